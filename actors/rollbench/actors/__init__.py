@@ -1,0 +1,1 @@
+"""Environments, and the collector that steps them."""

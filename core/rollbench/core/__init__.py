@@ -1,0 +1,1 @@
+"""Settings, records and small mechanisms that every role shares."""

@@ -1,0 +1,72 @@
+"""Samples in bulk: the arrays that actors hand off."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rollbench.core.spaces import Array, Floats
+
+Bools = NDArray[np.bool_]
+Ints = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Real steps only, as segments laid end to end.
+
+    A segment is consecutive steps of one episode of one environment, and `last` marks its final
+    row. The observation after row `i` is `obs[i + 1]`, except after a `last` row, where it is
+    the next entry of `last_obs`. So an observation is stored once, and no transition crosses a
+    reset. A segment that ends without `terminated` was cut (by a time limit or by the rollout's
+    end), and its value is bootstrapped from `last_obs`.
+    """
+
+    obs: Array  # [n, *shape], in the environment's dtype
+    actions: Array  # int64 [n] or float32 [n, size]
+    log_probs: Floats  # [n], under the policy that acted; zeros for SAC, which needs none
+    rewards: Floats  # [n]
+    terminated: Bools  # [n], true only on `last` rows
+    last: Bools  # [n], always true on the final row
+    last_obs: Array  # [last.sum(), *shape]
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def next_obs(self) -> Array:
+        following = np.empty_like(self.obs)
+        following[:-1] = self.obs[1:]
+        following[self.last] = self.last_obs
+        return following
+
+    def split(self, rows: int) -> tuple["Rollout", "Rollout"]:
+        """The first `rows` rows and the rest, for 0 < rows < len. A segment may be cut in two."""
+        ended = int(np.count_nonzero(self.last[:rows]))
+        last, last_obs = self.last[:rows], self.last_obs[:ended]
+        if not last[-1]:
+            last = np.append(last[:-1], True)
+            last_obs = np.concatenate([last_obs, self.obs[rows : rows + 1]])
+        head = self._rows(slice(rows), last, last_obs)
+        return head, self._rows(slice(rows, None), self.last[rows:], self.last_obs[ended:])
+
+    def segment_lengths(self) -> Ints:
+        return np.diff(np.flatnonzero(self.last), prepend=-1)
+
+    def segments(self, which: Ints) -> "Rollout":
+        """A copy of the chosen segments, in the order given."""
+        lengths = self.segment_lengths()
+        shifts = np.cumsum(lengths)[which] - np.cumsum(lengths[which])
+        rows = np.arange(lengths[which].sum()) + np.repeat(shifts, lengths[which])
+        return self._rows(rows, self.last[rows], self.last_obs[which])
+
+    @staticmethod
+    def join(parts: Sequence["Rollout"]) -> "Rollout":
+        """A copy of the parts, end to end."""
+        names = [field.name for field in fields(Rollout)]
+        return Rollout(*(np.concatenate([getattr(p, name) for p in parts]) for name in names))
+
+    def _rows(self, rows: slice | Ints, last: Bools, last_obs: Array) -> "Rollout":
+        columns = (self.obs, self.actions, self.log_probs, self.rewards, self.terminated)
+        obs, actions, log_probs, rewards, terminated = (column[rows] for column in columns)
+        return Rollout(obs, actions, log_probs, rewards, terminated, last, last_obs)

@@ -1,0 +1,94 @@
+"""Where a role's time goes."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+Phase = Literal["env_step", "reset", "inference", "transport", "replay", "update", "blocked"]
+Clock = Callable[[], float]
+
+_SCHEDULER_STATS = Path("/proc/thread-self/schedstat")
+
+
+@dataclass(frozen=True)
+class Usage:
+    """A role's seconds over some span, and the samples that it handled in them."""
+
+    phases: dict[Phase, float] = field(default_factory=dict)  # they add up to the span
+    cpu: float = 0.0  # all threads, and environment subprocesses
+    starved: float = 0.0  # ready to run but waiting for a core; a part of the phases
+    samples: float = 0.0
+
+    @property
+    def seconds(self) -> float:
+        return sum(self.phases.values())
+
+    @property
+    def busy(self) -> float:
+        return self.seconds - self.phases.get("blocked", 0.0)
+
+    def share(self, *phases: Phase) -> float:
+        spent = sum(self.phases.get(phase, 0.0) for phase in phases)
+        return spent / self.seconds if spent else 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return self._combine(other, 1)
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return self._combine(other, -1)
+
+    @staticmethod
+    def total(usages: Iterable["Usage"]) -> "Usage":
+        return sum(usages, Usage())
+
+    def _combine(self, other: "Usage", sign: int) -> "Usage":
+        phases = {
+            phase: self.phases.get(phase, 0.0) + sign * other.phases.get(phase, 0.0)
+            for phase in self.phases | other.phases
+        }
+        return Usage(
+            phases,
+            self.cpu + sign * other.cpu,
+            self.starved + sign * other.starved,
+            self.samples + sign * other.samples,
+        )
+
+
+class PhaseTimer:
+    """A lap timer: `lap` gives the time since the previous lap to a phase, so none goes missing."""
+
+    def __init__(self, clock: Clock = time.perf_counter) -> None:
+        self.clock = clock
+        self.restart()
+
+    def restart(self) -> None:
+        self._phases: dict[Phase, float] = {}
+        self._mark = self.clock()
+        self._cpu = time.process_time()
+        self._starved = _starved_seconds()
+
+    def lap(self, phase: Phase) -> float:
+        now = self.clock()
+        seconds, self._mark = now - self._mark, now
+        self._phases[phase] = self._phases.get(phase, 0.0) + seconds
+        return seconds
+
+    def move(self, seconds: float, source: Phase, target: Phase) -> None:
+        """Relabel time already given to `source`."""
+        self._phases[source] = self._phases.get(source, 0.0) - seconds
+        self._phases[target] = self._phases.get(target, 0.0) + seconds
+
+    def usage(self, samples: float, other_cpu: float = 0.0) -> Usage:
+        """Totals up to the latest lap. Call it on the thread that does the work."""
+        cpu = time.process_time() - self._cpu + other_cpu
+        return Usage(dict(self._phases), cpu, _starved_seconds() - self._starved, samples)
+
+
+def _starved_seconds() -> float:
+    """This thread's time on a run queue, or zero where the kernel does not count it."""
+    try:
+        return int(_SCHEDULER_STATS.read_bytes().split()[1]) / 1e9
+    except OSError:
+        return 0.0

@@ -1,0 +1,1 @@
+"""PPO and SAC on a CPU or a GPU."""

@@ -1,0 +1,1 @@
+"""Sweeps, training runs and comparisons."""

@@ -1,0 +1,133 @@
+"""The contents of result.json."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from rollbench.core.ledger import Ledger
+from rollbench.core.measurements import Evaluation, Repeat, Training
+from rollbench.core.timers import Phase
+
+FORMAT_VERSION = 1
+
+Bottleneck = Literal["env", "inference", "transport", "replay", "learner", "policy_lag", "cpu"]
+Role = Literal["actors", "replay", "learner"]
+Status = Literal["running", "complete", "interrupted", "failed"]
+
+
+class Estimate(BaseModel):
+    """`low` and `high` bound a 95% interval, and are None when there is one value."""
+
+    median: float
+    low: float | None = None
+    high: float | None = None
+    values: list[float] = []
+
+
+class Machine(BaseModel):
+    hostname: str
+    platform: str
+    cpu: str
+    usable_cores: float
+    memory_bytes: int
+    gpus: list[str]
+    versions: dict[str, str]  # python, rollbench and the libraries that matter to speed
+    commit: str | None = None  # of the git repository in the working directory
+
+
+class Verdict(BaseModel):
+    evidence: str
+    advice: str
+
+
+class TimeToTarget(BaseModel):
+    """Medians over all seeds, where one that never arrived counts as slower than any that did.
+
+    They are None when that leaves no finite median.
+    """
+
+    seconds: float | None
+    samples: float | None
+    policy_lag: float
+    missed_seeds: list[int]
+    runs: list[Training]
+
+
+class Point(BaseModel):
+    """One configuration. Its figures are None until a repeat has finished, and if it failed."""
+
+    actors: int
+    envs_per_actor: int
+    rollout_length: int
+    status: Literal["pending", "ok", "degraded", "failed"] = "pending"
+    error: str | None = None
+    oversubscribed: bool = False
+    samples_per_second: Estimate | None = None
+    collected_per_second: Estimate | None = None
+    gradient_samples_per_second: Estimate | None = None
+    policy_lag: float | None = None
+    samples_per_insert: float | None = None
+    cores_used: float | None = None
+    gpu_utilization: float | None = None
+    time: dict[Role, dict[Phase, float]] = {}  # each role's shares add up to 1
+    ledger: Ledger = Ledger()
+    bottleneck: Bottleneck | None = None
+    verdict: Verdict | None = None
+    speedup: float | None = None  # over the fewest actors with the same envs per actor
+    efficiency: float | None = None  # speedup ÷ the factor by which actors grew
+    time_to_target: TimeToTarget | None = None
+    repeats: list[Repeat] = []
+
+
+class Recommendation(BaseModel):
+    actors: int
+    envs_per_actor: int
+    baseline_ratio: float | None = None  # its median over the best single-process median
+
+
+class Forecast(BaseModel):
+    actors: int
+    envs_per_actor: int
+    samples_per_second: Estimate
+    bottleneck: Bottleneck
+    ceilings: dict[str, float]  # samples per second that "actors", "learner", ... each allow
+
+
+class Outlook(BaseModel):
+    """What goes with the forecasts."""
+
+    assumptions: list[str] = []
+    declined: list[str] = []  # why an actor count that was asked for has no forecast
+    what_if: list[str] = []  # what other hardware would give
+
+
+class _Run(BaseModel):
+    format_version: int = FORMAT_VERSION
+    status: Status = "running"
+    error: str | None = None
+    started_at: datetime
+    startup_seconds: float | None = None
+    config: dict[str, Any]  # every setting, with defaults and learner threads filled in
+    machine: Machine
+    threads: dict[Role, int]
+
+
+class SweepResult(_Run):
+    kind: Literal["sweep"] = "sweep"
+    points: list[Point]
+    baselines: list[Point] = []  # one process and one collector, for each envs_per_actor
+    recommendation: Recommendation | None = None
+    forecast: list[Forecast] = []
+    outlook: Outlook = Outlook()
+    warnings: list[str] = []
+
+
+class TrainResult(_Run):
+    kind: Literal["train"] = "train"
+    samples: int = 0
+    evaluation: Evaluation | None = None
+    training: Training | None = None
+
+
+Result = Annotated[SweepResult | TrainResult, Field(discriminator="kind")]

@@ -1,0 +1,1 @@
+"""The shared table between actors and learner."""

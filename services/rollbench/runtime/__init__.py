@@ -1,0 +1,1 @@
+"""Wires actors, replay and learner together: in one process, or on Ray."""
