@@ -1,0 +1,134 @@
+"""One PPO update: returns from the present weights, then epochs of shuffled minibatches."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rollbench.core.batches import Batch, SegmentBatch
+from rollbench.core.hyperparameters import PPOSettings
+from rollbench.core.weights import OBS_CLIP, PolicySpec
+from rollbench.learner.adam import Adam
+from rollbench.learner.block import Block
+from rollbench.learner.observations import ObservationEncoder
+from rollbench.learner.ppo_networks import PPONetworks
+from rollbench.learner.ppo_plain import Rows
+from rollbench.learner.returns import vtrace
+from rollbench.learner.value_scale import ValueScale
+
+
+class PPOSteps(Protocol):
+    """The arithmetic on the networks. `PlainPPO` defines it."""
+
+    optimizer: Adam
+
+    def evaluate(self, x: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]: ...
+
+    def step(self, rows: Rows, learning_rate: Tensor) -> None: ...
+
+
+class PPO:
+    """An `Update`."""
+
+    def __init__(
+        self,
+        spec: PolicySpec,
+        settings: PPOSettings,
+        device: torch.device,
+        rng: np.random.Generator,
+        steps: Callable[[PPONetworks, PPOSettings], PPOSteps],
+    ) -> None:
+        self._settings = settings
+        self.networks = PPONetworks(spec, device, rng)
+        self.encoder = ObservationEncoder(spec.spaces.observations, settings.normalize, device)
+        self.value_scale = ValueScale(self.networks.value_head, settings.normalize)
+        self._steps = steps(self.networks, settings)
+        n = settings.batch_size
+        drawn = ((n, spec.spaces.actions.size), torch.float32)
+        layout = {
+            "obs": ((2 * n, self.encoder.width), self.encoder.dtype),  # then up to n of last_obs
+            "next_row": ((n,), torch.int64),  # where in "obs" each row's successor is
+            "actions": drawn if self.networks.gaussian else ((n, 1), torch.int64),
+            "log_probs": ((n,), torch.float32),
+            "rewards": ((n,), torch.float32),
+            "terminated": ((n,), torch.bool),
+            "last": ((n,), torch.bool),
+            "weights": ((n,), torch.float32),
+            "orders": ((settings.epochs, n), torch.int64),
+            "learning_rate": ((), torch.float32),
+        }
+        self.inputs = Block(layout, device)
+        self.outputs = torch.zeros(spec.size + n, device=device)
+        self._policy, self._errors = self.outputs.split([spec.size, n])
+        self._x = torch.zeros(2 * n, spec.widths[0], device=device)
+
+    def state(self) -> list[Tensor]:
+        return self._steps.optimizer.state() + self.encoder.state() + self.value_scale.state()
+
+    def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> None:
+        settings, n = self._settings, self._settings.batch_size
+        if not isinstance(batch, SegmentBatch) or len(batch.rollout) != n:
+            raise ValueError(f"PPO trains on a SegmentBatch of exactly {n} rows")
+        rollout, end = batch.rollout, n + len(batch.rollout.last_obs)
+        self.encoder.write(rollout.obs, into["obs"][:n])
+        self.encoder.write(rollout.last_obs, into["obs"][n:end])
+        next_row = into["next_row"].numpy()
+        next_row[:] = np.arange(1, n + 1)
+        next_row[rollout.last] = np.arange(n, end)
+        into["actions"].numpy()[:] = rollout.actions.reshape(n, -1)
+        into["log_probs"].numpy()[:] = rollout.log_probs
+        into["rewards"].numpy()[:] = rollout.rewards
+        into["terminated"].numpy()[:] = rollout.terminated
+        into["last"].numpy()[:] = rollout.last
+        into["weights"].numpy()[:] = batch.weights
+        for order in into["orders"].numpy():
+            order[:] = rng.permutation(n)
+        spent = min(1, number / settings.anneal_updates) if settings.anneal_updates else 0
+        into["learning_rate"].fill_(settings.learning_rate * (1 - spent))
+
+    @torch.no_grad()
+    def run(self) -> None:
+        rows = self._prepare()
+        count = self._settings.batch_size // self._settings.minibatch_size
+        for order in self.inputs["orders"]:
+            shuffled = Rows(*(c.index_select(0, order).unflatten(0, (count, -1)) for c in rows))
+            spread, mean = torch.std_mean(shuffled.advantages, 1, keepdim=True)
+            shuffled.advantages.sub_(mean).div_(spread + 1e-8)
+            for minibatch in zip(*shuffled, strict=True):
+                self._steps.step(Rows(*minibatch), self.inputs["learning_rate"])
+        # The statistics move last and are published with the weights. So the next update starts
+        # from the very policy that actors were given, and without lag every ratio starts at 1.
+        self.encoder.observe(self.inputs["obs"][: self._settings.batch_size])
+        self.publish()
+
+    @torch.no_grad()
+    def publish(self) -> None:
+        parts = [self.encoder.shift, self.encoder.scale, *self.networks.published()]
+        torch.cat(parts, out=self._policy)
+
+    def _prepare(self) -> Rows:
+        inputs, settings, n = self.inputs, self._settings, self._settings.batch_size
+        # A graph's shapes are fixed, so a GPU also evaluates the stale rows after last_obs.
+        end = int(inputs["next_row"].max()) + 1 if self._x.is_cpu else 2 * n
+        end = max(end, n)  # the warm-up's inputs are all zero
+        x = self.encoder.encode(inputs["obs"][:end], self._x[:end]).clamp_(-OBS_CLIP, OBS_CLIP)
+        log_probs, values = self._steps.evaluate(x, inputs["actions"])
+        values = values * self.value_scale.unit
+        advantages, targets = vtrace(
+            inputs["rewards"],
+            values[:n],
+            values.index_select(0, inputs["next_row"]),
+            log_probs - inputs["log_probs"],
+            inputs["terminated"],
+            inputs["last"],
+            settings.gamma,
+            settings.gae_lambda,
+        )
+        torch.abs(advantages, out=self._errors)
+        self.value_scale.observe(targets)
+        advantages, targets = advantages / self.value_scale.unit, targets / self.value_scale.unit
+        return Rows(
+            x[:n], inputs["actions"], inputs["log_probs"], advantages, targets, inputs["weights"]
+        )

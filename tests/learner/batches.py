@@ -1,0 +1,58 @@
+"""Random batches of any shape, for the learner's tests and benchmark."""
+
+import numpy as np
+
+from rollbench.core.batches import Batch, SegmentBatch, TransitionBatch
+from rollbench.core.hyperparameters import PPOSettings, SACSettings
+from rollbench.core.rollout import Rollout
+from rollbench.core.spaces import Array, BoxActions, Observations
+from rollbench.core.weights import PolicySpec
+
+
+def box(size: int) -> BoxActions:
+    return BoxActions((size,), (-1.0,) * size, (1.0,) * size)
+
+
+def random_obs(space: Observations, rows: tuple[int, ...], rng: np.random.Generator) -> Array:
+    if space.categories:
+        return rng.integers(space.start, space.start + space.categories, rows).astype(space.dtype)
+    if space.dtype == "uint8":
+        return rng.integers(0, 256, rows + space.shape, np.uint8)
+    return rng.normal(1, 2, rows + space.shape).astype(space.dtype)
+
+
+def random_batch(
+    spec: PolicySpec,
+    settings: PPOSettings | SACSettings,
+    rng: np.random.Generator,
+    ending: float = 0.05,
+) -> Batch:
+    """`ending` is the chance that a row ends its segment (PPO) or episode (SAC)."""
+    space, size, n = spec.spaces.observations, spec.spaces.actions.size, settings.batch_size
+    if isinstance(settings, SACSettings):
+        rows = (settings.steps_per_update, n)
+        return TransitionBatch(
+            obs=random_obs(space, rows, rng),
+            actions=rng.uniform(-1, 1, (*rows, size)).astype(np.float32),
+            rewards=rng.standard_normal(rows, np.float32),
+            next_obs=random_obs(space, rows, rng),
+            terminated=(rng.random(rows) < ending).astype(np.float32),
+            weights=rng.uniform(0.2, 1, rows).astype(np.float32),
+        )
+    if spec.head == "categorical":
+        actions, log_probs = rng.integers(0, size, n), np.full(n, -np.log(size))
+    else:
+        actions = rng.standard_normal((n, size), np.float32)
+        log_probs = -0.5 * (actions**2 + np.log(2 * np.pi)).sum(1)
+    last = np.append(rng.random(n - 1) < ending, True)
+    rollout = Rollout(
+        obs=random_obs(space, (n,), rng),
+        actions=actions,
+        # Near the untrained policy, but far enough that some ratios are clipped on each side.
+        log_probs=(log_probs + rng.normal(0, 0.2, n)).astype(np.float32),
+        rewards=rng.standard_normal(n, np.float32),
+        terminated=last & (rng.random(n) < 0.5),
+        last=last,
+        last_obs=random_obs(space, (int(last.sum()),), rng),
+    )
+    return SegmentBatch(rollout, rng.uniform(0.2, 1, n).astype(np.float32))
