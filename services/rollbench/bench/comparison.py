@@ -1,0 +1,273 @@
+"""The regression gate: is one sweep slower than another?"""
+
+import json
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, variance
+from typing import Any, Literal
+
+from pydantic import BaseModel, computed_field
+
+from rollbench.bench import store
+from rollbench.bench.report.figures import configuration
+from rollbench.bench.result import Estimate, Point, SweepResult
+from rollbench.bench.statistics import CONFIDENCE
+from rollbench.core.errors import BadInput
+
+SIGNIFICANCE = 0.01
+
+Change = Literal["faster", "slower", "no change", "inconclusive", "failed"]
+
+# Facts that name a run, or choose what it measures, without changing the speed of a point.
+_HARMLESS = frozenset(
+    {"machine.hostname", "machine.commit", "machine.versions.rollbench"}
+    | {
+        f"config.{name}"
+        for name in (
+            *("label", "seed", "actors", "envs_per_actor", "seconds", "repeats", "baseline"),
+            *("forecast", "forecast_cores", "forecast_learner_speedup"),
+            *("target_return", "seeds", "max_steps", "eval_every", "eval_episodes"),
+        )
+    }
+)
+
+
+class PointComparison(BaseModel):
+    """A configuration that both sweeps hold. `failed` means measured in BASE but not in NEW."""
+
+    actors: int
+    envs_per_actor: int
+    base: Estimate | None
+    new: Estimate | None
+    change: Change = "inconclusive"
+    ratio: float | None = None  # NEW ÷ BASE, of geometric means
+    low: float | None = None  # a 95% interval for the ratio
+    high: float | None = None
+    p_value: float | None = None  # two-sided, and Holm-corrected over the points
+    error: str | None = None  # NEW's
+
+
+class Difference(BaseModel):
+    name: str  # a path into result.json, such as "machine.cpu"
+    base: str
+    new: str
+    affects_speed: bool
+
+
+class Comparison(BaseModel):
+    threshold: float
+    env: str
+    points: list[PointComparison]
+    only_in_base: list[tuple[int, int]]  # (actors, envs per actor)
+    only_in_new: list[tuple[int, int]]
+    differences: list[Difference]
+    warnings: list[str]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def regressed(self) -> bool:
+        return any(point.change in ("slower", "failed") for point in self.points)
+
+
+@dataclass(frozen=True)
+class RatioTest:
+    ratio: float
+    low: float
+    high: float
+    p_value: float
+
+
+def compare(
+    base: SweepResult | str | os.PathLike[str],
+    new: SweepResult | str | os.PathLike[str],
+    *,
+    threshold: float = 0.05,
+) -> Comparison:
+    """Compare two sweeps point by point. `threshold` is the fraction of change that matters."""
+    if not 0 <= threshold < 1:
+        raise BadInput(f"the threshold is a fraction below 1, such as 0.05 (got {threshold})")
+    base, new = _sweep(base, "BASE"), _sweep(new, "NEW")
+    before, after = _by_configuration(base), _by_configuration(new)
+    pairs = [(before[key], after[key]) for key in sorted(before.keys() & after.keys())]
+    if not pairs:
+        raise BadInput(
+            f"the sweeps have no point in common: BASE has {_listing(base)}; "
+            f"NEW has {_listing(new)}"
+        )
+
+    points = [_compare_point(old, point, new.status == "failed") for old, point in pairs]
+    tested = [(point, point.p_value) for point in points if point.p_value is not None]
+    for (point, _), p_value in zip(tested, holm([p for _, p in tested]), strict=True):
+        point.p_value = p_value
+        point.change = _judge(point, threshold)
+
+    differences = _differences(base, new)
+    return Comparison(
+        threshold=threshold,
+        env=str(new.config.get("env", "")),
+        points=points,
+        only_in_base=sorted(before.keys() - after.keys()),
+        only_in_new=sorted(after.keys() - before.keys()),
+        differences=differences,
+        warnings=_run_warnings(base, new, differences) + _point_warnings(pairs),
+    )
+
+
+def welch(base: Sequence[float], new: Sequence[float]) -> RatioTest | None:
+    """Welch's two-sided test on log rates, or None without two positive rates a side."""
+    if min(len(base), len(new)) < 2 or not _positive([*base, *new]):
+        return None
+    from scipy.special import stdtr, stdtrit
+
+    logs = [[math.log(rate) for rate in rates] for rates in (base, new)]
+    shift = fmean(logs[1]) - fmean(logs[0])
+    squared_errors = [variance(side) / len(side) for side in logs]
+    error = math.sqrt(sum(squared_errors))
+    if error == 0:
+        ratio = new[0] / base[0]
+        return RatioTest(ratio, ratio, ratio, p_value=1.0 if ratio == 1 else 0.0)
+    freedom = error**4 / sum(
+        squared**2 / (len(side) - 1) for squared, side in zip(squared_errors, logs, strict=True)
+    )
+    half = stdtrit(freedom, (1 + CONFIDENCE) / 2) * error
+    p_value = float(2 * stdtr(freedom, -abs(shift) / error))
+    return RatioTest(math.exp(shift), math.exp(shift - half), math.exp(shift + half), p_value)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's step-down correction, so that more points do not mean more false alarms."""
+    corrected = [0.0] * len(p_values)
+    floor = 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        floor = max(floor, min(1.0, p_values[index] * (len(p_values) - rank)))
+        corrected[index] = floor
+    return corrected
+
+
+def _sweep(source: SweepResult | str | os.PathLike[str], side: str) -> SweepResult:
+    result = store.load(source) if isinstance(source, str | os.PathLike) else source
+    if not isinstance(result, SweepResult):
+        raise BadInput(f"{side} is a {result.kind} result, and compare takes two sweeps")
+    return result
+
+
+def _by_configuration(result: SweepResult) -> dict[tuple[int, int], Point]:
+    return {(point.actors, point.envs_per_actor): point for point in result.points}
+
+
+def _listing(result: SweepResult) -> str:
+    return ", ".join(map(configuration, result.points)) or "none"
+
+
+def _positive(rates: Sequence[float]) -> bool:
+    return all(0 < rate < math.inf for rate in rates)
+
+
+def _rates(point: Point) -> list[float]:
+    """A point's raw rates, or none if it failed, stalled or has not run."""
+    estimate = point.samples_per_second
+    if estimate is None or point.status == "failed":
+        return []
+    rates = estimate.values or [estimate.median]
+    return rates if _positive(rates) else []
+
+
+def _compare_point(base: Point, new: Point, new_run_failed: bool) -> PointComparison:
+    before, after = _rates(base), _rates(new)
+    point = PointComparison(
+        actors=new.actors,
+        envs_per_actor=new.envs_per_actor,
+        base=base.samples_per_second if before else None,
+        new=new.samples_per_second if after else None,
+        error=new.error,
+    )
+    if before and not after and (new.status != "pending" or new_run_failed):
+        point.change = "failed"
+    elif test := welch(before, after):
+        point.ratio, point.low, point.high = test.ratio, test.low, test.high
+        point.p_value = test.p_value
+    elif before and after:
+        point.ratio = math.exp(fmean(map(math.log, after)) - fmean(map(math.log, before)))
+    return point
+
+
+def _judge(point: PointComparison, threshold: float) -> Change:
+    assert point.ratio and point.low is not None and point.high and point.p_value is not None
+    if point.p_value < SIGNIFICANCE and point.ratio < 1 - threshold:
+        return "slower"
+    if point.p_value < SIGNIFICANCE and point.ratio > 1 + threshold:
+        return "faster"
+    # Failing to show a change is not showing that there is none.
+    if 1 - threshold <= point.low and point.high <= 1 + threshold:
+        return "no change"
+    return "inconclusive"
+
+
+def _differences(base: SweepResult, new: SweepResult) -> list[Difference]:
+    before, after = _facts(base), _facts(new)
+    harmless = set(_HARMLESS)
+    # The memory that the kernel reports moves a little from boot to boot.
+    if math.isclose(base.machine.memory_bytes, new.machine.memory_bytes, rel_tol=0.05):
+        harmless.add("machine.memory_bytes")
+    return [
+        Difference(
+            name=name,
+            base=_shown(before.get(name)),
+            new=_shown(after.get(name)),
+            affects_speed=name not in harmless,
+        )
+        for name in before | after
+        if before.get(name) != after.get(name)
+    ]
+
+
+def _facts(result: SweepResult) -> dict[str, Any]:
+    # Through JSON, so that a tuple in memory equals the list that it was stored as.
+    stored = json.loads(store.to_json(result.model_copy(update={"points": [], "baselines": []})))
+    versions = stored["machine"].pop("versions")
+    groups = {
+        "machine": stored["machine"],
+        "machine.versions": versions,
+        "threads": stored["threads"],
+        "config": stored["config"],
+    }
+    return {f"{group}.{name}": v for group, facts in groups.items() for name, v in facts.items()}
+
+
+def _shown(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _run_warnings(base: SweepResult, new: SweepResult, differences: list[Difference]) -> list[str]:
+    warnings = []
+    groups = {each.name.split(".")[0] for each in differences if each.affects_speed}
+    nouns = {"machine": "machines", "threads": "thread counts", "config": "settings"}
+    for group, noun in nouns.items():
+        if group in groups:
+            warnings.append(f"The {noun} differ, which alone can change the speed.")
+    for side, result in (("BASE", base), ("NEW", new)):
+        if result.status != "complete":
+            warnings.append(f"{side} is not complete: its status is {result.status}.")
+    return warnings
+
+
+def _point_warnings(pairs: list[tuple[Point, Point]]) -> list[str]:
+    concerns: dict[str, list[str]] = {}
+    for base, new in pairs:
+        found = []
+        for side, point in (("BASE", base), ("NEW", new)):
+            if not _rates(point):
+                found.append(f"{side} has no figure")
+            elif len(_rates(point)) == 1:
+                found.append(f"{side} has one repeat, too few for a test (raise --repeats)")
+            if point.status == "degraded":
+                found.append(f"{side} was degraded by a restart")
+        if base.oversubscribed != new.oversubscribed and _rates(base) and _rates(new):
+            found.append(f"Only {'BASE' if base.oversubscribed else 'NEW'} was oversubscribed")
+        if base.rollout_length != new.rollout_length:
+            found.append("The rollout lengths differ")
+        for concern in found:
+            concerns.setdefault(concern, []).append(configuration(new))
+    return [f"{concern} at {', '.join(names)}." for concern, names in concerns.items()]

@@ -1,0 +1,103 @@
+"""Reading and writing result.json."""
+
+import json
+import math
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import to_jsonable_python
+
+from rollbench.bench.result import FORMAT_VERSION, SweepResult, TrainResult
+from rollbench.core.errors import BadInput
+
+FILE_NAME = "result.json"
+
+_KINDS: dict[str, type[SweepResult] | type[TrainResult]] = {
+    "sweep": SweepResult,
+    "train": TrainResult,
+}
+
+
+def save(result: SweepResult | TrainResult, directory: Path) -> Path:
+    """Write `directory`/result.json atomically, and return its path."""
+    return write_text(directory / FILE_NAME, to_json(result))
+
+
+def load(path: str | os.PathLike[str]) -> SweepResult | TrainResult:
+    """Read a result from its file or its folder. Anything else raises `BadInput`."""
+    file = Path(path)
+    try:
+        if file.is_dir():
+            file /= FILE_NAME
+        content = file.read_bytes()
+    except FileNotFoundError:
+        raise BadInput(f"no result at {file}: give a run's folder or its {FILE_NAME}") from None
+    except OSError as error:
+        raise BadInput(f"cannot read {file}: {error.strerror}") from None
+    try:
+        document = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{file} is cut short or is not JSON: {error}") from None
+
+    if not isinstance(document, dict) or not isinstance(document.get("format_version"), int):
+        raise BadInput(f"{file} is not a rollbench result: it has no format_version")
+    if document["format_version"] > FORMAT_VERSION:
+        raise BadInput(
+            f"{file} has format {document['format_version']}, and this rollbench reads up to "
+            f"{FORMAT_VERSION}: upgrade rollbench"
+        )
+    kind = str(document.get("kind"))
+    if kind not in _KINDS:
+        raise BadInput(f"{file} is not a sweep or train result: its kind is {kind!r:.40}")
+    try:
+        return _KINDS[kind].model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        raise BadInput(f"{file} is not a whole {kind} result: {field!r}: {first['msg']}") from None
+
+
+def to_json(model: BaseModel) -> str:
+    """JSON that strict parsers accept. It is ASCII, so it is also safe to print to a terminal."""
+    return json.dumps(_strict(model.model_dump()), indent=2, allow_nan=False) + "\n"
+
+
+def write_text(path: Path, text: str) -> Path:
+    """Replace `path` atomically: a reader, or a crash, finds the old content or the new."""
+    content = text.encode(errors="backslashreplace")
+    if path.exists() and not path.is_file():
+        path.write_bytes(content)  # a rename would destroy a pipe or /dev/null
+        return path
+    target = path.resolve()  # keeps a symbolic link a link
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # Not mkstemp: its files ignore the umask, and results are meant to be shared.
+    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with temporary.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+    return path
+
+
+def _strict(value: Any) -> Any:
+    """`value` without the two things that JSON cannot hold: lone surrogates and NaN or infinity.
+
+    The first come from undecodable file names, the second from a run that diverged. Such a
+    number is written as a string, which `load` turns back; null would not load.
+    """
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else json.dumps(value)
+    if isinstance(value, dict):
+        return {_strict(key): _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    return to_jsonable_python(value, fallback=str)

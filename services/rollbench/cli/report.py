@@ -1,0 +1,75 @@
+"""The `report` command."""
+
+import io
+from pathlib import Path
+
+import click
+
+from rollbench.core.errors import BadInput
+
+_FORMATS = ("table", "csv", "html", "svg", "png")
+
+
+@click.command()
+@click.argument("source", metavar="RESULT", type=click.Path(path_type=Path))
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(_FORMATS, case_sensitive=False),
+    help="svg and png are the throughput chart alone. By default, what the suffix of --out "
+    "names, or else table.",
+)
+@click.option("--csv", "as_csv", is_flag=True, help="Short for --format csv.")
+@click.option("--html", "as_html", is_flag=True, help="Short for --format html.")
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write to this file instead of standard output.",
+)
+def report(source: Path, form: str | None, as_csv: bool, as_html: bool, out: Path | None) -> None:
+    """Show a stored result as a table, CSV, an HTML page or a chart.
+
+    RESULT is the result.json of a sweep or a training run, or its folder.
+    """
+    asked = {each for each in (form, "csv" * as_csv, "html" * as_html) if each}
+    if len(asked) > 1:
+        raise click.UsageError(f"choose one format, not {' and '.join(sorted(asked))}")
+    suffix = out.suffix.lower().removeprefix(".") if out else ""
+    form = asked.pop() if asked else suffix if suffix in _FORMATS else "table"
+    if form in ("svg", "png") and form != suffix:
+        raise click.UsageError(f"--format {form} needs --out FILE.{form}")
+    try:
+        _write(source, form, out)
+    except OSError as error:
+        if out is None:
+            raise
+        raise BadInput(f"cannot write {out}: {error.strerror}") from None
+
+
+def _write(source: Path, form: str, out: Path | None) -> None:
+    from rich.console import Console
+
+    from rollbench.bench import store
+    from rollbench.bench.report import charts, csv, html, terminal
+
+    result = store.load(source)
+    stored = source / store.FILE_NAME if source.is_dir() else source
+    if out and out.exists() and out.samefile(stored):
+        raise BadInput(f"--out {out} would overwrite the result itself")
+
+    if out and form in ("svg", "png"):
+        if result.kind != "sweep":
+            raise BadInput("a train result has no throughput chart; --format html shows its curve")
+        charts.save_throughput(result, out)
+    elif form != "table":
+        text = csv.render(result) if form == "csv" else html.render(result)
+        if out:
+            store.write_text(out, text)
+        else:
+            click.echo(text.encode(), nl=False)  # as bytes: the page declares UTF-8
+    elif out:
+        table = io.StringIO()
+        Console(file=table, width=80, color_system=None).print(terminal.render(result))
+        store.write_text(out, table.getvalue())
+    else:
+        Console().print(terminal.render(result))
