@@ -1,0 +1,1 @@
+"""The peers' side of the benchmarks: scripts that `environment.run` starts in their own Python."""

@@ -1,0 +1,33 @@
+"""The few settings among which each peer's best lies, for a calibration round to choose from."""
+
+Candidate = tuple[str, list[str]]
+
+WORKLOADS = ("sb3-ppo", "sb3-sac", "rllib-ppo", "rllib-sac")
+# Networks this small gain nothing from more threads.
+_MOST_THREADS = 8
+
+
+def candidates(workload: str, cores: int) -> list[Candidate]:
+    """Scripts and arguments for `environment.run`. The caller adds --seconds, and --native."""
+    threads = min(cores, _MOST_THREADS)
+    match workload:
+        case "sb3-ppo":
+            settings = [f"--vec dummy --threads {n}" for n in (1, threads)]
+            # A process for each of 64 envs has a chance only on many cores.
+            if cores >= 8:
+                settings.append(f"--vec subproc --threads {threads}")
+        case "sb3-sac":
+            settings = [f"--threads {n}" for n in (1, threads)]
+        case "rllib-ppo":
+            # Runners and learner take turns, so each may use every core. The runners share the
+            # 64 envs equally, and a single one would add only transfers to sampling in-process.
+            runners = max(n for n in (0, 2, 4, 8, 16) if n <= cores)
+            pairs = ((0, threads), (runners, 1), (runners, threads))
+            settings = [f"--runners {r} --threads {n}" for r, n in pairs]
+        case "rllib-sac":
+            pairs = ((0, 1), (0, threads), (min(1, cores - 1), 1))
+            settings = [f"--runners {r} --threads {n}" for r, n in pairs]
+        case _:
+            raise ValueError(f"unknown workload {workload!r}; choose from {', '.join(WORKLOADS)}")
+    script = workload.replace("-", "_") + ".py"
+    return [(script, setting.split()) for setting in dict.fromkeys(settings)]

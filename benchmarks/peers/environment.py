@@ -1,0 +1,111 @@
+"""Install the peers into a virtual environment of their own, and run their scripts in it."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+SCRIPTS = Path(__file__).resolve().parent
+REQUIREMENTS = SCRIPTS / "requirements.txt"
+VENV = SCRIPTS.parents[1] / ".venv-peers"
+
+_LOCAL_RAY = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    # Despite its name, this is what keeps Ray on loopback on Linux too.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+# These would give a peer our packages, a user's cluster, or a start-up without cached bytecode.
+_NOT_INHERITED = ("PYTHONPATH", "PYTHONHOME", "PYTHONSAFEPATH", "PYTHONDONTWRITEBYTECODE", "RAY_")
+# Ray puts its sockets about 85 characters below the temporary folder, and Linux allows 107.
+_LONGEST_TEMP_ROOT = 20
+
+
+class PeerError(RuntimeError):
+    """A peer could not be installed, failed, or ran out of time."""
+
+
+def ensure() -> Path:
+    """The peers' Python, after installing them if requirements.txt has changed."""
+    python = VENV / "bin" / "python"
+    installed = VENV / "installed-requirements.txt"
+    wanted = REQUIREMENTS.read_text()
+    if python.exists() and installed.exists() and installed.read_text() == wanted:
+        return python
+    print(f"Installing the peers into {VENV}", file=sys.stderr)
+    installed.unlink(missing_ok=True)
+    if not (python.exists() and (VENV / "bin" / "pip").exists()):
+        _install(sys.executable, "-m", "venv", "--clear", VENV)
+    # Alone and first, so that the resolver never fetches another torch, at gigabytes each.
+    torch = next(line for line in wanted.splitlines() if line.startswith("torch=="))
+    _install(python, "-m", "pip", "install", torch)
+    _install(python, "-m", "pip", "install", "-r", REQUIREMENTS)
+    installed.write_text(wanted)
+    return python
+
+
+def run(script: str, *args: str, timeout: float = 900.0) -> dict[str, Any]:
+    """Run a script of this folder, such as "sb3_ppo.py", and return the JSON on its last line.
+
+    Its files and processes are gone when this returns or raises.
+    """
+    command = [str(ensure()), str(SCRIPTS / script), *args]
+    name = " ".join([script, *args])
+    root = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_ROOT else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="", dir=root, ignore_cleanup_errors=True) as folder:
+        home = Path(folder)
+        status = _execute(command, home, timeout)
+        stdout = (home / "stdout").read_text(errors="replace").strip()
+        stderr = (home / "stderr").read_text(errors="replace").strip()
+    if status is None:
+        raise PeerError(f"{name} did not finish within {timeout:g} s:\n{stderr}")
+    if status:
+        raise PeerError(f"{name} exited with status {status}:\n{stderr}")
+    with contextlib.suppress(json.JSONDecodeError):
+        if isinstance(result := json.loads(stdout.rpartition("\n")[2]), dict):
+            return result
+    raise PeerError(f"{name} did not end its output with a JSON object:\n{stdout}\n{stderr}")
+
+
+def _install(*command: str | Path) -> None:
+    done = subprocess.run(command, env=_inherited(), capture_output=True, text=True)
+    if done.returncode:
+        raise PeerError(f"{' '.join(map(str, command))} failed:\n{done.stderr or done.stdout}")
+
+
+def _inherited() -> dict[str, str]:
+    return {key: value for key, value in os.environ.items() if not key.startswith(_NOT_INHERITED)}
+
+
+def _execute(command: list[str], home: Path, timeout: float) -> int | None:
+    """The command's exit status, or None if it timed out. Its output is left in `home`."""
+    # Without this file in HOME, Ray asks cloud metadata addresses, even with usage stats off.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    private = dict.fromkeys(("HOME", "TMPDIR", "RAY_TMPDIR"), str(home))
+    # Files, not pipes: a Ray agent that outlives the script would hold a pipe open.
+    with (home / "stdout").open("w") as stdout, (home / "stderr").open("w") as stderr:
+        process = subprocess.Popen(
+            command,
+            cwd=home,
+            env=_inherited() | _LOCAL_RAY | private | {"PEER_LAUNCHED_AT": repr(time.time())},
+            stdin=subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+        )
+    try:
+        return process.wait(timeout)
+    except subprocess.TimeoutExpired:
+        return None
+    finally:
+        # Whatever the peer left running would take cores from the next measurement.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()

@@ -1,0 +1,54 @@
+"""The matched workloads, and the checks that hold a peer to them."""
+
+import math
+from typing import Any
+
+from torch import nn
+
+
+class Ppo:
+    ENV = "CartPole-v1"
+    ENVS = 64
+    HIDDEN = (64, 64)
+    BATCH = 4096
+    MINIBATCH = 1024
+    EPOCHS = 4
+    STEPS_PER_UPDATE = EPOCHS * BATCH // MINIBATCH
+    POLICY = "4>64 tanh 64>64 tanh 64>2"
+    VALUE = "4>64 tanh 64>64 tanh 64>1"
+
+
+class Sac:
+    ENV = "Pendulum-v1"
+    ENVS = 8
+    HIDDEN = (256, 256)
+    BATCH = 256
+    SAMPLES_PER_INSERT = 32
+    CAPACITY = 100_000
+    PREFILL = 1000
+    ACTOR = "3>256 relu 256>256 relu 256>2"
+    CRITIC = "4>256 relu 256>256 relu 256>1"
+
+
+def expect(**checks: tuple[Any, Any]) -> dict[str, Any]:
+    """Given (found, wanted) by name, raise unless all agree, and return what was found."""
+    for name, (found, wanted) in checks.items():
+        same = math.isclose(found, wanted) if isinstance(found, float) else found == wanted
+        if not same:
+            raise AssertionError(f"not the matched work: {name} is {found!r}, not {wanted!r}")
+    return {name: found for name, (found, _) in checks.items()}
+
+
+def layers(*parts: nn.Module) -> str:
+    """The layers of a network that is made of these parts, written like `Ppo.POLICY`."""
+    leaves = [layer for part in parts for layer in part.modules() if not list(layer.children())]
+    return " ".join(
+        f"{layer.in_features}>{layer.out_features}"
+        if isinstance(layer, nn.Linear)
+        else type(layer).__name__.lower()
+        for layer in leaves
+    )
+
+
+def dtypes(network: nn.Module) -> str:
+    return " ".join(sorted({str(parameter.dtype) for parameter in network.parameters()}))

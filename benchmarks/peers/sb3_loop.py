@@ -1,0 +1,44 @@
+"""Drive a Stable-Baselines3 model's own training loop, with a hook between its updates."""
+
+import sys
+from collections.abc import Callable
+
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
+from window import Window
+
+PACKAGES = ("stable-baselines3", "torch", "gymnasium")
+
+
+class _BetweenUpdates(BaseCallback):
+    def __init__(self, finished: Callable[[], bool]) -> None:
+        super().__init__()
+        self._finished = finished
+        self._going = True
+
+    def _on_rollout_start(self) -> None:
+        self._going = not self._finished()
+
+    def _on_step(self) -> bool:
+        return self._going
+
+
+def configure_torch(threads: int) -> None:
+    torch.set_num_threads(threads)
+    torch.distributions.Distribution.set_default_validate_args(False)
+
+
+def learn_until(model: BaseAlgorithm, finished: Callable[[], bool]) -> None:
+    """Train without logging. `finished` is asked before each rollout, so after each update."""
+    model.set_logger(Logger(folder=None, output_formats=[]))
+    model.learn(sys.maxsize, callback=_BetweenUpdates(finished), log_interval=None)
+
+
+def measure(model: BaseAlgorithm, window: Window) -> None:
+    def finished() -> bool:
+        window.boundary()
+        return window.closed
+
+    learn_until(model, finished)
