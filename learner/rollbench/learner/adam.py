@@ -1,5 +1,7 @@
 """Adam over flat parameters. Importing `torch.optim`'s would cost a second of start-up."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -27,3 +29,30 @@ class Adam:
         self.square.lerp_(self.grad.square(), 1 - BETA2)
         spread = (self.square / (1 - BETA2**self.steps)).sqrt_().add_(self.eps)
         self.values -= learning_rate / (1 - BETA1**self.steps) * self.mean / spread
+
+
+class FusedAdam(Adam):
+    """The same step, clipping included, in the one kernel behind `torch.optim.Adam(fused=True)`."""
+
+    def __init__(self, parameters: Parameters, eps: float, max_norm: float | None = None) -> None:
+        super().__init__(parameters, eps, max_norm)
+        # The CUDA kernel gives up to 65,536 numbers of a tensor to one block of threads, so a flat
+        # tensor would leave the GPU idle. It takes 36 tensors in a launch.
+        pieces = 1 if self.values.is_cpu else 32
+        length = 4 * math.ceil(len(self.values) / (4 * pieces))
+        self._pieces = [t.split(length) for t in (self.values, self.grad, self.mean, self.square)]
+        self._steps = [self.steps] * len(self._pieces[0])
+
+    def step(self, learning_rate: Tensor) -> None:
+        excess = None
+        if self.max_norm is not None:
+            excess = (
+                torch.linalg.vector_norm(self.grad).add_(1e-6).div_(self.max_norm).clamp_(min=1)
+            )
+        self.steps += 1
+        values, grads, means, squares = self._pieces
+        torch._fused_adam_(
+            values, grads, means, squares, [], self._steps,
+            lr=learning_rate, beta1=BETA1, beta2=BETA2, eps=self.eps, grad_scale=excess,
+            weight_decay=0.0, amsgrad=False, maximize=False,
+        )  # fmt: skip

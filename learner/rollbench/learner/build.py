@@ -1,31 +1,59 @@
 """Putting a learner together."""
 
+from functools import partial
+
 import numpy as np
 import torch
 
 from rollbench.core.hyperparameters import Compute, PPOSettings, SACSettings
 from rollbench.core.weights import PolicySpec
-from rollbench.learner.cpu_executor import CPUExecutor
+from rollbench.learner.cpu_executor import CPUExecutor, denormals_flushed
+from rollbench.learner.cpu_kernels import CPUKernels
+from rollbench.learner.cuda_executor import CUDAExecutor
 from rollbench.learner.device import resolve_device
 from rollbench.learner.interface import Learner
-from rollbench.learner.pipeline import Pipeline
+from rollbench.learner.kernels import Kernels
+from rollbench.learner.pipeline import Executor, Pipeline
 from rollbench.learner.ppo import PPO
+from rollbench.learner.ppo_fast import FastPPO
 from rollbench.learner.ppo_plain import PlainPPO
 from rollbench.learner.sac import SAC
+from rollbench.learner.sac_fast import FastSAC
 from rollbench.learner.sac_plain import PlainSAC
-from rollbench.learner.update import Update
 
 
 def build_learner(
-    spec: PolicySpec, settings: PPOSettings | SACSettings, compute: Compute, seed: int
+    spec: PolicySpec,
+    settings: PPOSettings | SACSettings,
+    compute: Compute,
+    seed: int,
+    plain: bool = False,
 ) -> Learner:
-    """A learner that is warm, yet untrained."""
+    """A learner that is warm, yet untrained. `plain` takes its gradients from autograd."""
     device = resolve_device(compute.device)
     torch.set_num_threads(compute.threads)
     rng = np.random.default_rng(seed)
-    update: Update
-    if isinstance(settings, PPOSettings):
-        update = PPO(spec, settings, device, rng, PlainPPO)
+    kernels = CPUKernels() if device.type == "cpu" else Kernels()
+    with denormals_flushed():  # torch starts its threads here, and they inherit the mode
+        update = build_update(spec, settings, device, rng, None if plain else kernels)
+    executor: Executor
+    if device.type == "cpu":
+        executor = CPUExecutor(update, compute.threads)
     else:
-        update = SAC(spec, settings, device, rng, PlainSAC)
-    return Pipeline(update, CPUExecutor(update, compute.threads), spec.size, rng)
+        executor = CUDAExecutor(update, compute)
+    return Pipeline(update, executor, spec.size, rng)
+
+
+def build_update(
+    spec: PolicySpec,
+    settings: PPOSettings | SACSettings,
+    device: torch.device,
+    rng: np.random.Generator,
+    kernels: Kernels | None,
+) -> PPO | SAC:
+    """The fast version on these kernels, or the plain one without any."""
+    if isinstance(settings, PPOSettings):
+        ppo_steps = partial(FastPPO, kernels=kernels) if kernels else PlainPPO
+        return PPO(spec, settings, device, rng, ppo_steps)
+    sac_steps = partial(FastSAC, kernels=kernels) if kernels else PlainSAC
+    return SAC(spec, settings, device, rng, sac_steps)

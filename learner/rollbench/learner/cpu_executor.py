@@ -1,5 +1,11 @@
 """Running an update on the CPU."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
 from rollbench.core.device_report import DeviceReport
 from rollbench.core.spaces import Floats
 from rollbench.learner.block import Block
@@ -11,19 +17,35 @@ class CPUExecutor:
 
     def __init__(self, update: Update, threads: int) -> None:
         self._update, self._threads = update, threads
-        warm_up(update)
+        warm_up(update, self.launch)
 
     def host_block(self) -> Block:
         return self._update.inputs
 
-    def send(self) -> None:
+    def send(self, used: int) -> None:
         pass
 
     def launch(self) -> None:
-        self._update.run()
+        with denormals_flushed():
+            self._update.run()
 
     def wait(self) -> Floats:
         return self._update.outputs.numpy()
 
     def report(self) -> DeviceReport:
         return DeviceReport("cpu", self._threads)
+
+
+@contextmanager
+def denormals_flushed() -> Iterator[None]:
+    """Adam's moments for a dead unit decay into denormals, on which many CPUs are very slow.
+
+    The mode belongs to the thread, and to any that it starts meanwhile. It is put back because an
+    environment may share this thread.
+    """
+    before = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(before)

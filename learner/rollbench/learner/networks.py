@@ -21,6 +21,10 @@ class Layer:
     weight: Tensor  # [copies, inputs, outputs]
     bias: Tensor  # [copies, 1, outputs]
 
+    @property
+    def grad(self) -> "Layer":
+        return Layer(grad_of(self.weight), grad_of(self.bias))
+
 
 class Parameters:
     """Tensors that share one optimiser. The `.grad` of each is its part of `flat_grad`."""
@@ -40,6 +44,11 @@ class Parameters:
     def layers(self) -> list[Layer]:
         """The tensors in pairs. An odd one at the end is left out."""
         return [Layer(*pair) for pair in zip(self.tensors[::2], self.tensors[1::2], strict=False)]
+
+
+def grad_of(tensor: Tensor) -> Tensor:
+    assert tensor.grad is not None, "only the tensors of `Parameters` have one"
+    return tensor.grad
 
 
 def layer_shapes(copies: int, widths: Sequence[int]) -> list[Shape]:

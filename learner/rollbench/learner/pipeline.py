@@ -19,8 +19,8 @@ class Executor(Protocol):
     def host_block(self) -> Block:
         """Where to write the next batch."""
 
-    def send(self) -> None:
-        """Start moving the written batch to the device."""
+    def send(self, used: int) -> None:
+        """Start moving that block's first `used` bytes to the device."""
 
     def launch(self) -> None: ...
 
@@ -49,8 +49,8 @@ class Pipeline:
         if self._staged:
             raise RuntimeError("a batch is already staged")
         number = self._weights.version + self._running
-        self.update.write(batch, self._executor.host_block(), number, self._rng)
-        self._executor.send()
+        used = self.update.write(batch, self._executor.host_block(), number, self._rng)
+        self._executor.send(used)
         self._staged = True
 
     def launch(self) -> None:

@@ -48,7 +48,6 @@ class PPO:
         n = settings.batch_size
         drawn = ((n, spec.spaces.actions.size), torch.float32)
         layout = {
-            "obs": ((2 * n, self.encoder.width), self.encoder.dtype),  # then up to n of last_obs
             "next_row": ((n,), torch.int64),  # where in "obs" each row's successor is
             "actions": drawn if self.networks.gaussian else ((n, 1), torch.int64),
             "log_probs": ((n,), torch.float32),
@@ -58,6 +57,7 @@ class PPO:
             "weights": ((n,), torch.float32),
             "orders": ((settings.epochs, n), torch.int64),
             "learning_rate": ((), torch.float32),
+            "obs": ((2 * n, self.encoder.width), self.encoder.dtype),  # then up to n of last_obs
         }
         self.inputs = Block(layout, device)
         self.outputs = torch.zeros(spec.size + n, device=device)
@@ -67,7 +67,7 @@ class PPO:
     def state(self) -> list[Tensor]:
         return self._steps.optimizer.state() + self.encoder.state() + self.value_scale.state()
 
-    def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> None:
+    def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> int:
         settings, n = self._settings, self._settings.batch_size
         if not isinstance(batch, SegmentBatch) or len(batch.rollout) != n:
             raise ValueError(f"PPO trains on a SegmentBatch of exactly {n} rows")
@@ -87,6 +87,7 @@ class PPO:
             order[:] = rng.permutation(n)
         spent = min(1, number / settings.anneal_updates) if settings.anneal_updates else 0
         into["learning_rate"].fill_(settings.learning_rate * (1 - spent))
+        return len(into.bytes) - into["obs"][end:].nbytes
 
     @torch.no_grad()
     def run(self) -> None:

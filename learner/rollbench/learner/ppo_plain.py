@@ -28,7 +28,7 @@ class Rows(NamedTuple):
 def log_probs_and_entropy(
     outputs: Tensor, log_std: Tensor, actions: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """For a Gaussian with these means or, if `log_std` is empty, a categorical with these logits."""
+    """The outputs are a Gaussian's means or, if `log_std` is empty, a categorical's logits."""
     if len(log_std):
         deviations = (actions - outputs) / log_std.exp()
         log_probs = (-0.5 * deviations.square() - log_std - HALF_LOG_TAU).sum(1)

@@ -60,7 +60,7 @@ class SAC:
         optimizers = self._steps.actor_optimizer.state() + self._steps.critic_optimizer.state()
         return [*optimizers, self.networks.target_parameters.flat]
 
-    def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> None:
+    def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> int:
         shape = tuple(into["rewards"].shape)
         if not isinstance(batch, TransitionBatch) or batch.rewards.shape != shape:
             raise ValueError(f"SAC trains on a TransitionBatch of exactly {shape} rows")
@@ -71,6 +71,7 @@ class SAC:
         into["rewards"].numpy()[:] = batch.rewards
         into["terminated"].numpy()[:] = batch.terminated
         into["weights"].numpy()[:] = batch.weights
+        return len(into.bytes)
 
     @torch.no_grad()
     def run(self) -> None:

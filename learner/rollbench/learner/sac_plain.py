@@ -41,7 +41,7 @@ def squashed_draw(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
 def soft_targets(
     rows: Transitions, next_q: Tensor, next_log_probs: Tensor, temperature: Tensor, gamma: float
 ) -> Tensor:
-    """r + γ·(1 − terminated)·(min Q′ − α·log π), from the twins' `next_q` of `[2, n]`."""
+    """r + γ·(1 − terminated)·(min Q − α·log π), from the twins' `next_q` of `[2, n]`."""
     next_values = next_q.amin(0) - temperature * next_log_probs
     return rows.rewards + gamma * (1 - rows.terminated) * next_values
 
@@ -66,7 +66,7 @@ class PlainSAC:
             tensor.requires_grad_()
 
     def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None:
-        """One step of every network. Writes the twins' errors before it to `td_errors`, `[2, n]`."""
+        """One step of every network. `td_errors`, `[2, n]`, gets the twins' errors before it."""
         networks, settings = self._networks, self._settings
         (x, next_x), (noise, next_noise) = rows.x, rows.noise
 

@@ -1,5 +1,6 @@
 """What an algorithm provides, so that it can run on any device."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -22,8 +23,11 @@ class Update(Protocol):
     def state(self) -> list[Tensor]:
         """Every tensor that carries over from one update to the next."""
 
-    def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> None:
-        """Fill a host block, laid out like `inputs`, for the update that follows `number` others."""
+    def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> int:
+        """Fill a host block like `inputs` for the update that follows `number` others.
+
+        Returns how many of its leading bytes are in use.
+        """
 
     def run(self) -> None:
         """Train on `inputs` and fill `outputs`, without ever waiting for the device."""
@@ -32,9 +36,9 @@ class Update(Protocol):
         """Write the present policy to `outputs`."""
 
 
-def warm_up(update: Update) -> None:
+def warm_up(update: Update, run: Callable[[], None]) -> None:
     """Run once on whatever the inputs hold, to compile and allocate, and then undo it."""
     saved = [tensor.clone() for tensor in update.state()]
-    update.run()
+    run()
     for tensor, before in zip(update.state(), saved, strict=True):
         tensor.copy_(before)

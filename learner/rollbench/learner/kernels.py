@@ -1,0 +1,46 @@
+"""The three operations that a hand-written pass is made of, in torch, for any device."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+Activation = Literal["linear", "relu", "tanh"]
+Program = list[Callable[[], object]]
+"""Calls with their buffers already bound, so that running them checks and slices nothing."""
+
+
+def run(program: Program) -> None:
+    for call in program:
+        call()
+
+
+class Kernels:
+    """Each method returns the calls that do its work. Activations are `[copies, width, rows]`."""
+
+    def product(self, a: Tensor, b: Tensor, out: Tensor) -> Program:
+        """out = a @ b, where a factor with one copy serves every copy of the other."""
+        if a.shape[2] == 1:
+            return [partial(torch.mul, a, b, out=out)]
+        a, b = (factor.expand(len(out), -1, -1) for factor in (a, b))
+        return [partial(torch.bmm, a, b, out=out)]
+
+    def activate(self, out: Tensor, bias: Tensor, activation: Activation) -> Program:
+        """out = activation(out + bias), with a bias of `[copies, width]`."""
+        functions: dict[str, Program] = {"linear": [], "relu": [out.relu_], "tanh": [out.tanh_]}
+        return [partial(out.add_, bias.unsqueeze(2)), *functions[activation]]
+
+    def slope(
+        self, grad: Tensor, out: Tensor, bias_grad: Tensor | None, activation: Activation
+    ) -> Program:
+        """Carry `grad` back through the activation that gave `out`, and sum it into `bias_grad`."""
+        program: Program = []
+        if activation == "tanh":
+            program += [partial(torch.ops.aten.tanh_backward, grad, out, grad_input=grad)]
+        if activation == "relu":
+            program += [partial(torch.ops.aten.threshold_backward, grad, out, 0, grad_input=grad)]
+        if bias_grad is not None:
+            program += [partial(torch.sum, grad, 2, out=bias_grad)]
+        return program

@@ -1,0 +1,108 @@
+"""Loops compiled by numba. Arrays are contiguous float32, and the inner loops vectorise."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+from rollbench.core.spaces import Floats
+
+LINEAR, RELU, TANH = range(3)
+
+# tanh(x) ≈ x·P(x²)/Q(x²): a minimax fit on [−9, 9], beyond which tanh is ±1 in float32. With
+# rounding it is within 4e-7, and ten times as fast as the library's.
+_TANH_LIMIT = np.float32(9)
+_P1, _P2, _P3, _P4 = np.array(
+    [0.133839804, 0.0034989962, 2.06612646e-05, 1.34198249e-08], np.float32
+)
+_Q1, _Q2, _Q3, _Q4 = np.array(
+    [0.467173019, 0.0258902068, 0.000329103858, 7.80473057e-07], np.float32
+)
+_ZERO, _ONE = np.float32(0), np.float32(1)
+
+_Loop = TypeVar("_Loop", bound=Callable[..., Any])
+
+
+def _compiled(loop: _Loop) -> _Loop:
+    # Not the whole of fastmath: a NaN must survive, to be reported.
+    options: dict[str, Any] = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
+    try:
+        return cast(_Loop, numba.njit(cache=True, **options)(loop))
+    except RuntimeError:  # no cache folder is writable
+        return cast(_Loop, numba.njit(**options)(loop))
+
+
+@_compiled
+def activate(out: Floats, bias: Floats, activation: int) -> None:
+    """The bias repeats, where `out` holds several passes of one network."""
+    for i in range(out.shape[0]):
+        b = bias[i % len(bias)]
+        if activation == TANH:
+            for j in range(out.shape[1]):
+                x = out[i, j] + b
+                x = _TANH_LIMIT if x > _TANH_LIMIT else x
+                x = -_TANH_LIMIT if x < -_TANH_LIMIT else x
+                s = x * x
+                p = _ONE + s * (_P1 + s * (_P2 + s * (_P3 + s * _P4)))
+                q = _ONE + s * (_Q1 + s * (_Q2 + s * (_Q3 + s * _Q4)))
+                out[i, j] = x * p / q
+        else:
+            floor = _ZERO if activation == RELU else np.float32(-np.inf)
+            for j in range(out.shape[1]):
+                x = out[i, j] + b
+                out[i, j] = floor if x < floor else x
+
+
+@_compiled
+def slope(grad: Floats, out: Floats, sums: Floats, activation: int) -> None:
+    for i in range(grad.shape[0]):
+        total = _ZERO
+        if activation == TANH:
+            for j in range(grad.shape[1]):
+                g = grad[i, j] * (_ONE - out[i, j] * out[i, j])
+                grad[i, j] = g
+                total += g
+        elif activation == RELU:
+            for j in range(grad.shape[1]):
+                g = grad[i, j] * np.float32(out[i, j] > _ZERO)
+                grad[i, j] = g
+                total += g
+        else:
+            for j in range(grad.shape[1]):
+                total += grad[i, j]
+        sums[i] = total
+
+
+@_compiled
+def combine(a: Floats, transposed: bool, b: Floats, out: Floats) -> None:
+    """out = a @ b, or aᵀ @ b, adding four rows of `b` at a time to spare loads and stores."""
+    terms, columns = b.shape
+    factors = a.reshape(-1)
+    step = out.shape[0] if transposed else 1
+    for i in range(out.shape[0]):
+        start = i if transposed else i * terms
+        for j in range(columns):
+            out[i, j] = _ZERO
+        for k in range(0, terms - 3, 4):
+            at = start + k * step
+            f0, f1 = factors[at], factors[at + step]
+            f2, f3 = factors[at + 2 * step], factors[at + 3 * step]
+            b0, b1, b2, b3 = b[k], b[k + 1], b[k + 2], b[k + 3]
+            for j in range(columns):
+                out[i, j] += f0 * b0[j] + f1 * b1[j] + f2 * b2[j] + f3 * b3[j]
+        for k in range(terms - terms % 4, terms):
+            f0, b0 = factors[start + k * step], b[k]
+            for j in range(columns):
+                out[i, j] += f0 * b0[j]
+
+
+@_compiled
+def dots(a: Floats, b: Floats, out: Floats) -> None:
+    """out = a @ bᵀ."""
+    for i in range(a.shape[0]):
+        for k in range(b.shape[0]):
+            total = _ZERO
+            for j in range(a.shape[1]):
+                total += a[i, j] * b[k, j]
+            out[i, k] = total

@@ -1,0 +1,66 @@
+"""Small learning problems that between them take every branch of the learner."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from rollbench.core.batches import Batch, Outcome
+from rollbench.core.hyperparameters import PPOSettings, SACSettings
+from rollbench.core.spaces import DiscreteActions, Observations, Spaces
+from rollbench.core.weights import PolicySpec
+from rollbench.learner.interface import Learner
+from tests.learner.batches import box, random_batch
+
+CPU = torch.device("cpu")
+PPO = PPOSettings(batch_size=90, minibatch_size=30, epochs=2, learning_rate=1e-3, anneal_updates=9)
+SAC = SACSettings(batch_size=37, steps_per_update=3, learning_rate=1e-3)
+
+_VECTOR = Observations((5,))
+_IMAGE = Observations((6, 4, 2), "uint8")
+_INDEX = Observations((), "int32", categories=7, start=-2)
+_MATRIX = Observations((3, 4), "float64")
+_BONUS = replace(PPO, entropy_coef=0.3)
+
+CASES: dict[str, tuple[PolicySpec, PPOSettings | SACSettings]] = {
+    "ppo": (PolicySpec("ppo", Spaces(_VECTOR, DiscreteActions(3)), (16, 16)), PPO),
+    "ppo-gaussian": (PolicySpec("ppo", Spaces(_MATRIX, box(2)), (19, 3, 33)), _BONUS),
+    "ppo-image": (PolicySpec("ppo", Spaces(_IMAGE, DiscreteActions(11)), (20,)), _BONUS),
+    "ppo-one-hot": (PolicySpec("ppo", Spaces(_INDEX, box(1)), (1, 9)), PPO),
+    "ppo-raw": (PolicySpec("ppo", Spaces(_VECTOR, box(10)), (12,)), replace(PPO, normalize=False)),
+    "sac": (PolicySpec("sac", Spaces(_VECTOR, box(1)), (16, 16)), SAC),
+    "sac-deep": (PolicySpec("sac", Spaces(_MATRIX, box(10)), (19, 7, 33)), SAC),
+    "sac-image": (PolicySpec("sac", Spaces(_IMAGE, box(3)), (20,)), SAC),
+    "sac-one-hot": (PolicySpec("sac", Spaces(_INDEX, box(2)), (12, 9)), SAC),
+}
+
+
+def batches(case: str) -> list[Batch]:
+    """From one segment in all to one per row, and back."""
+    rng = np.random.default_rng(1)
+    return [random_batch(*CASES[case], rng, ending) for ending in (0.1, 0, 1, 0.3)]
+
+
+def train(learner: Learner, batch: Batch) -> Outcome:
+    learner.stage(batch)
+    learner.launch()
+    return learner.finish()
+
+
+def train_overlapped(learner: Learner, sequence: list[Batch]) -> list[Outcome]:
+    """Stage each batch while the one before it is in flight."""
+    learner.stage(sequence[0])
+    outcomes = []
+    for following in [*sequence[1:], None]:
+        learner.launch()
+        if following is not None:
+            learner.stage(following)
+        outcomes.append(learner.finish())
+    return outcomes
+
+
+def assert_alike(ours: list[Outcome], theirs: list[Outcome], tolerance: float = 0) -> None:
+    for a, b in zip(ours, theirs, strict=True):
+        assert a.weights.version == b.weights.version
+        np.testing.assert_allclose(a.weights.flat, b.weights.flat, tolerance, tolerance)
+        np.testing.assert_allclose(a.errors, b.errors, tolerance, tolerance)

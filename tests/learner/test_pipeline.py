@@ -1,0 +1,113 @@
+"""The `Learner` contract, on the CPU."""
+
+import gc
+import sys
+import threading
+import weakref
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from rollbench.core.errors import BadInput, RunFailed
+from rollbench.core.hyperparameters import Compute
+from rollbench.learner.build import build_learner, build_update
+from rollbench.learner.cpu_kernels import CPUKernels
+from rollbench.learner.device import gpu_names
+from rollbench.learner.kernels import Kernels
+from tests.learner.cases import CASES, CPU, assert_alike, batches, train, train_overlapped
+
+both = pytest.mark.parametrize("case", ["ppo", "sac"])
+
+
+def outcomes(case, seed=0, threads=1):
+    learner = build_learner(*CASES[case], Compute(threads=threads), seed)
+    return [train(learner, batch) for batch in batches(case)]
+
+
+@both
+def test_a_seed_fixes_every_bit_without_the_global_generator(case):
+    before = torch.get_rng_state()
+    assert_alike(outcomes(case), outcomes(case))
+    assert not np.array_equal(outcomes(case)[0].weights.flat, outcomes(case, 1)[0].weights.flat)
+    assert torch.equal(before, torch.get_rng_state())
+
+
+@both
+def test_staging_during_an_update_changes_nothing(case):
+    overlapped = train_overlapped(build_learner(*CASES[case], Compute(), 0), batches(case))
+    assert_alike(overlapped, outcomes(case))
+    assert [outcome.weights.version for outcome in overlapped] == [1, 2, 3, 4]
+
+
+@both
+def test_warming_up_leaves_no_trace(case):
+    rng = np.random.default_rng(0)
+    cold = build_update(*CASES[case], CPU, rng, CPUKernels())
+    cold.write(batches(case)[0], cold.inputs, 0, rng)
+    cold.run()
+    warm = outcomes(case)[0]
+    np.testing.assert_array_equal(np.append(warm.weights.flat, warm.errors), cold.outputs)
+
+
+@both
+def test_a_learner_leaves_nothing_behind(case):
+    threads = threading.active_count()
+    learner = build_learner(*CASES[case], Compute(threads=2), 0)
+    train(learner, batches(case)[0])
+    assert sys.float_info.min / 2 > 0, "denormals are still flushed"
+    update = weakref.ref(learner.update)
+    del learner
+    gc.collect()
+    assert update() is None
+    assert threading.active_count() == threads
+
+
+def test_calls_out_of_order_and_wrong_batches_are_refused():
+    learner, batch = build_learner(*CASES["ppo"], Compute(), 0), batches("ppo")[0]
+    for call in (learner.launch, learner.finish):
+        with pytest.raises(RuntimeError, match="launch"):
+            call()
+    with pytest.raises(ValueError, match="exactly 90 rows"):
+        learner.stage(replace(batch, rollout=batch.rollout.split(50)[0]))
+    learner.stage(batch)
+    with pytest.raises(RuntimeError, match="already staged"):
+        learner.stage(batch)
+
+
+@both
+@pytest.mark.parametrize("column", ["obs", "rewards"])
+def test_a_nan_fails_the_run(case, column):
+    learner, batch = build_learner(*CASES[case], Compute(), 0), batches(case)[0]
+    getattr(batch.rollout if case == "ppo" else batch, column).flat[7] = np.nan
+    with pytest.raises(RunFailed, match="update 1 gave numbers that are not finite"):
+        train(learner, batch)
+
+
+def test_without_a_gpu_auto_is_the_cpu_and_cuda_is_refused(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert gpu_names() == []
+    assert build_learner(*CASES["ppo"], Compute("auto"), 0).report().device == "cpu"
+    with pytest.raises(BadInput, match="--device cuda needs an NVIDIA GPU"):
+        build_learner(*CASES["ppo"], Compute("cuda"), 0)
+
+
+class OnlyMeta(torch.overrides.TorchFunctionMode):
+    """The meta device alone would let a CPU scalar pass, whose value a graph would freeze."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        for argument in (*args, *(kwargs or {}).values()):
+            assert not isinstance(argument, torch.Tensor) or argument.is_meta, function
+        if function is torch._fused_adam_:  # it has no meta kernel; the GPU tests cover it
+            return None
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("kernels", [Kernels(), None], ids=["fast", "plain"])
+@pytest.mark.parametrize("case", ["ppo-image", "ppo-gaussian", "sac-one-hot"])
+def test_an_update_reads_no_value_and_uses_no_cpu_tensor(case, kernels):
+    """A meta tensor has no data, so whatever would make the host wait for a GPU raises."""
+    update = build_update(*CASES[case], torch.device("meta"), np.random.default_rng(0), kernels)
+    with OnlyMeta():
+        update.run()
