@@ -37,7 +37,7 @@ def answer(result: SweepResult) -> list[str]:
         opening = _UNFINISHED.get(result.status, "The sweep ended")
         lines = [f"{opening}, and no point has a figure, so there is no recommendation."]
     else:
-        lines = [*_choice(result, chosen), *_gaps(result), *_scaling(result, chosen)]
+        lines = [*_choice(result, chosen), _scaling(result, chosen), _gaps(result)]
     lines += _forecast(result)
     lines += _time_to_target(result, chosen)
     return [printable(line) for line in lines if line]
@@ -71,7 +71,7 @@ def _choice(result: SweepResult, chosen: Point) -> list[str]:
     return lines
 
 
-def _gaps(result: SweepResult) -> list[str]:
+def _gaps(result: SweepResult) -> str:
     """What the choice could not take into account."""
     sentences = []
     if result.status != "complete":
@@ -79,10 +79,10 @@ def _gaps(result: SweepResult) -> list[str]:
     for status, outcome in (("failed", "Failed"), ("pending", "Not measured")):
         if names := [configuration(point) for point in result.points if point.status == status]:
             sentences.append(f"{outcome}: {joined(names)}.")
-    return [" ".join(sentences)]
+    return " ".join(sentences)
 
 
-def _scaling(result: SweepResult, chosen: Point) -> list[str]:
+def _scaling(result: SweepResult, chosen: Point) -> str:
     points = measured(result.points)
     # The fastest point at each larger count, whatever its envs per actor.
     larger = {p.actors: p for p in sorted(points, key=median) if p.actors > chosen.actors}
@@ -95,15 +95,13 @@ def _scaling(result: SweepResult, chosen: Point) -> list[str]:
 
     # The first point past the choice shows why more actors bought nothing.
     witness = larger[min(larger)] if larger and not _is_serial(result) else chosen
-    verdict = witness.verdict or chosen.verdict
-    if verdict is None:
-        return [trend]
-    evidence = verdict.evidence
-    if len(larger) > 1:
-        source = witness if witness.verdict else chosen
+    if witness.verdict is None:
+        return trend
+    evidence = witness.verdict.evidence
+    if len(larger) > 1 and not _is_serial(result):
         opening = evidence[:1] if evidence[1:2].isupper() else evidence[:1].lower()
-        evidence = f"At {counted(source.actors, 'actor')}, {opening}{evidence[1:]}"
-    return [f"{trend} {evidence}".strip(), verdict.advice]
+        evidence = f"At {counted(witness.actors, 'actor')}, {opening}{evidence[1:]}"
+    return f"{trend} {evidence} {witness.verdict.advice}".strip()
 
 
 def _plateau(chosen: Point, larger: list[Point]) -> str:
@@ -153,7 +151,11 @@ def _time_to_target(result: SweepResult, chosen: Point | None) -> list[str]:
     wanted = result.config.get("target_return")
     target = f"a return of {wanted:,g}" if isinstance(wanted, int | float) else "the target"
     soonest, best = min(
-        trained, key=lambda pair: math.inf if pair[1].seconds is None else pair[1].seconds
+        trained,
+        key=lambda pair: (
+            math.inf if pair[1].seconds is None else pair[1].seconds,
+            pair[0] is not chosen,
+        ),
     )
     if best.seconds is None:
         line = f"No point reached {target} with most of its seeds; raise --max-steps."

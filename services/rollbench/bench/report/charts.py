@@ -188,12 +188,14 @@ def _scale_throughput(axes: "Axes", result: SweepResult, counts: list[int]) -> N
     rates += [each.samples_per_second for each in result.forecast]
     # The medians set the scale: an ideal line or a two-repeat interval could flatten the curve.
     top = max(min(each.high or each.median, 1.5 * each.median) for each in rates)
-    if counts[-1] > _LINEAR_SPAN * counts[0]:
+    logarithmic = counts[-1] > _LINEAR_SPAN * counts[0]
+    if logarithmic:
         bottom = min(each.median for each in rates if each.median > 0) / 1.6
         axes.set_xscale("log")
         axes.set_yscale("log")
         axes.set_ylim(bottom, top * 1.4)
-        steps = (1.0,) if top > 300 * bottom else (1.0, 2.0, 5.0)
+        span = top / bottom
+        steps = (1,) if span > 300 else (1, 2, 5) if span > 20 else (1, 1.5, 2, 3, 5, 7)
         axes.yaxis.set_major_locator(LogLocator(subs=steps))
         axes.xaxis.set_minor_locator(NullLocator())
         axes.yaxis.set_minor_locator(NullLocator())
@@ -207,8 +209,8 @@ def _scale_throughput(axes: "Axes", result: SweepResult, counts: list[int]) -> N
     marks = {n: "\nsome failed" if n in working else "\nfailed" for n in failed}
     axes.set_xticks(counts, [f"{n:,}{marks.get(n, '')}" for n in counts])
     axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")
-    axes.set_xlabel("actors")
-    axes.set_ylabel("samples per second")
+    axes.set_xlabel("actors" + " (log scale)" * logarithmic)
+    axes.set_ylabel("samples per second" + " (log scale)" * logarithmic)
 
 
 def _draw_learning(

@@ -28,9 +28,9 @@ def fixed(value: float | None, spec: str) -> str:
     return ABSENT if value is None else format(value, spec)
 
 
-def times(ratio: float | None) -> str:
+def times(ratio: float) -> str:
     """A factor, with a second decimal near 1, where it decides which side is ahead."""
-    return ABSENT if ratio is None else f"{ratio:.{2 if ratio < 2 else 1}f}×"
+    return f"{ratio:.{2 if ratio < 2 else 1}f}×"
 
 
 def interval(estimate: Estimate | None) -> str:

@@ -10,7 +10,6 @@ from rollbench.bench.report.figures import (
     figure,
     fixed,
     interval,
-    times,
 )
 from rollbench.bench.result import Estimate, Point, SweepResult, TrainResult
 from rollbench.core.ledger import Ledger
@@ -59,7 +58,7 @@ def throughput(result: SweepResult) -> Table:
                 name,
                 figure(point.samples_per_second.median),
                 interval(point.samples_per_second),
-                times(point.speedup),
+                ABSENT if point.speedup is None else f"{point.speedup:.2f}×",
                 fixed(point.efficiency, ".0%"),
                 fixed(point.policy_lag, ".1f"),
                 (point.bottleneck or ABSENT).replace("_", " "),

@@ -1,0 +1,76 @@
+"""The `report` command's formats and destinations."""
+
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from rollbench.bench import store
+from rollbench.cli.report import report
+from rollbench.core.errors import BadInput
+from tests.bench import fakes
+
+
+@pytest.fixture
+def run(tmp_path):
+    store.save(fakes.sweep(fakes.point(1, 100)), tmp_path)
+    return lambda *options: CliRunner().invoke(
+        report, [str(tmp_path), *map(str, options)], catch_exceptions=False
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "start"),
+    [
+        ((), "PPO on CartPole-v1"),
+        (("--csv",), "env,algo,"),
+        (("--format", "CSV"), "env,algo,"),
+        (("--html",), "<!DOCTYPE html>"),
+    ],
+)
+def test_results_go_to_standard_output(run, options, start):
+    outcome = run(*options)
+    assert outcome.exit_code == 0
+    assert outcome.stdout.startswith(start)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "start"),
+    [
+        ("a.txt", (), b"PPO on"),
+        ("a.csv", (), b"env,"),
+        ("a.html", ("--csv",), b"env,"),
+        ("a.html", (), b"<!DOCTYPE"),
+        ("a.png", (), b"\x89PNG"),
+    ],
+)
+def test_the_suffix_of_out_chooses_the_format_unless_one_is_given(
+    run, tmp_path, name, options, start
+):
+    assert run("--out", tmp_path / "new" / name, *options).stdout == ""
+    assert (tmp_path / "new" / name).read_bytes().startswith(start)
+
+
+@pytest.mark.parametrize("options", [("--csv", "--html"), ("--format", "png")])
+def test_contradictory_options_are_refused(run, options):
+    assert run(*options).exit_code == 2
+
+
+def test_what_cannot_be_written_is_bad_input(run, tmp_path):
+    with pytest.raises(BadInput, match="overwrite the result"):
+        run("--out", tmp_path / "result.json")
+    with pytest.raises(BadInput, match="cannot write"):
+        run("--out", tmp_path / "result.json" / "a.csv")
+    store.save(fakes.train(), tmp_path)
+    with pytest.raises(BadInput, match="no throughput chart"):
+        run("--out", tmp_path / "a.svg")
+
+
+def test_importing_the_commands_and_reports_loads_nothing_heavy():
+    code = (
+        "import sys, rollbench.cli.compare, rollbench.cli.report\n"
+        "from rollbench.bench.report import csv, html, markdown, terminal\n"
+        "print(*{'scipy', 'matplotlib', 'jinja2', 'torch', 'ray'} & sys.modules.keys())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
