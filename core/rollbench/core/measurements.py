@@ -19,7 +19,7 @@ class Repeat:
     collected_per_second: float
     policy_lag: float  # mean versions between acting and training (PPO) or admission (SAC)
     max_policy_lag: int
-    samples_per_insert: float  # rows drawn per sample used, since the pre-fill
+    samples_per_insert: float  # rows drawn per sample used
     episode_return: float | None  # mean over the episodes that ended
     actors: Usage  # summed over the actors
     replay: Usage

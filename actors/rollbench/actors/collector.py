@@ -1,0 +1,106 @@
+"""The actor's work: step envs under the policy, and number the rollouts that come of it."""
+
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rollbench.actors.grid import Grid
+from rollbench.actors.policy import Policy
+from rollbench.actors.probe import Environment
+from rollbench.actors.vector import open_envs
+from rollbench.core.errors import RunFailed
+from rollbench.core.messages import Episodes, HandOff
+from rollbench.core.rollout import Rollout
+from rollbench.core.timers import PhaseTimer
+from rollbench.core.weights import PolicySpec
+
+
+@dataclass(frozen=True)
+class CollectorSettings:
+    environment: Environment
+    policy: PolicySpec
+    envs: int
+    rollout_length: int
+
+
+class Collector:
+    """Load weights into `policy`, then `collect`. Lap `timer` for whatever happens in between."""
+
+    def __init__(
+        self, settings: CollectorSettings, actor: int, seeds: np.random.SeedSequence
+    ) -> None:
+        steps, envs = settings.rollout_length, settings.envs
+        self.actor = actor
+        self.envs = envs
+        self.timer = PhaseTimer()
+        self.policy = Policy(settings.policy, steps, envs)
+        self.sizes = array("q")  # of each hand-off, by sequence number
+        self._collected = 0
+        self._steps = 0
+        self._returns = np.zeros(envs)  # of the episodes under way
+        self._grid = Grid(steps, envs, settings.environment.spaces.observations)
+        env_seeds, action_seeds = seeds.spawn(2)
+        self._rng = np.random.default_rng(action_seeds)
+        self._envs = open_envs(settings.environment, envs, self.timer)
+        try:
+            self._envs.reset(env_seeds, self._grid)
+        except BaseException:
+            self.close()
+            raise
+        self._start_up_cpu = self._envs.subprocess_cpu()
+
+    def collect(self, keep_going: Callable[[int], bool] = lambda steps: True) -> HandOff:
+        """One rollout, or less if `keep_going`, given the steps taken after each, says no."""
+        grid, lap, act, step_envs = self._grid, self.timer.lap, self.policy.act, self._envs.step
+        self.policy.draw_noise(self._rng)
+        for step in range(len(grid.rewards)):
+            actions = act(grid.obs[step], step)
+            lap("inference")
+            step_envs(actions, grid, step)
+            lap("env_step")
+            if not keep_going(step + 1):
+                break
+        steps = step + 1
+        log_probs = self.policy.log_probs(steps)
+        lap("inference")
+
+        rollout = grid.pack(steps, self.policy.actions, log_probs)
+        self._check(rollout, steps)
+        episodes = self._finished_episodes(steps)
+        grid.advance(steps)
+        self._steps += steps
+        self._collected += len(rollout)
+        self.sizes.append(len(rollout))
+        lap("transport")
+        usage = self.timer.usage(self._collected, self._envs.subprocess_cpu() - self._start_up_cpu)
+        sequence = len(self.sizes) - 1
+        return HandOff(self.actor, sequence, self.policy.version, rollout, episodes, usage)
+
+    def close(self) -> None:
+        self._envs.close()
+
+    def _finished_episodes(self, steps: int) -> Episodes:
+        done, rewards = self._grid.done[:steps], self._grid.rewards[:steps]
+        finished = np.logical_or.accumulate(done[::-1])[::-1]  # the step's episode has ended
+        total = self._returns[finished[0]].sum() + rewards[finished].sum(dtype=float)
+        self._returns[finished[0]] = 0
+        self._returns += np.where(finished, 0, rewards).sum(axis=0)
+        return Episodes(int(np.count_nonzero(done)), float(total))
+
+    def _check(self, rollout: Rollout, steps: int) -> None:
+        grid = self._grid
+        for field, packed, unpacked in (
+            ("observation", rollout.obs, grid.obs[: steps + 1]),
+            ("reward", rollout.rewards, grid.rewards[:steps]),
+            ("observation", rollout.last_obs, grid.obs[: steps + 1]),
+        ):
+            if packed.dtype.kind == "f" and not np.isfinite(packed).all():
+                places = np.argwhere(~np.isfinite(unpacked))
+                where = (
+                    f"env {places[0][1]}, step {self._steps + places[0][0]}"
+                    if len(places)
+                    else f"an episode's end in steps {self._steps} to {self._steps + steps}"
+                )
+                raise RunFailed(f"actor {self.actor}, {where}: the {field} is NaN or infinite")

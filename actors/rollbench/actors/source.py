@@ -1,0 +1,96 @@
+"""Turns the ENV argument into environments, in whichever process needs them."""
+
+import hashlib
+import importlib
+import importlib.util
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+from rollbench.actors import synthetic
+from rollbench.core.errors import BadInput
+
+Env = gym.Env[Any, Any]
+VectorEnv = gym.vector.VectorEnv
+
+
+@dataclass(frozen=True)
+class EnvSource:
+    """A picklable recipe. `resolve` makes one that also works in other processes."""
+
+    name: str
+    kwargs: dict[str, Any]
+    import_path: tuple[str, ...] = ()
+    registered: EnvSpec | None = None  # carried, since only the caller may have registered it
+
+    @classmethod
+    def resolve(cls, name: str, kwargs: dict[str, Any]) -> "EnvSource":
+        synthetic.register()
+        where, _, what = name.rpartition(":")
+        if name.endswith(".py"):
+            raise BadInput(f"name the class or factory in the file too: {name}:MyEnv")
+        if where.endswith(".py"):
+            file = Path(where).expanduser().resolve()
+            if not file.is_file():
+                raise BadInput(f"there is no file {where}")
+            name = f"{file}:{what}"
+        folders = dict.fromkeys(str(Path(folder).resolve()) for folder in [*sys.path, "."])
+        source = cls(name, kwargs, tuple(folders))
+        return source if where else replace(source, registered=gym.spec(name))
+
+    @property
+    def has_native(self) -> bool:
+        spec = self._load()
+        return (
+            isinstance(spec, EnvSpec)
+            and spec.vector_entry_point is not None
+            and not spec.additional_wrappers
+        )
+
+    def make(self) -> Env:
+        target = self._load()
+        if isinstance(target, EnvSpec):
+            return gym.make(target, **{"disable_env_checker": True, **self.kwargs})
+        env = target(**self.kwargs)
+        if not isinstance(env, gym.Env):
+            raise BadInput(f"{self.name} gave a {type(env).__name__}, not a gymnasium.Env")
+        return env
+
+    def make_native(self, count: int) -> VectorEnv:
+        return gym.make_vec(self._load(), count, "vector_entry_point", **self.kwargs)
+
+    def _load(self) -> Any:
+        """The registered spec, or the class or factory in the user's file."""
+        sys.path.extend(folder for folder in self.import_path if folder not in sys.path)
+        if self.registered is not None:
+            return self.registered
+        where, _, what = self.name.rpartition(":")
+        if not where.endswith(".py"):
+            importlib.import_module(where)
+            return gym.spec(what)
+        target = getattr(_import_file(Path(where)), what, None)
+        if not callable(target):
+            raise BadInput(f"{where} has no class or function named {what!r}")
+        return target
+
+
+def _import_file(file: Path) -> ModuleType:
+    # Named after the whole path, so that a user's `random.py` or two `env.py`s clash with nothing.
+    name = "rollbench_env_" + hashlib.sha256(bytes(file)).hexdigest()[:16]
+    if name not in sys.modules:
+        if str(file.parent) not in sys.path:
+            sys.path.append(str(file.parent))
+        spec = importlib.util.spec_from_file_location(name, file)
+        assert spec is not None and spec.loader is not None
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

@@ -1,0 +1,66 @@
+"""What the roles tell each other, besides samples and weights."""
+
+from dataclasses import dataclass
+
+from rollbench.core.batches import Batch
+from rollbench.core.rollout import Rollout
+from rollbench.core.timers import Usage
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """Finished episodes."""
+
+    count: int = 0
+    total_return: float = 0.0
+
+    def __add__(self, other: "Episodes") -> "Episodes":
+        return Episodes(self.count + other.count, self.total_return + other.total_return)
+
+    def mean_since(self, earlier: "Episodes") -> float | None:
+        count = self.count - earlier.count
+        return (self.total_return - earlier.total_return) / count if count else None
+
+
+@dataclass(frozen=True)
+class HandOff:
+    """One rollout on its way from an actor to the replay."""
+
+    actor: int
+    sequence: int  # counts this actor's hand-offs from zero
+    version: int  # of the weights that acted
+    rollout: Rollout
+    episodes: Episodes  # that ended in this rollout
+    usage: Usage  # the actor's totals so far
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What one batch adds to the measurements."""
+
+    trained: float  # towards the headline: first uses (PPO), rows ÷ samples per insert (SAC)
+    rows: int  # drawn, reuse included
+    first_uses: int  # samples that the ledger calls used once this batch is trained on (PPO)
+    used: int  # first uses (PPO), or samples admitted since the previous batch (SAC)
+    lag_sum: int  # over the `used` samples
+    lag_max: int
+    backlog: float  # samples left in the table that the learner could train on at once
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One batch on its way from the replay to the learner."""
+
+    batch: Batch
+    tally: Tally
+    all_actors_seen: bool = False
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The replay's view of the pipeline at one moment."""
+
+    latest: dict[int, Usage]  # each actor's totals at its latest hand-off
+    previous: dict[int, Usage]  # and at the one before
+    replay: Usage
+    episodes: Episodes
