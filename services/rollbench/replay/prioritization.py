@@ -1,0 +1,32 @@
+"""The arithmetic of proportional prioritization (Schaul et al., 2016), for both algorithms."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rollbench.core.errors import RunFailed
+from rollbench.core.spaces import Array, Floats
+
+_FLOOR = 1e-6  # an item whose error was zero can still be drawn
+
+
+@dataclass(frozen=True)
+class Prioritization:
+    alpha: float = 0.6
+    beta: float = 0.4
+    anneal_samples: int = 1_000_000  # β reaches 1 after this many
+
+    def priorities(self, errors: Array) -> NDArray[np.float64]:
+        """(|error| + ε)^α, to which the chance of a draw is proportional."""
+        floored: NDArray[np.float64] = np.abs(errors, dtype=np.float64) + _FLOOR
+        if not np.isfinite(floored.sum()):
+            raise RunFailed("a priority is NaN or infinite: training has diverged")
+        return floored**self.alpha
+
+    def weights(self, priorities: NDArray[np.float64], samples: int) -> Floats:
+        """Importance weights (N·P)^−β over the largest of them along the last axis."""
+        beta = self.beta + (1 - self.beta) * min(1.0, samples / self.anneal_samples)
+        relative = priorities.min(axis=-1, keepdims=True) / priorities
+        weights: Floats = relative.astype(np.float32) ** np.float32(beta)
+        return weights

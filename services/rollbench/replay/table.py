@@ -1,0 +1,32 @@
+"""What the replay does for either algorithm."""
+
+from typing import Protocol
+
+from rollbench.core.batches import Batch
+from rollbench.core.ledger import Ledger
+from rollbench.core.messages import Tally
+from rollbench.core.rollout import Rollout
+from rollbench.core.spaces import Floats
+
+
+class Table(Protocol):
+    """No call blocks: one that cannot be served says so, and is tried again after any other.
+
+    Batches are settled in the order in which they were drawn, and batch `n` is trained on by
+    version `n` of the weights.
+    """
+
+    def reserve(self) -> bool:
+        """Make room for one rollout, if the actors are not too far ahead."""
+
+    def insert(self, rollout: Rollout, version: int) -> None:
+        """Take a rollout that was reserved for. The table keeps a copy, not the arrays."""
+
+    def draw(self) -> tuple[Batch, Tally] | None:
+        """The next batch, if the learner is not too far ahead."""
+
+    def settle(self, errors: Floats) -> None:
+        """The oldest unsettled batch has been trained on, with these errors for its rows."""
+
+    def ledger(self) -> Ledger:
+        """The terms that are counted in the table."""
