@@ -1,0 +1,88 @@
+"""The learner, and the single-process baseline, as Ray actors."""
+
+import importlib
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import ray
+
+from rollbench.core.batches import Outcome
+from rollbench.core.ledger import Ledger
+from rollbench.core.messages import Draw, Snapshot
+from rollbench.core.timers import PhaseTimer
+from rollbench.core.weights import Weights
+from rollbench.runtime.interface import explained
+from rollbench.runtime.job import Job
+from rollbench.runtime.learning import Figures, Progress, Run, Task, learn
+from rollbench.runtime.on_ray.embedded import set_variables
+from rollbench.runtime.on_ray.protocol import Parcel, await_reply
+from rollbench.runtime.on_ray.replay import Feedback
+from rollbench.runtime.resources import private_memory
+from rollbench.runtime.serial import SerialRuntime
+
+_WAITED_SECONDS = 1e-3  # fetching a reply that is already here takes less
+
+
+class _WithTorch:
+    def set_up(self, variables: dict[str, str | None]) -> None:
+        set_variables(variables)
+        importlib.import_module("rollbench.learner.build")
+
+
+class BaselineActor(_WithTorch):
+    def run(self, job: Job, task: Task[Figures]) -> Figures:
+        return SerialRuntime().run(job, task, lambda progress: None)
+
+
+class LearnerActor(_WithTorch):
+    def prepare(self, job: Job) -> None:
+        with explained("the learner"):
+            self._learner = job.build_learner()
+
+    def run(self, job: Job, task: Task[Figures], replay: Any) -> tuple[Figures, Ledger, int]:
+        learner = self._learner
+        del self._learner
+        with explained("the learner"):
+            timer = PhaseTimer()
+            supply = _Prefetching(replay, learner.weights(), timer)
+            figures, ledger = learn(Run(job, learner, supply, timer), task)
+        return figures, ledger, private_memory()
+
+
+class _Prefetching:
+    """Keeps a request open for the batch after the one in training. One call serves an update."""
+
+    parallel = True
+
+    def __init__(self, replay: Any, weights: Weights, timer: PhaseTimer) -> None:
+        self._replay = replay
+        self._timer = timer
+        self._requests = 0
+        self._replies: deque[Any] = deque()
+        self._request(Feedback(Parcel.wrap(weights), None, Progress()))
+        self._request(None)
+
+    def ready(self) -> bool:
+        return bool(ray.wait([self._replies[0]], timeout=0)[0])
+
+    def take(self) -> tuple[Draw, bool]:
+        draw, blocked = await_reply(self._replies.popleft(), self._timer)
+        return draw, blocked > _WAITED_SECONDS
+
+    def settle(self, outcome: Outcome, progress: Progress) -> None:
+        self._request(Feedback(Parcel.wrap(outcome.weights), outcome.errors, progress))
+        self._timer.lap("transport")
+
+    def snapshot(self) -> Callable[[], Snapshot]:
+        pending = self._replay.snapshot.remote()
+        return lambda: ray.get(pending)
+
+    def close(self) -> int:
+        ray.get(self._replay.close.remote())
+        draws = [reply.value for reply in ray.get(list(self._replies))]
+        return sum(draw.tally.first_uses for draw in draws if draw)
+
+    def _request(self, feedback: Feedback | None) -> None:
+        self._replies.append(self._replay.draw.remote(self._requests, feedback))
+        self._requests += 1

@@ -1,0 +1,144 @@
+"""The measuring window: when it opens, when it closes, and the rates within it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from rollbench.core.device_report import DeviceReport
+from rollbench.core.ledger import Ledger
+from rollbench.core.measurements import Repeat
+from rollbench.core.messages import Draw, Snapshot
+from rollbench.core.timers import Usage
+from rollbench.runtime.learning import Progress, Run, Totals
+from rollbench.runtime.resources import host_cpu_seconds
+
+WARM_UP_UPDATES = 2
+LEAST_UPDATES = 3
+
+
+@dataclass(frozen=True)
+class Measure:
+    seconds: float
+    cores: float
+
+    def start(self, run: Run) -> "Window":
+        return Window(self, run)
+
+
+@dataclass(frozen=True)
+class _Edge:
+    time: float
+    totals: Totals
+    learner: Usage
+    host_cpu: float
+    device: DeviceReport
+    others: Callable[[], Snapshot]
+
+
+class Window:
+    def __init__(self, task: Measure, run: Run) -> None:
+        self._task = task
+        self._run = run
+        self._edges: list[_Edge] = []
+        self._backlog_ends = math.inf  # in samples trained
+        self._burst = math.ceil(run.job.round_size / run.job.samples_per_update)
+        self._since_wait = 0
+        self._lag_max = 0
+
+    def reached(self, draw: Draw, waited: bool) -> bool:
+        totals = self._run.totals
+        self._since_wait = 0 if waited else self._since_wait + 1
+        # Where one round of rollouts feeds several updates, they come in bursts. Both edges go
+        # on a burst's first update, so that the window holds whole bursts and their waits.
+        on_edge = waited or self._since_wait >= self._burst
+        if not self._edges:
+            if self._warm(draw, waited) and on_edge:
+                self._mark()
+            return False
+        self._lag_max = max(self._lag_max, draw.tally.lag_max)
+        opening = self._edges[0]
+        if (
+            on_edge
+            and totals.updates - opening.totals.updates >= LEAST_UPDATES
+            and self._run.timer.clock() - opening.time >= self._task.seconds
+        ):
+            self._mark()
+        return len(self._edges) == 2
+
+    def progress(self) -> Progress:
+        totals = self._run.totals
+        return Progress("measuring" if self._edges else "warming up", totals.used, totals.updates)
+
+    def figures(self) -> Repeat:
+        opening, closing = self._edges
+        before, after = opening.others(), closing.others()
+        start, end = opening.totals, closing.totals
+        seconds, trained = closing.time - opening.time, end.trained - start.trained
+        rows, used = end.rows - start.rows, end.used - start.used
+
+        # Each actor is timed on its own clock, between hand-offs, so these rates have no lumps.
+        spans = [after.latest[actor] - before.latest[actor] for actor in after.latest]
+        collected = sum(span.samples / span.seconds for span in spans if span.samples)
+        cores = sum(span.cpu / span.seconds for span in spans if span.samples)
+        # One that handed nothing off in the window is judged by its latest rollout.
+        spans = [
+            span if span.samples else after.latest[actor] - after.previous[actor]
+            for actor, span in zip(after.latest, spans, strict=True)
+        ]
+        actors = Usage.total(spans)
+        if self._run.supply.parallel:
+            sustainable = sum(span.samples / span.busy for span in spans)
+        else:
+            sustainable = actors.samples / actors.busy
+
+        learner, replay = closing.learner - opening.learner, after.replay - before.replay
+        cores += learner.cpu / seconds + replay.cpu / replay.seconds
+        device = closing.device
+        if device.gpu_busy_seconds is not None:
+            busy = device.gpu_busy_seconds - (opening.device.gpu_busy_seconds or 0.0)
+            device = replace(device, gpu_busy_seconds=busy)
+        if used:
+            lag, reuse = (end.lag_sum - start.lag_sum) / used, rows / used
+        else:  # one lump of inserts outlasted the window, so only the whole run can tell
+            lag, reuse = end.policy_lag, end.samples_per_insert(self._run.job.prefill)
+        return Repeat(
+            seconds=seconds,
+            updates=end.updates - start.updates,
+            trained=trained,
+            gradient_rows=rows,
+            samples_per_second=min(trained / seconds, sustainable),
+            collected_per_second=min(collected, sustainable),
+            policy_lag=lag,
+            max_policy_lag=self._lag_max,
+            samples_per_insert=reuse,
+            episode_return=after.episodes.mean_since(before.episodes),
+            actors=actors,
+            replay=replay,
+            learner=learner,
+            cores_used=max(cores, (closing.host_cpu - opening.host_cpu) / seconds),
+            memory_bytes={},
+            device=device,
+            ledger=Ledger(),
+        )
+
+    def _warm(self, draw: Draw, waited: bool) -> bool:
+        totals = self._run.totals
+        # With one batch prefetched, the third is drawn as the first update ends: what is queued
+        # behind it piled up during start-up.
+        if totals.updates == WARM_UP_UPDATES + 1:
+            self._backlog_ends = totals.trained + draw.tally.backlog
+        consumed = waited or totals.trained >= self._backlog_ends
+        return totals.updates >= WARM_UP_UPDATES and draw.all_actors_seen and consumed
+
+    def _mark(self) -> None:
+        run = self._run
+        self._edges.append(
+            _Edge(
+                run.timer.clock(),
+                run.totals,
+                run.timer.usage(run.totals.trained),
+                host_cpu_seconds(self._task.cores),
+                run.learner.report(),
+                run.supply.snapshot(),
+            )
+        )
