@@ -1,0 +1,46 @@
+"""The facts that tell whether two results came from the same kind of machine."""
+
+import platform
+import subprocess
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+from rollbench.bench.result import Machine
+from rollbench.runtime import resources
+
+_PACKAGES = ("rollbench", "torch", "ray", "gymnasium", "numpy", "numba")
+
+
+def describe() -> Machine:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return Machine(
+        hostname=platform.node(),
+        platform=platform.platform(),
+        cpu=_cpu_model(),
+        usable_cores=resources.usable_cores(),
+        memory_bytes=resources.memory_limit(),
+        gpus=resources.gpu_names(),
+        versions=versions,
+        commit=_commit(),
+    )
+
+
+def _cpu_model() -> str:
+    with suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.machine()
+
+
+def _commit() -> str | None:
+    with suppress(OSError, subprocess.SubprocessError):
+        command = ["git", "describe", "--always", "--dirty", "--exclude=*", "--abbrev=12"]
+        return subprocess.check_output(
+            command, text=True, stderr=subprocess.DEVNULL, timeout=5
+        ).strip()
+    return None

@@ -1,0 +1,71 @@
+"""Progress, as records of the `rollbench` logger: events at INFO, the passing state at DEBUG."""
+
+import logging
+
+from rollbench.runtime.job import Job
+from rollbench.runtime.learning import Progress
+from rollbench.runtime.window import LEAST_UPDATES, WARM_UP_UPDATES
+
+log = logging.getLogger("rollbench")
+
+_SLOW = 3  # times --seconds, from which a repeat's length is worth announcing
+
+
+class SweepNarrator:
+    """Also estimates a slow sweep's duration, from the first steps that it takes."""
+
+    def __init__(self, schedule: list[Job], seconds: float) -> None:
+        self._schedule = schedule
+        self._seconds = seconds
+        self._estimated = False
+        self._name = ""
+
+    def begin(self, name: str) -> None:
+        self._name = name
+        log.debug("%s", name)
+
+    def __call__(self, progress: Progress) -> None:
+        log.debug("%s: %s, %s samples", self._name, progress.stage, f"{progress.samples:,}")
+        if progress.actor_pace and not self._estimated:
+            self._estimated = True
+            each = [self._duration(job, progress.actor_pace) for job in self._schedule]
+            if max(each) > _SLOW * self._seconds + 5:
+                log.info(
+                    "An actor makes about %.3g samples/s, so a repeat takes up to %s and the "
+                    "sweep about %s. A smaller --batch-size or fewer --repeats would shorten it.",
+                    progress.actor_pace,
+                    _rounded(max(each)),
+                    _rounded(sum(each)),
+                )
+
+    def _duration(self, job: Job, pace: float) -> float:
+        rate, per_update = job.actors * pace, job.samples_per_update
+        warm_up = job.prefill + max(WARM_UP_UPDATES * per_update, job.round_size)
+        window = max(LEAST_UPDATES * per_update, job.round_size)
+        return warm_up / rate + max(self._seconds, window / rate)
+
+
+class TrainingNarrator:
+    def __init__(self, name: str, evaluation_level: int = logging.INFO) -> None:
+        self._name = name
+        self._level = evaluation_level
+        self._told = 0
+
+    def __call__(self, progress: Progress) -> None:
+        for each in progress.curve[self._told :]:
+            log.log(
+                self._level,
+                "%s samples, %.1f s: mean return %.1f over %d episodes",
+                f"{each.samples:,}",
+                each.seconds,
+                each.mean_return,
+                each.episodes,
+            )
+        self._told = len(progress.curve)
+        log.debug("%s: %s samples", self._name, f"{progress.samples:,}")
+
+
+def _rounded(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

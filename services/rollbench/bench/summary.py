@@ -1,0 +1,73 @@
+"""A point's figures, from its raw repeats and training runs."""
+
+import math
+from statistics import fmean, median
+
+from rollbench.bench.recommendation import measured
+from rollbench.bench.recommendation import median as median_rate
+from rollbench.bench.result import Point, Role, TimeToTarget
+from rollbench.bench.statistics import estimate
+from rollbench.core.ledger import Ledger
+from rollbench.core.measurements import Repeat, Training
+from rollbench.core.timers import Usage
+
+OVERSUBSCRIBED = 0.9  # of the usable cores
+
+
+def usage_by_role(repeats: list[Repeat]) -> dict[Role, Usage]:
+    return {
+        "actors": Usage.total(each.actors for each in repeats),
+        "replay": Usage.total(each.replay for each in repeats),
+        "learner": Usage.total(each.learner for each in repeats),
+    }
+
+
+def add_repeat(point: Point, repeat: Repeat, cores: float) -> None:
+    point.repeats.append(repeat)
+    repeats = point.repeats
+    point.status = "ok"
+    point.samples_per_second = estimate([each.samples_per_second for each in repeats])
+    point.collected_per_second = estimate([each.collected_per_second for each in repeats])
+    point.gradient_samples_per_second = estimate(
+        [each.gradient_samples_per_second for each in repeats]
+    )
+    point.policy_lag = fmean(each.policy_lag for each in repeats)
+    point.samples_per_insert = fmean(each.samples_per_insert for each in repeats)
+    point.cores_used = median(each.cores_used for each in repeats)
+    point.oversubscribed = point.cores_used >= OVERSUBSCRIBED * cores
+    if repeat.device.gpu_busy_seconds is not None:
+        point.gpu_utilization = fmean(
+            (each.device.gpu_busy_seconds or 0.0) / each.seconds for each in repeats
+        )
+    point.time = {
+        role: {phase: usage.share(phase) for phase in usage.phases}
+        for role, usage in usage_by_role(repeats).items()
+    }
+    point.ledger = sum((each.ledger for each in repeats), Ledger())
+
+
+def failed(point: Point, error: str) -> Point:
+    """The point without figures. The repeats that finished stay, as raw values."""
+    kept = ("actors", "envs_per_actor", "rollout_length", "ledger", "repeats")
+    return Point(status="failed", error=error, **{name: getattr(point, name) for name in kept})
+
+
+def add_scaling(points: list[Point]) -> None:
+    fewest: dict[int, Point] = {}
+    for point in measured(points):
+        base = fewest.setdefault(point.envs_per_actor, point)
+        point.speedup = median_rate(point) / median_rate(base)
+        point.efficiency = point.speedup * base.actors / point.actors
+
+
+def add_training(point: Point, training: Training) -> None:
+    runs = [*(point.time_to_target.runs if point.time_to_target else []), training]
+    seconds = median(run.seconds if run.reached_target else math.inf for run in runs)
+    samples = median(run.samples if run.reached_target else math.inf for run in runs)
+    point.time_to_target = TimeToTarget(
+        seconds=seconds if math.isfinite(seconds) else None,
+        samples=samples if math.isfinite(samples) else None,
+        policy_lag=fmean(run.policy_lag for run in runs),
+        missed_seeds=[run.seed for run in runs if not run.reached_target],
+        runs=runs,
+    )

@@ -1,0 +1,99 @@
+"""Command-line options, generated from the settings model so that the two cannot differ."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import click
+
+from rollbench.core.errors import BadInput
+from rollbench.core.settings import ALGO_DEFAULTS, Settings, flag
+
+IN_AND_OUT = "in and out"
+_LARGEST_CONFIG = 2**20
+
+
+class Option(click.Option):
+    def __init__(self, *names: str, group: str, **details: Any) -> None:
+        super().__init__(names, **details)
+        self.group = group
+
+
+class GroupedCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        groups = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                groups[getattr(parameter, "group", IN_AND_OUT)].append(record)
+        for group, records in groups.items():
+            with formatter.section(group[0].upper() + group[1:]):
+                formatter.write_dl(records)
+
+
+def settings_options(without: Collection[str] = ()) -> list[click.Parameter]:
+    """Each yields the text as typed, or None when not given: the model does all the parsing."""
+    options: list[click.Parameter] = []
+    for name, field in Settings.model_fields.items():
+        extra = field.json_schema_extra
+        if not isinstance(extra, dict) or (group := str(extra["group"])) in without:
+            continue
+        text = f"{field.description}{_default(name, field.default)}"
+        if field.annotation is bool:
+            both = f"{flag(name)}/{flag('no_' + name)}"
+            options.append(Option(both, group=group, default=None, help=text))
+        else:
+            options.append(Option(flag(name), group=group, metavar=_metavar(name), help=text))
+    return options
+
+
+def merged(config: Path | None, flags: dict[str, Any]) -> dict[str, Any]:
+    """The config file's settings, overridden by the flags that were given."""
+    values = _read_config(config) if config else {}
+    values |= {name: value for name, value in flags.items() if value is not None}
+    if "env" not in values:
+        raise BadInput("name an environment, such as CartPole-v1")
+    if "out" in values:
+        raise BadInput(f"{config}: give the output folder as --out, not in the file")
+    return values
+
+
+def _read_config(file: Path) -> dict[str, Any]:
+    import yaml
+
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(_LARGEST_CONFIG + 1)
+        if len(content) > _LARGEST_CONFIG:
+            raise BadInput(f"{file} is over 1 MiB, too large for a config file")
+        document = yaml.safe_load(content) or {}
+    except OSError as error:
+        raise BadInput(f"cannot read {file}: {error.strerror}") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise BadInput(f"{file} is not valid YAML: {error}") from None
+    if not isinstance(document, dict):
+        raise BadInput(f"{file} must hold `name: value` lines, one for each option")
+    return {str(name).replace("-", "_"): value for name, value in document.items()}
+
+
+def _metavar(name: str) -> str:
+    annotation = Settings.model_fields[name].annotation
+    if get_origin(annotation) is Literal:
+        return "|".join(get_args(annotation))
+    named: dict[object, str] = {tuple: "N,N", dict: "JSON", str: "TEXT"}
+    return named.get(get_origin(annotation) or annotation, "N")
+
+
+def _default(name: str, value: Any) -> str:
+    if name in ALGO_DEFAULTS["ppo"]:
+        shown = [f"{_shown(values[name])} for {algo}" for algo, values in ALGO_DEFAULTS.items()]
+        return f" [{'; '.join(shown)}]"
+    return f" [{_shown(value)}]" if _shown(value) else ""
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, tuple):
+        return ",".join(map(str, value))
+    return str(value) if isinstance(value, int | float | str) else ""

@@ -1,0 +1,53 @@
+"""Shows the `rollbench` logger's records on standard error."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rollbench.bench.report.text import printable
+
+_QUIET_SECONDS = 5  # in a log file, the passing state appears only after this long a silence
+_ERASE_LINE = "\r\x1b[K"
+
+
+class _Display(logging.Handler):
+    """An event gets a line. On a terminal, the passing state is rewritten in place below them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._terminal = sys.stderr.isatty()
+        self._shown = 0.0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text, event = printable(record.getMessage()), record.levelno > logging.DEBUG
+        if self._terminal:
+            self.write(_ERASE_LINE + (text + "\n" if event else text[:79]))
+        elif event or record.created - self._shown > _QUIET_SECONDS:
+            self._shown = record.created
+            self.write(text + "\n")
+
+    def clear(self) -> None:
+        if self._terminal:
+            self.write(_ERASE_LINE)
+
+    @staticmethod
+    def write(text: str) -> None:
+        sys.stderr.write(text)
+        sys.stderr.flush()
+
+
+@contextmanager
+def shown() -> Iterator[logging.Logger]:
+    logger, display = logging.getLogger("rollbench"), _Display()
+    before = logger.level, logger.propagate
+    logger.setLevel(logging.DEBUG)
+    logger.propagate = False
+    logger.addHandler(display)
+    try:
+        yield logger
+    finally:
+        display.clear()
+        logger.removeHandler(display)
+        logger.setLevel(before[0])
+        logger.propagate = before[1]
