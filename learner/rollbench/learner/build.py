@@ -31,11 +31,14 @@ def build_learner(
 ) -> Learner:
     """A learner that is warm, yet untrained. `plain` takes its gradients from autograd."""
     device = resolve_device(compute.device)
-    torch.set_num_threads(compute.threads)
     rng = np.random.default_rng(seed)
-    kernels = CPUKernels() if device.type == "cpu" else Kernels()
+    kernels, torch_threads = None if plain else Kernels(), compute.threads
+    if device.type == "cpu" and not plain:
+        kernels = CPUKernels(compute.threads)
+        torch_threads = kernels.torch_threads
+    torch.set_num_threads(torch_threads)
     with denormals_flushed():  # torch starts its threads here, and they inherit the mode
-        update = build_update(spec, settings, device, rng, None if plain else kernels)
+        update = build_update(spec, settings, device, rng, kernels)
     executor: Executor
     if device.type == "cpu":
         executor = CPUExecutor(update, compute.threads)

@@ -1,5 +1,6 @@
-"""The same three operations for a CPU: BLAS for wide products, compiled loops for the rest."""
+"""The same operations for a CPU: BLAS for wide products, and compiled loops for the rest."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -7,36 +8,67 @@ import torch
 from torch import Tensor
 
 from rollbench.learner import loops
-from rollbench.learner.kernels import Activation, Kernels, Program
+from rollbench.learner.kernels import Activation, Kernels, Program, run
 
 # BLAS packs its operands and works in tiles, which pays only above about this size.
 _THIN = 8
+# Multiplications that take about twice as long as waking a thread.
+_WORTH_A_THREAD = 4_000_000
 _CODES = {"linear": loops.LINEAR, "relu": loops.RELU, "tanh": loops.TANH}
 
 
 class CPUKernels(Kernels):
+    """With two threads or more, a helper thread takes one of the twins.
+
+    That stands up to busy cores. BLAS's own threads spin at a barrier in every product, and make
+    an update several times slower than one thread does once an actor wants one of their cores.
+    """
+
+    def __init__(self, threads: int = 1) -> None:
+        self.torch_threads = max(1, threads // 2)  # for the caller and the helper, each
+        self._helper = None
+        if threads > 1:  # its thread ends when it is collected
+            self._helper = ThreadPoolExecutor(1, "learner", _start_helper, (self.torch_threads,))
+
+    def lanes(self, copies: int) -> list[slice]:
+        """One at a time, so that a layer finds its input still in the cache."""
+        return [slice(copy, copy + 1) for copy in range(copies)]
+
+    def together(self, programs: list[Program], work: int) -> Program:
+        if self._helper and len(programs) == 2 and work >= _WORTH_A_THREAD:
+            return [partial(_run_both, self._helper, *programs)]
+        return super().together(programs, work)
+
     def product(self, a: Tensor, b: Tensor, out: Tensor) -> Program:
-        a, b = (factor.expand(len(out), -1, -1) for factor in (a, b))
-        return [call for copy in zip(a, b, out, strict=True) for call in _product(*copy)]
+        (a,), (b,), (out,) = a, b, out
+        if min(a.shape) <= _THIN and b.is_contiguous():
+            transposed = not a.is_contiguous()
+            factors = a.T if transposed else a
+            if factors.is_contiguous():
+                return [partial(loops.combine, factors.numpy(), transposed, b.numpy(), out.numpy())]
+        if min(out.shape) <= _THIN and a.is_contiguous() and b.T.is_contiguous():
+            return [partial(loops.dots, a.numpy(), b.T.numpy(), out.numpy())]
+        return [partial(torch.mm, a, b, out=out)]
 
     def activate(self, out: Tensor, bias: Tensor, activation: Activation) -> Program:
-        rows = out.flatten(0, 1).numpy()
-        return [partial(loops.activate, rows, bias.view(-1).numpy(), _CODES[activation])]
+        return [partial(loops.activate, out[0].numpy(), bias[0].numpy(), _CODES[activation])]
 
     def slope(
         self, grad: Tensor, out: Tensor, bias_grad: Tensor | None, activation: Activation
     ) -> Program:
-        grads, outs = grad.flatten(0, 1).numpy(), out.flatten(0, 1).numpy()
-        sums = np.empty(len(grads), np.float32) if bias_grad is None else bias_grad.view(-1).numpy()
-        return [partial(loops.slope, grads, outs, sums, _CODES[activation])]
+        sums = np.empty(grad.shape[1], np.float32) if bias_grad is None else bias_grad[0].numpy()
+        return [partial(loops.slope, grad[0].numpy(), out[0].numpy(), sums, _CODES[activation])]
 
 
-def _product(a: Tensor, b: Tensor, out: Tensor) -> Program:
-    if min(a.shape) <= _THIN and b.is_contiguous():
-        transposed = not a.is_contiguous()
-        factors = a.T if transposed else a
-        if factors.is_contiguous():
-            return [partial(loops.combine, factors.numpy(), transposed, b.numpy(), out.numpy())]
-    if min(out.shape) <= _THIN and a.is_contiguous() and b.T.is_contiguous():
-        return [partial(loops.dots, a.numpy(), b.T.numpy(), out.numpy())]
-    return [partial(torch.mm, a, b, out=out)]
+def _start_helper(torch_threads: int) -> None:
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(torch_threads)
+
+
+def _run_both(helper: ThreadPoolExecutor, first: Program, second: Program) -> None:
+    offered = helper.submit(run, second)
+    run(first)
+    if offered.cancel():  # the helper has not been given a core
+        run(second)
+    else:
+        offered.result()

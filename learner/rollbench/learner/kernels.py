@@ -1,4 +1,4 @@
-"""The three operations that a hand-written pass is made of, in torch, for any device."""
+"""The operations that a hand-written pass is made of, in torch, for any device."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,6 +19,14 @@ def run(program: Program) -> None:
 
 class Kernels:
     """Each method returns the calls that do its work. Activations are `[copies, width, rows]`."""
+
+    def lanes(self, copies: int) -> list[slice]:
+        """The groups of copies that go through the kernels at once. On a GPU, launches are dear."""
+        return [slice(copies)]
+
+    def together(self, programs: list[Program], work: int) -> Program:
+        """Programs that may overlap, of about `work` multiplications each."""
+        return [call for program in programs for call in program]
 
     def product(self, a: Tensor, b: Tensor, out: Tensor) -> Program:
         """out = a @ b, where a factor with one copy serves every copy of the other."""

@@ -28,16 +28,15 @@ def _compiled(loop: _Loop) -> _Loop:
     # Not the whole of fastmath: a NaN must survive, to be reported.
     options: dict[str, Any] = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
     try:
-        return cast(_Loop, numba.njit(cache=True, **options)(loop))
+        return cast(_Loop, numba.njit(cache=True, nogil=True, **options)(loop))
     except RuntimeError:  # no cache folder is writable
-        return cast(_Loop, numba.njit(**options)(loop))
+        return cast(_Loop, numba.njit(nogil=True, **options)(loop))
 
 
 @_compiled
 def activate(out: Floats, bias: Floats, activation: int) -> None:
-    """The bias repeats, where `out` holds several passes of one network."""
     for i in range(out.shape[0]):
-        b = bias[i % len(bias)]
+        b = bias[i]
         if activation == TANH:
             for j in range(out.shape[1]):
                 x = out[i, j] + b

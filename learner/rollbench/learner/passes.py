@@ -37,32 +37,52 @@ class Pass:
         kernels: Kernels,
     ) -> None:
         self._layers, self._activations, self._kernels = layers, activations, kernels
-        self._values = [x]
-        self.forward: Program = []
-        for layer, activation in zip(layers, activations, strict=True):
-            copies, _, width = layer.weight.shape
-            out = x.new_zeros(max(copies, len(x)), width, x.shape[2])
-            self.forward += kernels.product(layer.weight.mT, self._values[-1], out)
-            self.forward += kernels.activate(out, layer.bias[:, 0], activation)
-            self._values.append(out)
-        self._grads = [torch.zeros_like(out[:copies]) for out in self._values[1:]]
+        copies, rows = len(layers[0].weight), x.shape[2]
+        widths = [layer.weight.shape[2] for layer in layers]
+        self._values = [x, *(x.new_zeros(max(copies, len(x)), width, rows) for width in widths)]
+        self._grads = [x.new_zeros(copies, width, rows) for width in widths]
+        self._work = rows * sum(layer.weight[0].numel() for layer in layers)
         self.out = self._values[-1]
         self.out_grad = self._grads[-1]  # the caller fills it, and a backward pass overwrites it
+        lanes = kernels.lanes(len(self.out))
+        self.forward = kernels.together([self._forward(lane) for lane in lanes], self._work)
 
     def backward(self, learn: bool, x_grad: Tensor | None = None) -> Program:
         """From `out_grad` to the layers' gradients if `learn`, and to `x_grad` if it is given.
 
         An `x_grad` narrower than `x` receives the gradient of its last features.
         """
-        kernels, copies = self._kernels, len(self.out_grad)
+        copies = len(self.out_grad)
+        programs = [self._backward(lane, learn, x_grad) for lane in self._kernels.lanes(copies)]
+        return self._kernels.together(programs, self._work * (1 + learn))
+
+    def _forward(self, lane: slice) -> Program:
+        program: Program = []
+        for depth, layer in enumerate(self._layers):
+            weight, bias = _part(layer.weight, lane), _part(layer.bias, lane)
+            x, out = (_part(values, lane) for values in self._values[depth : depth + 2])
+            program += self._kernels.product(weight.mT, x, out)
+            program += self._kernels.activate(out, bias[:, 0], self._activations[depth])
+        return program
+
+    def _backward(self, lane: slice, learn: bool, x_grad: Tensor | None) -> Program:
+        kernels = self._kernels
         program: Program = []
         for depth, layer in reversed(list(enumerate(self._layers))):
-            x, out = self._values[depth][:copies], self._values[depth + 1][:copies]
-            grad, below = self._grads[depth], self._grads[depth - 1] if depth else x_grad
-            bias_grad = layer.grad.bias[:, 0] if learn else None
+            x, out = (_part(values, lane) for values in self._values[depth : depth + 2])
+            grad, below = self._grads[depth][lane], self._grads[depth - 1] if depth else x_grad
+            bias_grad = layer.grad.bias[lane, 0] if learn else None
             program += kernels.slope(grad, out, bias_grad, self._activations[depth])
-            if learn:
-                program += kernels.product(x, grad.mT, layer.grad.weight)
+            products = [kernels.product(x, grad.mT, layer.grad.weight[lane])] if learn else []
             if below is not None:
-                program += kernels.product(layer.weight[:, -below.shape[1] :], grad, below)
+                weight = layer.weight[lane, -below.shape[1] :]
+                products.append(kernels.product(weight, grad, below[lane]))
+            # Twins keep both threads busy already. A lone network shares out its two products.
+            work = 0 if len(layer.weight) > 1 else layer.weight.numel() * x.shape[2]
+            program += kernels.together(products, work)
         return program
+
+
+def _part(tensor: Tensor, lane: slice) -> Tensor:
+    """A lane's copies, or the one copy that all lanes share."""
+    return tensor if len(tensor) == 1 else tensor[lane]

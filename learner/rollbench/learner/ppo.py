@@ -22,7 +22,8 @@ from rollbench.learner.value_scale import ValueScale
 class PPOSteps(Protocol):
     """The arithmetic on the networks. `PlainPPO` defines it."""
 
-    optimizer: Adam
+    @property
+    def optimizer(self) -> Adam: ...
 
     def evaluate(self, x: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]: ...
 

@@ -20,8 +20,11 @@ from rollbench.learner.sac_plain import Transitions
 class SACSteps(Protocol):
     """The arithmetic on the networks. `PlainSAC` defines it."""
 
-    actor_optimizer: Adam
-    critic_optimizer: Adam
+    @property
+    def actor_optimizer(self) -> Adam: ...
+
+    @property
+    def critic_optimizer(self) -> Adam: ...
 
     def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None: ...
 
