@@ -8,6 +8,7 @@ import torch
 from torch import distributions, tensor
 
 from rollbench.learner.adam import Adam, FusedAdam
+from rollbench.learner.cpu_kernels import CompiledAdam
 from rollbench.learner.networks import Parameters
 from rollbench.learner.ppo_plain import Rows, log_probs_and_entropy, ppo_loss
 from rollbench.learner.sac_plain import (
@@ -82,7 +83,7 @@ def test_sac_losses_give_the_worked_numbers():
     assert log_temperature.grad.item() == 3.5
 
 
-@pytest.mark.parametrize("optimizer_class", [Adam, FusedAdam])
+@pytest.mark.parametrize("optimizer_class", [Adam, FusedAdam, CompiledAdam])
 def test_adam_and_clipping_match_torch(optimizer_class):
     parameters, theirs = Parameters([(50,)], CPU), torch.zeros(50, requires_grad=True)
     ours = optimizer_class(parameters, eps=1e-3, max_norm=2)

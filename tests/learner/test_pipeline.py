@@ -1,6 +1,5 @@
 """The `Learner` contract, on the CPU."""
 
-import gc
 import sys
 import threading
 import weakref
@@ -12,17 +11,18 @@ import torch
 
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.core.hyperparameters import Compute
+from rollbench.learner import cpu_kernels
 from rollbench.learner.build import build_learner, build_update
 from rollbench.learner.cpu_kernels import CPUKernels
 from rollbench.learner.device import gpu_names
-from rollbench.learner.kernels import Kernels
+from rollbench.learner.kernels import Kernels, run
 from tests.learner.cases import CASES, CPU, assert_alike, batches, train, train_overlapped
 
 both = pytest.mark.parametrize("case", ["ppo", "sac"])
 
 
-def outcomes(case, seed=0, threads=1):
-    learner = build_learner(*CASES[case], Compute(threads=threads), seed)
+def outcomes(case, seed=0):
+    learner = build_learner(*CASES[case], Compute(), seed)
     return [train(learner, batch) for batch in batches(case)]
 
 
@@ -52,16 +52,34 @@ def test_warming_up_leaves_no_trace(case):
 
 
 @both
-def test_a_learner_leaves_nothing_behind(case):
-    threads = threading.active_count()
+def test_a_second_thread_changes_no_bit_and_ends_with_its_learner(case, monkeypatch):
+    monkeypatch.setattr(cpu_kernels, "_WORTH_A_THREAD", 1)
+    before = set(threading.enumerate())
     learner = build_learner(*CASES[case], Compute(threads=2), 0)
-    train(learner, batches(case)[0])
-    assert sys.float_info.min / 2 > 0, "denormals are still flushed"
+    (helper,) = set(threading.enumerate()) - before
+    assert_alike([train(learner, batch) for batch in batches(case)], outcomes(case))
     update = weakref.ref(learner.update)
     del learner
-    gc.collect()
-    assert update() is None
-    assert threading.active_count() == threads
+    assert update() is None, "a cycle keeps the buffers until the next collection"
+    helper.join(30)
+    assert not helper.is_alive()
+
+
+def test_work_comes_back_from_a_helper_that_has_not_started_it():
+    kernels, release, ran_on = CPUKernels(threads=2), threading.Event(), []
+    kernels._helper.submit(release.wait, 30)
+    program = [lambda: ran_on.append(threading.current_thread())]
+    run(kernels.together([program, program], work=10**9))
+    release.set()
+    assert ran_on == [threading.current_thread()] * 2
+
+
+def test_denormals_are_flushed_inside_an_update_only():
+    learner, halves = build_learner(*CASES["ppo"], Compute(), 0), []
+    learner.update.run = lambda: halves.append(sys.float_info.min / 2)
+    train(learner, batches("ppo")[0])
+    assert halves == [0]
+    assert sys.float_info.min / 2 > 0
 
 
 def test_calls_out_of_order_and_wrong_batches_are_refused():

@@ -37,9 +37,8 @@ class FusedAdam(Adam):
     def __init__(self, parameters: Parameters, eps: float, max_norm: float | None = None) -> None:
         super().__init__(parameters, eps, max_norm)
         # The CUDA kernel gives up to 65,536 numbers of a tensor to one block of threads, so a flat
-        # tensor would leave the GPU idle. It takes 36 tensors in a launch.
-        pieces = 1 if self.values.is_cpu else 32
-        length = 4 * math.ceil(len(self.values) / (4 * pieces))
+        # tensor would leave the GPU idle. One launch takes 32 pieces, and reads them by fours.
+        length = 4 * math.ceil(len(self.values) / (4 * 32))
         self._pieces = [t.split(length) for t in (self.values, self.grad, self.mean, self.square)]
         self._steps = [self.steps] * len(self._pieces[0])
 

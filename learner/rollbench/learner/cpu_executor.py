@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
 from rollbench.core.device_report import DeviceReport
@@ -26,7 +27,8 @@ class CPUExecutor:
         pass
 
     def launch(self) -> None:
-        with denormals_flushed():
+        # Numbers that are not finite are reported once, by the pipeline.
+        with denormals_flushed(), np.errstate(all="ignore"):
             self._update.run()
 
     def wait(self) -> Floats:

@@ -2,14 +2,19 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
+from typing import Any, Literal, TypeAlias
 
 import torch
 from torch import Tensor
 
+from rollbench.learner.adam import Adam, FusedAdam
+from rollbench.learner.networks import Parameters
+
 Activation = Literal["linear", "relu", "tanh"]
 Program = list[Callable[[], object]]
 """Calls with their buffers already bound, so that running them checks and slices nothing."""
+View: TypeAlias = Any
+"""A tensor's memory, as torch or as NumPy. The losses keep to what the two have in common."""
 
 
 def run(program: Program) -> None:
@@ -18,14 +23,22 @@ def run(program: Program) -> None:
 
 
 class Kernels:
-    """Each method returns the calls that do its work. Activations are `[copies, width, rows]`."""
+    """Activations are `[copies, width, rows]`. `work` counts multiplications."""
 
-    def lanes(self, copies: int) -> list[slice]:
-        """The groups of copies that go through the kernels at once. On a GPU, launches are dear."""
-        return [slice(copies)]
+    xp: Any = torch  # the module whose functions apply to a `View`
+
+    def view(self, tensor: Tensor) -> View:
+        return tensor
+
+    def adam(self, parameters: Parameters, eps: float, max_norm: float | None = None) -> Adam:
+        return FusedAdam(parameters, eps, max_norm)
+
+    def twins(self, program: Callable[[slice], Program], work: int) -> Program:
+        """A program for both copies. On a GPU launches are dear, so each kernel takes the two."""
+        return program(slice(2))
 
     def together(self, programs: list[Program], work: int) -> Program:
-        """Programs that may overlap, of about `work` multiplications each."""
+        """Programs that may overlap, each of about this much work."""
         return [call for program in programs for call in program]
 
     def product(self, a: Tensor, b: Tensor, out: Tensor) -> Program:

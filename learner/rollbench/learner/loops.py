@@ -81,19 +81,19 @@ def combine(a: Floats, transposed: bool, b: Floats, out: Floats) -> None:
     step = out.shape[0] if transposed else 1
     for i in range(out.shape[0]):
         start = i if transposed else i * terms
-        for j in range(columns):
-            out[i, j] = _ZERO
-        for k in range(0, terms - 3, 4):
-            at = start + k * step
-            f0, f1 = factors[at], factors[at + step]
-            f2, f3 = factors[at + 2 * step], factors[at + 3 * step]
-            b0, b1, b2, b3 = b[k], b[k + 1], b[k + 2], b[k + 3]
-            for j in range(columns):
-                out[i, j] += f0 * b0[j] + f1 * b1[j] + f2 * b2[j] + f3 * b3[j]
-        for k in range(terms - terms % 4, terms):
-            f0, b0 = factors[start + k * step], b[k]
-            for j in range(columns):
-                out[i, j] += f0 * b0[j]
+        for k0 in range(0, terms, 4):
+            # Past the last row, take it again with a factor of zero.
+            k1, k2, k3 = min(k0 + 1, terms - 1), min(k0 + 2, terms - 1), min(k0 + 3, terms - 1)
+            f0 = factors[start + k0 * step]
+            f1 = factors[start + k1 * step] if k1 > k0 else _ZERO
+            f2 = factors[start + k2 * step] if k2 > k1 else _ZERO
+            f3 = factors[start + k3 * step] if k3 > k2 else _ZERO
+            if k0 == 0:
+                for j in range(columns):
+                    out[i, j] = f0 * b[k0, j] + f1 * b[k1, j] + f2 * b[k2, j] + f3 * b[k3, j]
+            else:
+                for j in range(columns):
+                    out[i, j] += f0 * b[k0, j] + f1 * b[k1, j] + f2 * b[k2, j] + f3 * b[k3, j]
 
 
 @_compiled
@@ -105,3 +105,14 @@ def dots(a: Floats, b: Floats, out: Floats) -> None:
             for j in range(a.shape[1]):
                 total += a[i, j] * b[k, j]
             out[i, k] = total
+
+
+@_compiled
+def adam(values: Floats, grad: Floats, mean: Floats, square: Floats, constants: Floats) -> None:
+    shrink, mean_step, square_step, rate, debias, eps = constants
+    for i in range(len(values)):
+        g = shrink * grad[i]
+        m = mean[i] + mean_step * (g - mean[i])
+        v = square[i] + square_step * (g * g - square[i])
+        mean[i], square[i] = m, v
+        values[i] -= rate * m / (np.sqrt(debias * v) + eps)

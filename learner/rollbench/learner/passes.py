@@ -13,6 +13,7 @@ from rollbench.learner.kernels import Activation, Kernels, Program
 from rollbench.learner.networks import Layer
 
 _WIDE_INPUT = 32
+_FIRST = slice(1)
 
 
 def input_buffer(copies: int, width: int, rows: int, device: torch.device) -> Tensor:
@@ -26,7 +27,7 @@ class Pass:
     """Layers applied to `x`, each followed by its activation.
 
     Twins may share one copy of `x`. One network may also run on two copies of it, and then the
-    gradient flows through the first alone.
+    gradient flows through the first alone. A `lane` picks the copies that a program covers.
     """
 
     def __init__(
@@ -41,22 +42,11 @@ class Pass:
         widths = [layer.weight.shape[2] for layer in layers]
         self._values = [x, *(x.new_zeros(max(copies, len(x)), width, rows) for width in widths)]
         self._grads = [x.new_zeros(copies, width, rows) for width in widths]
-        self._work = rows * sum(layer.weight[0].numel() for layer in layers)
+        self.work = rows * sum(layer.weight[0].numel() for layer in layers)  # products per copy
         self.out = self._values[-1]
         self.out_grad = self._grads[-1]  # the caller fills it, and a backward pass overwrites it
-        lanes = kernels.lanes(len(self.out))
-        self.forward = kernels.together([self._forward(lane) for lane in lanes], self._work)
 
-    def backward(self, learn: bool, x_grad: Tensor | None = None) -> Program:
-        """From `out_grad` to the layers' gradients if `learn`, and to `x_grad` if it is given.
-
-        An `x_grad` narrower than `x` receives the gradient of its last features.
-        """
-        copies = len(self.out_grad)
-        programs = [self._backward(lane, learn, x_grad) for lane in self._kernels.lanes(copies)]
-        return self._kernels.together(programs, self._work * (1 + learn))
-
-    def _forward(self, lane: slice) -> Program:
+    def forward(self, lane: slice = _FIRST) -> Program:
         program: Program = []
         for depth, layer in enumerate(self._layers):
             weight, bias = _part(layer.weight, lane), _part(layer.bias, lane)
@@ -65,7 +55,13 @@ class Pass:
             program += self._kernels.activate(out, bias[:, 0], self._activations[depth])
         return program
 
-    def _backward(self, lane: slice, learn: bool, x_grad: Tensor | None) -> Program:
+    def backward(
+        self, lane: slice = _FIRST, x_grad: Tensor | None = None, learn: bool = True
+    ) -> Program:
+        """From `out_grad` to the layers' gradients if `learn`, and to `x_grad` if it is given.
+
+        An `x_grad` narrower than `x` receives the gradient of its last features.
+        """
         kernels = self._kernels
         program: Program = []
         for depth, layer in reversed(list(enumerate(self._layers))):

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 
 from rollbench.core.hyperparameters import PPOSettings
-from rollbench.learner.adam import FusedAdam
-from rollbench.learner.kernels import Kernels, run
+from rollbench.learner.kernels import Kernels, View, run
 from rollbench.learner.networks import grad_of
 from rollbench.learner.passes import Pass, input_buffer
 from rollbench.learner.ppo_networks import PPONetworks
@@ -14,25 +13,25 @@ from rollbench.learner.ppo_plain import ADAM_EPS, HALF_LOG_TAU, Rows
 
 class FastPPO:
     def __init__(self, networks: PPONetworks, settings: PPOSettings, kernels: Kernels) -> None:
-        self._networks, self._settings = networks, settings
-        self.optimizer = FusedAdam(networks.parameters, ADAM_EPS, settings.max_grad_norm)
+        self._networks, self._settings, self._kernels = networks, settings, kernels
+        self.optimizer = kernels.adam(networks.parameters, ADAM_EPS, settings.max_grad_norm)
         first = networks.hidden[0].weight
         x = input_buffer(1, first.shape[1], settings.minibatch_size, first.device)
         hidden = Pass(networks.hidden, ["tanh"] * len(networks.hidden), x, kernels)
         policy = Pass([networks.policy_head], ["linear"], hidden.out[:1], kernels)
         value = Pass([networks.value_head], ["linear"], hidden.out[1:], kernels)
-        self._forward = hidden.forward + policy.forward + value.forward
-        self._backward = (
-            value.backward(learn=True, x_grad=hidden.out_grad[1:])
-            + policy.backward(learn=True, x_grad=hidden.out_grad[:1])
-            + hidden.backward(learn=True)
-        )
-        self._x = x[0].T
-        self._values, self._values_grad = value.out[0, 0], value.out_grad[0, 0]
-        head = (policy.out[0], policy.out_grad[0])
-        self._head = (
-            _Gaussian(*head, networks.log_std) if networks.gaussian else _Categorical(*head)
-        )
+        self._forward = kernels.twins(hidden.forward, hidden.work)
+        self._forward += policy.forward() + value.forward()
+        self._backward = value.backward(x_grad=hidden.out_grad[1:])
+        self._backward += policy.backward(x_grad=hidden.out_grad[:1])
+        self._backward += kernels.twins(hidden.backward, hidden.work)
+        self._x, self._values = x[0].T, value.out[0, 0]
+        self._values_grad = kernels.view(value.out_grad[0, 0])
+        self._head: _Categorical | _Gaussian
+        if networks.gaussian:
+            self._head = _Gaussian(policy, networks.log_std, kernels)
+        else:
+            self._head = _Categorical(policy, kernels)
 
     def evaluate(self, x: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         n, chunk = len(actions), len(self._x)
@@ -40,25 +39,28 @@ class FastPPO:
         for some_x, some_actions in zip(x[:n].split(chunk), actions.split(chunk), strict=True):
             self._x.copy_(some_x)
             run(self._forward)
-            log_probs.append(self._head.log_probs(some_actions))
+            log_probs.append(
+                torch.as_tensor(self._head.log_probs(self._kernels.view(some_actions)))
+            )
             values.append(self._values.clone())
         return torch.cat(log_probs), torch.cat([*values, self._networks.value(x[n:])])
 
     def step(self, rows: Rows, learning_rate: Tensor) -> None:
-        settings = self._settings
+        settings, xp, view = self._settings, self._kernels.xp, self._kernels.view
+        _, actions, old_log_probs, advantages, targets, weights = map(view, rows)
         self._x.copy_(rows.x)
         run(self._forward)
-        shares = rows.weights / len(self._values)
-        ratios = self._head.log_probs(rows.actions).sub_(rows.log_probs).exp_()
-        clipped = ratios.clamp(1 - settings.clip_range, 1 + settings.clip_range)
-        gains = ratios.mul_(rows.advantages)
+        shares = weights / len(weights)
+        ratios = xp.exp(self._head.log_probs(actions) - old_log_probs)
+        gains = ratios * advantages
+        clipped = ratios.clip(1 - settings.clip_range, 1 + settings.clip_range) * advantages
         # A ratio is its own derivative by the log-probability. Where the clip binds there is none.
-        pulls = gains.masked_fill_(gains > clipped.mul_(rows.advantages), 0).mul_(shares)
+        pulls = shares * xp.where(gains > clipped, 0, gains)
         self._head.backward(
-            pulls, shares * settings.entropy_coef if settings.entropy_coef else None
+            pulls, settings.entropy_coef * shares if settings.entropy_coef else None
         )
-        torch.sub(self._values, rows.targets, out=self._values_grad)
-        self._values_grad.mul_(shares.mul_(2 * settings.value_coef))
+        errors = view(self._values) - targets
+        xp.multiply(errors, 2 * settings.value_coef * shares, out=self._values_grad)
         run(self._backward)
         self.optimizer.step(learning_rate)
 
@@ -69,35 +71,43 @@ class _Categorical:
     `backward` follows `log_probs`, and writes the gradient of −Σ(pulls·log p + bonuses·entropy).
     """
 
-    def __init__(self, logits: Tensor, grad: Tensor) -> None:
-        self._logits, self._grad = logits, grad
+    def __init__(self, head: Pass, kernels: Kernels) -> None:
+        self._xp = kernels.xp
+        self._logits, self._grad = kernels.view(head.out[0]), kernels.view(head.out_grad[0])
+        self._indices = kernels.view(torch.arange(len(self._grad), device=head.out.device)[:, None])
 
-    def log_probs(self, actions: Tensor) -> Tensor:
-        self._table, self._taken = self._logits.log_softmax(0), actions.T
-        return self._table.gather(0, self._taken).view(-1)
+    def log_probs(self, actions: View) -> View:
+        xp = self._xp
+        shifted = self._logits - xp.amax(self._logits, 0)
+        self._table = shifted - xp.log(xp.exp(shifted).sum(0))
+        self._taken = self._indices == actions.T
+        return (self._table * self._taken).sum(0)
 
-    def backward(self, pulls: Tensor, bonuses: Tensor | None) -> None:
-        probs = self._table.exp()
-        torch.mul(probs, pulls, out=self._grad).scatter_add_(0, self._taken, pulls.neg_()[None])
+    def backward(self, pulls: View, bonuses: View | None) -> None:
+        probs = self._xp.exp(self._table)
+        self._xp.subtract(pulls * probs, pulls * self._taken, out=self._grad)
         if bonuses is not None:
             terms = probs * self._table
-            self._grad.addcmul_(terms.addcmul_(probs, terms.sum(0), value=-1), bonuses)
+            self._grad += bonuses * (terms - probs * terms.sum(0))
 
 
 class _Gaussian:
     """Means of `[size, n]`, used in the same way."""
 
-    def __init__(self, means: Tensor, grad: Tensor, log_std: Tensor) -> None:
-        self._means, self._grad = means, grad
-        self._log_std, self._log_std_grad = log_std[:, None], grad_of(log_std)
+    def __init__(self, head: Pass, log_std: Tensor, kernels: Kernels) -> None:
+        self._xp = kernels.xp
+        self._means, self._grad = kernels.view(head.out[0]), kernels.view(head.out_grad[0])
+        self._log_std = kernels.view(log_std[:, None])
+        self._log_std_grad = kernels.view(grad_of(log_std))
 
-    def log_probs(self, actions: Tensor) -> Tensor:
-        self._std = self._log_std.exp()
-        self._deviations = (self._means - actions.T).div_(self._std)
-        self._squares = self._deviations.square()
-        return torch.add(-HALF_LOG_TAU - self._log_std, self._squares, alpha=-0.5).sum(0)
+    def log_probs(self, actions: View) -> View:
+        self._std = self._xp.exp(self._log_std)
+        self._deviations = (self._means - actions.T) / self._std
+        self._squares = self._deviations * self._deviations
+        return -0.5 * self._squares.sum(0) - (self._log_std + HALF_LOG_TAU).sum()
 
-    def backward(self, pulls: Tensor, bonuses: Tensor | None) -> None:
-        torch.mul(self._deviations, pulls, out=self._grad).div_(self._std)
-        terms = torch.addcmul(pulls, self._squares, pulls, value=-1)
-        torch.sum(terms if bonuses is None else terms.sub_(bonuses), 1, out=self._log_std_grad)
+    def backward(self, pulls: View, bonuses: View | None) -> None:
+        self._xp.divide(pulls * self._deviations, self._std, out=self._grad)
+        self._xp.sum(pulls * (1 - self._squares), 1, out=self._log_std_grad)
+        if bonuses is not None:
+            self._log_std_grad -= bonuses.sum()
