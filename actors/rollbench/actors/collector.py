@@ -33,7 +33,7 @@ class Collector:
     ) -> None:
         steps, envs = settings.rollout_length, settings.envs
         self.actor = actor
-        self.envs = envs
+        self._count = envs
         self.timer = PhaseTimer()
         self.policy = Policy(settings.policy, steps, envs)
         self.sizes = array("q")  # of each hand-off, by sequence number
@@ -51,8 +51,13 @@ class Collector:
             raise
         self._start_up_cpu = self._envs.subprocess_cpu()
 
-    def collect(self, keep_going: Callable[[int], bool] = lambda steps: True) -> HandOff:
-        """One rollout, or less if `keep_going`, given the steps taken after each, says no."""
+    @property
+    def stepped(self) -> int:
+        """About how many env steps have been taken. Another thread may watch it move."""
+        return self._steps * self._count + self._envs.turn
+
+    def collect(self, keep_going: Callable[[], bool] = lambda: True) -> HandOff:
+        """One rollout, or less if `keep_going`, asked after each step, says no."""
         grid, lap, act, step_envs = self._grid, self.timer.lap, self.policy.act, self._envs.step
         self.policy.draw_noise(self._rng)
         for step in range(len(grid.rewards)):
@@ -60,7 +65,8 @@ class Collector:
             lap("inference")
             step_envs(actions, grid, step)
             lap("env_step")
-            if not keep_going(step + 1):
+            self._steps += 1
+            if not keep_going():
                 break
         steps = step + 1
         log_probs = self.policy.log_probs(steps)
@@ -70,7 +76,6 @@ class Collector:
         self._check(rollout, steps)
         episodes = self._finished_episodes(steps)
         grid.advance(steps)
-        self._steps += steps
         self._collected += len(rollout)
         self.sizes.append(len(rollout))
         lap("transport")
@@ -90,7 +95,7 @@ class Collector:
         return Episodes(int(np.count_nonzero(done)), float(total))
 
     def _check(self, rollout: Rollout, steps: int) -> None:
-        grid = self._grid
+        grid, first = self._grid, self._steps - steps
         for field, packed, unpacked in (
             ("observation", rollout.obs, grid.obs[: steps + 1]),
             ("reward", rollout.rewards, grid.rewards[:steps]),
@@ -99,8 +104,8 @@ class Collector:
             if packed.dtype.kind == "f" and not np.isfinite(packed).all():
                 places = np.argwhere(~np.isfinite(unpacked))
                 where = (
-                    f"env {places[0][1]}, step {self._steps + places[0][0]}"
+                    f"env {places[0][1]}, step {first + places[0][0]}"
                     if len(places)
-                    else f"an episode's end in steps {self._steps} to {self._steps + steps}"
+                    else f"an episode's end in steps {first} to {self._steps}"
                 )
                 raise RunFailed(f"actor {self.actor}, {where}: the {field} is NaN or infinite")

@@ -48,7 +48,8 @@ class Policy:
 
     def act(self, obs: Array, step: int) -> Array:
         """Fill `actions[step]`, and return a new array of them in the env's own units."""
-        output, noise, action = self._outputs[step], self._noise[step], self.actions[step]
+        output, noise = self._outputs[step], self._noise[step]
+        action: Array = self.actions[step]
         self._forward(obs, output)
         if self._rescale is None:
             (output + noise).argmax(axis=1, out=action)
@@ -104,7 +105,7 @@ class _Rescale:
         self._centre, self._radius = (high + low) / 2, (high - low) / 2
 
     def __call__(self, actions: Floats) -> Array:
-        scaled = np.minimum(
+        scaled: Array = np.minimum(
             np.maximum(actions * self._radius + self._centre, self._low), self._high
         )
         if self._whole:

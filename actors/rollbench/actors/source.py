@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import importlib.util
+import inspect
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
 from rollbench.actors import synthetic
+from rollbench.actors.bundle import Bundle
 from rollbench.core.errors import BadInput
 
 Env = gym.Env[Any, Any]
@@ -27,6 +29,7 @@ class EnvSource:
     kwargs: dict[str, Any]
     import_path: tuple[str, ...] = ()
     registered: EnvSpec | None = None  # carried, since only the caller may have registered it
+    bundle: Bundle | None = None
 
     @classmethod
     def resolve(cls, name: str, kwargs: dict[str, Any]) -> "EnvSource":
@@ -45,24 +48,43 @@ class EnvSource:
 
     @property
     def has_native(self) -> bool:
-        spec = self._load()
-        return (
-            isinstance(spec, EnvSpec)
-            and spec.vector_entry_point is not None
-            and not spec.additional_wrappers
-        )
+        target = self._load()
+        if isinstance(target, EnvSpec):
+            return target.vector_entry_point is not None and not target.additional_wrappers
+        return "num_envs" in inspect.signature(target).parameters
+
+    def shipped(self) -> "EnvSource":
+        """The same source, carrying the user's code for hosts that do not have it."""
+        where = self.name.rpartition(":")[0]
+        return replace(self, bundle=Bundle.beside(Path(where))) if where.endswith(".py") else self
 
     def make(self) -> Env:
         target = self._load()
         if isinstance(target, EnvSpec):
             return gym.make(target, **{"disable_env_checker": True, **self.kwargs})
+        if self.has_native:
+            raise BadInput(f"{self.name} makes a vector env: use --vectorization native")
         env = target(**self.kwargs)
         if not isinstance(env, gym.Env):
-            raise BadInput(f"{self.name} gave a {type(env).__name__}, not a gymnasium.Env")
+            raise BadInput(
+                f"{self.name} gave a {type(env).__name__}, not a gymnasium.Env. "
+                "The class or factory of a vector env needs a num_envs parameter."
+            )
         return env
 
     def make_native(self, count: int) -> VectorEnv:
-        return gym.make_vec(self._load(), count, "vector_entry_point", **self.kwargs)
+        target = self._load()
+        if isinstance(target, EnvSpec):
+            return gym.make_vec(target, count, "vector_entry_point", **self.kwargs)
+        envs = target(num_envs=count, **self.kwargs)
+        if not isinstance(envs, VectorEnv):
+            raise BadInput(
+                f"{self.name} takes num_envs, but gave a {type(envs).__name__}, "
+                "not a gymnasium.vector.VectorEnv"
+            )
+        if envs.num_envs != count:
+            raise BadInput(f"{self.name} made {envs.num_envs} envs for num_envs={count}")
+        return envs
 
     def _load(self) -> Any:
         """The registered spec, or the class or factory in the user's file."""
@@ -73,7 +95,8 @@ class EnvSource:
         if not where.endswith(".py"):
             importlib.import_module(where)
             return gym.spec(what)
-        target = getattr(_import_file(Path(where)), what, None)
+        file = self.bundle.locate(Path(where)) if self.bundle else Path(where)
+        target = getattr(_import_file(file), what, None)
         if not callable(target):
             raise BadInput(f"{where} has no class or function named {what!r}")
         return target

@@ -18,6 +18,8 @@ from rollbench.core.timers import PhaseTimer
 
 
 class Envs(Protocol):
+    turn: int  # the envs that have finished the step under way, where they take turns
+
     def reset(self, seeds: np.random.SeedSequence, grid: Grid) -> None:
         """Give each env a random stream of its own, and fill `grid.obs[0]`."""
 
@@ -52,6 +54,7 @@ class InTurn:
     def __init__(self, make: Callable[[], Env], count: int, timer: PhaseTimer) -> None:
         self._envs = [make() for _ in range(count)]
         self._timer = timer
+        self.turn = 0
 
     def reset(self, seeds: np.random.SeedSequence, grid: Grid) -> None:
         for index, seed in enumerate(_integers(seeds, len(self._envs))):
@@ -62,6 +65,7 @@ class InTurn:
         # Python ints are the cheapest thing for an env to check and to index with.
         each = actions.tolist() if actions.ndim == 1 and actions.dtype.kind == "i" else actions
         for index, env in enumerate(self._envs):
+            self.turn = index
             obs, rewards[index], terminated, truncated, _ = env.step(each[index])
             if terminated or truncated:
                 grid.end_episodes(step, [index], terminated, [obs])
@@ -69,6 +73,7 @@ class InTurn:
                 obs, _ = env.reset()
                 self._timer.lap("reset")
             next_obs[index] = obs
+        self.turn = 0
 
     def subprocess_cpu(self) -> float:
         return 0.0
@@ -84,6 +89,7 @@ class Batched:
     def __init__(self, envs: VectorEnv, seed_each: bool) -> None:
         self._envs = envs
         self._seed_each = seed_each
+        self.turn = 0
         # Gymnasium 1.2 writes the mode into metadata that all instances of a class share.
         mode = getattr(envs, "autoreset_mode", None) or envs.metadata.get("autoreset_mode")
         self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)

@@ -1,4 +1,4 @@
-"""The two ways a run can go wrong. Their messages are written for the user."""
+"""The ways in which a run can go wrong. Their messages are written for the user."""
 
 
 class BadInput(ValueError):
@@ -7,3 +7,15 @@ class BadInput(ValueError):
 
 class RunFailed(RuntimeError):
     """A valid request broke while it ran. The command line exits with 1."""
+
+
+class Crashed(RunFailed):
+    """Code raised an exception, most likely the env's. The message holds its traceback."""
+
+
+class ProcessDied(RunFailed):
+    """The learner's or the replay's process went away. Another try may well work."""
+
+
+class NoRoom(RunFailed):
+    """An attached cluster cannot place the actors."""

@@ -1,10 +1,41 @@
 """The raw figures that a runtime returns. They are stored in result.json as they are."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 
 from rollbench.core.device_report import DeviceReport
 from rollbench.core.ledger import Ledger
 from rollbench.core.timers import Usage
+
+
+@dataclass(frozen=True)
+class HostLoad:
+    address: str
+    usable_cores: float
+    cores_used: float  # on the learner's host by anything, elsewhere by our actors
+    actors: int
+    learner: bool  # the replay runs beside it
+
+
+@dataclass(frozen=True)
+class Fault:
+    """An actor that died, raised or hung."""
+
+    actor: int
+    cause: str
+    unsent_samples: int  # at most this many of its steps are outside the ledger
+    recovery_seconds: float | None = None  # until its replacement began; None if none did
+
+    @property
+    def summary(self) -> str:
+        """The cause on one line: a traceback gives its last."""
+        first, *rest = self.cause.splitlines()
+        return f"{first} {rest[-1]}" if rest else first
+
+    @property
+    def kind(self) -> str:
+        """The same for the same fault in another actor, or at another step."""
+        return re.sub(r"\d+", "", self.summary)
 
 
 @dataclass(frozen=True)
@@ -24,10 +55,19 @@ class Repeat:
     actors: Usage  # summed over the actors
     replay: Usage
     learner: Usage
-    cores_used: float  # on the whole host, by anything
+    hosts: list[HostLoad]
     memory_bytes: dict[str, int]  # private memory at the end: "actor" (largest), "replay", ...
     device: DeviceReport
     ledger: Ledger  # the whole repeat, warm-up included
+    faults: list[Fault] = field(default_factory=list)
+
+    @property
+    def cores_used(self) -> float:
+        return sum(host.cores_used for host in self.hosts)
+
+    @property
+    def busiest_host(self) -> HostLoad:
+        return max(self.hosts, key=lambda host: host.cores_used / host.usable_cores)
 
     @property
     def gradient_samples_per_second(self) -> float:
@@ -62,3 +102,4 @@ class Training:
     samples_per_insert: float
     device: DeviceReport
     ledger: Ledger
+    faults: list[Fault] = field(default_factory=list)

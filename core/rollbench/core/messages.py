@@ -57,6 +57,12 @@ class Draw:
 
 
 @dataclass(frozen=True)
+class Host:
+    address: str
+    cores: float
+
+
+@dataclass(frozen=True)
 class Snapshot:
     """The replay's view of the pipeline at one moment."""
 
@@ -64,3 +70,5 @@ class Snapshot:
     previous: dict[int, Usage]  # and at the one before
     replay: Usage
     episodes: Episodes
+    hosts: dict[int, Host]  # by actor
+    gone: frozenset[int]  # a replacement has a number of its own

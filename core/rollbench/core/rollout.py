@@ -67,6 +67,12 @@ class Rollout:
         return Rollout(*(np.concatenate([getattr(p, name) for p in parts]) for name in names))
 
     def _rows(self, rows: slice | Ints, last: Bools, last_obs: Array) -> "Rollout":
-        columns = (self.obs, self.actions, self.log_probs, self.rewards, self.terminated)
-        obs, actions, log_probs, rewards, terminated = (column[rows] for column in columns)
-        return Rollout(obs, actions, log_probs, rewards, terminated, last, last_obs)
+        return Rollout(
+            self.obs[rows],
+            self.actions[rows],
+            self.log_probs[rows],
+            self.rewards[rows],
+            self.terminated[rows],
+            last,
+            last_obs,
+        )

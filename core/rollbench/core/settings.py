@@ -143,6 +143,16 @@ class Settings(BaseModel):
     )
     tau: Annotated[float, Field(gt=0, le=1)] = _option("SAC", 0.005, "The targets' step size.")
 
+    step_timeout: Positive = _option(
+        "faults", 60.0, "Seconds in one env step after which its actor counts as hung."
+    )
+    max_restarts: Annotated[int, Field(ge=0, le=10**4)] = _option(
+        "faults", 3, "Dead or hung actors to replace in one repeat or training run."
+    )
+    cluster_wait: Annotated[float, Field(ge=0)] = _option(
+        "faults", 10.0, "Seconds to wait for an attached cluster to have room for the actors."
+    )
+
     max_steps: Count = _option("training", ..., "The budget of a training run, in samples.")
     target_return: float | None = _option(
         "training",
@@ -160,7 +170,7 @@ class Settings(BaseModel):
     )
     forecast: Counts = _option("measuring", (), "Actor counts to forecast.")
     forecast_cores: Positive | None = _option(
-        "measuring", None, "Cores in the forecast's cluster. By default, this machine's."
+        "measuring", None, "Cores in the forecast's cluster. By default, those measured on."
     )
     forecast_learner_speedup: Positive = _option(
         "measuring", 1.0, "How many times as fast the forecast's learner is."

@@ -80,10 +80,13 @@ class PhaseTimer:
         self._phases[source] = self._phases.get(source, 0.0) - seconds
         self._phases[target] = self._phases.get(target, 0.0) + seconds
 
+    def phases(self) -> dict[Phase, float]:
+        return dict(self._phases)
+
     def usage(self, samples: float, other_cpu: float = 0.0) -> Usage:
         """Totals up to the latest lap. Call it on the thread that does the work."""
         cpu = time.process_time() - self._cpu + other_cpu
-        return Usage(dict(self._phases), cpu, _starved_seconds() - self._starved, samples)
+        return Usage(self.phases(), cpu, _starved_seconds() - self._starved, samples)
 
 
 def _starved_seconds() -> float:

@@ -27,11 +27,13 @@ class _Declined(Exception):
 
 
 def forecast(
-    points: list[Point], envs: int, settings: Settings, cores: float, plan: Planner
+    points: list[Point], envs: int, settings: Settings, plan: Planner
 ) -> tuple[list[Forecast], Outlook]:
-    """From the points with `envs` envs per actor. `cores` are those of the measuring machine."""
-    hardware = Hardware(settings.forecast_cores or cores, settings.forecast_learner_speedup)
+    """From the points with `envs` envs per actor."""
     points = [point for point in measured(points) if point.envs_per_actor == envs]
+    hosts = {h.address: h.usable_cores for p in points for r in p.repeats for h in r.hosts}
+    cores = settings.forecast_cores or sum(hosts.values())
+    hardware = Hardware(cores, settings.forecast_learner_speedup)
     forecasts, outlook = [], Outlook()
     for actors in sorted(set(settings.forecast)):
         try:

@@ -5,7 +5,9 @@ from typing import Protocol
 
 from rollbench.bench.result import Role, SweepResult
 from rollbench.core.ledger import Ledger
-from rollbench.core.timers import Phase
+from rollbench.core.timers import Phase, Usage
+from rollbench.runtime.job import Job
+from rollbench.runtime.progress import Progress, Totals
 
 
 @dataclass(frozen=True)
@@ -33,3 +35,49 @@ class Observer(Protocol):
 
     def saved(self, result: SweepResult) -> None:
         """At the start, after every repeat, and at the end. The sweep goes on changing `result`."""
+
+
+class LiveFeed:
+    """Adds the run under way to the totals of those before it, for an observer."""
+
+    def __init__(self, observer: Observer | None) -> None:
+        self._observer = observer
+        self._earlier = self._latest = Live()
+        self._totals = Totals()
+
+    def update(self, job: Job, progress: Progress) -> None:
+        if self._observer is None:
+            return
+        earlier, totals = self._earlier, progress.learner.totals
+        spent: dict[Role, Usage] = {
+            "actors": progress.actors,
+            "replay": progress.replay,
+            "learner": Usage(progress.learner.phases),
+        }
+        used, lag = totals.used - self._totals.used, totals.lag_sum - self._totals.lag_sum
+        self._totals = totals
+        self._latest = Live(
+            ledger=earlier.ledger + progress.ledger,
+            updates=earlier.updates + totals.updates,
+            restarts=earlier.restarts + progress.restarts,
+            seconds={
+                role: (Usage(earlier.seconds.get(role, {})) + usage).phases
+                for role, usage in spent.items()
+            },
+            actors=job.actors,
+            envs_per_actor=job.collector.envs,
+            policy_lag=lag / used if used else self._latest.policy_lag,
+            replay_fill=progress.fill,
+            episode_return=progress.episode_return,
+            actor_samples=progress.actor_samples,
+        )
+        self._observer.live(self._latest)
+
+    def end_run(self, ledger: Ledger | None) -> None:
+        """`ledger` is the run's final one. A run that failed has none, and keeps its last."""
+        latest = self._latest
+        total = latest.ledger if ledger is None else self._earlier.ledger + ledger
+        self._earlier = self._latest = Live(total, latest.updates, latest.restarts, latest.seconds)
+        self._totals = Totals()
+        if self._observer:
+            self._observer.live(self._latest)

@@ -2,8 +2,9 @@
 
 import logging
 
+from rollbench.core.measurements import Fault
 from rollbench.runtime.job import Job
-from rollbench.runtime.learning import Progress
+from rollbench.runtime.progress import Progress
 from rollbench.runtime.window import LEAST_UPDATES, WARM_UP_UPDATES
 
 log = logging.getLogger("rollbench")
@@ -25,7 +26,8 @@ class SweepNarrator:
         log.debug("%s", name)
 
     def __call__(self, progress: Progress) -> None:
-        log.debug("%s: %s, %s samples", self._name, progress.stage, f"{progress.samples:,}")
+        collected = f"{progress.ledger.collected:,}"
+        log.debug("%s: %s, %s samples", self._name, progress.learner.stage, collected)
         if progress.actor_pace and not self._estimated:
             self._estimated = True
             each = [self._duration(job, progress.actor_pace) for job in self._schedule]
@@ -52,7 +54,7 @@ class TrainingNarrator:
         self._told = 0
 
     def __call__(self, progress: Progress) -> None:
-        for each in progress.curve[self._told :]:
+        for each in progress.learner.curve[self._told :]:
             log.log(
                 self._level,
                 "%s samples, %.1f s: mean return %.1f over %d episodes",
@@ -61,8 +63,22 @@ class TrainingNarrator:
                 each.mean_return,
                 each.episodes,
             )
-        self._told = len(progress.curve)
-        log.debug("%s: %s samples", self._name, f"{progress.samples:,}")
+        self._told = len(progress.learner.curve)
+        log.debug("%s: %s samples", self._name, f"{progress.ledger.used:,}")
+
+
+class FaultNarrator:
+    """Shows each kind of fault once, with its traceback."""
+
+    def __init__(self) -> None:
+        self._told: set[str] = set()
+
+    def __call__(self, faults: list[Fault]) -> None:
+        for fault in faults:
+            if fault.kind not in self._told:
+                self._told.add(fault.kind)
+                for line in fault.cause.splitlines():
+                    log.warning("%s", line)
 
 
 def _rounded(seconds: float) -> str:

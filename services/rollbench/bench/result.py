@@ -72,6 +72,10 @@ class Point(BaseModel):
     gpu_utilization: float | None = None
     time: dict[Role, dict[Phase, float]] = {}  # each role's shares add up to 1
     ledger: Ledger = Ledger()
+    restarts: int = 0
+    recovery_seconds: float | None = None  # the longest
+    unsent_samples: int = 0  # at most this many steps of dead actors are outside the ledger
+    hosts: dict[Role, list[str]] = {}
     bottleneck: Bottleneck | None = None
     verdict: Verdict | None = None
     speedup: float | None = None  # over the fewest actors with the same envs per actor

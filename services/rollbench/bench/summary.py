@@ -22,10 +22,19 @@ def usage_by_role(repeats: list[Repeat]) -> dict[Role, Usage]:
     }
 
 
-def add_repeat(point: Point, repeat: Repeat, cores: float) -> None:
+def add_repeat(point: Point, repeat: Repeat) -> None:
     point.repeats.append(repeat)
     repeats = point.repeats
-    point.status = "ok"
+    faults = [fault for each in repeats for fault in each.faults]
+    point.status = "degraded" if faults or point.status == "degraded" else "ok"
+    point.restarts += len(repeat.faults)
+    point.unsent_samples = sum(fault.unsent_samples for fault in faults)
+    recoveries = [fault.recovery_seconds for fault in faults if fault.recovery_seconds is not None]
+    point.recovery_seconds = max(recoveries, default=None)
+    hosts = [host for each in repeats for host in each.hosts]
+    home = sorted({host.address for host in hosts if host.learner})
+    actors = sorted({host.address for host in hosts if host.actors})
+    point.hosts = {"actors": actors, "replay": home, "learner": home}
     point.samples_per_second = estimate([each.samples_per_second for each in repeats])
     point.collected_per_second = estimate([each.collected_per_second for each in repeats])
     point.gradient_samples_per_second = estimate(
@@ -34,7 +43,10 @@ def add_repeat(point: Point, repeat: Repeat, cores: float) -> None:
     point.policy_lag = fmean(each.policy_lag for each in repeats)
     point.samples_per_insert = fmean(each.samples_per_insert for each in repeats)
     point.cores_used = median(each.cores_used for each in repeats)
-    point.oversubscribed = point.cores_used >= OVERSUBSCRIBED * cores
+    busiest = [each.busiest_host for each in repeats]
+    point.oversubscribed = (
+        median(host.cores_used / host.usable_cores for host in busiest) >= OVERSUBSCRIBED
+    )
     if repeat.device.gpu_busy_seconds is not None:
         point.gpu_utilization = fmean(
             (each.device.gpu_busy_seconds or 0.0) / each.seconds for each in repeats
@@ -48,7 +60,7 @@ def add_repeat(point: Point, repeat: Repeat, cores: float) -> None:
 
 def failed(point: Point, error: str) -> Point:
     """The point without figures. The repeats that finished stay, as raw values."""
-    kept = ("actors", "envs_per_actor", "rollout_length", "ledger", "repeats")
+    kept = ("actors", "envs_per_actor", "rollout_length", "ledger", "restarts", "repeats")
     return Point(status="failed", error=error, **{name: getattr(point, name) for name in kept})
 
 
@@ -71,3 +83,14 @@ def add_training(point: Point, training: Training) -> None:
         missed_seeds=[run.seed for run in runs if not run.reached_target],
         runs=runs,
     )
+
+
+def mishaps(points: list[Point], cuda_graph: bool) -> list[str]:
+    """Each kind of fault once, however many actors it struck, and any fall-back on the GPU."""
+    found: dict[str, str] = {}
+    for repeat in (repeat for point in points for repeat in point.repeats):
+        for fault in repeat.faults:
+            found.setdefault(fault.kind, f"Lost an actor: {fault.summary}")
+        if cuda_graph and (reason := repeat.device.eager_reason):
+            found.setdefault(reason, f"The GPU update ran eagerly: {reason}")
+    return list(found.values())

@@ -8,42 +8,70 @@ from typing import Any
 from rollbench.bench import summary
 from rollbench.bench.experiment import Experiment, Folder
 from rollbench.bench.forecasting import forecast
-from rollbench.bench.narration import SweepNarrator, TrainingNarrator
+from rollbench.bench.live import LiveFeed, Observer
+from rollbench.bench.narration import FaultNarrator, SweepNarrator, TrainingNarrator
 from rollbench.bench.recommendation import measured, recommend
 from rollbench.bench.report.figures import configuration, figure
 from rollbench.bench.result import Point, SweepResult
 from rollbench.bench.verdict import judge
-from rollbench.core.errors import RunFailed
+from rollbench.core.errors import NoRoom, ProcessDied, RunFailed
 from rollbench.core.settings import Settings
+from rollbench.runtime.interface import Watcher
 from rollbench.runtime.job import Job
 from rollbench.runtime.launch import Runtimes
+from rollbench.runtime.learning import Figures, Task
+from rollbench.runtime.progress import Progress
 from rollbench.runtime.window import Measure
 
 log = logging.getLogger("rollbench")
 
 
-def sweep(env: str, *, out: Folder = None, **settings: Any) -> SweepResult:
+def sweep(
+    env: str,
+    *,
+    out: Folder = None,
+    resume: bool = False,
+    address: str | None = None,
+    **settings: Any,
+) -> SweepResult:
     """Measure samples per second at each actor count.
 
     `settings` are the command line's options, with underscores. With `out`, result.json is kept
     up to date in that folder, and report.html is written at the end. A point that breaks is
     marked failed and the sweep goes on. Raises `BadInput`, or `RunFailed` if Ray cannot start.
     """
-    return _Sweep(Experiment(Settings.parse({"env": env, **settings}), out)).run()
+    return run_sweep(Settings.parse({"env": env, **settings}), out, resume=resume, address=address)
+
+
+def run_sweep(
+    settings: Settings,
+    out: Folder,
+    *,
+    resume: bool = False,
+    address: str | None = None,
+    observer: Observer | None = None,
+) -> SweepResult:
+    return _Sweep(Experiment(settings, out, address=address, resume=resume), observer).run()
 
 
 @dataclass
 class _Entry:
     job: Job
     point: Point
-    baseline: bool = False
+    baseline: bool
+    given_up: bool = False
 
     @classmethod
-    def of(cls, job: Job, baseline: bool = False) -> "_Entry":
+    def of(cls, job: Job, earlier: list[Point], baseline: bool = False) -> "_Entry":
         envs, length = job.collector.envs, job.collector.rollout_length
-        return cls(
-            job, Point(actors=job.actors, envs_per_actor=envs, rollout_length=length), baseline
-        )
+        point = Point(actors=job.actors, envs_per_actor=envs, rollout_length=length)
+        for old in earlier:
+            if (old.actors, old.envs_per_actor) == (job.actors, envs):
+                if old.status != "failed":
+                    return cls(job, old, baseline)
+                for repeat in old.repeats:  # it gets another chance, and keeps what it measured
+                    summary.add_repeat(point, repeat)
+        return cls(job, point, baseline)
 
     @property
     def name(self) -> str:
@@ -51,68 +79,118 @@ class _Entry:
             return f"one process × {self.point.envs_per_actor} envs"
         return configuration(self.point)
 
+    @property
+    def trained_seeds(self) -> set[int]:
+        trained = self.point.time_to_target
+        return {run.seed for run in trained.runs} if trained else set()
+
 
 class _Sweep:
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, observer: Observer | None) -> None:
         self._experiment = experiment
+        self._observer = observer
+        self._tell_faults = FaultNarrator()
+        self._feed = LiveFeed(observer)
         self._settings = settings = experiment.settings
-        self._cores = experiment.machine.usable_cores
-        self._entries = [_Entry.of(job) for job in experiment.jobs]
+        result = experiment.earlier(SweepResult) or SweepResult(points=[], **experiment.header())
+        self._result = result
+        self._entries = [_Entry.of(job, result.points) for job in experiment.jobs]
         if settings.baseline and settings.backend == "ray":
             jobs = [experiment.plan(1, envs) for envs in sorted(settings.envs_per_actor)]
-            self._entries += [_Entry.of(job, baseline=True) for job in jobs]
-        self._result = SweepResult(points=[], **experiment.header())
-        self._notes: list[str] = []
+            self._entries += [_Entry.of(job, result.baselines, baseline=True) for job in jobs]
+        self._notes: dict[str, str] = {}
 
     def run(self) -> SweepResult:
         self._analyse()
-        with self._experiment.running(self._result) as runtimes:
-            self._measure(runtimes)
-            if self._settings.target_return is not None:
-                self._train(runtimes)
+        try:
+            with self._experiment.running(self._result) as runtimes:
+                self._publish()
+                self._measure(runtimes)
+                if self._settings.target_return is not None:
+                    self._train(runtimes)
+        finally:
+            if self._observer:
+                self._observer.saved(self._result)
         return self._result
 
     def _measure(self, runtimes: Runtimes) -> None:
-        settings, schedule = self._settings, self._shuffled(self._entries, self._settings.repeats)
+        settings = self._settings
+        schedule = self._shuffled(self._entries, settings.repeats)
+        schedule = [(i, entry) for i, entry in schedule if i >= len(entry.point.repeats)]
         narrator = SweepNarrator([entry.job for _, entry in schedule], settings.seconds)
-        task = Measure(settings.seconds, self._cores)
         for done, (index, entry) in enumerate(schedule, start=1):
-            if entry.point.status == "failed":
+            if entry.given_up:
                 continue
             name = f"[{done}/{len(schedule)}] {entry.name}, repeat {index + 1}"
             narrator.begin(name)
-            runtime = runtimes.baseline if entry.baseline else runtimes.main
+            job = replace(entry.job, repeat=index)
             try:
-                repeat = runtime.run(replace(entry.job, repeat=index), task, narrator)
+                repeat = self._run(runtimes, entry, job, Measure(settings.seconds), narrator)
             except RunFailed as error:
-                entry.point = summary.failed(entry.point, str(error))
                 log.info("%s: failed: %s", name, str(error).splitlines()[-1])
+                self._give_up(entry, error)
             else:
-                summary.add_repeat(entry.point, repeat, self._cores)
+                summary.add_repeat(entry.point, repeat)
                 log.info("%s: %s samples/s", name, figure(repeat.samples_per_second))
-                if repeat.device.eager_reason and settings.cuda_graph:
-                    self._note(f"The GPU update ran eagerly: {repeat.device.eager_reason}")
-            self._analyse()
-            self._experiment.save(self._result)
+            self._publish()
 
     def _train(self, runtimes: Runtimes) -> None:
-        entries = [e for e in self._entries if not e.baseline and e.point.status != "failed"]
+        entries = [entry for entry in self._entries if not (entry.baseline or entry.given_up)]
         schedule = self._shuffled(entries, self._settings.seeds)
+        task = self._experiment.training_task()
         for done, (index, entry) in enumerate(schedule, start=1):
             job = replace(entry.job, seed=self._settings.seed + index)
+            if job.seed in entry.trained_seeds:
+                continue
             name = f"[{done}/{len(schedule)}] training {entry.name}, seed {job.seed}"
-            narrator = TrainingNarrator(name, logging.DEBUG)
             try:
-                training = runtimes.main.run(job, self._experiment.training_task(), narrator)
+                narrator = TrainingNarrator(name, logging.DEBUG)
+                training = self._run(runtimes, entry, job, task, narrator)
             except RunFailed as error:
                 self._result.error = f"training {entry.name} with seed {job.seed} failed: {error}"
-                self._note(f"Left out of the time to target: {self._result.error}")
+                self._notes[name] = f"Left out of the time to target: {self._result.error}"
             else:
                 summary.add_training(entry.point, training)
                 outcome = "reached" if training.reached_target else "missed"
                 log.info("%s: %s the target after %.1f s", name, outcome, training.seconds)
-            self._analyse()
-            self._experiment.save(self._result)
+            self._publish()
+
+    def _run(
+        self, runtimes: Runtimes, entry: _Entry, job: Job, task: Task[Figures], narrator: Watcher
+    ) -> Figures:
+        if entry.baseline:
+            return runtimes.baseline.run(job, task, narrator)
+
+        def watch(progress: Progress) -> None:
+            narrator(progress)
+            self._feed.update(job, progress)
+
+        def attempt() -> Figures:
+            ledger = None
+            try:
+                figures = runtimes.main.run(job, task, watch)
+                ledger = figures.ledger
+                self._tell_faults(figures.faults)
+                return figures
+            finally:
+                self._feed.end_run(ledger)
+
+        try:
+            return attempt()
+        except ProcessDied as error:
+            self._notes[f"retry {entry.name}"] = f"A run of {entry.name} was redone: {error}"
+            entry.point.restarts += 1
+            figures = attempt()
+            entry.point.status = "degraded"
+            return figures
+
+    def _give_up(self, entry: _Entry, error: RunFailed) -> None:
+        entry.given_up = True
+        if isinstance(error, NoRoom) and entry.point.repeats:  # the cluster shrank
+            entry.point.status = "degraded"
+            self._notes[entry.name] = f"{entry.name} has fewer repeats than asked for: {error}"
+        else:
+            entry.point = summary.failed(entry.point, str(error))
 
     def _shuffled(self, entries: list[_Entry], rounds: int) -> list[tuple[int, _Entry]]:
         """Each entry once a round, so that a drift in the machine falls on all of them alike."""
@@ -125,9 +203,11 @@ class _Sweep:
             schedule += [(index, entry) for entry in order]
         return schedule
 
-    def _note(self, text: str) -> None:
-        if text not in self._notes:
-            self._notes.append(text)
+    def _publish(self) -> None:
+        self._analyse()
+        self._experiment.save(self._result)
+        if self._observer:
+            self._observer.saved(self._result)
 
     def _analyse(self) -> None:
         result, settings = self._result, self._settings
@@ -135,10 +215,11 @@ class _Sweep:
         result.baselines = [entry.point for entry in self._entries if entry.baseline]
         summary.add_scaling(result.points)
         for point in measured(result.points):
-            point.bottleneck, point.verdict = judge(point, settings, self._cores)
+            point.bottleneck, point.verdict = judge(point, settings)
         result.recommendation, warnings = recommend(result.points, result.baselines)
-        result.warnings = warnings + self._notes
+        mishaps = summary.mishaps(result.points, settings.cuda_graph)
+        result.warnings = [*warnings, *mishaps, *self._notes.values()]
         envs = (result.recommendation or result.points[0]).envs_per_actor
         result.forecast, result.outlook = forecast(
-            result.points, envs, settings, self._cores, self._experiment.plan
+            result.points, envs, settings, self._experiment.plan
         )

@@ -3,7 +3,7 @@
 from typing import Any
 
 from rollbench.bench.experiment import Experiment, Folder
-from rollbench.bench.narration import TrainingNarrator
+from rollbench.bench.narration import FaultNarrator, TrainingNarrator
 from rollbench.bench.result import TrainResult
 from rollbench.core.errors import BadInput
 from rollbench.core.settings import Settings, flag
@@ -11,7 +11,14 @@ from rollbench.core.settings import Settings, flag
 DEFAULT_ACTORS = 2
 
 
-def train(env: str, *, out: Folder = None, **settings: Any) -> TrainResult:
+def train(
+    env: str,
+    *,
+    out: Folder = None,
+    resume: bool = False,
+    address: str | None = None,
+    **settings: Any,
+) -> TrainResult:
     """Train until `max_steps` samples are used, or an evaluation confirms `target_return`.
 
     `settings` are the command line's options, with underscores. With `out`, result.json and
@@ -23,11 +30,12 @@ def train(env: str, *, out: Folder = None, **settings: Any) -> TrainResult:
     for name in ("actors", "envs_per_actor"):
         if len(getattr(parsed, name)) > 1:
             raise BadInput(f"train takes one value for {flag(name)}; use sweep for several")
-    experiment = Experiment(parsed, out)
+    experiment = Experiment(parsed, out, address=address, resume=resume)
     result = TrainResult(**experiment.header())
     with experiment.running(result) as runtimes:
         narrator = TrainingNarrator("Training")
         training = runtimes.main.run(experiment.jobs[0], experiment.training_task(), narrator)
+        FaultNarrator()(training.faults)
         result.training = training
         result.samples, result.evaluation = training.samples, training.evaluation
     return result

@@ -1,5 +1,7 @@
 """Names a point's bottleneck from where each role's time went. docs/method.md gives the rules."""
 
+from statistics import median
+
 from rollbench.bench.result import Bottleneck, Point, Verdict
 from rollbench.bench.summary import usage_by_role
 from rollbench.core.settings import Settings
@@ -11,7 +13,7 @@ _HELD_BACK = 0.2  # actors blocked, or a learner without a core, for this share
 Judgement = tuple[Bottleneck, Verdict]
 
 
-def judge(point: Point, settings: Settings, cores: float) -> Judgement:
+def judge(point: Point, settings: Settings) -> Judgement:
     roles = usage_by_role(point.repeats)
     actors, replay, learner = roles["actors"], roles["replay"], roles["learner"]
     if settings.backend == "serial":
@@ -25,7 +27,7 @@ def judge(point: Point, settings: Settings, cores: float) -> Judgement:
     if point.oversubscribed and (
         busy < _SATURATED or waiting < _HELD_BACK or learner.starved >= _HELD_BACK * learner.busy
     ):
-        return _cpu(point, actors, learner, cores)
+        return _cpu(point, actors, learner)
     if busy >= _SATURATED:
         if learner.share("transport") > learner.share("update"):
             return _transport(f"the learner spends {learner.share('transport'):.0%} of its time")
@@ -110,7 +112,10 @@ def _learner(point: Point, evidence: str) -> Judgement:
     return "learner", Verdict(evidence=f"The learner is the limit: {evidence}.", advice=advice)
 
 
-def _cpu(point: Point, actors: Usage, learner: Usage, cores: float) -> Judgement:
+def _cpu(point: Point, actors: Usage, learner: Usage) -> Judgement:
+    busiest = [repeat.busiest_host for repeat in point.repeats]
+    used, host = median(each.cores_used for each in busiest), busiest[-1]
+    where = "This machine" if len(point.repeats[-1].hosts) == 1 else f"The host {host.address}"
     queued = ""
     if actors.starved:
         queued = (
@@ -118,7 +123,7 @@ def _cpu(point: Point, actors: Usage, learner: Usage, cores: float) -> Judgement
             f"time, and the learner for {learner.starved / learner.busy:.0%}"
         )
     return "cpu", Verdict(
-        evidence=f"This machine is out of cores: {point.cores_used:.1f} of {cores:g} "
+        evidence=f"{where} is out of cores: {min(used, host.usable_cores):.1f} of {host.usable_cores:g} "
         f"are in use{queued}.",
         advice="Use more cores; --forecast with --forecast-cores estimates what they would buy.",
     )

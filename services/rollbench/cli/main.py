@@ -1,5 +1,6 @@
 """The `rollbench` command, and its exit statuses."""
 
+import importlib
 import signal
 import sys
 from typing import Any, NoReturn
@@ -7,13 +8,25 @@ from typing import Any, NoReturn
 import click
 
 from rollbench.bench.report.text import printable
-from rollbench.cli.compare import compare
-from rollbench.cli.report import report
-from rollbench.cli.run import sweep, train
 from rollbench.core.errors import BadInput, RunFailed
+
+# Each command, in the order of --help, and the module that defines it.
+_COMMANDS = {"sweep": "run", "train": "run"} | {
+    name: name for name in ("check", "profile", "micro", "compare", "report", "serve", "runs")
+}
 
 
 class _Group(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = importlib.import_module(f"rollbench.cli.{_COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -27,7 +40,6 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[sweep, train, compare, report],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="rollbench")

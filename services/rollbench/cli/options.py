@@ -11,6 +11,7 @@ from rollbench.core.errors import BadInput
 from rollbench.core.settings import ALGO_DEFAULTS, Settings, flag
 
 IN_AND_OUT = "in and out"
+_FLAGS_ONLY = {"out", "address", "resume", "metrics_port", "json", "config"}
 _LARGEST_CONFIG = 2**20
 
 
@@ -47,14 +48,16 @@ def settings_options(without: Collection[str] = ()) -> list[click.Parameter]:
     return options
 
 
-def merged(config: Path | None, flags: dict[str, Any]) -> dict[str, Any]:
-    """The config file's settings, overridden by the flags that were given."""
-    values = _read_config(config) if config else {}
+def merged(
+    config: Path | None, flags: dict[str, Any], stored: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """The `stored` settings, overridden by the config file's, then by the flags that were given."""
+    values = (stored or {}) | (_read_config(config) if config else {})
     values |= {name: value for name, value in flags.items() if value is not None}
     if "env" not in values:
         raise BadInput("name an environment, such as CartPole-v1")
-    if "out" in values:
-        raise BadInput(f"{config}: give the output folder as --out, not in the file")
+    for name in _FLAGS_ONLY & values.keys():
+        raise BadInput(f"{config}: give {flag(name)} on the command line, not in the file")
     return values
 
 

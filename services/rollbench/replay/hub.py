@@ -1,32 +1,43 @@
-"""The table's front desk: sequence numbers, and the counters that ride along with rollouts."""
+"""The table's front desk: each actor's sequence numbers, reservations and counters."""
 
-from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from rollbench.core.messages import Draw, Episodes, HandOff, Snapshot
+from rollbench.core.ledger import Ledger
+from rollbench.core.messages import Draw, Episodes, HandOff, Host, Snapshot
 from rollbench.core.spaces import Floats
 from rollbench.core.timers import PhaseTimer, Usage
 from rollbench.replay.table import Table
 
+_RECENT_EPISODES = 20
 
-class Received:
-    """The sequence numbers that came from one actor, in whatever order."""
 
-    def __init__(self) -> None:
-        self._next = 0
-        self._gaps: set[int] = set()
+@dataclass
+class _Account:
+    host: Host | None = None
+    gone: bool = False
+    reserved: int = 0
+    received: int = 0  # samples
+    next_sequence: int = 0
+    gaps: set[int] = field(default_factory=set)
+    latest: Usage = field(default_factory=Usage)
+    previous: Usage = field(default_factory=Usage)
 
-    def add(self, sequence: int) -> bool:
-        """Whether it is new."""
-        if sequence < self._next:
-            new = sequence in self._gaps
-            self._gaps.discard(sequence)
-            return new
-        self._gaps.update(range(self._next, sequence))
-        self._next = sequence + 1
+    def accepts(self, sequence: int) -> bool:
+        """Each number once, in whatever order they come."""
+        if self.gone or (sequence < self.next_sequence and sequence not in self.gaps):
+            return False
+        self.gaps.discard(sequence)
+        self.gaps.update(range(self.next_sequence, sequence))
+        self.next_sequence = max(self.next_sequence, sequence + 1)
         return True
 
-    def missing(self, sent: int) -> list[int]:
-        return [*self._gaps, *range(self._next, sent)]
+    def ledger(self, sizes: Sequence[int] | None) -> Ledger:
+        if sizes is None:  # its own record died with it, but each hand-off carried its total
+            collected = int(self.latest.samples)
+            return Ledger(collected, lost=collected - self.received if self.gaps else 0)
+        missing = [*self.gaps, *range(self.next_sequence, len(sizes))]
+        return Ledger(sum(sizes), lost=sum(sizes[sequence] for sequence in missing))
 
 
 class Hub:
@@ -34,32 +45,54 @@ class Hub:
 
     def __init__(self, table: Table, actors: int) -> None:
         self.table = table
-        self.received: dict[int, Received] = defaultdict(Received)
-        self.episodes = Episodes()
         self.samples = 0
-        self._actors = actors
+        self.recent_return: float | None = None
+        self._unseen = set(range(actors))
+        self._accounts: dict[int, _Account] = {}
+        self._episodes = self._older_episodes = Episodes()
         self._timer = PhaseTimer()
-        self._latest: dict[int, Usage] = {}
-        self._previous: dict[int, Usage] = {}
+
+    def join(self, actor: int, host: Host) -> None:
+        self._account(actor).host = host
+
+    def reserve(self, actor: int) -> bool:
+        room = self.table.reserve()
+        self._account(actor).reserved += room
+        return room
+
+    def forget(self, actor: int) -> int:
+        """The actor is dead. Returns the number of rollouts that it still owed."""
+        account = self._account(actor)
+        owed, account.reserved, account.gone = account.reserved, 0, True
+        self.table.release(owed)
+        self._unseen.discard(actor)
+        return owed
 
     def receive(self, hand_off: HandOff) -> None:
-        actor = hand_off.actor
-        if not self.received[actor].add(hand_off.sequence):
+        account = self._account(hand_off.actor)
+        if not account.accepts(hand_off.sequence):
             return
         self._timer.lap("blocked")
         self.table.insert(hand_off.rollout, hand_off.version)
         self._timer.lap("replay")
+        self._unseen.discard(hand_off.actor)
         self.samples += len(hand_off.rollout)
-        self.episodes += hand_off.episodes
-        latest = self._latest.get(actor, Usage())
-        if hand_off.usage.seconds > latest.seconds:
-            self._previous[actor], self._latest[actor] = latest, hand_off.usage
+        account.received += len(hand_off.rollout)
+        account.reserved -= 1
+        if hand_off.sequence == account.next_sequence - 1:
+            account.previous, account.latest = account.latest, hand_off.usage
+        self._episodes += hand_off.episodes
+        if self._episodes.count - self._older_episodes.count >= _RECENT_EPISODES:
+            self.recent_return = self._episodes.mean_since(self._older_episodes)
+            self._older_episodes = self._episodes
+        elif not self._older_episodes.count:
+            self.recent_return = self._episodes.mean_since(self._older_episodes)
 
     def draw(self) -> Draw | None:
         self._timer.lap("blocked")
         drawn = self.table.draw()
         self._timer.lap("replay")
-        return drawn and Draw(*drawn, all_actors_seen=len(self._latest) == self._actors)
+        return drawn and Draw(*drawn, all_actors_seen=not self._unseen)
 
     def settle(self, errors: Floats) -> None:
         self._timer.lap("blocked")
@@ -68,5 +101,22 @@ class Hub:
 
     def snapshot(self) -> Snapshot:
         self._timer.lap("blocked")
-        usage = self._timer.usage(self.samples)
-        return Snapshot(dict(self._latest), dict(self._previous), usage, self.episodes)
+        seen = {actor: each for actor, each in self._accounts.items() if each.next_sequence}
+        return Snapshot(
+            latest={actor: each.latest for actor, each in seen.items()},
+            previous={actor: each.previous for actor, each in seen.items()},
+            replay=self._timer.usage(self.samples),
+            episodes=self._episodes,
+            hosts={actor: each.host for actor, each in seen.items() if each.host},
+            gone=frozenset(actor for actor, each in self._accounts.items() if each.gone),
+        )
+
+    def ledger(self, sizes: Mapping[int, Sequence[int]]) -> Ledger:
+        """All but the learner's terms, given the sizes of each surviving actor's hand-offs."""
+        actors = self._accounts.keys() | sizes.keys()
+        return sum((self._account(a).ledger(sizes.get(a)) for a in actors), self.table.ledger())
+
+    def _account(self, actor: int) -> _Account:
+        if actor not in self._accounts:
+            self._accounts[actor] = _Account()
+        return self._accounts[actor]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rollbench.core.rollout import Ints, Rollout
-from rollbench.core.spaces import Floats
+from rollbench.core.spaces import Array, Floats
 from rollbench.replay.prioritization import Prioritization
 
 _SEGMENT = np.dtype(
@@ -57,7 +57,7 @@ class ReusePool:
         weights = self._prioritization.weights(segments["priority"][chosen], self._samples)
         return rollout, segments["key"][chosen], np.repeat(weights, rollout.segment_lengths())
 
-    def update(self, keys: Ints, errors: Floats) -> None:
+    def update(self, keys: Ints, errors: Array) -> None:
         """Set the priorities of those segments that are still here."""
         _, here, given = np.intersect1d(self._segments["key"], keys, return_indices=True)
         self._segments["priority"][here] = self._prioritization.priorities(errors)[given]

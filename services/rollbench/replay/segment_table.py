@@ -65,6 +65,9 @@ class SegmentTable:
         self._reserved += fits or stuck
         return fits or stuck
 
+    def release(self, reservations: int) -> None:
+        self._reserved -= reservations
+
     def insert(self, rollout: Rollout, version: int) -> None:
         self._reserved -= 1
         if len(rollout):
@@ -100,6 +103,9 @@ class SegmentTable:
         _, keys, lengths = self._unsettled.popleft()
         if len(keys):
             self._pool.update(keys, np.add.reduceat(errors, lengths.cumsum() - lengths) / lengths)
+
+    def fill(self) -> float:
+        return self._queued / self._limit
 
     def ledger(self) -> Ledger:
         pending = sum(len(rollout) for _, _, rollout in self._queue)

@@ -19,6 +19,9 @@ class Table(Protocol):
     def reserve(self) -> bool:
         """Make room for one rollout, if the actors are not too far ahead."""
 
+    def release(self, reservations: int) -> None:
+        """Give back room that a dead actor will never fill."""
+
     def insert(self, rollout: Rollout, version: int) -> None:
         """Take a rollout that was reserved for. The table keeps a copy, not the arrays."""
 
@@ -27,6 +30,9 @@ class Table(Protocol):
 
     def settle(self, errors: Floats) -> None:
         """The oldest unsettled batch has been trained on, with these errors for its rows."""
+
+    def fill(self) -> float:
+        """The share of the table that is in use."""
 
     def ledger(self) -> Ledger:
         """The terms that are counted in the table."""

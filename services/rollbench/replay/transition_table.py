@@ -49,6 +49,9 @@ class TransitionTable:
         self._reserved += room
         return room
 
+    def release(self, reservations: int) -> None:
+        self._reserved -= reservations
+
     def insert(self, rollout: Rollout, version: int) -> None:
         self._reserved -= 1
         # While the limiter is open nothing waits, so the order of arrival is kept.
@@ -81,6 +84,9 @@ class TransitionTable:
     def settle(self, errors: Floats) -> None:
         self._store.update(self._unsettled.popleft(), errors)
         self._version += 1
+
+    def fill(self) -> float:
+        return min(1.0, self._store.inserted / self._settings.capacity)
 
     def ledger(self) -> Ledger:
         pending = sum(len(rollout) for rollout, _ in self._waiting)

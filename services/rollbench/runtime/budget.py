@@ -6,7 +6,7 @@ from rollbench.actors.evaluator import Evaluator
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation, Training
 from rollbench.core.messages import Draw
-from rollbench.runtime.learning import Progress, Run
+from rollbench.runtime.learning import Run
 
 SCREEN_EPISODES = 10
 """A periodic check plays this many, and goes on to a full evaluation if they meet the target."""
@@ -28,6 +28,7 @@ class Budget:
 
     def __init__(self, task: Train, run: Run) -> None:
         collector = run.job.collector
+        self.stage = "training"
         self._task = task
         self._run = run
         self._evaluator = Evaluator(
@@ -36,12 +37,12 @@ class Budget:
         self._started = run.timer.clock()
         self._evaluation_seconds = 0.0
         self._checks = 0
-        self._curve: tuple[Evaluation, ...] = ()
+        self.curve: tuple[Evaluation, ...] = ()
 
     def reached(self, draw: Draw, waited: bool) -> bool:
         task, samples = self._task, self._run.totals.used
         if samples >= task.max_steps:
-            self._curve += (self._evaluate(task.eval_episodes),)
+            self.curve += (self._evaluate(task.eval_episodes),)
             return True
         if samples // task.eval_every == self._checks:
             return False
@@ -49,15 +50,11 @@ class Budget:
         evaluation = self._evaluate(min(SCREEN_EPISODES, task.eval_episodes))
         if self._meets_target(evaluation):
             evaluation = self._evaluate(task.eval_episodes)
-        self._curve += (evaluation,)
+        self.curve += (evaluation,)
         return self._meets_target(evaluation)
 
-    def progress(self) -> Progress:
-        totals = self._run.totals
-        return Progress("training", totals.used, totals.updates, curve=self._curve)
-
     def figures(self) -> Training:
-        run, final = self._run, self._curve[-1]
+        run, final = self._run, self.curve[-1]
         return Training(
             seed=run.job.seed,
             samples=run.totals.used,
@@ -67,7 +64,7 @@ class Budget:
             updates=run.totals.updates,
             reached_target=None if self._task.target_return is None else self._meets_target(final),
             evaluation=final,
-            curve=list(self._curve),
+            curve=list(self.curve),
             policy_lag=run.totals.policy_lag,
             samples_per_insert=run.totals.samples_per_insert(run.job.prefill),
             device=run.learner.report(),

@@ -1,17 +1,18 @@
 """A runtime as the bench sees it, and the accounting that every runtime ends a run with."""
 
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Protocol
+from types import TracebackType
+from typing import Any, Protocol
 
-from rollbench.core.errors import BadInput, RunFailed
+from rollbench.core.errors import BadInput, Crashed, RunFailed
 from rollbench.core.ledger import Ledger
-from rollbench.core.measurements import Repeat
-from rollbench.replay.hub import Received
+from rollbench.core.measurements import Fault, Repeat
 from rollbench.runtime.job import Job
-from rollbench.runtime.learning import Figures, Progress, Task
+from rollbench.runtime.learning import Figures, Task
+from rollbench.runtime.progress import Progress
 
 Watcher = Callable[[Progress], None]
 
@@ -25,29 +26,29 @@ class Runtime(Protocol):
 
 
 def account(
-    figures: Figures,
-    ledger: Ledger,
-    sizes: Sequence[Sequence[int]],
-    received: Mapping[int, Received],
-    memory_bytes: dict[str, int],
+    figures: Figures, ledger: Ledger, memory_bytes: dict[str, int], faults: Sequence[Fault] = ()
 ) -> Figures:
-    """Complete the learner's and table's `ledger` from the sizes of each actor's hand-offs."""
-    for actor, sent in enumerate(sizes):
-        missing = received.get(actor, Received()).missing(len(sent))
-        ledger += Ledger(collected=sum(sent), lost=sum(sent[sequence] for sequence in missing))
     if not ledger.balanced:
         raise RunFailed(f"the ledger does not balance, so no figure can be trusted: {ledger}")
-    if isinstance(figures, Repeat):
-        return replace(figures, ledger=ledger, memory_bytes=memory_bytes)
-    return replace(figures, ledger=ledger)
+    more: dict[str, Any] = {"memory_bytes": memory_bytes} if isinstance(figures, Repeat) else {}
+    return replace(figures, ledger=ledger, faults=list(faults), **more)
 
 
 @contextmanager
 def explained(role: str) -> Iterator[None]:
-    """Turn any error, most likely the env's, into a `RunFailed` that holds its traceback."""
+    """Turn any error, most likely the env's, into a `Crashed` that holds its traceback."""
     try:
         yield
     except (BadInput, RunFailed):
         raise
     except Exception as error:
-        raise RunFailed(f"{role} failed:\n{traceback.format_exc().rstrip()}") from error
+        text = "".join(traceback.format_exception(type(error), error, _theirs(error)))
+        raise Crashed(f"{role} failed:\n{text.rstrip()}") from error
+
+
+def _theirs(error: Exception) -> TracebackType | None:
+    """The traceback from the first frame that is not ours, or all of it if there is none."""
+    step = error.__traceback__
+    while step and step.tb_frame.f_globals.get("__name__", "").startswith("rollbench."):
+        step = step.tb_next
+    return step or error.__traceback__

@@ -1,6 +1,8 @@
 """One configuration of the pipeline, worked out from the user's settings."""
 
 import math
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -38,12 +40,19 @@ class Job:
     prefill: int
     look_ahead: bool  # whether an actor may hold a second reservation, and so never stall
     seed: int
+    step_timeout: float
+    max_restarts: int
     repeat: int = 0
+    # Entered around each role's loop, in its process, with "actor-0", "learner" or "process".
+    instrument: Callable[[str], AbstractContextManager[object]] | None = None
 
     @property
     def round_size(self) -> int:
         """The samples in one rollout from every actor."""
         return self.actors * self.collector.envs * self.collector.rollout_length
+
+    def instrumented(self, role: str) -> AbstractContextManager[object]:
+        return self.instrument(role) if self.instrument else nullcontext()
 
     def build_collector(self, actor: int) -> Collector:
         return Collector(self.collector, actor, self._seeds(_ACTOR, actor))
@@ -132,6 +141,8 @@ def plan(
         prefill=s.prefill if s.algo == "sac" else 0,
         look_ahead=look_ahead,
         seed=s.seed,
+        step_timeout=s.step_timeout,
+        max_restarts=s.max_restarts,
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from rollbench.core.errors import BadInput, NoRoom
 from rollbench.core.settings import Settings
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.serial import SerialRuntime
@@ -16,22 +17,29 @@ class Runtimes:
 
 
 @contextmanager
-def launch(settings: Settings, cores: float, gpus: int) -> Iterator[Runtimes]:
+def launch(
+    settings: Settings, cores: float, gpus: int, address: str | None = None
+) -> Iterator[Runtimes]:
+    """`cores` and `gpus` are this host's, and matter only without a cluster's `address`."""
     if settings.backend == "serial":
         yield Runtimes(SerialRuntime(), SerialRuntime())
         return
 
-    from rollbench.runtime.on_ray.embedded import embedded_ray
+    from rollbench.runtime.on_ray.embedded import attached_ray, embedded_ray
+    from rollbench.runtime.on_ray.placement import Placement
     from rollbench.runtime.on_ray.runtime import BaselineRuntime, RayRuntime
 
-    # The learner and the baseline never run at once, so they share a GPU.
-    share = 0.5 if gpus and settings.device != "cpu" else 0
-    with embedded_ray(cores, gpus) as variables:
-        main = RayRuntime(variables, max(settings.actors), share)
-        baseline = BaselineRuntime(variables, share)
-        needed = [main, baseline] if settings.baseline else [main]
-        for runtime in needed:
-            runtime.start()
-        for runtime in needed:
-            runtime.wait()
+    with attached_ray(address) if address else embedded_ray(cores, gpus) as variables:
+        placement = Placement(
+            variables, settings.device, settings.cluster_wait if address else None
+        )
+        main, baseline = RayRuntime(placement), BaselineRuntime(placement)
+        try:
+            if settings.baseline:
+                baseline.spawn()
+            main.start(max(settings.actors))
+        except NoRoom as error:
+            raise BadInput(str(error)) from None
+        if settings.baseline:
+            baseline.start()
         yield Runtimes(main, baseline)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 from rollbench.core.batches import Outcome
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation, Repeat, Training
-from rollbench.core.messages import Draw, Snapshot, Tally
+from rollbench.core.messages import Draw, Host, Snapshot
 from rollbench.core.timers import PhaseTimer
 from rollbench.runtime.job import Job
+from rollbench.runtime.progress import LearnerState, Totals
 
 if TYPE_CHECKING:
     from rollbench.learner.interface import Learner
@@ -18,47 +19,10 @@ Figures_co = TypeVar("Figures_co", Repeat, Training, covariant=True)
 Figures = TypeVar("Figures", Repeat, Training)
 
 
-@dataclass(frozen=True)
-class Progress:
-    stage: str = "warming up"
-    samples: int = 0
-    updates: int = 0
-    curve: tuple[Evaluation, ...] = ()
-    actor_pace: float | None = None  # samples per second of one actor that is not held back
-
-
-@dataclass(frozen=True)
-class Totals:
-    """Sums over the batches trained on so far. `Tally` explains the terms."""
-
-    updates: int = 0
-    trained: float = 0.0
-    rows: int = 0
-    first_uses: int = 0
-    used: int = 0
-    lag_sum: int = 0
-
-    @property
-    def policy_lag(self) -> float:
-        return self.lag_sum / self.used
-
-    def samples_per_insert(self, prefill: int) -> float:
-        return self.rows / (self.used - prefill)
-
-    def after(self, tally: Tally) -> "Totals":
-        return Totals(
-            self.updates + 1,
-            self.trained + tally.trained,
-            self.rows + tally.rows,
-            self.first_uses + tally.first_uses,
-            self.used + tally.used,
-            self.lag_sum + tally.lag_sum,
-        )
-
-
 class Supply(Protocol):
     """The learner's end of the pipeline."""
 
+    host: Host  # the learner's
     parallel: bool  # whether the actors run at the same time as each other
 
     def ready(self) -> bool:
@@ -67,13 +31,13 @@ class Supply(Protocol):
     def take(self) -> tuple[Draw, bool]:
         """The next batch, and whether it had to wait for the actors. Laps the learner's timer."""
 
-    def settle(self, outcome: Outcome, progress: Progress) -> None:
+    def settle(self, outcome: Outcome, state: LearnerState) -> None:
         """Publish the weights and return the errors, without waiting."""
 
     def snapshot(self) -> Callable[[], Snapshot]:
         """Ask for the other roles' counters now, to be read later."""
 
-    def close(self) -> int:
+    def close(self, state: LearnerState) -> int:
         """Stop the actors. Returns the first uses in batches that were drawn but never taken."""
 
 
@@ -89,10 +53,11 @@ class Run:
 
 
 class Goal(Protocol[Figures_co]):
+    stage: str
+    curve: tuple[Evaluation, ...]
+
     def reached(self, draw: Draw, waited: bool) -> bool:
         """Called after each update, with the device idle."""
-
-    def progress(self) -> Progress: ...
 
     def figures(self) -> Figures_co:
         """The ledger, and the memory of other processes, are left for the runtime to fill in."""
@@ -125,8 +90,10 @@ def learn(run: Run, task: Task[Figures]) -> tuple[Figures, Ledger]:
         outcome = learner.finish()
         timer.lap("update")
         run.totals = run.totals.after(draw.tally)
-        if goal.reached(draw, waited):
+        reached = goal.reached(draw, waited)
+        state = LearnerState(goal.stage, goal.curve, run.totals, timer.phases())
+        if reached:
             break
-        supply.settle(outcome, goal.progress())
-    pending = supply.close() + (staged[0].tally.first_uses if staged else 0)
+        supply.settle(outcome, state)
+    pending = supply.close(state) + (staged[0].tally.first_uses if staged else 0)
     return goal.figures(), Ledger(used=run.totals.first_uses, pending=pending)

@@ -63,7 +63,7 @@ def host_cpu_seconds(cores: float) -> float:
     if cores < len(ours) or max(ours) >= len(times):
         return 0.0
     busy = ("user", "nice", "system", "irq", "softirq", "steal")
-    return sum(getattr(times[cpu], kind, 0.0) for cpu in ours for kind in busy)
+    return float(sum(getattr(times[cpu], kind, 0) for cpu in ours for kind in busy))
 
 
 def private_memory() -> int:

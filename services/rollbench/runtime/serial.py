@@ -10,14 +10,15 @@ from threadpoolctl import threadpool_limits
 from rollbench.actors.collector import Collector
 from rollbench.core.batches import Outcome
 from rollbench.core.errors import RunFailed
-from rollbench.core.messages import Draw, Snapshot
+from rollbench.core.messages import Draw, Host, Snapshot
 from rollbench.core.timers import PhaseTimer, Usage
 from rollbench.core.weights import Weights
 from rollbench.replay.hub import Hub
 from rollbench.runtime.interface import Watcher, account, explained
 from rollbench.runtime.job import Job
-from rollbench.runtime.learning import Figures, Progress, Run, Task, learn
-from rollbench.runtime.resources import private_memory
+from rollbench.runtime.learning import Figures, Run, Task, learn
+from rollbench.runtime.progress import LearnerState, Progress
+from rollbench.runtime.resources import private_memory, usable_cores
 
 _WATCH_SECONDS = 0.5
 
@@ -33,10 +34,11 @@ class SerialRuntime:
             ]
             timer = PhaseTimer()
             supply = _InTurn(collectors, hub, learner.weights(), timer, watch)
-            figures, ledger = learn(Run(job, learner, supply, timer), task)
-            sizes = [collector.sizes for collector in collectors]
+            with job.instrumented("process"):
+                figures, ledger = learn(Run(job, learner, supply, timer), task)
+            ledger += hub.ledger({collector.actor: collector.sizes for collector in collectors})
             memory = {"process": private_memory()}
-        return account(figures, ledger + hub.table.ledger(), sizes, hub.received, memory)
+        return account(figures, ledger, memory)
 
 
 class _InTurn:
@@ -52,14 +54,17 @@ class _InTurn:
         timer: PhaseTimer,
         watch: Watcher,
     ) -> None:
+        self.host = Host("127.0.0.1", usable_cores())
+        for collector in collectors:
+            hub.join(collector.actor, self.host)
+        self._collectors = collectors
         self._turns = cycle(collectors)
         self._hub = hub
         self._weights = weights
         self._timer = timer
         self._watch = watch
-        self._progress = Progress()
+        self._state = LearnerState()
         self._watched = self._began = timer.clock()
-        self._envs = collectors[0].envs
 
     def ready(self) -> bool:
         return False
@@ -68,18 +73,17 @@ class _InTurn:
         self._timer.lap("transport")
         waited = False
         while (draw := self._hub.draw()) is None:
-            if not self._hub.table.reserve():
-                raise RunFailed("the table can neither be drawn from nor added to")
             collector, waited = next(self._turns), True
+            if not self._hub.reserve(collector.actor):
+                raise RunFailed("the table can neither be drawn from nor added to")
             collector.timer.lap("blocked")
             collector.policy.load(self._weights)
-            self._began = self._timer.clock()
             self._hub.receive(collector.collect(self._after_step))
         self._timer.lap("blocked")
         return draw, waited
 
-    def settle(self, outcome: Outcome, progress: Progress) -> None:
-        self._weights, self._progress = outcome.weights, progress
+    def settle(self, outcome: Outcome, state: LearnerState) -> None:
+        self._weights, self._state = outcome.weights, state
         self._hub.settle(outcome.errors)
         self._timer.lap("blocked")
 
@@ -87,18 +91,21 @@ class _InTurn:
         taken = self._hub.snapshot()
         latest = {actor: _without_cpu(usage) for actor, usage in taken.latest.items()}
         previous = {actor: _without_cpu(usage) for actor, usage in taken.previous.items()}
-        return lambda: Snapshot(latest, previous, _without_cpu(taken.replay), taken.episodes)
+        return lambda: replace(
+            taken, latest=latest, previous=previous, replay=_without_cpu(taken.replay)
+        )
 
-    def close(self) -> int:
+    def close(self, state: LearnerState) -> int:
+        self._watch(Progress.of(self._hub, state, None))
         return 0
 
-    def _after_step(self, steps: int) -> bool:
+    def _after_step(self) -> bool:
         now = self._timer.clock()
         if now - self._watched > _WATCH_SECONDS:
             self._watched = now
-            self._watch(
-                replace(self._progress, actor_pace=steps * self._envs / (now - self._began))
-            )
+            stepped = sum(collector.stepped for collector in self._collectors)
+            pace = stepped / (now - self._began) / len(self._collectors)
+            self._watch(Progress.of(self._hub, self._state, pace))
         return True
 
 

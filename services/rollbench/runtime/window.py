@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 
 from rollbench.core.device_report import DeviceReport
 from rollbench.core.ledger import Ledger
-from rollbench.core.measurements import Repeat
-from rollbench.core.messages import Draw, Snapshot
+from rollbench.core.measurements import Evaluation, HostLoad, Repeat
+from rollbench.core.messages import Draw, Host, Snapshot
 from rollbench.core.timers import Usage
-from rollbench.runtime.learning import Progress, Run, Totals
+from rollbench.runtime.learning import Run
+from rollbench.runtime.progress import Totals
 from rollbench.runtime.resources import host_cpu_seconds
 
 WARM_UP_UPDATES = 2
@@ -19,7 +20,6 @@ LEAST_UPDATES = 3
 @dataclass(frozen=True)
 class Measure:
     seconds: float
-    cores: float
 
     def start(self, run: Run) -> "Window":
         return Window(self, run)
@@ -37,6 +37,8 @@ class _Edge:
 
 class Window:
     def __init__(self, task: Measure, run: Run) -> None:
+        self.stage = "warming up"
+        self.curve: tuple[Evaluation, ...] = ()
         self._task = task
         self._run = run
         self._edges: list[_Edge] = []
@@ -54,6 +56,7 @@ class Window:
         if not self._edges:
             if self._warm(draw, waited) and on_edge:
                 self._mark()
+                self.stage = "measuring"
             return False
         self._lag_max = max(self._lag_max, draw.tally.lag_max)
         opening = self._edges[0]
@@ -65,10 +68,6 @@ class Window:
             self._mark()
         return len(self._edges) == 2
 
-    def progress(self) -> Progress:
-        totals = self._run.totals
-        return Progress("measuring" if self._edges else "warming up", totals.used, totals.updates)
-
     def figures(self) -> Repeat:
         opening, closing = self._edges
         before, after = opening.others(), closing.others()
@@ -77,14 +76,17 @@ class Window:
         rows, used = end.rows - start.rows, end.used - start.used
 
         # Each actor is timed on its own clock, between hand-offs, so these rates have no lumps.
-        spans = [after.latest[actor] - before.latest[actor] for actor in after.latest]
-        collected = sum(span.samples / span.seconds for span in spans if span.samples)
-        cores = sum(span.cpu / span.seconds for span in spans if span.samples)
-        # One that handed nothing off in the window is judged by its latest rollout.
-        spans = [
-            span if span.samples else after.latest[actor] - after.previous[actor]
-            for actor, span in zip(after.latest, spans, strict=True)
-        ]
+        collected, spans, cores = 0.0, [], dict.fromkeys(after.latest.keys() - before.gone, 0.0)
+        for actor in cores:
+            span = after.latest[actor] - before.latest.get(actor, Usage())
+            if span.samples:
+                throughout = actor in before.latest and actor not in after.gone
+                length = span.seconds if throughout else seconds
+                collected += span.samples / length
+                cores[actor] = span.cpu / length
+            else:  # it handed nothing off in the window, so its latest rollout must speak for it
+                span = after.latest[actor] - after.previous[actor]
+            spans.append(span)
         actors = Usage.total(spans)
         if self._run.supply.parallel:
             sustainable = sum(span.samples / span.busy for span in spans)
@@ -92,7 +94,12 @@ class Window:
             sustainable = actors.samples / actors.busy
 
         learner, replay = closing.learner - opening.learner, after.replay - before.replay
-        cores += learner.cpu / seconds + replay.cpu / replay.seconds
+        hosts = _loads(
+            self._run.supply.host,
+            learner.cpu / seconds + replay.cpu / replay.seconds,
+            (closing.host_cpu - opening.host_cpu) / seconds,
+            [(after.hosts[actor], used) for actor, used in cores.items()],
+        )
         device = closing.device
         if device.gpu_busy_seconds is not None:
             busy = device.gpu_busy_seconds - (opening.device.gpu_busy_seconds or 0.0)
@@ -115,7 +122,7 @@ class Window:
             actors=actors,
             replay=replay,
             learner=learner,
-            cores_used=max(cores, (closing.host_cpu - opening.host_cpu) / seconds),
+            hosts=hosts,
             memory_bytes={},
             device=device,
             ledger=Ledger(),
@@ -137,8 +144,20 @@ class Window:
                 run.timer.clock(),
                 run.totals,
                 run.timer.usage(run.totals.trained),
-                host_cpu_seconds(self._task.cores),
+                host_cpu_seconds(run.supply.host.cores),
                 run.learner.report(),
                 run.supply.snapshot(),
             )
         )
+
+
+def _loads(
+    home: Host, ours: float, anyones: float, actors: list[tuple[Host, float]]
+) -> list[HostLoad]:
+    """At `home`, learner and replay use `ours` cores, and all processes together `anyones`."""
+    loads = []
+    for host in dict.fromkeys([home, *(host for host, _ in actors)]):
+        here = [used for where, used in actors if where == host]
+        used = max(sum(here) + ours, anyones) if host == home else sum(here)
+        loads.append(HostLoad(host.address, host.cores, used, len(here), host == home))
+    return loads

@@ -1,5 +1,6 @@
 """A collector as a Ray actor."""
 
+import threading
 from collections import deque
 from collections.abc import Sequence
 from contextlib import closing
@@ -7,54 +8,87 @@ from typing import Any
 
 import ray
 
+from rollbench.actors.collector import Collector
 from rollbench.runtime.interface import explained
 from rollbench.runtime.job import Job
-from rollbench.runtime.on_ray.embedded import set_variables
+from rollbench.runtime.on_ray.process import Variables, set_up, this_host
 from rollbench.runtime.on_ray.protocol import await_reply
 from rollbench.runtime.resources import private_memory
 
-_PACE_SECONDS = 0.5  # a first rollout that takes longer reports its pace, for the estimate
+BEATS_PER_TIMEOUT = 4
+_FIRST_BEAT_SECONDS = 0.5
 
 
 class CollectorActor:
-    def set_up(self, variables: dict[str, str | None]) -> None:
+    def set_up(self, variables: Variables) -> None:
         # Ray leaves GPUs visible to an actor that asked for none.
-        set_variables(variables | {"CUDA_VISIBLE_DEVICES": ""})
+        set_up({**variables, "CUDA_VISIBLE_DEVICES": ""})
+
+    def ping(self) -> None:
+        pass
 
     def prepare(self, job: Job, actor: int) -> None:
         with explained(f"actor {actor}"):
             self._collector = job.build_collector(actor)
-        self._look_ahead = job.look_ahead
+        self._job = job
 
     def run(self, replay: Any) -> tuple[Sequence[int], int]:
         """Collect until the replay is closed. Returns the hand-offs' sizes, and our memory."""
-        collector = self._collector
+        collector, job = self._collector, self._job
         del self._collector
-        with explained(f"actor {collector.actor}"), closing(collector):
-            timer, policy = collector.timer, collector.policy
+        actor, timer, policy = collector.actor, collector.timer, collector.policy
+        heart = _Heart(collector, replay, job.step_timeout / BEATS_PER_TIMEOUT)
+        with (
+            explained(f"actor {actor}"),
+            closing(heart),
+            closing(collector),
+            job.instrumented(f"actor-{actor}"),
+        ):
             timer.restart()
-            closed = replay.closed.remote().future()
-            began: float | None = None
-
-            def keep_going(steps: int) -> bool:
-                nonlocal began
-                if began is not None and (seconds := timer.clock() - began) > _PACE_SECONDS:
-                    replay.report_pace.remote(steps * collector.envs / seconds)
-                    began = None
-                return not closed.done()
-
-            replies = deque([replay.exchange.remote(None, policy.version)])
-            while (grant := await_reply(replies.popleft(), timer)[0]) and not closed.done():
+            dismissed = replay.attend.remote(actor, this_host()).future()
+            replies = deque([replay.exchange.remote(actor, None, policy.version)])
+            while (grant := await_reply(replies.popleft(), timer)[0]) and not dismissed.done():
                 if grant.parcel and grant.parcel.version > policy.version:
                     policy.load(grant.parcel.open())
-                first = not collector.sizes
-                if first and self._look_ahead:
+                if job.look_ahead and not collector.sizes:
                     # From now on, the reply that we need next travels while we collect.
-                    replies.append(replay.exchange.remote(None, policy.version))
-                began = timer.clock() if first else None
+                    replies.append(replay.exchange.remote(actor, None, policy.version))
                 timer.lap("transport")
-                hand_off = collector.collect(keep_going)
-                replies.append(replay.exchange.remote(hand_off, policy.version))
+                heart.collecting_since = timer.clock()
+                hand_off = collector.collect(lambda: not dismissed.done())
+                heart.collecting_since = None
+                replies.append(replay.exchange.remote(actor, hand_off, policy.version))
             ray.get(list(replies))
-            closed.result()
-            return collector.sizes, private_memory()
+            dismissed.result()
+            memory = private_memory()
+            heart.collecting_since = timer.clock()  # closing the envs can hang, too
+        return collector.sizes, memory
+
+
+class _Heart:
+    """Beats while the actor waits for the replay or its envs move, so silence means a hang."""
+
+    def __init__(self, collector: Collector, replay: Any, period: float) -> None:
+        self.collecting_since: float | None = None
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(
+            target=self._beat, args=(collector, replay, period), daemon=True
+        )
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stopped.set()
+        self._thread.join()
+
+    def _beat(self, collector: Collector, replay: Any, period: float) -> None:
+        stepped, wait = 0, min(period, _FIRST_BEAT_SECONDS)
+        while not self._stopped.wait(wait):
+            since, moved = self.collecting_since, collector.stepped != stepped
+            stepped = collector.stepped
+            if since is None or moved:
+                # Within the first rollout, the beat also gives the pace for a duration estimate.
+                first = since is not None and not collector.sizes
+                pace = stepped / (collector.timer.clock() - since) if since and first else None
+                replay.heartbeat.remote(collector.actor, pace)
+            if stepped:
+                wait = period

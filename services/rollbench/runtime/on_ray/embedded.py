@@ -1,4 +1,4 @@
-"""Starts a Ray of our own that listens on loopback only and sends nothing off the machine."""
+"""Connects to Ray: one of our own, which stays on loopback, or a cluster that is running."""
 
 import logging
 import math
@@ -6,6 +6,7 @@ import os
 import secrets
 import signal
 import site
+import socket
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
@@ -14,25 +15,18 @@ from pathlib import Path
 
 import ray
 from ray._private import ray_constants
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from rollbench.core.errors import BadInput, RunFailed
+from rollbench.runtime.on_ray.process import ONE_THREAD, Variables, set_variables
 
-_THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-)
 _LONGEST_TEMP_PATH = 24  # Ray's sockets go under it, and a socket's path is limited to 107 bytes
 
 
 @contextmanager
-def embedded_ray(cores: float, gpus: int) -> Iterator[dict[str, str | None]]:
+def embedded_ray(cores: float, gpus: int) -> Iterator[Variables]:
     """Yields the variables that a worker must put back before it runs the user's code."""
-    if ray.is_initialized():
-        raise BadInput("rollbench starts a Ray of its own; call ray.shutdown() first")
+    _refuse_second_connection()
     short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
     with ExitStack() as stack:
         folder = stack.enter_context(
@@ -47,7 +41,7 @@ def embedded_ray(cores: float, gpus: int) -> Iterator[dict[str, str | None]]:
             "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise move with HOME
         }
         real = {name: os.environ.get(name) for name in private}
-        shared = dict.fromkeys(_THREAD_VARIABLES, "1") | {
+        shared = ONE_THREAD | {
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_USAGE_STATS_ENABLED": "0",
@@ -59,7 +53,9 @@ def embedded_ray(cores: float, gpus: int) -> Iterator[dict[str, str | None]]:
             "RAY_enable_metrics_collection": "0",
         }
         stack.enter_context(_variables(shared))
-        stack.enter_context(_without_clusters_or_uv())
+        stack.enter_context(
+            _constants(ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False)
+        )
         AuthenticationTokenLoader.instance().reset_cache()
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
         stack.callback(ray.shutdown, wait_for_processes=True)
@@ -79,12 +75,38 @@ def embedded_ray(cores: float, gpus: int) -> Iterator[dict[str, str | None]]:
         yield real
 
 
-def set_variables(values: Mapping[str, str | None]) -> None:
-    for name, value in values.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
+@contextmanager
+def attached_ray(address: str) -> Iterator[Variables]:
+    """Joins a running cluster, from one of its nodes, and leaves it running."""
+    _refuse_second_connection()
+    with ExitStack() as stack:
+        stack.enter_context(_constants(RAY_ENABLE_UV_RUN_RUNTIME_ENV=False))
+        stack.callback(ray.shutdown)
+        _check_reachable(address)
+        try:
+            with _keeping_sigterm():
+                ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+        except Exception as error:
+            raise RunFailed(f"cannot attach to the Ray cluster at {address}: {error}") from error
+        yield {}
+
+
+def _check_reachable(address: str) -> None:
+    """Ray itself would retry a wrong address for many minutes."""
+    if address == "auto":
+        return
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
+        raise BadInput(f"--address must be auto or HOST:PORT, not {address!r}")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except OSError as error:
+        raise RunFailed(f"no Ray cluster answers at {address}: {error}") from None
+
+
+def _refuse_second_connection() -> None:
+    if ray.is_initialized():
+        raise BadInput("rollbench connects to Ray itself; call ray.shutdown() first")
 
 
 @contextmanager
@@ -98,14 +120,14 @@ def _variables(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def _without_clusters_or_uv() -> Iterator[None]:
-    """Ray read these two variables when it was imported, perhaps long ago, by the caller."""
-    before = ray_constants.ENABLE_RAY_CLUSTER, ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
-    ray_constants.ENABLE_RAY_CLUSTER = ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
+def _constants(**values: bool) -> Iterator[None]:
+    """Ray read these from the environment when it was imported, perhaps long ago, by the caller."""
+    before = {name: getattr(ray_constants, name) for name in values}
+    vars(ray_constants).update(values)
     try:
         yield
     finally:
-        ray_constants.ENABLE_RAY_CLUSTER, ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = before
+        vars(ray_constants).update(before)
 
 
 @contextmanager

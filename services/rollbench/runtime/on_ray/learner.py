@@ -1,5 +1,6 @@
 """The learner, and the single-process baseline, as Ray actors."""
 
+import faulthandler
 import importlib
 from collections import deque
 from collections.abc import Callable
@@ -14,10 +15,11 @@ from rollbench.core.timers import PhaseTimer
 from rollbench.core.weights import Weights
 from rollbench.runtime.interface import explained
 from rollbench.runtime.job import Job
-from rollbench.runtime.learning import Figures, Progress, Run, Task, learn
-from rollbench.runtime.on_ray.embedded import set_variables
+from rollbench.runtime.learning import Figures, Run, Task, learn
+from rollbench.runtime.on_ray.process import Variables, set_up, this_host
 from rollbench.runtime.on_ray.protocol import Parcel, await_reply
 from rollbench.runtime.on_ray.replay import Feedback
+from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.resources import private_memory
 from rollbench.runtime.serial import SerialRuntime
 
@@ -25,14 +27,23 @@ _WAITED_SECONDS = 1e-3  # fetching a reply that is already here takes less
 
 
 class _WithTorch:
-    def set_up(self, variables: dict[str, str | None]) -> None:
-        set_variables(variables)
+    def set_up(self, variables: Variables) -> None:
+        set_up(variables)
         importlib.import_module("rollbench.learner.build")
 
 
 class BaselineActor(_WithTorch):
     def run(self, job: Job, task: Task[Figures]) -> Figures:
-        return SerialRuntime().run(job, task, lambda progress: None)
+        # Nothing supervises the envs here, so a watchdog that needs no GIL ends a hung process.
+        def rearm(_: object = None) -> None:
+            faulthandler.dump_traceback_later(job.step_timeout * job.collector.envs + 1, exit=True)
+
+        job.build_learner()  # the first in a process compiles, which is not the env's doing
+        rearm()
+        try:
+            return SerialRuntime().run(job, task, rearm)
+        finally:
+            faulthandler.cancel_dump_traceback_later()
 
 
 class LearnerActor(_WithTorch):
@@ -43,7 +54,7 @@ class LearnerActor(_WithTorch):
     def run(self, job: Job, task: Task[Figures], replay: Any) -> tuple[Figures, Ledger, int]:
         learner = self._learner
         del self._learner
-        with explained("the learner"):
+        with explained("the learner"), job.instrumented("learner"):
             timer = PhaseTimer()
             supply = _Prefetching(replay, learner.weights(), timer)
             figures, ledger = learn(Run(job, learner, supply, timer), task)
@@ -56,11 +67,12 @@ class _Prefetching:
     parallel = True
 
     def __init__(self, replay: Any, weights: Weights, timer: PhaseTimer) -> None:
+        self.host = this_host()
         self._replay = replay
         self._timer = timer
         self._requests = 0
         self._replies: deque[Any] = deque()
-        self._request(Feedback(Parcel.wrap(weights), None, Progress()))
+        self._request(Feedback(Parcel.wrap(weights), None, LearnerState()))
         self._request(None)
 
     def ready(self) -> bool:
@@ -70,16 +82,16 @@ class _Prefetching:
         draw, blocked = await_reply(self._replies.popleft(), self._timer)
         return draw, blocked > _WAITED_SECONDS
 
-    def settle(self, outcome: Outcome, progress: Progress) -> None:
-        self._request(Feedback(Parcel.wrap(outcome.weights), outcome.errors, progress))
+    def settle(self, outcome: Outcome, state: LearnerState) -> None:
+        self._request(Feedback(Parcel.wrap(outcome.weights), outcome.errors, state))
         self._timer.lap("transport")
 
     def snapshot(self) -> Callable[[], Snapshot]:
         pending = self._replay.snapshot.remote()
         return lambda: ray.get(pending)
 
-    def close(self) -> int:
-        ray.get(self._replay.close.remote())
+    def close(self, state: LearnerState) -> int:
+        ray.get(self._replay.close.remote(state))
         draws = [reply.value for reply in ray.get(list(self._replies))]
         return sum(draw.tally.first_uses for draw in draws if draw)
 

@@ -3,18 +3,18 @@
 import asyncio
 import time
 from collections import deque
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from rollbench.core.ledger import Ledger
-from rollbench.core.messages import Draw, HandOff, Snapshot
+from rollbench.core.messages import Draw, HandOff, Host, Snapshot
 from rollbench.core.spaces import Floats
-from rollbench.replay.hub import Received
 from rollbench.runtime.interface import explained
 from rollbench.runtime.job import Job
-from rollbench.runtime.learning import Progress
-from rollbench.runtime.on_ray.embedded import set_variables
+from rollbench.runtime.on_ray.process import Variables, set_up
 from rollbench.runtime.on_ray.protocol import Grant, Parcel, Reply
+from rollbench.runtime.progress import LearnerState, Progress
 from rollbench.runtime.resources import private_memory
 
 
@@ -24,11 +24,20 @@ class Feedback:
 
     parcel: Parcel
     errors: Floats | None  # of the update that made these weights; None for the initial ones
-    progress: Progress
+    state: LearnerState
+
+
+@dataclass(frozen=True)
+class Contact:
+    """Seconds since an actor was first heard from, and since it last was."""
+
+    age: float
+    silence: float
 
 
 @dataclass
 class _Parked:
+    actor: int = -1
     version: int = -1  # of the weights that the caller has
     future: asyncio.Future[Reply[Any]] = field(default_factory=asyncio.Future)
     since: float | None = None
@@ -45,8 +54,8 @@ class _Parked:
 class ReplayActor:
     """Ray keeps no order among an async actor's calls, so those that need one carry a number."""
 
-    async def set_up(self, variables: dict[str, str | None]) -> None:
-        set_variables(variables)
+    async def set_up(self, variables: Variables) -> None:
+        set_up(variables)
 
     async def prepare(self, job: Job) -> None:
         with explained("the replay"):
@@ -56,19 +65,48 @@ class ReplayActor:
         self._draws: dict[int, _Parked] = {}
         self._feedback: dict[int, Feedback] = {}
         self._next_draw = 0
-        self._closed = asyncio.Event()
-        self._progress = Progress()
+        self._closed = False
+        self._members: dict[int, asyncio.Future[None]] = {}
+        self._joined: dict[int, float] = {}
+        self._heard: dict[int, float] = {}
+        self._gone: set[int] = set()
+        self._state = LearnerState()
         self._pace: float | None = None
 
-    async def exchange(self, hand_off: HandOff | None, version: int) -> Reply[Grant]:
+    async def attend(self, actor: int, host: Host) -> None:
+        """Returns when the actor should stop, even in the middle of a rollout."""
+        if not self._closed and actor not in self._gone:
+            self._hub.join(actor, host)
+            self._joined[actor] = self._heard[actor] = time.perf_counter()
+            await self._members.setdefault(actor, asyncio.Future())
+
+    async def exchange(self, actor: int, hand_off: HandOff | None, version: int) -> Reply[Grant]:
         """Take a rollout, and reply once there is room for another."""
+        if actor in self._gone:
+            return Reply(None, 0.0)
+        self._heard[actor] = time.perf_counter()
         if hand_off is not None:
             self._hub.receive(hand_off)
             self._pace = hand_off.usage.samples / hand_off.usage.busy
-            hand_off = None  # a parked call must not keep it pinned in the object store
-        self._grants.append(parked := _Parked(version))
+        self._grants.append(parked := _Parked(actor, version))
         self._serve()
         return await parked.reply()
+
+    async def heartbeat(self, actor: int, pace: float | None) -> None:
+        self._heard[actor] = time.perf_counter()
+        self._pace = self._pace or pace
+
+    async def forget(self, actor: int) -> int:
+        """The actor is dead. Returns the number of rollouts that it still owed."""
+        self._gone.add(actor)
+        if member := self._members.pop(actor, None):
+            member.set_result(None)
+        for parked in [parked for parked in self._grants if parked.actor == actor]:
+            self._grants.remove(parked)
+            parked.answer(None)
+        owed = self._hub.forget(actor)
+        self._serve()
+        return owed
 
     async def draw(self, index: int, feedback: Feedback | None) -> Reply[Draw]:
         if feedback is not None:
@@ -80,27 +118,28 @@ class ReplayActor:
     async def snapshot(self) -> Snapshot:
         return self._hub.snapshot()
 
-    async def report_pace(self, samples_per_second: float) -> None:
-        self._pace = samples_per_second
+    async def status(self) -> tuple[Progress, dict[int, Contact]]:
+        now = time.perf_counter()
+        contacts = {
+            actor: Contact(now - joined, now - self._heard[actor])
+            for actor, joined in self._joined.items()
+        }
+        return Progress.of(self._hub, self._state, self._pace), contacts
 
-    async def progress(self) -> Progress:
-        return replace(self._progress, actor_pace=self._pace)
-
-    async def close(self) -> None:
-        self._closed.set()
+    async def close(self, state: LearnerState) -> None:
+        self._closed, self._state = True, state
+        while self._members:
+            self._members.popitem()[1].set_result(None)
         self._serve()
 
-    async def closed(self) -> None:
-        await self._closed.wait()
-
-    async def finish(self) -> tuple[Ledger, dict[int, Received], int]:
-        """Give the final counts, and free the table."""
-        counts = self._hub.table.ledger(), dict(self._hub.received), private_memory()
+    async def finish(self, sizes: Mapping[int, Sequence[int]]) -> tuple[Ledger, int]:
+        """Give the ledger and our memory, and free the table."""
+        counts = self._hub.ledger(sizes), private_memory()
         del self._hub, self._parcel
         return counts
 
     def _serve(self) -> None:
-        if self._closed.is_set():
+        if self._closed:
             for parked in (*self._grants, *self._draws.values()):
                 parked.answer(None)
             self._grants.clear()
@@ -109,10 +148,10 @@ class ReplayActor:
         while feedback := self._feedback.pop(self._parcel.version + 1 if self._parcel else 0, None):
             if feedback.errors is not None:
                 self._hub.settle(feedback.errors)
-            self._parcel, self._progress = feedback.parcel, feedback.progress
+            self._parcel, self._state = feedback.parcel, feedback.state
         while self._next_draw in self._draws and (draw := self._hub.draw()):
             self._draws.pop(self._next_draw).answer(draw)
             self._next_draw += 1
-        while self._parcel and self._grants and self._hub.table.reserve():
+        while self._parcel and self._grants and self._hub.reserve(self._grants[0].actor):
             parked = self._grants.popleft()
             parked.answer(Grant(self._parcel if self._parcel.version > parked.version else None))

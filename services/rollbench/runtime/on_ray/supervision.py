@@ -1,0 +1,139 @@
+"""Watches one run's actors, and replaces those that die, raise or hang."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from rollbench.core.errors import BadInput, Crashed, RunFailed
+from rollbench.core.measurements import Fault
+from rollbench.runtime.interface import Watcher
+from rollbench.runtime.job import Job
+from rollbench.runtime.on_ray.actor import BEATS_PER_TIMEOUT, CollectorActor
+from rollbench.runtime.on_ray.placement import START_SECONDS, Placement, Worker
+from rollbench.runtime.on_ray.replay import Contact
+
+_WATCH_SECONDS = 0.5
+
+
+def our_error(error: RayError) -> BadInput | RunFailed | None:
+    """What our code raised in the worker, without Ray's wrapping."""
+    cause = error.cause if isinstance(error, RayTaskError) else None
+    return cause if isinstance(cause, BadInput | RunFailed) else None
+
+
+@dataclass
+class _Member:
+    slot: int  # in the pool of workers
+    prepared: Any
+    running: Any
+    since: float
+    replaces: int | None = None  # an index into the faults, until it is heard from
+
+
+class Supervisor:
+    """`pool` is changed in place, so that later runs get the replacements."""
+
+    def __init__(self, job: Job, placement: Placement, pool: list[Worker], replay: Any) -> None:
+        self.faults: list[Fault] = []
+        self.sizes: dict[int, Sequence[int]] = {}
+        self.memory = 0
+        self._job = job
+        self._placement = placement
+        self._pool = pool
+        self._replay = replay
+        self._members: dict[int, _Member] = {}
+        self._building = job.step_timeout * job.collector.envs  # for making and resetting envs
+
+    def prepare(self) -> None:
+        actors = range(self._job.actors)
+        calls = [self._pool[actor].handle.prepare.remote(self._job, actor) for actor in actors]
+        # The first build also imports the env's modules.
+        done, late = ray.wait(calls, num_returns=len(calls), timeout=self._building + 30)
+        ray.get(done)
+        if late:
+            raise RunFailed(
+                f"making and resetting {self._job.collector.envs} envs took over "
+                f"{self._building + 30:g} s; raise --step-timeout if that is normal"
+            )
+
+    def run(self, learning: Any, watch: Watcher) -> Any:
+        """Start the actors, and return the learner's result once they have all stopped."""
+        for actor in range(self._job.actors):
+            self._enrol(actor, actor, None)
+        learned = None
+        while self._members or learned is None:
+            calls = [member.running for member in self._members.values()]
+            done, _ = ray.wait(calls if learned else [*calls, learning], timeout=_WATCH_SECONDS)
+            # First, so that a dead replay is not blamed on those who were calling it.
+            progress, contacts = ray.get(self._replay.status.remote())
+            watch(progress)
+            if learning in done:
+                learned = ray.get(learning)
+            for actor, member in list(self._members.items()):
+                if member.running in done:
+                    self._collect(actor, member, stopping=learned is not None)
+                else:
+                    self._check(actor, member, contacts.get(actor), stopping=learned is not None)
+        return learned
+
+    def _enrol(self, actor: int, slot: int, prepared: Any) -> _Member:
+        running = self._pool[slot].handle.run.remote(self._replay)
+        self._members[actor] = _Member(slot, prepared, running, time.monotonic())
+        return self._members[actor]
+
+    def _collect(self, actor: int, member: _Member, stopping: bool) -> None:
+        try:
+            if member.prepared is not None:
+                ray.get(member.prepared)
+            self.sizes[actor], memory = ray.get(member.running)
+        except RayError as error:
+            cause = our_error(error)
+            if cause is not None and not isinstance(cause, Crashed):
+                raise  # such as a NaN: the same would happen again
+            self._replace(actor, str(cause or f"actor {actor} died"), 0.0, stopping)
+        else:
+            self.memory = max(self.memory, memory)
+            del self._members[actor]
+
+    def _check(self, actor: int, member: _Member, contact: Contact | None, stopping: bool) -> None:
+        waited, timeout = time.monotonic() - member.since, self._job.step_timeout
+        if contact is not None:
+            if member.replaces is not None:
+                recovery = max(0.0, waited - contact.age)
+                fault = self.faults[member.replaces]
+                self.faults[member.replaces] = replace(fault, recovery_seconds=recovery)
+                member.replaces = None
+            if contact.silence > timeout * (1 + 1 / BEATS_PER_TIMEOUT):
+                cause = f"actor {actor} hung: no step finished in {timeout:g} s (--step-timeout)"
+                self._replace(actor, cause, contact.silence, stopping)
+        elif stopping and member.replaces is not None:  # too late to be of use
+            self._remove(actor)
+        elif waited > START_SECONDS + self._building:
+            self._replace(actor, f"actor {actor} did not start in {waited:.0f} s", 0.0, stopping)
+        elif waited > self._placement.patience and all(
+            other.replaces is not None for other in self._members.values()
+        ):
+            self._placement.check_room(1)
+
+    def _remove(self, actor: int) -> int:
+        ray.kill(self._pool[self._members.pop(actor).slot].handle)
+        owed: int = ray.get(self._replay.forget.remote(actor))
+        return owed
+
+    def _replace(self, actor: int, cause: str, silence: float, stopping: bool) -> None:
+        job, slot = self._job, self._members[actor].slot
+        unsent = self._remove(actor) * job.collector.envs * job.collector.rollout_length
+        self.faults.append(Fault(actor, cause, unsent))
+        if stopping:
+            return
+        if len(self.faults) > job.max_restarts:
+            raise RunFailed(f"after {job.max_restarts} restarts (--max-restarts), {cause}")
+        successor = job.actors + len(self.faults) - 1  # a new number means new seeds
+        self._pool[slot] = worker = self._placement.actor(CollectorActor)
+        member = self._enrol(successor, slot, worker.handle.prepare.remote(job, successor))
+        member.since -= silence
+        member.replaces = len(self.faults) - 1

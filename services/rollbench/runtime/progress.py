@@ -1,0 +1,78 @@
+"""How far a run has come: the learner's own account, and the whole pipeline's."""
+
+from dataclasses import dataclass, field
+
+from rollbench.core.ledger import Ledger
+from rollbench.core.measurements import Evaluation
+from rollbench.core.messages import Tally
+from rollbench.core.timers import Phase, Usage
+from rollbench.replay.hub import Hub
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Sums over the batches trained on so far. `Tally` explains the terms."""
+
+    updates: int = 0
+    trained: float = 0.0
+    rows: int = 0
+    first_uses: int = 0
+    used: int = 0
+    lag_sum: int = 0
+
+    @property
+    def policy_lag(self) -> float:
+        return self.lag_sum / self.used
+
+    def samples_per_insert(self, prefill: int) -> float:
+        return self.rows / (self.used - prefill)
+
+    def after(self, tally: Tally) -> "Totals":
+        return Totals(
+            self.updates + 1,
+            self.trained + tally.trained,
+            self.rows + tally.rows,
+            self.first_uses + tally.first_uses,
+            self.used + tally.used,
+            self.lag_sum + tally.lag_sum,
+        )
+
+
+@dataclass(frozen=True)
+class LearnerState:
+    stage: str = "warming up"
+    curve: tuple[Evaluation, ...] = ()
+    totals: Totals = Totals()
+    phases: dict[Phase, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """For watching only: its parts are read at slightly different moments."""
+
+    learner: LearnerState
+    actor_pace: float | None  # samples per second of one actor that is not held back
+    ledger: Ledger
+    actor_samples: dict[int, int]  # of the actors that are alive
+    actors: Usage
+    replay: Usage
+    fill: float
+    episode_return: float | None
+    restarts: int
+
+    @classmethod
+    def of(cls, hub: Hub, learner: LearnerState, actor_pace: float | None) -> "Progress":
+        now, table = hub.snapshot(), hub.table.ledger()
+        used = table.used + learner.totals.first_uses
+        pending = hub.samples - used - table.dropped
+        return cls(
+            learner,
+            actor_pace,
+            Ledger(hub.samples, used, table.dropped, pending=pending),
+            {a: int(usage.samples) for a, usage in now.latest.items() if a not in now.gone},
+            Usage.total(now.latest.values()),
+            now.replay,
+            hub.table.fill(),
+            hub.recent_return,
+            len(now.gone),
+        )

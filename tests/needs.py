@@ -1,0 +1,25 @@
+"""What a test needs from the machine. A user's run skips without it, and CI fails."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+TOOLS = Path(__file__).parent.parent / ".tools" / "bin"
+
+
+def missing(reason):
+    if os.environ.get("CI", "").lower() == "true":
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def program(name):
+    path = os.pathsep.join([str(TOOLS), os.environ.get("PATH", ""), "/usr/sbin", "/sbin"])
+    return shutil.which(name, path=path) or missing(f"needs {name}; .ci/install-tools installs it")
+
+
+def root():
+    if os.geteuid() != 0:
+        missing("needs root")
