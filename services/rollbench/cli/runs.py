@@ -1,0 +1,261 @@
+"""The `runs` commands: the client of `rollbench serve`."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from functools import wraps
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rollbench.bench.report.text import printable, printable_lines
+from rollbench.cli.options import IN_AND_OUT, GroupedCommand, Option, merged, settings_options
+from rollbench.core.errors import BadInput, RunFailed
+from rollbench.core.settings import Settings
+
+if TYPE_CHECKING:
+    from rollbench.server.client import Client
+    from rollbench.v1.runs_pb2 import Point, Run
+
+_Command = Callable[..., None]
+_FILE = {"type": click.Path(dir_okay=False, path_type=Path), "metavar": "FILE"}
+
+
+@click.group()
+def runs() -> None:
+    """Submit sweeps to a `rollbench serve`, and follow them."""
+
+
+def _command(name: str, *parameters: click.Parameter) -> Callable[[_Command], click.Command]:
+    """Registers a command that takes the connection's options, and is called with a client."""
+    group = "connection"
+    connection = [
+        Option(
+            "--server",
+            group=group,
+            default="127.0.0.1:50051",
+            envvar="ROLLBENCH_SERVER",
+            metavar="HOST:PORT",
+            help="The service. Or set ROLLBENCH_SERVER. [127.0.0.1:50051]",
+        ),
+        Option("--token-file", group=group, help="Its token. Or set ROLLBENCH_TOKEN.", **_FILE),
+        Option("--tls", group=group, is_flag=True, help="Use TLS, trusting public authorities."),
+        Option("--tls-ca", group=group, help="Use TLS, trusting this PEM certificate.", **_FILE),
+    ]
+
+    def register(function: _Command) -> click.Command:
+        @runs.command(name, cls=GroupedCommand, params=[*parameters, *connection])
+        @wraps(function)
+        def connected(
+            server: str, token_file: Path | None, tls: bool, tls_ca: Path | None, **rest: Any
+        ) -> None:
+            from rollbench.server.access import read_token
+            from rollbench.server.client import Client
+
+            with closing(Client(server, read_token(token_file), tls=tls, ca=tls_ca)) as client:
+                function(client, **rest)
+
+        return connected
+
+    return register
+
+
+def _option(*names: str, **details: Any) -> Option:
+    return Option(*names, group=IN_AND_OUT, **details)
+
+
+_ID = click.Argument(["run_id"], metavar="ID")
+_JSON = _option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@_command(
+    "submit",
+    click.Argument(["env"], required=False, metavar="ENV"),
+    *settings_options(),
+    _option("--config", help="A YAML file of these options. Flags override it.", **_FILE),
+    _option("--wait", is_flag=True, help="Follow the run to its end, and exit as `sweep` would."),
+    _option(
+        "--request-id",
+        default="",
+        metavar="TEXT",
+        help="If a run was submitted with this text, print its id instead of queueing another.",
+    ),
+)
+def submit(
+    client: "Client", config: Path | None, wait: bool, request_id: str, **flags: Any
+) -> None:
+    """Queue a sweep, and print its id.
+
+    ENV is a registered id, or file.py:name in the service's env folder.
+    """
+    run = client.submit(Settings.parse(merged(config, flags)), request_id)
+    click.echo(printable(run.id))
+    if wait:
+        _check(_follow(client, run.id))
+
+
+@_command(
+    "list",
+    _option("--limit", type=click.IntRange(1, 10**9), default=20, metavar="N", help="How many."),
+    _JSON,
+)
+def list_runs(client: "Client", limit: int, as_json: bool) -> None:
+    """List the latest runs, newest first."""
+    found = list(islice(client.runs(), limit))
+    if as_json:
+        click.echo(json.dumps(list(map(_document, found)), indent=2))
+        return
+    rows = [(run.id, _word(run, "state"), run.settings.env, run.settings.label) for run in found]
+    _print_table(("id", "state", "env", "label"), rows)
+
+
+@_command("get", _ID, _JSON)
+def get(client: "Client", run_id: str, as_json: bool) -> None:
+    """Show a run's state and its figures so far."""
+    run = client.get(run_id)
+    if as_json:
+        click.echo(json.dumps(_document(run), indent=2))
+        return
+    _print_run(run)
+    if run.error:
+        click.echo(printable_lines(run.error))
+
+
+@_command("watch", _ID)
+def watch(client: "Client", run_id: str) -> None:
+    """Follow a run to its end, and exit as `sweep` would. Ctrl-C leaves it running."""
+    run = _follow(client, run_id)
+    _print_run(run)
+    _check(run)
+
+
+@_command("cancel", _ID)
+def cancel(client: "Client", run_id: str) -> None:
+    """Cancel a run, and wait until it has stopped. Its finished repeats are kept."""
+    client.cancel(run_id)
+    *_, last = client.watch(run_id)
+    click.echo(printable(f"{last.run.id}: {_word(last.run, 'state')}"))
+
+
+@_command(
+    "fetch",
+    _ID,
+    _option(
+        "--out",
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="Save result.json, report.html and run.log in this folder, instead of printing.",
+    ),
+    _option("--log", is_flag=True, help="Print the run's log instead of its result."),
+    _option("--json", is_flag=True, hidden=True, expose_value=False),  # what it prints anyway
+)
+def fetch(client: "Client", run_id: str, out: Path | None, log: bool) -> None:
+    """Print a run's result.json, or save its files."""
+    if out and log:
+        raise click.UsageError("give --out or --log, not both")
+    if out:
+        _save(client, run_id, out)
+    elif log:
+        click.echo(printable_lines(client.fetch(run_id, "log").decode(errors="replace")))
+    else:
+        click.echo(client.fetch(run_id), nl=False)
+
+
+@_command("health")
+def health(client: "Client") -> None:
+    """Exit with 0 if the service is serving. Needs no token."""
+    if not client.serving():
+        raise RunFailed("the service is stopping")
+    click.echo("serving")
+
+
+def _follow(client: "Client", run_id: str) -> "Run":
+    state = ""
+    for update in client.watch(run_id):
+        run = update.run
+        if state != _word(run, "state") == "queued":
+            click.echo("Waiting in the queue", err=True)
+        state = _word(run, "state")
+        for message in update.messages:
+            click.echo(printable(message), err=True)
+    return run
+
+
+def _check(run: "Run") -> None:
+    if _word(run, "state") == "cancelled":
+        raise RunFailed(f"run {run.id} was cancelled")
+    if _word(run, "state") != "complete":
+        raise (BadInput if run.bad_input else RunFailed)(f"run {run.id} failed: {run.error}")
+
+
+def _save(client: "Client", run_id: str, out: Path) -> None:
+    from rollbench.bench import store
+
+    files = {store.FILE_NAME: client.fetch(run_id)}
+    for name, artifact in (("report.html", "report"), ("run.log", "log")):
+        with suppress(BadInput):  # a run under way has no report yet
+            files[name] = client.fetch(run_id, artifact)
+    try:
+        if (out / store.FILE_NAME).exists() and not _same_run(out, files[store.FILE_NAME]):
+            raise BadInput(f"{out / store.FILE_NAME} is another run's: choose another --out")
+        for name, content in files.items():
+            store.write_text(out / name, content.decode(errors="replace"))
+    except OSError as error:
+        raise BadInput(f"cannot write to --out {out}: {error.strerror}") from None
+    click.echo(printable(f"Saved {', '.join(files)} in {out}"), err=True)
+
+
+def _same_run(out: Path, fetched: bytes) -> bool:
+    from rollbench.bench import store
+    from rollbench.bench.result import SweepResult
+
+    return store.load(out).started_at == SweepResult.model_validate_json(fetched).started_at
+
+
+def _print_run(run: "Run") -> None:
+    click.echo(printable(f"{run.id}: {_word(run, 'state')}, {run.settings.env}"))
+    rows = [_point_row(str(point.actors), point) for point in run.points]
+    rows += [_point_row("one process", point) for point in run.baselines]
+    if rows:
+        _print_table(("actors", "envs each", "samples/s", "repeats", "bottleneck", "status"), rows)
+    if run.HasField("recommendation"):
+        best = run.recommendation
+        click.echo(f"Recommended: --actors {best.actors} --envs-per-actor {best.envs_per_actor}")
+
+
+def _point_row(actors: str, point: "Point") -> tuple[str, ...]:
+    from rollbench.bench.report.figures import figure
+
+    rate = point.samples_per_second
+    return (
+        actors,
+        str(point.envs_per_actor),
+        figure(rate.median) if point.HasField("samples_per_second") else "-",
+        str(rate.repeats),
+        _word(point, "bottleneck") if point.bottleneck else "-",
+        _word(point, "status") + ", oversubscribed" * point.oversubscribed,
+    )
+
+
+def _print_table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Plain columns, a row a line however long, so that scripts can cut them."""
+    table = [list(map(printable, row)) for row in (heads, *rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _word(message: "Run | Point", field: str) -> str:
+    from rollbench.server.wire import word
+
+    enum = message.DESCRIPTOR.fields_by_name[field].enum_type
+    assert enum is not None
+    return word(enum, getattr(message, field))
+
+
+def _document(run: "Run") -> dict[str, Any]:
+    from google.protobuf.json_format import MessageToDict
+
+    return MessageToDict(run, preserving_proto_field_name=True)

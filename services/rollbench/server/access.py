@@ -1,0 +1,50 @@
+"""Tokens, certificates and addresses, for both ends of a connection."""
+
+import ipaddress
+import os
+import re
+from pathlib import Path
+
+from rollbench.core.errors import BadInput
+
+TOKEN_VARIABLE = "ROLLBENCH_TOKEN"
+SHORTEST_TOKEN = 16
+
+_LARGEST_FILE = 2**20
+
+
+def read_token(file: Path | None) -> str | None:
+    """From `file`, or else the environment. Never from a flag, which `ps` would show."""
+    if file:
+        source, token = str(file), read_file(file, "--token-file").decode(errors="replace")
+    elif token := os.environ.get(TOKEN_VARIABLE, ""):
+        source = TOKEN_VARIABLE
+    else:
+        return None
+    if not re.fullmatch(rf"[!-~]{{{SHORTEST_TOKEN},1024}}", token := token.strip()):
+        raise BadInput(
+            f"the token in {source} must be {SHORTEST_TOKEN} to 1024 ASCII characters without "
+            "spaces. Make one with: openssl rand -hex 32"
+        )
+    return token
+
+
+def read_file(file: Path, option: str) -> bytes:
+    try:
+        with file.open("rb") as stream:
+            return stream.read(_LARGEST_FILE)
+    except OSError as error:
+        raise BadInput(f"cannot read {option} {file}: {error.strerror}") from None
+
+
+def is_loopback(host: str) -> bool:
+    """No other name is trusted: what it resolves to can change."""
+    try:
+        return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False
+
+
+def joined(host: str, port: int) -> str:
+    host = host.strip("[]")
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

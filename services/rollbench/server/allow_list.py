@@ -1,0 +1,86 @@
+"""Which envs a client may name. Naming one runs its code, so nothing here imports it."""
+
+import symtable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import JsonValue
+
+from rollbench.core.errors import BadInput
+from rollbench.core.settings import Settings
+
+
+class NotAllowed(BadInput):
+    """The request may be sound, but the operator has not allowed it."""
+
+
+@dataclass(frozen=True)
+class AllowList:
+    names: frozenset[str]  # matched exactly
+    folder: Path | None = None
+    text_arguments: frozenset[str] = frozenset()
+
+    def admit(self, settings: Settings) -> Settings:
+        """`settings`, with an env file's full path filled in. Raises `NotAllowed`."""
+        env = settings.env if settings.env in self.names else self._in_folder(settings.env)
+        for name, value in settings.env_kwargs.items():
+            # Text can name a module, a file or a command: MuJoCo's xml_file, a wrapper's env_id.
+            if _holds_text(value) and name not in self.text_arguments:
+                raise NotAllowed(
+                    f"the env argument {name!r:.80} holds text, which could name code or a file. "
+                    "This service takes numbers, booleans and lists of them, unless its operator "
+                    "allows the argument (serve --allow-text-arg)."
+                )
+        return settings.model_copy(update={"env": env})
+
+    def _in_folder(self, env: str) -> str:
+        where, _, name = env.rpartition(":")
+        if not where.endswith(".py") or self.folder is None:
+            raise NotAllowed(
+                f"this service does not allow the env {env!r:.200}. Give a registered id with its "
+                "version, or ask its operator for serve --allow-env or --env-dir."
+            )
+        file = _file_under(self.folder, where)
+        if file is None:  # one answer for outside and missing, so that it reveals no other path
+            raise NotAllowed(f"there is no file {where!r:.200} in this service's env folder")
+        if name.startswith("_") or not _defines(file, name):
+            raise NotAllowed(f"{file.name} itself defines no public {name!r:.80}")
+        return f"{file}:{name}"
+
+
+def registered_ids() -> frozenset[str]:
+    import gymnasium
+
+    from rollbench.actors import synthetic
+
+    synthetic.register()
+    return frozenset(gymnasium.registry)
+
+
+def _file_under(folder: Path, where: str) -> Path | None:
+    try:
+        file = (folder / where).resolve()
+        inside = file.is_relative_to(folder.resolve())
+        return file if inside and file.suffix == ".py" and file.is_file() else None
+    except (OSError, ValueError, RuntimeError):  # too long, a NUL, a loop of links
+        return None
+
+
+def _defines(file: Path, name: str) -> bool:
+    """What a file merely imports does not count: `system` or `make` could be among it."""
+    try:
+        source = file.read_text(encoding="utf-8-sig", errors="replace")
+        table = symtable.symtable(source, file.name, "exec")
+    except (OSError, SyntaxError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise BadInput(f"cannot read {file.name}: {reason}") from None
+    if name not in table.get_identifiers():
+        return False
+    symbol = table.lookup(name)
+    return symbol.is_assigned() and not symbol.is_imported()
+
+
+def _holds_text(value: JsonValue) -> bool:
+    if isinstance(value, list):
+        return any(map(_holds_text, value))
+    return isinstance(value, str | dict)  # an object's keys are text

@@ -1,0 +1,126 @@
+"""Serves a sweep's live counters and finished points as Prometheus metrics."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from prometheus_client import CollectorRegistry, start_http_server
+from prometheus_client.metrics_core import Metric
+from prometheus_client.registry import Collector
+
+from rollbench.bench.live import Live
+from rollbench.bench.result import SweepResult
+from rollbench.core.errors import BadInput
+from rollbench.server import series
+
+log = logging.getLogger("rollbench")
+
+KEPT_SWEEPS = 20
+_LONGEST_WAIT_FOR_SCRAPE = 60.0
+
+
+class Exporter(Collector):
+    """Each scrape is built from the latest state, so a series that has ended is simply absent."""
+
+    def __init__(self, kept_sweeps: int = KEPT_SWEEPS) -> None:
+        self.kept_sweeps = kept_sweeps
+        self.queued_runs = 0
+        self._changed = threading.Condition()
+        self._points: dict[str, list[series.Sample]] = {}  # by sweep, oldest first
+        self._live: tuple[str, Live] | None = None
+        self._scrapes: list[float] = []  # when the last two came
+
+    def show_live(self, sweep: str, live: Live) -> None:
+        with self._changed:
+            self._live = sweep, live
+
+    def end_live(self) -> None:
+        """The totals stay until the next sweep, so that a scrape sees their final values."""
+        with self._changed:
+            if self._live:
+                sweep, live = self._live
+                totals = Live(live.ledger, live.updates, live.restarts, live.seconds)
+                self._live = sweep, totals
+
+    def show_points(self, sweep: str, result: SweepResult) -> None:
+        samples = list(series.of_points(sweep, result))
+        with self._changed:
+            if not samples:  # a sweep without figures pushes no other out
+                self._points.pop(sweep, None)
+                return
+            self._points[sweep] = samples
+            while len(self._points) > self.kept_sweeps:
+                del self._points[next(iter(self._points))]
+
+    def collect(self) -> list[Metric]:
+        with self._changed:
+            samples = [sample for sweep in self._points.values() for sample in sweep]
+            if self._live:
+                samples += series.of_live(*self._live)
+            self._scrapes = [*self._scrapes[-1:], time.monotonic()]
+            self._changed.notify_all()
+        return series.families([*samples, series.of_queue(self.queued_runs)])
+
+    def await_scrape(self) -> None:
+        """If something scrapes regularly, wait for its next visit."""
+        with self._changed:
+            if len(self._scrapes) < 2:
+                return
+            before, last = self._scrapes
+            patience = last + 1.5 * (last - before) - time.monotonic()
+            if patience > 1:
+                log.info("Waiting for a last scrape of /metrics")
+            self._changed.wait(min(patience, _LONGEST_WAIT_FOR_SCRAPE))
+        time.sleep(0.2)  # the reply is sent after `collect` returns
+
+
+class SweepObserver:
+    """Passes one sweep's news to an exporter."""
+
+    def __init__(self, exporter: Exporter, sweep: str) -> None:
+        self._exporter, self._sweep = exporter, sweep
+        self.live(Live())  # a counter that first appears above zero hides its first increase
+
+    def live(self, live: Live) -> None:
+        # Copied, since scrapes read it on another thread.
+        seconds = {role: dict(phases) for role, phases in live.seconds.items()}
+        copy = replace(live, seconds=seconds, actor_samples=dict(live.actor_samples))
+        self._exporter.show_live(self._sweep, copy)
+
+    def saved(self, result: SweepResult) -> None:
+        self._exporter.show_points(self._sweep, result)
+
+
+@contextmanager
+def listening(exporter: Exporter, host: str, port: int) -> Iterator[int]:
+    """Serve /metrics, and yield its port: 0 asks for any free one."""
+    registry = CollectorRegistry()
+    registry.register(exporter)
+    try:
+        server, thread = start_http_server(port, host, registry)
+    except (OSError, OverflowError, UnicodeError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise BadInput(
+            f"cannot serve metrics on port {port} of {host}: {reason}. "
+            "Choose another --metrics-port."
+        ) from None
+    try:
+        yield server.server_port
+    finally:
+        server.shutdown()
+        server.server_close()
+        thread.join()
+
+
+@contextmanager
+def exporting(port: int, sweep: str) -> Iterator[SweepObserver]:
+    """Export one sweep on loopback, for as long as the block lasts."""
+    exporter = Exporter()
+    with listening(exporter, "127.0.0.1", port) as bound:
+        log.info("Metrics are at http://127.0.0.1:%d/metrics", bound)
+        yield SweepObserver(exporter, sweep)
+        exporter.end_live()
+        exporter.await_scrape()  # or the last repeat would never reach Prometheus

@@ -1,0 +1,56 @@
+"""How much a client may ask of the service."""
+
+from dataclasses import dataclass
+
+from rollbench.core.errors import BadInput
+from rollbench.core.settings import Settings
+
+LARGEST_REQUEST = 64 * 1024
+MOST_STREAMS = 32
+LONGEST_TEXT = 200  # a label or a request id
+
+_MOST_POINTS = 128
+_MOST_LAYERS = 8
+_WIDEST_LAYER = 4096
+
+
+@dataclass(frozen=True)
+class Limits:
+    queue: int = 16
+    actors: int = 64
+    envs: int = 4096
+    rows: int = 1_000_000
+    run_seconds: float = 3600.0
+
+    def check(self, settings: Settings) -> None:
+        """Raise `BadInput`, with a line for each limit that `settings` pass."""
+        s = settings
+        actors, envs = max(s.actors), max(s.actors) * max(s.envs_per_actor)
+        points = len(s.actors) * len(s.envs_per_actor)
+        baselines = len(s.envs_per_actor) if s.baseline and s.backend == "ray" else 0
+        seconds = (points + baselines) * s.repeats * s.seconds
+        subprocesses = envs if s.vectorization == "async" else 0
+        rollouts = envs * (s.rollout_length or 0)
+        capacity = s.replay_capacity if s.algo == "sac" else 0
+        asked: list[tuple[str, float, float, str]] = [
+            ("actors", actors, self.actors, "--max-actors"),
+            ("env subprocesses", subprocesses, self.actors, "--max-actors"),
+            ("envs in all", envs, self.envs, "--max-envs"),
+            ("rows in a batch", s.batch_size, self.rows, "--max-rows"),
+            ("rows in a round of rollouts", rollouts, self.rows, "--max-rows"),
+            ("rows in the replay", capacity, self.rows, "--max-rows"),
+            ("seconds of measuring", seconds, self.run_seconds, "--max-run-seconds"),
+            ("points", points, _MOST_POINTS, ""),
+            ("forecasts", len(s.forecast), _MOST_POINTS, ""),
+            ("hidden layers", len(s.hidden), _MOST_LAYERS, ""),
+            ("units in a layer", max(s.hidden), _WIDEST_LAYER, ""),
+            ("characters in the label", len(s.label), LONGEST_TEXT, ""),
+        ]
+        problems = [
+            f"{amount:,.12g} {what} is over this service's limit of {limit:,.12g}"
+            + (f" (serve {option})" if option else "")
+            for what, amount, limit, option in asked
+            if amount > limit
+        ]
+        if problems:
+            raise BadInput("\n".join(problems))

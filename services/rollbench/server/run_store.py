@@ -1,0 +1,153 @@
+"""The runs, kept in SQLite so that they outlive the service."""
+
+import fcntl
+import sqlite3
+import threading
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from rollbench.bench.result import SweepResult
+from rollbench.core.errors import BadInput
+
+FORMAT_VERSION = 1
+
+State = Literal["queued", "running", "complete", "failed", "cancelled"]
+
+_ID_FORMAT = "%Y%m%d-%H%M%S"
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE runs (
+    id TEXT PRIMARY KEY,
+    request_id TEXT UNIQUE,
+    state TEXT NOT NULL,
+    record TEXT NOT NULL,  -- a Run, as JSON
+    summary TEXT           -- its latest result, without the raw repeats
+);
+CREATE INDEX runs_by_state ON runs (state, id);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+
+class Run(BaseModel):
+    id: str
+    request_id: str = ""
+    settings: dict[str, Any]  # validated again when it starts, perhaps by a newer rollbench
+    state: State = "queued"
+    submit_time: datetime
+    start_time: datetime | None = None
+    end_time: datetime | None = None
+    starts: int = 0
+    crashes: int = 0  # interruptions that nobody asked for
+    cancel_requested: bool = False
+    error: str = ""
+    bad_input: bool = False
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in ("queued", "running")
+
+
+class RunStore:
+    """Every write is on disk when it returns. One service at a time may open a folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.root = folder.absolute()
+        self._lock = threading.Lock()
+        with ExitStack() as stack:
+            try:
+                self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+                claim = stack.enter_context((self.root / "serve.lock").open("a"))
+                fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                self._db = sqlite3.connect(
+                    self.root / "runs.sqlite", isolation_level=None, check_same_thread=False
+                )
+                stack.callback(self._db.close)
+                self._prepare()
+            except BlockingIOError:
+                raise BadInput(f"another rollbench serve is using --data-dir {folder}") from None
+            except OSError as error:
+                raise BadInput(f"cannot use --data-dir {folder}: {error.strerror}") from None
+            except sqlite3.Error as error:
+                raise BadInput(f"cannot use {folder / 'runs.sqlite'}: {error}") from None
+            self._open = stack.pop_all()
+
+    def close(self) -> None:
+        with self._lock:
+            self._open.close()
+
+    def folder(self, run: Run) -> Path:
+        return self.root / "runs" / run.id
+
+    def add(self, settings: dict[str, Any], request_id: str = "") -> Run:
+        """The id is the time in UTC, moved on where needed so that ids only ever grow."""
+        now = datetime.now(UTC)
+        moment = now.replace(tzinfo=None)
+        if last := self._execute("SELECT max(id) FROM runs")[0][0]:
+            moment = max(moment, datetime.strptime(last, _ID_FORMAT) + timedelta(seconds=1))
+        run = Run(
+            id=moment.strftime(_ID_FORMAT),
+            request_id=request_id,
+            settings=settings,
+            submit_time=now,
+        )
+        row = run.id, request_id or None, run.state, run.model_dump_json()
+        self._execute("INSERT INTO runs VALUES (?, ?, ?, ?, NULL)", *row)
+        return run
+
+    def update(self, run: Run) -> None:
+        row = run.state, run.model_dump_json(), run.id
+        self._execute("UPDATE runs SET state = ?, record = ? WHERE id = ?", *row)
+
+    def get(self, run_id: str) -> Run | None:
+        return next(iter(self._select("id = ?", run_id)), None)
+
+    def requested(self, request_id: str) -> Run | None:
+        return next(iter(self._select("request_id = ?", request_id)), None)
+
+    def in_state(self, state: State) -> list[Run]:
+        """Oldest first."""
+        return self._select("state = ? ORDER BY id", state)
+
+    def newest(self, count: int, before: str = "") -> list[Run]:
+        return self._select("(?1 = '' OR id < ?1) ORDER BY id DESC LIMIT ?2", before, count)
+
+    def set_summary(self, run_id: str, summary: str | None) -> None:
+        self._execute("UPDATE runs SET summary = ? WHERE id = ?", summary, run_id)
+
+    def summary(self, run_id: str) -> SweepResult | None:
+        rows = self._execute("SELECT summary FROM runs WHERE id = ? AND summary NOT NULL", run_id)
+        return SweepResult.model_validate_json(rows[0][0]) if rows else None
+
+    def measured(self, count: int) -> list[str]:
+        """The ids of the latest runs that have a figure, oldest first."""
+        rows = self._execute(
+            """SELECT id FROM runs WHERE EXISTS (
+                   SELECT 1 FROM json_each(summary, '$.points')
+                   WHERE json_extract(value, '$.samples_per_second') NOT NULL
+               ) ORDER BY id DESC LIMIT ?""",
+            count,
+        )
+        return [run_id for (run_id,) in reversed(rows)]
+
+    def _prepare(self) -> None:
+        version = self._execute("PRAGMA user_version")[0][0]
+        if version > FORMAT_VERSION:
+            raise BadInput(
+                f"{self.root} has format {version}, and this rollbench reads up to "
+                f"{FORMAT_VERSION}: upgrade rollbench, or choose another --data-dir"
+            )
+        if not version:
+            self._db.executescript(_SCHEMA)
+
+    def _select(self, where: str, *values: object) -> list[Run]:
+        rows = self._execute(f"SELECT record FROM runs WHERE {where}", *values)
+        return [Run.model_validate_json(record) for (record,) in rows]
+
+    def _execute(self, statement: str, *values: object) -> list[Any]:
+        with self._lock:
+            return self._db.execute(statement, values).fetchall()

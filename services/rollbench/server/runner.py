@@ -1,0 +1,116 @@
+"""The process that runs one sweep for the service: `runner ORDER_FILE EVENTS_FD`."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from rollbench.bench import store
+from rollbench.bench.live import Live
+from rollbench.bench.report.figures import configuration
+from rollbench.bench.report.text import printable, printable_lines
+from rollbench.bench.result import Point, SweepResult
+from rollbench.core.errors import BadInput, RunFailed
+from rollbench.core.settings import Settings
+from rollbench.server.events import Counted, Ended, Event, Order, Said, Saved
+
+_LONGEST_MESSAGE = 4000
+
+
+class _Reporter(logging.Handler):
+    """The sweep's observer and log handler."""
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__(logging.INFO)
+        os.set_inheritable(descriptor, False)
+        self._pipe = os.fdopen(descriptor, "wb")
+        self._writing = threading.RLock()
+
+    def send(self, event: Event) -> None:
+        # Without a service to listen, the sweep must still be able to save itself and stop.
+        with self._writing, suppress(BrokenPipeError):
+            self._pipe.write(event.model_dump_json().encode() + b"\n")
+            self._pipe.flush()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = _shortened(printable(record.getMessage()))
+        print(text, file=sys.stderr, flush=True)
+        self.send(Said(text=text))
+
+    def live(self, live: Live) -> None:
+        self.send(Counted(live=live))
+
+    def saved(self, result: SweepResult) -> None:
+        slim = {
+            "points": list(map(_without_raw_data, result.points)),
+            "baselines": list(map(_without_raw_data, result.baselines)),
+        }
+        self.send(Saved(summary=store.to_json(result.model_copy(update=slim))))
+
+
+def main(order_file: str, descriptor: str) -> None:
+    reporter = _Reporter(int(descriptor))
+    log = logging.getLogger("rollbench")
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    log.addHandler(reporter)
+    try:
+        signal.signal(signal.SIGTERM, _interrupt_once)
+        ended = _sweep(Order.model_validate_json(Path(order_file).read_bytes()), reporter)
+    except KeyboardInterrupt:
+        ended = Ended(outcome="interrupted")
+    except BadInput as error:
+        ended = Ended(outcome="bad_input", error=str(error))
+    except RunFailed as error:
+        ended = Ended(outcome="failed", error=str(error))
+    except BaseException as error:  # an env may call sys.exit
+        traceback.print_exc()
+        ended = Ended(outcome="failed", error=f"{type(error).__name__}: {error}")
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    ended.error = _shortened(printable_lines(ended.error))
+    if ended.error:
+        print(f"Error: {ended.error}", file=sys.stderr, flush=True)
+    reporter.send(ended)
+
+
+def _sweep(order: Order, reporter: _Reporter) -> Ended:
+    from rollbench.bench.sweeping import run_sweep  # slow, so after the signal handler is in place
+
+    result = run_sweep(
+        Settings.parse(order.settings),
+        Path(order.folder),
+        resume=True,
+        address=order.address,
+        observer=reporter,
+    )
+    failed = [point for point in result.points + result.baselines if point.status == "failed"]
+    if result.error:
+        return Ended(outcome="failed", error=result.error)
+    if failed:
+        return Ended(outcome="failed", error=f"{configuration(failed[0])}: {failed[0].error}")
+    return Ended(outcome="complete")
+
+
+def _interrupt_once(number: int, frame: object) -> None:
+    """An init system signals every process and the keeper does too; one must not spoil the save."""
+    signal.signal(signal.SIGTERM, lambda number, frame: None)
+    raise KeyboardInterrupt
+
+
+def _without_raw_data(point: Point) -> Point:
+    error = point.error and _shortened(point.error)
+    return point.model_copy(update={"repeats": [], "time_to_target": None, "error": error})
+
+
+def _shortened(text: str) -> str:
+    """Both ends are kept: a traceback names its cause last."""
+    half = _LONGEST_MESSAGE // 2
+    return text if len(text) <= _LONGEST_MESSAGE else f"{text[:half]} … {text[-half:]}"
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,109 @@
+"""The metrics' names, labels and values. docs/metrics.md describes them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from prometheus_client.metrics_core import Metric
+
+from rollbench.bench.live import Live
+from rollbench.bench.recommendation import measured
+from rollbench.bench.report.text import printable
+from rollbench.bench.result import SweepResult
+
+LONGEST_LABEL = 64
+MOST_ACTOR_SERIES = 256
+
+_PREFIX = "rollbench_"
+_HELP = {
+    "sweep_samples_per_second": "Distinct samples trained on per second: the median of repeats.",
+    "sweep_low_samples_per_second": "The lower end of the rate's 95% interval.",
+    "sweep_high_samples_per_second": "The upper end of the rate's 95% interval.",
+    "sweep_efficiency_ratio": "Speed-up divided by the factor by which actors grew.",
+    "sweep_bottleneck": "1, labelled with what holds the point back.",
+    "sweep_time_ratio": "The share of a role's time that a phase took.",
+    "sweep_baseline_samples_per_second": "The rate of the same work in one process.",
+    "samples_total": "Samples, by ledger term.",
+    "pending_samples": "Samples collected, and not yet used, dropped or lost.",
+    "updates_total": "The learner's updates.",
+    "policy_lag_versions": "How many published versions old the samples trained on are.",
+    "replay_fill_ratio": "How full the replay is.",
+    "phase_seconds_total": "Time spent, by role and phase.",
+    "actor_restarts_total": "Actors restarted after a crash or a hang.",
+    "episode_return": "The mean return of recent episodes.",
+    "actors": "Actors at work now: 0 between repeats and during a baseline.",
+    "actor_samples_total": "Samples collected by each actor at work now.",
+    "queued_runs": "Runs waiting for their turn.",
+}
+NAMES = [_PREFIX + name for name in _HELP]
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    labels: dict[str, str]
+    value: float | None  # None is left out, never exported as zero
+
+
+def of_points(sweep: str, result: SweepResult) -> Iterator[Sample]:
+    common = {
+        "sweep": _label(sweep),
+        "env": _label(str(result.config["env"])),
+        "algo": _label(str(result.config["algo"])),
+    }
+    for point in measured(result.points):
+        labels = common | {"actors": str(point.actors), "envs_per_actor": str(point.envs_per_actor)}
+        if rate := point.samples_per_second:
+            yield Sample("sweep_samples_per_second", labels, rate.median)
+            yield Sample("sweep_low_samples_per_second", labels, rate.low)
+            yield Sample("sweep_high_samples_per_second", labels, rate.high)
+        yield Sample("sweep_efficiency_ratio", labels, point.efficiency)
+        if point.bottleneck:
+            yield Sample("sweep_bottleneck", labels | {"bottleneck": point.bottleneck}, 1)
+        for role, phases in point.time.items():
+            for phase, share in phases.items():
+                yield Sample("sweep_time_ratio", labels | {"role": role, "phase": phase}, share)
+    for point in measured(result.baselines):
+        if rate := point.samples_per_second:
+            labels = common | {"envs_per_actor": str(point.envs_per_actor)}
+            yield Sample("sweep_baseline_samples_per_second", labels, rate.median)
+
+
+def of_live(sweep: str, live: Live) -> Iterator[Sample]:
+    labels = {"sweep": _label(sweep)}
+    for term in ("collected", "used", "dropped", "lost"):
+        yield Sample("samples_total", labels | {"term": term}, getattr(live.ledger, term))
+    yield Sample("pending_samples", labels, live.ledger.pending)
+    yield Sample("updates_total", labels, live.updates)
+    yield Sample("policy_lag_versions", labels, live.policy_lag)
+    yield Sample("replay_fill_ratio", labels, live.replay_fill)
+    yield Sample("actor_restarts_total", labels, live.restarts)
+    yield Sample("episode_return", labels, live.episode_return)
+    yield Sample("actors", labels, live.actors)
+    for role, phases in live.seconds.items():
+        for phase, seconds in phases.items():
+            yield Sample("phase_seconds_total", labels | {"role": role, "phase": phase}, seconds)
+    for actor, samples in sorted(live.actor_samples.items())[:MOST_ACTOR_SERIES]:
+        yield Sample("actor_samples_total", labels | {"actor": str(actor)}, samples)
+
+
+def of_queue(length: int) -> Sample:
+    return Sample("queued_runs", {}, length)
+
+
+def families(samples: Iterable[Sample]) -> list[Metric]:
+    found: dict[str, Metric] = {}
+    for sample in samples:
+        if sample.value is None:
+            continue
+        name = _PREFIX + sample.name
+        if name not in found:
+            kind = "counter" if name.endswith("_total") else "gauge"
+            found[name] = Metric(name.removesuffix("_total"), _HELP[sample.name], kind)
+        found[name].add_sample(name, sample.labels, sample.value)
+    return list(found.values())
+
+
+def _label(text: str) -> str:
+    """The end is kept, since that is where two paths differ."""
+    text = printable(text)
+    return text if len(text) <= LONGEST_LABEL else "…" + text[1 - LONGEST_LABEL :]

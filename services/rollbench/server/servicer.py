@@ -1,0 +1,120 @@
+"""The API's calls, and the status code of each refusal."""
+
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import grpc
+
+from rollbench.bench import store
+from rollbench.core.errors import BadInput
+from rollbench.server import wire
+from rollbench.server.allow_list import NotAllowed
+from rollbench.server.limits import MOST_STREAMS
+from rollbench.server.run_process import LOG_NAME
+from rollbench.server.run_queue import NoSuchRun, QueueFull, RunQueue, WrongState
+from rollbench.server.run_store import Run
+from rollbench.v1 import runs_pb2 as pb
+from rollbench.v1.runs_pb2_grpc import RunServiceServicer
+
+Context = grpc.ServicerContext
+
+FILES = {
+    pb.ARTIFACT_UNSPECIFIED: store.FILE_NAME,
+    pb.ARTIFACT_RESULT: store.FILE_NAME,
+    pb.ARTIFACT_REPORT: "report.html",
+    pb.ARTIFACT_LOG: LOG_NAME,
+}
+_CODES = {
+    NoSuchRun: grpc.StatusCode.NOT_FOUND,
+    NotAllowed: grpc.StatusCode.PERMISSION_DENIED,
+    QueueFull: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    WrongState: grpc.StatusCode.FAILED_PRECONDITION,
+}
+_LARGEST_PAGE = 40  # so that a page of the largest runs fits in gRPC's default 4 MB
+_PIECE_BYTES = 2**18
+_LONGEST_DETAILS = 2000  # bytes; they travel percent-encoded in a header, limited to 8 KiB
+
+
+class Servicer(RunServiceServicer):
+    def __init__(self, queue: RunQueue) -> None:
+        self._queue = queue
+        self._streams = threading.Semaphore(MOST_STREAMS)
+
+    def SubmitRun(self, request: pb.SubmitRunRequest, context: Context) -> pb.SubmitRunResponse:
+        with _refusing(context):
+            run = self._queue.submit(wire.settings_from(request.settings), request.request_id)
+            return pb.SubmitRunResponse(run=self._whole(run))
+
+    def GetRun(self, request: pb.GetRunRequest, context: Context) -> pb.GetRunResponse:
+        with _refusing(context):
+            return pb.GetRunResponse(run=self._whole(self._queue.get(request.id)))
+
+    def ListRuns(self, request: pb.ListRunsRequest, context: Context) -> pb.ListRunsResponse:
+        if not re.fullmatch(r"(\d{8}-\d{6})?", request.page_token):
+            context.abort(
+                grpc.StatusCode.INVALID_ARGUMENT, "page_token is not from an earlier page"
+            )
+        size = min(request.page_size or _LARGEST_PAGE, _LARGEST_PAGE)
+        runs = self._queue.store.newest(size + 1, before=request.page_token)
+        return pb.ListRunsResponse(
+            runs=map(wire.run_message, runs[:size]),
+            next_page_token=runs[size - 1].id if len(runs) > size else "",
+        )
+
+    def WatchRun(
+        self, request: pb.WatchRunRequest, context: Context
+    ) -> Iterator[pb.WatchRunResponse]:
+        with self._stream(context), _refusing(context):
+            for run, messages in self._queue.watch(request.id, context.is_active):
+                yield pb.WatchRunResponse(run=self._whole(run), messages=messages)
+                if run.ended:
+                    return
+        context.abort(grpc.StatusCode.UNAVAILABLE, "the service is stopping")
+
+    def CancelRun(self, request: pb.CancelRunRequest, context: Context) -> pb.CancelRunResponse:
+        with _refusing(context):
+            return pb.CancelRunResponse(run=self._whole(self._queue.cancel(request.id)))
+
+    def FetchResult(
+        self, request: pb.FetchResultRequest, context: Context
+    ) -> Iterator[pb.FetchResultResponse]:
+        with self._stream(context), _refusing(context):
+            run = self._queue.get(request.id)
+            if request.artifact not in FILES:
+                raise BadInput(f"there is no artifact {request.artifact}")
+            name = FILES[request.artifact]
+            try:
+                file = (self._queue.store.folder(run) / name).open("rb")
+            except FileNotFoundError:
+                raise WrongState(f"run {run.id} is {run.state}, and has no {name}") from None
+            with file:
+                while content := file.read(_PIECE_BYTES):
+                    yield pb.FetchResultResponse(content=content)
+
+    def _whole(self, run: Run) -> pb.Run:
+        return wire.run_message(run, self._queue.store.summary(run.id))
+
+    @contextmanager
+    def _stream(self, context: Context) -> Iterator[None]:
+        """Each holds a thread, and some threads must stay free for cancelling."""
+        if not self._streams.acquire(blocking=False):
+            context.abort(
+                grpc.StatusCode.RESOURCE_EXHAUSTED,
+                f"this service's limit of {MOST_STREAMS} watches and fetches at once is reached",
+            )
+        try:
+            yield
+        finally:
+            self._streams.release()
+
+
+@contextmanager
+def _refusing(context: Context) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        details = str(error).encode(errors="backslashreplace")[:_LONGEST_DETAILS]
+        code = _CODES.get(type(error), grpc.StatusCode.INVALID_ARGUMENT)
+        context.abort(code, details.decode(errors="ignore"))

@@ -1,0 +1,65 @@
+"""Puts the service together, and takes it down in order."""
+
+import logging
+import signal
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from rollbench.core.errors import RunFailed
+from rollbench.server import access, exporter, listener
+from rollbench.server.allow_list import AllowList
+from rollbench.server.limits import Limits
+from rollbench.server.run_queue import RunQueue
+from rollbench.server.run_store import RunStore
+from rollbench.server.servicer import Servicer
+from rollbench.server.worker import Worker
+
+log = logging.getLogger("rollbench")
+
+
+@dataclass(frozen=True)
+class Service:
+    endpoint: listener.Endpoint
+    metrics_host: str
+    metrics_port: int
+    kept_sweeps: int
+    data_dir: Path
+    allowed: AllowList
+    limits: Limits
+    address: str | None  # of a Ray cluster
+    grace: float  # seconds that a run gets to save itself and stop
+
+
+def serve(service: Service) -> None:
+    """Serve until `KeyboardInterrupt`. The run under way is then saved, to resume next time."""
+    endpoint = service.endpoint
+    with ExitStack() as stack:
+        store = stack.enter_context(closing(RunStore(service.data_dir)))
+        metrics = exporter.Exporter(service.kept_sweeps)
+        queue = RunQueue(store, service.limits, service.allowed, metrics)
+        metrics_port = stack.enter_context(
+            exporter.listening(metrics, service.metrics_host, service.metrics_port)
+        )
+        port = stack.enter_context(listener.listening(endpoint, Servicer(queue)))
+        thread = stack.enter_context(ThreadPoolExecutor(1))
+        stack.callback(queue.close)
+        try:
+            working = thread.submit(Worker(queue, metrics, service.address, service.grace).work)
+            if not access.is_loopback(endpoint.host) and not endpoint.certificate:
+                log.warning("Without --tls-cert, the token crosses the network unencrypted")
+            log.info(
+                "Serving on %s, with metrics at http://%s/metrics and runs in %s",
+                access.joined(endpoint.host, port),
+                access.joined(service.metrics_host, metrics_port),
+                store.root,
+            )
+            working.result()
+        except KeyboardInterrupt:
+            for number in (signal.SIGINT, signal.SIGTERM):  # a second one ends us at once
+                signal.signal(number, signal.SIG_DFL)
+            log.info("Stopping")
+        except (OSError, sqlite3.Error) as error:
+            raise RunFailed(f"cannot keep the runs in {store.root}: {error}") from error

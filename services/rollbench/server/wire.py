@@ -1,0 +1,97 @@
+"""Converts between the API's messages and our own records."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from google.protobuf.descriptor import EnumDescriptor
+from google.protobuf.unknown_fields import UnknownFieldSet
+
+from rollbench.bench.result import Point, SweepResult
+from rollbench.core.errors import BadInput
+from rollbench.core.settings import Settings, flag
+from rollbench.server.run_store import Run
+from rollbench.v1 import runs_pb2 as pb
+
+
+def settings_from(message: pb.Settings) -> Settings:
+    """Raises `BadInput`, in the same words as the command line."""
+    if len(UnknownFieldSet(message)):
+        raise BadInput("the request has a setting that this service does not know: upgrade it")
+    values: dict[str, Any] = {}
+    for field, value in message.ListFields():
+        if field.enum_type:
+            values[field.name] = word(field.enum_type, value)
+        else:
+            values[field.name] = list(value) if field.is_repeated else value
+    return Settings.parse(values)
+
+
+def settings_message(values: Mapping[str, Any]) -> pb.Settings:
+    """`values` are validated settings, dumped as JSON types."""
+    message = pb.Settings()
+    for name, value in values.items():
+        try:
+            if enum := pb.Settings.DESCRIPTOR.fields_by_name[name].enum_type:
+                value = _constant(enum, value)
+            elif isinstance(value, dict):
+                value = json.dumps(value)
+            message.MergeFrom(pb.Settings(**{name: value}))
+        except (KeyError, ValueError) as error:
+            raise BadInput(f"{flag(name)} cannot be sent to a service: {error}") from None
+    return message
+
+
+def run_message(run: Run, summary: SweepResult | None = None) -> pb.Run:
+    message = pb.Run(
+        id=run.id,
+        state=_constant(pb.RunState.DESCRIPTOR, run.state),
+        settings=settings_message(run.settings),
+        request_id=run.request_id,
+        starts=run.starts,
+        cancel_requested=run.cancel_requested,
+        error=run.error,
+        bad_input=run.bad_input,
+    )
+    for name in ("submit_time", "start_time", "end_time"):
+        if moment := getattr(run, name):
+            getattr(message, name).FromDatetime(moment)
+    if summary:
+        message.points.extend(map(_point_message, summary.points))
+        message.baselines.extend(map(_point_message, summary.baselines))
+        if best := summary.recommendation:
+            message.recommendation.actors = best.actors
+            message.recommendation.envs_per_actor = best.envs_per_actor
+    return message
+
+
+def word(enum: EnumDescriptor, number: int) -> str:
+    """RUN_STATE_QUEUED as "queued". A number from a newer API stays a number."""
+    value = enum.values_by_number.get(number)
+    return value.name.removeprefix(_prefix(enum)).lower() if value else str(number)
+
+
+def _constant(enum: EnumDescriptor, text: str | None) -> str:
+    return _prefix(enum) + (text or "unspecified").upper()
+
+
+def _prefix(enum: EnumDescriptor) -> str:
+    return str(enum.values_by_number[0].name).removesuffix("UNSPECIFIED")
+
+
+def _point_message(point: Point) -> pb.Point:
+    rate = point.samples_per_second
+    return pb.Point(
+        actors=point.actors,
+        envs_per_actor=point.envs_per_actor,
+        status=_constant(pb.PointStatus.DESCRIPTOR, point.status),
+        error=point.error or "",
+        samples_per_second=(
+            pb.Estimate(median=rate.median, low=rate.low, high=rate.high, repeats=len(rate.values))
+            if rate
+            else None
+        ),
+        efficiency=point.efficiency,
+        bottleneck=_constant(pb.Bottleneck.DESCRIPTOR, point.bottleneck),
+        oversubscribed=point.oversubscribed,
+    )
