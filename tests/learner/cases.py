@@ -20,6 +20,7 @@ _VECTOR = Observations((5,))
 _IMAGE = Observations((6, 4, 2), "uint8")
 _INDEX = Observations((), "int32", categories=7, start=-2)
 _MATRIX = Observations((3, 4), "float64")
+_LONG = replace(PPO, batch_size=1100, minibatch_size=1100)
 _BONUS = replace(PPO, entropy_coef=0.3)
 
 CASES: dict[str, tuple[PolicySpec, PPOSettings | SACSettings]] = {
@@ -28,6 +29,7 @@ CASES: dict[str, tuple[PolicySpec, PPOSettings | SACSettings]] = {
     "ppo-image": (PolicySpec("ppo", Spaces(_IMAGE, DiscreteActions(11)), (20,)), _BONUS),
     "ppo-one-hot": (PolicySpec("ppo", Spaces(_INDEX, box(1)), (1, 9)), PPO),
     "ppo-raw": (PolicySpec("ppo", Spaces(_VECTOR, box(10)), (12,)), replace(PPO, normalize=False)),
+    "ppo-long": (PolicySpec("ppo", Spaces(_VECTOR, box(2)), (9, 9)), _LONG),
     "sac": (PolicySpec("sac", Spaces(_VECTOR, box(1)), (16, 16)), SAC),
     "sac-deep": (PolicySpec("sac", Spaces(_MATRIX, box(10)), (19, 7, 33)), SAC),
     "sac-image": (PolicySpec("sac", Spaces(_IMAGE, box(3)), (20,)), SAC),

@@ -42,6 +42,14 @@ def test_staging_during_an_update_changes_nothing(case):
 
 
 @both
+def test_a_batch_may_be_read_only(case):
+    batch = batches(case)[0]
+    for array in (batch.weights, *vars(batch.rollout if case == "ppo" else batch).values()):
+        array.flags.writeable = False
+    assert_alike([train(build_learner(*CASES[case], Compute(), 0), batch)], outcomes(case)[:1])
+
+
+@both
 def test_warming_up_leaves_no_trace(case):
     rng = np.random.default_rng(0)
     cold = build_update(*CASES[case], CPU, rng, CPUKernels())
@@ -76,7 +84,7 @@ def test_work_comes_back_from_a_helper_that_has_not_started_it():
 
 def test_denormals_are_flushed_inside_an_update_only():
     learner, halves = build_learner(*CASES["ppo"], Compute(), 0), []
-    learner.update.run = lambda: halves.append(sys.float_info.min / 2)
+    learner.update.run = lambda steps: halves.append(sys.float_info.min / 2)
     train(learner, batches("ppo")[0])
     assert halves == [0]
     assert sys.float_info.min / 2 > 0

@@ -7,7 +7,7 @@ import torch
 
 from rollbench.core.hyperparameters import Compute, PPOSettings, SACSettings
 from rollbench.core.weights import PolicySpec
-from rollbench.learner.cpu_executor import CPUExecutor, denormals_flushed
+from rollbench.learner.cpu_executor import CPUExecutor
 from rollbench.learner.cpu_kernels import CPUKernels
 from rollbench.learner.cuda_executor import CUDAExecutor
 from rollbench.learner.device import resolve_device
@@ -37,8 +37,7 @@ def build_learner(
         kernels = CPUKernels(compute.threads)
         torch_threads = kernels.torch_threads
     torch.set_num_threads(torch_threads)
-    with denormals_flushed():  # torch starts its threads here, and they inherit the mode
-        update = build_update(spec, settings, device, rng, kernels)
+    update = build_update(spec, settings, device, rng, kernels)
     executor: Executor
     if device.type == "cpu":
         executor = CPUExecutor(update, compute.threads)

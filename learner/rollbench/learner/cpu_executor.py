@@ -18,7 +18,7 @@ class CPUExecutor:
 
     def __init__(self, update: Update, threads: int) -> None:
         self._update, self._threads = update, threads
-        warm_up(update, self.launch)
+        warm_up(update, lambda: self.launch(steps=1))
 
     def host_block(self) -> Block:
         return self._update.inputs
@@ -26,10 +26,10 @@ class CPUExecutor:
     def send(self, used: int) -> None:
         pass
 
-    def launch(self) -> None:
+    def launch(self, steps: int | None = None) -> None:
         # Numbers that are not finite are reported once, by the pipeline.
-        with denormals_flushed(), np.errstate(all="ignore"):
-            self._update.run()
+        with _denormals_flushed(), np.errstate(all="ignore"):
+            self._update.run(steps)
 
     def wait(self) -> Floats:
         return self._update.outputs.numpy()
@@ -39,11 +39,10 @@ class CPUExecutor:
 
 
 @contextmanager
-def denormals_flushed() -> Iterator[None]:
+def _denormals_flushed() -> Iterator[None]:
     """Adam's moments for a dead unit decay into denormals, on which many CPUs are very slow.
 
-    The mode belongs to the thread, and to any that it starts meanwhile. It is put back because an
-    environment may share this thread.
+    The mode belongs to the thread. It is put back because an environment may share that thread.
     """
     before = sys.float_info.min / 2 == 0
     torch.set_flush_denormal(True)

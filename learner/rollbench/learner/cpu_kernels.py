@@ -16,7 +16,7 @@ from rollbench.learner.networks import Parameters
 
 # BLAS packs its operands and works in tiles, which pays only above about this size.
 _THIN = 8
-# Multiplications that take about twice as long as waking a thread.
+# Fewer multiplications than this are over too soon to repay waking a thread.
 _WORTH_A_THREAD = 4_000_000
 _CODES = {"linear": loops.LINEAR, "relu": loops.RELU, "tanh": loops.TANH}
 
@@ -28,7 +28,7 @@ class CPUKernels(Kernels):
     an update several times slower than one thread does once an actor wants one of their cores.
     """
 
-    xp = np  # on a few thousand numbers, a call costs a third of torch's
+    xp = np  # on a few thousand numbers, a call costs under half of torch's
 
     def __init__(self, threads: int = 1) -> None:
         self.torch_threads = max(1, threads // 2)  # for the caller and the helper, each

@@ -16,6 +16,9 @@ Program = list[Callable[[], object]]
 View: TypeAlias = Any
 """A tensor's memory, as torch or as NumPy. The losses keep to what the two have in common."""
 
+# A batched product does not spread one long sum over the GPU, as a single product does.
+_LONG_SUM = 1024
+
 
 def run(program: Program) -> None:
     for call in program:
@@ -46,6 +49,9 @@ class Kernels:
         if a.shape[2] == 1:
             return [partial(torch.mul, a, b, out=out)]
         a, b = (factor.expand(len(out), -1, -1) for factor in (a, b))
+        if a.shape[2] >= _LONG_SUM:
+            copies = zip(a, b, out, strict=True)
+            return [partial(torch.mm, left, right, out=result) for left, right, result in copies]
         return [partial(torch.bmm, a, b, out=out)]
 
     def activate(self, out: Tensor, bias: Tensor, activation: Activation) -> Program:

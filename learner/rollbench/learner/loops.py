@@ -11,7 +11,7 @@ from rollbench.core.spaces import Floats
 LINEAR, RELU, TANH = range(3)
 
 # tanh(x) ≈ x·P(x²)/Q(x²): a minimax fit on [−9, 9], beyond which tanh is ±1 in float32. With
-# rounding it is within 4e-7, and ten times as fast as the library's.
+# rounding it is within 4e-7, and several times as fast as the library's.
 _TANH_LIMIT = np.float32(9)
 _P1, _P2, _P3, _P4 = np.array(
     [0.133839804, 0.0034989962, 2.06612646e-05, 1.34198249e-08], np.float32

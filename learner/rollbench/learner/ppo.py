@@ -1,6 +1,7 @@
 """One PPO update: returns from the present weights, then epochs of shuffled minibatches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
@@ -91,15 +92,9 @@ class PPO:
         return len(into.bytes) - into["obs"][end:].nbytes
 
     @torch.no_grad()
-    def run(self) -> None:
-        rows = self._prepare()
-        count = self._settings.batch_size // self._settings.minibatch_size
-        for order in self.inputs["orders"]:
-            shuffled = Rows(*(c.index_select(0, order).unflatten(0, (count, -1)) for c in rows))
-            spread, mean = torch.std_mean(shuffled.advantages, 1, keepdim=True)
-            shuffled.advantages.sub_(mean).div_(spread + 1e-8)
-            for minibatch in zip(*shuffled, strict=True):
-                self._steps.step(Rows(*minibatch), self.inputs["learning_rate"])
+    def run(self, steps: int | None = None) -> None:
+        for minibatch in islice(self._minibatches(self._prepare()), steps):
+            self._steps.step(minibatch, self.inputs["learning_rate"])
         # The statistics move last and are published with the weights. So the next update starts
         # from the very policy that actors were given, and without lag every ratio starts at 1.
         self.encoder.observe(self.inputs["obs"][: self._settings.batch_size])
@@ -134,3 +129,11 @@ class PPO:
         return Rows(
             x[:n], inputs["actions"], inputs["log_probs"], advantages, targets, inputs["weights"]
         )
+
+    def _minibatches(self, rows: Rows) -> Iterator[Rows]:
+        count = self._settings.batch_size // self._settings.minibatch_size
+        for order in self.inputs["orders"]:
+            shuffled = Rows(*(c.index_select(0, order).unflatten(0, (count, -1)) for c in rows))
+            spread, mean = torch.std_mean(shuffled.advantages, 1, keepdim=True)
+            shuffled.advantages.sub_(mean).div_(spread + 1e-8)
+            yield from map(Rows, *shuffled)

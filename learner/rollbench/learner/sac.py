@@ -1,6 +1,7 @@
 """One SAC update: several gradient steps, each on its own rows."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
@@ -77,9 +78,9 @@ class SAC:
         return len(into.bytes)
 
     @torch.no_grad()
-    def run(self) -> None:
+    def run(self, steps: int | None = None) -> None:
         columns = (self.inputs[name] for name in self.inputs.layout)
-        for td_errors, obs, *rest in zip(self._td_errors, *columns, strict=True):
+        for td_errors, obs, *rest in islice(zip(self._td_errors, *columns, strict=True), steps):
             rows = Transitions(self.encoder.encode(obs, self._x), *rest)
             self._steps.step(rows, self._learning_rate, td_errors)
         torch.mean(self._td_errors.abs_(), 1, out=self._errors.view(len(self._td_errors), -1))

@@ -29,8 +29,11 @@ class Update(Protocol):
         Returns how many of its leading bytes are in use.
         """
 
-    def run(self) -> None:
-        """Train on `inputs` and fill `outputs`, without ever waiting for the device."""
+    def run(self, steps: int | None = None) -> None:
+        """Train on `inputs` and fill `outputs`, without ever waiting for the device.
+
+        A warm-up may stop after some gradient `steps`.
+        """
 
     def publish(self) -> None:
         """Write the present policy to `outputs`."""
