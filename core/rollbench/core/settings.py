@@ -85,6 +85,9 @@ class Settings(BaseModel):
         "the env's own vector class (native). auto is native where there is one, else sync.",
     )
     hidden: SomeCounts = _option("workload", ..., "Hidden layer sizes of every network.")
+    network: str | None = _option(
+        "workload", None, "Your own torch network, as file.py:name, in place of the built-in one."
+    )
     seed: Annotated[int, Field(ge=0)] = _option("workload", 0, "The root of all random streams.")
     label: str = _option("workload", "", "Free text that names the run in reports.")
 
@@ -160,6 +163,7 @@ class Settings(BaseModel):
         "Stop once an evaluation confirms this mean return. A sweep then also trains each point.",
     )
     eval_every: Count = _option("training", ..., "Samples between checks for the target.")
+    checkpoint_seconds: Positive = _option("training", 60.0, "Time between train's checkpoints.")
     eval_episodes: Count = _option("training", 100, "Episodes in an evaluation.")
 
     seconds: Positive = _option("measuring", 2.0, "The least length of a window.")

@@ -13,7 +13,7 @@ from rollbench.actors.probe import Environment
 from rollbench.core.errors import BadInput
 from rollbench.core.hyperparameters import Compute, PPOSettings, SACSettings
 from rollbench.core.settings import Settings
-from rollbench.core.spaces import BoxActions, Spaces
+from rollbench.core.spaces import Array, BoxActions, Spaces
 from rollbench.core.weights import PolicySpec
 from rollbench.replay.hub import Hub
 from rollbench.replay.prioritization import Prioritization
@@ -43,6 +43,7 @@ class Job:
     step_timeout: float
     max_restarts: int
     repeat: int = 0
+    learner_state: dict[str, Array] | None = None  # from a checkpoint
     # Entered around each role's loop, in its process, with "actor-0", "learner" or "process".
     instrument: Callable[[str], AbstractContextManager[object]] | None = None
 

@@ -1,0 +1,6 @@
+"""Property tests are seeded and quick."""
+
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")

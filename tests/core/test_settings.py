@@ -1,0 +1,45 @@
+import pytest
+
+from rollbench.core.errors import BadInput
+from rollbench.core.settings import Settings
+
+
+def parse(**values):
+    return Settings.parse({"env": "E", **values})
+
+
+def test_text_as_typed_gives_the_same_settings_as_values():
+    typed = parse(algo="SAC", actors="1, 2, 4", learning_rate="1e-3", env_kwargs='{"a": [1]}')
+    assert typed == parse(algo="sac", actors=[1, 2, 4], learning_rate=0.001, env_kwargs={"a": [1]})
+
+
+def test_defaults_follow_the_algorithm_and_survive_a_round_trip():
+    ppo, sac = parse(), parse(algo="sac")
+    assert (ppo.hidden, ppo.batch_size) == ((64, 64), 2048)
+    assert (sac.hidden, sac.batch_size) == ((256, 256), 256)
+    assert Settings.parse(sac.model_dump(mode="json")) == sac
+
+
+@pytest.mark.parametrize(("batch", "minibatch"), [(2048, 512), (1000, 500), (64, 64), (1009, 1009)])
+def test_the_default_minibatch_divides_the_batch(batch, minibatch):
+    assert parse(batch_size=batch).minibatch_size == minibatch
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"actors": "0"}, "--actors: Input should be greater than 0"),
+        ({"actors": "1,x"}, "--actors"),
+        ({"actors": "2,2"}, "--actors names a count twice"),
+        ({"algo": "dqn"}, "'ppo' or 'sac'"),
+        ({"seconds": "nan"}, "--seconds"),
+        ({"batch_size": "lots"}, "--batch-size"),
+        ({"env_kwargs": "{a: 1}"}, "--env-kwargs: is not JSON"),
+        ({"batch_size": 100, "minibatch_size": 64}, "must divide"),
+        ({"algo": "sac", "prefill": 50, "replay_capacity": 10}, "exceeds --replay-capacity"),
+        ({"repeat": 3}, "unknown setting 'repeat'; did you mean 'repeats'"),
+    ],
+)
+def test_a_bad_value_is_named(values, message):
+    with pytest.raises(BadInput, match=message):
+        parse(**values)

@@ -1,0 +1,23 @@
+"""Builders of small jobs and rollouts."""
+
+import numpy as np
+
+from rollbench.actors.probe import probe
+from rollbench.core.rollout import Rollout
+from rollbench.core.settings import Settings
+from rollbench.runtime.job import plan
+
+
+def job(env, actors=1, envs=2, memory=2**34, **options):
+    settings = Settings.parse({"env": env, "hidden": 8, "device": "cpu", **options})
+    environment = probe(env, settings.env_kwargs, settings.vectorization)
+    return plan(settings, environment, actors, envs, memory)
+
+
+def rollout(lengths, first=0):
+    """Segments of these lengths. Row i observes first + i, and ends in that plus a half."""
+    rows = np.arange(first, first + sum(lengths), dtype=np.float32)
+    last = np.zeros(len(rows), bool)
+    last[np.cumsum(lengths) - 1] = True
+    column = rows[:, None]
+    return Rollout(column, column, -rows, rows, last & (rows % 2 == 0), last, column[last] + 0.5)

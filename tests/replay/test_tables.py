@@ -1,0 +1,175 @@
+from random import Random
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rollbench.core.ledger import Ledger
+from rollbench.replay.prioritization import Prioritization
+from rollbench.replay.segment_table import SegmentTableSettings
+from rollbench.replay.transition_table import TransitionTableSettings
+from tests.jobs import rollout
+from tests.replay.test_transitions import SPACES
+
+shufflers = st.integers(0, 2**32).map(Random)
+
+
+def sac_table(ratio=4.0, prefill=10, batch=8, steps=2, waiting=2):
+    settings = TransitionTableSettings(
+        SPACES, 1000, prefill, ratio, batch, steps, waiting, Prioritization()
+    )
+    return settings.build(np.random.default_rng(0))
+
+
+def ppo_table(batch=8, size=4, lag=1, uses=1):
+    settings = SegmentTableSettings(batch, size, lag, uses, Prioritization(alpha=1))
+    return settings.build(np.random.default_rng(0))
+
+
+def put(table, rows, version=0, first=0):
+    assert table.reserve()
+    table.insert(rollout([rows], first), version)
+
+
+def test_the_prefill_earns_no_credit():
+    table = sac_table()
+    put(table, 13)
+    assert table.draw() is None
+    put(table, 1)
+    assert table.draw()[1].trained == 4
+    assert table.draw() is None
+
+
+def test_actors_are_held_back_and_their_rollouts_are_pending():
+    table = sac_table(prefill=1)
+    for _ in range(3):
+        put(table, 9)
+    assert not table.reserve()
+    assert table.ledger() == Ledger(used=9, pending=18)
+    table.draw()
+    assert table.reserve()
+    assert table.ledger() == Ledger(used=18, pending=9)
+
+
+@given(st.floats(0.25, 100), st.integers(1, 40), st.integers(1, 4), shufflers)
+def test_the_limiter_never_deadlocks_and_holds_its_ratio(ratio, size, waiting, random):
+    table, drawn = sac_table(ratio, waiting=waiting), 0
+
+    def insert():
+        return table.reserve() and table.insert(rollout([size]), 0) is None
+
+    def draw():
+        nonlocal drawn
+        served = table.draw()
+        drawn += served[1].rows if served else 0
+        return served
+
+    for _ in range(100):
+        assert any(move() for move in random.sample([insert, draw], 2))
+        credit = (table.ledger().used - 10) * ratio - drawn
+        assert credit < 2 * 16 + size * ratio + 1e-6
+        assert not drawn or credit >= -1e-6
+
+
+def test_ppo_draws_the_oldest_version_first_and_carries_the_surplus_over():
+    table = ppo_table(size=6, lag=4)
+    put(table, 6), put(table, 2, first=6)
+    table.draw()
+    put(table, 6, version=1, first=20), put(table, 6, version=0, first=10)
+    batch, tally = table.draw()
+    assert batch.rollout.rewards.tolist() == [*range(10, 16), 20, 21]
+    assert batch.rollout.next_obs()[-1] == 22
+    assert (tally.trained, tally.lag_sum, tally.lag_max, tally.backlog) == (8, 6, 1, 4)
+    assert table.ledger() == Ledger(pending=4)
+
+
+def test_actors_wait_while_the_lag_bound_is_outstanding():
+    table = ppo_table(lag=1)
+    for _ in range(4):
+        put(table, 4)
+    assert not table.reserve()
+    table.draw()
+    assert not table.reserve()  # until the update is published
+    table.settle(np.zeros(8, np.float32))
+    assert [table.reserve() for _ in range(3)] == [True, True, False]
+    table.release(2)
+    assert table.reserve()
+
+
+def test_an_actor_whose_weights_stop_updating_is_dropped_not_trained_on():
+    table, version, trained = ppo_table(lag=2), 0, []
+    for _ in range(40):
+        put(table, 4, version=0, first=-100)
+        put(table, 4, version=version)
+        if served := table.draw():
+            trained.append(served[0].rollout.rewards)
+            table.settle(np.zeros(8, np.float32))
+            version += 1
+    assert np.count_nonzero(np.concatenate(trained) < 0) == 3 * 4
+    assert table.ledger().dropped == 37 * 4
+
+
+@given(
+    st.integers(2, 20),
+    st.integers(1, 20),
+    st.integers(0, 4),
+    st.integers(1, 4),
+    shufflers,
+)
+def test_in_any_order_of_events_ppo_keeps_its_bounds_and_its_ledger(batch, size, lag, uses, random):
+    table = ppo_table(batch, size, lag, uses)
+    collecting, training, versions, seen = [], [], [], []
+    published = drawn = first_uses = 0
+
+    def reserve():
+        return table.reserve() and collecting.append(published) is None
+
+    def deliver():
+        if not collecting:
+            return False
+        version, rows = collecting.pop(random.randrange(len(collecting))), random.randint(1, size)
+        table.insert(rollout([rows], first=len(versions)), version)
+        versions.extend([version] * rows)
+        return True
+
+    def draw():
+        nonlocal drawn, first_uses
+        if len(training) == 2 or not (served := table.draw()):
+            return False
+        rows = served[0].rollout.rewards.astype(int).tolist()
+        assert len(set(rows)) == len(served[0].weights) == batch
+        assert max(drawn - versions[row] for row in rows) <= lag
+        assert served[1].first_uses == len(set(rows) - set(seen))
+        seen.extend(rows), training.append(served)
+        drawn, first_uses = drawn + 1, first_uses + served[1].first_uses
+        return True
+
+    def settle():
+        nonlocal published
+        if not training:
+            return False
+        training.pop(0), table.settle(np.ones(batch, np.float32))
+        published += 1
+        return True
+
+    for _ in range(150):
+        assert any(move() for move in random.sample([reserve, deliver, draw, settle], 4))
+    assert (table.ledger() + Ledger(len(versions), used=first_uses)).balanced
+    assert drawn and np.bincount(seen).max() <= uses
+
+
+def test_reuse_keeps_a_fixed_share_fresh_and_prefers_large_advantages():
+    table, seen, fresh, rows = ppo_table(batch=60, size=40, lag=4, uses=2), [], [], 0
+    for version in range(200):
+        while (served := table.draw()) is None:
+            assert table.reserve()
+            table.insert(rollout([2] * 20, first=rows), version)
+            rows += 40
+        batch, tally = served
+        ids = batch.rollout.rewards.astype(int)
+        table.settle(np.where(ids // 2 % 2, 20, 1).astype(np.float32))
+        seen.extend(ids), fresh.append(tally.first_uses)
+        assert batch.weights.max() == 1 == batch.weights[: tally.first_uses].min()
+    assert set(fresh[1:]) == {40}
+    reused = np.flatnonzero(np.bincount(seen) == 2)
+    assert np.mean(reused // 2 % 2) > 0.8

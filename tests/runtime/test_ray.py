@@ -1,0 +1,185 @@
+"""The wiring, on one real Ray that all these tests share."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import psutil
+import pytest
+
+from rollbench.core.errors import ProcessDied, RunFailed
+from rollbench.core.settings import Settings
+from rollbench.runtime.launch import launch
+from rollbench.runtime.window import Measure
+from tests.envs import counted_steps, named, witnessed
+from tests.jobs import job
+
+pytestmark = pytest.mark.ray
+
+PPO = {"batch_size": 100}
+SAC = {"algo": "sac", "batch_size": 16, "prefill": 50, "samples_per_insert": 8}
+HOME = os.environ.get("HOME")
+
+
+@pytest.fixture(scope="module")
+def runtimes():
+    with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
+        patch.setenv("OMP_NUM_THREADS", "64")
+        patch.setenv("CUDA_VISIBLE_DEVICES", "0")
+        yield stack.enter_context(launch(Settings.parse({"env": "E", "device": "cpu"}), 2, 0))
+
+
+@pytest.fixture
+def measure(runtimes):
+    def measure(job, seconds=0.3, watch=lambda progress: None):
+        return runtimes.main.run(job, Measure(seconds), watch)
+
+    return measure
+
+
+def workers(role):
+    return [p for p in psutil.Process().children(True) if role in " ".join(command_of(p))]
+
+
+def command_of(process):
+    try:
+        return process.cmdline()
+    except psutil.Error:
+        return []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [PPO, PPO | {"max_uses": 3, "batch_size": 400}, {"batch_size": 96, "max_policy_lag": 0}, SAC],
+)
+def test_the_ledger_equals_the_envs_own_count(options, measure, tmp_path):
+    kwargs = {"mode": "NextStep", "box": True, "count_in": str(tmp_path), "length": 7}
+    repeat = measure(job(named("clocks"), 3, env_kwargs=kwargs, **options))
+    assert repeat.ledger.balanced and repeat.ledger.used > 0 == repeat.ledger.lost
+    assert repeat.ledger.collected == counted_steps(tmp_path)
+    if options is not SAC:
+        assert repeat.max_policy_lag <= options.get("max_policy_lag", 4)
+
+
+def test_envs_in_subprocesses_are_counted_and_closed(measure, tmp_path):
+    kwargs = {"folder": str(tmp_path), "count_in": str(tmp_path)}
+    repeat = measure(job(named("Witness"), vectorization="async", env_kwargs=kwargs, **PPO))
+    assert repeat.ledger.collected == counted_steps(tmp_path)
+    pids = {each["pid"] for each in witnessed(tmp_path)}
+    assert len(pids) == 2 and not any(map(psutil.pid_exists, pids))
+
+
+@pytest.mark.parametrize("options", [{"batch_size": 32}, {"batch_size": 16}, SAC])
+def test_a_sleeping_env_never_beats_its_ceiling(options, measure):
+    sleeping = job(named("Clock"), 4, 1, env_kwargs={"sleep": 0.01, "box": True}, **options)
+    repeat = measure(sleeping, seconds=1)
+    assert 0 < repeat.samples_per_second <= 400
+    assert 0 < repeat.collected_per_second <= 400
+
+
+def test_the_baseline_runs_in_a_process_of_its_own(runtimes, tmp_path):
+    kwargs = {"folder": str(tmp_path), "sleep": 0.01}
+    sleeping = job(named("Witness"), env_kwargs=kwargs, batch_size=20)
+    assert 0 < runtimes.baseline.run(sleeping, Measure(0.3), print).samples_per_second <= 100
+    assert {each["pid"] for each in witnessed(tmp_path)} == {workers("BaselineActor")[0].pid}
+
+
+def test_nothing_of_an_earlier_point_is_still_running(measure, tmp_path):
+    earlier, later = tmp_path / "earlier", tmp_path / "later"
+    earlier.mkdir(), later.mkdir()
+    first = measure(job(named("Clock"), 4, env_kwargs={"count_in": str(earlier)}, **PPO))
+    second = measure(job(named("Clock"), 1, env_kwargs={"count_in": str(later)}, **PPO))
+    assert counted_steps(earlier) == first.ledger.collected
+    assert counted_steps(later) == second.ledger.collected
+    still_open = [file.path for actor in workers("CollectorActor") for file in actor.open_files()]
+    assert still_open and not any(str(tmp_path) in path for path in still_open)
+
+
+def test_sac_achieves_the_same_samples_per_insert_at_any_actor_count(measure):
+    for actors in (1, 4):
+        band, seconds = 2 * 256 + 8 * 32, 1  # two requests and one insert, in rows
+        while (
+            repeat := measure(job("Pendulum-v1", actors, **SAC), seconds)
+        ).gradient_rows < 20 * band:
+            seconds *= 2
+        assert abs(repeat.gradient_rows * (1 - 8 / repeat.samples_per_insert)) <= band
+
+
+def test_actors_have_one_thread_no_torch_no_gpu_and_the_real_home(measure, tmp_path):
+    repeat = measure(job(named("Witness"), 2, env_kwargs={"folder": str(tmp_path)}, **PPO))
+    facts = witnessed(tmp_path)
+    assert len({each["pid"] for each in facts}) == 2
+    for each in facts:
+        assert set(each["threads"]) == {1} and not each["torch"]
+        assert each["environ"] == {"HOME": HOME, "CUDA_VISIBLE_DEVICES": ""}
+    assert repeat.device.threads == 1
+
+
+def test_large_rollouts_and_a_slow_learner_leave_memory_flat_and_spill_nothing(measure):
+    import ray
+    from ray._private.internal_api import get_memory_info_reply, get_state_from_address
+
+    options = SAC | {"replay_capacity": 256, "rollout_length": 32, "samples_per_insert": 2}
+    large = job("Synthetic-v0", 2, env_kwargs={"obs_size": 4096}, **options)  # 1 MB a rollout
+    (replay,), stored, memory = workers("ReplayActor"), [], []
+    state = get_state_from_address(ray.get_runtime_context().gcs_address)
+
+    def watch(progress):
+        stored.append(get_memory_info_reply(state).store_stats)
+        if progress.ledger.used > 2 * 256:
+            info = replay.memory_info()
+            memory.append((progress.ledger.used, info.rss - info.shared))
+
+    seconds = 1
+    while not memory or memory[-1][0] - memory[0][0] < 10 * 256:
+        memory.clear()
+        measure(large, seconds := 2 * seconds, watch)
+    assert memory[-1][1] - memory[0][1] < 40 * 2**20  # ten times round is 80 MB of rows
+    # Two rollouts for each actor and three batches may be in flight, and Ray frees a little late.
+    assert max(each.object_store_bytes_used for each in stored) < 150 * 2**20
+    assert stored[-1].spilled_bytes_total == 0
+
+
+@pytest.mark.parametrize(
+    ("how", "cause"),
+    [("raise", "ValueError: the simulator broke"), ("exit", "died"), ("hang", "in 2 s")],
+)
+def test_a_faulty_actor_is_replaced_and_the_ledger_stays_whole(how, cause, measure, tmp_path):
+    kwargs = {"how": how, "at": 20, "once": str(tmp_path / "once"), "count_in": str(tmp_path)}
+    repeat = measure(job(named("Faulty"), env_kwargs=kwargs, step_timeout=2, **PPO))
+    (fault,) = repeat.faults
+    assert cause in fault.cause and "ray" not in fault.cause.lower()
+    assert fault.recovery_seconds > (2 if how == "hang" else 0)
+    assert repeat.ledger.balanced
+    assert 0 < counted_steps(tmp_path) - repeat.ledger.collected <= fault.unsent_samples <= 200
+
+
+def test_a_slow_step_is_not_a_hang_though_a_round_of_them_exceeds_the_timeout(measure):
+    options = {"batch_size": 3, "rollout_length": 1, "step_timeout": 0.75, "max_restarts": 0}
+    repeat = measure(job(named("Clock"), envs=3, env_kwargs={"sleep": 0.4}, **options))
+    assert not repeat.faults and repeat.samples_per_second <= 2.5
+
+
+def test_a_nan_stops_the_run_without_restarts(measure):
+    with pytest.raises(RunFailed, match=r"^actor 0, env 0, step 19: the reward is NaN"):
+        measure(job(named("Faulty"), env_kwargs={"how": "nan reward"}, **PPO))
+
+
+def test_restarts_are_bounded_and_the_envs_own_traceback_is_shown(measure):
+    with pytest.raises(RunFailed, match="after 1 restarts") as failure:
+        measure(job(named("Faulty"), env_kwargs={"how": "raise"}, max_restarts=1, **PPO))
+    files = [line for line in str(failure.value).splitlines() if "File " in line]
+    assert len(files) == 1 and Path(named("")[:-1]).name in files[0]
+
+
+@pytest.mark.parametrize("role", ["LearnerActor", "ReplayActor"])
+def test_a_dead_learner_or_replay_fails_that_run_alone(role, measure):
+    with pytest.raises(ProcessDied):
+        measure(job(named("Clock"), **PPO), 60, lambda _: [each.kill() for each in workers(role)])
+    assert measure(job(named("Clock"), **PPO)).ledger.used > 0
+
+
+def test_a_hung_baseline_is_ended(runtimes):
+    hanging = job(named("Faulty"), env_kwargs={"how": "hang"}, step_timeout=0.5, **PPO)
+    with pytest.raises(RunFailed, match="--step-timeout"):
+        runtimes.baseline.run(hanging, Measure(1), print)

@@ -1,0 +1,47 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from rollbench.runtime import resources
+
+
+def cgroups(tmp_path, membership, files):
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content)
+    (tmp_path / "membership").write_text(membership)
+    return {"cgroups": tmp_path, "membership": tmp_path / "membership"}
+
+
+V1 = {"cpu,cpuacct/cpu.cfs_period_us": "100000"}
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "environ", "expected"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000"}, {}, 64),
+        ("0::/a/b", {"a/b/cpu.max": "800000 100000", "a/cpu.max": "150000 100000"}, {}, 1.5),
+        ("3:cpu,cpuacct:/pod", V1 | {"cpu,cpuacct/cpu.cfs_quota_us": "400000"}, {}, 4),
+        ("3:cpu,cpuacct:/", V1 | {"cpu,cpuacct/cpu.cfs_quota_us": "-1"}, {}, 64),
+        ("0::/", {"cpu.max": "800000 100000"}, {"SLURM_CPUS_PER_TASK": "3"}, 3),
+    ],
+)
+def test_usable_cores_are_the_least_of_the_limits(
+    membership, files, environ, expected, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(64)))
+    assert resources.usable_cores(environ, **cgroups(tmp_path, membership, files)) == expected
+
+
+def test_a_process_pinned_to_one_core_has_one():
+    code = (
+        "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]);"
+        "from rollbench.runtime.resources import usable_cores; print(usable_cores())"
+    )
+    assert float(subprocess.check_output([sys.executable, "-c", code])) == 1
+
+
+def test_a_cgroups_memory_limit_counts(tmp_path):
+    assert resources.memory_limit(**cgroups(tmp_path, "0::/a", {"a/memory.max": "4096"})) == 4096

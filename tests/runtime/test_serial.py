@@ -1,0 +1,105 @@
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+
+from rollbench.actors.policy import Policy
+from rollbench.core.errors import RunFailed
+from rollbench.core.ledger import Ledger
+from rollbench.runtime.budget import Train
+from rollbench.runtime.interface import account
+from rollbench.runtime.serial import SerialRuntime
+from rollbench.runtime.window import Measure
+from tests.envs import counted_steps, named
+from tests.jobs import job
+
+PPO = {"batch_size": 100}
+SAC = {"algo": "sac", "batch_size": 16, "prefill": 50, "samples_per_insert": 8}
+
+
+def run(job, task):
+    return SerialRuntime().run(job, task, lambda progress: None)
+
+
+@dataclass
+class Keeping:
+    task: object
+
+    def start(self, run):
+        self.run = run
+        return self.task.start(run)
+
+
+@pytest.mark.parametrize("options", [PPO, PPO | {"max_uses": 3}, SAC, SAC | {"learner_threads": 2}])
+def test_one_seed_gives_identical_weights_and_another_does_not(options):
+    def weights(seed):
+        task = Keeping(Train(600, None, 10**6, 1))
+        run(job("Pendulum-v1", actors=2, seed=seed, **options), task)
+        return task.run.learner.weights().flat
+
+    first = weights(0)
+    assert np.array_equal(first, weights(0))
+    assert not np.array_equal(first, weights(1))
+
+
+@pytest.mark.parametrize("options", [PPO, SAC])
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+def test_the_ledger_equals_the_envs_own_count(options, mode, tmp_path):
+    kwargs = {"mode": mode, "box": True, "count_in": str(tmp_path)}
+    ledger = run(job(named("clocks"), 3, env_kwargs=kwargs, **options), Measure(0.05)).ledger
+    assert ledger.balanced and ledger.used > 0
+    assert ledger.collected == counted_steps(tmp_path)
+
+
+def test_a_frozen_actors_samples_are_dropped_not_throughput(monkeypatch):
+    policies, load = [], Policy.load
+
+    def load_unless_frozen(policy, weights):
+        policies.append(policy)
+        if policy is not policies[0] or policy.version < 0:
+            load(policy, weights)
+
+    monkeypatch.setattr(Policy, "load", load_unless_frozen)
+    frozen = job(named("Clock"), actors=2, max_policy_lag=1, **PPO)
+    repeat = run(frozen, Measure(0.2))
+    assert repeat.ledger.dropped > 0.4 * repeat.ledger.collected
+    assert repeat.max_policy_lag <= 1
+    assert repeat.trained == pytest.approx(repeat.actors.samples / 2, abs=100)
+
+
+def test_an_unbalanced_ledger_gives_no_figure():
+    repeat = run(job(named("Clock"), **PPO), Measure(0.01))
+    with pytest.raises(RunFailed, match="does not balance"):
+        account(repeat, repeat.ledger + Ledger(collected=1), {})
+
+
+def test_training_stops_at_the_budget_and_evaluates_the_final_policy():
+    training = run(job(named("Clock"), env_kwargs={"length": 4}, **PPO), Train(450, 5, 200, 30))
+    assert (training.samples, training.reached_target) == (500, False)
+    assert [(each.samples, each.episodes) for each in training.curve] == [
+        (200, 10),
+        (400, 10),
+        (500, 30),
+    ]
+    assert training.evaluation.mean_return == 4
+
+
+def test_a_lucky_screen_does_not_stop_training(monkeypatch):
+    returns = iter([9, 1, 1, 9, 9])
+    monkeypatch.setattr(
+        "rollbench.actors.evaluator.Evaluator.returns",
+        lambda self, weights, episodes: np.full(episodes, next(returns)),
+    )
+    training = run(replace(job(named("Clock"), **PPO), seed=7), Train(10**6, 5, 100, 100))
+    assert (training.seed, training.samples, training.reached_target) == (7, 300, True)
+    assert training.evaluation.episodes == 100
+
+
+def test_the_serial_backend_needs_no_ray():
+    code = (
+        "import sys; sys.modules['ray'] = None; from rollbench.bench import sweep;"
+        "print(sweep('CartPole-v1', backend='serial', actors=1, repeats=1, seconds=0.01).status)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "complete\n"

@@ -1,0 +1,87 @@
+"""The window's rules, on a scripted pipeline and a fake clock."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from rollbench.core.device_report import DeviceReport
+from rollbench.core.messages import Draw, Episodes, Host, Snapshot, Tally
+from rollbench.core.timers import PhaseTimer, Usage
+from rollbench.runtime.learning import Run
+from rollbench.runtime.window import Measure
+
+HOST = Host("here", 0.5)
+
+
+class Pipeline:
+    """Updates train 100 samples each. One actor can make `pace` samples a second."""
+
+    host, parallel = HOST, True
+
+    def __init__(self, seconds, pace=1e9, round_size=100):
+        self.now, self.pace = 0.0, pace
+        job = SimpleNamespace(round_size=round_size, samples_per_update=100, prefill=0)
+        learner = SimpleNamespace(report=lambda: DeviceReport("cpu", 1))
+        self.run = Run(job, learner, self, PhaseTimer(lambda: self.now))
+        self.window = Measure(seconds).start(self.run)
+
+    def snapshot(self):
+        actor = Usage({"env_step": self.now}, samples=self.now * self.pace)
+        replay = Usage({"blocked": self.now})
+        taken = Snapshot({0: actor}, {0: Usage()}, replay, Episodes(), {0: HOST}, frozenset())
+        return lambda: taken
+
+    def update(self, seconds, waited=False, backlog=0, seen=True):
+        self.now += seconds
+        self.run.timer.lap("update")
+        tally = Tally(100, 400, 100, 100, 200, 2, backlog)
+        self.run.totals = self.run.totals.after(tally)
+        return self.window.reached(Draw(None, tally, seen), waited)
+
+    def updates_until_open(self, *args, **kwargs):
+        while self.window.stage != "measuring":
+            self.update(*args, **kwargs)
+        return self.run.totals.updates
+
+    def finish(self, *args, **kwargs):
+        while not self.update(*args, **kwargs):
+            pass
+        return self.window.figures()
+
+
+def test_start_up_is_outside_and_the_rates_are_the_windows_own():
+    pipeline = Pipeline(seconds=2)
+    pipeline.update(60, waited=True)
+    assert pipeline.updates_until_open(9, waited=True) == 2
+    repeat = pipeline.finish(0.25, waited=True)
+    assert (repeat.seconds, repeat.updates, repeat.samples_per_second) == (2, 8, 400)
+    assert repeat.gradient_samples_per_second == 1600
+    assert (repeat.policy_lag, repeat.samples_per_insert) == (2, 4)
+
+
+def test_it_lasts_three_updates_however_short_the_seconds():
+    assert Pipeline(seconds=0.01).finish(5, waited=True).updates == 3
+
+
+def test_it_opens_only_when_the_start_up_backlog_is_consumed():
+    assert Pipeline(seconds=1).updates_until_open(0.1, backlog=400) == 7
+
+
+def test_it_opens_only_when_every_actor_has_delivered():
+    pipeline = Pipeline(seconds=1)
+    for _ in range(9):
+        pipeline.update(1, waited=True, seen=False)
+    assert pipeline.updates_until_open(1, waited=True) == 10
+
+
+def test_a_backlog_cannot_lift_the_headline_above_the_actors():
+    repeat = Pipeline(seconds=1, pace=250).finish(0.125)
+    assert repeat.trained / repeat.seconds == 800
+    assert repeat.samples_per_second == 250
+
+
+def test_bursts_are_measured_whole():
+    pipeline, updates = Pipeline(seconds=1, round_size=400), 0
+    while not pipeline.update(0.01 if updates % 4 else 3.97, waited=not updates % 4):
+        updates += 1
+    assert pipeline.window.figures().samples_per_second == pytest.approx(100)
