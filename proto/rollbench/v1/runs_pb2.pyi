@@ -897,7 +897,7 @@ class ListRunsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
-    """The most runs to return. Zero, or anything above 40, means 40."""
+    """The most runs to return. Zero, or anything above 100, means 100. A page may hold fewer."""
     page_token: _builtins.str
     """The previous answer's next_page_token, or empty for the first page."""
     def __init__(

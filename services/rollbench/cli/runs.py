@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _Command = Callable[..., None]
 _FILE = {"type": click.Path(dir_okay=False, path_type=Path), "metavar": "FILE"}
+_FOLDER = {"type": click.Path(file_okay=False, path_type=Path), "metavar": "DIR"}
 
 
 @click.group()
@@ -76,6 +77,7 @@ _JSON = _option("--json", "as_json", is_flag=True, help="Print JSON.")
     *settings_options(),
     _option("--config", help="A YAML file of these options. Flags override it.", **_FILE),
     _option("--wait", is_flag=True, help="Follow the run to its end, and exit as `sweep` would."),
+    _option("--out", help="Wait, and then save the run's files in this folder.", **_FOLDER),
     _option(
         "--request-id",
         default="",
@@ -84,7 +86,12 @@ _JSON = _option("--json", "as_json", is_flag=True, help="Print JSON.")
     ),
 )
 def submit(
-    client: "Client", config: Path | None, wait: bool, request_id: str, **flags: Any
+    client: "Client",
+    config: Path | None,
+    wait: bool,
+    out: Path | None,
+    request_id: str,
+    **flags: Any,
 ) -> None:
     """Queue a sweep, and print its id.
 
@@ -92,8 +99,11 @@ def submit(
     """
     run = client.submit(Settings.parse(merged(config, flags)), request_id)
     click.echo(printable(run.id))
-    if wait:
-        _check(_follow(client, run.id))
+    if wait or out:
+        run = _follow(client, run.id)
+        if out and run.points:
+            _save(client, run.id, out)
+        _check(run)
 
 
 @_command(
@@ -142,12 +152,7 @@ def cancel(client: "Client", run_id: str) -> None:
 @_command(
     "fetch",
     _ID,
-    _option(
-        "--out",
-        type=click.Path(file_okay=False, path_type=Path),
-        metavar="DIR",
-        help="Save result.json, report.html and run.log in this folder, instead of printing.",
-    ),
+    _option("--out", help="Save result.json, report.html and run.log in this folder.", **_FOLDER),
     _option("--log", is_flag=True, help="Print the run's log instead of its result."),
     _option("--json", is_flag=True, hidden=True, expose_value=False),  # what it prints anyway
 )

@@ -1,5 +1,6 @@
 """Which envs a client may name. Naming one runs its code, so nothing here imports it."""
 
+import difflib
 import symtable
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,11 +37,13 @@ class AllowList:
     def _in_folder(self, env: str) -> str:
         where, _, name = env.rpartition(":")
         if not where.endswith(".py") or self.folder is None:
+            near = difflib.get_close_matches(env[:200], self.names, n=1, cutoff=0.8)
+            advice = "Its operator can allow it, with serve --allow-env or --env-dir."
             raise NotAllowed(
-                f"this service does not allow the env {env!r:.200}. Give a registered id with its "
-                "version, or ask its operator for serve --allow-env or --env-dir."
+                f"this service does not allow the env {env!r:.200}. "
+                + (f"Did you mean {near[0]}?" if near else advice)
             )
-        file = _file_under(self.folder, where)
+        file = _inside(self.folder, self.folder / where) or _inside(self.folder, Path(where))
         if file is None:  # one answer for outside and missing, so that it reveals no other path
             raise NotAllowed(f"there is no file {where!r:.200} in this service's env folder")
         if name.startswith("_") or not _defines(file, name):
@@ -57,9 +60,9 @@ def registered_ids() -> frozenset[str]:
     return frozenset(gymnasium.registry)
 
 
-def _file_under(folder: Path, where: str) -> Path | None:
+def _inside(folder: Path, path: Path) -> Path | None:
     try:
-        file = (folder / where).resolve()
+        file = path.resolve()
         inside = file.is_relative_to(folder.resolve())
         return file if inside and file.suffix == ".py" and file.is_file() else None
     except (OSError, ValueError, RuntimeError):  # too long, a NUL, a loop of links

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -56,7 +57,7 @@ class Client:
 
     def serving(self) -> bool:
         with self._calling():
-            stub = health_pb2_grpc.HealthStub(self._channel)
+            stub: Any = health_pb2_grpc.HealthStub(self._channel)  # its type stubs lack Check
             answer = stub.Check(health_pb2.HealthCheckRequest(), timeout=_CALL_SECONDS)
         return bool(answer.status == health_pb2.HealthCheckResponse.SERVING)
 
@@ -112,7 +113,8 @@ class Client:
 
     def fetch(self, run_id: str, artifact: str = "result") -> bytes:
         """`artifact` is result, report or log."""
-        request = pb.FetchResultRequest(id=_text(run_id), artifact=f"ARTIFACT_{artifact.upper()}")
+        which = wire.constant(pb.Artifact.DESCRIPTOR, artifact)
+        request = pb.FetchResultRequest(id=_text(run_id), artifact=which)
         with self._calling():
             pieces = self._stub.FetchResult(request, _FETCH_SECONDS, self._metadata)
             return b"".join(piece.content for piece in pieces)

@@ -2,10 +2,10 @@
 
 import logging
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from time import monotonic, sleep
 
 from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.metrics_core import Metric
@@ -60,7 +60,7 @@ class Exporter(Collector):
             samples = [sample for sweep in self._points.values() for sample in sweep]
             if self._live:
                 samples += series.of_live(*self._live)
-            self._scrapes = [*self._scrapes[-1:], time.monotonic()]
+            self._scrapes = [*self._scrapes[-1:], monotonic()]
             self._changed.notify_all()
         return series.families([*samples, series.of_queue(self.queued_runs)])
 
@@ -70,11 +70,11 @@ class Exporter(Collector):
             if len(self._scrapes) < 2:
                 return
             before, last = self._scrapes
-            patience = last + 1.5 * (last - before) - time.monotonic()
+            patience = last + 1.5 * (last - before) - monotonic()
             if patience > 1:
                 log.info("Waiting for a last scrape of /metrics")
             self._changed.wait(min(patience, _LONGEST_WAIT_FOR_SCRAPE))
-        time.sleep(0.2)  # the reply is sent after `collect` returns
+        sleep(0.2)  # the reply is sent after `collect` returns
 
 
 class SweepObserver:

@@ -89,7 +89,9 @@ class _TokenCheck(grpc.ServerInterceptor):
 def listening(endpoint: Endpoint, servicer: runs_pb2_grpc.RunServiceServicer) -> Iterator[int]:
     """Serve the API, and yield its port: 0 asks for any free one."""
     with ThreadPoolExecutor(MOST_STREAMS + 16) as threads:
-        checks = [_TokenCheck(endpoint.token)] if endpoint.token else []
+        checks: list[grpc.ServerInterceptor] = (
+            [_TokenCheck(endpoint.token)] if endpoint.token else []
+        )
         server = grpc.server(threads, interceptors=checks, options=_OPTIONS)
         runs_pb2_grpc.add_RunServiceServicer_to_server(servicer, server)
         status = health.HealthServicer()

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from rollbench.bench.result import SweepResult
 from rollbench.core.errors import BadInput
@@ -116,12 +116,15 @@ class RunStore:
     def newest(self, count: int, before: str = "") -> list[Run]:
         return self._select("(?1 = '' OR id < ?1) ORDER BY id DESC LIMIT ?2", before, count)
 
-    def set_summary(self, run_id: str, summary: str | None) -> None:
+    def set_summary(self, run_id: str, summary: str) -> None:
         self._execute("UPDATE runs SET summary = ? WHERE id = ?", summary, run_id)
 
     def summary(self, run_id: str) -> SweepResult | None:
         rows = self._execute("SELECT summary FROM runs WHERE id = ? AND summary NOT NULL", run_id)
-        return SweepResult.model_validate_json(rows[0][0]) if rows else None
+        try:
+            return SweepResult.model_validate_json(rows[0][0]) if rows else None
+        except ValidationError:  # another version's; that must not keep the service from starting
+            return None
 
     def measured(self, count: int) -> list[str]:
         """The ids of the latest runs that have a figure, oldest first."""

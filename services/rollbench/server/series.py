@@ -34,7 +34,6 @@ _HELP = {
     "actor_samples_total": "Samples collected by each actor at work now.",
     "queued_runs": "Runs waiting for their turn.",
 }
-NAMES = [_PREFIX + name for name in _HELP]
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,8 @@ _CODES = {
     QueueFull: grpc.StatusCode.RESOURCE_EXHAUSTED,
     WrongState: grpc.StatusCode.FAILED_PRECONDITION,
 }
-_LARGEST_PAGE = 40  # so that a page of the largest runs fits in gRPC's default 4 MB
+_LARGEST_PAGE = 100
+_PAGE_BYTES = 2**21  # clients take 4 MB by default
 _PIECE_BYTES = 2**18
 _LONGEST_DETAILS = 2000  # bytes; they travel percent-encoded in a header, limited to 8 KiB
 
@@ -58,10 +59,13 @@ class Servicer(RunServiceServicer):
             )
         size = min(request.page_size or _LARGEST_PAGE, _LARGEST_PAGE)
         runs = self._queue.store.newest(size + 1, before=request.page_token)
-        return pb.ListRunsResponse(
-            runs=map(wire.run_message, runs[:size]),
-            next_page_token=runs[size - 1].id if len(runs) > size else "",
-        )
+        page = pb.ListRunsResponse()
+        for run in runs:
+            if len(page.runs) == size or page.ByteSize() > _PAGE_BYTES:
+                page.next_page_token = page.runs[-1].id
+                break
+            page.runs.append(wire.run_message(run))
+        return page
 
     def WatchRun(
         self, request: pb.WatchRunRequest, context: Context

@@ -24,7 +24,12 @@ def settings_from(message: pb.Settings) -> Settings:
             values[field.name] = word(field.enum_type, value)
         else:
             values[field.name] = list(value) if field.is_repeated else value
-    return Settings.parse(values)
+    settings = Settings.parse(values)
+    try:
+        json.dumps(settings.env_kwargs, ensure_ascii=False, allow_nan=False).encode()
+    except ValueError:  # Python's parser takes both, and the run store neither
+        raise BadInput("--env-kwargs holds NaN, infinity or half a surrogate pair") from None
+    return settings
 
 
 def settings_message(values: Mapping[str, Any]) -> pb.Settings:
@@ -33,7 +38,7 @@ def settings_message(values: Mapping[str, Any]) -> pb.Settings:
     for name, value in values.items():
         try:
             if enum := pb.Settings.DESCRIPTOR.fields_by_name[name].enum_type:
-                value = _constant(enum, value)
+                value = constant(enum, value)
             elif isinstance(value, dict):
                 value = json.dumps(value)
             message.MergeFrom(pb.Settings(**{name: value}))
@@ -45,7 +50,7 @@ def settings_message(values: Mapping[str, Any]) -> pb.Settings:
 def run_message(run: Run, summary: SweepResult | None = None) -> pb.Run:
     message = pb.Run(
         id=run.id,
-        state=_constant(pb.RunState.DESCRIPTOR, run.state),
+        state=constant(pb.RunState.DESCRIPTOR, run.state),
         settings=settings_message(run.settings),
         request_id=run.request_id,
         starts=run.starts,
@@ -71,8 +76,9 @@ def word(enum: EnumDescriptor, number: int) -> str:
     return value.name.removeprefix(_prefix(enum)).lower() if value else str(number)
 
 
-def _constant(enum: EnumDescriptor, text: str | None) -> str:
-    return _prefix(enum) + (text or "unspecified").upper()
+def constant(enum: EnumDescriptor, text: str | None) -> Any:
+    """The reverse of `word`. None is the unspecified value."""
+    return enum.values_by_name[_prefix(enum) + text.upper()].number if text else 0
 
 
 def _prefix(enum: EnumDescriptor) -> str:
@@ -84,7 +90,7 @@ def _point_message(point: Point) -> pb.Point:
     return pb.Point(
         actors=point.actors,
         envs_per_actor=point.envs_per_actor,
-        status=_constant(pb.PointStatus.DESCRIPTOR, point.status),
+        status=constant(pb.PointStatus.DESCRIPTOR, point.status),
         error=point.error or "",
         samples_per_second=(
             pb.Estimate(median=rate.median, low=rate.low, high=rate.high, repeats=len(rate.values))
@@ -92,6 +98,6 @@ def _point_message(point: Point) -> pb.Point:
             else None
         ),
         efficiency=point.efficiency,
-        bottleneck=_constant(pb.Bottleneck.DESCRIPTOR, point.bottleneck),
+        bottleneck=constant(pb.Bottleneck.DESCRIPTOR, point.bottleneck),
         oversubscribed=point.oversubscribed,
     )

@@ -1,0 +1,95 @@
+"""Which envs and arguments a client may name."""
+
+import pytest
+
+from rollbench.core.errors import BadInput
+from rollbench.server.allow_list import AllowList, NotAllowed, registered_ids
+from tests.server.services import tiny
+
+SOURCE = """
+import functools
+from os import system
+from gymnasium import make
+open(__file__ + ".ran", "w").close()
+class Maze: pass
+def _private(): pass
+if True:
+    def build(): pass
+Small = functools.partial(Maze)
+"""
+
+
+@pytest.fixture
+def allowed(tmp_path):
+    folder = tmp_path / "envs"
+    (folder / "deep").mkdir(parents=True)
+    (tmp_path / "envs-other").mkdir()
+    for name in ("envs/maze.py", "envs/deep/maze.py", "outside.py", "envs-other/maze.py"):
+        (tmp_path / name).write_text(SOURCE)
+    (folder / "link.py").symlink_to(tmp_path / "outside.py")
+    (folder / "loop.py").symlink_to(folder / "loop.py")
+    (folder / "broken.py").write_text("class Maze(")
+    return AllowList(registered_ids() | {"mine:Maze-v0"}, folder, frozenset(["map_name"]))
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", "Synthetic-v0", "mine:Maze-v0"])
+def test_listed_names_pass_unchanged(allowed, env):
+    assert allowed.admit(tiny(env)) == tiny(env)
+
+
+@pytest.mark.parametrize("name", ["Maze", "build", "Small"])
+def test_a_file_in_the_folder_gets_its_full_path_and_is_not_run(allowed, name, monkeypatch):
+    monkeypatch.chdir(allowed.folder.parent)
+    file = allowed.folder / "deep" / "maze.py"
+    for where in ("deep/maze.py", "envs/deep/maze.py", file):
+        assert allowed.admit(tiny(f"{where}:{name}")).env == f"{file.resolve()}:{name}"
+    assert not list(allowed.folder.rglob("*.ran"))
+
+
+@pytest.mark.parametrize(
+    "env",
+    [
+        "antigravity:CartPole-v1",
+        "mine:Other-v0",
+        "envpool:Pong-v5",
+        "../outside.py:Maze",
+        "{root}/outside.py:Maze",
+        "{root}/envs-other/maze.py:Maze",
+        "link.py:Maze",
+        "loop.py:Maze",
+        "missing.py:Maze",
+        "ma\0ze.py:Maze",
+        "x" * 5000 + ".py:Maze",
+        "maze.py",
+        "maze:Maze",
+        "maze.py:system",
+        "maze.py:make",
+        "maze.py:open",
+        "maze.py:_private",
+        "maze.py:functools.partial",
+    ],
+    ids=lambda env: ascii(env)[:40],
+)
+def test_anything_else_is_refused(allowed, env):
+    with pytest.raises(NotAllowed):
+        allowed.admit(tiny(env.format(root=allowed.folder.parent)))
+
+
+def test_no_file_is_allowed_without_a_folder(allowed):
+    with pytest.raises(NotAllowed, match="--env-dir"):
+        AllowList(registered_ids()).admit(tiny(f"{allowed.folder}/maze.py:Maze"))
+
+
+def test_a_near_miss_and_a_broken_file_are_explained(allowed):
+    with pytest.raises(NotAllowed, match="Did you mean CartPole-v"):
+        allowed.admit(tiny("Cartpole-v1"))
+    with pytest.raises(BadInput, match=r"cannot read broken\.py.*line 1"):
+        allowed.admit(tiny("broken.py:Maze"))
+
+
+@pytest.mark.parametrize("value", ["mine:Maze", ["a"], [[1, ["a"]]], {"mine:Maze": 1}])
+def test_text_is_refused_however_it_is_wrapped_unless_its_argument_is_allowed(allowed, value):
+    with pytest.raises(NotAllowed, match=r"'env_id'.*--allow-text-arg"):
+        allowed.admit(tiny("maze.py:Maze", env_kwargs={"size": 1, "env_id": value}))
+    kwargs = {"map_name": value, "numbers": [[1, 2.5], True, None]}
+    assert allowed.admit(tiny(env_kwargs=kwargs)).env_kwargs == kwargs

@@ -1,0 +1,156 @@
+"""What /metrics shows."""
+
+import re
+import socket
+import subprocess
+import threading
+from pathlib import Path
+
+import psutil
+import pytest
+from prometheus_client import generate_latest
+
+from rollbench.bench.live import Live
+from rollbench.core.errors import BadInput
+from rollbench.core.ledger import Ledger
+from rollbench.server.exporter import Exporter, SweepObserver, exporting
+from rollbench.server.series import LONGEST_LABEL, MOST_ACTOR_SERIES
+from tests.bench import fakes
+from tests.needs import program
+from tests.server.services import scrape, until, values
+
+RATE = "rollbench_sweep_samples_per_second"
+LIVE = Live(
+    ledger=Ledger(collected=100, used=80, dropped=7, lost=3, pending=10),
+    updates=5,
+    restarts=1,
+    seconds={"actors": {"env_step": 2.5}, "learner": {"update": 1.5}},
+    actors=2,
+    policy_lag=1.25,
+    replay_fill=0.5,
+    episode_return=-3.0,
+    actor_samples={0: 60, 1: 40},
+)
+
+
+def shown(exporter):
+    return generate_latest(exporter).decode()
+
+
+def showing(result, sweep="s"):
+    exporter = Exporter()
+    observer = SweepObserver(exporter, sweep)
+    observer.saved(result)
+    observer.live(LIVE)
+    return exporter
+
+
+def test_points_show_the_results_figures_and_a_failed_one_is_absent():
+    result = fakes.full_sweep()
+    text, points = shown(showing(result)), {str(p.actors): p for p in result.points[:-1]}
+    assert result.points[-1].status == "failed"
+    labels = {"sweep": "s", "env": "CartPole-v1", "algo": "ppo", "envs_per_actor": "8"}
+    for name, figure in {
+        RATE: lambda point: point.samples_per_second.median,
+        "rollbench_sweep_low_samples_per_second": lambda point: point.samples_per_second.low,
+        "rollbench_sweep_high_samples_per_second": lambda point: point.samples_per_second.high,
+        "rollbench_sweep_efficiency_ratio": lambda point: point.efficiency,
+    }.items():
+        assert values(text, name, "actors", **labels) == {n: figure(p) for n, p in points.items()}
+    bottlenecks = values(text, "rollbench_sweep_bottleneck", "actors", "bottleneck")
+    assert bottlenecks == {"1,env": 1, "2,env": 1, "4,learner": 1, "8,learner": 1}
+    shares = values(text, "rollbench_sweep_time_ratio", "phase", actors="4", role="learner")
+    assert shares == points["4"].time["learner"]
+    assert values(text, "rollbench_sweep_baseline_samples_per_second", **labels) == {"": 13_300}
+
+
+def test_what_is_not_known_is_absent_and_a_point_that_fails_later_goes():
+    exporter = showing(fakes.sweep(fakes.point(1, [50.0]), fakes.pending(2)))
+    assert values(shown(exporter), RATE, "actors") == {"1": 50}
+    assert "rollbench_sweep_low" not in shown(exporter)
+    exporter.show_points("s", fakes.sweep(fakes.failed(1), fakes.pending(2)))
+    assert "rollbench_sweep_" not in shown(exporter)
+
+
+def test_live_series_follow_the_run_and_only_the_totals_outlast_it():
+    exporter = showing(fakes.full_sweep())
+    text = shown(exporter)
+    terms = {"collected": 100, "used": 80, "dropped": 7, "lost": 3}
+    assert values(text, "rollbench_samples_total", "term", sweep="s") == terms
+    seconds = values(text, "rollbench_phase_seconds_total", "role", "phase")
+    assert seconds == {"actors,env_step": 2.5, "learner,update": 1.5}
+    assert values(text, "rollbench_actor_samples_total", "actor") == {"0": 60, "1": 40}
+    totals = {"pending_samples": 10, "updates_total": 5, "actor_restarts_total": 1}
+    passing = {"policy_lag_versions": 1.25, "replay_fill_ratio": 0.5, "episode_return": -3}
+    for name, value in (totals | passing | {"actors": 2}).items():
+        assert values(text, f"rollbench_{name}", "sweep") == {"s": value}
+
+    exporter.end_live()
+    text = shown(exporter)
+    for name, value in (totals | {"actors": 0}).items():
+        assert values(text, f"rollbench_{name}", "sweep") == {"s": value}
+    for name in [*passing, "actor_samples_total"]:
+        assert f"rollbench_{name}" not in text
+
+
+def test_sweeps_actors_and_label_lengths_are_bounded():
+    exporter = Exporter(kept_sweeps=2)
+    result = fakes.sweep(fakes.point(1, 100), config={"env": "/long" * 100 + "/maze.py:Maze"})
+    for sweep in "abc":
+        exporter.show_points(sweep, result)
+    exporter.show_points("no figures", fakes.sweep(fakes.pending(1)))
+    exporter.show_live("c", Live(actor_samples=dict.fromkeys(range(5000), 1)))
+    text = shown(exporter)
+    assert set(values(text, RATE, "sweep")) == {"b", "c"}
+    (env,) = values(text, RATE, "env")
+    assert len(env) == LONGEST_LABEL and env.endswith("/maze.py:Maze")
+    assert len(values(text, "rollbench_actor_samples_total", "actor")) == MOST_ACTOR_SERIES
+
+
+def test_promtool_finds_no_fault_even_with_hostile_labels():
+    text = shown(showing(fakes.hostile_sweep(), sweep='a"b\\\nc\udcff'))
+    command = [program("promtool"), "check", "metrics"]
+    checked = subprocess.run(command, input=text, capture_output=True, text=True)
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
+
+
+def test_the_manual_lists_exactly_the_metrics_that_there_are():
+    exported = re.findall(r"^# TYPE (\w+) (\w+)", shown(showing(fakes.full_sweep())), re.M)
+    manual = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+    assert set(re.findall(r"^\| `(\w+)` \| (\w+) \|", manual, re.M)) == set(exported)
+
+
+def test_a_sweep_exports_on_loopback_and_stays_for_a_regular_scrapers_next_visit(
+    caplog, monkeypatch
+):
+    clock = [0]
+    monkeypatch.setattr("rollbench.server.exporter.monotonic", lambda: clock[0])
+    caplog.set_level("INFO", "rollbench")
+    leaving, last = threading.Event(), []
+
+    def visit():
+        until(lambda: "Waiting for a last scrape" in caplog.text or leaving.is_set())
+        last.append(scrape(port))
+
+    visitor = threading.Thread(target=visit)
+    with exporting(0, "s") as observer:
+        port = int(re.search(r"127\.0\.0\.1:(\d+)", caplog.text)[1])
+        sockets = psutil.Process().net_connections()
+        assert {each.laddr.ip for each in sockets if each.laddr.port == port} == {"127.0.0.1"}
+        assert values(scrape(port), "rollbench_updates_total", "sweep") == {"s": 0}
+        clock[0] += 60  # the scrape interval
+        scrape(port)
+        visitor.start()
+        observer.saved(fakes.sweep(fakes.point(1, 100)))
+    leaving.set()
+    visitor.join()
+    assert [values(text, RATE) for text in last] == [{"": 100}]
+
+
+def test_a_taken_port_is_bad_input():
+    with (
+        socket.create_server(("127.0.0.1", 0)) as taken,
+        pytest.raises(BadInput, match=r"already in use.*--metrics-port"),
+        exporting(taken.getsockname()[1], "s"),
+    ):
+        pass
