@@ -63,6 +63,11 @@ class PolicySpec:
         """The length of `Weights.flat`."""
         return sum(self._lengths())
 
+    @property
+    def summary(self) -> str:
+        """In words, all that decides whether one run's parameters fit another's."""
+        return f"{self.algo.upper()} with a {self.head} policy of widths {self.widths}"
+
     def unpack(self, flat: Floats) -> PolicyArrays:
         shift, scale, *rest, log_std = np.split(flat, np.cumsum(self._lengths())[:-1])
         layers = [(w.reshape(-1, len(b)), b) for w, b in zip(rest[::2], rest[1::2], strict=True)]

@@ -43,7 +43,7 @@ def build_learner(
         executor = CPUExecutor(update, compute.threads)
     else:
         executor = CUDAExecutor(update, compute)
-    return Pipeline(update, executor, spec.size, rng)
+    return Pipeline(update, executor, spec, rng)
 
 
 def build_update(

@@ -1,9 +1,11 @@
 """The learner as a runtime sees it."""
 
+from collections.abc import Mapping
 from typing import Protocol
 
 from rollbench.core.batches import Batch, Outcome
 from rollbench.core.device_report import DeviceReport
+from rollbench.core.spaces import Array
 from rollbench.core.weights import Weights
 
 
@@ -25,5 +27,14 @@ class Learner(Protocol):
 
     def finish(self) -> Outcome:
         """Wait for the update. Raises `RunFailed` if its weights or errors are not finite."""
+
+    def state(self) -> dict[str, Array]:
+        """A copy of all that carries over between updates, as plain arrays. None may be running."""
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        """Carry on from a `state`, before any batch. Raises `BadInput` if it does not fit.
+
+        Versions count from 0 again, as the replay's do. Annealing and Adam go on where they were.
+        """
 
     def report(self) -> DeviceReport: ...

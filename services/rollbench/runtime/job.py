@@ -65,7 +65,10 @@ class Job:
         from rollbench.learner.build import build_learner  # only the learner's process has torch
 
         seed = int(self._seeds(_LEARNER).generate_state(1)[0])
-        return build_learner(self.collector.policy, self.algorithm, self.compute, seed)
+        learner = build_learner(self.collector.policy, self.algorithm, self.compute, seed)
+        if self.learner_state is not None:
+            learner.restore(self.learner_state)
+        return learner
 
     def evaluation_seeds(self) -> np.random.SeedSequence:
         return self._seeds(_EVALUATOR)
