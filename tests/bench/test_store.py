@@ -73,7 +73,7 @@ def test_links_and_pipes_are_written_through_not_replaced(tmp_path):
         (b"[1]", "not a rollbench result"),
         (b'{"points": []}', "not a rollbench result"),
         (b'{"format_version": %d}' % (FORMAT_VERSION + 1), "upgrade rollbench"),
-        (b'{"format_version": 1, "kind": "micro"}', "its kind is 'micro'"),
+        (b'{"format_version": 1, "kind": "macro"}', "its kind is 'macro'"),
         (b'{"format_version": 1, "kind": "sweep"}', "not a whole sweep result: 'started_at'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

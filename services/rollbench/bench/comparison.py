@@ -1,4 +1,4 @@
-"""The regression gate: is one sweep slower than another?"""
+"""The regression gate: is one run slower than another?"""
 
 import json
 import math
@@ -11,14 +11,18 @@ from typing import Any, Literal
 from pydantic import BaseModel, computed_field
 
 from rollbench.bench import store
+from rollbench.bench.micro.result import Case, MicroResult
+from rollbench.bench.profiling.result import PROFILED, ProfileResult
 from rollbench.bench.report.figures import configuration
-from rollbench.bench.result import Estimate, Point, SweepResult
+from rollbench.bench.result import Estimate, Point, SweepResult, TrainResult
 from rollbench.bench.statistics import CONFIDENCE
 from rollbench.core.errors import BadInput
 
 SIGNIFICANCE = 0.01
 
 Change = Literal["faster", "slower", "no change", "inconclusive", "failed"]
+Comparable = SweepResult | MicroResult | ProfileResult
+Key = tuple[int, int] | tuple[str, str]  # (actors, envs per actor), or (suite, name)
 
 # Facts that name a run, or choose what it measures, without changing the speed of a point.
 _HARMLESS = frozenset(
@@ -29,16 +33,18 @@ _HARMLESS = frozenset(
             *("label", "seed", "actors", "envs_per_actor", "seconds", "repeats", "baseline"),
             *("forecast", "forecast_cores", "forecast_learner_speedup"),
             *("target_return", "seeds", "max_steps", "eval_every", "eval_episodes"),
+            *("step_timeout", "max_restarts", "cluster_wait"),
+            # Sizes that a micro-benchmark's cases are named by, and so matched by.
+            *("capacities", "priority_capacities", "writers", "batches", "inference_sizes"),
+            *("envs", "workers", "loop_envs", "start_method"),
         )
     }
 )
 
 
-class PointComparison(BaseModel):
-    """A configuration that both sweeps hold. `failed` means measured in BASE but not in NEW."""
+class _Compared(BaseModel):
+    """A rate that both runs hold. `failed` means measured in BASE but not in NEW."""
 
-    actors: int
-    envs_per_actor: int
     base: Estimate | None
     new: Estimate | None
     change: Change = "inconclusive"
@@ -49,6 +55,16 @@ class PointComparison(BaseModel):
     error: str | None = None  # NEW's
 
 
+class PointComparison(_Compared):
+    actors: int
+    envs_per_actor: int
+
+
+class CaseComparison(_Compared):
+    suite: str
+    name: str
+
+
 class Difference(BaseModel):
     name: str  # a path into result.json, such as "machine.cpu"
     base: str
@@ -57,11 +73,12 @@ class Difference(BaseModel):
 
 
 class Comparison(BaseModel):
+    kind: Literal["sweep", "micro", "profile"] = "sweep"
     threshold: float
     env: str
-    points: list[PointComparison]
-    only_in_base: list[tuple[int, int]]  # (actors, envs per actor)
-    only_in_new: list[tuple[int, int]]
+    points: list[PointComparison | CaseComparison]  # cases, unless the runs are sweeps
+    only_in_base: list[Key]
+    only_in_new: list[Key]
     differences: list[Difference]
     warnings: list[str]
 
@@ -80,21 +97,26 @@ class RatioTest:
 
 
 def compare(
-    base: SweepResult | str | os.PathLike[str],
-    new: SweepResult | str | os.PathLike[str],
+    base: Comparable | str | os.PathLike[str],
+    new: Comparable | str | os.PathLike[str],
     *,
     threshold: float = 0.05,
 ) -> Comparison:
-    """Compare two sweeps point by point. `threshold` is the fraction of change that matters."""
+    """Compare two sweeps point by point, or two micro-benchmarks or profiles case by case.
+
+    `threshold` is the fraction of change that matters.
+    """
     if not 0 <= threshold < 1:
         raise BadInput(f"the threshold is a fraction below 1, such as 0.05 (got {threshold})")
-    base, new = _sweep(base, "BASE"), _sweep(new, "NEW")
-    before, after = _by_configuration(base), _by_configuration(new)
-    pairs = [(before[key], after[key]) for key in sorted(before.keys() & after.keys())]
+    base, new = _comparable(base, "BASE"), _comparable(new, "NEW")
+    if base.kind != new.kind:
+        raise BadInput(f"BASE is a {base.kind} result and NEW a {new.kind} one: give two of a kind")
+    before, after = _measured(base), _measured(new)
+    pairs = [(before[key], after[key]) for key in before if key in after]
     if not pairs:
+        shared = "sweeps have no point" if new.kind == "sweep" else "runs have no case"
         raise BadInput(
-            f"the sweeps have no point in common: BASE has {_listing(base)}; "
-            f"NEW has {_listing(new)}"
+            f"the {shared} in common: BASE has {_listing(base)}; NEW has {_listing(new)}"
         )
 
     points = [_compare_point(old, point, new.status == "failed") for old, point in pairs]
@@ -105,11 +127,12 @@ def compare(
 
     differences = _differences(base, new)
     return Comparison(
+        kind=new.kind,
         threshold=threshold,
         env=str(new.config.get("env", "")),
         points=points,
-        only_in_base=sorted(before.keys() - after.keys()),
-        only_in_new=sorted(after.keys() - before.keys()),
+        only_in_base=[key for key in before if key not in after],
+        only_in_new=[key for key in after if key not in before],
         differences=differences,
         warnings=_run_warnings(base, new, differences) + _point_warnings(pairs),
     )
@@ -146,42 +169,60 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return corrected
 
 
-def _sweep(source: SweepResult | str | os.PathLike[str], side: str) -> SweepResult:
+def title(item: Point | Case | PointComparison | CaseComparison) -> str:
+    if isinstance(item, Case | CaseComparison):
+        return f"{item.suite}: {item.name}"
+    return configuration(item)
+
+
+def _comparable(source: store.Stored | str | os.PathLike[str], side: str) -> Comparable:
     result = store.load(source) if isinstance(source, str | os.PathLike) else source
-    if not isinstance(result, SweepResult):
-        raise BadInput(f"{side} is a {result.kind} result, and compare takes two sweeps")
+    if isinstance(result, TrainResult):
+        raise BadInput(f"{side} is a train result, which has no repeats to compare")
     return result
 
 
-def _by_configuration(result: SweepResult) -> dict[tuple[int, int], Point]:
-    return {(point.actors, point.envs_per_actor): point for point in result.points}
+def _measured(result: Comparable) -> dict[Key, Point | Case]:
+    if isinstance(result, SweepResult):
+        points = sorted(result.points, key=lambda point: (point.actors, point.envs_per_actor))
+        return {(point.actors, point.envs_per_actor): point for point in points}
+    return {(case.suite, case.name): case for case in result.cases if case.name != PROFILED}
 
 
-def _listing(result: SweepResult) -> str:
-    return ", ".join(map(configuration, result.points)) or "none"
+def _listing(result: Comparable) -> str:
+    return ", ".join(map(title, _measured(result).values())) or "none"
 
 
 def _positive(rates: Sequence[float]) -> bool:
     return all(0 < rate < math.inf for rate in rates)
 
 
-def _rates(point: Point) -> list[float]:
+def _estimate(point: Point | Case) -> Estimate | None:
+    return point.per_second if isinstance(point, Case) else point.samples_per_second
+
+
+def _rates(point: Point | Case) -> list[float]:
     """A point's raw rates, or none if it failed, stalled or has not run."""
-    estimate = point.samples_per_second
+    estimate = _estimate(point)
     if estimate is None or point.status == "failed":
         return []
     rates = estimate.values or [estimate.median]
     return rates if _positive(rates) else []
 
 
-def _compare_point(base: Point, new: Point, new_run_failed: bool) -> PointComparison:
+def _compare_point(
+    base: Point | Case, new: Point | Case, new_run_failed: bool
+) -> PointComparison | CaseComparison:
     before, after = _rates(base), _rates(new)
-    point = PointComparison(
-        actors=new.actors,
-        envs_per_actor=new.envs_per_actor,
-        base=base.samples_per_second if before else None,
-        new=new.samples_per_second if after else None,
-        error=new.error,
+    shared: dict[str, Any] = {
+        "base": _estimate(base) if before else None,
+        "new": _estimate(new) if after else None,
+        "error": new.error,
+    }
+    point = (
+        CaseComparison(suite=new.suite, name=new.name, **shared)
+        if isinstance(new, Case)
+        else PointComparison(actors=new.actors, envs_per_actor=new.envs_per_actor, **shared)
     )
     if before and not after and (new.status != "pending" or new_run_failed):
         point.change = "failed"
@@ -193,7 +234,7 @@ def _compare_point(base: Point, new: Point, new_run_failed: bool) -> PointCompar
     return point
 
 
-def _judge(point: PointComparison, threshold: float) -> Change:
+def _judge(point: _Compared, threshold: float) -> Change:
     assert point.ratio and point.low is not None and point.high and point.p_value is not None
     if point.p_value < SIGNIFICANCE and point.ratio < 1 - threshold:
         return "slower"
@@ -205,7 +246,7 @@ def _judge(point: PointComparison, threshold: float) -> Change:
     return "inconclusive"
 
 
-def _differences(base: SweepResult, new: SweepResult) -> list[Difference]:
+def _differences(base: Comparable, new: Comparable) -> list[Difference]:
     before, after = _facts(base), _facts(new)
     harmless = set(_HARMLESS)
     # The memory that the kernel reports moves a little from boot to boot.
@@ -223,7 +264,7 @@ def _differences(base: SweepResult, new: SweepResult) -> list[Difference]:
     ]
 
 
-def _facts(result: SweepResult) -> dict[str, Any]:
+def _facts(result: Comparable) -> dict[str, Any]:
     # Through JSON, so that a tuple in memory equals the list that it was stored as.
     stored = json.loads(store.to_json(result.model_copy(update={"points": [], "baselines": []})))
     versions = stored["machine"].pop("versions")
@@ -240,7 +281,7 @@ def _shown(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _run_warnings(base: SweepResult, new: SweepResult, differences: list[Difference]) -> list[str]:
+def _run_warnings(base: Comparable, new: Comparable, differences: list[Difference]) -> list[str]:
     warnings = []
     groups = {each.name.split(".")[0] for each in differences if each.affects_speed}
     nouns = {"machine": "machines", "threads": "thread counts", "config": "settings"}
@@ -253,7 +294,7 @@ def _run_warnings(base: SweepResult, new: SweepResult, differences: list[Differe
     return warnings
 
 
-def _point_warnings(pairs: list[tuple[Point, Point]]) -> list[str]:
+def _point_warnings(pairs: list[tuple[Point | Case, Point | Case]]) -> list[str]:
     concerns: dict[str, list[str]] = {}
     for base, new in pairs:
         found = []
@@ -264,10 +305,11 @@ def _point_warnings(pairs: list[tuple[Point, Point]]) -> list[str]:
                 found.append(f"{side} has one repeat, too few for a test (raise --repeats)")
             if point.status == "degraded":
                 found.append(f"{side} was degraded by a restart")
-        if base.oversubscribed != new.oversubscribed and _rates(base) and _rates(new):
-            found.append(f"Only {'BASE' if base.oversubscribed else 'NEW'} was oversubscribed")
-        if base.rollout_length != new.rollout_length:
-            found.append("The rollout lengths differ")
+        if isinstance(base, Point) and isinstance(new, Point):
+            if base.oversubscribed != new.oversubscribed and _rates(base) and _rates(new):
+                found.append(f"Only {'BASE' if base.oversubscribed else 'NEW'} was oversubscribed")
+            if base.rollout_length != new.rollout_length:
+                found.append("The rollout lengths differ")
         for concern in found:
-            concerns.setdefault(concern, []).append(configuration(new))
+            concerns.setdefault(concern, []).append(title(new))
     return [f"{concern} at {', '.join(names)}." for concern, names in concerns.items()]

@@ -10,23 +10,29 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
+from rollbench.bench.micro.result import MicroResult
+from rollbench.bench.profiling.result import ProfileResult
 from rollbench.bench.result import FORMAT_VERSION, SweepResult, TrainResult
 from rollbench.core.errors import BadInput
 
 FILE_NAME = "result.json"
 
-_KINDS: dict[str, type[SweepResult] | type[TrainResult]] = {
+Stored = SweepResult | TrainResult | MicroResult | ProfileResult
+
+_KINDS: dict[str, type[Stored]] = {
     "sweep": SweepResult,
     "train": TrainResult,
+    "micro": MicroResult,
+    "profile": ProfileResult,
 }
 
 
-def save(result: SweepResult | TrainResult, directory: Path) -> Path:
+def save(result: Stored, directory: Path) -> Path:
     """Write `directory`/result.json atomically, and return its path."""
     return write_text(directory / FILE_NAME, to_json(result))
 
 
-def load(path: str | os.PathLike[str]) -> SweepResult | TrainResult:
+def load(path: str | os.PathLike[str]) -> Stored:
     """Read a result from its file or its folder. Anything else raises `BadInput`."""
     file = Path(path)
     try:
@@ -51,7 +57,7 @@ def load(path: str | os.PathLike[str]) -> SweepResult | TrainResult:
         )
     kind = str(document.get("kind"))
     if kind not in _KINDS:
-        raise BadInput(f"{file} is not a sweep or train result: its kind is {kind!r:.40}")
+        raise BadInput(f"{file} is no result that this rollbench knows: its kind is {kind!r:.40}")
     try:
         return _KINDS[kind].model_validate(document)
     except ValidationError as error:

@@ -34,10 +34,11 @@ def _threshold(context: click.Context, parameter: click.Parameter, text: str) ->
 @click.option("--markdown", "as_markdown", is_flag=True, help="Print Markdown for a pull request.")
 @click.option("--json", "as_json", is_flag=True, help="Print the comparison as JSON.")
 def compare(base: Path, new: Path, threshold: float, as_markdown: bool, as_json: bool) -> None:
-    """Check whether sweep NEW is slower than sweep BASE.
+    """Check whether run NEW is slower than run BASE.
 
-    Each is a result.json or its folder. Exits with 1 if a point is significantly slower by more
-    than the threshold, or was measured in BASE and failed in NEW.
+    Each is a result.json or its folder: two sweeps, two micro runs or two profiles. Exits with 1 if
+    a point is significantly slower by more than the threshold, or was measured in BASE and failed
+    in NEW.
     """
     if as_markdown and as_json:
         raise click.UsageError("give --markdown or --json, not both")

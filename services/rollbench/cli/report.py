@@ -29,7 +29,7 @@ _FORMATS = ("table", "csv", "html", "svg", "png")
 def report(source: Path, form: str | None, as_csv: bool, as_html: bool, out: Path | None) -> None:
     """Show a stored result as a table, CSV, an HTML page or a chart.
 
-    RESULT is the result.json of a sweep or a training run, or its folder.
+    RESULT is the result.json of a sweep, train, micro or profile run, or its folder.
     """
     asked = {each for each in (form, "csv" * as_csv, "html" * as_html) if each}
     if len(asked) > 1:
@@ -59,7 +59,7 @@ def _write(source: Path, form: str, out: Path | None) -> None:
 
     if out and form in ("svg", "png"):
         if result.kind != "sweep":
-            raise BadInput("a train result has no throughput chart; --format html shows its curve")
+            raise BadInput(f"a {result.kind} result has no throughput chart; try --format html")
         charts.save_throughput(result, out)
     elif form != "table":
         text = csv.render(result) if form == "csv" else html.render(result)

@@ -1,21 +1,35 @@
 """What a comparison says, for the terminal and Markdown to lay out."""
 
 from collections import Counter
+from collections.abc import Callable
 
-from rollbench.bench.comparison import SIGNIFICANCE, Comparison, PointComparison
-from rollbench.bench.report.figures import ABSENT, configuration, counted, figure, fixed, joined
+from rollbench.bench.comparison import (
+    SIGNIFICANCE,
+    CaseComparison,
+    Comparison,
+    Key,
+    PointComparison,
+    title,
+)
+from rollbench.bench.report.figures import ABSENT, counted, figure, fixed, joined
 from rollbench.bench.report.tables import POINT_HEADING, Table
+
+
+def subject(comparison: Comparison, quoted: Callable[[str], str]) -> str:
+    """The end of a heading. Most micro-benchmarks use no env."""
+    return "" if comparison.kind == "micro" else f" on {quoted(comparison.env)}"
 
 
 def table(comparison: Comparison) -> Table:
     notes = [
-        f"Only in {side}, so not compared: {', '.join(f'{n} × {envs}' for n, envs in points)}."
+        f"Only in {side}, so not compared: {', '.join(map(_named, points))}."
         for side, points in (("BASE", comparison.only_in_base), ("NEW", comparison.only_in_new))
         if points
     ]
+    sweep = comparison.kind == "sweep"
     return Table(
-        "Samples per second",
-        [POINT_HEADING, "BASE", "NEW", "ratio", "95% interval", "p", "change"],
+        "Samples per second" if sweep else "Items per second",
+        [POINT_HEADING if sweep else "case", "BASE", "NEW", "ratio", "95% interval", "p", "change"],
         [_row(point) for point in comparison.points],
         notes,
         words=frozenset({0, 6}),
@@ -23,7 +37,7 @@ def table(comparison: Comparison) -> Table:
 
 
 def errors(comparison: Comparison) -> list[tuple[str, str]]:
-    return [(configuration(point), point.error) for point in comparison.points if point.error]
+    return [(title(point), point.error) for point in comparison.points if point.error]
 
 
 def conclusion(comparison: Comparison) -> str:
@@ -40,8 +54,9 @@ def conclusion(comparison: Comparison) -> str:
         opening = "Regression"
     else:
         opening = "No regression shown" if counts["inconclusive"] else "No regression"
+    noun = "point" if comparison.kind == "sweep" else "case"
     text = (
-        f"{opening}: of {counted(len(comparison.points), 'point')}, {tally} "
+        f"{opening}: of {counted(len(comparison.points), noun)}, {tally} "
         f"(threshold {comparison.threshold * 100:g}%, p < {SIGNIFICANCE})."
     )
     if any(p.change == "inconclusive" and p.ratio is not None for p in comparison.points):
@@ -49,10 +64,16 @@ def conclusion(comparison: Comparison) -> str:
     return text
 
 
-def _row(point: PointComparison) -> list[str]:
+def _named(key: Key) -> str:
+    return f"{key[0]}{': ' if isinstance(key[0], str) else ' × '}{key[1]}"
+
+
+def _row(point: PointComparison | CaseComparison) -> list[str]:
     tiny = point.p_value is not None and point.p_value < 0.001
     return [
-        f"{point.actors} × {point.envs_per_actor}",
+        title(point)
+        if isinstance(point, CaseComparison)
+        else _named((point.actors, point.envs_per_actor)),
         figure(point.base.median if point.base else None),
         figure(point.new.median if point.new else None),
         fixed(point.ratio, ".3f"),

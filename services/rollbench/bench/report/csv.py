@@ -1,12 +1,15 @@
-"""A result as CSV, unrounded: a row per point of a sweep, or per evaluation of a training run."""
+"""A result as CSV, unrounded: a row per point, evaluation, case or function."""
 
 import csv
 import io
 from dataclasses import asdict, fields
 
 from rollbench.bench.answer import recommended_point
+from rollbench.bench.micro.result import Case, Facts, MicroResult, Spread
+from rollbench.bench.profiling.result import Function, ProfileResult
 from rollbench.bench.report.text import spreadsheet_cell
 from rollbench.bench.result import Estimate, Point, SweepResult, TrainResult
+from rollbench.bench.store import Stored
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation
 
@@ -23,15 +26,26 @@ _SWEEP_COLUMNS = (
     *_POINT_FIELDS,
     "rollout_length",
     *(field.name for field in fields(Ledger)),
-    *("seconds_to_target", "samples_to_target", "seeds_missed", "error"),
+    *("seconds_to_target", "samples_to_target", "seeds_missed"),
+    *("restarts", "recovery_seconds", "unsent_samples", "actor_hosts", "learner_host", "error"),
 )
 _TRAIN_COLUMNS = ("kind", *(field.name for field in fields(Evaluation)))
+_CASE_COLUMNS = (
+    *("kind", "suite", "case", "status", "unit", "repeats", "per_second", "low", "high"),
+    *(f"{name}_seconds" for name in Spread.model_fields),
+    *("setup_seconds", *Facts.model_fields, "stage", "share", "error"),
+)
+_PROFILE_COLUMNS = (*_CASE_COLUMNS, "role", *Function.model_fields)
 
 
-def render(result: SweepResult | TrainResult) -> str:
+def render(result: Stored) -> str:
     """An absent figure is an empty cell, never a zero."""
     if isinstance(result, SweepResult):
         columns, rows = list(_SWEEP_COLUMNS), _sweep_rows(result)
+    elif isinstance(result, MicroResult):
+        columns, rows = list(_CASE_COLUMNS), _case_rows(result.cases)
+    elif isinstance(result, ProfileResult):
+        columns, rows = list(_PROFILE_COLUMNS), _profile_rows(result)
     else:
         columns, rows = list(_TRAIN_COLUMNS), _train_rows(result)
     run: _Row = {name: str(result.config.get(name, "")) for name in _RUN_COLUMNS}
@@ -74,6 +88,11 @@ def _point_row(point: Point) -> _Row:
         "status": point.status,
         "oversubscribed": point.oversubscribed,
         "rollout_length": point.rollout_length,
+        "restarts": point.restarts,
+        "recovery_seconds": point.recovery_seconds,
+        "unsent_samples": point.unsent_samples,
+        "actor_hosts": " ".join(point.hosts.get("actors", [])),
+        "learner_host": " ".join(point.hosts.get("learner", [])),
         "error": point.error,
     }
     if point.status == "failed" or point.samples_per_second is None:
@@ -101,4 +120,30 @@ def _train_rows(result: TrainResult) -> list[_Row]:
     rows: list[_Row] = [{"kind": "curve", **asdict(evaluation)} for evaluation in curve]
     if result.evaluation:
         rows.append({"kind": "final", **asdict(result.evaluation)})
+    return rows
+
+
+def _case_rows(cases: list[Case]) -> list[_Row]:
+    rows: list[_Row] = []
+    for case in cases:
+        names: _Row = {"suite": case.suite, "case": case.name}
+        row = names | {"kind": "case", "status": case.status, "unit": case.unit}
+        row |= {"setup_seconds": case.setup_seconds, "error": case.error}
+        if rate := case.per_second:
+            row |= {"per_second": rate.median, "low": rate.low, "high": rate.high}
+            row |= {"repeats": len(rate.values), **dict(case.facts)}
+            row |= {f"{name}_seconds": value for name, value in case.call_seconds or ()}
+        rows.append(row)
+        rows += [names | {"kind": "stage", "stage": s, "share": x} for s, x in case.parts.items()]
+    return rows
+
+
+def _profile_rows(result: ProfileResult) -> list[_Row]:
+    rows = [row for row in _case_rows(result.cases) if row["kind"] == "case"]
+    for role, shares in result.time.items():
+        rows += [{"kind": "stage", "role": role, "stage": s, "share": x} for s, x in shares.items()]
+    for each in result.roles:
+        for function in each.functions:
+            share = function.own_seconds / each.seconds
+            rows.append({"kind": "function", "role": each.role, "share": share, **dict(function)})
     return rows

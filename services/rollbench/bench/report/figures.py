@@ -24,6 +24,22 @@ def figure(value: float | None) -> str:
     return f"{rounded:,.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
 
 
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ABSENT
+    rounded = float(f"{seconds:.3g}")
+    scale, unit = (1, "s") if rounded >= 1 else (1e3, "ms") if rounded >= 1e-3 else (1e6, "µs")
+    return f"{figure(rounded * scale)} {unit}"
+
+
+def size(count: int | None) -> str:
+    """Of bytes."""
+    if count is None:
+        return ABSENT
+    power = min(3, max(1, (count.bit_length() - 1) // 10))
+    return f"{figure(count / 1024**power)} {'KMG'[power - 1]}iB"
+
+
 def fixed(value: float | None, spec: str) -> str:
     return ABSENT if value is None else format(value, spec)
 

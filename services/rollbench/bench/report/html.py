@@ -5,9 +5,12 @@ from importlib.resources import files
 from typing import Any
 
 from rollbench.bench.answer import answer
-from rollbench.bench.report import charts, tables
+from rollbench.bench.micro.result import MicroResult
+from rollbench.bench.profiling.result import ProfileResult
+from rollbench.bench.report import charts, micro_tables, profile_tables, tables
 from rollbench.bench.report.text import printable_lines
 from rollbench.bench.result import Point, SweepResult, TrainResult
+from rollbench.bench.store import Stored
 from rollbench.core.timers import Phase
 
 _PHASES: dict[Phase, str] = {
@@ -21,7 +24,7 @@ _PHASES: dict[Phase, str] = {
 }
 
 
-def render(result: SweepResult | TrainResult) -> str:
+def render(result: Stored) -> str:
     import jinja2
 
     environment = jinja2.Environment(
@@ -37,12 +40,21 @@ def render(result: SweepResult | TrainResult) -> str:
         result=result,
         title=tables.heading(result),
         errors=tables.errors(result),
-        ledger=tables.ledger(result),
-        learning_chart=charts.learning_svg(result),
         settings={name: _setting(value) for name, value in result.config.items()},
         machine=_machine(result),
-        **_sweep(result) if isinstance(result, SweepResult) else _train(result),
+        **{"warnings": [], "sections": [], "ledger": None, "learning_chart": None} | _body(result),
     )
+
+
+def _body(result: Stored) -> dict[str, Any]:
+    if isinstance(result, MicroResult):
+        sections, lines = micro_tables.tables(result), micro_tables.summary(result)
+    elif isinstance(result, ProfileResult):
+        sections, lines = profile_tables.tables(result), profile_tables.summary(result)
+    else:
+        shared = {"ledger": tables.ledger(result), "learning_chart": charts.learning_svg(result)}
+        return shared | (_sweep(result) if isinstance(result, SweepResult) else _train(result))
+    return {"answer": lines, "warnings": result.warnings, "sections": sections}
 
 
 def _shown(value: object) -> object:
@@ -59,6 +71,7 @@ def _sweep(result: SweepResult) -> dict[str, Any]:
         "throughput": tables.throughput(result),
         "forecast": tables.forecast(result),
         "work": tables.work(result),
+        "sections": [each for each in (tables.restarts(result), tables.hosts(result)) if each.rows],
         "time_to_target": tables.time_to_target(result),
         "timed": [(name, point) for name, point in named if point.time],
         "judged": [(name, point) for name, point in named if point.verdict],
@@ -67,7 +80,7 @@ def _sweep(result: SweepResult) -> dict[str, Any]:
 
 
 def _train(result: TrainResult) -> dict[str, Any]:
-    return {"answer": tables.training_summary(result), "warnings": []}
+    return {"answer": tables.training_summary(result)}
 
 
 def _phases(points: list[Point]) -> dict[Phase, str]:
@@ -80,7 +93,7 @@ def _setting(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _machine(result: SweepResult | TrainResult) -> dict[str, str]:
+def _machine(result: Stored) -> dict[str, str]:
     machine = result.machine
     facts = {
         "host": machine.hostname,

@@ -17,7 +17,7 @@ def render(comparison: Comparison) -> str:
         for row in table.rows
     ]
     paragraphs = [
-        f"### Samples per second on {markdown_code(comparison.env)}",
+        f"### {table.title}{changes.subject(comparison, markdown_code)}",
         f"**{changes.conclusion(comparison)}**",
         _table([table.headings, alignments, *rows]),
         *table.notes,

@@ -3,15 +3,19 @@
 from dataclasses import astuple, dataclass, field
 
 from rollbench.bench.answer import recommended_point
+from rollbench.bench.micro.result import MicroResult
+from rollbench.bench.profiling.result import ProfileResult
 from rollbench.bench.report.figures import (
     ABSENT,
     configuration,
     counted,
+    duration,
     figure,
     fixed,
     interval,
 )
-from rollbench.bench.result import Estimate, Point, SweepResult, TrainResult
+from rollbench.bench.result import Estimate, Point, Role, SweepResult, TrainResult
+from rollbench.bench.store import Stored
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Training
 
@@ -29,11 +33,13 @@ class Table:
     notes: list[str] = field(default_factory=list)
     words: frozenset[int] = frozenset({0})  # columns that align left; figures align right
     emphasis: int | None = None  # a row
+    ragged: bool = False  # the last column is free text, and may run over the line
 
 
-def heading(result: SweepResult | TrainResult) -> str:
+def heading(result: Stored) -> str:
     config = result.config
     title = f"{str(config.get('algo', '')).upper()} on {config.get('env', '')}"
+    title = {"micro": "Micro-benchmarks", "profile": f"Profile of {title}"}.get(result.kind, title)
     return f"{title}: {config['label']}" if config.get("label") else title
 
 
@@ -115,6 +121,29 @@ def ledger(result: SweepResult | TrainResult) -> Table:
     )
 
 
+def restarts(result: SweepResult) -> Table:
+    rows = [
+        [name, f"{point.restarts:,}", duration(point.recovery_seconds), f"{point.unsent_samples:,}"]
+        for name, point in named_points(result)
+        if point.restarts
+    ]
+    return Table(
+        "Restarts",
+        [POINT_HEADING, "restarts", "longest recovery", "unsent samples"],
+        rows,
+        ["Unsent samples are an upper bound on the dead actors' steps, outside the ledger."],
+    )
+
+
+def hosts(result: SweepResult) -> Table:
+    """Empty when everything ran on one host."""
+    named = [(name, point.hosts) for name, point in named_points(result) if point.hosts]
+    several = len({host for _, roles in named for each in roles.values() for host in each}) > 1
+    roles: tuple[Role, ...] = ("actors", "replay", "learner")
+    rows = [[name, *(", ".join(on.get(role, [])) for role in roles)] for name, on in named]
+    return Table("Hosts", [POINT_HEADING, *roles], rows * several, words=frozenset(range(4)))
+
+
 def time_to_target(result: SweepResult) -> Table:
     rows = []
     for name, point in named_points(result):
@@ -151,7 +180,7 @@ def forecast(result: SweepResult) -> Table:
     )
 
 
-def errors(result: SweepResult | TrainResult) -> list[tuple[str, str]]:
+def errors(result: Stored) -> list[tuple[str, str]]:
     """What failed, and its message. Points that failed alike share an entry."""
     failed: dict[str, list[str]] = {}
     if isinstance(result, SweepResult):
@@ -162,6 +191,10 @@ def errors(result: SweepResult | TrainResult) -> list[tuple[str, str]]:
         for point in result.points:
             if point.error:
                 failed.setdefault(point.error, []).append(configuration(point))
+    elif isinstance(result, MicroResult | ProfileResult):
+        for case in result.cases:
+            if case.error:
+                failed.setdefault(case.error, []).append(f"{case.suite} ({case.name})")
     if result.error:
         failed.setdefault(result.error, ["The run"])
     return [(", ".join(names), message) for message, names in failed.items()]
@@ -183,7 +216,10 @@ def training_summary(result: TrainResult) -> list[str]:
             f"Mean return {evaluation.mean_return:,.1f} ± {evaluation.std_return:,.1f} "
             f"over {counted(evaluation.episodes, 'episode')}.{_target(result)}"
         )
-    return lines + (_training_cost(run) if run else [])
+    if run:
+        lines += _training_cost(run)
+        lines += [f"Actor {fault.actor} was lost: {fault.summary}" for fault in run.faults]
+    return lines
 
 
 def _target(result: TrainResult) -> str:

@@ -8,20 +8,31 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.text import Text
 
 from rollbench.bench.answer import answer
+from rollbench.bench.checking.result import Checkup
 from rollbench.bench.comparison import Comparison
-from rollbench.bench.report import changes, tables
+from rollbench.bench.micro.result import MicroResult
+from rollbench.bench.profiling.result import ProfileResult
+from rollbench.bench.report import changes, check_tables, micro_tables, profile_tables, tables
 from rollbench.bench.report.text import printable, printable_lines
-from rollbench.bench.result import SweepResult, TrainResult
+from rollbench.bench.result import SweepResult
+from rollbench.bench.store import Stored
 
 _CELL_STYLES = {"failed": "bold red", "slower": "bold red", "faster": "green"}
 
 
-def render(result: SweepResult | TrainResult) -> RenderableType:
+def render(result: Stored) -> RenderableType:
     """The tables, then errors and warnings, and last the answer, where the eye lands."""
     if isinstance(result, SweepResult):
-        views = [tables.throughput, tables.work, tables.ledger, tables.time_to_target]
+        views = [tables.throughput, tables.work, tables.ledger, tables.restarts]
+        views += [tables.hosts, tables.time_to_target]
         shown = [view(result) for view in views]
         warnings, closing = result.warnings, answer(result)
+    elif isinstance(result, MicroResult):
+        shown, warnings = micro_tables.tables(result, brief=True), result.warnings
+        closing = micro_tables.summary(result)
+    elif isinstance(result, ProfileResult):
+        shown, warnings = profile_tables.tables(result), result.warnings
+        closing = profile_tables.summary(result)
     else:
         shown, warnings, closing = [tables.ledger(result)], [], tables.training_summary(result)
     return _paragraphs(
@@ -33,9 +44,26 @@ def render(result: SweepResult | TrainResult) -> RenderableType:
     )
 
 
+def render_checkup(checkup: Checkup) -> RenderableType:
+    """Without the command to try next, which must not be wrapped."""
+    styles = {"error": "bold red", "warning": "yellow"}
+    return _paragraphs(
+        [_line(f"{checkup.env}, vectorized as {checkup.vectorization}", "bold")],
+        *([_Grid(table)] for table in check_tables.tables(checkup)),
+        [
+            Text.assemble(
+                (f"{each.severity.capitalize()}: ", styles[each.severity]),
+                printable_lines(each.message),
+            )
+            for each in checkup.findings
+        ],
+        [_line(check_tables.machine(checkup))],
+    )
+
+
 def render_comparison(comparison: Comparison) -> RenderableType:
     return _paragraphs(
-        [_line(f"NEW against BASE on {comparison.env}", "bold")],
+        [_line(f"NEW against BASE{changes.subject(comparison, str)}", "bold")],
         [_Grid(changes.table(comparison))],
         [_error(name, message) for name, message in changes.errors(comparison)],
         [
@@ -61,8 +89,10 @@ class _Grid:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         table = self.table
-        lines = [table.headings, *table.rows]
+        lines = [list(map(printable, cells)) for cells in (table.headings, *table.rows)]
         widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+        if table.ragged:
+            widths[-1] = 0
         gap = 2 if sum(widths) + 2 * (len(widths) - 1) <= options.max_width else 1
         yield _line(table.title, "bold")
         for columns in _blocks(widths, gap, options.max_width):
@@ -73,7 +103,8 @@ class _Grid:
                     line.append(pad(cells[column], widths[column]), _CELL_STYLES.get(cells[column]))
                     line.append(" " * gap)
                 line.rstrip()
-                yield line
+                if line:  # a table may have no headings
+                    yield line
         for note in table.notes:
             yield _line(note, "dim")
 
@@ -95,7 +126,7 @@ def _line(text: str, style: str = "") -> Text:
 
 
 def _error(name: str, message: str) -> Text:
-    return Text.assemble((f"{name} failed: ", "bold red"), printable_lines(message))
+    return Text.assemble((f"{printable(name)} failed: ", "bold red"), printable_lines(message))
 
 
 def _paragraphs(*paragraphs: Sequence[RenderableType]) -> Group:

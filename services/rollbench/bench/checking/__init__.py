@@ -1,0 +1,1 @@
+"""Whether an environment will work, and what it will cost, found without starting Ray."""

@@ -1,0 +1,69 @@
+"""What `check` found."""
+
+from typing import Literal
+
+from pydantic import BaseModel, computed_field
+
+Kind = Literal[
+    "crash", "unsupported", "structure", "not finite", "dtype", "out of space", "reused", "seeding"
+]
+
+
+class Finding(BaseModel):
+    """An error stops a sweep or spoils its training. A warning does not."""
+
+    severity: Literal["error", "warning"]
+    kind: Kind
+    message: str
+
+
+class Leaf(BaseModel):
+    """A space that holds no others."""
+
+    path: str  # such as obs['arm'][0]
+    space: str  # the class's name
+    shape: tuple[int, ...] | None
+    dtype: str | None
+    values: str  # its bounds or choices
+
+
+class Fit(BaseModel):
+    algo: str
+    refusal: str | None = None  # the product's own reason; None if the algorithm fits
+    replay_samples: int | None = None  # the most that the replay holds
+    replay_bytes: int | None = None
+
+
+class Cost(BaseModel):
+    """In seconds. A step is one call, which for a native env moves `envs` copies."""
+
+    envs: int
+    construction: float
+    first_reset: float | None = None
+    first_step: float | None = None
+    reset: float | None = None  # the median of the later ones
+    step: float | None = None  # the mean of the later ones
+    step_p99: float | None = None
+    waiting: float | None = None  # the share of stepping that used no CPU of this process
+    steps: int = 0
+    episodes: int = 0
+
+
+class Checkup(BaseModel):
+    env: str
+    vectorization: str
+    observations: list[Leaf]
+    actions: list[Leaf]
+    fits: list[Fit]
+    cost: Cost
+    seeding_repeats: bool | None  # None if the env broke first
+    findings: list[Finding]
+    usable_cores: float
+    memory_bytes: int
+    gpus: list[str]
+    next_command: str | None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def works(self) -> bool:
+        return all(finding.severity != "error" for finding in self.findings)

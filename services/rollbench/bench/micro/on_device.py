@@ -1,0 +1,107 @@
+"""Timing the learner's updates and its networks, on its device."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rollbench.bench.micro.jobs import first_batch
+from rollbench.bench.micro.result import Window
+from rollbench.bench.micro.settings import MicroSettings
+from rollbench.bench.micro.work import Calls
+from rollbench.core.weights import PolicySpec
+from rollbench.learner.device import resolve_device
+from rollbench.learner.networks import forward
+from rollbench.learner.ppo_networks import PPONetworks
+from rollbench.learner.sac_networks import SACNetworks
+from rollbench.runtime.job import Job
+
+STANDING_STILL = 1e-7
+"""A learning rate at which thousands of updates on one batch neither overfit it nor diverge."""
+
+
+class Updates(Calls):
+    """A call copies one batch in, trains on it, and reads the new weights out."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.learner = job.build_learner()
+        self._threads = torch.get_num_threads()  # the learner's choice, which others overwrite
+        self._batch = first_batch(job, self.learner.weights())
+        self._rows = 0
+        self.facts.device = self.learner.report().device
+
+    def window(self, seconds: float) -> Window:
+        torch.set_num_threads(self._threads)
+        return super().window(seconds)
+
+    def call(self) -> None:
+        self.learner.stage(self._batch)
+        self.learner.launch()
+        self._rows = len(self.learner.finish().errors)
+
+    def count(self) -> float:
+        return self._rows
+
+
+class Forward(Calls):
+    """A call passes `rows` rows through networks, in plain torch and without gradients."""
+
+    def __init__(self, settings: MicroSettings, spec: PolicySpec, rows: int, build: "Pass") -> None:
+        super().__init__()
+        device, rng = resolve_device(settings.device), np.random.default_rng(settings.seed)
+        obs = torch.from_numpy(rng.standard_normal((rows, spec.widths[0]), np.float32))
+        self._pass = build(spec, obs, device, rng)
+        self._threads = settings.learner_threads
+        self._on_gpu = device.type == "cuda"
+        self.outputs: list[Tensor] = []
+        self.facts.device = device.type
+
+    def window(self, seconds: float) -> Window:
+        torch.set_num_threads(self._threads)
+        with torch.no_grad():
+            return super().window(seconds)
+
+    def call(self) -> None:
+        self.outputs = self._pass()
+        if self._on_gpu:
+            torch.cuda.synchronize()
+
+    def count(self) -> float:
+        return len(self.outputs[0])
+
+
+Outputs = Callable[[], list[Tensor]]
+Pass = Callable[[PolicySpec, Tensor, torch.device, np.random.Generator], Outputs]
+
+
+def ppo_networks(
+    spec: PolicySpec, obs: Tensor, device: torch.device, rng: np.random.Generator
+) -> Outputs:
+    networks, x = PPONetworks(spec, device, rng), obs.to(device)
+    return lambda: [networks.policy(x), networks.value(x)]
+
+
+def ppo_policy_from_host(
+    spec: PolicySpec, obs: Tensor, device: torch.device, rng: np.random.Generator
+) -> Outputs:
+    """With the copies that an actor would have to make, there and back."""
+    networks = PPONetworks(spec, device, rng)
+    return lambda: [networks.policy(obs.to(device)).cpu()]
+
+
+def sac_actor(
+    spec: PolicySpec, obs: Tensor, device: torch.device, rng: np.random.Generator
+) -> Outputs:
+    networks, x = SACNetworks(spec, device, rng), obs.to(device)
+    return lambda: [forward(networks.actor, x, torch.relu)]
+
+
+def sac_critics(
+    spec: PolicySpec, obs: Tensor, device: torch.device, rng: np.random.Generator
+) -> Outputs:
+    networks = SACNetworks(spec, device, rng)
+    actions = rng.uniform(-1, 1, (len(obs), spec.spaces.actions.size)).astype(np.float32)
+    pairs = torch.cat([obs, torch.from_numpy(actions)], 1).to(device)
+    return lambda: [forward(networks.critics, pairs, torch.relu, twin) for twin in (0, 1)]

@@ -1,0 +1,34 @@
+"""The whole pipeline as work to time, in a sweep's own windows."""
+
+from dataclasses import replace
+
+from rollbench.bench.micro.result import Window
+from rollbench.bench.micro.work import Work
+from rollbench.core.measurements import Repeat
+from rollbench.runtime.interface import Runtime
+from rollbench.runtime.job import Job
+from rollbench.runtime.window import Measure
+
+
+class Pipeline(Work):
+    """A call is one update. Each window has a fresh learner and table."""
+
+    def __init__(self, runtime: Runtime, job: Job) -> None:
+        super().__init__()
+        self.repeats: list[Repeat] = []
+        self._runtime = runtime
+        self._job = job
+
+    def window(self, seconds: float) -> Window:
+        job = replace(self._job, repeat=len(self.repeats))
+        repeat = self._runtime.run(job, Measure(seconds), lambda progress: None)
+        self.repeats.append(repeat)
+        self.warnings += [f"An actor was replaced: {fault.summary}" for fault in repeat.faults]
+        self.facts.device = repeat.device.device
+        return Window(
+            seconds=repeat.seconds,
+            calls=repeat.updates,
+            items=repeat.trained,
+            per_second=repeat.samples_per_second,
+            parts={str(phase): spent for phase, spent in repeat.learner.phases.items()},
+        )

@@ -1,0 +1,107 @@
+"""Runs suites one after another, with each suite's repeats interleaved."""
+
+import importlib
+import logging
+import random
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from rollbench.bench import machine
+from rollbench.bench.micro import summary
+from rollbench.bench.micro.result import Case, MicroResult
+from rollbench.bench.micro.settings import MicroSettings
+from rollbench.bench.micro.suite import Context, Recipe, Suite
+from rollbench.bench.micro.suites import NAMES
+from rollbench.bench.micro.work import Work
+from rollbench.bench.report.recording import Folder, Recording
+from rollbench.core.errors import BadInput, RunFailed
+from rollbench.runtime.interface import explained
+
+log = logging.getLogger("rollbench")
+
+
+def micro(suites: Sequence[str] = (), *, out: Folder = None, **options: Any) -> MicroResult:
+    """Time the named suites, or all. A case that breaks is marked failed, and the rest go on."""
+    settings, host = MicroSettings.parse(options), machine.describe()
+    if settings.device == "cuda" and not host.gpus:
+        raise BadInput("--device cuda needs an NVIDIA GPU, and none is visible. Use --device cpu.")
+    chosen = {name: load_suite(name) for name in suites or NAMES}
+    contexts = {name: Context(settings, host) for name in chosen}
+    recipes = {name: list(suite.recipes(contexts[name])) for name, suite in chosen.items()}
+    result = MicroResult(
+        started_at=datetime.now(UTC),
+        config=settings.model_dump(mode="json"),
+        machine=host,
+        threads={"actors": 1, "replay": 1, "learner": settings.learner_threads},
+        suites={name: suite.call(settings) for name, suite in chosen.items()},
+        cases=[Case(suite=s, name=r.name, unit=r.unit) for s in chosen for r in recipes[s]],
+    )
+    recording = Recording(out)
+    with recording.keeping(result):
+        for number, name in enumerate(chosen, start=1):
+            cases = [case for case in result.cases if case.suite == name]
+            log.info("[%d/%d] %s", number, len(chosen), name)
+            # Popped, so that one suite's tables and networks are freed before the next.
+            with closing(contexts.pop(name)):
+                run = _SuiteRun(settings, result, lambda: recording.save(result))
+                run.measure(cases, recipes.pop(name))
+    return result
+
+
+def load_suite(name: str) -> Suite:
+    if name not in NAMES:
+        raise BadInput(f"there is no suite {name!r}; choose from {', '.join(NAMES)}")
+    suite: Suite = importlib.import_module(f"rollbench.bench.micro.suites.{name}").SUITE
+    return suite
+
+
+class _SuiteRun:
+    def __init__(
+        self, settings: MicroSettings, result: MicroResult, save: Callable[[], None]
+    ) -> None:
+        self._settings = settings
+        self._result = result
+        self._save = save
+
+    def measure(self, cases: list[Case], recipes: list[Recipe]) -> None:
+        """Everything is built before the first window, so that no start-up competes with one."""
+        works = [self._build(case, recipe) for case, recipe in zip(cases, recipes, strict=True)]
+        built = [(case, work) for case, work in zip(cases, works, strict=True) if work]
+        rng = random.Random(self._settings.seed)
+        with threadpool_limits(1, user_api="blas"):  # as in an actor
+            for index in range(self._settings.repeats):
+                for case, work in rng.sample(built, len(built)):
+                    if case.status != "failed":
+                        log.debug("%s: %s, repeat %d", case.suite, case.name, index + 1)
+                        self._repeat(case, work)
+                        self._save()
+
+    def _build(self, case: Case, recipe: Recipe) -> Work | None:
+        log.debug("%s: building %s", case.suite, case.name)
+        began = time.perf_counter()
+        try:
+            with explained("building it"):
+                work = recipe.build()
+        except (BadInput, RunFailed) as error:
+            self._fail(case, error)
+            return None
+        case.setup_seconds = time.perf_counter() - began
+        return work
+
+    def _repeat(self, case: Case, work: Work) -> None:
+        try:
+            with explained("a call"):
+                summary.add_window(case, work.window(self._settings.seconds), work)
+        except (BadInput, RunFailed) as error:
+            self._fail(case, error)
+        warnings = self._result.warnings
+        warnings += [each for each in dict.fromkeys(work.warnings) if each not in warnings]
+
+    def _fail(self, case: Case, error: Exception) -> None:
+        summary.fail(case, str(error))
+        log.info("%s: %s: failed: %s", case.suite, case.name, str(error).splitlines()[-1])

@@ -1,0 +1,84 @@
+"""A batch of envs under random actions, stepped the way that an actor steps them."""
+
+from dataclasses import replace
+from itertools import cycle
+
+import numpy as np
+
+from rollbench.actors.grid import Grid
+from rollbench.actors.policy import Policy
+from rollbench.actors.probe import Environment
+from rollbench.actors.vector import open_envs
+from rollbench.bench.micro.work import Calls
+from rollbench.core.spaces import Array, Observations, Spaces
+from rollbench.core.timers import Clock, Phase, PhaseTimer
+from rollbench.core.weights import PolicySpec
+
+_MOST_ACTIONS = 1024  # steps' worth, after which they repeat
+_MOST_ACTION_FLOATS = 2**22
+
+
+def random_actions(spaces: Spaces, envs: int, rng: np.random.Generator) -> list[Array]:
+    """An untrained policy's, for many steps: drawing one costs more than many an env's step."""
+    steps = min(_MOST_ACTIONS, max(16, _MOST_ACTION_FLOATS // (envs * spaces.actions.size)))
+    blind = replace(spaces, observations=Observations((1,)))
+    policy = Policy(PolicySpec("ppo", blind, (1,)), steps, envs)
+    policy.draw_noise(rng)
+    return [policy.act(np.zeros((envs, 1), np.float32), step) for step in range(steps)]
+
+
+class _ResetTimer(PhaseTimer):
+    def __init__(self, clock: Clock) -> None:
+        super().__init__(clock)
+        self.resets = 0
+        self.reset_seconds = 0.0
+
+    def lap(self, phase: Phase) -> float:
+        seconds = super().lap(phase)
+        if phase == "reset":
+            self.resets += 1
+            self.reset_seconds += seconds
+        return seconds
+
+
+class Stepping(Calls):
+    """A call is `steps` steps of every env.
+
+    Each result is copied into a grid, which makes an array that is computed in the background,
+    as JAX's are, finish before the clock stops.
+    """
+
+    def __init__(
+        self, environment: Environment, envs: int, seeds: np.random.SeedSequence, steps: int = 1
+    ) -> None:
+        super().__init__()
+        env_seeds, action_seeds = seeds.spawn(2)
+        rng = np.random.default_rng(action_seeds)
+        self.grid = Grid(steps, envs, environment.spaces.observations)
+        self._steps = steps
+        self._actions = cycle(random_actions(environment.spaces, envs, rng))
+        self._timer = _ResetTimer(self.clock)
+        self._envs = open_envs(environment, envs, self._timer)
+        try:
+            began = self.clock()
+            self._envs.reset(env_seeds, self.grid)
+            self.facts.first_reset_seconds = self.clock() - began
+        except BaseException:
+            self.close()
+            raise
+
+    def call(self) -> None:
+        before = self._timer.reset_seconds
+        for step in range(self._steps):
+            self._envs.step(next(self._actions), self.grid, step)
+        self.apart = self._timer.reset_seconds - before
+
+    def count(self) -> float:
+        real = int(np.count_nonzero(self.grid.real))
+        self.grid.advance(self._steps)
+        if self.apart:
+            self.facts.reset_seconds = self._timer.reset_seconds / self._timer.resets
+        return real
+
+    def close(self) -> None:
+        self._envs.close()

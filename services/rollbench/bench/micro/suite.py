@@ -1,0 +1,63 @@
+"""What a suite is given, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+from rollbench.actors.probe import Environment, probe
+from rollbench.bench.micro.settings import MicroSettings
+from rollbench.bench.micro.work import Work
+from rollbench.bench.micro.workers import Worker
+from rollbench.bench.result import Machine
+
+Resource = TypeVar("Resource")
+
+
+class Context:
+    """One suite's settings, and the owner of whatever its cases start."""
+
+    def __init__(self, settings: MicroSettings, machine: Machine) -> None:
+        self.settings = settings
+        self.machine = machine
+        self._stack = ExitStack()
+
+    def own(self, resource: AbstractContextManager[Resource]) -> Resource:
+        """Enter `resource` until the suite ends."""
+        return self._stack.enter_context(resource)
+
+    def close(self) -> None:
+        self._stack.close()
+
+    @cached_property
+    def environment(self) -> Environment:
+        """The user's env, vectorized as a sweep would by default."""
+        return probe(self.settings.env, self.settings.env_kwargs)
+
+    def ray_worker(self, build: Callable[[], object]) -> Worker:
+        """The first of these starts Ray."""
+        from rollbench.runtime.on_ray.worker import RayWorker
+
+        return self.own(RayWorker(build, self._ray_variables))
+
+    @cached_property
+    def _ray_variables(self) -> Mapping[str, str | None]:
+        from rollbench.runtime.on_ray.embedded import embedded_ray
+
+        return self.own(embedded_ray(self.machine.usable_cores, len(self.machine.gpus)))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str  # `compare` matches cases by it, so it holds the sizes that tell them apart
+    unit: str
+    build: Callable[[], Work]
+
+
+@dataclass(frozen=True)
+class Suite:
+    """`recipes` starts nothing, and raises `BadInput` for what cannot work."""
+
+    recipes: Callable[[Context], Iterable[Recipe]]
+    call: Callable[[MicroSettings], str]  # says what one timed call is

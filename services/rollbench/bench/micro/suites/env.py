@@ -1,0 +1,46 @@
+"""An env alone under random actions: one copy against many."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+
+import numpy as np
+
+from rollbench.actors.probe import Environment, probe
+from rollbench.bench.micro.stepping import Stepping
+from rollbench.bench.micro.suite import Context, Recipe, Suite
+from rollbench.core.errors import BadInput
+
+
+def recipes(context: Context) -> Iterator[Recipe]:
+    s, usual = context.settings, context.environment
+    plain = _plain(context)
+
+    def build(environment: Environment, envs: int) -> Stepping:
+        return context.own(closing(Stepping(environment, envs, np.random.SeedSequence(s.seed))))
+
+    yield Recipe("single", "steps", partial(build, plain or usual, 1))
+    for envs in s.envs:
+        if plain:
+            yield Recipe(f"sync × {envs:,}", "steps", partial(build, plain, envs))
+        if usual.vectorization == "native":
+            yield Recipe(f"native × {envs:,}", "steps", partial(build, usual, envs))
+
+
+def _plain(context: Context) -> Environment | None:
+    """None for an env that exists only as a batch."""
+    if context.environment.vectorization == "sync":
+        return context.environment
+    try:
+        return probe(context.settings.env, context.settings.env_kwargs, "sync")
+    except BadInput:
+        return None
+
+
+SUITE = Suite(
+    recipes,
+    lambda s: (
+        f"A call steps every copy of {s.env} once. Resets are timed apart, except those that a "
+        "native env makes inside its step."
+    ),
+)

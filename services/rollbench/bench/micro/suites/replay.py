@@ -1,0 +1,192 @@
+"""The replay table alone: inserts, draws and priority updates."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+
+import numpy as np
+
+from rollbench.bench.micro.settings import MicroSettings
+from rollbench.bench.micro.suite import Context, Recipe, Suite
+from rollbench.bench.micro.work import Calls
+from rollbench.bench.micro.workers import Worker
+from rollbench.core.errors import BadInput
+from rollbench.core.rollout import Rollout
+from rollbench.core.spaces import BoxActions, Observations, Spaces
+from rollbench.replay.prioritization import Prioritization
+from rollbench.replay.transitions import Transitions, row_dtype
+
+_NEVER = 10**18  # samples, so that β stays where it is set
+_SHARE_OF_MEMORY = 0.75
+_ERROR_BATCHES = 64
+_INSERTS_PER_WRITER = 16  # in one call, so that the driver's own messages count for little
+
+
+def recipes(context: Context) -> Iterator[Recipe]:
+    s = context.settings
+    _check(s, context.machine.memory_bytes)
+    uniform = cache(partial(full_table, s, 0.0))  # inserts and draws share one
+    for capacity in s.capacities:
+        table = partial(uniform, capacity)
+        for name, work in (("insert", Inserts), ("draw", Draws)):
+            yield Recipe(f"uniform {name}, {capacity:,}", "transitions", partial(work, s, table))
+    for capacity in s.priority_capacities:
+        table = partial(full_table, s, s.priority_alpha, capacity)
+        yield Recipe(f"prioritized cycle, {capacity:,}", "transitions", partial(Cycles, s, table))
+    for count in s.writers:
+        name = f"insert through Ray × {count}, {max(s.capacities):,}"
+        yield Recipe(name, "transitions", partial(Writers, context, count))
+
+
+def full_table(s: MicroSettings, alpha: float, capacity: int) -> Transitions:
+    prioritization = Prioritization(alpha, s.priority_beta, _NEVER)
+    table = Transitions(_spaces(s), capacity, prioritization, np.random.default_rng(s.seed))
+    rollout = _rollout(s, min(capacity, 1024))
+    while table.inserted < capacity:
+        table.insert(rollout)
+    return table
+
+
+class _OnTable(Calls):
+    def __init__(self, settings: MicroSettings, table: Callable[[], Transitions]) -> None:
+        super().__init__()
+        self.table = table()
+        self._size = settings.batch_size
+        self._handled = 0
+        self.facts.bytes_per_transition = row_dtype(_spaces(settings)).itemsize
+
+    def count(self) -> float:
+        return self._handled
+
+
+class Inserts(_OnTable):
+    def __init__(self, settings: MicroSettings, table: Callable[[], Transitions]) -> None:
+        super().__init__(settings, table)
+        self._rollout = _rollout(settings, settings.rollout_length)
+        self._handled = len(self._rollout)
+
+    def call(self) -> None:
+        self.table.insert(self._rollout)
+
+
+class Draws(_OnTable):
+    def call(self) -> None:
+        keys, _ = self.table.draw(1, self._size)
+        self._handled = len(keys)
+
+
+class Cycles(_OnTable):
+    """A draw with its importance weights, and then new priorities for the rows drawn."""
+
+    def __init__(self, settings: MicroSettings, table: Callable[[], Transitions]) -> None:
+        super().__init__(settings, table)
+        rng = np.random.default_rng(settings.seed)
+        self._errors = rng.standard_exponential((_ERROR_BATCHES, self._size), np.float32)
+        self._turn = 0
+
+    def call(self) -> None:
+        began = self.clock()
+        keys, _ = self.table.draw(1, self._size)
+        drawn = self.clock()
+        self.table.update(keys, self._errors[self._turn % _ERROR_BATCHES])
+        self.add_part("draw", drawn - began)
+        self.add_part("update", self.clock() - drawn)
+        self._turn += 1
+        self._handled = len(keys)
+
+
+class Writers(Calls):
+    """Several Ray workers insert into a table in another. The table does the counting."""
+
+    def __init__(self, context: Context, count: int) -> None:
+        super().__init__()
+        self._table = context.ray_worker(partial(_SharedTable, context.settings))
+        self._table.receive()
+        build = partial(_Writer, context.settings, self._table)
+        self._writers = [context.ray_worker(build) for _ in range(count)]
+        for writer in self._writers:
+            writer.receive()
+        self.facts.bytes_per_transition = row_dtype(_spaces(context.settings)).itemsize
+
+    def call(self) -> None:
+        for writer in self._writers:
+            writer.send("write")
+        for writer in self._writers:
+            writer.receive()
+
+    def count(self) -> float:
+        self._table.send("take_count")
+        return float(self._table.receive())
+
+
+class _SharedTable:
+    def __init__(self, settings: MicroSettings) -> None:
+        self._table = full_table(settings, 0.0, max(settings.capacities))
+        self._counted = self._table.inserted
+
+    def insert(self, rollout: Rollout) -> None:
+        self._table.insert(rollout)
+
+    def take_count(self) -> int:
+        before, self._counted = self._counted, self._table.inserted
+        return self._counted - before
+
+    def close(self) -> None:
+        pass
+
+
+class _Writer:
+    def __init__(self, settings: MicroSettings, table: Worker) -> None:
+        self._rollout = _rollout(settings, settings.rollout_length)
+        self._table = table
+
+    def write(self) -> None:
+        """With two inserts under way at a time, as an actor has."""
+        self._table.send("insert", self._rollout)
+        for _ in range(_INSERTS_PER_WRITER - 1):
+            self._table.send("insert", self._rollout)
+            self._table.receive()
+        self._table.receive()
+
+    def close(self) -> None:
+        pass
+
+
+def _spaces(s: MicroSettings) -> Spaces:
+    size = s.action_size
+    actions = BoxActions((size,), (-1.0,) * size, (1.0,) * size)
+    return Spaces(Observations(s.obs_shape, s.obs_dtype), actions)
+
+
+def _rollout(s: MicroSettings, rows: int) -> Rollout:
+    rng = np.random.default_rng(s.seed)
+    obs = rng.integers(0, 100, (rows + 1, *s.obs_shape), np.uint8).astype(s.obs_dtype)
+    actions = rng.random((rows, s.action_size), np.float32)
+    zeros, last = np.zeros(rows, np.float32), np.arange(rows) == rows - 1
+    return Rollout(obs[:-1], actions, zeros, zeros, np.zeros(rows, bool), last, obs[-1:])
+
+
+def _check(s: MicroSettings, memory: int) -> None:
+    if s.writers and s.backend != "ray":
+        raise BadInput("--writers insert through Ray, so they cannot go with --backend serial")
+    if s.rollout_length > min(s.capacities):
+        raise BadInput(
+            f"an insert of --rollout-length {s.rollout_length} does not fit the smallest of "
+            f"--capacities, {min(s.capacities)}"
+        )
+    rows = sum(s.capacities) + sum(s.priority_capacities) + len(s.writers) * max(s.capacities)
+    needed = rows * 2 * _spaces(s).observations.nbytes + rows * (4 * s.action_size + 18)
+    if needed > _SHARE_OF_MEMORY * memory:
+        raise BadInput(
+            f"the replay suite's {rows:,} transitions need {needed / 2**30:,.1f} GiB, and this "
+            f"machine has {memory / 2**30:.1f}. Lower --capacities and --priority-capacities."
+        )
+
+
+SUITE = Suite(
+    recipes,
+    lambda s: (
+        f"A call inserts {s.rollout_length:,} transitions, draws {s.batch_size:,}, or (a cycle) "
+        "draws them with weights and updates their priorities. Each table is full, at the "
+        "capacity named."
+    ),
+)

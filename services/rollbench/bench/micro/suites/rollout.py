@@ -1,0 +1,45 @@
+"""The whole actor-learner step on an env that costs next to nothing."""
+
+from collections.abc import Iterator
+from functools import cache, partial
+
+from rollbench.bench.micro import jobs
+from rollbench.bench.micro.pipeline import Pipeline
+from rollbench.bench.micro.suite import Context, Recipe, Suite
+from rollbench.bench.report.figures import counted
+from rollbench.runtime.interface import Runtime
+from rollbench.runtime.job import Job
+from rollbench.runtime.launch import launch
+
+
+def recipes(context: Context) -> Iterator[Recipe]:
+    s, machine = context.settings, context.machine
+    settings = jobs.job_settings(
+        context,
+        algo=s.algo,
+        actors=s.actors,
+        batch_size=s.batch_size,
+        rollout_length=s.rollout_length,
+        # Room for a round of rollouts, which a sweep would ask the user to make.
+        max_policy_lag=max(4, max(s.actors) * s.rollout_length // s.batch_size),
+    )
+
+    @cache
+    def runtime() -> Runtime:
+        return context.own(launch(settings, machine.usable_cores, len(machine.gpus))).main
+
+    def build(job: Job) -> Pipeline:
+        return Pipeline(runtime(), job)
+
+    for actors in s.actors:
+        job = jobs.job(context, settings, actors)
+        yield Recipe(counted(actors, "actor"), "samples", partial(build, job))
+
+
+SUITE = Suite(
+    recipes,
+    lambda s: (
+        f"A call is one {s.algo.upper()} update of the running pipeline, on batches of "
+        f"{s.batch_size:,} from rollouts of {s.rollout_length:,}. The shares are the learner's."
+    ),
+)

@@ -1,0 +1,36 @@
+"""A case's figures, from its windows."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from rollbench.bench.micro.result import Case, Spread, Window
+from rollbench.bench.micro.work import Work
+from rollbench.bench.statistics import estimate
+
+
+def add_window(case: Case, window: Window, work: Work) -> None:
+    case.repeats.append(window)
+    case.status = "ok"
+    case.per_second = estimate([each.per_second for each in case.repeats])
+    case.call_seconds = spread(work.durations) if work.durations else None
+    case.facts = work.facts.model_copy()
+    parts: Counter[str] = Counter()
+    for each in case.repeats:
+        parts.update(each.parts)
+    case.parts = {name: seconds / parts.total() for name, seconds in parts.items() if seconds}
+
+
+def fail(case: Case, error: str) -> None:
+    """Take the figures away. The repeats that finished stay, as raw values."""
+    case.status, case.error = "failed", error
+    case.per_second, case.call_seconds, case.parts = None, None, {}
+
+
+def spread(durations: Sequence[float]) -> Spread:
+    values = np.array(durations)
+    least, p10, median, p90, p99, greatest = np.percentile(values, (0, 10, 50, 90, 99, 100))
+    return Spread(
+        mean=values.mean(), least=least, p10=p10, median=median, p90=p90, p99=p99, greatest=greatest
+    )

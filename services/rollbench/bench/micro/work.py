@@ -1,0 +1,92 @@
+"""Something to time, and the loop that times it."""
+
+import time
+from array import array
+from collections.abc import Callable
+
+from rollbench.bench.micro.result import Facts, Window
+from rollbench.core.timers import Clock
+from rollbench.runtime.window import LEAST_UPDATES, WARM_UP_UPDATES
+
+_WARM_UP_SHARE = 0.1  # of a window
+
+
+class Work:
+    """Built once, and then measured in one window after another."""
+
+    def __init__(self) -> None:
+        self.durations = array("d")  # of every timed call so far
+        self.facts = Facts()
+        self.warnings: list[str] = []
+
+    def window(self, seconds: float) -> Window:
+        raise NotImplementedError
+
+
+class Calls(Work):
+    """Work done by one call after another. The clock runs only inside `call`."""
+
+    clock: Clock = staticmethod(time.perf_counter)
+    warm_up_calls = WARM_UP_UPDATES
+    least_calls = LEAST_UPDATES
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: dict[str, float] = {}  # a call may add its stages' seconds here
+        self.apart = 0.0  # a call may set this to seconds of its own that must not count
+
+    def call(self) -> object:
+        """Returns only when the work is finished, on whatever device."""
+        raise NotImplementedError
+
+    def count(self) -> float:
+        """The items that the last call handled. It may also get ready for the next."""
+        raise NotImplementedError
+
+    def window(self, seconds: float) -> Window:
+        # Every window warms up, since the other cases have had the caches in between.
+        warm_up, _ = self._repeat(_WARM_UP_SHARE * seconds, self.warm_up_calls)
+        if self.facts.first_call_seconds is None:
+            self.facts.first_call_seconds = warm_up[0]
+        self.parts.clear()
+        durations, items = self._repeat(seconds, self.least_calls)
+        self.durations += durations
+        timed = sum(durations)
+        return Window(
+            seconds=timed,
+            calls=len(durations),
+            items=items,
+            per_second=items / timed,
+            parts=dict(self.parts),
+        )
+
+    def add_part(self, name: str, seconds: float) -> None:
+        self.parts[name] = self.parts.get(name, 0.0) + seconds
+
+    def _repeat(self, seconds: float, least: int) -> tuple["array[float]", float]:
+        clock, call = self.clock, self.call
+        durations, items = array("d"), 0.0
+        ended = clock()
+        deadline = ended + seconds
+        while ended < deadline or len(durations) < least:
+            self.apart = 0.0
+            began = clock()
+            call()
+            ended = clock()
+            durations.append(ended - began - self.apart)
+            items += self.count()
+        return durations, items
+
+
+class Function(Calls):
+    """A function that handles the same number of items every time."""
+
+    def __init__(self, function: Callable[[], object], items: int) -> None:
+        super().__init__()
+        self._function, self._items = function, items
+
+    def call(self) -> object:
+        return self._function()
+
+    def count(self) -> float:
+        return self._items

@@ -1,0 +1,31 @@
+"""Saves a role's merged profile: as .pstats for viewers, and as text with callers and callees."""
+
+import io
+import pstats
+from pathlib import Path
+
+from rollbench.bench import store
+from rollbench.bench.report.recording import writing
+from rollbench.bench.report.text import printable_lines
+
+_LISTED = 60
+
+
+def save(role: str, parts: list[Path], out: Path) -> list[str]:
+    """Returns the names of the files written."""
+    text = io.StringIO()
+    stats = pstats.Stats(*map(str, parts), stream=text)
+    stats.files = []  # type: ignore[attr-defined]  # or the temporary parts would head each list
+    for title, order, show in (
+        ("By own time", "tottime", stats.print_stats),
+        ("By total time", "cumulative", stats.print_stats),
+        ("Callers", "tottime", stats.print_callers),
+        ("Callees", "cumulative", stats.print_callees),
+    ):
+        text.write(f"## {title}\n\n")
+        stats.sort_stats(order)
+        show(_LISTED)
+    with writing(out):
+        stats.dump_stats(out / f"{role}.pstats")
+        store.write_text(out / f"{role}.txt", printable_lines(text.getvalue()) + "\n")
+    return [f"{role}.pstats", f"{role}.txt"]

@@ -1,0 +1,154 @@
+"""Profiles the env alone and then real training, each beside an unprofiled run of the same."""
+
+import logging
+import pstats
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from rollbench.bench.experiment import Experiment
+from rollbench.bench.micro import summary
+from rollbench.bench.micro.pipeline import Pipeline
+from rollbench.bench.micro.result import Case, Window
+from rollbench.bench.micro.stepping import Stepping
+from rollbench.bench.micro.work import Work
+from rollbench.bench.profiling import listings
+from rollbench.bench.profiling.attribution import rank
+from rollbench.bench.profiling.ownership import Ownership
+from rollbench.bench.profiling.profiler import Profiler
+from rollbench.bench.profiling.result import PROFILED, UNPROFILED, ProfileResult, RoleProfile
+from rollbench.bench.report.recording import Folder
+from rollbench.bench.summary import usage_by_role
+from rollbench.core.errors import BadInput, RunFailed
+from rollbench.core.settings import Settings, flag
+from rollbench.runtime.interface import Runtime, explained
+
+log = logging.getLogger("rollbench")
+
+DEFAULTS = {"actors": 1, "repeats": 3}
+_KEPT_FUNCTIONS = 30
+_ROLES = ("env", "actors", "learner", "process")
+_ALONE, _TRAINING = "env alone", "training"
+
+
+def profile(env: str, *, out: Folder = None, **settings: Any) -> ProfileResult:
+    """`settings` are a sweep's. A stage that breaks is marked failed, and the other still runs."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    parsed = Settings.parse({"env": env, **DEFAULTS, **given, "baseline": False})
+    for name in ("actors", "envs_per_actor"):
+        if len(getattr(parsed, name)) > 1:
+            raise BadInput(f"profile takes one value for {flag(name)}; use sweep for several")
+    experiment = Experiment(parsed, out)
+    with tempfile.TemporaryDirectory(prefix="rollbench-profile-") as folder:
+        return _Profile(experiment, Profiler(Path(folder)), out).run()
+
+
+class _Profiled(Work):
+    """The same work, in this process, under the profiler."""
+
+    def __init__(self, work: Work, profiler: Profiler) -> None:
+        super().__init__()
+        self._work, self._profiler = work, profiler
+
+    def window(self, seconds: float) -> Window:
+        unprofiled = len(self._work.durations)
+        with self._profiler("env"):
+            window = self._work.window(seconds)
+        del self._work.durations[unprofiled:]
+        return window
+
+
+class _Profile:
+    def __init__(self, experiment: Experiment, profiler: Profiler, out: Folder) -> None:
+        self._experiment = experiment
+        self._settings = experiment.settings
+        self._job = experiment.jobs[0]
+        self._profiler = profiler
+        self._out = None if out is None else Path(out)
+        cases = [
+            Case(suite=stage, name=name, unit=unit)
+            for stage, unit in ((_ALONE, "steps"), (_TRAINING, "samples"))
+            for name in (UNPROFILED, PROFILED)
+        ]
+        self._result = ProfileResult(cases=cases, **experiment.header())
+        self._environment = self._job.collector.environment
+        if self._environment.vectorization == "async":
+            self._environment = replace(self._environment, vectorization="sync")
+            self._result.warnings.append(
+                "Under --vectorization async the envs run in subprocesses, which the actors' "
+                "profile does not see. The env alone is profiled in this process."
+            )
+        self._ownership = cache(lambda: Ownership.of(self._environment))
+
+    def run(self) -> ProfileResult:
+        with self._experiment.running(self._result) as runtimes:
+            with self._stage(_ALONE):
+                self._env_alone()
+            with self._stage(_TRAINING):
+                self._training(runtimes.main)
+        return self._result
+
+    def _env_alone(self) -> None:
+        self._ownership()  # builds an env, which some cannot do beside another
+        seeds = np.random.SeedSequence(self._settings.seed)
+        stepping = Stepping(self._environment, self._job.collector.envs, seeds)
+        with closing(stepping), threadpool_limits(1, user_api="blas"):
+            for _ in self._alternate(_ALONE, stepping, _Profiled(stepping, self._profiler)):
+                self._read_profiles("env")
+
+    def _training(self, runtime: Runtime) -> None:
+        plain = Pipeline(runtime, self._job)
+        profiled = Pipeline(runtime, replace(self._job, instrument=self._profiler))
+        for _ in self._alternate(_TRAINING, plain, profiled):
+            self._result.time = {
+                role: {phase: usage.share(phase) for phase in usage.phases}
+                for role, usage in usage_by_role(plain.repeats).items()
+            }
+            self._read_profiles("actors", "learner", "process")
+
+    def _alternate(self, stage: str, plain: Work, profiled: Work) -> Iterator[None]:
+        """Yields after each pair of windows. The first is unprofiled, and takes any compilation."""
+        pair = list(zip(self._cases(stage), (plain, profiled), strict=True))
+        for index in range(self._settings.repeats):
+            log.info("%s, repeat %d of %d", stage.capitalize(), index + 1, self._settings.repeats)
+            for case, work in reversed(pair) if index % 2 else pair:
+                summary.add_window(case, work.window(self._settings.seconds), work)
+            warnings = [*self._result.warnings, *plain.warnings, *profiled.warnings]
+            self._result.warnings = list(dict.fromkeys(warnings))
+            yield
+            self._experiment.save(self._result)
+
+    @contextmanager
+    def _stage(self, stage: str) -> Iterator[None]:
+        try:
+            with explained("the env" if stage == _ALONE else stage):
+                yield
+        except RunFailed as error:
+            for case in self._cases(stage):
+                summary.fail(case, str(error))
+            log.info("%s failed: %s", stage.capitalize(), str(error).splitlines()[-1])
+
+    def _cases(self, stage: str) -> list[Case]:
+        return [case for case in self._result.cases if case.suite == stage]
+
+    def _read_profiles(self, *roles: str) -> None:
+        known = {each.role: each for each in self._result.roles}
+        for role in roles:
+            if parts := self._profiler.files(role):
+                stats: Any = pstats.Stats(*map(str, parts))
+                functions = rank(stats.stats, self._ownership())
+                known[role] = RoleProfile(
+                    role=role,
+                    seconds=stats.total_tt,
+                    your_seconds=sum(each.own_seconds for each in functions if each.yours),
+                    functions=functions[:_KEPT_FUNCTIONS],
+                    files=listings.save(role, parts, self._out) if self._out else [],
+                )
+        self._result.roles = [known[role] for role in _ROLES if role in known]

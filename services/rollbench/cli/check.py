@@ -1,0 +1,45 @@
+"""The `check` command."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import Any
+
+import click
+
+from rollbench.bench.report.text import printable
+from rollbench.cli import progress
+from rollbench.cli.options import settings_options
+
+_SHARED = ("env_kwargs", "vectorization", "seed")
+
+
+@click.command(params=[each for each in settings_options() if each.name in _SHARED])
+@click.argument("env")
+@click.option("--seconds", metavar="N", help="The longest to step it for, up to 5,000 steps. [2.0]")
+@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
+def check(env: str, as_json: bool, **options: Any) -> None:
+    """Tell whether an environment will work, and what it will cost.
+
+    ENV is a Gymnasium id, module:EnvId, or path/to/file.py:name. Exits with 1 if something is
+    wrong that would stop a sweep or spoil its training.
+    """
+    # Standard output is for results alone, whatever the env prints.
+    with progress.shown() as log, redirect_stdout(sys.stderr):
+        log.info("Checking %s", env)
+        from rollbench.bench.checking import running
+
+        checkup = running.check(env, **options)
+
+    from rich.console import Console
+
+    from rollbench.bench import store
+    from rollbench.bench.report import terminal
+
+    if as_json:
+        click.echo(store.to_json(checkup), nl=False)
+    else:
+        Console().print(terminal.render_checkup(checkup))
+        if checkup.next_command:
+            click.echo(f"Try next: {printable(checkup.next_command)}")
+    if not checkup.works:
+        sys.exit(1)

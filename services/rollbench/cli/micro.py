@@ -1,0 +1,78 @@
+"""The `micro` command."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import click
+
+from rollbench.bench.micro.settings import MicroSettings
+from rollbench.bench.micro.suites import NAMES
+from rollbench.cli import progress
+from rollbench.cli.options import IN_AND_OUT, GroupedCommand, Option
+from rollbench.cli.run import _new_folder, _show
+
+
+def _options() -> list[click.Parameter]:
+    """Each yields the text as typed, or None: the model does all the parsing."""
+    options: list[click.Parameter] = []
+    for name, field in MicroSettings.model_fields.items():
+        assert isinstance(field.json_schema_extra, dict)
+        default = _typed(field.default)
+        options.append(
+            Option(
+                "--" + name.replace("_", "-"),
+                group=str(field.json_schema_extra["group"]),
+                metavar=_metavar(field.annotation),
+                help=f"{field.description} [{default}]" if default else field.description,
+            )
+        )
+    return options
+
+
+def _typed(value: object, separator: str = ",") -> str:
+    if isinstance(value, tuple):
+        return separator.join(_typed(part, "x") for part in value)
+    return "" if isinstance(value, dict) else str(value)
+
+
+def _metavar(annotation: object) -> str:
+    if get_origin(annotation) is Literal:
+        return "|".join(get_args(annotation))
+    named: dict[object, str] = {tuple: "N,N", dict: "JSON", str: "TEXT"}
+    return named.get(get_origin(annotation) or annotation, "N")
+
+
+@click.command(
+    cls=GroupedCommand,
+    params=[
+        click.Argument(["suites"], nargs=-1, metavar="[SUITE]..."),
+        *_options(),
+        Option(
+            "--out",
+            group=IN_AND_OUT,
+            type=click.Path(path_type=Path),
+            metavar="DIR",
+            help="The folder for result.json and report.html. [a new one under runs/]",
+        ),
+        Option(
+            "--json",
+            "as_json",
+            group=IN_AND_OUT,
+            is_flag=True,
+            help="Print result.json instead of the tables.",
+        ),
+    ],
+    help=f"Time the parts alone.\n\nThe suites are {', '.join(NAMES)}. Without any, all run.",
+)
+def micro(suites: tuple[str, ...], out: Path | None, as_json: bool, **options: Any) -> None:
+    # Standard output is for results alone, whatever the env prints.
+    with progress.shown(), redirect_stdout(sys.stderr):
+        from rollbench.bench.micro import running
+
+        out = out or _new_folder("micro", "-".join(suites) or "all")
+        result = running.micro(suites, out=out, **options)
+    _show(result, as_json)
+    if any(case.status == "failed" for case in result.cases):
+        sys.exit(1)
