@@ -1,0 +1,7 @@
+# Has Grafana load the dashboards that docker-compose.yml mounts.
+apiVersion: 1
+providers:
+  - name: rollbench
+    type: file
+    options:
+      path: /etc/grafana/dashboards
