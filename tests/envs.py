@@ -92,7 +92,7 @@ class Frames(gym.Env):
 
 
 class Faulty(Clock):
-    """Misbehaves at its `at`th step: every such env, or with `once`, the first to make that file."""
+    """Misbehaves at its `at`th step: every such env or, with `once`, the first to make it."""
 
     def __init__(self, how, at=20, once=None, **kwargs):
         super().__init__(length=10, **kwargs)

@@ -13,12 +13,13 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from rollbench.actors import synthetic
+from rollbench.actors import extras, synthetic
 from rollbench.actors.bundle import Bundle
 from rollbench.core.errors import BadInput
 
 Env = gym.Env[Any, Any]
 VectorEnv = gym.vector.VectorEnv
+_Extra = extras.Atari | extras.EnvPool
 
 
 @dataclass(frozen=True)
@@ -44,14 +45,22 @@ class EnvSource:
             name = f"{file}:{what}"
         folders = dict.fromkeys(str(Path(folder).resolve()) for folder in [*sys.path, "."])
         source = cls(name, kwargs, tuple(folders))
-        return source if where else replace(source, registered=gym.spec(name))
+        if where or name.startswith("ALE/"):
+            return source
+        extras.require_for(spec := gym.spec(name))
+        return replace(source, registered=spec)
+
+    @property
+    def frames_per_sample(self) -> int:
+        target = self._load()
+        return target.frames_per_sample(self.kwargs) if isinstance(target, _Extra) else 1
 
     @property
     def has_native(self) -> bool:
         target = self._load()
         if isinstance(target, EnvSpec):
             return target.vector_entry_point is not None and not target.additional_wrappers
-        return "num_envs" in inspect.signature(target).parameters
+        return isinstance(target, _Extra) or "num_envs" in inspect.signature(target).parameters
 
     def shipped(self) -> "EnvSource":
         """The same source, carrying the user's code for hosts that do not have it."""
@@ -62,6 +71,8 @@ class EnvSource:
         target = self._load()
         if isinstance(target, EnvSpec):
             return gym.make(target, **{"disable_env_checker": True, **self.kwargs})
+        if isinstance(target, _Extra):
+            return target.make(self.kwargs)
         if self.has_native:
             raise BadInput(f"{self.name} makes a vector env: use --vectorization native")
         env = target(**self.kwargs)
@@ -76,6 +87,8 @@ class EnvSource:
         target = self._load()
         if isinstance(target, EnvSpec):
             return gym.make_vec(target, count, "vector_entry_point", **self.kwargs)
+        if isinstance(target, _Extra):
+            return target.make_native(count, self.kwargs)
         envs = target(num_envs=count, **self.kwargs)
         if not isinstance(envs, VectorEnv):
             raise BadInput(
@@ -87,11 +100,15 @@ class EnvSource:
         return envs
 
     def _load(self) -> Any:
-        """The registered spec, or the class or factory in the user's file."""
+        """The registered spec, an extra's recipe, or the class or factory in the user's file."""
         sys.path.extend(folder for folder in self.import_path if folder not in sys.path)
         if self.registered is not None:
             return self.registered
         where, _, what = self.name.rpartition(":")
+        if where == "envpool":
+            return extras.EnvPool(what)
+        if what.startswith("ALE/") and where in ("", "ale_py"):
+            return extras.Atari(what)
         if not where.endswith(".py"):
             importlib.import_module(where)
             return gym.spec(what)

@@ -101,5 +101,6 @@ class Training:
     policy_lag: float
     samples_per_insert: float
     device: DeviceReport
-    ledger: Ledger
+    ledger: Ledger  # since `resumed_at`, like the lag and the samples per insert
     faults: list[Fault] = field(default_factory=list)
+    resumed_at: int = 0  # samples

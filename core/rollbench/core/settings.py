@@ -162,8 +162,10 @@ class Settings(BaseModel):
         None,
         "Stop once an evaluation confirms this mean return. A sweep then also trains each point.",
     )
-    eval_every: Count = _option("training", ..., "Samples between checks for the target.")
-    checkpoint_seconds: Positive = _option("training", 60.0, "Time between train's checkpoints.")
+    eval_every: Count = _option(
+        "training", ..., "Samples between evaluations; without a target, at least --max-steps ÷ 20."
+    )
+    checkpoint_seconds: Positive = _option("training", 10.0, "Time between train's checkpoints.")
     eval_episodes: Count = _option("training", 100, "Episodes in an evaluation.")
 
     seconds: Positive = _option("measuring", 2.0, "The least length of a window.")
@@ -192,6 +194,8 @@ class Settings(BaseModel):
         divisor = max(n for n in range(1, _MINIBATCH_ROWS + 1) if batch % n == 0)
         # A near-prime batch has only tiny divisors; one full-batch step is the lesser evil.
         values.setdefault("minibatch_size", divisor if divisor >= 32 else batch)
+        if "eval_every" not in given and "target_return" not in given:  # only to draw a curve
+            values["eval_every"] = max(values["eval_every"], _whole(values["max_steps"]) // 20)
         values.setdefault("prefill", min(1000, _whole(values.get("replay_capacity", 1000))))
         return values
 

@@ -4,19 +4,21 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rollbench.actors.export import load_policy
     from rollbench.bench.comparison import compare
     from rollbench.bench.store import load
     from rollbench.bench.sweeping import sweep
     from rollbench.bench.training import train
     from rollbench.core.errors import BadInput, RunFailed
 
-__all__ = ["BadInput", "RunFailed", "compare", "load", "sweep", "train"]
+__all__ = ["BadInput", "RunFailed", "compare", "load", "load_policy", "sweep", "train"]
 
 _HOMES = {
     "BadInput": "core.errors",
     "RunFailed": "core.errors",
     "compare": "bench.comparison",
     "load": "bench.store",
+    "load_policy": "actors.export",
     "sweep": "bench.sweeping",
     "train": "bench.training",
 }

@@ -5,7 +5,7 @@ import logging
 import os
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -26,11 +26,19 @@ log = logging.getLogger("rollbench")
 
 Folder = str | os.PathLike[str] | None
 
-Stored = TypeVar("Stored", SweepResult, TrainResult)
+Resumable = TypeVar("Resumable", SweepResult, TrainResult)
 
 # Settings that leave what has been measured valid.
 _FREE_ON_RESUME = {
-    *("label", "repeats", "seeds", "step_timeout", "max_restarts", "cluster_wait"),
+    *(
+        "label",
+        "repeats",
+        "seeds",
+        "step_timeout",
+        "max_restarts",
+        "cluster_wait",
+        "checkpoint_seconds",
+    ),
     *("forecast", "forecast_cores", "forecast_learner_speedup"),
 }
 _ACTOR_BYTES = 60 * 2**20  # the least that a Ray worker with NumPy and Gymnasium holds
@@ -52,6 +60,7 @@ class Experiment:
         elif settings.backend == "serial":
             raise BadInput("--address needs --backend ray")
         self._environment = probe(settings.env, settings.env_kwargs, settings.vectorization)
+        self._frames_per_sample = self._environment.source.frames_per_sample
         if address:
             self._environment = replace(
                 self._environment, source=self._environment.source.shipped()
@@ -80,10 +89,13 @@ class Experiment:
             "started_at": datetime.now(UTC),
             "config": self.settings.model_dump(mode="json") | resolved,
             "machine": self.machine,
+            "frames_per_sample": self._frames_per_sample,
             "threads": {"actors": 1, "replay": 1, "learner": self.settings.learner_threads},
         }
 
-    def earlier(self, kind: type[Stored]) -> Stored | None:
+    def earlier(
+        self, kind: type[Resumable], free: Collection[str] = (), same_machine: bool = True
+    ) -> Resumable | None:
         """The result to go on from, when resuming one that was measured the same way."""
         if not (self._resume and self._out and (self._out / store.FILE_NAME).exists()):
             return None
@@ -92,19 +104,18 @@ class Experiment:
             raise BadInput(f"cannot resume {self._out}: it holds a {result.kind} result")
         # Through today's model, so that settings added since then take their defaults.
         then = Settings.parse(result.config).model_dump(mode="json") | _hardware(result.machine)
-        now = self.header()["config"] | _hardware(self.machine)
+        now = self.header()["config"] | _hardware(self.machine if same_machine else result.machine)
         changed = [
             f"{name} was {then[name]!r} and is {value!r}"
             for name, value in now.items()
-            if then[name] != value and name not in _FREE_ON_RESUME
+            if then[name] != value and name not in {*_FREE_ON_RESUME, *free}
         ]
         if changed:
             raise BadInput(f"cannot resume {self._out}: {'; '.join(changed)}")
-        result.status, result.error, result.config = "running", None, self.header()["config"]
         return result
 
     @contextmanager
-    def running(self, result: SweepResult | TrainResult) -> Iterator[Runtimes]:
+    def running(self, result: store.Stored) -> Iterator[Runtimes]:
         """However the block ends, the result is saved with a status that says how."""
         with self.recording(result):
             if self.settings.backend == "ray":
@@ -115,12 +126,12 @@ class Experiment:
                 yield runtimes
 
     @contextmanager
-    def recording(self, result: SweepResult | TrainResult) -> Iterator[None]:
+    def recording(self, result: store.Stored) -> Iterator[None]:
         with _locked(self._out), self._with_status(result):
             yield
 
     @contextmanager
-    def _with_status(self, result: SweepResult | TrainResult) -> Iterator[None]:
+    def _with_status(self, result: store.Stored) -> Iterator[None]:
         self.save(result)
         try:
             yield
@@ -138,7 +149,7 @@ class Experiment:
                     store.write_text(self._out / "report.html", html.render(result))
                 log.info("Saved %s and report.html", self._out / store.FILE_NAME)
 
-    def save(self, result: SweepResult | TrainResult) -> None:
+    def save(self, result: store.Stored) -> None:
         if self._out:
             with _writing(self._out):
                 store.save(result, self._out)

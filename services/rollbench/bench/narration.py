@@ -48,10 +48,10 @@ class SweepNarrator:
 
 
 class TrainingNarrator:
-    def __init__(self, name: str, evaluation_level: int = logging.INFO) -> None:
+    def __init__(self, name: str, evaluation_level: int = logging.INFO, told: int = 0) -> None:
         self._name = name
         self._level = evaluation_level
-        self._told = 0
+        self._told = told
 
     def __call__(self, progress: Progress) -> None:
         for each in progress.learner.curve[self._told :]:
@@ -63,7 +63,7 @@ class TrainingNarrator:
                 each.mean_return,
                 each.episodes,
             )
-        self._told = len(progress.learner.curve)
+        self._told = max(self._told, len(progress.learner.curve))
         log.debug("%s: %s samples", self._name, f"{progress.ledger.used:,}")
 
 

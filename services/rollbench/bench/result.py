@@ -115,6 +115,7 @@ class _Run(BaseModel):
     config: dict[str, Any]  # every setting, with defaults and learner threads filled in
     machine: Machine
     threads: dict[Role, int]
+    frames_per_sample: int = 1  # an emulator's frame skip, which no other figure includes
 
 
 class SweepResult(_Run):

@@ -93,6 +93,7 @@ class _Sweep:
         self._feed = LiveFeed(observer)
         self._settings = settings = experiment.settings
         result = experiment.earlier(SweepResult) or SweepResult(points=[], **experiment.header())
+        result.status, result.error, result.config = "running", None, experiment.header()["config"]
         self._result = result
         self._entries = [_Entry.of(job, result.points) for job in experiment.jobs]
         if settings.baseline and settings.backend == "ray":

@@ -1,14 +1,33 @@
 """One configuration, trained to a step budget or a target return."""
 
+import logging
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from rollbench.bench.experiment import Experiment, Folder
+from rollbench.bench import checkpoints
+from rollbench.bench.experiment import Experiment
 from rollbench.bench.narration import FaultNarrator, TrainingNarrator
+from rollbench.bench.report.recording import Folder, writing
 from rollbench.bench.result import TrainResult
+from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.errors import BadInput
 from rollbench.core.settings import Settings, flag
+from rollbench.runtime.job import Job
+from rollbench.runtime.progress import Progress
+
+log = logging.getLogger("rollbench")
 
 DEFAULT_ACTORS = 2
+_FREE_ON_RESUME = {
+    "max_steps",
+    "target_return",
+    "eval_every",
+    "eval_episodes",
+    "actors",
+    "device",
+    "learner_threads",
+}
 
 
 def train(
@@ -21,8 +40,8 @@ def train(
 ) -> TrainResult:
     """Train until `max_steps` samples are used, or an evaluation confirms `target_return`.
 
-    `settings` are the command line's options, with underscores. With `out`, result.json and
-    report.html are written to that folder. Raises `BadInput` or `RunFailed`.
+    `settings` are the command line's options, with underscores. With `out`, that folder gets
+    result.json, report.html, checkpoint.npz and policy.npz. Raises `BadInput` or `RunFailed`.
     """
     if settings.get("actors") is None:
         settings["actors"] = DEFAULT_ACTORS
@@ -31,11 +50,40 @@ def train(
         if len(getattr(parsed, name)) > 1:
             raise BadInput(f"train takes one value for {flag(name)}; use sweep for several")
     experiment = Experiment(parsed, out, address=address, resume=resume)
+    folder = None if out is None else Path(out)
+    (job,), task = experiment.jobs, experiment.training_task()
+
+    earlier = experiment.earlier(TrainResult, free=_FREE_ON_RESUME, same_machine=False)
+    if earlier and earlier.training and task.is_met_by(earlier.training.evaluation):
+        log.info("This run is complete; raise --max-steps or --target-return to go on")
+        return earlier
     result = TrainResult(**experiment.header())
+    if folder:
+        task = replace(task, checkpoint_seconds=parsed.checkpoint_seconds)
+        if earlier and (checkpoint := checkpoints.load(folder)):
+            job, task = _resumed(job, checkpoint), replace(task, earlier=checkpoint.counters)
+            result.samples = checkpoint.counters.samples
+    narrator = TrainingNarrator("Training", told=len(task.earlier.curve))
+
+    def watch(progress: Progress) -> None:
+        narrator(progress)
+        if folder and (checkpoint := progress.learner.checkpoint):
+            with writing(folder):
+                checkpoints.save(checkpoint, job.collector.policy, folder)
+            result.samples = checkpoint.counters.samples
+            experiment.save(result)
+
     with experiment.running(result) as runtimes:
-        narrator = TrainingNarrator("Training")
-        training = runtimes.main.run(experiment.jobs[0], experiment.training_task(), narrator)
-        FaultNarrator()(training.faults)
-        result.training = training
+        result.training = training = runtimes.main.run(job, task, watch)
         result.samples, result.evaluation = training.samples, training.evaluation
+        FaultNarrator()(training.faults)
     return result
+
+
+def _resumed(job: Job, checkpoint: Checkpoint) -> Job:
+    samples = checkpoint.counters.samples
+    refill = f"; the replay starts empty, and refills with {job.prefill:,}" if job.prefill else ""
+    log.info("Resuming at %s samples%s", f"{samples:,}", refill)
+    table = replace(job.table, prioritization=job.table.prioritization.after(samples))
+    # `repeat` picks the random streams, which must not be those already used.
+    return replace(job, table=table, learner_state=checkpoint.learner, repeat=samples)

@@ -123,7 +123,7 @@ def _cpu(point: Point, actors: Usage, learner: Usage) -> Judgement:
             f"time, and the learner for {learner.starved / learner.busy:.0%}"
         )
     return "cpu", Verdict(
-        evidence=f"{where} is out of cores: {min(used, host.usable_cores):.1f} of {host.usable_cores:g} "
-        f"are in use{queued}.",
+        evidence=f"{where} is out of cores: {min(used, host.usable_cores):.1f} of "
+        f"{host.usable_cores:g} are in use{queued}.",
         advice="Use more cores; --forecast with --forecast-cores estimates what they would buy.",
     )

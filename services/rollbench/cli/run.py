@@ -18,7 +18,7 @@ from rollbench.core.errors import BadInput
 from rollbench.core.settings import Settings
 
 if TYPE_CHECKING:
-    from rollbench.bench.result import SweepResult, TrainResult
+    from rollbench.bench.store import Stored
 
 
 def _parameters(*without: str) -> list[click.Parameter]:
@@ -121,7 +121,7 @@ def _begun(
         yield values, out or _new_folder(command, str(values["env"]))
 
 
-def _show(result: "SweepResult | TrainResult", as_json: bool) -> None:
+def _show(result: "Stored", as_json: bool) -> None:
     from rich.console import Console
 
     from rollbench.bench import store

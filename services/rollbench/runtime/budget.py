@@ -1,8 +1,10 @@
-"""Training to a step budget or a target return, with evaluations along the way."""
+"""Training to a step budget or a target return, with evaluations and checkpoints on the way."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
 from rollbench.actors.evaluator import Evaluator
+from rollbench.core.checkpoint import Checkpoint, Counters
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation, Training
 from rollbench.core.messages import Draw
@@ -18,9 +20,17 @@ class Train:
     target_return: float | None
     eval_every: int
     eval_episodes: int
+    checkpoint_seconds: float | None = None
+    earlier: Counters = field(default_factory=Counters)  # where a resumed run starts
 
     def start(self, run: Run) -> "Budget":
         return Budget(self, run)
+
+    def meets_target(self, evaluation: Evaluation) -> bool:
+        return self.target_return is not None and evaluation.mean_return >= self.target_return
+
+    def is_met_by(self, evaluation: Evaluation) -> bool:
+        return evaluation.samples >= self.max_steps or self.meets_target(evaluation)
 
 
 class Budget:
@@ -29,6 +39,8 @@ class Budget:
     def __init__(self, task: Train, run: Run) -> None:
         collector = run.job.collector
         self.stage = "training"
+        self.curve = task.earlier.curve
+        self.checkpoint: Checkpoint | None = None
         self._task = task
         self._run = run
         self._evaluator = Evaluator(
@@ -36,33 +48,30 @@ class Budget:
         )
         self._started = run.timer.clock()
         self._evaluation_seconds = 0.0
-        self._checks = 0
-        self.curve: tuple[Evaluation, ...] = ()
+        self._checks = task.earlier.samples // task.eval_every
+        self._checkpointed = -math.inf
 
     def reached(self, draw: Draw, waited: bool) -> bool:
-        task, samples = self._task, self._run.totals.used
-        if samples >= task.max_steps:
-            self.curve += (self._evaluate(task.eval_episodes),)
-            return True
-        if samples // task.eval_every == self._checks:
-            return False
-        self._checks = samples // task.eval_every
-        evaluation = self._evaluate(min(SCREEN_EPISODES, task.eval_episodes))
-        if self._meets_target(evaluation):
-            evaluation = self._evaluate(task.eval_episodes)
-        self.curve += (evaluation,)
-        return self._meets_target(evaluation)
+        reached, run, period = self._check(), self._run, self._task.checkpoint_seconds
+        self.checkpoint = None
+        if period and (reached or run.timer.clock() - self._checkpointed >= period):
+            self._checkpointed = run.timer.clock()
+            self.checkpoint = Checkpoint(
+                self._counters(), run.learner.state(), run.learner.weights()
+            )
+        return reached
 
     def figures(self) -> Training:
-        run, final = self._run, self.curve[-1]
+        run, task, counters, final = self._run, self._task, self._counters(), self.curve[-1]
         return Training(
             seed=run.job.seed,
-            samples=run.totals.used,
+            samples=counters.samples,
+            resumed_at=task.earlier.samples,
             seconds=final.seconds,
-            evaluation_seconds=self._evaluation_seconds,
-            evaluation_steps=self._evaluator.steps,
-            updates=run.totals.updates,
-            reached_target=None if self._task.target_return is None else self._meets_target(final),
+            evaluation_seconds=counters.evaluation_seconds,
+            evaluation_steps=counters.evaluation_steps,
+            updates=counters.updates,
+            reached_target=None if task.target_return is None else task.meets_target(final),
             evaluation=final,
             curve=list(self.curve),
             policy_lag=run.totals.policy_lag,
@@ -71,14 +80,35 @@ class Budget:
             ledger=Ledger(),
         )
 
-    def _meets_target(self, evaluation: Evaluation) -> bool:
-        target = self._task.target_return
-        return target is not None and evaluation.mean_return >= target
+    def _check(self) -> bool:
+        task = self._task
+        samples = task.earlier.samples + self._run.totals.used
+        if samples >= task.max_steps:
+            evaluation = self._evaluate(task.eval_episodes)
+        elif samples // task.eval_every > self._checks:
+            self._checks = samples // task.eval_every
+            evaluation = self._evaluate(min(SCREEN_EPISODES, task.eval_episodes))
+            if task.meets_target(evaluation):
+                evaluation = self._evaluate(task.eval_episodes)
+        else:
+            return False
+        self.curve += (evaluation,)
+        return task.is_met_by(evaluation)
 
     def _evaluate(self, episodes: int) -> Evaluation:
-        run = self._run
-        returns = self._evaluator.returns(run.learner.weights(), episodes)
-        self._evaluation_seconds += run.timer.lap("blocked")
-        seconds = run.timer.clock() - self._started
+        returns = self._evaluator.returns(self._run.learner.weights(), episodes)
+        self._evaluation_seconds += self._run.timer.lap("blocked")
+        now = self._counters()
         mean, std = float(returns.mean()), float(returns.std())
-        return Evaluation(mean, std, episodes, run.totals.used, seconds)
+        return Evaluation(mean, std, episodes, now.samples, now.seconds)
+
+    def _counters(self) -> Counters:
+        earlier, run = self._task.earlier, self._run
+        return Counters(
+            earlier.samples + run.totals.used,
+            earlier.updates + run.totals.updates,
+            earlier.seconds + run.timer.clock() - self._started,
+            earlier.evaluation_seconds + self._evaluation_seconds,
+            earlier.evaluation_steps + self._evaluator.steps,
+            self.curve,
+        )

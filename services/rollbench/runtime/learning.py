@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from rollbench.core.batches import Outcome
+from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation, Repeat, Training
 from rollbench.core.messages import Draw, Host, Snapshot
@@ -55,6 +56,7 @@ class Run:
 class Goal(Protocol[Figures_co]):
     stage: str
     curve: tuple[Evaluation, ...]
+    checkpoint: Checkpoint | None  # if one was taken at the latest update
 
     def reached(self, draw: Draw, waited: bool) -> bool:
         """Called after each update, with the device idle."""
@@ -91,7 +93,7 @@ def learn(run: Run, task: Task[Figures]) -> tuple[Figures, Ledger]:
         timer.lap("update")
         run.totals = run.totals.after(draw.tally)
         reached = goal.reached(draw, waited)
-        state = LearnerState(goal.stage, goal.curve, run.totals, timer.phases())
+        state = LearnerState(goal.stage, goal.curve, run.totals, timer.phases(), goal.checkpoint)
         if reached:
             break
         supply.settle(outcome, state)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation
 from rollbench.core.messages import Tally
@@ -44,6 +45,9 @@ class LearnerState:
     curve: tuple[Evaluation, ...] = ()
     totals: Totals = Totals()
     phases: dict[Phase, float] = field(default_factory=dict)
+    checkpoint: Checkpoint | None = (
+        None  # a watcher sees none twice, and always the last
+    )
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,9 @@ class _InTurn:
         return draw, waited
 
     def settle(self, outcome: Outcome, state: LearnerState) -> None:
-        self._weights, self._state = outcome.weights, state
+        self._weights, self._state = outcome.weights, replace(state, checkpoint=None)
+        if state.checkpoint:
+            self._watch(Progress.of(self._hub, state, None))
         self._hub.settle(outcome.errors)
         self._timer.lap("blocked")
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.device_report import DeviceReport
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation, HostLoad, Repeat
@@ -39,6 +40,7 @@ class Window:
     def __init__(self, task: Measure, run: Run) -> None:
         self.stage = "warming up"
         self.curve: tuple[Evaluation, ...] = ()
+        self.checkpoint: Checkpoint | None = None
         self._task = task
         self._run = run
         self._edges: list[_Edge] = []

@@ -12,9 +12,11 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import ModuleType
 
 import ray
 from ray._private import ray_constants
+from ray._private import worker as ray_worker
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from rollbench.core.errors import BadInput, RunFailed
@@ -26,9 +28,8 @@ _LONGEST_TEMP_PATH = 24  # Ray's sockets go under it, and a socket's path is lim
 @contextmanager
 def embedded_ray(cores: float, gpus: int) -> Iterator[Variables]:
     """Yields the variables that a worker must put back before it runs the user's code."""
-    _refuse_second_connection()
     short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
-    with ExitStack() as stack:
+    with _connection() as stack:
         folder = stack.enter_context(
             tempfile.TemporaryDirectory(
                 prefix="rb", dir=None if short else "/tmp", ignore_cleanup_errors=True
@@ -54,7 +55,7 @@ def embedded_ray(cores: float, gpus: int) -> Iterator[Variables]:
         }
         stack.enter_context(_variables(shared))
         stack.enter_context(
-            _constants(ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False)
+            _patched(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False)
         )
         AuthenticationTokenLoader.instance().reset_cache()
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
@@ -78,9 +79,8 @@ def embedded_ray(cores: float, gpus: int) -> Iterator[Variables]:
 @contextmanager
 def attached_ray(address: str) -> Iterator[Variables]:
     """Joins a running cluster, from one of its nodes, and leaves it running."""
-    _refuse_second_connection()
-    with ExitStack() as stack:
-        stack.enter_context(_constants(RAY_ENABLE_UV_RUN_RUNTIME_ENV=False))
+    with _connection() as stack:
+        stack.enter_context(_patched(ray_constants, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False))
         stack.callback(ray.shutdown)
         _check_reachable(address)
         try:
@@ -104,9 +104,13 @@ def _check_reachable(address: str) -> None:
         raise RunFailed(f"no Ray cluster answers at {address}: {error}") from None
 
 
-def _refuse_second_connection() -> None:
+@contextmanager
+def _connection() -> Iterator[ExitStack]:
     if ray.is_initialized():
         raise BadInput("rollbench connects to Ray itself; call ray.shutdown() first")
+    # We explain a dead worker ourselves. Ray would add a page about it, on standard output.
+    with _patched(ray_worker, _worker_logs_enabled=False), ExitStack() as stack:
+        yield stack
 
 
 @contextmanager
@@ -120,14 +124,14 @@ def _variables(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def _constants(**values: bool) -> Iterator[None]:
-    """Ray read these from the environment when it was imported, perhaps long ago, by the caller."""
-    before = {name: getattr(ray_constants, name) for name in values}
-    vars(ray_constants).update(values)
+def _patched(module: ModuleType, **values: bool) -> Iterator[None]:
+    """For switches that Ray offers no argument for, or reads only when it is imported."""
+    before = {name: getattr(module, name) for name in values}
+    vars(module).update(values)
     try:
         yield
     finally:
-        vars(ray_constants).update(before)
+        vars(module).update(before)
 
 
 @contextmanager

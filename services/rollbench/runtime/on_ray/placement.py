@@ -28,8 +28,9 @@ class Placement:
 
     def __init__(self, variables: Variables, device: str, cluster_wait: float | None) -> None:
         self.patience = cluster_wait or 0.0
+        self.reserves = cluster_wait is not None
         self._variables = variables
-        self._cpus = 0 if cluster_wait is None else 1
+        self._cpus = int(self.reserves)
         self._taken = self._cpus and _cpus() - ray.available_resources().get("CPU", 0)
 
         here = ray.get_runtime_context().get_node_id()

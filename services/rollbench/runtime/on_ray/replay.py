@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rollbench.core.ledger import Ledger
@@ -124,7 +124,8 @@ class ReplayActor:
             actor: Contact(now - joined, now - self._heard[actor])
             for actor, joined in self._joined.items()
         }
-        return Progress.of(self._hub, self._state, self._pace), contacts
+        state, self._state = self._state, replace(self._state, checkpoint=None)
+        return Progress.of(self._hub, state, self._pace), contacts
 
     async def close(self, state: LearnerState) -> None:
         self._closed, self._state = True, state
@@ -148,7 +149,8 @@ class ReplayActor:
         while feedback := self._feedback.pop(self._parcel.version + 1 if self._parcel else 0, None):
             if feedback.errors is not None:
                 self._hub.settle(feedback.errors)
-            self._parcel, self._state = feedback.parcel, feedback.state
+            unread = feedback.state.checkpoint or self._state.checkpoint
+            self._parcel, self._state = feedback.parcel, replace(feedback.state, checkpoint=unread)
         while self._next_draw in self._draws and (draw := self._hub.draw()):
             self._draws.pop(self._next_draw).answer(draw)
             self._next_draw += 1

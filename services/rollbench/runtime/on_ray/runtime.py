@@ -36,6 +36,8 @@ class RayRuntime:
                 self._central.append(placement.learner(LearnerActor))
                 replay = placement.beside_learner(ReplayActor, max_concurrency=_PARKED_CALLS)
                 self._central.append(replay)
+                if placement.reserves:  # or an actor might take the last CPU of the learner's node
+                    placement.wait(self._central)
             self._pool += [placement.actor(CollectorActor) for _ in range(len(self._pool), actors)]
             placement.wait(self._central + self._pool, actors)
 

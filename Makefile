@@ -1,0 +1,54 @@
+PYTHON ?= python3
+VENV ?= .venv
+EXTRAS ?= dev
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed-$(EXTRAS)
+
+.PHONY: install demo test test-cluster test-gpu test-lowest lint benchmarks constraints
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
+	touch $@
+
+demo: install
+	$(BIN)/rollbench sweep CartPole-v1 --algo ppo --actors 1,2,4 --repeats 3
+	$(BIN)/rollbench sweep Pendulum-v1 --algo sac --actors 1,2,4 --repeats 3
+
+test: install
+	$(BIN)/python -m pytest -m "not hosts"
+
+# Needs root, and the programs that .ci/install-tools installs.
+test-cluster: install
+	$(BIN)/python -m pytest -m hosts
+
+# Needs only torch, NumPy, numba and pytest: it uses the venv if there is one, and installs nothing.
+GPU_PYTHON := PYTHONPATH=core:learner:. $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+test-gpu:
+	$(GPU_PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU')"
+	$(GPU_PYTHON) -m pytest --confcutdir tests/learner tests/learner
+	$(GPU_PYTHON) -m benchmarks.learner
+
+# Every dependency at pyproject.toml's lower bound, in a venv of its own.
+test-lowest:
+	test -x .venv-lowest/bin/python || $(PYTHON) -m venv .venv-lowest
+	sed -n 's/^    "\([a-z-]*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml > .venv-lowest/lowest.txt
+	.venv-lowest/bin/python -m pip install --quiet -c .venv-lowest/lowest.txt --editable ".[dev]"
+	.venv-lowest/bin/python -m pytest -m "not hosts"
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# About half an hour, on an otherwise idle machine. Rewrites the tables in docs/performance.md.
+benchmarks: install
+	$(BIN)/python -m benchmarks
+
+constraints:
+	{ head -n 1 constraints.txt; $(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu//' \
+		| grep -Ev '^(nvidia-(cu|nccl|nv)|cuda-|triton)'; } > constraints.new
+	mv constraints.new constraints.txt

@@ -1,0 +1,26 @@
+"""All that a training run needs in order to go on."""
+
+from dataclasses import dataclass
+
+from rollbench.core.measurements import Evaluation
+from rollbench.core.spaces import Array
+from rollbench.core.weights import Weights
+
+
+@dataclass(frozen=True)
+class Counters:
+    samples: int = 0
+    updates: int = 0
+    seconds: float = 0.0
+    evaluation_seconds: float = 0.0
+    evaluation_steps: int = 0
+    curve: tuple[Evaluation, ...] = ()
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The replay's contents are not in it: a resumed run fills the table again."""
+
+    counters: Counters
+    learner: dict[str, Array]
+    weights: Weights
