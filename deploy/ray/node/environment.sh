@@ -1,0 +1,14 @@
+# What every shell on a cluster node needs. install.sh has ~/.bashrc source it.
+export PATH="$HOME/rollbench/venv/bin:$PATH"
+
+# With only the first of these, a head still posts one report.
+export RAY_USAGE_STATS_ENABLED=0
+export RAY_USAGE_STATS_REPORT_URL=disabled
+
+# Task events and metrics cost CPU time on every call, and nothing here reads them.
+export RAY_task_events_report_interval_ms=0
+export RAY_enable_metrics_collection=0
+
+# The address at which SSH reached this node. Left to guess, Ray may pick another network's.
+ROLLBENCH_NODE_IP=$(echo "${SSH_CONNECTION:-}" | cut -d' ' -f3)
+export ROLLBENCH_NODE_IP

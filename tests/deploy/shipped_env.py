@@ -1,0 +1,23 @@
+"""An env that no cluster node has installed, so that it runs only if rollbench ships it."""
+
+import time
+from pathlib import Path
+
+import gymnasium as gym
+
+STEPPING = "/tmp/stepping"
+
+
+class Marking(gym.Wrapper):
+    """Leaves a mark on its host, once it has taken more steps than any start-up check does."""
+
+    def __init__(self) -> None:
+        super().__init__(gym.make("CartPole-v1"))
+        self._steps = 0
+
+    def step(self, action):
+        time.sleep(0.001)
+        self._steps += 1
+        if self._steps == 64:
+            Path(STEPPING).touch()
+        return super().step(action)

@@ -1,0 +1,39 @@
+"""deploy/ray/aws.yaml, as far as it can be checked without AWS."""
+
+import pytest
+import yaml
+from ray.autoscaler._private.util import prepare_config, validate_config
+
+from tests.deploy.hosts import REPOSITORY
+
+
+def cluster_file(name: str) -> dict:
+    return yaml.safe_load((REPOSITORY / f"deploy/ray/{name}.yaml").read_text())
+
+
+@pytest.fixture
+def config():
+    """With Ray's defaults filled in. The next step of `ray up` would contact the cloud."""
+    return prepare_config(cluster_file("aws"))
+
+
+def test_ray_accepts_it(config):
+    validate_config(config)
+
+
+def test_rays_stale_defaults_are_replaced(config):
+    assert "ray-wheels" not in yaml.safe_dump(config)  # a nightly Ray
+    assert config["available_node_types"].keys() == {"head", "worker"}
+    for node_type in config["available_node_types"].values():
+        assert "ImageId" in node_type["node_config"]
+
+
+def test_workers_autoscale_from_none(config):
+    worker = config["available_node_types"]["worker"]
+    assert 0 == worker["min_workers"] < worker["max_workers"] <= config["max_workers"]
+    assert "--autoscaling-config" in config["head_start_ray_commands"][-1]
+
+
+@pytest.mark.parametrize("key", ["file_mounts", "setup_commands"])
+def test_it_installs_rollbench_as_the_file_that_the_cluster_test_runs_does(key):
+    assert cluster_file("aws")[key] == cluster_file("local")[key]
