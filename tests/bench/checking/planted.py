@@ -1,0 +1,128 @@
+"""A sound env, and variants with one defect each."""
+
+import random
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+
+class Sound(gym.Env):
+    """Defects show by the third step, which `check` takes however little time it has."""
+
+    observation_space = spaces.Box(-1, 1, (3,))
+    action_space = spaces.Box(-1, 1, (2,))
+
+    def observe(self):
+        return self.np_random.uniform(-1, 1, 3).astype(np.float32)
+
+    def reward(self):
+        return 1.0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.steps += 1
+        return self.observe(), self.reward(), self.steps == 3, False, {}
+
+
+class IgnoresSeed(Sound):
+    def reset(self, *, seed=None, options=None):
+        return super().reset()
+
+
+class SharesItsGenerator(Sound):
+    """One copy alone repeats, and two side by side do not."""
+
+    generator = random.Random()
+
+    def reset(self, *, seed=None, options=None):
+        self.generator.seed(seed or 0)
+        return super().reset(seed=seed)
+
+    def reward(self):
+        return self.generator.random()
+
+
+class Reuses(Sound):
+    def __init__(self):
+        self.buffer = np.zeros(3, np.float32)
+
+    def observe(self):
+        self.buffer[:] = super().observe()
+        return self.buffer
+
+
+class LeavesItsSpace(Sound):
+    def observe(self):
+        return np.array([0, self.steps * 0.75, 0], np.float32)
+
+
+class NanObservation(Sound):
+    def observe(self):
+        return np.full(3, np.nan if self.steps == 2 else 0, np.float32)
+
+
+class InfiniteReward(Sound):
+    def reward(self):
+        return np.inf
+
+
+class Doubles(Sound):
+    def observe(self):
+        return super().observe().astype(np.float64)
+
+
+class WrongShape(Sound):
+    def observe(self):
+        return super().observe()[None]
+
+
+class NoReward(Sound):
+    def reward(self):
+        return None
+
+
+class OldStep(Sound):
+    def step(self, action):
+        return super().step(action)[:4]
+
+
+class OldReset(Sound):
+    def reset(self, **options):
+        return super().reset(**options)[0]
+
+
+class Raises(Sound):
+    def step(self, action):
+        print("chatter from the simulator")
+        if self.steps == 1:
+            raise ValueError("[bold]no licence\x1b[2J")
+        return super().step(action)
+
+
+class Unbounded(Sound):
+    action_space = spaces.Box(-np.inf, np.inf, (2,))
+
+
+class Nested(Sound):
+    observation_space = spaces.Dict(
+        camera=spaces.Box(0, 255, (4, 4, 3), np.uint8),
+        arm=spaces.Tuple([spaces.Discrete(5, start=1), spaces.MultiBinary(2)]),
+    )
+
+    def __init__(self, joint=1, camera="camera"):
+        self.joint, self.camera = joint, camera
+
+    def observe(self):
+        return {self.camera: np.zeros((4, 4, 3), np.uint8), "arm": (self.joint, [0, 1])}
+
+
+class Textual(Sound):
+    observation_space = spaces.Text(5)
+
+    def observe(self):
+        return "hello"

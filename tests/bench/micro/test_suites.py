@@ -1,0 +1,162 @@
+"""Each suite does the work that it names, and counts it rightly."""
+
+import os
+from contextlib import ExitStack, closing
+
+import numpy as np
+import pytest
+
+from rollbench.bench.micro.running import load_suite, micro
+from rollbench.bench.micro.settings import MicroSettings
+from rollbench.bench.micro.suite import Context
+from rollbench.replay.transitions import Transitions
+from tests.bench.fakes import machine
+from tests.bench.micro import planted
+
+INSTANT = 1e-9  # so a window is two calls of warm-up and three timed ones
+QUICK = {"seconds": INSTANT, "repeats": 2, "hidden": 8, "device": "cpu"}
+
+
+@pytest.fixture
+def build():
+    """The suite's cases by name, built but not yet run."""
+    with ExitStack() as stack:
+
+        def build(suite, **options):
+            settings = MicroSettings.parse(QUICK | {"backend": "serial"} | options)
+            context = stack.enter_context(closing(Context(settings, machine())))
+            return {recipe.name: recipe.build() for recipe in load_suite(suite).recipes(context)}
+
+        yield build
+
+
+def counted(work):
+    window = work.window(INSTANT)
+    return window.calls, window.items
+
+
+def test_replay_inserts_and_draws_on_full_tables(build, monkeypatch):
+    works = build(
+        "replay", capacities="300", priority_capacities="500", obs_shape="3,2", obs_dtype="uint8",
+        batch_size=32, rollout_length=10,
+    )  # fmt: skip
+    inserts, draws, cycles = works.values()
+    assert list(works) == ["uniform insert, 300", "uniform draw, 300", "prioritized cycle, 500"]
+    assert (inserts.table.inserted, cycles.table.inserted) == (300, 500)
+    assert counted(inserts) == (3, 30)
+    assert inserts.table.inserted == 300 + 5 * 10
+    assert inserts.facts.bytes_per_transition == 2 * 6 + 4 * (4 + 2)
+
+    batches, draw = [], Transitions.draw
+    monkeypatch.setattr(Transitions, "draw", lambda *a: batches.append(draw(*a)) or batches[-1])
+    assert counted(draws) == counted(cycles) == (3, 96)
+    assert len(batches) == 10
+    uniform, prioritized = batches[4][1], batches[9][1]
+    assert (uniform.obs.shape, uniform.obs.dtype) == ((1, 32, 3, 2), np.uint8)
+    assert uniform.weights.min() == prioritized.weights.max() == 1 > prioritized.weights.min()
+    assert set(cycles.parts) == {"draw", "update"}
+
+
+def test_ppo_runs_both_networks_and_one_epoch_of_minibatches(build, monkeypatch):
+    from rollbench.learner import build as building
+
+    given, build_learner = [], building.build_learner
+    monkeypatch.setattr(building, "build_learner", lambda *a: given.append(a) or build_learner(*a))
+    works = build("ppo", batches="128", obs_shape=5, action_size=3)
+    forward, update = works["forward, batch 128"], works["update, batch 128"]
+    assert counted(forward) == counted(update) == (3, 384)
+    assert [tuple(each.shape) for each in forward.outputs] == [(128, 3), (128,)]
+    ((spec, settings, _, _),) = given
+    assert (spec.widths, settings.minibatch_size, settings.epochs) == ((5, 8, 3), 64, 1)
+    assert update.learner.weights().version == 5
+
+
+def test_sac_runs_the_actor_both_critics_and_one_step(build):
+    actor, critics, update = build("sac", batches="16").values()
+    before = update.learner.weights()
+    assert counted(actor) == counted(critics) == counted(update) == (3, 48)
+    assert [tuple(each.shape) for each in actor.outputs] == [(16, 8)]
+    assert [tuple(each.shape) for each in critics.outputs] == [(16, 1)] * 2
+    assert not critics.outputs[0].equal(critics.outputs[1])
+    after = update.learner.weights()
+    assert after.version == 5
+    assert not np.array_equal(before.flat, after.flat)
+
+
+def test_inference_acts_on_the_whole_batch(build):
+    works = build("inference", inference_sizes="6x3", inference_batch=50)
+    actor, in_torch = works["actor, 6 × 3"], works["torch, 6 × 3"]
+    assert counted(actor) == counted(in_torch) == (3, 150)
+    assert actor.actions.shape == in_torch.outputs[0].shape == (50, 3)
+    assert len(np.unique(actor.actions, axis=0)) > 25
+
+
+def test_rollout_counts_the_samples_that_the_pipeline_trained_on(build):
+    works = build("rollout", actors="1,8", rollout_length=32, batch_size=32)
+    for actors, work in zip((1, 8), works.values(), strict=True):
+        calls, samples = counted(work)
+        (repeat,) = work.repeats
+        assert samples == 32 * calls >= 96
+        assert repeat.hosts[0].actors == actors
+        assert repeat.ledger.collected % 32 == 0 < repeat.ledger.used - samples
+
+
+def test_env_sets_one_copy_against_each_way_of_batching(build):
+    works = build("env", envs="5")
+    counts = {name: counted(work) for name, work in works.items()}
+    assert counts == {"single": (3, 3), "sync × 5": (3, 15), "native × 5": (3, 15)}
+    assert list(build("env", env="Pendulum-v1", envs="5")) == ["single", "sync × 5"]
+
+
+def test_loop_updates_on_schedule_and_accounts_for_all_its_time(build):
+    (work,) = build("loop", env="Pendulum-v1", loop_envs=4, loop_steps=20).values()
+    window = work.window(INSTANT)
+    assert (window.calls, window.items) == (1, 80)
+    assert work.learner.weights().version == 2 * 20 // 5
+    named = {"copy to device", "inference", "action sampling", "env step", "backward pass"}
+    assert set(window.parts) == named | {"batching"}
+    assert min(window.parts.values()) > 0
+    assert sum(window.parts.values()) <= window.seconds
+
+
+def vector(env, **options):
+    sizes = {"envs": 5, "workers": 2, "vector_steps": 6, "backend": "serial"}
+    return micro(["vector"], env=f"{planted.__file__}:{env}", **QUICK | sizes | options)
+
+
+def test_vector_backends_agree_on_a_checksum_that_depends_on_the_work():
+    result, reseeded = vector("Plain"), vector("Plain", seed=1, start_method="forkserver")
+    assert [case.name for case in reseeded.cases] == ["serial, 5 over 2", "forkserver, 5 over 2"]
+    assert {window.items for case in result.cases for window in case.repeats} == {3 * 5 * 6}
+    sums = [case.facts.checksum for case in result.cases + reseeded.cases]
+    assert sums[0] == sums[1] != sums[2] == sums[3]
+    assert result.warnings == []
+
+
+def test_vector_warns_when_the_backends_disagree():
+    result = vector("Unseeded", workers=1)
+    assert result.cases[0].facts.checksum != result.cases[1].facts.checksum
+    assert "different results" in result.warnings[0]
+
+
+def test_a_subprocess_that_dies_fails_its_case_alone():
+    serial, spawned = vector("DiesInASubprocess", env_kwargs={"parent": os.getpid()}).cases
+    assert (serial.status, spawned.status) == ("ok", "failed")
+    assert "died, with status 3" in spawned.error
+
+
+@pytest.mark.ray
+def test_the_table_counts_the_inserts_of_writers_in_ray(build):
+    works = build(
+        "replay", backend="ray", writers=2, capacities=100, priority_capacities=100,
+        rollout_length=10,
+    )  # fmt: skip
+    assert counted(works["insert through Ray × 2, 100"]) == (3, 3 * 2 * 16 * 10)
+
+
+@pytest.mark.ray
+def test_vector_does_the_same_work_in_ray():
+    result = vector("Plain", backend="ray")
+    assert result.cases[2].name == "Ray, 5 over 2"
+    assert len({case.facts.checksum for case in result.cases} - {None}) == 1
+    assert ({case.status for case in result.cases}, result.warnings) == ({"ok"}, [])
