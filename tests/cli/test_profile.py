@@ -40,6 +40,8 @@ def test_a_planted_function_comes_first(env, function, inside, tmp_path):
 
     assert function in pstats.Stats(str(tmp_path / "env.pstats")).get_stats_profile().func_profiles
     listing = (tmp_path / "process.txt").read_text()
+    yours = listing.partition("## By own time")[0]
+    assert function in yours and "(collect)" not in yours
     callers, callees = listing.partition("## Callers")[2].split("## Callees")
     assert function in callers and function in callees
 

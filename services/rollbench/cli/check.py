@@ -10,7 +10,7 @@ from rollbench.bench.report.text import printable
 from rollbench.cli import progress
 from rollbench.cli.options import settings_options
 
-_SHARED = ("env_kwargs", "vectorization", "seed")
+_SHARED = ("env_kwargs", "vectorization", "seed", "step_timeout")
 
 
 @click.command(params=[each for each in settings_options() if each.name in _SHARED])

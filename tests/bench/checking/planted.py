@@ -1,6 +1,7 @@
 """A sound env, and variants with one defect each."""
 
 import random
+import threading
 
 import gymnasium as gym
 import numpy as np
@@ -102,6 +103,11 @@ class Raises(Sound):
         if self.steps == 1:
             raise ValueError("[bold]no licence\x1b[2J")
         return super().step(action)
+
+
+class Hangs(Sound):
+    def reset(self, **options):
+        threading.Event().wait()
 
 
 class Unbounded(Sound):

@@ -41,7 +41,7 @@ def test_a_sound_env_has_no_findings():
         ("NoReward", "error", "structure", "reward is None"),
         ("OldStep", "error", "structure", "step() must return"),
         ("OldReset", "error", "structure", "reset() must return"),
-        ("Raises", "error", "crash", "raised an error at step 2"),
+        ("Raises", "error", "crash", "broke at step 2"),
         ("Textual", "error", "unsupported", "No algorithm fits"),
     ],
 )
@@ -51,6 +51,13 @@ def test_a_planted_defect_is_found(env, severity, kind, phrase):
     assert (finding.severity, finding.kind) == (severity, kind)
     assert phrase in finding.message
     assert checkup.works == bool(checkup.next_command) == (severity == "warning")
+
+
+def test_a_hang_is_reported_with_where_it_stuck():
+    (finding,) = checked("Hangs", step_timeout=1).findings
+    assert "at the first reset" in finding.message
+    assert "threading.Event().wait()" in finding.message
+    assert finding.message.endswith("no answer within --step-timeout 1")
 
 
 def test_nested_spaces_are_described_and_checked_leaf_by_leaf():

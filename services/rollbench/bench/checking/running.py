@@ -2,8 +2,7 @@
 
 import logging
 import time
-import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
@@ -15,8 +14,10 @@ from rollbench.bench.checking.result import Checkup, Cost, Finding, Fit
 from rollbench.bench.checking.structure import Mismatch, describe
 from rollbench.bench.checking.subject import Subject
 from rollbench.bench.checking.trials import Trial
-from rollbench.core.errors import BadInput
+from rollbench.bench.checking.watchdog import watchdog
+from rollbench.core.errors import BadInput, Crashed
 from rollbench.core.settings import Settings
+from rollbench.runtime.interface import explained
 
 log = logging.getLogger("rollbench")
 
@@ -30,7 +31,7 @@ def check(env: str, **options: Any) -> Checkup:
         environment = probe(settings.env, settings.env_kwargs, settings.vectorization)
         fits = [planning.fit(settings, algo, environment, host) for algo in planning.ALGOS]
     except BadInput as error:
-        refusal = error
+        refusal = error  # for its spaces, and then it can still be examined, or for not starting
         fits = [Fit(algo=algo, refusal=str(error)) for algo in planning.ALGOS]
     if all(fit.refusal for fit in fits):
         findings.append(Finding(severity="error", kind="unsupported", message="No algorithm fits."))
@@ -48,18 +49,9 @@ def check(env: str, **options: Any) -> Checkup:
         raise BadInput(f"cannot create {env} again: {type(error).__name__}: {error}") from error
     cost = Cost(envs=subject.envs, construction=time.perf_counter() - began)
 
-    trial, repeats = Trial(subject, cost, settings.seed, settings.seconds), None
-    with _noting_breaks(trial, findings), ExitStack() as stack:
-        stack.enter_context(closing(subject))
-        log.debug("Stepping it")
-        trial.time_and_inspect()
-        log.debug("Comparing it with a second copy")
-        trial.when = "when a second copy was made beside the first"
-        difference = trial.first_difference(stack.enter_context(closing(Subject(source, native))))
-        repeats = difference is None
-        if difference:
-            findings.append(_seeding(difference))
-        trial.when = "in close()"
+    with watchdog(settings.step_timeout) as alive:
+        trial = Trial(subject, cost, settings.seed, settings.seconds, alive)
+        repeats = _step(trial, subject, lambda: Subject(source, native), findings)
 
     checkup = Checkup(
         env=env,
@@ -80,15 +72,36 @@ def check(env: str, **options: Any) -> Checkup:
     return checkup
 
 
+def _step(
+    trial: Trial, subject: Subject, twin: Callable[[], Subject], findings: list[Finding]
+) -> bool | None:
+    """Whether seeding repeats, or None if the env broke before that was known."""
+    repeats = None
+    with _noting_breaks(trial, findings), ExitStack() as stack:
+        stack.enter_context(closing(subject))
+        log.debug("Stepping it")
+        trial.time_and_inspect()
+        log.debug("Comparing it with a second copy")
+        trial.begin("when a second copy was made beside the first")
+        difference = trial.first_difference(stack.enter_context(closing(twin())))
+        repeats = difference is None
+        if difference:
+            findings.append(_seeding(difference))
+        trial.begin("in close()")
+    return repeats
+
+
 @contextmanager
 def _noting_breaks(trial: Trial, findings: list[Finding]) -> Iterator[None]:
     try:
-        yield
-    except Mismatch as error:
-        message = f"{trial.when.capitalize()}: {error}."
-        findings.append(Finding(severity="error", kind="structure", message=message))
-    except Exception:
-        message = f"The env raised an error {trial.when}:\n{traceback.format_exc().rstrip()}"
+        with explained("the env"):
+            try:
+                yield
+            except Mismatch as error:
+                message = f"{trial.when.capitalize()}: {error}."
+                findings.append(Finding(severity="error", kind="structure", message=message))
+    except Crashed as error:
+        message = f"The env broke {trial.when}:\n" + str(error).partition("\n")[2]
         findings.append(Finding(severity="error", kind="crash", message=message))
 
 

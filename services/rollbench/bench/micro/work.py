@@ -2,7 +2,6 @@
 
 import time
 from array import array
-from collections.abc import Callable
 
 from rollbench.bench.micro.result import Facts, Window
 from rollbench.core.timers import Clock
@@ -76,17 +75,3 @@ class Calls(Work):
             durations.append(ended - began - self.apart)
             items += self.count()
         return durations, items
-
-
-class Function(Calls):
-    """A function that handles the same number of items every time."""
-
-    def __init__(self, function: Callable[[], object], items: int) -> None:
-        super().__init__()
-        self._function, self._items = function, items
-
-    def call(self) -> object:
-        return self._function()
-
-    def count(self) -> float:
-        return self._items

@@ -2,6 +2,7 @@
 
 import io
 import pstats
+import re
 from pathlib import Path
 
 from rollbench.bench import store
@@ -11,11 +12,14 @@ from rollbench.bench.report.text import printable_lines
 _LISTED = 60
 
 
-def save(role: str, parts: list[Path], out: Path) -> list[str]:
+def save(role: str, parts: list[Path], your_files: set[str], out: Path) -> list[str]:
     """Returns the names of the files written."""
     text = io.StringIO()
     stats = pstats.Stats(*map(str, parts), stream=text)
     stats.files = []  # type: ignore[attr-defined]  # or the temporary parts would head each list
+    if your_files:
+        text.write("## Your code\n\n")
+        stats.sort_stats("cumulative").print_stats("|".join(map(re.escape, sorted(your_files))))
     for title, order, show in (
         ("By own time", "tottime", stats.print_stats),
         ("By total time", "cumulative", stats.print_stats),

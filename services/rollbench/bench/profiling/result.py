@@ -29,7 +29,7 @@ class RoleProfile(BaseModel):
     role: str  # "env" (alone), "actors", "learner", or "process" on the serial backend
     seconds: float
     your_seconds: float
-    functions: list[Function]  # the costliest, by `own_seconds`
+    functions: list[Function]  # the costliest and the costliest of yours, by `own_seconds`
     files: list[str] = []  # beside result.json
 
 

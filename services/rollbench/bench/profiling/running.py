@@ -144,11 +144,15 @@ class _Profile:
             if parts := self._profiler.files(role):
                 stats: Any = pstats.Stats(*map(str, parts))
                 functions = rank(stats.stats, self._ownership())
+                yours = [each for each in functions if each.yours]
+                kept = functions[:_KEPT_FUNCTIONS]
+                kept += [each for each in yours[:_KEPT_FUNCTIONS] if each not in kept]
+                files = {each.file for each in yours}
                 known[role] = RoleProfile(
                     role=role,
                     seconds=stats.total_tt,
-                    your_seconds=sum(each.own_seconds for each in functions if each.yours),
-                    functions=functions[:_KEPT_FUNCTIONS],
-                    files=listings.save(role, parts, self._out) if self._out else [],
+                    your_seconds=sum(each.own_seconds for each in yours),
+                    functions=kept,
+                    files=listings.save(role, parts, files, self._out) if self._out else [],
                 )
         self._result.roles = [known[role] for role in _ROLES if role in known]
