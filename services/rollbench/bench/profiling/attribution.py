@@ -79,5 +79,5 @@ def _function(key: Key, entry: Entry, spent: dict[Key, float], files: set[str]) 
 def _name(key: Key) -> str:
     """`<built-in method time.sleep>` as `time.sleep`, and likewise for methods."""
     name = re.sub(r"<method '(.+)' of '(.+)' objects>", r"\2.\1", key[2])
-    name = re.sub(r"<(?:built-in method|function) (\S+)(?: at \w+)?>", r"\1", name)
+    name = re.sub(r"<(?:built-in method|function) (\S+)(?: .+)?>", r"\1", name)
     return ".".join(name.split(".")[-2:])

@@ -11,6 +11,8 @@ from rollbench.runtime.interface import Runtime
 from rollbench.runtime.job import Job
 from rollbench.runtime.launch import launch
 
+_SAC_CAPACITY = 10_000  # small enough for large observations
+
 
 def recipes(context: Context) -> Iterator[Recipe]:
     s, machine = context.settings, context.machine
@@ -19,6 +21,7 @@ def recipes(context: Context) -> Iterator[Recipe]:
         algo=s.algo,
         actors=s.actors,
         batch_size=s.batch_size,
+        replay_capacity=_SAC_CAPACITY,
         rollout_length=s.rollout_length,
         # Room for a round of rollouts, which a sweep would ask the user to make.
         max_policy_lag=max(4, max(s.actors) * s.rollout_length // s.batch_size),
