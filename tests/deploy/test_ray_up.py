@@ -93,8 +93,9 @@ def sweep(laptop: Host, out: str, options: str) -> Job:
     return ray(laptop, "exec", command)
 
 
-def only_point(head: Host, out: str) -> dict:
-    [point] = json.loads(head.path(f"/root/{out}/result.json").read_text())["points"]
+def only_point(laptop: Host, out: str) -> dict:
+    ray(laptop, "rsync-down", f"~/{out}", ".").finish()
+    [point] = json.loads(laptop.path(f"{CHECKOUT}/{out}/result.json").read_text())["points"]
     return point
 
 
@@ -111,7 +112,7 @@ def test_a_cluster_comes_up_sweeps_survives_losing_its_worker_and_goes_down():
 
         ray(laptop, "rsync-up", shipped_env.__file__, "~/shipped_env.py").finish()
         sweep(laptop, "whole", "--seconds 0.5 --repeats 2").finish()
-        point = only_point(head, "whole")
+        point = only_point(laptop, "whole")
         assert point["status"] == "ok"
         assert point["samples_per_second"]["median"] > 0
         assert set(point["hosts"]["actors"]) == {head.address, worker.address}
@@ -123,7 +124,7 @@ def test_a_cluster_comes_up_sweeps_survives_losing_its_worker_and_goes_down():
         until(lambda: stepping.exists() or not running.running, "the worker's actor steps")
         network.cut_off(worker)
         running.finish()
-        point = only_point(head, "cut")
+        point = only_point(laptop, "cut")
         assert point["status"] == "degraded"
         assert point["samples_per_second"]["median"] > 0
         ledger = point["ledger"]
