@@ -5,7 +5,7 @@ import numpy as np
 from rollbench.core.batches import Batch, SegmentBatch, TransitionBatch
 from rollbench.core.hyperparameters import PPOSettings, SACSettings
 from rollbench.core.rollout import Rollout
-from rollbench.core.spaces import Array, BoxActions, Observations
+from rollbench.core.spaces import Array, BoxActions, Observations, PackedObservations
 from rollbench.core.weights import PolicySpec
 
 
@@ -13,7 +13,14 @@ def box(size: int) -> BoxActions:
     return BoxActions((size,), (-1.0,) * size, (1.0,) * size)
 
 
-def random_obs(space: Observations, rows: tuple[int, ...], rng: np.random.Generator) -> Array:
+def random_obs(
+    space: Observations | PackedObservations, rows: tuple[int, ...], rng: np.random.Generator
+) -> Array:
+    if isinstance(space, PackedObservations):
+        obs = np.zeros((*rows, space.nbytes), np.uint8)
+        for part, values in zip(space.parts, space.split(obs), strict=True):
+            values[...] = rng.integers(0, 256 if part.kind == "image" else 3, values.shape)
+        return obs
     if space.categories:
         return rng.integers(space.start, space.start + space.categories, rows).astype(space.dtype)
     if space.dtype == "uint8":
@@ -39,7 +46,10 @@ def random_batch(
             terminated=(rng.random(rows) < ending).astype(np.float32),
             weights=rng.uniform(0.2, 1, rows).astype(np.float32),
         )
-    if spec.head == "categorical":
+    if spec.choices:
+        actions = rng.integers(0, spec.choices, (n, len(spec.choices)))
+        log_probs = np.full(n, -np.log(spec.choices).sum())
+    elif spec.head == "categorical":
         actions, log_probs = rng.integers(0, size, n), np.full(n, -np.log(size))
     else:
         actions = rng.standard_normal((n, size), np.float32)
@@ -55,4 +65,7 @@ def random_batch(
         last=last,
         last_obs=random_obs(space, (int(last.sum()),), rng),
     )
+    if isinstance(space, PackedObservations) and space.mask_parts:  # allow what was done
+        firsts = np.cumsum(spec.choices) - spec.choices
+        np.put_along_axis(space.split(rollout.obs)[space.mask_parts[0]], actions + firsts, 1, 1)
     return SegmentBatch(rollout, rng.uniform(0.2, 1, n).astype(np.float32))

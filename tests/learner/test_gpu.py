@@ -12,7 +12,15 @@ from rollbench.learner.build import build_learner
 from rollbench.learner.cuda_executor import synchronisation_forbidden
 from rollbench.learner.device import gpu_names
 from rollbench.learner.ppo import PPO
-from tests.learner.cases import CASES, assert_alike, batches, train, train_overlapped
+from tests.learner.cases import (
+    ALL_CASES,
+    CASES,
+    TORSO_CASES,
+    assert_alike,
+    batches,
+    train,
+    train_overlapped,
+)
 
 pytestmark = [
     pytest.mark.gpu,
@@ -23,7 +31,7 @@ GRAPH, EAGER = Compute("cuda"), Compute("cuda", cuda_graph=False)
 
 
 def outcomes(case, compute, plain=False):
-    learner = build_learner(*CASES[case], compute, 0, plain)
+    learner = build_learner(*ALL_CASES[case], compute, 0, plain)
     assert learner.report().cuda_graph == (compute.device == "cuda" and compute.cuda_graph)
     return [train(learner, batch) for batch in batches(case)]
 
@@ -34,6 +42,14 @@ def test_graph_equals_eager_equals_cpu(case):
     assert_alike(graph, outcomes(case, EAGER), 1e-6)
     assert_alike(graph, cpu, 1e-4)
     assert_alike(outcomes(case, GRAPH, plain=True), cpu, 1e-4)
+
+
+@pytest.mark.parametrize("case", TORSO_CASES)
+def test_a_torso_is_captured_and_equals_the_cpu(case):
+    # cuDNN sums in no fixed order, and Adam magnifies the rounding of a gradient near zero.
+    cpu = outcomes(case, Compute())
+    assert_alike(outcomes(case, GRAPH), cpu, 3e-3)
+    assert_alike(outcomes(case, EAGER), cpu, 3e-3)
 
 
 @pytest.mark.parametrize("delayed", ["_stream", "_transfers"])

@@ -131,7 +131,9 @@ class OnlyMeta(torch.overrides.TorchFunctionMode):
 
 
 @pytest.mark.parametrize("kernels", [Kernels(), None], ids=["fast", "plain"])
-@pytest.mark.parametrize("case", ["ppo-image", "ppo-gaussian", "sac-one-hot"])
+@pytest.mark.parametrize(
+    "case", ["ppo-image", "ppo-gaussian", "ppo-masked", "sac-one-hot", "sac-nested"]
+)
 def test_an_update_reads_no_value_and_uses_no_cpu_tensor(case, kernels):
     """A meta tensor has no data, so whatever would make the host wait for a GPU raises."""
     update = build_update(*CASES[case], torch.device("meta"), np.random.default_rng(0), kernels)

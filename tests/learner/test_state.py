@@ -10,7 +10,7 @@ import torch
 from rollbench.core.errors import BadInput
 from rollbench.core.hyperparameters import Compute
 from rollbench.learner.build import build_learner
-from tests.learner.cases import CASES, batches, train
+from tests.learner.cases import ALL_CASES, CASES, batches, train
 
 GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")]
 
@@ -23,9 +23,9 @@ def through_a_file(state):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=GPU)])
-@pytest.mark.parametrize("case", ["ppo", "ppo-gaussian", "sac"])
+@pytest.mark.parametrize("case", ["ppo", "ppo-gaussian", "ppo-own", "sac", "sac-own"])
 def test_a_restored_learner_goes_on_as_if_never_interrupted(case, device):
-    first, second = (build_learner(*CASES[case], Compute(device), seed) for seed in (0, 1))
+    first, second = (build_learner(*ALL_CASES[case], Compute(device), seed) for seed in (0, 1))
     before, after = batches(case)[:2], batches(case)[2:]
     stopped_at = [train(first, batch) for batch in before][-1].weights
     state = first.state()

@@ -1,10 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from rollbench.core.errors import RunFailed
 from rollbench.core.spaces import BoxActions, Observations, Spaces
 from rollbench.replay.prioritization import Prioritization
-from rollbench.replay.transitions import Transitions
+from rollbench.replay.transitions import Transitions, row_dtype
 from tests.jobs import rollout
 
 SPACES = Spaces(Observations((1,)), BoxActions((1,), (-1.0,), (1.0,)))
@@ -30,6 +32,31 @@ def test_drawn_rows_are_whole_transitions_and_the_newest_ones():
         batch.next_obs.ravel(), keys + np.where(np.isin(keys, [6, 9, 12]), 0.5, 1)
     )
     assert np.array_equal(batch.terminated.ravel(), np.isin(keys, [6, 12]))
+
+
+@pytest.mark.parametrize("capacity", [1, 2, 5, 13, 200])
+def test_images_are_stored_once_and_drawn_with_the_right_successor(capacity):
+    spaces, rng = (
+        replace(SPACES, observations=Observations((8, 8), "uint8")),
+        np.random.default_rng(0),
+    )
+    assert row_dtype(spaces).itemsize < 2 * 64
+    store, successors = Transitions(spaces, capacity, Prioritization(), rng), []
+    keys = np.zeros(0, int)
+    for _ in range(15):
+        new = rollout(rng.integers(1, 4, rng.integers(1, 4)), len(successors))
+        successors += (2 * new.next_obs().ravel()).tolist()
+        obs, last_obs = (np.tile(np.uint8(2 * a)[:, None], (8, 8)) for a in (new.obs, new.last_obs))
+        store.insert(replace(new, obs=obs, last_obs=last_obs))
+        if len(keys):  # some are late, and must not make a last observation drawable
+            store.update(keys, np.ones(len(keys), np.float32))
+        keys, batch = store.draw(2, 500)
+        rows = batch.rewards.astype(int)
+        assert (batch.obs == 2 * rows[..., None, None]).all()
+        assert (batch.next_obs == np.take(successors, rows)[..., None, None]).all()
+        assert set(rows.flat) == set(range(rows.min(), store.inserted))
+        assert store.inserted - rows.min() >= min(store.inserted, capacity // 2)
+    assert store.inserted == len(successors)
 
 
 def test_a_rollout_larger_than_the_table_leaves_its_last_rows():

@@ -36,7 +36,8 @@ def test_a_table_beyond_memory_is_refused_with_a_capacity_that_fits():
     with pytest.raises(BadInput, match="1,000,000 transitions") as refusal:
         job(named("Frames"), replay_capacity=10**6, **options)
     capacity = int(re.search(r"--replay-capacity (\d+) would fit", str(refusal.value))[1])
-    assert job(named("Frames"), replay_capacity=capacity, **options).table.capacity > 100_000
+    assert job(named("Frames"), replay_capacity=capacity, **options).table.capacity == capacity
+    assert 0.74 < capacity * 84 * 84 * 4 / options["memory"] < 0.75  # each image once
 
 
 @pytest.mark.parametrize(

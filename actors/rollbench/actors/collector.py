@@ -40,7 +40,13 @@ class Collector:
         self._collected = 0
         self._steps = 0
         self._returns = np.zeros(envs)  # of the episodes under way
-        self._grid = Grid(steps, envs, settings.environment.spaces.observations)
+        self._space = space = settings.environment.spaces.observations
+        self._floats = [  # the parts that could hold a NaN
+            (index, f"observation's {part.name}" if part.path else "observation")
+            for index, part in enumerate(space.parts)
+            if np.dtype(part.dtype).kind == "f"
+        ]
+        self._grid = Grid(steps, envs, space)
         env_seeds, action_seeds = seeds.spawn(2)
         self._rng = np.random.default_rng(action_seeds)
         self._envs = open_envs(settings.environment, envs, self.timer)
@@ -96,12 +102,15 @@ class Collector:
 
     def _check(self, rollout: Rollout, steps: int) -> None:
         grid, first = self._grid, self._steps - steps
+        obs, last_obs, seen = map(
+            self._space.split, (rollout.obs, rollout.last_obs, grid.obs[: steps + 1])
+        )
         for field, packed, unpacked in (
-            ("observation", rollout.obs, grid.obs[: steps + 1]),
+            *[(name, obs[index], seen[index]) for index, name in self._floats],
             ("reward", rollout.rewards, grid.rewards[:steps]),
-            ("observation", rollout.last_obs, grid.obs[: steps + 1]),
+            *[(name, last_obs[index], seen[index]) for index, name in self._floats],
         ):
-            if packed.dtype.kind == "f" and not np.isfinite(packed).all():
+            if not np.isfinite(packed).all():
                 places = np.argwhere(~np.isfinite(unpacked))
                 where = (
                     f"env {places[0][1]}, step {first + places[0][0]}"

@@ -2,36 +2,88 @@
 
 import json
 import zipfile
-from collections.abc import Callable
-from dataclasses import fields, is_dataclass
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from rollbench.actors.packing import Packer
 from rollbench.actors.policy import Policy
 from rollbench.core.errors import BadInput
-from rollbench.core.spaces import BoxActions, DiscreteActions, Observations, Spaces
-from rollbench.core.weights import PolicySpec, Weights
+from rollbench.core.network_source import NetworkSource
+from rollbench.core.spaces import (
+    MASK,
+    BoxActions,
+    DiscreteActions,
+    MultiDiscreteActions,
+    Observations,
+    PackedObservations,
+    Part,
+    Spaces,
+)
+from rollbench.core.weights import PolicySpec, TorsoSpec, Weights
 
 FORMAT_VERSION = 1
 _RECORDS = {
     record.__name__: record
-    for record in (PolicySpec, Spaces, Observations, DiscreteActions, BoxActions)
+    for record in (
+        *(PolicySpec, TorsoSpec, NetworkSource, Spaces),
+        *(Observations, PackedObservations, Part),
+        *(DiscreteActions, MultiDiscreteActions, BoxActions),
+    )
 }
 
 
 def save_policy(file: BinaryIO, spec: PolicySpec, weights: Weights) -> None:
+    if spec.torso and (source := spec.torso.source):  # its name alone is kept, for messages
+        named = NetworkSource(Path(source.file).name, source.name)
+        spec = replace(spec, torso=replace(spec.torso, source=named))
     description = json.dumps(_plain(spec))
     np.savez(file, format_version=FORMAT_VERSION, spec=description, weights=weights.flat)
 
 
-def load_policy(path: str | PathLike[str], network: str | None = None) -> Callable[[Any], Any]:
+class LoadedPolicy:
     """A function from one observation of the env to the policy's deterministic action."""
+
+    def __init__(self, spec: PolicySpec, weights: Weights) -> None:
+        self._policy = Policy(spec, 1, 1)
+        self._policy.load(weights)
+        space = spec.spaces.observations
+        self._pack = Packer(space) if isinstance(space, PackedObservations) else None
+        self._needs_info = space.parts[-1].kind == "info"
+
+    def __call__(self, obs: Any, info: Mapping[str, Any] | None = None) -> Any:
+        if self._needs_info and info is None:
+            raise BadInput(f"this policy reads info[{MASK!r}]: call it as policy(obs, info)")
+        row = self._pack(obs, info or {}) if self._pack else np.asarray(obs)
+        return self._policy.act(row[None], 0)[0]
+
+
+def load_policy(path: str | PathLike[str], network: str | None = None) -> LoadedPolicy:
+    """`network` is the run's `--network`, if it had one: the file cannot name code to run."""
     spec, weights = _read(path)
-    policy = Policy(spec, 1, 1)
-    policy.load(weights)
-    return lambda obs: policy.act(np.asarray(obs)[None], 0)[0]
+    saved = spec.torso
+    if saved is None or saved.source is None:
+        if network is not None:
+            raise BadInput(f"{path} holds a built-in network, so load it without `network`")
+        return LoadedPolicy(spec, weights)
+    if network is None:
+        raise BadInput(
+            f"{path} holds the weights of a network of your own. Say where its code is, as in "
+            f"load_policy(path, network={str(saved.source)!r})."
+        )
+    from rollbench.core.torso_check import check_torso  # imports torch
+
+    torso = check_torso(NetworkSource.resolve(network), spec.spaces.observations.parts)
+    if (torso.size, torso.features) != (saved.size, saved.features):
+        raise BadInput(
+            f"{network} has {torso.size:,} numbers and {torso.features} features, but {path} was "
+            f"trained with {saved.size:,} and {saved.features}"
+        )
+    return LoadedPolicy(replace(spec, torso=torso), weights)
 
 
 def _read(path: str | PathLike[str]) -> tuple[PolicySpec, Weights]:

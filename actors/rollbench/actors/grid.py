@@ -3,13 +3,15 @@
 import numpy as np
 
 from rollbench.core.rollout import Bools, Ints, Rollout
-from rollbench.core.spaces import Array, Floats, Observations
+from rollbench.core.spaces import Array, Floats, Observations, PackedObservations
 
 
 class Grid:
     """`obs[t]` is what the policy saw at step `t`; after an episode's end, a reset observation."""
 
-    def __init__(self, steps: int, envs: int, observations: Observations) -> None:
+    def __init__(
+        self, steps: int, envs: int, observations: Observations | PackedObservations
+    ) -> None:
         self.obs: Array = np.zeros((steps + 1, envs, *observations.shape), observations.dtype)
         self.rewards: Floats = np.zeros((steps, envs), np.float32)
         self.terminated: Bools = np.zeros((steps, envs), bool)

@@ -1,10 +1,11 @@
-"""The built-in MLP policy in NumPy: a tenth of torch's cost at small batches, and no import."""
+"""The policy as actors run it. The MLP is NumPy: a tenth of torch's cost at small batches."""
 
 import math
 
 import numpy as np
 
-from rollbench.core.spaces import Array, BoxActions, DiscreteActions, Floats
+from rollbench.actors.choices import Choices
+from rollbench.core.spaces import Array, BoxActions, DiscreteActions, Floats, MultiDiscreteActions
 from rollbench.core.weights import LOG_STD_MAX, LOG_STD_MIN, OBS_CLIP, PolicySpec, Weights
 
 
@@ -21,20 +22,31 @@ class Policy:
         self._head = spec.head
         self._flat = np.zeros(spec.size, np.float32)
         self._arrays = spec.unpack(self._flat)
-        self._input, *self._hidden = (np.zeros((envs, n), np.float32) for n in spec.widths[:-1])
+        self._encode = spec.spaces.observations.encode
+        self._input = np.zeros((envs, spec.spaces.observations.features), np.float32)
+        self._hidden = [np.zeros((envs, n), np.float32) for n in spec.widths[1:-1]]
+        self._torso = None
+        if spec.torso:
+            from rollbench.actors.torso import Torso
+
+            self._torso = Torso(spec)
         self._outputs = np.zeros((steps, envs, spec.widths[-1]), np.float32)
         space = spec.spaces.actions
         self._noise = np.zeros((steps, envs, space.size), np.float32)  # zeros act greedily
+        each = (len(space.counts),) if isinstance(space, MultiDiscreteActions) else ()
         self.actions: Array = (
-            np.zeros((steps, envs), np.int64)
-            if isinstance(space, DiscreteActions)
-            else np.zeros_like(self._noise)
+            np.zeros_like(self._noise)
+            if isinstance(space, BoxActions)
+            else np.zeros((steps, envs, *each), np.int64)
         )
+        self._choices = Choices(spec.spaces, spec.choices) if spec.choices else None
         self._rescale = _Rescale(space) if isinstance(space, BoxActions) else None
         self._start = space.start if isinstance(space, DiscreteActions) else 0
 
     def load(self, weights: Weights) -> None:
         self._flat[:] = weights.flat
+        if self._torso is not None:
+            self._torso.load(self._arrays.torso)
         self.version = weights.version
 
     def draw_noise(self, rng: np.random.Generator) -> None:
@@ -52,6 +64,8 @@ class Policy:
         action: Array = self.actions[step]
         self._forward(obs, output)
         if self._rescale is None:
+            if self._choices is not None:
+                return self._choices.draw(obs, output, noise, action)
             (output + noise).argmax(axis=1, out=action)
             return action + self._start
         if self._head == "gaussian":
@@ -66,7 +80,9 @@ class Policy:
         """Of the first `steps` steps' actions, `[steps, envs]`."""
         outputs = self._outputs[:steps]
         result: Floats = np.zeros(outputs.shape[:2], np.float32)
-        if self._head == "categorical":
+        if self._choices is not None:
+            result[:] = self._choices.log_probs(outputs, self.actions[:steps])
+        elif self._head == "categorical":
             # Actions first: NumPy reduces over a short last axis very slowly.
             logits = np.moveaxis(outputs, -1, 0).copy()
             logits -= logits.max(axis=0)
@@ -80,10 +96,12 @@ class Policy:
 
     def _forward(self, obs: Array, output: Floats) -> None:
         arrays, x, ppo = self._arrays, self._input, self._spec.algo == "ppo"
-        np.subtract(self._spec.spaces.observations.encode(obs), arrays.shift, out=x)
+        np.subtract(self._encode(obs), arrays.shift, out=x)
         x *= arrays.scale
         if ppo:
             np.minimum(np.maximum(x, -OBS_CLIP, out=x), OBS_CLIP, out=x)
+        if self._torso is not None:
+            x = self._torso(obs, x)
         for (weight, bias), hidden in zip(arrays.layers, self._hidden, strict=False):
             np.dot(x, weight, out=hidden)
             hidden += bias

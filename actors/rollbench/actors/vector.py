@@ -11,9 +11,10 @@ import psutil
 from gymnasium.vector import AutoresetMode
 
 from rollbench.actors.grid import Grid
+from rollbench.actors.packing import Packed, PackedBatch
 from rollbench.actors.probe import Environment
-from rollbench.actors.source import Env, EnvSource, VectorEnv
-from rollbench.core.spaces import Array
+from rollbench.actors.source import Env, VectorEnv
+from rollbench.core.spaces import Array, PackedObservations
 from rollbench.core.timers import PhaseTimer
 
 
@@ -33,14 +34,16 @@ class Envs(Protocol):
 
 
 def open_envs(environment: Environment, count: int, timer: PhaseTimer) -> Envs:
-    source = environment.source
     if environment.vectorization == "sync":
-        return InTurn(source.make, count, timer)
+        return InTurn(partial(_make, environment), count, timer)
     if environment.vectorization == "native":
-        return Batched(source.make_native(count), seed_each=False)
+        native, space = environment.source.make_native(count), environment.spaces.observations
+        if isinstance(space, PackedObservations):
+            native = PackedBatch(native, space)
+        return Batched(native, seed_each=False)
     # Not fork: a Ray worker has gRPC threads, which do not survive one.
     envs = gym.vector.AsyncVectorEnv(
-        [partial(_keeping_final_obs, source)] * count,
+        [partial(_keeping_final_obs, environment)] * count,
         copy=False,
         context="forkserver",
         autoreset_mode=AutoresetMode.SAME_STEP,
@@ -144,8 +147,13 @@ class _KeepFinalObs(gym.Wrapper[Any, Any, Any, Any]):
         return np.array(obs) if terminated or truncated else obs, reward, terminated, truncated, {}
 
 
-def _keeping_final_obs(source: EnvSource) -> Env:
-    return _KeepFinalObs(source.make())
+def _make(environment: Environment) -> Env:
+    env, space = environment.source.make(), environment.spaces.observations
+    return Packed(env, space) if isinstance(space, PackedObservations) else env
+
+
+def _keeping_final_obs(environment: Environment) -> Env:
+    return _KeepFinalObs(_make(environment))
 
 
 def _integers(seeds: np.random.SeedSequence, count: int) -> list[int]:

@@ -23,8 +23,8 @@ class Rollout:
     end), and its value is bootstrapped from `last_obs`.
     """
 
-    obs: Array  # [n, *shape], in the environment's dtype
-    actions: Array  # int64 [n] or float32 [n, size]
+    obs: Array  # [n, *shape], in the environment's dtype, or packed as bytes
+    actions: Array  # int64 [n] or [n, choices], or float32 [n, size]
     log_probs: Floats  # [n], under the policy that acted; zeros for SAC, which needs none
     rewards: Floats  # [n]
     terminated: Bools  # [n], true only on `last` rows

@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +12,64 @@ Array = NDArray[Any]
 Floats = NDArray[np.float32]
 
 
+MASK = "action_mask"
+"""The entry of a Dict observation, or of `info`, that says which actions are allowed."""
+FORBIDDEN = -1e9
+"""The logit of an action that is not allowed. It is finite, so that p·log p is 0 and not NaN."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """One array of an observation, and how a network reads it.
+
+    - numbers: normalised by running statistics, where the algorithm keeps them
+    - levels: multiplied by `scale`, as bytes and bits are
+    - codes: each entry one-hot, over `categories` values from `starts`
+    - image: multiplied by `scale`, as `[channels, height, width]`
+    - info: not at all. It is an action mask that came in `info`.
+    """
+
+    path: tuple[str | int, ...]  # the keys that lead to it, through Dicts and Tuples
+    shape: tuple[int, ...]
+    dtype: str
+    kind: Literal["numbers", "levels", "codes", "image", "info"] = "numbers"
+    scale: float = 1.0
+    categories: tuple[int, ...] = ()
+    starts: tuple[int, ...] = ()
+    height_axis: int = 0  # an image's width follows it, and every other axis counts as channels
+
+    @property
+    def name(self) -> str:
+        return ".".join(map(str, self.path))
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+    @property
+    def features(self) -> int:
+        """Its share of the flat vector that `encode` makes. Images stay out of that."""
+        return 0 if self.kind in ("image", "info") else math.prod(self.input_shape)
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """As a torch network receives it."""
+        if self.kind == "image":
+            height, width = self.shape[self.height_axis : self.height_axis + 2]
+            return math.prod(self.shape) // (height * width), height, width
+        return (sum(self.categories),) if self.kind == "codes" else self.shape or (1,)
+
+    @cached_property
+    def one_hot(self) -> tuple[Array, Array]:
+        """For each feature of codes, the entry that it looks at and the value that turns it on."""
+        entries = np.repeat(np.arange(len(self.categories)), self.categories)
+        values = [s + np.arange(n) for s, n in zip(self.starts, self.categories, strict=True)]
+        return entries, np.concatenate(values)
+
+
 @dataclass(frozen=True)
 class Observations:
-    """Observations travel in this shape and dtype, and become float32 only inside a network.
+    """One array, which travels in this shape and dtype, and becomes float32 only in a network.
 
     A Discrete space has shape `()` and `categories` above zero, and is read as one-hot.
     """
@@ -32,6 +88,17 @@ class Observations:
     def nbytes(self) -> int:
         return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
+    @property
+    def parts(self) -> tuple[Part]:
+        if self.categories:
+            return (Part((), (), self.dtype, "codes", 1.0, (self.categories,), (self.start,)),)
+        if self.dtype == "uint8":
+            return (Part((), self.shape, self.dtype, "levels", 1 / 255),)
+        return (Part((), self.shape, self.dtype),)
+
+    def split(self, obs: Array) -> list[Array]:
+        return [obs]
+
     def encode(self, obs: Array) -> Array:
         """`[n, *shape]` as `[n, features]`, without a copy where possible."""
         if self.categories:
@@ -40,11 +107,98 @@ class Observations:
 
 
 @dataclass(frozen=True)
+class PackedObservations:
+    """Any other observation, as one row of bytes that holds each part in its own dtype.
+
+    So whatever moves or stores observations sees one array, however deeply they were nested.
+    """
+
+    parts: tuple[Part, ...]
+    mask_parts: tuple[int, ...] = ()  # those that, end to end, are the action mask
+
+    @property
+    def dtype(self) -> str:
+        return "uint8"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.nbytes,)
+
+    @property
+    def features(self) -> int:
+        return sum(part.features for part in self.parts)
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each part's bytes in a row, aligned for its dtype."""
+        spans, end = [], 0
+        for part in self.parts:
+            start = end + -end % np.dtype(part.dtype).itemsize
+            end = start + part.nbytes
+            spans.append(slice(start, end))
+        return spans
+
+    @property
+    def nbytes(self) -> int:
+        end: int = self.spans[-1].stop
+        return end + -end % max(np.dtype(part.dtype).itemsize for part in self.parts)
+
+    def split(self, obs: Array) -> list[Array]:
+        """Views of `[..., nbytes]` as each part's `[..., size]`."""
+        return [obs[..., s].view(p.dtype) for p, s in zip(self.parts, self.spans, strict=True)]
+
+    def encode(self, obs: Array) -> Array:
+        """`[n, nbytes]` as `[n, features]`."""
+        columns = [np.zeros((len(obs), 0), np.float32)]
+        for part, values in zip(self.parts, self.split(obs), strict=True):
+            if part.kind == "codes":
+                entries, codes = part.one_hot
+                columns.append(values[:, entries] == codes)
+            elif part.features:
+                columns.append(values)
+        return np.concatenate(columns, axis=1, dtype=np.float32)
+
+    def masks(self, obs: Array) -> Array:
+        """`[n, nbytes]` as `[n, actions]`, true where an action is allowed."""
+        parts = self.split(obs)
+        return np.concatenate([parts[index] != 0 for index in self.mask_parts], axis=1)
+
+
+@dataclass(frozen=True)
 class DiscreteActions:
     """Stored as int64 indices `[n]` from zero; the environment receives index + `start`."""
 
     size: int
     start: int = 0
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return (self.size,)
+
+
+@dataclass(frozen=True)
+class MultiDiscreteActions:
+    """Several choices at once, stored as int64 indices `[n, len(counts)]` from zero.
+
+    A MultiBinary space is this with counts of 2.
+    """
+
+    shape: tuple[int, ...]
+    counts: tuple[int, ...]
+    starts: tuple[int, ...]
+    dtype: str = "int64"
+
+    @property
+    def size(self) -> int:
+        """The logits of all the choices, end to end."""
+        return sum(self.counts)
+
+
+def choice_table(counts: tuple[int, ...]) -> tuple[Array, Array]:
+    """Where each choice's logits are, padded to `[choices, longest]`, and which places are real."""
+    sizes, options = np.array(counts)[:, None], np.arange(max(counts))
+    real = options < sizes
+    return np.where(real, np.cumsum(counts)[:, None] - sizes + options, 0), real
 
 
 @dataclass(frozen=True)
@@ -67,5 +221,10 @@ class BoxActions:
 
 @dataclass(frozen=True)
 class Spaces:
-    observations: Observations
-    actions: DiscreteActions | BoxActions
+    observations: Observations | PackedObservations
+    actions: DiscreteActions | MultiDiscreteActions | BoxActions
+
+    @property
+    def masked(self) -> bool:
+        observations = self.observations
+        return isinstance(observations, PackedObservations) and bool(observations.mask_parts)

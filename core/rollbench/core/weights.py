@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from rollbench.core.spaces import DiscreteActions, Floats, Spaces
+from rollbench.core.network_source import NetworkSource
+from rollbench.core.spaces import BoxActions, DiscreteActions, Floats, Spaces
 
 Algo = Literal["ppo", "sac"]
 Head = Literal["categorical", "gaussian", "squashed"]
@@ -31,13 +32,23 @@ class PolicyArrays:
 
     shift: Floats  # [features]
     scale: Floats  # [features]
+    torso: Floats  # its trained tensors and then its constants, flat; empty without one
     layers: list[tuple[Floats, Floats]]  # weight [inputs, outputs], bias [outputs]
     log_std: Floats  # [actions] under the gaussian head, otherwise empty
 
 
 @dataclass(frozen=True)
+class TorsoSpec:
+    """A torch module from observations to features, as `check_torso` measured it."""
+
+    size: int  # the numbers that it adds to the weights
+    features: int
+    source: NetworkSource | None = None  # None: the built-in CNN
+
+
+@dataclass(frozen=True)
 class PolicySpec:
-    """The built-in MLP policy: tanh layers for PPO, ReLU layers for SAC.
+    """The built-in MLP (tanh layers for PPO, ReLU layers for SAC), or a torso and one layer.
 
     The last layer gives logits (categorical), means (gaussian), or means followed by log
     standard deviations (squashed, whose action is the tanh of a Gaussian draw).
@@ -46,16 +57,26 @@ class PolicySpec:
     algo: Algo
     spaces: Spaces
     hidden: tuple[int, ...]
+    torso: TorsoSpec | None = None
 
     @property
     def head(self) -> Head:
-        if isinstance(self.spaces.actions, DiscreteActions):
+        if not isinstance(self.spaces.actions, BoxActions):
             return "categorical"
         return "gaussian" if self.algo == "ppo" else "squashed"
 
     @property
+    def choices(self) -> tuple[int, ...]:
+        """The options of each choice, for a categorical head with several choices or a mask."""
+        actions = self.spaces.actions
+        simple = isinstance(actions, DiscreteActions) and not self.spaces.masked
+        return () if simple or isinstance(actions, BoxActions) else actions.counts
+
+    @property
     def widths(self) -> tuple[int, ...]:
         outputs = self.spaces.actions.size * (2 if self.head == "squashed" else 1)
+        if self.torso:
+            return (self.torso.features, outputs)
         return (self.spaces.observations.features, *self.hidden, outputs)
 
     @property
@@ -66,15 +87,16 @@ class PolicySpec:
     @property
     def summary(self) -> str:
         """In words, all that decides whether one run's parameters fit another's."""
-        return f"{self.algo.upper()} with a {self.head} policy of widths {self.widths}"
+        torso = f" after a torso of {self.torso.size:,} numbers" if self.torso else ""
+        return f"{self.algo.upper()} with a {self.head} policy of widths {self.widths}{torso}"
 
     def unpack(self, flat: Floats) -> PolicyArrays:
-        shift, scale, *rest, log_std = np.split(flat, np.cumsum(self._lengths())[:-1])
+        shift, scale, torso, *rest, log_std = np.split(flat, np.cumsum(self._lengths())[:-1])
         layers = [(w.reshape(-1, len(b)), b) for w, b in zip(rest[::2], rest[1::2], strict=True)]
-        return PolicyArrays(shift, scale, layers, log_std)
+        return PolicyArrays(shift, scale, torso, layers, log_std)
 
     def _lengths(self) -> list[int]:
-        features = self.widths[0]
+        features, torso = self.spaces.observations.features, self.torso.size if self.torso else 0
         layers = [n for i, o in pairwise(self.widths) for n in (i * o, o)]
         log_std = self.spaces.actions.size if self.head == "gaussian" else 0
-        return [features, features, *layers, log_std]
+        return [features, features, torso, *layers, log_std]

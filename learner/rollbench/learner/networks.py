@@ -27,9 +27,15 @@ class Layer:
 
 
 class Parameters:
-    """Tensors that share one optimiser. The `.grad` of each is its part of `flat_grad`."""
+    """Tensors that share one optimiser. The `.grad` of each is its part of `flat_grad`.
 
-    def __init__(self, shapes: Sequence[Shape], device: torch.device) -> None:
+    `adopted` are a module's parameters, which move into `flat` with their values.
+    """
+
+    def __init__(
+        self, shapes: Sequence[Shape], device: torch.device, adopted: Sequence[Tensor] = ()
+    ) -> None:
+        own, shapes = len(shapes), [*shapes, *(tuple(tensor.shape) for tensor in adopted)]
         lengths = [-(-math.prod(shape) // _ALIGNMENT) * _ALIGNMENT for shape in shapes]
         self.flat = torch.zeros(sum(lengths), device=device)
         self.flat_grad = torch.zeros_like(self.flat)
@@ -40,6 +46,10 @@ class Parameters:
             tensor = values[: math.prod(shape)].view(shape).data
             tensor.grad = grads[: math.prod(shape)].view(shape)
             self.tensors.append(tensor)
+        for parameter, place in zip(adopted, self.tensors[own:], strict=True):
+            parameter.data, parameter.grad = place.copy_(parameter.detach()), place.grad
+        del self.tensors[own:]
+        self.leaves = [*self.tensors, *adopted]  # all that autograd differentiates by
 
     def layers(self) -> list[Layer]:
         """The tensors in pairs. An odd one at the end is left out."""

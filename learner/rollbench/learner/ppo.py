@@ -13,10 +13,11 @@ from rollbench.core.hyperparameters import PPOSettings
 from rollbench.core.weights import OBS_CLIP, PolicySpec
 from rollbench.learner.adam import Adam
 from rollbench.learner.block import Block
-from rollbench.learner.observations import ObservationEncoder
+from rollbench.learner.observations import build_encoder
 from rollbench.learner.ppo_networks import PPONetworks
 from rollbench.learner.ppo_plain import Rows
 from rollbench.learner.returns import vtrace
+from rollbench.learner.torso import Torso
 from rollbench.learner.value_scale import ValueScale
 
 
@@ -26,7 +27,9 @@ class PPOSteps(Protocol):
     @property
     def optimizer(self) -> Adam: ...
 
-    def evaluate(self, x: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]: ...
+    def evaluate(
+        self, x: Tensor, actions: Tensor, masks: Tensor | None
+    ) -> tuple[Tensor, Tensor]: ...
 
     def step(self, rows: Rows, learning_rate: Tensor) -> None: ...
 
@@ -43,15 +46,18 @@ class PPO:
         steps: Callable[[PPONetworks, PPOSettings], PPOSteps],
     ) -> None:
         self._settings = settings
-        self.networks = PPONetworks(spec, device, rng)
-        self.encoder = ObservationEncoder(spec.spaces.observations, settings.normalize, device)
+        self.encoder = build_encoder(spec.spaces.observations, settings.normalize, device)
+        torso = Torso(spec, self.encoder, int(rng.integers(2**63))) if spec.torso else None
+        self._constants = torso.constants if torso else []
+        self.networks = PPONetworks(spec, device, rng, torso)
         self.value_scale = ValueScale(self.networks.value_head, settings.normalize)
         self._steps = steps(self.networks, settings)
         n = settings.batch_size
         drawn = ((n, spec.spaces.actions.size), torch.float32)
+        chosen = ((n, len(spec.choices) or 1), torch.int64)
         layout = {
             "next_row": ((n,), torch.int64),  # where in "obs" each row's successor is
-            "actions": drawn if self.networks.gaussian else ((n, 1), torch.int64),
+            "actions": drawn if self.networks.gaussian else chosen,
             "log_probs": ((n,), torch.float32),
             "rewards": ((n,), torch.float32),
             "terminated": ((n,), torch.bool),
@@ -64,10 +70,11 @@ class PPO:
         self.inputs = Block(layout, device)
         self.outputs = torch.zeros(spec.size + n, device=device)
         self._policy, self._errors = self.outputs.split([spec.size, n])
-        self._x = torch.zeros(2 * n, spec.widths[0], device=device)
+        self._x = None if torso else torch.zeros(2 * n, spec.widths[0], device=device)
 
     def state(self) -> list[Tensor]:
-        return self._steps.optimizer.state() + self.encoder.state() + self.value_scale.state()
+        scales = self.encoder.state() + self.value_scale.state()
+        return self._steps.optimizer.state() + scales + self._constants
 
     def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> int:
         settings, n = self._settings, self._settings.batch_size
@@ -108,10 +115,13 @@ class PPO:
     def _prepare(self) -> Rows:
         inputs, settings, n = self.inputs, self._settings, self._settings.batch_size
         # A graph's shapes are fixed, so a GPU also evaluates the stale rows after last_obs.
-        end = int(inputs["next_row"].max()) + 1 if self._x.is_cpu else 2 * n
+        end = int(inputs["next_row"].max()) + 1 if self.outputs.is_cpu else 2 * n
         end = max(end, n)  # the warm-up's inputs are all zero
-        x = self.encoder.encode(inputs["obs"][:end], self._x[:end]).clamp_(-OBS_CLIP, OBS_CLIP)
-        log_probs, values = self._steps.evaluate(x, inputs["actions"])
+        x, actions = inputs["obs"][:end], inputs["actions"]
+        masks = self.encoder.masks(x[:n])
+        if self._x is not None:
+            x = self.encoder.encode(x, self._x[:end]).clamp_(-OBS_CLIP, OBS_CLIP)
+        log_probs, values = self._steps.evaluate(x, actions, masks)
         values = values * self.value_scale.unit
         advantages, targets = vtrace(
             inputs["rewards"],
@@ -127,13 +137,15 @@ class PPO:
         self.value_scale.observe(targets)
         advantages, targets = advantages / self.value_scale.unit, targets / self.value_scale.unit
         return Rows(
-            x[:n], inputs["actions"], inputs["log_probs"], advantages, targets, inputs["weights"]
+            x[:n], actions, inputs["log_probs"], advantages, targets, inputs["weights"], masks
         )
 
     def _minibatches(self, rows: Rows) -> Iterator[Rows]:
         count = self._settings.batch_size // self._settings.minibatch_size
+        columns = [column for column in rows if column is not None]
         for order in self.inputs["orders"]:
-            shuffled = Rows(*(c.index_select(0, order).unflatten(0, (count, -1)) for c in rows))
-            spread, mean = torch.std_mean(shuffled.advantages, 1, keepdim=True)
-            shuffled.advantages.sub_(mean).div_(spread + 1e-8)
+            shuffled = [c.index_select(0, order).unflatten(0, (count, -1)) for c in columns]
+            advantages = Rows(*shuffled).advantages
+            spread, mean = torch.std_mean(advantages, 1, keepdim=True)
+            advantages.sub_(mean).div_(spread + 1e-8)
             yield from map(Rows, *shuffled)

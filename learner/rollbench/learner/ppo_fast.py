@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from rollbench.core.hyperparameters import PPOSettings
+from rollbench.core.spaces import FORBIDDEN
 from rollbench.learner.kernels import Kernels, View, run
 from rollbench.learner.networks import grad_of
 from rollbench.learner.passes import Pass, input_buffer
@@ -27,16 +28,21 @@ class FastPPO:
         self._backward += kernels.twins(hidden.backward, hidden.work)
         self._x, self._values = x[0].T, value.out[0, 0]
         self._values_grad = kernels.view(value.out_grad[0, 0])
-        self._head: _Categorical | _Gaussian
+        self._head: _Categorical | _Choices | _Gaussian
         if networks.gaussian:
             self._head = _Gaussian(policy, networks.log_std, kernels)
+        elif networks.choices:
+            self._head = _Choices(policy, networks.choices, kernels)
         else:
             self._head = _Categorical(policy, kernels)
 
-    def evaluate(self, x: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+    def evaluate(self, x: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
         n, chunk = len(actions), len(self._x)
         log_probs, values = [], []
-        for some_x, some_actions in zip(x[:n].split(chunk), actions.split(chunk), strict=True):
+        pieces = zip(x[:n].split(chunk), actions.split(chunk), strict=True)
+        for index, (some_x, some_actions) in enumerate(pieces):
+            if masks is not None:
+                self._allow(masks[index * chunk : (index + 1) * chunk])
             self._x.copy_(some_x)
             run(self._forward)
             log_probs.append(
@@ -47,7 +53,9 @@ class FastPPO:
 
     def step(self, rows: Rows, learning_rate: Tensor) -> None:
         settings, xp, view = self._settings, self._kernels.xp, self._kernels.view
-        _, actions, old_log_probs, advantages, targets, weights = map(view, rows)
+        _, actions, old_log_probs, advantages, targets, weights = map(view, rows[:-1])
+        if rows.masks is not None:
+            self._allow(rows.masks)
         self._x.copy_(rows.x)
         run(self._forward)
         shares = weights / len(weights)
@@ -63,6 +71,10 @@ class FastPPO:
         xp.multiply(errors, 2 * settings.value_coef * shares, out=self._values_grad)
         run(self._backward)
         self.optimizer.step(learning_rate)
+
+    def _allow(self, masks: Tensor) -> None:
+        assert isinstance(self._head, _Choices)
+        self._head.allow(self._kernels.view(masks))
 
 
 class _Categorical:
@@ -89,6 +101,39 @@ class _Categorical:
         if bonuses is not None:
             terms = probs * self._table
             self._grad += bonuses * (terms - probs * terms.sum(0))
+
+
+class _Choices:
+    """Several categoricals, or a masked one, as `[choices, longest, n]`, used in the same way."""
+
+    def __init__(self, head: Pass, choices: tuple[Tensor, Tensor], kernels: Kernels) -> None:
+        places, real = choices
+        self._xp, view = kernels.xp, kernels.view
+        self._logits, self._grad = view(head.out[0]), view(head.out_grad[0])
+        self._places, self._real = view(places), view(real[:, :, None])
+        self._allowed = self._real
+        self._options = view(torch.arange(places.shape[1], device=places.device)[:, None])
+        # A stable sort brings the real places first, in the logits' order.
+        self._unpadded = view((~real).flatten().long().argsort(stable=True)[: len(self._grad)])
+
+    def allow(self, masks: View) -> None:
+        self._allowed = self._real & masks.T[self._places]
+
+    def log_probs(self, actions: View) -> View:
+        xp = self._xp
+        logits = xp.where(self._allowed, self._logits[self._places], FORBIDDEN)
+        shifted = logits - xp.amax(logits, 1)[:, None]
+        self._table = shifted - xp.log(xp.exp(shifted).sum(1))[:, None]
+        self._taken = self._options == actions.T[:, None]
+        return (self._table * self._taken).sum((0, 1))
+
+    def backward(self, pulls: View, bonuses: View | None) -> None:
+        probs = self._xp.exp(self._table)
+        grad = pulls * probs - pulls * self._taken
+        if bonuses is not None:
+            terms = probs * self._table
+            grad += bonuses * (terms - probs * terms.sum(1)[:, None])
+        self._grad[...] = (grad * self._allowed).reshape(-1, len(pulls))[self._unpadded]
 
 
 class _Gaussian:

@@ -13,9 +13,10 @@ from rollbench.core.hyperparameters import SACSettings
 from rollbench.core.weights import PolicySpec
 from rollbench.learner.adam import Adam
 from rollbench.learner.block import Block
-from rollbench.learner.observations import ObservationEncoder
-from rollbench.learner.sac_networks import SACNetworks
+from rollbench.learner.observations import build_encoder
+from rollbench.learner.sac_networks import SACNetworks, Torsos
 from rollbench.learner.sac_plain import Transitions
+from rollbench.learner.torso import Torso
 
 
 class SACSteps(Protocol):
@@ -41,8 +42,13 @@ class SAC:
         rng: np.random.Generator,
         steps: Callable[[SACNetworks, SACSettings], SACSteps],
     ) -> None:
-        self.networks = SACNetworks(spec, device, rng)
-        self.encoder = ObservationEncoder(spec.spaces.observations, False, device)
+        self.encoder = build_encoder(spec.spaces.observations, False, device)
+        torsos = None
+        if spec.torso:
+            seeds = rng.integers(2**63, size=3).tolist()
+            torsos = Torsos(*(Torso(spec, self.encoder, seed) for seed in seeds))
+        self._constants = [tensor for torso in torsos or () for tensor in torso.constants]
+        self.networks = SACNetworks(spec, device, rng, torsos)
         self._steps = steps(self.networks, settings)
         count, n, size = settings.steps_per_update, settings.batch_size, self.networks.actions
         layout = {
@@ -57,12 +63,12 @@ class SAC:
         self.outputs = torch.zeros(spec.size + count * n, device=device)
         self._policy, self._errors = self.outputs[: spec.size], self.outputs[spec.size :]
         self._learning_rate = torch.full((), settings.learning_rate, device=device)
-        self._x = torch.zeros(2, n, self.networks.features, device=device)
+        self._x = None if torsos else torch.zeros(2, n, self.networks.features, device=device)
         self._td_errors = torch.zeros(count, 2, n, device=device)
 
     def state(self) -> list[Tensor]:
         optimizers = self._steps.actor_optimizer.state() + self._steps.critic_optimizer.state()
-        return [*optimizers, self.networks.target_parameters.flat]
+        return [*optimizers, self.networks.target_parameters.flat, *self._constants]
 
     def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> int:
         shape = tuple(into["rewards"].shape)
@@ -81,7 +87,7 @@ class SAC:
     def run(self, steps: int | None = None) -> None:
         columns = (self.inputs[name] for name in self.inputs.layout)
         for td_errors, obs, *rest in islice(zip(self._td_errors, *columns, strict=True), steps):
-            rows = Transitions(self.encoder.encode(obs, self._x), *rest)
+            rows = Transitions(obs if self._x is None else self.encoder.encode(obs, self._x), *rest)
             self._steps.step(rows, self._learning_rate, td_errors)
         torch.mean(self._td_errors.abs_(), 1, out=self._errors.view(len(self._td_errors), -1))
         self.publish()

@@ -1,21 +1,40 @@
 """SAC's actor, temperature, twin critics and their targets."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from rollbench.core.weights import PolicySpec
 from rollbench.learner.networks import Parameters, init_uniform, layer_shapes
+from rollbench.learner.torso import Torso
+
+
+class Torsos(NamedTuple):
+    """The twins share one."""
+
+    actor: Torso
+    critics: Torso
+    targets: Torso
 
 
 class SACNetworks:
-    def __init__(self, spec: PolicySpec, device: torch.device, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        spec: PolicySpec,
+        device: torch.device,
+        rng: np.random.Generator,
+        torsos: Torsos | None = None,
+    ) -> None:
+        self.torsos = torsos
         self.features, self.actions = spec.widths[0], spec.spaces.actions.size
         critic_shapes = layer_shapes(2, (self.features + self.actions, *spec.hidden, 1))
+        actor, critics, targets = [torso.trained for torso in torsos] if torsos else ([], [], [])
         # Adam treats each number alone, so the temperature can share the actor's optimiser.
-        self.actor_parameters = Parameters([*layer_shapes(1, spec.widths), ()], device)
-        self.critic_parameters = Parameters(critic_shapes, device)
-        self.target_parameters = Parameters(critic_shapes, device)
+        self.actor_parameters = Parameters([*layer_shapes(1, spec.widths), ()], device, actor)
+        self.critic_parameters = Parameters(critic_shapes, device, critics)
+        self.target_parameters = Parameters(critic_shapes, device, targets)
         self.actor = self.actor_parameters.layers()
         self.log_temperature = self.actor_parameters.tensors[-1]
         self.critics = self.critic_parameters.layers()
@@ -23,7 +42,11 @@ class SACNetworks:
         for layer in (*self.actor, *self.critics):
             init_uniform(layer, rng)
         self.target_parameters.flat.copy_(self.critic_parameters.flat)
+        if torsos:
+            for target, own in zip(torsos.targets.constants, torsos.critics.constants, strict=True):
+                target.copy_(own)
 
     def published(self) -> list[Tensor]:
         """The actor's tensors, flat and in the order of `PolicySpec`."""
-        return [tensor.view(-1) for layer in self.actor for tensor in (layer.weight, layer.bias)]
+        tensors = [tensor.view(-1) for layer in self.actor for tensor in (layer.weight, layer.bias)]
+        return [*(self.torsos.actor.published() if self.torsos else ()), *tensors]

@@ -1,7 +1,7 @@
 """SAC's losses, differentiated by autograd: the reference for the fast version."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -20,7 +20,7 @@ ADAM_EPS = 1e-8
 class Transitions(NamedTuple):
     """The rows of one gradient step."""
 
-    x: Tensor  # [2, n, features]: the observations, then the next ones
+    x: Tensor  # [2, n, features]: the observations, then the next ones; for a torso, as stored
     noise: Tensor  # [2, n, size]: standard normal draws, for the actor's action at each
     actions: Tensor  # [n, size]
     rewards: Tensor  # [n]
@@ -64,6 +64,8 @@ class PlainSAC:
         self.critic_optimizer = Adam(networks.critic_parameters, ADAM_EPS)
         for tensor in networks.actor_parameters.tensors + networks.critic_parameters.tensors:
             tensor.requires_grad_()
+        inputs: Sequence[Callable[[Tensor], Tensor]] = networks.torsos or [_same] * 3
+        self._actor_input, self._critic_input, self._target_input = inputs
 
     def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None:
         """One step of every network. `td_errors`, `[2, n]`, gets the twins' errors before it."""
@@ -71,28 +73,33 @@ class PlainSAC:
         (x, next_x), (noise, next_noise) = rows.x, rows.noise
 
         next_actions, next_log_probs = self._act(next_x, next_noise)
-        next_q = _q(networks.targets, next_x, next_actions)
+        next_q = _q(networks.targets, self._target_input(next_x), next_actions)
         temperature = networks.log_temperature.exp()
         targets = soft_targets(rows, next_q, next_log_probs, temperature, settings.gamma)
         networks.critic_parameters.flat_grad.zero_()
         with torch.enable_grad():
-            errors = _q(networks.critics, x, rows.actions) - targets
+            errors = _q(networks.critics, self._critic_input(x), rows.actions) - targets
             critic_loss(errors, rows.weights).backward()
         td_errors.copy_(errors)
         self.critic_optimizer.step(learning_rate)
 
         networks.actor_parameters.flat_grad.zero_()
+        features = self._critic_input(x)
         with torch.enable_grad():
             actions, log_probs = self._act(x, noise)
-            q = _q(networks.critics, x, actions)
+            q = _q(networks.critics, features, actions)
             loss = actor_loss(q, log_probs, networks.log_temperature, networks.actions)
-            loss.backward(inputs=networks.actor_parameters.tensors)
+            loss.backward(inputs=networks.actor_parameters.leaves)
         self.actor_optimizer.step(learning_rate)
 
         networks.target_parameters.flat.lerp_(networks.critic_parameters.flat, settings.tau)
 
     def _act(self, x: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        return squashed_draw(forward(self._networks.actor, x, torch.relu), noise)
+        return squashed_draw(forward(self._networks.actor, self._actor_input(x), torch.relu), noise)
+
+
+def _same(x: Tensor) -> Tensor:
+    return x
 
 
 def _q(twins: Sequence[Layer], x: Tensor, actions: Tensor) -> Tensor:

@@ -6,19 +6,32 @@ import numpy as np
 
 from rollbench.core.batches import TransitionBatch
 from rollbench.core.rollout import Ints, Rollout
-from rollbench.core.spaces import Floats, Spaces
+from rollbench.core.spaces import Array, Floats, Spaces
 from rollbench.replay.prioritization import Prioritization
+
+_WORTH_STORING_ONCE = 64  # bytes
+
+
+def stores_once(spaces: Spaces) -> bool:
+    """Whether a row leaves out its next observation, as images and other wide rows of bytes do."""
+    observations = spaces.observations
+    return observations.dtype == "uint8" and observations.nbytes >= _WORTH_STORING_ONCE
 
 
 def row_dtype(spaces: Spaces) -> np.dtype[Any]:
     """One transition as one packed row, so that drawing it is one copy from one place."""
     obs = (spaces.observations.dtype, spaces.observations.shape)
-    columns = [("obs", *obs), ("next_obs", *obs), ("actions", "f4", (spaces.actions.size,))]
+    names = ["obs"] if stores_once(spaces) else ["obs", "next_obs"]
+    columns = [*((name, *obs) for name in names), ("actions", "f4", (spaces.actions.size,))]
     return np.dtype([*columns, ("rewards", "f4"), ("terminated", "f4")], align=True)
 
 
 class Transitions:
-    """A transition's key is the number of inserts before it, and its slot is key % capacity."""
+    """A row's key is the number of rows written before it, and its slot is key % capacity.
+
+    Where observations are stored once, the next one is in the next slot, and a segment's last
+    takes a row that is never drawn. Memory is then fixed, and the count of transitions is not.
+    """
 
     def __init__(
         self,
@@ -31,7 +44,9 @@ class Transitions:
 
         self.inserted = 0
         self.late_updates = 0  # priorities that came back after their row was overwritten
-        self._capacity = capacity
+        self._written = 0
+        self._once = stores_once(spaces)
+        self._capacity = capacity = max(capacity, 1 + self._once)
         self._prioritization = prioritization
         self._rng = rng
         self._tree = SumTree(capacity)
@@ -40,9 +55,13 @@ class Transitions:
         self._bytes = self._rows.view(np.uint8).reshape(capacity, -1)
 
     def insert(self, rollout: Rollout) -> None:
-        kept = slice(-self._capacity, None)
-        slots = np.arange(self.inserted, self.inserted + len(rollout))[kept] % self._capacity
-        self._rows["next_obs"][slots] = rollout.next_obs()[kept]
+        if self._once:
+            slots, kept = self._make_room_with_ends(rollout)
+        else:
+            kept = slice(-self._capacity, None)
+            slots = np.arange(self._written, self._written + len(rollout))[kept] % self._capacity
+            self._rows["next_obs"][slots] = rollout.next_obs()[kept]
+            self._written += len(rollout)
         for column in ("obs", "actions", "rewards", "terminated"):
             self._rows[column][slots] = getattr(rollout, column)[kept]
         self._tree.set(slots, np.full(len(slots), self._highest))
@@ -58,18 +77,34 @@ class Transitions:
             rows["obs"],
             rows["actions"],
             rows["rewards"],
-            rows["next_obs"],
+            self._following(slots.reshape(steps, size)) if self._once else rows["next_obs"],
             rows["terminated"],
             self._prioritization.weights(priorities, self.inserted),
         )
-        head = self.inserted % self._capacity
-        return slots + (self.inserted - head) - self._capacity * (slots >= head), batch
+        head = self._written % self._capacity
+        return slots + (self._written - head) - self._capacity * (slots >= head), batch
 
     def update(self, keys: Ints, errors: Floats) -> None:
         priorities = self._prioritization.priorities(errors)
         self._highest = max(self._highest, priorities.max())
-        held = keys >= self.inserted - self._capacity
+        held = keys >= self._written - self._capacity
         if late := len(keys) - int(np.count_nonzero(held)):
             self.late_updates += late
             keys, priorities = keys[held], priorities[held]
         self._tree.set(keys % self._capacity, priorities)
+
+    def _make_room_with_ends(self, rollout: Rollout) -> tuple[Ints, slice]:
+        """Write each segment's last observation. Returns the slots of the rows that will fit."""
+        keys = self._written + np.arange(len(rollout)) + np.cumsum(rollout.last) - rollout.last
+        ends = keys[rollout.last] + 1
+        self._written = int(ends[-1]) + 1
+        oldest = self._written - self._capacity
+        kept, kept_ends = (slice(np.searchsorted(each, oldest), None) for each in (keys, ends))
+        end_slots = ends[kept_ends] % self._capacity
+        self._rows["obs"][end_slots] = rollout.last_obs[kept_ends]
+        self._tree.set(end_slots, np.zeros(len(end_slots)))
+        return keys[kept] % self._capacity, kept
+
+    def _following(self, slots: Ints) -> Array:
+        obs: Array = self._rows["obs"][(slots + 1) % self._capacity]
+        return obs

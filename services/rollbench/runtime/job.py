@@ -3,18 +3,21 @@
 import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rollbench.actors.bundle import Bundle
 from rollbench.actors.collector import Collector, CollectorSettings
 from rollbench.actors.probe import Environment
 from rollbench.core.errors import BadInput
 from rollbench.core.hyperparameters import Compute, PPOSettings, SACSettings
+from rollbench.core.network_source import NetworkSource
 from rollbench.core.settings import Settings
 from rollbench.core.spaces import Array, BoxActions, Spaces
-from rollbench.core.weights import PolicySpec
+from rollbench.core.weights import PolicySpec, TorsoSpec
 from rollbench.replay.hub import Hub
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.segment_table import SegmentTableSettings, fresh_rows, outstanding_limit
@@ -87,9 +90,17 @@ def learner_threads(settings: Settings, cores: float) -> int:
 
 
 def plan(
-    settings: Settings, environment: Environment, actors: int, envs: int, memory_limit: int
+    settings: Settings,
+    environment: Environment,
+    actors: int,
+    envs: int,
+    memory_limit: int,
+    attached: bool = False,
 ) -> Job:
-    """Raises `BadInput` for a configuration that cannot work."""
+    """Raises `BadInput` for a configuration that cannot work.
+
+    A job for an `attached` cluster carries the code of the user's network.
+    """
     s = settings
     per_update: float = (
         fresh_rows(s.batch_size, s.max_uses)
@@ -134,7 +145,7 @@ def plan(
             prioritization=prioritization,
         )
         algorithm = SACSettings(s.batch_size, s.steps_per_update, s.learning_rate, s.gamma, s.tau)
-    policy = PolicySpec(s.algo, environment.spaces, s.hidden)
+    policy = PolicySpec(s.algo, environment.spaces, s.hidden, _torso(s, environment, attached))
     return Job(
         actors=actors,
         collector=CollectorSettings(environment, policy, envs, length),
@@ -148,6 +159,19 @@ def plan(
         step_timeout=s.step_timeout,
         max_restarts=s.max_restarts,
     )
+
+
+def _torso(s: Settings, environment: Environment, attached: bool) -> TorsoSpec | None:
+    parts = environment.spaces.observations.parts
+    if s.network is None and all(part.kind != "image" for part in parts):
+        return None
+    source = None if s.network is None else NetworkSource.resolve(s.network)
+    from rollbench.core.torso_check import check_torso  # imports torch
+
+    torso = check_torso(source, parts)
+    if source and attached:
+        return replace(torso, source=replace(source, bundle=Bundle.beside(Path(source.file))))
+    return torso
 
 
 def _check_lag_bound(s: Settings, actors: int, envs: int, length: int) -> int:
@@ -169,7 +193,7 @@ def _check_lag_bound(s: Settings, actors: int, envs: int, length: int) -> int:
 
 def _check_sac(s: Settings, spaces: Spaces, memory_limit: int) -> None:
     if not isinstance(spaces.actions, BoxActions):
-        raise BadInput(f"SAC needs Box actions, and {s.env} has Discrete ones. Use --algo ppo.")
+        raise BadInput(f"SAC needs Box actions, and {s.env} has discrete ones. Use --algo ppo.")
     if not spaces.actions.bounded:
         raise BadInput(
             f"SAC needs bounded actions, and {s.env} has unbounded ones. "

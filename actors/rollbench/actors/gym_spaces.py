@@ -1,0 +1,143 @@
+"""Describes Gymnasium's spaces in rollbench's terms, or refuses them."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from rollbench.core.errors import BadInput
+from rollbench.core.spaces import (
+    MASK,
+    BoxActions,
+    DiscreteActions,
+    MultiDiscreteActions,
+    Observations,
+    PackedObservations,
+    Part,
+    Spaces,
+)
+
+Path = tuple[str | int, ...]
+
+_LEAST_IMAGE_SIDE = 8
+_DEEPEST = 32
+_MOST_CATEGORIES = 1_000_000
+_AS_GOOD_AS_INFINITE = 1e30  # many envs write "unbounded" as their dtype's largest number
+
+
+def describe(observations: Space[Any], actions: Space[Any], info_mask: Any = None) -> Spaces:
+    """`info_mask` is the action mask in a reset's `info`, if it had one."""
+    acting = _actions(actions)
+    parts = [part for part in _parts(observations, ()) if part.nbytes]
+    if not parts:
+        raise BadInput(f"the observation space {observations} holds no numbers to act on")
+    if len({part.name for part in parts}) < len(parts):
+        raise BadInput("two entries of the observation have the same dotted name: rename one")
+    masks: tuple[int, ...] = ()
+    if not isinstance(acting, BoxActions):
+        masks = tuple(index for index, part in enumerate(parts) if part.path[:1] == (MASK,))
+        if not masks and info_mask is not None:
+            masks = (len(parts),)
+            parts.append(Part((MASK,), (flat_mask(info_mask).size,), "bool", "info"))
+        size = sum(math.prod(parts[index].shape) for index in masks)
+        if masks and size != acting.size:
+            raise BadInput(
+                f"{MASK!r} has {size} entries, but {actions} needs {acting.size}: one for every "
+                "option of every choice, end to end. Give it another name if it is not a mask."
+            )
+    # A lone array that needs no unpacking travels as itself.
+    first = parts[0]
+    plain = Observations(first.shape, first.dtype)
+    if isinstance(observations, spaces.Discrete):
+        plain = Observations((), "int64", *first.categories, *first.starts)
+    if plain.parts == tuple(parts):
+        return Spaces(plain, acting)
+    return Spaces(PackedObservations(tuple(parts), masks), acting)
+
+
+def flat_mask(mask: Any) -> Any:
+    """Gymnasium gives a MultiDiscrete space's mask as a tuple, with an array for each choice."""
+    return np.concatenate(mask, axis=None) if isinstance(mask, tuple) else np.ravel(mask)
+
+
+def _parts(space: Space[Any], path: Path) -> Iterator[Part]:
+    where = f"the observation's entry {'.'.join(map(str, path))}" if path else "the observation"
+    if len(path) > _DEEPEST:
+        raise BadInput(f"observations may be nested {_DEEPEST} deep at most")
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        children = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        for key, child in children:
+            yield from _parts(child, (*path, key))
+    elif isinstance(space, spaces.Box):
+        if space.dtype is None or space.dtype.itemsize > 8:
+            raise BadInput(f"{where} has the dtype {space.dtype}. Use float64 or a smaller one.")
+        yield _box(space, path)
+    elif isinstance(space, spaces.MultiBinary):
+        yield Part(path, space.shape, "int8", "levels")
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        counts, starts = _counts(space, where)
+        yield Part(path, space.shape or (), "int64", "codes", 1.0, counts, starts)
+    else:
+        raise BadInput(
+            f"{where} is a {type(space).__name__}, which is not supported. Use Box, Discrete, "
+            "MultiDiscrete or MultiBinary, in any nesting of Dict and Tuple: pad what varies in "
+            "length to a fixed shape, or drop the entry with gymnasium.wrappers.FilterObservation."
+        )
+
+
+def _box(space: spaces.Box, path: Path) -> Part:
+    shape, dtype = space.shape, str(space.dtype)
+    low, high = float(space.low.min(initial=0)), float(space.high.max(initial=0))
+    as_bytes, scale = dtype == "uint8", 1 / max(high, 1)
+    axis = _height_axis(shape)
+    pixels = as_bytes or (len(shape) > 2 and low == 0 and high in (1, 255))
+    if pixels and axis is not None and path[:1] != (MASK,):
+        return Part(path, shape, dtype, "image", scale, height_axis=axis)
+    return Part(path, shape, dtype, "levels", scale) if as_bytes else Part(path, shape, dtype)
+
+
+def _height_axis(shape: tuple[int, ...]) -> int | None:
+    """Of the neighbouring axes that could be an image's sides: a square pair, else the largest."""
+    if len(shape) > 4:
+        return None
+    sides = {axis: shape[axis : axis + 2] for axis in reversed(range(len(shape) - 1))}
+    fitting = [axis for axis, pair in sides.items() if min(pair) >= _LEAST_IMAGE_SIDE]
+    return max(fitting, key=lambda a: (len(set(sides[a])) == 1, min(sides[a])), default=None)
+
+
+def _counts(space: Any, where: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    counts, starts = (tuple(np.ravel(array).tolist()) for array in (sizes, space.start))
+    if sum(counts) > _MOST_CATEGORIES:
+        raise BadInput(
+            f"{where} has {sum(counts):,} categories, and the most is {_MOST_CATEGORIES:,}. "
+            "Split it into a MultiDiscrete of smaller ones, or use a Box."
+        )
+    return counts, starts
+
+
+def _actions(space: Space[Any]) -> DiscreteActions | MultiDiscreteActions | BoxActions:
+    if space.shape is not None and 0 in space.shape:
+        raise BadInput(f"the action space {space} is empty")
+    if isinstance(space, spaces.Discrete):
+        (size,), (start,) = _counts(space, "the action")
+        return DiscreteActions(size, start)
+    if isinstance(space, spaces.MultiDiscrete):
+        return MultiDiscreteActions(space.shape, *_counts(space, "the action"), str(space.dtype))
+    if isinstance(space, spaces.MultiBinary):
+        bits = math.prod(space.shape)
+        return MultiDiscreteActions(space.shape, (2,) * bits, (0,) * bits, str(space.dtype))
+    if isinstance(space, spaces.Box):
+        low, high = (tuple(map(_bound, bound.flat)) for bound in (space.low, space.high))
+        return BoxActions(space.shape, low, high, str(space.dtype))
+    raise BadInput(
+        f"{type(space).__name__} actions are not supported. Use one Box, Discrete, MultiDiscrete "
+        "or MultiBinary, and convert it with gymnasium.wrappers.TransformAction."
+    )
+
+
+def _bound(value: Any) -> float:
+    bound = float(value)
+    return math.copysign(math.inf, bound) if abs(bound) >= _AS_GOOD_AS_INFINITE else bound

@@ -1,0 +1,39 @@
+"""A torso as an actor runs it: on one thread, from NumPy and back. Only this imports torch."""
+
+import torch
+
+from rollbench.core.spaces import Array, Floats
+from rollbench.core.torso import build_torso, constants, torso_input, trained
+from rollbench.core.weights import PolicySpec
+
+
+class Torso:
+    def __init__(self, spec: PolicySpec) -> None:
+        assert spec.torso is not None
+        self._space = spec.spaces.observations
+        self._parts = self._space.parts
+        self._module = build_torso(spec.torso.source, self._parts, 0)
+        self._tensors = trained(self._module) + constants(self._module)
+
+    @torch.no_grad()
+    def load(self, flat: Floats) -> None:
+        pieces = torch.from_numpy(flat).split([tensor.numel() for tensor in self._tensors])
+        for tensor, piece in zip(self._tensors, pieces, strict=True):
+            tensor.copy_(piece.view(tensor.shape))
+
+    @torch.no_grad()
+    def __call__(self, obs: Array, vector: Floats) -> Floats:
+        """The features of observations as stored, given their normalised `[n, features]`."""
+        # The count is put back, because a learner may share this process.
+        threads = torch.get_num_threads()
+        if threads > 1:
+            torch.set_num_threads(1)
+        try:
+            arrays = zip(self._parts, self._space.split(obs), strict=True)
+            images = [torch.from_numpy(array) for part, array in arrays if part.kind == "image"]
+            features = self._module(torso_input(self._parts, torch.from_numpy(vector), images))
+        finally:
+            if threads > 1:
+                torch.set_num_threads(threads)
+        result: Floats = features.numpy()
+        return result

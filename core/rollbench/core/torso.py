@@ -1,0 +1,65 @@
+"""A torso is a torch module from observations to features: the built-in CNN, or a user's network.
+
+Actors and the learner both build it and feed it through this file, and so cannot disagree.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from rollbench.core.cnn import CNN, Shape
+from rollbench.core.errors import BadInput
+from rollbench.core.network_source import NetworkSource
+from rollbench.core.spaces import Part
+
+
+def input_shapes(parts: Sequence[Part]) -> Shape | dict[str, Shape]:
+    """One shape, or for a nested observation one by name. None has the batch's axis."""
+    shapes = {part.name: part.input_shape for part in parts if part.kind != "info"}
+    return shapes if parts[0].path else shapes[""]
+
+
+def build_torso(source: NetworkSource | None, parts: Sequence[Part], seed: int) -> nn.Module:
+    """On the CPU. The caller's own random stream is left where it was."""
+    shapes = input_shapes(parts)
+    with torch.random.fork_rng(devices=[]):
+        factory = source.load() if source else None  # before the seed: importing may draw
+        torch.default_generator.manual_seed(seed)
+        if factory is None:
+            return CNN(shapes, [part.name for part in parts if part.kind == "image"])
+        module = factory(shapes)
+    if not isinstance(module, nn.Module):
+        raise BadInput(f"--network {source} gave a {type(module).__name__}, not a torch.nn.Module")
+    return module.train()
+
+
+def torso_input(
+    parts: Sequence[Part], vector: Tensor, images: Sequence[Tensor]
+) -> Tensor | dict[str, Tensor]:
+    """From the normalised `[n, features]`, and each image's `[n, size]` in its own dtype."""
+    named, remaining = {}, iter(images)
+    for part, columns in zip(parts, vector.split([p.features for p in parts], 1), strict=True):
+        if part.kind == "image":
+            axes = (1 + part.height_axis, 2 + part.height_axis)
+            pixels = next(remaining).unflatten(1, part.shape).movedim(axes, (-2, -1))
+            pixels = pixels.reshape(len(vector), *part.input_shape)
+            # Contiguous whichever way the env lays them out, so that a network may `view` them.
+            floats = pixels.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
+            named[part.name] = floats.mul_(part.scale)
+        elif part.features:
+            named[part.name] = columns.contiguous().unflatten(1, part.input_shape)
+    return named if parts[0].path else named[""]
+
+
+def trained(module: nn.Module) -> list[Tensor]:
+    return [parameter for parameter in module.parameters() if parameter.requires_grad]
+
+
+def constants(module: nn.Module) -> list[Tensor]:
+    """Frozen parameters and buffers. They travel with the weights, since they may be random.
+
+    One with infinities, such as an attention mask, stays as each process built it.
+    """
+    frozen = [parameter for parameter in module.parameters() if not parameter.requires_grad]
+    return [tensor for tensor in (*frozen, *module.buffers()) if tensor.isfinite().all()]

@@ -1,0 +1,36 @@
+"""A torso as the learner runs it: on stored observations, and on its device."""
+
+from torch import Tensor
+
+from rollbench.core.torso import build_torso, constants, torso_input, trained
+from rollbench.core.weights import OBS_CLIP, PolicySpec
+from rollbench.learner.observations import ObservationEncoder
+
+
+class Torso:
+    """It widens each minibatch as it comes, since a whole batch of images as floats is huge."""
+
+    def __init__(self, spec: PolicySpec, encoder: ObservationEncoder, seed: int) -> None:
+        assert spec.torso is not None
+        self._parts, self._encoder = spec.spaces.observations.parts, encoder
+        self._clips = spec.algo == "ppo"
+        self._module = module = build_torso(spec.torso.source, self._parts, seed)
+        # Chosen while their values can be read without waiting for a device.
+        chosen = set(map(id, constants(module)))
+        carried = [id(tensor) in chosen for tensor in (*module.parameters(), *module.buffers())]
+        module.to(encoder.shift.device)
+        moved = zip((*module.parameters(), *module.buffers()), carried, strict=True)
+        self.constants = [tensor.detach() for tensor, travels in moved if travels]
+        self.trained = trained(module)
+
+    def __call__(self, obs: Tensor) -> Tensor:
+        """`[n, width]` as stored, to `[n, features]`."""
+        encoder = self._encoder
+        vector = encoder.encode(obs, encoder.shift.new_empty(len(obs), len(encoder.shift)))
+        if self._clips:
+            vector.clamp_(-OBS_CLIP, OBS_CLIP)
+        features: Tensor = self._module(torso_input(self._parts, vector, encoder.images(obs)))
+        return features
+
+    def published(self) -> list[Tensor]:
+        return [tensor.reshape(-1).float() for tensor in self.trained + self.constants]
