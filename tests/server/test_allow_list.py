@@ -93,3 +93,13 @@ def test_text_is_refused_however_it_is_wrapped_unless_its_argument_is_allowed(al
         allowed.admit(tiny("maze.py:Maze", env_kwargs={"size": 1, "env_id": value}))
     kwargs = {"map_name": value, "numbers": [[1, 2.5], True, None]}
     assert allowed.admit(tiny(env_kwargs=kwargs)).env_kwargs == kwargs
+
+
+def test_a_network_is_held_to_the_same_folder_as_an_env(allowed):
+    def with_network(network):
+        return allowed.admit(tiny("CartPole-v1").model_copy(update={"network": network})).network
+
+    assert with_network("maze.py:Maze") == f"{(allowed.folder / 'maze.py').resolve()}:Maze"
+    for network in ("../outside.py:Maze", "link.py:Maze", "maze.py:system", "os:system"):
+        with pytest.raises(NotAllowed):
+            with_network(network)

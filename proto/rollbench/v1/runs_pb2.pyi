@@ -219,6 +219,7 @@ class Settings(_message.Message):
     HIDDEN_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
+    NETWORK_FIELD_NUMBER: _builtins.int
     ACTORS_FIELD_NUMBER: _builtins.int
     ENVS_PER_ACTOR_FIELD_NUMBER: _builtins.int
     BACKEND_FIELD_NUMBER: _builtins.int
@@ -250,6 +251,7 @@ class Settings(_message.Message):
     TARGET_RETURN_FIELD_NUMBER: _builtins.int
     EVAL_EVERY_FIELD_NUMBER: _builtins.int
     EVAL_EPISODES_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_SECONDS_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
     REPEATS_FIELD_NUMBER: _builtins.int
     BASELINE_FIELD_NUMBER: _builtins.int
@@ -274,6 +276,8 @@ class Settings(_message.Message):
     """The root of all random streams."""
     label: _builtins.str
     """Free text that names the run in reports."""
+    network: _builtins.str
+    """The user's own torch network, as file.py:name under the service's env folder."""
     backend: Global___Backend.ValueType
     """Ray, or every role in one process."""
     device: Global___Device.ValueType
@@ -332,6 +336,8 @@ class Settings(_message.Message):
     """Samples between checks for the target."""
     eval_episodes: _builtins.int
     """Episodes in an evaluation."""
+    checkpoint_seconds: _builtins.float
+    """Time between checkpoints. A sweep writes none."""
     seconds: _builtins.float
     """The least length of a window, in seconds."""
     repeats: _builtins.int
@@ -376,6 +382,7 @@ class Settings(_message.Message):
         hidden: _abc.Iterable[_builtins.int] | None = ...,
         seed: _builtins.int | None = ...,
         label: _builtins.str | None = ...,
+        network: _builtins.str | None = ...,
         actors: _abc.Iterable[_builtins.int] | None = ...,
         envs_per_actor: _abc.Iterable[_builtins.int] | None = ...,
         backend: Global___Backend.ValueType = ...,
@@ -407,6 +414,7 @@ class Settings(_message.Message):
         target_return: _builtins.float | None = ...,
         eval_every: _builtins.int | None = ...,
         eval_episodes: _builtins.int | None = ...,
+        checkpoint_seconds: _builtins.float | None = ...,
         seconds: _builtins.float | None = ...,
         repeats: _builtins.int | None = ...,
         baseline: _builtins.bool | None = ...,
@@ -418,9 +426,9 @@ class Settings(_message.Message):
         max_restarts: _builtins.int | None = ...,
         cluster_wait: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "anneal", b"anneal", "baseline", b"baseline", "batch_size", b"batch_size", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "entropy_coef", b"entropy_coef", "env_kwargs", b"env_kwargs", "epochs", b"epochs", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "anneal", b"anneal", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "entropy_coef", b"entropy_coef", "env_kwargs", b"env_kwargs", "epochs", b"epochs", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "network", b"network", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "actors", b"actors", "algo", b"algo", "anneal", b"anneal", "backend", b"backend", "baseline", b"baseline", "batch_size", b"batch_size", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "device", b"device", "entropy_coef", b"entropy_coef", "env", b"env", "env_kwargs", b"env_kwargs", "envs_per_actor", b"envs_per_actor", "epochs", b"epochs", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast", b"forecast", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "hidden", b"hidden", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32", "vectorization", b"vectorization"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "actors", b"actors", "algo", b"algo", "anneal", b"anneal", "backend", b"backend", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "device", b"device", "entropy_coef", b"entropy_coef", "env", b"env", "env_kwargs", b"env_kwargs", "envs_per_actor", b"envs_per_actor", "epochs", b"epochs", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast", b"forecast", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "hidden", b"hidden", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "network", b"network", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32", "vectorization", b"vectorization"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__anneal: _TypeAlias = _typing.Literal["anneal"]  # noqa: Y015
     _WhichOneofArgType__anneal: _TypeAlias = _typing.Literal["_anneal", b"_anneal"]  # noqa: Y015
@@ -428,6 +436,8 @@ class Settings(_message.Message):
     _WhichOneofArgType__baseline: _TypeAlias = _typing.Literal["_baseline", b"_baseline"]  # noqa: Y015
     _WhichOneofReturnType__batch_size: _TypeAlias = _typing.Literal["batch_size"]  # noqa: Y015
     _WhichOneofArgType__batch_size: _TypeAlias = _typing.Literal["_batch_size", b"_batch_size"]  # noqa: Y015
+    _WhichOneofReturnType__checkpoint_seconds: _TypeAlias = _typing.Literal["checkpoint_seconds"]  # noqa: Y015
+    _WhichOneofArgType__checkpoint_seconds: _TypeAlias = _typing.Literal["_checkpoint_seconds", b"_checkpoint_seconds"]  # noqa: Y015
     _WhichOneofReturnType__clip_range: _TypeAlias = _typing.Literal["clip_range"]  # noqa: Y015
     _WhichOneofArgType__clip_range: _TypeAlias = _typing.Literal["_clip_range", b"_clip_range"]  # noqa: Y015
     _WhichOneofReturnType__cluster_wait: _TypeAlias = _typing.Literal["cluster_wait"]  # noqa: Y015
@@ -468,6 +478,8 @@ class Settings(_message.Message):
     _WhichOneofArgType__max_uses: _TypeAlias = _typing.Literal["_max_uses", b"_max_uses"]  # noqa: Y015
     _WhichOneofReturnType__minibatch_size: _TypeAlias = _typing.Literal["minibatch_size"]  # noqa: Y015
     _WhichOneofArgType__minibatch_size: _TypeAlias = _typing.Literal["_minibatch_size", b"_minibatch_size"]  # noqa: Y015
+    _WhichOneofReturnType__network: _TypeAlias = _typing.Literal["network"]  # noqa: Y015
+    _WhichOneofArgType__network: _TypeAlias = _typing.Literal["_network", b"_network"]  # noqa: Y015
     _WhichOneofReturnType__normalize: _TypeAlias = _typing.Literal["normalize"]  # noqa: Y015
     _WhichOneofArgType__normalize: _TypeAlias = _typing.Literal["_normalize", b"_normalize"]  # noqa: Y015
     _WhichOneofReturnType__prefill: _TypeAlias = _typing.Literal["prefill"]  # noqa: Y015
@@ -506,6 +518,8 @@ class Settings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__baseline) -> _WhichOneofReturnType__baseline | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__batch_size) -> _WhichOneofReturnType__batch_size | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__checkpoint_seconds) -> _WhichOneofReturnType__checkpoint_seconds | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__clip_range) -> _WhichOneofReturnType__clip_range | None: ...
     @_typing.overload
@@ -546,6 +560,8 @@ class Settings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_uses) -> _WhichOneofReturnType__max_uses | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__minibatch_size) -> _WhichOneofReturnType__minibatch_size | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__network) -> _WhichOneofReturnType__network | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__normalize) -> _WhichOneofReturnType__normalize | None: ...
     @_typing.overload

@@ -1,4 +1,4 @@
-"""Which envs a client may name. Naming one runs its code, so nothing here imports it."""
+"""Which envs and networks a client may name. Naming one runs it, so nothing here imports it."""
 
 import difflib
 import symtable
@@ -22,7 +22,7 @@ class AllowList:
     text_arguments: frozenset[str] = frozenset()
 
     def admit(self, settings: Settings) -> Settings:
-        """`settings`, with an env file's full path filled in. Raises `NotAllowed`."""
+        """`settings`, with its files' full paths filled in. Raises `NotAllowed`."""
         env = settings.env if settings.env in self.names else self._in_folder(settings.env)
         for name, value in settings.env_kwargs.items():
             # Text can name a module, a file or a command: MuJoCo's xml_file, a wrapper's env_id.
@@ -32,15 +32,16 @@ class AllowList:
                     "This service takes numbers, booleans and lists of them, unless its operator "
                     "allows the argument (serve --allow-text-arg)."
                 )
-        return settings.model_copy(update={"env": env})
+        network = settings.network and self._in_folder(settings.network, "network")
+        return settings.model_copy(update={"env": env, "network": network})
 
-    def _in_folder(self, env: str) -> str:
+    def _in_folder(self, env: str, what: str = "env") -> str:
         where, _, name = env.rpartition(":")
         if not where.endswith(".py") or self.folder is None:
             near = difflib.get_close_matches(env[:200], self.names, n=1, cutoff=0.8)
             advice = "Its operator can allow it, with serve --allow-env or --env-dir."
             raise NotAllowed(
-                f"this service does not allow the env {env!r:.200}. "
+                f"this service does not allow the {what} {env!r:.200}. "
                 + (f"Did you mean {near[0]}?" if near else advice)
             )
         file = _inside(self.folder, self.folder / where) or _inside(self.folder, Path(where))
