@@ -1,0 +1,48 @@
+"""`python -m benchmarks [NAME…]` runs benchmarks and rewrites their tables in the docs."""
+
+import click
+
+from benchmarks import (
+    endurance,
+    gate,
+    learning,
+    page,
+    pipeline,
+    planted,
+    replay,
+    scaling,
+    simulators,
+    throughput,
+)
+
+BENCHMARKS = {
+    "ppo": throughput.ppo,
+    "sac": throughput.sac,
+    "replay": replay.replay,
+    "pipeline": pipeline.pipeline,
+    "waiting": scaling.waiting,
+    "learning": learning.learning,
+    "wall-time": learning.wall_time,
+    "memory": endurance.memory,
+    "soak": endurance.soak,
+    "bottlenecks": planted.bottlenecks,
+    "forecast": scaling.forecast,
+    "gate": gate.gate,
+    "simulators": simulators.simulators,
+}
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
+@click.option("--write/--no-write", default=True, help="Update docs/performance.md.")
+def main(names: tuple[str, ...], write: bool) -> None:
+    """Run the named benchmarks, or all. Nothing else should be running on the machine."""
+    for name in names or BENCHMARKS:
+        text = BENCHMARKS[name]()
+        print(f"\n{name}\n\n{text}\n", flush=True)
+        if write:
+            page.write(name, text)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,33 @@
+"""How often `compare` cries wolf, and how often it catches a 20% slowdown, on real sweeps."""
+
+from collections import Counter
+from itertools import pairwise
+
+from benchmarks.page import table
+from benchmarks.workloads import WAIT_MS, WAITING
+from rollbench.bench import compare, sweep
+from rollbench.bench.result import SweepResult
+
+COMPARISONS = 20
+
+
+def gate() -> str:
+    same, slower = [_sweep(WAIT_MS)], []
+    for _ in range(COMPARISONS):
+        slower.append(_sweep(WAIT_MS / 0.8))
+        same.append(_sweep(WAIT_MS))
+    rows = []
+    for name, pairs, target in (
+        ("identical", pairwise(same), "at most 1"),
+        ("20% slower", zip(same[:-1], slower, strict=True), "at least 19"),
+    ):
+        comparisons = [compare(base, new) for base, new in pairs]
+        outcomes = Counter(point.outcome for each in comparisons for point in each.points)
+        shown = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common())
+        alarms = sum(each.regressed for each in comparisons)
+        rows.append((name, f"{alarms} of {COMPARISONS}", target, shown))
+    return table(["NEW is", "regressions", "target", "outcomes"], rows)
+
+
+def _sweep(wait_ms: float) -> SweepResult:
+    return sweep(**WAITING | {"env_kwargs": {"wait_ms": wait_ms}, "actors": 2, "batch_size": 32})

@@ -1,0 +1,44 @@
+"""Writes a benchmark's table into docs/performance.md, between the markers that bear its name."""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import date
+from pathlib import Path
+from statistics import median
+
+from rollbench.bench import machine
+from rollbench.bench.report.figures import figure
+
+PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def spread(values: Sequence[float]) -> str:
+    """The median, and the least and greatest."""
+    return f"{figure(median(values))} ({figure(min(values))} to {figure(max(values))})"
+
+
+def ratios(top: Sequence[float], bottom: Sequence[float]) -> list[float]:
+    """Round by round, since only runs that are neighbours in time can be compared."""
+    return [a / b for a, b in zip(top, bottom, strict=True)]
+
+
+def against(values: Sequence[float], target: float) -> str:
+    return f"{target:g}: {'met' if median(values) >= target else '**missed**'}"
+
+
+def write(name: str, text: str) -> None:
+    here = machine.describe()
+    stamp = (
+        f"`python -m benchmarks {name}` on {date.today()}: {here.usable_cores:g} cores of "
+        f"{here.cpu}, Python {here.versions['python']}, torch {here.versions['torch']}."
+    )
+    block = f"<!-- {name} -->\n{text}\n\n{stamp}\n<!-- /{name} -->"
+    page, found = re.subn(
+        f"<!-- {name} -->.*<!-- /{name} -->", lambda _: block, PAGE.read_text(), flags=re.DOTALL
+    )
+    PAGE.write_text(page if found else f"{page}\n{block}\n")

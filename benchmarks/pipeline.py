@@ -1,0 +1,62 @@
+"""The whole pipeline against its slowest stage run alone, with a core for actor and learner."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks import rig, workloads
+from benchmarks.page import against, ratios, spread, table
+from rollbench.runtime.job import Job
+
+ROUNDS, SECONDS = 5, 1.5
+
+
+def pipeline() -> str:
+    rows = []
+    with rig.started(1) as runtime, threadpool_limits(1, user_api="blas"):
+        for name, workload, envs in (
+            ("PPO", workloads.PPO, workloads.PPO_ENVS),
+            ("PPO, native envs", workloads.PPO_NATIVE, workloads.PPO_ENVS),
+            ("SAC", workloads.SAC, workloads.SAC_ENVS),
+        ):
+            job = rig.job_for(
+                workload | {"actors": 1, "envs_per_actor": envs, "learner_threads": 1}
+            )
+            actor, learner, whole = [], [], []
+            for _ in range(ROUNDS):
+                alone = _alone(job)
+                actor.append(alone[0])
+                learner.append(alone[1])
+                whole.append(rig.measure(runtime, job, SECONDS).samples_per_second)
+            share = ratios(whole, list(map(min, actor, learner)))
+            rows.append((name, *map(spread, (actor, learner, whole, share)), against(share, 0.85)))
+    header = ["workload", "actor alone", "learner alone", "pipeline", "÷ slowest", "target"]
+    return table(header, rows)
+
+
+def _alone(job: Job) -> tuple[float, float]:
+    """Samples per second of the collector, and of the learner, with nothing else to do."""
+    learner, hub = job.build_learner(), job.build_hub()
+    with closing(job.build_collector(0)) as collector:
+        collector.policy.load(learner.weights())
+        while (draw := hub.draw()) is None:
+            hub.reserve(0)
+            hub.receive(collector.collect())
+
+        def update() -> float:
+            learner.stage(draw.batch)
+            learner.launch()
+            learner.finish()
+            return draw.tally.trained
+
+        return _rate(lambda: len(collector.collect().rollout)), _rate(update)
+
+
+def _rate(work: Callable[[], float]) -> float:
+    work()
+    samples, began = 0.0, time.perf_counter()
+    while (elapsed := time.perf_counter() - began) < SECONDS:
+        samples += work()
+    return samples / elapsed

@@ -1,0 +1,122 @@
+"""A workload for each bottleneck: the verdict, and what relieving that stage or another does."""
+
+import time
+from dataclasses import dataclass, replace
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from benchmarks import rig
+from benchmarks.page import ratios, spread, table
+from benchmarks.workloads import Options
+from rollbench.bench.verdict import judge
+from rollbench.core.settings import Settings
+from rollbench.runtime.job import Job
+from rollbench.runtime.resources import usable_cores
+
+ROUNDS, SECONDS = 3, 1.5
+_CROWD = 2 * int(usable_cores())
+_COMMON: Options = {
+    "env": "Synthetic-v0",
+    "actors": 1,
+    "batch_size": 256,
+    "learner_threads": 1,
+    "device": "cpu",
+}
+_SYNTHETIC = ("wait_ms", "compute_ms", "obs_size", "discrete")
+
+
+@dataclass(frozen=True)
+class Plant:
+    """Options of a sweep or of Synthetic-v0, or `replay_ms`, a delay in every draw."""
+
+    options: Options
+    relief: Options
+    other: Options  # relieves a stage that is not the limit
+
+    def settings(self, change: Options | None = None) -> Options:
+        options = _COMMON | self.options | (change or {})
+        options.pop("replay_ms", None)
+        kwargs = {name: options.pop(name) for name in _SYNTHETIC if name in options}
+        return options | {"env_kwargs": kwargs}
+
+    def job(self, change: Options | None = None) -> Job:
+        job = rig.job_for(self.settings(change))
+        delay = (self.options | (change or {})).get("replay_ms")
+        return replace(job, table=_Slow(job.table, delay / 1000)) if delay else job
+
+
+PLANTS = {
+    "env": Plant({"wait_ms": 1}, {"wait_ms": 0.4}, {"epochs": 1}),
+    "inference": Plant(
+        {"envs_per_actor": 1, "hidden": (16,) * 12, "batch_size": 2048, "discrete": True},
+        {"envs_per_actor": 8},
+        {"epochs": 1},
+    ),
+    "transport": Plant(
+        {"envs_per_actor": 1, "rollout_length": 2, "max_policy_lag": 0},
+        {"rollout_length": 32},
+        {"epochs": 1},
+    ),
+    "replay": Plant({"replay_ms": 60}, {"replay_ms": 25}, {"epochs": 1}),
+    "learner": Plant({"hidden": (256, 256), "epochs": 16}, {"epochs": 8}, {"actors": 2}),
+    "policy_lag": Plant(
+        {"wait_ms": 0.2, "hidden": (256, 256), "epochs": 16, "max_policy_lag": 0},
+        {"max_policy_lag": 4},
+        {"obs_size": 4},
+    ),
+    # Waiting in place of computing is what a core for every actor would be like.
+    "cpu": Plant(
+        {"compute_ms": 1, "actors": _CROWD, "envs_per_actor": 2, "batch_size": 64 * _CROWD},
+        {"compute_ms": 0, "wait_ms": 1},
+        {"actors": 2 * _CROWD},
+    ),
+}
+
+
+def bottlenecks() -> str:
+    rows = []
+    with rig.started(2 * _CROWD) as runtime:
+        for name, plant in PLANTS.items():
+            jobs = [plant.job(change) for change in (None, plant.relief, plant.other)]
+            rounds = [[rig.measure(runtime, job, SECONDS) for job in jobs] for _ in range(ROUNDS)]
+            base, relieved, other = (
+                [run.samples_per_second for run in runs] for runs in zip(*rounds, strict=True)
+            )
+            point = rig.point_of(jobs[0], [runs[0] for runs in rounds])
+            verdict, _ = judge(point, Settings.parse(plant.settings()))
+            rows.append(
+                (
+                    name,
+                    verdict if verdict == name else f"**{verdict}**",
+                    f"{median(base):,.0f}",
+                    f"{_named(plant.relief)}: {spread(ratios(relieved, base))}",
+                    f"{_named(plant.other)}: {spread(ratios(other, base))}",
+                )
+            )
+    return table(["planted", "verdict", "samples/s", "relieving it, ×", "another stage, ×"], rows)
+
+
+def _named(change: Options) -> str:
+    return ", ".join(f"`{name}={value}`" for name, value in change.items())
+
+
+@dataclass(frozen=True)
+class _Slow:
+    """Settings for a table that takes longer over each draw. No option makes the real one slow."""
+
+    settings: Any
+    delay: float
+
+    def build(self, rng: np.random.Generator) -> Any:
+        built = self.settings.build(rng)
+        draw = built.draw
+
+        def slow_draw() -> Any:
+            if drawn := draw():
+                time.sleep(self.delay)
+            return drawn
+
+        built.draw = slow_draw
+        return built

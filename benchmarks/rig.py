@@ -1,0 +1,40 @@
+"""One Ray on which differently configured runs can alternate."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from benchmarks.workloads import Options
+from rollbench.bench import summary
+from rollbench.bench.experiment import Experiment
+from rollbench.bench.result import Point
+from rollbench.core.measurements import Repeat
+from rollbench.core.settings import Settings
+from rollbench.runtime.interface import Runtime
+from rollbench.runtime.job import Job
+from rollbench.runtime.launch import launch
+from rollbench.runtime.resources import usable_cores
+from rollbench.runtime.window import Measure
+
+
+@contextmanager
+def started(actors: int) -> Iterator[Runtime]:
+    settings = Settings.parse({"env": "none", "actors": actors, "baseline": False, "device": "cpu"})
+    with launch(settings, usable_cores(), gpus=0) as runtimes:
+        yield runtimes.main
+
+
+def job_for(options: Options) -> Job:
+    (job,) = Experiment(Settings.parse(options), None).jobs
+    return job
+
+
+def measure(runtime: Runtime, job: Job, seconds: float) -> Repeat:
+    return runtime.run(job, Measure(seconds), lambda progress: None)
+
+
+def point_of(job: Job, repeats: list[Repeat]) -> Point:
+    envs, length = job.collector.envs, job.collector.rollout_length
+    point = Point(actors=job.actors, envs_per_actor=envs, rollout_length=length)
+    for repeat in repeats:
+        summary.add_repeat(point, repeat)
+    return point

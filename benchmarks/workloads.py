@@ -1,0 +1,36 @@
+"""The matched workloads as rollbench's settings. benchmarks/peers/matched.py is the peers' side."""
+
+from typing import Any
+
+Options = dict[str, Any]
+
+PPO_ENVS, SAC_ENVS = 64, 8  # in all
+PPO: Options = {
+    "env": "CartPole-v1",
+    "vectorization": "sync",
+    "hidden": (64, 64),
+    "batch_size": 4096,
+    "minibatch_size": 1024,
+    "epochs": 4,
+    "anneal": False,
+    "device": "cpu",
+}
+PPO_NATIVE: Options = PPO | {"vectorization": "native"}
+SAC: Options = {
+    "env": "Pendulum-v1",
+    "algo": "sac",
+    "hidden": (256, 256),
+    "batch_size": 256,
+    "samples_per_insert": 32,
+    "device": "cpu",
+}
+
+WAIT_MS = 5
+WAITING: Options = {
+    "env": "Synthetic-v0",
+    "env_kwargs": {"wait_ms": WAIT_MS},
+    "envs_per_actor": 1,
+    "batch_size": 256,
+    "baseline": False,
+    "device": "cpu",
+}
