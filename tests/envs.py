@@ -145,7 +145,7 @@ class Witness(Clock):
             }
             file = Path(self.folder, str(uuid.uuid4()))
             file.write_text(json.dumps(facts))
-            file.rename(file.with_suffix(".json"))
+            file.rename(file.with_suffix(".seen"))
         return super().step(action)
 
     def close(self):
@@ -155,4 +155,4 @@ class Witness(Clock):
 
 
 def witnessed(folder):
-    return [json.loads(file.read_text()) for file in Path(folder).glob("*.json")]
+    return [json.loads(file.read_text()) for file in Path(folder).glob("*.seen")]

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from rollbench.core.device_report import DeviceReport
+from rollbench.core.hyperparameters import PPOSettings
 from rollbench.core.messages import Draw, Episodes, Host, Snapshot, Tally
 from rollbench.core.timers import PhaseTimer, Usage
 from rollbench.runtime.learning import Run
@@ -20,7 +21,12 @@ class Pipeline:
 
     def __init__(self, seconds, pace=1e9, round_size=100):
         self.now, self.pace = 0.0, pace
-        job = SimpleNamespace(round_size=round_size, samples_per_update=100, prefill=0)
+        job = SimpleNamespace(
+            round_size=round_size,
+            samples_per_update=100,
+            prefill=0,
+            algorithm=PPOSettings(400, 100, 3, 1e-3, 0),
+        )
         learner = SimpleNamespace(report=lambda: DeviceReport("cpu", 1))
         self.run = Run(job, learner, self, PhaseTimer(lambda: self.now))
         self.window = Measure(seconds).start(self.run)
@@ -55,7 +61,7 @@ def test_start_up_is_outside_and_the_rates_are_the_windows_own():
     assert pipeline.updates_until_open(9, waited=True) == 2
     repeat = pipeline.finish(0.25, waited=True)
     assert (repeat.seconds, repeat.updates, repeat.samples_per_second) == (2, 8, 400)
-    assert repeat.gradient_samples_per_second == 1600
+    assert repeat.gradient_samples_per_second == 3 * 1600
     assert (repeat.policy_lag, repeat.samples_per_insert) == (2, 4)
 
 

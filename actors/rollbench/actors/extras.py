@@ -98,18 +98,21 @@ class _Pool(gym.vector.VectorEnv):
     """EnvPool takes its seeds when it is made, so a seeded reset makes it again."""
 
     def __init__(self, envpool: ModuleType, name: str, options: dict[str, Any]) -> None:
-        self._make = partial(envpool.make, name, "gymnasium", **options)
-        self._pool = self._make()
+        self._recipe = partial(envpool.make, name, "gymnasium", **options)
+        self._make()
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.num_envs = options["num_envs"]
+
+    def _make(self, **seeds: list[int]) -> None:
         with warnings.catch_warnings(action="ignore"):  # about its own float64 bounds
+            self._pool = self._recipe(**seeds)
             self.single_observation_space = self._pool.single_observation_space
             self.single_action_space = self._pool.single_action_space
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         if seed is not None:
             self._pool.close()
-            self._pool = self._make(env_seed=_seeds(seed, self.num_envs).tolist())
+            self._make(env_seed=_seeds(seed, self.num_envs).tolist())
         return self._pool.reset()
 
     def step(self, actions: Any) -> Any:

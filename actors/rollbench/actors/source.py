@@ -1,13 +1,10 @@
 """Turns the ENV argument into environments, in whichever process needs them."""
 
-import hashlib
 import importlib
-import importlib.util
 import inspect
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
@@ -16,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 from rollbench.actors import extras, synthetic
 from rollbench.actors.bundle import Bundle
 from rollbench.core.errors import BadInput
+from rollbench.core.user_files import import_file
 
 Env = gym.Env[Any, Any]
 VectorEnv = gym.vector.VectorEnv
@@ -113,24 +111,7 @@ class EnvSource:
             importlib.import_module(where)
             return gym.spec(what)
         file = self.bundle.locate(Path(where)) if self.bundle else Path(where)
-        target = getattr(_import_file(file), what, None)
+        target = getattr(import_file(file), what, None)
         if not callable(target):
             raise BadInput(f"{where} has no class or function named {what!r}")
         return target
-
-
-def _import_file(file: Path) -> ModuleType:
-    # Named after the whole path, so that a user's `random.py` or two `env.py`s clash with nothing.
-    name = "rollbench_env_" + hashlib.sha256(bytes(file)).hexdigest()[:16]
-    if name not in sys.modules:
-        if str(file.parent) not in sys.path:
-            sys.path.append(str(file.parent))
-        spec = importlib.util.spec_from_file_location(name, file)
-        assert spec is not None and spec.loader is not None
-        sys.modules[name] = module = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(module)
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]

@@ -33,7 +33,7 @@ _HARMLESS = frozenset(
             *("label", "seed", "actors", "envs_per_actor", "seconds", "repeats", "baseline"),
             *("forecast", "forecast_cores", "forecast_learner_speedup"),
             *("target_return", "seeds", "max_steps", "eval_every", "eval_episodes"),
-            *("step_timeout", "max_restarts", "cluster_wait"),
+            *("step_timeout", "max_restarts", "cluster_wait", "checkpoint_seconds"),
             # Sizes that a micro-benchmark's cases are named by, and so matched by.
             *("capacities", "priority_capacities", "writers", "batches", "inference_sizes"),
             *("envs", "workers", "loop_envs", "start_method"),

@@ -79,5 +79,5 @@ class LiveFeed:
         total = latest.ledger if ledger is None else self._earlier.ledger + ledger
         self._earlier = self._latest = Live(total, latest.updates, latest.restarts, latest.seconds)
         self._totals = Totals()
-        if self._observer:
+        if self._observer is not None:
             self._observer.live(self._latest)

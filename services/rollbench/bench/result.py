@@ -106,7 +106,7 @@ class Outlook(BaseModel):
     what_if: list[str] = []  # what other hardware would give
 
 
-class _Run(BaseModel):
+class RunResult(BaseModel):
     format_version: int = FORMAT_VERSION
     status: Status = "running"
     error: str | None = None
@@ -118,7 +118,7 @@ class _Run(BaseModel):
     frames_per_sample: int = 1  # an emulator's frame skip, which no other figure includes
 
 
-class SweepResult(_Run):
+class SweepResult(RunResult):
     kind: Literal["sweep"] = "sweep"
     points: list[Point]
     baselines: list[Point] = []  # one process and one collector, for each envs_per_actor
@@ -128,7 +128,7 @@ class SweepResult(_Run):
     warnings: list[str] = []
 
 
-class TrainResult(_Run):
+class TrainResult(RunResult):
     kind: Literal["train"] = "train"
     samples: int = 0
     evaluation: Evaluation | None = None

@@ -3,13 +3,13 @@
 import json
 import math
 import os
-import uuid
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
 
+from rollbench.bench import atomic
 from rollbench.bench.micro.result import MicroResult
 from rollbench.bench.profiling.result import ProfileResult
 from rollbench.bench.result import FORMAT_VERSION, SweepResult, TrainResult
@@ -72,24 +72,7 @@ def to_json(model: BaseModel) -> str:
 
 
 def write_text(path: Path, text: str) -> Path:
-    """Replace `path` atomically: a reader, or a crash, finds the old content or the new."""
-    content = text.encode(errors="backslashreplace")
-    if path.exists() and not path.is_file():
-        path.write_bytes(content)  # a rename would destroy a pipe or /dev/null
-        return path
-    target = path.resolve()  # keeps a symbolic link a link
-    target.parent.mkdir(parents=True, exist_ok=True)
-    # Not mkstemp: its files ignore the umask, and results are meant to be shared.
-    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with temporary.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
-    return path
+    return atomic.write_bytes(path, text.encode(errors="backslashreplace"))
 
 
 def _strict(value: Any) -> Any:

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rollbench.bench import summary
-from rollbench.bench.experiment import Experiment, Folder
+from rollbench.bench.experiment import Experiment
 from rollbench.bench.forecasting import forecast
 from rollbench.bench.live import LiveFeed, Observer
 from rollbench.bench.narration import FaultNarrator, SweepNarrator, TrainingNarrator
 from rollbench.bench.recommendation import measured, recommend
+from rollbench.bench.recording import Folder
 from rollbench.bench.report.figures import configuration, figure
 from rollbench.bench.result import Point, SweepResult
 from rollbench.bench.verdict import judge
@@ -100,6 +101,7 @@ class _Sweep:
             jobs = [experiment.plan(1, envs) for envs in sorted(settings.envs_per_actor)]
             self._entries += [_Entry.of(job, result.baselines, baseline=True) for job in jobs]
         self._notes: dict[str, str] = {}
+        self._first_to_fail: dict[str, str] = {}
 
     def run(self) -> SweepResult:
         self._analyse()
@@ -110,7 +112,7 @@ class _Sweep:
                 if self._settings.target_return is not None:
                     self._train(runtimes)
         finally:
-            if self._observer:
+            if self._observer is not None:
                 self._observer.saved(self._result)
         return self._result
 
@@ -191,7 +193,11 @@ class _Sweep:
             entry.point.status = "degraded"
             self._notes[entry.name] = f"{entry.name} has fewer repeats than asked for: {error}"
         else:
-            entry.point = summary.failed(entry.point, str(error))
+            # A traceback is given once, however many points the same fault brings down.
+            *above, last = str(error).splitlines()
+            first = self._first_to_fail.setdefault(last, entry.name)
+            message = f"as at {first}: {last}" if above and first != entry.name else str(error)
+            entry.point = summary.failed(entry.point, message)
 
     def _shuffled(self, entries: list[_Entry], rounds: int) -> list[tuple[int, _Entry]]:
         """Each entry once a round, so that a drift in the machine falls on all of them alike."""
@@ -207,7 +213,7 @@ class _Sweep:
     def _publish(self) -> None:
         self._analyse()
         self._experiment.save(self._result)
-        if self._observer:
+        if self._observer is not None:
             self._observer.saved(self._result)
 
     def _analyse(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from rollbench.bench import checkpoints
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.narration import FaultNarrator, TrainingNarrator
-from rollbench.bench.report.recording import Folder, writing
+from rollbench.bench.recording import Folder, writing
 from rollbench.bench.result import TrainResult
 from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.errors import BadInput

@@ -10,8 +10,8 @@ import click
 from rollbench.bench.micro.settings import MicroSettings
 from rollbench.bench.micro.suites import NAMES
 from rollbench.cli import progress
-from rollbench.cli.options import IN_AND_OUT, GroupedCommand, Option
-from rollbench.cli.run import _new_folder, _show
+from rollbench.cli.options import GroupedCommand, Option
+from rollbench.cli.output import JSON, OUT, new_folder, show
 
 
 def _options() -> list[click.Parameter]:
@@ -49,20 +49,8 @@ def _metavar(annotation: object) -> str:
     params=[
         click.Argument(["suites"], nargs=-1, metavar="[SUITE]..."),
         *_options(),
-        Option(
-            "--out",
-            group=IN_AND_OUT,
-            type=click.Path(path_type=Path),
-            metavar="DIR",
-            help="The folder for result.json and report.html. [a new one under runs/]",
-        ),
-        Option(
-            "--json",
-            "as_json",
-            group=IN_AND_OUT,
-            is_flag=True,
-            help="Print result.json instead of the tables.",
-        ),
+        OUT,
+        JSON,
     ],
     help=f"Time the parts alone.\n\nThe suites are {', '.join(NAMES)}. Without any, all run.",
 )
@@ -71,8 +59,8 @@ def micro(suites: tuple[str, ...], out: Path | None, as_json: bool, **options: A
     with progress.shown(), redirect_stdout(sys.stderr):
         from rollbench.bench.micro import running
 
-        out = out or _new_folder("micro", "-".join(suites) or "all")
+        out = out or new_folder("micro", "-".join(suites) or "all")
         result = running.micro(suites, out=out, **options)
-    _show(result, as_json)
+    show(result, as_json)
     if any(case.status == "failed" for case in result.cases):
         sys.exit(1)

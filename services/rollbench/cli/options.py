@@ -7,12 +7,11 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 
+from rollbench.cli import config_file
 from rollbench.core.errors import BadInput
-from rollbench.core.settings import ALGO_DEFAULTS, Settings, flag
+from rollbench.core.settings import ALGO_DEFAULTS, GROUPS, Settings, flag
 
 IN_AND_OUT = "in and out"
-_FLAGS_ONLY = {"out", "address", "resume", "metrics_port", "json", "config"}
-_LARGEST_CONFIG = 2**20
 
 
 class Option(click.Option):
@@ -21,11 +20,20 @@ class Option(click.Option):
         self.group = group
 
 
+CONFIG = Option(
+    "--config",
+    group=IN_AND_OUT,
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="A YAML file of these options. Flags override it.",
+)
+
+
 class GroupedCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups = defaultdict(list)
         for parameter in self.get_params(ctx):
-            if record := parameter.get_help_record(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
                 groups[getattr(parameter, "group", IN_AND_OUT)].append(record)
         for group, records in groups.items():
             with formatter.section(group[0].upper() + group[1:]):
@@ -36,8 +44,7 @@ def settings_options(without: Collection[str] = ()) -> list[click.Parameter]:
     """Each yields the text as typed, or None when not given: the model does all the parsing."""
     options: list[click.Parameter] = []
     for name, field in Settings.model_fields.items():
-        extra = field.json_schema_extra
-        if not isinstance(extra, dict) or (group := str(extra["group"])) in without:
+        if (group := GROUPS.get(name)) is None or group in without:
             continue
         text = f"{field.description}{_default(name, field.default)}"
         if field.annotation is bool:
@@ -52,31 +59,11 @@ def merged(
     config: Path | None, flags: dict[str, Any], stored: dict[str, Any] | None = None
 ) -> dict[str, Any]:
     """The `stored` settings, overridden by the config file's, then by the flags that were given."""
-    values = (stored or {}) | (_read_config(config) if config else {})
+    values = (stored or {}) | (config_file.read(config) if config else {})
     values |= {name: value for name, value in flags.items() if value is not None}
     if "env" not in values:
         raise BadInput("name an environment, such as CartPole-v1")
-    for name in _FLAGS_ONLY & values.keys():
-        raise BadInput(f"{config}: give {flag(name)} on the command line, not in the file")
     return values
-
-
-def _read_config(file: Path) -> dict[str, Any]:
-    import yaml
-
-    try:
-        with file.open("rb") as stream:
-            content = stream.read(_LARGEST_CONFIG + 1)
-        if len(content) > _LARGEST_CONFIG:
-            raise BadInput(f"{file} is over 1 MiB, too large for a config file")
-        document = yaml.safe_load(content) or {}
-    except OSError as error:
-        raise BadInput(f"cannot read {file}: {error.strerror}") from None
-    except (yaml.YAMLError, RecursionError) as error:
-        raise BadInput(f"{file} is not valid YAML: {error}") from None
-    if not isinstance(document, dict):
-        raise BadInput(f"{file} must hold `name: value` lines, one for each option")
-    return {str(name).replace("-", "_"): value for name, value in document.items()}
 
 
 def _metavar(name: str) -> str:

@@ -1,15 +1,12 @@
 """The `profile` command."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
 
-from rollbench.cli.options import IN_AND_OUT, GroupedCommand, Option, settings_options
-from rollbench.cli.run import _begun, _show
-
-_PATH = click.Path(path_type=Path)
+from rollbench.cli.options import CONFIG, GroupedCommand, Option, settings_options
+from rollbench.cli.output import JSON, OUT, begun, show
 
 
 @click.command(
@@ -25,27 +22,9 @@ _PATH = click.Path(path_type=Path)
             metavar="N",
             help="Pairs of windows, unprofiled and profiled, for each stage. [3]",
         ),
-        Option(
-            "--config",
-            group=IN_AND_OUT,
-            type=_PATH,
-            metavar="FILE",
-            help="A YAML file of these options. Flags override it.",
-        ),
-        Option(
-            "--out",
-            group=IN_AND_OUT,
-            type=_PATH,
-            metavar="DIR",
-            help="The folder for the result, .pstats files and listings. [a new one under runs/]",
-        ),
-        Option(
-            "--json",
-            "as_json",
-            group=IN_AND_OUT,
-            is_flag=True,
-            help="Print result.json instead of the tables.",
-        ),
+        CONFIG,
+        OUT,
+        JSON,
     ],
 )
 def profile(as_json: bool, **options: Any) -> None:
@@ -54,10 +33,10 @@ def profile(as_json: bool, **options: Any) -> None:
     The env is profiled alone, and then in real training, inside the actors' and the learner's
     processes. ENV is a Gymnasium id, module:EnvId, or path/to/file.py:name.
     """
-    with _begun("profile", False, **options) as (values, out):
+    with begun("profile", False, **options) as (values, out):
         from rollbench.bench.profiling import running
 
         result = running.profile(out=out, **values)
-    _show(result, as_json)
+    show(result, as_json)
     if any(case.status == "failed" for case in result.cases):
         sys.exit(1)

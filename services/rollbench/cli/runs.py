@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rollbench.bench.report.text import printable, printable_lines
-from rollbench.cli.options import IN_AND_OUT, GroupedCommand, Option, merged, settings_options
+from rollbench.cli.options import (
+    CONFIG,
+    IN_AND_OUT,
+    GroupedCommand,
+    Option,
+    merged,
+    settings_options,
+)
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.core.settings import Settings
 
@@ -75,7 +82,7 @@ _JSON = _option("--json", "as_json", is_flag=True, help="Print JSON.")
     "submit",
     click.Argument(["env"], required=False, metavar="ENV"),
     *settings_options(),
-    _option("--config", help="A YAML file of these options. Flags override it.", **_FILE),
+    CONFIG,
     _option("--wait", is_flag=True, help="Follow the run to its end, and exit as `sweep` would."),
     _option("--out", help="Wait, and then save the run's files in this folder.", **_FOLDER),
     _option(

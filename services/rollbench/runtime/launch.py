@@ -25,7 +25,7 @@ def launch(
         yield Runtimes(SerialRuntime(), SerialRuntime())
         return
 
-    from rollbench.runtime.on_ray.embedded import attached_ray, embedded_ray
+    from rollbench.runtime.on_ray.connection import attached_ray, embedded_ray
     from rollbench.runtime.on_ray.placement import Placement
     from rollbench.runtime.on_ray.runtime import BaselineRuntime, RayRuntime
 

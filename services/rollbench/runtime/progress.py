@@ -45,9 +45,7 @@ class LearnerState:
     curve: tuple[Evaluation, ...] = ()
     totals: Totals = Totals()
     phases: dict[Phase, float] = field(default_factory=dict)
-    checkpoint: Checkpoint | None = (
-        None  # a watcher sees none twice, and always the last
-    )
+    checkpoint: Checkpoint | None = None  # a watcher sees none twice, and always the last
 
 
 @dataclass(frozen=True)

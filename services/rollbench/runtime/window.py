@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.device_report import DeviceReport
+from rollbench.core.hyperparameters import PPOSettings
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation, HostLoad, Repeat
 from rollbench.core.messages import Draw, Host, Snapshot
@@ -102,7 +103,7 @@ class Window:
             (closing.host_cpu - opening.host_cpu) / seconds,
             [(after.hosts[actor], used) for actor, used in cores.items()],
         )
-        device = closing.device
+        device, algorithm = closing.device, self._run.job.algorithm
         if device.gpu_busy_seconds is not None:
             busy = device.gpu_busy_seconds - (opening.device.gpu_busy_seconds or 0.0)
             device = replace(device, gpu_busy_seconds=busy)
@@ -114,7 +115,7 @@ class Window:
             seconds=seconds,
             updates=end.updates - start.updates,
             trained=trained,
-            gradient_rows=rows,
+            gradient_rows=rows * (algorithm.epochs if isinstance(algorithm, PPOSettings) else 1),
             samples_per_second=min(trained / seconds, sustainable),
             collected_per_second=min(collected, sustainable),
             policy_lag=lag,

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from rollbench.bench.result import Estimate, _Run
+from rollbench.bench.result import Estimate, RunResult
 
 
 class Spread(BaseModel):
@@ -56,7 +56,7 @@ class Case(BaseModel):
     repeats: list[Window] = []
 
 
-class MicroResult(_Run):
+class MicroResult(RunResult):
     kind: Literal["micro"] = "micro"
     suites: dict[str, str]  # name: what one call is
     cases: list[Case]

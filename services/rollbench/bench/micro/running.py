@@ -18,7 +18,7 @@ from rollbench.bench.micro.settings import MicroSettings
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.suites import NAMES
 from rollbench.bench.micro.work import Work
-from rollbench.bench.report.recording import Folder, Recording
+from rollbench.bench.recording import Folder, Recording
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.runtime.interface import explained
 

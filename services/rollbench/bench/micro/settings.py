@@ -16,14 +16,14 @@ from pydantic import (
 
 from rollbench.core.errors import BadInput
 from rollbench.core.settings import (
+    Choice,
     Counts,
     Fraction,
     Positive,
     SomeCounts,
-    _Choice,
-    _listed,
-    _option,
-    _parsed,
+    listed,
+    option,
+    parsed,
 )
 from rollbench.core.weights import Algo
 
@@ -39,12 +39,12 @@ def _pair(value: Any) -> Any:
 Size = Annotated[int, Field(gt=0, le=10**6)]
 Capacities = Annotated[
     tuple[Annotated[int, Field(gt=0, le=10**10)], ...],
-    BeforeValidator(_listed),
+    BeforeValidator(listed),
     Field(min_length=1),
 ]
 Pairs = Annotated[
     tuple[Annotated[tuple[Size, Size], BeforeValidator(_pair)], ...],
-    BeforeValidator(_listed),
+    BeforeValidator(listed),
     Field(min_length=1),
 ]
 
@@ -54,60 +54,60 @@ class MicroSettings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    seconds: Positive = _option("measuring", 0.5, "The least length of a window.")
-    repeats: Annotated[int, Field(gt=0, le=1000)] = _option("measuring", 5, "Windows per case.")
-    seed: Annotated[int, Field(ge=0)] = _option("measuring", 0, "The root of all random streams.")
-    label: str = _option("measuring", "", "Free text that names the run in reports.")
-    device: Annotated[Literal["auto", "cpu", "cuda"], _Choice] = _option(
+    seconds: Positive = option("measuring", 0.5, "The least length of a window.")
+    repeats: Annotated[int, Field(gt=0, le=1000)] = option("measuring", 5, "Windows per case.")
+    seed: Annotated[int, Field(ge=0)] = option("measuring", 0, "The root of all random streams.")
+    label: str = option("measuring", "", "Free text that names the run in reports.")
+    device: Annotated[Literal["auto", "cpu", "cuda"], Choice] = option(
         "measuring", "auto", "Where torch computes. auto is a GPU where there is one."
     )
-    learner_threads: Annotated[int, Field(gt=0, le=1024)] = _option(
+    learner_threads: Annotated[int, Field(gt=0, le=1024)] = option(
         "measuring", 1, "CPU threads for torch and the learner."
     )
-    backend: Annotated[Literal["ray", "serial"], _Choice] = _option(
+    backend: Annotated[Literal["ray", "serial"], Choice] = option(
         "measuring", "ray", "serial runs rollout in one process, and vector without Ray."
     )
 
-    obs_shape: SomeCounts = _option("sizes", (8,), "Of replay, ppo, sac and rollout observations.")
-    action_size: Size = _option("sizes", 4, "Floats in their actions.")
-    hidden: SomeCounts = _option("sizes", (256, 256), "Hidden layer sizes of every network.")
-    batch_size: Size = _option("sizes", 256, "Rows in a replay draw, and in rollout's update.")
-    rollout_length: Size = _option("sizes", 128, "Rows in a replay insert; rollout's steps.")
+    obs_shape: SomeCounts = option("sizes", (8,), "Of replay, ppo, sac and rollout observations.")
+    action_size: Size = option("sizes", 4, "Floats in their actions.")
+    hidden: SomeCounts = option("sizes", (256, 256), "Hidden layer sizes of every network.")
+    batch_size: Size = option("sizes", 256, "Rows in a replay draw, and in rollout's update.")
+    rollout_length: Size = option("sizes", 128, "Rows in a replay insert; rollout's steps.")
 
-    capacities: Capacities = _option("replay", (1000, 10_000, 100_000), "Of the uniform tables.")
-    priority_capacities: Capacities = _option("replay", (10_000, 100_000), "Of the prioritized.")
-    priority_alpha: Fraction = _option("replay", 0.6, "Priority exponent.")
-    priority_beta: Fraction = _option("replay", 0.4, "Importance-weight exponent.")
-    obs_dtype: str = _option("replay", "float32", "The observations' NumPy dtype.")
-    writers: Counts = _option("replay", (), "Also insert from this many Ray workers at once.")
+    capacities: Capacities = option("replay", (1000, 10_000, 100_000), "Of the uniform tables.")
+    priority_capacities: Capacities = option("replay", (10_000, 100_000), "Of the prioritized.")
+    priority_alpha: Fraction = option("replay", 0.6, "Priority exponent.")
+    priority_beta: Fraction = option("replay", 0.4, "Importance-weight exponent.")
+    obs_dtype: str = option("replay", "float32", "The observations' NumPy dtype.")
+    writers: Counts = option("replay", (), "Also insert from this many Ray workers at once.")
 
-    batches: SomeCounts = _option("ppo and sac", (64, 256, 1024), "Batch sizes.")
-    minibatch_size: Size = _option("ppo and sac", 64, "Rows per PPO gradient step.")
+    batches: SomeCounts = option("ppo and sac", (64, 256, 1024), "Batch sizes.")
+    minibatch_size: Size = option("ppo and sac", 64, "Rows per PPO gradient step.")
 
-    inference_batch: Size = _option("inference", 1000, "Observations per call.")
-    inference_sizes: Pairs = _option(
+    inference_batch: Size = option("inference", 1000, "Observations per call.")
+    inference_sizes: Pairs = option(
         "inference", ((4, 2), (16, 8), (64, 32), (256, 128)), "Observation x action sizes."
     )
 
-    actors: SomeCounts = _option("rollout", (1, 4, 8), "Actor counts, with one env each.")
-    algo: Annotated[Algo, _Choice] = _option("rollout", "ppo", "The learning algorithm.")
-    episode_length: Size = _option("rollout", 200, "Steps in an episode.")
+    actors: SomeCounts = option("rollout", (1, 4, 8), "Actor counts, with one env each.")
+    algo: Annotated[Algo, Choice] = option("rollout", "ppo", "The learning algorithm.")
+    episode_length: Size = option("rollout", 200, "Steps in an episode.")
 
-    env: str = _option(
+    env: str = option(
         "env, vector and loop", "CartPole-v1", "Gymnasium id, module:EnvId or file.py:name."
     )
-    env_kwargs: Annotated[dict[str, JsonValue], BeforeValidator(_parsed)] = _option(
+    env_kwargs: Annotated[dict[str, JsonValue], BeforeValidator(parsed)] = option(
         "env, vector and loop", {}, "Arguments for the environment, as a JSON object."
     )
-    envs: SomeCounts = _option("env, vector and loop", (64,), "Env counts in env and vector.")
-    workers: SomeCounts = _option("env, vector and loop", (2,), "Worker counts in vector.")
-    vector_steps: Size = _option("env, vector and loop", 32, "Steps per env in a vector call.")
-    start_method: Annotated[Literal["spawn", "forkserver"], _Choice] = _option(
+    envs: SomeCounts = option("env, vector and loop", (64,), "Env counts in env and vector.")
+    workers: SomeCounts = option("env, vector and loop", (2,), "Worker counts in vector.")
+    vector_steps: Size = option("env, vector and loop", 32, "Steps per env in a vector call.")
+    start_method: Annotated[Literal["spawn", "forkserver"], Choice] = option(
         "env, vector and loop", "spawn", "How vector starts its subprocesses."
     )
-    loop_envs: Size = _option("env, vector and loop", 256, "Envs in loop.")
-    loop_steps: Size = _option("env, vector and loop", 200, "Steps per env in a loop call.")
-    update_every: Size = _option("env, vector and loop", 5, "Steps between loop's updates.")
+    loop_envs: Size = option("env, vector and loop", 256, "Envs in loop.")
+    loop_steps: Size = option("env, vector and loop", 200, "Steps per env in a loop call.")
+    update_every: Size = option("env, vector and loop", 5, "Steps between loop's updates.")
 
     @field_validator("obs_dtype")
     @classmethod

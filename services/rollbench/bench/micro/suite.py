@@ -43,7 +43,7 @@ class Context:
 
     @cached_property
     def _ray_variables(self) -> Mapping[str, str | None]:
-        from rollbench.runtime.on_ray.embedded import embedded_ray
+        from rollbench.runtime.on_ray.connection import embedded_ray
 
         return self.own(embedded_ray(self.machine.usable_cores, len(self.machine.gpus)))
 

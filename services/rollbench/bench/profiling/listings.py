@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from rollbench.bench import store
-from rollbench.bench.report.recording import writing
+from rollbench.bench.recording import writing
 from rollbench.bench.report.text import printable_lines
 
 _LISTED = 60

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from rollbench.bench.micro.result import Case
-from rollbench.bench.result import Role, _Run
+from rollbench.bench.result import Role, RunResult
 from rollbench.core.timers import Phase
 
 UNPROFILED, PROFILED = "unprofiled", "profiled"
@@ -33,7 +33,7 @@ class RoleProfile(BaseModel):
     files: list[str] = []  # beside result.json
 
 
-class ProfileResult(_Run):
+class ProfileResult(RunResult):
     kind: Literal["profile"] = "profile"
     cases: list[Case]  # the rate of each stage ("env alone", "training"), unprofiled and profiled
     time: dict[Role, dict[Phase, float]] = Field(default_factory=dict)  # shares, unprofiled

@@ -24,7 +24,7 @@ from rollbench.bench.profiling.attribution import rank
 from rollbench.bench.profiling.ownership import Ownership
 from rollbench.bench.profiling.profiler import Profiler
 from rollbench.bench.profiling.result import PROFILED, UNPROFILED, ProfileResult, RoleProfile
-from rollbench.bench.report.recording import Folder
+from rollbench.bench.recording import Folder
 from rollbench.bench.summary import usage_by_role
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.core.settings import Settings, flag

@@ -5,6 +5,7 @@ from dataclasses import astuple, dataclass, field
 from rollbench.bench.answer import recommended_point
 from rollbench.bench.micro.result import MicroResult
 from rollbench.bench.profiling.result import ProfileResult
+from rollbench.bench.recommendation import median
 from rollbench.bench.report.figures import (
     ABSENT,
     configuration,
@@ -104,6 +105,10 @@ def work(result: SweepResult) -> Table:
         headings.append("GPU")
         for row, (_, point) in zip(rows, named, strict=True):
             row.append(fixed(point.gpu_utilization, ".0%"))
+    if result.frames_per_sample > 1:
+        headings.append("frames/s")
+        for row, (_, point) in zip(rows, named, strict=True):
+            row.append(figure(median(point) * result.frames_per_sample))
     return Table("Work", headings, rows)
 
 

@@ -61,18 +61,7 @@ def embedded_ray(cores: float, gpus: int) -> Iterator[Variables]:
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
         stack.callback(ray.shutdown, wait_for_processes=True)
         with _variables(private), _keeping_sigterm():
-            try:
-                ray.init(
-                    address="local",
-                    num_cpus=math.ceil(cores),
-                    num_gpus=gpus,
-                    include_dashboard=False,
-                    log_to_driver=False,
-                    logging_level=logging.ERROR,
-                    _temp_dir=folder,
-                )
-            except Exception as error:
-                raise RunFailed(f"Ray did not start: {error}") from error
+            _start(math.ceil(cores), gpus, folder)
         yield real
 
 
@@ -91,16 +80,34 @@ def attached_ray(address: str) -> Iterator[Variables]:
         yield {}
 
 
+def _start(cpus: int, gpus: int, folder: str) -> None:
+    # Ray gives up if its agents take 15 s to load, as they can from a cold disk on a busy machine.
+    for last_try in (False, True):
+        try:
+            ray.init(
+                address="local",
+                num_cpus=cpus,
+                num_gpus=gpus,
+                include_dashboard=False,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+                _temp_dir=folder,
+            )
+            return
+        except Exception as error:
+            if last_try:
+                raise RunFailed(f"Ray did not start: {error}") from error
+            ray.shutdown(wait_for_processes=True)
+
+
 def _check_reachable(address: str) -> None:
     """Ray itself would retry a wrong address for many minutes."""
     if address == "auto":
         return
     host, _, port = address.rpartition(":")
-    if not host or "/" in host or not port.isdecimal() or int(port) > 65535:
-        raise BadInput(f"--address must be auto or HOST:PORT, not {address!r}")
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-    except OSError as error:
+    except (OSError, OverflowError) as error:
         raise RunFailed(f"no Ray cluster answers at {address}: {error}") from None
 
 

@@ -1,0 +1,86 @@
+"""Refuses, before anything starts, what this machine cannot possibly run."""
+
+import re
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+
+from rollbench.bench.result import Machine
+from rollbench.core.errors import BadInput
+from rollbench.core.settings import Settings
+from rollbench.runtime.job import Job
+
+IMPORT_SECONDS = 30  # allowed on top of --step-timeout, for loading the env's modules
+_ACTOR_BYTES = 60 * 2**20  # the least that a Ray worker with NumPy and Gymnasium holds
+
+
+class _Overdue(BaseException):
+    """Not an `Exception`, which the env's own code might swallow."""
+
+
+@contextmanager
+def patience(seconds: float, env: str) -> Iterator[None]:
+    """Ends a look at an env whose constructor or reset hangs. Only the main thread can."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def overdue(*_: object) -> None:
+        raise _Overdue
+
+    handler = signal.signal(signal.SIGALRM, overdue)
+    timer = signal.setitimer(signal.ITIMER_REAL, min(seconds, 10**8))
+    try:
+        yield
+    except _Overdue:
+        raise BadInput(
+            f"making and resetting one {env} took over {seconds:g} s; "
+            "raise --step-timeout if that is normal"
+        ) from None
+    except SystemExit as error:
+        raise BadInput(f"{env} called exit({error.code!r}) while it was being made") from None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+        signal.signal(signal.SIGALRM, handler)
+
+
+def check_address(address: str, settings: Settings) -> None:
+    if settings.backend == "serial":
+        raise BadInput("--address needs --backend ray")
+    if not re.fullmatch(r"auto|[^/\s]+:\d+", address):
+        raise BadInput(f"--address must be auto or HOST:PORT, not {address!r}")
+
+
+def check_machine(settings: Settings, machine: Machine) -> None:
+    if settings.device == "cuda" and not machine.gpus:
+        raise BadInput(
+            "--device cuda needs an NVIDIA GPU, and none is visible (check nvidia-smi and "
+            "CUDA_VISIBLE_DEVICES). Use --device cpu."
+        )
+    actors = max(settings.actors)
+    if settings.backend == "ray" and actors * _ACTOR_BYTES > machine.memory_bytes:
+        raise BadInput(
+            f"{actors:,} actors of at least {_ACTOR_BYTES // 2**20} MiB each do not fit in "
+            f"{machine.memory_bytes / 2**30:.1f} GiB. Measure fewer, and use --forecast."
+        )
+
+
+def check_memory(settings: Settings, job: Job, machine: Machine) -> None:
+    """The sizes here are lower bounds."""
+    s, spaces = settings, job.collector.policy.spaces
+    row = spaces.observations.nbytes + 4 * (spaces.actions.size + 2)
+    rows = s.batch_size * (s.steps_per_update if s.algo == "sac" else 1)
+    # Weights, gradients and Adam's two moments, for at least two networks.
+    weights = 2 * 4 * 4 * sum(i * o for i, o in pairwise(s.hidden))
+    for option, size in (
+        ("--hidden", weights),
+        ("--batch-size", 2 * rows * row + 4 * s.batch_size * max(s.hidden)),
+        ("--rollout-length with --envs-per-actor", 2 * job.round_size * row),
+    ):
+        if size > machine.memory_bytes:
+            raise BadInput(
+                f"this {option} needs over {size / 2**30:,.0f} GiB of memory, and there are "
+                f"{machine.memory_bytes / 2**30:.1f}"
+            )

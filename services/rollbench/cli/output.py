@@ -1,0 +1,65 @@
+"""What the commands that write a result do before and after measuring."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rollbench.cli import progress
+from rollbench.cli.options import IN_AND_OUT, Option, merged
+
+if TYPE_CHECKING:
+    from rollbench.bench.store import Stored
+
+OUT = Option(
+    "--out",
+    group=IN_AND_OUT,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The folder for result.json and report.html. [a new one under runs/]",
+)
+JSON = Option(
+    "--json", "as_json", group=IN_AND_OUT, is_flag=True, help="Print result.json, not the tables."
+)
+
+
+@contextmanager
+def begun(
+    command: str, resume: bool, config: Path | None, out: Path | None, **flags: Any
+) -> Iterator[tuple[dict[str, Any], Path]]:
+    """Yields the settings and the output folder, with progress on display."""
+    earlier = None
+    if resume:
+        from rollbench.bench.recording import resumable
+
+        earlier = resumable(out)
+    values = merged(config, flags, earlier.config if earlier else None)
+    # Standard output is for results alone, whatever the env prints.
+    with progress.shown() as log, redirect_stdout(sys.stderr):
+        log.info("Checking %s", values["env"])
+        yield values, out or new_folder(command, str(values["env"]))
+
+
+def show(result: "Stored", as_json: bool) -> None:
+    from rich.console import Console
+
+    from rollbench.bench import store
+    from rollbench.bench.report import terminal
+
+    if as_json:
+        click.echo(store.to_json(result), nl=False)
+    else:
+        Console().print(terminal.render(result))
+
+
+def new_folder(command: str, env: str) -> Path:
+    name = re.sub(r"[^A-Za-z0-9_-]+", "_", env.rpartition(":")[2])[:40]
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{command}-{name}"
+    folders = (Path("runs", stem + (f"-{n}" if n else "")) for n in count())
+    return next(folder for folder in folders if not folder.exists())

@@ -1,0 +1,46 @@
+"""Points of an ideal pipeline with known costs, for testing what is concluded from them."""
+
+from benchmarks.rig import point_of
+from rollbench.core.device_report import DeviceReport
+from rollbench.core.ledger import Ledger
+from rollbench.core.measurements import HostLoad, Repeat
+from rollbench.core.timers import Usage
+from tests.jobs import job
+
+
+def plan(actors, envs=1, **options):
+    return job("Synthetic-v0", actors, envs, **{"batch_size": 4096, **options})
+
+
+def point(actors, learner, replay=None, count=1, rate=100, cores_used=0.5, drift=(1, 1, 1)):
+    """The roles are given as their `Usage` over one second, in which `rate` samples pass."""
+
+    def repeat(scale):
+        def scaled(usage):
+            return Usage(usage.phases, usage.cpu, usage.starved, rate * scale)
+
+        return Repeat(
+            seconds=1,
+            updates=3,
+            trained=rate * scale,
+            gradient_rows=rate,
+            samples_per_second=rate * scale,
+            collected_per_second=rate * scale,
+            policy_lag=1,
+            max_policy_lag=1,
+            samples_per_insert=1,
+            episode_return=None,
+            actors=scaled(actors),
+            replay=scaled(replay or Usage({"replay": 1e-4, "blocked": 1 - 1e-4})),
+            learner=scaled(learner),
+            hosts=[HostLoad("here", 4, cores_used, count, True)],
+            memory_bytes={},
+            device=DeviceReport("cpu", 1),
+            ledger=Ledger(),
+        )
+
+    return point_of(plan(count), [repeat(scale) for scale in drift])
+
+
+def usage(cpu=0.0, starved=0.0, **phases):
+    return Usage(phases, cpu, starved)

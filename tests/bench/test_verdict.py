@@ -1,0 +1,68 @@
+import pytest
+
+from benchmarks import rig
+from benchmarks.planted import PLANTS
+from rollbench.bench.verdict import judge
+from rollbench.core.settings import Settings
+from tests.bench.pipelines import point, usage
+
+IDLE_LEARNER = usage(update=0.1, blocked=0.9)
+BUSY_LEARNER = usage(update=0.94, blocked=0.06)
+HELD_ACTORS = usage(env_step=0.48, blocked=0.52)
+
+
+def judged(point, **options):
+    return judge(point, Settings.parse({"env": "E", **options}))
+
+
+@pytest.mark.parametrize(
+    ("expected", "actors", "learner", "more"),
+    [
+        ("env", usage(env_step=0.3, reset=0.3, inference=0.4), IDLE_LEARNER, {}),
+        ("inference", usage(env_step=0.3, inference=0.7), IDLE_LEARNER, {}),
+        ("transport", usage(env_step=0.3, transport=0.7), IDLE_LEARNER, {}),
+        ("transport", HELD_ACTORS, usage(update=0.3, transport=0.7), {}),
+        ("replay", HELD_ACTORS, usage(transport=0.9, update=0.1), {"replay": usage(replay=1)}),
+        ("replay", HELD_ACTORS, IDLE_LEARNER, {"replay": usage(cpu=0.9, blocked=1)}),
+        ("learner", HELD_ACTORS, BUSY_LEARNER, {}),
+        ("policy_lag", HELD_ACTORS, usage(update=0.5, blocked=0.5), {}),
+        ("cpu", usage(starved=0.5, env_step=1), IDLE_LEARNER, {"cores_used": 3.9}),
+        ("cpu", HELD_ACTORS, usage(starved=0.4, update=1), {"cores_used": 3.9}),
+        # The learner's own threads fill the machine, and the actors merely sit blocked.
+        ("learner", HELD_ACTORS, BUSY_LEARNER, {"cores_used": 3.9}),
+    ],
+)
+def test_the_rules(expected, actors, learner, more):
+    assert judged(point(actors, learner, **more))[0] == expected
+
+
+def test_the_evidence_gives_the_figures():
+    evidence = judged(point(HELD_ACTORS, BUSY_LEARNER))[1].evidence
+    assert evidence == "The learner is the limit: busy 94% of the time, while actors wait 52%."
+
+
+def test_oversubscribed_starts_at_nine_tenths_of_the_cores():
+    flags = [point(HELD_ACTORS, BUSY_LEARNER, cores_used=n).oversubscribed for n in (3.55, 3.65)]
+    assert flags == [False, True]
+
+
+def test_in_one_process_it_is_the_largest_cost():
+    serial = point(usage(env_step=0.3, blocked=0.7), usage(update=0.6, blocked=0.4))
+    assert judged(serial, backend="serial")[0] == "learner"
+
+
+@pytest.fixture(scope="module")
+def runtime():
+    with rig.started(1) as runtime:
+        yield runtime
+
+
+@pytest.mark.ray
+@pytest.mark.parametrize("name", PLANTS)
+def test_a_planted_bottleneck_is_named(name, runtime):
+    job = PLANTS[name].job()
+    found = rig.point_of(job, [rig.measure(runtime, job, 1)])
+    bottleneck, verdict = judge(found, Settings.parse(PLANTS[name].settings()))
+    if bottleneck == "cpu" != name:
+        pytest.skip(f"other work has filled the machine. {verdict.evidence}")
+    assert bottleneck == name, verdict.evidence

@@ -1,0 +1,121 @@
+"""Whole sweeps on Ray, as a user starts and stops them."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from rollbench.bench import load
+from tests import needs
+from tests.envs import named, witnessed
+
+pytestmark = pytest.mark.ray
+
+SWEEP = [sys.executable, "-m", "rollbench.cli", "sweep", "--batch-size=64", "--envs-per-actor=2"]
+
+
+def until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def alive(processes):
+    def running(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return list(filter(running, processes))
+
+
+@pytest.fixture
+def sweeping(tmp_path):
+    """Starts a sweep whose envs have child processes. Gives it, and all of its processes."""
+    family = []
+
+    def start(name):
+        (folder := tmp_path / name).mkdir()
+        kwargs = f'--env-kwargs={{"folder": "{folder}", "child": true, "sleep": 0.002}}'
+        options = ["--actors=1", "--no-baseline", "--seconds=1", "--repeats=99", f"--out={folder}"]
+        command = [*SWEEP, named("Witness"), kwargs, *options]
+        # The temp folder goes with the test's, since a killed run cannot remove its own.
+        environ = os.environ | {"TMPDIR": str(tmp_path)}
+        process = psutil.Popen(command, start_new_session=True, env=environ)
+        family.append(process)
+        until(lambda: len(witnessed(folder)) >= 4)  # the second repeat is under way
+        family.extend(members := process.children(recursive=True))
+        return process, members, folder
+
+    yield start
+    for process in alive(family):
+        process.kill()
+
+
+def test_ctrl_c_and_sigterm_stop_their_own_run_cleanly_and_touch_no_other(sweeping):
+    first, second = sweeping("first"), sweeping("second")
+    for (process, members, folder), stop in (
+        (first, lambda pid: os.killpg(pid, signal.SIGINT)),
+        (second, lambda pid: os.kill(pid, signal.SIGTERM)),
+    ):
+        assert process.poll() is None
+        stop(process.pid)
+        assert process.wait(60) == 130
+        until(lambda members=members: not alive(members), 20)
+        children = [each["child"] for each in witnessed(folder)]
+        assert not alive(psutil.Process(pid) for pid in children if psutil.pid_exists(pid))
+        result = load(folder)
+        assert (result.status, result.points[0].status) == ("interrupted", "ok")
+
+
+def test_after_sigkill_the_repeats_are_on_disk_the_workers_go_and_resume_finishes(sweeping):
+    process, members, folder = sweeping("killed")
+    # Ray's two agents linger for a minute or so, and then leave by themselves.
+    members = [
+        each for each in alive(members) if "agent" not in " ".join(each.cmdline()[:3]).lower()
+    ]
+    process.kill()
+    until(lambda: not alive(members), 60)
+    before = load(folder).points[0].repeats
+    assert before
+    resume = [*SWEEP, "--resume", f"--out={folder}", f"--repeats={len(before) + 1}"]
+    subprocess.run(resume, check=True)
+    assert load(folder).points[0].repeats[:-1] == before
+
+
+def test_a_local_run_stays_on_loopback_even_in_awkward_surroundings(tmp_path):
+    """With a default route into a dead end, a 64 MB /dev/shm and a long TMPDIR."""
+    needs.root()
+    strace, ip, unshare = map(needs.program, ("strace", "ip", "unshare"))
+    (temp := tmp_path / ("long" * 30)).mkdir()
+    script = f"""
+        set -e
+        {ip} link set lo up
+        {ip} link add out type veth peer name void
+        {ip} address add 192.0.2.1/24 dev out
+        {ip} link set out up
+        {ip} route add default dev out
+        mount -t tmpfs -o size=64m tmpfs /dev/shm
+        exec {strace} -f --seccomp-bpf -o {tmp_path}/calls -e trace=bind,connect,sendto,sendmmsg "$@"
+    """
+    options = ["CartPole-v1", "--actors=2", "--repeats=1", "--seconds=0.2", f"--out={tmp_path}/out"]
+    environ = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    command = [unshare, "--net", "--mount", "bash", "-c", script, "-", *SWEEP, *options]
+    subprocess.run(command, check=True, env=environ | {"TMPDIR": str(temp), "HOME": str(temp)})
+
+    calls = [line for line in (tmp_path / "calls").read_text().splitlines() if "AF_INET" in line]
+    addresses = {
+        found for line in calls for found in re.findall(r'(?:addr\(|INET6, )"(.*?)"', line)
+    }
+    assert "127.0.0.1" in addresses
+    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    result = load(tmp_path / "out")
+    assert result.points[0].status == result.baselines[0].status == "ok"
+    assert not list(temp.glob(".ray"))
