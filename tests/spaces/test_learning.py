@@ -33,9 +33,9 @@ def trained(env, out, **options):
         ("Masked", {"in_info": True}, PPO | {"max_steps": 2000}, 0.95),
         ("Picture", {}, PPO | {"max_steps": 2000, "learning_rate": 1e-3}, 0.95),
         ("Picture", {"first": True}, PPO | {"max_steps": 2000, "learning_rate": 1e-3}, 0.95),
-        ("Lopsided", {}, SAC | {"max_steps": 2000}, 0.8),
-        ("Lopsided", {}, SAC | {"max_steps": 1200, "network": f"{NETWORKS}:Small"}, 0.7),
-        ("Picture", {"box": True}, SAC | {"max_steps": 500, "learning_rate": 2e-3}, 0.4),
+        ("Lopsided", {}, SAC | {"max_steps": 1200}, 0.8),
+        ("Lopsided", {}, SAC | {"max_steps": 1200, "network": f"{NETWORKS}:Small"}, 0.8),
+        ("Picture", {"box": True}, SAC | {"max_steps": 600, "learning_rate": 2e-3}, 0.4),
     ],
 )
 def test_a_quiz_is_learned_and_the_exported_policy_passes_it(
@@ -52,4 +52,4 @@ def test_a_quiz_is_learned_and_the_exported_policy_passes_it(
 def test_the_example_network_learns_the_example_env(tmp_path):
     network = f"{EXAMPLES}/forager_network.py:SetNetwork"
     options = PPO | {"network": network, "max_steps": 10_000}
-    assert trained(f"{EXAMPLES}/forager.py:Forager", tmp_path, **options) > 0.65  # random: 0.1
+    assert trained(f"{EXAMPLES}/forager.py:Forager", tmp_path, **options) > 0.65  # random: −0.1

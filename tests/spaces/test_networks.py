@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from rollbench.actors.probe import probe
 from rollbench.core.errors import BadInput
@@ -41,6 +42,20 @@ NETWORKS = Path(__file__).with_name("networks.py")
 def test_a_network_that_cannot_work_is_refused_in_the_plan(network, message):
     with pytest.raises(BadInput, match=message):
         job("CartPole-v1", network=network)
+
+
+def test_an_actor_runs_it_on_one_thread_and_leaves_the_processs_count_alone():
+    collector = job("CartPole-v1", network=f"{NETWORKS}:plain", rollout_length=2).build_collector(0)
+    seen, before = [], torch.get_num_threads()
+    collector.policy._torso._module.register_forward_hook(
+        lambda *_: seen.append(torch.get_num_threads())
+    )
+    torch.set_num_threads(3)
+    try:
+        collector.collect()
+        assert (seen, torch.get_num_threads()) == ([1, 1], 3)
+    finally:
+        torch.set_num_threads(before)
 
 
 def test_a_network_and_the_file_beside_it_reach_a_host_that_has_neither(tmp_path):
