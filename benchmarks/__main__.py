@@ -5,6 +5,7 @@ import click
 from benchmarks import (
     endurance,
     gate,
+    gpu,
     learning,
     page,
     pipeline,
@@ -14,6 +15,7 @@ from benchmarks import (
     simulators,
     throughput,
 )
+from rollbench.runtime.resources import gpu_names
 
 BENCHMARKS = {
     "ppo": throughput.ppo,
@@ -29,6 +31,7 @@ BENCHMARKS = {
     "forecast": scaling.forecast,
     "gate": gate.gate,
     "simulators": simulators.simulators,
+    "gpu": gpu.gpu,
 }
 
 
@@ -37,7 +40,7 @@ BENCHMARKS = {
 @click.option("--write/--no-write", default=True, help="Update docs/performance.md.")
 def main(names: tuple[str, ...], write: bool) -> None:
     """Run the named benchmarks, or all. Nothing else should be running on the machine."""
-    for name in names or BENCHMARKS:
+    for name in names or [name for name in BENCHMARKS if name != "gpu" or gpu_names()]:
         text = BENCHMARKS[name]()
         print(f"\n{name}\n\n{text}\n", flush=True)
         if write:

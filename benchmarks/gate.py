@@ -22,7 +22,7 @@ def gate() -> str:
         ("20% slower", zip(same[:-1], slower, strict=True), "at least 19"),
     ):
         comparisons = [compare(base, new) for base, new in pairs]
-        outcomes = Counter(point.outcome for each in comparisons for point in each.points)
+        outcomes = Counter(point.change for each in comparisons for point in each.points)
         shown = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common())
         alarms = sum(each.regressed for each in comparisons)
         rows.append((name, f"{alarms} of {COMPARISONS}", target, shown))

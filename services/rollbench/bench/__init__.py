@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rollbench.actors.export import load_policy
     from rollbench.bench.comparison import compare
+    from rollbench.bench.rendering import render
     from rollbench.bench.store import load
     from rollbench.bench.sweeping import sweep
     from rollbench.bench.training import train
     from rollbench.core.errors import BadInput, RunFailed
 
-__all__ = ["BadInput", "RunFailed", "compare", "load", "load_policy", "sweep", "train"]
+__all__ = ["BadInput", "RunFailed", "compare", "load", "load_policy", "render", "sweep", "train"]
 
 _HOMES = {
     "BadInput": "core.errors",
@@ -19,6 +20,7 @@ _HOMES = {
     "compare": "bench.comparison",
     "load": "bench.store",
     "load_policy": "actors.export",
+    "render": "bench.rendering",
     "sweep": "bench.sweeping",
     "train": "bench.training",
 }

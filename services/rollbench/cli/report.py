@@ -1,6 +1,5 @@
 """The `report` command."""
 
-import io
 from pathlib import Path
 
 import click
@@ -50,7 +49,8 @@ def _write(source: Path, form: str, out: Path | None) -> None:
     from rich.console import Console
 
     from rollbench.bench import store
-    from rollbench.bench.report import charts, csv, html, terminal
+    from rollbench.bench.rendering import render
+    from rollbench.bench.report import charts, terminal
 
     result = store.load(source)
     stored = source / store.FILE_NAME if source.is_dir() else source
@@ -61,15 +61,9 @@ def _write(source: Path, form: str, out: Path | None) -> None:
         if result.kind != "sweep":
             raise BadInput(f"a {result.kind} result has no throughput chart; try --format html")
         charts.save_throughput(result, out)
-    elif form != "table":
-        text = csv.render(result) if form == "csv" else html.render(result)
-        if out:
-            store.write_text(out, text)
-        else:
-            click.echo(text.encode(), nl=False)  # as bytes: the page declares UTF-8
     elif out:
-        table = io.StringIO()
-        Console(file=table, width=80, color_system=None).print(terminal.render(result))
-        store.write_text(out, table.getvalue())
-    else:
+        store.write_text(out, render(result, form))
+    elif form == "table":
         Console().print(terminal.render(result))
+    else:
+        click.echo(render(result, form).encode(), nl=False)  # as bytes: the page declares UTF-8
