@@ -12,7 +12,7 @@ from rollbench.core.errors import BadInput
 from rollbench.core.settings import Settings
 from rollbench.core.weights import Algo
 from rollbench.replay.segment_table import SegmentTableSettings, outstanding_limit
-from rollbench.replay.transitions import row_dtype
+from rollbench.replay.transitions import row_dtype, stores_once
 from rollbench.runtime.job import Job, plan
 
 ALGOS: tuple[Algo, ...] = get_args(Algo)
@@ -68,6 +68,7 @@ def _replay(job: Job) -> tuple[int, int]:
     table, spaces = job.table, job.collector.environment.spaces
     if isinstance(table, SegmentTableSettings):
         samples = outstanding_limit(table.batch_size, table.max_uses, table.max_lag)
-        # A rollout keeps each observation once, where a transition's row has the next one too.
-        return samples, row_dtype(spaces).itemsize - spaces.observations.nbytes
+        # A rollout keeps each observation once, where a transition's row may have the next one too.
+        following = 0 if stores_once(spaces) else spaces.observations.nbytes
+        return samples, row_dtype(spaces).itemsize - following
     return table.capacity, row_dtype(spaces).itemsize

@@ -105,6 +105,9 @@ class MicroSettings(BaseModel):
     start_method: Annotated[Literal["spawn", "forkserver"], Choice] = option(
         "env, vector and loop", "spawn", "How vector starts its subprocesses."
     )
+    network: str | None = option(
+        "env, vector and loop", None, "Your own torch network for loop, as file.py:name."
+    )
     loop_envs: Size = option("env, vector and loop", 256, "Envs in loop.")
     loop_steps: Size = option("env, vector and loop", 200, "Steps per env in a loop call.")
     update_every: Size = option("env, vector and loop", 5, "Steps between loop's updates.")

@@ -1,10 +1,12 @@
 """A batch of envs under random actions, stepped the way that an actor steps them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
 
+from rollbench.actors.choices import Choices
 from rollbench.actors.grid import Grid
 from rollbench.actors.policy import Policy
 from rollbench.actors.probe import Environment
@@ -25,6 +27,15 @@ def random_actions(spaces: Spaces, envs: int, rng: np.random.Generator) -> list[
     policy = Policy(PolicySpec("ppo", blind, (1,)), steps, envs)
     policy.draw_noise(rng)
     return [policy.act(np.zeros((envs, 1), np.float32), step) for step in range(steps)]
+
+
+def _allowed_actions(spaces: Spaces, grid: Grid, rng: np.random.Generator) -> Iterator[Array]:
+    """Under a mask they cannot be drawn ahead, so the cost of drawing them is in the figure."""
+    spec, (steps, envs) = PolicySpec("ppo", spaces, (1,)), grid.rewards.shape
+    choices, indices = Choices(spaces, spec.choices), np.zeros((envs, len(spec.choices)), int)
+    for step in cycle(range(steps)):
+        noise = rng.random((envs, spaces.actions.size), np.float32)
+        yield choices.draw(grid.obs[step], np.zeros_like(noise), noise, indices)
 
 
 class _ResetTimer(PhaseTimer):
@@ -56,7 +67,11 @@ class Stepping(Calls):
         rng = np.random.default_rng(action_seeds)
         self.grid = Grid(steps, envs, environment.spaces.observations)
         self._steps = steps
-        self._actions = cycle(random_actions(environment.spaces, envs, rng))
+        self._actions: Iterator[Array] = (
+            _allowed_actions(environment.spaces, self.grid, rng)
+            if environment.spaces.masked
+            else cycle(random_actions(environment.spaces, envs, rng))
+        )
         self._timer = _ResetTimer(self.clock)
         self._envs = open_envs(environment, envs, self._timer)
         try:

@@ -27,7 +27,12 @@ def recipes(context: Context) -> Iterator[Recipe]:
         raise BadInput(f"--update-every {s.update_every} must divide --loop-steps {s.loop_steps}")
     rows = s.loop_envs * s.update_every
     settings = jobs.job_settings(
-        context, batch_size=rows, minibatch_size=rows, epochs=1, rollout_length=s.update_every
+        context,
+        batch_size=rows,
+        minibatch_size=rows,
+        epochs=1,
+        rollout_length=s.update_every,
+        network=s.network,
     )
     job = jobs.job(context, settings, envs=s.loop_envs, environment=context.environment)
     yield Recipe(
