@@ -31,3 +31,9 @@ def test_check_counts_each_image_once():
     words = ["check", named("Picture"), "--env-kwargs", '{"box": true}', "--seconds", "0.01"]
     fits = json.loads(CliRunner().invoke(cli, [*words, "--json"]).stdout)["fits"]
     assert [fit["replay_bytes"] // fit["replay_samples"] for fit in fits] == [240 + 12] * 2
+
+
+def test_check_takes_no_illegal_action():
+    for env, kwargs in (("Masked", "{}"), ("kitchens", '{"mode": "NextStep"}')):
+        words = ["check", named(env), "--env-kwargs", kwargs, "--seconds", "0.05"]
+        assert CliRunner().invoke(cli, words).exit_code == 0

@@ -42,7 +42,7 @@ def check(env: str, **options: Any) -> Checkup:
             settings.vectorization == "auto" and source.has_native
         )
         began = time.perf_counter()
-        subject = Subject(source, native)
+        subject = Subject(source, native, environment.spaces if environment else None)
     except Exception as error:
         if environment is None:
             raise refusal from None

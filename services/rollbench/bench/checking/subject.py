@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
+from rollbench.actors.choices import Choices
+from rollbench.actors.packing import Packer
 from rollbench.actors.source import EnvSource
 from rollbench.bench.checking.structure import Mismatch
+from rollbench.core.spaces import BoxActions, PackedObservations, Spaces
 
 NATIVE_ENVS = 8
 
@@ -29,7 +32,7 @@ class Step:
 class Subject:
     """For a native env, the spaces and the values are the whole batch's."""
 
-    def __init__(self, source: EnvSource, native: bool) -> None:
+    def __init__(self, source: EnvSource, native: bool, spaces: Spaces | None = None) -> None:
         self._env: Any = source.make_native(NATIVE_ENVS) if native else source.make()
         env = self._env
         self.native = native
@@ -43,9 +46,26 @@ class Subject:
         self._resets_itself = native and (
             AutoresetMode(mode or AutoresetMode.NEXT_STEP) is not AutoresetMode.DISABLED
         )
+        self._spaces = spaces if spaces and spaces.masked else None
+        self._latest: tuple[Any, Any] = None, {}  # observation and info
+
+    def random_action(self) -> Any:
+        """One that the action mask allows, if there is a mask."""
+        if self._spaces is None:
+            return self.action_space.sample()
+        observations, actions = self._spaces.observations, self._spaces.actions
+        assert isinstance(observations, PackedObservations) and not isinstance(actions, BoxActions)
+        rows = Packer(observations, self.envs if self.native else None)(*self._latest)
+        noise = self.action_space.np_random.random((self.envs, actions.size), np.float32)
+        indices = np.zeros((self.envs, len(actions.counts)), int)
+        drawn = Choices(self._spaces, actions.counts).draw(
+            rows.reshape(self.envs, -1), np.zeros_like(noise), noise, indices
+        )
+        return drawn if self.native else drawn[0]
 
     def reset(self, seed: int) -> Any:
-        return _observation(self._env.reset(seed=seed))
+        self._latest = self._env.reset(seed=seed)
+        return _observation(self._latest)
 
     def step(self, action: Any) -> Step:
         returned = self._env.step(action)
@@ -54,6 +74,7 @@ class Subject:
                 "step() must return (obs, reward, terminated, truncated, info); the old Gym API's "
                 "single `done` will not do"
             )
+        self._latest = returned[0], returned[4]
         return Step(*returned[:4])
 
     def needs_reset(self, step: Step) -> bool:
@@ -61,7 +82,8 @@ class Subject:
 
     def reset_after(self, step: Step) -> Any:
         options = {"options": {"reset_mask": np.asarray(step.done)}} if self.native else {}
-        return _observation(self._env.reset(**options))
+        self._latest = self._env.reset(**options)
+        return _observation(self._latest)
 
     def close(self) -> None:
         self._env.close()

@@ -83,7 +83,7 @@ class Trial:
         while self._goes_on(taken, _MOST_TWIN_STEPS, deadline):
             taken += 1
             self.begin(f"at step {taken:,} beside a second copy")
-            action, outcomes = self._subject.action_space.sample(), []
+            action, outcomes = self._subject.random_action(), []
             for each in pair:
                 step = each.step(copy.deepcopy(action))
                 outcome = [*self._copied(step.obs), np.array(step.reward), np.array(step.done)]
@@ -97,7 +97,7 @@ class Trial:
     def _step(self, resets: list[float]) -> float:
         subject, cost, timer = self._subject, self._cost, self._timer
         self.begin(f"at step {cost.steps + 1:,}")
-        action = subject.action_space.sample()
+        action = subject.random_action()
         timer.lap("blocked")
         step = subject.step(action)
         _finished((step.obs, step.reward, step.terminated))
