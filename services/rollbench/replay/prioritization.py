@@ -1,5 +1,6 @@
 """The arithmetic of proportional prioritization (Schaul et al., 2016), for both algorithms."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,16 +25,22 @@ class Prioritization:
 
     def priorities(self, errors: Array) -> NDArray[np.float64]:
         """(|error| + ε)^α, to which the chance of a draw is proportional."""
-        floored: NDArray[np.float64] = np.abs(errors, dtype=np.float64) + _FLOOR
-        if not np.isfinite(floored.sum()):
+        floored = np.abs(errors, dtype=np.float32) + _FLOOR
+        if not math.isfinite(floored.max(initial=0)):
             raise RunFailed("a priority is NaN or infinite: training has diverged")
-        return floored**self.alpha
+        return _power(floored, self.alpha).astype(np.float64)
 
     def weights(self, priorities: NDArray[np.float64], samples: int) -> Floats:
         """Importance weights (N·P)^−β over the largest of them along the last axis."""
         relative = priorities.min(axis=-1, keepdims=True) / priorities
-        weights: Floats = relative.astype(np.float32) ** np.float32(self._beta(samples))
-        return weights
+        return _power(relative.astype(np.float32), self._beta(samples))
 
     def _beta(self, samples: int) -> float:
         return self.beta + (1 - self.beta) * min(1.0, samples / self.anneal_samples)
+
+
+def _power(values: Floats, exponent: float) -> Floats:
+    """In place. NumPy vectorizes log and exp on more processors than it does `**`."""
+    np.log(values, out=values)
+    values *= exponent
+    return np.exp(values, out=values)

@@ -41,7 +41,7 @@ class SumTree:
     def find(self, fractions: Doubles) -> Ints:
         """The leaves at these fractions of the total: never a zero one, unless all are."""
         found = np.zeros(len(fractions), np.int64)
-        _find(self._nodes, self._levels, fractions * self.total, found)
+        _find(self._nodes, self._levels, fractions.copy(), found)
         return found
 
 
@@ -69,19 +69,19 @@ def _set(nodes: Doubles, levels: Ints, leaves: Ints, values: Doubles) -> None:
 
 @compiled()
 def _find(nodes: Doubles, levels: Ints, targets: Doubles, found: Ints) -> None:
+    targets *= nodes[:_FAN].sum()
+    before = np.zeros(_FAN)  # the sum of the siblings to each child's left
     for start in levels:
         for i in range(len(targets)):
             first = start + found[i] * _FAN
-            target, total, before, child = targets[i], 0.0, 0.0, 0
+            target, total, child = targets[i], 0.0, 0
+            # Counting, since no branch here could be predicted. Unsigned indices are not wrapped.
             for sibling in range(_FAN - 1):
-                total += nodes[first + sibling]
-                passed = total <= target
-                child += passed
-                before = total if passed else before
+                total += nodes[np.uint64(first + sibling)]
+                before[sibling + 1] = total
+                child += total <= target
             # Rounding can carry a target past the last child that holds anything.
-            if nodes[first + child] == 0:
-                while child > 0 and nodes[first + child] == 0:
-                    child -= 1
-                before = 0.0
-            targets[i] = target - before
+            while nodes[np.uint64(first + child)] == 0 and child > 0:
+                child -= 1
+            targets[i] = target - before[np.uint64(child)]
             found[i] = found[i] * _FAN + child
