@@ -24,6 +24,7 @@ def judged(point, **options):
         ("transport", HELD_ACTORS, usage(update=0.3, transport=0.7), {}),
         ("replay", HELD_ACTORS, usage(transport=0.9, update=0.1), {"replay": usage(replay=1)}),
         ("replay", HELD_ACTORS, IDLE_LEARNER, {"replay": usage(cpu=0.9, blocked=1)}),
+        ("env", usage(env_step=1), IDLE_LEARNER, {"replay": usage(cpu=0.9, blocked=1)}),
         ("learner", HELD_ACTORS, BUSY_LEARNER, {}),
         ("policy_lag", HELD_ACTORS, usage(update=0.5, blocked=0.5), {}),
         ("cpu", usage(starved=0.5, env_step=1), IDLE_LEARNER, {"cores_used": 3.9}),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean, linear_regression
 
 from rollbench.bench.result import Bottleneck, Point
+from rollbench.bench.summary import serving
 from rollbench.core.measurements import Repeat
 from rollbench.core.timers import Phase, Usage
 from rollbench.replay.segment_table import SegmentTableSettings, outstanding_limit
@@ -80,7 +81,7 @@ def costs(points: Sequence[Point], repeat: int, rollout_length: int) -> Costs:
         return fmean(measured) + extra, extra
 
     transport, more_transport = per_call(lambda r: _working(r.actors, "transport"))
-    replay, more_replay = per_call(lambda r: max(r.replay.busy, r.replay.cpu) / r.trained)
+    replay, more_replay = per_call(lambda r: serving(r.replay) / r.trained)
     other_cpu = mean(lambda r: r.actors.cpu / r.actors.samples + r.replay.cpu / r.trained)
     learner = Usage.total(each.learner for each in repeats)
     return Costs(

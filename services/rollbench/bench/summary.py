@@ -22,6 +22,11 @@ def usage_by_role(repeats: list[Repeat]) -> dict[Role, Usage]:
     }
 
 
+def serving(replay: Usage) -> float:
+    """The replay's busy seconds. Ray handles its calls outside our timers, so CPU time counts."""
+    return min(replay.seconds, max(replay.busy, replay.cpu))
+
+
 def add_repeat(point: Point, repeat: Repeat) -> None:
     point.repeats.append(repeat)
     repeats = point.repeats

@@ -3,7 +3,7 @@
 from statistics import median
 
 from rollbench.bench.result import Bottleneck, Point, Verdict
-from rollbench.bench.summary import usage_by_role
+from rollbench.bench.summary import serving, usage_by_role
 from rollbench.core.settings import Settings
 from rollbench.core.timers import Usage
 
@@ -20,9 +20,9 @@ def judge(point: Point, settings: Settings) -> Judgement:
         return _in_one_process(point, actors, replay, learner)
 
     waiting, busy = actors.share("blocked"), learner.busy / learner.seconds
-    # Ray unpacks and packs the replay's messages outside our timers, so its CPU time counts too.
-    replay_busy = min(1.0, max(replay.busy, replay.cpu) / replay.seconds)
-    if replay_busy >= _SATURATED and replay_busy > learner.share("update"):
+    replay_busy = serving(replay) / replay.seconds
+    kept_waiting = actors.share("blocked", "transport") >= _HELD_BACK
+    if kept_waiting and replay_busy >= _SATURATED and replay_busy > learner.share("update"):
         return _replay(replay_busy, learner, settings)
     if point.oversubscribed and (
         busy < _SATURATED or waiting < _HELD_BACK or learner.starved >= _HELD_BACK * learner.busy

@@ -9,13 +9,15 @@ from typing import Any
 import ray
 
 from rollbench.actors.collector import Collector
+from rollbench.core.messages import HandOff
 from rollbench.runtime.interface import explained
 from rollbench.runtime.job import Job
 from rollbench.runtime.on_ray.process import Variables, set_up, this_host
-from rollbench.runtime.on_ray.protocol import await_reply
+from rollbench.runtime.on_ray.protocol import await_reply, pack
 from rollbench.runtime.resources import private_memory
 
 BEATS_PER_TIMEOUT = 4
+_CROWDED = 0.2  # of its working time spent queueing for a core
 _FIRST_BEAT_SECONDS = 0.5
 
 
@@ -38,6 +40,10 @@ class CollectorActor:
         del self._collector
         actor, timer, policy = collector.actor, collector.timer, collector.policy
         heart = _Heart(collector, replay, job.step_timeout / BEATS_PER_TIMEOUT)
+
+        def exchange(hand_off: HandOff | None, asking: bool = True) -> Any:
+            return replay.exchange.remote(pack((actor, hand_off, policy.version, asking)))
+
         with (
             explained(f"actor {actor}"),
             closing(heart),
@@ -46,18 +52,25 @@ class CollectorActor:
         ):
             timer.restart()
             dismissed = replay.attend.remote(actor, this_host()).future()
-            replies = deque([replay.exchange.remote(actor, None, policy.version)])
+            replies, look_ahead = deque([exchange(None)]), job.look_ahead
             while (grant := await_reply(replies.popleft(), timer)[0]) and not dismissed.done():
                 if grant.parcel and grant.parcel.version > policy.version:
                     policy.load(grant.parcel.open())
-                if job.look_ahead and not collector.sizes:
-                    # From now on, the reply that we need next travels while we collect.
-                    replies.append(replay.exchange.remote(actor, None, policy.version))
+                if look_ahead and not replies:
+                    # The reply that we need next travels while we collect.
+                    replies.append(exchange(None))
                 timer.lap("transport")
                 heart.collecting_since = timer.clock()
                 hand_off = collector.collect(lambda: not dismissed.done())
                 heart.collecting_since = None
-                replies.append(replay.exchange.remote(actor, hand_off, policy.version))
+                # Looking ahead makes our weights a rollout older. An actor that queues for a core
+                # would be overtaken and dropped for it, and its stalls cost nothing anyway.
+                crowded = hand_off.usage.starved > _CROWDED * hand_off.usage.busy
+                look_ahead = job.look_ahead and not crowded
+                if look_ahead or not replies:
+                    replies.append(exchange(hand_off))
+                else:
+                    ray.get(exchange(hand_off, asking=False))
             ray.get(list(replies))
             dismissed.result()
             memory = private_memory()

@@ -17,7 +17,7 @@ from rollbench.runtime.interface import explained
 from rollbench.runtime.job import Job
 from rollbench.runtime.learning import Figures, Run, Task, learn
 from rollbench.runtime.on_ray.process import Variables, set_up, this_host
-from rollbench.runtime.on_ray.protocol import Parcel, await_reply
+from rollbench.runtime.on_ray.protocol import Parcel, await_reply, pack, unpack
 from rollbench.runtime.on_ray.replay import Feedback
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.resources import private_memory
@@ -92,9 +92,11 @@ class _Prefetching:
 
     def close(self, state: LearnerState) -> int:
         ray.get(self._replay.close.remote(state))
-        draws = [reply.value for reply in ray.get(list(self._replies))]
+        draws = [unpack(reply).value for reply in ray.get(list(self._replies))]
         return sum(draw.tally.first_uses for draw in draws if draw)
 
     def _request(self, feedback: Feedback | None) -> None:
-        self._replies.append(self._replay.draw.remote(self._requests, feedback))
+        message = self._requests, feedback
+        stored = feedback and feedback.parcel.stored
+        self._replies.append(self._replay.draw.remote(message if stored else pack(message)))
         self._requests += 1

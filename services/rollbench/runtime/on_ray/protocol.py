@@ -1,5 +1,6 @@
-"""The replay's replies, and how a caller accounts for the time that it waited for one."""
+"""How messages to and from the replay travel, and how the wait for a reply is accounted for."""
 
+import pickle
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -10,7 +11,34 @@ from rollbench.core.weights import Weights
 
 _INLINE_BYTES = 100 * 1024  # Ray's own limit, above which each copy would be an object anyway
 
+_PACKED_BYTES = 2**20  # beyond this, the extra copy costs more than packing saves
+
 Value = TypeVar("Value")
+
+
+class _Large(Exception):
+    pass
+
+
+def pack(value: object) -> object:
+    """Ray passes bytes on untouched, and takes a third longer over a call that holds anything else.
+
+    Large arrays are left to Ray, which need not copy them. `value` must hold no `ObjectRef`.
+    """
+
+    def in_band(buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes > _PACKED_BYTES:
+            raise _Large
+        return True
+
+    try:
+        return pickle.dumps(value, 5, buffer_callback=in_band)
+    except _Large:
+        return value
+
+
+def unpack(packed: object) -> Any:
+    return pickle.loads(packed) if isinstance(packed, bytes) else packed
 
 
 @dataclass(frozen=True)
@@ -25,9 +53,12 @@ class Parcel:
         flat = weights.flat
         return cls(weights.version, flat if flat.nbytes < _INLINE_BYTES else ray.put(flat))
 
+    @property
+    def stored(self) -> bool:
+        return isinstance(self.content, ray.ObjectRef)
+
     def open(self) -> Weights:
-        stored = isinstance(self.content, ray.ObjectRef)
-        return Weights(self.version, ray.get(self.content) if stored else self.content)
+        return Weights(self.version, ray.get(self.content) if self.stored else self.content)
 
 
 @dataclass(frozen=True)
@@ -46,7 +77,7 @@ class Reply(Generic[Value]):
 def await_reply(pending: Any, timer: PhaseTimer) -> tuple[Any, float]:
     """The value, and the seconds blocked. Any wait beyond what was held is transport."""
     timer.lap("transport")
-    reply: Reply[Any] = ray.get(pending)
+    reply: Reply[Any] = unpack(ray.get(pending))
     blocked = min(timer.lap("transport"), reply.held)
     timer.move(blocked, "transport", "blocked")
     return reply.value, blocked

@@ -5,15 +5,14 @@ import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from rollbench.core.ledger import Ledger
-from rollbench.core.messages import Draw, HandOff, Host, Snapshot
+from rollbench.core.messages import HandOff, Host, Snapshot
 from rollbench.core.spaces import Floats
 from rollbench.runtime.interface import explained
 from rollbench.runtime.job import Job
 from rollbench.runtime.on_ray.process import Variables, set_up
-from rollbench.runtime.on_ray.protocol import Grant, Parcel, Reply
+from rollbench.runtime.on_ray.protocol import Grant, Parcel, Reply, pack, unpack
 from rollbench.runtime.progress import LearnerState, Progress
 from rollbench.runtime.resources import private_memory
 
@@ -39,14 +38,16 @@ class Contact:
 class _Parked:
     actor: int = -1
     version: int = -1  # of the weights that the caller has
-    future: asyncio.Future[Reply[Any]] = field(default_factory=asyncio.Future)
+    future: asyncio.Future[object] = field(default_factory=asyncio.Future)
     since: float | None = None
 
     def answer(self, value: object) -> None:
         held = 0.0 if self.since is None else time.perf_counter() - self.since
-        self.future.set_result(Reply(value, held))
+        reply = Reply(value, held)
+        stored = isinstance(value, Grant) and value.parcel and value.parcel.stored
+        self.future.set_result(reply if stored else pack(reply))
 
-    async def reply(self) -> Reply[Any]:
+    async def reply(self) -> object:
         self.since = time.perf_counter()
         return await self.future
 
@@ -80,14 +81,19 @@ class ReplayActor:
             self._joined[actor] = self._heard[actor] = time.perf_counter()
             await self._members.setdefault(actor, asyncio.Future())
 
-    async def exchange(self, actor: int, hand_off: HandOff | None, version: int) -> Reply[Grant]:
-        """Take a rollout, and reply once there is room for another."""
+    async def exchange(self, message: object) -> object:
+        """Take a rollout, and if asked, reply with a `Grant` once there is room for another."""
+        hand_off: HandOff | None
+        actor, hand_off, version, asking = unpack(message)
         if actor in self._gone:
             return Reply(None, 0.0)
         self._heard[actor] = time.perf_counter()
         if hand_off is not None:
             self._hub.receive(hand_off)
             self._pace = hand_off.usage.samples / hand_off.usage.busy
+        if not asking:
+            self._serve()
+            return None
         self._grants.append(parked := _Parked(actor, version))
         self._serve()
         return await parked.reply()
@@ -108,7 +114,10 @@ class ReplayActor:
         self._serve()
         return owed
 
-    async def draw(self, index: int, feedback: Feedback | None) -> Reply[Draw]:
+    async def draw(self, message: object) -> object:
+        """Take any feedback, and reply with a `Draw` once there is one."""
+        feedback: Feedback | None
+        index, feedback = unpack(message)
         if feedback is not None:
             self._feedback[feedback.parcel.version] = feedback
         self._draws[index] = parked = _Parked()
@@ -118,14 +127,15 @@ class ReplayActor:
     async def snapshot(self) -> Snapshot:
         return self._hub.snapshot()
 
-    async def status(self) -> tuple[Progress, dict[int, Contact]]:
+    async def status(self) -> object:
+        """The progress, and each actor's `Contact`."""
         now = time.perf_counter()
         contacts = {
             actor: Contact(now - joined, now - self._heard[actor])
             for actor, joined in self._joined.items()
         }
         state, self._state = self._state, replace(self._state, checkpoint=None)
-        return Progress.of(self._hub, state, self._pace), contacts
+        return pack((Progress.of(self._hub, state, self._pace), contacts))
 
     async def close(self, state: LearnerState) -> None:
         self._closed, self._state = True, state

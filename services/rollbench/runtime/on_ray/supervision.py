@@ -14,6 +14,7 @@ from rollbench.runtime.interface import Watcher
 from rollbench.runtime.job import Job
 from rollbench.runtime.on_ray.actor import BEATS_PER_TIMEOUT, CollectorActor
 from rollbench.runtime.on_ray.placement import START_SECONDS, Placement, Worker
+from rollbench.runtime.on_ray.protocol import unpack
 from rollbench.runtime.on_ray.replay import Contact
 
 _WATCH_SECONDS = 0.5
@@ -69,7 +70,7 @@ class Supervisor:
             calls = [member.running for member in self._members.values()]
             done, _ = ray.wait(calls if learned else [*calls, learning], timeout=_WATCH_SECONDS)
             # First, so that a dead replay is not blamed on those who were calling it.
-            progress, contacts = ray.get(self._replay.status.remote())
+            progress, contacts = unpack(ray.get(self._replay.status.remote()))
             watch(progress)
             if learning in done:
                 learned = ray.get(learning)
