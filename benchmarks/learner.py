@@ -51,6 +51,7 @@ def matmul_gflops(threads: int, device: str = "cpu") -> float:
     best = 0.0
     for size in (256, 512, 1024) if device == "cpu" else (8192,):
         a, b, out = torch.rand(3, size, size, generator=torch.Generator()).to(device)
+        torch.mm(a, b, out=out)[0, 0].item()  # the first product loads the library
         deadline = time.perf_counter() + 0.15
         while (start := time.perf_counter()) < deadline:
             torch.mm(a, b, out=out)[0, 0].item()  # reading waits for a GPU

@@ -35,7 +35,8 @@ def write(name: str, text: str) -> None:
     here = machine.describe()
     stamp = (
         f"`python -m benchmarks {name}` on {date.today()}: {here.usable_cores:g} cores of "
-        f"{', '.join([here.cpu, *here.gpus])}, Python {here.versions['python']}, torch {here.versions['torch']}."
+        f"{', '.join([here.cpu, *here.gpus])}, "
+        f"Python {here.versions['python']}, torch {here.versions['torch']}."
     )
     block = f"<!-- {name} -->\n{text}\n\n{stamp}\n<!-- /{name} -->"
     page, found = re.subn(

@@ -103,7 +103,8 @@ def test_a_local_run_stays_on_loopback_even_in_awkward_surroundings(tmp_path):
         {ip} link set out up
         {ip} route add default dev out
         mount -t tmpfs -o size=64m tmpfs /dev/shm
-        exec {strace} -f --seccomp-bpf -o {tmp_path}/calls -e trace=bind,connect,sendto,sendmmsg "$@"
+        cd {tmp_path}
+        exec {strace} -f --seccomp-bpf -o calls -e trace=bind,connect,sendto,sendmmsg "$@"
     """
     options = ["CartPole-v1", "--actors=2", "--repeats=1", "--seconds=0.2", f"--out={tmp_path}/out"]
     environ = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
