@@ -92,11 +92,24 @@ class Frames(gym.Env):
 
 
 class Faulty(Clock):
-    """Misbehaves at its `at`th step: every such env or, with `once`, the first to make it."""
+    """Misbehaves at its `at`th step: every such env or, with `once`, the first to make it.
+
+    For a fault in `reset`, `at` is the id of a process to spare.
+    """
 
     def __init__(self, how, at=20, once=None, **kwargs):
         super().__init__(length=10, **kwargs)
         self.how, self.at, self.once = how, at, once
+
+    def reset(self, **kwargs):
+        if self.how == "reset" and os.getpid() != self.at and self.my_turn():
+            raise ValueError("the simulator did not launch")
+        return super().reset(**kwargs)
+
+    def close(self):
+        super().close()
+        if self.how == "close" and self.steps:
+            raise ValueError("the simulator did not close")
 
     def step(self, action):
         obs, reward, *rest = super().step(action)
@@ -105,6 +118,8 @@ class Faulty(Clock):
                 raise ValueError("the simulator broke")
             if self.how == "exit":
                 os._exit(3)
+            if self.how == "sys.exit":
+                sys.exit()
             if self.how == "hang":
                 time.sleep(3600)
             if self.how == "nan reward":

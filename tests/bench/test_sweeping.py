@@ -185,3 +185,20 @@ def test_an_env_that_hangs_or_exits_as_it_is_made_is_refused(
     (tmp_path / "env.py").write_text(f"import sys, time\ndef make(): {statement}")
     with pytest.raises(BadInput, match=message):
         sweep(f"{tmp_path}/env.py:make", step_timeout=0.2)
+
+
+def test_a_seed_that_diverges_counts_as_never_arriving(runs, tmp_path):
+    runs.errors |= {2: RunFailed("NaN"), 3: RunFailed("NaN")}
+    options = {"target_return": 2, "eval_every": 64, "actors": 1, "repeats": 1, "out": tmp_path}
+    target = sweep(CLOCK, **options, **QUICK).points[0].time_to_target
+    assert (target.missed_seeds, target.seconds, len(target.runs)) == ([0, 1], None, 1)
+
+
+def test_heavy_dropping_is_warned_of():
+    result = sweep("CartPole-v1", actors=1, repeats=1, max_policy_lag=0, **QUICK)
+    assert any("too stale" in warning for warning in result.warnings)
+
+
+def test_the_batch_size_that_a_refusal_suggests_suits_every_point():
+    with pytest.raises(BadInput, match="256 actors"):
+        sweep(CLOCK, actors="128,256", backend="serial")

@@ -75,11 +75,14 @@ def test_an_interrupted_run_carries_on_from_its_checkpoint(options, tmp_path, mo
     assert len(starts) == 2
 
 
-def test_a_damaged_checkpoint_is_named(tmp_path):
+def test_a_damaged_or_missing_checkpoint_is_named(tmp_path):
     options = QUICK | {"batch_size": 64, "out": tmp_path}
     train("CartPole-v1", max_steps=64, **options)
     file = tmp_path / "checkpoint.npz"
     file.write_bytes(file.read_bytes()[:500])
     with pytest.raises(BadInput, match="cannot read the checkpoint"):
+        train("CartPole-v1", max_steps=128, resume=True, **options)
+    file.unlink()
+    with pytest.raises(BadInput, match="is missing"):
         train("CartPole-v1", max_steps=128, resume=True, **options)
     assert load(tmp_path).status == "complete"

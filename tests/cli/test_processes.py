@@ -9,6 +9,7 @@ import time
 
 import psutil
 import pytest
+from uv import find_uv_bin
 
 from rollbench.bench import load
 from tests import needs
@@ -91,7 +92,7 @@ def test_after_sigkill_the_repeats_are_on_disk_the_workers_go_and_resume_finishe
 
 
 def test_a_local_run_stays_on_loopback_even_in_awkward_surroundings(tmp_path):
-    """With a default route into a dead end, a 64 MB /dev/shm and a long TMPDIR."""
+    """With a default route into a dead end, a 64 MB /dev/shm, a long TMPDIR and uv run."""
     needs.root()
     strace, ip, unshare = map(needs.program, ("strace", "ip", "unshare"))
     (temp := tmp_path / ("long" * 30)).mkdir()
@@ -108,7 +109,8 @@ def test_a_local_run_stays_on_loopback_even_in_awkward_surroundings(tmp_path):
     """
     options = ["CartPole-v1", "--actors=2", "--repeats=1", "--seconds=0.2", f"--out={tmp_path}/out"]
     environ = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
-    command = [unshare, "--net", "--mount", "bash", "-c", script, "-", *SWEEP, *options]
+    under_uv = [find_uv_bin(), "run", "--offline", "--no-project", f"--python={sys.executable}"]
+    command = [unshare, "--net", "--mount", "bash", "-c", script, "-", *under_uv, *SWEEP, *options]
     subprocess.run(command, check=True, env=environ | {"TMPDIR": str(temp), "HOME": str(temp)})
 
     calls = [line for line in (tmp_path / "calls").read_text().splitlines() if "AF_INET" in line]

@@ -37,6 +37,7 @@ def test_the_default_minibatch_divides_the_batch(batch, minibatch):
         ({"env_kwargs": "{a: 1}"}, "--env-kwargs: is not JSON"),
         ({"batch_size": 100, "minibatch_size": 64}, "must divide"),
         ({"algo": "sac", "prefill": 50, "replay_capacity": 10}, "exceeds --replay-capacity"),
+        ({"max_uses": 2, "max_policy_lag": 1}, "at least 2"),
         ({"repeat": 3}, "unknown setting 'repeat'; did you mean 'repeats'"),
     ],
 )

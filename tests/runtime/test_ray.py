@@ -154,6 +154,17 @@ def test_a_faulty_actor_is_replaced_and_the_ledger_stays_whole(how, cause, measu
     assert 0 < counted_steps(tmp_path) - repeat.ledger.collected <= fault.unsent_samples <= 200
 
 
+def test_an_env_that_fails_to_launch_once_is_replaced(measure, tmp_path):
+    kwargs = {"how": "reset", "at": os.getpid(), "once": str(tmp_path / "once")}
+    (fault,) = measure(job(named("Faulty"), env_kwargs=kwargs, **PPO)).faults
+    assert "did not launch" in fault.cause
+
+
+def test_envs_that_fail_to_close_cost_no_restarts_and_no_measurement(measure):
+    repeat = measure(job(named("Faulty"), 2, env_kwargs={"how": "close"}, max_restarts=0, **PPO))
+    assert len(repeat.faults) == 2 and repeat.ledger.balanced
+
+
 def test_a_slow_step_is_not_a_hang_though_a_round_of_them_exceeds_the_timeout(measure):
     options = {"batch_size": 3, "rollout_length": 1, "step_timeout": 0.75, "max_restarts": 0}
     repeat = measure(job(named("Clock"), envs=3, env_kwargs={"sleep": 0.4}, **options))

@@ -103,3 +103,8 @@ def test_the_serial_backend_needs_no_ray():
         "print(sweep('CartPole-v1', backend='serial', actors=1, repeats=1, seconds=0.01).status)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "complete\n"
+
+
+def test_an_env_that_calls_exit_fails_the_run():
+    with pytest.raises(RunFailed, match="SystemExit"):
+        run(job(named("Faulty"), env_kwargs={"how": "sys.exit"}, **PPO), Measure(1))

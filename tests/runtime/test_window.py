@@ -22,6 +22,7 @@ class Pipeline:
     def __init__(self, seconds, pace=1e9, round_size=100):
         self.now, self.pace = 0.0, pace
         job = SimpleNamespace(
+            actors=1,
             round_size=round_size,
             samples_per_update=100,
             prefill=0,
@@ -91,3 +92,7 @@ def test_bursts_are_measured_whole():
     while not pipeline.update(0.01 if updates % 4 else 3.97, waited=not updates % 4):
         updates += 1
     assert pipeline.window.figures().samples_per_second == pytest.approx(100)
+
+
+def test_a_learner_that_never_waits_is_measured_over_whole_rollouts():
+    assert Pipeline(seconds=1, round_size=400).finish(0.11).updates == 12

@@ -152,7 +152,7 @@ class Settings(BaseModel):
     )
     tau: Annotated[float, Field(gt=0, le=1)] = option("SAC", 0.005, "The targets' step size.")
 
-    step_timeout: Positive = option(
+    step_timeout: Annotated[float, Field(gt=0, le=10**6)] = option(
         "faults", 60.0, "Seconds in one env step after which its actor counts as hung."
     )
     max_restarts: Annotated[int, Field(ge=0, le=10**4)] = option(
@@ -221,6 +221,8 @@ class Settings(BaseModel):
             )
         if self.algo == "ppo" and self.minibatch_size < 2:
             raise ValueError("a PPO minibatch needs at least 2 rows, to normalise advantages")
+        if self.algo == "ppo" and self.max_uses > 1 and self.max_policy_lag < 2:
+            raise ValueError("--max-uses above 1 needs a --max-policy-lag of at least 2")
         if self.algo == "sac" and self.prefill > self.replay_capacity:
             raise ValueError(
                 f"--prefill {self.prefill} exceeds --replay-capacity {self.replay_capacity}"

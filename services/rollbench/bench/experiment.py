@@ -46,11 +46,12 @@ class Experiment:
         with preflight.patience(settings.step_timeout + preflight.IMPORT_SECONDS, settings.env):
             local = probe(settings.env, settings.env_kwargs, settings.vectorization)
         self._environment = replace(local, source=local.source.shipped()) if address else local
+        # The largest is planned first, so that a refusal's advice suits them all.
         self.jobs = [
             self.plan(actors, envs)
-            for envs in sorted(settings.envs_per_actor)
-            for actors in sorted(settings.actors)
-        ]
+            for envs in sorted(settings.envs_per_actor, reverse=True)
+            for actors in sorted(settings.actors, reverse=True)
+        ][::-1]
         if address is None:
             preflight.check_memory(settings, self.jobs[-1], self.machine)
         self._recording = Recording(out, resume)

@@ -31,7 +31,7 @@ def patience(seconds: float, env: str) -> Iterator[None]:
         raise _Overdue
 
     handler = signal.signal(signal.SIGALRM, overdue)
-    timer = signal.setitimer(signal.ITIMER_REAL, min(seconds, 10**8))
+    timer = signal.setitimer(signal.ITIMER_REAL, seconds)
     try:
         yield
     except _Overdue:

@@ -51,6 +51,7 @@ class TimeToTarget(BaseModel):
     samples: float | None
     policy_lag: float
     missed_seeds: list[int]
+    failed_seeds: list[int] = []  # those of the missed ones whose run broke, and has no record
     runs: list[Training]
 
 

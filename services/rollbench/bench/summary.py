@@ -5,6 +5,7 @@ from statistics import fmean, median
 
 from rollbench.bench.recommendation import measured
 from rollbench.bench.recommendation import median as median_rate
+from rollbench.bench.report.figures import configuration
 from rollbench.bench.result import Point, Role, TimeToTarget
 from rollbench.bench.statistics import estimate
 from rollbench.core.ledger import Ledger
@@ -12,6 +13,7 @@ from rollbench.core.measurements import Repeat, Training
 from rollbench.core.timers import Usage
 
 OVERSUBSCRIBED = 0.9  # of the usable cores
+_WASTEFUL = 0.1  # of the samples collected, dropped
 
 
 def usage_by_role(repeats: list[Repeat]) -> dict[Role, Usage]:
@@ -77,25 +79,43 @@ def add_scaling(points: list[Point]) -> None:
         point.efficiency = point.speedup * base.actors / point.actors
 
 
-def add_training(point: Point, training: Training) -> None:
-    runs = [*(point.time_to_target.runs if point.time_to_target else []), training]
-    seconds = median(run.seconds if run.reached_target else math.inf for run in runs)
-    samples = median(run.samples if run.reached_target else math.inf for run in runs)
+def add_training(point: Point, seed: int, training: Training | None) -> None:
+    """`training` is None for a run that broke, which counts as one that never arrived."""
+    before = point.time_to_target
+    runs = list(before.runs) if before else []
+    broken = [each for each in (before.failed_seeds if before else []) if each != seed]
+    if training is None:
+        broken.append(seed)
+    else:
+        runs.append(training)
+        if training.faults:
+            point.status, point.restarts = "degraded", point.restarts + len(training.faults)
+    arrived = [run for run in runs if run.reached_target]
+    missed = [run.seed for run in runs if not run.reached_target] + broken
+    seconds = median([run.seconds for run in arrived] + [math.inf] * len(missed))
+    samples = median([run.samples for run in arrived] + [math.inf] * len(missed))
     point.time_to_target = TimeToTarget(
         seconds=seconds if math.isfinite(seconds) else None,
         samples=samples if math.isfinite(samples) else None,
-        policy_lag=fmean(run.policy_lag for run in runs),
-        missed_seeds=[run.seed for run in runs if not run.reached_target],
+        policy_lag=fmean([run.policy_lag for run in runs] or [0.0]),
+        missed_seeds=sorted(missed),
+        failed_seeds=broken,
         runs=runs,
     )
 
 
 def mishaps(points: list[Point], cuda_graph: bool) -> list[str]:
-    """Each kind of fault once, however many actors it struck, and any fall-back on the GPU."""
+    """Each kind of fault once, any fall-back on the GPU, and waste."""
     found: dict[str, str] = {}
     for repeat in (repeat for point in points for repeat in point.repeats):
         for fault in repeat.faults:
             found.setdefault(fault.kind, f"Lost an actor: {fault.summary}")
         if cuda_graph and (reason := repeat.device.eager_reason):
             found.setdefault(reason, f"The GPU update ran eagerly: {reason}")
-    return list(found.values())
+    wasteful = [
+        f"{point.ledger.dropped / point.ledger.collected:.0%} of the samples at "
+        f"{configuration(point)} were too stale to train on. Raise --max-policy-lag."
+        for point in points
+        if point.ledger.dropped > _WASTEFUL * point.ledger.collected
+    ]
+    return [*found.values(), *wasteful]

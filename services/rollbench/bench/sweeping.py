@@ -151,9 +151,10 @@ class _Sweep:
                 training = self._run(runtimes, entry, job, task, narrator)
             except RunFailed as error:
                 self._result.error = f"training {entry.name} with seed {job.seed} failed: {error}"
-                self._notes[name] = f"Left out of the time to target: {self._result.error}"
+                self._notes[name] = f"Counted as never arriving: {self._result.error}"
+                summary.add_training(entry.point, job.seed, None)
             else:
-                summary.add_training(entry.point, training)
+                summary.add_training(entry.point, job.seed, training)
                 outcome = "reached" if training.reached_target else "missed"
                 log.info("%s: %s the target after %.1f s", name, outcome, training.seconds)
             self._publish()

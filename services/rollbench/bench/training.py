@@ -54,13 +54,19 @@ def train(
     (job,), task = experiment.jobs, experiment.training_task()
 
     earlier = experiment.earlier(TrainResult, free=_FREE_ON_RESUME, same_machine=False)
-    if earlier and earlier.training and task.is_met_by(earlier.training.evaluation):
+    final = earlier.evaluation if earlier and earlier.status == "complete" else None
+    if earlier and final and task.is_met_by(final):
         log.info("This run is complete; raise --max-steps or --target-return to go on")
         return earlier
     result = TrainResult(**experiment.header())
     if folder:
         task = replace(task, checkpoint_seconds=parsed.checkpoint_seconds)
-        if earlier and (checkpoint := checkpoints.load(folder)):
+        checkpoint = checkpoints.load(folder) if earlier else None
+        if earlier and earlier.samples and not checkpoint:
+            raise BadInput(f"cannot resume: {folder / checkpoints.CHECKPOINT} is missing")
+        if earlier and checkpoint:
+            # These stand until there are newer ones.
+            result.training, result.evaluation = earlier.training, earlier.evaluation
             job, task = _resumed(job, checkpoint), replace(task, earlier=checkpoint.counters)
             result.samples = checkpoint.counters.samples
     narrator = TrainingNarrator("Training", told=len(task.earlier.curve))

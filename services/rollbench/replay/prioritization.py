@@ -25,7 +25,8 @@ class Prioritization:
 
     def priorities(self, errors: Array) -> NDArray[np.float64]:
         """(|error| + ε)^α, to which the chance of a draw is proportional."""
-        floored = np.abs(errors, dtype=np.float32) + _FLOOR
+        floored: Floats = np.abs(errors, dtype=np.float32)
+        floored += _FLOOR
         if not math.isfinite(floored.max(initial=0)):
             raise RunFailed("a priority is NaN or infinite: training has diverged")
         return _power(floored, self.alpha).astype(np.float64)

@@ -54,6 +54,8 @@ class TransitionTable:
 
     def insert(self, rollout: Rollout, version: int) -> None:
         self._reserved -= 1
+        if not len(rollout):  # nothing but filler steps
+            return
         # While the limiter is open nothing waits, so the order of arrival is kept.
         if self._limiter.may_insert:
             self._admit(rollout, version)

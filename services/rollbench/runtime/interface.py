@@ -41,12 +41,12 @@ def explained(role: str) -> Iterator[None]:
         yield
     except (BadInput, RunFailed):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         text = "".join(traceback.format_exception(type(error), error, _theirs(error)))
         raise Crashed(f"{role} failed:\n{text.rstrip()}") from error
 
 
-def _theirs(error: Exception) -> TracebackType | None:
+def _theirs(error: BaseException) -> TracebackType | None:
     """The traceback from the first frame that is not ours, or all of it if there is none."""
     step = error.__traceback__
     while step and step.tb_frame.f_globals.get("__name__", "").startswith("rollbench."):

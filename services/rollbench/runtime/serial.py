@@ -24,16 +24,21 @@ _WATCH_SECONDS = 0.5
 
 
 class SerialRuntime:
+    def __init__(self, watchdog: Callable[[bool], None] = lambda armed: None) -> None:
+        """`watchdog` gets True as envs begin to run and while they move, and False as they stop."""
+        self._watchdog = watchdog
+
     def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
         with explained("the run"), ExitStack() as stack:
             stack.enter_context(threadpool_limits(1, user_api="blas"))
             learner, hub = job.build_learner(), job.build_hub()
+            self._watchdog(True)
             collectors = [
                 stack.enter_context(closing(job.build_collector(actor)))
                 for actor in range(job.actors)
             ]
             timer = PhaseTimer()
-            supply = _InTurn(collectors, hub, learner.weights(), timer, watch)
+            supply = _InTurn(collectors, hub, learner.weights(), timer, watch, self._watchdog)
             with job.instrumented("process"):
                 figures, ledger = learn(Run(job, learner, supply, timer), task)
             ledger += hub.ledger({collector.actor: collector.sizes for collector in collectors})
@@ -53,7 +58,9 @@ class _InTurn:
         weights: Weights,
         timer: PhaseTimer,
         watch: Watcher,
+        watchdog: Callable[[bool], None],
     ) -> None:
+        self._watchdog = watchdog
         self.host = Host("127.0.0.1", usable_cores())
         for collector in collectors:
             hub.join(collector.actor, self.host)
@@ -71,6 +78,7 @@ class _InTurn:
 
     def take(self) -> tuple[Draw, bool]:
         self._timer.lap("transport")
+        self._watchdog(True)
         waited = False
         while (draw := self._hub.draw()) is None:
             collector, waited = next(self._turns), True
@@ -79,6 +87,7 @@ class _InTurn:
             collector.timer.lap("blocked")
             collector.policy.load(self._weights)
             self._hub.receive(collector.collect(self._after_step))
+        self._watchdog(False)
         self._timer.lap("blocked")
         return draw, waited
 
@@ -99,12 +108,14 @@ class _InTurn:
 
     def close(self, state: LearnerState) -> int:
         self._watch(Progress.of(self._hub, state, None))
+        self._watchdog(True)  # the envs are about to be closed
         return 0
 
     def _after_step(self) -> bool:
         now = self._timer.clock()
         if now - self._watched > _WATCH_SECONDS:
             self._watched = now
+            self._watchdog(True)
             stepped = sum(collector.stepped for collector in self._collectors)
             pace = stepped / (now - self._began) / len(self._collectors)
             self._watch(Progress.of(self._hub, self._state, pace))

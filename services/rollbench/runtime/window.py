@@ -47,6 +47,7 @@ class Window:
         self._edges: list[_Edge] = []
         self._backlog_ends = math.inf  # in samples trained
         self._burst = math.ceil(run.job.round_size / run.job.samples_per_update)
+        self._lump = math.ceil(run.job.round_size / run.job.actors / run.job.samples_per_update)
         self._since_wait = 0
         self._lag_max = 0
 
@@ -55,7 +56,9 @@ class Window:
         self._since_wait = 0 if waited else self._since_wait + 1
         # Where one round of rollouts feeds several updates, they come in bursts. Both edges go
         # on a burst's first update, so that the window holds whole bursts and their waits.
-        on_edge = waited or self._since_wait >= self._burst
+        # A learner that never waits is fed a rollout at a time, and gets whole ones of those.
+        steady = self._since_wait >= self._burst and self._since_wait % self._lump == 0
+        on_edge = waited or steady
         if not self._edges:
             if self._warm(draw, waited) and on_edge:
                 self._mark()

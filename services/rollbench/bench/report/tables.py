@@ -153,13 +153,14 @@ def time_to_target(result: SweepResult) -> Table:
     rows = []
     for name, point in named_points(result):
         if target := point.time_to_target:
+            seeds = len(target.runs) + len(target.failed_seeds)
             rows.append(
                 [
                     name,
                     "not reached" if target.seconds is None else figure(target.seconds),
                     figure(target.samples),
                     f"{target.policy_lag:.1f}",
-                    f"{len(target.runs) - len(target.missed_seeds)} of {len(target.runs)}",
+                    f"{seeds - len(target.missed_seeds)} of {seeds}",
                 ]
             )
     headings = [POINT_HEADING, "seconds", "samples", "policy lag", "seeds arrived"]

@@ -35,15 +35,17 @@ class _WithTorch:
 class BaselineActor(_WithTorch):
     def run(self, job: Job, task: Task[Figures]) -> Figures:
         # Nothing supervises the envs here, so a watchdog that needs no GIL ends a hung process.
-        def rearm(_: object = None) -> None:
-            faulthandler.dump_traceback_later(job.step_timeout * job.collector.envs + 1, exit=True)
+        def watchdog(armed: bool) -> None:
+            if armed:
+                seconds = job.step_timeout * job.collector.envs + 1
+                faulthandler.dump_traceback_later(min(seconds, 10**8), exit=True)
+            else:
+                faulthandler.cancel_dump_traceback_later()
 
-        job.build_learner()  # the first in a process compiles, which is not the env's doing
-        rearm()
         try:
-            return SerialRuntime().run(job, task, rearm)
+            return SerialRuntime(watchdog).run(job, task, lambda progress: None)
         finally:
-            faulthandler.cancel_dump_traceback_later()
+            watchdog(False)
 
 
 class LearnerActor(_WithTorch):

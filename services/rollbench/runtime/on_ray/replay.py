@@ -128,14 +128,14 @@ class ReplayActor:
         return self._hub.snapshot()
 
     async def status(self) -> object:
-        """The progress, and each actor's `Contact`."""
+        """The progress, each actor's `Contact`, and whether the run is stopping."""
         now = time.perf_counter()
         contacts = {
             actor: Contact(now - joined, now - self._heard[actor])
             for actor, joined in self._joined.items()
         }
         state, self._state = self._state, replace(self._state, checkpoint=None)
-        return pack((Progress.of(self._hub, state, self._pace), contacts))
+        return pack((Progress.of(self._hub, state, self._pace), contacts, self._closed))
 
     async def close(self, state: LearnerState) -> None:
         self._closed, self._state = True, state

@@ -47,14 +47,15 @@ class Supervisor:
         self._pool = pool
         self._replay = replay
         self._members: dict[int, _Member] = {}
+        self._prepared: list[Any] = []
         self._building = job.step_timeout * job.collector.envs  # for making and resetting envs
 
     def prepare(self) -> None:
         actors = range(self._job.actors)
         calls = [self._pool[actor].handle.prepare.remote(self._job, actor) for actor in actors]
         # The first build also imports the env's modules.
-        done, late = ray.wait(calls, num_returns=len(calls), timeout=self._building + 30)
-        ray.get(done)
+        _, late = ray.wait(calls, num_returns=len(calls), timeout=self._building + 30)
+        self._prepared = calls  # an actor that failed here is replaced once the run has begun
         if late:
             raise RunFailed(
                 f"making and resetting {self._job.collector.envs} envs took over "
@@ -63,22 +64,22 @@ class Supervisor:
 
     def run(self, learning: Any, watch: Watcher) -> Any:
         """Start the actors, and return the learner's result once they have all stopped."""
-        for actor in range(self._job.actors):
-            self._enrol(actor, actor, None)
+        for actor, prepared in enumerate(self._prepared):
+            self._enrol(actor, actor, prepared)
         learned = None
         while self._members or learned is None:
             calls = [member.running for member in self._members.values()]
             done, _ = ray.wait(calls if learned else [*calls, learning], timeout=_WATCH_SECONDS)
             # First, so that a dead replay is not blamed on those who were calling it.
-            progress, contacts = unpack(ray.get(self._replay.status.remote()))
+            progress, contacts, stopping = unpack(ray.get(self._replay.status.remote()))
             watch(progress)
             if learning in done:
                 learned = ray.get(learning)
             for actor, member in list(self._members.items()):
                 if member.running in done:
-                    self._collect(actor, member, stopping=learned is not None)
+                    self._collect(actor, member, stopping)
                 else:
-                    self._check(actor, member, contacts.get(actor), stopping=learned is not None)
+                    self._check(actor, member, contacts.get(actor), stopping)
         return learned
 
     def _enrol(self, actor: int, slot: int, prepared: Any) -> _Member:
@@ -88,8 +89,7 @@ class Supervisor:
 
     def _collect(self, actor: int, member: _Member, stopping: bool) -> None:
         try:
-            if member.prepared is not None:
-                ray.get(member.prepared)
+            ray.get(member.prepared)
             self.sizes[actor], memory = ray.get(member.running)
         except RayError as error:
             cause = our_error(error)
