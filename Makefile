@@ -44,7 +44,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# About half an hour, on an otherwise idle machine. Rewrites the tables in docs/performance.md.
+# About 45 minutes, on an otherwise idle machine. Rewrites the tables in docs/performance.md.
 benchmarks: install
 	$(BIN)/python -m benchmarks
 
