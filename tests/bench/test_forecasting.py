@@ -83,3 +83,14 @@ def test_it_says_what_better_hardware_would_give_and_what_it_assumes():
 def test_it_declines_what_the_data_cannot_support(points, options, reason):
     forecasts, outlook = forecast_of(measured(**points), **options)
     assert not forecasts and reason in outlook.declined[0]
+
+
+def test_actors_that_find_no_spare_core_slow_the_learner():
+    # With one spare core, a load a overflows by a² ÷ (1 + a). Here a is the share k that the
+    # learner keeps, and k + k² ÷ (1 + k) = 1 gives k = 1 ÷ √2.
+    points = measured(learner=1000, actor_cpu=0.001)
+    (crowded,), _ = forecast_of(points, forecast_cores=2)
+    (roomy,), _ = forecast_of(points, forecast_cores=16)
+    assert crowded.samples_per_second.median == pytest.approx(1000 / 2**0.5, rel=0.01)
+    assert roomy.samples_per_second.median == pytest.approx(1000, rel=0.01)
+    assert crowded.bottleneck == roomy.bottleneck == "learner"

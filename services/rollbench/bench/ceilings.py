@@ -11,6 +11,9 @@ from rollbench.core.timers import Phase, Usage
 from rollbench.replay.segment_table import SegmentTableSettings, outstanding_limit
 from rollbench.runtime.job import Job
 
+_FAIR_SHARE = 0.5  # a scheduler leaves the learner this much of a core that it must share
+_MOST_SPARE = 1024
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -40,6 +43,11 @@ class Costs:
             "learner": 1 / learner,
             "cpu": hardware.cores / cpu,
         }
+        kept = _share_kept(self.other_cpu / learner, hardware.cores, job.compute.threads)
+        if kept > _FAIR_SHARE:
+            rates["learner"] *= kept
+        else:  # it would share its cores all the time: the machine is out of them
+            rates["cpu"] = min(rates["cpu"], rates["learner"] * kept)
         if isinstance(table := job.table, SegmentTableSettings):
             # Little's law: a sample is outstanding for at least a rollout and then an update.
             limit = outstanding_limit(table.batch_size, table.max_uses, table.max_lag)
@@ -93,6 +101,23 @@ def costs(points: Sequence[Point], repeat: int, rollout_length: int) -> Costs:
         learner_cpu=learner.cpu / learner.samples,
         other_cpu=other_cpu + max(0.0, more_transport + more_replay),
     )
+
+
+def _share_kept(other_load: float, cores: float, threads: int) -> float:
+    """The share of its cores that a flat-out learner keeps, although the machine has room.
+
+    Actors and replay wake at random, and would use `other_load` cores at the learner's full rate.
+    Work that finds every spare core taken, by Erlang's loss formula, interrupts the learner.
+    """
+    spare = min(max(0, int(cores) - threads), _MOST_SPARE)
+    low, high = _FAIR_SHARE, 1.0
+    for _ in range(20):
+        kept = (low + high) / 2
+        load, overflow = other_load * kept, 1.0
+        for core in range(1, spare + 1):
+            overflow = load * overflow / (core + load * overflow)
+        low, high = (kept, high) if kept + load * overflow / threads <= 1 else (low, kept)
+    return low
 
 
 def _working(usage: Usage, *phases: Phase) -> float:
