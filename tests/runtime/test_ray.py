@@ -154,6 +154,13 @@ def test_a_faulty_actor_is_replaced_and_the_ledger_stays_whole(how, cause, measu
     assert 0 < counted_steps(tmp_path) - repeat.ledger.collected <= fault.unsent_samples <= 200
 
 
+def test_recovery_is_timed_when_the_run_ends_between_two_looks(measure, tmp_path, monkeypatch):
+    monkeypatch.setattr("rollbench.runtime.on_ray.supervision._WATCH_SECONDS", 60)
+    kwargs = {"how": "exit", "once": str(tmp_path / "once")}
+    (fault,) = measure(job(named("Faulty"), env_kwargs=kwargs, **PPO)).faults
+    assert fault.recovery_seconds > 0
+
+
 def test_an_env_that_fails_to_launch_once_is_replaced(measure, tmp_path):
     kwargs = {"how": "reset", "at": os.getpid(), "once": str(tmp_path / "once")}
     (fault,) = measure(job(named("Faulty"), env_kwargs=kwargs, **PPO)).faults

@@ -1,7 +1,7 @@
 """Watches one run's actors, and replaces those that die, raise or hang."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -72,6 +72,7 @@ class Supervisor:
             done, _ = ray.wait(calls if learned else [*calls, learning], timeout=_WATCH_SECONDS)
             # First, so that a dead replay is not blamed on those who were calling it.
             progress, contacts, stopping = unpack(ray.get(self._replay.status.remote()))
+            self._note_recoveries(contacts)
             watch(progress)
             if learning in done:
                 learned = ray.get(learning)
@@ -86,6 +87,15 @@ class Supervisor:
         running = self._pool[slot].handle.run.remote(self._replay)
         self._members[actor] = _Member(slot, prepared, running, time.monotonic())
         return self._members[actor]
+
+    def _note_recoveries(self, contacts: Mapping[int, Contact]) -> None:
+        """Of every replacement that has joined, even one that has already finished."""
+        for actor, member in self._members.items():
+            if member.replaces is not None and actor in contacts:
+                recovery = max(0.0, time.monotonic() - member.since - contacts[actor].age)
+                fault = self.faults[member.replaces]
+                self.faults[member.replaces] = replace(fault, recovery_seconds=recovery)
+                member.replaces = None
 
     def _collect(self, actor: int, member: _Member, stopping: bool) -> None:
         try:
@@ -103,11 +113,6 @@ class Supervisor:
     def _check(self, actor: int, member: _Member, contact: Contact | None, stopping: bool) -> None:
         waited, timeout = time.monotonic() - member.since, self._job.step_timeout
         if contact is not None:
-            if member.replaces is not None:
-                recovery = max(0.0, waited - contact.age)
-                fault = self.faults[member.replaces]
-                self.faults[member.replaces] = replace(fault, recovery_seconds=recovery)
-                member.replaces = None
             if contact.silence > timeout * (1 + 1 / BEATS_PER_TIMEOUT):
                 cause = f"actor {actor} hung: no step finished in {timeout:g} s (--step-timeout)"
                 self._replace(actor, cause, contact.silence, stopping)
