@@ -59,6 +59,8 @@ def test_the_ledger_equals_the_envs_own_count(options, measure, tmp_path):
     assert repeat.ledger.collected == counted_steps(tmp_path)
     if options is not SAC:
         assert repeat.max_policy_lag <= options.get("max_policy_lag", 4)
+    if options.get("max_policy_lag") == 0:  # a batch leaves less than one step of 2 envs over
+        assert repeat.ledger.dropped <= (repeat.ledger.used + repeat.ledger.pending) / 96
 
 
 def test_envs_in_subprocesses_are_counted_and_closed(measure, tmp_path):

@@ -53,6 +53,14 @@ def test_the_ledger_equals_the_envs_own_count(options, mode, tmp_path):
     assert ledger.collected == counted_steps(tmp_path)
 
 
+def test_without_lag_a_round_cut_short_by_filler_steps_is_only_topped_up():
+    kwargs = {"mode": "NextStep", "length": 19}
+    strict = job(named("clocks"), 2, env_kwargs=kwargs, batch_size=200, max_policy_lag=0)
+    training = run(strict, Train(2000, None, 10**6, 1))
+    assert training.policy_lag == 0
+    assert training.ledger.dropped < 2 * training.updates  # under one step of an actor's 2 envs
+
+
 def test_a_frozen_actors_samples_are_dropped_not_throughput(monkeypatch):
     policies, load = [], Policy.load
 

@@ -1,5 +1,6 @@
 """The actor's work: step envs under the policy, and number the rollouts that come of it."""
 
+import math
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -62,11 +63,14 @@ class Collector:
         """About how many env steps have been taken. Another thread may watch it move."""
         return self._steps * self._count + self._envs.turn
 
-    def collect(self, keep_going: Callable[[], bool] = lambda: True) -> HandOff:
-        """One rollout, or less if `keep_going`, asked after each step, says no."""
+    def collect(
+        self, keep_going: Callable[[], bool] = lambda: True, wanted: int | None = None
+    ) -> HandOff:
+        """One rollout, or less if fewer samples are `wanted` or after a step `keep_going` fails."""
         grid, lap, act, step_envs = self._grid, self.timer.lap, self.policy.act, self._envs.step
         self.policy.draw_noise(self._rng)
-        for step in range(len(grid.rewards)):
+        length = len(grid.rewards)
+        for step in range(min(length, math.ceil(wanted / self._count)) if wanted else length):
             actions = act(grid.obs[step], step)
             lap("inference")
             step_envs(actions, grid, step)

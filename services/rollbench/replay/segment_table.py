@@ -65,6 +65,12 @@ class SegmentTable:
         self._reserved += fits or stuck
         return fits or stuck
 
+    def wanted(self) -> int | None:
+        if self._settings.max_lag:  # a surplus is carried over
+            return None
+        others = (self._reserved - 1) * self._settings.rollout_size
+        return self._fresh_needed() - self._queued - others
+
     def release(self, reservations: int) -> None:
         self._reserved -= reservations
 

@@ -19,6 +19,9 @@ class Table(Protocol):
     def reserve(self) -> bool:
         """Make room for one rollout, if the actors are not too far ahead."""
 
+    def wanted(self) -> int | None:
+        """The samples to collect for the latest reservation, if any more would only be dropped."""
+
     def release(self, reservations: int) -> None:
         """Give back room that a dead actor will never fill."""
 

@@ -49,6 +49,9 @@ class TransitionTable:
         self._reserved += room
         return room
 
+    def wanted(self) -> int | None:
+        return None
+
     def release(self, reservations: int) -> None:
         self._reserved -= reservations
 

@@ -86,7 +86,7 @@ class _InTurn:
                 raise RunFailed("the table can neither be drawn from nor added to")
             collector.timer.lap("blocked")
             collector.policy.load(self._weights)
-            self._hub.receive(collector.collect(self._after_step))
+            self._hub.receive(collector.collect(self._after_step, self._hub.table.wanted()))
         self._watchdog(False)
         self._timer.lap("blocked")
         return draw, waited

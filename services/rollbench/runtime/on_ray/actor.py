@@ -61,7 +61,7 @@ class CollectorActor:
                     replies.append(exchange(None))
                 timer.lap("transport")
                 heart.collecting_since = timer.clock()
-                hand_off = collector.collect(lambda: not dismissed.done())
+                hand_off = collector.collect(lambda: not dismissed.done(), grant.wanted)
                 heart.collecting_since = None
                 # Looking ahead makes our weights a rollout older. An actor that queues for a core
                 # would be overtaken and dropped for it, and its stalls cost nothing anyway.

@@ -66,6 +66,7 @@ class Grant:
     """Room for one rollout, with weights if there are newer ones than the actor had."""
 
     parcel: Parcel | None
+    wanted: int | None  # see `Table.wanted`
 
 
 @dataclass(frozen=True)

@@ -166,4 +166,5 @@ class ReplayActor:
             self._next_draw += 1
         while self._parcel and self._grants and self._hub.reserve(self._grants[0].actor):
             parked = self._grants.popleft()
-            parked.answer(Grant(self._parcel if self._parcel.version > parked.version else None))
+            newer = self._parcel if self._parcel.version > parked.version else None
+            parked.answer(Grant(newer, self._hub.table.wanted()))
