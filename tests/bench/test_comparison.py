@@ -7,7 +7,8 @@ import pytest
 from scipy import stats
 
 from rollbench.bench import store
-from rollbench.bench.comparison import compare, holm, welch
+from rollbench.bench.comparison import compare
+from rollbench.bench.statistics import holm, welch
 from rollbench.core.errors import BadInput
 from tests.bench.fakes import around, failed, machine, pending, point, sweep, train
 

@@ -1,21 +1,19 @@
 """The regression gate: is one run slower than another?"""
 
-import json
 import math
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
-from statistics import fmean, variance
+from statistics import fmean
 from typing import Any, Literal
 
 from pydantic import BaseModel, computed_field
 
 from rollbench.bench import store
+from rollbench.bench.differences import Difference, differences_between
 from rollbench.bench.micro.result import Case, MicroResult
 from rollbench.bench.profiling.result import PROFILED, ProfileResult
 from rollbench.bench.report.figures import configuration
 from rollbench.bench.result import Estimate, Point, SweepResult, TrainResult
-from rollbench.bench.statistics import CONFIDENCE
+from rollbench.bench.statistics import holm, positive, welch
 from rollbench.core.errors import BadInput
 
 SIGNIFICANCE = 0.01
@@ -23,23 +21,6 @@ SIGNIFICANCE = 0.01
 Change = Literal["faster", "slower", "no change", "inconclusive", "failed"]
 Comparable = SweepResult | MicroResult | ProfileResult
 Key = tuple[int, int] | tuple[str, str]  # (actors, envs per actor), or (suite, name)
-
-# Facts that name a run, or choose what it measures, without changing the speed of a point.
-_HARMLESS = frozenset(
-    {"machine.hostname", "machine.commit", "machine.versions.rollbench"}
-    | {
-        f"config.{name}"
-        for name in (
-            *("label", "seed", "actors", "envs_per_actor", "seconds", "repeats", "baseline"),
-            *("forecast", "forecast_cores", "forecast_learner_speedup"),
-            *("target_return", "seeds", "max_steps", "eval_every", "eval_episodes"),
-            *("step_timeout", "max_restarts", "cluster_wait", "checkpoint_seconds"),
-            # Sizes that a micro-benchmark's cases are named by, and so matched by.
-            *("capacities", "priority_capacities", "writers", "batches", "inference_sizes"),
-            *("envs", "workers", "loop_envs", "start_method"),
-        )
-    }
-)
 
 
 class _Compared(BaseModel):
@@ -65,13 +46,6 @@ class CaseComparison(_Compared):
     name: str
 
 
-class Difference(BaseModel):
-    name: str  # a path into result.json, such as "machine.cpu"
-    base: str
-    new: str
-    affects_speed: bool
-
-
 class Comparison(BaseModel):
     kind: Literal["sweep", "micro", "profile"] = "sweep"
     threshold: float
@@ -86,14 +60,6 @@ class Comparison(BaseModel):
     @property
     def regressed(self) -> bool:
         return any(point.change in ("slower", "failed") for point in self.points)
-
-
-@dataclass(frozen=True)
-class RatioTest:
-    ratio: float
-    low: float
-    high: float
-    p_value: float
 
 
 def compare(
@@ -125,7 +91,7 @@ def compare(
         point.p_value = p_value
         point.change = _judge(point, threshold)
 
-    differences = _differences(base, new)
+    differences = differences_between(base, new)
     return Comparison(
         kind=new.kind,
         threshold=threshold,
@@ -136,37 +102,6 @@ def compare(
         differences=differences,
         warnings=_run_warnings(base, new, differences) + _point_warnings(pairs),
     )
-
-
-def welch(base: Sequence[float], new: Sequence[float]) -> RatioTest | None:
-    """Welch's two-sided test on log rates, or None without two positive rates a side."""
-    if min(len(base), len(new)) < 2 or not _positive([*base, *new]):
-        return None
-    from scipy.special import stdtr, stdtrit
-
-    logs = [[math.log(rate) for rate in rates] for rates in (base, new)]
-    shift = fmean(logs[1]) - fmean(logs[0])
-    squared_errors = [variance(side) / len(side) for side in logs]
-    error = math.sqrt(sum(squared_errors))
-    if error == 0:
-        ratio = new[0] / base[0]
-        return RatioTest(ratio, ratio, ratio, p_value=1.0 if ratio == 1 else 0.0)
-    freedom = error**4 / sum(
-        squared**2 / (len(side) - 1) for squared, side in zip(squared_errors, logs, strict=True)
-    )
-    half = stdtrit(freedom, (1 + CONFIDENCE) / 2) * error
-    p_value = float(2 * stdtr(freedom, -abs(shift) / error))
-    return RatioTest(math.exp(shift), math.exp(shift - half), math.exp(shift + half), p_value)
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's step-down correction, so that more points do not mean more false alarms."""
-    corrected = [0.0] * len(p_values)
-    floor = 0.0
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        floor = max(floor, min(1.0, p_values[index] * (len(p_values) - rank)))
-        corrected[index] = floor
-    return corrected
 
 
 def title(item: Point | Case | PointComparison | CaseComparison) -> str:
@@ -193,10 +128,6 @@ def _listing(result: Comparable) -> str:
     return ", ".join(map(title, _measured(result).values())) or "none"
 
 
-def _positive(rates: Sequence[float]) -> bool:
-    return all(0 < rate < math.inf for rate in rates)
-
-
 def _estimate(point: Point | Case) -> Estimate | None:
     return point.per_second if isinstance(point, Case) else point.samples_per_second
 
@@ -207,7 +138,7 @@ def _rates(point: Point | Case) -> list[float]:
     if estimate is None or point.status == "failed":
         return []
     rates = estimate.values or [estimate.median]
-    return rates if _positive(rates) else []
+    return rates if positive(rates) else []
 
 
 def _compare_point(
@@ -244,41 +175,6 @@ def _judge(point: _Compared, threshold: float) -> Change:
     if 1 - threshold <= point.low and point.high <= 1 + threshold:
         return "no change"
     return "inconclusive"
-
-
-def _differences(base: Comparable, new: Comparable) -> list[Difference]:
-    before, after = _facts(base), _facts(new)
-    harmless = set(_HARMLESS)
-    # The memory that the kernel reports moves a little from boot to boot.
-    if math.isclose(base.machine.memory_bytes, new.machine.memory_bytes, rel_tol=0.05):
-        harmless.add("machine.memory_bytes")
-    return [
-        Difference(
-            name=name,
-            base=_shown(before.get(name)),
-            new=_shown(after.get(name)),
-            affects_speed=name not in harmless,
-        )
-        for name in before | after
-        if before.get(name) != after.get(name)
-    ]
-
-
-def _facts(result: Comparable) -> dict[str, Any]:
-    # Through JSON, so that a tuple in memory equals the list that it was stored as.
-    stored = json.loads(store.to_json(result.model_copy(update={"points": [], "baselines": []})))
-    versions = stored["machine"].pop("versions")
-    groups = {
-        "machine": stored["machine"],
-        "machine.versions": versions,
-        "threads": stored["threads"],
-        "config": stored["config"],
-    }
-    return {f"{group}.{name}": v for group, facts in groups.items() for name, v in facts.items()}
-
-
-def _shown(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _run_warnings(base: Comparable, new: Comparable, differences: list[Difference]) -> list[str]:

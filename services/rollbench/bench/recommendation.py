@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from statistics import fmean, stdev
 
-from rollbench.bench.comparison import welch
 from rollbench.bench.report.figures import configuration, joined
 from rollbench.bench.result import Estimate, Point, Recommendation
+from rollbench.bench.statistics import welch
 
 TOLERANCE = 0.05  # how far below the best median still counts as the best
 NOISY_SPREAD = 0.10  # standard deviation over mean; pyperf warns at the same level

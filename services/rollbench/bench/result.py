@@ -1,9 +1,9 @@
 """The contents of result.json."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation, Repeat, Training
@@ -134,6 +134,3 @@ class TrainResult(RunResult):
     samples: int = 0
     evaluation: Evaluation | None = None
     training: Training | None = None
-
-
-Result = Annotated[SweepResult | TrainResult, Field(discriminator="kind")]
