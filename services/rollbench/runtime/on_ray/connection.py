@@ -52,6 +52,8 @@ def embedded_ray(cores: float, gpus: int) -> Iterator[Variables]:
             # Task events and metrics cost CPU time on every call, and nothing here reads them.
             "RAY_task_events_report_interval_ms": "0",
             "RAY_enable_metrics_collection": "0",
+            # Ray would keep spent rollouts and batches for up to a second: hundreds of MB.
+            "RAY_free_objects_period_milliseconds": "0",
         }
         stack.enter_context(_variables(shared))
         stack.enter_context(
