@@ -1,5 +1,6 @@
 """Small environments whose right answers are known. `named("Clock")` is an ENV argument."""
 
+import ctypes
 import json
 import os
 import subprocess
@@ -122,6 +123,8 @@ class Faulty(Clock):
                 sys.exit()
             if self.how == "hang":
                 time.sleep(3600)
+            if self.how == "hang in C":
+                ctypes.PyDLL(None).sleep(3600)  # which keeps the GIL
             if self.how == "nan reward":
                 reward = float("nan")
             if self.how == "nan observation":

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from rollbench.actors.evaluator import Evaluator
+from rollbench.core.watchdog import Watchdog
 from rollbench.core.weights import Weights
 from tests.envs import counted_steps, named
 from tests.jobs import job
@@ -10,7 +11,8 @@ from tests.jobs import job
 def evaluator_of(job):
     settings = job.collector
     weights = Weights(0, np.zeros(settings.policy.size, np.float32))
-    return Evaluator(settings.environment, settings.policy, job.evaluation_seeds()), weights
+    seeds = job.evaluation_seeds()
+    return Evaluator(settings.environment, settings.policy, seeds, Watchdog(60)), weights
 
 
 @pytest.mark.parametrize("kwargs", [{}, {"mode": "NextStep"}])

@@ -7,8 +7,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from rollbench.core.errors import ProcessDied, RunFailed
+from rollbench.core.errors import Hung, ProcessDied, RunFailed
 from rollbench.core.settings import Settings
+from rollbench.runtime.budget import Train
 from rollbench.runtime.launch import launch
 from rollbench.runtime.window import Measure
 from tests.envs import counted_steps, named, witnessed
@@ -137,8 +138,8 @@ def test_large_rollouts_and_a_slow_learner_leave_memory_flat_and_spill_nothing(m
         memory.clear()
         measure(large, seconds := 2 * seconds, watch)
     assert memory[-1][1] - memory[0][1] < 40 * 2**20  # ten times round is 80 MB of rows
-    # Two rollouts for each actor and three batches may be in flight, and Ray frees a little late.
-    assert max(each.object_store_bytes_used for each in stored) < 150 * 2**20
+    # Two rollouts for each actor and three batches of 8 MB may be in flight, at any speed.
+    assert max(each.object_store_bytes_used for each in stored) < 64 * 2**20
     assert stored[-1].spilled_bytes_total == 0
 
 
@@ -199,7 +200,16 @@ def test_a_dead_learner_or_replay_fails_that_run_alone(role, measure):
     assert measure(job(named("Clock"), **PPO)).ledger.used > 0
 
 
-def test_a_hung_baseline_is_ended(runtimes):
-    hanging = job(named("Faulty"), env_kwargs={"how": "hang"}, step_timeout=0.5, **PPO)
-    with pytest.raises(RunFailed, match="--step-timeout"):
+@pytest.mark.parametrize(("how", "shown"), [("hang", "time.sleep"), ("hang in C", "its process")])
+def test_a_hung_baseline_is_ended(how, shown, runtimes):
+    hanging = job(named("Faulty"), env_kwargs={"how": how}, step_timeout=0.5, **PPO)
+    with pytest.raises(RunFailed, match=shown) as failure:
         runtimes.baseline.run(hanging, Measure(1), print)
+    assert "--step-timeout" in str(failure.value)
+
+
+def test_a_hang_in_evaluation_ends_the_training(runtimes):
+    # Only the evaluation's envs get this far.
+    hanging = job(named("Faulty"), env_kwargs={"how": "hang", "at": 900}, step_timeout=1, **PPO)
+    with pytest.raises(Hung, match=r"(?s)no step finished in 1 s.*time\.sleep"):
+        runtimes.main.run(hanging, Train(100, None, 10**6, 1000), print)

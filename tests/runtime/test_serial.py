@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rollbench.actors.policy import Policy
-from rollbench.core.errors import RunFailed
+from rollbench.core.errors import Hung, RunFailed
 from rollbench.core.ledger import Ledger
 from rollbench.runtime.budget import Train
 from rollbench.runtime.interface import account
@@ -116,3 +116,17 @@ def test_the_serial_backend_needs_no_ray():
 def test_an_env_that_calls_exit_fails_the_run():
     with pytest.raises(RunFailed, match="SystemExit"):
         run(job(named("Faulty"), env_kwargs={"how": "sys.exit"}, **PPO), Measure(1))
+
+
+def test_a_hang_shows_the_deadline_and_only_the_envs_own_frames():
+    hanging = job(named("Faulty"), env_kwargs={"how": "hang"}, step_timeout=0.3, **PPO)
+    with pytest.raises(Hung, match=r"no step finished in 0\.3 s") as failure:
+        run(hanging, Measure(1))
+    (frame,) = [line for line in str(failure.value).splitlines() if "File " in line]
+    assert "envs.py" in frame
+
+
+def test_slow_steps_are_no_hang_though_a_round_of_them_exceeds_the_timeout():
+    options = {"batch_size": 8, "rollout_length": 1, "step_timeout": 0.5}
+    slow = job(named("Clock"), envs=8, env_kwargs={"sleep": 0.1, "length": 1}, **options)
+    assert run(slow, Train(8, None, 10**6, 8)).evaluation.episodes == 8

@@ -29,7 +29,7 @@ class Pipeline:
             algorithm=PPOSettings(400, 100, 3, 1e-3, 0),
         )
         learner = SimpleNamespace(report=lambda: DeviceReport("cpu", 1))
-        self.run = Run(job, learner, self, PhaseTimer(lambda: self.now))
+        self.run = Run(job, learner, self, PhaseTimer(lambda: self.now), watchdog=None)
         self.window = Measure(seconds).start(self.run)
 
     def snapshot(self):

@@ -44,7 +44,7 @@ class Budget:
         self._task = task
         self._run = run
         self._evaluator = Evaluator(
-            collector.environment, collector.policy, run.job.evaluation_seeds()
+            collector.environment, collector.policy, run.job.evaluation_seeds(), run.watchdog
         )
         self._started = run.timer.clock()
         self._evaluation_seconds = 0.0

@@ -4,10 +4,9 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from types import TracebackType
 from typing import Any, Protocol
 
-from rollbench.core.errors import BadInput, Crashed, RunFailed
+from rollbench.core.errors import BadInput, Crashed, RunFailed, users_frames
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Fault, Repeat
 from rollbench.runtime.job import Job
@@ -42,13 +41,5 @@ def explained(role: str) -> Iterator[None]:
     except (BadInput, RunFailed):
         raise
     except (Exception, SystemExit) as error:
-        text = "".join(traceback.format_exception(type(error), error, _theirs(error)))
+        text = "".join(traceback.format_exception(type(error), error, users_frames(error)))
         raise Crashed(f"{role} failed:\n{text.rstrip()}") from error
-
-
-def _theirs(error: BaseException) -> TracebackType | None:
-    """The traceback from the first frame that is not ours, or all of it if there is none."""
-    step = error.__traceback__
-    while step and step.tb_frame.f_globals.get("__name__", "").startswith("rollbench."):
-        step = step.tb_next
-    return step or error.__traceback__

@@ -10,6 +10,7 @@ from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation, Repeat, Training
 from rollbench.core.messages import Draw, Host, Snapshot
 from rollbench.core.timers import PhaseTimer
+from rollbench.core.watchdog import Watchdog
 from rollbench.runtime.job import Job
 from rollbench.runtime.progress import LearnerState, Totals
 
@@ -50,6 +51,7 @@ class Run:
     learner: "Learner"
     supply: Supply
     timer: PhaseTimer
+    watchdog: Watchdog  # over envs that run in this process
     totals: Totals = field(default_factory=Totals)
 
 

@@ -1,7 +1,7 @@
 """The whole pipeline in this process, taking turns: repeatable bit for bit for a seed."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import cycle
 
@@ -12,6 +12,7 @@ from rollbench.core.batches import Outcome
 from rollbench.core.errors import RunFailed
 from rollbench.core.messages import Draw, Host, Snapshot
 from rollbench.core.timers import PhaseTimer, Usage
+from rollbench.core.watchdog import Watchdog
 from rollbench.core.weights import Weights
 from rollbench.replay.hub import Hub
 from rollbench.runtime.interface import Watcher, account, explained
@@ -24,23 +25,24 @@ _WATCH_SECONDS = 0.5
 
 
 class SerialRuntime:
-    def __init__(self, watchdog: Callable[[bool], None] = lambda armed: None) -> None:
-        """`watchdog` gets True as envs begin to run and while they move, and False as they stop."""
-        self._watchdog = watchdog
+    def __init__(self, expendable: bool = False) -> None:
+        """An `expendable` process is ended if an env hangs and cannot be interrupted."""
+        self._expendable = expendable
 
     def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
-        with explained("the run"), ExitStack() as stack:
+        watchdog, envs = Watchdog(job.step_timeout, self._expendable), job.collector.envs
+        with explained("the run"), watchdog, ExitStack() as stack:
             stack.enter_context(threadpool_limits(1, user_api="blas"))
             learner, hub = job.build_learner(), job.build_hub()
-            self._watchdog(True)
-            collectors = [
-                stack.enter_context(closing(job.build_collector(actor)))
-                for actor in range(job.actors)
-            ]
+            collectors = []
+            for actor in range(job.actors):
+                with watchdog.building(envs):
+                    collectors.append(job.build_collector(actor))
+                stack.callback(watchdog.close, collectors[-1].close, envs)
             timer = PhaseTimer()
-            supply = _InTurn(collectors, hub, learner.weights(), timer, watch, self._watchdog)
+            supply = _InTurn(collectors, hub, learner.weights(), timer, watch, watchdog)
             with job.instrumented("process"):
-                figures, ledger = learn(Run(job, learner, supply, timer), task)
+                figures, ledger = learn(Run(job, learner, supply, timer, watchdog), task)
             ledger += hub.ledger({collector.actor: collector.sizes for collector in collectors})
             memory = {"process": private_memory()}
         return account(figures, ledger, memory)
@@ -58,7 +60,7 @@ class _InTurn:
         weights: Weights,
         timer: PhaseTimer,
         watch: Watcher,
-        watchdog: Callable[[bool], None],
+        watchdog: Watchdog,
     ) -> None:
         self._watchdog = watchdog
         self.host = Host("127.0.0.1", usable_cores())
@@ -78,16 +80,10 @@ class _InTurn:
 
     def take(self) -> tuple[Draw, bool]:
         self._timer.lap("transport")
-        self._watchdog(True)
         waited = False
         while (draw := self._hub.draw()) is None:
-            collector, waited = next(self._turns), True
-            if not self._hub.reserve(collector.actor):
-                raise RunFailed("the table can neither be drawn from nor added to")
-            collector.timer.lap("blocked")
-            collector.policy.load(self._weights)
-            self._hub.receive(collector.collect(self._after_step, self._hub.table.wanted()))
-        self._watchdog(False)
+            self._collect(next(self._turns))
+            waited = True
         self._timer.lap("blocked")
         return draw, waited
 
@@ -108,14 +104,21 @@ class _InTurn:
 
     def close(self, state: LearnerState) -> int:
         self._watch(Progress.of(self._hub, state, None))
-        self._watchdog(True)  # the envs are about to be closed
         return 0
+
+    def _collect(self, collector: Collector) -> None:
+        if not self._hub.reserve(collector.actor):
+            raise RunFailed("the table can neither be drawn from nor added to")
+        with self._watchdog.stepping(lambda: collector.stepped):
+            collector.timer.lap("blocked")
+            collector.policy.load(self._weights)
+            hand_off = collector.collect(self._after_step, self._hub.table.wanted())
+        self._hub.receive(hand_off)
 
     def _after_step(self) -> bool:
         now = self._timer.clock()
         if now - self._watched > _WATCH_SECONDS:
             self._watched = now
-            self._watchdog(True)
             stepped = sum(collector.stepped for collector in self._collectors)
             pace = stepped / (now - self._began) / len(self._collectors)
             self._watch(Progress.of(self._hub, self._state, pace))

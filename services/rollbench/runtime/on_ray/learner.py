@@ -1,6 +1,5 @@
 """The learner, and the single-process baseline, as Ray actors."""
 
-import faulthandler
 import importlib
 from collections import deque
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from rollbench.core.batches import Outcome
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import Draw, Snapshot
 from rollbench.core.timers import PhaseTimer
+from rollbench.core.watchdog import Watchdog
 from rollbench.core.weights import Weights
 from rollbench.runtime.interface import explained
 from rollbench.runtime.job import Job
@@ -34,18 +34,7 @@ class _WithTorch:
 
 class BaselineActor(_WithTorch):
     def run(self, job: Job, task: Task[Figures]) -> Figures:
-        # Nothing supervises the envs here, so a watchdog that needs no GIL ends a hung process.
-        def watchdog(armed: bool) -> None:
-            if armed:
-                seconds = job.step_timeout * job.collector.envs + 1
-                faulthandler.dump_traceback_later(min(seconds, 10**8), exit=True)
-            else:
-                faulthandler.cancel_dump_traceback_later()
-
-        try:
-            return SerialRuntime(watchdog).run(job, task, lambda progress: None)
-        finally:
-            watchdog(False)
+        return SerialRuntime(expendable=True).run(job, task, lambda progress: None)
 
 
 class LearnerActor(_WithTorch):
@@ -56,10 +45,11 @@ class LearnerActor(_WithTorch):
     def run(self, job: Job, task: Task[Figures], replay: Any) -> tuple[Figures, Ledger, int]:
         learner = self._learner
         del self._learner
-        with explained("the learner"), job.instrumented("learner"):
+        watchdog = Watchdog(job.step_timeout, expendable=True)
+        with explained("the learner"), watchdog, job.instrumented("learner"):
             timer = PhaseTimer()
             supply = _Prefetching(replay, learner.weights(), timer)
-            figures, ledger = learn(Run(job, learner, supply, timer), task)
+            figures, ledger = learn(Run(job, learner, supply, timer, watchdog), task)
         return figures, ledger, private_memory()
 
 

@@ -10,6 +10,7 @@ from ray.exceptions import RayError, RayTaskError
 
 from rollbench.core.errors import BadInput, Crashed, RunFailed
 from rollbench.core.measurements import Fault
+from rollbench.core.watchdog import building_seconds
 from rollbench.runtime.interface import Watcher
 from rollbench.runtime.job import Job
 from rollbench.runtime.on_ray.actor import BEATS_PER_TIMEOUT, CollectorActor
@@ -48,18 +49,17 @@ class Supervisor:
         self._replay = replay
         self._members: dict[int, _Member] = {}
         self._prepared: list[Any] = []
-        self._building = job.step_timeout * job.collector.envs  # for making and resetting envs
+        self._building = building_seconds(job.step_timeout, job.collector.envs)
 
     def prepare(self) -> None:
         actors = range(self._job.actors)
         calls = [self._pool[actor].handle.prepare.remote(self._job, actor) for actor in actors]
-        # The first build also imports the env's modules.
-        _, late = ray.wait(calls, num_returns=len(calls), timeout=self._building + 30)
+        _, late = ray.wait(calls, num_returns=len(calls), timeout=self._building)
         self._prepared = calls  # an actor that failed here is replaced once the run has begun
         if late:
             raise RunFailed(
                 f"making and resetting {self._job.collector.envs} envs took over "
-                f"{self._building + 30:g} s; raise --step-timeout if that is normal"
+                f"{self._building:g} s; raise --step-timeout if that is normal"
             )
 
     def run(self, learning: Any, watch: Watcher) -> Any:
