@@ -38,6 +38,27 @@ def test_a_case_that_breaks_fails_the_command_but_not_the_other_suites(tmp_path)
     assert [case.status for case in store.load(tmp_path).cases] == ["failed"] * 2 + ["ok"] * 3
 
 
+def test_an_env_that_breaks_in_close_costs_no_figures(tmp_path):
+    env = f"{planted.__file__}:BreaksInClose"
+    tables = ("--capacities", 200, "--priority-capacities", 200)
+    outcome = run("micro", "env", "replay", "--env", env, *QUICK, *tables, "--out", tmp_path)
+    assert outcome.exit_code == 0
+    assert "the window would not close" in store.load(tmp_path).warnings[0]
+    assert "Measured 5 of 5 cases." in outcome.stdout
+
+
+def test_an_env_that_exits_as_it_is_made_is_no_success(tmp_path):
+    outcome = run("micro", "env", "--env", f"{planted.__file__}:ExitsAsItIsMade", "--out", tmp_path)
+    assert outcome.exit_code == 2
+    assert "called exit(0)" in outcome.stderr
+
+
+def test_help_shows_defaults_as_they_are_typed():
+    text = " ".join(run("micro", "--help").stdout.split())
+    assert "[4x2,16x8,64x32,256x128]" in text and "--network TEXT" in text
+    assert "None" not in text
+
+
 def test_an_interruption_keeps_what_was_measured(tmp_path):
     env = f"{planted.__file__}:Interrupts"
     tables = ("--capacities", 200, "--priority-capacities", 200)

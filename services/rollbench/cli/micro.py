@@ -34,13 +34,15 @@ def _options() -> list[click.Parameter]:
 def _typed(value: object, separator: str = ",") -> str:
     if isinstance(value, tuple):
         return separator.join(_typed(part, "x") for part in value)
-    return "" if isinstance(value, dict) else str(value)
+    return "" if isinstance(value, dict | None) else str(value)
 
 
 def _metavar(annotation: object) -> str:
     if get_origin(annotation) is Literal:
         return "|".join(get_args(annotation))
     named: dict[object, str] = {tuple: "N,N", dict: "JSON", str: "TEXT"}
+    if annotation == str | None:
+        return "TEXT"
     return named.get(get_origin(annotation) or annotation, "N")
 
 

@@ -1,6 +1,7 @@
 """Envs whose time passes on a fake clock, and one that never repeats."""
 
 import os
+import sys
 
 import gymnasium as gym
 import numpy as np
@@ -75,6 +76,23 @@ class Breaks(Plain):
         raise ValueError("the licence server is down")
 
 
+class BreaksInClose(Plain):
+    stepped = False
+
+    def step(self, action):
+        self.stepped = True
+        return super().step(action)
+
+    def close(self):
+        if self.stepped:
+            raise ValueError("the window would not close")
+
+
+class ExitsAsItIsMade(Plain):
+    def __init__(self):
+        sys.exit(0)
+
+
 class Interrupts(Plain):
     def step(self, action):
         raise KeyboardInterrupt
@@ -87,5 +105,6 @@ class DiesInASubprocess(Plain):
 
     def step(self, action):
         if os.getpid() != self.parent:
+            print("last words", flush=True)
             os._exit(3)
         return super().step(action)

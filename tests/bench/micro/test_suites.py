@@ -9,6 +9,7 @@ import pytest
 from rollbench.bench.micro.running import load_suite, micro
 from rollbench.bench.micro.settings import MicroSettings
 from rollbench.bench.micro.suite import Context
+from rollbench.core.errors import BadInput
 from rollbench.replay.transitions import Transitions
 from tests.bench.fakes import machine
 from tests.bench.micro import planted
@@ -55,6 +56,17 @@ def test_replay_inserts_and_draws_on_full_tables(build, monkeypatch):
     assert (uniform.obs.shape, uniform.obs.dtype) == ((1, 32, 3, 2), np.uint8)
     assert uniform.weights.min() == prioritized.weights.max() == 1 > prioritized.weights.min()
     assert set(cycles.parts) == {"draw", "update"}
+
+
+def test_replay_counts_an_image_once_against_the_memory():
+    def recipes(dtype):
+        sizes = {"obs_shape": "64,64", "capacities": 10**6, "priority_capacities": 1}
+        settings = MicroSettings.parse(sizes | {"obs_dtype": dtype})
+        return list(load_suite("replay").recipes(Context(settings, machine(memory_bytes=2**33))))
+
+    assert recipes("uint8")
+    with pytest.raises(BadInput, match=r"need 7\.7 GiB"):
+        recipes("int8")
 
 
 def test_ppo_runs_both_networks_and_one_epoch_of_minibatches(build, monkeypatch):
@@ -116,7 +128,8 @@ def test_loop_updates_on_schedule_and_accounts_for_all_its_time(build):
     named = {"copy to device", "inference", "action sampling", "env step", "backward pass"}
     assert set(window.parts) == named | {"batching"}
     assert min(window.parts.values()) > 0
-    assert sum(window.parts.values()) <= window.seconds
+    lapped = sum(work._collector.timer.phases().values())
+    assert pytest.approx(sum(window.parts.values())) == lapped <= window.seconds
 
 
 def vector(env, **options):
@@ -139,10 +152,12 @@ def test_vector_warns_when_the_backends_disagree():
     assert "different results" in result.warnings[0]
 
 
-def test_a_subprocess_that_dies_fails_its_case_alone():
+def test_a_subprocess_that_dies_fails_its_case_alone(capfd):
     serial, spawned = vector("DiesInASubprocess", env_kwargs={"parent": os.getpid()}).cases
     assert (serial.status, spawned.status) == ("ok", "failed")
     assert "died, with status 3" in spawned.error
+    printed = capfd.readouterr()
+    assert printed.out == "" and "last words" in printed.err
 
 
 @pytest.mark.ray

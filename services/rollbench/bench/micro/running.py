@@ -4,8 +4,8 @@ import importlib
 import logging
 import random
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
@@ -47,7 +47,7 @@ def micro(suites: Sequence[str] = (), *, out: Folder = None, **options: Any) -> 
             cases = [case for case in result.cases if case.suite == name]
             log.info("[%d/%d] %s", number, len(chosen), name)
             # Popped, so that one suite's tables and networks are freed before the next.
-            with closing(contexts.pop(name)):
+            with _closing(name, contexts.pop(name), result.warnings):
                 run = _SuiteRun(settings, result, lambda: recording.save(result))
                 run.measure(cases, recipes.pop(name))
     return result
@@ -58,6 +58,19 @@ def load_suite(name: str) -> Suite:
         raise BadInput(f"there is no suite {name!r}; choose from {', '.join(NAMES)}")
     suite: Suite = importlib.import_module(f"rollbench.bench.micro.suites.{name}").SUITE
     return suite
+
+
+@contextmanager
+def _closing(suite: str, context: Context, warnings: list[str]) -> Iterator[None]:
+    """An env that breaks in `close` spoils no figure, and must not stop the later suites."""
+    try:
+        yield
+    finally:
+        try:
+            with explained("closing"):
+                context.close()
+        except RunFailed as error:
+            warnings.append(f"Closing the {suite} suite failed: {str(error).splitlines()[-1]}")
 
 
 class _SuiteRun:

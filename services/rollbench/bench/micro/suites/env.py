@@ -40,7 +40,7 @@ def _plain(context: Context) -> Environment | None:
 SUITE = Suite(
     recipes,
     lambda s: (
-        f"A call steps every copy of {s.env} once. Resets are timed apart, except those that a "
-        "native env makes inside its step."
+        f"A call steps every copy of {s.env} once. Resets are timed apart, except a native "
+        "env's, which count as stepping."
     ),
 )

@@ -13,7 +13,7 @@ from rollbench.core.errors import BadInput
 from rollbench.core.rollout import Rollout
 from rollbench.core.spaces import BoxActions, Observations, Spaces
 from rollbench.replay.prioritization import Prioritization
-from rollbench.replay.transitions import Transitions, row_dtype
+from rollbench.replay.transitions import Transitions, row_dtype, stores_once
 
 _NEVER = 10**18  # samples, so that β stays where it is set
 _SHARE_OF_MEMORY = 0.75
@@ -174,7 +174,9 @@ def _check(s: MicroSettings, memory: int) -> None:
             f"--capacities, {min(s.capacities)}"
         )
     rows = sum(s.capacities) + sum(s.priority_capacities) + len(s.writers) * max(s.capacities)
-    needed = rows * 2 * _spaces(s).observations.nbytes + rows * (4 * s.action_size + 18)
+    spaces = _spaces(s)  # not by `row_dtype`, which cannot describe a row over 2 GiB
+    copies = 1 if stores_once(spaces) else 2
+    needed = rows * (copies * spaces.observations.nbytes + 4 * s.action_size + 18)
     if needed > _SHARE_OF_MEMORY * memory:
         raise BadInput(
             f"the replay suite's {rows:,} transitions need {needed / 2**30:,.1f} GiB, and this "
