@@ -1,11 +1,14 @@
 """A sound env, and variants with one defect each."""
 
 import random
+import sys
 import threading
+from contextlib import suppress
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import VectorEnv
 
 
 class Sound(gym.Env):
@@ -72,6 +75,11 @@ class InfiniteReward(Sound):
         return np.inf
 
 
+class HugeReward(Sound):
+    def reward(self):
+        return sys.float_info.max
+
+
 class Doubles(Sound):
     def observe(self):
         return super().observe().astype(np.float64)
@@ -106,8 +114,47 @@ class Raises(Sound):
 
 
 class Hangs(Sound):
+    """Like a client that retries, and whose server does not answer its goodbye either."""
+
+    connected = False
+
     def reset(self, **options):
+        self.connected = True
+        while True:
+            with suppress(Exception):
+                threading.Event().wait()
+
+    def close(self):
+        if self.connected:
+            threading.Semaphore(0).acquire()
+
+
+class HangsAsItIsMade(Sound):
+    def __init__(self):
         threading.Event().wait()
+
+
+class ExitsAsItIsMade(Sound):
+    def __init__(self):
+        sys.exit(0)
+
+
+class Batch(VectorEnv):
+    """It has only the single spaces, which are all that a sweep reads."""
+
+    single_observation_space = Sound.observation_space
+    single_action_space = Sound.action_space
+
+    def __init__(self, num_envs, info=None):
+        self.num_envs, self.info = num_envs, info or {}
+        self.metadata = {"autoreset_mode": "SameStep"}
+
+    def reset(self, **options):
+        return np.zeros((self.num_envs, 3), np.float32), {}
+
+    def step(self, actions):
+        ended = np.ones(self.num_envs, bool)
+        return self.reset()[0], actions[:, 0], ended, ~ended, self.info
 
 
 class Unbounded(Sound):

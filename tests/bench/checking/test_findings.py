@@ -9,6 +9,8 @@ from rollbench.bench.checking import planning
 from rollbench.bench.checking.result import Cost
 from rollbench.bench.checking.running import check
 from rollbench.bench.experiment import Experiment
+from rollbench.core import watchdog
+from rollbench.core.errors import BadInput
 from rollbench.core.settings import Settings
 from tests.bench.checking import planted
 from tests.bench.fakes import machine
@@ -37,6 +39,8 @@ def test_a_sound_env_has_no_findings():
         ("Doubles", "warning", "dtype", "obs is float64"),
         ("NanObservation", "error", "not finite", "obs is NaN or infinite at step 2"),
         ("InfiniteReward", "error", "not finite", "reward is NaN or infinite at step 1"),
+        ("HugeReward", "error", "not finite", "reward is too large at step 1 for float32"),
+        ("Batch", "error", "structure", 'info["final_obs"] must hold'),
         ("WrongShape", "error", "structure", "shape (1, 3), and should have (3,)"),
         ("NoReward", "error", "structure", "reward is None"),
         ("OldStep", "error", "structure", "step() must return"),
@@ -54,10 +58,24 @@ def test_a_planted_defect_is_found(env, severity, kind, phrase):
 
 
 def test_a_hang_is_reported_with_where_it_stuck():
-    (finding,) = checked("Hangs", step_timeout=1).findings
-    assert "at the first reset" in finding.message
-    assert "threading.Event().wait()" in finding.message
-    assert finding.message.endswith("no answer within --step-timeout 1")
+    first, last = (each.message for each in checked("Hangs", step_timeout=0.2).findings)
+    assert "hung at the first reset" in first and "--step-timeout" in first
+    assert "threading.Event().wait()" in first
+    assert "hung in close()" in last and "Semaphore" in last
+
+
+@pytest.mark.parametrize(
+    ("env", "seconds", "phrase"),
+    [("HangsAsItIsMade", 0.1, "took over 0.1 s"), ("ExitsAsItIsMade", 60, "called exit")],
+)
+def test_an_env_that_never_gets_made_is_refused(env, seconds, phrase, monkeypatch):
+    monkeypatch.setattr(watchdog, "IMPORT_SECONDS", 0)
+    with pytest.raises(BadInput, match=phrase):
+        checked(env, step_timeout=seconds)
+
+
+def test_a_batched_env_needs_no_batched_spaces():
+    assert checked("Batch", env_kwargs={"info": {"final_obs": [[0, 0, 0]] * 8}}).findings == []
 
 
 def test_nested_spaces_are_described_and_checked_leaf_by_leaf():

@@ -9,6 +9,8 @@ from rollbench.bench.checking.structure import Mismatch, Space, bounds, leaves
 from rollbench.bench.checking.subject import Step, Subject
 from rollbench.core.spaces import Array
 
+_LARGEST = np.finfo(np.float32).max
+
 
 class Inspector:
     """Keeps the first sighting of each kind of defect in each field. Raises `Mismatch`."""
@@ -75,6 +77,9 @@ class Inspector:
             raise Mismatch(f"{path} has the shape {array.shape}, and should have {shape}")
         if not np.isfinite(array).all():
             self._add("error", "not finite", path, f"{path} is NaN or infinite {when}.")
+        elif (np.abs(array) > _LARGEST).any():
+            message = f"{path} is too large {when} for float32, in which training is done."
+            self._add("error", "not finite", path, message)
         return array
 
     def _add(

@@ -8,15 +8,15 @@ from typing import Any
 
 from rollbench.actors.probe import Environment, probe
 from rollbench.actors.source import EnvSource
-from rollbench.bench import machine
+from rollbench.bench import machine, preflight
 from rollbench.bench.checking import planning
 from rollbench.bench.checking.result import Checkup, Cost, Finding, Fit
 from rollbench.bench.checking.structure import Mismatch, describe
 from rollbench.bench.checking.subject import Subject
 from rollbench.bench.checking.trials import Trial
-from rollbench.bench.checking.watchdog import watchdog
-from rollbench.core.errors import BadInput, Crashed
+from rollbench.core.errors import BadInput, Crashed, Hung
 from rollbench.core.settings import Settings
+from rollbench.core.watchdog import Watchdog, building_seconds
 from rollbench.runtime.interface import explained
 
 log = logging.getLogger("rollbench")
@@ -27,12 +27,18 @@ def check(env: str, **options: Any) -> Checkup:
     settings, host = Settings.parse({"env": env, **options}), machine.describe()
     findings: list[Finding] = []
     environment: Environment | None = None
-    try:
-        environment = probe(settings.env, settings.env_kwargs, settings.vectorization)
-        fits = [planning.fit(settings, algo, environment, host) for algo in planning.ALGOS]
-    except BadInput as error:
-        refusal = error  # for its spaces, and then it can still be examined, or for not starting
-        fits = [Fit(algo=algo, refusal=str(error)) for algo in planning.ALGOS]
+    allowed = building_seconds(settings.step_timeout, 1)
+    with preflight.patience(allowed, env):
+        try:
+            environment = probe(settings.env, settings.env_kwargs, settings.vectorization)
+        except BadInput as error:
+            refusal = error  # for its spaces, so it can still be examined, or for not starting
+    fits = [
+        planning.fit(settings, algo, environment, host)
+        if environment
+        else Fit(algo=algo, refusal=str(refusal))
+        for algo in planning.ALGOS
+    ]
     if all(fit.refusal for fit in fits):
         findings.append(Finding(severity="error", kind="unsupported", message="No algorithm fits."))
 
@@ -42,16 +48,18 @@ def check(env: str, **options: Any) -> Checkup:
             settings.vectorization == "auto" and source.has_native
         )
         began = time.perf_counter()
-        subject = Subject(source, native, environment.spaces if environment else None)
+        with preflight.patience(allowed, env):
+            subject = Subject(source, native, environment.spaces if environment else None)
     except Exception as error:
         if environment is None:
             raise refusal from None
         raise BadInput(f"cannot create {env} again: {type(error).__name__}: {error}") from error
     cost = Cost(envs=subject.envs, construction=time.perf_counter() - began)
 
-    with watchdog(settings.step_timeout) as alive:
-        trial = Trial(subject, cost, settings.seed, settings.seconds, alive)
-        repeats = _step(trial, subject, lambda: Subject(source, native), findings)
+    trial = Trial(subject, cost, settings.seed, settings.seconds)
+    repeats = _step(
+        trial, subject, lambda: Subject(source, native), settings.step_timeout, findings
+    )
 
     checkup = Checkup(
         env=env,
@@ -73,21 +81,32 @@ def check(env: str, **options: Any) -> Checkup:
 
 
 def _step(
-    trial: Trial, subject: Subject, twin: Callable[[], Subject], findings: list[Finding]
+    trial: Trial,
+    subject: Subject,
+    twin: Callable[[], Subject],
+    timeout: float,
+    findings: list[Finding],
 ) -> bool | None:
     """Whether seeding repeats, or None if the env broke before that was known."""
     repeats = None
-    with _noting_breaks(trial, findings), ExitStack() as stack:
-        stack.enter_context(closing(subject))
-        log.debug("Stepping it")
-        trial.time_and_inspect()
-        log.debug("Comparing it with a second copy")
-        trial.begin("when a second copy was made beside the first")
-        difference = trial.first_difference(stack.enter_context(closing(twin())))
-        repeats = difference is None
-        if difference:
-            findings.append(_seeding(difference))
-        trial.begin("in close()")
+    with ExitStack() as envs:
+        envs.enter_context(closing(subject))
+        with (
+            _noting_breaks(trial, findings),
+            Watchdog(timeout) as watchdog,
+            watchdog.stepping(lambda: trial.when),
+        ):
+            log.debug("Stepping it")
+            trial.time_and_inspect()
+            log.debug("Comparing it with a second copy")
+            trial.when = "when a second copy was made beside the first"
+            difference = trial.first_difference(envs.enter_context(closing(twin())))
+            repeats = difference is None
+            if difference:
+                findings.append(_seeding(difference))
+        trial.when = "in close()"
+        with _noting_breaks(trial, findings), Watchdog(timeout) as watchdog:
+            watchdog.close(envs.close, 2)
     return repeats
 
 
@@ -102,6 +121,9 @@ def _noting_breaks(trial: Trial, findings: list[Finding]) -> Iterator[None]:
                 findings.append(Finding(severity="error", kind="structure", message=message))
     except Crashed as error:
         message = f"The env broke {trial.when}:\n" + str(error).partition("\n")[2]
+        findings.append(Finding(severity="error", kind="crash", message=message))
+    except Hung as error:
+        message = f"The env hung {trial.when}: {error}"
         findings.append(Finding(severity="error", kind="crash", message=message))
 
 

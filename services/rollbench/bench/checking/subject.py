@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
 
 from rollbench.actors.choices import Choices
 from rollbench.actors.packing import Packer
@@ -34,18 +35,20 @@ class Subject:
 
     def __init__(self, source: EnvSource, native: bool, spaces: Spaces | None = None) -> None:
         self._env: Any = source.make_native(NATIVE_ENVS) if native else source.make()
-        env = self._env
+        env: Any = self._env
         self.native = native
         self.envs = NATIVE_ENVS if native else 1
-        self.observation_space, self.action_space = env.observation_space, env.action_space
-        self.single_observation_space = getattr(
-            env, "single_observation_space", env.observation_space
-        )
-        self.single_action_space = getattr(env, "single_action_space", env.action_space)
-        mode = getattr(env, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
-        self._resets_itself = native and (
-            AutoresetMode(mode or AutoresetMode.NEXT_STEP) is not AutoresetMode.DISABLED
-        )
+        if native:  # as in a sweep, only its single spaces are read
+            self.single_observation_space = env.single_observation_space
+            self.single_action_space = env.single_action_space
+            self.observation_space = batch_space(env.single_observation_space, self.envs)
+            self.action_space = batch_space(env.single_action_space, self.envs)
+            mode = getattr(env, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
+            self._autoreset = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+        else:
+            self.observation_space = self.single_observation_space = env.observation_space
+            self.action_space = self.single_action_space = env.action_space
+            self._autoreset = AutoresetMode.DISABLED
         self._spaces = spaces if spaces and spaces.masked else None
         self._latest: tuple[Any, Any] = None, {}  # observation and info
 
@@ -77,8 +80,16 @@ class Subject:
         self._latest = returned[0], returned[4]
         return Step(*returned[:4])
 
+    def require_final_obs(self, step: Step) -> None:
+        ended = self._autoreset is AutoresetMode.SAME_STEP and np.any(step.done)
+        if ended and "final_obs" not in (self._latest[1] or {}):
+            raise Mismatch(
+                'under same-step autoreset, info["final_obs"] must hold the last observation of '
+                "each episode that ends"
+            )
+
     def needs_reset(self, step: Step) -> bool:
-        return not self._resets_itself and bool(np.any(step.done))
+        return self._autoreset is AutoresetMode.DISABLED and bool(np.any(step.done))
 
     def reset_after(self, step: Step) -> Any:
         options = {"options": {"reset_mask": np.asarray(step.done)}} if self.native else {}

@@ -2,7 +2,6 @@
 
 import copy
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from statistics import fmean, median
 from typing import Any
@@ -22,27 +21,20 @@ _SEEDING_SHARE = 0.5  # of the seconds
 
 
 class Trial:
-    """`when` says how far it got, for the message if the env breaks."""
+    """`when` says how far it got, for the watchdog, and for the message if the env breaks."""
 
-    def __init__(
-        self, subject: Subject, cost: Cost, seed: int, seconds: float, alive: Callable[[], object]
-    ) -> None:
+    def __init__(self, subject: Subject, cost: Cost, seed: int, seconds: float) -> None:
         self.inspector = Inspector(subject)
         self.when = ""
-        self._alive = alive
         self._subject = subject
         self._cost = cost
         self._seed = seed
         self._seconds = seconds
         self._timer = PhaseTimer()
 
-    def begin(self, when: str) -> None:
-        self.when = when
-        self._alive()
-
     def time_and_inspect(self) -> None:
         subject, cost, timer = self._subject, self._cost, self._timer
-        self.begin("at the first reset")
+        self.when = "at the first reset"
         subject.action_space.seed(self._seed)
         timer.restart()
         obs = _finished(subject.reset(self._seed))
@@ -63,7 +55,7 @@ class Trial:
         cost.waiting = min(1.0, max(0.0, idle / (sum(steps) + sum(resets))))
 
         if not resets:
-            self.begin("at a second reset")
+            self.when = "at a second reset"
             timer.lap("blocked")
             _finished(subject.reset(self._seed))
             resets.append(timer.lap("reset"))
@@ -76,13 +68,13 @@ class Trial:
         """
         pair = (self._subject, twin)
         deadline = time.perf_counter() + _SEEDING_SHARE * self._seconds
-        self.begin("at a reset with the same seed")
+        self.when = "at a reset with the same seed"
         if self._differ([self._copied(each.reset(self._seed)) for each in pair]):
             return self.when
         taken = 0
         while self._goes_on(taken, _MOST_TWIN_STEPS, deadline):
             taken += 1
-            self.begin(f"at step {taken:,} beside a second copy")
+            self.when = f"at step {taken:,} beside a second copy"
             action, outcomes = self._subject.random_action(), []
             for each in pair:
                 step = each.step(copy.deepcopy(action))
@@ -96,17 +88,18 @@ class Trial:
 
     def _step(self, resets: list[float]) -> float:
         subject, cost, timer = self._subject, self._cost, self._timer
-        self.begin(f"at step {cost.steps + 1:,}")
+        self.when = f"at step {cost.steps + 1:,}"
         action = subject.random_action()
         timer.lap("blocked")
         step = subject.step(action)
         _finished((step.obs, step.reward, step.terminated))
         seconds = timer.lap("env_step")
         self.inspector.step(step, self.when)
+        subject.require_final_obs(step)
         cost.steps += 1
         cost.episodes += int(np.count_nonzero(step.done))
         if subject.needs_reset(step):
-            self.begin(f"at the reset after step {cost.steps:,}")
+            self.when = f"at the reset after step {cost.steps:,}"
             timer.lap("blocked")
             obs = _finished(subject.reset_after(step))
             resets.append(timer.lap("reset"))
