@@ -57,7 +57,7 @@ def test_the_profiler_runs_inside_the_actors_and_the_learner(tmp_path):
     assert planted_function.name == "ask_the_server"
     assert planted_function.calls >= 5 * 32
     assert not any(each.yours for each in names["learner"].values())
-    assert "learn" in (tmp_path / "learner.txt").read_text()
+    assert "(learn)" in (tmp_path / "learner.txt").read_text()
     assert result.time["actors"]["env_step"] > 0
 
 
@@ -67,6 +67,14 @@ def test_a_failure_in_training_keeps_the_profile_of_the_env(tmp_path):
     assert "the licence expired" in outcome.stdout
     assert [case.status for case in store.load(tmp_path).cases] == ["ok", "ok", "failed", "failed"]
     assert list(tops(tmp_path)) == ["env"]
+
+
+def test_a_hang_in_the_env_alone_fails_that_stage(tmp_path):
+    outcome = run("HangsOnce", tmp_path, "--backend", "serial", "--step-timeout", "0.5")
+    cases = store.load(tmp_path).cases
+    assert outcome.exit_code == 1
+    assert [case.status for case in cases] == ["failed", "failed", "ok", "ok"]
+    assert "threading.Event().wait()" in cases[0].error
 
 
 def test_several_actor_counts_are_refused(tmp_path):

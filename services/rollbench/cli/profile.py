@@ -14,7 +14,11 @@ from rollbench.cli.output import JSON, OUT, begun, show
     params=[
         click.Argument(["env"], required=False, metavar="ENV"),
         Option("--actors", group="scale", metavar="N", help="The number of actors. [1]"),
-        *(each for each in settings_options(["measuring", "training"]) if each.name != "actors"),
+        *(
+            each
+            for each in settings_options(["measuring", "training"])
+            if each.name not in ("actors", "cluster_wait")  # it never attaches to a cluster
+        ),
         Option("--seconds", group="measuring", metavar="N", help="The least window. [2.0]"),
         Option(
             "--repeats",

@@ -30,6 +30,16 @@ class Computes(Synthetic):
         return super().step(action)
 
 
+class HangsOnce(Synthetic):
+    hung = False
+
+    def step(self, action):
+        if not HangsOnce.hung:
+            HangsOnce.hung = True
+            threading.Event().wait()
+        return super().step(action)
+
+
 class BreaksLater(Synthetic):
     def step(self, action):
         if self._steps == 12:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from rollbench.actors.probe import Environment
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.micro import summary
 from rollbench.bench.micro.pipeline import Pipeline
@@ -28,6 +29,7 @@ from rollbench.bench.recording import Folder
 from rollbench.bench.summary import usage_by_role
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.core.settings import Settings, flag
+from rollbench.core.watchdog import Watchdog
 from rollbench.runtime.interface import Runtime, explained
 
 log = logging.getLogger("rollbench")
@@ -48,6 +50,24 @@ def profile(env: str, *, out: Folder = None, **settings: Any) -> ProfileResult:
     experiment = Experiment(parsed, out)
     with tempfile.TemporaryDirectory(prefix="rollbench-profile-") as folder:
         return _Profile(experiment, Profiler(Path(folder)), out).run()
+
+
+class _Watched(Stepping):
+    def __init__(self, environment: Environment, envs: int, seed: int, watchdog: Watchdog) -> None:
+        self._watchdog, self._count, self._calls = watchdog, envs, 0
+        with watchdog.building(envs):
+            super().__init__(environment, envs, np.random.SeedSequence(seed))
+
+    def window(self, seconds: float) -> Window:
+        with self._watchdog.stepping(lambda: (self._calls, self._envs.turn)):
+            return super().window(seconds)
+
+    def count(self) -> float:
+        self._calls += 1
+        return super().count()
+
+    def close(self) -> None:
+        self._watchdog.close(super().close, self._count)
 
 
 class _Profiled(Work):
@@ -96,12 +116,13 @@ class _Profile:
         return self._result
 
     def _env_alone(self) -> None:
+        s, envs = self._settings, self._job.collector.envs
         self._ownership()  # builds an env, which some cannot do beside another
-        seeds = np.random.SeedSequence(self._settings.seed)
-        stepping = Stepping(self._environment, self._job.collector.envs, seeds)
-        with closing(stepping), threadpool_limits(1, user_api="blas"):
-            for _ in self._alternate(_ALONE, stepping, _Profiled(stepping, self._profiler)):
-                self._read_profiles("env")
+        with Watchdog(s.step_timeout) as watchdog:
+            stepping = _Watched(self._environment, envs, s.seed, watchdog)
+            with closing(stepping), threadpool_limits(1, user_api="blas"):
+                for _ in self._alternate(_ALONE, stepping, _Profiled(stepping, self._profiler)):
+                    self._read_profiles("env")
 
     def _training(self, runtime: Runtime) -> None:
         plain = Pipeline(runtime, self._job)
