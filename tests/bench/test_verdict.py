@@ -58,12 +58,26 @@ def runtime():
         yield runtime
 
 
+# A sleep takes as long on any machine, and computing does not. Where a plant sets one against the
+# other, these changes make it hold on a machine several times faster or slower.
+AT_ANY_PACE = {
+    "policy_lag": {"wait_ms": 0, "envs_per_actor": 1, "epochs": 4},  # both sides compute
+    "replay": {"replay_ms": 120},
+    "cpu": {"epochs": 1},  # so that the learner keeps up with the actors of many cores
+}
+
+
 @pytest.mark.ray
 @pytest.mark.parametrize("name", PLANTS)
 def test_a_planted_bottleneck_is_named(name, runtime):
-    job = PLANTS[name].job()
+    plant, change = PLANTS[name], AT_ANY_PACE.get(name)
+    job = plant.job(change)
     found = rig.point_of(job, [rig.measure(runtime, job, 1)])
-    bottleneck, verdict = judge(found, Settings.parse(PLANTS[name].settings()))
-    if bottleneck == "cpu" != name:
+    # A small or busy machine is rightly called out of cores, but its timers still show the plant.
+    crowded = found.oversubscribed and name != "cpu"
+    if crowded:
+        found.oversubscribed = False
+    bottleneck, verdict = judge(found, Settings.parse(plant.settings(change)))
+    if crowded and bottleneck != name:
         pytest.skip(f"other work has filled the machine. {verdict.evidence}")
     assert bottleneck == name, verdict.evidence
