@@ -54,6 +54,12 @@ def test_the_answer_comes_first_and_every_part_follows(page):
     assert ("title", "update 92.6%") in page.attributes
 
 
+def test_a_forecasts_ceilings_are_headed_in_words():
+    forecast = fakes.forecast(8, 350)
+    forecast.ceilings["policy_lag"] = 900
+    assert "policy lag ceiling" in Page(fakes.sweep(fakes.point(1, 100), forecast=[forecast])).text
+
+
 def test_the_page_refers_to_nothing_outside_itself(page):
     links = [value for name, value in page.attributes if name.endswith(("href", "src"))]
     ids = [value for name, value in page.attributes if name == "id"]

@@ -72,7 +72,7 @@ def test_pending_degraded_and_unbalanced_points_are_labelled():
     degraded = fakes.point(1, 100, status="degraded", ledger=Ledger(collected=5, used=4))
     lines = rows(fakes.sweep(degraded, fakes.pending(2), status="running"))
     assert "2 × 8 pending" in lines
-    assert "! degraded: a process was restarted" in lines
+    assert "! degraded: a process was restarted, or the cluster shrank" in lines
     assert "The ledger does not balance at 1 × 8." in lines
 
 

@@ -75,7 +75,7 @@ def throughput(result: SweepResult) -> Table:
     if any(point.oversubscribed for _, point in named):
         notes.append("* oversubscribed: CPU use reached 90% of the usable cores")
     if any(point.status == "degraded" for _, point in named):
-        notes.append("! degraded: a process was restarted")
+        notes.append("! degraded: a process was restarted, or the cluster shrank")
     chosen = recommended_point(result)
     return Table(
         "Throughput",
@@ -169,9 +169,10 @@ def time_to_target(result: SweepResult) -> Table:
 
 def forecast(result: SweepResult) -> Table:
     stages = list(dict.fromkeys(stage for each in result.forecast for stage in each.ceilings))
+    ceilings = [f"{stage.replace('_', ' ')} ceiling" for stage in stages]
     return Table(
         "Forecast",
-        [POINT_HEADING, "samples/s", "interval", "bottleneck", *(f"{s} ceiling" for s in stages)],
+        [POINT_HEADING, "samples/s", "interval", "bottleneck", *ceilings],
         [
             [
                 f"{each.actors} × {each.envs_per_actor}",
