@@ -124,6 +124,7 @@ def test_an_unfinished_sweep_says_what_is_missing(status, phrase, stored):
         ((20, 10), "475: 2 actors × 8 envs, in 10.0 s and 80,000 samples, at a policy lag of 1.5."),
         ((10, 10), "475: 2 actors × 8 envs, in 10.0 s and 80,000 samples, at a policy lag of 1.5."),
         ((10, 20), "That is not the recommended 2 actors × 8 envs, which took 20.0 s."),
+        ((10, 11), "which took 11.0 s. Their seeds' times overlap, so that may be chance."),
         ((10, None), "not the recommended 2 actors × 8 envs, which mostly did not get there."),
         ((None, None), "a return of 475 with most of its seeds; raise --max-steps."),
     ],

@@ -12,7 +12,7 @@ from rollbench.bench.report.figures import (
     with_interval,
 )
 from rollbench.bench.report.text import printable
-from rollbench.bench.result import Bottleneck, Estimate, Point, SweepResult
+from rollbench.bench.result import Bottleneck, Estimate, Point, SweepResult, TimeToTarget
 
 _LIMITS: dict[Bottleneck, str] = {
     "env": "the environment",
@@ -167,6 +167,8 @@ def _time_to_target(result: SweepResult, chosen: Point | None) -> list[str]:
         )
         if chosen and chosen is not soonest:
             line += f" That is not the recommended {configuration(chosen)}, {_arrival(chosen)}."
+            if chosen.time_to_target and _overlap(best, chosen.time_to_target):
+                line += " Their seeds' times overlap, so that may be chance."
     missed = [
         f"{'seed' if len(each.missed_seeds) == 1 else 'seeds'} "
         f"{joined([str(seed) for seed in each.missed_seeds])} at {configuration(point)}"
@@ -182,6 +184,14 @@ def _arrival(point: Point) -> str:
     if point.time_to_target.seconds is None:
         return "which mostly did not get there"
     return f"which took {figure(point.time_to_target.seconds)} s"
+
+
+def _overlap(sooner: TimeToTarget, later: TimeToTarget) -> bool:
+    """Whether a seed of `later`, which mostly arrived, was as quick as some seed of `sooner`."""
+    if later.seconds is None:
+        return False
+    slowest = math.inf if sooner.missed_seeds else max(run.seconds for run in sooner.runs)
+    return any(run.reached_target and run.seconds <= slowest for run in later.runs)
 
 
 def _below(lower: Estimate, upper: Estimate) -> bool:
