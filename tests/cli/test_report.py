@@ -52,14 +52,17 @@ def test_the_suffix_of_out_chooses_the_format_unless_one_is_given(
     assert (tmp_path / "new" / name).read_bytes().startswith(start)
 
 
-@pytest.mark.parametrize("options", [("--csv", "--html"), ("--format", "png")])
-def test_contradictory_options_are_refused(run, options):
+@pytest.mark.parametrize("options", [("--csv", "--html"), ("--format", "png"), ("--out", "a.pdf")])
+def test_contradictory_options_are_refused(run, options, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     assert run(*options).exit_code == 2
 
 
 def test_what_cannot_be_written_is_bad_input(run, tmp_path):
-    with pytest.raises(BadInput, match="overwrite the result"):
-        run("--out", tmp_path / "result.json")
+    for folder in (tmp_path, tmp_path / "another run"):
+        file = store.save(fakes.sweep(fakes.point(1, 100)), folder)
+        with pytest.raises(BadInput, match="overwrite a result"):
+            run("--csv", "--out", file)
     with pytest.raises(BadInput, match="cannot write"):
         run("--out", tmp_path / "result.json" / "a.csv")
     store.save(fakes.train(), tmp_path)

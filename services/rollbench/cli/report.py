@@ -16,7 +16,7 @@ _FORMATS = ("table", "csv", "html", "svg", "png")
     "form",
     type=click.Choice(_FORMATS, case_sensitive=False),
     help="svg and png are the throughput chart alone. By default, what the suffix of --out "
-    "names, or else table.",
+    "names; table for .txt, and without one.",
 )
 @click.option("--csv", "as_csv", is_flag=True, help="Short for --format csv.")
 @click.option("--html", "as_html", is_flag=True, help="Short for --format html.")
@@ -34,6 +34,8 @@ def report(source: Path, form: str | None, as_csv: bool, as_html: bool, out: Pat
     if len(asked) > 1:
         raise click.UsageError(f"choose one format, not {' and '.join(sorted(asked))}")
     suffix = out.suffix.lower().removeprefix(".") if out else ""
+    if not asked and suffix not in (*_FORMATS, "txt", ""):
+        raise click.UsageError(f"--out has the suffix .{suffix}, which is no format: give --format")
     form = asked.pop() if asked else suffix if suffix in _FORMATS else "table"
     if form in ("svg", "png") and form != suffix:
         raise click.UsageError(f"--format {form} needs --out FILE.{form}")
@@ -54,8 +56,8 @@ def _write(source: Path, form: str, out: Path | None) -> None:
 
     result = store.load(source)
     stored = source / store.FILE_NAME if source.is_dir() else source
-    if out and out.exists() and out.samefile(stored):
-        raise BadInput(f"--out {out} would overwrite the result itself")
+    if out and out.exists() and (out.name == store.FILE_NAME or out.samefile(stored)):
+        raise BadInput(f"--out {out} would overwrite a result")
 
     if out and form in ("svg", "png"):
         if result.kind != "sweep":
