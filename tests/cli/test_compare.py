@@ -1,6 +1,9 @@
 """The `compare` command's outputs and exit status."""
 
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 from click.testing import CliRunner
@@ -62,3 +65,10 @@ def test_an_ambiguous_or_impossible_threshold_is_refused(run, text):
 
 def test_two_formats_are_refused(run):
     assert run(point(1, 100), "--json", "--markdown").exit_code == 2
+
+
+def test_a_terminal_without_unicode_does_not_pass_for_a_regression(tmp_path):
+    file = store.save(sweep(point(1, [100])), tmp_path)
+    command = [sys.executable, "-m", "rollbench.cli", "compare", file, file]
+    output = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert b"1 ? 8" in output

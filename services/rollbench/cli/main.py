@@ -1,6 +1,7 @@
 """The `rollbench` command, and its exit statuses."""
 
 import importlib
+import io
 import signal
 import sys
 from typing import Any, NoReturn
@@ -49,6 +50,8 @@ def cli() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every locale can write × and →
     cli()
 
 
