@@ -1,5 +1,6 @@
 """`sweep` and `train` from the command line, without Ray."""
 
+import ctypes
 import json
 import subprocess
 import sys
@@ -39,11 +40,25 @@ def test_results_go_to_standard_output_and_progress_to_standard_error(run, tmp_p
     assert done.stderr.startswith("Checking CartPole-v1\n") and "[4/4]" in done.stderr
 
 
+def test_what_an_envs_c_library_prints_stays_out_of_the_results(run, tmp_path, capfd):
+    (tmp_path / "banner.py").write_text(
+        "import ctypes, gymnasium\n"
+        "def make():\n"
+        "    ctypes.CDLL(None).puts(b'a banner')\n"
+        "    return gymnasium.make('CartPole-v1')"
+    )
+    assert run("sweep", "banner.py:make", "--actors=1", "--repeats=1", *QUICK).exit_code == 0
+    ctypes.CDLL(None).fflush(None)
+    printed = capfd.readouterr()
+    assert "a banner" in printed.err and not printed.out
+
+
 def test_resume_needs_only_the_folder(run):
     run("sweep", "CartPole-v1", "--actors=1", "--repeats=1", "--out=here", *QUICK)
     done = run("sweep", "--resume", "--out=here", "--repeats=3", "--json")
     assert len(json.loads(done.stdout)["points"][0]["repeats"]) == 3
     assert "[2/2]" in done.stderr
+    assert "use `rollbench sweep --resume`" in run("train", "--resume", "--out=here").stderr
 
 
 def test_a_failed_point_exits_1_and_shows_the_envs_traceback_once(run):
@@ -59,13 +74,14 @@ def test_a_failed_point_exits_1_and_shows_the_envs_traceback_once(run):
         (["sweep", "CartPol-v1"], "CartPole"),
         (["sweep", "CartPole-v1", "--actors=0"], "--actors"),
         (["sweep", "CartPole-v1", "--algo=sac"], "--algo ppo"),
-        (["sweep", "CartPole-v1", "--actors=1,100"], "would work"),
+        (["sweep", "CartPole-v1", "--envs-per-actor=1,1000"], "would work"),
         (["sweep", "CartPole-v1", "--actors=1000000"], "do not fit"),
         (["sweep", "CartPole-v1", "--hidden=1000000,1000000"], "--hidden"),
         (["sweep", "CartPole-v1", "--batch-size=100000000000"], "--batch-size"),
         (["sweep", "CartPole-v1", "--device=cuda"], "needs an NVIDIA GPU"),
         (["sweep", "CartPole-v1", "--out=/dev/null/x"], "cannot write"),
         (["sweep", "CartPole-v1", "--resume"], "--resume needs --out"),
+        (["sweep", "--resume", "--out=typo"], "no result in typo"),
         (["sweep", "CartPole-v1", "--config=none.yaml"], "cannot read none.yaml"),
         (["sweep", "CartPole-v1", "--env-kwargs=" + "[" * 10**5], "--env-kwargs"),
         (["sweep", "CartPole-v1", "--address=nowhere"], "HOST:PORT"),
@@ -101,6 +117,22 @@ def test_a_config_file_as_people_save_it_gives_the_same_settings(content, tmp_pa
     assert saved == clean and clean.max_steps == 2_000_000
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [*(("label", text) for text in ("2026-01-02", "1.10", "1234e56", "no")), ("seed", "010")],
+)
+def test_a_value_in_the_file_means_what_it_means_as_a_flag(name, text, tmp_path):
+    (tmp_path / "c.yaml").write_text(f"env: E\n{name}: {text}")
+    from_flag = Settings.parse({"env": "E", name: text})
+    assert Settings.parse(merged(tmp_path / "c.yaml", {})) == from_flag
+
+
+def test_the_envs_arguments_keep_their_types(tmp_path):
+    (tmp_path / "c.yaml").write_text("env: E\nenv_kwargs: {a: 1e-3, b: '1', c: no, d: 2026-01-02}")
+    kwargs = Settings.parse(merged(tmp_path / "c.yaml", {})).env_kwargs
+    assert kwargs == {"a": 0.001, "b": "1", "c": False, "d": "2026-01-02"}
+
+
 def test_flags_override_the_file(tmp_path):
     (tmp_path / "c.yaml").write_text(CLEAN)
     settings = Settings.parse(merged(tmp_path / "c.yaml", {"actors": "8", "algo": None}))
@@ -122,6 +154,7 @@ BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
         (CLEAN + "seconds: yes", "--seconds"),
         ("- a list", "name: value"),
         ("env: [", "not valid YAML"),
+        ("env_kwargs: {a: !!bool x}", "not valid YAML"),
         ("env_kwargs: " + "[" * 5000, "nested"),
         ("#" * 2**21, "too large"),
         (BOMB, "aliases"),

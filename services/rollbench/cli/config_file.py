@@ -14,6 +14,7 @@ LARGEST = 2**20
 DEEPEST = 20
 _FLAGS_ONLY = {"out", "address", "resume", "metrics_port", "json", "config"}
 _SECTIONS = {group.lower() for group in GROUPS.values()}
+_NULL = "tag:yaml.org,2002:null"
 
 
 class _Loader(yaml.SafeLoader):
@@ -31,6 +32,8 @@ _Loader.add_implicit_resolver(
     re.compile(r"^[-+]?\d[\d_]*\.?\d*[eE][-+]?\d+$"),
     list("-+0123456789"),
 )
+# JSON has no dates, so one stays as it was typed.
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def read(file: Path) -> dict[str, Any]:
@@ -40,7 +43,7 @@ def read(file: Path) -> dict[str, Any]:
             content = stream.read(LARGEST + 1)
         _check_size(content)
         values: dict[str, Any] = {}
-        for name, value in _options(yaml.load(content, _Loader) or {}):
+        for name, value in _options(yaml.compose(content, _Loader)):
             if name in values:
                 raise BadInput(f"gives {name} twice")
             if name in _FLAGS_ONLY:
@@ -50,7 +53,7 @@ def read(file: Path) -> dict[str, Any]:
         raise BadInput(f"cannot read {file}: {error.strerror}") from None
     except BadInput as error:
         raise BadInput(f"{file} {error}") from None
-    except (yaml.YAMLError, ValueError) as error:  # the second from a date such as 2026-13-01
+    except (yaml.YAMLError, ValueError, LookupError) as error:  # also a tag that does not fit
         raise BadInput(f"{file} is not valid YAML: {error}") from None
     return values
 
@@ -68,12 +71,17 @@ def _check_size(content: bytes) -> None:
             raise BadInput(f"is nested more than {DEEPEST} deep")
 
 
-def _options(document: object) -> Iterator[tuple[str, Any]]:
-    if not isinstance(document, dict):
+def _options(node: yaml.Node | None) -> Iterator[tuple[str, Any]]:
+    if node is None or node.tag == _NULL:
+        return
+    if not isinstance(node, yaml.MappingNode):
         raise BadInput("must hold `name: value` lines, one for each option")
-    for key, value in document.items():
-        name = str(key).strip().lower().removeprefix("--").replace("-", "_")
+    for key, value in node.value:
+        name = str(key.value).strip().lower().removeprefix("--").replace("-", "_")
         if name in _SECTIONS:
-            yield from _options(value or {})
+            yield from _options(value)
+        elif isinstance(value, yaml.ScalarNode) and value.tag != _NULL:
+            # As typed, like a flag: YAML would make 8 of the seed 010, and 1.1 of the label 1.10.
+            yield name, value.value
         else:
-            yield name, value
+            yield name, _Loader("").construct_document(value)

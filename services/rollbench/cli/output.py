@@ -1,5 +1,7 @@
 """What the commands that write a result do before and after measuring."""
 
+import ctypes
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -13,6 +15,7 @@ import click
 
 from rollbench.cli import progress
 from rollbench.cli.options import IN_AND_OUT, Option, merged
+from rollbench.core.errors import BadInput
 
 if TYPE_CHECKING:
     from rollbench.bench.store import Stored
@@ -39,11 +42,30 @@ def begun(
         from rollbench.bench.recording import resumable
 
         earlier = resumable(out)
+        if earlier is None and not (config or flags["env"]):
+            raise BadInput(f"cannot resume: there is no result in {out}")
+        if earlier and earlier.kind != command:
+            can = earlier.kind in ("sweep", "train")
+            advice = f"; use `rollbench {earlier.kind} --resume`" if can else ""
+            raise BadInput(f"cannot resume: {out} holds a {earlier.kind} result{advice}")
     values = merged(config, flags, earlier.config if earlier else None)
-    # Standard output is for results alone, whatever the env prints.
-    with progress.shown() as log, redirect_stdout(sys.stderr):
+    with progress.shown() as log, prints_diverted():
         log.info("Checking %s", values["env"])
         yield values, out or new_folder(command, str(values["env"]))
+
+
+@contextmanager
+def prints_diverted() -> Iterator[None]:
+    """Keeps standard output for results, whatever an env, its C code or its children print."""
+    results = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        ctypes.CDLL(None).fflush(None)  # C would otherwise write its buffer at exit
+        os.dup2(results, 1)
+        os.close(results)
 
 
 def show(result: "Stored", as_json: bool) -> None:
