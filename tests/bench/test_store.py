@@ -84,3 +84,9 @@ def test_a_bad_file_is_named_and_explained(content, message, tmp_path):
     with pytest.raises(BadInput, match=message) as raised:
         store.load(tmp_path)
     assert str(tmp_path / "result.json") in str(raised.value)
+
+
+def test_an_endless_file_is_refused(monkeypatch):
+    monkeypatch.setattr(store, "LARGEST", 2**20)
+    with pytest.raises(BadInput, match="over 1 MiB"):
+        store.load("/dev/zero")

@@ -16,6 +16,7 @@ from rollbench.bench.result import FORMAT_VERSION, SweepResult, TrainResult
 from rollbench.core.errors import BadInput
 
 FILE_NAME = "result.json"
+LARGEST = 2**28  # bytes: room for some 80,000 repeats
 
 Stored = SweepResult | TrainResult | MicroResult | ProfileResult
 
@@ -38,11 +39,14 @@ def load(path: str | os.PathLike[str]) -> Stored:
     try:
         if file.is_dir():
             file /= FILE_NAME
-        content = file.read_bytes()
+        with file.open("rb") as stream:
+            content = stream.read(LARGEST + 1)
     except FileNotFoundError:
         raise BadInput(f"no result at {file}: give a run's folder or its {FILE_NAME}") from None
     except OSError as error:
         raise BadInput(f"cannot read {file}: {error.strerror}") from None
+    if len(content) > LARGEST:
+        raise BadInput(f"{file} is over {LARGEST // 2**20} MiB, too large for a result")
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
