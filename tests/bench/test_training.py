@@ -2,7 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rollbench.bench import BadInput, checkpoints, load, load_policy, train
+from rollbench.bench import BadInput, checkpoints, load, load_policy, render, train
 from rollbench.runtime.serial import SerialRuntime
 
 SAC = {"algo": "sac", "batch_size": 16, "prefill": 64, "samples_per_insert": 8, "hidden": 8}
@@ -73,6 +73,19 @@ def test_an_interrupted_run_carries_on_from_its_checkpoint(options, tmp_path, mo
 
     assert train("Pendulum-v1", resume=True, **options).training == training
     assert len(starts) == 2
+
+
+def test_a_higher_target_is_not_reached_just_because_the_old_one_was(tmp_path, monkeypatch):
+    options = QUICK | {"batch_size": 64, "eval_every": 64, "out": tmp_path}
+    assert train("CartPole-v1", target_return=1, **options).training.reached_target
+
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(SerialRuntime, "run", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        train("CartPole-v1", target_return=501, resume=True, **options)
+    assert "The target of 501 was not reached" in render(load(tmp_path))
 
 
 def test_a_damaged_or_missing_checkpoint_is_named(tmp_path):

@@ -66,7 +66,10 @@ def train(
             raise BadInput(f"cannot resume: {folder / checkpoints.CHECKPOINT} is missing")
         if earlier and checkpoint:
             # These stand until there are newer ones.
-            result.training, result.evaluation = earlier.training, earlier.evaluation
+            result.evaluation = earlier.evaluation
+            if run := earlier.training:
+                met = None if task.target_return is None else task.meets_target(run.evaluation)
+                result.training = replace(run, reached_target=met)
             job, task = _resumed(job, checkpoint), replace(task, earlier=checkpoint.counters)
             result.samples = checkpoint.counters.samples
     narrator = TrainingNarrator("Training", told=len(task.earlier.curve))
