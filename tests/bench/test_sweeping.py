@@ -2,13 +2,15 @@
 
 import json
 import logging
+from dataclasses import replace
 from itertools import count, pairwise
 
 import pytest
 
-from rollbench.bench import BadInput, RunFailed, atomic, load, sweep
+from rollbench.bench import BadInput, RunFailed, atomic, load, render, sweep
 from rollbench.bench.sweeping import run_sweep
 from rollbench.core.errors import NoRoom, ProcessDied
+from rollbench.core.ledger import Ledger
 from rollbench.core.settings import Settings
 from rollbench.runtime.serial import SerialRuntime
 from tests.envs import counted_steps, named
@@ -175,28 +177,43 @@ def test_a_slow_env_gets_an_estimate_before_its_first_repeat_ends(caplog):
 
 
 @pytest.mark.parametrize(
-    ("statement", "message"),
-    [("time.sleep(600)", "took over 0.2 s"), ("sys.exit(3)", "called exit")],
+    ("statement", "patience", "message"),
+    [("time.sleep(600)", 0.2, "took over 0.2 s"), ("sys.exit(3)", 60, "called exit")],
 )
 def test_an_env_that_hangs_or_exits_as_it_is_made_is_refused(
-    statement, message, tmp_path, monkeypatch
+    statement, patience, message, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("rollbench.bench.preflight.IMPORT_SECONDS", 0)
     (tmp_path / "env.py").write_text(f"import sys, time\ndef make(): {statement}")
     with pytest.raises(BadInput, match=message):
-        sweep(f"{tmp_path}/env.py:make", step_timeout=0.2)
+        sweep(f"{tmp_path}/env.py:make", step_timeout=patience)
 
 
 def test_a_seed_that_diverges_counts_as_never_arriving(runs, tmp_path):
-    runs.errors |= {2: RunFailed("NaN"), 3: RunFailed("NaN")}
+    runs.errors |= dict.fromkeys((2, 3), RunFailed("Traceback\nNaN"))
     options = {"target_return": 2, "eval_every": 64, "actors": 1, "repeats": 1, "out": tmp_path}
-    target = sweep(CLOCK, **options, **QUICK).points[0].time_to_target
+    result = sweep(CLOCK, **options, **QUICK)
+    target = result.points[0].time_to_target
     assert (target.missed_seeds, target.seconds, len(target.runs)) == ([0, 1], None, 1)
+    assert render(result).count("Traceback") == 1
 
 
-def test_heavy_dropping_is_warned_of():
-    result = sweep("CartPole-v1", actors=1, repeats=1, max_policy_lag=0, **QUICK)
-    assert any("too stale" in warning for warning in result.warnings)
+def test_training_runs_outlive_a_point_that_fails_later(runs, tmp_path):
+    options = {"target_return": 2, "eval_every": 64, "actors": 1, "seeds": 1, "out": tmp_path}
+    trained = sweep(CLOCK, repeats=1, **options, **QUICK).points[0].time_to_target
+    runs.errors[3] = RunFailed("it broke")
+    assert sweep(CLOCK, repeats=2, resume=True, **options, **QUICK).points[0].status == "failed"
+    (point,) = sweep(CLOCK, repeats=2, resume=True, **options, **QUICK).points
+    assert (point.status, point.time_to_target, len(runs)) == ("ok", trained, 4)
+
+
+@pytest.mark.parametrize(("dropped", "warned"), [(10, False), (11, True)])
+def test_heavy_dropping_is_warned_of(dropped, warned, monkeypatch):
+    real, ledger = SerialRuntime.run, Ledger(collected=100, used=100 - dropped, dropped=dropped)
+    monkeypatch.setattr(SerialRuntime, "run", lambda *run: replace(real(*run), ledger=ledger))
+    result = sweep(CLOCK, actors=1, repeats=1, **QUICK)
+    assert any("11% of the samples at 1 actor" in each for each in result.warnings) == warned
+    assert len(result.warnings) == 1 + warned  # the other is of the single repeat
 
 
 def test_the_batch_size_that_a_refusal_suggests_suits_every_point():

@@ -66,8 +66,11 @@ def add_repeat(point: Point, repeat: Repeat) -> None:
 
 
 def failed(point: Point, error: str) -> Point:
-    """The point without figures. The repeats that finished stay, as raw values."""
-    kept = ("actors", "envs_per_actor", "rollout_length", "ledger", "restarts", "repeats")
+    """The point without figures. The repeats and training runs that finished stay."""
+    kept = (
+        *("actors", "envs_per_actor", "rollout_length"),
+        *("ledger", "restarts", "repeats", "time_to_target"),
+    )
     return Point(status="failed", error=error, **{name: getattr(point, name) for name in kept})
 
 

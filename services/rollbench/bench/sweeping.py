@@ -12,7 +12,7 @@ from rollbench.bench.live import LiveFeed, Observer
 from rollbench.bench.narration import FaultNarrator, SweepNarrator, TrainingNarrator
 from rollbench.bench.recommendation import measured, recommend
 from rollbench.bench.recording import Folder
-from rollbench.bench.report.figures import configuration, figure
+from rollbench.bench.report.figures import configuration, counted, figure
 from rollbench.bench.result import Point, SweepResult
 from rollbench.bench.verdict import judge
 from rollbench.core.errors import NoRoom, ProcessDied, RunFailed
@@ -72,12 +72,13 @@ class _Entry:
                     return cls(job, old, baseline)
                 for repeat in old.repeats:  # it gets another chance, and keeps what it measured
                     summary.add_repeat(point, repeat)
+                point.time_to_target = old.time_to_target
         return cls(job, point, baseline)
 
     @property
     def name(self) -> str:
         if self.baseline:
-            return f"one process × {self.point.envs_per_actor} envs"
+            return f"one process × {counted(self.point.envs_per_actor, 'env')}"
         return configuration(self.point)
 
     @property
@@ -150,8 +151,10 @@ class _Sweep:
                 narrator = TrainingNarrator(name, logging.DEBUG)
                 training = self._run(runtimes, entry, job, task, narrator)
             except RunFailed as error:
-                self._result.error = f"training {entry.name} with seed {job.seed} failed: {error}"
-                self._notes[name] = f"Counted as never arriving: {self._result.error}"
+                failure = f"training {entry.name} with seed {job.seed} failed"
+                self._result.error = f"{failure}: {error}"
+                cause = str(error).splitlines()[-1]
+                self._notes[name] = f"Counted as never arriving: {failure}: {cause}"
                 summary.add_training(entry.point, job.seed, None)
             else:
                 summary.add_training(entry.point, job.seed, training)
