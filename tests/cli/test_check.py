@@ -34,10 +34,11 @@ def test_a_crash_exits_with_one_and_its_text_stays_text():
     assert "Try next" not in outcome.stdout
 
 
-def test_json_is_alone_on_standard_output():
+def test_json_is_alone_on_standard_output(capfd):
     outcome = run(f"{planted.__file__}:Raises", "--json")
     assert json.loads(outcome.stdout)["works"] is False
     assert "chatter" in outcome.stderr
+    assert "chatter from C" in capfd.readouterr().err
 
 
 def test_an_env_that_cannot_be_created_is_bad_input():

@@ -29,12 +29,13 @@ def test_a_run_is_saved_reported_and_compared(tmp_path):
     assert "exists" in run("micro", "env", *QUICK, "--out", tmp_path).stderr
 
 
-def test_a_case_that_breaks_fails_the_command_but_not_the_other_suites(tmp_path):
+def test_a_case_that_breaks_fails_the_command_but_not_the_other_suites(tmp_path, capfd):
     env = f"{planted.__file__}:Breaks"
     tables = ("--capacities", 200, "--priority-capacities", 200)
     outcome = run("micro", "env", "replay", "--env", env, *QUICK, *tables, "--out", tmp_path)
     assert outcome.exit_code == 1
     assert "the licence server is down" in outcome.stdout
+    assert "chatter from C" in capfd.readouterr().err
     assert [case.status for case in store.load(tmp_path).cases] == ["failed"] * 2 + ["ok"] * 3
 
 

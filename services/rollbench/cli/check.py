@@ -1,7 +1,6 @@
 """The `check` command."""
 
 import sys
-from contextlib import redirect_stdout
 from typing import Any
 
 import click
@@ -9,6 +8,7 @@ import click
 from rollbench.bench.report.text import printable
 from rollbench.cli import progress
 from rollbench.cli.options import settings_options
+from rollbench.cli.output import prints_diverted
 
 _SHARED = ("env_kwargs", "vectorization", "seed", "step_timeout")
 
@@ -23,8 +23,7 @@ def check(env: str, as_json: bool, **options: Any) -> None:
     ENV is a Gymnasium id, module:EnvId, or path/to/file.py:name. Exits with 1 if something is
     wrong that would stop a sweep or spoil its training.
     """
-    # Standard output is for results alone, whatever the env prints.
-    with progress.shown() as log, redirect_stdout(sys.stderr):
+    with progress.shown() as log, prints_diverted():
         log.info("Checking %s", env)
         from rollbench.bench.checking import running
 

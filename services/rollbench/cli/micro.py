@@ -1,7 +1,6 @@
 """The `micro` command."""
 
 import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -11,7 +10,7 @@ from rollbench.bench.micro.settings import MicroSettings
 from rollbench.bench.micro.suites import NAMES
 from rollbench.cli import progress
 from rollbench.cli.options import GroupedCommand, Option
-from rollbench.cli.output import JSON, OUT, new_folder, show
+from rollbench.cli.output import JSON, OUT, new_folder, prints_diverted, show
 
 
 def _options() -> list[click.Parameter]:
@@ -57,8 +56,7 @@ def _metavar(annotation: object) -> str:
     help=f"Time the parts alone.\n\nThe suites are {', '.join(NAMES)}. Without any, all run.",
 )
 def micro(suites: tuple[str, ...], out: Path | None, as_json: bool, **options: Any) -> None:
-    # Standard output is for results alone, whatever the env prints.
-    with progress.shown(), redirect_stdout(sys.stderr):
+    with progress.shown(), prints_diverted():
         from rollbench.bench.micro import running
 
         out = out or new_folder("micro", "-".join(suites) or "all")

@@ -1,5 +1,6 @@
 """A sound env, and variants with one defect each."""
 
+import os
 import random
 import sys
 import threading
@@ -108,6 +109,7 @@ class OldReset(Sound):
 class Raises(Sound):
     def step(self, action):
         print("chatter from the simulator")
+        os.write(1, b"chatter from C")
         if self.steps == 1:
             raise ValueError("[bold]no licence\x1b[2J")
         return super().step(action)

@@ -73,6 +73,7 @@ class Unseeded(Plain):
 
 class Breaks(Plain):
     def step(self, action):
+        os.write(1, b"chatter from C")
         raise ValueError("the licence server is down")
 
 
@@ -105,6 +106,5 @@ class DiesInASubprocess(Plain):
 
     def step(self, action):
         if os.getpid() != self.parent:
-            print("last words", flush=True)
             os._exit(3)
         return super().step(action)

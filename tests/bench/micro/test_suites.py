@@ -152,12 +152,10 @@ def test_vector_warns_when_the_backends_disagree():
     assert "different results" in result.warnings[0]
 
 
-def test_a_subprocess_that_dies_fails_its_case_alone(capfd):
+def test_a_subprocess_that_dies_fails_its_case_alone():
     serial, spawned = vector("DiesInASubprocess", env_kwargs={"parent": os.getpid()}).cases
     assert (serial.status, spawned.status) == ("ok", "failed")
     assert "died, with status 3" in spawned.error
-    printed = capfd.readouterr()
-    assert printed.out == "" and "last words" in printed.err
 
 
 @pytest.mark.ray

@@ -1,7 +1,6 @@
 """An object whose methods are called from here, wherever it lives."""
 
 import multiprocessing
-import os
 import signal
 from collections import deque
 from collections.abc import Callable
@@ -81,7 +80,6 @@ class ProcessWorker:
 
 def _serve(build: Callable[[], Any], pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends us, by closing the pipe
-    os.dup2(2, 1)  # standard output is for results alone, whatever the env prints
     try:
         with explained("a subprocess"), closing(build()) as served, threadpool_limits(1):
             pipe.send(None)
