@@ -1,8 +1,10 @@
 """Runs cProfile inside whichever process does a role's work."""
 
 import cProfile
+import sys
+import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +20,7 @@ class Profiler:
     def __call__(self, worker: str) -> Iterator[None]:
         profile = cProfile.Profile()
         with profile:
+            _keep_to_this_thread(profile)
             yield
         role = "actors" if worker.startswith("actor-") else worker
         # Renamed into place, since a worker may be killed while it writes.
@@ -27,3 +30,21 @@ class Profiler:
 
     def files(self, role: str) -> list[Path]:
         return sorted(self.folder.glob(f"{role}.*.pstats"))
+
+
+def _keep_to_this_thread(profile: cProfile.Profile) -> None:
+    """From Python 3.12, cProfile puts every thread's calls on one stack, which scrambles it."""
+    if sys.version_info >= (3, 12):
+        monitoring, ours = sys.monitoring, threading.get_ident()
+
+        def filtered(callback: Callable[..., object]) -> Callable[..., object]:
+            return lambda *event: callback(*event) if threading.get_ident() == ours else None
+
+        tool = monitoring.PROFILER_ID
+        events = monitoring.get_events(tool)
+        monitoring.set_events(tool, 0)
+        for event in filter(None, vars(monitoring.events).values()):
+            if callback := monitoring.register_callback(tool, event, None):
+                monitoring.register_callback(tool, event, filtered(callback))
+        monitoring.set_events(tool, events)
+        profile.clear()  # of calls whose returns went unseen
