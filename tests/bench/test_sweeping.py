@@ -7,7 +7,7 @@ from itertools import count, pairwise
 
 import pytest
 
-from rollbench.bench import BadInput, RunFailed, atomic, load, render, sweep
+from rollbench.bench import BadInput, RunFailed, atomic, load, render, store, sweep
 from rollbench.bench.sweeping import run_sweep
 from rollbench.core.errors import NoRoom, ProcessDied
 from rollbench.core.ledger import Ledger
@@ -101,6 +101,16 @@ def test_an_interrupted_sweep_resumes_and_still_respects_the_ceiling(runs, tmp_p
     for old, new in zip(before.points, after.points, strict=True):
         assert new.repeats[:1] == old.repeats
         assert max(new.samples_per_second.values) <= 100
+
+
+@pytest.mark.parametrize("change", [{}, {"commit": "another"}, {"versions": {"torch": "0"}}])
+def test_resuming_with_other_code_is_warned_of(change, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # outside any repository, whose commit could move meanwhile
+    result = sweep(CLOCK, actors=1, repeats=1, out=tmp_path, **QUICK)
+    result.machine = result.machine.model_copy(update=change)
+    store.save(result, tmp_path)
+    resumed = sweep(CLOCK, actors=1, repeats=1, out=tmp_path, resume=True, **QUICK)
+    assert any("was resumed" in warning for warning in resumed.warnings) == bool(change)
 
 
 def test_a_full_disk_leaves_the_finished_repeats(tmp_path, monkeypatch):

@@ -103,6 +103,12 @@ class _Sweep:
             self._entries += [_Entry.of(job, result.baselines, baseline=True) for job in jobs]
         self._notes: dict[str, str] = {}
         self._first_to_fail: dict[str, str] = {}
+        then, now = result.machine, experiment.machine
+        if (then.commit, then.versions) != (now.commit, now.versions):
+            self._notes["resumed"] = (
+                "The sweep was resumed at another commit or with other library versions, "
+                "so its repeats may not all measure the same code."
+            )
 
     def run(self) -> SweepResult:
         self._analyse()
