@@ -1,5 +1,7 @@
 """How much a client may ask for."""
 
+import json
+
 import pytest
 
 from rollbench.core.errors import BadInput
@@ -8,6 +10,10 @@ from rollbench.server.limits import Limits
 from tests.server.services import tiny
 
 LIMITS = Limits(actors=16, envs=128, rows=4096, run_seconds=30)
+
+
+def nested(levels):
+    return {"flat": 1, "deep": json.loads("[0," * (levels - 1) + "{}" + "]" * (levels - 1))}
 
 
 @pytest.mark.parametrize("algo", ["ppo", "sac"])
@@ -33,6 +39,7 @@ def test_the_default_sweep_is_within_the_default_limits(algo):
         ({}, "hidden", [8] * 8, [8] * 9, "9 hidden layers"),
         ({}, "forecast", [8] * 128, [8] * 129, "129 forecasts"),
         ({"actors": range(1, 17)}, "envs_per_actor", range(1, 9), range(1, 10), "144 points"),
+        ({}, "env_kwargs", nested(16), nested(17), "17 levels of nesting"),
         ({}, "label", "x" * 200, "x" * 201, "201 characters"),
     ],
     ids=lambda value: str(value)[:20],

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from pydantic import JsonValue
+
 from rollbench.core.errors import BadInput
 from rollbench.core.settings import Settings
 
@@ -12,6 +14,7 @@ LONGEST_TEXT = 200  # a label or a request id
 _MOST_POINTS = 128
 _MOST_LAYERS = 8
 _WIDEST_LAYER = 4096
+_DEEPEST_ARGUMENT = 16  # the run store could write a far deeper one, and never read it back
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Limits:
         subprocesses = envs if s.vectorization == "async" else 0
         rollouts = envs * (s.rollout_length or 0)
         capacity = s.replay_capacity if s.algo == "sac" else 0
+        nesting = _depth(s.env_kwargs) - 1
         asked: list[tuple[str, float, float, str]] = [
             ("actors", actors, self.actors, "--max-actors"),
             ("env subprocesses", subprocesses, self.actors, "--max-actors"),
@@ -44,6 +48,7 @@ class Limits:
             ("forecasts", len(s.forecast), _MOST_POINTS, ""),
             ("hidden layers", len(s.hidden), _MOST_LAYERS, ""),
             ("units in a layer", max(s.hidden), _WIDEST_LAYER, ""),
+            ("levels of nesting in an env argument", nesting, _DEEPEST_ARGUMENT, ""),
             ("characters in the label", len(s.label), LONGEST_TEXT, ""),
         ]
         problems = [
@@ -54,3 +59,9 @@ class Limits:
         ]
         if problems:
             raise BadInput("\n".join(problems))
+
+
+def _depth(value: JsonValue) -> int:
+    if isinstance(value, dict):
+        value = list(value.values())
+    return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0
