@@ -61,6 +61,22 @@ def test_a_request_id_and_a_cancellation_outlive_a_crash(tmp_path):
         assert (again.id, again.state) == (run.id, "cancelled")
 
 
+def test_a_result_does_not_claim_to_be_running_after_the_machine_went_down(tmp_path):
+    with opened(tmp_path) as queue:
+        folder = queue.store.folder(queue.submit(tiny()))
+        queue.start_next()
+        store.save(fakes.sweep(fakes.point(1, 100), status="running"), folder)
+    with opened(tmp_path):
+        assert store.load(folder) == fakes.sweep(fakes.point(1, 100), status="interrupted")
+
+
+def test_the_service_can_stop_though_its_database_is_damaged(tmp_path):
+    with opened(tmp_path) as queue:
+        (tmp_path / "runs.sqlite").write_text("not a database" * 20)
+        queue.close()
+        assert not queue.await_work()
+
+
 def test_a_run_that_keeps_taking_the_service_down_makes_way(tmp_path):
     with opened(tmp_path) as queue:
         culprit, waiting = queue.submit(tiny()), queue.submit(tiny())

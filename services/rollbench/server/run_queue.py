@@ -4,8 +4,11 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
+from rollbench.bench import store as results
 from rollbench.core.errors import BadInput
 from rollbench.core.settings import Settings
 from rollbench.server.allow_list import AllowList
@@ -47,8 +50,7 @@ class RunQueue:
             self.requeue(run.id, crashed=True)
         for run_id in store.measured(exporter.kept_sweeps):
             self._export(run_id)
-        with self._changed:
-            self._announce()
+        self._count_queued()
 
     def admit(self, settings: Settings) -> Settings:
         """The settings to run with. Raises `BadInput`, or its subclass `NotAllowed`."""
@@ -69,6 +71,7 @@ class RunQueue:
                 )
             run = self.store.add(settings.model_dump(mode="json", exclude_unset=True), request_id)
             log.info("%s: queued, for %s", run.id, settings.env)
+            self._count_queued()
             self._announce()
             return run
 
@@ -159,17 +162,32 @@ class RunQueue:
 
     def _move(self, run: Run, state: State) -> None:
         if state != run.state:
+            if run.state == "running":
+                _mark_interrupted(self.store.folder(run))
             log.info("%s: %s%s", run.id, state, run.error and f": {run.error.splitlines()[-1]}")
             run.state = state
             run.end_time = datetime.now(UTC) if run.ended else None
         self.store.update(run)
+        self._count_queued()
         self._announce()
 
     def _export(self, run_id: str) -> None:
         if summary := self.store.summary(run_id):
             self._exporter.show_points(run_id, summary)
 
-    def _announce(self) -> None:
-        self._version += 1
+    def _count_queued(self) -> None:
         self._exporter.queued_runs = len(self.store.in_state("queued"))
+
+    def _announce(self) -> None:
+        """Must not touch the store: closing has to work when the store does not."""
+        self._version += 1
         self._changed.notify_all()
+
+
+def _mark_interrupted(folder: Path) -> None:
+    """A runner that was killed leaves a result that claims to be running."""
+    with suppress(BadInput, OSError):
+        result = results.load(folder)
+        if result.status == "running":
+            result.status = "interrupted"
+            results.save(result, folder)

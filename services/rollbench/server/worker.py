@@ -2,10 +2,8 @@
 
 import logging
 import time
-from contextlib import suppress
 from typing import IO
 
-from rollbench.bench import store
 from rollbench.core.errors import BadInput
 from rollbench.core.settings import Settings
 from rollbench.server.events import Counted, Ended, Order, Said, Saved
@@ -59,8 +57,6 @@ class Worker:
         finally:
             how = process.close()
             self._exporter.end_live()
-        if not ended:
-            self._mark_interrupted(run)
 
         if ended and ended.outcome == "complete":
             queue.finish(run.id, "complete")
@@ -75,15 +71,6 @@ class Worker:
             queue.finish(run.id, "failed", ended.error, ended.outcome == "bad_input")
         else:
             queue.finish(run.id, "failed", f"the run's process {how}. Its log may say more.")
-
-    def _mark_interrupted(self, run: Run) -> None:
-        """A runner that was killed leaves a result that claims to be running."""
-        folder = self._queue.store.folder(run)
-        with suppress(BadInput, OSError):
-            result = store.load(folder)
-            if result.status == "running":
-                result.status = "interrupted"
-                store.save(result, folder)
 
     def _follow(self, run: Run, process: RunProcess) -> tuple[Ended | None, bool]:
         """Pass the runner's news on. Returns its last word, and whether it ran out of time."""
