@@ -101,5 +101,6 @@ def test_a_network_is_held_to_the_same_folder_as_an_env(allowed):
 
     assert with_network("maze.py:Maze") == f"{(allowed.folder / 'maze.py').resolve()}:Maze"
     for network in ("../outside.py:Maze", "link.py:Maze", "maze.py:system", "os:system"):
-        with pytest.raises(NotAllowed):
+        with pytest.raises(NotAllowed) as refusal:
             with_network(network)
+        assert "--allow-env" not in str(refusal.value)  # which would not help

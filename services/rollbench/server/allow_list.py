@@ -38,12 +38,13 @@ class AllowList:
     def _in_folder(self, env: str, what: str = "env") -> str:
         where, _, name = env.rpartition(":")
         if not where.endswith(".py") or self.folder is None:
-            near = difflib.get_close_matches(env[:200], self.names, n=1, cutoff=0.8)
-            advice = "Its operator can allow it, with serve --allow-env or --env-dir."
-            raise NotAllowed(
-                f"this service does not allow the {what} {env!r:.200}. "
-                + (f"Did you mean {near[0]}?" if near else advice)
-            )
+            if what == "network":
+                advice = "It must be file.py:name, in the folder given to serve --env-dir."
+            elif near := difflib.get_close_matches(env[:200], self.names, n=1, cutoff=0.8):
+                advice = f"Did you mean {near[0]}?"
+            else:
+                advice = "Its operator can allow it, with serve --allow-env or --env-dir."
+            raise NotAllowed(f"this service does not allow the {what} {env!r:.200}. {advice}")
         file = _inside(self.folder, self.folder / where) or _inside(self.folder, Path(where))
         if file is None:  # one answer for outside and missing, so that it reveals no other path
             raise NotAllowed(f"there is no file {where!r:.200} in this service's env folder")
