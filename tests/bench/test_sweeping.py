@@ -193,7 +193,7 @@ def test_a_slow_env_gets_an_estimate_before_its_first_repeat_ends(caplog):
 def test_an_env_that_hangs_or_exits_as_it_is_made_is_refused(
     statement, patience, message, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("rollbench.bench.preflight.IMPORT_SECONDS", 0)
+    monkeypatch.setattr("rollbench.core.watchdog.IMPORT_SECONDS", 0)
     (tmp_path / "env.py").write_text(f"import sys, time\ndef make(): {statement}")
     with pytest.raises(BadInput, match=message):
         sweep(f"{tmp_path}/env.py:make", step_timeout=patience)

@@ -46,6 +46,8 @@ def probe(
             raise BadInput(f"{name} has no native vector env; use --vectorization sync or async")
     except BadInput:
         raise
+    except SystemExit as error:
+        raise BadInput(f"{name} called exit({error.code!r}) while it was being made") from None
     except Exception as error:
         raise BadInput(f"cannot create {name}: {type(error).__name__}: {error}") from error
     return Environment(source, vectorization, spaces)

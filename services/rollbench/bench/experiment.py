@@ -43,7 +43,7 @@ class Experiment:
             preflight.check_machine(settings, self.machine)
         else:
             preflight.check_address(address, settings)
-        with preflight.patience(settings.step_timeout + preflight.IMPORT_SECONDS, settings.env):
+        with preflight.first_look(settings):
             local = probe(settings.env, settings.env_kwargs, settings.vectorization)
         self._environment = replace(local, source=local.source.shipped()) if address else local
         # The largest is planned first, so that a refusal's advice suits them all.

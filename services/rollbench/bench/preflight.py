@@ -1,49 +1,27 @@
 """Refuses, before anything starts, what this machine cannot possibly run."""
 
 import re
-import signal
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 
 from rollbench.bench.result import Machine
-from rollbench.core.errors import BadInput
+from rollbench.core.errors import BadInput, Hung
 from rollbench.core.settings import Settings
+from rollbench.core.watchdog import Watchdog
 from rollbench.runtime.job import Job
 
-IMPORT_SECONDS = 30  # allowed on top of --step-timeout, for loading the env's modules
 _ACTOR_BYTES = 60 * 2**20  # the least that a Ray worker with NumPy and Gymnasium holds
 
 
-class _Overdue(BaseException):
-    """Not an `Exception`, which the env's own code might swallow."""
-
-
 @contextmanager
-def patience(seconds: float, env: str) -> Iterator[None]:
-    """Ends a look at an env whose constructor or reset hangs. Only the main thread can."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def overdue(*_: object) -> None:
-        raise _Overdue
-
-    handler = signal.signal(signal.SIGALRM, overdue)
-    timer = signal.setitimer(signal.ITIMER_REAL, seconds)
+def first_look(settings: Settings) -> Iterator[None]:
+    """Refuses an env whose constructor or reset hangs."""
     try:
-        yield
-    except _Overdue:
-        raise BadInput(
-            f"making and resetting one {env} took over {seconds:g} s; "
-            "raise --step-timeout if that is normal"
-        ) from None
-    except SystemExit as error:
-        raise BadInput(f"{env} called exit({error.code!r}) while it was being made") from None
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, *timer)
-        signal.signal(signal.SIGALRM, handler)
+        with Watchdog(settings.step_timeout) as watchdog, watchdog.building(1):
+            yield
+    except Hung as error:
+        raise BadInput(f"cannot create {settings.env}: {error}") from None
 
 
 def check_address(address: str, settings: Settings) -> None:

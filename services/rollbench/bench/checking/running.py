@@ -16,7 +16,7 @@ from rollbench.bench.checking.subject import Subject
 from rollbench.bench.checking.trials import Trial
 from rollbench.core.errors import BadInput, Crashed, Hung
 from rollbench.core.settings import Settings
-from rollbench.core.watchdog import Watchdog, building_seconds
+from rollbench.core.watchdog import Watchdog
 from rollbench.runtime.interface import explained
 
 log = logging.getLogger("rollbench")
@@ -27,8 +27,7 @@ def check(env: str, **options: Any) -> Checkup:
     settings, host = Settings.parse({"env": env, **options}), machine.describe()
     findings: list[Finding] = []
     environment: Environment | None = None
-    allowed = building_seconds(settings.step_timeout, 1)
-    with preflight.patience(allowed, env):
+    with preflight.first_look(settings):
         try:
             environment = probe(settings.env, settings.env_kwargs, settings.vectorization)
         except BadInput as error:
@@ -48,9 +47,9 @@ def check(env: str, **options: Any) -> Checkup:
             settings.vectorization == "auto" and source.has_native
         )
         began = time.perf_counter()
-        with preflight.patience(allowed, env):
+        with preflight.first_look(settings):
             subject = Subject(source, native, environment.spaces if environment else None)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if environment is None:
             raise refusal from None
         raise BadInput(f"cannot create {env} again: {type(error).__name__}: {error}") from error

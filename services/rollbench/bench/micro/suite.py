@@ -11,7 +11,6 @@ from rollbench.bench.micro.settings import MicroSettings
 from rollbench.bench.micro.work import Work
 from rollbench.bench.micro.workers import Worker
 from rollbench.bench.result import Machine
-from rollbench.core.errors import BadInput
 
 Resource = TypeVar("Resource")
 
@@ -34,11 +33,7 @@ class Context:
     @cached_property
     def environment(self) -> Environment:
         """The user's env, vectorized as a sweep would by default."""
-        env = self.settings.env
-        try:
-            return probe(env, self.settings.env_kwargs)
-        except SystemExit as error:
-            raise BadInput(f"{env} called exit({error.code!r}) while it was being made") from None
+        return probe(self.settings.env, self.settings.env_kwargs)
 
     def ray_worker(self, build: Callable[[], object]) -> Worker:
         """The first of these starts Ray."""
