@@ -52,6 +52,7 @@ def test_an_empty_or_weak_token_is_refused(refusal, tmp_path, content):
         ("--tls-cert file --tls-key file", "not a PEM certificate"),
         ("--env-dir missing", "does not exist"),
         ("--data-dir file", "cannot use --data-dir file"),
+        ("--address ray://head", "--address must be auto or HOST:PORT"),
         ("--max-queue 0", "--max-queue"),
         ("--max-run-seconds nan", "--max-run-seconds"),
         ("--port 70000", "--port"),

@@ -8,6 +8,7 @@ import click
 
 from rollbench.cli import progress
 from rollbench.cli.options import GroupedCommand, Option
+from rollbench.core.settings import Settings
 from rollbench.server.limits import Limits
 
 _FILE = {"type": click.Path(dir_okay=False, path_type=Path), "metavar": "FILE"}
@@ -70,7 +71,7 @@ _PARAMETERS = [
         (
             "--address",
             "Run on this Ray cluster, instead of on this machine.",
-            {"metavar": "RAY_ADDRESS"},
+            {"metavar": "auto|HOST:PORT"},
         ),
         (
             "--stop-seconds",
@@ -126,10 +127,13 @@ def serve(**given: Any) -> None:
 
     Runs take turns, and survive a restart. `rollbench runs` is the client.
     """
+    from rollbench.bench.preflight import check_address
     from rollbench.server import access, serving
     from rollbench.server.allow_list import AllowList, registered_ids
     from rollbench.server.listener import Endpoint
 
+    if given["address"] is not None:  # or every run would fail, blaming its client
+        check_address(given["address"], Settings.parse({"env": "any", "backend": "ray"}))
     token = access.read_token(given["token_file"])
     endpoint = Endpoint(given["host"], given["port"], token, given["tls_cert"], given["tls_key"])
     names = registered_ids() if given["registered_envs"] else frozenset()
