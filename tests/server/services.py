@@ -124,6 +124,7 @@ class Served:
     port: int
     metrics_port: int
     client: Client
+    log: Path
 
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
@@ -147,7 +148,7 @@ def served(folder, *options, port=0):
     try:
         port, metrics_port = map(int, until(ports).groups())
         with closing(Client(f"127.0.0.1:{port}", TOKEN)) as client:
-            yield Served(process, port, metrics_port, client)
+            yield Served(process, port, metrics_port, client, log)
     finally:
         process.send_signal(signal.SIGTERM)
         try:

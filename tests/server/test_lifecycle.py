@@ -1,15 +1,19 @@
 """The real service running real sweeps, through crashes, kills and restarts."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
 
+from rollbench.core.errors import RunFailed
 from rollbench.server.keeper import LARGEST_LOG
 from rollbench.v1 import runs_pb2 as pb
-from tests.server.services import TOKEN, alive, ended, scrape, served, tiny, until, values
+from tests.server.services import PATIENCE, TOKEN, alive, ended, scrape, served, tiny, until, values
 
 RATE = "rollbench_sweep_samples_per_second"
 
@@ -37,13 +41,26 @@ def fetched(service, run):
     return json.loads(service.client.fetch(run.id))
 
 
+def serving(service):
+    with suppress(RunFailed):
+        return service.client.serving()
+    return False
+
+
+def names(processes):
+    """Of those that still run: some of Ray's come and go."""
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            yield process.name()
+
+
 def rates(result):
     return result["points"][0]["samples_per_second"]["values"]
 
 
 def test_after_kill_9_results_are_intact_the_run_resumes_alone_and_the_queue_goes_on(tmp_path):
     (tmp_path / "stall").touch()
-    with served(tmp_path, "--stop-seconds", "6") as first:
+    with served(tmp_path, "--stop-seconds", "600") as first:
         done = ended(first.client, first.client.submit(tiny()).id)
         finished = first.client.fetch(done.id)
         cut = first.client.submit(troubled("Stalling", tmp_path, stubborn=True, repeats=2))
@@ -56,6 +73,11 @@ def test_after_kill_9_results_are_intact_the_run_resumes_alone_and_the_queue_goe
     (tmp_path / "stall").unlink()
 
     with served(tmp_path) as second:
+        try:
+            until(lambda: "Waiting for the previous" in second.log.read_text())
+            assert second.client.get(cut.id).state == pb.RUN_STATE_QUEUED
+        finally:
+            os.kill(pids[0], signal.SIGKILL)  # as its keeper would, once the 600 seconds are up
         assert second.client.fetch(done.id) == finished
         assert second.client.get(done.id) == done
         cut, waiting = ended(second.client, cut.id), ended(second.client, waiting.id)
@@ -96,6 +118,20 @@ def test_sigterm_saves_the_run_and_a_cancel_keeps_its_repeats(tmp_path):
         assert values(scrape(second.metrics_port), "rollbench_actors") == {"": 0}
 
 
+def test_a_service_takes_no_calls_while_its_run_is_stopping(tmp_path):
+    """Or it would pass for healthy, and tell a watch that reconnects the same lines each time."""
+    with served(tmp_path, "--stop-seconds", "600") as service:
+        service.client.submit(troubled("stuck", tmp_path, stubborn=True))
+        runner, _ = stalled(tmp_path)
+        try:
+            service.process.terminate()
+            until(lambda: not serving(service))
+            assert alive(runner)
+        finally:
+            os.kill(runner, signal.SIGKILL)
+        assert service.process.wait(PATIENCE) == 0
+
+
 def test_a_run_survives_the_death_of_the_client_that_waits_for_it(service):
     command = "-m rollbench.cli runs submit Synthetic-v0 --backend serial --actors 1 --seconds 0.1"
     command += f" --repeats 2 --batch-size 64 --wait --server 127.0.0.1:{service.port}"
@@ -124,8 +160,7 @@ def test_a_run_survives_the_death_of_the_client_that_waits_for_it(service):
 
 
 def test_an_env_that_kills_its_process_fails_only_its_own_run(service):
-    names = "dying", "leaving"
-    runs = [service.client.submit(tiny(f"troubled.py:{name}")) for name in names]
+    runs = [service.client.submit(tiny(f"troubled.py:{name}")) for name in ("dying", "leaving")]
     runs.append(service.client.submit(tiny(env_kwargs={"obs_size": 0})))
     killed, left, refused = (ended(service.client, run.id) for run in runs)
     assert {killed.state, left.state, refused.state} == {pb.RUN_STATE_FAILED}
@@ -180,6 +215,6 @@ def test_nothing_of_a_ray_sweep_outlives_kill_9_of_the_service(tmp_path):
         until(lambda: len(values(scrape(service.metrics_port), name, "actor", sweep=run.id)) == 2)
         assert values(scrape(service.metrics_port), "rollbench_actors") == {"": 2}
         processes = service.descendants()
-        assert "raylet" in {process.name() for process in processes}
+        assert "raylet" in names(processes)
         service.process.kill()
     until(lambda: not any(alive(process.pid) for process in processes))

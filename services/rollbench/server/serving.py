@@ -43,8 +43,9 @@ def serve(service: Service) -> None:
         metrics_port = stack.enter_context(
             exporter.listening(metrics, service.metrics_host, service.metrics_port)
         )
-        port = stack.enter_context(listener.listening(endpoint, Servicer(queue)))
+        # In this order, the port closes before we wait for the run to stop.
         thread = stack.enter_context(ThreadPoolExecutor(1))
+        port = stack.enter_context(listener.listening(endpoint, Servicer(queue)))
         stack.callback(queue.close)
         try:
             working = thread.submit(Worker(queue, metrics, service.address, service.grace).work)

@@ -24,10 +24,13 @@ class Worker:
 
     def work(self) -> None:
         """Returns once the queue is closed and the run under way has saved itself."""
+        told = False
         while self._queue.await_work():
             claim = claim_machine(self._queue.store.root / "run.lock")
             if claim is None:
-                log.debug("Waiting for the previous service's run to stop")
+                if not told:
+                    log.info("Waiting for the previous service's run to stop")
+                told = True
                 time.sleep(0.1)
                 continue
             with claim:
