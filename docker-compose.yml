@@ -78,8 +78,11 @@ services:
       - tokens:/tokens:ro
       - runs:/data
       - ${ROLLBENCH_ENVS:-./examples}:/envs:ro
+    # A run gets 15 seconds to save itself, and Docker would kill it after 10.
+    stop_grace_period: 30s
+    # The run under way is saved before its workers go, and resumes only once they are back.
     depends_on:
-      head: {condition: service_healthy}
+      worker: {condition: service_healthy}
     healthcheck:
       <<: *health
       test: [CMD, rollbench, runs, health, --server, "127.0.0.1:50051"]
@@ -96,7 +99,6 @@ services:
       - tokens:/tokens:ro
     depends_on:
       service: {condition: service_healthy}
-      worker: {condition: service_healthy}
       prometheus: {condition: service_healthy}
 
   prometheus:

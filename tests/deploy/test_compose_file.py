@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from rollbench.cli.serve import serve
 from tests.deploy import compose
 from tests.deploy.dashboards import DASHBOARDS, PANELS
 from tests.deploy.hosts import REPOSITORY
@@ -63,6 +64,13 @@ def test_object_stores_fit_in_shared_memory(services, name):
     command = services[name]["command"]
     store = int(command[command.index("--object-store-memory") + 1])
     assert store < 0.9 * int(services[name]["shm_size"])
+
+
+def test_a_run_can_save_itself_at_a_stop_and_has_workers_when_it_resumes(services):
+    service = services["service"]
+    [grace] = [each.default for each in serve.params if each.name == "stop_seconds"]
+    assert float(service["stop_grace_period"].removesuffix("s")) > grace
+    assert service["depends_on"]["worker"]["condition"] == "service_healthy"
 
 
 def test_workers_can_scale(services):
