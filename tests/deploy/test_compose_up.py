@@ -17,6 +17,8 @@ pytestmark = [pytest.mark.hosts, pytest.mark.timeout(1800)]
 
 # Windows just long enough that two scrapes fall within each, as the live rates need.
 SHORTER = ["--actors", "1,2", "--batch-size", "128", "--seconds", "5", "--repeats", "2"]
+# Episodes end within an actor's first rollout, so that there is a return at any pace.
+SHORTER += ["--env-kwargs", '{"wait_ms": 1, "episode_length": 8}']
 
 
 @dataclass

@@ -119,7 +119,7 @@ def test_a_cluster_comes_up_sweeps_survives_losing_its_worker_and_goes_down():
         assert point["hosts"]["learner"] == point["hosts"]["replay"] == [head.address]
 
         stepping = worker.path(shipped_env.STEPPING)
-        stepping.unlink()
+        stepping.unlink(missing_ok=True)  # a slow worker may not have got that far
         running = sweep(laptop, "cut", "--seconds 20 --repeats 1 --step-timeout 10")
         until(lambda: stepping.exists() or not running.running, "the worker's actor steps")
         network.cut_off(worker)
