@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from rollbench.bench import store
 from rollbench.cli.main import cli
+from rollbench.server.limits import Limits
 from tests.bench import fakes
 from tests.server.services import TOKEN, api, certificate
 
@@ -84,6 +85,18 @@ def test_fetch_prints_the_result_and_never_overwrites_another(service, runs, tmp
     store.save(other, tmp_path / "out")
     assert "another run's" in runs("fetch", run_id, "--out", tmp_path / "out", status=2).stderr
     assert store.load(tmp_path / "out") == other
+
+
+def test_a_taken_folder_is_refused_before_the_run_but_a_retry_may_use_its_own(
+    service, runs, tmp_path
+):
+    options = ["Synthetic-v0", "--out", tmp_path / "out"]
+    runs("submit", "Synthetic-v0", "--request-id", "once")
+    service.complete(fakes.full_sweep())
+    for _ in range(2):
+        runs("submit", *options, "--request-id", "once")
+    service.queue.limits = Limits(queue=0)  # so that a request that is sent fails, and not waits
+    assert "result.json exists" in runs("submit", *options, status=2).stderr
 
 
 def test_a_label_an_error_and_a_log_cannot_steer_the_terminal(service, runs):

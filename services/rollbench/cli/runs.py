@@ -1,6 +1,7 @@
 """The `runs` commands: the client of `rollbench serve`."""
 
 import json
+import os
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import wraps
@@ -104,6 +105,11 @@ def submit(
 
     ENV is a registered id, or file.py:name in the service's env folder.
     """
+    from rollbench.bench.store import FILE_NAME
+
+    # A retry may find its own result there. `Path.exists` would raise for an unreadable folder.
+    if out and not request_id and os.path.exists(out / FILE_NAME):  # noqa: PTH110
+        raise BadInput(f"{out / FILE_NAME} exists: choose another --out")
     run = client.submit(Settings.parse(merged(config, flags)), request_id)
     click.echo(printable(run.id))
     if wait or out:
