@@ -13,7 +13,7 @@ from prometheus_client import generate_latest
 from rollbench.bench.live import Live
 from rollbench.core.errors import BadInput
 from rollbench.core.ledger import Ledger
-from rollbench.server.exporter import Exporter, SweepObserver, exporting
+from rollbench.server.exporter import Exporter, SweepObserver, exporting, listening
 from rollbench.server.series import LONGEST_LABEL, MOST_ACTOR_SERIES
 from tests.bench import fakes
 from tests.needs import program
@@ -145,6 +145,11 @@ def test_a_sweep_exports_on_loopback_and_stays_for_a_regular_scrapers_next_visit
     leaving.set()
     visitor.join()
     assert [values(text, RATE) for text in last] == [{"": 100}]
+
+
+def test_an_address_may_be_in_brackets_as_the_apis_may():
+    with listening(Exporter(), "[127.0.0.1]", 0) as port:  # not every machine has ::1
+        assert "rollbench_queued_runs" in scrape(port)
 
 
 def test_a_taken_port_is_bad_input():

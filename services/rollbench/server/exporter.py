@@ -100,7 +100,7 @@ def listening(exporter: Exporter, host: str, port: int) -> Iterator[int]:
     registry = CollectorRegistry()
     registry.register(exporter)
     try:
-        server, thread = start_http_server(port, host, registry)
+        server, thread = start_http_server(port, host.strip("[]"), registry)
     except (OSError, OverflowError, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise BadInput(
