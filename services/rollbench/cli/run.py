@@ -57,7 +57,7 @@ def sweep(metrics_port: int | None, as_json: bool, **options: Any) -> None:
         if metrics_port:
             from rollbench.server.exporter import exporting
 
-            observer = stack.enter_context(exporting(metrics_port, out.name))
+            observer = stack.enter_context(exporting(metrics_port, out.resolve().name))
         result = run_sweep(settings, out, resume=resume, address=address, observer=observer)
     show(result, as_json)
     if result.error or any(point.status == "failed" for point in result.points + result.baselines):
