@@ -29,7 +29,8 @@ ENV HOME=/home/rollbench \
     RAY_USAGE_STATS_ENABLED=0 \
     RAY_USAGE_STATS_REPORT_URL=disabled \
     RAY_task_events_report_interval_ms=0 \
-    RAY_enable_metrics_collection=0
+    RAY_enable_metrics_collection=0 \
+    RAY_max_direct_call_object_size=1048576
 USER 10001
 WORKDIR /data
 CMD ["rollbench", "--help"]

@@ -9,6 +9,9 @@ export RAY_USAGE_STATS_REPORT_URL=disabled
 export RAY_task_events_report_interval_ms=0
 export RAY_enable_metrics_collection=0
 
+# Up to 1 MiB, copying a rollout into a call costs less than the object store does.
+export RAY_max_direct_call_object_size=1048576
+
 # The address at which SSH reached this node. Left to guess, Ray may pick another network's.
 ROLLBENCH_NODE_IP=$(echo "${SSH_CONNECTION:-}" | cut -d' ' -f3)
 export ROLLBENCH_NODE_IP

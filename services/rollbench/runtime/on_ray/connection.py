@@ -21,6 +21,7 @@ from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.runtime.on_ray.process import ONE_THREAD, Variables, set_variables
+from rollbench.runtime.on_ray.protocol import MESSAGE_BYTES
 
 _LONGEST_TEMP_PATH = 24  # Ray's sockets go under it, and a socket's path is limited to 107 bytes
 
@@ -54,6 +55,7 @@ def embedded_ray(cores: float, gpus: int) -> Iterator[Variables]:
             "RAY_enable_metrics_collection": "0",
             # Ray would keep spent rollouts and batches for up to a second: hundreds of MB.
             "RAY_free_objects_period_milliseconds": "0",
+            "RAY_max_direct_call_object_size": str(MESSAGE_BYTES),
         }
         stack.enter_context(_variables(shared))
         stack.enter_context(

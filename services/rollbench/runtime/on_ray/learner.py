@@ -48,7 +48,7 @@ class LearnerActor(_WithTorch):
         watchdog = Watchdog(job.step_timeout, expendable=True)
         with explained("the learner"), watchdog, job.instrumented("learner"):
             timer = PhaseTimer()
-            supply = _Prefetching(replay, learner.weights(), timer)
+            supply = _Prefetching(replay, job.actors, learner.weights(), timer)
             figures, ledger = learn(Run(job, learner, supply, timer, watchdog), task)
         return figures, ledger, private_memory()
 
@@ -58,13 +58,14 @@ class _Prefetching:
 
     parallel = True
 
-    def __init__(self, replay: Any, weights: Weights, timer: PhaseTimer) -> None:
+    def __init__(self, replay: Any, actors: int, weights: Weights, timer: PhaseTimer) -> None:
         self.host = this_host()
         self._replay = replay
+        self._actors = actors
         self._timer = timer
         self._requests = 0
         self._replies: deque[Any] = deque()
-        self._request(Feedback(Parcel.wrap(weights), None, LearnerState()))
+        self._request(Feedback(Parcel.wrap(weights, actors), None, LearnerState()))
         self._request(None)
 
     def ready(self) -> bool:
@@ -75,7 +76,7 @@ class _Prefetching:
         return draw, blocked > _WAITED_SECONDS
 
     def settle(self, outcome: Outcome, state: LearnerState) -> None:
-        self._request(Feedback(Parcel.wrap(outcome.weights), outcome.errors, state))
+        self._request(Feedback(Parcel.wrap(outcome.weights, self._actors), outcome.errors, state))
         self._timer.lap("transport")
 
     def snapshot(self) -> Callable[[], Snapshot]:

@@ -9,9 +9,10 @@ import ray
 from rollbench.core.timers import PhaseTimer
 from rollbench.core.weights import Weights
 
-_INLINE_BYTES = 100 * 1024  # Ray's own limit, above which each copy would be an object anyway
+MESSAGE_BYTES = 2**20
+"""Up to about this size, copying a value into a call costs less than the object store does."""
 
-_PACKED_BYTES = 2**20  # beyond this, the extra copy costs more than packing saves
+_SMALL_BYTES = 100 * 1024  # cheaper to copy to each actor than to share, however many there are
 
 Value = TypeVar("Value")
 
@@ -27,7 +28,7 @@ def pack(value: object) -> object:
     """
 
     def in_band(buffer: pickle.PickleBuffer) -> bool:
-        if buffer.raw().nbytes > _PACKED_BYTES:
+        if buffer.raw().nbytes > MESSAGE_BYTES:
             raise _Large
         return True
 
@@ -49,9 +50,10 @@ class Parcel:
     content: Any
 
     @classmethod
-    def wrap(cls, weights: Weights) -> "Parcel":
+    def wrap(cls, weights: Weights, actors: int) -> "Parcel":
         flat = weights.flat
-        return cls(weights.version, flat if flat.nbytes < _INLINE_BYTES else ray.put(flat))
+        inline = flat.nbytes < max(_SMALL_BYTES, MESSAGE_BYTES / actors)
+        return cls(weights.version, flat if inline else ray.put(flat))
 
     @property
     def stored(self) -> bool:
