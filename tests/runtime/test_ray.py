@@ -51,7 +51,13 @@ def command_of(process):
 
 @pytest.mark.parametrize(
     "options",
-    [PPO, PPO | {"max_uses": 3, "batch_size": 400}, {"batch_size": 96, "max_policy_lag": 0}, SAC],
+    [
+        PPO,
+        PPO | {"max_uses": 3, "batch_size": 400},
+        PPO | {"hidden": (400, 400), "epochs": 1},  # weights that go through the object store
+        {"batch_size": 96, "max_policy_lag": 0},
+        SAC,
+    ],
 )
 def test_the_ledger_equals_the_envs_own_count(options, measure, tmp_path):
     kwargs = {"mode": "NextStep", "box": True, "count_in": str(tmp_path), "length": 7}
@@ -137,7 +143,9 @@ def test_large_rollouts_and_a_slow_learner_leave_memory_flat_and_spill_nothing(m
     while not memory or memory[-1][0] - memory[0][0] < 10 * 256:
         memory.clear()
         measure(large, seconds := 2 * seconds, watch)
-    assert memory[-1][1] - memory[0][1] < 40 * 2**20  # ten times round is 80 MB of rows
+    # Ten times round is 80 MB of rows. The least reading is the one with no batch on its way out.
+    later = min(size for used, size in memory if used - memory[0][0] >= 10 * 256)
+    assert later - memory[0][1] < 40 * 2**20
     # Two rollouts for each actor and three batches of 8 MB may be in flight, at any speed.
     assert max(each.object_store_bytes_used for each in stored) < 64 * 2**20
     assert stored[-1].spilled_bytes_total == 0

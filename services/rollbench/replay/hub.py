@@ -1,7 +1,7 @@
 """The table's front desk: each actor's sequence numbers, reservations and counters."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import Draw, Episodes, HandOff, Host, Snapshot
@@ -105,7 +105,8 @@ class Hub:
         return Snapshot(
             latest={actor: each.latest for actor, each in seen.items()},
             previous={actor: each.previous for actor, each in seen.items()},
-            replay=self._timer.usage(self.samples),
+            # Queueing for a core is counted by thread, and calls may come on any.
+            replay=replace(self._timer.usage(self.samples), starved=0.0),
             episodes=self._episodes,
             hosts={actor: each.host for actor, each in seen.items() if each.host},
             gone=frozenset(actor for actor, each in self._accounts.items() if each.gone),

@@ -1,10 +1,12 @@
 """The replay as a Ray actor. A request that must wait is parked, and never blocks the table."""
 
-import asyncio
+import threading
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from queue import SimpleQueue
+from typing import Any
 
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import HandOff, Host, Snapshot
@@ -34,119 +36,147 @@ class Contact:
     silence: float
 
 
-@dataclass
 class _Parked:
-    actor: int = -1
-    version: int = -1  # of the weights that the caller has
-    future: asyncio.Future[object] = field(default_factory=asyncio.Future)
-    since: float | None = None
+    """A call whose thread waits until another call's thread answers it."""
+
+    def __init__(self, actor: int = -1, version: int = -1) -> None:
+        self.actor = actor
+        self.version = version  # of the weights that the caller has
+        self._since: float | None = None
+        self._answers: SimpleQueue[Reply[object]] = SimpleQueue()
 
     def answer(self, value: object) -> None:
-        held = 0.0 if self.since is None else time.perf_counter() - self.since
-        reply = Reply(value, held)
-        stored = isinstance(value, Grant) and value.parcel and value.parcel.stored
-        self.future.set_result(reply if stored else pack(reply))
+        held = 0.0 if self._since is None else time.perf_counter() - self._since
+        self._answers.put(Reply(value, held))
 
-    async def reply(self) -> object:
-        self.since = time.perf_counter()
-        return await self.future
+    def reply(self) -> object:
+        self._since = time.perf_counter()
+        reply = self._answers.get()
+        stored = isinstance(reply.value, Grant) and reply.value.parcel and reply.value.parcel.stored
+        return reply if stored else pack(reply)
+
+
+def replay_options(actors: int) -> dict[str, Any]:
+    """Ray's options for a replay that serves up to this many actors."""
+    return {
+        # An actor parks at most three calls and the learner two. Four threads serve the others.
+        "max_concurrency": 3 * actors + 2 + 4,
+        # Or each thread would keep a heap of its own, as large as the batches that it has seen.
+        "runtime_env": {"env_vars": {"MALLOC_ARENA_MAX": "1"}},
+    }
 
 
 class ReplayActor:
-    """Ray keeps no order among an async actor's calls, so those that need one carry a number."""
+    """Each call has a thread, which costs Ray a third less than a coroutine, and they take turns.
 
-    async def set_up(self, variables: Variables) -> None:
+    Ray keeps no order among such calls, so those that need one carry a number.
+    """
+
+    def __init__(self) -> None:
+        self._turn = threading.Lock()
+
+    def set_up(self, variables: Variables) -> None:
         set_up(variables)
 
-    async def prepare(self, job: Job) -> None:
-        with explained("the replay"):
+    def prepare(self, job: Job) -> None:
+        with self._turn, explained("the replay"):
             self._hub = job.build_hub()
-        self._parcel: Parcel | None = None
-        self._grants: deque[_Parked] = deque()
-        self._draws: dict[int, _Parked] = {}
-        self._feedback: dict[int, Feedback] = {}
-        self._next_draw = 0
-        self._closed = False
-        self._members: dict[int, asyncio.Future[None]] = {}
-        self._joined: dict[int, float] = {}
-        self._heard: dict[int, float] = {}
-        self._gone: set[int] = set()
-        self._state = LearnerState()
-        self._pace: float | None = None
+            self._parcel: Parcel | None = None
+            self._grants: deque[_Parked] = deque()
+            self._draws: dict[int, _Parked] = {}
+            self._feedback: dict[int, Feedback] = {}
+            self._next_draw = 0
+            self._closed = False
+            self._members: dict[int, threading.Event] = {}
+            self._joined: dict[int, float] = {}
+            self._heard: dict[int, float] = {}
+            self._gone: set[int] = set()
+            self._state = LearnerState()
+            self._pace: float | None = None
 
-    async def attend(self, actor: int, host: Host) -> None:
+    def attend(self, actor: int, host: Host) -> None:
         """Returns when the actor should stop, even in the middle of a rollout."""
-        if not self._closed and actor not in self._gone:
+        with self._turn:
+            if self._closed or actor in self._gone:
+                return
             self._hub.join(actor, host)
             self._joined[actor] = self._heard[actor] = time.perf_counter()
-            await self._members.setdefault(actor, asyncio.Future())
+            self._members[actor] = dismissed = threading.Event()
+        dismissed.wait()
 
-    async def exchange(self, message: object) -> object:
+    def exchange(self, message: object) -> object:
         """Take a rollout, and if asked, reply with a `Grant` once there is room for another."""
         hand_off: HandOff | None
         actor, hand_off, version, asking = unpack(message)
-        if actor in self._gone:
-            return Reply(None, 0.0)
-        self._heard[actor] = time.perf_counter()
-        if hand_off is not None:
-            self._hub.receive(hand_off)
-            self._pace = hand_off.usage.samples / hand_off.usage.busy
-        if not asking:
+        parked = _Parked(actor, version)
+        with self._turn:
+            if actor in self._gone:
+                return Reply(None, 0.0)
+            self._heard[actor] = time.perf_counter()
+            if hand_off is not None:
+                self._hub.receive(hand_off)
+                self._pace = hand_off.usage.samples / hand_off.usage.busy
+            if asking:
+                self._grants.append(parked)
             self._serve()
-            return None
-        self._grants.append(parked := _Parked(actor, version))
-        self._serve()
-        return await parked.reply()
+        return parked.reply() if asking else None
 
-    async def heartbeat(self, actor: int, pace: float | None) -> None:
-        self._heard[actor] = time.perf_counter()
-        self._pace = self._pace or pace
+    def heartbeat(self, actor: int, pace: float | None) -> None:
+        with self._turn:
+            self._heard[actor] = time.perf_counter()
+            self._pace = self._pace or pace
 
-    async def forget(self, actor: int) -> int:
+    def forget(self, actor: int) -> int:
         """The actor is dead. Returns the number of rollouts that it still owed."""
-        self._gone.add(actor)
-        if member := self._members.pop(actor, None):
-            member.set_result(None)
-        for parked in [parked for parked in self._grants if parked.actor == actor]:
-            self._grants.remove(parked)
-            parked.answer(None)
-        owed = self._hub.forget(actor)
-        self._serve()
+        with self._turn:
+            self._gone.add(actor)
+            if dismissed := self._members.pop(actor, None):
+                dismissed.set()
+            for parked in [parked for parked in self._grants if parked.actor == actor]:
+                self._grants.remove(parked)
+                parked.answer(None)
+            owed = self._hub.forget(actor)
+            self._serve()
         return owed
 
-    async def draw(self, message: object) -> object:
+    def draw(self, message: object) -> object:
         """Take any feedback, and reply with a `Draw` once there is one."""
         feedback: Feedback | None
         index, feedback = unpack(message)
-        if feedback is not None:
-            self._feedback[feedback.parcel.version] = feedback
-        self._draws[index] = parked = _Parked()
-        self._serve()
-        return await parked.reply()
+        with self._turn:
+            if feedback is not None:
+                self._feedback[feedback.parcel.version] = feedback
+            self._draws[index] = parked = _Parked()
+            self._serve()
+        return parked.reply()
 
-    async def snapshot(self) -> Snapshot:
-        return self._hub.snapshot()
+    def snapshot(self) -> Snapshot:
+        with self._turn:
+            return self._hub.snapshot()
 
-    async def status(self) -> object:
+    def status(self) -> object:
         """The progress, each actor's `Contact`, and whether the run is stopping."""
-        now = time.perf_counter()
-        contacts = {
-            actor: Contact(now - joined, now - self._heard[actor])
-            for actor, joined in self._joined.items()
-        }
-        state, self._state = self._state, replace(self._state, checkpoint=None)
-        return pack((Progress.of(self._hub, state, self._pace), contacts, self._closed))
+        with self._turn:
+            now = time.perf_counter()
+            contacts = {
+                actor: Contact(now - joined, now - self._heard[actor])
+                for actor, joined in self._joined.items()
+            }
+            state, self._state = self._state, replace(self._state, checkpoint=None)
+            return pack((Progress.of(self._hub, state, self._pace), contacts, self._closed))
 
-    async def close(self, state: LearnerState) -> None:
-        self._closed, self._state = True, state
-        while self._members:
-            self._members.popitem()[1].set_result(None)
-        self._serve()
+    def close(self, state: LearnerState) -> None:
+        with self._turn:
+            self._closed, self._state = True, state
+            while self._members:
+                self._members.popitem()[1].set()
+            self._serve()
 
-    async def finish(self, sizes: Mapping[int, Sequence[int]]) -> tuple[Ledger, int]:
+    def finish(self, sizes: Mapping[int, Sequence[int]]) -> tuple[Ledger, int]:
         """Give the ledger and our memory, and free the table."""
-        counts = self._hub.ledger(sizes), private_memory()
-        del self._hub, self._parcel
+        with self._turn:
+            counts = self._hub.ledger(sizes), private_memory()
+            del self._hub, self._parcel
         return counts
 
     def _serve(self) -> None:

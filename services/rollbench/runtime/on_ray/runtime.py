@@ -13,11 +13,10 @@ from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.on_ray.actor import CollectorActor
 from rollbench.runtime.on_ray.learner import BaselineActor, LearnerActor
 from rollbench.runtime.on_ray.placement import Placement, Worker
-from rollbench.runtime.on_ray.replay import ReplayActor
+from rollbench.runtime.on_ray.replay import ReplayActor, replay_options
 from rollbench.runtime.on_ray.supervision import Supervisor, our_error
 
 _PING_SECONDS = 15
-_PARKED_CALLS = 10_000  # an actor parks at most three at the replay
 
 
 class RayRuntime:
@@ -27,6 +26,7 @@ class RayRuntime:
         self._placement = placement
         self._central: list[Worker] = []  # the learner and the replay
         self._pool: list[Worker] = []
+        self._most_actors = 0  # that the replay has threads for
 
     def start(self, actors: int) -> None:
         """Have at least this many actors up, and the learner and the replay."""
@@ -34,8 +34,12 @@ class RayRuntime:
         with _replacing("a worker's process", self._central, self._pool):
             if not self._central:
                 self._central.append(placement.learner(LearnerActor))
-                replay = placement.beside_learner(ReplayActor, max_concurrency=_PARKED_CALLS)
-                self._central.append(replay)
+            elif actors > self._most_actors:
+                ray.kill(self._central.pop().handle)
+            if len(self._central) == 1:
+                self._most_actors = max(self._most_actors, actors)
+                options = replay_options(self._most_actors)
+                self._central.append(placement.beside_learner(ReplayActor, **options))
                 if placement.reserves:  # or an actor might take the last CPU of the learner's node
                     placement.wait(self._central)
             self._pool += [placement.actor(CollectorActor) for _ in range(len(self._pool), actors)]
