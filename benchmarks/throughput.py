@@ -13,7 +13,7 @@ from benchmarks.workloads import Options
 from rollbench.runtime.job import Job
 from rollbench.runtime.resources import usable_cores
 
-ROUNDS, SECONDS, TRIAL_SECONDS = 3, 5.0, 3.0
+ROUNDS, SECONDS, TRIAL_SECONDS = 5, 5.0, 3.0
 
 Side = tuple[str, Callable[[], float]]  # its setting, and a run that gives samples per second
 
