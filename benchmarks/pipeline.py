@@ -10,7 +10,8 @@ from benchmarks import rig, workloads
 from benchmarks.page import against, ratios, spread, table
 from rollbench.runtime.job import Job
 
-ROUNDS, SECONDS = 5, 1.5
+# Many short rounds: a shared machine's speed changes within seconds.
+ROUNDS, SECONDS = 15, 0.75
 
 
 def pipeline() -> str:
