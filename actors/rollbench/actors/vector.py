@@ -51,6 +51,12 @@ def open_envs(environment: Environment, count: int, timer: PhaseTimer) -> Envs:
     return Batched(envs, seed_each=True)
 
 
+def autoreset_mode(envs: VectorEnv) -> AutoresetMode:
+    # Gymnasium 1.2 writes the mode into metadata that all instances of a class share.
+    mode = getattr(envs, "autoreset_mode", None) or envs.metadata.get("autoreset_mode")
+    return AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+
+
 class InTurn:
     """Plain envs in this process: SyncVectorEnv without its merging of infos and its copies."""
 
@@ -93,9 +99,7 @@ class Batched:
         self._envs = envs
         self._seed_each = seed_each
         self.turn = 0
-        # Gymnasium 1.2 writes the mode into metadata that all instances of a class share.
-        mode = getattr(envs, "autoreset_mode", None) or envs.metadata.get("autoreset_mode")
-        self._mode = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+        self._mode = autoreset_mode(envs)
         self._resetting: Array | None = None  # the envs whose next step is a filler
         self._processes = [psutil.Process(child.pid) for child in getattr(envs, "processes", [])]
 

@@ -42,7 +42,7 @@ class Experiment:
         if address is None:
             preflight.check_machine(settings, self.machine)
         else:
-            preflight.check_address(address, settings)
+            preflight.check_address(address, settings.backend)
         with preflight.first_look(settings):
             local = probe(settings.env, settings.env_kwargs, settings.vectorization)
         self._environment = replace(local, source=local.source.shipped()) if address else local

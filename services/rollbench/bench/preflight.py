@@ -24,8 +24,8 @@ def first_look(settings: Settings) -> Iterator[None]:
         raise BadInput(f"cannot create {settings.env}: {error}") from None
 
 
-def check_address(address: str, settings: Settings) -> None:
-    if settings.backend == "serial":
+def check_address(address: str, backend: str = "ray") -> None:
+    if backend == "serial":
         raise BadInput("--address needs --backend ray")
     if not re.fullmatch(r"auto|[^/\s]+:\d+", address):
         raise BadInput(f"--address must be auto or HOST:PORT, not {address!r}")

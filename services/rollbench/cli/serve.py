@@ -8,7 +8,6 @@ import click
 
 from rollbench.cli import progress
 from rollbench.cli.options import GroupedCommand, Option
-from rollbench.core.settings import Settings
 from rollbench.server.limits import Limits
 
 _FILE = {"type": click.Path(dir_okay=False, path_type=Path), "metavar": "FILE"}
@@ -133,7 +132,7 @@ def serve(**given: Any) -> None:
     from rollbench.server.listener import Endpoint
 
     if given["address"] is not None:  # or every run would fail, blaming its client
-        check_address(given["address"], Settings.parse({"env": "any", "backend": "ray"}))
+        check_address(given["address"])
     token = access.read_token(given["token_file"])
     endpoint = Endpoint(given["host"], given["port"], token, given["tls_cert"], given["tls_key"])
     names = registered_ids() if given["registered_envs"] else frozenset()

@@ -10,6 +10,7 @@ from gymnasium.vector.utils import batch_space
 from rollbench.actors.choices import Choices
 from rollbench.actors.packing import Packer
 from rollbench.actors.source import EnvSource
+from rollbench.actors.vector import autoreset_mode
 from rollbench.bench.checking.structure import Mismatch
 from rollbench.core.spaces import BoxActions, PackedObservations, Spaces
 
@@ -43,8 +44,7 @@ class Subject:
             self.single_action_space = env.single_action_space
             self.observation_space = batch_space(env.single_observation_space, self.envs)
             self.action_space = batch_space(env.single_action_space, self.envs)
-            mode = getattr(env, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
-            self._autoreset = AutoresetMode(mode or AutoresetMode.NEXT_STEP)
+            self._autoreset = autoreset_mode(env)
         else:
             self.observation_space = self.single_observation_space = env.observation_space
             self.action_space = self.single_action_space = env.action_space
