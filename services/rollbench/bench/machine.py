@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rollbench.bench.result import Machine
 from rollbench.runtime import resources
+from rollbench.runtime.gpus import gpu_names
 
 _PACKAGES = ("rollbench", "torch", "ray", "gymnasium", "numpy", "numba")
 
@@ -23,7 +24,7 @@ def describe() -> Machine:
         cpu=_cpu_model(),
         usable_cores=resources.usable_cores(),
         memory_bytes=resources.memory_limit(),
-        gpus=resources.gpu_names(),
+        gpus=gpu_names(),
         versions=versions,
         commit=_commit(),
     )
