@@ -3,8 +3,9 @@ VENV ?= .venv
 EXTRAS ?= dev
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed-$(EXTRAS)
+PLAIN_TESTS := "not hosts and not compose and not grafana"
 
-.PHONY: install demo test test-cluster test-gpu test-lowest lint benchmarks constraints
+.PHONY: install demo test test-cluster test-grafana test-gpu test-lowest lint benchmarks constraints
 
 install: $(INSTALLED)
 
@@ -18,11 +19,16 @@ demo: install
 	$(BIN)/rollbench sweep Pendulum-v1 --algo sac --actors 1,2,4 --repeats 3
 
 test: install
-	$(BIN)/python -m pytest -m "not hosts"
+	$(BIN)/python -m pytest -m $(PLAIN_TESTS)
 
 # Needs root, and the programs that .ci/install-tools installs.
 test-cluster: install
 	$(BIN)/python -m pytest -m hosts
+
+# Needs node, and npm with its registry. CI does not run it: do so after changing a dashboard.
+test-grafana: install
+	npm ci --prefix tests/deploy/grafana --ignore-scripts --no-audit --no-fund --loglevel error
+	$(BIN)/python -m pytest -m grafana
 
 # Needs only torch, NumPy, numba and pytest: it uses the venv if there is one, and installs nothing.
 GPU_PYTHON := PYTHONPATH=core:learner:. $(firstword $(wildcard $(BIN)/python) $(PYTHON))
@@ -36,7 +42,7 @@ test-lowest:
 	test -x .venv-lowest/bin/python || $(PYTHON) -m venv .venv-lowest
 	sed -n 's/^    "\([a-z0-9-]*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml > .venv-lowest/lowest.txt
 	.venv-lowest/bin/python -m pip install --quiet -c .venv-lowest/lowest.txt --editable ".[dev]"
-	.venv-lowest/bin/python -m pytest -m "not hosts"
+	.venv-lowest/bin/python -m pytest -m $(PLAIN_TESTS)
 
 lint: install
 	$(BIN)/ruff check .

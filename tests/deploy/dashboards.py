@@ -14,7 +14,7 @@ PANELS = {panel["title"]: panel for board in DASHBOARDS.values() for panel in bo
 def libraries() -> Path:
     folder = Path(__file__).with_name("grafana") / "node_modules"
     if not (folder / "@grafana/data").is_dir():
-        needs.missing("Grafana's npm libraries are not installed: see .ci/install-tools")
+        needs.missing("Grafana's npm libraries are not installed: `make test-grafana` does that")
     return folder
 
 

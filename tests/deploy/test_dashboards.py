@@ -17,6 +17,14 @@ SCHEMAS = {
     "table": "Table",
     "timeseries": "TimeSeries",
 }
+TRANSFORMATIONS = {
+    "convertFieldType",
+    "groupingToMatrix",
+    "merge",
+    "organize",
+    "partitionByValues",
+    "sortBy",
+}
 
 # JSON has no enums, so each of Grafana's is widened to its values.
 TYPES = """
@@ -56,10 +64,12 @@ def series(value: float, **labels: object) -> dict:
     return {"metric": {name: str(text) for name, text in point.items()}, "value": [0, str(value)]}
 
 
+@pytest.mark.grafana
 def test_dashboards_have_grafanas_types(tmp_path):
     assert type_errors(list(DASHBOARDS.values()), tmp_path) == ""
 
 
+@pytest.mark.grafana
 def test_the_type_check_sees_mistakes_at_every_level(tmp_path):
     broken = copy.deepcopy(DASHBOARDS["sweeps"])
     broken["refersh"] = "5s"
@@ -85,6 +95,13 @@ def test_what_the_types_leave_open(panel):
             assert (target["instant"], target["range"], target["format"]) == (True, False, "table")
 
 
+@pytest.mark.parametrize("panel", PANELS.values(), ids=PANELS)
+def test_panels_keep_to_what_grafanas_libraries_have_passed(panel):
+    """CI does not run those checks. Extend these lists only once `make test-grafana` passes."""
+    assert panel["type"] in SCHEMAS
+    assert {step["id"] for step in panel.get("transformations", [])} <= TRANSFORMATIONS
+
+
 @pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=DASHBOARDS)
 def test_panels_do_not_overlap(dashboard):
     cells = [
@@ -98,6 +115,7 @@ def test_panels_do_not_overlap(dashboard):
     assert max(x for x, _ in cells) < 24
 
 
+@pytest.mark.grafana
 @pytest.mark.parametrize("index, title", [(0, "Samples per second"), (1, "Scaling efficiency")])
 def test_the_first_charts_draw_a_line_per_sweep_and_env_count_over_numeric_actors(index, title):
     panel = DASHBOARDS["sweeps"]["panels"][index]
@@ -116,6 +134,7 @@ def test_the_first_charts_draw_a_line_per_sweep_and_env_count_over_numeric_actor
     }
 
 
+@pytest.mark.grafana
 def test_time_bars_stack_phases_in_order_of_actors():
     reply = [
         series(0.25, actors=16, point="16×8 a", phase="env_step"),
@@ -130,6 +149,7 @@ def test_time_bars_stack_phases_in_order_of_actors():
     }
 
 
+@pytest.mark.grafana
 def test_the_table_keeps_a_point_that_has_no_interval_or_baseline():
     replies = {
         "A": [
@@ -146,6 +166,7 @@ def test_the_table_keeps_a_point_that_has_no_interval_or_baseline():
     assert (columns["samples/s"], columns["low"]) == ([200, 900], [190, None])
 
 
+@pytest.mark.grafana
 def test_an_unknown_transformation_is_an_error():
     panel = PANELS["Samples per second"] | {"transformations": [{"id": "sortby", "options": {}}]}
     with pytest.raises(AssertionError, match="sortby"):
