@@ -49,7 +49,12 @@ def sweeping(tmp_path):
         command = [*SWEEP, named("Witness"), kwargs, *options]
         # The temp folder goes with the test's, since a killed run cannot remove its own.
         environ = os.environ | {"TMPDIR": str(tmp_path)}
-        process = psutil.Popen(command, start_new_session=True, env=environ)
+        # A shell's background job ignores SIGINT, and so would its children. Exec resets a handler.
+        inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            process = psutil.Popen(command, start_new_session=True, env=environ)
+        finally:
+            signal.signal(signal.SIGINT, inherited)
         family.append(process)
         until(lambda: len(witnessed(folder)) >= 4)  # the second repeat is under way
         family.extend(members := process.children(recursive=True))
