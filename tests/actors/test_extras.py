@@ -4,8 +4,10 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from gymnasium.vector import SyncVectorEnv
 
 from rollbench.actors.probe import probe
+from rollbench.actors.source import EnvSource
 from rollbench.bench import sweep
 from rollbench.core.errors import BadInput
 from tests import needs
@@ -46,6 +48,21 @@ def test_atari_gets_the_standard_preprocessing(vectorization):
     need("ale_py")
     (seen,) = probe("ALE/Pong-v5", {}, vectorization).spaces.observations.parts
     assert (seen.shape, seen.dtype, seen.kind) == ((4, 84, 84), "uint8", "image")
+
+
+@pytest.mark.parametrize(
+    ("vectorization", "kwargs", "served"),
+    [("sync", {}, False), ("native", {}, False), ("native", {"use_fire_reset": True}, True)],
+)
+def test_an_atari_reset_presses_fire_only_if_asked_to(vectorization, kwargs, served):
+    """Breakout serves its ball at FIRE, and a paddle that stays still then loses a life."""
+    need("ale_py")
+    source = EnvSource.resolve("ALE/Breakout-v5", kwargs)
+    native = vectorization == "native"
+    with closing(source.make_native(1) if native else SyncVectorEnv([source.make])) as envs:
+        envs.reset(seed=0)
+        lives = [envs.step(np.zeros(1, int))[-1]["lives"][0] for _ in range(100)]
+    assert (lives[-1] < lives[0]) == served
 
 
 def test_envpools_seeds_repeat_and_differ_between_envs():

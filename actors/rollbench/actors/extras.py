@@ -53,7 +53,8 @@ class Atari:
     def make_native(self, count: int, kwargs: dict[str, Any]) -> gym.vector.VectorEnv:
         require("ale_py", "atari")
         # Left alone, it would start a thread for every core of the machine, in every actor.
-        options = {"num_threads": 1, "reward_clipping": False, **kwargs}
+        # It would also clip rewards and press FIRE after each reset, which `make` does not.
+        options = {"num_threads": 1, "reward_clipping": False, "use_fire_reset": False, **kwargs}
         return _SeededApart(gym.make_vec(self.name, count, "vector_entry_point", **options))
 
 
