@@ -16,6 +16,7 @@ from types import ModuleType
 
 import ray
 from ray._private import ray_constants
+from ray._private import utils as ray_utils
 from ray._private import worker as ray_worker
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
@@ -64,7 +65,10 @@ def embedded_ray(cores: float, gpus: int) -> Iterator[Variables]:
         AuthenticationTokenLoader.instance().reset_cache()
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
         stack.callback(ray.shutdown, wait_for_processes=True)
-        with _variables(private), _keeping_sigterm():
+        # Where ray[default] is installed, Ray would load its dashboard's agents and open their
+        # ports, even with the dashboard off. They stay off if their packages seem to be missing.
+        minimal = _patched(ray_utils, get_dashboard_dependency_error=ImportError)
+        with _variables(private), minimal, _keeping_sigterm():
             _start(math.ceil(cores), gpus, folder)
         yield real
 
@@ -135,7 +139,7 @@ def _variables(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def _patched(module: ModuleType, **values: bool) -> Iterator[None]:
+def _patched(module: ModuleType, **values: object) -> Iterator[None]:
     """For switches that Ray offers no argument for, or reads only when it is imported."""
     before = {name: getattr(module, name) for name in values}
     vars(module).update(values)
