@@ -15,7 +15,7 @@ from benchmarks import (
     simulators,
     throughput,
 )
-from rollbench.runtime.gpus import gpu_names
+from rollbench.core.gpus import gpu_names
 
 BENCHMARKS = {
     "ppo": throughput.ppo,

@@ -3,7 +3,7 @@
 import pytest
 
 from rollbench.bench import sweep, train
-from rollbench.runtime.gpus import gpu_names
+from rollbench.core.gpus import gpu_names
 from tests.envs import counted_steps, named, witnessed
 
 pytestmark = [

@@ -7,8 +7,8 @@ from importlib import metadata
 from pathlib import Path
 
 from rollbench.bench.result import Machine
+from rollbench.core.gpus import gpu_names
 from rollbench.runtime import resources
-from rollbench.runtime.gpus import gpu_names
 
 _PACKAGES = ("rollbench", "torch", "ray", "gymnasium", "numpy", "numba")
 
