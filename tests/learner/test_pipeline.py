@@ -112,7 +112,8 @@ def test_a_nan_fails_the_run(case, column):
 
 
 def test_without_a_gpu_auto_is_the_cpu_and_cuda_is_refused(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr("rollbench.learner.device._cuda_problem", lambda: "torch finds none")
+    monkeypatch.setattr("rollbench.core.gpus.gpu_names", list)
     assert gpu_names() == []
     assert build_learner(*CASES["ppo"], Compute("auto"), 0).report().device == "cpu"
     with pytest.raises(BadInput, match="--device cuda needs an NVIDIA GPU"):

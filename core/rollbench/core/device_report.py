@@ -13,3 +13,4 @@ class DeviceReport:
     tf32: bool = False
     gpu_busy_seconds: float | None = None  # time the GPU spent on updates, by CUDA events
     gpu_memory_bytes: int | None = None  # the allocator's peak reservation
+    cpu_reason: str | None = None  # why `--device auto` left a GPU that is present unused

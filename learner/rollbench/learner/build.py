@@ -10,7 +10,7 @@ from rollbench.core.weights import PolicySpec
 from rollbench.learner.cpu_executor import CPUExecutor
 from rollbench.learner.cpu_kernels import CPUKernels
 from rollbench.learner.cuda_executor import CUDAExecutor
-from rollbench.learner.device import resolve_device
+from rollbench.learner.device import cpu_reason, resolve_device
 from rollbench.learner.interface import Learner
 from rollbench.learner.kernels import Kernels
 from rollbench.learner.pipeline import Executor, Pipeline
@@ -41,7 +41,7 @@ def build_learner(
     update = build_update(spec, settings, device, rng, kernels)
     executor: Executor
     if device.type == "cpu":
-        executor = CPUExecutor(update, compute.threads)
+        executor = CPUExecutor(update, compute.threads, cpu_reason(compute.device))
     else:
         executor = CUDAExecutor(update, compute)
     return Pipeline(update, executor, spec, rng)

@@ -16,8 +16,8 @@ from rollbench.learner.update import Update, warm_up
 class CPUExecutor:
     """An `Executor`. An update is over when `launch` returns, so batches need no second buffer."""
 
-    def __init__(self, update: Update, threads: int) -> None:
-        self._update, self._threads = update, threads
+    def __init__(self, update: Update, threads: int, reason: str | None = None) -> None:
+        self._update, self._threads, self._reason = update, threads, reason
         warm_up(update, lambda: self.launch(steps=1))
 
     def host_block(self) -> Block:
@@ -35,7 +35,7 @@ class CPUExecutor:
         return self._update.outputs.numpy()
 
     def report(self) -> DeviceReport:
-        return DeviceReport("cpu", self._threads)
+        return DeviceReport("cpu", self._threads, cpu_reason=self._reason)
 
 
 @contextmanager

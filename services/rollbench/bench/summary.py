@@ -108,13 +108,15 @@ def add_training(point: Point, seed: int, training: Training | None) -> None:
 
 
 def mishaps(points: list[Point], cuda_graph: bool) -> list[str]:
-    """Each kind of fault once, any fall-back on the GPU, and waste."""
+    """Each kind of fault once, any fall-back on or from the GPU, and waste."""
     found: dict[str, str] = {}
     for repeat in (repeat for point in points for repeat in point.repeats):
         for fault in repeat.faults:
             found.setdefault(fault.kind, f"Lost an actor: {fault.summary}")
         if cuda_graph and (reason := repeat.device.eager_reason):
             found.setdefault(reason, f"The GPU update ran eagerly: {reason}")
+        if reason := repeat.device.cpu_reason:
+            found.setdefault(reason, f"The learner ran on the CPU: {reason}")
     wasteful = [
         f"{point.ledger.dropped / point.ledger.collected:.0%} of the samples at "
         f"{configuration(point)} were too stale to train on. Raise --max-policy-lag."

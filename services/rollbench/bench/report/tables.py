@@ -244,6 +244,7 @@ def _training_cost(run: Training) -> list[str]:
         f"with {figure(run.evaluation_seconds)} s of evaluation included.",
         f"{counted(run.updates, 'update')} on {run.device.name or run.device.device}, at a policy "
         f"lag of {run.policy_lag:.1f} and {figure(run.samples_per_insert)} samples per insert.",
+        *([f"The learner ran on the CPU: {why}."] if (why := run.device.cpu_reason) else []),
     ]
 
 
