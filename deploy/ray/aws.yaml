@@ -15,11 +15,12 @@ provider:
 auth:
   ssh_user: ubuntu
 
-# Ray's default image is Ubuntu 18.04, too old for torch. docs/deploy.md says how to find the ids.
+# Ray's default image is Ubuntu 18.04, too old for torch. docs/clusters.md says how to find the ids.
 head_node_type: head
 available_node_types:
   head:
-    resources: {}
+    # The learner takes this CPU, so no actor runs on the head. Ray fills in the GPU.
+    resources: {CPU: 1}
     node_config:
       InstanceType: g5.2xlarge
       ImageId: UBUNTU_24_04_WITH_NVIDIA_DRIVER

@@ -34,6 +34,10 @@ def test_workers_autoscale_from_none(config):
     assert "--autoscaling-config" in config["head_start_ray_commands"][-1]
 
 
+def test_the_head_offers_only_the_learners_cpu(config):
+    assert config["available_node_types"]["head"]["resources"] == {"CPU": 1}
+
+
 @pytest.mark.parametrize("key", ["file_mounts", "setup_commands"])
 def test_it_installs_rollbench_as_the_file_that_the_cluster_test_runs_does(key):
     assert cluster_file("aws")[key] == cluster_file("local")[key]
