@@ -12,7 +12,8 @@ PROTO = Path(__file__).resolve().parents[2] / "proto"
 
 
 def test_flags_python_api_csv_columns_and_metrics_are_kept(release):
-    assert breaks(json.loads((release / "surface.json").read_text()), describe(release)) == []
+    found = breaks(json.loads((release / "surface.json").read_text()), describe(release))
+    assert not found, "\n".join(found)
 
 
 def test_a_removal_or_a_new_requirement_is_a_break_and_an_addition_is_not():
