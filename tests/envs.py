@@ -157,7 +157,8 @@ class Witness(Clock):
                 "torch": "torch" in sys.modules,
                 "threads": [pool["num_threads"] for pool in threadpool_info()],
                 "environ": {
-                    name: os.environ.get(name) for name in ("HOME", "CUDA_VISIBLE_DEVICES")
+                    name: os.environ.get(name)
+                    for name in ("HOME", "CUDA_VISIBLE_DEVICES", "JAX_PLATFORMS")
                 },
                 "stream": float(self.obs[2]),
             }

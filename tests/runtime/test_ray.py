@@ -28,6 +28,7 @@ def runtimes():
     with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
         patch.setenv("OMP_NUM_THREADS", "64")
         patch.setenv("CUDA_VISIBLE_DEVICES", "0")
+        patch.setenv("JAX_PLATFORMS", "cuda")
         yield stack.enter_context(launch(Settings.parse({"env": "E", "device": "cpu"}), 2, 0))
 
 
@@ -92,6 +93,7 @@ def test_the_baseline_runs_in_a_process_of_its_own(runtimes, tmp_path):
     sleeping = job(named("Witness"), env_kwargs=kwargs, batch_size=20)
     assert 0 < runtimes.baseline.run(sleeping, Measure(0.3), print).samples_per_second <= 100
     assert {each["pid"] for each in witnessed(tmp_path)} == {workers("BaselineActor")[0].pid}
+    assert {each["environ"]["JAX_PLATFORMS"] for each in witnessed(tmp_path)} == {"cpu"}
 
 
 def test_nothing_of_an_earlier_point_is_still_running(measure, tmp_path):
@@ -121,7 +123,7 @@ def test_actors_have_one_thread_no_torch_no_gpu_and_the_real_home(measure, tmp_p
     assert len({each["pid"] for each in facts}) == 2
     for each in facts:
         assert set(each["threads"]) == {1} and not each["torch"]
-        assert each["environ"] == {"HOME": HOME, "CUDA_VISIBLE_DEVICES": ""}
+        assert each["environ"] == {"HOME": HOME, "CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
     assert repeat.device.threads == 1
 
 

@@ -1,6 +1,8 @@
 """Looks at an environment before anything starts, and refuses what cannot work."""
 
-from contextlib import closing, suppress
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -23,6 +25,23 @@ class Environment:
     spaces: Spaces
 
 
+@contextmanager
+def _jax_off_the_gpu() -> Iterator[None]:
+    """Actors see no GPU, so a JAX that the env imports is set to the CPU here too.
+
+    One that the user has set up otherwise at least does not take most of the GPU's memory.
+    """
+    defaults = {"JAX_PLATFORMS": "cpu", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    added = {name: value for name, value in defaults.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+
+
+@_jax_off_the_gpu()
 def probe(
     name: str, kwargs: dict[str, Any], vectorization: Vectorization | Literal["auto"] = "auto"
 ) -> Environment:

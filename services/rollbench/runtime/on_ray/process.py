@@ -18,8 +18,11 @@ ONE_THREAD = dict.fromkeys(
 
 
 def set_up(variables: Variables) -> None:
-    """One thread, whatever the cluster exports. The learner then asks for its own count."""
-    set_variables({**ONE_THREAD, **variables})
+    """One thread, whatever the cluster exports. The learner then asks for its own count.
+
+    A JAX env steps on the CPU, in the baseline and in evaluation as in the actors.
+    """
+    set_variables({**ONE_THREAD, "JAX_PLATFORMS": "cpu", **variables})
     threadpool_limits(1)
 
 
