@@ -1,6 +1,21 @@
-"""Checks that a running Ray head has what stops it from contacting outside hosts."""
+"""What stops a Ray head from contacting outside hosts."""
 
-from tests.deploy.hosts import Host
+import secrets
+import sys
+
+from tests.deploy.hosts import SYSTEM_PATH, Host
+
+
+def quiet_variables(host: Host) -> dict[str, str]:
+    """For a Ray that a test starts itself, as root, from this Python. Also prepares its home."""
+    host.path("/root/ray_bootstrap_config.yaml").write_text("{}")
+    return {
+        "PATH": f"{sys.prefix}/bin:{SYSTEM_PATH}",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    }
 
 
 def assert_ray_is_quiet(head: Host, home: str) -> None:

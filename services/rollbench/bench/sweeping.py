@@ -19,7 +19,7 @@ from rollbench.core.errors import NoRoom, ProcessDied, RunFailed
 from rollbench.core.settings import Settings
 from rollbench.runtime.interface import Watcher
 from rollbench.runtime.job import Job
-from rollbench.runtime.launch import Runtimes
+from rollbench.runtime.launch import Runtimes, surrounding_cluster
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.progress import Progress
 from rollbench.runtime.window import Measure
@@ -52,6 +52,7 @@ def run_sweep(
     address: str | None = None,
     observer: Observer | None = None,
 ) -> SweepResult:
+    address = surrounding_cluster(settings) if address is None else address
     return _Sweep(Experiment(settings, out, address=address, resume=resume), observer).run()
 
 

@@ -14,6 +14,7 @@ from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.errors import BadInput
 from rollbench.core.settings import Settings, flag
 from rollbench.runtime.job import Job
+from rollbench.runtime.launch import surrounding_cluster
 from rollbench.runtime.progress import Progress
 
 log = logging.getLogger("rollbench")
@@ -49,6 +50,7 @@ def train(
     for name in ("actors", "envs_per_actor"):
         if len(getattr(parsed, name)) > 1:
             raise BadInput(f"train takes one value for {flag(name)}; use sweep for several")
+    address = surrounding_cluster(parsed) if address is None else address
     experiment = Experiment(parsed, out, address=address, resume=resume)
     folder = None if out is None else Path(out)
     (job,), task = experiment.jobs, experiment.training_task()

@@ -1,7 +1,9 @@
 """Starts the runtime that the settings ask for, and stops it again."""
 
+import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from rollbench.core.errors import BadInput, NoRoom
@@ -14,6 +16,17 @@ from rollbench.runtime.serial import SerialRuntime
 class Runtimes:
     main: Runtime
     baseline: Runtime
+
+
+def surrounding_cluster(settings: Settings) -> str | None:
+    """The address of the Ray that the caller is connected to, or that runs it as a job."""
+    if settings.backend == "serial":
+        return None
+    ray = sys.modules.get("ray")  # importing it here would slow every refusal of bad input
+    if ray and ray.is_initialized():
+        return "auto"
+    # `ray job submit` sets both. RAY_ADDRESS alone may be left over in any shell.
+    return os.environ.get("RAY_ADDRESS") if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else None
 
 
 @contextmanager
@@ -29,10 +42,14 @@ def launch(
     from rollbench.runtime.on_ray.placement import Placement
     from rollbench.runtime.on_ray.runtime import BaselineRuntime, RayRuntime
 
-    with attached_ray(address) if address else embedded_ray(cores, gpus) as variables:
+    with ExitStack() as stack:
+        variables = stack.enter_context(
+            attached_ray(address) if address else embedded_ray(cores, gpus)
+        )
         placement = Placement(
             variables, settings.device, settings.cluster_wait if address else None
         )
+        stack.callback(placement.release)
         main, baseline = RayRuntime(placement), BaselineRuntime(placement)
         try:
             if settings.baseline:

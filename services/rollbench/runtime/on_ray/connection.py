@@ -75,7 +75,14 @@ def embedded_ray(cores: float, gpus: int) -> Iterator[Variables]:
 
 @contextmanager
 def attached_ray(address: str) -> Iterator[Variables]:
-    """Joins a running cluster, from one of its nodes, and leaves it running."""
+    """Joins a running cluster, from one of its nodes, and leaves it running.
+
+    A connection that the caller has made already is used as it is, and stays open.
+    """
+    if ray.is_initialized():
+        _check_connected_to(address)
+        yield {}
+        return
     with _connection() as stack:
         stack.enter_context(_patched(ray_constants, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False))
         stack.callback(ray.shutdown)
@@ -108,6 +115,15 @@ def _start(cpus: int, gpus: int, folder: str) -> None:
             ray.shutdown(wait_for_processes=True)
 
 
+def _check_connected_to(address: str) -> None:
+    connected = ray.get_runtime_context().gcs_address
+    if address not in ("auto", connected):
+        raise BadInput(
+            f"this process is connected to the Ray at {connected}, not {address}: "
+            "leave the address out, or call ray.shutdown() first"
+        )
+
+
 def _check_reachable(address: str) -> None:
     """Ray itself would retry a wrong address for many minutes."""
     if address == "auto":
@@ -122,7 +138,7 @@ def _check_reachable(address: str) -> None:
 @contextmanager
 def _connection() -> Iterator[ExitStack]:
     if ray.is_initialized():
-        raise BadInput("rollbench connects to Ray itself; call ray.shutdown() first")
+        raise BadInput("this starts a Ray of its own; call ray.shutdown() first")
     # We explain a dead worker ourselves. Ray would add a page about it, on standard output.
     with _patched(ray_worker, _worker_logs_enabled=False), ExitStack() as stack:
         yield stack

@@ -32,16 +32,15 @@ class RayRuntime:
         """Have at least this many actors up, and the learner and the replay."""
         placement = self._placement
         with _replacing("a worker's process", self._central, self._pool):
+            placement.wait_for_learners_node(actors)
             if not self._central:
-                self._central.append(placement.learner(LearnerActor))
+                self._central.append(placement.beside_learner(LearnerActor, gpu=True))
             elif actors > self._most_actors:
                 ray.kill(self._central.pop().handle)
             if len(self._central) == 1:
                 self._most_actors = max(self._most_actors, actors)
                 options = replay_options(self._most_actors)
                 self._central.append(placement.beside_learner(ReplayActor, **options))
-                if placement.reserves:  # or an actor might take the last CPU of the learner's node
-                    placement.wait(self._central)
             self._pool += [placement.actor(CollectorActor) for _ in range(len(self._pool), actors)]
             placement.wait(self._central + self._pool, actors)
 
