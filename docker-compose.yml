@@ -1,13 +1,20 @@
 # A Ray cluster, the service, Prometheus and Grafana on one machine. See docs/deploy.md.
 name: rollbench
 
+# Docker hands its proxy settings to every container. Calls between ours must not follow them.
+x-direct: &direct
+  no_proxy: &our-hosts localhost,127.0.0.1,head,service,prometheus
+  NO_PROXY: *our-hosts
+
 x-rollbench: &rollbench
-  image: rollbench:0.1.0
+  # `up` builds only an image that it lacks: change the tag when this file needs a newer one.
+  image: rollbench:0.1.0-2
   # The image is published nowhere: whatever a registry has under this name is not ours.
   pull_policy: never
   init: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  environment: *direct
 
 x-ray-node: &ray-node
   <<: *rollbench
@@ -16,32 +23,50 @@ x-ray-node: &ray-node
   # The object store lives here. In Docker's default of 64 MB, Ray would move it to disk.
   shm_size: 2gb
   environment:
+    <<: *direct
     RAY_AUTH_MODE: token
     RAY_AUTH_TOKEN_PATH: /tokens/ray
   volumes:
     - tokens:/tokens:ro
 
-# Checks take CPU time from the benchmark, so they are rare once a container is up.
+# Checks take CPU time from the benchmark, so they are cheap, and frequent only where another
+# service waits for them. `start_interval` would need Engine 25.
 x-health: &health
   start_period: 3m
-  start_interval: 2s
   interval: 60s
   timeout: 30s
+
+x-awaited: &awaited
+  <<: *health
+  interval: 5s
 
 services:
   tokens:
     <<: *rollbench
     # Only one service builds the image, because builds that share a tag collide.
-    pull_policy: build
     build:
       context: .
       dockerfile: deploy/Dockerfile
       args:
         BASE: ${ROLLBENCH_BASE:-python:3.11.13-slim-bookworm}
         PACKAGES: ${ROLLBENCH_PACKAGES:-}
+        TORCH_INDEX: ${ROLLBENCH_TORCH_INDEX:-}
     command: make-tokens /tokens/ray /tokens/service
     volumes:
       - tokens:/tokens
+
+  # Root, so that it can read a private checkout and tell what user 10001 can. `z` is for SELinux.
+  files:
+    <<: *rollbench
+    command: share-files
+    user: "0"
+    cap_add: [DAC_OVERRIDE, SETGID, SETUID]
+    network_mode: none
+    volumes:
+      - ./deploy/prometheus:/checkout/prometheus:ro,z
+      - ./deploy/grafana:/checkout/grafana:ro,z
+      - ${ROLLBENCH_ENVS:-./examples}:/envs:ro,z
+      - config:/config
 
   head:
     <<: *ray-node
@@ -49,7 +74,7 @@ services:
     depends_on:
       tokens: {condition: service_completed_successfully}
     healthcheck:
-      <<: *health
+      <<: *awaited
       test: [CMD, bash, -c, ": </dev/tcp/head/6379"]
 
   worker:
@@ -62,7 +87,7 @@ services:
     depends_on:
       head: {condition: service_healthy}
     healthcheck:
-      <<: *health
+      <<: *awaited
       test: [CMD, bash, -c, "grep -qsx raylet /proc/[0-9]*/comm"]
 
   # A Ray driver must sit on a node, so this is one too. Its one CPU is the learner's.
@@ -71,78 +96,89 @@ services:
     command: >-
       ray-node --address head:6379 --num-cpus 1 --object-store-memory 1500000000 --
       rollbench serve --host 0.0.0.0 --port 50051 --metrics-host 0.0.0.0 --metrics-port 9464
-      --data-dir /data --token-file /tokens/service --env-dir /envs --address head:6379
+      --data-dir /data --token-file /tokens/service --env-dir /config/envs --address head:6379
     ports:
       - 127.0.0.1:${ROLLBENCH_PORT:-50051}:50051
     volumes:
       - tokens:/tokens:ro
       - runs:/data
-      - ${ROLLBENCH_ENVS:-./examples}:/envs:ro
+      - config:/config:ro
+      - ${ROLLBENCH_ENVS:-./examples}:/envs:ro,z
     # A run gets 15 seconds to save itself, and Docker would kill it after 10.
     stop_grace_period: 30s
     # The run under way is saved before its workers go, and resumes only once they are back.
     depends_on:
+      files: {condition: service_completed_successfully}
       worker: {condition: service_healthy}
     healthcheck:
-      <<: *health
-      test: [CMD, rollbench, runs, health, --server, "127.0.0.1:50051"]
+      <<: *awaited
+      test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/50051"]
 
   # The env waits instead of computing, so the curve rises on any number of cores.
   # The request id keeps a later `docker compose up` from queueing it again.
   first-sweep:
     <<: *rollbench
-    command: >-
-      rollbench runs submit Synthetic-v0 --env-kwargs '{"wait_ms": 1}' --actors 1,2,4
-      --cluster-wait 120 --request-id first-sweep --wait
-      --server service:50051 --token-file /tokens/service
+    command:
+      - bash
+      - -c
+      - >-
+        echo "The curve is drawn at http://127.0.0.1:${GRAFANA_PORT:-3000}"
+        && exec rollbench runs submit Synthetic-v0 --env-kwargs '{"wait_ms": 1}' --actors 1,2,4
+        --batch-size 256 --repeats 3 --cluster-wait 120 --request-id first-sweep --wait
+        --server service:50051 --token-file /tokens/service
     volumes:
       - tokens:/tokens:ro
     depends_on:
       service: {condition: service_healthy}
-      prometheus: {condition: service_healthy}
+      prometheus: {condition: service_started}
 
   prometheus:
     image: prom/prometheus:v3.15.0
     restart: unless-stopped
-    command: --config.file=/etc/prometheus/prometheus.yml --storage.tsdb.path=/prometheus
+    command: --config.file=/config/prometheus/prometheus.yml --storage.tsdb.path=/prometheus
     ports:
       - 127.0.0.1:${PROMETHEUS_PORT:-9090}:9090
     volumes:
-      - ./deploy/prometheus:/etc/prometheus:ro
+      - config:/config:ro
       - prometheus:/prometheus
+    depends_on:
+      files: {condition: service_completed_successfully}
     healthcheck:
       <<: *health
-      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:9090/-/ready"]
+      test: [CMD, wget, -Y, "off", -qO, /dev/null, "http://127.0.0.1:9090/-/ready"]
 
   grafana:
     image: grafana/grafana:13.2.3
     restart: unless-stopped
     environment:
+      <<: *direct
       # Anyone on this machine may look, and there is no account whose password could be guessed.
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
       GF_AUTH_DISABLE_LOGIN_FORM: "true"
       GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
-      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/sweeps.json
+      GF_PATHS_PROVISIONING: /config/grafana/provisioning
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /config/grafana/dashboards/sweeps.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
       GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
       GF_NEWS_NEWS_FEED_ENABLED: "false"
+      # Or it downloads plugins at every start. Prometheus's comes with the image.
+      GF_PLUGINS_PREINSTALL_DISABLED: "true"
     ports:
       - 127.0.0.1:${GRAFANA_PORT:-3000}:3000
     volumes:
-      - ./deploy/grafana/provisioning/datasources:/etc/grafana/provisioning/datasources:ro
-      - ./deploy/grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
-      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
+      - config:/config:ro
       - grafana:/var/lib/grafana
     depends_on:
-      prometheus: {condition: service_healthy}
+      prometheus: {condition: service_started}
     healthcheck:
       <<: *health
-      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:3000/api/health"]
+      test: [CMD, wget, -Y, "off", -qO, /dev/null, "http://127.0.0.1:3000/api/health"]
 
 volumes:
   tokens:
+  config:
   runs:
   prometheus:
   grafana:

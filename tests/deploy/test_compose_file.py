@@ -19,19 +19,19 @@ def services():
     return compose.services()
 
 
-def source_of(service: dict, path: str) -> Path:
-    """The file or folder of the repository that the service sees at this path."""
-    [volume] = [each for each in service["volumes"] if Path(path).is_relative_to(each["target"])]
-    return Path(volume["source"], Path(path).relative_to(volume["target"]))
+def source_of(path: str) -> Path:
+    """The file or folder of the repository that `share-files` puts at this path."""
+    return REPOSITORY / "deploy" / Path(path).relative_to("/config")
 
 
-def test_mounted_folders_exist_and_are_read_only(services):
+def test_mounted_folders_exist_and_are_read_only_and_shared_under_selinux(services):
     volumes = [volume for service in services.values() for volume in service["volumes"]]
     binds = [volume for volume in volumes if volume["type"] == "bind"]
     assert binds
     for bind in binds:
         assert Path(bind["source"]).is_dir(), bind
         assert bind.get("read_only"), bind
+        assert bind["bind"]["selinux"] == "z", bind
 
 
 def test_ports_are_distinct_and_published_on_loopback_only(services):
@@ -56,7 +56,7 @@ def test_images_are_pinned(services):
 
 def test_what_keeps_running_has_a_health_check(services):
     unchecked = {name for name, service in services.items() if "healthcheck" not in service}
-    assert unchecked == {"tokens", "first-sweep"}
+    assert unchecked == {"tokens", "files", "first-sweep"}
 
 
 @pytest.mark.parametrize("name", ["head", "worker", "service"])
@@ -86,22 +86,27 @@ def test_the_gpu_override_gives_one_to_the_learners_container_alone(services):
 
 def test_grafana_finds_its_dashboards_and_they_find_prometheus(services):
     grafana = services["grafana"]
+    settings = grafana["environment"]
+    assert ("config", "/config") in [
+        (each["source"], each["target"]) for each in grafana["volumes"]
+    ]
 
     def provisioned(kind: str) -> dict:
-        [path] = source_of(grafana, f"/etc/grafana/provisioning/{kind}").iterdir()
+        [path] = source_of(f"{settings['GF_PATHS_PROVISIONING']}/{kind}").iterdir()
         return yaml.safe_load(path.read_text())
 
     [provider] = provisioned("dashboards")["providers"]
-    folder = source_of(grafana, provider["options"]["path"])
+    folder = source_of(provider["options"]["path"])
     assert {path.stem for path in folder.iterdir()} == {"sweeps", "live"}
-    home = grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"]
-    assert source_of(grafana, home) == folder / "sweeps.json"
+    home = settings["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"]
+    assert source_of(home) == folder / "sweeps.json"
 
     [source] = provisioned("datasources")["datasources"]
     assert source["url"] == f"http://prometheus:{services['prometheus']['ports'][0]['target']}"
-    config = source_of(services["prometheus"], "/etc/prometheus/prometheus.yml")
+    config = source_of("/config/prometheus/prometheus.yml")
     interval = yaml.safe_load(config.read_text())["global"]["scrape_interval"]
     assert source["jsonData"]["timeInterval"] == interval
+    assert "prometheus" in settings["no_proxy"].split(",")
     variables = [each for board in DASHBOARDS.values() for each in board["templating"]["list"]]
     for user in [*PANELS.values(), *variables]:
         assert user["datasource"] == {"type": source["type"], "uid": source["uid"]}
@@ -114,6 +119,7 @@ def test_the_build_context_holds_what_the_image_needs():
     packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     needed = {project["project"]["readme"], *project["project"]["license-files"]}
     needed |= {package.split("/")[0] for package in packages}
+    needed |= {"deploy/image"}
     for instruction, text in compose.dockerfile():
         if instruction == "COPY":
             needed |= {source.rstrip("/") for source in text.split()[:-1]} - {"."}

@@ -1,7 +1,7 @@
-# Has Grafana load the dashboards that docker-compose.yml mounts.
+# Has Grafana load the dashboards that docker-compose.yml gives it.
 apiVersion: 1
 providers:
   - name: rollbench
     type: file
     options:
-      path: /etc/grafana/dashboards
+      path: /config/grafana/dashboards
