@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed-$(EXTRAS)
 PLAIN_TESTS := "not hosts and not compose and not grafana"
 
-.PHONY: install demo test test-cluster test-grafana test-gpu test-lowest lint benchmarks constraints
+.PHONY: install demo test test-cluster test-compose test-grafana test-gpu test-lowest lint benchmarks constraints
 
 install: $(INSTALLED)
 
@@ -24,6 +24,10 @@ test: install
 # Needs root, and the programs that .ci/install-tools installs.
 test-cluster: install
 	$(BIN)/python -m pytest -m hosts
+
+# Needs root, a Docker engine, pip's packages and the programs that .ci/install-tools installs.
+test-compose: install
+	$(BIN)/python -m pytest -m compose
 
 # Needs node, and npm with its registry. CI does not run it: do so after changing a dashboard.
 test-grafana: install

@@ -1,0 +1,24 @@
+"""A user's env file, which the Compose tests put in the mounted folder."""
+
+import time
+from pathlib import Path
+
+import gymnasium as gym
+
+HOLD, HELD = "/tmp/hold", "/tmp/held"
+
+
+class Own(gym.Wrapper):
+    """In a container with a HOLD file, it stops at its 100th step until that is removed."""
+
+    def __init__(self) -> None:
+        super().__init__(gym.make("CartPole-v1", max_episode_steps=8))
+        self._steps = 0
+
+    def step(self, action):
+        time.sleep(0.001)
+        self._steps += 1
+        while self._steps == 100 and Path(HOLD).exists():
+            Path(HELD).touch()
+            time.sleep(0.1)
+        return super().step(action)
