@@ -29,6 +29,8 @@ def runtimes():
         patch.setenv("OMP_NUM_THREADS", "64")
         patch.setenv("CUDA_VISIBLE_DEVICES", "0")
         patch.setenv("JAX_PLATFORMS", "cuda")
+        job_config = '{"runtime_env": {"working_dir": "gcs://on_another_ray.zip"}}'
+        patch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", job_config)  # as under `ray job submit`
         yield stack.enter_context(launch(Settings.parse({"env": "E", "device": "cpu"}), 2, 0))
 
 

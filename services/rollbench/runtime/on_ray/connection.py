@@ -9,7 +9,7 @@ import site
 import socket
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -42,6 +42,7 @@ def embedded_ray(cores: float, gpus: int) -> Iterator[Variables]:
         private = {
             "HOME": folder,
             "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise move with HOME
+            "RAY_JOB_CONFIG_JSON_ENV_VAR": None,  # a Ray job's names files that only its Ray has
         }
         real = {name: os.environ.get(name) for name in private}
         shared = ONE_THREAD | {
@@ -145,7 +146,7 @@ def _connection() -> Iterator[ExitStack]:
 
 
 @contextmanager
-def _variables(values: Mapping[str, str]) -> Iterator[None]:
+def _variables(values: Variables) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in values}
     set_variables(values)
     try:

@@ -109,7 +109,10 @@ def _learners_group(gpus: int) -> PlacementGroup:
     """On the driver's node if that has what the learner needs, and otherwise on any."""
     here = ray.get_runtime_context().get_node_id()
     labels = {"ray.io/node-id": here} if here in _nodes_with(gpus) else {}
-    return ray.util.placement_group([{"CPU": 1, "GPU": gpus}], bundle_label_selector=[labels])
+    group: PlacementGroup = ray.util.placement_group(
+        [{"CPU": 1, "GPU": gpus}], bundle_label_selector=[labels]
+    )
+    return group
 
 
 def _nodes_with(gpus: int) -> list[str]:
