@@ -55,7 +55,7 @@ def prepare_node(node: Host, public_key: str) -> None:
 
 
 def prepare_laptop(laptop: Host, head: Host, worker: Host) -> str:
-    """What docs/deploy.md has a user do. Returns the public key."""
+    """What docs/clusters.md has a user do. Returns the public key."""
     checkout = laptop.path(CHECKOUT)
     shutil.copytree(REPOSITORY / "deploy/ray", checkout / "deploy/ray")
     shutil.copy(REPOSITORY / "constraints.txt", checkout)
