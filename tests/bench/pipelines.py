@@ -12,7 +12,9 @@ def plan(actors, envs=1, **options):
     return job("Synthetic-v0", actors, envs, **{"batch_size": 4096, **options})
 
 
-def point(actors, learner, replay=None, count=1, rate=100, cores_used=0.5, drift=(1, 1, 1)):
+def point(
+    actors, learner, replay=None, count=1, rate=100, cores_used=0.5, drift=(1, 1, 1), hosts=None
+):
     """The roles are given as their `Usage` over one second, in which `rate` samples pass."""
 
     def repeat(scale):
@@ -33,7 +35,7 @@ def point(actors, learner, replay=None, count=1, rate=100, cores_used=0.5, drift
             actors=scaled(actors),
             replay=scaled(replay or Usage({"replay": 1e-4, "blocked": 1 - 1e-4})),
             learner=scaled(learner),
-            hosts=[HostLoad("here", 4, cores_used, count, True)],
+            hosts=hosts or [HostLoad("here", 4, cores_used, count, True)],
             memory_bytes={},
             device=DeviceReport("cpu", 1),
             ledger=Ledger(),

@@ -67,14 +67,23 @@ def test_a_gain_too_small_to_matter_is_not_called_rising():
     assert "levelling off at 2 actors" in text(point(1, 94), point(2, 96), point(2, 100, envs=32))
 
 
-@pytest.mark.parametrize(
-    ("baseline", "expected"),
-    [(200, "0.50× one process.\nRay is slower than"), (99, "1.01× one process.\nRay is no faster")],
-)
-def test_ray_losing_to_one_process_is_said_plainly(baseline, expected):
-    lines = text(point(2, 100), baselines=[point(1, 10), point(1, baseline, envs=32)])
-    assert expected in lines
-    assert f"--backend serial --actors 1 --envs-per-actor 32 gives {baseline}" in lines
+@pytest.mark.parametrize(("baseline", "outcome"), [(200, "slower"), (99, "no faster")])
+def test_one_process_is_the_headline_when_ray_does_not_beat_it(baseline, outcome):
+    result = sweep(point(2, 100), baselines=[point(1, 10), point(1, baseline, envs=32)])
+    first, second, *_ = answer(result)
+    assert first.startswith(
+        f"Use one process, with --backend serial --actors 1 --envs-per-actor 32: {baseline}"
+    )
+    assert second.startswith(
+        f"Ray is {outcome} here. Its best choice, 2 actors × 8 envs, gives 100"
+    )
+
+
+@pytest.mark.parametrize("limit", ["cpu", "learner"])
+def test_a_curve_is_not_called_rising_at_a_limit_that_actors_cannot_lift(limit):
+    lines = text(point(2, around(180, 0.3)), point(4, 200, bottleneck=limit))
+    assert "rising" not in lines
+    assert "gave 11% more than 2, which may be noise. Expect little from more actors" in lines
 
 
 def test_a_serial_sweep_claims_nothing_about_ray_or_scaling():

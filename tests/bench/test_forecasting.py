@@ -4,8 +4,11 @@ from functools import partial
 
 import pytest
 
+from rollbench.bench.costs import Findings
 from rollbench.bench.forecasting import forecast
+from rollbench.core.measurements import HostLoad
 from rollbench.core.settings import Settings
+from rollbench.core.survey import Link, Queueing
 from tests.bench.pipelines import plan, point, usage
 
 
@@ -18,13 +21,32 @@ def measured(learner=1e5, actor_cpu=1e-5, replay=1e7, **more):
             return usage(cpu=busy, **{phase: busy}, blocked=1 - busy)
 
         actors = usage(cpu=100 * n * actor_cpu, env_step=n)
-        return point(actors, stage("update", learner), stage("replay", replay), n, 100 * n, **more)
+        roles = actors, stage("update", learner), stage("replay", replay)
+        return point(*roles, n, 100 * n, **{"cores_used": sum(each.cpu for each in roles)} | more)
 
     return [at(1), at(2)]
 
 
-def forecast_of(points, planner=plan, **options):
-    return forecast(points, 1, Settings.parse({"env": "E", "forecast": 16, **options}), planner)
+def waiting(rates, hosts=lambda actors, rate: [HostLoad("here", 4, 0, actors, True)]):
+    """Actors that spend all their time waiting for the env, and give these rates."""
+    idle = usage(update=1e-4, blocked=1)
+    return [
+        point(usage(env_step=n), idle, count=n, rate=rate, hosts=hosts(n, rate))
+        for n, rate in rates.items()
+    ]
+
+
+def forecast_of(points, planner=plan, queueing=None, link=None, **options):
+    settings = Settings.parse({"env": "E", "forecast": 16, **options})
+    return forecast(Findings(points, queueing, link), settings, planner)
+
+
+def rate_of(*arguments, **options):
+    (found,), _ = forecast_of(*arguments, **options)
+    return found.samples_per_second.median
+
+
+LINEAR = {1: 100, 2: 200, 4: 400}
 
 
 @pytest.mark.parametrize(
@@ -58,13 +80,14 @@ def test_shorter_rollouts_cost_more_transport():
         return point(actors, usage(cpu=1e-3, update=1e-3, blocked=1), count=n, rate=100 * n)
 
     (found,), _ = forecast_of([at(1), at(2)], forecast_cores=99)
-    assert found.samples_per_second.median == pytest.approx(16 / (0.01 + 0.5 / 256))
+    assert found.samples_per_second.median == pytest.approx(16 / (0.01 + 0.5 / 256), rel=1e-3)
 
 
 def test_it_says_what_better_hardware_would_give_and_what_it_assumes():
     _, outlook = forecast_of(measured(learner=400), forecast=64)
     assert outlook.what_if == [
-        "With a learner 5× as fast, 19 actors would pay, for about 1,900 samples/s."
+        "With a learner 5× as fast, 64 actors would give about 2,000 samples/s, "
+        "and 19 nearly as much."
     ]
     assert "4 cores" in outlook.assumptions[0] and "network" in outlook.assumptions[0]
 
@@ -74,7 +97,7 @@ def test_it_says_what_better_hardware_would_give_and_what_it_assumes():
     [
         ({"drift": (1,)}, {}, "at least 2 repeats"),
         ({"drift": (0.5, 1, 2)}, {}, "vary too much"),
-        ({"cores_used": 4}, {}, "out of cores"),
+        ({"cores_used": 4}, {"forecast_cores": 64}, "out of cores"),
         ({}, {"backend": "serial"}, "serial"),
         ({}, {"forecast": 200}, "64 times the 2 measured"),
         ({}, {"forecast": 5000}, "would work"),
@@ -94,3 +117,79 @@ def test_actors_that_find_no_spare_core_slow_the_learner():
     assert crowded.samples_per_second.median == pytest.approx(1000 / 2**0.5, rel=0.01)
     assert roomy.samples_per_second.median == pytest.approx(1000, rel=0.01)
     assert crowded.bottleneck == roomy.bottleneck == "learner"
+
+
+@pytest.mark.parametrize(("per_sample", "background", "rate"), [(0.005, 0, 800), (0, 1.5, 1600)])
+def test_a_server_on_the_same_host_costs_cores_and_an_unrelated_program_does_not_grow(
+    per_sample, background, rate
+):
+    def hosts(actors, rate):
+        return [HostLoad("here", 4, background + per_sample * rate, actors, True)]
+
+    assert rate_of(waiting(LINEAR, hosts)) == pytest.approx(rate, rel=0.02)
+
+
+def test_a_sweep_that_is_out_of_cores_forecasts_no_more_on_the_same_cores():
+    def hosts(actors, rate):
+        return [HostLoad("here", 2, 2 * rate / 950, actors, True)]
+
+    (found,), _ = forecast_of(waiting({1: 400, 2: 760, 4: 930, 8: 950}, hosts))
+    assert found.samples_per_second.median == pytest.approx(950, rel=0.01)
+    assert found.bottleneck == "cpu"
+
+
+@pytest.mark.parametrize(("machines", "cores"), [("aa", 4), ("ab", 8)])
+def test_containers_on_one_machine_share_its_cores(machines, cores):
+    def hosts(actors, rate):
+        used = 0.008 * rate * 4 / cores
+        return [
+            HostLoad(str(i), 4, used, actors, not i, each, 4) for i, each in enumerate(machines)
+        ]
+
+    assert rate_of(waiting(LINEAR, hosts), forecast=64) == pytest.approx(cores / 0.008, rel=0.01)
+
+
+def test_hyperthreads_are_not_cores():
+    def hosts(actors, rate):
+        return [HostLoad("here", 16, 0.01 * rate, actors, True, threads_per_core=2)]
+
+    (found,), outlook = forecast_of(waiting(LINEAR, hosts))
+    assert found.samples_per_second.median == pytest.approx(800 * 1.15, rel=0.01)
+    assert "16 hyperthreads on 8 cores" in outlook.assumptions[0]
+
+
+@pytest.mark.parametrize(("held", "error", "rate"), [(0.002, 1e-5, 500), (0.002, 1e-3, 1600)])
+def test_a_shared_server_that_the_sweep_never_filled(held, error, rate):
+    met = Queueing(4, 0, held, error, variation=0)
+    assert rate_of(waiting(LINEAR), queueing=met) == pytest.approx(rate, rel=0.01)
+
+
+def test_a_step_time_that_grows_with_the_copies():
+    rates = {n: n / (0.009 + 0.001 * n) for n in (1, 2, 4)}
+    assert rate_of(waiting(rates)) == pytest.approx(16 / 0.025, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("link", "rate"),
+    [
+        (Link(0.001, 1e9), 1600),
+        (Link(5.12, 1e9), 4096 / ((2.56 + 5.12) / 2)),  # two rollouts of 2.56 s for a round trip
+        (Link(0.001, 29_100), 500),  # of 58.2 bytes
+    ],
+)
+def test_the_networks_delay_and_bandwidth(link, rate):
+    tiny = partial(plan, hidden=1)
+    assert rate_of(waiting(LINEAR), tiny, link=link) == pytest.approx(rate, rel=0.01)
+
+
+def test_the_largest_point_checks_the_model_and_a_miss_widens_or_declines():
+    def width(largest):
+        (found,), outlook = forecast_of(waiting(LINEAR | {4: largest}), forecast=8)
+        check = outlook.backtest
+        assert (check.actors, check.forecast, check.measured) == (4, pytest.approx(400), largest)
+        return found.samples_per_second.high / found.samples_per_second.low
+
+    assert width(320) > 1.3 * width(400)
+    forecasts, outlook = forecast_of(waiting(LINEAR | {4: 210}))
+    assert not forecasts
+    assert "forecasts 400 samples/s for 4 actors, which measured 210" in outlook.declined[0]

@@ -49,7 +49,8 @@ def test_result_json_holds_what_is_promised(tmp_path):
         assert point["status"] == "ok" and point["bottleneck"]
         assert len(point["samples_per_second"]["values"]) == 2
         assert sum(point["time"]["actors"].values()) == pytest.approx(1)
-    assert sum(each["ledger"]["collected"] for each in stored["points"]) == counted_steps(tmp_path)
+    collected = sum(each["ledger"]["collected"] for each in stored["points"])
+    assert collected + stored["survey"]["steps"] == counted_steps(tmp_path)
     assert load(tmp_path) == result
     assert "Clock" in (tmp_path / "report.html").read_text()
     assert Settings.parse(stored["config"]).actors == (2, 1)

@@ -36,7 +36,7 @@ def test_a_learner_takes_up_all_of_the_checkpoint(release, name):
     assert losses(json.loads(str(stored["counters"])), counters) == []
 
     (job,) = Experiment(Settings.parse(read(release / name)["config"]), None).jobs
-    learner = replace(job, learner_state=checkpoint.learner).build_learner()
+    learner = replace(job, checkpoint=checkpoint).build_learner()
     np.testing.assert_allclose(learner.weights().flat, stored["weights"], rtol=1e-5, atol=1e-6)
     state = learner.state()
     for key in stored.keys() - {"format_version", "counters", "weights"}:

@@ -23,6 +23,7 @@ class Pipeline:
         self.now, self.pace = 0.0, pace
         job = SimpleNamespace(
             actors=1,
+            steps_per_env=lambda trained: trained,
             round_size=round_size,
             samples_per_update=100,
             prefill=0,

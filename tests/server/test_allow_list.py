@@ -104,3 +104,13 @@ def test_a_network_is_held_to_the_same_folder_as_an_env(allowed):
         with pytest.raises(NotAllowed) as refusal:
             with_network(network)
         assert "--allow-env" not in str(refusal.value)  # which would not help
+
+
+def test_a_checkpoint_must_be_in_the_folder(allowed):
+    inside, outside = (each / "checkpoint.npz" for each in (allowed.folder, allowed.folder.parent))
+    inside.touch(), outside.touch()
+    for path in (".", "checkpoint.npz", str(inside)):
+        assert allowed.admit(tiny(checkpoint=path)).checkpoint == str(inside.resolve())
+    for path in ("..", str(outside), "maze.py", "absent"):
+        with pytest.raises(NotAllowed, match="no checkpoint"):
+            allowed.admit(tiny(checkpoint=path))

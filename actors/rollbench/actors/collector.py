@@ -4,6 +4,7 @@ import math
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,13 @@ class CollectorSettings:
     rollout_length: int
 
 
+class TimedStep(NamedTuple):
+    seconds: float  # in the envs
+    reset_seconds: float  # of those
+    samples: int
+    episodes: int  # that it ended
+
+
 class Collector:
     """Load weights into `policy`, then `collect`. Lap `timer` for whatever happens in between."""
 
@@ -41,6 +49,7 @@ class Collector:
         self._collected = 0
         self._steps = 0
         self._returns = np.zeros(envs)  # of the episodes under way
+        self._ages = np.zeros(envs, np.int64)
         self._space = space = settings.environment.spaces.observations
         self._floats = [  # the parts that could hold a NaN
             (index, f"observation's {part.name}" if part.path else "observation")
@@ -93,6 +102,23 @@ class Collector:
         sequence = len(self.sizes) - 1
         return HandOff(self.actor, sequence, self.policy.version, rollout, episodes, usage)
 
+    def timed_step(self) -> TimedStep:
+        """One step of every env, which goes into no rollout. Not to be mixed with `collect`."""
+        grid, timer = self._grid, self.timer
+        row = self._steps % len(grid.rewards)
+        if not row:
+            self.policy.draw_noise(self._rng)
+        actions = self.policy.act(grid.obs[row], row)
+        reset_before, began = timer.phases().get("reset", 0.0), timer.clock()
+        self._envs.step(actions, grid, row)
+        seconds = timer.clock() - began
+        self._steps += 1
+        samples, episodes = (int(np.count_nonzero(each[row])) for each in (grid.real, grid.done))
+        if row + 1 == len(grid.rewards):
+            grid.advance(row + 1)
+        reset = timer.phases().get("reset", 0.0) - reset_before
+        return TimedStep(seconds, reset, samples, episodes)
+
     def close(self) -> None:
         self._envs.close()
 
@@ -102,7 +128,11 @@ class Collector:
         total = self._returns[finished[0]].sum() + rewards[finished].sum(dtype=float)
         self._returns[finished[0]] = 0
         self._returns += np.where(finished, 0, rewards).sum(axis=0)
-        return Episodes(int(np.count_nonzero(done)), float(total))
+        real = self._grid.real[:steps]
+        lived = self._ages.sum() + np.count_nonzero(real)
+        self._ages[finished[0]] = 0
+        self._ages += (real & ~finished).sum(axis=0)
+        return Episodes(int(np.count_nonzero(done)), float(total), int(lived - self._ages.sum()))
 
     def _check(self, rollout: Rollout, steps: int) -> None:
         grid, first = self._grid, self._steps - steps

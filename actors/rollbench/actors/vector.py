@@ -1,5 +1,6 @@
 """Steps a batch of envs into a grid, the same way under every vectorization and autoreset mode."""
 
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -16,6 +17,8 @@ from rollbench.actors.probe import Environment
 from rollbench.actors.source import Env, VectorEnv
 from rollbench.core.spaces import Array, PackedObservations
 from rollbench.core.timers import PhaseTimer
+
+_RECENT_STEPS = 5
 
 
 class Envs(Protocol):
@@ -40,7 +43,7 @@ def open_envs(environment: Environment, count: int, timer: PhaseTimer) -> Envs:
         native, space = environment.source.make_native(count), environment.spaces.observations
         if isinstance(space, PackedObservations):
             native = PackedBatch(native, space)
-        return Batched(native, seed_each=False)
+        return Batched(native, timer, seed_each=False)
     # Not fork: a Ray worker has gRPC threads, which do not survive one.
     envs = gym.vector.AsyncVectorEnv(
         [partial(_keeping_final_obs, environment)] * count,
@@ -48,7 +51,7 @@ def open_envs(environment: Environment, count: int, timer: PhaseTimer) -> Envs:
         context="forkserver",
         autoreset_mode=AutoresetMode.SAME_STEP,
     )
-    return Batched(envs, seed_each=True)
+    return Batched(envs, timer, seed_each=True)
 
 
 def autoreset_mode(envs: VectorEnv) -> AutoresetMode:
@@ -93,10 +96,17 @@ class InTurn:
 
 
 class Batched:
-    """A Gymnasium vector env. Its resets happen inside `step`, and so count as stepping."""
+    """A Gymnasium vector env.
 
-    def __init__(self, envs: VectorEnv, seed_each: bool) -> None:
+    Its resets happen inside `step`. Their time is taken to be what such steps take beyond the
+    recent ones without a reset.
+    """
+
+    def __init__(self, envs: VectorEnv, timer: PhaseTimer, seed_each: bool) -> None:
         self._envs = envs
+        self._timer = timer
+        self._plain: deque[float] = deque(maxlen=_RECENT_STEPS)  # seconds
+        self._excess = 0.0  # never above zero: it keeps noise from adding up to resets
         self._seed_each = seed_each
         self.turn = 0
         self._mode = autoreset_mode(envs)
@@ -111,6 +121,19 @@ class Batched:
         self._resetting = None
 
     def step(self, actions: Array, grid: Grid, step: int) -> None:
+        began, filling = self._timer.clock(), self._resetting is not None
+        ended = self._step(actions, grid, step)
+        seconds = self._timer.clock() - began
+        if not (filling if self._mode is AutoresetMode.NEXT_STEP else ended):
+            self._plain.append(seconds)
+        elif self._plain:
+            self._excess += seconds - sorted(self._plain)[len(self._plain) // 2]
+            if self._excess > 0:
+                self._timer.move(min(seconds, self._excess), "env_step", "reset")
+                self._excess = 0.0
+
+    def _step(self, actions: Array, grid: Grid, step: int) -> bool:
+        """Returns whether any episode ended."""
         obs, grid.rewards[step], terminated, truncated, info = self._envs.step(actions)
         grid.obs[step + 1] = obs
         done = np.logical_or(terminated, truncated)
@@ -120,7 +143,7 @@ class Batched:
             self._resetting = None
         (ended,) = done.nonzero()
         if not len(ended):
-            return
+            return False
         if self._mode is AutoresetMode.SAME_STEP:
             final_obs: object = [info["final_obs"][index] for index in ended]
         else:
@@ -131,6 +154,7 @@ class Batched:
         elif self._mode is AutoresetMode.DISABLED:
             obs, _ = self._envs.reset(options={"reset_mask": done})
             grid.obs[step + 1, ended] = np.asarray(obs)[ended]
+        return True
 
     def subprocess_cpu(self) -> float:
         total = 0.0

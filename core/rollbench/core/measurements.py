@@ -1,7 +1,7 @@
 """The raw figures that a runtime returns. They are stored in result.json as they are."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rollbench.core.device_report import DeviceReport
 from rollbench.core.ledger import Ledger
@@ -10,11 +10,37 @@ from rollbench.core.timers import Usage
 
 @dataclass(frozen=True)
 class HostLoad:
+    """A Ray node in a window. Containers that run on the same CPUs have the same `machine`."""
+
     address: str
     usable_cores: float
-    cores_used: float  # on the learner's host by anything, elsewhere by our actors
+    cores_used: float  # of those, by any program
     actors: int
     learner: bool  # the replay runs beside it
+    machine: str | None = None
+    cpus: int | None = None  # that it may run on; a quota makes its usable cores fewer
+    threads_per_core: float = 1.0
+
+
+def machines(hosts: list[HostLoad]) -> list[HostLoad]:
+    """One entry for each machine, so that containers' common cores are counted once."""
+    groups: dict[str, list[HostLoad]] = {}
+    for host in hosts:
+        groups.setdefault(host.machine or host.address, []).append(host)
+    return [_joined(group) for group in groups.values()]
+
+
+def _joined(hosts: list[HostLoad]) -> HostLoad:
+    cpus = hosts[0].cpus or hosts[0].usable_cores
+    # A host under a quota sees its own use, and one without sees the whole machine's.
+    limited = sum(host.cores_used for host in hosts if host.usable_cores < cpus)
+    return replace(
+        hosts[0],
+        usable_cores=min(cpus, sum(host.usable_cores for host in hosts)),
+        cores_used=max(limited, *(host.cores_used for host in hosts)),
+        actors=sum(host.actors for host in hosts),
+        learner=any(host.learner for host in hosts),
+    )
 
 
 @dataclass(frozen=True)
@@ -60,14 +86,20 @@ class Repeat:
     device: DeviceReport
     ledger: Ledger  # the whole repeat, warm-up included
     faults: list[Fault] = field(default_factory=list)
+    episodes: int | None = None  # that ended, each with a reset
+    episode_steps: int | None = None  # their lengths, summed
+    # The env's time for a sample in the long run ÷ that in the window, by the survey, where the two
+    # differ. `actors` and the rates per second have been corrected by it.
+    correction: float | None = None
 
     @property
     def cores_used(self) -> float:
-        return sum(host.cores_used for host in self.hosts)
+        return sum(machine.cores_used for machine in machines(self.hosts))
 
     @property
     def busiest_host(self) -> HostLoad:
-        return max(self.hosts, key=lambda host: host.cores_used / host.usable_cores)
+        hosts = [*machines(self.hosts), *self.hosts]
+        return max(hosts, key=lambda host: host.cores_used / host.usable_cores)
 
     @property
     def gradient_samples_per_second(self) -> float:

@@ -1,6 +1,6 @@
 """What the roles tell each other, besides samples and weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rollbench.core.batches import Batch
 from rollbench.core.rollout import Rollout
@@ -13,13 +13,27 @@ class Episodes:
 
     count: int = 0
     total_return: float = 0.0
+    steps: int = 0
 
     def __add__(self, other: "Episodes") -> "Episodes":
-        return Episodes(self.count + other.count, self.total_return + other.total_return)
+        total_return = self.total_return + other.total_return
+        return Episodes(self.count + other.count, total_return, self.steps + other.steps)
 
     def mean_since(self, earlier: "Episodes") -> float | None:
         count = self.count - earlier.count
         return (self.total_return - earlier.total_return) / count if count else None
+
+
+@dataclass(frozen=True)
+class CpuReading:
+    """A host's clock, and the CPU time that all programs had used by then on our share of it."""
+
+    time: float
+    busy: float
+
+    def cores_since(self, earlier: "CpuReading") -> float:
+        seconds = self.time - earlier.time
+        return (self.busy - earlier.busy) / seconds if seconds > 0 else 0.0
 
 
 @dataclass(frozen=True)
@@ -32,6 +46,7 @@ class HandOff:
     rollout: Rollout
     episodes: Episodes  # that ended in this rollout
     usage: Usage  # the actor's totals so far
+    host_cpu: CpuReading | None = None
 
 
 @dataclass(frozen=True)
@@ -58,8 +73,13 @@ class Draw:
 
 @dataclass(frozen=True)
 class Host:
+    """A Ray node. `HostLoad` explains the fields."""
+
     address: str
     cores: float
+    machine: str | None = None
+    cpus: int | None = None
+    threads_per_core: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -72,3 +92,4 @@ class Snapshot:
     episodes: Episodes
     hosts: dict[int, Host]  # by actor
     gone: frozenset[int]  # a replacement has a number of its own
+    host_cpu: dict[int, CpuReading] = field(default_factory=dict)  # the latest, by actor

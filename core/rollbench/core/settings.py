@@ -174,8 +174,16 @@ class Settings(BaseModel):
     checkpoint_seconds: Positive = option("training", 10.0, "Time between train's checkpoints.")
     eval_episodes: Count = option("training", 100, "Episodes in an evaluation.")
 
-    seconds: Positive = option("measuring", 2.0, "The least length of a window.")
+    seconds: Positive = option(
+        "measuring", 2.0, "The least length of a window. An uneven env may get 15 times as long."
+    )
     repeats: Annotated[int, Field(gt=0, le=1000)] = option("measuring", 5, "Windows per point.")
+    checkpoint: str | None = option(
+        "measuring",
+        None,
+        "A train run's folder or checkpoint.npz. Windows start from its policy, whose episodes "
+        "may be unlike an untrained one's.",
+    )
     baseline: bool = option("measuring", True, "Also measure the same work in one process.")
     seeds: Annotated[int, Field(gt=0, le=1000)] = option(
         "measuring", 3, "Training runs per point, with --target-return."

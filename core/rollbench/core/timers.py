@@ -33,6 +33,11 @@ class Usage:
         spent = sum(self.phases.get(phase, 0.0) for phase in phases)
         return spent / self.seconds if spent else 0.0
 
+    def working(self, *phases: Phase) -> float:
+        """Seconds per sample in these phases, less their part of the queueing for a core."""
+        had_a_core = max(0.05, 1 - self.starved / self.busy)
+        return self.share(*phases) * self.seconds * had_a_core / self.samples
+
     def __add__(self, other: "Usage") -> "Usage":
         return self._combine(other, 1)
 
@@ -67,7 +72,7 @@ class PhaseTimer:
         self._phases: dict[Phase, float] = {}
         self._mark = self.clock()
         self._cpu = time.process_time()
-        self._starved = _starved_seconds()
+        self._starved = starved_seconds()
 
     def lap(self, phase: Phase) -> float:
         now = self.clock()
@@ -86,10 +91,10 @@ class PhaseTimer:
     def usage(self, samples: float, other_cpu: float = 0.0) -> Usage:
         """Totals up to the latest lap. Call it on the thread that does the work."""
         cpu = time.process_time() - self._cpu + other_cpu
-        return Usage(self.phases(), cpu, _starved_seconds() - self._starved, samples)
+        return Usage(self.phases(), cpu, starved_seconds() - self._starved, samples)
 
 
-def _starved_seconds() -> float:
+def starved_seconds() -> float:
     """This thread's time on a run queue, or zero where the kernel does not count it."""
     try:
         return int(_SCHEDULER_STATS.read_bytes().split()[1]) / 1e9

@@ -12,7 +12,7 @@ from rollbench.bench.report.figures import (
     with_interval,
 )
 from rollbench.bench.report.text import printable
-from rollbench.bench.result import Bottleneck, Estimate, Point, SweepResult, TimeToTarget
+from rollbench.bench.result import Bottleneck, Estimate, Forecast, Point, SweepResult, TimeToTarget
 
 _LIMITS: dict[Bottleneck, str] = {
     "env": "the environment",
@@ -23,6 +23,8 @@ _LIMITS: dict[Bottleneck, str] = {
     "policy_lag": "the policy-lag bound",
     "cpu": "the CPU cores",
 }
+_CEILINGS = {"shared": "what the envs share", "network": "the network's bandwidth"}
+_NOT_FOR_LACK_OF_ACTORS = ("cpu", "learner", "replay", "policy_lag")
 _UNFINISHED = {
     "running": "The sweep has not finished",
     "interrupted": "The sweep was interrupted",
@@ -60,15 +62,16 @@ def _choice(result: SweepResult, chosen: Point) -> list[str]:
     if baseline is None:
         return [f"{use}."]
     ratio = median(chosen) / median(baseline)
-    lines = [f"{use}, {times(ratio)} one process."]
-    if ratio < 1 + TOLERANCE:
-        slower = ratio < 1 - TOLERANCE or (ratio < 1 and _below(rate(chosen), rate(baseline)))
-        lines.append(
-            f"Ray is {'slower' if slower else 'no faster'} than one process here: "
-            f"--backend serial --actors 1 --envs-per-actor {baseline.envs_per_actor} "
-            f"gives {with_interval(rate(baseline))}."
-        )
-    return lines
+    if ratio >= 1 + TOLERANCE:
+        return [f"{use}, {times(ratio)} one process."]
+    slower = ratio < 1 - TOLERANCE or (ratio < 1 and _below(rate(chosen), rate(baseline)))
+    return [
+        f"Use one process, with --backend serial --actors 1 --envs-per-actor "
+        f"{baseline.envs_per_actor}: {with_interval(rate(baseline))}.",
+        f"Ray is {'slower' if slower else 'no faster'} here. Its best choice, "
+        f"{configuration(chosen)}, gives {with_interval(rate(chosen))}, "
+        f"{times(ratio)} one process.",
+    ]
 
 
 def _gaps(result: SweepResult) -> str:
@@ -125,7 +128,14 @@ def _rise(chosen: Point, points: list[Point]) -> str:
     gain = median(chosen) / median(previous) - 1
     if gain < TOLERANCE:
         return f"Throughput was levelling off at {chosen.actors:,} actors, the most measured."
-    verb = "was" if _below(rate(previous), rate(chosen)) else "may have been"
+    clear = _below(rate(previous), rate(chosen))
+    if chosen.bottleneck in _NOT_FOR_LACK_OF_ACTORS:
+        return (
+            f"{chosen.actors:,} actors, the most measured, gave {gain:.0%} more than "
+            f"{previous.actors:,}{'' if clear else ', which may be noise'}. "
+            "Expect little from more actors alone."
+        )
+    verb = "was" if clear else "may have been"
     return (
         f"Throughput {verb} still rising at {chosen.actors:,} actors, the most measured: "
         f"{gain:.0%} above {counted(previous.actors, 'actor')}."
@@ -137,11 +147,22 @@ def _forecast(result: SweepResult) -> list[str]:
     lines = [
         f"Forecast: {configuration(each) if several else counted(each.actors, 'actor')} "
         f"{'gives' if each.actors == 1 else 'give'} {with_interval(each.samples_per_second)}, "
-        f"limited by {_LIMITS[each.bottleneck]}."
+        f"limited by {_limit(each)}."
         for each in result.forecast
     ]
     outlook = result.outlook
+    if (check := outlook.backtest) and lines:
+        lines.append(
+            f"As a check, the smaller points alone forecast {figure(check.forecast)} samples/s for "
+            f"{check.actors:,} actors, which measured {figure(check.measured)}: "
+            f"an error of {check.forecast / check.measured - 1:+.0%}."
+        )
     return [*lines, *outlook.what_if, *outlook.declined, " ".join(outlook.assumptions)]
+
+
+def _limit(forecast: Forecast) -> str:
+    lowest = min(forecast.ceilings, key=forecast.ceilings.__getitem__)
+    return _CEILINGS.get(lowest) or _LIMITS[forecast.bottleneck]
 
 
 def _time_to_target(result: SweepResult, chosen: Point | None) -> list[str]:

@@ -1,106 +1,113 @@
-"""The rate that each stage allows, from its cost per sample while it is actually working."""
+"""The rate that each stage allows, and the rate that they give together."""
 
-from collections.abc import Callable, Sequence
+import math
 from dataclasses import dataclass
-from statistics import fmean, linear_regression
 
-from rollbench.bench.result import Bottleneck, Point
-from rollbench.bench.summary import serving
-from rollbench.core.measurements import Repeat
-from rollbench.core.timers import Phase, Usage
+import numpy as np
+
+from rollbench.bench.costs import Costs, core_equivalents, network_wait
+from rollbench.bench.result import Bottleneck
+from rollbench.core.survey import Link
 from rollbench.replay.segment_table import SegmentTableSettings, outstanding_limit
 from rollbench.runtime.job import Job
 
 _FAIR_SHARE = 0.5  # a scheduler leaves the learner this much of a core that it must share
 _MOST_SPARE = 1024
+_LEAST_CPU = 1e-9  # seconds; a coarse clock can show none
+_VERDICTS: dict[str, Bottleneck] = {
+    "shared": "env",
+    "network": "transport",
+    "replay": "replay",
+    "learner": "learner",
+    "cpu": "cpu",
+    "policy_lag": "policy_lag",
+}
 
 
 @dataclass(frozen=True)
 class Hardware:
-    cores: float
+    cores: float  # logical CPUs, as clouds count them
+    threads_per_core: float = 1.0
     learner_speedup: float = 1.0
+    link: Link | None = None
 
 
 @dataclass(frozen=True)
-class Costs:
-    """Seconds per sample."""
-
-    env: float
-    inference: float
-    transport: float  # the actor's side
-    replay: float
-    learner: float
-    learner_cpu: float
-    other_cpu: float  # of actors and replay
-
-    def ceilings(self, job: Job, hardware: Hardware) -> dict[str, float]:
-        actor = self.env + self.inference + self.transport
-        learner = self.learner / hardware.learner_speedup
-        cpu = self.other_cpu + self.learner_cpu / hardware.learner_speedup
-        rates = {
-            "actors": job.actors / actor,
-            "replay": 1 / self.replay,
-            "learner": 1 / learner,
-            "cpu": hardware.cores / cpu,
-        }
-        kept = _share_kept(self.other_cpu / learner, hardware.cores, job.compute.threads)
-        if kept > _FAIR_SHARE:
-            rates["learner"] *= kept
-        else:  # it would share its cores all the time: the machine is out of them
-            rates["cpu"] = min(rates["cpu"], rates["learner"] * kept)
-        if isinstance(table := job.table, SegmentTableSettings):
-            # Little's law: a sample is outstanding for at least a rollout and then an update.
-            limit = outstanding_limit(table.batch_size, table.max_uses, table.max_lag)
-            stay = table.rollout_size * actor + job.samples_per_update * learner
-            rates["policy_lag"] = limit / stay
-        return rates
-
-    def bottleneck(self, stage: str) -> Bottleneck:
-        """The name, among a verdict's, of a key of `ceilings`."""
-        parts: dict[Bottleneck, float] = {
-            "env": self.env,
-            "inference": self.inference,
-            "transport": self.transport,
-        }
-        others: dict[str, Bottleneck] = {
-            name: name for name in ("replay", "learner", "cpu", "policy_lag")
-        }
-        return others.get(stage) or max(parts, key=parts.__getitem__)
+class Projection:
+    rate: float
+    bottleneck: Bottleneck
+    ceilings: dict[str, float]
 
 
-def costs(points: Sequence[Point], repeat: int, rollout_length: int) -> Costs:
-    """From one repeat of each point, carried over to rollouts of another length."""
-    repeats = [point.repeats[repeat] for point in points]
-    lengths = [point.rollout_length for point in points]
+def project(costs: Costs, job: Job, hardware: Hardware) -> Projection:
+    cores = core_equivalents(hardware.cores, hardware.cores, hardware.threads_per_core)
+    cores = max(cores - costs.background, cores / 2)
+    size = job.collector.envs * job.collector.rollout_length
+    work = costs.env + costs.inference + costs.transport
+    waiting = network_wait(work * size, hardware.link, job.look_ahead) / size
+    learner = costs.learner / hardware.learner_speedup
+    central_cpu = costs.replay_cpu + costs.learner_cpu / hardware.learner_speedup
+    rates = {
+        "actors": job.actors / (work + waiting),
+        "replay": 1 / costs.replay,
+        "learner": 1 / learner,
+        "cpu": cores / max(costs.actor_cpu + central_cpu, _LEAST_CPU),
+    }
+    other_load = (costs.actor_cpu + costs.replay_cpu) / learner
+    kept = _share_kept(other_load, hardware.cores, job.compute.threads)
+    if kept > _FAIR_SHARE:
+        rates["learner"] *= kept
+    else:  # it would share its cores all the time: the machine is out of them
+        rates["cpu"] = min(rates["cpu"], rates["learner"] * kept)
+    if costs.shared:
+        rates["shared"] = 1 / costs.shared
+    if hardware.link:
+        rates["network"] = hardware.link.bytes_per_second / _bytes_per_sample(job)
+    if isinstance(table := job.table, SegmentTableSettings):
+        # Little's law: a sample is outstanding for a rollout, a round trip and an update at least.
+        limit = outstanding_limit(table.batch_size, table.max_uses, table.max_lag)
+        trip = hardware.link.round_trip_seconds if hardware.link else 0.0
+        rates["policy_lag"] = limit / (size * work + trip + job.samples_per_update * learner)
 
-    def mean(cost: Callable[[Repeat], float]) -> float:
-        return fmean(map(cost, repeats))
+    lowest = min(rates, key=rates.__getitem__)
+    # Actors queue for cores before the machine is full. The learner and the replay take theirs.
+    low, high = 0.0, rates[lowest]
+    for _ in range(20):
+        rate = (low + high) / 2
+        possible = _sharing_cores(
+            job.actors, work + waiting, costs.actor_cpu, cores - rate * central_cpu
+        )
+        low, high = (rate, high) if possible >= rate else (low, rate)
+    parts: dict[Bottleneck, float] = {
+        "env": costs.env,
+        "inference": costs.inference,
+        "transport": costs.transport + waiting,
+    }
+    return Projection(high, _VERDICTS.get(lowest) or max(parts, key=parts.__getitem__), rates)
 
-    def per_call(cost: Callable[[Repeat], float]) -> tuple[float, float]:
-        """The cost at the new length, and by how much that exceeds the mean measured."""
-        measured = list(map(cost, repeats))
-        if len(set(lengths)) == 1:
-            return fmean(measured), 0.0
-        # cost = per byte + per call ÷ length, where neither part can be negative
-        calls = [1 / length for length in lengths]
-        slope = linear_regression(calls, measured).slope
-        slope = min(max(slope, 0.0), fmean(measured) / fmean(calls))
-        extra = slope * (1 / rollout_length - fmean(calls))
-        return fmean(measured) + extra, extra
 
-    transport, more_transport = per_call(lambda r: _working(r.actors, "transport"))
-    replay, more_replay = per_call(lambda r: serving(r.replay) / r.trained)
-    other_cpu = mean(lambda r: r.actors.cpu / r.actors.samples + r.replay.cpu / r.trained)
-    learner = Usage.total(each.learner for each in repeats)
-    return Costs(
-        env=mean(lambda r: _working(r.actors, "env_step", "reset")),
-        inference=mean(lambda r: _working(r.actors, "inference")),
-        transport=transport,
-        replay=replay,
-        learner=_working(learner, "update", "transport"),
-        learner_cpu=learner.cpu / learner.samples,
-        other_cpu=other_cpu + max(0.0, more_transport + more_replay),
-    )
+def _sharing_cores(actors: int, seconds: float, cpu: float, cores: float) -> float:
+    """The actors' rate, when `cpu` of each sample's `seconds` needs one of the cores.
+
+    This is the machine-repair queue: the chances that 0, 1, 2... actors want a core at once.
+    """
+    if cpu >= seconds or not cpu:
+        return min(actors / seconds, cores / cpu if cpu else math.inf)
+    wanting = np.arange(1, actors + 1)
+    running = np.minimum(wanting, max(cores, 1e-9))
+    logs = np.append(0, np.log((actors - wanting + 1) / (seconds - cpu) * cpu / running).cumsum())
+    chances = np.exp(logs - logs.max())
+    return float(chances[1:] @ running / chances.sum() / cpu)
+
+
+def _bytes_per_sample(job: Job) -> float:
+    """In the busier direction: rollouts to the replay, or weights from it."""
+    policy, length = job.collector.policy, job.collector.rollout_length
+    observation = policy.spaces.observations.nbytes
+    rollouts = observation * (1 + 1 / length) + 4 * policy.spaces.actions.size + 10
+    # Large weights travel once for each host, and small ones once for each actor.
+    copies = job.actors if 4 * policy.size < 100 * 1024 else 1
+    return max(rollouts, copies * 4 * policy.size / max(job.round_size, job.samples_per_update))
 
 
 def _share_kept(other_load: float, cores: float, threads: int) -> float:
@@ -118,9 +125,3 @@ def _share_kept(other_load: float, cores: float, threads: int) -> float:
             overflow = load * overflow / (core + load * overflow)
         low, high = (kept, high) if kept + load * overflow / threads <= 1 else (low, kept)
     return low
-
-
-def _working(usage: Usage, *phases: Phase) -> float:
-    """Seconds per sample in these phases, less their part of the time spent queueing for a core."""
-    had_a_core = max(0.05, 1 - usage.starved / usage.busy)
-    return usage.share(*phases) * usage.seconds * had_a_core / usage.samples

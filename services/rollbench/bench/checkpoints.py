@@ -1,6 +1,7 @@
 """A training run's checkpoint.npz and policy.npz. Neither holds a pickle."""
 
 import io
+import os
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -37,9 +38,24 @@ def save(checkpoint: Checkpoint, spec: PolicySpec, folder: Path) -> None:
 
 
 def load(folder: Path) -> Checkpoint | None:
-    file = folder / CHECKPOINT
-    if not file.exists():
-        return None
+    return _read(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else None
+
+
+def to_start_from(path: str, spec: PolicySpec) -> Checkpoint:
+    """The checkpoint that --checkpoint names, which must hold this policy."""
+    file = Path(path).expanduser()
+    if file.name == POLICY:
+        raise BadInput(f"--checkpoint needs the {CHECKPOINT} beside {POLICY}, or their folder")
+    checkpoint = _read(file / CHECKPOINT if os.path.isdir(file) else file)  # noqa: PTH112
+    if (held := str(checkpoint.learner.get("networks"))) != spec.summary:
+        raise BadInput(
+            f"--checkpoint holds {held}, but this sweep trains {spec.summary}. "
+            "Give it the env, --algo, --hidden and --network of that training run."
+        )
+    return checkpoint
+
+
+def _read(file: Path) -> Checkpoint:
     try:
         with file.open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
             if (version := int(arrays["format_version"])) > FORMAT_VERSION:
@@ -48,5 +64,5 @@ def load(folder: Path) -> Checkpoint | None:
             names = [name for name in arrays if name.startswith(_LEARNER)]
             learner = {name.removeprefix(_LEARNER): arrays[name] for name in names}
             return Checkpoint(counters, learner, Weights(counters.updates, arrays["weights"]))
-    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
         raise BadInput(f"cannot read the checkpoint {file}: {error}") from None

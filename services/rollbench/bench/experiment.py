@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from rollbench.actors.probe import probe
-from rollbench.bench import machine, preflight, store
+from rollbench.bench import checkpoints, machine, preflight, store
 from rollbench.bench.recording import Folder, Recording
 from rollbench.bench.result import Machine, SweepResult, TrainResult
 from rollbench.core.errors import BadInput
@@ -54,6 +54,8 @@ class Experiment:
         ][::-1]
         if address is None:
             preflight.check_memory(settings, self.jobs[-1], self.machine)
+        path, policy = settings.checkpoint, self.jobs[0].collector.policy
+        self.checkpoint = None if path is None else checkpoints.to_start_from(path, policy)
         self._recording = Recording(out, resume)
 
     def plan(self, actors: int, envs: int) -> Job:

@@ -1,22 +1,28 @@
-"""Forecasts for actor counts that were not measured: the lowest of the stages' ceilings."""
+"""Forecasts for actor counts that were not measured, checked against those that were."""
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from statistics import median
 
-from rollbench.bench.ceilings import Hardware, costs
-from rollbench.bench.recommendation import TOLERANCE, measured
-from rollbench.bench.report.figures import counted, figure
-from rollbench.bench.result import Forecast, Outlook, Point
+from rollbench.bench.ceilings import Hardware, Projection, project
+from rollbench.bench.costs import Findings, costs
+from rollbench.bench.recommendation import TOLERANCE, median
+from rollbench.bench.report.figures import counted, duration, figure, size
+from rollbench.bench.result import Backtest, Estimate, Forecast, Outlook
 from rollbench.bench.statistics import estimate
 from rollbench.core.errors import BadInput
+from rollbench.core.measurements import machines
 from rollbench.core.settings import Settings
 from rollbench.runtime.job import Job
 
 Planner = Callable[[int, int], Job]
 
-ALLOWANCE = 0.05  # added to each side of the interval, and again for each doubling of the actors
+# The model's own error, on a log scale. docs/performance.md has the coverage that these give.
+_PER_DOUBLING = 0.03  # of the actors, beyond the most measured; and once in any case
+_COMPUTING = 0.15  # where the limit is the speed of a core
+_UNCHECKED = 0.15  # in place of the backtest's error, with one actor count
+
+_POOR_BACKTEST = 1.5  # the factor by which it may miss
 _FARTHEST = 64  # times the largest count measured
 _WIDEST = 3.0  # high ÷ low
 _FASTER_LEARNER = 5
@@ -27,102 +33,155 @@ class _Declined(Exception):
 
 
 def forecast(
-    points: list[Point], envs: int, settings: Settings, plan: Planner
+    findings: Findings, settings: Settings, plan: Planner
 ) -> tuple[list[Forecast], Outlook]:
-    """From the points with `envs` envs per actor."""
-    points = [point for point in measured(points) if point.envs_per_actor == envs]
-    hosts = {h.address: h.usable_cores for p in points for r in p.repeats for h in r.hosts}
-    cores = settings.forecast_cores or sum(hosts.values())
-    hardware = Hardware(cores, settings.forecast_learner_speedup)
-    forecasts, outlook = [], Outlook()
+    forecasts, outlook, model = [], Outlook(), None
     for actors in sorted(set(settings.forecast)):
         try:
-            basis = _basis(points, settings)
-            forecasts.append(_checked(_project(basis, plan(actors, envs), hardware), points))
+            model = model or _Model(findings, settings, plan)
+            outlook.backtest = model.backtest
+            forecasts.append(model.forecast(actors))
         except (_Declined, BadInput) as reason:
             text = str(reason).rstrip(".")
             outlook.declined.append(f"No forecast for {counted(actors, 'actor')}: {text}.")
-    if forecasts:
-        outlook.what_if = _what_if(basis, forecasts[-1], hardware, plan)
-        speedup = hardware.learner_speedup
-        outlook.assumptions = [
-            f"The forecast assumes {hardware.cores:g} cores like these in all, "
-            + ("this learner" if speedup == 1 else f"a learner {speedup:g}× as fast as this one")
-            + ", a network as quick as loopback, and envs that share nothing but the cores."
-        ]
+    if model and forecasts:
+        outlook.what_if, outlook.assumptions = model.what_if(forecasts[-1]), model.assumptions()
     return forecasts, outlook
 
 
-def _basis(points: list[Point], settings: Settings) -> list[Point]:
-    """The points whose timers show what each stage can do with a core to itself."""
-    if settings.backend == "serial":
-        raise _Declined("a serial run measures neither transport nor parallel actors")
-    points = [point for point in points if len(point.repeats) > 1]
-    if not points:
-        raise _Declined("an interval needs a point with at least 2 repeats")
-    if uncrowded := [point for point in points if not point.oversubscribed]:
-        return uncrowded
-    # Time spent queueing for a core is known, and taken out, only for an actor's own thread.
-    if settings.vectorization == "async" or not points[0].repeats[0].actors.starved:
-        raise _Declined("every point was out of cores, which hides what an actor can do")
-    return points[:1]
-
-
-def _project(basis: list[Point], job: Job, hardware: Hardware) -> Forecast:
-    repeats = range(min(len(point.repeats) for point in basis))
-    each = [costs(basis, repeat, job.collector.rollout_length) for repeat in repeats]
-    ceilings = [cost.ceilings(job, hardware) for cost in each]
-    typical = {stage: median(rates[stage] for rates in ceilings) for stage in ceilings[0]}
-    rate = estimate([min(rates.values()) for rates in ceilings])
-    assert rate.low and rate.high
-    widening = (1 + ALLOWANCE) ** (1 + max(0.0, math.log2(job.actors / basis[-1].actors)))
-    rate.low, rate.high = rate.low / widening, rate.high * widening
-    return Forecast(
-        actors=job.actors,
-        envs_per_actor=job.collector.envs,
-        samples_per_second=rate,
-        bottleneck=each[0].bottleneck(min(typical, key=typical.__getitem__)),
-        ceilings=typical,
-    )
-
-
-def _checked(forecast: Forecast, points: list[Point]) -> Forecast:
-    rate, most = forecast.samples_per_second, points[-1].actors
-    if forecast.actors > _FARTHEST * most:
-        raise _Declined(f"that is over {_FARTHEST} times the {most} measured")
-    if rate.high and rate.low and rate.high > _WIDEST * rate.low:
-        raise _Declined(
-            f"the repeats vary too much ({figure(rate.low)} to {figure(rate.high)} samples/s); "
-            "raise --repeats or --seconds"
+class _Model:
+    def __init__(self, findings: Findings, settings: Settings, plan: Planner) -> None:
+        if settings.backend == "serial":
+            raise _Declined("a serial run measures neither transport nor parallel actors")
+        points = [point for point in findings.points if len(point.repeats) > 1]
+        if not points:
+            raise _Declined("an interval needs a point with at least 2 repeats")
+        self._findings, self._largest = replace(findings, points=points), points[-1]
+        self._plan: Callable[[int], Job] = lambda actors: plan(actors, points[0].envs_per_actor)
+        used = machines(self._largest.repeats[-1].hosts)
+        cores = sum(machine.usable_cores for machine in used)
+        whole = sum(machine.usable_cores / machine.threads_per_core for machine in used)
+        self._measured_on = Hardware(cores, cores / whole, link=findings.link)
+        self._hardware = replace(
+            self._measured_on,
+            cores=settings.forecast_cores or cores,
+            learner_speedup=settings.forecast_learner_speedup,
         )
-    return forecast
-
-
-def _what_if(basis: list[Point], largest: Forecast, hardware: Hardware, plan: Planner) -> list[str]:
-    """What relieving the largest forecast's limit would give, where hardware can."""
-    if largest.bottleneck == "learner":
-        change = f"a learner {hardware.learner_speedup * _FASTER_LEARNER:g}× as fast"
-        better = replace(hardware, learner_speedup=hardware.learner_speedup * _FASTER_LEARNER)
-    elif largest.bottleneck == "cpu":
-        others = min(rate for stage, rate in largest.ceilings.items() if stage != "cpu")
-        better = replace(
-            hardware, cores=math.ceil(hardware.cores * others / largest.ceilings["cpu"])
+        # Time spent queueing for a core is known, and taken out, only for an actor's own thread.
+        first = points[0].repeats[0].actors
+        self._crowding_hidden = all(point.oversubscribed for point in points) and (
+            settings.vectorization == "async" or not first.starved
         )
-        change = f"{better.cores:g} cores"
-    else:
-        return []
+        self.backtest = None
+        if len(points) > 1:
+            smaller = replace(findings, points=points[:-1])
+            told = self._project(self._largest.actors, self._measured_on, smaller).rate
+            self.backtest = Backtest(
+                actors=self._largest.actors, forecast=told, measured=median(self._largest)
+            )
 
-    def project(actors: int) -> Forecast:
-        return _project(basis, plan(actors, largest.envs_per_actor), better)
+    def forecast(self, actors: int) -> Forecast:
+        most, check = self._largest.actors, self.backtest
+        projection = self._project(actors, self._hardware)
+        if actors > _FARTHEST * most:
+            raise _Declined(f"that is over {_FARTHEST} times the {most} measured")
+        if self._crowding_hidden and self._hardware.cores > self._measured_on.cores:
+            raise _Declined("every point was out of cores, which hides what an actor can do")
+        missed = abs(math.log(check.forecast / check.measured)) if check else _UNCHECKED
+        if check and missed > math.log(_POOR_BACKTEST):
+            raise _Declined(
+                f"the model does not fit this env. From the smaller points it forecasts "
+                f"{figure(check.forecast)} samples/s for {check.actors:,} actors, which measured "
+                f"{figure(check.measured)}. Measure more actor counts"
+            )
+        repeats = estimate([self._from_repeat(index, actors) for index in range(self._repeats)])
+        assert repeats.low and repeats.high
+        error = math.hypot(
+            math.log(repeats.high / repeats.low) / 2,
+            _PER_DOUBLING * (1 + max(0.0, math.log2(actors / most))),
+            _COMPUTING * self._dependence_on_cores(actors, projection.rate),
+            missed,
+        )
+        low, high = projection.rate / math.exp(error), projection.rate * math.exp(error)
+        if high > _WIDEST * low:
+            raise _Declined(
+                f"the repeats vary too much ({figure(low)} to {figure(high)} samples/s); "
+                "raise --repeats or --seconds"
+            )
+        return Forecast(
+            actors=actors,
+            envs_per_actor=self._largest.envs_per_actor,
+            samples_per_second=Estimate(
+                median=projection.rate, low=low, high=high, values=repeats.values
+            ),
+            bottleneck=projection.bottleneck,
+            ceilings=projection.ceilings,
+        )
 
-    best = project(largest.actors)
-    wanted = (1 - TOLERANCE) * best.samples_per_second.median
-    enough = math.ceil(largest.actors * wanted / best.ceilings["actors"])
-    try:
-        paying = project(min(enough, largest.actors))
-    except BadInput:  # a count that does not divide the batch, under a lag bound of 0
-        paying = best
-    return [
-        f"With {change}, {counted(paying.actors, 'actor')} would pay, "
-        f"for about {figure(paying.samples_per_second.median)} samples/s."
-    ]
+    def what_if(self, largest: Forecast) -> list[str]:
+        """What relieving the largest forecast's limit would give, where hardware can."""
+        hardware = self._hardware
+        if largest.bottleneck == "learner":
+            better = replace(hardware, learner_speedup=hardware.learner_speedup * _FASTER_LEARNER)
+            change = f"a learner {better.learner_speedup:g}× as fast"
+        elif largest.bottleneck == "cpu" and not self._crowding_hidden:
+            others = min(rate for stage, rate in largest.ceilings.items() if stage != "cpu")
+            cores = math.ceil(hardware.cores * others / largest.ceilings["cpu"])
+            better, change = replace(hardware, cores=cores), f"{cores} cores"
+        else:
+            return []
+        actors, best = largest.actors, self._project(largest.actors, better)
+        enough = math.ceil(actors * (1 - TOLERANCE) * best.rate / best.ceilings["actors"])
+        if best.rate < (1 + TOLERANCE) * largest.samples_per_second.median:
+            return []
+        text = f"With {change}, {counted(actors, 'actor')} would give about {figure(best.rate)}"
+        try:
+            nearly = self._project(enough, better).rate >= (1 - 2 * TOLERANCE) * best.rate
+        except BadInput:  # a count that does not divide the batch, under a lag bound of 0
+            nearly = False
+        fewer = f", and {enough:,} nearly as much" if nearly and enough < 0.8 * actors else ""
+        return [f"{text} samples/s{fewer}."]
+
+    def assumptions(self) -> list[str]:
+        hardware, link = self._hardware, self._hardware.link
+        cores = f"{hardware.cores:g} core{'s' * (hardware.cores != 1)} like these in all"
+        if hardware.threads_per_core > 1:
+            whole = hardware.cores / hardware.threads_per_core
+            cores = f"{hardware.cores:g} hyperthreads on {whole:.3g} cores like these in all"
+        speedup = hardware.learner_speedup
+        learner = "this learner" if speedup == 1 else f"a learner {speedup:g}× as fast as this one"
+        network = "a network as quick as loopback"
+        if link:
+            network = (
+                f"the network as measured: a round trip of {duration(link.round_trip_seconds)}, "
+                f"and {size(round(link.bytes_per_second))}/s"
+            )
+        most = self._largest.actors
+        shared = (
+            f"It cannot see a limit that the envs meet only with more than {most:,} actors, such "
+            "as a server's pool of workers."
+            if self._findings.queueing
+            else "Whether the envs queue for a server or a lock was not tested, so it assumes "
+            "no more queueing than the points show."
+        )
+        return [f"The forecast assumes {cores}, {learner}, and {network}.", shared]
+
+    @property
+    def _repeats(self) -> int:
+        return min(len(point.repeats) for point in self._findings.points)
+
+    def _project(
+        self, actors: int, hardware: Hardware, findings: Findings | None = None
+    ) -> Projection:
+        job = self._plan(actors)
+        return project(costs(findings or self._findings, job), job, hardware)
+
+    def _from_repeat(self, index: int, actors: int) -> float:
+        job = self._plan(actors)
+        return project(costs(self._findings, job, index), job, self._hardware).rate
+
+    def _dependence_on_cores(self, actors: int, rate: float) -> float:
+        """1 if the rate follows the speed of the cores, and 0 if it rests on waits alone."""
+        job = self._plan(actors)
+        slower = costs(self._findings, job).on_slower_cores(1.25)
+        return math.log(rate / project(slower, job, self._hardware).rate) / math.log(1.25)

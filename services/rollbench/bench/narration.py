@@ -5,7 +5,7 @@ import logging
 from rollbench.core.measurements import Fault
 from rollbench.runtime.job import Job
 from rollbench.runtime.progress import Progress
-from rollbench.runtime.window import LEAST_UPDATES, WARM_UP_UPDATES
+from rollbench.runtime.window import LEAST_UPDATES, LONGEST, WARM_UP_UPDATES, Measure
 
 log = logging.getLogger("rollbench")
 
@@ -15,9 +15,8 @@ _SLOW = 3  # times --seconds, from which a repeat's length is worth announcing
 class SweepNarrator:
     """Also estimates a slow sweep's duration, from the first steps that it takes."""
 
-    def __init__(self, schedule: list[Job], seconds: float) -> None:
+    def __init__(self, schedule: list[tuple[Job, Measure]]) -> None:
         self._schedule = schedule
-        self._seconds = seconds
         self._estimated = False
         self._name = ""
 
@@ -30,8 +29,8 @@ class SweepNarrator:
         log.debug("%s: %s, %s samples", self._name, progress.learner.stage, collected)
         if progress.actor_pace and not self._estimated:
             self._estimated = True
-            each = [self._duration(job, progress.actor_pace) for job in self._schedule]
-            if max(each) > _SLOW * self._seconds + 5:
+            each = [_duration(*repeat, progress.actor_pace) for repeat in self._schedule]
+            if max(each) > _SLOW * self._schedule[0][1].seconds + 5:
                 log.info(
                     "An actor makes about %.3g samples/s, so a repeat takes up to %s and the "
                     "sweep about %s. A smaller --batch-size or fewer --repeats would shorten it.",
@@ -40,11 +39,15 @@ class SweepNarrator:
                     _rounded(sum(each)),
                 )
 
-    def _duration(self, job: Job, pace: float) -> float:
-        rate, per_update = job.actors * pace, job.samples_per_update
-        warm_up = job.prefill + max(WARM_UP_UPDATES * per_update, job.round_size)
-        window = max(LEAST_UPDATES * per_update, job.round_size)
-        return warm_up / rate + max(self._seconds, window / rate)
+
+def _duration(job: Job, task: Measure, pace: float) -> float:
+    rate, per_update = job.actors * pace, job.samples_per_update
+    warm_up = job.prefill + max(WARM_UP_UPDATES * per_update, job.round_size)
+    window = max(task.seconds, max(LEAST_UPDATES * per_update, job.round_size) / rate)
+    if (coverage := task.coverage) and coverage.cycle:
+        samples = max(coverage.cycle * job.collector.envs * job.actors, coverage.least_samples)
+        window = max(window, min(samples / rate, LONGEST * task.seconds))
+    return warm_up / rate + window
 
 
 class TrainingNarrator:

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation, Repeat, Training
+from rollbench.core.survey import Link, Queueing, Survey
 from rollbench.core.timers import Phase
 
 FORMAT_VERSION = 1
@@ -71,6 +72,11 @@ class Point(BaseModel):
     samples_per_insert: float | None = None
     cores_used: float | None = None
     gpu_utilization: float | None = None
+    episodes: int | None = None  # that ended in its windows, each with a reset
+    episode_length: float | None = None  # their mean, in steps
+    reset_share: float | None = None  # of the actors' working time
+    steps_per_env: float | None = None  # in the median window
+    correction: float | None = None  # the median of its repeats', if the windows fell short
     time: dict[Role, dict[Phase, float]] = {}  # each role's shares add up to 1
     ledger: Ledger = Ledger()
     restarts: int = 0
@@ -99,9 +105,18 @@ class Forecast(BaseModel):
     ceilings: dict[str, float]  # samples per second that "actors", "learner", ... each allow
 
 
+class Backtest(BaseModel):
+    """The largest point, forecast from the smaller ones."""
+
+    actors: int
+    forecast: float
+    measured: float
+
+
 class Outlook(BaseModel):
     """What goes with the forecasts."""
 
+    backtest: Backtest | None = None
     assumptions: list[str] = []
     declined: list[str] = []  # why an actor count that was asked for has no forecast
     what_if: list[str] = []  # what other hardware would give
@@ -123,6 +138,9 @@ class SweepResult(RunResult):
     kind: Literal["sweep"] = "sweep"
     points: list[Point]
     baselines: list[Point] = []  # one process and one collector, for each envs_per_actor
+    survey: Survey | None = None
+    queueing: Queueing | None = None  # this and the link are measured for a forecast only
+    link: Link | None = None
     recommendation: Recommendation | None = None
     forecast: list[Forecast] = []
     outlook: Outlook = Outlook()

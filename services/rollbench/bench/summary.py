@@ -11,6 +11,7 @@ from rollbench.bench.statistics import estimate
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Repeat, Training
 from rollbench.core.timers import Usage
+from rollbench.runtime.coverage import TOLERANCE
 
 OVERSUBSCRIBED = 0.9  # of the usable cores
 _WASTEFUL = 0.1  # of the samples collected, dropped
@@ -62,7 +63,21 @@ def add_repeat(point: Point, repeat: Repeat) -> None:
         role: {phase: usage.share(phase) for phase in usage.phases}
         for role, usage in usage_by_role(repeats).items()
     }
+    _add_episodes(point)
     point.ledger = sum((each.ledger for each in repeats), Ledger())
+
+
+def _add_episodes(point: Point) -> None:
+    repeats, copies = point.repeats, point.actors * point.envs_per_actor
+    actors = Usage.total(each.actors for each in repeats)
+    point.reset_share = actors.share("reset") * actors.seconds / actors.busy
+    point.steps_per_env = median(each.actors.samples for each in repeats) / copies
+    correction = median(each.correction or 1.0 for each in repeats)
+    point.correction = correction if abs(1 / correction - 1) > TOLERANCE else None
+    if counted := [each for each in repeats if each.episodes is not None]:
+        point.episodes = count = sum(each.episodes or 0 for each in counted)
+        steps = sum(each.episode_steps or 0 for each in counted)
+        point.episode_length = steps / count if count else None
 
 
 def failed(point: Point, error: str) -> Point:

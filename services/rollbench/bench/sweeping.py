@@ -2,10 +2,12 @@
 
 import logging
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
-from rollbench.bench import summary
+from rollbench.bench import env_trials, summary, unseen
+from rollbench.bench.costs import Findings
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.forecasting import forecast
 from rollbench.bench.live import LiveFeed, Observer
@@ -15,16 +17,17 @@ from rollbench.bench.recording import Folder
 from rollbench.bench.report.figures import configuration, counted, figure
 from rollbench.bench.result import Point, SweepResult
 from rollbench.bench.verdict import judge
-from rollbench.core.errors import NoRoom, ProcessDied, RunFailed
+from rollbench.core.errors import Hung, NoRoom, ProcessDied, RunFailed
 from rollbench.core.settings import Settings
 from rollbench.runtime.interface import Watcher
 from rollbench.runtime.job import Job
 from rollbench.runtime.launch import Runtimes, surrounding_cluster
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.progress import Progress
-from rollbench.runtime.window import Measure
 
 log = logging.getLogger("rollbench")
+
+Finding = TypeVar("Finding")
 
 
 def sweep(
@@ -102,6 +105,7 @@ class _Sweep:
         if settings.baseline and settings.backend == "ray":
             jobs = [experiment.plan(1, envs) for envs in sorted(settings.envs_per_actor)]
             self._entries += [_Entry.of(job, result.baselines, baseline=True) for job in jobs]
+        self._checkpoint = experiment.checkpoint
         self._notes: dict[str, str] = {}
         self._first_to_fail: dict[str, str] = {}
         then, now = result.machine, experiment.machine
@@ -116,7 +120,10 @@ class _Sweep:
         try:
             with self._experiment.running(self._result) as runtimes:
                 self._publish()
+                self._survey(runtimes)
                 self._measure(runtimes)
+                if self._settings.forecast and self._settings.backend == "ray":
+                    self._inform_forecast(runtimes)
                 if self._settings.target_return is not None:
                     self._train(runtimes)
         finally:
@@ -124,19 +131,56 @@ class _Sweep:
                 self._observer.saved(self._result)
         return self._result
 
+    def _survey(self, runtimes: Runtimes) -> None:
+        job = replace(self._entries[0].job, checkpoint=self._checkpoint)
+        self._result.survey = self._result.survey or self._try(
+            "Surveying one env alone",
+            lambda: env_trials.take_survey(runtimes.main, job, self._settings.seconds),
+        )
+
+    def _inform_forecast(self, runtimes: Runtimes) -> None:
+        result, seconds = self._result, self._settings.seconds
+        if not (points := self._forecast_points()):
+            return
+        job = self._experiment.plan(points[-1].actors, points[-1].envs_per_actor)
+        job = replace(job, checkpoint=self._checkpoint)
+        result.link = result.link or self._try(
+            "Measuring the network", lambda: runtimes.main.link(job.actors)
+        )
+        if survey := result.survey:
+            result.queueing = result.queueing or self._try(
+                "Stepping envs at the same instant",
+                lambda: env_trials.find_queueing(runtimes.main, job, points[0], survey, seconds),
+            )
+        self._publish()
+
+    def _try(self, name: str, trial: Callable[[], Finding]) -> Finding | None:
+        """The sweep goes on without a trial that fails, and says so."""
+        log.debug("%s", name)
+        try:
+            return trial()
+        except RunFailed as error:
+            cause = str(error).splitlines()[0 if isinstance(error, Hung) else -1]
+            self._notes[name] = f"{name} failed, so the figures do without it: {cause}"
+            return None
+
     def _measure(self, runtimes: Runtimes) -> None:
         settings = self._settings
         schedule = self._shuffled(self._entries, settings.repeats)
         schedule = [(i, entry) for i, entry in schedule if i >= len(entry.point.repeats)]
-        narrator = SweepNarrator([entry.job for _, entry in schedule], settings.seconds)
+        windows = {
+            entry.name: env_trials.window_for(entry.job, self._result.survey, settings.seconds)
+            for entry in self._entries
+        }
+        narrator = SweepNarrator([(entry.job, windows[entry.name]) for _, entry in schedule])
         for done, (index, entry) in enumerate(schedule, start=1):
             if entry.given_up:
                 continue
             name = f"[{done}/{len(schedule)}] {entry.name}, repeat {index + 1}"
             narrator.begin(name)
-            job = replace(entry.job, repeat=index)
+            job = replace(entry.job, repeat=index, checkpoint=self._checkpoint)
             try:
-                repeat = self._run(runtimes, entry, job, Measure(settings.seconds), narrator)
+                repeat = self._run(runtimes, entry, job, windows[entry.name], narrator)
             except RunFailed as error:
                 log.info("%s: failed: %s", name, str(error).splitlines()[-1])
                 self._give_up(entry, error)
@@ -232,12 +276,17 @@ class _Sweep:
         result.points = [entry.point for entry in self._entries if not entry.baseline]
         result.baselines = [entry.point for entry in self._entries if entry.baseline]
         summary.add_scaling(result.points)
-        for point in measured(result.points):
-            point.bottleneck, point.verdict = judge(point, settings)
+        for point in (points := measured(result.points)):
+            fewest = next(p for p in points if p.envs_per_actor == point.envs_per_actor)
+            point.bottleneck, point.verdict = judge(point, settings, fewest)
         result.recommendation, warnings = recommend(result.points, result.baselines)
         mishaps = summary.mishaps(result.points, settings.cuda_graph)
-        result.warnings = [*warnings, *mishaps, *self._notes.values()]
-        envs = (result.recommendation or result.points[0]).envs_per_actor
-        result.forecast, result.outlook = forecast(
-            result.points, envs, settings, self._experiment.plan
-        )
+        result.warnings = [*unseen.warnings(result), *warnings, *mishaps, *self._notes.values()]
+        findings = Findings(self._forecast_points(), result.queueing, result.link)
+        result.forecast, result.outlook = forecast(findings, settings, self._experiment.plan)
+
+    def _forecast_points(self) -> list[Point]:
+        """Those with the recommended envs per actor."""
+        chosen = self._result.recommendation or self._result.points[0]
+        points = measured(self._result.points)
+        return [point for point in points if point.envs_per_actor == chosen.envs_per_actor]

@@ -47,6 +47,8 @@ def train(
     if settings.get("actors") is None:
         settings["actors"] = DEFAULT_ACTORS
     parsed = Settings.parse({"env": env, **settings, "baseline": False})
+    if parsed.checkpoint is not None:
+        raise BadInput("checkpoint is a sweep's setting; train goes on from its own by --resume")
     for name in ("actors", "envs_per_actor"):
         if len(getattr(parsed, name)) > 1:
             raise BadInput(f"train takes one value for {flag(name)}; use sweep for several")
@@ -97,4 +99,4 @@ def _resumed(job: Job, checkpoint: Checkpoint) -> Job:
     log.info("Resuming at %s samples%s", f"{samples:,}", refill)
     table = replace(job.table, prioritization=job.table.prioritization.after(samples))
     # `repeat` picks the random streams, which must not be those already used.
-    return replace(job, table=table, learner_state=checkpoint.learner, repeat=samples)
+    return replace(job, table=table, checkpoint=checkpoint, repeat=samples)

@@ -2,18 +2,34 @@
 
 from statistics import median
 
+from rollbench.bench.report.figures import counted, times
 from rollbench.bench.result import Bottleneck, Point, Verdict
 from rollbench.bench.summary import serving, usage_by_role
+from rollbench.core.measurements import machines
 from rollbench.core.settings import Settings
 from rollbench.core.timers import Usage
 
 _SATURATED = 0.8  # a role that is busy for this share of the time has no slack worth using
 _HELD_BACK = 0.2  # actors blocked, or a learner without a core, for this share
+_COSTLY_RESETS = 0.2  # of the actors' working time
+_SLOWED = 1.3  # times the env's time for a sample at the fewest actors
 
 Judgement = tuple[Bottleneck, Verdict]
 
 
-def judge(point: Point, settings: Settings) -> Judgement:
+def judge(point: Point, settings: Settings, fewest: Point | None = None) -> Judgement:
+    """`fewest` is the point with the fewest actors and as many envs for each."""
+    bottleneck, verdict = _limit(point, settings, fewest)
+    if bottleneck in ("env", "cpu", "policy_lag") and (point.reset_share or 0) >= _COSTLY_RESETS:
+        every = f", one in {point.episode_length:,.0f} steps" if point.episode_length else ""
+        verdict.evidence += f" Resets take {point.reset_share:.0%} of the actors' work{every}."
+        verdict.advice += " Cheaper resets or longer episodes would help too" + (
+            "." if settings.checkpoint else "; --checkpoint measures a trained policy's episodes."
+        )
+    return bottleneck, verdict
+
+
+def _limit(point: Point, settings: Settings, fewest: Point | None) -> Judgement:
     roles = usage_by_role(point.repeats)
     actors, replay, learner = roles["actors"], roles["replay"], roles["learner"]
     if settings.backend == "serial":
@@ -40,7 +56,25 @@ def judge(point: Point, settings: Settings) -> Judgement:
             advice=f"Raise --max-policy-lag above {settings.max_policy_lag}, so that collection "
             "and learning overlap more.",
         )
-    return _actors(actors, actors.seconds, f", while the learner waits {1 - busy:.0%}")
+    bottleneck, verdict = _actors(
+        actors, actors.seconds, f", while the learner waits {1 - busy:.0%}"
+    )
+    if bottleneck == "env" and fewest:
+        verdict = _sharing(verdict, point, fewest)
+    return bottleneck, verdict
+
+
+def _sharing(verdict: Verdict, point: Point, fewest: Point) -> Verdict:
+    """The env's verdict, with other advice if its steps get slower as actors are added."""
+    alone, now = (usage_by_role(each.repeats)["actors"] for each in (fewest, point))
+    growth = now.working("env_step", "reset") / alone.working("env_step", "reset")
+    if growth < _SLOWED or now.cpu > now.busy / 2:  # computing is slower on a busy machine, too
+        return verdict
+    return Verdict(
+        evidence=f"{verdict.evidence} Its copies slow each other down: a step takes "
+        f"{times(growth)} as long as with {counted(fewest.actors, 'actor')}.",
+        advice="Find what they share, such as a server, a lock or a disk, and relieve that.",
+    )
 
 
 def _in_one_process(point: Point, actors: Usage, replay: Usage, learner: Usage) -> Judgement:
@@ -76,11 +110,9 @@ def _actors(actors: Usage, seconds: float, meanwhile: str) -> Judgement:
             evidence=f"Inference is the limit: {spend} choosing actions{meanwhile}.",
             advice="Raise --envs-per-actor, so that each forward pass serves more envs.",
         )
-    resets = actors.share("reset") > actors.share("env_step")
     mostly_idle = actors.cpu < actors.busy / 2
     return "env", Verdict(
-        evidence=f"The environment is the limit: {spend} in it"
-        f"{', mostly on resets' if resets else ''}{meanwhile}.",
+        evidence=f"The environment is the limit: {spend} in it{meanwhile}.",
         advice="Add actors: the env mostly waits, so they need no core each."
         if mostly_idle
         else "Add actors, with a core for each.",
@@ -115,7 +147,10 @@ def _learner(point: Point, evidence: str) -> Judgement:
 def _cpu(point: Point, actors: Usage, learner: Usage) -> Judgement:
     busiest = [repeat.busiest_host for repeat in point.repeats]
     used, host = median(each.cores_used for each in busiest), busiest[-1]
-    where = "This machine" if len(point.repeats[-1].hosts) == 1 else f"The host {host.address}"
+    alone = host.usable_cores == sum(
+        each.usable_cores for each in machines(point.repeats[-1].hosts)
+    )
+    where = "This machine" if alone else f"The host {host.address}"
     queued = ""
     if actors.starved:
         queued = (

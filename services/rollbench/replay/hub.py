@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from rollbench.core.ledger import Ledger
-from rollbench.core.messages import Draw, Episodes, HandOff, Host, Snapshot
+from rollbench.core.messages import CpuReading, Draw, Episodes, HandOff, Host, Snapshot
 from rollbench.core.spaces import Floats
 from rollbench.core.timers import PhaseTimer, Usage
 from rollbench.replay.table import Table
@@ -15,6 +15,7 @@ _RECENT_EPISODES = 20
 @dataclass
 class _Account:
     host: Host | None = None
+    host_cpu: CpuReading | None = None
     gone: bool = False
     reserved: int = 0
     received: int = 0  # samples
@@ -81,6 +82,7 @@ class Hub:
         account.reserved -= 1
         if hand_off.sequence == account.next_sequence - 1:
             account.previous, account.latest = account.latest, hand_off.usage
+            account.host_cpu = hand_off.host_cpu or account.host_cpu
         self._episodes += hand_off.episodes
         if self._episodes.count - self._older_episodes.count >= _RECENT_EPISODES:
             self.recent_return = self._episodes.mean_since(self._older_episodes)
@@ -110,6 +112,7 @@ class Hub:
             episodes=self._episodes,
             hosts={actor: each.host for actor, each in seen.items() if each.host},
             gone=frozenset(actor for actor, each in self._accounts.items() if each.gone),
+            host_cpu={actor: each.host_cpu for actor, each in seen.items() if each.host_cpu},
         )
 
     def ledger(self, sizes: Mapping[int, Sequence[int]]) -> Ledger:

@@ -9,9 +9,11 @@ from typing import Any, Protocol
 from rollbench.core.errors import BadInput, Crashed, RunFailed, users_frames
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Fault, Repeat
+from rollbench.core.survey import Link
 from rollbench.runtime.job import Job
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.progress import Progress
+from rollbench.runtime.trials import Finding, Trial
 
 Watcher = Callable[[Progress], None]
 
@@ -22,6 +24,12 @@ class Runtime(Protocol):
 
         Raises `RunFailed`, after which the runtime can be used again.
         """
+
+    def trial(self, job: Job, make: Callable[[], Trial[Finding]]) -> list[Finding]:
+        """Give each of the job's actors new envs, and then have it run the trial that is made."""
+
+    def link(self, actors: int) -> Link | None:
+        """The network from this many actors to the replay. None if they are all beside it."""
 
 
 def account(

@@ -12,11 +12,12 @@ import numpy as np
 from rollbench.actors.bundle import Bundle
 from rollbench.actors.collector import Collector, CollectorSettings
 from rollbench.actors.probe import Environment
+from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.errors import BadInput
 from rollbench.core.hyperparameters import Compute, PPOSettings, SACSettings
 from rollbench.core.network_source import NetworkSource
 from rollbench.core.settings import Settings
-from rollbench.core.spaces import Array, BoxActions, Spaces
+from rollbench.core.spaces import BoxActions, Spaces
 from rollbench.core.weights import PolicySpec, TorsoSpec
 from rollbench.replay.hub import Hub
 from rollbench.replay.prioritization import Prioritization
@@ -41,12 +42,11 @@ class Job:
     compute: Compute
     samples_per_update: float
     prefill: int
-    look_ahead: bool  # whether an actor may hold a second reservation, and so never stall
     seed: int
     step_timeout: float
     max_restarts: int
     repeat: int = 0
-    learner_state: dict[str, Array] | None = None  # from a checkpoint
+    checkpoint: Checkpoint | None = None  # that the learner starts from
     # Entered around each role's loop, in its process, with "actor-0", "learner" or "process".
     instrument: Callable[[str], AbstractContextManager[object]] | None = None
 
@@ -54,6 +54,21 @@ class Job:
     def round_size(self) -> int:
         """The samples in one rollout from every actor."""
         return self.actors * self.collector.envs * self.collector.rollout_length
+
+    @property
+    def look_ahead(self) -> bool:
+        return self.looks_ahead(self.round_size)
+
+    def looks_ahead(self, round_size: int) -> bool:
+        """Whether an actor may hold a second reservation, and so never stall."""
+        if not isinstance(table := self.table, SegmentTableSettings):
+            return True
+        limit = outstanding_limit(table.batch_size, table.max_uses, table.max_lag)
+        return 2 * round_size + self.samples_per_update <= limit
+
+    def steps_per_env(self, trained: float) -> float:
+        """How far into their lives the envs were when they made the last of these samples."""
+        return (trained + self.prefill) / (self.actors * self.collector.envs)
 
     def instrumented(self, role: str) -> AbstractContextManager[object]:
         return self.instrument(role) if self.instrument else nullcontext()
@@ -69,8 +84,8 @@ class Job:
 
         seed = int(self._seeds(_LEARNER).generate_state(1)[0])
         learner = build_learner(self.collector.policy, self.algorithm, self.compute, seed)
-        if self.learner_state is not None:
-            learner.restore(self.learner_state)
+        if self.checkpoint is not None:
+            learner.restore(self.checkpoint.learner)
         return learner
 
     def evaluation_seeds(self) -> np.random.SeedSequence:
@@ -114,8 +129,7 @@ def plan(
     table: SegmentTableSettings | TransitionTableSettings
     algorithm: PPOSettings | SACSettings
     if s.algo == "ppo":
-        limit = _check_lag_bound(s, actors, envs, length)
-        look_ahead = 2 * actors * envs * length + per_update <= limit
+        _check_lag_bound(s, actors, envs, length)
         table = SegmentTableSettings(
             s.batch_size, envs * length, s.max_policy_lag, s.max_uses, prioritization
         )
@@ -133,7 +147,6 @@ def plan(
         )
     else:
         _check_sac(s, environment.spaces, memory_limit)
-        look_ahead = True
         table = TransitionTableSettings(
             spaces=environment.spaces,
             capacity=s.replay_capacity,
@@ -154,7 +167,6 @@ def plan(
         compute=Compute(s.device, s.learner_threads or 1, s.tf32, s.cuda_graph),
         samples_per_update=per_update,
         prefill=s.prefill if s.algo == "sac" else 0,
-        look_ahead=look_ahead,
         seed=s.seed,
         step_timeout=s.step_timeout,
         max_restarts=s.max_restarts,
@@ -174,11 +186,11 @@ def _torso(s: Settings, environment: Environment, attached: bool) -> TorsoSpec |
     return torso
 
 
-def _check_lag_bound(s: Settings, actors: int, envs: int, length: int) -> int:
+def _check_lag_bound(s: Settings, actors: int, envs: int, length: int) -> None:
     limit = outstanding_limit(s.batch_size, s.max_uses, s.max_policy_lag)
     round_size = actors * envs * length
     if round_size <= limit:
-        return limit
+        return
     # A multiple of all envs divides into rollouts with nothing over, which a bound of 0 needs.
     step = math.lcm(s.minibatch_size, actors * envs if s.max_policy_lag == 0 else 1)
     batch = step * max(1, s.batch_size // step)

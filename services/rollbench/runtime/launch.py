@@ -5,17 +5,21 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from rollbench.core.errors import BadInput, NoRoom
 from rollbench.core.settings import Settings
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.serial import SerialRuntime
 
+if TYPE_CHECKING:
+    from rollbench.runtime.on_ray.runtime import BaselineRuntime
+
 
 @dataclass(frozen=True)
 class Runtimes:
     main: Runtime
-    baseline: Runtime
+    baseline: "SerialRuntime | BaselineRuntime"
 
 
 def surrounding_cluster(settings: Settings) -> str | None:

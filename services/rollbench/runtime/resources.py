@@ -1,14 +1,20 @@
 """What this host lets us use, and how much of it is in use."""
 
+import hashlib
 import os
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from rollbench.core.messages import CpuReading, Host
+
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
+_SYSTEM = Path("/sys/devices/system/cpu")
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 def usable_cores(
@@ -17,16 +23,23 @@ def usable_cores(
     membership: Path = _MEMBERSHIP,
 ) -> float:
     """The least of CPU affinity, cgroup quota and SLURM allocation."""
-    limits: list[float] = [len(_affinity())]
-    for folder in _cgroup_folders("cpu", cgroups, membership):
-        v1 = _numbers(folder / "cpu.cfs_quota_us") + _numbers(folder / "cpu.cfs_period_us")
-        for pair in (_numbers(folder / "cpu.max"), v1):
-            if len(pair) == 2:
-                limits.append(pair[0] / pair[1])
+    limits = [len(_affinity()), *_quotas(cgroups, membership).values()]
     slurm = environ.get("SLURM_CPUS_PER_TASK") or environ.get("SLURM_CPUS_ON_NODE", "")
     if slurm.isdecimal() and int(slurm):
         limits.append(int(slurm))
     return float(min(limits))
+
+
+def describe_host(address: str, system: Path = _SYSTEM, boot_id: Path = _BOOT_ID) -> Host:
+    """Hosts with one kernel and the same CPUs, as containers have, get the same `machine`."""
+    cpus, machine = sorted(_affinity()), None
+    with suppress(OSError):
+        machine = hashlib.sha256(f"{boot_id.read_text()}{cpus}".encode()).hexdigest()[:12]
+    cores = len(cpus)
+    with suppress(OSError):
+        siblings = (system / f"cpu{cpu}/topology/thread_siblings_list" for cpu in cpus)
+        cores = len({file.read_text() for file in siblings})
+    return Host(address, usable_cores(), machine, len(cpus), len(cpus) / cores)
 
 
 def memory_limit(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
@@ -36,16 +49,23 @@ def memory_limit(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> in
     return min(limits)
 
 
-def host_cpu_seconds(cores: float) -> float:
-    """Busy time so far on our CPUs, whoever used them.
-
-    Zero under a quota, where the CPUs that we may run on are not ours alone.
-    """
-    ours, times = _affinity(), psutil.cpu_times(percpu=True)
-    if cores < len(ours) or max(ours) >= len(times):
-        return 0.0
-    busy = ("user", "nice", "system", "irq", "softirq", "steal")
-    return float(sum(getattr(times[cpu], kind, 0) for cpu in ours for kind in busy))
+def read_cpu(cores: float, cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> CpuReading:
+    """The use of our `cores` by any program, such as an env's server or its child processes."""
+    now, ours = time.monotonic(), _affinity()
+    if cores >= len(ours):
+        times = psutil.cpu_times(percpu=True)
+        # The kernel times idleness exactly, and samples the rest, which misses short bursts.
+        known = [times[cpu] for cpu in ours if cpu < len(times)]
+        return CpuReading(now, sum(now - cpu.idle - cpu.iowait for cpu in known))
+    # Under a quota the CPUs are not ours alone, and what counts is the use of the quota.
+    for folder, quota in _quotas(cgroups, membership).items():
+        if quota == cores:
+            v1 = cgroups.joinpath("cpuacct", *folder.relative_to(cgroups).parts[1:])
+            if nanoseconds := _numbers(v1 / "cpuacct.usage"):
+                return CpuReading(now, nanoseconds[0] / 1e9)
+            if (folder / "cpu.max").exists():  # in v2, the first number is usage_usec
+                return CpuReading(now, _numbers(folder / "cpu.stat")[0] / 1e6)
+    return CpuReading(now, 0.0)
 
 
 def private_memory() -> int:
@@ -57,6 +77,17 @@ def _affinity() -> set[int]:
     if hasattr(os, "sched_getaffinity"):
         return os.sched_getaffinity(0)
     return set(range(os.cpu_count() or 1))
+
+
+def _quotas(cgroups: Path, membership: Path) -> dict[Path, float]:
+    """In cores, by the cgroup that sets it."""
+    quotas = {}
+    for folder in _cgroup_folders("cpu", cgroups, membership):
+        v1 = _numbers(folder / "cpu.cfs_quota_us") + _numbers(folder / "cpu.cfs_period_us")
+        for pair in (_numbers(folder / "cpu.max"), v1):
+            if len(pair) == 2:
+                quotas[folder] = pair[0] / pair[1]
+    return quotas
 
 
 def _cgroup_folders(controller: str, cgroups: Path, membership: Path) -> Iterator[Path]:

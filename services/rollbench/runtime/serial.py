@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from rollbench.actors.collector import Collector
 from rollbench.core.batches import Outcome
 from rollbench.core.errors import RunFailed
-from rollbench.core.messages import Draw, Host, Snapshot
+from rollbench.core.messages import Draw, Snapshot
 from rollbench.core.timers import PhaseTimer, Usage
 from rollbench.core.watchdog import Watchdog
 from rollbench.core.weights import Weights
@@ -19,7 +19,8 @@ from rollbench.runtime.interface import Watcher, account, explained
 from rollbench.runtime.job import Job
 from rollbench.runtime.learning import Figures, Run, Task, learn
 from rollbench.runtime.progress import LearnerState, Progress
-from rollbench.runtime.resources import private_memory, usable_cores
+from rollbench.runtime.resources import describe_host, private_memory
+from rollbench.runtime.trials import Finding, Trial, run_trial
 
 _WATCH_SECONDS = 0.5
 
@@ -47,6 +48,19 @@ class SerialRuntime:
             memory = {"process": private_memory()}
         return account(figures, ledger, memory)
 
+    def trial(self, job: Job, make: Callable[[], Trial[Finding]]) -> list[Finding]:
+        findings = []
+        watchdog = Watchdog(job.step_timeout, self._expendable)
+        with explained("the env"), watchdog, threadpool_limits(1, user_api="blas"):
+            for actor in range(job.actors):
+                with watchdog.building(job.collector.envs):
+                    collector = job.build_collector(actor)
+                findings.append(run_trial(make(), collector, job, watchdog))
+        return findings
+
+    def link(self, actors: int) -> None:
+        return None
+
 
 class _InTurn:
     """Collects just enough for the next batch, when it is asked for."""
@@ -63,7 +77,7 @@ class _InTurn:
         watchdog: Watchdog,
     ) -> None:
         self._watchdog = watchdog
-        self.host = Host("127.0.0.1", usable_cores())
+        self.host = describe_host("127.0.0.1")
         for collector in collectors:
             hub.join(collector.actor, self.host)
         self._collectors = collectors

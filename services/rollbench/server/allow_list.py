@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
+from rollbench.bench.checkpoints import CHECKPOINT
 from rollbench.core.errors import BadInput
 from rollbench.core.settings import Settings
 
@@ -33,7 +34,15 @@ class AllowList:
                     "allows the argument (serve --allow-text-arg)."
                 )
         network = settings.network and self._in_folder(settings.network, "network")
-        return settings.model_copy(update={"env": env, "network": network})
+        checkpoint = settings.checkpoint and self._checkpoint(settings.checkpoint)
+        paths = {"env": env, "network": network, "checkpoint": checkpoint}
+        return settings.model_copy(update=paths)
+
+    def _checkpoint(self, path: str) -> str:
+        for each in (Path(path), Path(path, CHECKPOINT)):
+            if self.folder and (file := _inside(self.folder, self.folder / each, ".npz")):
+                return str(file)
+        raise NotAllowed(f"there is no checkpoint {path!r:.200} in this service's env folder")
 
     def _in_folder(self, env: str, what: str = "env") -> str:
         where, _, name = env.rpartition(":")
@@ -62,11 +71,11 @@ def registered_ids() -> frozenset[str]:
     return frozenset(gymnasium.registry)
 
 
-def _inside(folder: Path, path: Path) -> Path | None:
+def _inside(folder: Path, path: Path, suffix: str = ".py") -> Path | None:
     try:
         file = path.resolve()
         inside = file.is_relative_to(folder.resolve())
-        return file if inside and file.suffix == ".py" and file.is_file() else None
+        return file if inside and file.suffix == suffix and file.is_file() else None
     except (OSError, ValueError, RuntimeError):  # too long, a NUL, a loop of links
         return None
 

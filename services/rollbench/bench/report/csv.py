@@ -20,6 +20,7 @@ _POINT_FIELDS = (
     *("policy_lag", "samples_per_insert", "cores_used", "gpu_utilization"),
     *("speedup", "efficiency", "bottleneck"),
 )
+_EPISODE_FIELDS = ("episodes", "episode_length", "reset_share", "steps_per_env", "correction")
 _SWEEP_COLUMNS = (
     *("kind", "actors", "envs_per_actor", "status", "recommended", "oversubscribed", "repeats"),
     *("samples_per_second", "low", "high", "collected_per_second", "gradient_samples_per_second"),
@@ -28,6 +29,7 @@ _SWEEP_COLUMNS = (
     *(field.name for field in fields(Ledger)),
     *("seconds_to_target", "samples_to_target", "seeds_missed"),
     *("restarts", "recovery_seconds", "unsent_samples", "actor_hosts", "learner_host", "error"),
+    *_EPISODE_FIELDS,
 )
 _TRAIN_COLUMNS = ("kind", *(field.name for field in fields(Evaluation)))
 _CASE_COLUMNS = (
@@ -98,7 +100,7 @@ def _point_row(point: Point) -> _Row:
     if point.status == "failed" or point.samples_per_second is None:
         return row
     row |= _rate(point.samples_per_second) | asdict(point.ledger)
-    row |= {name: getattr(point, name) for name in _POINT_FIELDS}
+    row |= {name: getattr(point, name) for name in (*_POINT_FIELDS, *_EPISODE_FIELDS)}
     row["repeats"] = len(point.samples_per_second.values)
     if point.collected_per_second:
         row["collected_per_second"] = point.collected_per_second.median

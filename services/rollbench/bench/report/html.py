@@ -64,6 +64,7 @@ def _shown(value: object) -> object:
 
 def _sweep(result: SweepResult) -> dict[str, Any]:
     named = [(name, p) for name, p in tables.named_points(result) if p.status != "failed"]
+    sections = tables.episodes(result), tables.restarts(result), tables.hosts(result)
     return {
         "answer": answer(result),
         "warnings": result.warnings,
@@ -71,7 +72,7 @@ def _sweep(result: SweepResult) -> dict[str, Any]:
         "throughput": tables.throughput(result),
         "forecast": tables.forecast(result),
         "work": tables.work(result),
-        "sections": [each for each in (tables.restarts(result), tables.hosts(result)) if each.rows],
+        "sections": [each for each in sections if each.rows],
         "time_to_target": tables.time_to_target(result),
         "timed": [(name, point) for name, point in named if point.time],
         "judged": [(name, point) for name, point in named if point.verdict],

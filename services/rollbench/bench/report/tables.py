@@ -112,17 +112,36 @@ def work(result: SweepResult) -> Table:
     return Table("Work", headings, rows)
 
 
+def episodes(result: SweepResult) -> Table:
+    rows = [
+        [
+            name,
+            f"{point.episodes:,}",
+            figure(point.episode_length),
+            fixed(point.reset_share, ".0%"),
+            figure(point.steps_per_env),
+        ]
+        for name, point in named_points(result)
+        if _has_figures(point) and point.episodes is not None
+    ]
+    headings = [POINT_HEADING, "ended", "mean steps", "time in resets", "window, steps per env"]
+    return Table("Episodes", headings, rows)
+
+
 def ledger(result: SweepResult | TrainResult) -> Table:
     if isinstance(result, SweepResult):
         ledgers = [(name, point.ledger) for name, point in named_points(result)]
+        trials = sum(each.steps for each in (result.survey, result.queueing) if each)
     else:
+        trials = 0
         ledgers = [("samples", result.training.ledger)] if result.training else []
     ledgers = [(name, each) for name, each in ledgers if each != Ledger()]
     return Table(
         "Ledger",
         [POINT_HEADING if isinstance(result, SweepResult) else "", *_LEDGER_HEADINGS],
         [[name, *(f"{count:,}" for count in astuple(each))] for name, each in ledgers],
-        [f"The ledger does not balance at {name}." for name, each in ledgers if not each.balanced],
+        [f"The ledger does not balance at {name}." for name, each in ledgers if not each.balanced]
+        + [f"Trials of the env alone took {trials:,} more steps."] * bool(trials),
     )
 
 

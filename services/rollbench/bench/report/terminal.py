@@ -23,8 +23,8 @@ _CELL_STYLES = {"failed": "bold red", "slower": "bold red", "faster": "green"}
 def render(result: Stored) -> RenderableType:
     """The tables, then errors and warnings, and last the answer, where the eye lands."""
     if isinstance(result, SweepResult):
-        views = [tables.throughput, tables.work, tables.ledger, tables.restarts]
-        views += [tables.hosts, tables.time_to_target]
+        views = [tables.throughput, tables.work, tables.episodes, tables.ledger]
+        views += [tables.restarts, tables.hosts, tables.time_to_target]
         shown = [view(result) for view in views]
         warnings, closing = result.warnings, answer(result)
     elif isinstance(result, MicroResult):

@@ -1,24 +1,29 @@
 """A collector as a Ray actor."""
 
+import math
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import ray
 
 from rollbench.actors.collector import Collector
-from rollbench.core.messages import HandOff
+from rollbench.core.messages import HandOff, Host
+from rollbench.core.watchdog import Watchdog
 from rollbench.runtime.interface import explained
 from rollbench.runtime.job import Job
 from rollbench.runtime.on_ray.process import Variables, set_up, this_host
 from rollbench.runtime.on_ray.protocol import await_reply, pack
-from rollbench.runtime.resources import private_memory
+from rollbench.runtime.resources import private_memory, read_cpu
+from rollbench.runtime.trials import Trial, run_trial
 
 BEATS_PER_TIMEOUT = 4
 _CROWDED = 0.2  # of its working time spent queueing for a core
 _FIRST_BEAT_SECONDS = 0.5
+_CPU_READING_SECONDS = 0.2
 
 
 class CollectorActor:
@@ -26,13 +31,22 @@ class CollectorActor:
         # Ray leaves GPUs visible to an actor that asked for none.
         set_up({**variables, "CUDA_VISIBLE_DEVICES": ""})
 
-    def ping(self) -> None:
-        pass
+    def host(self) -> Host:
+        return this_host()
+
+    def call(self, function: Callable[..., object], *arguments: object) -> object:
+        return function(*arguments)
 
     def prepare(self, job: Job, actor: int) -> None:
         with explained(f"actor {actor}"):
             self._collector = job.build_collector(actor)
         self._job = job
+
+    def trial(self, trial: Trial[object]) -> object:
+        collector, watchdog = self._collector, Watchdog(self._job.step_timeout, expendable=True)
+        del self._collector
+        with explained("the env"), watchdog:
+            return run_trial(trial, collector, self._job, watchdog)
 
     def run(self, replay: Any) -> tuple[Sequence[int], int]:
         """Collect until the replay is closed. Returns the hand-offs' sizes, and our memory."""
@@ -53,6 +67,7 @@ class CollectorActor:
             timer.restart()
             dismissed = replay.attend.remote(actor, this_host()).future()
             replies, look_ahead = deque([exchange(None)]), job.look_ahead
+            cpu_read = -math.inf
             while (grant := await_reply(replies.popleft(), timer)[0]) and not dismissed.done():
                 if grant.parcel and grant.parcel.version > policy.version:
                     policy.load(grant.parcel.open())
@@ -63,6 +78,9 @@ class CollectorActor:
                 heart.collecting_since = timer.clock()
                 hand_off = collector.collect(lambda: not dismissed.done(), grant.wanted)
                 heart.collecting_since = None
+                if (now := timer.clock()) - cpu_read >= _CPU_READING_SECONDS:
+                    hand_off = replace(hand_off, host_cpu=read_cpu(this_host().cores))
+                    cpu_read = now
                 # Looking ahead makes our weights a rollout older. An actor that queues for a core
                 # would be overtaken and dropped for it, and its stalls cost nothing anyway.
                 crowded = hand_off.usage.starved > _CROWDED * hand_off.usage.busy

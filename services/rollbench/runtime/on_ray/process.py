@@ -8,7 +8,7 @@ import ray
 from threadpoolctl import threadpool_limits
 
 from rollbench.core.messages import Host
-from rollbench.runtime.resources import usable_cores
+from rollbench.runtime.resources import describe_host
 
 Variables = Mapping[str, str | None]
 
@@ -36,4 +36,4 @@ def set_variables(values: Variables) -> None:
 
 @cache
 def this_host() -> Host:
-    return Host(ray.util.get_node_ip_address(), usable_cores())
+    return describe_host(ray.util.get_node_ip_address())

@@ -13,7 +13,7 @@ from rollbench.core.messages import HandOff, Host, Snapshot
 from rollbench.core.spaces import Floats
 from rollbench.runtime.interface import explained
 from rollbench.runtime.job import Job
-from rollbench.runtime.on_ray.process import Variables, set_up
+from rollbench.runtime.on_ray.process import Variables, set_up, this_host
 from rollbench.runtime.on_ray.protocol import Grant, Parcel, Reply, pack, unpack
 from rollbench.runtime.progress import LearnerState, Progress
 from rollbench.runtime.resources import private_memory
@@ -77,6 +77,12 @@ class ReplayActor:
 
     def set_up(self, variables: Variables) -> None:
         set_up(variables)
+
+    def host(self) -> Host:
+        return this_host()
+
+    def discard(self, payload: bytes) -> None:
+        """For measuring the network."""
 
     def prepare(self, job: Job) -> None:
         with self._turn, explained("the replay"):

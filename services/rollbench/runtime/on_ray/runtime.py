@@ -1,20 +1,23 @@
 """Drives the roles' Ray actors, which serve run after run. No sample passes through here."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import ray
 from ray.exceptions import RayError
 
 from rollbench.core.errors import ProcessDied, RunFailed
+from rollbench.core.survey import Link
 from rollbench.runtime.interface import Watcher, account
 from rollbench.runtime.job import Job
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.on_ray.actor import CollectorActor
 from rollbench.runtime.on_ray.learner import BaselineActor, LearnerActor
+from rollbench.runtime.on_ray.link import measure_link
 from rollbench.runtime.on_ray.placement import Placement, Worker
 from rollbench.runtime.on_ray.replay import ReplayActor, replay_options
-from rollbench.runtime.on_ray.supervision import Supervisor, our_error
+from rollbench.runtime.on_ray.supervision import Supervisor, our_error, prepare_actors
+from rollbench.runtime.trials import Finding, Trial
 
 _PING_SECONDS = 15
 
@@ -61,10 +64,25 @@ class RayRuntime:
         memory = {"actor": supervisor.memory, "replay": replay_memory, "learner": learner_memory}
         return account(figures, ledger + learner_ledger, memory, supervisor.faults)
 
+    def trial(self, job: Job, make: Callable[[], Trial[Finding]]) -> list[Finding]:
+        self._drop_dead_actors()
+        self.start(job.actors)
+        with _replacing("the env hung (--step-timeout), or its process", self._pool):
+            ray.get(prepare_actors(job, self._pool))
+            trial, workers = make(), self._pool[: job.actors]
+            return ray.get([worker.handle.trial.remote(trial) for worker in workers])
+
+    def link(self, actors: int) -> Link | None:
+        self._drop_dead_actors()
+        self.start(actors)
+        with _replacing("a worker's process", self._central, self._pool):
+            handles = [worker.handle for worker in self._pool[:actors]]
+            return measure_link(handles, self._central[1].handle)
+
     def _drop_dead_actors(self) -> None:
         if not self._pool:
             return
-        pings = [worker.handle.ping.remote() for worker in self._pool]
+        pings = [worker.handle.host.remote() for worker in self._pool]
         ray.wait(pings, num_returns=len(pings), timeout=_PING_SECONDS)
         for worker, ping in zip(list(self._pool), pings, strict=True):
             try:

@@ -27,6 +27,18 @@ def our_error(error: RayError) -> BadInput | RunFailed | None:
     return cause if isinstance(cause, BadInput | RunFailed) else None
 
 
+def prepare_actors(job: Job, pool: list[Worker]) -> list[Any]:
+    """Have each actor make and reset its envs. Returns the calls, once all have ended."""
+    calls = [pool[actor].handle.prepare.remote(job, actor) for actor in range(job.actors)]
+    seconds = building_seconds(job.step_timeout, job.collector.envs)
+    if ray.wait(calls, num_returns=len(calls), timeout=seconds)[1]:
+        raise RunFailed(
+            f"making and resetting {job.collector.envs} envs took over "
+            f"{seconds:g} s; raise --step-timeout if that is normal"
+        )
+    return calls
+
+
 @dataclass
 class _Member:
     slot: int  # in the pool of workers
@@ -52,15 +64,8 @@ class Supervisor:
         self._building = building_seconds(job.step_timeout, job.collector.envs)
 
     def prepare(self) -> None:
-        actors = range(self._job.actors)
-        calls = [self._pool[actor].handle.prepare.remote(self._job, actor) for actor in actors]
-        _, late = ray.wait(calls, num_returns=len(calls), timeout=self._building)
-        self._prepared = calls  # an actor that failed here is replaced once the run has begun
-        if late:
-            raise RunFailed(
-                f"making and resetting {self._job.collector.envs} envs took over "
-                f"{self._building:g} s; raise --step-timeout if that is normal"
-            )
+        # An actor that fails here is replaced once the run has begun.
+        self._prepared = prepare_actors(self._job, self._pool)
 
     def run(self, learning: Any, watch: Watcher) -> Any:
         """Start the actors, and return the learner's result once they have all stopped."""

@@ -1,0 +1,57 @@
+"""A sweep's trials of the env alone: the survey, and whether its copies queue for each other."""
+
+import time
+from dataclasses import replace
+from functools import partial
+
+from rollbench.actors import queueing
+from rollbench.actors.surveying import TakeSurvey
+from rollbench.bench.result import Point
+from rollbench.core.survey import Queueing, Survey
+from rollbench.core.timers import Usage
+from rollbench.runtime.coverage import Coverage
+from rollbench.runtime.interface import Runtime
+from rollbench.runtime.job import Job
+from rollbench.runtime.window import LONGEST, Measure
+
+_SURVEY = 5  # times --seconds, once enough episodes have ended
+_ROLLOUT_LENGTH = 256
+_MOST_MEETING = 8  # actors
+_NOTICE_SECONDS = 0.3  # for the order to meet to reach every actor
+
+
+def take_survey(runtime: Runtime, job: Job, seconds: float) -> Survey:
+    trial = TakeSurvey(_SURVEY * seconds, LONGEST * seconds)
+    (survey,) = runtime.trial(_resized(job, actors=1, envs=1), lambda: trial)
+    return survey
+
+
+def window_for(job: Job, survey: Survey | None, seconds: float) -> Measure:
+    at_once = job.collector.envs if job.collector.environment.vectorization == "async" else 1
+    return Measure(seconds, Coverage.of(survey, at_once) if survey else None)
+
+
+def find_queueing(
+    runtime: Runtime, job: Job, alone: Point, survey: Survey, seconds: float
+) -> Queueing | None:
+    """Of the job's actors. `alone` is the point with the fewest, which tells a step's time."""
+    in_turn = job.collector.environment.vectorization == "sync"
+    actors, envs = min(job.actors, _MOST_MEETING), 1 if in_turn else job.collector.envs
+    usage = Usage.total(each.actors for each in alone.repeats)
+    step = envs * usage.share("env_step") * usage.seconds / usage.samples
+    turn = 1.3 * step * max(survey.by_age) + 1e-3
+    period = queueing.Meet.round_seconds(actors, turn)
+    rounds = max(queueing.LEAST_ROUNDS, int(2 * seconds / period))
+    settling = min(survey.slow_steps, int(_SURVEY * seconds / turn)) + 2
+    wait = _NOTICE_SECONDS + settling * turn + min(survey.slow_seconds, _SURVEY * seconds)
+    if actors < 2 or rounds * period > 2 * LONGEST * seconds:
+        return None
+    meet = partial(queueing.Meet, actors, turn, rounds, settling)
+    timings = runtime.trial(_resized(job, actors, envs), lambda: meet(time.time() + wait))
+    return queueing.analyse(timings, envs)
+
+
+def _resized(job: Job, actors: int, envs: int) -> Job:
+    length = min(job.collector.rollout_length, _ROLLOUT_LENGTH)
+    collector = replace(job.collector, envs=envs, rollout_length=length)
+    return replace(job, actors=actors, collector=collector)

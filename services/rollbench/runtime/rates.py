@@ -1,0 +1,153 @@
+"""A repeat's figures, from the counters at its window's two edges."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from rollbench.core.device_report import DeviceReport
+from rollbench.core.hyperparameters import PPOSettings
+from rollbench.core.ledger import Ledger
+from rollbench.core.measurements import HostLoad, Repeat
+from rollbench.core.messages import CpuReading, Host, Snapshot
+from rollbench.core.timers import Phase, Usage
+from rollbench.runtime.coverage import TOLERANCE, Coverage
+from rollbench.runtime.learning import Run
+from rollbench.runtime.progress import Totals
+from rollbench.runtime.resources import read_cpu
+
+_ACTOR_BOUND = 0.8  # of what the actors can sustain
+_NEGLIGIBLE = 0.005  # of the env's time
+
+
+@dataclass(frozen=True)
+class Edge:
+    time: float
+    totals: Totals
+    learner: Usage
+    host_cpu: CpuReading
+    device: DeviceReport
+    others: Callable[[], Snapshot]
+
+    @classmethod
+    def of(cls, run: Run) -> "Edge":
+        return cls(
+            run.timer.clock(),
+            run.totals,
+            run.timer.usage(run.totals.trained),
+            read_cpu(run.supply.host.cores),
+            run.learner.report(),
+            run.supply.snapshot(),
+        )
+
+
+def between(
+    opening: Edge, closing: Edge, run: Run, lag_max: int, coverage: Coverage | None
+) -> Repeat:
+    """With `coverage`, the env's time is corrected for what the window held too little of."""
+    before, after = opening.others(), closing.others()
+    start, end = opening.totals, closing.totals
+    seconds, trained = closing.time - opening.time, end.trained - start.trained
+    rows, used = end.rows - start.rows, end.used - start.used
+
+    # Each actor is timed on its own clock, between hand-offs, so these rates have no lumps.
+    collected, spans, cores = 0.0, {}, dict.fromkeys(after.latest.keys() - before.gone, 0.0)
+    for actor in cores:
+        span = after.latest[actor] - before.latest.get(actor, Usage())
+        if span.samples:
+            throughout = actor in before.latest and actor not in after.gone
+            length = span.seconds if throughout else seconds
+            collected += span.samples / length
+            cores[actor] = span.cpu / length
+        else:  # it handed nothing off in the window, so its latest rollout must speak for it
+            span = after.latest[actor] - after.previous[actor]
+        spans[actor] = span
+    rate, correction = trained / seconds, None
+    positions = [run.job.steps_per_env(totals.trained) for totals in (start, end)]
+    if coverage and abs((cost := coverage.relative_cost(*positions)) - 1) > _NEGLIGIBLE:
+        envs, correction = run.job.collector.envs, 1 / cost
+        spans = {a: _long_run(s, after.latest[a].samples, envs, coverage) for a, s in spans.items()}
+    actors = Usage.total(spans.values())
+    sustainable = _sustainable(list(spans.values()), run)
+    if correction:
+        side_by_side = run.job.actors if run.supply.parallel else 1
+        missed = _env_seconds(actors) / actors.samples * (1 - cost) / side_by_side  # per sample
+        corrected = 1 / max(1 / rate + missed, 1 / sustainable)
+        # Where the actors have time to spare, a slower or faster env changes nothing.
+        if not run.supply.parallel or corrected >= _ACTOR_BOUND * sustainable:
+            rate, collected = corrected, collected * corrected / rate
+
+    learner, replay = closing.learner - opening.learner, after.replay - before.replay
+    # CPU use by host: of our own roles, and of all programs, since those compete for its cores.
+    home = run.supply.host
+    ours = {home: learner.cpu / seconds + replay.cpu / replay.seconds}
+    everyone = {home: closing.host_cpu.cores_since(opening.host_cpu)}
+    for actor, own in cores.items():
+        host = after.hosts[actor]
+        ours[host] = ours.get(host, 0.0) + own
+        if actor in before.host_cpu:
+            everyone.setdefault(host, after.host_cpu[actor].cores_since(before.host_cpu[actor]))
+    placed = [after.hosts[actor] for actor in cores]
+    hosts = [
+        _load(host, max(own, everyone.get(host, 0.0)), placed.count(host), host == home)
+        for host, own in ours.items()
+    ]
+
+    device, algorithm = closing.device, run.job.algorithm
+    if device.gpu_busy_seconds is not None:
+        busy = device.gpu_busy_seconds - (opening.device.gpu_busy_seconds or 0.0)
+        device = replace(device, gpu_busy_seconds=busy)
+    if used:
+        lag, reuse = (end.lag_sum - start.lag_sum) / used, rows / used
+    else:  # one lump of inserts outlasted the window, so only the whole run can tell
+        lag, reuse = end.policy_lag, end.samples_per_insert(run.job.prefill)
+    return Repeat(
+        seconds=seconds,
+        updates=end.updates - start.updates,
+        trained=trained,
+        gradient_rows=rows * (algorithm.epochs if isinstance(algorithm, PPOSettings) else 1),
+        samples_per_second=min(rate, sustainable),
+        collected_per_second=min(collected, sustainable),
+        policy_lag=lag,
+        max_policy_lag=lag_max,
+        samples_per_insert=reuse,
+        episode_return=after.episodes.mean_since(before.episodes),
+        actors=actors,
+        replay=replay,
+        learner=learner,
+        hosts=hosts,
+        memory_bytes={},
+        device=device,
+        ledger=Ledger(),
+        episodes=after.episodes.count - before.episodes.count,
+        episode_steps=after.episodes.steps - before.episodes.steps,
+        correction=correction,
+    )
+
+
+def _sustainable(spans: list[Usage], run: Run) -> float:
+    """The actors' rate if nothing held them back."""
+    if run.supply.parallel:
+        return sum(span.samples / span.busy for span in spans)
+    return sum(span.samples for span in spans) / sum(span.busy for span in spans)
+
+
+def _env_seconds(usage: Usage) -> float:
+    return usage.share("env_step", "reset") * usage.seconds
+
+
+def _long_run(span: Usage, samples_so_far: float, envs: int, coverage: Coverage) -> Usage:
+    """An actor's time for as many samples, had they cost what the env's do in the long run."""
+    start, end = (samples_so_far - span.samples) / envs, samples_so_far / envs
+    cost = coverage.relative_cost(start, end)
+    env, reset = _env_seconds(span) / cost, span.phases.get("reset", 0.0) / cost
+    if abs(cost - 1) > TOLERANCE:
+        reset = env * coverage.reset_share
+    growth = 1 + (env - _env_seconds(span)) / span.busy
+    phases: dict[Phase, float] = {**span.phases, "env_step": env - reset, "reset": reset}
+    return Usage(phases, span.cpu * growth, span.starved * growth, span.samples)
+
+
+def _load(host: Host, used: float, actors: int, learner: bool) -> HostLoad:
+    return HostLoad(
+        host.address, host.cores, used, actors, learner, host.machine, host.cpus,
+        host.threads_per_core,
+    )  # fmt: skip
