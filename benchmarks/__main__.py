@@ -4,8 +4,10 @@ import click
 
 from benchmarks import (
     endurance,
+    forecasts,
     gate,
     gpu,
+    headline,
     learning,
     page,
     pipeline,
@@ -28,7 +30,8 @@ BENCHMARKS = {
     "memory": endurance.memory,
     "soak": endurance.soak,
     "bottlenecks": planted.bottlenecks,
-    "forecast": scaling.forecast,
+    "headline": headline.headline,
+    "forecast": forecasts.forecast,
     "gate": gate.gate,
     "simulators": simulators.simulators,
     "gpu": gpu.gpu,

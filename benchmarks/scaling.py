@@ -1,13 +1,12 @@
-"""Waiting actors, whose true ceiling is known: accuracy, scaling, and forecasts put to the test."""
+"""Waiting actors, whose true ceiling is known: accuracy and scaling."""
 
 from benchmarks.page import against, ratios, spread, table
 from benchmarks.workloads import WAIT_MS, WAITING
 from rollbench.bench import sweep
 from rollbench.bench.recommendation import rate
-from rollbench.bench.report.figures import figure, interval
+from rollbench.bench.report.figures import figure
 
 REPEATS = 3
-_HEAVY_LEARNER = {"hidden": (256, 256), "epochs": 32}
 
 
 def waiting() -> str:
@@ -24,23 +23,3 @@ def waiting() -> str:
         + f"\n\n16 actors ÷ 16 times one actor: {spread(efficiency)}. "
         + f"Target {against(efficiency, 0.9)}."
     )
-
-
-def forecast() -> str:
-    rows = []
-    for name, learner in (("light", {}), ("heavy", _HEAVY_LEARNER)):
-        options = WAITING | learner | {"repeats": REPEATS}
-        forecasts = sweep(**options, actors=(1, 2, 3), forecast=(12, 16)).forecast
-        for told, found in zip(forecasts, sweep(**options, actors=(12, 16)).points, strict=True):
-            expected = told.samples_per_second
-            error = expected.median / rate(found).median - 1
-            rows.append(
-                (
-                    name,
-                    told.actors,
-                    f"{figure(expected.median)} ({interval(expected)}), {told.bottleneck}",
-                    f"{figure(rate(found).median)}, {found.bottleneck}",
-                    f"{error:+.1%}" + ("" if abs(error) <= 0.15 else " **missed**"),
-                )
-            )
-    return table(["learner", "actors", "forecast", "then measured", "error (target 15%)"], rows)

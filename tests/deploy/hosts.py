@@ -147,6 +147,31 @@ class Network:
         """Its packets vanish from now on, and neither side is told."""
         self._switch.run("ip", "link", "set", self._port(host), "nomaster")
 
+    def slow_down(self, host: Host, delay_ms: float, bytes_per_second: int) -> None:
+        """In each direction. The delay is wirefilter's, since not every kernel has netem."""
+        switch, port = self._switch, self._port(host)
+        near, far, side = (f"{name}-{port}" for name in ("near", "far", "side"))
+        switch.run("ip", "link", "add", "name", side, "up", "type", "bridge")
+        for tap, bridge in ((near, side), (far, "switch")):
+            switch.run("ip", "tuntap", "add", tap, "mode", "tap")
+            switch.run("ip", "link", "set", tap, "master", bridge, "up")
+        switch.run("ip", "link", "set", port, "master", side)
+        switch.run(program("vde_switch"), "--daemon", "--hub", "--tap", near, "--sock", f"/{near}")
+        wire = f"{program('wirefilter')} -v /{near}:tap://{far} -d {delay_ms}"
+        switch.start("sh", "-c", f"sleep infinity | {wire}")
+        limit = [
+            "root",
+            "tbf",
+            "rate",
+            f"{bytes_per_second}bps",
+            "burst",
+            "64k",
+            "latency",
+            "200ms",
+        ]
+        switch.run("tc", "qdisc", "add", "dev", port, *limit)
+        host.run("tc", "qdisc", "add", "dev", "eth0", *limit)
+
     def _boot(self, name: str, address: str) -> Host:
         host = Host(name, address, self.shared)
         self._stack.callback(host.close)

@@ -1,0 +1,90 @@
+"""Forecasts from small sweeps, against sweeps of 4 and 10 times the actors."""
+
+from dataclasses import dataclass
+from statistics import median
+
+from benchmarks import staging
+from benchmarks.page import table
+from benchmarks.real_workloads import WORKLOADS
+from rollbench.bench.recommendation import median as median_rate
+from rollbench.bench.report.figures import figure, interval
+from rollbench.bench.result import Forecast, Outlook, Point
+from rollbench.runtime.resources import usable_cores
+
+
+@dataclass(frozen=True)
+class Trial:
+    workload: str
+    told: Forecast | None  # None if it was declined
+    outlook: Outlook
+    found: Point
+
+    @property
+    def error(self) -> float:
+        return self.told.samples_per_second.median / median_rate(self.found) - 1
+
+    @property
+    def held(self) -> bool:
+        rate = self.told.samples_per_second
+        return rate.low <= median_rate(self.found) <= rate.high
+
+
+def forecast() -> str:
+    return report([trial for name in WORKLOADS for trial in trials(name)])
+
+
+def trials(name: str) -> list[Trial]:
+    workload = WORKLOADS[name]
+    envs = {"envs_per_actor": 8 if workload.simulator else 1}
+    asked = {"forecast": workload.forecast, "forecast_cores": usable_cores()}
+    small = staging.sweep(
+        f"small {name}", workload, workload.cores, actors=workload.measured, **envs, **asked
+    )
+    large = staging.sweep(f"large {name}", workload, actors=workload.forecast, **envs)
+    told = {each.actors: each for each in small.forecast}
+    return [Trial(name, told.get(point.actors), small.outlook, point) for point in large.points]
+
+
+def report(all_trials: list[Trial]) -> str:
+    totals = []
+    for chosen_on, title in ((False, "held out"), (True, "chosen on (‡)")):
+        group = [each for each in all_trials if WORKLOADS[each.workload].chosen_on == chosen_on]
+        if made := [each for each in group if each.told]:
+            errors = [abs(each.error) for each in made]
+            held = sum(each.held for each in made)
+            totals.append(
+                (
+                    title,
+                    len(made),
+                    len(group) - len(made),
+                    f"{median(errors):.1%}",
+                    f"{max(errors):.1%}",
+                    f"{held} ({held / len(made):.0%})",
+                )
+            )
+    header = ["workloads", "forecasts", "declined", "median error", "worst", "intervals that held"]
+    return (
+        table(header, [*totals, ("target", "", "", "10%", "25%", "85%")])
+        + "\n\n"
+        + table(
+            ["workload", "check", "actors", "forecast", "limit", "measured", "error"],
+            map(_row, all_trials),
+        )
+    )
+
+
+def _row(trial: Trial) -> tuple[object, ...]:
+    name = trial.workload + " ‡" * WORKLOADS[trial.workload].chosen_on
+    check = trial.outlook.backtest
+    checked = f"{check.forecast / check.measured - 1:+.0%}" if check else ""
+    start, measured = (name, checked, trial.found.actors), figure(median_rate(trial.found))
+    if trial.told is None:
+        return *start, "declined", "", measured, ""
+    rate, ceilings = trial.told.samples_per_second, trial.told.ceilings
+    return (
+        *start,
+        f"{figure(rate.median)} ({interval(rate)})",
+        min(ceilings, key=ceilings.get),
+        measured if trial.held else f"**{measured}**",
+        f"{trial.error:+.1%}",
+    )

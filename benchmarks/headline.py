@@ -1,0 +1,85 @@
+"""The headline against the rate of long training, for one actor with 1, 8 and 64 envs."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+
+from benchmarks import rig, staging
+from benchmarks.page import table
+from benchmarks.real_workloads import WORKLOADS, Workload
+from rollbench.bench import env_trials
+from rollbench.bench.recommendation import median as median_rate
+from rollbench.bench.report.figures import figure
+from rollbench.runtime.budget import Train
+
+ENVS, TARGET = (1, 8, 64), 0.07
+_AT_ONCE = 4  # sweeps of envs that only wait
+_SECONDS = 2.0  # the default
+_TRAINING_SECONDS, _ALL_TRAINING_SECONDS = 10, 40
+
+Cell = tuple[float, float, bool]  # the headline, the truth, and whether the first was corrected
+
+
+def headline() -> str:
+    alone = [name for name, each in WORKLOADS.items() if each.computes or not each.true_rate(1)]
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        together = [name for name in WORKLOADS if name not in alone]
+        found = dict(zip(together, pool.map(cells, together), strict=True))
+    found |= {name: cells(name) for name in alone}
+
+    def shown(rate: float, truth: float, corrected: bool) -> str:
+        error = f"{rate / truth - 1:+.1%}"
+        error = error if abs(rate / truth - 1) <= TARGET else f"**{error}**"
+        return f"{figure(rate)}, {error}{' †' * corrected}"
+
+    rows = [
+        (name, "arithmetic" if each.true_rate(1) else "`train`", *(shown(*c) for c in found[name]))
+        for name, each in WORKLOADS.items()
+    ]
+    errors = [abs(rate / truth - 1) for row in found.values() for rate, truth, _ in row]
+    return (
+        table(["workload", "truth by", *(f"{n} env{'s' * (n > 1)}" for n in ENVS)], rows)
+        + f"\n\n{sum(error <= TARGET for error in errors)} of {len(errors)} are within "
+        + f"{TARGET:.0%}. The median error is {median(errors):.1%}, the worst {max(errors):.1%}."
+    )
+
+
+def cells(name: str) -> list[Cell]:
+    workload = WORKLOADS[name]
+    if workload.true_rate(1):
+        result = staging.sweep(f"headline {name}", workload, actors=1, envs_per_actor=ENVS)
+        return [
+            (median_rate(p), workload.true_rate(p.envs_per_actor), p.correction is not None)
+            for p in result.points
+        ]
+    file = staging.RUNS / f"headline {name}.json"
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(_against_training(workload)))
+    return json.loads(file.read_text())
+
+
+def _against_training(workload: Workload) -> list[Cell]:
+    """A sweep's windows, before and after each of a few training runs, all on one Ray."""
+    found = []
+    with rig.started(1) as runtime:
+        for envs in ENVS:
+            job = rig.job_for(workload.settings(Path()) | {"actors": 1, "envs_per_actor": envs})
+            survey = env_trials.take_survey(runtime, job, _SECONDS)
+            window = env_trials.window_for(job, survey, _SECONDS)
+            repeats, samples, seconds = [runtime.run(job, window, lambda _: None)], 0, 0.0
+            # Every env gets through an episode and a half at least.
+            least = 1.5 * envs * survey.resets.mean_gap
+            budget = int(max(least, _TRAINING_SECONDS * repeats[0].samples_per_second))
+            while seconds < _ALL_TRAINING_SECONDS or len(repeats) < 3:
+                job = replace(job, repeat=len(repeats))
+                if seconds < _ALL_TRAINING_SECONDS:
+                    run = runtime.run(job, Train(budget, None, budget, 1), lambda _: None)
+                    samples += run.samples
+                    seconds += run.seconds - run.evaluation_seconds
+                repeats.append(runtime.run(job, window, lambda _: None))
+            point = rig.point_of(job, repeats)
+            found.append((median_rate(point), samples / seconds, point.correction is not None))
+    return found
