@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from statistics import median
 
-from benchmarks import staging
+from benchmarks import rig, staging
 from benchmarks.page import table
 from benchmarks.real_workloads import WORKLOADS
 from rollbench.bench.recommendation import median as median_rate
 from rollbench.bench.report.figures import figure, interval
-from rollbench.bench.result import Forecast, Outlook, Point
+from rollbench.bench.result import Forecast, Outlook, Point, SweepResult
 from rollbench.runtime.resources import usable_cores
 
 
@@ -30,17 +30,30 @@ class Trial:
 
 
 def forecast() -> str:
-    return report([trial for name in WORKLOADS for trial in trials(name)])
+    """The small sweeps are commands. The large ones share a Ray, whose start takes longest."""
+    small = {name: small_sweep(name) for name in WORKLOADS}
+    large = {name: large_sweep(name) for name, each in WORKLOADS.items() if each.link}
+    for most in sorted({max(each.forecast) for each in WORKLOADS.values()}):
+        with rig.shared(most):
+            names = [name for name, each in WORKLOADS.items() if max(each.forecast) == most]
+            large |= {name: large_sweep(name) for name in names}
+    return report([trial for name in WORKLOADS for trial in trials(name, small[name], large[name])])
 
 
-def trials(name: str) -> list[Trial]:
-    workload = WORKLOADS[name]
-    envs = {"envs_per_actor": 8 if workload.simulator else 1}
+def small_sweep(name: str) -> SweepResult:
+    workload = WORKLOADS[name].for_many_actors()
     asked = {"forecast": workload.forecast, "forecast_cores": usable_cores()}
-    small = staging.sweep(
-        f"small {name}", workload, workload.cores, actors=workload.measured, **envs, **asked
-    )
-    large = staging.sweep(f"large {name}", workload, actors=workload.forecast, **envs)
+    asked |= {"actors": workload.measured, "envs_per_actor": 8 if workload.simulator else 1}
+    return staging.sweep(f"small {name}", workload, workload.cores, **asked)
+
+
+def large_sweep(name: str) -> SweepResult:
+    workload = WORKLOADS[name].for_many_actors()
+    asked = {"actors": workload.forecast, "envs_per_actor": 8 if workload.simulator else 1}
+    return staging.sweep(f"large {name}", workload, here=True, **asked)
+
+
+def trials(name: str, small: SweepResult, large: SweepResult) -> list[Trial]:
     told = {each.actors: each for each in small.forecast}
     return [Trial(name, told.get(point.actors), small.outlook, point) for point in large.points]
 

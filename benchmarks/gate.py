@@ -1,24 +1,20 @@
 """How often `compare` cries wolf, and how often it catches a 20% slowdown, on real sweeps."""
 
 from collections import Counter
-from contextlib import nullcontext
 from itertools import pairwise
-from unittest.mock import patch
 
 from benchmarks import rig
 from benchmarks.page import table
 from benchmarks.workloads import WAIT_MS, WAITING
 from rollbench.bench import compare, sweep
 from rollbench.bench.result import SweepResult
-from rollbench.runtime.launch import Runtimes
 
 COMPARISONS = 20
 
 
 def gate() -> str:
     # The sweeps share one Ray, since starting it 41 times would add half as long again.
-    with rig.started(2) as runtime, patch("rollbench.bench.experiment.launch") as launch:
-        launch.return_value = nullcontext(Runtimes(runtime, runtime))
+    with rig.shared(2):
         same, slower = [_sweep(WAIT_MS)], []
         for _ in range(COMPARISONS):
             slower.append(_sweep(WAIT_MS / 0.8))

@@ -14,6 +14,8 @@ from rollbench.bench.recommendation import median as median_rate
 from rollbench.bench.report.figures import figure
 from rollbench.runtime.budget import Train
 
+# A brief workload differs from its namesake only in the forecast's benchmark.
+_WORKLOADS = {name: each for name, each in WORKLOADS.items() if not name.startswith("brief")}
 ENVS, TARGET = (1, 8, 64), 0.07
 _AT_ONCE = 4  # sweeps of envs that only wait
 _SECONDS = 2.0  # the default
@@ -23,9 +25,9 @@ Cell = tuple[float, float, bool]  # the headline, the truth, and whether the fir
 
 
 def headline() -> str:
-    alone = [name for name, each in WORKLOADS.items() if each.computes or not each.true_rate(1)]
+    alone = [name for name, each in _WORKLOADS.items() if each.computes or not each.true_rate(1)]
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        together = [name for name in WORKLOADS if name not in alone]
+        together = [name for name in _WORKLOADS if name not in alone]
         found = dict(zip(together, pool.map(cells, together), strict=True))
     found |= {name: cells(name) for name in alone}
 
@@ -36,7 +38,7 @@ def headline() -> str:
 
     rows = [
         (name, "arithmetic" if each.true_rate(1) else "`train`", *(shown(*c) for c in found[name]))
-        for name, each in WORKLOADS.items()
+        for name, each in _WORKLOADS.items()
     ]
     errors = [abs(rate / truth - 1) for row in found.values() for rate, truth, _ in row]
     return (

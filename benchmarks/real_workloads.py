@@ -1,6 +1,6 @@
 """Unlike workloads, against which the headline and the forecast are held."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,8 @@ from benchmarks.envs import long_run_ms
 from benchmarks.workloads import Options
 
 _ENVS = Path(__file__).with_name("envs.py")
+_WAITS = ("step", "last_step", "reset", "pause", "held")
+_SLOWER = 4
 
 
 @dataclass(frozen=True)
@@ -18,8 +20,9 @@ class Workload:
     server: tuple[str, float] | None = None  # simulator_server.py's habit and ms
     link: tuple[float, int] | None = None  # to the actors' host: ms each way, and bytes a second
     cores: float | None = None  # that the sweep may use, where the forecast is for all
-    measured: tuple[int, ...] = (1, 2, 4)
-    forecast: tuple[int, ...] = (16, 40)
+    measured: tuple[int, ...] = (1, 2)
+    forecast: tuple[int, ...] = (8, 20)
+    brief: bool = False  # its waits stay as short for the forecast
     chosen_on: bool = False  # the forecast's model and interval were fitted to it
 
     @property
@@ -31,6 +34,17 @@ class Workload:
         habit = self.server[0] if self.server else ""
         costs = {"compute_ms", "child_ms"} & self.kwargs.keys()
         return bool(self.simulator or costs or habit == "compute" or self.options is _HEAVY)
+
+    def for_many_actors(self) -> "Workload":
+        """With longer waits, or two cores would be the limit of every workload alike."""
+        if self.brief or self.computes:
+            return self
+        return replace(
+            self,
+            kwargs={name: v * _SLOWER if name in _WAITS else v for name, v in self.kwargs.items()},
+            server=self.server and (self.server[0], self.server[1] * _SLOWER),
+            options={"batch_size": 64, "max_policy_lag": 24, "seconds": 1} | self.options,
+        )
 
     def settings(self, folder: Path) -> Options:
         shares = {"folder": str(folder)} if self.server or self.env == "Locking" else {}
@@ -57,18 +71,18 @@ class Workload:
 
 
 _HEAVY: Options = {"hidden": (256, 256), "epochs": 32}
-_SMALL = {"measured": (1, 2), "forecast": (8, 20)}
+_WIDE = {"measured": (1, 2, 4), "forecast": (16, 40)}
 
 WORKLOADS = {
-    "steady wait": Workload("Waiting", {"step": 5}, chosen_on=True),
-    "costly reset": Workload("Waiting", {"step": 2, "reset": 100}, chosen_on=True),
-    "one lock": Workload("Locking", {"step": 4, "held": 1}, chosen_on=True),
+    "steady wait": Workload("Waiting", {"step": 5}, chosen_on=True, **_WIDE),
+    "brief wait": Workload("Waiting", {"step": 5}, brief=True, chosen_on=True, **_WIDE),
+    "one lock": Workload("Locking", {"step": 4, "held": 1}, chosen_on=True, **_WIDE),
+    "brief lock": Workload("Locking", {"step": 4, "held": 1}, brief=True, chosen_on=True, **_WIDE),
     "server that computes": Workload(
-        "Remote", {"step": 4}, server=("compute", 1.5), chosen_on=True
+        "Remote", {"step": 4}, server=("compute", 1.5), chosen_on=True, **_WIDE
     ),
-    "computes, from one core": Workload(
-        "Synthetic-v0", {"compute_ms": 4}, cores=1, chosen_on=True, **_SMALL
-    ),
+    "computes, from one core": Workload("Synthetic-v0", {"compute_ms": 4}, cores=1, chosen_on=True),
+    "costly reset": Workload("Waiting", {"step": 2, "reset": 100}),
     "steps get slower": Workload("Waiting", {"step": 0.5, "last_step": 7.5, "length": 80}),
     "steps get faster": Workload("Waiting", {"step": 6, "last_step": 1, "length": 100}),
     "lengths vary widely": Workload("Waiting", {"step": 3, "reset": 40, "length": 25, "spread": 1}),
@@ -82,21 +96,21 @@ WORKLOADS = {
     "subprocesses, resets apart": Workload(
         "Waiting",
         {"step": 20, "reset": 100, "length": 40, "spread": 0.5},
-        {"vectorization": "async"},
-        forecast=(16,),
+        {"vectorization": "async", "batch_size": 64, "max_policy_lag": 24},
+        brief=True,
     ),
-    "queue at a server": Workload("Remote", {"step": 6}, server=("queue", 0.7)),
+    "queue at a server": Workload("Remote", {"step": 6}, server=("queue", 0.7), **_WIDE),
     "queue, random steps": Workload(
-        "Remote", {"step": 4, "random_steps": True}, server=("queue", 1.2)
+        "Remote", {"step": 4, "random_steps": True}, server=("queue", 1.2), **_WIDE
     ),
-    "server slows with clients": Workload("Remote", {"step": 4}, server=("crowd", 0.3)),
+    "server slows with clients": Workload("Remote", {"step": 4}, server=("crowd", 0.3), **_WIDE),
     "child that computes": Workload("Remote", {"step": 5, "child_ms": 1}),
-    "computes, from half a core": Workload("Synthetic-v0", {"compute_ms": 3}, cores=0.5, **_SMALL),
+    "computes, from half a core": Workload("Synthetic-v0", {"compute_ms": 3}, cores=0.5),
     "heavy learner": Workload("Waiting", {"step": 5}, _HEAVY),
-    "delayed link": Workload("Waiting", {"step": 4}, link=(60, 10**9)),
+    "delayed link": Workload("Waiting", {"step": 2.5}, link=(150, 10**9)),
     "narrow link": Workload(
-        "Waiting", {"step": 5, "obs_size": 256}, {"hidden": 8}, link=(5, 1_500_000)
+        "Waiting", {"step": 5, "obs_size": 256}, {"hidden": 8}, link=(5, 600_000)
     ),
-    "HalfCheetah": Workload("HalfCheetah-v5", options={"batch_size": 2048}, **_SMALL),
-    "Pong": Workload("ALE/Pong-v5", options={"epochs": 1}, measured=(1, 2), forecast=(8,)),
+    "HalfCheetah": Workload("HalfCheetah-v5", options={"batch_size": 2048}),
+    "Pong": Workload("ALE/Pong-v5", options={"epochs": 1}, forecast=(8,)),
 }

@@ -1,7 +1,8 @@
 """One Ray on which differently configured runs can alternate."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from unittest.mock import patch
 
 from benchmarks.workloads import Options
 from rollbench.bench import summary
@@ -11,8 +12,9 @@ from rollbench.core.measurements import Repeat
 from rollbench.core.settings import Settings
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.job import Job
-from rollbench.runtime.launch import launch
+from rollbench.runtime.launch import Runtimes, launch
 from rollbench.runtime.resources import usable_cores
+from rollbench.runtime.serial import SerialRuntime
 from rollbench.runtime.window import Measure
 
 
@@ -21,6 +23,14 @@ def started(actors: int) -> Iterator[Runtime]:
     settings = Settings.parse({"env": "none", "actors": actors, "baseline": False, "device": "cpu"})
     with launch(settings, usable_cores(), gpus=0) as runtimes:
         yield runtimes.main
+
+
+@contextmanager
+def shared(actors: int) -> Iterator[None]:
+    """Sweeps in this process use one Ray, instead of starting one each."""
+    with started(actors) as runtime, patch("rollbench.bench.experiment.launch") as launched:
+        launched.return_value = nullcontext(Runtimes(runtime, SerialRuntime()))
+        yield
 
 
 def job_for(options: Options) -> Job:

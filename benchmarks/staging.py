@@ -13,6 +13,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from benchmarks.real_workloads import Workload
+from benchmarks.workloads import Options
+from rollbench import bench
 from rollbench.bench import load
 from rollbench.bench.result import SweepResult
 from tests.deploy.hosts import private_network
@@ -25,25 +27,38 @@ _SWEEP = [sys.executable, "-m", "rollbench.cli", "sweep"]
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
-def sweep(name: str, workload: Workload, cores: float | None = None, **options) -> SweepResult:
+def sweep(
+    name: str, workload: Workload, cores: float | None = None, here: bool = False, **options
+) -> SweepResult:
+    """`here` runs it in this process, and so on any Ray that `rig.shared` has started."""
     out = RUNS.absolute() / name
     if (out / "result.json").exists() and (result := load(out)).status == "complete":
         return result
     shutil.rmtree(out, ignore_errors=True)
+    with staged(workload) as settings, ExitStack() as stack:
+        settings |= options
+        if workload.link:
+            _sweep_over_link(json.dumps(settings), out, *workload.link)
+        elif here:
+            bench.sweep(**settings, out=out)
+        else:
+            config = Path(stack.enter_context(tempfile.TemporaryDirectory()), "config")
+            config.write_text(json.dumps(settings))
+            prefix = stack.enter_context(_limited(cores)) if cores else []
+            command = [*prefix, *_SWEEP, f"--config={config}", f"--out={out}"]
+            done = subprocess.run(command, capture_output=True, text=True)
+            assert done.returncode == 0, done.stdout + done.stderr
+    return load(out)
+
+
+@contextmanager
+def staged(workload: Workload) -> Iterator[Options]:
+    """The workload's settings, while its server runs."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if workload.server:
             stack.enter_context(_server(folder, *workload.server))
-        settings = json.dumps(workload.settings(folder) | options)
-        if workload.link:
-            _sweep_over_link(settings, out, *workload.link)
-        else:
-            (folder / "config").write_text(settings)
-            prefix = stack.enter_context(_limited(cores)) if cores else []
-            command = [*prefix, *_SWEEP, f"--config={folder}/config", f"--out={out}"]
-            done = subprocess.run(command, capture_output=True, text=True)
-            assert done.returncode == 0, done.stdout + done.stderr
-    return load(out)
+        yield workload.settings(folder)
 
 
 @contextmanager
@@ -52,6 +67,8 @@ def _server(folder: Path, habit: str, ms: float) -> Iterator[None]:
     command = [sys.executable, script, folder / "socket", habit, str(ms)]
     with subprocess.Popen(command, start_new_session=True) as server:
         try:
+            while not (folder / "socket").exists() and server.poll() is None:
+                time.sleep(0.01)
             yield
         finally:
             os.killpg(server.pid, signal.SIGKILL)

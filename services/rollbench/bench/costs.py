@@ -18,6 +18,8 @@ SECOND_THREAD = 0.15
 _CORES_EXPLAIN = 1.5  # times the delay that queueing for cores alone would cause
 _STEADY = 0.25  # the most variation of a step's time with which actors can be made to meet
 _SLIGHT = 0.03  # of the env's time
+_IDLE_REPLAY = 0.03  # the most cores that it spends on reporting progress
+_SPREAD = 1.3  # the least ratio between the points' loads through which a line is fitted
 
 Cost = Callable[[Repeat], float]
 
@@ -49,6 +51,9 @@ class Costs:
         slower = {name: factor * cost for name, cost in vars(self).items() if name not in waits}
         return replace(self, env=self.env + (factor - 1) * min(self.env, self.actor_cpu), **slower)
 
+    def holding_longer(self, seconds: float) -> "Costs":
+        return replace(self, shared=self.shared and self.shared + seconds)
+
 
 def costs(findings: Findings, job: Job, repeat: int | None = None) -> Costs:
     """For the job's actors and rollout length: from one repeat of each point, or their medians."""
@@ -60,23 +65,11 @@ def costs(findings: Findings, job: Job, repeat: int | None = None) -> Costs:
     roomy = [point for point in points if not point.oversubscribed] or points[:1]
     largest = points[-1]
 
-    def per_call(of: Sequence[Point], cost: Callable[[Point], float]) -> float:
-        """cost = per byte + per call ÷ length, where neither part can be negative."""
-        calls, measured = [1 / point.rollout_length for point in of], list(map(cost, of))
-        if len(set(calls)) == 1:
-            return measured[-1]
-        slope = linear_regression(calls, measured).slope
-        slope = min(max(slope, 0.0), measured[-1] / calls[-1])
-        return measured[-1] + slope * (1 / length - calls[-1])
-
     def own_transport(point: Point) -> float:
         measured = _typical(point, lambda r: r.actors.working("transport"))
         return max(0.0, measured - _network_wait(point, findings.link, job))
 
-    def replay_cpu(point: Point) -> float:
-        return _typical(point, lambda r: _whole_cores(r) * r.replay.cpu / r.trained)
-
-    transport = per_call(roomy, own_transport)
+    transport = _per_call(roomy, list(map(own_transport, roomy)), length)
     more_transport = max(0.0, transport - own_transport(largest))
     background, unclaimed_cpu = _unclaimed_cpu(points)
     own_cpu = _typical(largest, lambda r: _whole_cores(r) * r.actors.cpu / r.actors.samples)
@@ -89,10 +82,10 @@ def costs(findings: Findings, job: Job, repeat: int | None = None) -> Costs:
         shared=min(shared, 1 / max(_typical(p, lambda r: r.samples_per_second) for p in points)),
         inference=_typical(roomy[-1], lambda r: r.actors.working("inference")),
         transport=transport,
-        replay=per_call(roomy, lambda p: _typical(p, lambda r: serving(r.replay) / r.trained)),
+        replay=_replay(roomy, job, lambda r: serving(r.replay)),
         learner=Usage.total(learner).working("update", "transport"),
         actor_cpu=own_cpu + unclaimed_cpu + more_transport,
-        replay_cpu=per_call(points, replay_cpu),
+        replay_cpu=_replay(points, job, lambda r: _whole_cores(r) * r.replay.cpu),
         learner_cpu=_typical(largest, lambda r: _whole_cores(r) * r.learner.cpu / r.trained),
         background=background,
     )
@@ -108,6 +101,32 @@ def network_wait(rollout_seconds: float, link: Link | None, look_ahead: bool) ->
     """For each rollout. An actor that asks ahead has two rollouts for each round trip."""
     trip = link.round_trip_seconds if link else 0.0
     return max(0.0, trip - rollout_seconds) / 2 if look_ahead else trip
+
+
+def _per_call(points: Sequence[Point], measured: list[float], length: int) -> float:
+    """The cost at this rollout length, as one part for each byte and one for each call."""
+    calls = [1 / point.rollout_length for point in points]
+    if len(set(calls)) == 1:
+        return measured[-1]
+    slope = min(max(linear_regression(calls, measured).slope, 0.0), measured[-1] / calls[-1])
+    return measured[-1] + slope * (1 / length - calls[-1])
+
+
+def _replay(points: Sequence[Point], job: Job, seconds: Cost) -> float:
+    """Per sample, from a line through the replay's load against the calls that it served."""
+
+    def calls(rollout_length: int) -> float:
+        return 1 / (job.collector.envs * rollout_length) + 1 / job.samples_per_update
+
+    rates = [_typical(point, lambda r: r.trained / r.seconds) for point in points]
+    served = [rate * calls(point.rollout_length) for rate, point in zip(rates, points, strict=True)]
+    loads = [_typical(point, lambda r: seconds(r) / r.replay.seconds) for point in points]
+    if max(served) < _SPREAD * min(served):
+        return loads[-1] / rates[-1]
+    per_call = min(max(linear_regression(served, loads).slope, 0.0), loads[-1] / served[-1])
+    rest = loads[-1] - per_call * served[-1]
+    idle = min(rest, _IDLE_REPLAY) if per_call else 0.0
+    return (rest - idle) / rates[-1] + per_call * calls(job.collector.rollout_length)
 
 
 def _network_wait(point: Point, link: Link | None, job: Job) -> float:
@@ -166,7 +185,7 @@ def _unclaimed_cpu(points: list[Point]) -> tuple[float, float]:
     rates = [_typical(point, lambda r: r.trained / r.seconds) for point in points]
     used = [_typical(point, cores) for point in points]
     background = 0.0
-    if max(rates) > 1.3 * min(rates):
+    if max(rates) > _SPREAD * min(rates):
         background = min(max(0.0, linear_regression(rates, used).intercept), *used)
     return background, (used[-1] - background) / rates[-1]
 

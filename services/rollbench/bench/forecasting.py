@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from rollbench.bench.ceilings import Hardware, Projection, project
-from rollbench.bench.costs import Findings, costs
+from rollbench.bench.costs import Costs, Findings, costs
 from rollbench.bench.recommendation import TOLERANCE, median
 from rollbench.bench.report.figures import counted, duration, figure, size
 from rollbench.bench.result import Backtest, Estimate, Forecast, Outlook
@@ -20,6 +20,7 @@ Planner = Callable[[int, int], Job]
 # The model's own error, on a log scale. docs/performance.md has the coverage that these give.
 _PER_DOUBLING = 0.03  # of the actors, beyond the most measured; and once in any case
 _COMPUTING = 0.15  # where the limit is the speed of a core
+_HAND_OVER = 2.5e-4  # seconds that a queue may lose between two samples, as a process wakes
 _UNCHECKED = 0.15  # in place of the backtest's error, with one actor count
 
 _POOR_BACKTEST = 1.5  # the factor by which it may miss
@@ -99,7 +100,8 @@ class _Model:
         error = math.hypot(
             math.log(repeats.high / repeats.low) / 2,
             _PER_DOUBLING * (1 + max(0.0, math.log2(actors / most))),
-            _COMPUTING * self._dependence_on_cores(actors, projection.rate),
+            self._change(actors, lambda each: each.on_slower_cores(math.exp(_COMPUTING))),
+            self._change(actors, lambda each: each.holding_longer(_HAND_OVER)),
             missed,
         )
         low, high = projection.rate / math.exp(error), projection.rate * math.exp(error)
@@ -180,8 +182,9 @@ class _Model:
         job = self._plan(actors)
         return project(costs(self._findings, job, index), job, self._hardware).rate
 
-    def _dependence_on_cores(self, actors: int, rate: float) -> float:
-        """1 if the rate follows the speed of the cores, and 0 if it rests on waits alone."""
+    def _change(self, actors: int, altered: Callable[[Costs], Costs]) -> float:
+        """What other costs would do to the rate, on a log scale."""
         job = self._plan(actors)
-        slower = costs(self._findings, job).on_slower_cores(1.25)
-        return math.log(rate / project(slower, job, self._hardware).rate) / math.log(1.25)
+        usual = costs(self._findings, job)
+        before, after = (project(c, job, self._hardware).rate for c in (usual, altered(usual)))
+        return math.log(before / after)
