@@ -70,7 +70,7 @@ class _UntilReplaced:
         reached = window.reached
 
         def held_open(draw: Draw, waited: bool) -> bool:
-            if window.stage == "measuring" and self.actor not in run.supply.snapshot()().latest:
+            if window.stage == "measuring" and self.actor not in run.source.snapshot()().latest:
                 return False
             return reached(draw, waited)
 

@@ -50,7 +50,7 @@ def _alone(job: Job) -> tuple[float, float]:
             learner.stage(draw.batch)
             learner.launch()
             learner.finish()
-            return draw.tally.trained
+            return draw.stats.trained
 
         return _rate(lambda: len(collector.collect().rollout)), _rate(update)
 

@@ -17,7 +17,7 @@ from rollbench.core.spaces import (
     Part,
     Spaces,
 )
-from rollbench.core.torso_check import check_torso
+from rollbench.core.encoder_check import check_encoder
 from rollbench.core.weights import PolicySpec
 from rollbench.learner.interface import Learner
 from tests.learner.batches import box, random_batch
@@ -59,21 +59,21 @@ CASES: dict[str, tuple[PolicySpec, PPOSettings | SACSettings]] = {
 }
 
 
-def _with_torso(algo, spaces, source):
-    return PolicySpec(algo, spaces, (12,), check_torso(source, spaces.observations.parts))
+def _with_encoder(algo, spaces, source):
+    return PolicySpec(algo, spaces, (12,), check_encoder(source, spaces.observations.parts))
 
 
 # These have no fast path.
-TORSO_CASES = {
-    "ppo-cnn": (_with_torso("ppo", Spaces(_SEEING, _DIALS), None), PPO),
-    "ppo-own": (_with_torso("ppo", Spaces(_MATRIX, box(2)), _OWN), PPO),
+ENCODER_CASES = {
+    "ppo-cnn": (_with_encoder("ppo", Spaces(_SEEING, _DIALS), None), PPO),
+    "ppo-own": (_with_encoder("ppo", Spaces(_MATRIX, box(2)), _OWN), PPO),
     "sac-cnn": (
-        _with_torso("sac", Spaces(PackedObservations(_SEEING.parts[:1]), box(2)), None),
+        _with_encoder("sac", Spaces(PackedObservations(_SEEING.parts[:1]), box(2)), None),
         SAC,
     ),
-    "sac-own": (_with_torso("sac", Spaces(_NESTED, box(2)), _OWN), SAC),
+    "sac-own": (_with_encoder("sac", Spaces(_NESTED, box(2)), _OWN), SAC),
 }
-ALL_CASES = CASES | TORSO_CASES
+ALL_CASES = CASES | ENCODER_CASES
 
 
 def batches(case: str) -> list[Batch]:

@@ -15,7 +15,7 @@ from rollbench.learner.ppo import PPO
 from tests.learner.cases import (
     ALL_CASES,
     CASES,
-    TORSO_CASES,
+    ENCODER_CASES,
     assert_alike,
     batches,
     train,
@@ -44,8 +44,8 @@ def test_graph_equals_eager_equals_cpu(case):
     assert_alike(outcomes(case, GRAPH, plain=True), cpu, 1e-4)
 
 
-@pytest.mark.parametrize("case", TORSO_CASES)
-def test_a_torso_is_captured_and_equals_the_cpu(case):
+@pytest.mark.parametrize("case", ENCODER_CASES)
+def test_a_encoder_is_captured_and_equals_the_cpu(case):
     # cuDNN sums in no fixed order, and Adam magnifies the rounding of a gradient near zero.
     cpu = outcomes(case, Compute())
     assert_alike(outcomes(case, GRAPH), cpu, 3e-3)

@@ -39,10 +39,10 @@ def test_published_weights_reproduce_the_policy_in_numpy(case):
     for batch in batches(case):
         weights = train(learner, batch).weights
     obs = batch.rollout.obs if spec.algo == "ppo" else batch.obs[0]
-    networks, encoder = learner.update.networks, learner.update.encoder
-    raw = torch.empty(len(obs), encoder.width, dtype=encoder.dtype)
-    encoder.write(obs, raw)
-    x = encoder.encode(raw, torch.empty(len(obs), spec.widths[0]))
+    networks, preprocessor = learner.update.networks, learner.update.preprocessor
+    raw = torch.empty(len(obs), preprocessor.width, dtype=preprocessor.dtype)
+    preprocessor.write(obs, raw)
+    x = preprocessor.encode(raw, torch.empty(len(obs), spec.widths[0]))
     if spec.algo == "ppo":
         expected = networks.policy(x)
         np.testing.assert_array_equal(spec.unpack(weights.flat).log_std, networks.log_std)

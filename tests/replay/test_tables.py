@@ -76,10 +76,10 @@ def test_ppo_draws_the_oldest_version_first_and_carries_the_surplus_over():
     put(table, 6), put(table, 2, first=6)
     table.draw()
     put(table, 6, version=1, first=20), put(table, 6, version=0, first=10)
-    batch, tally = table.draw()
+    batch, stats = table.draw()
     assert batch.rollout.rewards.tolist() == [*range(10, 16), 20, 21]
     assert batch.rollout.next_obs()[-1] == 22
-    assert (tally.trained, tally.lag_sum, tally.lag_max, tally.backlog) == (8, 6, 1, 4)
+    assert (stats.trained, stats.lag_sum, stats.lag_max, stats.backlog) == (8, 6, 1, 4)
     assert table.ledger() == Ledger(pending=4)
 
 
@@ -165,11 +165,11 @@ def test_reuse_keeps_a_fixed_share_fresh_and_prefers_large_advantages():
             assert table.reserve()
             table.insert(rollout([2] * 20, first=rows), version)
             rows += 40
-        batch, tally = served
+        batch, stats = served
         ids = batch.rollout.rewards.astype(int)
         table.settle(np.where(ids // 2 % 2, 20, 1).astype(np.float32))
-        seen.extend(ids), fresh.append(tally.first_uses)
-        assert batch.weights.max() == 1 == batch.weights[: tally.first_uses].min()
+        seen.extend(ids), fresh.append(stats.first_uses)
+        assert batch.weights.max() == 1 == batch.weights[: stats.first_uses].min()
     assert set(fresh[1:]) == {40}
     reused = np.flatnonzero(np.bincount(seen) == 2)
     assert np.mean(reused // 2 % 2) > 0.8

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from rollbench.core.device_report import DeviceReport
-from rollbench.core.messages import Draw, Episodes, Host, Snapshot, Tally
+from rollbench.core.messages import Draw, Episodes, Host, Snapshot, BatchStats
 from rollbench.core.timers import PhaseTimer, Usage
 from rollbench.runtime.coverage import Coverage
 from rollbench.runtime.learning import Run
@@ -39,11 +39,11 @@ class OneActor:
         job.steps_per_env = lambda trained: trained / self.envs
         learner = SimpleNamespace(report=lambda: DeviceReport("cpu", 1))
         run = Run(job, learner, self, PhaseTimer(lambda: self.clock[self.position]), None)
-        window, tally = Measure(SECONDS, coverage).start(run), Tally(*[BATCH] * 4, 0, 0, 0)
+        window, stats = Measure(SECONDS, coverage).start(run), BatchStats(*[BATCH] * 4, 0, 0, 0)
         while True:
             self.position += BATCH // self.envs
-            run.totals = run.totals.after(tally)
-            if window.reached(Draw(None, tally, True), waited=True):
+            run.totals = run.totals.after(stats)
+            if window.reached(Draw(None, stats, True), waited=True):
                 return window.figures()
 
     def snapshot(self):

@@ -6,7 +6,7 @@ import pytest
 
 from rollbench.core.device_report import DeviceReport
 from rollbench.core.hyperparameters import PPOSettings
-from rollbench.core.messages import Draw, Episodes, Host, Snapshot, Tally
+from rollbench.core.messages import Draw, Episodes, Host, Snapshot, BatchStats
 from rollbench.core.timers import PhaseTimer, Usage
 from rollbench.runtime.learning import Run
 from rollbench.runtime.window import Measure
@@ -42,9 +42,9 @@ class Pipeline:
     def update(self, seconds, waited=False, backlog=0, seen=True):
         self.now += seconds
         self.run.timer.lap("update")
-        tally = Tally(100, 400, 100, 100, 200, 2, backlog)
-        self.run.totals = self.run.totals.after(tally)
-        return self.window.reached(Draw(None, tally, seen), waited)
+        stats = BatchStats(100, 400, 100, 100, 200, 2, backlog)
+        self.run.totals = self.run.totals.after(stats)
+        return self.window.reached(Draw(None, stats, seen), waited)
 
     def updates_until_open(self, *args, **kwargs):
         while self.window.stage != "measuring":

@@ -10,10 +10,10 @@ from rollbench.actors.packing import Packer
 from rollbench.actors.policy import Policy
 from rollbench.core.errors import BadInput
 from rollbench.core.spaces import Observations
-from rollbench.core.torso import torso_input
-from rollbench.core.torso_check import check_torso
+from rollbench.core.encoder import encoder_input
+from rollbench.core.encoder_check import check_encoder
 from rollbench.core.weights import PolicySpec, Weights
-from rollbench.learner.observations import build_encoder
+from rollbench.learner.observations import build_preprocessor
 
 BOX, TWO = spaces.Box(-1, 1, (3,)), spaces.Discrete(2)
 
@@ -45,13 +45,13 @@ def test_an_image_reaches_a_network_channels_first_between_0_and_1(shape, to_cha
     assert row.nbytes == image.nbytes
     expected = image.transpose(to_channels_first)
     expected = expected.reshape(1, -1, *expected.shape[-2:]) / 255
-    np.testing.assert_allclose(torso_input(space.parts, torch.zeros(1, 0), [row]), expected, 1e-6)
+    np.testing.assert_allclose(encoder_input(space.parts, torch.zeros(1, 0), [row]), expected, 1e-6)
 
 
 def test_atari_frames_get_the_nature_cnn():
     parts = describe(spaces.Box(0, 255, (4, 84, 84), np.uint8), TWO).observations.parts
-    torso = check_torso(None, parts)
-    assert (torso.size, torso.features) == (8224 + 32832 + 36928 + 3136 * 512 + 512, 512)
+    encoder = check_encoder(None, parts)
+    assert (encoder.size, encoder.features) == (8224 + 32832 + 36928 + 3136 * 512 + 512, 512)
 
 
 def test_actors_and_the_learner_read_every_dtype_as_gymnasium_flattens_it():
@@ -63,7 +63,7 @@ def test_actors_and_the_learner_read_every_dtype_as_gymnasium_flattens_it():
     rows = np.array([Packer(space)(sample, {}) for sample in samples])
     expected = np.float32([spaces.flatten(nest, sample) for sample in samples])
     np.testing.assert_array_equal(space.encode(rows), expected)
-    encoder, stored = build_encoder(space, True, torch.device("cpu")), torch.from_numpy(rows)
+    encoder, stored = build_preprocessor(space, True, torch.device("cpu")), torch.from_numpy(rows)
     np.testing.assert_array_equal(encoder.encode(stored, torch.empty(expected.shape)), expected)
     encoder.observe(stored)  # moves the boxes, and leaves codes and bits alone
     normalised = encoder.encode(stored, torch.empty(expected.shape)).numpy()

@@ -47,7 +47,7 @@ def test_a_network_that_cannot_work_is_refused_in_the_plan(network, message):
 def test_an_actor_runs_it_on_one_thread_and_leaves_the_processs_count_alone():
     collector = job("CartPole-v1", network=f"{NETWORKS}:plain", rollout_length=2).build_collector(0)
     seen, before = [], torch.get_num_threads()
-    collector.policy._torso._module.register_forward_hook(
+    collector.policy._encoder._module.register_forward_hook(
         lambda *_: seen.append(torch.get_num_threads())
     )
     torch.set_num_threads(3)
@@ -68,7 +68,7 @@ def test_a_network_and_the_file_beside_it_reach_a_host_that_has_neither(tmp_path
     )
     settings = Settings.parse({"env": "CartPole-v1", "network": f"{folder}/net.py:net"})
     planned = plan(settings, probe("CartPole-v1", {}), 1, 8, 2**30, attached=True)
-    assert planned.collector.policy.torso.features == 13
+    assert planned.collector.policy.encoder.features == 13
     shutil.rmtree(folder)
     code = (
         "import pickle, sys; job = pickle.load(sys.stdin.buffer); "

@@ -24,13 +24,15 @@ from rollbench.core.spaces import (
     Part,
     Spaces,
 )
-from rollbench.core.weights import PolicySpec, TorsoSpec, Weights
+from rollbench.core.weights import PolicySpec, EncoderSpec, Weights
 
 FORMAT_VERSION = 1
+_STORED_NAMES = {"EncoderSpec": "TorsoSpec", "encoder": "torso"}  # as format 1 has them
+_OWN_NAMES = {stored: own for own, stored in _STORED_NAMES.items()}
 _RECORDS = {
     record.__name__: record
     for record in (
-        *(PolicySpec, TorsoSpec, NetworkSource, Spaces),
+        *(PolicySpec, EncoderSpec, NetworkSource, Spaces),
         *(Observations, PackedObservations, Part),
         *(DiscreteActions, MultiDiscreteActions, BoxActions),
     )
@@ -38,9 +40,9 @@ _RECORDS = {
 
 
 def save_policy(file: BinaryIO, spec: PolicySpec, weights: Weights) -> None:
-    if spec.torso and (source := spec.torso.source):  # its name alone is kept, for messages
+    if spec.encoder and (source := spec.encoder.source):  # its name alone is kept, for messages
         named = NetworkSource(Path(source.file).name, source.name)
-        spec = replace(spec, torso=replace(spec.torso, source=named))
+        spec = replace(spec, encoder=replace(spec.encoder, source=named))
     description = json.dumps(_plain(spec))
     np.savez(file, format_version=FORMAT_VERSION, spec=description, weights=weights.flat)
 
@@ -65,7 +67,7 @@ class LoadedPolicy:
 def load_policy(path: str | PathLike[str], network: str | None = None) -> LoadedPolicy:
     """`network` is the run's `--network`, if it had one: the file cannot name code to run."""
     spec, weights = _read(path)
-    saved = spec.torso
+    saved = spec.encoder
     if saved is None or saved.source is None:
         if network is not None:
             raise BadInput(f"{path} holds a built-in network, so load it without `network`")
@@ -75,15 +77,15 @@ def load_policy(path: str | PathLike[str], network: str | None = None) -> Loaded
             f"{path} holds the weights of a network of your own. Say where its code is, as in "
             f"load_policy(path, network={str(saved.source)!r})."
         )
-    from rollbench.core.torso_check import check_torso  # imports torch
+    from rollbench.core.encoder_check import check_encoder  # imports torch
 
-    torso = check_torso(NetworkSource.resolve(network), spec.spaces.observations.parts)
-    if (torso.size, torso.features) != (saved.size, saved.features):
+    encoder = check_encoder(NetworkSource.resolve(network), spec.spaces.observations.parts)
+    if (encoder.size, encoder.features) != (saved.size, saved.features):
         raise BadInput(
-            f"{network} has {torso.size:,} numbers and {torso.features} features, but {path} was "
+            f"{network} has {encoder.size:,} numbers and {encoder.features} features, but {path} was "
             f"trained with {saved.size:,} and {saved.features}"
         )
-    return LoadedPolicy(replace(spec, torso=torso), weights)
+    return LoadedPolicy(replace(spec, encoder=encoder), weights)
 
 
 def _read(path: str | PathLike[str]) -> tuple[PolicySpec, Weights]:
@@ -109,13 +111,18 @@ def _read(path: str | PathLike[str]) -> tuple[PolicySpec, Weights]:
 
 def _plain(value: Any) -> Any:
     if is_dataclass(value):
-        entries = {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
-        return {"record": type(value).__name__, **entries}
+        entries = {
+            _STORED_NAMES.get(field.name, field.name): _plain(getattr(value, field.name))
+            for field in fields(value)
+        }
+        name = type(value).__name__
+        return {"record": _STORED_NAMES.get(name, name), **entries}
     return [_plain(item) for item in value] if isinstance(value, tuple) else value
 
 
 def _rebuilt(value: Any) -> Any:
     if isinstance(value, dict):
-        record = _RECORDS[value.pop("record")]
-        return record(**{name: _rebuilt(entry) for name, entry in value.items()})
+        name = value.pop("record")
+        entries = {_OWN_NAMES.get(key, key): _rebuilt(entry) for key, entry in value.items()}
+        return _RECORDS[_OWN_NAMES.get(name, name)](**entries)
     return tuple(map(_rebuilt, value)) if isinstance(value, list) else value

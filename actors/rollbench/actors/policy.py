@@ -25,11 +25,11 @@ class Policy:
         self._encode = spec.spaces.observations.encode
         self._input = np.zeros((envs, spec.spaces.observations.features), np.float32)
         self._hidden = [np.zeros((envs, n), np.float32) for n in spec.widths[1:-1]]
-        self._torso = None
-        if spec.torso:
-            from rollbench.actors.torso import Torso
+        self._encoder = None
+        if spec.encoder:
+            from rollbench.actors.encoder import Encoder
 
-            self._torso = Torso(spec)
+            self._encoder = Encoder(spec)
         self._outputs = np.zeros((steps, envs, spec.widths[-1]), np.float32)
         space = spec.spaces.actions
         self._noise = np.zeros((steps, envs, space.size), np.float32)  # zeros act greedily
@@ -45,8 +45,8 @@ class Policy:
 
     def load(self, weights: Weights) -> None:
         self._flat[:] = weights.flat
-        if self._torso is not None:
-            self._torso.load(self._arrays.torso)
+        if self._encoder is not None:
+            self._encoder.load(self._arrays.encoder)
         self.version = weights.version
 
     def draw_noise(self, rng: np.random.Generator) -> None:
@@ -100,8 +100,8 @@ class Policy:
         x *= arrays.scale
         if ppo:
             np.minimum(np.maximum(x, -OBS_CLIP, out=x), OBS_CLIP, out=x)
-        if self._torso is not None:
-            x = self._torso(obs, x)
+        if self._encoder is not None:
+            x = self._encoder(obs, x)
         for (weight, bias), hidden in zip(arrays.layers, self._hidden, strict=False):
             np.dot(x, weight, out=hidden)
             hidden += bias

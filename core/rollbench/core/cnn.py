@@ -1,4 +1,4 @@
-"""The built-in torso for observations that hold images."""
+"""The built-in encoder for observations that hold images."""
 
 import math
 

@@ -50,7 +50,7 @@ class HandOff:
 
 
 @dataclass(frozen=True)
-class Tally:
+class BatchStats:
     """What one batch adds to the measurements."""
 
     trained: float  # towards the headline: first uses (PPO), rows ÷ samples per insert (SAC)
@@ -67,7 +67,7 @@ class Draw:
     """One batch on its way from the replay to the learner."""
 
     batch: Batch
-    tally: Tally
+    stats: BatchStats
     all_actors_seen: bool = False
 
 

@@ -32,14 +32,14 @@ class PolicyArrays:
 
     shift: Floats  # [features]
     scale: Floats  # [features]
-    torso: Floats  # its trained tensors and then its constants, flat; empty without one
+    encoder: Floats  # its trained tensors and then its constants, flat; empty without one
     layers: list[tuple[Floats, Floats]]  # weight [inputs, outputs], bias [outputs]
     log_std: Floats  # [actions] under the gaussian head, otherwise empty
 
 
 @dataclass(frozen=True)
-class TorsoSpec:
-    """A torch module from observations to features, as `check_torso` measured it."""
+class EncoderSpec:
+    """A torch module from observations to features, as `check_encoder` measured it."""
 
     size: int  # the numbers that it adds to the weights
     features: int
@@ -48,7 +48,7 @@ class TorsoSpec:
 
 @dataclass(frozen=True)
 class PolicySpec:
-    """The built-in MLP (tanh layers for PPO, ReLU layers for SAC), or a torso and one layer.
+    """The built-in MLP (tanh layers for PPO, ReLU layers for SAC), or an encoder and one layer.
 
     The last layer gives logits (categorical), means (gaussian), or means followed by log
     standard deviations (squashed, whose action is the tanh of a Gaussian draw).
@@ -57,7 +57,7 @@ class PolicySpec:
     algo: Algo
     spaces: Spaces
     hidden: tuple[int, ...]
-    torso: TorsoSpec | None = None
+    encoder: EncoderSpec | None = None
 
     @property
     def head(self) -> Head:
@@ -75,8 +75,8 @@ class PolicySpec:
     @property
     def widths(self) -> tuple[int, ...]:
         outputs = self.spaces.actions.size * (2 if self.head == "squashed" else 1)
-        if self.torso:
-            return (self.torso.features, outputs)
+        if self.encoder:
+            return (self.encoder.features, outputs)
         return (self.spaces.observations.features, *self.hidden, outputs)
 
     @property
@@ -87,16 +87,20 @@ class PolicySpec:
     @property
     def summary(self) -> str:
         """In words, all that decides whether one run's parameters fit another's."""
-        torso = f" after a torso of {self.torso.size:,} numbers" if self.torso else ""
-        return f"{self.algo.upper()} with a {self.head} policy of widths {self.widths}{torso}"
+        # Checkpoints store this text and are matched by it, so its words cannot change.
+        encoder = f" after a torso of {self.encoder.size:,} numbers" if self.encoder else ""
+        return f"{self.algo.upper()} with a {self.head} policy of widths {self.widths}{encoder}"
 
     def unpack(self, flat: Floats) -> PolicyArrays:
-        shift, scale, torso, *rest, log_std = np.split(flat, np.cumsum(self._lengths())[:-1])
+        shift, scale, encoder, *rest, log_std = np.split(flat, np.cumsum(self._lengths())[:-1])
         layers = [(w.reshape(-1, len(b)), b) for w, b in zip(rest[::2], rest[1::2], strict=True)]
-        return PolicyArrays(shift, scale, torso, layers, log_std)
+        return PolicyArrays(shift, scale, encoder, layers, log_std)
 
     def _lengths(self) -> list[int]:
-        features, torso = self.spaces.observations.features, self.torso.size if self.torso else 0
+        features, encoder = (
+            self.spaces.observations.features,
+            self.encoder.size if self.encoder else 0,
+        )
         layers = [n for i, o in pairwise(self.widths) for n in (i * o, o)]
         log_std = self.spaces.actions.size if self.head == "gaussian" else 0
-        return [features, features, torso, *layers, log_std]
+        return [features, features, encoder, *layers, log_std]

@@ -30,7 +30,7 @@ def build_learner(
     plain: bool = False,
 ) -> Learner:
     """A learner that is warm, yet untrained. `plain` takes its gradients from autograd."""
-    plain = plain or spec.torso is not None  # only an MLP's derivatives are written out
+    plain = plain or spec.encoder is not None  # only an MLP's derivatives are written out
     device = resolve_device(compute.device)
     rng = np.random.default_rng(seed)
     kernels, torch_threads = None if plain else Kernels(), compute.threads

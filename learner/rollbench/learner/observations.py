@@ -11,7 +11,7 @@ from rollbench.core.spaces import Array, Observations, PackedObservations
 _VARIANCE_FLOOR = 1e-8
 
 
-class ObservationEncoder:
+class Preprocessor:
     """Computes `(obs − shift) × scale`, after one-hot coding a Discrete observation."""
 
     def __init__(
@@ -55,7 +55,7 @@ class ObservationEncoder:
         return None
 
     def observe(self, obs: Tensor) -> None:
-        """Merge `[n, width]` into the running mean and variance, if this encoder normalises."""
+        """Merge `[n, width]` into the running mean and variance, if this preprocessor normalises."""
         if not self._adapts:
             return
         mean = obs.mean(0)
@@ -71,7 +71,7 @@ class ObservationEncoder:
         self.scale.copy_(scale)
 
 
-class PackedEncoder(ObservationEncoder):
+class PackedPreprocessor(Preprocessor):
     """The same for rows of bytes, which are taken apart on the device."""
 
     def __init__(self, space: PackedObservations, normalize: bool, device: torch.device) -> None:
@@ -117,9 +117,9 @@ class PackedEncoder(ObservationEncoder):
         return obs[..., self._space.spans[index]].view(dtype)
 
 
-def build_encoder(
+def build_preprocessor(
     space: Observations | PackedObservations, normalize: bool, device: torch.device
-) -> ObservationEncoder:
+) -> Preprocessor:
     if isinstance(space, PackedObservations):
-        return PackedEncoder(space, normalize, device)
-    return ObservationEncoder(space, normalize, device)
+        return PackedPreprocessor(space, normalize, device)
+    return Preprocessor(space, normalize, device)

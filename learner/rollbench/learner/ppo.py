@@ -13,11 +13,11 @@ from rollbench.core.hyperparameters import PPOSettings
 from rollbench.core.weights import OBS_CLIP, PolicySpec
 from rollbench.learner.adam import Adam
 from rollbench.learner.block import Block
-from rollbench.learner.observations import build_encoder
+from rollbench.learner.observations import build_preprocessor
 from rollbench.learner.ppo_networks import PPONetworks
 from rollbench.learner.ppo_plain import Rows
 from rollbench.learner.returns import vtrace
-from rollbench.learner.torso import Torso
+from rollbench.learner.encoder import Encoder
 from rollbench.learner.value_scale import ValueScale
 
 
@@ -46,10 +46,12 @@ class PPO:
         steps: Callable[[PPONetworks, PPOSettings], PPOSteps],
     ) -> None:
         self._settings = settings
-        self.encoder = build_encoder(spec.spaces.observations, settings.normalize, device)
-        torso = Torso(spec, self.encoder, int(rng.integers(2**63))) if spec.torso else None
-        self._constants = torso.constants if torso else []
-        self.networks = PPONetworks(spec, device, rng, torso)
+        self.preprocessor = build_preprocessor(spec.spaces.observations, settings.normalize, device)
+        encoder = (
+            Encoder(spec, self.preprocessor, int(rng.integers(2**63))) if spec.encoder else None
+        )
+        self._constants = encoder.constants if encoder else []
+        self.networks = PPONetworks(spec, device, rng, encoder)
         self.value_scale = ValueScale(self.networks.value_head, settings.normalize)
         self._steps = steps(self.networks, settings)
         n = settings.batch_size
@@ -65,15 +67,18 @@ class PPO:
             "weights": ((n,), torch.float32),
             "orders": ((settings.epochs, n), torch.int64),
             "learning_rate": ((), torch.float32),
-            "obs": ((2 * n, self.encoder.width), self.encoder.dtype),  # then up to n of last_obs
+            "obs": (
+                (2 * n, self.preprocessor.width),
+                self.preprocessor.dtype,
+            ),  # then up to n of last_obs
         }
         self.inputs = Block(layout, device)
         self.outputs = torch.zeros(spec.size + n, device=device)
         self._policy, self._errors = self.outputs.split([spec.size, n])
-        self._x = None if torso else torch.zeros(2 * n, spec.widths[0], device=device)
+        self._x = None if encoder else torch.zeros(2 * n, spec.widths[0], device=device)
 
     def state(self) -> list[Tensor]:
-        scales = self.encoder.state() + self.value_scale.state()
+        scales = self.preprocessor.state() + self.value_scale.state()
         return self._steps.optimizer.state() + scales + self._constants
 
     def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> int:
@@ -81,8 +86,8 @@ class PPO:
         if not isinstance(batch, SegmentBatch) or len(batch.rollout) != n:
             raise ValueError(f"PPO trains on a SegmentBatch of exactly {n} rows")
         rollout, end = batch.rollout, n + len(batch.rollout.last_obs)
-        self.encoder.write(rollout.obs, into["obs"][:n])
-        self.encoder.write(rollout.last_obs, into["obs"][n:end])
+        self.preprocessor.write(rollout.obs, into["obs"][:n])
+        self.preprocessor.write(rollout.last_obs, into["obs"][n:end])
         next_row = into["next_row"].numpy()
         next_row[:] = np.arange(1, n + 1)
         next_row[rollout.last] = np.arange(n, end)
@@ -104,12 +109,12 @@ class PPO:
             self._steps.step(minibatch, self.inputs["learning_rate"])
         # The statistics move last and are published with the weights. So the next update starts
         # from the very policy that actors were given, and without lag every ratio starts at 1.
-        self.encoder.observe(self.inputs["obs"][: self._settings.batch_size])
+        self.preprocessor.observe(self.inputs["obs"][: self._settings.batch_size])
         self.publish()
 
     @torch.no_grad()
     def publish(self) -> None:
-        parts = [self.encoder.shift, self.encoder.scale, *self.networks.published()]
+        parts = [self.preprocessor.shift, self.preprocessor.scale, *self.networks.published()]
         torch.cat(parts, out=self._policy)
 
     def _prepare(self) -> Rows:
@@ -118,9 +123,9 @@ class PPO:
         end = int(inputs["next_row"].max()) + 1 if self.outputs.is_cpu else 2 * n
         end = max(end, n)  # the warm-up's inputs are all zero
         x, actions = inputs["obs"][:end], inputs["actions"]
-        masks = self.encoder.masks(x[:n])
+        masks = self.preprocessor.masks(x[:n])
         if self._x is not None:
-            x = self.encoder.encode(x, self._x[:end]).clamp_(-OBS_CLIP, OBS_CLIP)
+            x = self.preprocessor.encode(x, self._x[:end]).clamp_(-OBS_CLIP, OBS_CLIP)
         log_probs, values = self._steps.evaluate(x, actions, masks)
         values = values * self.value_scale.unit
         advantages, targets = vtrace(

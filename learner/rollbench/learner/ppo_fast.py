@@ -63,9 +63,9 @@ class FastPPO:
         gains = ratios * advantages
         clipped = ratios.clip(1 - settings.clip_range, 1 + settings.clip_range) * advantages
         # A ratio is its own derivative by the log-probability. Where the clip binds there is none.
-        pulls = shares * xp.where(gains > clipped, 0, gains)
+        log_prob_weights = shares * xp.where(gains > clipped, 0, gains)
         self._head.backward(
-            pulls, settings.entropy_coef * shares if settings.entropy_coef else None
+            log_prob_weights, settings.entropy_coef * shares if settings.entropy_coef else None
         )
         errors = view(self._values) - targets
         xp.multiply(errors, 2 * settings.value_coef * shares, out=self._values_grad)
@@ -80,7 +80,7 @@ class FastPPO:
 class _Categorical:
     """Logits of `[actions, n]`.
 
-    `backward` follows `log_probs`, and writes the gradient of −Σ(pulls·log p + bonuses·entropy).
+    `backward` follows `log_probs`, and writes the gradient of −Σ(log_prob_weights·log p + bonuses·entropy).
     """
 
     def __init__(self, head: Pass, kernels: Kernels) -> None:
@@ -95,9 +95,9 @@ class _Categorical:
         self._taken = self._indices == actions.T
         return (self._table * self._taken).sum(0)
 
-    def backward(self, pulls: View, bonuses: View | None) -> None:
+    def backward(self, log_prob_weights: View, bonuses: View | None) -> None:
         probs = self._xp.exp(self._table)
-        self._xp.subtract(pulls * probs, pulls * self._taken, out=self._grad)
+        self._xp.subtract(log_prob_weights * probs, log_prob_weights * self._taken, out=self._grad)
         if bonuses is not None:
             terms = probs * self._table
             self._grad += bonuses * (terms - probs * terms.sum(0))
@@ -127,13 +127,13 @@ class _Choices:
         self._taken = self._options == actions.T[:, None]
         return (self._table * self._taken).sum((0, 1))
 
-    def backward(self, pulls: View, bonuses: View | None) -> None:
+    def backward(self, log_prob_weights: View, bonuses: View | None) -> None:
         probs = self._xp.exp(self._table)
-        grad = pulls * probs - pulls * self._taken
+        grad = log_prob_weights * probs - log_prob_weights * self._taken
         if bonuses is not None:
             terms = probs * self._table
             grad += bonuses * (terms - probs * terms.sum(1)[:, None])
-        self._grad[...] = (grad * self._allowed).reshape(-1, len(pulls))[self._unpadded]
+        self._grad[...] = (grad * self._allowed).reshape(-1, len(log_prob_weights))[self._unpadded]
 
 
 class _Gaussian:
@@ -151,8 +151,8 @@ class _Gaussian:
         self._squares = self._deviations * self._deviations
         return -0.5 * self._squares.sum(0) - (self._log_std + HALF_LOG_TAU).sum()
 
-    def backward(self, pulls: View, bonuses: View | None) -> None:
-        self._xp.divide(pulls * self._deviations, self._std, out=self._grad)
-        self._xp.sum(pulls * (1 - self._squares), 1, out=self._log_std_grad)
+    def backward(self, log_prob_weights: View, bonuses: View | None) -> None:
+        self._xp.divide(log_prob_weights * self._deviations, self._std, out=self._grad)
+        self._xp.sum(log_prob_weights * (1 - self._squares), 1, out=self._log_std_grad)
         if bonuses is not None:
             self._log_std_grad -= bonuses.sum()

@@ -9,22 +9,22 @@ from torch import Tensor
 from rollbench.core.spaces import choice_table
 from rollbench.core.weights import PolicySpec
 from rollbench.learner.networks import Parameters, forward, init_orthogonal, layer_shapes
-from rollbench.learner.torso import Torso
+from rollbench.learner.encoder import Encoder
 
 POLICY, VALUE = 0, 1
 
 
 class PPONetworks:
-    """Two separate MLPs, whose hidden layers are stored as twins, or two heads on one torso."""
+    """Two separate MLPs, whose hidden layers are stored as twins, or two heads on one encoder."""
 
     def __init__(
         self,
         spec: PolicySpec,
         device: torch.device,
         rng: np.random.Generator,
-        torso: Torso | None = None,
+        encoder: Encoder | None = None,
     ) -> None:
-        self.torso = torso
+        self.encoder = encoder
         self.choices: tuple[Tensor, Tensor] | None = None  # a `choice_table`
         if spec.choices:
             places, real = (torch.tensor(a, device=device) for a in choice_table(spec.choices))
@@ -37,7 +37,7 @@ class PPONetworks:
             *layer_shapes(1, (widths[-1], 1)),
             (actions if self.gaussian else 0,),
         ]
-        self.parameters = Parameters(shapes, device, torso.trained if torso else ())
+        self.parameters = Parameters(shapes, device, encoder.trained if encoder else ())
         *self.hidden, self.policy_head, self.value_head = self.parameters.layers()
         self.log_std = self.parameters.tensors[-1]
         for layer in self.hidden:
@@ -53,9 +53,9 @@ class PPONetworks:
         return forward([self.value_head], self._features(x, VALUE), torch.tanh).squeeze(1)
 
     def both(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        if self.torso is None:
+        if self.encoder is None:
             return self.policy(x), self.value(x)
-        features = self.torso(x)
+        features = self.encoder(x)
         heads = (self.policy_head, self.value_head)
         outputs, values = (forward([head], features, torch.tanh) for head in heads)
         return outputs, values.squeeze(1)
@@ -64,7 +64,7 @@ class PPONetworks:
         """The policy's tensors, flat and in the order of `PolicySpec`."""
         layers = [*self.hidden, self.policy_head]
         tensors = [t[POLICY].view(-1) for x in layers for t in (x.weight, x.bias)]
-        return [*(self.torso.published() if self.torso else ()), *tensors, self.log_std]
+        return [*(self.encoder.published() if self.encoder else ()), *tensors, self.log_std]
 
     def _features(self, x: Tensor, copy: int) -> Tensor:
-        return self.torso(x) if self.torso else forward(self.hidden, x, torch.tanh, copy).tanh()
+        return self.encoder(x) if self.encoder else forward(self.hidden, x, torch.tanh, copy).tanh()

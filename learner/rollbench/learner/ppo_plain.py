@@ -18,7 +18,7 @@ HALF_LOG_TAU = 0.5 * math.log(math.tau)
 class Rows(NamedTuple):
     """Samples, ready for a gradient step."""
 
-    x: Tensor  # [n, features], or for a torso the observations as stored
+    x: Tensor  # [n, features], or for an encoder the observations as stored
     actions: Tensor  # int64 [n, choices] or float32 [n, size]
     log_probs: Tensor  # [n], under the policy that acted
     advantages: Tensor  # [n], normalised within each minibatch

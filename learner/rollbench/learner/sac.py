@@ -13,10 +13,10 @@ from rollbench.core.hyperparameters import SACSettings
 from rollbench.core.weights import PolicySpec
 from rollbench.learner.adam import Adam
 from rollbench.learner.block import Block
-from rollbench.learner.observations import build_encoder
-from rollbench.learner.sac_networks import SACNetworks, Torsos
+from rollbench.learner.observations import build_preprocessor
+from rollbench.learner.sac_networks import SACNetworks, Encoders
 from rollbench.learner.sac_plain import Transitions
-from rollbench.learner.torso import Torso
+from rollbench.learner.encoder import Encoder
 
 
 class SACSteps(Protocol):
@@ -42,17 +42,17 @@ class SAC:
         rng: np.random.Generator,
         steps: Callable[[SACNetworks, SACSettings], SACSteps],
     ) -> None:
-        self.encoder = build_encoder(spec.spaces.observations, False, device)
-        torsos = None
-        if spec.torso:
+        self.preprocessor = build_preprocessor(spec.spaces.observations, False, device)
+        encoders = None
+        if spec.encoder:
             seeds = rng.integers(2**63, size=3).tolist()
-            torsos = Torsos(*(Torso(spec, self.encoder, seed) for seed in seeds))
-        self._constants = [tensor for torso in torsos or () for tensor in torso.constants]
-        self.networks = SACNetworks(spec, device, rng, torsos)
+            encoders = Encoders(*(Encoder(spec, self.preprocessor, seed) for seed in seeds))
+        self._constants = [tensor for encoder in encoders or () for tensor in encoder.constants]
+        self.networks = SACNetworks(spec, device, rng, encoders)
         self._steps = steps(self.networks, settings)
         count, n, size = settings.steps_per_update, settings.batch_size, self.networks.actions
         layout = {
-            "obs": ((count, 2, n, self.encoder.width), self.encoder.dtype),
+            "obs": ((count, 2, n, self.preprocessor.width), self.preprocessor.dtype),
             "noise": ((count, 2, n, size), torch.float32),
             "actions": ((count, n, size), torch.float32),
             "rewards": ((count, n), torch.float32),
@@ -63,7 +63,7 @@ class SAC:
         self.outputs = torch.zeros(spec.size + count * n, device=device)
         self._policy, self._errors = self.outputs[: spec.size], self.outputs[spec.size :]
         self._learning_rate = torch.full((), settings.learning_rate, device=device)
-        self._x = None if torsos else torch.zeros(2, n, self.networks.features, device=device)
+        self._x = None if encoders else torch.zeros(2, n, self.networks.features, device=device)
         self._td_errors = torch.zeros(count, 2, n, device=device)
 
     def state(self) -> list[Tensor]:
@@ -74,8 +74,8 @@ class SAC:
         shape = tuple(into["rewards"].shape)
         if not isinstance(batch, TransitionBatch) or batch.rewards.shape != shape:
             raise ValueError(f"SAC trains on a TransitionBatch of exactly {shape} rows")
-        self.encoder.write(batch.obs, into["obs"][:, 0])
-        self.encoder.write(batch.next_obs, into["obs"][:, 1])
+        self.preprocessor.write(batch.obs, into["obs"][:, 0])
+        self.preprocessor.write(batch.next_obs, into["obs"][:, 1])
         rng.standard_normal(dtype=np.float32, out=into["noise"].numpy())
         into["actions"].numpy()[:] = batch.actions
         into["rewards"].numpy()[:] = batch.rewards
@@ -87,12 +87,14 @@ class SAC:
     def run(self, steps: int | None = None) -> None:
         columns = (self.inputs[name] for name in self.inputs.layout)
         for td_errors, obs, *rest in islice(zip(self._td_errors, *columns, strict=True), steps):
-            rows = Transitions(obs if self._x is None else self.encoder.encode(obs, self._x), *rest)
+            rows = Transitions(
+                obs if self._x is None else self.preprocessor.encode(obs, self._x), *rest
+            )
             self._steps.step(rows, self._learning_rate, td_errors)
         torch.mean(self._td_errors.abs_(), 1, out=self._errors.view(len(self._td_errors), -1))
         self.publish()
 
     @torch.no_grad()
     def publish(self) -> None:
-        parts = [self.encoder.shift, self.encoder.scale, *self.networks.published()]
+        parts = [self.preprocessor.shift, self.preprocessor.scale, *self.networks.published()]
         torch.cat(parts, out=self._policy)

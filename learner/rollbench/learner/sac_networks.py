@@ -8,15 +8,15 @@ from torch import Tensor
 
 from rollbench.core.weights import PolicySpec
 from rollbench.learner.networks import Parameters, init_uniform, layer_shapes
-from rollbench.learner.torso import Torso
+from rollbench.learner.encoder import Encoder
 
 
-class Torsos(NamedTuple):
+class Encoders(NamedTuple):
     """The twins share one."""
 
-    actor: Torso
-    critics: Torso
-    targets: Torso
+    actor: Encoder
+    critics: Encoder
+    targets: Encoder
 
 
 class SACNetworks:
@@ -25,12 +25,14 @@ class SACNetworks:
         spec: PolicySpec,
         device: torch.device,
         rng: np.random.Generator,
-        torsos: Torsos | None = None,
+        encoders: Encoders | None = None,
     ) -> None:
-        self.torsos = torsos
+        self.encoders = encoders
         self.features, self.actions = spec.widths[0], spec.spaces.actions.size
         critic_shapes = layer_shapes(2, (self.features + self.actions, *spec.hidden, 1))
-        actor, critics, targets = [torso.trained for torso in torsos] if torsos else ([], [], [])
+        actor, critics, targets = (
+            [encoder.trained for encoder in encoders] if encoders else ([], [], [])
+        )
         # Adam treats each number alone, so the temperature can share the actor's optimiser.
         self.actor_parameters = Parameters([*layer_shapes(1, spec.widths), ()], device, actor)
         self.critic_parameters = Parameters(critic_shapes, device, critics)
@@ -42,11 +44,13 @@ class SACNetworks:
         for layer in (*self.actor, *self.critics):
             init_uniform(layer, rng)
         self.target_parameters.flat.copy_(self.critic_parameters.flat)
-        if torsos:
-            for target, own in zip(torsos.targets.constants, torsos.critics.constants, strict=True):
+        if encoders:
+            for target, own in zip(
+                encoders.targets.constants, encoders.critics.constants, strict=True
+            ):
                 target.copy_(own)
 
     def published(self) -> list[Tensor]:
         """The actor's tensors, flat and in the order of `PolicySpec`."""
         tensors = [tensor.view(-1) for layer in self.actor for tensor in (layer.weight, layer.bias)]
-        return [*(self.torsos.actor.published() if self.torsos else ()), *tensors]
+        return [*(self.encoders.actor.published() if self.encoders else ()), *tensors]

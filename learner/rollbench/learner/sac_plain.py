@@ -20,7 +20,7 @@ ADAM_EPS = 1e-8
 class Transitions(NamedTuple):
     """The rows of one gradient step."""
 
-    x: Tensor  # [2, n, features]: the observations, then the next ones; for a torso, as stored
+    x: Tensor  # [2, n, features]: the observations, then the next ones; for an encoder, as stored
     noise: Tensor  # [2, n, size]: standard normal draws, for the actor's action at each
     actions: Tensor  # [n, size]
     rewards: Tensor  # [n]
@@ -64,7 +64,7 @@ class PlainSAC:
         self.critic_optimizer = Adam(networks.critic_parameters, ADAM_EPS)
         for tensor in networks.actor_parameters.tensors + networks.critic_parameters.tensors:
             tensor.requires_grad_()
-        inputs: Sequence[Callable[[Tensor], Tensor]] = networks.torsos or [_same] * 3
+        inputs: Sequence[Callable[[Tensor], Tensor]] = networks.encoders or [_same] * 3
         self._actor_input, self._critic_input, self._target_input = inputs
 
     def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None:

@@ -122,7 +122,7 @@ def add_training(point: Point, seed: int, training: Training | None) -> None:
     )
 
 
-def mishaps(points: list[Point], cuda_graph: bool) -> list[str]:
+def run_warnings(points: list[Point], cuda_graph: bool) -> list[str]:
     """Each kind of fault once, any fall-back on or from the GPU, and waste."""
     found: dict[str, str] = {}
     for repeat in (repeat for point in points for repeat in point.repeats):

@@ -280,8 +280,13 @@ class _Sweep:
             fewest = next(p for p in points if p.envs_per_actor == point.envs_per_actor)
             point.bottleneck, point.verdict = judge(point, settings, fewest)
         result.recommendation, warnings = recommend(result.points, result.baselines)
-        mishaps = summary.mishaps(result.points, settings.cuda_graph)
-        result.warnings = [*unseen.warnings(result), *warnings, *mishaps, *self._notes.values()]
+        run_warnings = summary.run_warnings(result.points, settings.cuda_graph)
+        result.warnings = [
+            *unseen.warnings(result),
+            *warnings,
+            *run_warnings,
+            *self._notes.values(),
+        ]
         findings = Findings(self._forecast_points(), result.queueing, result.link)
         result.forecast, result.outlook = forecast(findings, settings, self._experiment.plan)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rollbench.core.batches import SegmentBatch
 from rollbench.core.ledger import Ledger
-from rollbench.core.messages import Tally
+from rollbench.core.messages import BatchStats
 from rollbench.core.rollout import Ints, Rollout
 from rollbench.core.spaces import Floats
 from rollbench.replay.prioritization import Prioritization
@@ -81,7 +81,7 @@ class SegmentTable:
             self._queued += len(rollout)
             self._drop_stale()
 
-    def draw(self) -> tuple[SegmentBatch, Tally] | None:
+    def draw(self) -> tuple[SegmentBatch, BatchStats] | None:
         size, fresh = self._settings.batch_size, self._fresh_needed()
         if self._queued < fresh:
             return None
@@ -102,8 +102,8 @@ class SegmentTable:
         self._version += 1
         self._drop_stale()
         self._pool.retire(self._version - self._settings.max_lag)
-        tally = Tally(fresh, size, fresh, fresh, lag_sum, max(lags), self._queued)
-        return SegmentBatch(rollout, weights), tally
+        stats = BatchStats(fresh, size, fresh, fresh, lag_sum, max(lags), self._queued)
+        return SegmentBatch(rollout, weights), stats
 
     def settle(self, errors: Floats) -> None:
         _, keys, lengths = self._unsettled.popleft()

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from rollbench.core.batches import Batch
 from rollbench.core.ledger import Ledger
-from rollbench.core.messages import Tally
+from rollbench.core.messages import BatchStats
 from rollbench.core.rollout import Rollout
 from rollbench.core.spaces import Floats
 
@@ -28,7 +28,7 @@ class Table(Protocol):
     def insert(self, rollout: Rollout, version: int) -> None:
         """Take a rollout that was reserved for. The table keeps a copy, not the arrays."""
 
-    def draw(self) -> tuple[Batch, Tally] | None:
+    def draw(self) -> tuple[Batch, BatchStats] | None:
         """The next batch, if the learner is not too far ahead."""
 
     def settle(self, errors: Floats) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from rollbench.core.batches import TransitionBatch
 from rollbench.core.ledger import Ledger
-from rollbench.core.messages import Tally
+from rollbench.core.messages import BatchStats
 from rollbench.core.rollout import Ints, Rollout
 from rollbench.core.spaces import Floats, Spaces
 from rollbench.replay.limiter import SamplesPerInsert
@@ -65,14 +65,14 @@ class TransitionTable:
         else:
             self._waiting.append((Rollout.join([rollout]), version))
 
-    def draw(self) -> tuple[TransitionBatch, Tally] | None:
+    def draw(self) -> tuple[TransitionBatch, BatchStats] | None:
         if not self._limiter.may_draw:
             return None
         keys, batch = self._store.draw(self._settings.steps_per_update, self._settings.batch_size)
         self._unsettled.append(keys)
         self._limiter.drew()
         ratio = self._settings.samples_per_insert
-        tally = Tally(
+        stats = BatchStats(
             trained=self._request / ratio,
             rows=self._request,
             first_uses=0,
@@ -84,7 +84,7 @@ class TransitionTable:
         self._used = self._lag_sum = self._lag_max = 0
         while self._waiting and self._limiter.may_insert:
             self._admit(*self._waiting.popleft())
-        return batch, tally
+        return batch, stats
 
     def settle(self, errors: Floats) -> None:
         self._store.update(self._unsettled.popleft(), errors)

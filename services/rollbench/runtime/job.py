@@ -18,7 +18,7 @@ from rollbench.core.hyperparameters import Compute, PPOSettings, SACSettings
 from rollbench.core.network_source import NetworkSource
 from rollbench.core.settings import Settings
 from rollbench.core.spaces import BoxActions, Spaces
-from rollbench.core.weights import PolicySpec, TorsoSpec
+from rollbench.core.weights import PolicySpec, EncoderSpec
 from rollbench.replay.hub import Hub
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.segment_table import SegmentTableSettings, fresh_rows, outstanding_limit
@@ -158,7 +158,7 @@ def plan(
             prioritization=prioritization,
         )
         algorithm = SACSettings(s.batch_size, s.steps_per_update, s.learning_rate, s.gamma, s.tau)
-    policy = PolicySpec(s.algo, environment.spaces, s.hidden, _torso(s, environment, attached))
+    policy = PolicySpec(s.algo, environment.spaces, s.hidden, _encoder(s, environment, attached))
     return Job(
         actors=actors,
         collector=CollectorSettings(environment, policy, envs, length),
@@ -173,17 +173,17 @@ def plan(
     )
 
 
-def _torso(s: Settings, environment: Environment, attached: bool) -> TorsoSpec | None:
+def _encoder(s: Settings, environment: Environment, attached: bool) -> EncoderSpec | None:
     parts = environment.spaces.observations.parts
     if s.network is None and all(part.kind != "image" for part in parts):
         return None
     source = None if s.network is None else NetworkSource.resolve(s.network)
-    from rollbench.core.torso_check import check_torso  # imports torch
+    from rollbench.core.encoder_check import check_encoder  # imports torch
 
-    torso = check_torso(source, parts)
+    encoder = check_encoder(source, parts)
     if source and attached:
-        return replace(torso, source=replace(source, bundle=Bundle.beside(Path(source.file))))
-    return torso
+        return replace(encoder, source=replace(source, bundle=Bundle.beside(Path(source.file))))
+    return encoder
 
 
 def _check_lag_bound(s: Settings, actors: int, envs: int, length: int) -> None:

@@ -21,7 +21,7 @@ Figures_co = TypeVar("Figures_co", Repeat, Training, covariant=True)
 Figures = TypeVar("Figures", Repeat, Training)
 
 
-class Supply(Protocol):
+class BatchSource(Protocol):
     """The learner's end of the pipeline."""
 
     host: Host  # the learner's
@@ -49,7 +49,7 @@ class Run:
 
     job: Job
     learner: "Learner"
-    supply: Supply
+    source: BatchSource
     timer: PhaseTimer
     watchdog: Watchdog  # over envs that run in this process
     totals: Totals = field(default_factory=Totals)
@@ -75,12 +75,12 @@ class Task(Protocol[Figures_co]):
 
 def learn(run: Run, task: Task[Figures]) -> tuple[Figures, Ledger]:
     """Train until the task is done. The ledger holds the terms that the learner counts."""
-    learner, supply, timer = run.learner, run.supply, run.timer
+    learner, source, timer = run.learner, run.source, run.timer
     overlap = learner.report().device == "cuda"
     goal = task.start(run)
 
     def stage() -> tuple[Draw, bool]:
-        draw, waited = supply.take()
+        draw, waited = source.take()
         learner.stage(draw.batch)
         timer.lap("transport")
         return draw, waited
@@ -90,14 +90,14 @@ def learn(run: Run, task: Task[Figures]) -> tuple[Figures, Ledger]:
         draw, waited = staged or stage()
         learner.launch()
         timer.lap("update")
-        staged = stage() if overlap and supply.ready() else None
+        staged = stage() if overlap and source.ready() else None
         outcome = learner.finish()
         timer.lap("update")
-        run.totals = run.totals.after(draw.tally)
+        run.totals = run.totals.after(draw.stats)
         reached = goal.reached(draw, waited)
         state = LearnerState(goal.stage, goal.curve, run.totals, timer.phases(), goal.checkpoint)
         if reached:
             break
-        supply.settle(outcome, state)
-    pending = supply.close(state) + (staged[0].tally.first_uses if staged else 0)
+        source.settle(outcome, state)
+    pending = source.close(state) + (staged[0].stats.first_uses if staged else 0)
     return goal.figures(), Ledger(used=run.totals.first_uses, pending=pending)

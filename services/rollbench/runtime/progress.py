@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation
-from rollbench.core.messages import Tally
+from rollbench.core.messages import BatchStats
 from rollbench.core.timers import Phase, Usage
 from rollbench.replay.hub import Hub
 
 
 @dataclass(frozen=True)
 class Totals:
-    """Sums over the batches trained on so far. `Tally` explains the terms."""
+    """Sums over the batches trained on so far. `BatchStats` explains the terms."""
 
     updates: int = 0
     trained: float = 0.0
@@ -28,14 +28,14 @@ class Totals:
     def samples_per_insert(self, prefill: int) -> float:
         return self.rows / (self.used - prefill)
 
-    def after(self, tally: Tally) -> "Totals":
+    def after(self, stats: BatchStats) -> "Totals":
         return Totals(
             self.updates + 1,
-            self.trained + tally.trained,
-            self.rows + tally.rows,
-            self.first_uses + tally.first_uses,
-            self.used + tally.used,
-            self.lag_sum + tally.lag_sum,
+            self.trained + stats.trained,
+            self.rows + stats.rows,
+            self.first_uses + stats.first_uses,
+            self.used + stats.used,
+            self.lag_sum + stats.lag_sum,
         )
 
 

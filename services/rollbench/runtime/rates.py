@@ -33,9 +33,9 @@ class Edge:
             run.timer.clock(),
             run.totals,
             run.timer.usage(run.totals.trained),
-            read_cpu(run.supply.host.cores),
+            read_cpu(run.source.host.cores),
             run.learner.report(),
-            run.supply.snapshot(),
+            run.source.snapshot(),
         )
 
 
@@ -48,7 +48,7 @@ def between(
     seconds, trained = closing.time - opening.time, end.trained - start.trained
     rows, used = end.rows - start.rows, end.used - start.used
 
-    # Each actor is timed on its own clock, between hand-offs, so these rates have no lumps.
+    # Each actor is timed on its own clock, between hand-offs, so a rollout at an edge adds no error.
     collected, spans, cores = 0.0, {}, dict.fromkeys(after.latest.keys() - before.gone, 0.0)
     for actor in cores:
         span = after.latest[actor] - before.latest.get(actor, Usage())
@@ -68,16 +68,16 @@ def between(
     actors = Usage.total(spans.values())
     sustainable = _sustainable(list(spans.values()), run)
     if correction:
-        side_by_side = run.job.actors if run.supply.parallel else 1
+        side_by_side = run.job.actors if run.source.parallel else 1
         missed = _env_seconds(actors) / actors.samples * (1 - cost) / side_by_side  # per sample
         corrected = 1 / max(1 / rate + missed, 1 / sustainable)
         # Where the actors have time to spare, a slower or faster env changes nothing.
-        if not run.supply.parallel or corrected >= _ACTOR_BOUND * sustainable:
+        if not run.source.parallel or corrected >= _ACTOR_BOUND * sustainable:
             rate, collected = corrected, collected * corrected / rate
 
     learner, replay = closing.learner - opening.learner, after.replay - before.replay
     # CPU use by host: of our own roles, and of all programs, since those compete for its cores.
-    home = run.supply.host
+    home = run.source.host
     ours = {home: learner.cpu / seconds + replay.cpu / replay.seconds}
     everyone = {home: closing.host_cpu.cores_since(opening.host_cpu)}
     for actor, own in cores.items():
@@ -97,7 +97,7 @@ def between(
         device = replace(device, gpu_busy_seconds=busy)
     if used:
         lag, reuse = (end.lag_sum - start.lag_sum) / used, rows / used
-    else:  # one lump of inserts outlasted the window, so only the whole run can tell
+    else:  # one rollout's inserts outlasted the window, so only the whole run can tell
         lag, reuse = end.policy_lag, end.samples_per_insert(run.job.prefill)
     return Repeat(
         seconds=seconds,
@@ -125,7 +125,7 @@ def between(
 
 def _sustainable(spans: list[Usage], run: Run) -> float:
     """The actors' rate if nothing held them back."""
-    if run.supply.parallel:
+    if run.source.parallel:
         return sum(span.samples / span.busy for span in spans)
     return sum(span.samples for span in spans) / sum(span.busy for span in spans)
 

@@ -41,9 +41,9 @@ class SerialRuntime:
                     collectors.append(job.build_collector(actor))
                 stack.callback(watchdog.close, collectors[-1].close, envs)
             timer = PhaseTimer()
-            supply = _InTurn(collectors, hub, learner.weights(), timer, watch, watchdog)
+            source = _InTurn(collectors, hub, learner.weights(), timer, watch, watchdog)
             with job.instrumented("process"):
-                figures, ledger = learn(Run(job, learner, supply, timer, watchdog), task)
+                figures, ledger = learn(Run(job, learner, source, timer, watchdog), task)
             ledger += hub.ledger({collector.actor: collector.sizes for collector in collectors})
             memory = {"process": private_memory()}
         return account(figures, ledger, memory)

@@ -59,7 +59,7 @@ class Window:
                 self._openings.append(Edge.of(self._run))
                 self.stage = "measuring"
             return False
-        self._lag_max = max(self._lag_max, draw.tally.lag_max)
+        self._lag_max = max(self._lag_max, draw.stats.lag_max)
         if not on_edge:
             return False
         now = self._run.timer.clock()
@@ -104,6 +104,6 @@ class Window:
         # With one batch prefetched, the third is drawn as the first update ends: what is queued
         # behind it piled up during start-up.
         if totals.updates == WARM_UP_UPDATES + 1:
-            self._backlog_ends = totals.trained + draw.tally.backlog
+            self._backlog_ends = totals.trained + draw.stats.backlog
         consumed = waited or totals.trained >= self._backlog_ends
         return totals.updates >= WARM_UP_UPDATES and draw.all_actors_seen and consumed

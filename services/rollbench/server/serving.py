@@ -15,7 +15,7 @@ from rollbench.server.limits import Limits
 from rollbench.server.run_queue import RunQueue
 from rollbench.server.run_store import RunStore
 from rollbench.server.servicer import Servicer
-from rollbench.server.worker import Worker
+from rollbench.server.worker import QueueWorker
 
 log = logging.getLogger("rollbench")
 
@@ -48,7 +48,9 @@ def serve(service: Service) -> None:
         port = stack.enter_context(listener.listening(endpoint, Servicer(queue)))
         stack.callback(queue.close)
         try:
-            working = thread.submit(Worker(queue, metrics, service.address, service.grace).work)
+            working = thread.submit(
+                QueueWorker(queue, metrics, service.address, service.grace).work
+            )
             if not access.is_loopback(endpoint.host) and not endpoint.certificate:
                 log.warning("Without --tls-cert, the token crosses the network unencrypted")
             log.info(

@@ -15,7 +15,7 @@ from rollbench.server.run_store import Run
 log = logging.getLogger("rollbench")
 
 
-class Worker:
+class QueueWorker:
     def __init__(
         self, queue: RunQueue, exporter: Exporter, address: str | None, grace: float
     ) -> None:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from rollbench.actors.probe import Environment, probe
 from rollbench.bench.micro.settings import MicroSettings
 from rollbench.bench.micro.work import Work
-from rollbench.bench.micro.workers import Worker
+from rollbench.bench.micro.workers import BenchWorker
 from rollbench.bench.result import Machine
 
 Resource = TypeVar("Resource")
@@ -35,7 +35,7 @@ class Context:
         """The user's env, vectorized as a sweep would by default."""
         return probe(self.settings.env, self.settings.env_kwargs)
 
-    def ray_worker(self, build: Callable[[], object]) -> Worker:
+    def ray_worker(self, build: Callable[[], object]) -> BenchWorker:
         """The first of these starts Ray."""
         from rollbench.runtime.on_ray.worker import RayWorker
 

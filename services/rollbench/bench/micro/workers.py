@@ -16,7 +16,7 @@ from rollbench.runtime.interface import explained
 _CLOSE_SECONDS = 5
 
 
-class Worker(Protocol):
+class BenchWorker(Protocol):
     """Builds its object in the background, and calls its `close` at the end."""
 
     def send(self, method: str, *arguments: object) -> None:

@@ -53,14 +53,14 @@ class CollectorActor:
         collector, job = self._collector, self._job
         del self._collector
         actor, timer, policy = collector.actor, collector.timer, collector.policy
-        heart = _Heart(collector, replay, job.step_timeout / BEATS_PER_TIMEOUT)
+        heartbeat = _Heartbeat(collector, replay, job.step_timeout / BEATS_PER_TIMEOUT)
 
         def exchange(hand_off: HandOff | None, asking: bool = True) -> Any:
             return replay.exchange.remote(pack((actor, hand_off, policy.version, asking)))
 
         with (
             explained(f"actor {actor}"),
-            closing(heart),
+            closing(heartbeat),
             closing(collector),
             job.instrumented(f"actor-{actor}"),
         ):
@@ -68,16 +68,16 @@ class CollectorActor:
             dismissed = replay.attend.remote(actor, this_host()).future()
             replies, look_ahead = deque([exchange(None)]), job.look_ahead
             cpu_read = -math.inf
-            while (grant := await_reply(replies.popleft(), timer)[0]) and not dismissed.done():
-                if grant.parcel and grant.parcel.version > policy.version:
-                    policy.load(grant.parcel.open())
+            while (permit := await_reply(replies.popleft(), timer)[0]) and not dismissed.done():
+                if permit.weights_ref and permit.weights_ref.version > policy.version:
+                    policy.load(permit.weights_ref.open())
                 if look_ahead and not replies:
                     # The reply that we need next travels while we collect.
                     replies.append(exchange(None))
                 timer.lap("transport")
-                heart.collecting_since = timer.clock()
-                hand_off = collector.collect(lambda: not dismissed.done(), grant.wanted)
-                heart.collecting_since = None
+                heartbeat.collecting_since = timer.clock()
+                hand_off = collector.collect(lambda: not dismissed.done(), permit.wanted)
+                heartbeat.collecting_since = None
                 if (now := timer.clock()) - cpu_read >= _CPU_READING_SECONDS:
                     hand_off = replace(hand_off, host_cpu=read_cpu(this_host().cores))
                     cpu_read = now
@@ -92,11 +92,11 @@ class CollectorActor:
             ray.get(list(replies))
             dismissed.result()
             memory = private_memory()
-            heart.collecting_since = timer.clock()  # closing the envs can hang, too
+            heartbeat.collecting_since = timer.clock()  # closing the envs can hang, too
         return collector.sizes, memory
 
 
-class _Heart:
+class _Heartbeat:
     """Beats while the actor waits for the replay or its envs move, so silence means a hang."""
 
     def __init__(self, collector: Collector, replay: Any, period: float) -> None:

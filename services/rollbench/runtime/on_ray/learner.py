@@ -17,7 +17,7 @@ from rollbench.runtime.interface import explained
 from rollbench.runtime.job import Job
 from rollbench.runtime.learning import Figures, Run, Task, learn
 from rollbench.runtime.on_ray.process import Variables, set_up, this_host
-from rollbench.runtime.on_ray.protocol import Parcel, await_reply, pack, unpack
+from rollbench.runtime.on_ray.protocol import WeightsRef, await_reply, pack, unpack
 from rollbench.runtime.on_ray.replay import Feedback
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.resources import private_memory
@@ -48,12 +48,12 @@ class LearnerActor(_WithTorch):
         watchdog = Watchdog(job.step_timeout, expendable=True)
         with explained("the learner"), watchdog, job.instrumented("learner"):
             timer = PhaseTimer()
-            supply = _Prefetching(replay, job.actors, learner.weights(), timer)
-            figures, ledger = learn(Run(job, learner, supply, timer, watchdog), task)
+            source = _PrefetchingSource(replay, job.actors, learner.weights(), timer)
+            figures, ledger = learn(Run(job, learner, source, timer, watchdog), task)
         return figures, ledger, private_memory()
 
 
-class _Prefetching:
+class _PrefetchingSource:
     """Keeps a request open for the batch after the one in training. One call serves an update."""
 
     parallel = True
@@ -65,7 +65,7 @@ class _Prefetching:
         self._timer = timer
         self._requests = 0
         self._replies: deque[Any] = deque()
-        self._request(Feedback(Parcel.wrap(weights, actors), None, LearnerState()))
+        self._request(Feedback(WeightsRef.wrap(weights, actors), None, LearnerState()))
         self._request(None)
 
     def ready(self) -> bool:
@@ -76,7 +76,9 @@ class _Prefetching:
         return draw, blocked > _WAITED_SECONDS
 
     def settle(self, outcome: Outcome, state: LearnerState) -> None:
-        self._request(Feedback(Parcel.wrap(outcome.weights, self._actors), outcome.errors, state))
+        self._request(
+            Feedback(WeightsRef.wrap(outcome.weights, self._actors), outcome.errors, state)
+        )
         self._timer.lap("transport")
 
     def snapshot(self) -> Callable[[], Snapshot]:
@@ -86,10 +88,10 @@ class _Prefetching:
     def close(self, state: LearnerState) -> int:
         ray.get(self._replay.close.remote(state))
         draws = [unpack(reply).value for reply in ray.get(list(self._replies))]
-        return sum(draw.tally.first_uses for draw in draws if draw)
+        return sum(draw.stats.first_uses for draw in draws if draw)
 
     def _request(self, feedback: Feedback | None) -> None:
         message = self._requests, feedback
-        stored = feedback and feedback.parcel.stored
+        stored = feedback and feedback.weights_ref.stored
         self._replies.append(self._replay.draw.remote(message if stored else pack(message)))
         self._requests += 1

@@ -18,7 +18,7 @@ _RELEASE_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
-class Worker:
+class RoleActor:
     handle: Any
     started: Any  # resolves once the process is up
 
@@ -40,10 +40,10 @@ class Placement:
         self._group = _learners_group(self._gpus) if self._cpus else None
         self._handles: list[Any] = []
 
-    def actor(self, role: type) -> Worker:
+    def actor(self, role: type) -> RoleActor:
         return self._spawn(role, num_cpus=self._cpus, scheduling_strategy="SPREAD")
 
-    def beside_learner(self, role: type, gpu: bool = False, **options: Any) -> Worker:
+    def beside_learner(self, role: type, gpu: bool = False, **options: Any) -> RoleActor:
         if self._group:
             options["scheduling_strategy"] = PlacementGroupSchedulingStrategy(self._group)
         # The learner and the baseline never run at once, so they share a GPU.
@@ -72,7 +72,7 @@ class Placement:
             if waited > self.patience + START_SECONDS:
                 raise NoRoom(f"other jobs have held the learner's CPU or GPU for {waited:.0f} s")
 
-    def wait(self, workers: list[Worker], actors: int = 0) -> None:
+    def wait(self, workers: list[RoleActor], actors: int = 0) -> None:
         """Until they are all up, so that no start-up competes with a window."""
         pending, began = [worker.started for worker in workers], time.monotonic()
         while pending:
@@ -99,10 +99,10 @@ class Placement:
         while _cpus_in_use() > self._taken and time.monotonic() < deadline:
             time.sleep(0.05)
 
-    def _spawn(self, role: type, **options: Any) -> Worker:
+    def _spawn(self, role: type, **options: Any) -> RoleActor:
         handle: Any = ray.remote(role).options(**options).remote()
         self._handles.append(handle)
-        return Worker(handle, handle.set_up.remote(self._variables))
+        return RoleActor(handle, handle.set_up.remote(self._variables))
 
 
 def _learners_group(gpus: int) -> PlacementGroup:

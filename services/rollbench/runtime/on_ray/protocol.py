@@ -43,14 +43,14 @@ def unpack(packed: object) -> Any:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class WeightsRef:
     """One version of the weights: small ones inline, large ones once in the object store."""
 
     version: int
     content: Any
 
     @classmethod
-    def wrap(cls, weights: Weights, actors: int) -> "Parcel":
+    def wrap(cls, weights: Weights, actors: int) -> "WeightsRef":
         flat = weights.flat
         inline = flat.nbytes < max(_SMALL_BYTES, MESSAGE_BYTES / actors)
         return cls(weights.version, flat if inline else ray.put(flat))
@@ -64,10 +64,10 @@ class Parcel:
 
 
 @dataclass(frozen=True)
-class Grant:
+class RolloutPermit:
     """Room for one rollout, with weights if there are newer ones than the actor had."""
 
-    parcel: Parcel | None
+    weights_ref: WeightsRef | None
     wanted: int | None  # see `Table.wanted`
 
 

@@ -1,4 +1,4 @@
-"""The replay as a Ray actor. A request that must wait is parked, and never blocks the table."""
+"""The replay as a Ray actor. A request that must wait is call, and never blocks the table."""
 
 import threading
 import time
@@ -14,7 +14,7 @@ from rollbench.core.spaces import Floats
 from rollbench.runtime.interface import explained
 from rollbench.runtime.job import Job
 from rollbench.runtime.on_ray.process import Variables, set_up, this_host
-from rollbench.runtime.on_ray.protocol import Grant, Parcel, Reply, pack, unpack
+from rollbench.runtime.on_ray.protocol import RolloutPermit, WeightsRef, Reply, pack, unpack
 from rollbench.runtime.progress import LearnerState, Progress
 from rollbench.runtime.resources import private_memory
 
@@ -23,7 +23,7 @@ from rollbench.runtime.resources import private_memory
 class Feedback:
     """Rides on the learner's next request."""
 
-    parcel: Parcel
+    weights_ref: WeightsRef
     errors: Floats | None  # of the update that made these weights; None for the initial ones
     state: LearnerState
 
@@ -36,7 +36,7 @@ class Contact:
     silence: float
 
 
-class _Parked:
+class _WaitingCall:
     """A call whose thread waits until another call's thread answers it."""
 
     def __init__(self, actor: int = -1, version: int = -1) -> None:
@@ -52,7 +52,11 @@ class _Parked:
     def reply(self) -> object:
         self._since = time.perf_counter()
         reply = self._answers.get()
-        stored = isinstance(reply.value, Grant) and reply.value.parcel and reply.value.parcel.stored
+        stored = (
+            isinstance(reply.value, RolloutPermit)
+            and reply.value.weights_ref
+            and reply.value.weights_ref.stored
+        )
         return reply if stored else pack(reply)
 
 
@@ -87,9 +91,9 @@ class ReplayActor:
     def prepare(self, job: Job) -> None:
         with self._turn, explained("the replay"):
             self._hub = job.build_hub()
-            self._parcel: Parcel | None = None
-            self._grants: deque[_Parked] = deque()
-            self._draws: dict[int, _Parked] = {}
+            self._weights_ref: WeightsRef | None = None
+            self._permit_requests: deque[_WaitingCall] = deque()
+            self._draws: dict[int, _WaitingCall] = {}
             self._feedback: dict[int, Feedback] = {}
             self._next_draw = 0
             self._closed = False
@@ -111,10 +115,10 @@ class ReplayActor:
         dismissed.wait()
 
     def exchange(self, message: object) -> object:
-        """Take a rollout, and if asked, reply with a `Grant` once there is room for another."""
+        """Take a rollout, and if asked, reply with a `RolloutPermit` once there is room for another."""
         hand_off: HandOff | None
         actor, hand_off, version, asking = unpack(message)
-        parked = _Parked(actor, version)
+        call = _WaitingCall(actor, version)
         with self._turn:
             if actor in self._gone:
                 return Reply(None, 0.0)
@@ -123,9 +127,9 @@ class ReplayActor:
                 self._hub.receive(hand_off)
                 self._pace = hand_off.usage.samples / hand_off.usage.busy
             if asking:
-                self._grants.append(parked)
+                self._permit_requests.append(call)
             self._serve()
-        return parked.reply() if asking else None
+        return call.reply() if asking else None
 
     def heartbeat(self, actor: int, pace: float | None) -> None:
         with self._turn:
@@ -138,9 +142,9 @@ class ReplayActor:
             self._gone.add(actor)
             if dismissed := self._members.pop(actor, None):
                 dismissed.set()
-            for parked in [parked for parked in self._grants if parked.actor == actor]:
-                self._grants.remove(parked)
-                parked.answer(None)
+            for call in [call for call in self._permit_requests if call.actor == actor]:
+                self._permit_requests.remove(call)
+                call.answer(None)
             owed = self._hub.forget(actor)
             self._serve()
         return owed
@@ -151,10 +155,10 @@ class ReplayActor:
         index, feedback = unpack(message)
         with self._turn:
             if feedback is not None:
-                self._feedback[feedback.parcel.version] = feedback
-            self._draws[index] = parked = _Parked()
+                self._feedback[feedback.weights_ref.version] = feedback
+            self._draws[index] = call = _WaitingCall()
             self._serve()
-        return parked.reply()
+        return call.reply()
 
     def snapshot(self) -> Snapshot:
         with self._turn:
@@ -182,25 +186,34 @@ class ReplayActor:
         """Give the ledger and our memory, and free the table."""
         with self._turn:
             counts = self._hub.ledger(sizes), private_memory()
-            del self._hub, self._parcel
+            del self._hub, self._weights_ref
         return counts
 
     def _serve(self) -> None:
         if self._closed:
-            for parked in (*self._grants, *self._draws.values()):
-                parked.answer(None)
-            self._grants.clear()
+            for call in (*self._permit_requests, *self._draws.values()):
+                call.answer(None)
+            self._permit_requests.clear()
             self._draws.clear()
             return
-        while feedback := self._feedback.pop(self._parcel.version + 1 if self._parcel else 0, None):
+        while feedback := self._feedback.pop(
+            self._weights_ref.version + 1 if self._weights_ref else 0, None
+        ):
             if feedback.errors is not None:
                 self._hub.settle(feedback.errors)
             unread = feedback.state.checkpoint or self._state.checkpoint
-            self._parcel, self._state = feedback.parcel, replace(feedback.state, checkpoint=unread)
+            self._weights_ref, self._state = (
+                feedback.weights_ref,
+                replace(feedback.state, checkpoint=unread),
+            )
         while self._next_draw in self._draws and (draw := self._hub.draw()):
             self._draws.pop(self._next_draw).answer(draw)
             self._next_draw += 1
-        while self._parcel and self._grants and self._hub.reserve(self._grants[0].actor):
-            parked = self._grants.popleft()
-            newer = self._parcel if self._parcel.version > parked.version else None
-            parked.answer(Grant(newer, self._hub.table.wanted()))
+        while (
+            self._weights_ref
+            and self._permit_requests
+            and self._hub.reserve(self._permit_requests[0].actor)
+        ):
+            call = self._permit_requests.popleft()
+            newer = self._weights_ref if self._weights_ref.version > call.version else None
+            call.answer(RolloutPermit(newer, self._hub.table.wanted()))

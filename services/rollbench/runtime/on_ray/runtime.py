@@ -14,7 +14,7 @@ from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.on_ray.actor import CollectorActor
 from rollbench.runtime.on_ray.learner import BaselineActor, LearnerActor
 from rollbench.runtime.on_ray.link import measure_link
-from rollbench.runtime.on_ray.placement import Placement, Worker
+from rollbench.runtime.on_ray.placement import Placement, RoleActor
 from rollbench.runtime.on_ray.replay import ReplayActor, replay_options
 from rollbench.runtime.on_ray.supervision import Supervisor, our_error, prepare_actors
 from rollbench.runtime.trials import Finding, Trial
@@ -27,8 +27,8 @@ class RayRuntime:
 
     def __init__(self, placement: Placement) -> None:
         self._placement = placement
-        self._central: list[Worker] = []  # the learner and the replay
-        self._pool: list[Worker] = []
+        self._central: list[RoleActor] = []  # the learner and the replay
+        self._pool: list[RoleActor] = []
         self._most_actors = 0  # that the replay has threads for
 
     def start(self, actors: int) -> None:
@@ -97,7 +97,7 @@ class BaselineRuntime:
 
     def __init__(self, placement: Placement) -> None:
         self._placement = placement
-        self._process: list[Worker] = []
+        self._process: list[RoleActor] = []
 
     def spawn(self) -> None:
         if not self._process:
@@ -116,7 +116,7 @@ class BaselineRuntime:
 
 
 @contextmanager
-def _replacing(who: str, *groups: list[Worker]) -> Iterator[None]:
+def _replacing(who: str, *groups: list[RoleActor]) -> Iterator[None]:
     """After a failure nothing can be trusted to have stopped, so the next run starts afresh."""
     try:
         yield

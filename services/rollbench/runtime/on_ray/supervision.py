@@ -14,7 +14,7 @@ from rollbench.core.watchdog import building_seconds
 from rollbench.runtime.interface import Watcher
 from rollbench.runtime.job import Job
 from rollbench.runtime.on_ray.actor import BEATS_PER_TIMEOUT, CollectorActor
-from rollbench.runtime.on_ray.placement import START_SECONDS, Placement, Worker
+from rollbench.runtime.on_ray.placement import START_SECONDS, Placement, RoleActor
 from rollbench.runtime.on_ray.protocol import unpack
 from rollbench.runtime.on_ray.replay import Contact
 
@@ -27,7 +27,7 @@ def our_error(error: RayError) -> BadInput | RunFailed | None:
     return cause if isinstance(cause, BadInput | RunFailed) else None
 
 
-def prepare_actors(job: Job, pool: list[Worker]) -> list[Any]:
+def prepare_actors(job: Job, pool: list[RoleActor]) -> list[Any]:
     """Have each actor make and reset its envs. Returns the calls, once all have ended."""
     calls = [pool[actor].handle.prepare.remote(job, actor) for actor in range(job.actors)]
     seconds = building_seconds(job.step_timeout, job.collector.envs)
@@ -51,7 +51,7 @@ class _Member:
 class Supervisor:
     """`pool` is changed in place, so that later runs get the replacements."""
 
-    def __init__(self, job: Job, placement: Placement, pool: list[Worker], replay: Any) -> None:
+    def __init__(self, job: Job, placement: Placement, pool: list[RoleActor], replay: Any) -> None:
         self.faults: list[Fault] = []
         self.sizes: dict[int, Sequence[int]] = {}
         self.memory = 0

@@ -84,7 +84,7 @@ class Loop(Calls):
                 outcome = self.learner.finish()
                 training += timer.lap("update")
                 hub.settle(outcome.errors)
-                self._trained += draw.tally.trained
+                self._trained += draw.stats.trained
         timer.move(self._policy.network_seconds, "inference", "update")
         phases = timer.usage(self._trained).phases
         self.add_part("inference", self._policy.network_seconds)

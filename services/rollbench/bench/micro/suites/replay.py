@@ -8,7 +8,7 @@ import numpy as np
 from rollbench.bench.micro.settings import MicroSettings
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.work import Calls
-from rollbench.bench.micro.workers import Worker
+from rollbench.bench.micro.workers import BenchWorker
 from rollbench.core.errors import BadInput
 from rollbench.core.rollout import Rollout
 from rollbench.core.spaces import BoxActions, Observations, Spaces
@@ -135,7 +135,7 @@ class _SharedTable:
 
 
 class _Writer:
-    def __init__(self, settings: MicroSettings, table: Worker) -> None:
+    def __init__(self, settings: MicroSettings, table: BenchWorker) -> None:
         self._rollout = _rollout(settings, settings.rollout_length)
         self._table = table
 

@@ -11,11 +11,11 @@ from rollbench.actors.probe import Environment
 from rollbench.bench.micro.stepping import Stepping
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.work import Calls
-from rollbench.bench.micro.workers import LocalWorker, ProcessWorker, Worker
+from rollbench.bench.micro.workers import LocalWorker, ProcessWorker, BenchWorker
 from rollbench.core.errors import BadInput
 from rollbench.core.spaces import Array
 
-Backend = Callable[[Callable[[], object]], Worker]
+Backend = Callable[[Callable[[], object]], BenchWorker]
 
 
 def recipes(context: Context) -> Iterator[Recipe]:

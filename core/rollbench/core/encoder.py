@@ -1,4 +1,4 @@
-"""A torso is a torch module from observations to features: the built-in CNN, or a user's network.
+"""An encoder is a torch module from observations to features: the built-in CNN, or a user's network.
 
 Actors and the learner both build it and feed it through this file, and so cannot disagree.
 """
@@ -20,7 +20,7 @@ def input_shapes(parts: Sequence[Part]) -> Shape | dict[str, Shape]:
     return shapes if parts[0].path else shapes[""]
 
 
-def build_torso(source: NetworkSource | None, parts: Sequence[Part], seed: int) -> nn.Module:
+def build_encoder(source: NetworkSource | None, parts: Sequence[Part], seed: int) -> nn.Module:
     """On the CPU. The caller's own random stream is left where it was."""
     shapes = input_shapes(parts)
     with torch.random.fork_rng(devices=[]):
@@ -34,7 +34,7 @@ def build_torso(source: NetworkSource | None, parts: Sequence[Part], seed: int) 
     return module.train()
 
 
-def torso_input(
+def encoder_input(
     parts: Sequence[Part], vector: Tensor, images: Sequence[Tensor]
 ) -> Tensor | dict[str, Tensor]:
     """From the normalised `[n, features]`, and each image's `[n, size]` in its own dtype."""

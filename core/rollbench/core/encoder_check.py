@@ -1,4 +1,4 @@
-"""Tries a torso out before anything starts, and refuses one that cannot work."""
+"""Tries an encoder out before anything starts, and refuses one that cannot work."""
 
 import traceback
 from collections.abc import Sequence
@@ -11,19 +11,19 @@ from torch import Tensor, nn
 from rollbench.core.errors import BadInput
 from rollbench.core.network_source import NetworkSource
 from rollbench.core.spaces import Part
-from rollbench.core.torso import build_torso, constants, input_shapes, trained
-from rollbench.core.weights import TorsoSpec
+from rollbench.core.encoder import build_encoder, constants, input_shapes, trained
+from rollbench.core.weights import EncoderSpec
 
 _ROWS = 3
 
 
 @cache  # a sweep plans many points
-def check_torso(source: NetworkSource | None, parts: tuple[Part, ...]) -> TorsoSpec:
+def check_encoder(source: NetworkSource | None, parts: tuple[Part, ...]) -> EncoderSpec:
     try:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            module = build_torso(source, parts, 0)
+            module = build_encoder(source, parts, 0)
             size = sum(tensor.numel() for tensor in trained(module) + constants(module))
-            return TorsoSpec(size, _try_out(module, parts), source)
+            return EncoderSpec(size, _try_out(module, parts), source)
     except BadInput:
         raise
     except _Unfit as unfit:

@@ -1,35 +1,39 @@
-"""A torso as the learner runs it: on stored observations, and on its device."""
+"""An encoder as the learner runs it: on stored observations, and on its device."""
 
 from torch import Tensor
 
-from rollbench.core.torso import build_torso, constants, torso_input, trained
+from rollbench.core.encoder import build_encoder, constants, encoder_input, trained
 from rollbench.core.weights import OBS_CLIP, PolicySpec
-from rollbench.learner.observations import ObservationEncoder
+from rollbench.learner.observations import Preprocessor
 
 
-class Torso:
+class Encoder:
     """It widens each minibatch as it comes, since a whole batch of images as floats is huge."""
 
-    def __init__(self, spec: PolicySpec, encoder: ObservationEncoder, seed: int) -> None:
-        assert spec.torso is not None
-        self._parts, self._encoder = spec.spaces.observations.parts, encoder
+    def __init__(self, spec: PolicySpec, preprocessor: Preprocessor, seed: int) -> None:
+        assert spec.encoder is not None
+        self._parts, self._preprocessor = spec.spaces.observations.parts, preprocessor
         self._clips = spec.algo == "ppo"
-        self._module = module = build_torso(spec.torso.source, self._parts, seed)
+        self._module = module = build_encoder(spec.encoder.source, self._parts, seed)
         # Chosen while their values can be read without waiting for a device.
         chosen = set(map(id, constants(module)))
         carried = [id(tensor) in chosen for tensor in (*module.parameters(), *module.buffers())]
-        module.to(encoder.shift.device)
+        module.to(preprocessor.shift.device)
         moved = zip((*module.parameters(), *module.buffers()), carried, strict=True)
         self.constants = [tensor.detach() for tensor, travels in moved if travels]
         self.trained = trained(module)
 
     def __call__(self, obs: Tensor) -> Tensor:
         """`[n, width]` as stored, to `[n, features]`."""
-        encoder = self._encoder
-        vector = encoder.encode(obs, encoder.shift.new_empty(len(obs), len(encoder.shift)))
+        preprocessor = self._preprocessor
+        vector = preprocessor.encode(
+            obs, preprocessor.shift.new_empty(len(obs), len(preprocessor.shift))
+        )
         if self._clips:
             vector.clamp_(-OBS_CLIP, OBS_CLIP)
-        features: Tensor = self._module(torso_input(self._parts, vector, encoder.images(obs)))
+        features: Tensor = self._module(
+            encoder_input(self._parts, vector, preprocessor.images(obs))
+        )
         return features
 
     def published(self) -> list[Tensor]:

@@ -6,25 +6,27 @@ import torch
 
 from rollbench.core.hyperparameters import Compute
 from rollbench.learner.build import build_learner, build_update
-from tests.learner.cases import TORSO_CASES, batches, train
+from tests.learner.cases import ENCODER_CASES, batches, train
 from tests.learner.test_pipeline import OnlyMeta
 
 
 @pytest.mark.parametrize("case", ["ppo-cnn", "sac-cnn"])
 def test_an_update_reads_no_value_and_uses_no_cpu_tensor(case):
-    update = build_update(*TORSO_CASES[case], torch.device("meta"), np.random.default_rng(0), None)
+    update = build_update(
+        *ENCODER_CASES[case], torch.device("meta"), np.random.default_rng(0), None
+    )
     with OnlyMeta():
         update.run()
 
 
-def test_every_sac_torso_learns_and_the_targets_follow_the_critics():
-    spec, settings = TORSO_CASES["sac-own"]
+def test_every_sac_encoder_learns_and_the_targets_follow_the_critics():
+    spec, settings = ENCODER_CASES["sac-own"]
     learner = build_learner(spec, settings, Compute(), 0)
-    torsos = learner.update.networks.torsos
-    before = [torch.cat(torso.published()).detach() for torso in torsos]
+    encoders = learner.update.networks.encoders
+    before = [torch.cat(encoder.published()).detach() for encoder in encoders]
     assert before[1].equal(before[2])
     train(learner, batches("sac-own")[0])
-    moves = [torch.cat(t.published()).detach() - b for t, b in zip(torsos, before, strict=True)]
+    moves = [torch.cat(t.published()).detach() - b for t, b in zip(encoders, before, strict=True)]
     actor, critics, targets = (move.abs().max() for move in moves)
     assert min(actor, critics) > settings.learning_rate
     assert 0 < targets < 4 * settings.tau * critics

@@ -1,18 +1,18 @@
-"""A torso as an actor runs it: on one thread, from NumPy and back. Only this imports torch."""
+"""An encoder as an actor runs it: on one thread, from NumPy and back. Only this imports torch."""
 
 import torch
 
 from rollbench.core.spaces import Array, Floats
-from rollbench.core.torso import build_torso, constants, torso_input, trained
+from rollbench.core.encoder import build_encoder, constants, encoder_input, trained
 from rollbench.core.weights import PolicySpec
 
 
-class Torso:
+class Encoder:
     def __init__(self, spec: PolicySpec) -> None:
-        assert spec.torso is not None
+        assert spec.encoder is not None
         self._space = spec.spaces.observations
         self._parts = self._space.parts
-        self._module = build_torso(spec.torso.source, self._parts, 0)
+        self._module = build_encoder(spec.encoder.source, self._parts, 0)
         self._tensors = trained(self._module) + constants(self._module)
 
     @torch.no_grad()
@@ -31,7 +31,7 @@ class Torso:
         try:
             arrays = zip(self._parts, self._space.split(obs), strict=True)
             images = [torch.from_numpy(array) for part, array in arrays if part.kind == "image"]
-            features = self._module(torso_input(self._parts, torch.from_numpy(vector), images))
+            features = self._module(encoder_input(self._parts, torch.from_numpy(vector), images))
         finally:
             if threads > 1:
                 torch.set_num_threads(threads)
