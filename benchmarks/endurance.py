@@ -8,8 +8,8 @@ import psutil
 
 from benchmarks import rig, workloads
 from benchmarks.page import spread, table
+from rollbench.config.settings import Settings
 from rollbench.core.messages import Draw
-from rollbench.core.settings import Settings
 from rollbench.runtime.learning import Run
 from rollbench.runtime.progress import Progress
 from rollbench.runtime.window import Measure, Window

@@ -6,9 +6,9 @@ from statistics import median
 from benchmarks import rig, staging
 from benchmarks.page import table
 from benchmarks.real_workloads import WORKLOADS
-from rollbench.bench.recommendation import median as median_rate
-from rollbench.bench.report.figures import figure, interval
-from rollbench.bench.result import Forecast, Outlook, Point, SweepResult
+from rollbench.analysis.recommendation import median as median_rate
+from rollbench.results.figures import figure, interval
+from rollbench.results.sweep import Forecast, Outlook, Point, SweepResult
 from rollbench.runtime.resources import usable_cores
 
 

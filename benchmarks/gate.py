@@ -7,7 +7,7 @@ from benchmarks import rig
 from benchmarks.page import table
 from benchmarks.workloads import WAIT_MS, WAITING
 from rollbench.bench import compare, sweep
-from rollbench.bench.result import SweepResult
+from rollbench.results.sweep import SweepResult
 
 COMPARISONS = 20
 

@@ -2,9 +2,9 @@
 
 from benchmarks import workloads
 from benchmarks.page import table
+from rollbench.analysis.recommendation import rate
 from rollbench.bench import sweep
-from rollbench.bench.recommendation import rate
-from rollbench.bench.report.figures import figure, fixed, interval
+from rollbench.results.figures import figure, fixed, interval
 
 SWEEPS = {
     "PPO": workloads.PPO | {"actors": (1, 4, 12), "envs_per_actor": 16},

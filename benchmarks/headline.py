@@ -9,9 +9,9 @@ from statistics import median
 from benchmarks import rig, staging
 from benchmarks.page import table
 from benchmarks.real_workloads import WORKLOADS, Workload
+from rollbench.analysis.recommendation import median as median_rate
 from rollbench.bench import env_trials
-from rollbench.bench.recommendation import median as median_rate
-from rollbench.bench.report.figures import figure
+from rollbench.results.figures import figure
 from rollbench.runtime.budget import Train
 
 # A brief workload differs from its namesake only in the forecast's benchmark.

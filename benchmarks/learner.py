@@ -14,7 +14,7 @@ from rollbench.core.hyperparameters import Compute, PPOSettings, SACSettings
 from rollbench.core.spaces import DiscreteActions, Observations, Spaces
 from rollbench.core.weights import PolicySpec
 from rollbench.learner.build import build_learner
-from rollbench.learner.device import gpu_names
+from rollbench.learner.engine.device import gpu_names
 from rollbench.learner.interface import Learner
 from tests.learner.batches import box, random_batch
 

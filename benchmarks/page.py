@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from rollbench.bench import machine
-from rollbench.bench.report.figures import figure
+from rollbench.results.figures import figure
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
 

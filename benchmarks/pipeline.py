@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import rig, workloads
 from benchmarks.page import against, ratios, spread, table
-from rollbench.runtime.job import Job
+from rollbench.config.job import Job
 
 # Many short rounds: a shared machine's speed changes within seconds.
 ROUNDS, SECONDS = 15, 0.75

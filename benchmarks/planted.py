@@ -10,9 +10,9 @@ import numpy as np
 from benchmarks import rig
 from benchmarks.page import ratios, spread, table
 from benchmarks.workloads import Options
-from rollbench.bench.verdict import judge
-from rollbench.core.settings import Settings
-from rollbench.runtime.job import Job
+from rollbench.analysis.verdict import judge
+from rollbench.config.job import Job
+from rollbench.config.settings import Settings
 from rollbench.runtime.resources import usable_cores
 
 ROUNDS, SECONDS = 3, 1.5

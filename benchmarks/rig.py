@@ -5,13 +5,13 @@ from contextlib import contextmanager, nullcontext
 from unittest.mock import patch
 
 from benchmarks.workloads import Options
-from rollbench.bench import summary
+from rollbench.analysis import summary
 from rollbench.bench.experiment import Experiment
-from rollbench.bench.result import Point
+from rollbench.config.job import Job
+from rollbench.config.settings import Settings
 from rollbench.core.measurements import Repeat
-from rollbench.core.settings import Settings
+from rollbench.results.sweep import Point
 from rollbench.runtime.interface import Runtime
-from rollbench.runtime.job import Job
 from rollbench.runtime.launch import Runtimes, launch
 from rollbench.runtime.resources import usable_cores
 from rollbench.runtime.serial import SerialRuntime

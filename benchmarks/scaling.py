@@ -2,9 +2,9 @@
 
 from benchmarks.page import against, ratios, spread, table
 from benchmarks.workloads import WAIT_MS, WAITING
+from rollbench.analysis.recommendation import rate
 from rollbench.bench import sweep
-from rollbench.bench.recommendation import rate
-from rollbench.bench.report.figures import figure
+from rollbench.results.figures import figure
 
 REPEATS = 3
 

@@ -1,9 +1,9 @@
 """Sweeps on MuJoCo, Atari and EnvPool, which need those extras."""
 
 from benchmarks.page import table
+from rollbench.analysis.recommendation import rate
 from rollbench.bench import sweep
-from rollbench.bench.recommendation import rate
-from rollbench.bench.report.figures import figure, interval
+from rollbench.results.figures import figure, interval
 
 SWEEPS = {
     "HalfCheetah-v5": {},

@@ -16,7 +16,7 @@ from benchmarks.real_workloads import Workload
 from benchmarks.workloads import Options
 from rollbench import bench
 from rollbench.bench import load
-from rollbench.bench.result import SweepResult
+from rollbench.results.sweep import SweepResult
 from tests.deploy.hosts import private_network
 from tests.deploy.quiet import quiet_variables
 

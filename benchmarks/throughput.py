@@ -10,7 +10,7 @@ from benchmarks.page import against, ratios, spread, table
 from benchmarks.peers import environment
 from benchmarks.peers.candidates import candidates
 from benchmarks.workloads import Options
-from rollbench.runtime.job import Job
+from rollbench.config.job import Job
 from rollbench.runtime.resources import usable_cores
 
 ROUNDS, SECONDS, TRIAL_SECONDS = 5, 5.0, 3.0

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rollbench.actors.probe import probe
+from rollbench.actors.envs.probe import probe
+from rollbench.config.job import plan
+from rollbench.config.settings import Settings
 from rollbench.core.rollout import Rollout
-from rollbench.core.settings import Settings
-from rollbench.runtime.job import plan
 
 
 def job(env, actors=1, envs=2, memory=2**34, **options):

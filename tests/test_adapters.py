@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from rollbench.actors.envs.probe import probe
 from rollbench.actors.grid import Grid
-from rollbench.actors.probe import probe
-from rollbench.actors.vector import open_envs
+from rollbench.actors.stepping import open_envs
 from rollbench.bench import sweep, train
 from rollbench.bench.checking.running import check
 from rollbench.bench.micro.running import micro

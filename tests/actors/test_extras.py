@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from gymnasium.vector import SyncVectorEnv
 
-from rollbench.actors.probe import probe
-from rollbench.actors.source import EnvSource
+from rollbench.actors.envs.probe import probe
+from rollbench.actors.envs.source import EnvSource
 from rollbench.bench import sweep
 from rollbench.core.errors import BadInput
 from tests import needs

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from rollbench.actors.probe import probe
+from rollbench.actors.envs.probe import probe
 
 JAX_VARIABLES = ("JAX_PLATFORMS", "XLA_PYTHON_CLIENT_PREALLOCATE")
 

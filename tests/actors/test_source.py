@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rollbench.actors.probe import probe
+from rollbench.actors.envs.probe import probe
 from rollbench.core.errors import BadInput
 from tests.envs import Clock, counted_steps, named
 

@@ -4,23 +4,15 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from rollbench.bench.recommendation import recommend
-from rollbench.bench.result import (
-    Estimate,
-    Forecast,
-    Machine,
-    Outlook,
-    Point,
-    SweepResult,
-    TimeToTarget,
-    TrainResult,
-    Verdict,
-)
-from rollbench.bench.statistics import estimate
+from rollbench.analysis.recommendation import recommend
+from rollbench.analysis.statistics import estimate
+from rollbench.config.settings import Settings
 from rollbench.core.device_report import DeviceReport
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation, Training
-from rollbench.core.settings import Settings
+from rollbench.results.common import Estimate, Machine
+from rollbench.results.sweep import Forecast, Outlook, Point, SweepResult, TimeToTarget, Verdict
+from rollbench.results.training import TrainResult
 
 # Markup for every output at once: a formula, HTML, rich, mathtext, Markdown and a terminal.
 HOSTILE = (

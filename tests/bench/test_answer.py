@@ -2,8 +2,8 @@
 
 import pytest
 
-from rollbench.bench.answer import answer
-from rollbench.bench.result import Outlook, Recommendation
+from rollbench.report.answer import answer
+from rollbench.results.sweep import Outlook, Recommendation
 from tests.bench.fakes import (
     ENV_BOUND,
     LEARNER_BOUND,

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rollbench.bench import store
-from rollbench.bench.comparison import compare
-from rollbench.bench.statistics import holm, welch
+from rollbench.analysis.comparison import compare
+from rollbench.analysis.statistics import holm, welch
 from rollbench.core.errors import BadInput
+from rollbench.results import store
 from tests.bench.fakes import around, failed, machine, pending, point, sweep, train
 
 

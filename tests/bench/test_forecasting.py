@@ -4,10 +4,10 @@ from functools import partial
 
 import pytest
 
-from rollbench.bench.costs import Findings
-from rollbench.bench.forecasting import forecast
+from rollbench.analysis.costs import Findings
+from rollbench.analysis.forecasting import forecast
+from rollbench.config.settings import Settings
 from rollbench.core.measurements import HostLoad
-from rollbench.core.settings import Settings
 from rollbench.core.survey import Link, Queueing
 from tests.bench.pipelines import plan, point, usage
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rollbench.bench.recommendation import recommend
+from rollbench.analysis.recommendation import recommend
 from tests.bench.fakes import around, failed, pending, point
 
 

@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from rollbench.bench.report.csv import render
+from rollbench.report.csv import render
 from tests.bench import fakes
 
 

@@ -8,9 +8,9 @@ import matplotlib
 import pytest
 from matplotlib.figure import Figure
 
-from rollbench.bench.answer import answer
-from rollbench.bench.report import charts, html
 from rollbench.core.errors import BadInput
+from rollbench.report import charts, html
+from rollbench.report.answer import answer
 from tests.bench import fakes
 
 

@@ -5,8 +5,8 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
-from rollbench.bench.comparison import compare
-from rollbench.bench.report import markdown
+from rollbench.analysis.comparison import compare
+from rollbench.report import markdown
 from tests.bench.fakes import HOSTILE, failed, machine, point, sweep
 
 

@@ -7,11 +7,11 @@ import re
 import pytest
 from rich.console import Console
 
-from rollbench.bench.answer import answer
-from rollbench.bench.comparison import compare
-from rollbench.bench.report import terminal
-from rollbench.bench.report.figures import figure
+from rollbench.analysis.comparison import compare
 from rollbench.core.ledger import Ledger
+from rollbench.report import terminal
+from rollbench.report.answer import answer
+from rollbench.results.figures import figure
 from tests.bench import fakes
 
 

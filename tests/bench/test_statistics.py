@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rollbench.bench.statistics import estimate
+from rollbench.analysis.statistics import estimate
 
 
 def test_the_interval_matches_a_worked_one():

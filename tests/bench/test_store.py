@@ -7,9 +7,9 @@ import stat
 
 import pytest
 
-from rollbench.bench import store
-from rollbench.bench.result import FORMAT_VERSION
 from rollbench.core.errors import BadInput
+from rollbench.results import store
+from rollbench.server.run_store import FORMAT_VERSION
 from tests.bench import fakes
 
 

@@ -7,11 +7,12 @@ from itertools import count, pairwise
 
 import pytest
 
-from rollbench.bench import BadInput, RunFailed, atomic, load, render, store, sweep
+from rollbench.bench import BadInput, RunFailed, load, render, sweep
 from rollbench.bench.sweeping import run_sweep
+from rollbench.config.settings import Settings
 from rollbench.core.errors import NoRoom, ProcessDied
 from rollbench.core.ledger import Ledger
-from rollbench.core.settings import Settings
+from rollbench.results import atomic, store
 from rollbench.runtime.serial import SerialRuntime
 from tests.envs import counted_steps, named
 

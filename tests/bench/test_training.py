@@ -2,7 +2,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rollbench.bench import BadInput, checkpoints, load, load_policy, render, train
+from rollbench.bench import BadInput, load, load_policy, render, train
+from rollbench.results import checkpoints
 from rollbench.runtime.serial import SerialRuntime
 
 SAC = {"algo": "sac", "batch_size": 16, "prefill": 64, "samples_per_insert": 8, "hidden": 8}

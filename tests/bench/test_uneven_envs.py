@@ -2,9 +2,10 @@
 
 import pytest
 
-from rollbench.bench import BadInput, render, sweep, train, unseen
-from rollbench.bench.verdict import judge
-from rollbench.core.settings import Settings
+from rollbench.analysis import unseen
+from rollbench.analysis.verdict import judge
+from rollbench.bench import BadInput, render, sweep, train
+from rollbench.config.settings import Settings
 from rollbench.core.timers import PhaseTimer
 from tests.bench import fakes, pipelines
 from tests.envs import named

@@ -7,7 +7,7 @@ import torch
 
 from rollbench import bench
 from rollbench.core import gpus
-from rollbench.learner import device
+from rollbench.learner.engine import device
 
 SMALL = {"backend": "serial", "actors": 1, "envs_per_actor": 2, "batch_size": 32}
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"

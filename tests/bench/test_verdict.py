@@ -2,8 +2,8 @@ import pytest
 
 from benchmarks import rig
 from benchmarks.planted import PLANTS
-from rollbench.bench.verdict import judge
-from rollbench.core.settings import Settings
+from rollbench.analysis.verdict import judge
+from rollbench.config.settings import Settings
 from tests.bench.pipelines import point, usage
 
 IDLE_LEARNER = usage(update=0.1, blocked=0.9)

@@ -8,8 +8,8 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from rollbench.bench import store
 from rollbench.cli.compare import compare
+from rollbench.results import store
 from tests.bench.fakes import failed, point, sweep
 
 

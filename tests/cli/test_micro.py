@@ -5,8 +5,8 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from rollbench.bench import store
 from rollbench.cli.main import cli
+from rollbench.results import store
 from tests.bench.micro import planted
 
 QUICK = ("--seconds", "1e-9", "--repeats", "2", "--envs", "2", "--hidden", "4")

@@ -5,8 +5,8 @@ import pstats
 import pytest
 from click.testing import CliRunner
 
-from rollbench.bench import store
 from rollbench.cli.main import cli
+from rollbench.results import store
 from tests.bench.profiling import planted
 
 # One env of 16 steps an update, so that the planted cost dwarfs the rest on any machine.

@@ -6,9 +6,9 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from rollbench.bench import store
 from rollbench.cli.report import report
 from rollbench.core.errors import BadInput
+from rollbench.results import store
 from tests.bench import fakes
 
 

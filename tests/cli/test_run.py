@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from rollbench.cli.main import cli
 from rollbench.cli.options import merged
-from rollbench.core.settings import Settings
+from rollbench.config.settings import Settings
 from tests.envs import named
 
 QUICK = ["--backend=serial", "--seconds=0.01", "--batch-size=32", "--envs-per-actor=1"]

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from click.testing import CliRunner
 
-from rollbench.bench import store
 from rollbench.cli.main import cli
+from rollbench.results import store
 from rollbench.server.limits import Limits
 from tests.bench import fakes
 from tests.server.services import TOKEN, api, certificate

@@ -1,7 +1,7 @@
 import pytest
 
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
-from rollbench.core.settings import Settings
 
 
 def parse(**values):

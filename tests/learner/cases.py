@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from rollbench.core.batches import Batch, Outcome
+from rollbench.core.encoder_check import check_encoder
 from rollbench.core.hyperparameters import PPOSettings, SACSettings
 from rollbench.core.network_source import NetworkSource
 from rollbench.core.spaces import (
@@ -17,7 +18,6 @@ from rollbench.core.spaces import (
     Part,
     Spaces,
 )
-from rollbench.core.encoder_check import check_encoder
 from rollbench.core.weights import PolicySpec
 from rollbench.learner.interface import Learner
 from tests.learner.batches import box, random_batch

@@ -9,9 +9,9 @@ import torch
 
 from rollbench.core.hyperparameters import Compute
 from rollbench.learner.build import build_learner
-from rollbench.learner.cuda_executor import synchronisation_forbidden
-from rollbench.learner.device import gpu_names
-from rollbench.learner.ppo import PPO
+from rollbench.learner.engine.cuda_executor import synchronisation_forbidden
+from rollbench.learner.engine.device import gpu_names
+from rollbench.learner.ppo.update import PPO
 from tests.learner.cases import (
     ALL_CASES,
     CASES,

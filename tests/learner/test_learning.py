@@ -12,7 +12,7 @@ from rollbench.core.rollout import Rollout
 from rollbench.core.spaces import DiscreteActions, Observations, Spaces
 from rollbench.core.weights import OBS_CLIP, PolicySpec
 from rollbench.learner.build import build_learner
-from rollbench.learner.networks import forward
+from rollbench.learner.networks.layers import forward
 from tests.learner.batches import box
 from tests.learner.cases import CASES, batches, train
 

@@ -7,11 +7,11 @@ import pytest
 import torch
 from torch import distributions, tensor
 
-from rollbench.learner.adam import Adam, FusedAdam
-from rollbench.learner.cpu_kernels import CompiledAdam
-from rollbench.learner.networks import Parameters
-from rollbench.learner.ppo_plain import Rows, log_probs_and_entropy, ppo_loss
-from rollbench.learner.sac_plain import (
+from rollbench.learner.engine.adam import Adam, FusedAdam
+from rollbench.learner.engine.cpu_kernels import CompiledAdam
+from rollbench.learner.networks.layers import Parameters
+from rollbench.learner.ppo.plain import Rows, log_probs_and_entropy, ppo_loss
+from rollbench.learner.sac.plain import (
     Transitions,
     actor_loss,
     critic_loss,

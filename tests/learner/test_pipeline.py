@@ -11,11 +11,11 @@ import torch
 
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.core.hyperparameters import Compute
-from rollbench.learner import cpu_kernels
 from rollbench.learner.build import build_learner, build_update
-from rollbench.learner.cpu_kernels import CPUKernels
-from rollbench.learner.device import gpu_names
-from rollbench.learner.kernels import Kernels, run
+from rollbench.learner.engine import cpu_kernels
+from rollbench.learner.engine.cpu_kernels import CPUKernels
+from rollbench.learner.engine.device import gpu_names
+from rollbench.learner.engine.kernels import Kernels, run
 from tests.learner.cases import CASES, CPU, assert_alike, batches, train, train_overlapped
 
 both = pytest.mark.parametrize("case", ["ppo", "sac"])
@@ -112,7 +112,7 @@ def test_a_nan_fails_the_run(case, column):
 
 
 def test_without_a_gpu_auto_is_the_cpu_and_cuda_is_refused(monkeypatch):
-    monkeypatch.setattr("rollbench.learner.device._cuda_problem", lambda: "torch finds none")
+    monkeypatch.setattr("rollbench.learner.engine.device._cuda_problem", lambda: "torch finds none")
     monkeypatch.setattr("rollbench.core.gpus.gpu_names", list)
     assert gpu_names() == []
     assert build_learner(*CASES["ppo"], Compute("auto"), 0).report().device == "cpu"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from rollbench.learner.returns import discounted_sums, vtrace
+from rollbench.learner.ppo.returns import discounted_sums, vtrace
 
 
 @pytest.mark.parametrize("rows", [1, 2, 3, 64, 65, 1000])

@@ -6,11 +6,11 @@ import torch
 
 from rollbench.core.hyperparameters import Compute
 from rollbench.learner.build import build_learner
-from rollbench.learner.networks import Layer, forward
-from rollbench.learner.ppo import PPO
-from rollbench.learner.ppo_plain import PlainPPO
-from rollbench.learner.sac_plain import squashed_draw
-from rollbench.learner.value_scale import ValueScale
+from rollbench.learner.networks.layers import Layer, forward
+from rollbench.learner.ppo.plain import PlainPPO
+from rollbench.learner.ppo.update import PPO
+from rollbench.learner.ppo.value_scale import ValueScale
+from rollbench.learner.sac.plain import squashed_draw
 from tests.learner.cases import CASES, CPU, batches, train
 
 

@@ -15,7 +15,7 @@ from rollbench import bench
 from rollbench.bench.live import Live
 from rollbench.bench.micro.suites import NAMES as SUITES
 from rollbench.cli.main import cli
-from rollbench.core.settings import Settings
+from rollbench.config.settings import Settings
 from rollbench.server.exporter import Exporter
 
 REQUIRES = "requires "

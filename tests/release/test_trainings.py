@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from rollbench import bench
-from rollbench.bench import checkpoints
 from rollbench.bench.experiment import Experiment
-from rollbench.core.settings import Settings
+from rollbench.config.settings import Settings
+from rollbench.results import checkpoints
 from tests.release.stored import losses, read
 
 pytestmark = pytest.mark.parametrize("name", ["ppo", "sac", "custom"])

@@ -2,9 +2,9 @@ import re
 
 import pytest
 
+from rollbench.config.job import learner_threads
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
-from rollbench.core.settings import Settings
-from rollbench.runtime.job import learner_threads
 from tests.envs import named
 from tests.jobs import job
 

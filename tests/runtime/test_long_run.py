@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from rollbench.core.coverage import Coverage
 from rollbench.core.device_report import DeviceReport
-from rollbench.core.messages import Draw, Episodes, Host, Snapshot, BatchStats
+from rollbench.core.messages import BatchStats, Draw, Episodes, Host, Snapshot
 from rollbench.core.timers import PhaseTimer, Usage
-from rollbench.runtime.coverage import Coverage
 from rollbench.runtime.learning import Run
 from rollbench.runtime.window import LONGEST, Measure
 from tests.lives import life, survey_of

@@ -8,8 +8,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from rollbench.config.settings import Settings
 from rollbench.core.errors import Hung, ProcessDied, RunFailed
-from rollbench.core.settings import Settings
 from rollbench.runtime.budget import Train
 from rollbench.runtime.launch import launch
 from rollbench.runtime.window import Measure

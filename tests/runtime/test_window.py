@@ -6,7 +6,7 @@ import pytest
 
 from rollbench.core.device_report import DeviceReport
 from rollbench.core.hyperparameters import PPOSettings
-from rollbench.core.messages import Draw, Episodes, Host, Snapshot, BatchStats
+from rollbench.core.messages import BatchStats, Draw, Episodes, Host, Snapshot
 from rollbench.core.timers import PhaseTimer, Usage
 from rollbench.runtime.learning import Run
 from rollbench.runtime.window import Measure

@@ -15,8 +15,8 @@ import grpc
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from rollbench.bench import store
-from rollbench.core.settings import Settings
+from rollbench.config.settings import Settings
+from rollbench.results import store
 from rollbench.server import listener
 from rollbench.server.allow_list import AllowList
 from rollbench.server.client import Client

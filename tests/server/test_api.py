@@ -9,8 +9,8 @@ import grpc
 import pytest
 from grpc import StatusCode
 
-from rollbench.bench import store
 from rollbench.core.errors import BadInput, RunFailed
+from rollbench.results import store
 from rollbench.server import wire
 from rollbench.server.client import Client
 from rollbench.server.limits import MOST_STREAMS, Limits

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
-from rollbench.core.settings import Settings
 from rollbench.server.limits import Limits
 from tests.server.services import tiny
 

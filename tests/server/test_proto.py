@@ -8,9 +8,9 @@ from typing import get_args
 
 import pytest
 
-from rollbench.bench.result import Bottleneck, Point
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
-from rollbench.core.settings import Settings
+from rollbench.results.sweep import Bottleneck, Point
 from rollbench.server import wire
 from rollbench.server.run_store import State
 from rollbench.v1 import runs_pb2 as pb

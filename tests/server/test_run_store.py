@@ -6,8 +6,8 @@ from contextlib import closing, contextmanager
 import pytest
 from prometheus_client import generate_latest
 
-from rollbench.bench import store
 from rollbench.core.errors import BadInput
+from rollbench.results import store
 from rollbench.server.allow_list import AllowList
 from rollbench.server.exporter import Exporter
 from rollbench.server.limits import Limits

@@ -30,7 +30,7 @@ def test_without_lag_the_learner_finds_the_actors_log_probabilities(env, network
         log_ratios.append(ratios)
         return torch.linspace(-1, 1, len(rewards)), rewards
 
-    monkeypatch.setattr("rollbench.learner.ppo.vtrace", spy)
+    monkeypatch.setattr("rollbench.learner.ppo.update.vtrace", spy)
     with closing(planned.build_collector(0)) as collector:
         for _ in range(3):
             collector.policy.load(learner.weights())

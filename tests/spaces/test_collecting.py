@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rollbench.actors.packing import Packer
+from rollbench.actors.envs.packing import Packer
 from rollbench.core.errors import RunFailed
 from tests.jobs import job
 from tests.spaces.envs import named

@@ -5,15 +5,15 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from rollbench.actors.gym_spaces import describe
-from rollbench.actors.packing import Packer
+from rollbench.actors.envs.gym_spaces import describe
+from rollbench.actors.envs.packing import Packer
 from rollbench.actors.policy import Policy
-from rollbench.core.errors import BadInput
-from rollbench.core.spaces import Observations
 from rollbench.core.encoder import encoder_input
 from rollbench.core.encoder_check import check_encoder
+from rollbench.core.errors import BadInput
+from rollbench.core.spaces import Observations
 from rollbench.core.weights import PolicySpec, Weights
-from rollbench.learner.observations import build_preprocessor
+from rollbench.learner.networks.preprocessing import build_preprocessor
 
 BOX, TWO = spaces.Box(-1, 1, (3,)), spaces.Discrete(2)
 

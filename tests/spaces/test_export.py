@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rollbench.actors.export import load_policy, save_policy
 from rollbench.core.errors import BadInput
 from rollbench.core.weights import Weights
+from rollbench.results.policy_file import load_policy, save_policy
 from tests.jobs import job
 from tests.spaces.envs import named
 

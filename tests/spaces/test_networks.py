@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from rollbench.actors.probe import probe
+from rollbench.actors.envs.probe import probe
+from rollbench.config.job import plan
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
-from rollbench.core.settings import Settings
-from rollbench.runtime.job import plan
 from tests.jobs import job
 
 NETWORKS = Path(__file__).with_name("networks.py")

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rollbench.actors.envs.probe import Environment
 from rollbench.actors.grid import Grid
 from rollbench.actors.policy import Policy
-from rollbench.actors.probe import Environment
-from rollbench.actors.vector import open_envs
+from rollbench.actors.stepping import open_envs
 from rollbench.core.errors import RunFailed
 from rollbench.core.messages import Episodes, HandOff
 from rollbench.core.rollout import Rollout

@@ -2,8 +2,8 @@
 
 import torch
 
-from rollbench.core.spaces import Array, Floats
 from rollbench.core.encoder import build_encoder, constants, encoder_input, trained
+from rollbench.core.spaces import Array, Floats
 from rollbench.core.weights import PolicySpec
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from rollbench.actors.envs.probe import Environment
 from rollbench.actors.grid import Grid
 from rollbench.actors.policy import Policy
-from rollbench.actors.probe import Environment
-from rollbench.actors.vector import Envs, open_envs
+from rollbench.actors.stepping import Envs, open_envs
 from rollbench.core.timers import PhaseTimer
 from rollbench.core.watchdog import Watchdog
 from rollbench.core.weights import PolicySpec, Weights

@@ -1,4 +1,4 @@
-"""An encoder is a torch module from observations to features: the built-in CNN, or a user's network.
+"""An encoder is a torch module from observations to features: the built-in CNN, or a user's own.
 
 Actors and the learner both build it and feed it through this file, and so cannot disagree.
 """

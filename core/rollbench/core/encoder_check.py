@@ -8,10 +8,10 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from rollbench.core.encoder import build_encoder, constants, input_shapes, trained
 from rollbench.core.errors import BadInput
 from rollbench.core.network_source import NetworkSource
 from rollbench.core.spaces import Part
-from rollbench.core.encoder import build_encoder, constants, input_shapes, trained
 from rollbench.core.weights import EncoderSpec
 
 _ROWS = 3

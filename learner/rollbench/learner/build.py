@@ -7,19 +7,19 @@ import torch
 
 from rollbench.core.hyperparameters import Compute, PPOSettings, SACSettings
 from rollbench.core.weights import PolicySpec
-from rollbench.learner.cpu_executor import CPUExecutor
-from rollbench.learner.cpu_kernels import CPUKernels
-from rollbench.learner.cuda_executor import CUDAExecutor
-from rollbench.learner.device import cpu_reason, resolve_device
+from rollbench.learner.engine.cpu_executor import CPUExecutor
+from rollbench.learner.engine.cpu_kernels import CPUKernels
+from rollbench.learner.engine.cuda_executor import CUDAExecutor
+from rollbench.learner.engine.device import cpu_reason, resolve_device
+from rollbench.learner.engine.kernels import Kernels
+from rollbench.learner.engine.pipeline import Executor, Pipeline
 from rollbench.learner.interface import Learner
-from rollbench.learner.kernels import Kernels
-from rollbench.learner.pipeline import Executor, Pipeline
-from rollbench.learner.ppo import PPO
-from rollbench.learner.ppo_fast import FastPPO
-from rollbench.learner.ppo_plain import PlainPPO
-from rollbench.learner.sac import SAC
-from rollbench.learner.sac_fast import FastSAC
-from rollbench.learner.sac_plain import PlainSAC
+from rollbench.learner.ppo.fast import FastPPO
+from rollbench.learner.ppo.plain import PlainPPO
+from rollbench.learner.ppo.update import PPO
+from rollbench.learner.sac.fast import FastSAC
+from rollbench.learner.sac.plain import PlainSAC
+from rollbench.learner.sac.update import SAC
 
 
 def build_learner(

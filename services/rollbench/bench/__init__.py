@@ -4,23 +4,23 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rollbench.actors.export import load_policy
-    from rollbench.bench.comparison import compare
-    from rollbench.bench.rendering import render
-    from rollbench.bench.store import load
+    from rollbench.analysis.comparison import compare
     from rollbench.bench.sweeping import sweep
     from rollbench.bench.training import train
     from rollbench.core.errors import BadInput, RunFailed
+    from rollbench.report.rendering import render
+    from rollbench.results.policy_file import load_policy
+    from rollbench.results.store import load
 
 __all__ = ["BadInput", "RunFailed", "compare", "load", "load_policy", "render", "sweep", "train"]
 
 _HOMES = {
     "BadInput": "core.errors",
     "RunFailed": "core.errors",
-    "compare": "bench.comparison",
-    "load": "bench.store",
-    "load_policy": "actors.export",
-    "render": "bench.rendering",
+    "compare": "analysis.comparison",
+    "load": "results.store",
+    "load_policy": "results.policy_file",
+    "render": "report.rendering",
     "sweep": "bench.sweeping",
     "train": "bench.training",
 }

@@ -6,12 +6,12 @@ from functools import partial
 
 from rollbench.actors import queueing
 from rollbench.actors.surveying import TakeSurvey
-from rollbench.bench.result import Point
+from rollbench.config.job import Job
+from rollbench.core.coverage import Coverage
 from rollbench.core.survey import Queueing, Survey
 from rollbench.core.timers import Usage
-from rollbench.runtime.coverage import Coverage
+from rollbench.results.sweep import Point
 from rollbench.runtime.interface import Runtime
-from rollbench.runtime.job import Job
 from rollbench.runtime.window import LONGEST, Measure
 
 _SURVEY = 5  # times --seconds, once enough episodes have ended

@@ -8,14 +8,17 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from rollbench.actors.probe import probe
-from rollbench.bench import checkpoints, machine, preflight, store
+from rollbench.actors.envs.probe import probe
+from rollbench.bench import machine, preflight
 from rollbench.bench.recording import Folder, Recording
-from rollbench.bench.result import Machine, SweepResult, TrainResult
+from rollbench.config.job import Job, learner_threads, plan
+from rollbench.config.settings import GROUPS, Settings
 from rollbench.core.errors import BadInput
-from rollbench.core.settings import GROUPS, Settings
+from rollbench.results import checkpoints, store
+from rollbench.results.common import Machine
+from rollbench.results.sweep import SweepResult
+from rollbench.results.training import TrainResult
 from rollbench.runtime.budget import Train
-from rollbench.runtime.job import Job, learner_threads, plan
 from rollbench.runtime.launch import Runtimes, launch
 
 log = logging.getLogger("rollbench")

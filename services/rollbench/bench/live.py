@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from rollbench.bench.result import Role, SweepResult
+from rollbench.config.job import Job
 from rollbench.core.ledger import Ledger
 from rollbench.core.timers import Phase, Usage
-from rollbench.runtime.job import Job
+from rollbench.results.common import Role
+from rollbench.results.sweep import SweepResult
 from rollbench.runtime.progress import Progress, Totals
 
 

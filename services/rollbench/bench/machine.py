@@ -6,8 +6,8 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from rollbench.bench.result import Machine
 from rollbench.core.gpus import gpu_names
+from rollbench.results.common import Machine
 from rollbench.runtime import resources
 
 _PACKAGES = ("rollbench", "torch", "ray", "gymnasium", "numpy", "numba")

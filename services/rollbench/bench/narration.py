@@ -2,8 +2,8 @@
 
 import logging
 
+from rollbench.config.job import Job
 from rollbench.core.measurements import Fault
-from rollbench.runtime.job import Job
 from rollbench.runtime.progress import Progress
 from rollbench.runtime.window import LEAST_UPDATES, LONGEST, WARM_UP_UPDATES, Measure
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 
-from rollbench.bench.result import Machine
+from rollbench.config.job import Job
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput, Hung
-from rollbench.core.settings import Settings
 from rollbench.core.watchdog import Watchdog
-from rollbench.runtime.job import Job
+from rollbench.results.common import Machine
 
 _ACTOR_BYTES = 60 * 2**20  # the least that a Ray worker with NumPy and Gymnasium holds
 

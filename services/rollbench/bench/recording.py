@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from rollbench.bench import store
-from rollbench.bench.report import html
 from rollbench.core.errors import BadInput, RunFailed
+from rollbench.report import html
+from rollbench.results import store
 
 log = logging.getLogger("rollbench")
 

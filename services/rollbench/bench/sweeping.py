@@ -6,21 +6,22 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from rollbench.bench import env_trials, summary, unseen
-from rollbench.bench.costs import Findings
+from rollbench.analysis import summary, unseen
+from rollbench.analysis.costs import Findings
+from rollbench.analysis.forecasting import forecast
+from rollbench.analysis.recommendation import measured, recommend
+from rollbench.analysis.verdict import judge
+from rollbench.bench import env_trials
 from rollbench.bench.experiment import Experiment
-from rollbench.bench.forecasting import forecast
 from rollbench.bench.live import LiveFeed, Observer
 from rollbench.bench.narration import FaultNarrator, SweepNarrator, TrainingNarrator
-from rollbench.bench.recommendation import measured, recommend
 from rollbench.bench.recording import Folder
-from rollbench.bench.report.figures import configuration, counted, figure
-from rollbench.bench.result import Point, SweepResult
-from rollbench.bench.verdict import judge
+from rollbench.config.job import Job
+from rollbench.config.settings import Settings
 from rollbench.core.errors import Hung, NoRoom, ProcessDied, RunFailed
-from rollbench.core.settings import Settings
+from rollbench.results.figures import configuration, counted, figure
+from rollbench.results.sweep import Point, SweepResult
 from rollbench.runtime.interface import Watcher
-from rollbench.runtime.job import Job
 from rollbench.runtime.launch import Runtimes, surrounding_cluster
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.progress import Progress

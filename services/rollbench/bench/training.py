@@ -5,15 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rollbench.bench import checkpoints
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.narration import FaultNarrator, TrainingNarrator
 from rollbench.bench.recording import Folder, writing
-from rollbench.bench.result import TrainResult
+from rollbench.config.job import Job
+from rollbench.config.settings import Settings, flag
 from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.errors import BadInput
-from rollbench.core.settings import Settings, flag
-from rollbench.runtime.job import Job
+from rollbench.results import checkpoints
+from rollbench.results.training import TrainResult
 from rollbench.runtime.launch import surrounding_cluster
 from rollbench.runtime.progress import Progress
 

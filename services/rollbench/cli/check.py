@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from rollbench.bench.report.text import printable
 from rollbench.cli import progress
 from rollbench.cli.options import settings_options
 from rollbench.cli.output import prints_diverted
+from rollbench.report.text import printable
 
 _SHARED = ("env_kwargs", "vectorization", "seed", "step_timeout")
 
@@ -31,8 +31,8 @@ def check(env: str, as_json: bool, **options: Any) -> None:
 
     from rich.console import Console
 
-    from rollbench.bench import store
-    from rollbench.bench.report import terminal
+    from rollbench.report import terminal
+    from rollbench.results import store
 
     if as_json:
         click.echo(store.to_json(checkup), nl=False)

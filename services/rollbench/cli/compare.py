@@ -44,8 +44,9 @@ def compare(base: Path, new: Path, threshold: float, as_markdown: bool, as_json:
         raise click.UsageError("give --markdown or --json, not both")
     from rich.console import Console
 
-    from rollbench.bench import comparison, store
-    from rollbench.bench.report import markdown, terminal
+    from rollbench.analysis import comparison
+    from rollbench.report import markdown, terminal
+    from rollbench.results import store
 
     outcome = comparison.compare(base, new, threshold=threshold)
     if as_json:

@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
+from rollbench.config.settings import GROUPS, flag
 from rollbench.core.errors import BadInput
-from rollbench.core.settings import GROUPS, flag
 
 LARGEST = 2**20
 DEEPEST = 20

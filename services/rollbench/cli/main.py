@@ -8,8 +8,8 @@ from typing import Any, NoReturn
 
 import click
 
-from rollbench.bench.report.text import printable
 from rollbench.core.errors import BadInput, RunFailed
+from rollbench.report.text import printable
 
 # Each command, in the order of --help, and the module that defines it.
 _COMMANDS = {"sweep": "run", "train": "run"} | {

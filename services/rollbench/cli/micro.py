@@ -6,11 +6,11 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 
-from rollbench.bench.micro.settings import MicroSettings
 from rollbench.bench.micro.suites import NAMES
 from rollbench.cli import progress
 from rollbench.cli.options import GroupedCommand, Option
 from rollbench.cli.output import JSON, OUT, new_folder, prints_diverted, show
+from rollbench.config.micro_settings import MicroSettings
 
 
 def _options() -> list[click.Parameter]:

@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args, get_origin
 import click
 
 from rollbench.cli import config_file
+from rollbench.config.settings import ALGO_DEFAULTS, GROUPS, Settings, flag
 from rollbench.core.errors import BadInput
-from rollbench.core.settings import ALGO_DEFAULTS, GROUPS, Settings, flag
 
 IN_AND_OUT = "in and out"
 

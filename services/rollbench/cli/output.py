@@ -18,7 +18,7 @@ from rollbench.cli.options import IN_AND_OUT, Option, merged
 from rollbench.core.errors import BadInput
 
 if TYPE_CHECKING:
-    from rollbench.bench.store import Stored
+    from rollbench.results.store import Stored
 
 OUT = Option(
     "--out",
@@ -71,8 +71,8 @@ def prints_diverted() -> Iterator[None]:
 def show(result: "Stored", as_json: bool) -> None:
     from rich.console import Console
 
-    from rollbench.bench import store
-    from rollbench.bench.report import terminal
+    from rollbench.report import terminal
+    from rollbench.results import store
 
     if as_json:
         click.echo(store.to_json(result), nl=False)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rollbench.bench.report.text import printable
+from rollbench.report.text import printable
 
 _QUIET_SECONDS = 5  # in a log file, the passing state appears only after this long a silence
 _ERASE_LINE = "\r\x1b[K"

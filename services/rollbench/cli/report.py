@@ -50,9 +50,9 @@ def report(source: Path, form: str | None, as_csv: bool, as_html: bool, out: Pat
 def _write(source: Path, form: str, out: Path | None) -> None:
     from rich.console import Console
 
-    from rollbench.bench import store
-    from rollbench.bench.rendering import render
-    from rollbench.bench.report import charts, terminal
+    from rollbench.report import charts, terminal
+    from rollbench.report.rendering import render
+    from rollbench.results import store
 
     result = store.load(source)
     stored = source / store.FILE_NAME if source.is_dir() else source

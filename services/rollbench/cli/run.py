@@ -9,7 +9,7 @@ import click
 from rollbench import bench
 from rollbench.cli.options import CONFIG, IN_AND_OUT, GroupedCommand, Option, settings_options
 from rollbench.cli.output import JSON, OUT, begun, show
-from rollbench.core.settings import Settings
+from rollbench.config.settings import Settings
 
 
 def _parameters(*without: str) -> list[click.Parameter]:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rollbench.bench.report.text import printable, printable_lines
 from rollbench.cli.options import (
     CONFIG,
     IN_AND_OUT,
@@ -20,8 +19,9 @@ from rollbench.cli.options import (
     merged,
     settings_options,
 )
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput, RunFailed
-from rollbench.core.settings import Settings
+from rollbench.report.text import printable, printable_lines
 
 if TYPE_CHECKING:
     from rollbench.server.client import Client
@@ -105,7 +105,7 @@ def submit(
 
     ENV is a registered id, or file.py:name in the service's env folder.
     """
-    from rollbench.bench.store import FILE_NAME
+    from rollbench.results.store import FILE_NAME
 
     # A retry may find its own result there. `Path.exists` would raise for an unreadable folder.
     if out and not request_id and os.path.exists(out / FILE_NAME):  # noqa: PTH110
@@ -209,7 +209,7 @@ def _check(run: "Run") -> None:
 
 
 def _save(client: "Client", run_id: str, out: Path) -> None:
-    from rollbench.bench import store
+    from rollbench.results import store
 
     files = {store.FILE_NAME: client.fetch(run_id)}
     for name, artifact in (("report.html", "report"), ("run.log", "log")):
@@ -226,8 +226,8 @@ def _save(client: "Client", run_id: str, out: Path) -> None:
 
 
 def _same_run(out: Path, fetched: bytes) -> bool:
-    from rollbench.bench import store
-    from rollbench.bench.result import SweepResult
+    from rollbench.results import store
+    from rollbench.results.sweep import SweepResult
 
     return store.load(out).started_at == SweepResult.model_validate_json(fetched).started_at
 
@@ -244,7 +244,7 @@ def _print_run(run: "Run") -> None:
 
 
 def _point_row(actors: str, point: "Point") -> tuple[str, ...]:
-    from rollbench.bench.report.figures import figure
+    from rollbench.results.figures import figure
 
     rate = point.samples_per_second
     return (

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Protocol
 
+from rollbench.config.job import Job
 from rollbench.core.errors import BadInput, Crashed, RunFailed, users_frames
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Fault, Repeat
 from rollbench.core.survey import Link
-from rollbench.runtime.job import Job
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.progress import Progress
 from rollbench.runtime.trials import Finding, Trial

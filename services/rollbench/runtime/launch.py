@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput, NoRoom
-from rollbench.core.settings import Settings
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.serial import SerialRuntime
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
+from rollbench.config.job import Job
 from rollbench.core.batches import Outcome
 from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.ledger import Ledger
@@ -11,7 +12,6 @@ from rollbench.core.measurements import Evaluation, Repeat, Training
 from rollbench.core.messages import Draw, Host, Snapshot
 from rollbench.core.timers import PhaseTimer
 from rollbench.core.watchdog import Watchdog
-from rollbench.runtime.job import Job
 from rollbench.runtime.progress import LearnerState, Totals
 
 if TYPE_CHECKING:

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from rollbench.core.coverage import TOLERANCE, Coverage
 from rollbench.core.device_report import DeviceReport
 from rollbench.core.hyperparameters import PPOSettings
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import HostLoad, Repeat
 from rollbench.core.messages import CpuReading, Host, Snapshot
 from rollbench.core.timers import Phase, Usage
-from rollbench.runtime.coverage import TOLERANCE, Coverage
 from rollbench.runtime.learning import Run
 from rollbench.runtime.progress import Totals
 from rollbench.runtime.resources import read_cpu
@@ -48,7 +48,7 @@ def between(
     seconds, trained = closing.time - opening.time, end.trained - start.trained
     rows, used = end.rows - start.rows, end.used - start.used
 
-    # Each actor is timed on its own clock, between hand-offs, so a rollout at an edge adds no error.
+    # Each actor is timed between its own hand-offs, so a rollout across an edge adds no error.
     collected, spans, cores = 0.0, {}, dict.fromkeys(after.latest.keys() - before.gone, 0.0)
     for actor in cores:
         span = after.latest[actor] - before.latest.get(actor, Usage())

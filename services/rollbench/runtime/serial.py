@@ -8,6 +8,7 @@ from itertools import cycle
 from threadpoolctl import threadpool_limits
 
 from rollbench.actors.collector import Collector
+from rollbench.config.job import Job
 from rollbench.core.batches import Outcome
 from rollbench.core.errors import RunFailed
 from rollbench.core.messages import Draw, Snapshot
@@ -16,7 +17,6 @@ from rollbench.core.watchdog import Watchdog
 from rollbench.core.weights import Weights
 from rollbench.replay.hub import Hub
 from rollbench.runtime.interface import Watcher, account, explained
-from rollbench.runtime.job import Job
 from rollbench.runtime.learning import Figures, Run, Task, learn
 from rollbench.runtime.progress import LearnerState, Progress
 from rollbench.runtime.resources import describe_host, private_memory

@@ -6,9 +6,9 @@ from typing import TypeVar
 import numpy as np
 
 from rollbench.actors.collector import Collector
+from rollbench.config.job import Job
 from rollbench.core.watchdog import Watchdog
 from rollbench.core.weights import Weights
-from rollbench.runtime.job import Job
 
 Finding = TypeVar("Finding")
 Trial = Callable[[Collector], Finding]

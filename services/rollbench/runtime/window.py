@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from rollbench.core.checkpoint import Checkpoint
+from rollbench.core.coverage import Coverage
 from rollbench.core.measurements import Evaluation, Repeat
 from rollbench.core.messages import Draw
-from rollbench.runtime.coverage import Coverage
 from rollbench.runtime.learning import Run
 from rollbench.runtime.rates import Edge, between
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from rollbench.bench.checkpoints import CHECKPOINT
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
-from rollbench.core.settings import Settings
+from rollbench.results.checkpoints import CHECKPOINT
 
 
 class NotAllowed(BadInput):

@@ -11,8 +11,8 @@ from typing import Any
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput, RunFailed
-from rollbench.core.settings import Settings
 from rollbench.server import access, wire
 from rollbench.server.limits import LARGEST_REQUEST
 from rollbench.v1 import runs_pb2 as pb

@@ -12,8 +12,8 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from rollbench.bench.live import Live
-from rollbench.bench.result import SweepResult
 from rollbench.core.errors import BadInput
+from rollbench.results.sweep import SweepResult
 from rollbench.server import series
 
 log = logging.getLogger("rollbench")

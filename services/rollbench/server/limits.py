@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
-from rollbench.core.settings import Settings
 
 LARGEST_REQUEST = 64 * 1024
 MOST_STREAMS = 32

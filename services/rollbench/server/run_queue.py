@@ -8,9 +8,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from rollbench.bench import store as results
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
-from rollbench.core.settings import Settings
+from rollbench.results import store as results
 from rollbench.server.allow_list import AllowList
 from rollbench.server.exporter import Exporter
 from rollbench.server.limits import LONGEST_TEXT, Limits

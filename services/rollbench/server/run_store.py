@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from rollbench.bench.result import SweepResult
 from rollbench.core.errors import BadInput
+from rollbench.results.sweep import SweepResult
 
 FORMAT_VERSION = 1
 

@@ -9,13 +9,13 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
-from rollbench.bench import store
 from rollbench.bench.live import Live
-from rollbench.bench.report.figures import configuration
-from rollbench.bench.report.text import printable, printable_lines
-from rollbench.bench.result import Point, SweepResult
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput, RunFailed
-from rollbench.core.settings import Settings
+from rollbench.report.text import printable, printable_lines
+from rollbench.results import store
+from rollbench.results.figures import configuration
+from rollbench.results.sweep import Point, SweepResult
 from rollbench.server.events import Counted, Ended, Event, Order, Said, Saved
 
 _LONGEST_MESSAGE = 4000

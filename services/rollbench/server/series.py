@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from prometheus_client.metrics_core import Metric
 
+from rollbench.analysis.recommendation import measured
 from rollbench.bench.live import Live
-from rollbench.bench.recommendation import measured
-from rollbench.bench.report.text import printable
-from rollbench.bench.result import SweepResult
+from rollbench.report.text import printable
+from rollbench.results.sweep import SweepResult
 
 LONGEST_LABEL = 64
 MOST_ACTOR_SERIES = 256

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import grpc
 
-from rollbench.bench import store
 from rollbench.core.errors import BadInput
+from rollbench.results import store
 from rollbench.server import wire
 from rollbench.server.allow_list import NotAllowed
 from rollbench.server.limits import MOST_STREAMS

@@ -4,8 +4,8 @@ import logging
 import time
 from typing import IO
 
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
-from rollbench.core.settings import Settings
 from rollbench.server.events import Counted, Ended, Order, Said, Saved
 from rollbench.server.exporter import Exporter, SweepObserver
 from rollbench.server.run_process import RunProcess, claim_machine

@@ -4,14 +4,14 @@ import shlex
 
 import pytest
 
-from rollbench.actors.probe import probe
+from rollbench.actors.envs.probe import probe
 from rollbench.bench.checking import planning
-from rollbench.bench.checking.result import Cost
 from rollbench.bench.checking.running import check
 from rollbench.bench.experiment import Experiment
+from rollbench.config.settings import Settings
 from rollbench.core import watchdog
 from rollbench.core.errors import BadInput
-from rollbench.core.settings import Settings
+from rollbench.results.checkup import Cost
 from tests.bench.checking import planted
 from tests.bench.fakes import machine
 

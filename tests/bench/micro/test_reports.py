@@ -7,15 +7,15 @@ from datetime import UTC, datetime
 import pytest
 from rich.console import Console
 
-from rollbench.bench import store
-from rollbench.bench.comparison import compare
-from rollbench.bench.micro.result import Case, Facts, MicroResult, Spread, Window
-from rollbench.bench.profiling.result import Function, ProfileResult, RoleProfile
-from rollbench.bench.report import csv as csv_report
-from rollbench.bench.report import html, markdown, terminal
-from rollbench.bench.report.figures import duration, size
-from rollbench.bench.statistics import estimate
+from rollbench.analysis.comparison import compare
+from rollbench.analysis.statistics import estimate
 from rollbench.core.errors import BadInput
+from rollbench.report import csv as csv_report
+from rollbench.report import html, markdown, terminal
+from rollbench.results import store
+from rollbench.results.figures import duration, size
+from rollbench.results.micro import Case, Facts, MicroResult, Spread, Window
+from rollbench.results.profile import Function, ProfileResult, RoleProfile
 from tests.bench.fakes import HOSTILE, around, machine, point, sweep
 
 

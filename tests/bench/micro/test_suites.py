@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from rollbench.bench.micro.running import load_suite, micro
-from rollbench.bench.micro.settings import MicroSettings
 from rollbench.bench.micro.suite import Context
+from rollbench.config.micro_settings import MicroSettings
 from rollbench.core.errors import BadInput
 from rollbench.replay.transitions import Transitions
 from tests.bench.fakes import machine

@@ -5,11 +5,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from rollbench.actors.probe import Environment, probe
+from rollbench.actors.envs.probe import Environment, probe
 from rollbench.bench.micro import summary
-from rollbench.bench.micro.result import Case
 from rollbench.bench.micro.stepping import Stepping, random_actions
 from rollbench.bench.micro.work import Calls
+from rollbench.results.micro import Case
 from tests.bench.micro import planted
 
 

@@ -6,7 +6,7 @@ import gymnasium
 import pytest
 
 from rollbench.actors import collector, synthetic
-from rollbench.actors.probe import probe
+from rollbench.actors.envs.probe import probe
 from rollbench.bench.profiling.attribution import rank
 from rollbench.bench.profiling.ownership import Ownership
 

@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rollbench.bench.checking.result import Finding, Kind
 from rollbench.bench.checking.structure import Mismatch, Space, bounds, leaves
 from rollbench.bench.checking.subject import Step, Subject
 from rollbench.core.spaces import Array
+from rollbench.results.checkup import Finding, Kind
 
 _LARGEST = np.finfo(np.float32).max
 

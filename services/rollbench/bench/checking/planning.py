@@ -5,15 +5,15 @@ import shlex
 from contextlib import suppress
 from typing import get_args
 
-from rollbench.actors.probe import Environment
-from rollbench.bench.checking.result import Cost, Fit
-from rollbench.bench.result import Machine
+from rollbench.actors.envs.probe import Environment
+from rollbench.config.job import Job, plan
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
-from rollbench.core.settings import Settings
 from rollbench.core.weights import Algo
 from rollbench.replay.segment_table import SegmentTableSettings, outstanding_limit
 from rollbench.replay.transitions import row_dtype, stores_once
-from rollbench.runtime.job import Job, plan
+from rollbench.results.checkup import Cost, Fit
+from rollbench.results.common import Machine
 
 ALGOS: tuple[Algo, ...] = get_args(Algo)
 

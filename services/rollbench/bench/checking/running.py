@@ -6,17 +6,17 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
-from rollbench.actors.probe import Environment, probe
-from rollbench.actors.source import EnvSource
+from rollbench.actors.envs.probe import Environment, probe
+from rollbench.actors.envs.source import EnvSource
 from rollbench.bench import machine, preflight
 from rollbench.bench.checking import planning
-from rollbench.bench.checking.result import Checkup, Cost, Finding, Fit
 from rollbench.bench.checking.structure import Mismatch, describe
 from rollbench.bench.checking.subject import Subject
 from rollbench.bench.checking.trials import Trial
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput, Crashed, Hung
-from rollbench.core.settings import Settings
 from rollbench.core.watchdog import Watchdog
+from rollbench.results.checkup import Checkup, Cost, Finding, Fit
 from rollbench.runtime.interface import explained
 
 log = logging.getLogger("rollbench")

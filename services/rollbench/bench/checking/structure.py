@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rollbench.bench.checking.result import Leaf
 from rollbench.core.spaces import Array
+from rollbench.results.checkup import Leaf
 
 Space = spaces.Space[Any]
 

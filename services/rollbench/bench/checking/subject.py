@@ -8,9 +8,9 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from rollbench.actors.choices import Choices
-from rollbench.actors.packing import Packer
-from rollbench.actors.source import EnvSource
-from rollbench.actors.vector import autoreset_mode
+from rollbench.actors.envs.packing import Packer
+from rollbench.actors.envs.source import EnvSource
+from rollbench.actors.stepping import autoreset_mode
 from rollbench.bench.checking.structure import Mismatch
 from rollbench.core.spaces import BoxActions, PackedObservations, Spaces
 

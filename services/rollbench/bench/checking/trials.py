@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from rollbench.bench.checking.inspection import Inspector
-from rollbench.bench.checking.result import Cost
 from rollbench.bench.checking.structure import leaves
 from rollbench.bench.checking.subject import Subject
 from rollbench.core.timers import PhaseTimer
+from rollbench.results.checkup import Cost
 
 _LEAST_STEPS = 3
 _MOST_STEPS = 5000

@@ -4,12 +4,12 @@ import math
 from contextlib import closing
 from typing import Any
 
-from rollbench.actors.probe import Environment, probe
+from rollbench.actors.envs.probe import Environment, probe
 from rollbench.bench.micro.suite import Context
+from rollbench.config.job import Job, plan
+from rollbench.config.settings import Settings
 from rollbench.core.batches import Batch
-from rollbench.core.settings import Settings
 from rollbench.core.weights import Weights
-from rollbench.runtime.job import Job, plan
 
 
 def job_settings(context: Context, **given: Any) -> Settings:

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from rollbench.bench.micro.jobs import first_batch
-from rollbench.bench.micro.result import Window
-from rollbench.bench.micro.settings import MicroSettings
 from rollbench.bench.micro.work import Calls
+from rollbench.config.job import Job
+from rollbench.config.micro_settings import MicroSettings
 from rollbench.core.weights import PolicySpec
-from rollbench.learner.device import resolve_device
-from rollbench.learner.networks import forward
-from rollbench.learner.ppo_networks import PPONetworks
-from rollbench.learner.sac_networks import SACNetworks
-from rollbench.runtime.job import Job
+from rollbench.learner.engine.device import resolve_device
+from rollbench.learner.networks.layers import forward
+from rollbench.learner.ppo.networks import PPONetworks
+from rollbench.learner.sac.networks import SACNetworks
+from rollbench.results.micro import Window
 
 STANDING_STILL = 1e-7
 """A learning rate at which thousands of updates on one batch neither overfit it nor diverge."""

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from rollbench.bench.micro.result import Window
 from rollbench.bench.micro.work import Work
+from rollbench.config.job import Job
 from rollbench.core.measurements import Repeat
+from rollbench.results.micro import Window
 from rollbench.runtime.interface import Runtime
-from rollbench.runtime.job import Job
 from rollbench.runtime.window import Measure
 
 

@@ -13,13 +13,13 @@ from threadpoolctl import threadpool_limits
 
 from rollbench.bench import machine
 from rollbench.bench.micro import summary
-from rollbench.bench.micro.result import Case, MicroResult
-from rollbench.bench.micro.settings import MicroSettings
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.suites import NAMES
 from rollbench.bench.micro.work import Work
 from rollbench.bench.recording import Folder, Recording
+from rollbench.config.micro_settings import MicroSettings
 from rollbench.core.errors import BadInput, RunFailed
+from rollbench.results.micro import Case, MicroResult
 from rollbench.runtime.interface import explained
 
 log = logging.getLogger("rollbench")

@@ -7,10 +7,10 @@ from itertools import cycle
 import numpy as np
 
 from rollbench.actors.choices import Choices
+from rollbench.actors.envs.probe import Environment
 from rollbench.actors.grid import Grid
 from rollbench.actors.policy import Policy
-from rollbench.actors.probe import Environment
-from rollbench.actors.vector import open_envs
+from rollbench.actors.stepping import open_envs
 from rollbench.bench.micro.work import Calls
 from rollbench.core.spaces import Array, Observations, Spaces
 from rollbench.core.timers import Clock, Phase, PhaseTimer

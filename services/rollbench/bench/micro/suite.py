@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from rollbench.actors.probe import Environment, probe
-from rollbench.bench.micro.settings import MicroSettings
+from rollbench.actors.envs.probe import Environment, probe
 from rollbench.bench.micro.work import Work
 from rollbench.bench.micro.workers import BenchWorker
-from rollbench.bench.result import Machine
+from rollbench.config.micro_settings import MicroSettings
+from rollbench.results.common import Machine
 
 Resource = TypeVar("Resource")
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rollbench.bench.micro.result import Case, Spread, Window
+from rollbench.analysis.statistics import estimate
 from rollbench.bench.micro.work import Work
-from rollbench.bench.statistics import estimate
+from rollbench.results.micro import Case, Spread, Window
 
 
 def add_window(case: Case, window: Window, work: Work) -> None:

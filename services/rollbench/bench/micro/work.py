@@ -3,8 +3,8 @@
 import time
 from array import array
 
-from rollbench.bench.micro.result import Facts, Window
 from rollbench.core.timers import Clock
+from rollbench.results.micro import Facts, Window
 from rollbench.runtime.window import LEAST_UPDATES, WARM_UP_UPDATES
 
 _WARM_UP_SHARE = 0.1  # of a window

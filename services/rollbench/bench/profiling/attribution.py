@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 
-from rollbench.bench.profiling.result import Function
+from rollbench.results.profile import Function
 
 Key = tuple[str, int, str]  # file, line, name
 Edge = tuple[int, int, float, float]  # calls, primitive calls, own seconds, total seconds

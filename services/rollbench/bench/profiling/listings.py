@@ -5,9 +5,9 @@ import pstats
 import re
 from pathlib import Path
 
-from rollbench.bench import store
 from rollbench.bench.recording import writing
-from rollbench.bench.report.text import printable_lines
+from rollbench.report.text import printable_lines
+from rollbench.results import store
 
 _LISTED = 60
 

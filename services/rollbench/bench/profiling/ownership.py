@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import rollbench
-from rollbench.actors.probe import Environment
+from rollbench.actors.envs.probe import Environment
 
 _FRAMEWORKS = ("gymnasium", "rollbench")  # of these, only the env's own file is the user's
 

@@ -13,23 +13,23 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rollbench.actors.probe import Environment
+from rollbench.actors.envs.probe import Environment
+from rollbench.analysis.summary import usage_by_role
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.micro import summary
 from rollbench.bench.micro.pipeline import Pipeline
-from rollbench.bench.micro.result import Case, Window
 from rollbench.bench.micro.stepping import Stepping
 from rollbench.bench.micro.work import Work
 from rollbench.bench.profiling import listings
 from rollbench.bench.profiling.attribution import rank
 from rollbench.bench.profiling.ownership import Ownership
 from rollbench.bench.profiling.profiler import Profiler
-from rollbench.bench.profiling.result import PROFILED, UNPROFILED, ProfileResult, RoleProfile
 from rollbench.bench.recording import Folder
-from rollbench.bench.summary import usage_by_role
+from rollbench.config.settings import Settings, flag
 from rollbench.core.errors import BadInput, RunFailed
-from rollbench.core.settings import Settings, flag
 from rollbench.core.watchdog import Watchdog
+from rollbench.results.micro import Case, Window
+from rollbench.results.profile import PROFILED, UNPROFILED, ProfileResult, RoleProfile
 from rollbench.runtime.interface import Runtime, explained
 
 log = logging.getLogger("rollbench")

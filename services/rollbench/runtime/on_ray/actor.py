@@ -11,10 +11,10 @@ from typing import Any
 import ray
 
 from rollbench.actors.collector import Collector
+from rollbench.config.job import Job
 from rollbench.core.messages import HandOff, Host
 from rollbench.core.watchdog import Watchdog
 from rollbench.runtime.interface import explained
-from rollbench.runtime.job import Job
 from rollbench.runtime.on_ray.process import Variables, set_up, this_host
 from rollbench.runtime.on_ray.protocol import await_reply, pack
 from rollbench.runtime.resources import private_memory, read_cpu

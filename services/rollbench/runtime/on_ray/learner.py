@@ -7,6 +7,7 @@ from typing import Any
 
 import ray
 
+from rollbench.config.job import Job
 from rollbench.core.batches import Outcome
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import Draw, Snapshot
@@ -14,7 +15,6 @@ from rollbench.core.timers import PhaseTimer
 from rollbench.core.watchdog import Watchdog
 from rollbench.core.weights import Weights
 from rollbench.runtime.interface import explained
-from rollbench.runtime.job import Job
 from rollbench.runtime.learning import Figures, Run, Task, learn
 from rollbench.runtime.on_ray.process import Variables, set_up, this_host
 from rollbench.runtime.on_ray.protocol import WeightsRef, await_reply, pack, unpack

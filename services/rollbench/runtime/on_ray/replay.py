@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from queue import SimpleQueue
 from typing import Any
 
+from rollbench.config.job import Job
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import HandOff, Host, Snapshot
 from rollbench.core.spaces import Floats
 from rollbench.runtime.interface import explained
-from rollbench.runtime.job import Job
 from rollbench.runtime.on_ray.process import Variables, set_up, this_host
-from rollbench.runtime.on_ray.protocol import RolloutPermit, WeightsRef, Reply, pack, unpack
+from rollbench.runtime.on_ray.protocol import Reply, RolloutPermit, WeightsRef, pack, unpack
 from rollbench.runtime.progress import LearnerState, Progress
 from rollbench.runtime.resources import private_memory
 

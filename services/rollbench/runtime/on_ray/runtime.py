@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import ray
 from ray.exceptions import RayError
 
+from rollbench.config.job import Job
 from rollbench.core.errors import ProcessDied, RunFailed
 from rollbench.core.survey import Link
 from rollbench.runtime.interface import Watcher, account
-from rollbench.runtime.job import Job
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.on_ray.actor import CollectorActor
 from rollbench.runtime.on_ray.learner import BaselineActor, LearnerActor

@@ -8,11 +8,11 @@ from typing import Any
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from rollbench.config.job import Job
 from rollbench.core.errors import BadInput, Crashed, RunFailed
 from rollbench.core.measurements import Fault
 from rollbench.core.watchdog import building_seconds
 from rollbench.runtime.interface import Watcher
-from rollbench.runtime.job import Job
 from rollbench.runtime.on_ray.actor import BEATS_PER_TIMEOUT, CollectorActor
 from rollbench.runtime.on_ray.placement import START_SECONDS, Placement, RoleActor
 from rollbench.runtime.on_ray.protocol import unpack

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from rollbench.actors.probe import Environment, probe
+from rollbench.actors.envs.probe import Environment, probe
 from rollbench.bench.micro.stepping import Stepping
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.core.errors import BadInput

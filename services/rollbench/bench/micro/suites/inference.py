@@ -7,9 +7,9 @@ import numpy as np
 
 from rollbench.actors.policy import Policy
 from rollbench.bench.micro.on_device import Forward, ppo_policy_from_host
-from rollbench.bench.micro.settings import MicroSettings
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.work import Calls
+from rollbench.config.micro_settings import MicroSettings
 from rollbench.core.spaces import Array, BoxActions, Observations, Spaces
 from rollbench.core.weights import PolicySpec, Weights
 

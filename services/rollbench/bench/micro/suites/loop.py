@@ -8,10 +8,10 @@ from rollbench.actors.policy import Policy
 from rollbench.bench.micro import jobs
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.work import Calls
+from rollbench.config.job import Job
 from rollbench.core.errors import BadInput
 from rollbench.core.spaces import Array, Floats
 from rollbench.core.timers import Phase
-from rollbench.runtime.job import Job
 
 _STAGES: dict[Phase, str] = {
     "env_step": "env step",

@@ -5,10 +5,10 @@ from functools import cache, partial
 
 import numpy as np
 
-from rollbench.bench.micro.settings import MicroSettings
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.work import Calls
 from rollbench.bench.micro.workers import BenchWorker
+from rollbench.config.micro_settings import MicroSettings
 from rollbench.core.errors import BadInput
 from rollbench.core.rollout import Rollout
 from rollbench.core.spaces import BoxActions, Observations, Spaces

@@ -6,9 +6,9 @@ from functools import cache, partial
 from rollbench.bench.micro import jobs
 from rollbench.bench.micro.pipeline import Pipeline
 from rollbench.bench.micro.suite import Context, Recipe, Suite
-from rollbench.bench.report.figures import counted
+from rollbench.config.job import Job
+from rollbench.results.figures import counted
 from rollbench.runtime.interface import Runtime
-from rollbench.runtime.job import Job
 from rollbench.runtime.launch import launch
 
 _SAC_CAPACITY = 10_000  # small enough for large observations

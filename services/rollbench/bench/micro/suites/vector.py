@@ -7,11 +7,11 @@ from itertools import product
 
 import numpy as np
 
-from rollbench.actors.probe import Environment
+from rollbench.actors.envs.probe import Environment
 from rollbench.bench.micro.stepping import Stepping
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.work import Calls
-from rollbench.bench.micro.workers import LocalWorker, ProcessWorker, BenchWorker
+from rollbench.bench.micro.workers import BenchWorker, LocalWorker, ProcessWorker
 from rollbench.core.errors import BadInput
 from rollbench.core.spaces import Array
 

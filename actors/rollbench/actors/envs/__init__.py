@@ -1,0 +1,1 @@
+"""Finds the user's env, and describes it."""

@@ -1,0 +1,1 @@
+"""Runs any update on a CPU or a GPU: executors, kernels and Adam."""

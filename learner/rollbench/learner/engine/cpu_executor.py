@@ -1,0 +1,52 @@
+"""Running an update on the CPU."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from rollbench.core.device_report import DeviceReport
+from rollbench.core.spaces import Floats
+from rollbench.learner.engine.block import Block
+from rollbench.learner.engine.update import Update, warm_up
+
+
+class CPUExecutor:
+    """An `Executor`. An update is over when `launch` returns, so batches need no second buffer."""
+
+    def __init__(self, update: Update, threads: int, reason: str | None = None) -> None:
+        self._update, self._threads, self._reason = update, threads, reason
+        warm_up(update, lambda: self.launch(steps=1))
+
+    def host_block(self) -> Block:
+        return self._update.inputs
+
+    def send(self, used: int) -> None:
+        pass
+
+    def launch(self, steps: int | None = None) -> None:
+        # Numbers that are not finite are reported once, by the pipeline.
+        with _denormals_flushed(), np.errstate(all="ignore"):
+            self._update.run(steps)
+
+    def wait(self) -> Floats:
+        return self._update.outputs.numpy()
+
+    def report(self) -> DeviceReport:
+        return DeviceReport("cpu", self._threads, cpu_reason=self._reason)
+
+
+@contextmanager
+def _denormals_flushed() -> Iterator[None]:
+    """Adam's moments for a dead unit decay into denormals, on which many CPUs are very slow.
+
+    The mode belongs to the thread. It is put back because an environment may share that thread.
+    """
+    before = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(before)

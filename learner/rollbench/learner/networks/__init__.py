@@ -1,0 +1,1 @@
+"""The parts that every algorithm builds its networks from."""

@@ -1,0 +1,40 @@
+"""An encoder as the learner runs it: on stored observations, and on its device."""
+
+from torch import Tensor
+
+from rollbench.core.encoder import build_encoder, constants, encoder_input, trained
+from rollbench.core.weights import OBS_CLIP, PolicySpec
+from rollbench.learner.networks.preprocessing import Preprocessor
+
+
+class Encoder:
+    """It widens each minibatch as it comes, since a whole batch of images as floats is huge."""
+
+    def __init__(self, spec: PolicySpec, preprocessor: Preprocessor, seed: int) -> None:
+        assert spec.encoder is not None
+        self._parts, self._preprocessor = spec.spaces.observations.parts, preprocessor
+        self._clips = spec.algo == "ppo"
+        self._module = module = build_encoder(spec.encoder.source, self._parts, seed)
+        # Chosen while their values can be read without waiting for a device.
+        chosen = set(map(id, constants(module)))
+        carried = [id(tensor) in chosen for tensor in (*module.parameters(), *module.buffers())]
+        module.to(preprocessor.shift.device)
+        moved = zip((*module.parameters(), *module.buffers()), carried, strict=True)
+        self.constants = [tensor.detach() for tensor, travels in moved if travels]
+        self.trained = trained(module)
+
+    def __call__(self, obs: Tensor) -> Tensor:
+        """`[n, width]` as stored, to `[n, features]`."""
+        preprocessor = self._preprocessor
+        vector = preprocessor.encode(
+            obs, preprocessor.shift.new_empty(len(obs), len(preprocessor.shift))
+        )
+        if self._clips:
+            vector.clamp_(-OBS_CLIP, OBS_CLIP)
+        features: Tensor = self._module(
+            encoder_input(self._parts, vector, preprocessor.images(obs))
+        )
+        return features
+
+    def published(self) -> list[Tensor]:
+        return [tensor.reshape(-1).float() for tensor in self.trained + self.constants]

@@ -1,0 +1,125 @@
+"""Observations on their way from the environment's dtype to a network's input."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rollbench.core.spaces import Array, Observations, PackedObservations
+
+_VARIANCE_FLOOR = 1e-8
+
+
+class Preprocessor:
+    """Computes `(obs − shift) × scale`, after one-hot coding a Discrete observation."""
+
+    def __init__(
+        self, space: Observations | PackedObservations, normalize: bool, device: torch.device
+    ) -> None:
+        parts, categories, start = space.parts, 0, 0
+        if isinstance(space, Observations):
+            categories, start = space.categories, space.start
+        # Bytes and indices travel as they are, and widen on the device.
+        as_bytes = space.dtype == "uint8"
+        self.dtype = torch.int64 if categories else torch.uint8 if as_bytes else torch.float32
+        self.width = math.prod(space.shape)
+        self.shift = torch.zeros(space.features, device=device)
+        scales = np.repeat([part.scale for part in parts], [part.features for part in parts])
+        self.scale = torch.tensor(scales, dtype=torch.float32, device=device)
+        self._codes = torch.arange(start, start + categories, device=device) if categories else None
+        self._adapts = normalize and any(part.kind == "numbers" for part in parts)
+        self._count = torch.zeros((), dtype=torch.float64, device=device)
+        self._mean = torch.zeros(space.features, dtype=torch.float64, device=device)
+        self._variance = torch.zeros_like(self._mean)
+
+    def state(self) -> list[Tensor]:
+        return [self.shift, self.scale, self._count, self._mean, self._variance]
+
+    def write(self, obs: Array, into: Tensor) -> None:
+        """Copy `[..., *shape]` into a host tensor `[..., width]`."""
+        np.copyto(into.numpy(), obs.reshape(into.shape), casting="unsafe")
+
+    def encode(self, obs: Tensor, out: Tensor) -> Tensor:
+        """`[..., width]` as float32 `[..., features]`."""
+        if self._codes is not None:
+            return out.copy_(obs == self._codes)
+        return torch.sub(obs, self.shift, out=out).mul_(self.scale)
+
+    def images(self, obs: Tensor) -> list[Tensor]:
+        """Each image's `[n, size]`, in its own dtype."""
+        return []
+
+    def masks(self, obs: Tensor) -> Tensor | None:
+        """`[n, actions]`, true where an action is allowed, if observations say."""
+        return None
+
+    def observe(self, obs: Tensor) -> None:
+        """Merge `[n, width]` into the running mean and variance, if it keeps them."""
+        if not self._adapts:
+            return
+        mean = obs.mean(0)
+        variance = (obs - mean).square_().mean(0)
+        share = self._count.add_(len(obs)).reciprocal() * len(obs)
+        gap = mean - self._mean
+        self._variance.lerp_(variance + (1 - share) * gap.square(), share)
+        self._mean.add_(share * gap)
+        self._adopt(self._mean, (self._variance + _VARIANCE_FLOOR).rsqrt())
+
+    def _adopt(self, shift: Tensor, scale: Tensor) -> None:
+        self.shift.copy_(shift)
+        self.scale.copy_(scale)
+
+
+class PackedPreprocessor(Preprocessor):
+    """The same for rows of bytes, which are taken apart on the device."""
+
+    def __init__(self, space: PackedObservations, normalize: bool, device: torch.device) -> None:
+        super().__init__(space, normalize, device)
+        self._space, parts = space, space.parts
+        numbers = np.repeat([p.kind == "numbers" for p in parts], [p.features for p in parts])
+        self._numbers = torch.tensor(numbers, device=device)
+        self._one_hot = {
+            index: [torch.tensor(array, device=device) for array in part.one_hot]
+            for index, part in enumerate(parts)
+            if part.kind == "codes"
+        }
+
+    def encode(self, obs: Tensor, out: Tensor) -> Tensor:
+        return self._unscaled(obs, out).sub_(self.shift).mul_(self.scale)
+
+    def images(self, obs: Tensor) -> list[Tensor]:
+        parts = enumerate(self._space.parts)
+        return [self._part(obs, index) for index, part in parts if part.kind == "image"]
+
+    def masks(self, obs: Tensor) -> Tensor | None:
+        masks = [self._part(obs, index).bool() for index in self._space.mask_parts]
+        return torch.cat(masks, 1) if masks else None
+
+    def observe(self, obs: Tensor) -> None:
+        if self._adapts:
+            super().observe(self._unscaled(obs, self.shift.new_empty(len(obs), len(self.shift))))
+
+    def _adopt(self, shift: Tensor, scale: Tensor) -> None:
+        super()._adopt(shift * self._numbers, torch.where(self._numbers, scale, self.scale))
+
+    def _unscaled(self, obs: Tensor, out: Tensor) -> Tensor:
+        for index, columns in enumerate(out.split([p.features for p in self._space.parts], -1)):
+            if index in self._one_hot:
+                entries, codes = self._one_hot[index]
+                columns.copy_(self._part(obs, index).long().index_select(-1, entries) == codes)
+            elif columns.shape[-1]:
+                columns.copy_(self._part(obs, index))
+        return out
+
+    def _part(self, obs: Tensor, index: int) -> Tensor:
+        dtype: torch.dtype = getattr(torch, self._space.parts[index].dtype)
+        return obs[..., self._space.spans[index]].view(dtype)
+
+
+def build_preprocessor(
+    space: Observations | PackedObservations, normalize: bool, device: torch.device
+) -> Preprocessor:
+    if isinstance(space, PackedObservations):
+        return PackedPreprocessor(space, normalize, device)
+    return Preprocessor(space, normalize, device)

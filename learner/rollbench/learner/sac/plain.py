@@ -1,0 +1,107 @@
+"""SAC's losses, differentiated by autograd: the reference for the fast version."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from rollbench.core.hyperparameters import SACSettings
+from rollbench.core.weights import LOG_STD_MAX, LOG_STD_MIN
+from rollbench.learner.engine.adam import Adam
+from rollbench.learner.networks.layers import Layer, forward
+from rollbench.learner.sac.networks import SACNetworks
+
+ADAM_EPS = 1e-8
+
+
+class Transitions(NamedTuple):
+    """The rows of one gradient step."""
+
+    x: Tensor  # [2, n, features]: the observations, then the next ones; for an encoder, as stored
+    noise: Tensor  # [2, n, size]: standard normal draws, for the actor's action at each
+    actions: Tensor  # [n, size]
+    rewards: Tensor  # [n]
+    terminated: Tensor  # [n], 0 or 1
+    weights: Tensor  # [n]
+
+
+def squashed_draw(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """The action tanh(mean + σ·noise) and its log-density (Haarnoja et al. 2018, appendix C)."""
+    means, log_std = outputs.chunk(2, -1)
+    log_std = log_std.clamp(LOG_STD_MIN, LOG_STD_MAX)
+    draws = means + log_std.exp() * noise
+    gaussian = -0.5 * noise.square() - log_std - 0.5 * math.log(math.tau)
+    log_slope = 2 * (math.log(2) - draws - softplus(-2 * draws))  # log(1 − tanh²), but stable
+    return draws.tanh(), (gaussian - log_slope).sum(-1)
+
+
+def soft_targets(
+    rows: Transitions, next_q: Tensor, next_log_probs: Tensor, temperature: Tensor, gamma: float
+) -> Tensor:
+    """r + γ·(1 − terminated)·(min Q − α·log π), from the twins' `next_q` of `[2, n]`."""
+    next_values = next_q.amin(0) - temperature * next_log_probs
+    return rows.rewards + gamma * (1 - rows.terminated) * next_values
+
+
+def critic_loss(td_errors: Tensor, weights: Tensor) -> Tensor:
+    """Half the weighted mean square of `[2, n]` errors, summed over the twins."""
+    return 0.5 * (weights * td_errors.square()).mean(1).sum()
+
+
+def actor_loss(q: Tensor, log_probs: Tensor, log_temperature: Tensor, size: int) -> Tensor:
+    """The policy's loss plus the temperature's, which steers the entropy towards −`size`."""
+    policy = (log_temperature.detach().exp() * log_probs - q.amin(0)).mean()
+    return policy - log_temperature * (log_probs.detach().mean() - size)
+
+
+class PlainSAC:
+    def __init__(self, networks: SACNetworks, settings: SACSettings) -> None:
+        self._networks, self._settings = networks, settings
+        self.actor_optimizer = Adam(networks.actor_parameters, ADAM_EPS)
+        self.critic_optimizer = Adam(networks.critic_parameters, ADAM_EPS)
+        for tensor in networks.actor_parameters.tensors + networks.critic_parameters.tensors:
+            tensor.requires_grad_()
+        inputs: Sequence[Callable[[Tensor], Tensor]] = networks.encoders or [_same] * 3
+        self._actor_input, self._critic_input, self._target_input = inputs
+
+    def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None:
+        """One step of every network. `td_errors`, `[2, n]`, gets the twins' errors before it."""
+        networks, settings = self._networks, self._settings
+        (x, next_x), (noise, next_noise) = rows.x, rows.noise
+
+        next_actions, next_log_probs = self._act(next_x, next_noise)
+        next_q = _q(networks.targets, self._target_input(next_x), next_actions)
+        temperature = networks.log_temperature.exp()
+        targets = soft_targets(rows, next_q, next_log_probs, temperature, settings.gamma)
+        networks.critic_parameters.flat_grad.zero_()
+        with torch.enable_grad():
+            errors = _q(networks.critics, self._critic_input(x), rows.actions) - targets
+            critic_loss(errors, rows.weights).backward()
+        td_errors.copy_(errors)
+        self.critic_optimizer.step(learning_rate)
+
+        networks.actor_parameters.flat_grad.zero_()
+        features = self._critic_input(x)
+        with torch.enable_grad():
+            actions, log_probs = self._act(x, noise)
+            q = _q(networks.critics, features, actions)
+            loss = actor_loss(q, log_probs, networks.log_temperature, networks.actions)
+            loss.backward(inputs=networks.actor_parameters.leaves)
+        self.actor_optimizer.step(learning_rate)
+
+        networks.target_parameters.flat.lerp_(networks.critic_parameters.flat, settings.tau)
+
+    def _act(self, x: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        return squashed_draw(forward(self._networks.actor, self._actor_input(x), torch.relu), noise)
+
+
+def _same(x: Tensor) -> Tensor:
+    return x
+
+
+def _q(twins: Sequence[Layer], x: Tensor, actions: Tensor) -> Tensor:
+    pairs = torch.cat([x, actions], 1)
+    return torch.stack([forward(twins, pairs, torch.relu, copy).squeeze(1) for copy in (0, 1)])

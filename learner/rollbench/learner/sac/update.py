@@ -1,0 +1,100 @@
+"""One SAC update: several gradient steps, each on its own rows."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rollbench.core.batches import Batch, TransitionBatch
+from rollbench.core.hyperparameters import SACSettings
+from rollbench.core.weights import PolicySpec
+from rollbench.learner.engine.adam import Adam
+from rollbench.learner.engine.block import Block
+from rollbench.learner.networks.encoder import Encoder
+from rollbench.learner.networks.preprocessing import build_preprocessor
+from rollbench.learner.sac.networks import Encoders, SACNetworks
+from rollbench.learner.sac.plain import Transitions
+
+
+class SACSteps(Protocol):
+    """The arithmetic on the networks. `PlainSAC` defines it."""
+
+    @property
+    def actor_optimizer(self) -> Adam: ...
+
+    @property
+    def critic_optimizer(self) -> Adam: ...
+
+    def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None: ...
+
+
+class SAC:
+    """An `Update`."""
+
+    def __init__(
+        self,
+        spec: PolicySpec,
+        settings: SACSettings,
+        device: torch.device,
+        rng: np.random.Generator,
+        steps: Callable[[SACNetworks, SACSettings], SACSteps],
+    ) -> None:
+        self.preprocessor = build_preprocessor(spec.spaces.observations, False, device)
+        encoders = None
+        if spec.encoder:
+            seeds = rng.integers(2**63, size=3).tolist()
+            encoders = Encoders(*(Encoder(spec, self.preprocessor, seed) for seed in seeds))
+        self._constants = [tensor for encoder in encoders or () for tensor in encoder.constants]
+        self.networks = SACNetworks(spec, device, rng, encoders)
+        self._steps = steps(self.networks, settings)
+        count, n, size = settings.steps_per_update, settings.batch_size, self.networks.actions
+        layout = {
+            "obs": ((count, 2, n, self.preprocessor.width), self.preprocessor.dtype),
+            "noise": ((count, 2, n, size), torch.float32),
+            "actions": ((count, n, size), torch.float32),
+            "rewards": ((count, n), torch.float32),
+            "terminated": ((count, n), torch.float32),
+            "weights": ((count, n), torch.float32),
+        }
+        self.inputs = Block(layout, device)
+        self.outputs = torch.zeros(spec.size + count * n, device=device)
+        self._policy, self._errors = self.outputs[: spec.size], self.outputs[spec.size :]
+        self._learning_rate = torch.full((), settings.learning_rate, device=device)
+        self._x = None if encoders else torch.zeros(2, n, self.networks.features, device=device)
+        self._td_errors = torch.zeros(count, 2, n, device=device)
+
+    def state(self) -> list[Tensor]:
+        optimizers = self._steps.actor_optimizer.state() + self._steps.critic_optimizer.state()
+        return [*optimizers, self.networks.target_parameters.flat, *self._constants]
+
+    def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> int:
+        shape = tuple(into["rewards"].shape)
+        if not isinstance(batch, TransitionBatch) or batch.rewards.shape != shape:
+            raise ValueError(f"SAC trains on a TransitionBatch of exactly {shape} rows")
+        self.preprocessor.write(batch.obs, into["obs"][:, 0])
+        self.preprocessor.write(batch.next_obs, into["obs"][:, 1])
+        rng.standard_normal(dtype=np.float32, out=into["noise"].numpy())
+        into["actions"].numpy()[:] = batch.actions
+        into["rewards"].numpy()[:] = batch.rewards
+        into["terminated"].numpy()[:] = batch.terminated
+        into["weights"].numpy()[:] = batch.weights
+        return len(into.bytes)
+
+    @torch.no_grad()
+    def run(self, steps: int | None = None) -> None:
+        columns = (self.inputs[name] for name in self.inputs.layout)
+        for td_errors, obs, *rest in islice(zip(self._td_errors, *columns, strict=True), steps):
+            rows = Transitions(
+                obs if self._x is None else self.preprocessor.encode(obs, self._x), *rest
+            )
+            self._steps.step(rows, self._learning_rate, td_errors)
+        torch.mean(self._td_errors.abs_(), 1, out=self._errors.view(len(self._td_errors), -1))
+        self.publish()
+
+    @torch.no_grad()
+    def publish(self) -> None:
+        parts = [self.preprocessor.shift, self.preprocessor.scale, *self.networks.published()]
+        torch.cat(parts, out=self._policy)

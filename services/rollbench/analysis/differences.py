@@ -1,0 +1,68 @@
+"""How two runs differ in machine, threads and settings, and whether that can change the speed."""
+
+import json
+import math
+from typing import Any
+
+from pydantic import BaseModel
+
+from rollbench.results import store
+
+# Facts that name a run, or choose what it measures, without changing the speed of a point.
+_HARMLESS = frozenset(
+    {"machine.hostname", "machine.commit", "machine.versions.rollbench"}
+    | {
+        f"config.{name}"
+        for name in (
+            *("label", "seed", "actors", "envs_per_actor", "seconds", "repeats", "baseline"),
+            *("forecast", "forecast_cores", "forecast_learner_speedup"),
+            *("target_return", "seeds", "max_steps", "eval_every", "eval_episodes"),
+            *("step_timeout", "max_restarts", "cluster_wait", "checkpoint_seconds"),
+            # Sizes that a micro-benchmark's cases are named by, and so matched by.
+            *("capacities", "priority_capacities", "writers", "batches", "inference_sizes"),
+            *("envs", "workers", "loop_envs", "start_method"),
+        )
+    }
+)
+
+
+class Difference(BaseModel):
+    name: str  # a path into result.json, such as "machine.cpu"
+    base: str
+    new: str
+    affects_speed: bool
+
+
+def differences_between(base: store.Stored, new: store.Stored) -> list[Difference]:
+    before, after = _facts(base), _facts(new)
+    harmless = set(_HARMLESS)
+    # The memory that the kernel reports moves a little from boot to boot.
+    if math.isclose(base.machine.memory_bytes, new.machine.memory_bytes, rel_tol=0.05):
+        harmless.add("machine.memory_bytes")
+    return [
+        Difference(
+            name=name,
+            base=_shown(before.get(name)),
+            new=_shown(after.get(name)),
+            affects_speed=name not in harmless,
+        )
+        for name in before | after
+        if before.get(name) != after.get(name)
+    ]
+
+
+def _facts(result: store.Stored) -> dict[str, Any]:
+    # Through JSON, so that a tuple in memory equals the list that it was stored as.
+    stored = json.loads(store.to_json(result.model_copy(update={"points": [], "baselines": []})))
+    versions = stored["machine"].pop("versions")
+    groups = {
+        "machine": stored["machine"],
+        "machine.versions": versions,
+        "threads": stored["threads"],
+        "config": stored["config"],
+    }
+    return {f"{group}.{name}": v for group, facts in groups.items() for name, v in facts.items()}
+
+
+def _shown(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,65 @@
+"""Intervals and tests for rates, which vary by factors and so are treated on a log scale."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, median, stdev, variance
+
+from rollbench.results.common import Estimate
+
+CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class RatioTest:
+    ratio: float
+    low: float
+    high: float
+    p_value: float
+
+
+def estimate(values: Sequence[float]) -> Estimate:
+    """The median, and a t-interval on the logs: that is, for the geometric mean."""
+    if len(values) < 2 or min(values) <= 0:
+        return Estimate(median=median(values), values=list(values))
+    from scipy.special import stdtrit
+
+    logs = [math.log(value) for value in values]
+    half = stdtrit(len(logs) - 1, (1 + CONFIDENCE) / 2) * stdev(logs) / math.sqrt(len(logs))
+    low, high = math.exp(fmean(logs) - half), math.exp(fmean(logs) + half)
+    return Estimate(median=median(values), low=low, high=high, values=list(values))
+
+
+def welch(base: Sequence[float], new: Sequence[float]) -> RatioTest | None:
+    """Welch's two-sided test on log rates, or None without two positive rates a side."""
+    if min(len(base), len(new)) < 2 or not positive([*base, *new]):
+        return None
+    from scipy.special import stdtr, stdtrit
+
+    logs = [[math.log(rate) for rate in rates] for rates in (base, new)]
+    shift = fmean(logs[1]) - fmean(logs[0])
+    squared_errors = [variance(side) / len(side) for side in logs]
+    error = math.sqrt(sum(squared_errors))
+    if error == 0:
+        ratio = new[0] / base[0]
+        return RatioTest(ratio, ratio, ratio, p_value=1.0 if ratio == 1 else 0.0)
+    freedom = error**4 / sum(
+        squared**2 / (len(side) - 1) for squared, side in zip(squared_errors, logs, strict=True)
+    )
+    half = stdtrit(freedom, (1 + CONFIDENCE) / 2) * error
+    p_value = float(2 * stdtr(freedom, -abs(shift) / error))
+    return RatioTest(math.exp(shift), math.exp(shift - half), math.exp(shift + half), p_value)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's step-down correction, so that more points do not mean more false alarms."""
+    corrected = [0.0] * len(p_values)
+    floor = 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        floor = max(floor, min(1.0, p_values[index] * (len(p_values) - rank)))
+        corrected[index] = floor
+    return corrected
+
+
+def positive(rates: Sequence[float]) -> bool:
+    return all(0 < rate < math.inf for rate in rates)

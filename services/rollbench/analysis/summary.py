@@ -1,0 +1,142 @@
+"""A point's figures, from its raw repeats and training runs."""
+
+import math
+from statistics import fmean, median
+
+from rollbench.analysis.recommendation import measured
+from rollbench.analysis.recommendation import median as median_rate
+from rollbench.analysis.statistics import estimate
+from rollbench.core.coverage import TOLERANCE
+from rollbench.core.ledger import Ledger
+from rollbench.core.measurements import Repeat, Training
+from rollbench.core.timers import Usage
+from rollbench.results.common import Role
+from rollbench.results.figures import configuration
+from rollbench.results.sweep import Point, TimeToTarget
+
+OVERSUBSCRIBED = 0.9  # of the usable cores
+_WASTEFUL = 0.1  # of the samples collected, dropped
+
+
+def usage_by_role(repeats: list[Repeat]) -> dict[Role, Usage]:
+    return {
+        "actors": Usage.total(each.actors for each in repeats),
+        "replay": Usage.total(each.replay for each in repeats),
+        "learner": Usage.total(each.learner for each in repeats),
+    }
+
+
+def serving(replay: Usage) -> float:
+    """The replay's busy seconds. Ray handles its calls outside our timers, so CPU time counts."""
+    return min(replay.seconds, max(replay.busy, replay.cpu))
+
+
+def add_repeat(point: Point, repeat: Repeat) -> None:
+    point.repeats.append(repeat)
+    repeats = point.repeats
+    faults = [fault for each in repeats for fault in each.faults]
+    point.status = "degraded" if faults or point.status == "degraded" else "ok"
+    point.restarts += len(repeat.faults)
+    point.unsent_samples = sum(fault.unsent_samples for fault in faults)
+    recoveries = [fault.recovery_seconds for fault in faults if fault.recovery_seconds is not None]
+    point.recovery_seconds = max(recoveries, default=None)
+    hosts = [host for each in repeats for host in each.hosts]
+    home = sorted({host.address for host in hosts if host.learner})
+    actors = sorted({host.address for host in hosts if host.actors})
+    point.hosts = {"actors": actors, "replay": home, "learner": home}
+    point.samples_per_second = estimate([each.samples_per_second for each in repeats])
+    point.collected_per_second = estimate([each.collected_per_second for each in repeats])
+    point.gradient_samples_per_second = estimate(
+        [each.gradient_samples_per_second for each in repeats]
+    )
+    point.policy_lag = fmean(each.policy_lag for each in repeats)
+    point.samples_per_insert = fmean(each.samples_per_insert for each in repeats)
+    point.cores_used = median(each.cores_used for each in repeats)
+    busiest = [each.busiest_host for each in repeats]
+    point.oversubscribed = (
+        median(host.cores_used / host.usable_cores for host in busiest) >= OVERSUBSCRIBED
+    )
+    if repeat.device.gpu_busy_seconds is not None:
+        point.gpu_utilization = fmean(
+            (each.device.gpu_busy_seconds or 0.0) / each.seconds for each in repeats
+        )
+    point.time = {
+        role: {phase: usage.share(phase) for phase in usage.phases}
+        for role, usage in usage_by_role(repeats).items()
+    }
+    _add_episodes(point)
+    point.ledger = sum((each.ledger for each in repeats), Ledger())
+
+
+def _add_episodes(point: Point) -> None:
+    repeats, copies = point.repeats, point.actors * point.envs_per_actor
+    actors = Usage.total(each.actors for each in repeats)
+    point.reset_share = actors.share("reset") * actors.seconds / actors.busy
+    point.steps_per_env = median(each.actors.samples for each in repeats) / copies
+    correction = median(each.correction or 1.0 for each in repeats)
+    point.correction = correction if abs(1 / correction - 1) > TOLERANCE else None
+    if counted := [each for each in repeats if each.episodes is not None]:
+        point.episodes = count = sum(each.episodes or 0 for each in counted)
+        steps = sum(each.episode_steps or 0 for each in counted)
+        point.episode_length = steps / count if count else None
+
+
+def failed(point: Point, error: str) -> Point:
+    """The point without figures. The repeats and training runs that finished stay."""
+    kept = (
+        *("actors", "envs_per_actor", "rollout_length"),
+        *("ledger", "restarts", "repeats", "time_to_target"),
+    )
+    return Point(status="failed", error=error, **{name: getattr(point, name) for name in kept})
+
+
+def add_scaling(points: list[Point]) -> None:
+    fewest: dict[int, Point] = {}
+    for point in measured(points):
+        base = fewest.setdefault(point.envs_per_actor, point)
+        point.speedup = median_rate(point) / median_rate(base)
+        point.efficiency = point.speedup * base.actors / point.actors
+
+
+def add_training(point: Point, seed: int, training: Training | None) -> None:
+    """`training` is None for a run that broke, which counts as one that never arrived."""
+    before = point.time_to_target
+    runs = list(before.runs) if before else []
+    broken = [each for each in (before.failed_seeds if before else []) if each != seed]
+    if training is None:
+        broken.append(seed)
+    else:
+        runs.append(training)
+        if training.faults:
+            point.status, point.restarts = "degraded", point.restarts + len(training.faults)
+    arrived = [run for run in runs if run.reached_target]
+    missed = [run.seed for run in runs if not run.reached_target] + broken
+    seconds = median([run.seconds for run in arrived] + [math.inf] * len(missed))
+    samples = median([run.samples for run in arrived] + [math.inf] * len(missed))
+    point.time_to_target = TimeToTarget(
+        seconds=seconds if math.isfinite(seconds) else None,
+        samples=samples if math.isfinite(samples) else None,
+        policy_lag=fmean([run.policy_lag for run in runs] or [0.0]),
+        missed_seeds=sorted(missed),
+        failed_seeds=broken,
+        runs=runs,
+    )
+
+
+def run_warnings(points: list[Point], cuda_graph: bool) -> list[str]:
+    """Each kind of fault once, any fall-back on or from the GPU, and waste."""
+    found: dict[str, str] = {}
+    for repeat in (repeat for point in points for repeat in point.repeats):
+        for fault in repeat.faults:
+            found.setdefault(fault.kind, f"Lost an actor: {fault.summary}")
+        if cuda_graph and (reason := repeat.device.eager_reason):
+            found.setdefault(reason, f"The GPU update ran eagerly: {reason}")
+        if reason := repeat.device.cpu_reason:
+            found.setdefault(reason, f"The learner ran on the CPU: {reason}")
+    wasteful = [
+        f"{point.ledger.dropped / point.ledger.collected:.0%} of the samples at "
+        f"{configuration(point)} were too stale to train on. Raise --max-policy-lag."
+        for point in points
+        if point.ledger.dropped > _WASTEFUL * point.ledger.collected
+    ]
+    return [*found.values(), *wasteful]

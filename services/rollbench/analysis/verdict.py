@@ -1,0 +1,164 @@
+"""Names a point's bottleneck from where each role's time went. docs/method.md gives the rules."""
+
+from statistics import median
+
+from rollbench.analysis.summary import serving, usage_by_role
+from rollbench.config.settings import Settings
+from rollbench.core.measurements import machines
+from rollbench.core.timers import Usage
+from rollbench.results.figures import counted, times
+from rollbench.results.sweep import Bottleneck, Point, Verdict
+
+_SATURATED = 0.8  # a role that is busy for this share of the time has no slack worth using
+_HELD_BACK = 0.2  # actors blocked, or a learner without a core, for this share
+_COSTLY_RESETS = 0.2  # of the actors' working time
+_SLOWED = 1.3  # times the env's time for a sample at the fewest actors
+
+Judgement = tuple[Bottleneck, Verdict]
+
+
+def judge(point: Point, settings: Settings, fewest: Point | None = None) -> Judgement:
+    """`fewest` is the point with the fewest actors and as many envs for each."""
+    bottleneck, verdict = _limit(point, settings, fewest)
+    if bottleneck in ("env", "cpu", "policy_lag") and (point.reset_share or 0) >= _COSTLY_RESETS:
+        every = f", one in {point.episode_length:,.0f} steps" if point.episode_length else ""
+        verdict.evidence += f" Resets take {point.reset_share:.0%} of the actors' work{every}."
+        verdict.advice += " Cheaper resets or longer episodes would help too" + (
+            "." if settings.checkpoint else "; --checkpoint measures a trained policy's episodes."
+        )
+    return bottleneck, verdict
+
+
+def _limit(point: Point, settings: Settings, fewest: Point | None) -> Judgement:
+    roles = usage_by_role(point.repeats)
+    actors, replay, learner = roles["actors"], roles["replay"], roles["learner"]
+    if settings.backend == "serial":
+        return _in_one_process(point, actors, replay, learner)
+
+    waiting, busy = actors.share("blocked"), learner.busy / learner.seconds
+    replay_busy = serving(replay) / replay.seconds
+    kept_waiting = actors.share("blocked", "transport") >= _HELD_BACK
+    if kept_waiting and replay_busy >= _SATURATED and replay_busy > learner.share("update"):
+        return _replay(replay_busy, learner, settings)
+    if point.oversubscribed and (
+        busy < _SATURATED or waiting < _HELD_BACK or learner.starved >= _HELD_BACK * learner.busy
+    ):
+        return _cpu(point, actors, learner)
+    if busy >= _SATURATED:
+        if learner.share("transport") > learner.share("update"):
+            return _transport(f"the learner spends {learner.share('transport'):.0%} of its time")
+        evidence = f"busy {busy:.0%} of the time, while actors wait {waiting:.0%}"
+        return _learner(point, evidence)
+    if waiting >= _HELD_BACK and settings.algo == "ppo":
+        return "policy_lag", Verdict(
+            evidence=f"The policy-lag bound is the limit: actors wait {waiting:.0%} of the time "
+            f"for new weights, yet the learner waits {1 - busy:.0%} for samples.",
+            advice=f"Raise --max-policy-lag above {settings.max_policy_lag}, so that collection "
+            "and learning overlap more.",
+        )
+    bottleneck, verdict = _actors(
+        actors, actors.seconds, f", while the learner waits {1 - busy:.0%}"
+    )
+    if bottleneck == "env" and fewest:
+        verdict = _sharing(verdict, point, fewest)
+    return bottleneck, verdict
+
+
+def _sharing(verdict: Verdict, point: Point, fewest: Point) -> Verdict:
+    """The env's verdict, with other advice if its steps get slower as actors are added."""
+    alone, now = (usage_by_role(each.repeats)["actors"] for each in (fewest, point))
+    growth = now.working("env_step", "reset") / alone.working("env_step", "reset")
+    if growth < _SLOWED or now.cpu > now.busy / 2:  # computing is slower on a busy machine, too
+        return verdict
+    return Verdict(
+        evidence=f"{verdict.evidence} Its copies slow each other down: a step takes "
+        f"{times(growth)} as long as with {counted(fewest.actors, 'actor')}.",
+        advice="Find what they share, such as a server, a lock or a disk, and relieve that.",
+    )
+
+
+def _in_one_process(point: Point, actors: Usage, replay: Usage, learner: Usage) -> Judgement:
+    total = actors.busy + replay.busy + learner.busy
+    most = max(learner.busy, replay.busy, *_actor_costs(actors).values())
+    if most == learner.busy:
+        return _learner(point, f"it takes {most / total:.0%} of the time")
+    if most == replay.busy:
+        return "replay", Verdict(
+            evidence=f"The replay is the limit: it takes {most / total:.0%} of the time.",
+            advice="Make observations smaller, or draw fewer rows per sample.",
+        )
+    bottleneck, verdict = _actors(actors, total, "")
+    return bottleneck, Verdict(evidence=verdict.evidence, advice="Try --backend ray.")
+
+
+def _actor_costs(actors: Usage) -> dict[Bottleneck, float]:
+    return {
+        "env": actors.share("env_step", "reset") * actors.seconds,
+        "inference": actors.share("inference") * actors.seconds,
+        "transport": actors.share("transport") * actors.seconds,
+    }
+
+
+def _actors(actors: Usage, seconds: float, meanwhile: str) -> Judgement:
+    costs = _actor_costs(actors)
+    bottleneck = max(costs, key=costs.__getitem__)
+    spend = f"actors spend {costs[bottleneck] / seconds:.0%} of the time"
+    if bottleneck == "transport":
+        return _transport(spend, meanwhile)
+    if bottleneck == "inference":
+        return "inference", Verdict(
+            evidence=f"Inference is the limit: {spend} choosing actions{meanwhile}.",
+            advice="Raise --envs-per-actor, so that each forward pass serves more envs.",
+        )
+    mostly_idle = actors.cpu < actors.busy / 2
+    return "env", Verdict(
+        evidence=f"The environment is the limit: {spend} in it{meanwhile}.",
+        advice="Add actors: the env mostly waits, so they need no core each."
+        if mostly_idle
+        else "Add actors, with a core for each.",
+    )
+
+
+def _transport(spend: str, meanwhile: str = "") -> Judgement:
+    return "transport", Verdict(
+        evidence=f"Transport is the limit: {spend} sending and receiving{meanwhile}.",
+        advice="Put more samples in each message, by raising --rollout-length or --batch-size; "
+        "if messages are large already, make observations smaller.",
+    )
+
+
+def _replay(busy: float, learner: Usage, settings: Settings) -> Judgement:
+    return "replay", Verdict(
+        evidence=f"The replay is the limit: busy {busy:.0%} of the time, while the learner "
+        f"trains for {learner.share('update'):.0%}.",
+        advice="Give it fewer, larger calls: raise --rollout-length"
+        + (" and --steps-per-update." if settings.algo == "sac" else "."),
+    )
+
+
+def _learner(point: Point, evidence: str) -> Judgement:
+    if point.gpu_utilization is None:
+        advice = "Give the learner a GPU (--device cuda); more actors will not help."
+    else:
+        advice = "Give the GPU fewer, larger steps, and check with --target-return that it learns."
+    return "learner", Verdict(evidence=f"The learner is the limit: {evidence}.", advice=advice)
+
+
+def _cpu(point: Point, actors: Usage, learner: Usage) -> Judgement:
+    busiest = [repeat.busiest_host for repeat in point.repeats]
+    used, host = median(each.cores_used for each in busiest), busiest[-1]
+    alone = host.usable_cores == sum(
+        each.usable_cores for each in machines(point.repeats[-1].hosts)
+    )
+    where = "This machine" if alone else f"The host {host.address}"
+    queued = ""
+    if actors.starved:
+        queued = (
+            f"; actors queue for a core for {actors.starved / actors.busy:.0%} of their working "
+            f"time, and the learner for {learner.starved / learner.busy:.0%}"
+        )
+    return "cpu", Verdict(
+        evidence=f"{where} is out of cores: {min(used, host.usable_cores):.1f} of "
+        f"{host.usable_cores:g} are in use{queued}.",
+        advice="Use more cores; --forecast with --forecast-cores estimates what they would buy.",
+    )

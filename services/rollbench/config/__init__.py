@@ -1,0 +1,1 @@
+"""The user's settings, and the jobs that follow from them."""

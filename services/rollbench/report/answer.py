@@ -1,0 +1,218 @@
+"""The closing lines of a sweep: what to use, what limits it, and what more would buy."""
+
+import math
+
+from rollbench.analysis.recommendation import TOLERANCE, measured, median, rate, recommend
+from rollbench.report.text import printable
+from rollbench.results.common import Estimate
+from rollbench.results.figures import configuration, counted, figure, joined, times, with_interval
+from rollbench.results.sweep import Bottleneck, Forecast, Point, SweepResult, TimeToTarget
+
+_LIMITS: dict[Bottleneck, str] = {
+    "env": "the environment",
+    "inference": "inference",
+    "transport": "transport",
+    "replay": "the replay",
+    "learner": "the learner",
+    "policy_lag": "the policy-lag bound",
+    "cpu": "the CPU cores",
+}
+_CEILINGS = {"shared": "what the envs share", "network": "the network's bandwidth"}
+_NOT_FOR_LACK_OF_ACTORS = ("cpu", "learner", "replay", "policy_lag")
+_UNFINISHED = {
+    "running": "The sweep has not finished",
+    "interrupted": "The sweep was interrupted",
+    "failed": "The sweep failed",
+}
+
+
+def answer(result: SweepResult) -> list[str]:
+    """Whole sentences, a topic to a line, in plain text that is safe to print."""
+    chosen = recommended_point(result)
+    if chosen is None:
+        opening = _UNFINISHED.get(result.status, "The sweep ended")
+        lines = [f"{opening}, and no point has a figure, so there is no recommendation."]
+    else:
+        lines = [*_choice(result, chosen), _scaling(result, chosen), _gaps(result)]
+    lines += _forecast(result)
+    lines += _time_to_target(result, chosen)
+    return [printable(line) for line in lines if line]
+
+
+def recommended_point(result: SweepResult) -> Point | None:
+    """The point that the result recommends; for one without a recommendation, the best so far."""
+    points = {(point.actors, point.envs_per_actor): point for point in measured(result.points)}
+    choice = result.recommendation
+    if choice is None or (choice.actors, choice.envs_per_actor) not in points:
+        choice, _ = recommend(result.points, result.baselines)
+    return points[choice.actors, choice.envs_per_actor] if choice else None
+
+
+def _choice(result: SweepResult, chosen: Point) -> list[str]:
+    use = f"Use {configuration(chosen)}: {with_interval(rate(chosen))}"
+    baseline = max(measured(result.baselines), key=median, default=None)
+    if _is_serial(result):
+        return [f"{use}, all in one process."]
+    if baseline is None:
+        return [f"{use}."]
+    ratio = median(chosen) / median(baseline)
+    if ratio >= 1 + TOLERANCE:
+        return [f"{use}, {times(ratio)} one process."]
+    slower = ratio < 1 - TOLERANCE or (ratio < 1 and _below(rate(chosen), rate(baseline)))
+    return [
+        f"Use one process, with --backend serial --actors 1 --envs-per-actor "
+        f"{baseline.envs_per_actor}: {with_interval(rate(baseline))}.",
+        f"Ray is {'slower' if slower else 'no faster'} here. Its best choice, "
+        f"{configuration(chosen)}, gives {with_interval(rate(chosen))}, "
+        f"{times(ratio)} one process.",
+    ]
+
+
+def _gaps(result: SweepResult) -> str:
+    """What the choice could not take into account."""
+    sentences = []
+    if result.status != "complete":
+        sentences.append(f"{_UNFINISHED[result.status]}, so this rests on part of it.")
+    for status, outcome in (("failed", "Failed"), ("pending", "Not measured")):
+        if names := [configuration(point) for point in result.points if point.status == status]:
+            sentences.append(f"{outcome}: {joined(names)}.")
+    return " ".join(sentences)
+
+
+def _scaling(result: SweepResult, chosen: Point) -> str:
+    points = measured(result.points)
+    # The fastest point at each larger count, whatever its envs per actor.
+    larger = {p.actors: p for p in sorted(points, key=median) if p.actors > chosen.actors}
+    if _is_serial(result):
+        trend = "Serial actors take turns, so this sweep does not show parallel scaling."
+    elif larger:
+        trend = _plateau(chosen, [larger[actors] for actors in sorted(larger)])
+    else:
+        trend = _rise(chosen, points)
+
+    # The first point past the choice shows why more actors bought nothing.
+    witness = larger[min(larger)] if larger and not _is_serial(result) else chosen
+    if witness.verdict is None:
+        return trend
+    evidence = witness.verdict.evidence
+    if len(larger) > 1 and not _is_serial(result):
+        opening = evidence[:1] if evidence[1:2].isupper() else evidence[:1].lower()
+        evidence = f"At {counted(witness.actors, 'actor')}, {opening}{evidence[1:]}"
+    return f"{trend} {evidence} {witness.verdict.advice}".strip()
+
+
+def _plateau(chosen: Point, larger: list[Point]) -> str:
+    groups: dict[str, list[str]] = {"no faster": [], "slower": []}
+    for point in larger:
+        behind = median(point) < (1 - TOLERANCE) * median(chosen)
+        slower = behind and _below(rate(point), rate(chosen))
+        groups["slower" if slower else "no faster"].append(f"{point.actors:,}")
+    return " ".join(
+        f"{joined(counts)} actors {'is' if len(counts) == 1 else 'are'} {outcome}."
+        for outcome, counts in groups.items()
+        if counts
+    )
+
+
+def _rise(chosen: Point, points: list[Point]) -> str:
+    fewer = [point for point in points if point.actors < chosen.actors]
+    if not fewer:
+        return "One actor count shows nothing about scaling; give --actors a list."
+    previous = max(fewer, key=lambda p: (p.envs_per_actor == chosen.envs_per_actor, p.actors))
+    gain = median(chosen) / median(previous) - 1
+    if gain < TOLERANCE:
+        return f"Throughput was levelling off at {chosen.actors:,} actors, the most measured."
+    clear = _below(rate(previous), rate(chosen))
+    if chosen.bottleneck in _NOT_FOR_LACK_OF_ACTORS:
+        return (
+            f"{chosen.actors:,} actors, the most measured, gave {gain:.0%} more than "
+            f"{previous.actors:,}{'' if clear else ', which may be noise'}. "
+            "Expect little from more actors alone."
+        )
+    verb = "was" if clear else "may have been"
+    return (
+        f"Throughput {verb} still rising at {chosen.actors:,} actors, the most measured: "
+        f"{gain:.0%} above {counted(previous.actors, 'actor')}."
+    )
+
+
+def _forecast(result: SweepResult) -> list[str]:
+    several = len({each.envs_per_actor for each in result.points}) > 1
+    lines = [
+        f"Forecast: {configuration(each) if several else counted(each.actors, 'actor')} "
+        f"{'gives' if each.actors == 1 else 'give'} {with_interval(each.samples_per_second)}, "
+        f"limited by {_limit(each)}."
+        for each in result.forecast
+    ]
+    outlook = result.outlook
+    if (check := outlook.backtest) and lines:
+        lines.append(
+            f"As a check, the smaller points alone forecast {figure(check.forecast)} samples/s for "
+            f"{check.actors:,} actors, which measured {figure(check.measured)}: "
+            f"an error of {check.forecast / check.measured - 1:+.0%}."
+        )
+    return [*lines, *outlook.what_if, *outlook.declined, " ".join(outlook.assumptions)]
+
+
+def _limit(forecast: Forecast) -> str:
+    lowest = min(forecast.ceilings, key=forecast.ceilings.__getitem__)
+    return _CEILINGS.get(lowest) or _LIMITS[forecast.bottleneck]
+
+
+def _time_to_target(result: SweepResult, chosen: Point | None) -> list[str]:
+    trained = [(point, point.time_to_target) for point in result.points if point.time_to_target]
+    if not trained:
+        return []
+    wanted = result.config.get("target_return")
+    target = f"a return of {wanted:,g}" if isinstance(wanted, int | float) else "the target"
+    soonest, best = min(
+        trained,
+        key=lambda pair: (
+            math.inf if pair[1].seconds is None else pair[1].seconds,
+            pair[0] is not chosen,
+        ),
+    )
+    if best.seconds is None:
+        line = f"No point reached {target} with most of its seeds; raise --max-steps."
+    else:
+        samples = "" if best.samples is None else f" and {figure(best.samples)} samples"
+        line = (
+            f"Soonest to {target}: {configuration(soonest)}, in {figure(best.seconds)} s{samples}, "
+            f"at a policy lag of {best.policy_lag:.1f}."
+        )
+        if chosen and chosen is not soonest:
+            line += f" That is not the recommended {configuration(chosen)}, {_arrival(chosen)}."
+            if chosen.time_to_target and _overlap(best, chosen.time_to_target):
+                line += " Their seeds' times overlap, so that may be chance."
+    missed = [
+        f"{'seed' if len(each.missed_seeds) == 1 else 'seeds'} "
+        f"{joined([str(seed) for seed in each.missed_seeds])} at {configuration(point)}"
+        for point, each in trained
+        if each.missed_seeds
+    ]
+    return [line, f"Never arrived: {'; '.join(missed)}." if missed else ""]
+
+
+def _arrival(point: Point) -> str:
+    if point.time_to_target is None:
+        return "which was not trained"
+    if point.time_to_target.seconds is None:
+        return "which mostly did not get there"
+    return f"which took {figure(point.time_to_target.seconds)} s"
+
+
+def _overlap(sooner: TimeToTarget, later: TimeToTarget) -> bool:
+    """Whether a seed of `later`, which mostly arrived, was as quick as some seed of `sooner`."""
+    if later.seconds is None:
+        return False
+    slowest = math.inf if sooner.missed_seeds else max(run.seconds for run in sooner.runs)
+    return any(run.reached_target and run.seconds <= slowest for run in later.runs)
+
+
+def _below(lower: Estimate, upper: Estimate) -> bool:
+    """Whether one interval lies wholly under the other."""
+    return lower.high is not None and upper.low is not None and lower.high < upper.low
+
+
+def _is_serial(result: SweepResult) -> bool:
+    return result.config.get("backend") == "serial"

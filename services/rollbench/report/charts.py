@@ -1,0 +1,242 @@
+"""The throughput chart and the learning curves, drawn by matplotlib."""
+
+import io
+import itertools
+import os
+import re
+import textwrap
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rollbench.analysis.recommendation import measured, median, rate
+from rollbench.core.errors import BadInput
+from rollbench.core.measurements import Training
+from rollbench.report.answer import recommended_point
+from rollbench.report.tables import heading
+from rollbench.report.text import printable
+from rollbench.results.common import Estimate
+from rollbench.results.figures import configuration, counted
+from rollbench.results.sweep import SweepResult
+from rollbench.results.training import TrainResult
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which stays distinct under colour blindness.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_GREY = "#6b7280"
+_STYLE: dict[Any, Any] = {
+    "font.size": 10,
+    "text.parse_math": False,  # a "$" in an env's name is a dollar sign
+    "svg.fonttype": "none",
+    "svg.hashsalt": "rollbench",  # the same result gives the same bytes
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#9ca3af",
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "axes.axisbelow": True,
+    "grid.color": "#e5e7eb",
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+}
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+_LINEAR_SPAN = 16  # over a wider range of actor counts, the small ones would run together
+_LOCK = threading.Lock()  # matplotlib's settings are global
+
+
+def throughput_svg(result: SweepResult) -> str | None:
+    """An <svg> element, or None when no point has a figure."""
+    if not measured(result.points):
+        return None
+    with _figure(9, 4.2) as figure:
+        _draw_throughput(figure, result)
+        return _inline(figure)
+
+
+def save_throughput(result: SweepResult, path: str | os.PathLike[str]) -> Path:
+    """Write the throughput chart alone, under a title, as SVG or PNG by the file's suffix."""
+    file = Path(path)
+    suffix = file.suffix.lower()
+    if suffix not in (".svg", ".png"):
+        raise BadInput(f"a chart's file name ends in .svg or .png (got {file.name!r})")
+    if not measured(result.points):
+        raise BadInput("no point of this sweep has a figure, so there is no chart")
+    with _figure(9, 4.5) as figure:
+        axes = _draw_throughput(figure, result)
+        title = textwrap.wrap(printable(heading(result)), 80, max_lines=1, placeholder="…")
+        axes.set_title("".join(title), loc="left", fontweight="bold")
+        figure.subplots_adjust(top=0.91)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        figure.savefig(file, dpi=150, metadata=_NO_METADATA if suffix == ".svg" else None)
+    return file
+
+
+def learning_svg(result: SweepResult | TrainResult) -> str | None:
+    """Return against time and against samples, a line per seed; None when nothing was trained."""
+    if isinstance(result, SweepResult):
+        series = {
+            configuration(point): point.time_to_target.runs
+            for point in result.points
+            if point.time_to_target and point.time_to_target.runs
+        }
+    else:
+        series = {"evaluation": [result.training]} if result.training else {}
+    if not series:
+        return None
+    with _figure(9, 3.6) as figure:
+        panels = figure.subplots(1, 2, sharey=True)
+        figure.subplots_adjust(left=0.1, right=0.78, bottom=0.15, top=0.96, wspace=0.08)
+        for axes, measure in zip(panels, ("seconds", "samples"), strict=True):
+            _draw_learning(axes, series, measure, result.config.get("target_return"))
+        panels[0].set_ylabel("mean return")
+        panels[1].legend(loc="upper left", bbox_to_anchor=(1.02, 1))
+        return _inline(figure)
+
+
+@contextmanager
+def _figure(width: float, height: float) -> Iterator["Figure"]:
+    """A figure without pyplot, and untouched by the user's matplotlibrc."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    defaults = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"}
+    with _LOCK, matplotlib.rc_context(defaults | _STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield Figure(figsize=(width, height))
+
+
+def _inline(figure: "Figure") -> str:
+    text = io.StringIO()
+    figure.savefig(text, format="svg", metadata=_NO_METADATA)
+    svg = text.getvalue()
+    # Nothing refers to the groups' ids, and two charts on a page would repeat them.
+    return re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])
+
+
+def _draw_throughput(figure: "Figure", result: SweepResult) -> "Axes":
+    axes = figure.subplots()
+    # Fixed margins: a layout engine would draw everything twice.
+    figure.subplots_adjust(left=0.11, right=0.76, bottom=0.17, top=0.96)
+    counts = sorted({p.actors for p in result.points} | {f.actors for f in result.forecast})
+    sizes = sorted({point.envs_per_actor for point in measured(result.points)})
+    for envs, colour in zip(sizes, itertools.cycle(_COLOURS)):
+        _draw_series(axes, result, envs, colour, counts[-1])
+
+    if baseline := max(measured(result.baselines), key=median, default=None):
+        axes.axhline(median(baseline), color=_GREY, linestyle="-.", lw=1.2, label="one process")
+        if (low := rate(baseline).low) and (high := rate(baseline).high):
+            axes.axhspan(low, high, color=_GREY, alpha=0.12, lw=0)
+    if crowded := [point for point in measured(result.points) if point.oversubscribed]:
+        x, y = [point.actors for point in crowded], [median(point) for point in crowded]
+        axes.plot(x, y, "s", ms=10, mfc="none", mec="#b91c1c", label="oversubscribed")
+    if chosen := recommended_point(result):
+        x, y = [chosen.actors], [median(chosen)]
+        axes.plot(x, y, "o", ms=17, mfc="none", mec="#111827", label="recommended")
+
+    _scale_throughput(axes, result, counts)
+    # Series share the entries for their ideal lines and forecasts.
+    handles, labels = axes.get_legend_handles_labels()
+    entries = dict(zip(reversed(labels), reversed(handles), strict=True))
+    names = sorted(dict.fromkeys(labels), key=lambda name: not name.endswith("per actor"))
+    axes.legend(
+        [entries[name] for name in names],
+        names,
+        loc="upper left",
+        bbox_to_anchor=(1.02, 1),
+        labelspacing=1.0,
+    )
+    return axes
+
+
+def _draw_series(axes: "Axes", result: SweepResult, envs: int, colour: str, last: int) -> None:
+    points = [point for point in measured(result.points) if point.envs_per_actor == envs]
+    x, y = [point.actors for point in points], [median(point) for point in points]
+    axes.plot(x, y, "o-", color=colour, lw=2, ms=5, label=f"{counted(envs, 'env')} per actor")
+    _draw_intervals(axes, x, [rate(point) for point in points], colour)
+    if last > x[0]:
+        ideal = [y[0], y[0] * last / x[0]]
+        axes.plot([x[0], last], ideal, ":", color=colour, alpha=0.7, label="ideal scaling")
+
+    forecasts = sorted(
+        (each for each in result.forecast if each.envs_per_actor == envs), key=lambda f: f.actors
+    )
+    if forecasts:
+        ahead = [each.actors for each in forecasts]
+        rates = [each.samples_per_second for each in forecasts]
+        medians = [each.median for each in rates]
+        if ahead[0] > x[-1]:
+            axes.plot([x[-1], ahead[0]], [y[-1], medians[0]], "--", color=colour, lw=1.2)
+        axes.plot(ahead, medians, "D--", color=colour, mfc="white", lw=1.2, ms=5, label="forecast")
+        _draw_intervals(axes, ahead, rates, colour)
+
+
+def _draw_intervals(axes: "Axes", x: list[int], rates: Sequence[Estimate], colour: str) -> None:
+    # Not errorbar, which refuses a median outside the interval of the geometric mean.
+    for actors, each in zip(x, rates, strict=True):
+        if each.low is not None and each.high is not None:
+            axes.plot([actors] * 2, [each.low, each.high], "_-", color=colour, lw=1, ms=7, zorder=1)
+
+
+def _scale_throughput(axes: "Axes", result: SweepResult, counts: list[int]) -> None:
+    from matplotlib.ticker import LogLocator, NullLocator
+
+    rates = [rate(point) for point in measured([*result.points, *result.baselines])]
+    rates += [each.samples_per_second for each in result.forecast]
+    # The medians set the scale: an ideal line or a two-repeat interval could flatten the curve.
+    top = max(min(each.high or each.median, 1.5 * each.median) for each in rates)
+    logarithmic = counts[-1] > _LINEAR_SPAN * counts[0]
+    if logarithmic:
+        bottom = min(each.median for each in rates if each.median > 0) / 1.6
+        axes.set_xscale("log")
+        axes.set_yscale("log")
+        axes.set_ylim(bottom, top * 1.4)
+        span = top / bottom
+        steps = (1,) if span > 300 else (1, 2, 5) if span > 20 else (1, 1.5, 2, 3, 5, 7)
+        axes.yaxis.set_major_locator(LogLocator(subs=steps))
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.yaxis.set_minor_locator(NullLocator())
+    else:
+        axes.set_ylim(0, top * 1.15)
+        margin = max(0.04 * (counts[-1] - counts[0]), 0.2)
+        axes.set_xlim(counts[0] - margin, counts[-1] + margin)
+
+    failed = {point.actors for point in result.points if point.status == "failed"}
+    working = {point.actors for point in measured(result.points)}
+    marks = {n: "\nsome failed" if n in working else "\nfailed" for n in failed}
+    axes.set_xticks(counts, [f"{n:,}{marks.get(n, '')}" for n in counts])
+    axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")
+    axes.set_xlabel("actors" + " (log scale)" * logarithmic)
+    axes.set_ylabel("samples per second" + " (log scale)" * logarithmic)
+
+
+def _draw_learning(
+    axes: "Axes", series: dict[str, list[Training]], measure: str, target: object
+) -> None:
+    from matplotlib.ticker import EngFormatter, MaxNLocator
+
+    for (name, runs), colour in zip(series.items(), itertools.cycle(_COLOURS)):
+        for index, run in enumerate(runs):
+            curve = [*run.curve, run.evaluation]
+            axes.plot(
+                [getattr(evaluation, measure) for evaluation in curve],
+                [evaluation.mean_return for evaluation in curve],
+                color=colour,
+                lw=1.3,
+                marker="x" if run.reached_target is False else "o",
+                ms=5,
+                markevery=[-1],
+                label=None if index else name,
+            )
+    if isinstance(target, int | float):
+        axes.axhline(target, color=_GREY, linestyle="--", lw=1, label="target")
+    axes.set_xlim(left=0)
+    axes.set_xlabel(measure)
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    if measure == "samples":
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))

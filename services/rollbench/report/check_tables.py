@@ -1,0 +1,86 @@
+"""What `check` prints."""
+
+from rollbench.report.tables import Table
+from rollbench.results.checkup import Checkup, Cost, Kind
+from rollbench.results.figures import ABSENT, counted, duration, figure, fixed, size
+
+_CHECKS: dict[str, tuple[Kind, ...]] = {
+    "runs without an error": ("crash",),
+    "shapes and dtypes match the spaces": ("structure", "dtype"),
+    "values are finite": ("not finite",),
+    "values stay in the space": ("out of space",),
+    "arrays are not reused": ("reused",),
+    "seeding repeats": ("seeding",),
+}
+
+
+def tables(checkup: Checkup) -> list[Table]:
+    return [_spaces(checkup), _algorithms(checkup), _cost(checkup.cost), _checks(checkup)]
+
+
+def machine(checkup: Checkup) -> str:
+    return (
+        f"This machine: {checkup.usable_cores:g} usable cores, {size(checkup.memory_bytes)} of "
+        f"memory, {', '.join(checkup.gpus) or 'no GPU'}."
+    )
+
+
+def _spaces(checkup: Checkup) -> Table:
+    rows = [
+        [leaf.path, leaf.space, str(leaf.shape or "()"), leaf.dtype or ABSENT, leaf.values]
+        for leaf in checkup.observations + checkup.actions
+    ]
+    headings = ["", "space", "shape", "dtype", "values"]
+    return Table("Spaces", headings, rows, words=frozenset(range(5)))
+
+
+def _algorithms(checkup: Checkup) -> Table:
+    return Table(
+        "Algorithms, at their default settings",
+        ["", "fits", "replay samples", "replay memory"],
+        [
+            [
+                fit.algo.upper(),
+                "no" if fit.refusal else "yes",
+                fixed(fit.replay_samples, ","),
+                size(fit.replay_bytes),
+            ]
+            for fit in checkup.fits
+        ],
+        list(dict.fromkeys(fit.refusal for fit in checkup.fits if fit.refusal)),
+    )
+
+
+def _cost(cost: Cost) -> Table:
+    notes = []
+    if cost.step:
+        notes.append(
+            f"{figure(cost.envs / cost.step)} steps/s in one process, {cost.waiting or 0:.0%} of "
+            "it spent waiting rather than computing."
+        )
+    return Table(
+        "Cost" if cost.envs == 1 else f"Cost of a batch of {cost.envs}",
+        ["", "first", "later", "p99"],
+        [
+            ["construction", duration(cost.construction), ABSENT, ABSENT],
+            ["reset", duration(cost.first_reset), duration(cost.reset), ABSENT],
+            ["step", duration(cost.first_step), duration(cost.step), duration(cost.step_p99)],
+        ],
+        notes,
+    )
+
+
+def _checks(checkup: Checkup) -> Table:
+    found = {finding.kind for finding in checkup.findings}
+    unfinished = checkup.seeding_repeats is None
+    cost = checkup.cost
+    return Table(
+        f"Over {counted(cost.steps, 'step')} of random actions and "
+        f"{counted(cost.episodes, 'finished episode')}",
+        ["", ""],
+        [
+            [name, "no" if found & set(kinds) else "unknown" if unfinished else "yes"]
+            for name, kinds in _CHECKS.items()
+        ],
+        words=frozenset({0, 1}),
+    )

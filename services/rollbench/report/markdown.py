@@ -1,0 +1,44 @@
+"""A comparison as GitHub-flavoured Markdown, for a pull request."""
+
+from collections.abc import Iterable
+
+from rollbench.analysis.comparison import Comparison
+from rollbench.report import changes
+from rollbench.report.text import markdown_code
+
+
+def render(comparison: Comparison) -> str:
+    table = changes.table(comparison)
+    alignments = [
+        ":--" if column in table.words else "--:" for column in range(len(table.headings))
+    ]
+    rows = [
+        [f"**{cell}**" if cell in ("slower", "failed") else cell for cell in row]
+        for row in table.rows
+    ]
+    paragraphs = [
+        f"### {table.title}{changes.subject(comparison, markdown_code)}",
+        f"**{changes.conclusion(comparison)}**",
+        _table([table.headings, alignments, *rows]),
+        *table.notes,
+        *(f"{name} failed: {markdown_code(text)}" for name, text in changes.errors(comparison)),
+        "\n".join(f"- **Warning:** {warning}" for warning in comparison.warnings),
+        _differences(comparison),
+    ]
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _differences(comparison: Comparison) -> str:
+    rows = [
+        [
+            *(markdown_code(text, in_table=True) for text in (each.name, each.base, each.new)),
+            "**yes**" if each.affects_speed else "no",
+        ]
+        for each in comparison.differences
+    ]
+    headings = ["differs", "BASE", "NEW", "can change the speed"]
+    return _table([headings, [":--"] * len(headings), *rows]) if rows else ""
+
+
+def _table(rows: Iterable[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)

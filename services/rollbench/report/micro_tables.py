@@ -1,0 +1,83 @@
+"""What a micro-benchmark's tables say."""
+
+from rollbench.report.tables import Table
+from rollbench.results.figures import ABSENT, counted, duration, figure, fixed, interval
+from rollbench.results.micro import Case, MicroResult
+
+_APART = {
+    "first reset": "first_reset_seconds",
+    "first step": "first_call_seconds",
+    "later resets": "reset_seconds",
+}
+_SPREAD = ("least", "p10", "median", "p90", "p99", "greatest")
+_UNEVEN = ("env", "vector")  # suites whose calls run the user's code, and so can vary widely
+
+
+def tables(result: MicroResult, *, brief: bool = False) -> list[Table]:
+    """`brief` gives the spread of the calls only where it is likely to say something."""
+    found = []
+    for suite, call in result.suites.items():
+        cases = [case for case in result.cases if case.suite == suite]
+        measured = [case for case in cases if case.per_second]
+        found.append(_rates(suite, call, cases))
+        if suite in _UNEVEN or not brief:
+            found.append(_calls(suite, measured))
+        found += [_stages(suite, measured), _first_calls(suite, measured)]
+    return [table for table in found if table.rows]
+
+
+def summary(result: MicroResult) -> list[str]:
+    measured = sum(case.status == "ok" for case in result.cases)
+    failed = sum(case.status == "failed" for case in result.cases)
+    line = f"Measured {measured} of {counted(len(result.cases), 'case')}"
+    line += f"; {failed} failed." if failed else "."
+    return [line if result.status == "complete" else f"{line} The run's status is {result.status}."]
+
+
+def _rates(suite: str, call: str, cases: list[Case]) -> Table:
+    rows = []
+    for case in cases:
+        if case.per_second is None:
+            rows.append([case.name, case.status, "", ""])
+            continue
+        mean = sum(each.seconds for each in case.repeats) / sum(each.calls for each in case.repeats)
+        rate = case.per_second
+        rows.append([case.name, figure(rate.median), interval(rate), duration(mean)])
+    unit = cases[0].unit if cases else ""
+    device = next((f" on {case.facts.device}" for case in cases if case.facts.device), "")
+    headings, notes = ["case", f"{unit}/s", "95% interval", "mean call"], [call]
+    if any(case.facts.checksum for case in cases):
+        headings.append("checksum")
+        for row, case in zip(rows, cases, strict=True):
+            row.append(case.facts.checksum or ABSENT)
+    sizes = {case.facts.bytes_per_transition for case in cases}
+    notes += [f"A transition takes {size:,} bytes." for size in sizes if size]
+    return Table(suite + device, headings, rows, notes)
+
+
+def _calls(suite: str, cases: list[Case]) -> Table:
+    rows = [
+        [case.name, *(duration(getattr(case.call_seconds, name)) for name in _SPREAD)]
+        for case in cases
+        if case.call_seconds
+    ]
+    return Table(f"{suite}: one call", ["case", *_SPREAD], rows)
+
+
+def _stages(suite: str, cases: list[Case]) -> Table:
+    staged = [case for case in cases if case.parts]
+    rows = [
+        [stage.replace("_", " "), *(fixed(case.parts.get(stage), ".1%") for case in staged)]
+        for stage in dict.fromkeys(stage for case in staged for stage in case.parts)
+    ]
+    return Table(f"{suite}: time by stage", ["stage", *(case.name for case in staged)], rows)
+
+
+def _first_calls(suite: str, cases: list[Case]) -> Table:
+    """For envs, which may compile on first use."""
+    rows = [
+        [case.name, *(duration(getattr(case.facts, name)) for name in _APART.values())]
+        for case in cases
+        if case.facts.first_reset_seconds is not None
+    ]
+    return Table(f"{suite}: timed apart", ["case", *_APART], rows)

@@ -1,0 +1,38 @@
+"""A result or a comparison as text, in any of the formats."""
+
+import io
+
+from rich.console import Console, RenderableType
+
+from rollbench.analysis.comparison import Comparison
+from rollbench.core.errors import BadInput
+from rollbench.report import csv, html, markdown, terminal
+from rollbench.report.answer import answer
+from rollbench.results import store
+
+
+def render(result: store.Stored | Comparison, format: str = "table") -> str:
+    """Anything can be a `table` or `json`.
+
+    A result can also be `csv` or `html`, a sweep its `answer`, and a comparison `markdown`.
+    """
+    if format == "json":
+        return store.to_json(result)
+    if isinstance(result, Comparison):
+        if format == "table":
+            return _plain(terminal.render_comparison(result))
+        if format == "markdown":
+            return markdown.render(result)
+    elif format == "table":
+        return _plain(terminal.render(result))
+    elif format in ("csv", "html"):
+        return csv.render(result) if format == "csv" else html.render(result)
+    elif format == "answer" and result.kind == "sweep":
+        return "\n".join(answer(result)) + "\n"
+    raise BadInput(f"a {type(result).__name__} cannot be rendered as {format!r}")
+
+
+def _plain(renderable: RenderableType) -> str:
+    text = io.StringIO()
+    Console(file=text, width=80, color_system=None).print(renderable)
+    return text.getvalue()

@@ -1,0 +1,1 @@
+"""What each kind of result holds, and how results, checkpoints and policies are stored."""

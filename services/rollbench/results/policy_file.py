@@ -1,0 +1,128 @@
+"""A trained policy as an .npz file that holds numbers and text, and never code."""
+
+import json
+import zipfile
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from rollbench.actors.envs.packing import Packer
+from rollbench.actors.policy import Policy
+from rollbench.core.errors import BadInput
+from rollbench.core.network_source import NetworkSource
+from rollbench.core.spaces import (
+    MASK,
+    BoxActions,
+    DiscreteActions,
+    MultiDiscreteActions,
+    Observations,
+    PackedObservations,
+    Part,
+    Spaces,
+)
+from rollbench.core.weights import EncoderSpec, PolicySpec, Weights
+
+FORMAT_VERSION = 1
+_STORED_NAMES = {"EncoderSpec": "TorsoSpec", "encoder": "torso"}  # as format 1 has them
+_OWN_NAMES = {stored: own for own, stored in _STORED_NAMES.items()}
+_RECORDS = {
+    record.__name__: record
+    for record in (
+        *(PolicySpec, EncoderSpec, NetworkSource, Spaces),
+        *(Observations, PackedObservations, Part),
+        *(DiscreteActions, MultiDiscreteActions, BoxActions),
+    )
+}
+
+
+def save_policy(file: BinaryIO, spec: PolicySpec, weights: Weights) -> None:
+    if spec.encoder and (source := spec.encoder.source):  # its name alone is kept, for messages
+        named = NetworkSource(Path(source.file).name, source.name)
+        spec = replace(spec, encoder=replace(spec.encoder, source=named))
+    description = json.dumps(_plain(spec))
+    np.savez(file, format_version=FORMAT_VERSION, spec=description, weights=weights.flat)
+
+
+class LoadedPolicy:
+    """A function from one observation of the env to the policy's deterministic action."""
+
+    def __init__(self, spec: PolicySpec, weights: Weights) -> None:
+        self._policy = Policy(spec, 1, 1)
+        self._policy.load(weights)
+        space = spec.spaces.observations
+        self._pack = Packer(space) if isinstance(space, PackedObservations) else None
+        self._needs_info = space.parts[-1].kind == "info"
+
+    def __call__(self, obs: Any, info: Mapping[str, Any] | None = None) -> Any:
+        if self._needs_info and info is None:
+            raise BadInput(f"this policy reads info[{MASK!r}]: call it as policy(obs, info)")
+        row = self._pack(obs, info or {}) if self._pack else np.asarray(obs)
+        return self._policy.act(row[None], 0)[0]
+
+
+def load_policy(path: str | PathLike[str], network: str | None = None) -> LoadedPolicy:
+    """`network` is the run's `--network`, if it had one: the file cannot name code to run."""
+    spec, weights = _read(path)
+    saved = spec.encoder
+    if saved is None or saved.source is None:
+        if network is not None:
+            raise BadInput(f"{path} holds a built-in network, so load it without `network`")
+        return LoadedPolicy(spec, weights)
+    if network is None:
+        raise BadInput(
+            f"{path} holds the weights of a network of your own. Say where its code is, as in "
+            f"load_policy(path, network={str(saved.source)!r})."
+        )
+    from rollbench.core.encoder_check import check_encoder  # imports torch
+
+    encoder = check_encoder(NetworkSource.resolve(network), spec.spaces.observations.parts)
+    if (encoder.size, encoder.features) != (saved.size, saved.features):
+        raise BadInput(
+            f"{network} has {encoder.size:,} numbers and {encoder.features} features, but {path} "
+            f"was trained with {saved.size:,} and {saved.features}"
+        )
+    return LoadedPolicy(replace(spec, encoder=encoder), weights)
+
+
+def _read(path: str | PathLike[str]) -> tuple[PolicySpec, Weights]:
+    try:
+        with np.load(path, allow_pickle=False) as file:
+            version = int(file["format_version"])
+            if version > FORMAT_VERSION:
+                raise BadInput(
+                    f"{path} has format version {version}, and this rollbench reads up to "
+                    f"{FORMAT_VERSION}. Upgrade rollbench."
+                )
+            spec, flat = _rebuilt(json.loads(str(file["spec"]))), file["weights"]
+        if flat.shape != (spec.size,):
+            raise ValueError("its weights do not fit its description")
+    except BadInput:
+        raise
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror or error}") from None
+    except (ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile) as error:
+        raise BadInput(f"{path} is not a whole rollbench policy file") from error
+    return spec, Weights(0, flat)
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        entries = {
+            _STORED_NAMES.get(field.name, field.name): _plain(getattr(value, field.name))
+            for field in fields(value)
+        }
+        name = type(value).__name__
+        return {"record": _STORED_NAMES.get(name, name), **entries}
+    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+
+
+def _rebuilt(value: Any) -> Any:
+    if isinstance(value, dict):
+        name = value.pop("record")
+        entries = {_OWN_NAMES.get(key, key): _rebuilt(entry) for key, entry in value.items()}
+        return _RECORDS[_OWN_NAMES.get(name, name)](**entries)
+    return tuple(map(_rebuilt, value)) if isinstance(value, list) else value
