@@ -32,12 +32,17 @@ class Trial:
 def forecast() -> str:
     """The small sweeps are commands. The large ones share a Ray, whose start takes longest."""
     small = {name: small_sweep(name) for name in WORKLOADS}
-    large = {name: large_sweep(name) for name, each in WORKLOADS.items() if each.link}
-    for most in sorted({max(each.forecast) for each in WORKLOADS.values()}):
-        with rig.shared(most):
-            names = [name for name, each in WORKLOADS.items() if max(each.forecast) == most]
-            large |= {name: large_sweep(name) for name in names}
-    return report([trial for name in WORKLOADS for trial in trials(name, small[name], large[name])])
+    larger = sorted((n, name) for name, each in WORKLOADS.items() for n in each.forecast)
+    found = {(n, name): large_point(name, n) for n, name in larger if WORKLOADS[name].link}
+    with rig.shared(1):  # it grows as the counts do, so no idle actor takes any CPU time
+        found |= {(n, name): large_point(name, n) for n, name in larger}
+    return report(
+        [
+            trial(name, small[name], found[n, name])
+            for name, each in WORKLOADS.items()
+            for n in each.forecast
+        ]
+    )
 
 
 def small_sweep(name: str) -> SweepResult:
@@ -47,15 +52,15 @@ def small_sweep(name: str) -> SweepResult:
     return staging.sweep(f"small {name}", workload, workload.cores, **asked)
 
 
-def large_sweep(name: str) -> SweepResult:
+def large_point(name: str, actors: int) -> Point:
     workload = WORKLOADS[name].for_many_actors()
-    asked = {"actors": workload.forecast, "envs_per_actor": 8 if workload.simulator else 1}
-    return staging.sweep(f"large {name}", workload, here=True, **asked)
+    asked = {"actors": actors, "envs_per_actor": 8 if workload.simulator else 1}
+    return staging.sweep(f"{actors} {name}", workload, here=True, **asked).points[0]
 
 
-def trials(name: str, small: SweepResult, large: SweepResult) -> list[Trial]:
-    told = {each.actors: each for each in small.forecast}
-    return [Trial(name, told.get(point.actors), small.outlook, point) for point in large.points]
+def trial(name: str, small: SweepResult, found: Point) -> Trial:
+    told = next((each for each in small.forecast if each.actors == found.actors), None)
+    return Trial(name, told, small.outlook, found)
 
 
 def report(all_trials: list[Trial]) -> str:

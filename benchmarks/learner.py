@@ -9,24 +9,28 @@ from itertools import pairwise
 import numpy as np
 import torch
 
+from rollbench.actors.policies.squashed import SquashedSpec
+from rollbench.actors.policies.stochastic import StochasticSpec
 from rollbench.core.batches import Batch
-from rollbench.core.hyperparameters import Compute, PPOSettings, SACSettings
+from rollbench.core.device import Compute
+from rollbench.core.policy import PolicySpec
 from rollbench.core.spaces import DiscreteActions, Observations, Spaces
-from rollbench.core.weights import PolicySpec
-from rollbench.learner.build import build_learner
 from rollbench.learner.engine.device import gpu_names
 from rollbench.learner.interface import Learner
+from rollbench.learner.ppo.options import PPOOptions
+from rollbench.learner.sac.options import SACOptions
 from tests.learner.batches import box, random_batch
+from tests.learner.cases import build_learner
 
 SAMPLES_PER_INSERT = 32
-WORKLOADS: dict[str, tuple[PolicySpec, PPOSettings | SACSettings]] = {
+WORKLOADS: dict[str, tuple[PolicySpec, PPOOptions | SACOptions]] = {
     "PPO": (
-        PolicySpec("ppo", Spaces(Observations((4,)), DiscreteActions(2)), (64, 64)),
-        PPOSettings(4096, minibatch_size=1024, epochs=4, learning_rate=1e-3, anneal_updates=0),
+        StochasticSpec(Spaces(Observations((4,)), DiscreteActions(2)), (64, 64)),
+        PPOOptions(batch_size=4096, minibatch_size=1024, epochs=4, anneal=False),
     ),
     "SAC": (
-        PolicySpec("sac", Spaces(Observations((3,)), box(1)), (256, 256)),
-        SACSettings(256, steps_per_update=16, learning_rate=1e-3),
+        SquashedSpec(Spaces(Observations((3,)), box(1)), (256, 256)),
+        SACOptions(batch_size=256, steps_per_update=16),
     ),
 }
 # Each is a device setting, and whether the gradients are autograd's.
@@ -60,7 +64,7 @@ def matmul_gflops(threads: int, device: str = "cpu") -> float:
     return best
 
 
-def flops_per_sample(spec: PolicySpec, settings: PPOSettings | SACSettings) -> float:
+def flops_per_sample(spec: PolicySpec, settings: PPOOptions | SACOptions) -> float:
     """The matrix-product FLOPs that a PPO sample, or a SAC gradient row, needs.
 
     PPO's extra value pass for each segment's end is left out, since their number varies.
@@ -74,7 +78,7 @@ def flops_per_sample(spec: PolicySpec, settings: PPOSettings | SACSettings) -> f
         return 2 * forward(*widths) + forward(*widths[1:])
 
     features, actions = spec.widths[0], spec.spaces.actions.size
-    if isinstance(settings, PPOSettings):
+    if isinstance(settings, PPOOptions):
         networks = (spec.widths, (features, *spec.hidden, 1))
         return sum(forward(*widths) + settings.epochs * trained(*widths) for widths in networks)
     critic = (features + actions, *spec.hidden, 1)
@@ -112,7 +116,7 @@ def main() -> None:
     for workload, (spec, settings) in WORKLOADS.items():
         batch = random_batch(spec, settings, np.random.default_rng(0))
         rows = math.prod(batch.weights.shape)
-        samples = rows / SAMPLES_PER_INSERT if isinstance(settings, SACSettings) else rows
+        samples = rows / SAMPLES_PER_INSERT if isinstance(settings, SACOptions) else rows
         rates: dict[str, list[float]] = {name: [] for name in variants}
         for _ in range(options.rounds):
             for name, (compute, plain) in variants.items():

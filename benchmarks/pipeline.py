@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable
-from contextlib import closing
 
 from threadpoolctl import threadpool_limits
 
 from benchmarks import rig, workloads
 from benchmarks.page import against, ratios, spread, table
 from rollbench.config.job import Job
+from rollbench.core.watchdog import Watchdog
+from rollbench.runtime.serial import in_this_process
 
 # Many short rounds: a shared machine's speed changes within seconds.
 ROUNDS, SECONDS = 15, 0.75
@@ -39,12 +40,8 @@ def pipeline() -> str:
 
 def _alone(job: Job) -> tuple[float, float]:
     """Samples per second of the collector, and of the learner, with nothing else to do."""
-    learner, hub = job.build_learner(), job.build_hub()
-    with closing(job.build_collector(0)) as collector:
-        collector.policy.load(learner.weights())
-        while (draw := hub.draw()) is None:
-            hub.reserve(0)
-            hub.receive(collector.collect())
+    with in_this_process(job, Watchdog(job.step_timeout)) as (run, source):
+        learner, (collector,), (draw, _) = run.learner, source.collectors, source.take()
 
         def update() -> float:
             learner.stage(draw.batch)

@@ -2,10 +2,9 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import median
 from typing import Any
-
-import numpy as np
 
 from benchmarks import rig
 from benchmarks.page import ratios, spread, table
@@ -13,6 +12,7 @@ from benchmarks.workloads import Options
 from rollbench.analysis.verdict import judge
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
+from rollbench.replay.segment_table import SegmentTable
 from rollbench.runtime.resources import usable_cores
 
 ROUNDS, SECONDS = 3, 1.5
@@ -44,7 +44,8 @@ class Plant:
     def job(self, change: Options | None = None) -> Job:
         job = rig.job_for(self.settings(change))
         delay = (self.options | (change or {})).get("replay_ms")
-        return replace(job, table=_Slow(job.table, delay / 1000)) if delay else job
+        slow = replace(job.algorithm, table=partial(_SlowTable, delay))
+        return replace(job, algorithm=slow) if delay else job
 
 
 PLANTS = {
@@ -102,21 +103,14 @@ def _named(change: Options) -> str:
     return ", ".join(f"`{name}={value}`" for name, value in change.items())
 
 
-@dataclass(frozen=True)
-class _Slow:
-    """Settings for a table that takes longer over each draw. No option makes the real one slow."""
+class _SlowTable(SegmentTable):
+    """Takes longer over each draw. No option makes the real one slow."""
 
-    settings: Any
-    delay: float
+    def __init__(self, delay_ms: float, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._delay = delay_ms / 1000
 
-    def build(self, rng: np.random.Generator) -> Any:
-        built = self.settings.build(rng)
-        draw = built.draw
-
-        def slow_draw() -> Any:
-            if drawn := draw():
-                time.sleep(self.delay)
-            return drawn
-
-        built.draw = slow_draw
-        return built
+    def draw(self) -> Any:
+        if drawn := super().draw():
+            time.sleep(self._delay)
+        return drawn

@@ -27,7 +27,7 @@ def ppo() -> str:
         ("rollbench", "RLlib", 5),
         ("rollbench, native envs", "Stable-Baselines3", 4),
     ]
-    return _race(sides, targets, flops_per_sample(jobs[0].collector.policy, jobs[0].algorithm))
+    return _race(sides, targets, flops_per_sample(jobs[0].collector.policy, jobs[0].options))
 
 
 def sac() -> str:
@@ -35,7 +35,7 @@ def sac() -> str:
     sides = {"rollbench": _ours(job)}
     sides |= {"Stable-Baselines3": _peer("sb3-sac"), "RLlib": _peer("rllib-sac")}
     targets = [("rollbench", "Stable-Baselines3", 1.5), ("rollbench", "RLlib", 15)]
-    per_row = flops_per_sample(job.collector.policy, job.algorithm)
+    per_row = flops_per_sample(job.collector.policy, job.options)
     return _race(sides, targets, per_row * workloads.SAC["samples_per_insert"])
 
 

@@ -10,8 +10,9 @@ from rollbench.core.rollout import Rollout
 
 def job(env, actors=1, envs=2, memory=2**34, **options):
     settings = Settings.parse({"env": env, "hidden": 8, "device": "cpu", **options})
+    point = settings.overridden({"actors": actors, "envs_per_actor": envs})
     environment = probe(env, settings.env_kwargs, settings.vectorization)
-    return plan(settings, environment, actors, envs, memory)
+    return plan(point, environment, memory)
 
 
 def rollout(lengths, first=0):
@@ -20,4 +21,5 @@ def rollout(lengths, first=0):
     last = np.zeros(len(rows), bool)
     last[np.cumsum(lengths) - 1] = True
     column = rows[:, None]
-    return Rollout(column, column, -rows, rows, last & (rows % 2 == 0), last, column[last] + 0.5)
+    terminated, extras = last & (rows % 2 == 0), {"log_probs": -rows}
+    return Rollout(column, column, rows, terminated, last, column[last] + 0.5, extras)

@@ -115,3 +115,19 @@ def test_a_nan_stops_the_run_naming_actor_step_and_field(field, step):
     faulty = job(named("Faulty"), env_kwargs={"how": f"nan {field}", "at": 7}, rollout_length=5)
     with pytest.raises(RunFailed, match=f"actor 3, env 0, step {step}: the {field} is NaN"):
         collect(faulty, actor=3)
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+def test_a_policy_with_state_is_told_where_episodes_start_and_its_columns_travel(mode):
+    planned = job(named("clocks"), env_kwargs={"mode": mode, "length": 3}, rollout_length=5)
+    with closing(planned.build_collector(0)) as collector:
+        policy, age, ages = collector.policy, np.zeros(2, int), np.zeros((5, 2), int)
+        act, columns = policy.act, policy.columns
+
+        def counting(observations, episode_starts, step):
+            ages[step] = age[:] = np.where(episode_starts, 0, age + 1)
+            return act(observations, episode_starts, step)
+
+        policy.act, policy.columns = counting, lambda steps: columns(steps) | {"age": ages}
+        rollout = Rollout.join([collector.collect().rollout for _ in range(3)])
+    assert rollout.extras["age"].tolist() == rollout.obs[:, 0].tolist()

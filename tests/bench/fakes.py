@@ -7,7 +7,7 @@ from typing import Any
 from rollbench.analysis.recommendation import recommend
 from rollbench.analysis.statistics import estimate
 from rollbench.config.settings import Settings
-from rollbench.core.device_report import DeviceReport
+from rollbench.core.device import DeviceReport
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation, Training
 from rollbench.results.common import Estimate, Machine

@@ -1,15 +1,16 @@
 """Points of an ideal pipeline with known costs, for testing what is concluded from them."""
 
 from benchmarks.rig import point_of
-from rollbench.core.device_report import DeviceReport
+from rollbench.core.device import DeviceReport
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import HostLoad, Repeat
 from rollbench.core.timers import Usage
 from tests.jobs import job
 
 
-def plan(actors, envs=1, **options):
-    return job("Synthetic-v0", actors, envs, **{"batch_size": 4096, **options})
+def plan(point, **options):
+    envs = point.get("envs_per_actor", 1)
+    return job("Synthetic-v0", point["actors"], envs, **{"batch_size": 4096, **options})
 
 
 def point(
@@ -41,7 +42,7 @@ def point(
             ledger=Ledger(),
         )
 
-    return point_of(plan(count), [repeat(scale) for scale in drift])
+    return point_of(plan({"actors": count}), [repeat(scale) for scale in drift])
 
 
 def usage(cpu=0.0, starved=0.0, **phases):

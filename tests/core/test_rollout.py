@@ -18,8 +18,9 @@ def test_splitting_anywhere_keeps_every_transition(lengths, data):
     head, tail = whole.split(data.draw(st.integers(1, len(whole) - 1)))
     assert head.last[-1]
     again = Rollout.join([head, tail])
-    for column in ("obs", "actions", "log_probs", "rewards", "terminated"):
+    for column in ("obs", "actions", "rewards", "terminated"):
         assert np.array_equal(getattr(again, column), getattr(whole, column))
+    assert np.array_equal(again.extras["log_probs"], whole.extras["log_probs"])
     assert np.array_equal(again.next_obs(), whole.next_obs())
 
 

@@ -3,10 +3,11 @@
 import numpy as np
 
 from rollbench.core.batches import Batch, SegmentBatch, TransitionBatch
-from rollbench.core.hyperparameters import PPOSettings, SACSettings
+from rollbench.core.policy import PolicySpec
 from rollbench.core.rollout import Rollout
 from rollbench.core.spaces import Array, BoxActions, Observations, PackedObservations
-from rollbench.core.weights import PolicySpec
+from rollbench.learner.ppo.options import PPOOptions
+from rollbench.learner.sac.options import SACOptions
 
 
 def box(size: int) -> BoxActions:
@@ -30,13 +31,13 @@ def random_obs(
 
 def random_batch(
     spec: PolicySpec,
-    settings: PPOSettings | SACSettings,
+    settings: PPOOptions | SACOptions,
     rng: np.random.Generator,
     ending: float = 0.05,
 ) -> Batch:
     """`ending` is the chance that a row ends its segment (PPO) or episode (SAC)."""
     space, size, n = spec.spaces.observations, spec.spaces.actions.size, settings.batch_size
-    if isinstance(settings, SACSettings):
+    if isinstance(settings, SACOptions):
         rows = (settings.steps_per_update, n)
         return TransitionBatch(
             obs=random_obs(space, rows, rng),
@@ -46,11 +47,9 @@ def random_batch(
             terminated=(rng.random(rows) < ending).astype(np.float32),
             weights=rng.uniform(0.2, 1, rows).astype(np.float32),
         )
-    if spec.choices:
-        actions = rng.integers(0, spec.choices, (n, len(spec.choices)))
-        log_probs = np.full(n, -np.log(spec.choices).sum())
-    elif spec.head == "categorical":
-        actions, log_probs = rng.integers(0, size, n), np.full(n, -np.log(size))
+    if counts := spec.spaces.actions.counts:
+        actions = rng.integers(0, counts, (n, len(counts)))
+        log_probs = np.full(n, -np.log(counts).sum())
     else:
         actions = rng.standard_normal((n, size), np.float32)
         log_probs = -0.5 * (actions**2 + np.log(2 * np.pi)).sum(1)
@@ -59,13 +58,13 @@ def random_batch(
         obs=random_obs(space, (n,), rng),
         actions=actions,
         # Near the untrained policy, but far enough that some ratios are clipped on each side.
-        log_probs=(log_probs + rng.normal(0, 0.2, n)).astype(np.float32),
+        extras={"log_probs": (log_probs + rng.normal(0, 0.2, n)).astype(np.float32)},
         rewards=rng.standard_normal(n, np.float32),
         terminated=last & (rng.random(n) < 0.5),
         last=last,
         last_obs=random_obs(space, (int(last.sum()),), rng),
     )
     if isinstance(space, PackedObservations) and space.mask_parts:  # allow what was done
-        firsts = np.cumsum(spec.choices) - spec.choices
+        firsts = np.cumsum(counts) - counts
         np.put_along_axis(space.split(rollout.obs)[space.mask_parts[0]], actions + firsts, 1, 1)
     return SegmentBatch(rollout, rng.uniform(0.2, 1, n).astype(np.float32))

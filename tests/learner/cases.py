@@ -1,15 +1,15 @@
 """Small learning problems that between them take every branch of the learner."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from rollbench.actors.policies.squashed import SquashedSpec
+from rollbench.actors.policies.stochastic import StochasticSpec
 from rollbench.core.batches import Batch, Outcome
 from rollbench.core.encoder_check import check_encoder
-from rollbench.core.hyperparameters import PPOSettings, SACSettings
-from rollbench.core.network_source import NetworkSource
+from rollbench.core.policy import PolicySpec
 from rollbench.core.spaces import (
     DiscreteActions,
     MultiDiscreteActions,
@@ -18,20 +18,40 @@ from rollbench.core.spaces import (
     Part,
     Spaces,
 )
-from rollbench.core.weights import PolicySpec
+from rollbench.core.user_code import UserCode
+from rollbench.learner.engine import build
 from rollbench.learner.interface import Learner
+from rollbench.learner.ppo.options import PPOOptions
+from rollbench.learner.ppo.update import PPOUpdate
+from rollbench.learner.sac.options import SACOptions
+from rollbench.learner.sac.update import SACUpdate
 from tests.learner.batches import box, random_batch
 
 CPU = torch.device("cpu")
-PPO = PPOSettings(batch_size=90, minibatch_size=30, epochs=2, learning_rate=1e-3, anneal_updates=9)
-SAC = SACSettings(batch_size=37, steps_per_update=3, learning_rate=1e-3)
+UPDATES = {"ppo": PPOUpdate, "sac": SACUpdate}
+
+
+def changed(options, **changes):
+    return options.parse(options.model_dump() | changes)
+
+
+def build_update(spec, *arguments):
+    return UPDATES[spec.algo](spec, *arguments)
+
+
+def build_learner(spec, *arguments):
+    return build.build_learner(UPDATES[spec.algo], spec, *arguments)
+
+
+PPO = PPOOptions(batch_size=90, minibatch_size=30, epochs=2, max_steps=9 * 90)
+SAC = SACOptions(batch_size=37, steps_per_update=3)
 
 _VECTOR = Observations((5,))
 _IMAGE = Observations((6, 4, 2), "uint8")
 _INDEX = Observations((), "int32", categories=7, start=-2)
 _MATRIX = Observations((3, 4), "float64")
-_LONG = replace(PPO, batch_size=1100, minibatch_size=1100)
-_BONUS = replace(PPO, entropy_coef=0.3)
+_LONG = changed(PPO, batch_size=1100, minibatch_size=1100)
+_BONUS = changed(PPO, entropy_coef=0.3)
 _PARTS = (
     Part(("codes",), (2,), "int64", "codes", 1.0, (3, 4), (0, -1)),
     Part(("numbers",), (3,), "uint16"),
@@ -40,38 +60,38 @@ _PARTS = (
 _NESTED, _MASKED = PackedObservations(_PARTS[:2]), PackedObservations(_PARTS, (2,))
 _SEEING = PackedObservations((Part(("eye",), (9, 8, 2), "uint8", "image", 1 / 255), *_PARTS), (3,))
 _DIALS = MultiDiscreteActions((3,), (2, 4, 3), (0, 0, 0))
-_OWN = NetworkSource(str(Path(__file__).parents[1] / "spaces/networks.py"), "Small")
+_OWN = UserCode(str(Path(__file__).parents[1] / "spaces/networks.py"), "Small")
 
-CASES: dict[str, tuple[PolicySpec, PPOSettings | SACSettings]] = {
-    "ppo": (PolicySpec("ppo", Spaces(_VECTOR, DiscreteActions(3)), (16, 16)), PPO),
-    "ppo-gaussian": (PolicySpec("ppo", Spaces(_MATRIX, box(2)), (19, 3, 33)), _BONUS),
-    "ppo-image": (PolicySpec("ppo", Spaces(_IMAGE, DiscreteActions(11)), (20,)), _BONUS),
-    "ppo-one-hot": (PolicySpec("ppo", Spaces(_INDEX, box(1)), (1, 9)), PPO),
-    "ppo-raw": (PolicySpec("ppo", Spaces(_VECTOR, box(10)), (12,)), replace(PPO, normalize=False)),
-    "ppo-long": (PolicySpec("ppo", Spaces(_VECTOR, box(2)), (9, 9)), _LONG),
-    "ppo-choices": (PolicySpec("ppo", Spaces(_NESTED, _DIALS), (16,)), _BONUS),
-    "ppo-masked": (PolicySpec("ppo", Spaces(_MASKED, _DIALS), (16, 9)), _BONUS),
-    "sac-nested": (PolicySpec("sac", Spaces(_NESTED, box(2)), (12,)), SAC),
-    "sac": (PolicySpec("sac", Spaces(_VECTOR, box(1)), (16, 16)), SAC),
-    "sac-deep": (PolicySpec("sac", Spaces(_MATRIX, box(10)), (19, 7, 33)), SAC),
-    "sac-image": (PolicySpec("sac", Spaces(_IMAGE, box(3)), (20,)), SAC),
-    "sac-one-hot": (PolicySpec("sac", Spaces(_INDEX, box(2)), (12, 9)), SAC),
+CASES: dict[str, tuple[PolicySpec, PPOOptions | SACOptions]] = {
+    "ppo": (StochasticSpec(Spaces(_VECTOR, DiscreteActions(3)), (16, 16)), PPO),
+    "ppo-gaussian": (StochasticSpec(Spaces(_MATRIX, box(2)), (19, 3, 33)), _BONUS),
+    "ppo-image": (StochasticSpec(Spaces(_IMAGE, DiscreteActions(11)), (20,)), _BONUS),
+    "ppo-one-hot": (StochasticSpec(Spaces(_INDEX, box(1)), (1, 9)), PPO),
+    "ppo-raw": (StochasticSpec(Spaces(_VECTOR, box(10)), (12,)), changed(PPO, normalize=False)),
+    "ppo-long": (StochasticSpec(Spaces(_VECTOR, box(2)), (9, 9)), _LONG),
+    "ppo-choices": (StochasticSpec(Spaces(_NESTED, _DIALS), (16,)), _BONUS),
+    "ppo-masked": (StochasticSpec(Spaces(_MASKED, _DIALS), (16, 9)), _BONUS),
+    "sac-nested": (SquashedSpec(Spaces(_NESTED, box(2)), (12,)), SAC),
+    "sac": (SquashedSpec(Spaces(_VECTOR, box(1)), (16, 16)), SAC),
+    "sac-deep": (SquashedSpec(Spaces(_MATRIX, box(10)), (19, 7, 33)), SAC),
+    "sac-image": (SquashedSpec(Spaces(_IMAGE, box(3)), (20,)), SAC),
+    "sac-one-hot": (SquashedSpec(Spaces(_INDEX, box(2)), (12, 9)), SAC),
 }
 
 
-def _with_encoder(algo, spaces, source):
-    return PolicySpec(algo, spaces, (12,), check_encoder(source, spaces.observations.parts))
+def _with_encoder(spec, spaces, source):
+    return spec(spaces, (12,), check_encoder(source, spaces.observations.parts))
 
 
 # These have no fast path.
 ENCODER_CASES = {
-    "ppo-cnn": (_with_encoder("ppo", Spaces(_SEEING, _DIALS), None), PPO),
-    "ppo-own": (_with_encoder("ppo", Spaces(_MATRIX, box(2)), _OWN), PPO),
+    "ppo-cnn": (_with_encoder(StochasticSpec, Spaces(_SEEING, _DIALS), None), PPO),
+    "ppo-own": (_with_encoder(StochasticSpec, Spaces(_MATRIX, box(2)), _OWN), PPO),
     "sac-cnn": (
-        _with_encoder("sac", Spaces(PackedObservations(_SEEING.parts[:1]), box(2)), None),
+        _with_encoder(SquashedSpec, Spaces(PackedObservations(_SEEING.parts[:1]), box(2)), None),
         SAC,
     ),
-    "sac-own": (_with_encoder("sac", Spaces(_NESTED, box(2)), _OWN), SAC),
+    "sac-own": (_with_encoder(SquashedSpec, Spaces(_NESTED, box(2)), _OWN), SAC),
 }
 ALL_CASES = CASES | ENCODER_CASES
 

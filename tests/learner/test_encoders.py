@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from rollbench.core.hyperparameters import Compute
-from rollbench.learner.build import build_learner, build_update
-from tests.learner.cases import ENCODER_CASES, batches, train
+from rollbench.core.device import Compute
+from tests.learner.cases import ENCODER_CASES, batches, build_learner, build_update, train
 from tests.learner.test_pipeline import OnlyMeta
 
 

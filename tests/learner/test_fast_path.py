@@ -9,11 +9,10 @@ import numpy as np
 import pytest
 import torch
 
-from rollbench.learner.build import build_update
 from rollbench.learner.engine import loops
 from rollbench.learner.engine.cpu_kernels import CPUKernels
 from rollbench.learner.engine.kernels import Kernels
-from tests.learner.cases import CASES, CPU, batches
+from tests.learner.cases import CASES, CPU, batches, build_update
 
 
 def states(case, kernels, prepare=lambda networks: None):

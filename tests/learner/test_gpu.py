@@ -7,17 +7,17 @@ import numpy as np
 import pytest
 import torch
 
-from rollbench.core.hyperparameters import Compute
-from rollbench.learner.build import build_learner
+from rollbench.core.device import Compute
 from rollbench.learner.engine.cuda_executor import synchronisation_forbidden
 from rollbench.learner.engine.device import gpu_names
-from rollbench.learner.ppo.update import PPO
+from rollbench.learner.ppo.update import PPOUpdate
 from tests.learner.cases import (
     ALL_CASES,
     CASES,
     ENCODER_CASES,
     assert_alike,
     batches,
+    build_learner,
     train,
     train_overlapped,
 )
@@ -83,9 +83,9 @@ def test_only_finish_waits_for_the_gpu(case, compute):
 
 
 def test_an_update_that_cannot_be_captured_runs_eagerly_and_says_why(monkeypatch):
-    expected, run = outcomes("ppo", GRAPH), PPO.run
+    expected, run = outcomes("ppo", GRAPH), PPOUpdate.run
     with monkeypatch.context() as patch:
-        patch.setattr(PPO, "run", lambda self: (run(self), self.outputs[0].item()))
+        patch.setattr(PPOUpdate, "run", lambda self: (run(self), self.outputs[0].item()))
         learner = build_learner(*CASES["ppo"], GRAPH, 0)
         assert not learner.report().cuda_graph
         assert "capture failed: called a synchronizing" in learner.report().eager_reason

@@ -6,15 +6,18 @@ import numpy as np
 import pytest
 import torch
 
+from rollbench.actors.policies.squashed import SquashedSpec
+from rollbench.actors.policies.stochastic import StochasticSpec
 from rollbench.core.batches import SegmentBatch, TransitionBatch
-from rollbench.core.hyperparameters import Compute, PPOSettings, SACSettings
+from rollbench.core.device import Compute
+from rollbench.core.policy import OBS_CLIP
 from rollbench.core.rollout import Rollout
 from rollbench.core.spaces import DiscreteActions, Observations, Spaces
-from rollbench.core.weights import OBS_CLIP, PolicySpec
-from rollbench.learner.build import build_learner
 from rollbench.learner.networks.layers import forward
+from rollbench.learner.ppo.options import PPOOptions
+from rollbench.learner.sac.options import SACOptions
 from tests.learner.batches import box
-from tests.learner.cases import CASES, batches, train
+from tests.learner.cases import CASES, batches, build_learner, changed, train
 
 
 def inputs_in_numpy(spec, weights, obs):
@@ -71,15 +74,15 @@ def test_only_float_observations_are_normalised_and_by_all_that_was_seen():
 def test_ppo_sees_no_lag_in_samples_of_the_policy_it_published():
     """With γ = λ = 1 and every ρ at 1, the first advantage is the plain return less V."""
     spec, settings = CASES["ppo"]
-    settings = replace(settings, gamma=1, gae_lambda=1, learning_rate=0.02)
+    settings = changed(settings, gamma=1, gae_lambda=1, learning_rate=0.02)
     learner = build_learner(spec, settings, Compute(), 0)
     first, episode, *_ = batches("ppo")
     weights = train(learner, first).weights
     obs = 8 * episode.rollout.obs  # far from the statistics, and beyond the clip
     table = torch.from_numpy(policy_in_numpy(spec, weights, obs)).log_softmax(1).numpy()
-    log_probs = table[np.arange(len(obs)), episode.rollout.actions]
+    log_probs = table[np.arange(len(obs)), episode.rollout.actions[:, 0]]
     rollout = replace(
-        episode.rollout, obs=obs, log_probs=log_probs, terminated=episode.rollout.last
+        episode.rollout, obs=obs, extras={"log_probs": log_probs}, terminated=episode.rollout.last
     )
     x = torch.from_numpy(inputs_in_numpy(spec, weights, obs))
     values = (learner.update.networks.value(x) * learner.update.value_scale.unit).numpy()
@@ -102,7 +105,7 @@ def test_ppo_learns_the_same_whatever_the_scale_of_the_rewards():
 
 def test_ppo_stops_moving_once_the_learning_rate_is_annealed():
     spec, settings = CASES["ppo-raw"]
-    learner = build_learner(spec, replace(settings, anneal_updates=2), Compute(), 0)
+    learner = build_learner(spec, changed(settings, max_steps=2 * 90), Compute(), 0)
     flats = [train(learner, batch).weights.flat for batch in batches("ppo-raw")]
     assert np.diff(flats, axis=0).any(1).tolist() == [True, False, False]
 
@@ -117,10 +120,19 @@ ONES = np.ones(40, np.float32)
 @pytest.mark.parametrize("normalize", [True, False])
 @pytest.mark.parametrize(("terminates", "expected"), [(False, 10), (True, 2.629)])
 def test_ppo_bootstraps_at_a_time_limit_but_not_at_termination(terminates, expected, normalize):
-    spec = PolicySpec("ppo", Spaces(Observations((), "int64", 1), DiscreteActions(1)), (8,))
-    settings = PPOSettings(40, 40, 4, 0.03, 100, gamma=0.9, gae_lambda=1, normalize=normalize)
+    spec = StochasticSpec(Spaces(Observations((), "int64", 1), DiscreteActions(1)), (8,))
+    settings = PPOOptions(
+        batch_size=40,
+        learning_rate=0.03,
+        max_steps=4000,
+        gamma=0.9,
+        gae_lambda=1,
+        normalize=normalize,
+    )
     zeros = np.zeros(40, np.int64)
-    rollout = Rollout(zeros, zeros, 0 * ONES, ONES, LAST & terminates, LAST, zeros[LAST])
+    rollout = Rollout(
+        zeros, zeros, ONES, LAST & terminates, LAST, zeros[LAST], {"log_probs": 0 * ONES}
+    )
     learner = build_learner(spec, settings, Compute(), 0)
     for _ in range(100):
         train(learner, SegmentBatch(rollout, ONES))
@@ -130,8 +142,13 @@ def test_ppo_bootstraps_at_a_time_limit_but_not_at_termination(terminates, expec
 
 @pytest.mark.parametrize(("terminates", "expected"), [(False, 10), (True, 3.571)])
 def test_sac_bootstraps_at_a_time_limit_but_not_at_termination(terminates, expected):
-    spec = PolicySpec("sac", Spaces(Observations((1,)), box(1)), (8,))
-    learner = build_learner(spec, SACSettings(40, 1, 0.01, gamma=0.9, tau=0.5), Compute(), 0)
+    spec = SquashedSpec(Spaces(Observations((1,)), box(1)), (8,))
+    learner = build_learner(
+        spec,
+        SACOptions(batch_size=40, steps_per_update=1, learning_rate=0.01, gamma=0.9, tau=0.5),
+        Compute(),
+        0,
+    )
     networks = learner.update.networks
     networks.log_temperature.fill_(-20)  # no entropy bonus in the value
     obs, terminated = ONES.reshape(1, 40, 1), (ONES * (LAST & terminates))[None]
@@ -144,8 +161,10 @@ def test_sac_bootstraps_at_a_time_limit_but_not_at_termination(terminates, expec
 
 
 def test_sac_finds_the_best_action_and_cools_towards_its_target_entropy():
-    spec = PolicySpec("sac", Spaces(Observations((1,)), box(1)), (32,))
-    learner = build_learner(spec, SACSettings(64, 20, 0.01), Compute(), 0)
+    spec = SquashedSpec(Spaces(Observations((1,)), box(1)), (32,))
+    learner = build_learner(
+        spec, SACOptions(batch_size=64, steps_per_update=20, learning_rate=0.01), Compute(), 0
+    )
     rng, ones = np.random.default_rng(0), np.ones((20, 64), np.float32)
     for _ in range(20):
         obs, actions = rng.uniform(-1, 1, (2, 20, 64, 1)).astype(np.float32)

@@ -1,7 +1,6 @@
 """The plain losses and optimisers, against worked numbers and torch's own classes."""
 
 import math
-from dataclasses import replace
 
 import pytest
 import torch
@@ -9,8 +8,9 @@ from torch import distributions, tensor
 
 from rollbench.learner.engine.adam import Adam, FusedAdam
 from rollbench.learner.engine.cpu_kernels import CompiledAdam
+from rollbench.learner.networks.head import Head
 from rollbench.learner.networks.layers import Parameters
-from rollbench.learner.ppo.plain import Rows, log_probs_and_entropy, ppo_loss
+from rollbench.learner.ppo.plain import Rows, ppo_loss
 from rollbench.learner.sac.plain import (
     Transitions,
     actor_loss,
@@ -18,7 +18,7 @@ from rollbench.learner.sac.plain import (
     soft_targets,
     squashed_draw,
 )
-from tests.learner.cases import CPU, PPO
+from tests.learner.cases import CPU, PPO, changed
 
 UNUSED = torch.empty(0)
 
@@ -39,7 +39,7 @@ def test_ppo_loss_gives_the_worked_number():
     log_probs = tensor([0.6, 0.6, 0.2, 0.2]).log()
     # Ratios 1.5, 1.5, 0.5, 0.5 gain 2.4 (clipped), −3, 0.5, −0.8 (clipped). Half the squared
     # errors are 0, 2, 0.5, 0, and the bonus is 0.1. So the rows lose −2.5, 4.9, −0.1, 0.7.
-    settings = replace(PPO, entropy_coef=0.2)
+    settings = changed(PPO, entropy_coef=0.2)
     loss = ppo_loss(log_probs, torch.full((4,), 0.5), tensor([1.0, 3, 0, 1]), rows, settings)
     assert loss.item() == pytest.approx((-2.5 + 2.45 - 0.1 + 0.175) / 4, abs=1e-6)
 
@@ -48,12 +48,12 @@ def test_ppo_heads_match_torch_distributions():
     outputs, actions, log_std = draws(3, 6, 4)
     normal = distributions.Independent(distributions.Normal(outputs, log_std[0].exp()), 1)
     torch.testing.assert_close(
-        log_probs_and_entropy(outputs, log_std[0], actions),
+        Head((), log_std[0]).log_probs_and_entropy(outputs, actions),
         (normal.log_prob(actions), normal.entropy()),
     )
     categorical, indices = distributions.Categorical(logits=outputs), actions.argmax(1)
     torch.testing.assert_close(
-        log_probs_and_entropy(outputs, UNUSED, indices[:, None]),
+        Head((4,), UNUSED).log_probs_and_entropy(outputs, indices[:, None]),
         (categorical.log_prob(indices), categorical.entropy()),
     )
 

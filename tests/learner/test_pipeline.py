@@ -9,14 +9,22 @@ import numpy as np
 import pytest
 import torch
 
+from rollbench.core.device import Compute
 from rollbench.core.errors import BadInput, RunFailed
-from rollbench.core.hyperparameters import Compute
-from rollbench.learner.build import build_learner, build_update
 from rollbench.learner.engine import cpu_kernels
 from rollbench.learner.engine.cpu_kernels import CPUKernels
 from rollbench.learner.engine.device import gpu_names
 from rollbench.learner.engine.kernels import Kernels, run
-from tests.learner.cases import CASES, CPU, assert_alike, batches, train, train_overlapped
+from tests.learner.cases import (
+    CASES,
+    CPU,
+    assert_alike,
+    batches,
+    build_learner,
+    build_update,
+    train,
+    train_overlapped,
+)
 
 both = pytest.mark.parametrize("case", ["ppo", "sac"])
 

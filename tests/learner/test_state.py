@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 import torch
 
+from rollbench.core.device import Compute
 from rollbench.core.errors import BadInput
-from rollbench.core.hyperparameters import Compute
-from rollbench.learner.build import build_learner
-from tests.learner.cases import ALL_CASES, CASES, batches, train
+from tests.learner.cases import ALL_CASES, CASES, batches, build_learner, train
 
 GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")]
 

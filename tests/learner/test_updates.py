@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from rollbench.core.hyperparameters import Compute
-from rollbench.learner.build import build_learner
+from rollbench.core.device import Compute
 from rollbench.learner.networks.layers import Layer, forward
 from rollbench.learner.ppo.plain import PlainPPO
-from rollbench.learner.ppo.update import PPO
+from rollbench.learner.ppo.update import PPOUpdate
 from rollbench.learner.ppo.value_scale import ValueScale
 from rollbench.learner.sac.plain import squashed_draw
-from tests.learner.cases import CASES, CPU, batches, train
+from tests.learner.cases import CASES, CPU, batches, build_learner, train
 
 
 def test_ppo_errors_are_the_absolute_advantages_of_a_loop_over_the_rollout():
@@ -24,22 +23,18 @@ def test_ppo_errors_are_the_absolute_advantages_of_a_loop_over_the_rollout():
         values, next_values = networks.value(x).numpy(), networks.value(next_x).numpy()
         policy = torch.distributions.Normal(networks.policy(x), networks.log_std.exp())
         log_probs = policy.log_prob(torch.from_numpy(rollout.actions)).sum(1).numpy()
-        ratios = np.minimum(1, np.exp(log_probs - rollout.log_probs))
+        ratios = np.minimum(1, np.exp(log_probs - rollout.extras["log_probs"]))
         advantages = rollout.rewards + 0.99 * next_values * ~rollout.terminated - values
         for t in reversed(np.flatnonzero(~rollout.last)):
             advantages[t] += 0.99 * 0.95 * ratios[t + 1] * advantages[t + 1]
         np.testing.assert_allclose(train(learner, batch).errors, abs(advantages), atol=1e-4)
 
 
-def test_each_ppo_epoch_shuffles_every_row_into_normalised_minibatches():
+def test_each_ppo_epoch_shuffles_every_row_into_normalised_minibatches(monkeypatch):
     seen = []
-
-    class Recorder(PlainPPO):
-        def step(self, rows, learning_rate):
-            seen.append(rows)
-
+    monkeypatch.setattr(PlainPPO, "step", lambda self, rows, learning_rate: seen.append(rows))
     rng, batch = np.random.default_rng(0), batches("ppo")[0]
-    update = PPO(*CASES["ppo"], CPU, rng, Recorder)
+    update = PPOUpdate(*CASES["ppo"], CPU, rng, None)
     update.write(batch, update.inputs, 0, rng)
     update.run()
     first, second = torch.cat([rows.weights for rows in seen]).view(2, 90).tolist()

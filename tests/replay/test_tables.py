@@ -4,26 +4,34 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rollbench.core.learning_options import OffPolicyOptions, OnPolicyOptions
 from rollbench.core.ledger import Ledger
-from rollbench.replay.prioritization import Prioritization
-from rollbench.replay.segment_table import SegmentTableSettings
-from rollbench.replay.transition_table import TransitionTableSettings
+from rollbench.replay.segment_table import SegmentTable
+from rollbench.replay.table import TableShape
+from rollbench.replay.transition_table import TransitionTable
 from tests.jobs import rollout
 from tests.replay.test_transitions import SPACES
 
 shufflers = st.integers(0, 2**32).map(Random)
 
 
-def sac_table(ratio=4.0, prefill=10, batch=8, steps=2, waiting=2):
-    settings = TransitionTableSettings(
-        SPACES, 1000, prefill, ratio, batch, steps, waiting, Prioritization()
+def sac_table(ratio=4.0, prefill=10, batch=8, steps=2, actors=1):
+    options = OffPolicyOptions(
+        samples_per_insert=ratio,
+        prefill=prefill,
+        batch_size=batch,
+        steps_per_update=steps,
+        replay_capacity=1000,
     )
-    return settings.build(np.random.default_rng(0))
+    return TransitionTable(options, TableShape(SPACES, actors, 1, 8), np.random.default_rng(0))
 
 
 def ppo_table(batch=8, size=4, lag=1, uses=1):
-    settings = SegmentTableSettings(batch, size, lag, uses, Prioritization(alpha=1))
-    return settings.build(np.random.default_rng(0))
+    # Not validated: the table must keep its bounds even where reuse has no room.
+    options = OnPolicyOptions.model_construct(
+        batch_size=batch, max_policy_lag=lag, max_uses=uses, priority_alpha=1
+    )
+    return SegmentTable(options, TableShape(SPACES, 1, 1, size), np.random.default_rng(0))
 
 
 def put(table, rows, version=0, first=0):
@@ -52,8 +60,8 @@ def test_actors_are_held_back_and_their_rollouts_are_pending():
 
 
 @given(st.floats(0.25, 100), st.integers(1, 40), st.integers(1, 4), shufflers)
-def test_the_limiter_never_deadlocks_and_holds_its_ratio(ratio, size, waiting, random):
-    table, drawn = sac_table(ratio, waiting=waiting), 0
+def test_the_limiter_never_deadlocks_and_holds_its_ratio(ratio, size, actors, random):
+    table, drawn = sac_table(ratio, actors=actors), 0
 
     def insert():
         return table.reserve() and table.insert(rollout([size]), 0) is None

@@ -12,7 +12,7 @@ from tests.jobs import job
 def test_only_the_rollout_length_changes_with_the_actor_count():
     jobs = [job("CartPole-v1", actors, envs=8) for actors in (1, 3, 64)]
     assert [each.collector.rollout_length for each in jobs] == [256, 86, 16]
-    assert len({(each.algorithm, each.compute) for each in jobs}) == 1
+    assert len({(each.options, each.compute) for each in jobs}) == 1
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_a_round_beyond_the_lag_bound_is_refused_with_a_batch_size_that_works(op
     with pytest.raises(BadInput, match="samples in one round") as refusal:
         job("CartPole-v1", **options)
     batch = int(re.search(r"--batch-size (\d+) would work", str(refusal.value))[1])
-    assert job("CartPole-v1", batch_size=batch, **options).algorithm.batch_size == batch
+    assert job("CartPole-v1", batch_size=batch, **options).options.batch_size == batch
 
 
 def test_a_table_beyond_memory_is_refused_with_a_capacity_that_fits():
@@ -36,7 +36,7 @@ def test_a_table_beyond_memory_is_refused_with_a_capacity_that_fits():
     with pytest.raises(BadInput, match="1,000,000 transitions") as refusal:
         job(named("Frames"), replay_capacity=10**6, **options)
     capacity = int(re.search(r"--replay-capacity (\d+) would fit", str(refusal.value))[1])
-    assert job(named("Frames"), replay_capacity=capacity, **options).table.capacity == capacity
+    assert job(named("Frames"), replay_capacity=capacity, **options).demand.capacity == capacity
     assert 0.74 < capacity * 84 * 84 * 4 / options["memory"] < 0.75  # each image once
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from rollbench.core.coverage import Coverage
-from rollbench.core.device_report import DeviceReport
+from rollbench.core.device import DeviceReport
+from rollbench.core.learning_options import Demand
 from rollbench.core.messages import BatchStats, Draw, Episodes, Host, Snapshot
 from rollbench.core.timers import PhaseTimer, Usage
 from rollbench.runtime.learning import Run
@@ -32,9 +33,7 @@ class OneActor:
             actors=1,
             collector=SimpleNamespace(envs=self.envs),
             round_size=BATCH,
-            samples_per_update=BATCH,
-            prefill=0,
-            algorithm=None,
+            demand=Demand(BATCH, BATCH, 16, BATCH),
         )
         job.steps_per_env = lambda trained: trained / self.envs
         learner = SimpleNamespace(report=lambda: DeviceReport("cpu", 1))

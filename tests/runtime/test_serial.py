@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from rollbench.actors.policy import Policy
+from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.core.errors import Hung, RunFailed
 from rollbench.core.ledger import Ledger
 from rollbench.runtime.budget import Train
@@ -62,14 +62,14 @@ def test_without_lag_a_round_cut_short_by_filler_steps_is_only_topped_up():
 
 
 def test_a_frozen_actors_samples_are_dropped_not_throughput(monkeypatch):
-    policies, load = [], Policy.load
+    policies, load = [], NetworkPolicy.load
 
     def load_unless_frozen(policy, weights):
         policies.append(policy)
         if policy is not policies[0] or policy.version < 0:
             load(policy, weights)
 
-    monkeypatch.setattr(Policy, "load", load_unless_frozen)
+    monkeypatch.setattr(NetworkPolicy, "load", load_unless_frozen)
     frozen = job(named("Clock"), actors=2, max_policy_lag=1, **PPO)
     repeat = run(frozen, Measure(0.2))
     assert repeat.ledger.dropped > 0.4 * repeat.ledger.collected

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from rollbench.core.device_report import DeviceReport
-from rollbench.core.hyperparameters import PPOSettings
+from rollbench.core.device import DeviceReport
+from rollbench.core.learning_options import Demand
 from rollbench.core.messages import BatchStats, Draw, Episodes, Host, Snapshot
 from rollbench.core.timers import PhaseTimer, Usage
 from rollbench.runtime.learning import Run
@@ -25,9 +25,7 @@ class Pipeline:
             actors=1,
             steps_per_env=lambda trained: trained,
             round_size=round_size,
-            samples_per_update=100,
-            prefill=0,
-            algorithm=PPOSettings(400, 100, 3, 1e-3, 0),
+            demand=Demand(100, 400, 16, 400, passes=3),
         )
         learner = SimpleNamespace(report=lambda: DeviceReport("cpu", 1))
         self.run = Run(job, learner, self, PhaseTimer(lambda: self.now), watchdog=None)

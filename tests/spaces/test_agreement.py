@@ -36,5 +36,5 @@ def test_without_lag_the_learner_finds_the_actors_log_probabilities(env, network
             collector.policy.load(learner.weights())
             rollout = collector.collect().rollout
             train(learner, SegmentBatch(rollout, np.ones(64, np.float32)))
-    assert rollout.log_probs.std() > 1e-3
+    assert rollout.extras["log_probs"].std() > 1e-3
     np.testing.assert_allclose(torch.cat(log_ratios), 0, atol=1e-4)

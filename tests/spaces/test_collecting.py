@@ -38,7 +38,9 @@ def test_every_leaf_keeps_its_dtype_and_its_step_and_no_action_is_illegal(env, o
         assert (expected - 1 == leaves["arm.0"].T).all()
         assert (expected + 1e-12 == leaves["arm.1"].T).all()  # float32 would lose this
     assert set(rollout.actions[:, 1]) == {0, 1}
-    np.testing.assert_allclose(rollout.log_probs, np.log(0.5), rtol=1e-6)  # one choice is forced
+    np.testing.assert_allclose(
+        rollout.extras["log_probs"], np.log(0.5), rtol=1e-6
+    )  # one choice is forced
 
 
 @pytest.mark.parametrize(("at", "place"), [(2, "env 0, step 2"), (3, "an episode's end")])
@@ -59,4 +61,4 @@ def test_taxi_never_takes_an_action_that_its_info_forbids():
     name = next(name for name in gym.registry if name.startswith("Taxi-"))
     space, rollout = collected(name)
     taxi, states = gym.make(name).unwrapped, space.split(rollout.obs)[0].ravel()
-    assert all(taxi.action_mask(s)[a] for s, a in zip(states, rollout.actions, strict=True))
+    assert all(taxi.action_mask(s)[a] for s, a in zip(states, rollout.actions[:, 0], strict=True))

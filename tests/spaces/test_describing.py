@@ -7,12 +7,12 @@ from gymnasium import spaces
 
 from rollbench.actors.envs.gym_spaces import describe
 from rollbench.actors.envs.packing import Packer
-from rollbench.actors.policy import Policy
+from rollbench.actors.policies.stochastic import StochasticSpec
 from rollbench.core.encoder import encoder_input
 from rollbench.core.encoder_check import check_encoder
 from rollbench.core.errors import BadInput
 from rollbench.core.spaces import Observations
-from rollbench.core.weights import PolicySpec, Weights
+from rollbench.core.weights import Weights
 from rollbench.learner.networks.preprocessing import build_preprocessor
 
 BOX, TWO = spaces.Box(-1, 1, (3,)), spaces.Discrete(2)
@@ -84,11 +84,11 @@ def test_actors_and_the_learner_read_every_dtype_as_gymnasium_flattens_it():
     ids=str,
 )
 def test_every_action_is_in_the_space(actions):
-    spec, rng = PolicySpec("ppo", describe(BOX, actions), (4,)), np.random.default_rng(0)
-    policy = Policy(spec, 1, 200)
+    spec, rng = StochasticSpec(describe(BOX, actions), (4,)), np.random.default_rng(0)
+    policy = spec.build(1, 200)
     policy.load(Weights(0, rng.standard_normal(spec.size, np.float32)))
-    policy.draw_noise(rng)
-    drawn = policy.act(rng.standard_normal((200, 3)), 0)
+    policy.begin_rollout(rng)
+    drawn = policy.act(rng.standard_normal((200, 3)), None, 0)
     assert all(map(actions.contains, drawn)) and np.isfinite(drawn).all()
     assert len(np.unique(drawn, axis=0)) > 2
 

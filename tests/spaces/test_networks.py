@@ -67,7 +67,9 @@ def test_a_network_and_the_file_beside_it_reach_a_host_that_has_neither(tmp_path
         "def net(shape): return torch.nn.Linear(shape[0], widths_beside.WIDTH)"
     )
     settings = Settings.parse({"env": "CartPole-v1", "network": f"{folder}/net.py:net"})
-    planned = plan(settings, probe("CartPole-v1", {}), 1, 8, 2**30, attached=True)
+    planned = plan(
+        settings.overridden({"actors": 1}), probe("CartPole-v1", {}), 2**30, attached=True
+    )
     assert planned.collector.policy.encoder.features == 13
     shutil.rmtree(folder)
     code = (

@@ -10,13 +10,12 @@ import numpy as np
 
 from rollbench.actors.envs.probe import Environment
 from rollbench.actors.grid import Grid
-from rollbench.actors.policy import Policy
 from rollbench.actors.stepping import open_envs
 from rollbench.core.errors import RunFailed
 from rollbench.core.messages import Episodes, HandOff
+from rollbench.core.policy import ALONE, Place, PolicySpec
 from rollbench.core.rollout import Rollout
 from rollbench.core.timers import PhaseTimer
-from rollbench.core.weights import PolicySpec
 
 
 @dataclass(frozen=True)
@@ -38,13 +37,17 @@ class Collector:
     """Load weights into `policy`, then `collect`. Lap `timer` for whatever happens in between."""
 
     def __init__(
-        self, settings: CollectorSettings, actor: int, seeds: np.random.SeedSequence
+        self,
+        settings: CollectorSettings,
+        actor: int,
+        seeds: np.random.SeedSequence,
+        place: Place = ALONE,
     ) -> None:
         steps, envs = settings.rollout_length, settings.envs
         self.actor = actor
         self._count = envs
         self.timer = PhaseTimer()
-        self.policy = Policy(settings.policy, steps, envs)
+        self.policy = settings.policy.build(steps, envs, place)
         self.sizes = array("q")  # of each hand-off, by sequence number
         self._collected = 0
         self._steps = 0
@@ -77,10 +80,10 @@ class Collector:
     ) -> HandOff:
         """One rollout, or less if fewer samples are `wanted` or after a step `keep_going` fails."""
         grid, lap, act, step_envs = self._grid, self.timer.lap, self.policy.act, self._envs.step
-        self.policy.draw_noise(self._rng)
+        self.policy.begin_rollout(self._rng)
         length = len(grid.rewards)
         for step in range(min(length, math.ceil(wanted / self._count)) if wanted else length):
-            actions = act(grid.obs[step], step)
+            actions = act(grid.obs[step], grid.starts[step], step)
             lap("inference")
             step_envs(actions, grid, step)
             lap("env_step")
@@ -88,10 +91,10 @@ class Collector:
             if not keep_going():
                 break
         steps = step + 1
-        log_probs = self.policy.log_probs(steps)
+        columns = self.policy.columns(steps)
         lap("inference")
 
-        rollout = grid.pack(steps, self.policy.actions, log_probs)
+        rollout = grid.pack(steps, columns)
         self._check(rollout, steps)
         episodes = self._finished_episodes(steps)
         grid.advance(steps)
@@ -107,8 +110,8 @@ class Collector:
         grid, timer = self._grid, self.timer
         row = self._steps % len(grid.rewards)
         if not row:
-            self.policy.draw_noise(self._rng)
-        actions = self.policy.act(grid.obs[row], row)
+            self.policy.begin_rollout(self._rng)
+        actions = self.policy.act(grid.obs[row], grid.starts[row], row)
         reset_before, began = timer.phases().get("reset", 0.0), timer.clock()
         self._envs.step(actions, grid, row)
         seconds = timer.clock() - began

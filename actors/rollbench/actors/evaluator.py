@@ -5,11 +5,11 @@ from numpy.typing import NDArray
 
 from rollbench.actors.envs.probe import Environment
 from rollbench.actors.grid import Grid
-from rollbench.actors.policy import Policy
 from rollbench.actors.stepping import Envs, open_envs
+from rollbench.core.policy import Policy, PolicySpec
 from rollbench.core.timers import PhaseTimer
 from rollbench.core.watchdog import Watchdog
-from rollbench.core.weights import PolicySpec, Weights
+from rollbench.core.weights import Weights
 
 MAX_EPISODE_STEPS = 30_000
 """Ends the evaluation of an env that has no time limit."""
@@ -33,7 +33,7 @@ class Evaluator:
     def returns(self, weights: Weights, episodes: int) -> NDArray[np.float64]:
         """The returns of `episodes` episodes that no earlier call has seen."""
         count = min(episodes, _MOST_ENVS[self._environment.vectorization])
-        policy = Policy(self._spec, 1, count)
+        policy = self._spec.build(1, count)
         policy.load(weights)
         grid = Grid(1, count, self._environment.spaces.observations)
         with self._watchdog.building(count):
@@ -53,8 +53,9 @@ class Evaluator:
     def _play(self, envs: Envs, policy: Policy, grid: Grid) -> NDArray[np.float64]:
         count = grid.rewards.shape[1]
         totals, running = np.zeros(count), np.ones(count, bool)
+        grid.starts[0] = True
         for _ in range(MAX_EPISODE_STEPS):
-            envs.step(policy.act(grid.obs[0], 0), grid, 0)
+            envs.step(policy.act(grid.obs[0], grid.starts[0], 0), grid, 0)
             self.steps += int(np.count_nonzero(grid.real))
             totals += np.where(running, grid.rewards[0], 0)
             running &= ~grid.done[0]

@@ -1,5 +1,7 @@
 """The time-by-env arrays that a batch of envs writes into, and their packing as a rollout."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from rollbench.core.rollout import Bools, Ints, Rollout
@@ -17,24 +19,27 @@ class Grid:
         self.terminated: Bools = np.zeros((steps, envs), bool)
         self.done: Bools = np.zeros((steps, envs), bool)
         self.real: Bools = np.ones((steps, envs), bool)  # false for an autoreset filler step
+        self.starts: Bools = np.zeros((steps + 1, envs), bool)  # `obs` may begin an episode
+        self.starts[0] = True
         self._final_obs: list[Array] = []  # in the order of `done.nonzero()`
 
     def end_episodes(
         self, step: int, envs: Ints | list[int], terminated: object, final_obs: object
     ) -> None:
         """Record episodes' ends, in rising order of step and env. `final_obs` is copied."""
-        self.done[step, envs] = True
+        self.done[step, envs] = self.starts[step + 1, envs] = True
         self.terminated[step, envs] = terminated
         self._final_obs.append(np.array(final_obs, self.obs.dtype))
 
     def advance(self, steps: int) -> None:
         """Start again from where `steps` steps ended."""
         self.obs[0] = self.obs[steps]
-        self.terminated[:] = self.done[:] = False
+        self.starts[0] = self.starts[steps]
+        self.terminated[:] = self.done[:] = self.starts[1:] = False
         self.real[:] = True
         self._final_obs.clear()
 
-    def pack(self, steps: int, actions: Array, log_probs: Floats) -> Rollout:
+    def pack(self, steps: int, columns: Mapping[str, Array]) -> Rollout:
         """A copy of the real ones among the first `steps` steps, env by env."""
         done, real = self.done[:steps], self.real[:steps]
         cut = np.flatnonzero(real[-1] & ~done[-1])
@@ -46,8 +51,15 @@ class Grid:
 
         env, step = real.T.nonzero()
         rows = step * real.shape[1] + env
-        columns = (self.obs, actions, log_probs, self.rewards, self.terminated, last)
-        obs, actions, log_probs, rewards, terminated, last = (
-            column.reshape(-1, *column.shape[2:]).take(rows, axis=0) for column in columns
-        )
-        return Rollout(obs, actions, log_probs, rewards, terminated, last, last_obs)
+        own = {
+            "obs": self.obs,
+            "rewards": self.rewards,
+            "terminated": self.terminated,
+            "last": last,
+        }
+        taken = {
+            name: column.reshape(-1, *column.shape[2:]).take(rows, axis=0)
+            for name, column in {**own, **columns}.items()
+        }
+        common = {name: taken.pop(name) for name in (*own, "actions")}
+        return Rollout(**common, last_obs=last_obs, extras=taken)

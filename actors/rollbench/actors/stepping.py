@@ -11,9 +11,9 @@ import numpy as np
 import psutil
 from gymnasium.vector import AutoresetMode
 
+from rollbench.actors.envs.adapter import Env, VectorEnv
 from rollbench.actors.envs.packing import Packed, PackedBatch
 from rollbench.actors.envs.probe import Environment
-from rollbench.actors.envs.source import Env, VectorEnv
 from rollbench.actors.grid import Grid
 from rollbench.core.spaces import Array, PackedObservations
 from rollbench.core.timers import PhaseTimer
@@ -140,6 +140,7 @@ class Batched:
         if self._resetting is not None:
             grid.real[step, self._resetting] = done[self._resetting] = False
             grid.rewards[step, self._resetting] = 0
+            grid.starts[step + 1, self._resetting] = True
             self._resetting = None
         (ended,) = done.nonzero()
         if not len(ended):

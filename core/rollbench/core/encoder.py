@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from rollbench.core.cnn import CNN, Shape
 from rollbench.core.errors import BadInput
-from rollbench.core.network_source import NetworkSource
 from rollbench.core.spaces import Part
+from rollbench.core.user_code import UserCode
 
 
 def input_shapes(parts: Sequence[Part]) -> Shape | dict[str, Shape]:
@@ -20,7 +20,7 @@ def input_shapes(parts: Sequence[Part]) -> Shape | dict[str, Shape]:
     return shapes if parts[0].path else shapes[""]
 
 
-def build_encoder(source: NetworkSource | None, parts: Sequence[Part], seed: int) -> nn.Module:
+def build_encoder(source: UserCode | None, parts: Sequence[Part], seed: int) -> nn.Module:
     """On the CPU. The caller's own random stream is left where it was."""
     shapes = input_shapes(parts)
     with torch.random.fork_rng(devices=[]):

@@ -10,15 +10,15 @@ from torch import Tensor, nn
 
 from rollbench.core.encoder import build_encoder, constants, input_shapes, trained
 from rollbench.core.errors import BadInput
-from rollbench.core.network_source import NetworkSource
+from rollbench.core.policy import EncoderSpec
 from rollbench.core.spaces import Part
-from rollbench.core.weights import EncoderSpec
+from rollbench.core.user_code import UserCode
 
 _ROWS = 3
 
 
 @cache  # a sweep plans many points
-def check_encoder(source: NetworkSource | None, parts: tuple[Part, ...]) -> EncoderSpec:
+def check_encoder(source: UserCode | None, parts: tuple[Part, ...]) -> EncoderSpec:
     try:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             module = build_encoder(source, parts, 0)
@@ -94,7 +94,7 @@ def _features(module: nn.Module, parts: Sequence[Part], rows: int) -> Tensor:
     return out
 
 
-def _place(error: BaseException, source: NetworkSource) -> str:
+def _place(error: BaseException, source: UserCode) -> str:
     """The last line of the user's own code that the error passed through."""
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if Path(frame.filename).parent == Path(source.file).parent:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from rollbench.core.device_report import DeviceReport
+from rollbench.core.device import DeviceReport
 from rollbench.core.ledger import Ledger
 from rollbench.core.timers import Usage
 

@@ -1,7 +1,7 @@
 """Samples in bulk: the arrays that actors hand off."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,12 +24,12 @@ class Rollout:
     """
 
     obs: Array  # [n, *shape], in the environment's dtype, or packed as bytes
-    actions: Array  # int64 [n] or [n, choices], or float32 [n, size]
-    log_probs: Floats  # [n], under the policy that acted; zeros for SAC, which needs none
+    actions: Array  # int64 [n, choices], or float32 [n, size]
     rewards: Floats  # [n]
     terminated: Bools  # [n], true only on `last` rows
     last: Bools  # [n], always true on the final row
     last_obs: Array  # [last.sum(), *shape]
+    extras: dict[str, Array] = field(default_factory=dict)  # [n, ...] each, from the policy
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -63,16 +63,18 @@ class Rollout:
     @staticmethod
     def join(parts: Sequence["Rollout"]) -> "Rollout":
         """A copy of the parts, end to end."""
-        names = [field.name for field in fields(Rollout)]
-        return Rollout(*(np.concatenate([getattr(p, name) for p in parts]) for name in names))
+        names = [each.name for each in fields(Rollout) if each.name != "extras"]
+        extras = {name: np.concatenate([p.extras[name] for p in parts]) for name in parts[0].extras}
+        columns = {name: np.concatenate([getattr(p, name) for p in parts]) for name in names}
+        return Rollout(**columns, extras=extras)
 
     def _rows(self, rows: slice | Ints, last: Bools, last_obs: Array) -> "Rollout":
         return Rollout(
             self.obs[rows],
             self.actions[rows],
-            self.log_probs[rows],
             self.rewards[rows],
             self.terminated[rows],
             last,
             last_obs,
+            {name: column[rows] for name, column in self.extras.items()},
         )

@@ -158,15 +158,10 @@ class PackedObservations:
                 columns.append(values)
         return np.concatenate(columns, axis=1, dtype=np.float32)
 
-    def masks(self, obs: Array) -> Array:
-        """`[n, nbytes]` as `[n, actions]`, true where an action is allowed."""
-        parts = self.split(obs)
-        return np.concatenate([parts[index] != 0 for index in self.mask_parts], axis=1)
-
 
 @dataclass(frozen=True)
 class DiscreteActions:
-    """Stored as int64 indices `[n]` from zero; the environment receives index + `start`."""
+    """Stored as int64 indices `[n, 1]` from zero; the environment receives index + `start`."""
 
     size: int
     start: int = 0
@@ -215,6 +210,11 @@ class BoxActions:
         return len(self.low)
 
     @property
+    def counts(self) -> tuple[int, ...]:
+        """It is made of no choices."""
+        return ()
+
+    @property
     def bounded(self) -> bool:
         return all(map(math.isfinite, self.low + self.high))
 
@@ -223,6 +223,12 @@ class BoxActions:
 class Spaces:
     observations: Observations | PackedObservations
     actions: DiscreteActions | MultiDiscreteActions | BoxActions
+
+    def masks(self, obs: Array) -> Array:
+        """Of masked spaces: `[n, actions]`, true where an action is allowed."""
+        assert isinstance(self.observations, PackedObservations)
+        parts = self.observations.split(obs)
+        return np.concatenate([parts[i] != 0 for i in self.observations.mask_parts], axis=1)
 
     @property
     def masked(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from rollbench.core.batches import Batch, Outcome
-from rollbench.core.device_report import DeviceReport
+from rollbench.core.device import DeviceReport
 from rollbench.core.spaces import Array
 from rollbench.core.weights import Weights
 

@@ -8,7 +8,6 @@ import numpy as np
 from rollbench.analysis.costs import Costs, core_equivalents, network_wait
 from rollbench.config.job import Job
 from rollbench.core.survey import Link
-from rollbench.replay.segment_table import SegmentTableSettings, outstanding_limit
 from rollbench.results.sweep import Bottleneck
 
 _FAIR_SHARE = 0.5  # a scheduler leaves the learner this much of a core that it must share
@@ -63,11 +62,10 @@ def project(costs: Costs, job: Job, hardware: Hardware) -> Projection:
         rates["shared"] = 1 / costs.shared
     if hardware.link:
         rates["network"] = hardware.link.bytes_per_second / _bytes_per_sample(job)
-    if isinstance(table := job.table, SegmentTableSettings):
+    if math.isfinite(limit := job.demand.outstanding_limit):
         # Little's law: a sample is outstanding for a rollout, a round trip and an update at least.
-        limit = outstanding_limit(table.batch_size, table.max_uses, table.max_lag)
         trip = hardware.link.round_trip_seconds if hardware.link else 0.0
-        rates["policy_lag"] = limit / (size * work + trip + job.samples_per_update * learner)
+        rates["policy_lag"] = limit / (size * work + trip + job.demand.samples_per_update * learner)
 
     lowest = min(rates, key=rates.__getitem__)
     # Actors queue for cores before the machine is full. The learner and the replay take theirs.
@@ -107,7 +105,9 @@ def _bytes_per_sample(job: Job) -> float:
     rollouts = observation * (1 + 1 / length) + 4 * policy.spaces.actions.size + 10
     # Large weights travel once for each host, and small ones once for each actor.
     copies = job.actors if 4 * policy.size < 100 * 1024 else 1
-    return max(rollouts, copies * 4 * policy.size / max(job.round_size, job.samples_per_update))
+    return max(
+        rollouts, copies * 4 * policy.size / max(job.round_size, job.demand.samples_per_update)
+    )
 
 
 def _share_kept(other_load: float, cores: float, threads: int) -> float:

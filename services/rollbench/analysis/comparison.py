@@ -1,8 +1,7 @@
 """The regression gate: is one run slower than another?"""
 
-import math
 import os
-from statistics import fmean
+from statistics import geometric_mean
 from typing import Any, Literal
 
 from pydantic import BaseModel, computed_field
@@ -163,7 +162,7 @@ def _compare_point(
         point.ratio, point.low, point.high = test.ratio, test.low, test.high
         point.p_value = test.p_value
     elif before and after:
-        point.ratio = math.exp(fmean(map(math.log, after)) - fmean(map(math.log, before)))
+        point.ratio = geometric_mean(after) / geometric_mean(before)
     return point
 
 

@@ -19,6 +19,7 @@ _CORES_EXPLAIN = 1.5  # times the delay that queueing for cores alone would caus
 _STEADY = 0.25  # the most variation of a step's time with which actors can be made to meet
 _SLIGHT = 0.03  # of the env's time
 _IDLE_REPLAY = 0.03  # the most cores that it spends on reporting progress
+_IDLE_ACTOR = 0.008  # the cores that Ray spends on each actor, whatever its rate
 _SPREAD = 1.3  # the least ratio between the points' loads through which a line is fitted
 
 Cost = Callable[[Repeat], float]
@@ -44,7 +45,7 @@ class Costs:
     actor_cpu: float  # with the env's child processes and servers, and Ray's own
     replay_cpu: float
     learner_cpu: float
-    background: float  # cores, not seconds: what other programs use at any rate
+    background: float  # cores, not seconds: what Ray and other programs use at any rate
 
     def on_slower_cores(self, factor: float) -> "Costs":
         waits = ("env", "shared", "background")
@@ -87,7 +88,7 @@ def costs(findings: Findings, job: Job, repeat: int | None = None) -> Costs:
         actor_cpu=own_cpu + unclaimed_cpu + more_transport,
         replay_cpu=_replay(points, job, lambda r: _whole_cores(r) * r.replay.cpu),
         learner_cpu=_typical(largest, lambda r: _whole_cores(r) * r.learner.cpu / r.trained),
-        background=background,
+        background=background + _IDLE_ACTOR * max(0, job.actors - largest.actors),
     )
 
 
@@ -116,7 +117,7 @@ def _replay(points: Sequence[Point], job: Job, seconds: Cost) -> float:
     """Per sample, from a line through the replay's load against the calls that it served."""
 
     def calls(rollout_length: int) -> float:
-        return 1 / (job.collector.envs * rollout_length) + 1 / job.samples_per_update
+        return 1 / (job.collector.envs * rollout_length) + 1 / job.demand.samples_per_update
 
     rates = [_typical(point, lambda r: r.trained / r.seconds) for point in points]
     served = [rate * calls(point.rollout_length) for rate, point in zip(rates, points, strict=True)]

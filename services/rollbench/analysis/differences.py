@@ -6,24 +6,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from rollbench.config.micro_settings import MicroSettings
+from rollbench.config.settings import Settings
+from rollbench.core.options import Options
 from rollbench.results import store
 
-# Facts that name a run, or choose what it measures, without changing the speed of a point.
-_HARMLESS = frozenset(
-    {"machine.hostname", "machine.commit", "machine.versions.rollbench"}
-    | {
-        f"config.{name}"
-        for name in (
-            *("label", "seed", "actors", "envs_per_actor", "seconds", "repeats", "baseline"),
-            *("forecast", "forecast_cores", "forecast_learner_speedup"),
-            *("target_return", "seeds", "max_steps", "eval_every", "eval_episodes"),
-            *("step_timeout", "max_restarts", "cluster_wait", "checkpoint_seconds"),
-            # Sizes that a micro-benchmark's cases are named by, and so matched by.
-            *("capacities", "priority_capacities", "writers", "batches", "inference_sizes"),
-            *("envs", "workers", "loop_envs", "start_method"),
-        )
-    }
-)
+_NAMES_ONLY = ("machine.hostname", "machine.commit", "machine.versions.rollbench")
 
 
 class Difference(BaseModel):
@@ -35,7 +23,12 @@ class Difference(BaseModel):
 
 def differences_between(base: store.Stored, new: store.Stored) -> list[Difference]:
     before, after = _facts(base), _facts(new)
-    harmless = set(_HARMLESS)
+    # An axis only chooses what is measured, and points are matched by their values on it.
+    declared = _model(new).declarations().items()
+    harmless = {
+        f"config.{name}" for name, each in declared if each.kind == "measuring" or each.axis
+    }
+    harmless.update(_NAMES_ONLY)
     # The memory that the kernel reports moves a little from boot to boot.
     if math.isclose(base.machine.memory_bytes, new.machine.memory_bytes, rel_tol=0.05):
         harmless.add("machine.memory_bytes")
@@ -49,6 +42,10 @@ def differences_between(base: store.Stored, new: store.Stored) -> list[Differenc
         for name in before | after
         if before.get(name) != after.get(name)
     ]
+
+
+def _model(result: store.Stored) -> type[Options]:
+    return MicroSettings if result.kind == "micro" else Settings
 
 
 def _facts(result: store.Stored) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """Forecasts for actor counts that were not measured, checked against those that were."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
+from typing import Any
 
 from rollbench.analysis.ceilings import Hardware, Projection, project
 from rollbench.analysis.costs import Costs, Findings, costs
@@ -16,7 +18,7 @@ from rollbench.results.common import Estimate
 from rollbench.results.figures import counted, duration, figure, size
 from rollbench.results.sweep import Backtest, Forecast, Outlook
 
-Planner = Callable[[int, int], Job]
+Planner = Callable[[Mapping[str, Any]], Job]  # from a point's overrides
 
 # The model's own error, on a log scale. docs/performance.md has the coverage that these give.
 _PER_DOUBLING = 0.03  # of the actors, beyond the most measured; and once in any case
@@ -59,7 +61,7 @@ class _Model:
         if not points:
             raise _Declined("an interval needs a point with at least 2 repeats")
         self._findings, self._largest = replace(findings, points=points), points[-1]
-        self._plan: Callable[[int], Job] = lambda actors: plan(actors, points[0].envs_per_actor)
+        self._plan = cache(lambda actors: plan(points[0].overrides | {"actors": actors}))
         used = machines(self._largest.repeats[-1].hosts)
         cores = sum(machine.usable_cores for machine in used)
         whole = sum(machine.usable_cores / machine.threads_per_core for machine in used)

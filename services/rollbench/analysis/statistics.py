@@ -1,9 +1,12 @@
 """Intervals and tests for rates, which vary by factors and so are treated on a log scale."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean, median, stdev, variance
+from statistics import fmean, geometric_mean, median, stdev
+
+import numpy as np
 
 from rollbench.results.common import Estimate
 
@@ -34,21 +37,15 @@ def welch(base: Sequence[float], new: Sequence[float]) -> RatioTest | None:
     """Welch's two-sided test on log rates, or None without two positive rates a side."""
     if min(len(base), len(new)) < 2 or not positive([*base, *new]):
         return None
-    from scipy.special import stdtr, stdtrit
-
-    logs = [[math.log(rate) for rate in rates] for rates in (base, new)]
-    shift = fmean(logs[1]) - fmean(logs[0])
-    squared_errors = [variance(side) / len(side) for side in logs]
-    error = math.sqrt(sum(squared_errors))
-    if error == 0:
+    if len(set(base)) == len(set(new)) == 1:
         ratio = new[0] / base[0]
-        return RatioTest(ratio, ratio, ratio, p_value=1.0 if ratio == 1 else 0.0)
-    freedom = error**4 / sum(
-        squared**2 / (len(side) - 1) for squared, side in zip(squared_errors, logs, strict=True)
-    )
-    half = stdtrit(freedom, (1 + CONFIDENCE) / 2) * error
-    p_value = float(2 * stdtr(freedom, -abs(shift) / error))
-    return RatioTest(math.exp(shift), math.exp(shift - half), math.exp(shift + half), p_value)
+        return RatioTest(ratio, ratio, ratio, p_value=float(ratio == 1))
+    from scipy.stats import ttest_ind
+
+    with warnings.catch_warnings(action="ignore"):  # about a side whose rates are all but equal
+        test = ttest_ind(np.log(new), np.log(base), equal_var=False)
+    low, high = map(math.exp, test.confidence_interval(CONFIDENCE))
+    return RatioTest(geometric_mean(new) / geometric_mean(base), low, high, float(test.pvalue))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -4,6 +4,7 @@ from statistics import median
 
 from rollbench.analysis.summary import serving, usage_by_role
 from rollbench.config.settings import Settings
+from rollbench.core.learning_options import OffPolicyOptions, OnPolicyOptions
 from rollbench.core.measurements import machines
 from rollbench.core.timers import Usage
 from rollbench.results.figures import counted, times
@@ -49,11 +50,12 @@ def _limit(point: Point, settings: Settings, fewest: Point | None) -> Judgement:
             return _transport(f"the learner spends {learner.share('transport'):.0%} of its time")
         evidence = f"busy {busy:.0%} of the time, while actors wait {waiting:.0%}"
         return _learner(point, evidence)
-    if waiting >= _HELD_BACK and settings.algo == "ppo":
+    options = settings.algorithm_options
+    if waiting >= _HELD_BACK and isinstance(options, OnPolicyOptions):
         return "policy_lag", Verdict(
             evidence=f"The policy-lag bound is the limit: actors wait {waiting:.0%} of the time "
             f"for new weights, yet the learner waits {1 - busy:.0%} for samples.",
-            advice=f"Raise --max-policy-lag above {settings.max_policy_lag}, so that collection "
+            advice=f"Raise --max-policy-lag above {options.max_policy_lag}, so that collection "
             "and learning overlap more.",
         )
     bottleneck, verdict = _actors(
@@ -132,7 +134,11 @@ def _replay(busy: float, learner: Usage, settings: Settings) -> Judgement:
         evidence=f"The replay is the limit: busy {busy:.0%} of the time, while the learner "
         f"trains for {learner.share('update'):.0%}.",
         advice="Give it fewer, larger calls: raise --rollout-length"
-        + (" and --steps-per-update." if settings.algo == "sac" else "."),
+        + (
+            " and --steps-per-update."
+            if isinstance(settings.algorithm_options, OffPolicyOptions)
+            else "."
+        ),
     )
 
 

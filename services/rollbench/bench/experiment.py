@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,7 +12,7 @@ from rollbench.actors.envs.probe import probe
 from rollbench.bench import machine, preflight
 from rollbench.bench.recording import Folder, Recording
 from rollbench.config.job import Job, learner_threads, plan
-from rollbench.config.settings import GROUPS, Settings
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from rollbench.results import checkpoints, store
 from rollbench.results.common import Machine
@@ -24,11 +24,6 @@ from rollbench.runtime.launch import Runtimes, launch
 log = logging.getLogger("rollbench")
 
 Resumable = TypeVar("Resumable", SweepResult, TrainResult)
-
-# Settings that leave what has been measured valid.
-_FREE_ON_RESUME = {"label", "repeats", "seeds", "checkpoint_seconds"} | {
-    name for name, group in GROUPS.items() if group == "faults" or name.startswith("forecast")
-}
 
 
 class Experiment:
@@ -50,20 +45,16 @@ class Experiment:
             local = probe(settings.env, settings.env_kwargs, settings.vectorization)
         self._environment = replace(local, source=local.source.shipped()) if address else local
         # The largest is planned first, so that a refusal's advice suits them all.
-        self.jobs = [
-            self.plan(actors, envs)
-            for envs in sorted(settings.envs_per_actor, reverse=True)
-            for actors in sorted(settings.actors, reverse=True)
-        ][::-1]
+        self.jobs = [self.plan(point) for point in reversed(self.settings.points())][::-1]
         if address is None:
-            preflight.check_memory(settings, self.jobs[-1], self.machine)
+            preflight.check_memory(self.jobs[-1], self.machine)
         path, policy = settings.checkpoint, self.jobs[0].collector.policy
         self.checkpoint = None if path is None else checkpoints.to_start_from(path, policy)
         self._recording = Recording(out, resume)
 
-    def plan(self, actors: int, envs: int) -> Job:
+    def plan(self, overrides: Mapping[str, Any]) -> Job:
         memory, attached = self.machine.memory_bytes, self._address is not None
-        return plan(self.settings, self._environment, actors, envs, memory, attached=attached)
+        return plan(self.settings.overridden(overrides), self._environment, memory, attached)
 
     def training_task(self) -> Train:
         s = self.settings
@@ -76,13 +67,13 @@ class Experiment:
             "started_at": datetime.now(UTC),
             "config": self.settings.model_dump(mode="json") | resolved,
             "machine": self.machine,
-            "frames_per_sample": self._environment.source.frames_per_sample,
+            "frames_per_sample": self._environment.source.adapter().frames_per_sample(
+                self.settings.env_kwargs
+            ),
             "threads": {"actors": 1, "replay": 1, "learner": self.settings.learner_threads},
         }
 
-    def earlier(
-        self, kind: type[Resumable], free: Collection[str] = (), same_machine: bool = True
-    ) -> Resumable | None:
+    def earlier(self, kind: type[Resumable]) -> Resumable | None:
         """The result to go on from, when resuming one that was measured the same way."""
         if (result := self._recording.earlier) is None:
             return None
@@ -90,11 +81,14 @@ class Experiment:
             raise BadInput(f"cannot resume: --out holds a {result.kind} result")
         # Through today's model, so that settings added since then take their defaults.
         then = Settings.parse(result.config).model_dump(mode="json") | _hardware(result.machine)
-        now = self.header()["config"] | _hardware(self.machine if same_machine else result.machine)
+        training = result.kind == "train"  # which compares no rates, so it may change machines
+        now = self.header()["config"] | _hardware(result.machine if training else self.machine)
+        declared = Settings.declarations().items()
+        free = {name for name, each in declared if each.may_change in ("always", result.kind)}
         changed = [
             f"{name} was {then[name]!r} and is {value!r}"
             for name, value in now.items()
-            if then[name] != value and name not in {*_FREE_ON_RESUME, *free}
+            if then[name] != value and name not in free
         ]
         if changed:
             raise BadInput(f"cannot resume: {'; '.join(changed)}")

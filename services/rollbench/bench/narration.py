@@ -41,8 +41,8 @@ class SweepNarrator:
 
 
 def _duration(job: Job, task: Measure, pace: float) -> float:
-    rate, per_update = job.actors * pace, job.samples_per_update
-    warm_up = job.prefill + max(WARM_UP_UPDATES * per_update, job.round_size)
+    rate, per_update = job.actors * pace, job.demand.samples_per_update
+    warm_up = job.demand.prefill + max(WARM_UP_UPDATES * per_update, job.round_size)
     window = max(task.seconds, max(LEAST_UPDATES * per_update, job.round_size) / rate)
     if (coverage := task.coverage) and coverage.cycle:
         samples = max(coverage.cycle * job.collector.envs * job.actors, coverage.least_samples)

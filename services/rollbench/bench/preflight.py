@@ -45,11 +45,11 @@ def check_machine(settings: Settings, machine: Machine) -> None:
         )
 
 
-def check_memory(settings: Settings, job: Job, machine: Machine) -> None:
+def check_memory(job: Job, machine: Machine) -> None:
     """The sizes here are lower bounds."""
-    s, spaces = settings, job.collector.policy.spaces
+    s, spaces = job.options, job.collector.policy.spaces
     row = spaces.observations.nbytes + 4 * (spaces.actions.size + 2)
-    rows = s.batch_size * (s.steps_per_update if s.algo == "sac" else 1)
+    rows = job.demand.rows_per_update
     # Weights, gradients and Adam's two moments, for at least two networks.
     weights = 2 * 4 * 4 * sum(i * o for i, o in pairwise(s.hidden))
     for option, size in (

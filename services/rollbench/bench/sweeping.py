@@ -72,7 +72,7 @@ class _Entry:
         envs, length = job.collector.envs, job.collector.rollout_length
         point = Point(actors=job.actors, envs_per_actor=envs, rollout_length=length)
         for old in earlier:
-            if (old.actors, old.envs_per_actor) == (job.actors, envs):
+            if old.overrides == point.overrides:
                 if old.status != "failed":
                     return cls(job, old, baseline)
                 for repeat in old.repeats:  # it gets another chance, and keeps what it measured
@@ -104,7 +104,7 @@ class _Sweep:
         self._result = result
         self._entries = [_Entry.of(job, result.points) for job in experiment.jobs]
         if settings.baseline and settings.backend == "ray":
-            jobs = [experiment.plan(1, envs) for envs in sorted(settings.envs_per_actor)]
+            jobs = map(experiment.plan, settings.overridden({"actors": 1}).points())
             self._entries += [_Entry.of(job, result.baselines, baseline=True) for job in jobs]
         self._checkpoint = experiment.checkpoint
         self._notes: dict[str, str] = {}
@@ -143,7 +143,7 @@ class _Sweep:
         result, seconds = self._result, self._settings.seconds
         if not (points := self._forecast_points()):
             return
-        job = self._experiment.plan(points[-1].actors, points[-1].envs_per_actor)
+        job = self._experiment.plan(points[-1].overrides)
         job = replace(job, checkpoint=self._checkpoint)
         result.link = result.link or self._try(
             "Measuring the network", lambda: runtimes.main.link(job.actors)

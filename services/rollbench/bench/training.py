@@ -9,7 +9,7 @@ from rollbench.bench.experiment import Experiment
 from rollbench.bench.narration import FaultNarrator, TrainingNarrator
 from rollbench.bench.recording import Folder, writing
 from rollbench.config.job import Job
-from rollbench.config.settings import Settings, flag
+from rollbench.config.settings import Settings
 from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.errors import BadInput
 from rollbench.results import checkpoints
@@ -20,15 +20,6 @@ from rollbench.runtime.progress import Progress
 log = logging.getLogger("rollbench")
 
 DEFAULT_ACTORS = 2
-_FREE_ON_RESUME = {
-    "max_steps",
-    "target_return",
-    "eval_every",
-    "eval_episodes",
-    "actors",
-    "device",
-    "learner_threads",
-}
 
 
 def train(
@@ -49,15 +40,13 @@ def train(
     parsed = Settings.parse({"env": env, **settings, "baseline": False})
     if parsed.checkpoint is not None:
         raise BadInput("checkpoint is a sweep's setting; train goes on from its own by --resume")
-    for name in ("actors", "envs_per_actor"):
-        if len(getattr(parsed, name)) > 1:
-            raise BadInput(f"train takes one value for {flag(name)}; use sweep for several")
+    parsed.require_one_point("train")
     address = surrounding_cluster(parsed) if address is None else address
     experiment = Experiment(parsed, out, address=address, resume=resume)
     folder = None if out is None else Path(out)
     (job,), task = experiment.jobs, experiment.training_task()
 
-    earlier = experiment.earlier(TrainResult, free=_FREE_ON_RESUME, same_machine=False)
+    earlier = experiment.earlier(TrainResult)
     final = earlier.evaluation if earlier and earlier.status == "complete" else None
     if earlier and final and task.is_met_by(final):
         log.info("This run is complete; raise --max-steps or --target-return to go on")
@@ -95,8 +84,11 @@ def train(
 
 def _resumed(job: Job, checkpoint: Checkpoint) -> Job:
     samples = checkpoint.counters.samples
-    refill = f"; the replay starts empty, and refills with {job.prefill:,}" if job.prefill else ""
+    refill = (
+        f"; the replay starts empty, and refills with {job.demand.prefill:,}"
+        if job.demand.prefill
+        else ""
+    )
     log.info("Resuming at %s samples%s", f"{samples:,}", refill)
-    table = replace(job.table, prioritization=job.table.prioritization.after(samples))
     # `repeat` picks the random streams, which must not be those already used.
-    return replace(job, table=table, checkpoint=checkpoint, repeat=samples)
+    return replace(job, checkpoint=checkpoint, resumed_at=samples, repeat=samples)

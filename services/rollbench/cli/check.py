@@ -7,7 +7,7 @@ import click
 
 from rollbench.cli import progress
 from rollbench.cli.options import settings_options
-from rollbench.cli.output import prints_diverted
+from rollbench.cli.output import prints_diverted, show
 from rollbench.report.text import printable
 
 _SHARED = ("env_kwargs", "vectorization", "seed", "step_timeout")
@@ -29,16 +29,8 @@ def check(env: str, as_json: bool, **options: Any) -> None:
 
         checkup = running.check(env, **options)
 
-    from rich.console import Console
-
-    from rollbench.report import terminal
-    from rollbench.results import store
-
-    if as_json:
-        click.echo(store.to_json(checkup), nl=False)
-    else:
-        Console().print(terminal.render_checkup(checkup))
-        if checkup.next_command:
-            click.echo(f"Try next: {printable(checkup.next_command)}")
+    show(checkup, as_json)
+    if checkup.next_command and not as_json:
+        click.echo(f"Try next: {printable(checkup.next_command)}")
     if not checkup.works:
         sys.exit(1)

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from rollbench.cli.output import show
+
 
 def _threshold(context: click.Context, parameter: click.Parameter, text: str) -> float:
     text = text.strip()
@@ -42,18 +44,12 @@ def compare(base: Path, new: Path, threshold: float, as_markdown: bool, as_json:
     """
     if as_markdown and as_json:
         raise click.UsageError("give --markdown or --json, not both")
-    from rich.console import Console
+    from rollbench import bench
 
-    from rollbench.analysis import comparison
-    from rollbench.report import markdown, terminal
-    from rollbench.results import store
-
-    outcome = comparison.compare(base, new, threshold=threshold)
-    if as_json:
-        click.echo(store.to_json(outcome), nl=False)
-    elif as_markdown:
-        click.echo(markdown.render(outcome), nl=False)
+    outcome = bench.compare(base, new, threshold=threshold)
+    if as_markdown:
+        click.echo(bench.render(outcome, "markdown"), nl=False)
     else:
-        Console().print(terminal.render_comparison(outcome))
+        show(outcome, as_json)
     if outcome.regressed:
         click.get_current_context().exit(1)

@@ -7,13 +7,14 @@ from typing import Any
 
 import yaml
 
-from rollbench.config.settings import GROUPS, flag
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
+from rollbench.core.options import flag
 
 LARGEST = 2**20
 DEEPEST = 20
 _FLAGS_ONLY = {"out", "address", "resume", "metrics_port", "json", "config"}
-_SECTIONS = {group.lower() for group in GROUPS.values()}
+_SECTIONS = {each.group.lower().replace("-", "_") for each in Settings.declarations().values()}
 _NULL = "tag:yaml.org,2002:null"
 
 

@@ -7,9 +7,11 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 
+from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.cli import config_file
-from rollbench.config.settings import ALGO_DEFAULTS, GROUPS, Settings, flag
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
+from rollbench.core.options import Options, flag
 
 IN_AND_OUT = "in and out"
 
@@ -40,18 +42,26 @@ class GroupedCommand(click.Command):
                 formatter.write_dl(records)
 
 
-def settings_options(without: Collection[str] = ()) -> list[click.Parameter]:
+def settings_options(
+    without: Collection[str] = (), model: type[Options] = Settings
+) -> list[click.Parameter]:
     """Each yields the text as typed, or None when not given: the model does all the parsing."""
     options: list[click.Parameter] = []
-    for name, field in Settings.model_fields.items():
-        if (group := GROUPS.get(name)) is None or group in without:
+    for name, declared in model.declarations().items():
+        field, group = model.model_fields[name], declared.group
+        if group in without or (name == "env" and field.is_required()):  # that is an argument
             continue
-        text = f"{field.description}{_default(name, field.default)}"
+        default = _by_algorithm(name) if model is Settings else ""
+        default = default or _typed(field.default)
+        text = f"{field.description} [{default}]" if default else field.description
+        switch = "--" + name.replace("_", "-")
         if field.annotation is bool:
-            both = f"{flag(name)}/{flag('no_' + name)}"
+            both = f"{switch}/{flag('no_' + name)}"
             options.append(Option(both, group=group, default=None, help=text))
         else:
-            options.append(Option(flag(name), group=group, metavar=_metavar(name), help=text))
+            options.append(
+                Option(switch, group=group, metavar=_metavar(field.annotation), help=text)
+            )
     return options
 
 
@@ -66,24 +76,23 @@ def merged(
     return values
 
 
-def _metavar(name: str) -> str:
-    annotation = Settings.model_fields[name].annotation
+def _metavar(annotation: Any) -> str:
     if get_origin(annotation) is Literal:
         return "|".join(get_args(annotation))
-    named: dict[object, str] = {tuple: "N,N", dict: "JSON", str: "TEXT"}
-    return named.get(get_origin(annotation) or annotation, "N")
+    named: dict[object, str] = {tuple: "N,N", dict: "JSON", str: "TEXT", str | None: "TEXT"}
+    return named.get(annotation) or named.get(get_origin(annotation), "N")
 
 
-def _default(name: str, value: Any) -> str:
-    if name in ALGO_DEFAULTS["ppo"]:
-        shown = [f"{_shown(values[name])} for {algo}" for algo, values in ALGO_DEFAULTS.items()]
-        return f" [{'; '.join(shown)}]"
-    return f" [{_shown(value)}]" if _shown(value) else ""
+def _by_algorithm(name: str) -> str:
+    defaults = {algo: Settings.defaults_for(algo) for algo in ALGORITHMS}
+    return "; ".join(
+        f"{_typed(own[name])} for {algo}" for algo, own in defaults.items() if name in own
+    )
 
 
-def _shown(value: Any) -> str:
+def _typed(value: Any, separator: str = ",") -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, tuple):
-        return ",".join(map(str, value))
+        return separator.join(_typed(part, "x") for part in value)
     return str(value) if isinstance(value, int | float | str) else ""

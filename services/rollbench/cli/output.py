@@ -18,6 +18,8 @@ from rollbench.cli.options import IN_AND_OUT, Option, merged
 from rollbench.core.errors import BadInput
 
 if TYPE_CHECKING:
+    from rollbench.analysis.comparison import Comparison
+    from rollbench.results.checkup import Checkup
     from rollbench.results.store import Stored
 
 OUT = Option(
@@ -68,16 +70,16 @@ def prints_diverted() -> Iterator[None]:
         os.close(results)
 
 
-def show(result: "Stored", as_json: bool) -> None:
+def show(subject: "Stored | Comparison | Checkup", as_json: bool) -> None:
     from rich.console import Console
 
     from rollbench.report import terminal
     from rollbench.results import store
 
     if as_json:
-        click.echo(store.to_json(result), nl=False)
+        click.echo(store.to_json(subject), nl=False)
     else:
-        Console().print(terminal.render(result))
+        Console().print(terminal.render(subject))
 
 
 def new_folder(command: str, env: str) -> Path:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from rollbench.cli.output import show
 from rollbench.core.errors import BadInput
 
 _FORMATS = ("table", "csv", "html", "svg", "png")
@@ -48,9 +49,7 @@ def report(source: Path, form: str | None, as_csv: bool, as_html: bool, out: Pat
 
 
 def _write(source: Path, form: str, out: Path | None) -> None:
-    from rich.console import Console
-
-    from rollbench.report import charts, terminal
+    from rollbench.report import charts
     from rollbench.report.rendering import render
     from rollbench.results import store
 
@@ -66,6 +65,6 @@ def _write(source: Path, form: str, out: Path | None) -> None:
     elif out:
         store.write_text(out, render(result, form))
     elif form == "table":
-        Console().print(terminal.render(result))
+        show(result, as_json=False)
     else:
         click.echo(render(result, form).encode(), nl=False)  # as bytes: the page declares UTF-8

@@ -1,31 +1,25 @@
 """The sizes of the micro-benchmarks."""
 
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import (
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
-    JsonValue,
-    ValidationError,
     field_validator,
 )
 
-from rollbench.config.settings import (
+from rollbench.config.settings import MEASURING, SharedOptions
+from rollbench.core.options import (
     Choice,
     Counts,
+    Declaration,
     Fraction,
     Positive,
     SomeCounts,
     listed,
     option,
-    parsed,
 )
-from rollbench.core.errors import BadInput
-from rollbench.core.weights import Algo
 
 
 def _pair(value: Any) -> Any:
@@ -49,68 +43,65 @@ Pairs = Annotated[
 ]
 
 
-class MicroSettings(BaseModel):
-    """Each field's group names the suites that read it."""
+_SIZES, _REPLAY, _LEARNERS, _INFERENCE, _ROLLOUT, _ENVS = (
+    Declaration(suites, "workload")
+    for suites in ("sizes", "replay", "ppo and sac", "inference", "rollout", "env, vector and loop")
+)
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    seconds: Positive = option("measuring", 0.5, "The least length of a window.")
-    repeats: Annotated[int, Field(gt=0, le=1000)] = option("measuring", 5, "Windows per case.")
-    seed: Annotated[int, Field(ge=0)] = option("measuring", 0, "The root of all random streams.")
-    label: str = option("measuring", "", "Free text that names the run in reports.")
-    device: Annotated[Literal["auto", "cpu", "cuda"], Choice] = option(
-        "measuring", "auto", "Where torch computes. auto is a GPU where there is one."
-    )
+class MicroSettings(SharedOptions):
+    """Each field's group names the suites that read it. A measuring size is in its cases' names."""
+
+    env: str = option(_ENVS, "CartPole-v1", "Gymnasium id, module:EnvId or file.py:name.")
+
+    seconds: Positive = option(MEASURING, 0.5, "The least length of a window.")
+    repeats: Annotated[int, Field(gt=0, le=1000)] = option(MEASURING, 5, "Windows per case.")
     learner_threads: Annotated[int, Field(gt=0, le=1024)] = option(
-        "measuring", 1, "CPU threads for torch and the learner."
-    )
-    backend: Annotated[Literal["ray", "serial"], Choice] = option(
-        "measuring", "ray", "serial runs rollout in one process, and vector without Ray."
+        MEASURING, 1, "CPU threads for torch and the learner.", kind="system"
     )
 
-    obs_shape: SomeCounts = option("sizes", (8,), "Of replay, ppo, sac and rollout observations.")
-    action_size: Size = option("sizes", 4, "Floats in their actions.")
-    hidden: SomeCounts = option("sizes", (256, 256), "Hidden layer sizes of every network.")
-    batch_size: Size = option("sizes", 256, "Rows in a replay draw, and in rollout's update.")
-    rollout_length: Size = option("sizes", 128, "Rows in a replay insert; rollout's steps.")
+    obs_shape: SomeCounts = option(_SIZES, (8,), "Of replay, ppo, sac and rollout observations.")
+    action_size: Size = option(_SIZES, 4, "Floats in their actions.")
+    hidden: SomeCounts = option(_SIZES, (256, 256), "Hidden layer sizes of every network.")
+    batch_size: Size = option(_SIZES, 256, "Rows in a replay draw, and in rollout's update.")
+    rollout_length: Size = option(_SIZES, 128, "Rows in a replay insert; rollout's steps.")
 
-    capacities: Capacities = option("replay", (1000, 10_000, 100_000), "Of the uniform tables.")
-    priority_capacities: Capacities = option("replay", (10_000, 100_000), "Of the prioritized.")
-    priority_alpha: Fraction = option("replay", 0.6, "Priority exponent.")
-    priority_beta: Fraction = option("replay", 0.4, "Importance-weight exponent.")
-    obs_dtype: str = option("replay", "float32", "The observations' NumPy dtype.")
-    writers: Counts = option("replay", (), "Also insert from this many Ray workers at once.")
+    capacities: Capacities = option(
+        _REPLAY, (1000, 10_000, 100_000), "Of the uniform tables.", axis=True
+    )
+    priority_capacities: Capacities = option(
+        _REPLAY, (10_000, 100_000), "Of the prioritized.", axis=True
+    )
+    priority_alpha: Fraction = option(_REPLAY, 0.6, "Priority exponent.")
+    priority_beta: Fraction = option(_REPLAY, 0.4, "Importance-weight exponent.")
+    obs_dtype: str = option(_REPLAY, "float32", "The observations' NumPy dtype.")
+    writers: Counts = option(
+        _REPLAY, (), "Also insert from this many Ray workers at once.", axis=True
+    )
 
-    batches: SomeCounts = option("ppo and sac", (64, 256, 1024), "Batch sizes.")
-    minibatch_size: Size = option("ppo and sac", 64, "Rows per PPO gradient step.")
+    batches: SomeCounts = option(_LEARNERS, (64, 256, 1024), "Batch sizes.", axis=True)
+    minibatch_size: Size = option(_LEARNERS, 64, "Rows per PPO gradient step.")
 
-    inference_batch: Size = option("inference", 1000, "Observations per call.")
+    inference_batch: Size = option(_INFERENCE, 1000, "Observations per call.")
     inference_sizes: Pairs = option(
-        "inference", ((4, 2), (16, 8), (64, 32), (256, 128)), "Observation x action sizes."
+        _INFERENCE,
+        ((4, 2), (16, 8), (64, 32), (256, 128)),
+        "Observation x action sizes.",
+        axis=True,
     )
 
-    actors: SomeCounts = option("rollout", (1, 4, 8), "Actor counts, with one env each.")
-    algo: Annotated[Algo, Choice] = option("rollout", "ppo", "The learning algorithm.")
-    episode_length: Size = option("rollout", 200, "Steps in an episode.")
+    actors: SomeCounts = option(_ROLLOUT, (1, 4, 8), "Actor counts, with one env each.", axis=True)
+    episode_length: Size = option(_ROLLOUT, 200, "Steps in an episode.")
 
-    env: str = option(
-        "env, vector and loop", "CartPole-v1", "Gymnasium id, module:EnvId or file.py:name."
-    )
-    env_kwargs: Annotated[dict[str, JsonValue], BeforeValidator(parsed)] = option(
-        "env, vector and loop", {}, "Arguments for the environment, as a JSON object."
-    )
-    envs: SomeCounts = option("env, vector and loop", (64,), "Env counts in env and vector.")
-    workers: SomeCounts = option("env, vector and loop", (2,), "Worker counts in vector.")
-    vector_steps: Size = option("env, vector and loop", 32, "Steps per env in a vector call.")
+    envs: SomeCounts = option(_ENVS, (64,), "Env counts in env and vector.", axis=True)
+    workers: SomeCounts = option(_ENVS, (2,), "Worker counts in vector.", axis=True)
+    vector_steps: Size = option(_ENVS, 32, "Steps per env in a vector call.")
     start_method: Annotated[Literal["spawn", "forkserver"], Choice] = option(
-        "env, vector and loop", "spawn", "How vector starts its subprocesses."
+        _ENVS, "spawn", "How vector starts its subprocesses.", kind="measuring"
     )
-    network: str | None = option(
-        "env, vector and loop", None, "Your own torch network for loop, as file.py:name."
-    )
-    loop_envs: Size = option("env, vector and loop", 256, "Envs in loop.")
-    loop_steps: Size = option("env, vector and loop", 200, "Steps per env in a loop call.")
-    update_every: Size = option("env, vector and loop", 5, "Steps between loop's updates.")
+    loop_envs: Size = option(_ENVS, 256, "Envs in loop.", kind="measuring")
+    loop_steps: Size = option(_ENVS, 200, "Steps per env in a loop call.")
+    update_every: Size = option(_ENVS, 5, "Steps between loop's updates.")
 
     @field_validator("obs_dtype")
     @classmethod
@@ -121,26 +112,3 @@ class MicroSettings(BaseModel):
         except (TypeError, SyntaxError):
             pass
         raise ValueError("is not a numeric dtype such as float32 or uint8")
-
-    @field_validator(
-        *("capacities", "priority_capacities", "writers", "batches", "inference_sizes"),
-        *("actors", "envs", "workers"),
-    )
-    @classmethod
-    def _distinct(cls, sizes: tuple[Any, ...]) -> tuple[Any, ...]:
-        if len(set(sizes)) != len(sizes):
-            raise ValueError("names a size twice")
-        return sizes
-
-    @classmethod
-    def parse(cls, values: Mapping[str, Any]) -> Self:
-        """Validate a user's values, where None means not given, or raise `BadInput`."""
-        try:
-            return cls.model_validate({k: v for k, v in values.items() if v is not None})
-        except ValidationError as error:
-            problems = (
-                f"--{str(each['loc'][0]).replace('_', '-')}: "
-                f"{each['msg'].removeprefix('Value error, ')} (got {each['input']!r:.80})"
-                for each in error.errors()
-            )
-            raise BadInput("\n".join(dict.fromkeys(problems))) from None

@@ -1,12 +1,13 @@
-"""The arithmetic of proportional prioritization (Schaul et al., 2016), for both algorithms."""
+"""The arithmetic of proportional prioritization (Schaul et al., 2016), for every table."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rollbench.core.errors import RunFailed
+from rollbench.core.learning_options import LearningOptions
 from rollbench.core.spaces import Array, Floats
 
 _FLOOR = 1e-6  # an item whose error was zero can still be drawn
@@ -18,10 +19,11 @@ class Prioritization:
     beta: float = 0.4
     anneal_samples: int = 1_000_000  # β reaches 1 after this many
 
-    def after(self, samples: int) -> "Prioritization":
-        """The rest of the schedule, for a table that starts counting from zero again."""
-        left = max(1, self.anneal_samples - samples)
-        return replace(self, beta=self._beta(samples), anneal_samples=left)
+    @classmethod
+    def of(cls, options: LearningOptions, resumed_at: int) -> "Prioritization":
+        """The rest of the schedule, for a table that counts its own samples from zero."""
+        whole = cls(options.priority_alpha, options.priority_beta, options.max_steps)
+        return cls(whole.alpha, whole._beta(resumed_at), max(1, options.max_steps - resumed_at))
 
     def priorities(self, errors: Array) -> NDArray[np.float64]:
         """(|error| + ε)^α, to which the chance of a draw is proportional."""

@@ -1,4 +1,4 @@
-"""Segments that PPO has trained on and may draw again, by priority."""
+"""Segments that have been trained on and may be drawn again, by priority."""
 
 import numpy as np
 

@@ -1,74 +1,75 @@
-"""PPO's table: rollouts drawn oldest first, within a bound on policy lag."""
+"""The on-policy table: rollouts drawn oldest first, within a bound on policy lag."""
 
 import heapq
+import math
 from collections import deque
-from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
 
 from rollbench.core.batches import SegmentBatch
+from rollbench.core.errors import BadInput
+from rollbench.core.learning_options import OnPolicyOptions
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import BatchStats
 from rollbench.core.rollout import Ints, Rollout
-from rollbench.core.spaces import Floats
+from rollbench.core.spaces import Floats, Spaces
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.reuse import ReusePool
-
-
-def fresh_rows(batch_size: int, max_uses: int) -> int:
-    """The rows of a batch that are in their first use.
-
-    The share is fixed, so that every actor count solves the same learning problem. It makes the
-    mean number of uses (1 + max_uses) ÷ 2, which leaves priority a real choice among segments.
-    """
-    return -(-2 * batch_size // (1 + max_uses))
-
-
-def outstanding_limit(batch_size: int, max_uses: int, max_lag: int) -> int:
-    """How many samples may be under way, queued or in training at once."""
-    # Reuse needs rows to arrive younger than the bound.
-    kept_for_reuse = min(max_uses - 1, max_lag // 2)
-    return (max_lag + 1 - kept_for_reuse) * fresh_rows(batch_size, max_uses)
-
-
-@dataclass(frozen=True)
-class SegmentTableSettings:
-    batch_size: int
-    rollout_size: int  # the most samples in one rollout
-    max_lag: int
-    max_uses: int
-    prioritization: Prioritization
-
-    def build(self, rng: np.random.Generator) -> "SegmentTable":
-        return SegmentTable(self, rng)
+from rollbench.replay.table import TableShape
 
 
 class SegmentTable:
-    def __init__(self, settings: SegmentTableSettings, rng: np.random.Generator) -> None:
-        self._settings = settings
-        self._limit = outstanding_limit(settings.batch_size, settings.max_uses, settings.max_lag)
-        self._most_reused = settings.batch_size - fresh_rows(settings.batch_size, settings.max_uses)
-        self._pool = ReusePool(settings.max_uses, settings.prioritization, rng)
+    def __init__(
+        self, options: OnPolicyOptions, shape: TableShape, rng: np.random.Generator
+    ) -> None:
+        self._options = options
+        self._rollout_size = shape.envs * shape.rollout_length
+        self._limit = options.demand.outstanding_limit
+        self._most_reused = options.batch_size - options.fresh_rows
+        self._pool = ReusePool(options.max_uses, Prioritization.of(options, shape.resumed_at), rng)
         self._queue: list[tuple[int, int, Rollout]] = []  # a heap of (version, arrival, rollout)
         self._arrivals = count()
         self._queued = self._reserved = self._dropped = 0
         self._version = 0  # that will train on the next batch
         self._unsettled: deque[tuple[int, Ints, Ints]] = deque()  # fresh rows, keys, lengths
 
+    @staticmethod
+    def check(options: OnPolicyOptions, shape: TableShape, memory_limit: int) -> None:
+        def limit(batch: int) -> float:
+            return options.model_copy(update={"batch_size": batch}).demand.outstanding_limit
+
+        envs, lag, batch = shape.actors * shape.envs, options.max_policy_lag, options.batch_size
+        if (round_size := envs * shape.rollout_length) <= limit(batch):
+            return
+        # A multiple of all envs divides into rollouts with nothing over, which a bound of 0 needs.
+        step = math.lcm(options.batch_multiple, 1 if lag else envs)
+        larger = step * max(1, batch // step)
+        while limit(larger) < round_size:
+            larger += step * max(1, larger // step // 64)
+        raise BadInput(
+            f"{shape.actors} actors × {shape.envs} envs × {shape.rollout_length} steps is "
+            f"{round_size:,} samples in one round, but --max-policy-lag {lag} with --batch-size "
+            f"{batch} allows {limit(batch):,} outstanding. --batch-size {larger} would work."
+        )
+
+    @staticmethod
+    def sample_bytes(spaces: Spaces) -> int:
+        return spaces.observations.nbytes + 4 * (spaces.actions.size + 2)
+
     def reserve(self) -> bool:
-        coming = self._reserved * self._settings.rollout_size + self._queued
+        coming = self._reserved * self._rollout_size + self._queued
         training = sum(fresh for fresh, _, _ in self._unsettled)
-        fits = coming + training + self._settings.rollout_size <= self._limit
+        fits = coming + training + self._rollout_size <= self._limit
         # Surplus rows can leave too little for a batch, yet no room for a rollout.
         stuck = not training and coming < self._fresh_needed()
         self._reserved += fits or stuck
         return fits or stuck
 
     def wanted(self) -> int | None:
-        if self._settings.max_lag:  # a surplus is carried over
+        if self._options.max_policy_lag:  # a surplus is carried over
             return None
-        others = (self._reserved - 1) * self._settings.rollout_size
+        others = (self._reserved - 1) * self._rollout_size
         return self._fresh_needed() - self._queued - others
 
     def release(self, reservations: int) -> None:
@@ -82,7 +83,7 @@ class SegmentTable:
             self._drop_stale()
 
     def draw(self) -> tuple[SegmentBatch, BatchStats] | None:
-        size, fresh = self._settings.batch_size, self._fresh_needed()
+        size, fresh = self._options.batch_size, self._fresh_needed()
         if self._queued < fresh:
             return None
         parts = self._take(fresh)
@@ -101,7 +102,7 @@ class SegmentTable:
 
         self._version += 1
         self._drop_stale()
-        self._pool.retire(self._version - self._settings.max_lag)
+        self._pool.retire(self._version - self._options.max_policy_lag)
         stats = BatchStats(fresh, size, fresh, fresh, lag_sum, max(lags), self._queued)
         return SegmentBatch(rollout, weights), stats
 
@@ -118,7 +119,7 @@ class SegmentTable:
         return Ledger(dropped=self._dropped, pending=pending)
 
     def _fresh_needed(self) -> int:
-        return self._settings.batch_size - min(self._most_reused, self._pool.rows)
+        return self._options.batch_size - min(self._most_reused, self._pool.rows)
 
     def _take(self, rows: int) -> list[tuple[int, Rollout]]:
         self._queued -= rows
@@ -133,7 +134,7 @@ class SegmentTable:
         return parts
 
     def _drop_stale(self) -> None:
-        while self._queue and self._version - self._queue[0][0] > self._settings.max_lag:
+        while self._queue and self._version - self._queue[0][0] > self._options.max_policy_lag:
             rows = len(heapq.heappop(self._queue)[2])
             self._queued -= rows
             self._dropped += rows

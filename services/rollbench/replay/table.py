@@ -1,12 +1,24 @@
-"""What the replay does for either algorithm."""
+"""What the replay does for any algorithm."""
 
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from rollbench.core.batches import Batch
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import BatchStats
 from rollbench.core.rollout import Rollout
-from rollbench.core.spaces import Floats
+from rollbench.core.spaces import Floats, Spaces
+
+
+class TableShape(NamedTuple):
+    """The job that a table serves."""
+
+    spaces: Spaces
+    actors: int
+    envs: int  # of each actor
+    rollout_length: int
+    resumed_at: int = 0  # samples
 
 
 class Table(Protocol):
@@ -15,6 +27,15 @@ class Table(Protocol):
     Batches are settled in the order in which they were drawn, and batch `n` is trained on by
     version `n` of the weights.
     """
+
+    def __init__(self, options: Any, shape: TableShape, rng: np.random.Generator) -> None: ...
+
+    @staticmethod
+    def check(options: Any, shape: TableShape, memory_limit: int) -> None:
+        """Raise `BadInput`, with a value that would work, if it cannot serve this job."""
+
+    @staticmethod
+    def sample_bytes(spaces: Spaces) -> int: ...
 
     def reserve(self) -> bool:
         """Make room for one rollout, if the actors are not too far ahead."""

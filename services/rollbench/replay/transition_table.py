@@ -1,51 +1,57 @@
-"""SAC's table: prioritized transitions behind the samples-per-insert limiter."""
+"""The off-policy table: prioritized transitions behind the samples-per-insert limiter."""
 
 from collections import deque
-from dataclasses import dataclass
 
 import numpy as np
 
 from rollbench.core.batches import TransitionBatch
+from rollbench.core.errors import BadInput
+from rollbench.core.learning_options import OffPolicyOptions
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import BatchStats
 from rollbench.core.rollout import Ints, Rollout
 from rollbench.core.spaces import Floats, Spaces
 from rollbench.replay.limiter import SamplesPerInsert
 from rollbench.replay.prioritization import Prioritization
-from rollbench.replay.transitions import Transitions
+from rollbench.replay.table import TableShape
+from rollbench.replay.transitions import Transitions, row_dtype
 
-
-@dataclass(frozen=True)
-class TransitionTableSettings:
-    spaces: Spaces
-    capacity: int
-    prefill: int
-    samples_per_insert: float
-    batch_size: int
-    steps_per_update: int
-    waiting_rollouts: int  # how many may be under way or waiting for the limiter
-    prioritization: Prioritization
-
-    def build(self, rng: np.random.Generator) -> "TransitionTable":
-        return TransitionTable(self, rng)
+_SHARE_OF_MEMORY = 0.75
 
 
 class TransitionTable:
-    def __init__(self, settings: TransitionTableSettings, rng: np.random.Generator) -> None:
-        self._settings = settings
-        self._request = settings.batch_size * settings.steps_per_update
-        self._store = Transitions(settings.spaces, settings.capacity, settings.prioritization, rng)
-        self._limiter = SamplesPerInsert(
-            settings.samples_per_insert, self._request, settings.prefill
-        )
+    def __init__(
+        self, options: OffPolicyOptions, shape: TableShape, rng: np.random.Generator
+    ) -> None:
+        self._options = options
+        self._request = options.demand.rows_per_update
+        prioritization = Prioritization.of(options, shape.resumed_at)
+        self._store = Transitions(shape.spaces, options.replay_capacity, prioritization, rng)
+        self._limiter = SamplesPerInsert(options.samples_per_insert, self._request, options.prefill)
+        self._most_rollouts = 2 * shape.actors  # being collected, or waiting for the limiter
         self._reserved = 0
         self._waiting: deque[tuple[Rollout, int]] = deque()
         self._unsettled: deque[Ints] = deque()
         self._version = 0
         self._used = self._lag_sum = self._lag_max = 0  # since the last draw
 
+    @staticmethod
+    def check(options: OffPolicyOptions, shape: TableShape, memory_limit: int) -> None:
+        row = row_dtype(shape.spaces).itemsize + 10  # and its share of the sum tree
+        capacity, fits = options.replay_capacity, int(_SHARE_OF_MEMORY * memory_limit / row)
+        if capacity > fits:
+            raise BadInput(
+                f"{capacity:,} transitions of {row:,} bytes need {capacity * row / 2**30:.1f} GiB, "
+                f"and the table may take {_SHARE_OF_MEMORY:.0%} of this machine's "
+                f"{memory_limit / 2**30:.1f} GiB. --replay-capacity {fits} would fit."
+            )
+
+    @staticmethod
+    def sample_bytes(spaces: Spaces) -> int:
+        return row_dtype(spaces).itemsize
+
     def reserve(self) -> bool:
-        room = self._reserved + len(self._waiting) < self._settings.waiting_rollouts
+        room = self._reserved + len(self._waiting) < self._most_rollouts
         self._reserved += room
         return room
 
@@ -68,10 +74,10 @@ class TransitionTable:
     def draw(self) -> tuple[TransitionBatch, BatchStats] | None:
         if not self._limiter.may_draw:
             return None
-        keys, batch = self._store.draw(self._settings.steps_per_update, self._settings.batch_size)
+        keys, batch = self._store.draw(self._options.steps_per_update, self._options.batch_size)
         self._unsettled.append(keys)
         self._limiter.drew()
-        ratio = self._settings.samples_per_insert
+        ratio = self._options.samples_per_insert
         stats = BatchStats(
             trained=self._request / ratio,
             rows=self._request,
@@ -91,7 +97,7 @@ class TransitionTable:
         self._version += 1
 
     def fill(self) -> float:
-        return min(1.0, self._store.inserted / self._settings.capacity)
+        return min(1.0, self._store.inserted / self._options.replay_capacity)
 
     def ledger(self) -> Ledger:
         pending = sum(len(rollout) for rollout, _ in self._waiting)

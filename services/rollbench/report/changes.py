@@ -11,7 +11,8 @@ from rollbench.analysis.comparison import (
     PointComparison,
     title,
 )
-from rollbench.report.tables import POINT_HEADING, Table
+from rollbench.report.sweep_tables import POINT_HEADING
+from rollbench.report.view import Table
 from rollbench.results.figures import ABSENT, counted, figure, fixed, joined
 
 

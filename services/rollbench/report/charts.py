@@ -16,12 +16,11 @@ from rollbench.analysis.recommendation import measured, median, rate
 from rollbench.core.errors import BadInput
 from rollbench.core.measurements import Training
 from rollbench.report.answer import recommended_point
-from rollbench.report.tables import heading
 from rollbench.report.text import printable
-from rollbench.results.common import Estimate
-from rollbench.results.figures import configuration, counted
+from rollbench.report.view import heading
+from rollbench.results.common import Estimate, RunResult
+from rollbench.results.figures import counted
 from rollbench.results.sweep import SweepResult
-from rollbench.results.training import TrainResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,16 +76,8 @@ def save_throughput(result: SweepResult, path: str | os.PathLike[str]) -> Path:
     return file
 
 
-def learning_svg(result: SweepResult | TrainResult) -> str | None:
+def learning_svg(series: dict[str, list[Training]], result: RunResult) -> str | None:
     """Return against time and against samples, a line per seed; None when nothing was trained."""
-    if isinstance(result, SweepResult):
-        series = {
-            configuration(point): point.time_to_target.runs
-            for point in result.points
-            if point.time_to_target and point.time_to_target.runs
-        }
-    else:
-        series = {"evaluation": [result.training]} if result.training else {}
     if not series:
         return None
     with _figure(9, 3.6) as figure:

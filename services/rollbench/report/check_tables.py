@@ -1,6 +1,6 @@
 """What `check` prints."""
 
-from rollbench.report.tables import Table
+from rollbench.report.view import Table
 from rollbench.results.checkup import Checkup, Cost, Kind
 from rollbench.results.figures import ABSENT, counted, duration, figure, fixed, size
 

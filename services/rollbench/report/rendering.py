@@ -2,7 +2,7 @@
 
 import io
 
-from rich.console import Console, RenderableType
+from rich.console import Console
 
 from rollbench.analysis.comparison import Comparison
 from rollbench.core.errors import BadInput
@@ -18,21 +18,15 @@ def render(result: store.Stored | Comparison, format: str = "table") -> str:
     """
     if format == "json":
         return store.to_json(result)
+    if format == "table":
+        text = io.StringIO()
+        Console(file=text, width=80, color_system=None).print(terminal.render(result))
+        return text.getvalue()
     if isinstance(result, Comparison):
-        if format == "table":
-            return _plain(terminal.render_comparison(result))
         if format == "markdown":
             return markdown.render(result)
-    elif format == "table":
-        return _plain(terminal.render(result))
     elif format in ("csv", "html"):
         return csv.render(result) if format == "csv" else html.render(result)
     elif format == "answer" and result.kind == "sweep":
         return "\n".join(answer(result)) + "\n"
     raise BadInput(f"a {type(result).__name__} cannot be rendered as {format!r}")
-
-
-def _plain(renderable: RenderableType) -> str:
-    text = io.StringIO()
-    Console(file=text, width=80, color_system=None).print(renderable)
-    return text.getvalue()

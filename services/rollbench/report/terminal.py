@@ -2,48 +2,37 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import singledispatch
 
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.text import Text
 
 from rollbench.analysis.comparison import Comparison
-from rollbench.report import changes, check_tables, micro_tables, profile_tables, tables
-from rollbench.report.answer import answer
+from rollbench.report import changes, check_tables
+from rollbench.report.kinds import VIEWS
 from rollbench.report.text import printable, printable_lines
+from rollbench.report.view import Table, heading
 from rollbench.results.checkup import Checkup
-from rollbench.results.micro import MicroResult
-from rollbench.results.profile import ProfileResult
 from rollbench.results.store import Stored
-from rollbench.results.sweep import SweepResult
 
 _CELL_STYLES = {"failed": "bold red", "slower": "bold red", "faster": "green"}
 
 
+@singledispatch
 def render(result: Stored) -> RenderableType:
     """The tables, then errors and warnings, and last the answer, where the eye lands."""
-    if isinstance(result, SweepResult):
-        views = [tables.throughput, tables.work, tables.episodes, tables.ledger]
-        views += [tables.restarts, tables.hosts, tables.time_to_target]
-        shown = [view(result) for view in views]
-        warnings, closing = result.warnings, answer(result)
-    elif isinstance(result, MicroResult):
-        shown, warnings = micro_tables.tables(result, brief=True), result.warnings
-        closing = micro_tables.summary(result)
-    elif isinstance(result, ProfileResult):
-        shown, warnings = profile_tables.tables(result), result.warnings
-        closing = profile_tables.summary(result)
-    else:
-        shown, warnings, closing = [tables.ledger(result)], [], tables.training_summary(result)
+    view = VIEWS[result.kind]
     return _paragraphs(
-        [_line(tables.heading(result), "bold")],
-        *([_Grid(table)] for table in shown if table.rows),
-        [_error(name, message) for name, message in tables.errors(result)],
-        [_line(f"Warning: {warning}", "yellow") for warning in warnings],
-        [_line(line, "" if index else "bold") for index, line in enumerate(closing)],
+        [_line(heading(result, view.title), "bold")],
+        *([_Grid(table)] for table in view.tables(result) if table.rows),
+        [_error(name, message) for name, message in view.errors(result)],
+        [_line(f"Warning: {warning}", "yellow") for warning in result.warnings],
+        [_line(line, "" if index else "bold") for index, line in enumerate(view.answer(result))],
     )
 
 
+@render.register
 def render_checkup(checkup: Checkup) -> RenderableType:
     """Without the command to try next, which must not be wrapped."""
     styles = {"error": "bold red", "warning": "yellow"}
@@ -61,6 +50,7 @@ def render_checkup(checkup: Checkup) -> RenderableType:
     )
 
 
+@render.register
 def render_comparison(comparison: Comparison) -> RenderableType:
     return _paragraphs(
         [_line(f"NEW against BASE{changes.subject(comparison, str)}", "bold")],
@@ -85,7 +75,7 @@ class _Grid:
     It closes up its gaps first, and then moves the columns that are left to a second block.
     """
 
-    table: tables.Table
+    table: Table
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         table = self.table

@@ -11,7 +11,8 @@ from pydantic import TypeAdapter
 
 from rollbench.core.checkpoint import Checkpoint, Counters
 from rollbench.core.errors import BadInput
-from rollbench.core.weights import PolicySpec, Weights
+from rollbench.core.policy import PolicySpec
+from rollbench.core.weights import Weights
 from rollbench.results import atomic
 from rollbench.results.policy_file import save_policy
 

@@ -41,3 +41,4 @@ class RunResult(BaseModel):
     machine: Machine
     threads: dict[Role, int]
     frames_per_sample: int = 1  # an emulator's frame skip, which no other figure includes
+    warnings: list[str] = []

@@ -60,4 +60,3 @@ class MicroResult(RunResult):
     kind: Literal["micro"] = "micro"
     suites: dict[str, str]  # name: what one call is
     cases: list[Case]
-    warnings: list[str] = []

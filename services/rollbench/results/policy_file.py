@@ -3,7 +3,7 @@
 import json
 import zipfile
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from rollbench.actors.envs.packing import Packer
-from rollbench.actors.policy import Policy
+from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.core.errors import BadInput
-from rollbench.core.network_source import NetworkSource
+from rollbench.core.policy import EncoderSpec, PolicySpec
 from rollbench.core.spaces import (
     MASK,
     BoxActions,
@@ -24,15 +24,32 @@ from rollbench.core.spaces import (
     Part,
     Spaces,
 )
-from rollbench.core.weights import EncoderSpec, PolicySpec, Weights
+from rollbench.core.user_code import UserCode
+from rollbench.core.weights import Weights
 
 FORMAT_VERSION = 1
-_STORED_NAMES = {"EncoderSpec": "TorsoSpec", "encoder": "torso"}  # as format 1 has them
+
+
+@dataclass(frozen=True)
+class _StoredSpec:
+    algo: str
+    spaces: Spaces
+    hidden: tuple[int, ...]
+    encoder: EncoderSpec | None
+
+
+# Records and fields that the format calls by other names.
+_STORED_NAMES = {
+    "UserCode": "NetworkSource",
+    "_StoredSpec": "PolicySpec",
+    "EncoderSpec": "TorsoSpec",
+    "encoder": "torso",
+}
 _OWN_NAMES = {stored: own for own, stored in _STORED_NAMES.items()}
 _RECORDS = {
     record.__name__: record
     for record in (
-        *(PolicySpec, EncoderSpec, NetworkSource, Spaces),
+        *(_StoredSpec, EncoderSpec, UserCode, Spaces),
         *(Observations, PackedObservations, Part),
         *(DiscreteActions, MultiDiscreteActions, BoxActions),
     )
@@ -41,9 +58,9 @@ _RECORDS = {
 
 def save_policy(file: BinaryIO, spec: PolicySpec, weights: Weights) -> None:
     if spec.encoder and (source := spec.encoder.source):  # its name alone is kept, for messages
-        named = NetworkSource(Path(source.file).name, source.name)
+        named = UserCode(Path(source.file).name, source.name)
         spec = replace(spec, encoder=replace(spec.encoder, source=named))
-    description = json.dumps(_plain(spec))
+    description = json.dumps(_plain(_StoredSpec(spec.algo, spec.spaces, spec.hidden, spec.encoder)))
     np.savez(file, format_version=FORMAT_VERSION, spec=description, weights=weights.flat)
 
 
@@ -51,7 +68,7 @@ class LoadedPolicy:
     """A function from one observation of the env to the policy's deterministic action."""
 
     def __init__(self, spec: PolicySpec, weights: Weights) -> None:
-        self._policy = Policy(spec, 1, 1)
+        self._policy = spec.build(1, 1)
         self._policy.load(weights)
         space = spec.spaces.observations
         self._pack = Packer(space) if isinstance(space, PackedObservations) else None
@@ -61,7 +78,7 @@ class LoadedPolicy:
         if self._needs_info and info is None:
             raise BadInput(f"this policy reads info[{MASK!r}]: call it as policy(obs, info)")
         row = self._pack(obs, info or {}) if self._pack else np.asarray(obs)
-        return self._policy.act(row[None], 0)[0]
+        return self._policy.act(row[None], np.zeros(1, bool), 0)[0]
 
 
 def load_policy(path: str | PathLike[str], network: str | None = None) -> LoadedPolicy:
@@ -79,7 +96,7 @@ def load_policy(path: str | PathLike[str], network: str | None = None) -> Loaded
         )
     from rollbench.core.encoder_check import check_encoder  # imports torch
 
-    encoder = check_encoder(NetworkSource.resolve(network), spec.spaces.observations.parts)
+    encoder = check_encoder(UserCode.resolve(network, "--network"), spec.spaces.observations.parts)
     if (encoder.size, encoder.features) != (saved.size, saved.features):
         raise BadInput(
             f"{network} has {encoder.size:,} numbers and {encoder.features} features, but {path} "
@@ -97,7 +114,8 @@ def _read(path: str | PathLike[str]) -> tuple[PolicySpec, Weights]:
                     f"{path} has format version {version}, and this rollbench reads up to "
                     f"{FORMAT_VERSION}. Upgrade rollbench."
                 )
-            spec, flat = _rebuilt(json.loads(str(file["spec"]))), file["weights"]
+            stored, flat = _rebuilt(json.loads(str(file["spec"]))), file["weights"]
+        spec = ALGORITHMS[stored.algo].policy(stored.spaces, stored.hidden, stored.encoder)
         if flat.shape != (spec.size,):
             raise ValueError("its weights do not fit its description")
     except BadInput:

@@ -38,4 +38,3 @@ class ProfileResult(RunResult):
     cases: list[Case]  # the rate of each stage ("env alone", "training"), unprofiled and profiled
     time: dict[Role, dict[Phase, float]] = {}  # shares, unprofiled
     roles: list[RoleProfile] = []
-    warnings: list[str] = []

@@ -4,7 +4,7 @@ import json
 import math
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_jsonable_python
@@ -22,12 +22,7 @@ LARGEST = 2**28  # bytes: room for some 80,000 repeats
 
 Stored = SweepResult | TrainResult | MicroResult | ProfileResult
 
-_KINDS: dict[str, type[Stored]] = {
-    "sweep": SweepResult,
-    "train": TrainResult,
-    "micro": MicroResult,
-    "profile": ProfileResult,
-}
+_KINDS: dict[str, type[Stored]] = {k.model_fields["kind"].default: k for k in get_args(Stored)}
 
 
 def save(result: Stored, directory: Path) -> Path:

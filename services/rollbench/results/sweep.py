@@ -1,6 +1,6 @@
 """The contents of a sweep's result.json."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -66,6 +66,11 @@ class Point(BaseModel):
     time_to_target: TimeToTarget | None = None
     repeats: list[Repeat] = []
 
+    @property
+    def overrides(self) -> dict[str, Any]:
+        """How its settings differ from the sweep's."""
+        return {"actors": self.actors, "envs_per_actor": self.envs_per_actor}
+
 
 class Recommendation(BaseModel):
     actors: int
@@ -108,4 +113,3 @@ class SweepResult(RunResult):
     recommendation: Recommendation | None = None
     forecast: list[Forecast] = []
     outlook: Outlook = Outlook()
-    warnings: list[str] = []

@@ -75,7 +75,7 @@ class Budget:
             evaluation=final,
             curve=list(self.curve),
             policy_lag=run.totals.policy_lag,
-            samples_per_insert=run.totals.samples_per_insert(run.job.prefill),
+            samples_per_insert=run.totals.samples_per_insert(run.job.demand.prefill),
             device=run.learner.report(),
             ledger=Ledger(),
         )

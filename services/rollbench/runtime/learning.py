@@ -22,7 +22,7 @@ Figures = TypeVar("Figures", Repeat, Training)
 
 
 class BatchSource(Protocol):
-    """The learner's end of the pipeline."""
+    """Where the learner gets its batches, and sends its weights and priorities."""
 
     host: Host  # the learner's
     parallel: bool  # whether the actors run at the same time as each other
@@ -73,31 +73,44 @@ class Task(Protocol[Figures_co]):
     def start(self, run: Run) -> Goal[Figures_co]: ...
 
 
-def learn(run: Run, task: Task[Figures]) -> tuple[Figures, Ledger]:
-    """Train until the task is done. The ledger holds the terms that the learner counts."""
-    learner, source, timer = run.learner, run.source, run.timer
-    overlap = learner.report().device == "cuda"
-    goal = task.start(run)
+class LearnerLoop:
+    """Takes batch after batch through the learner. On a GPU, each is copied in during the last."""
 
-    def stage() -> tuple[Draw, bool]:
-        draw, waited = source.take()
-        learner.stage(draw.batch)
-        timer.lap("transport")
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._overlap = run.learner.report().device == "cuda"
+        self.staged: tuple[Draw, bool] | None = None
+
+    def update(self) -> tuple[Draw, bool, Outcome]:
+        """The batch, whether the learner had to wait for it, and what came of training on it."""
+        run = self._run
+        draw, waited = self.staged or self._stage()
+        run.learner.launch()
+        run.timer.lap("update")
+        self.staged = self._stage() if self._overlap and run.source.ready() else None
+        outcome = run.learner.finish()
+        run.timer.lap("update")
+        run.totals = run.totals.after(draw.stats)
+        return draw, waited, outcome
+
+    def _stage(self) -> tuple[Draw, bool]:
+        draw, waited = self._run.source.take()
+        self._run.learner.stage(draw.batch)
+        self._run.timer.lap("transport")
         return draw, waited
 
-    staged = None
+
+def learn(run: Run, task: Task[Figures]) -> tuple[Figures, Ledger]:
+    """Train until the task is done. The ledger holds the terms that the learner counts."""
+    loop, goal = LearnerLoop(run), task.start(run)
     while True:
-        draw, waited = staged or stage()
-        learner.launch()
-        timer.lap("update")
-        staged = stage() if overlap and source.ready() else None
-        outcome = learner.finish()
-        timer.lap("update")
-        run.totals = run.totals.after(draw.stats)
+        draw, waited, outcome = loop.update()
         reached = goal.reached(draw, waited)
-        state = LearnerState(goal.stage, goal.curve, run.totals, timer.phases(), goal.checkpoint)
+        state = LearnerState(
+            goal.stage, goal.curve, run.totals, run.timer.phases(), goal.checkpoint
+        )
         if reached:
             break
-        source.settle(outcome, state)
-    pending = source.close(state) + (staged[0].stats.first_uses if staged else 0)
+        run.source.settle(outcome, state)
+    pending = run.source.close(state) + (loop.staged[0].stats.first_uses if loop.staged else 0)
     return goal.figures(), Ledger(used=run.totals.first_uses, pending=pending)

@@ -7,7 +7,7 @@ from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation
 from rollbench.core.messages import BatchStats
 from rollbench.core.timers import Phase, Usage
-from rollbench.replay.hub import Hub
+from rollbench.replay.replay import Replay
 
 
 @dataclass(frozen=True)
@@ -63,18 +63,18 @@ class Progress:
     restarts: int
 
     @classmethod
-    def of(cls, hub: Hub, learner: LearnerState, actor_pace: float | None) -> "Progress":
-        now, table = hub.snapshot(), hub.table.ledger()
+    def of(cls, replay: Replay, learner: LearnerState, actor_pace: float | None) -> "Progress":
+        now, table = replay.snapshot(), replay.table.ledger()
         used = table.used + learner.totals.first_uses
-        pending = hub.samples - used - table.dropped
+        pending = replay.samples - used - table.dropped
         return cls(
             learner,
             actor_pace,
-            Ledger(hub.samples, used, table.dropped, pending=pending),
+            Ledger(replay.samples, used, table.dropped, pending=pending),
             {a: int(usage.samples) for a, usage in now.latest.items() if a not in now.gone},
             Usage.total(now.latest.values()),
             now.replay,
-            hub.table.fill(),
-            hub.recent_return,
+            replay.table.fill(),
+            replay.recent_return,
             len(now.gone),
         )

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from rollbench.core.coverage import TOLERANCE, Coverage
-from rollbench.core.device_report import DeviceReport
-from rollbench.core.hyperparameters import PPOSettings
+from rollbench.core.device import DeviceReport
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import HostLoad, Repeat
 from rollbench.core.messages import CpuReading, Host, Snapshot
@@ -91,19 +90,19 @@ def between(
         for host, own in ours.items()
     ]
 
-    device, algorithm = closing.device, run.job.algorithm
+    device = closing.device
     if device.gpu_busy_seconds is not None:
         busy = device.gpu_busy_seconds - (opening.device.gpu_busy_seconds or 0.0)
         device = replace(device, gpu_busy_seconds=busy)
     if used:
         lag, reuse = (end.lag_sum - start.lag_sum) / used, rows / used
     else:  # one rollout's inserts outlasted the window, so only the whole run can tell
-        lag, reuse = end.policy_lag, end.samples_per_insert(run.job.prefill)
+        lag, reuse = end.policy_lag, end.samples_per_insert(run.job.demand.prefill)
     return Repeat(
         seconds=seconds,
         updates=end.updates - start.updates,
         trained=trained,
-        gradient_rows=rows * (algorithm.epochs if isinstance(algorithm, PPOSettings) else 1),
+        gradient_rows=rows * run.job.demand.passes,
         samples_per_second=min(rate, sustainable),
         collected_per_second=min(collected, sustainable),
         policy_lag=lag,

@@ -1,7 +1,7 @@
 """The whole pipeline in this process, taking turns: repeatable bit for bit for a seed."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import cycle
 
@@ -15,7 +15,7 @@ from rollbench.core.messages import Draw, Snapshot
 from rollbench.core.timers import PhaseTimer, Usage
 from rollbench.core.watchdog import Watchdog
 from rollbench.core.weights import Weights
-from rollbench.replay.hub import Hub
+from rollbench.replay.replay import Replay
 from rollbench.runtime.interface import Watcher, account, explained
 from rollbench.runtime.learning import Figures, Run, Task, learn
 from rollbench.runtime.progress import LearnerState, Progress
@@ -31,21 +31,13 @@ class SerialRuntime:
         self._expendable = expendable
 
     def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
-        watchdog, envs = Watchdog(job.step_timeout, self._expendable), job.collector.envs
-        with explained("the run"), watchdog, ExitStack() as stack:
-            stack.enter_context(threadpool_limits(1, user_api="blas"))
-            learner, hub = job.build_learner(), job.build_hub()
-            collectors = []
-            for actor in range(job.actors):
-                with watchdog.building(envs):
-                    collectors.append(job.build_collector(actor))
-                stack.callback(watchdog.close, collectors[-1].close, envs)
-            timer = PhaseTimer()
-            source = _InTurn(collectors, hub, learner.weights(), timer, watch, watchdog)
-            with job.instrumented("process"):
-                figures, ledger = learn(Run(job, learner, source, timer, watchdog), task)
-            ledger += hub.ledger({collector.actor: collector.sizes for collector in collectors})
-            memory = {"process": private_memory()}
+        watchdog = Watchdog(job.step_timeout, self._expendable)
+        with explained("the run"), watchdog, threadpool_limits(1, user_api="blas"):
+            with in_this_process(job, watchdog, watch) as (run, source):
+                with job.instrumented("process"):
+                    figures, ledger = learn(run, task)
+                memory = {"process": private_memory()}
+            ledger += source.replay.ledger({each.actor: each.sizes for each in source.collectors})
         return account(figures, ledger, memory)
 
     def trial(self, job: Job, make: Callable[[], Trial[Finding]]) -> list[Finding]:
@@ -62,7 +54,23 @@ class SerialRuntime:
         return None
 
 
-class _InTurn:
+@contextmanager
+def in_this_process(
+    job: Job, watchdog: Watchdog, watch: Watcher = lambda progress: None
+) -> Iterator[tuple[Run, "SerialSource"]]:
+    """A job's learner, replay and collectors, wired together. The envs are closed afterwards."""
+    learner, replay, envs = job.build_learner(), job.build_replay(), job.collector.envs
+    with ExitStack() as stack:
+        collectors = []
+        for actor in range(job.actors):
+            with watchdog.building(envs):
+                collectors.append(job.build_collector(actor))
+            stack.callback(watchdog.close, collectors[-1].close, envs)
+        source = SerialSource(collectors, replay, learner.weights(), watch, watchdog)
+        yield Run(job, learner, source, source.timer, watchdog), source
+
+
+class SerialSource:
     """Collects just enough for the next batch, when it is asked for."""
 
     parallel = False
@@ -70,46 +78,41 @@ class _InTurn:
     def __init__(
         self,
         collectors: list[Collector],
-        hub: Hub,
+        replay: Replay,
         weights: Weights,
-        timer: PhaseTimer,
         watch: Watcher,
         watchdog: Watchdog,
     ) -> None:
-        self._watchdog = watchdog
-        self.host = describe_host("127.0.0.1")
+        self.collectors, self.replay = collectors, replay
+        self.host, self.timer = describe_host("127.0.0.1"), PhaseTimer()
         for collector in collectors:
-            hub.join(collector.actor, self.host)
-        self._collectors = collectors
+            replay.join(collector.actor, self.host)
         self._turns = cycle(collectors)
-        self._hub = hub
-        self._weights = weights
-        self._timer = timer
-        self._watch = watch
+        self._weights, self._watch, self._watchdog = weights, watch, watchdog
         self._state = LearnerState()
-        self._watched = self._began = timer.clock()
+        self._watched = self._began = self.timer.clock()
 
     def ready(self) -> bool:
         return False
 
     def take(self) -> tuple[Draw, bool]:
-        self._timer.lap("transport")
+        self.timer.lap("transport")
         waited = False
-        while (draw := self._hub.draw()) is None:
+        while (draw := self.replay.draw()) is None:
             self._collect(next(self._turns))
             waited = True
-        self._timer.lap("blocked")
+        self.timer.lap("blocked")
         return draw, waited
 
     def settle(self, outcome: Outcome, state: LearnerState) -> None:
         self._weights, self._state = outcome.weights, replace(state, checkpoint=None)
         if state.checkpoint:
-            self._watch(Progress.of(self._hub, state, None))
-        self._hub.settle(outcome.errors)
-        self._timer.lap("blocked")
+            self._watch(Progress.of(self.replay, state, None))
+        self.replay.settle(outcome.errors)
+        self.timer.lap("blocked")
 
     def snapshot(self) -> Callable[[], Snapshot]:
-        taken = self._hub.snapshot()
+        taken = self.replay.snapshot()
         latest = {actor: _without_cpu(usage) for actor, usage in taken.latest.items()}
         previous = {actor: _without_cpu(usage) for actor, usage in taken.previous.items()}
         return lambda: replace(
@@ -117,25 +120,25 @@ class _InTurn:
         )
 
     def close(self, state: LearnerState) -> int:
-        self._watch(Progress.of(self._hub, state, None))
+        self._watch(Progress.of(self.replay, state, None))
         return 0
 
     def _collect(self, collector: Collector) -> None:
-        if not self._hub.reserve(collector.actor):
+        if not self.replay.reserve(collector.actor):
             raise RunFailed("the table can neither be drawn from nor added to")
         with self._watchdog.stepping(lambda: collector.stepped):
             collector.timer.lap("blocked")
             collector.policy.load(self._weights)
-            hand_off = collector.collect(self._after_step, self._hub.table.wanted())
-        self._hub.receive(hand_off)
+            hand_off = collector.collect(self._after_step, self.replay.table.wanted())
+        self.replay.receive(hand_off)
 
     def _after_step(self) -> bool:
-        now = self._timer.clock()
+        now = self.timer.clock()
         if now - self._watched > _WATCH_SECONDS:
             self._watched = now
-            stepped = sum(collector.stepped for collector in self._collectors)
-            pace = stepped / (now - self._began) / len(self._collectors)
-            self._watch(Progress.of(self._hub, self._state, pace))
+            stepped = sum(collector.stepped for collector in self.collectors)
+            pace = stepped / (now - self._began) / len(self.collectors)
+            self._watch(Progress.of(self.replay, self._state, pace))
         return True
 
 

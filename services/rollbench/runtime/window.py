@@ -16,6 +16,7 @@ LONGEST = 15
 """Times --seconds: how long a repeat may go on for the sake of an uneven env."""
 
 _OPENINGS = 8  # the most in --seconds
+_PART_ROUND = 0.05  # the share of a window's samples by which it may miss whole rounds
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,10 @@ class Window:
         self._openings: list[Edge] = []
         self._backlog_ends = math.inf  # in samples trained
         job = run.job
-        self._updates_per_round = math.ceil(job.round_size / job.samples_per_update)
-        self._updates_per_rollout = math.ceil(job.round_size / job.actors / job.samples_per_update)
+        self._updates_per_round = math.ceil(job.round_size / job.demand.samples_per_update)
+        self._updates_per_rollout = math.ceil(
+            job.round_size / job.actors / job.demand.samples_per_update
+        )
         self._since_wait = 0
         self._lag_max = 0
 
@@ -63,7 +66,7 @@ class Window:
         if not on_edge:
             return False
         now = self._run.timer.clock()
-        if opening := self._choose_opening(now):
+        if opening := self._choose_opening(now, waited):
             self._edges = opening, Edge.of(self._run)
             return True
         if self._task.coverage and now - self._openings[-1].time >= self._task.seconds / _OPENINGS:
@@ -73,7 +76,7 @@ class Window:
     def figures(self) -> Repeat:
         return between(*self._edges, self._run, self._lag_max, self._task.coverage)
 
-    def _choose_opening(self, now: float) -> Edge | None:
+    def _choose_opening(self, now: float, waited: bool) -> Edge | None:
         """The opening edge of a window that could close now, if there is one."""
         totals, coverage = self._run.totals, self._task.coverage
         edges = [
@@ -81,6 +84,7 @@ class Window:
             for edge in self._openings
             if totals.updates - edge.totals.updates >= LEAST_UPDATES
             and now - edge.time >= self._task.seconds
+            and (not waited or self._whole_rounds(totals.trained - edge.totals.trained))
         ]
         if not edges or coverage is None:
             return next(iter(edges), None)
@@ -98,6 +102,12 @@ class Window:
             return None
         settled = [e for e, start in zip(edges, starts, strict=True) if start >= coverage.settled]
         return (settled or edges)[0]
+
+    def _whole_rounds(self, samples: float) -> bool:
+        """Actors in step deliver together, so part of a round may take far more than its share."""
+        size = self._run.job.round_size
+        left_over = abs(samples - size * round(samples / size))
+        return self._updates_per_round == 1 or left_over <= _PART_ROUND * samples
 
     def _warm(self, draw: Draw, waited: bool) -> bool:
         totals = self._run.totals

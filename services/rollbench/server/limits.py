@@ -34,7 +34,7 @@ class Limits:
         seconds = (points + baselines) * s.repeats * s.seconds
         subprocesses = envs if s.vectorization == "async" else 0
         rollouts = envs * (s.rollout_length or 0)
-        capacity = s.replay_capacity if s.algo == "sac" else 0
+        capacity = getattr(s.algorithm_options, "replay_capacity", 0)
         nesting = _depth(s.env_kwargs) - 1
         asked: list[tuple[str, float, float, str]] = [
             ("actors", actors, self.actors, "--max-actors"),

@@ -7,8 +7,9 @@ from typing import Any
 from google.protobuf.descriptor import EnumDescriptor
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from rollbench.config.settings import Settings, flag
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
+from rollbench.core.options import flag
 from rollbench.results.sweep import Point, SweepResult
 from rollbench.server.run_store import Run
 from rollbench.v1 import runs_pb2 as pb

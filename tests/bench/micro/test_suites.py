@@ -70,7 +70,7 @@ def test_replay_counts_an_image_once_against_the_memory():
 
 
 def test_ppo_runs_both_networks_and_one_epoch_of_minibatches(build, monkeypatch):
-    from rollbench.learner import build as building
+    from rollbench.learner.engine import build as building
 
     given, build_learner = [], building.build_learner
     monkeypatch.setattr(building, "build_learner", lambda *a: given.append(a) or build_learner(*a))
@@ -78,7 +78,7 @@ def test_ppo_runs_both_networks_and_one_epoch_of_minibatches(build, monkeypatch)
     forward, update = works["forward, batch 128"], works["update, batch 128"]
     assert counted(forward) == counted(update) == (3, 384)
     assert [tuple(each.shape) for each in forward.outputs] == [(128, 3), (128,)]
-    ((spec, settings, _, _),) = given
+    ((_, spec, settings, _, _),) = given
     assert (spec.widths, settings.minibatch_size, settings.epochs) == ((5, 8, 3), 64, 1)
     assert update.learner.weights().version == 5
 
@@ -124,11 +124,11 @@ def test_loop_updates_on_schedule_and_accounts_for_all_its_time(build):
     (work,) = build("loop", env="Pendulum-v1", loop_envs=4, loop_steps=20).values()
     window = work.window(INSTANT)
     assert (window.calls, window.items) == (1, 80)
-    assert work.learner.weights().version == 2 * 20 // 5
+    assert work.run.learner.weights().version == 2 * 20 // 5
     named = {"copy to device", "inference", "action sampling", "env step", "backward pass"}
     assert set(window.parts) == named | {"batching"}
     assert min(window.parts.values()) > 0
-    lapped = sum(work._collector.timer.phases().values())
+    lapped = sum(work.run.timer.phases().values())
     assert pytest.approx(sum(window.parts.values())) == lapped <= window.seconds
 
 

@@ -52,11 +52,11 @@ def probe(
     try:
         source = EnvSource.resolve(name, kwargs)
         if vectorization == "auto":
-            vectorization = "native" if source.has_native else "sync"
+            vectorization = "native" if source.adapter().has_native else "sync"
         if vectorization != "native":
             with closing(source.make()) as env:
                 spaces = _spaces(env, env.observation_space, env.action_space, batched=False)
-        elif source.has_native:
+        elif source.adapter().has_native:
             with closing(source.make_native(1)) as envs:
                 spaces = _spaces(
                     envs, envs.single_observation_space, envs.single_action_space, batched=True

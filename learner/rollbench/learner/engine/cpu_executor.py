@@ -7,14 +7,14 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from rollbench.core.device_report import DeviceReport
+from rollbench.core.device import DeviceReport
 from rollbench.core.spaces import Floats
 from rollbench.learner.engine.block import Block
 from rollbench.learner.engine.update import Update, warm_up
 
 
 class CPUExecutor:
-    """An `Executor`. An update is over when `launch` returns, so batches need no second buffer."""
+    """An update is over when `launch` returns, so batches need no second buffer."""
 
     def __init__(self, update: Update, threads: int, reason: str | None = None) -> None:
         self._update, self._threads, self._reason = update, threads, reason

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rollbench.core.distributions import View
 from rollbench.learner.engine import loops
 from rollbench.learner.engine.adam import BETA1, BETA2, Adam
-from rollbench.learner.engine.kernels import Activation, Kernels, Program, View, run
+from rollbench.learner.engine.kernels import Activation, Kernels, Program, run
 from rollbench.learner.networks.layers import Parameters
 
 # BLAS packs its operands and works in tiles, which pays only above about this size.

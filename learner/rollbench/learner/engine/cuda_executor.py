@@ -8,8 +8,7 @@ from typing import Any
 
 import torch
 
-from rollbench.core.device_report import DeviceReport
-from rollbench.core.hyperparameters import Compute
+from rollbench.core.device import Compute, DeviceReport
 from rollbench.core.spaces import Floats
 from rollbench.learner.engine.block import Block
 from rollbench.learner.engine.update import Update, warm_up
@@ -26,7 +25,7 @@ class _Slot:
 
 
 class CUDAExecutor:
-    """An `Executor`.
+    """Copies each batch to the GPU on a stream of its own, while the previous one is trained on.
 
     Batches take the two slots in turn. A slot's previous batch has always finished by the time it
     is written again, because only one batch may be staged besides the one in flight.

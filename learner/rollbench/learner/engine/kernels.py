@@ -2,19 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
+from rollbench.core.distributions import View
 from rollbench.learner.engine.adam import Adam, FusedAdam
 from rollbench.learner.networks.layers import Parameters
 
 Activation = Literal["linear", "relu", "tanh"]
 Program = list[Callable[[], object]]
 """Calls with their buffers already bound, so that running them checks and slices nothing."""
-View: TypeAlias = Any
-"""A tensor's memory, as torch or as NumPy. The losses keep to what the two have in common."""
 
 # A batched product does not spread one long sum over the GPU, as a single product does.
 _LONG_SUM = 1024

@@ -1,11 +1,8 @@
 """Loops compiled by numba. Arrays are contiguous float32, and the inner loops vectorise."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
-import numba
 import numpy as np
 
+from rollbench.core.compiled import compiled
 from rollbench.core.spaces import Floats
 
 LINEAR, RELU, TANH = range(3)
@@ -21,16 +18,8 @@ _Q1, _Q2, _Q3, _Q4 = np.array(
 )
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
-_Loop = TypeVar("_Loop", bound=Callable[..., Any])
-
-
-def _compiled(loop: _Loop) -> _Loop:
-    # Not the whole of fastmath: a NaN must survive, to be reported.
-    options: dict[str, Any] = {"fastmath": {"contract", "reassoc", "nsz"}, "error_model": "numpy"}
-    try:
-        return cast(_Loop, numba.njit(cache=True, nogil=True, **options)(loop))
-    except RuntimeError:  # no cache folder is writable
-        return cast(_Loop, numba.njit(nogil=True, **options)(loop))
+# Not the whole of fastmath: a NaN must survive, to be reported.
+_compiled = compiled(nogil=True, fastmath={"contract", "reassoc", "nsz"}, error_model="numpy")
 
 
 @_compiled

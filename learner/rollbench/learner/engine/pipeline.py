@@ -8,10 +8,11 @@ import numpy as np
 import torch
 
 from rollbench.core.batches import Batch, Outcome
-from rollbench.core.device_report import DeviceReport
+from rollbench.core.device import DeviceReport
 from rollbench.core.errors import BadInput, RunFailed
+from rollbench.core.policy import PolicySpec
 from rollbench.core.spaces import Array, Floats
-from rollbench.core.weights import PolicySpec, Weights
+from rollbench.core.weights import Weights
 from rollbench.learner.engine.block import Block
 from rollbench.learner.engine.update import Update
 
@@ -34,7 +35,7 @@ class Executor(Protocol):
 
 
 class Pipeline:
-    """A `Learner`."""
+    """Runs updates on an executor, overlapping each batch's transfer with the update before it."""
 
     def __init__(
         self, update: Update, executor: Executor, spec: PolicySpec, rng: np.random.Generator

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from rollbench.core.encoder import build_encoder, constants, encoder_input, trained
-from rollbench.core.weights import OBS_CLIP, PolicySpec
+from rollbench.core.policy import OBS_CLIP, PolicySpec
 from rollbench.learner.networks.preprocessing import Preprocessor
 
 
@@ -13,7 +13,7 @@ class Encoder:
     def __init__(self, spec: PolicySpec, preprocessor: Preprocessor, seed: int) -> None:
         assert spec.encoder is not None
         self._parts, self._preprocessor = spec.spaces.observations.parts, preprocessor
-        self._clips = spec.algo == "ppo"
+        self._clips = spec.clips
         self._module = module = build_encoder(spec.encoder.source, self._parts, seed)
         # Chosen while their values can be read without waiting for a device.
         chosen = set(map(id, constants(module)))

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rollbench.core.spaces import choice_table
-from rollbench.core.weights import PolicySpec
+from rollbench.core.policy import PolicySpec
 from rollbench.learner.networks.encoder import Encoder
+from rollbench.learner.networks.head import Head
 from rollbench.learner.networks.layers import Parameters, forward, init_orthogonal, layer_shapes
 
 POLICY, VALUE = 0, 1
@@ -25,21 +25,18 @@ class PPONetworks:
         encoder: Encoder | None = None,
     ) -> None:
         self.encoder = encoder
-        self.choices: tuple[Tensor, Tensor] | None = None  # a `choice_table`
-        if spec.choices:
-            places, real = (torch.tensor(a, device=device) for a in choice_table(spec.choices))
-            self.choices = places, real
+        self.counts = spec.spaces.actions.counts
         *widths, actions = spec.widths
-        self.gaussian = spec.head == "gaussian"
         shapes = [
             *layer_shapes(2, widths),
             *layer_shapes(1, (widths[-1], actions)),
             *layer_shapes(1, (widths[-1], 1)),
-            (actions if self.gaussian else 0,),
+            (spec.log_stds,),
         ]
         self.parameters = Parameters(shapes, device, encoder.trained if encoder else ())
         *self.hidden, self.policy_head, self.value_head = self.parameters.layers()
         self.log_std = self.parameters.tensors[-1]
+        self.head = Head(self.counts, self.log_std)
         for layer in self.hidden:
             init_orthogonal(layer, math.sqrt(2), rng)
         init_orthogonal(self.policy_head, 0.01, rng)

@@ -1,71 +1,62 @@
 """One PPO update: returns from the present weights, then epochs of shuffled minibatches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
-from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rollbench.core.batches import Batch, SegmentBatch
-from rollbench.core.hyperparameters import PPOSettings
-from rollbench.core.weights import OBS_CLIP, PolicySpec
-from rollbench.learner.engine.adam import Adam
+from rollbench.core.policy import OBS_CLIP, PolicySpec
 from rollbench.learner.engine.block import Block
+from rollbench.learner.engine.kernels import Kernels
 from rollbench.learner.networks.encoder import Encoder
 from rollbench.learner.networks.preprocessing import build_preprocessor
+from rollbench.learner.ppo.fast import FastPPO
 from rollbench.learner.ppo.networks import PPONetworks
-from rollbench.learner.ppo.plain import Rows
+from rollbench.learner.ppo.options import PPOOptions
+from rollbench.learner.ppo.plain import PlainPPO, Rows
 from rollbench.learner.ppo.returns import vtrace
 from rollbench.learner.ppo.value_scale import ValueScale
 
 
-class PPOSteps(Protocol):
-    """The arithmetic on the networks. `PlainPPO` defines it."""
-
-    @property
-    def optimizer(self) -> Adam: ...
-
-    def evaluate(
-        self, x: Tensor, actions: Tensor, masks: Tensor | None
-    ) -> tuple[Tensor, Tensor]: ...
-
-    def step(self, rows: Rows, learning_rate: Tensor) -> None: ...
-
-
-class PPO:
-    """An `Update`."""
+class PPOUpdate:
+    """Fixed buffers for a batch of segments, and the update that trains on them."""
 
     def __init__(
         self,
         spec: PolicySpec,
-        settings: PPOSettings,
+        options: PPOOptions,
         device: torch.device,
         rng: np.random.Generator,
-        steps: Callable[[PPONetworks, PPOSettings], PPOSteps],
+        kernels: Kernels | None,
     ) -> None:
-        self._settings = settings
-        self.preprocessor = build_preprocessor(spec.spaces.observations, settings.normalize, device)
+        self._options = options
+        self.preprocessor = build_preprocessor(spec.spaces.observations, options.normalize, device)
         encoder = (
             Encoder(spec, self.preprocessor, int(rng.integers(2**63))) if spec.encoder else None
         )
         self._constants = encoder.constants if encoder else []
         self.networks = PPONetworks(spec, device, rng, encoder)
-        self.value_scale = ValueScale(self.networks.value_head, settings.normalize)
-        self._steps = steps(self.networks, settings)
-        n = settings.batch_size
+        self.value_scale = ValueScale(self.networks.value_head, options.normalize)
+        self._steps = (
+            FastPPO(self.networks, options, kernels)
+            if kernels
+            else PlainPPO(self.networks, options)
+        )
+        n = options.batch_size
         drawn = ((n, spec.spaces.actions.size), torch.float32)
-        chosen = ((n, len(spec.choices) or 1), torch.int64)
+        chosen = ((n, len(self.networks.counts)), torch.int64)
         layout = {
             "next_row": ((n,), torch.int64),  # where in "obs" each row's successor is
-            "actions": drawn if self.networks.gaussian else chosen,
+            "actions": chosen if self.networks.counts else drawn,
             "log_probs": ((n,), torch.float32),
             "rewards": ((n,), torch.float32),
             "terminated": ((n,), torch.bool),
             "last": ((n,), torch.bool),
             "weights": ((n,), torch.float32),
-            "orders": ((settings.epochs, n), torch.int64),
+            "orders": ((options.epochs, n), torch.int64),
             "learning_rate": ((), torch.float32),
             "obs": (
                 (2 * n, self.preprocessor.width),
@@ -82,7 +73,7 @@ class PPO:
         return self._steps.optimizer.state() + scales + self._constants
 
     def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> int:
-        settings, n = self._settings, self._settings.batch_size
+        options, n = self._options, self._options.batch_size
         if not isinstance(batch, SegmentBatch) or len(batch.rollout) != n:
             raise ValueError(f"PPO trains on a SegmentBatch of exactly {n} rows")
         rollout, end = batch.rollout, n + len(batch.rollout.last_obs)
@@ -92,15 +83,14 @@ class PPO:
         next_row[:] = np.arange(1, n + 1)
         next_row[rollout.last] = np.arange(n, end)
         into["actions"].numpy()[:] = rollout.actions.reshape(n, -1)
-        into["log_probs"].numpy()[:] = rollout.log_probs
+        into["log_probs"].numpy()[:] = rollout.extras["log_probs"]
         into["rewards"].numpy()[:] = rollout.rewards
         into["terminated"].numpy()[:] = rollout.terminated
         into["last"].numpy()[:] = rollout.last
         into["weights"].numpy()[:] = batch.weights
         for order in into["orders"].numpy():
             order[:] = rng.permutation(n)
-        spent = min(1, number / settings.anneal_updates) if settings.anneal_updates else 0
-        into["learning_rate"].fill_(settings.learning_rate * (1 - spent))
+        into["learning_rate"].fill_(options.learning_rate_after(number))
         return len(into.bytes) - into["obs"][end:].nbytes
 
     @torch.no_grad()
@@ -109,7 +99,7 @@ class PPO:
             self._steps.step(minibatch, self.inputs["learning_rate"])
         # The statistics move last and are published with the weights. So the next update starts
         # from the very policy that actors were given, and without lag every ratio starts at 1.
-        self.preprocessor.observe(self.inputs["obs"][: self._settings.batch_size])
+        self.preprocessor.observe(self.inputs["obs"][: self._options.batch_size])
         self.publish()
 
     @torch.no_grad()
@@ -118,7 +108,7 @@ class PPO:
         torch.cat(parts, out=self._policy)
 
     def _prepare(self) -> Rows:
-        inputs, settings, n = self.inputs, self._settings, self._settings.batch_size
+        inputs, options, n = self.inputs, self._options, self._options.batch_size
         # A graph's shapes are fixed, so a GPU also evaluates the stale rows after last_obs.
         end = int(inputs["next_row"].max()) + 1 if self.outputs.is_cpu else 2 * n
         end = max(end, n)  # the warm-up's inputs are all zero
@@ -135,8 +125,8 @@ class PPO:
             log_probs - inputs["log_probs"],
             inputs["terminated"],
             inputs["last"],
-            settings.gamma,
-            settings.gae_lambda,
+            options.gamma,
+            options.gae_lambda,
         )
         torch.abs(advantages, out=self._errors)
         self.value_scale.observe(targets)
@@ -146,7 +136,7 @@ class PPO:
         )
 
     def _minibatches(self, rows: Rows) -> Iterator[Rows]:
-        count = self._settings.batch_size // self._settings.minibatch_size
+        count = self._options.batch_size // self._options.minibatch_size
         columns = [column for column in rows if column is not None]
         for order in self.inputs["orders"]:
             shuffled = [c.index_select(0, order).unflatten(0, (count, -1)) for c in columns]

@@ -5,23 +5,23 @@ from functools import partial
 
 from torch import Tensor
 
-from rollbench.core.hyperparameters import SACSettings
-from rollbench.core.weights import LOG_STD_MAX, LOG_STD_MIN
+from rollbench.core.distributions import LOG_STD_MAX, LOG_STD_MIN
 from rollbench.learner.engine.kernels import Activation, Kernels, Program, run
 from rollbench.learner.engine.passes import Pass, input_buffer
 from rollbench.learner.networks.layers import grad_of
 from rollbench.learner.sac.networks import SACNetworks
+from rollbench.learner.sac.options import SACOptions
 from rollbench.learner.sac.plain import ADAM_EPS, Transitions
 
 _LOG_DENSITY_OFFSET = 0.5 * math.log(math.tau) + 2 * math.log(2)
 
 
 class FastSAC:
-    def __init__(self, networks: SACNetworks, settings: SACSettings, kernels: Kernels) -> None:
-        self._networks, self._settings, self._kernels = networks, settings, kernels
+    def __init__(self, networks: SACNetworks, options: SACOptions, kernels: Kernels) -> None:
+        self._networks, self._options, self._kernels = networks, options, kernels
         self.actor_optimizer = kernels.adam(networks.actor_parameters, ADAM_EPS)
         self.critic_optimizer = kernels.adam(networks.critic_parameters, ADAM_EPS)
-        features, size, n = networks.features, networks.actions, settings.batch_size
+        features, size, n = networks.features, networks.actions, options.batch_size
         activations: list[Activation] = ["relu" for _ in networks.actor[1:]]
         activations.append("linear")
         # The critics read the first copy: observation and action. The targets read the next ones.
@@ -54,7 +54,7 @@ class FastSAC:
         self._log_temperature_grad = view(grad_of(networks.log_temperature))
 
     def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None:
-        networks, settings, xp = self._networks, self._settings, self._kernels.xp
+        networks, options, xp = self._networks, self._options, self._kernels.xp
         x, noise, taken, rewards, terminated, weights = map(self._kernels.view, rows)
         n, noise, temperature = len(rewards), noise.mT, xp.exp(self._log_temperature)
 
@@ -73,12 +73,12 @@ class FastSAC:
         self._actions[0], self._actions[1] = taken.T, next_actions
         run(self._values)
         next_values = xp.minimum(*self._next_q) - temperature * next_log_probs
-        targets = rewards + settings.gamma * (1 - terminated) * next_values
+        targets = rewards + options.gamma * (1 - terminated) * next_values
         errors = xp.subtract(self._q, targets, out=self._kernels.view(td_errors))
         xp.multiply(errors, weights / n, out=self._q_grad)
         run(self._critics_backward)
         self.critic_optimizer.step(learning_rate)
-        networks.target_parameters.flat.lerp_(networks.critic_parameters.flat, settings.tau)
+        networks.target_parameters.flat.lerp_(networks.critic_parameters.flat, options.tau)
 
         self._actions[0] = actions
         run(self._values_and_slopes)

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from rollbench.core.hyperparameters import SACSettings
-from rollbench.core.weights import LOG_STD_MAX, LOG_STD_MIN
+from rollbench.core.distributions import LOG_STD_MAX, LOG_STD_MIN
 from rollbench.learner.engine.adam import Adam
 from rollbench.learner.networks.layers import Layer, forward
 from rollbench.learner.sac.networks import SACNetworks
+from rollbench.learner.sac.options import SACOptions
 
 ADAM_EPS = 1e-8
 
@@ -58,8 +58,8 @@ def actor_loss(q: Tensor, log_probs: Tensor, log_temperature: Tensor, size: int)
 
 
 class PlainSAC:
-    def __init__(self, networks: SACNetworks, settings: SACSettings) -> None:
-        self._networks, self._settings = networks, settings
+    def __init__(self, networks: SACNetworks, options: SACOptions) -> None:
+        self._networks, self._options = networks, options
         self.actor_optimizer = Adam(networks.actor_parameters, ADAM_EPS)
         self.critic_optimizer = Adam(networks.critic_parameters, ADAM_EPS)
         for tensor in networks.actor_parameters.tensors + networks.critic_parameters.tensors:
@@ -69,13 +69,13 @@ class PlainSAC:
 
     def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None:
         """One step of every network. `td_errors`, `[2, n]`, gets the twins' errors before it."""
-        networks, settings = self._networks, self._settings
+        networks, options = self._networks, self._options
         (x, next_x), (noise, next_noise) = rows.x, rows.noise
 
         next_actions, next_log_probs = self._act(next_x, next_noise)
         next_q = _q(networks.targets, self._target_input(next_x), next_actions)
         temperature = networks.log_temperature.exp()
-        targets = soft_targets(rows, next_q, next_log_probs, temperature, settings.gamma)
+        targets = soft_targets(rows, next_q, next_log_probs, temperature, options.gamma)
         networks.critic_parameters.flat_grad.zero_()
         with torch.enable_grad():
             errors = _q(networks.critics, self._critic_input(x), rows.actions) - targets
@@ -92,7 +92,7 @@ class PlainSAC:
             loss.backward(inputs=networks.actor_parameters.leaves)
         self.actor_optimizer.step(learning_rate)
 
-        networks.target_parameters.flat.lerp_(networks.critic_parameters.flat, settings.tau)
+        networks.target_parameters.flat.lerp_(networks.critic_parameters.flat, options.tau)
 
     def _act(self, x: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         return squashed_draw(forward(self._networks.actor, self._actor_input(x), torch.relu), noise)

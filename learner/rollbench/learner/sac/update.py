@@ -1,46 +1,33 @@
 """One SAC update: several gradient steps, each on its own rows."""
 
-from collections.abc import Callable
 from itertools import islice
-from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rollbench.core.batches import Batch, TransitionBatch
-from rollbench.core.hyperparameters import SACSettings
-from rollbench.core.weights import PolicySpec
-from rollbench.learner.engine.adam import Adam
+from rollbench.core.policy import PolicySpec
 from rollbench.learner.engine.block import Block
+from rollbench.learner.engine.kernels import Kernels
 from rollbench.learner.networks.encoder import Encoder
 from rollbench.learner.networks.preprocessing import build_preprocessor
+from rollbench.learner.sac.fast import FastSAC
 from rollbench.learner.sac.networks import Encoders, SACNetworks
-from rollbench.learner.sac.plain import Transitions
+from rollbench.learner.sac.options import SACOptions
+from rollbench.learner.sac.plain import PlainSAC, Transitions
 
 
-class SACSteps(Protocol):
-    """The arithmetic on the networks. `PlainSAC` defines it."""
-
-    @property
-    def actor_optimizer(self) -> Adam: ...
-
-    @property
-    def critic_optimizer(self) -> Adam: ...
-
-    def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None: ...
-
-
-class SAC:
-    """An `Update`."""
+class SACUpdate:
+    """Fixed buffers for some batches of transitions, and the update that trains on them."""
 
     def __init__(
         self,
         spec: PolicySpec,
-        settings: SACSettings,
+        options: SACOptions,
         device: torch.device,
         rng: np.random.Generator,
-        steps: Callable[[SACNetworks, SACSettings], SACSteps],
+        kernels: Kernels | None,
     ) -> None:
         self.preprocessor = build_preprocessor(spec.spaces.observations, False, device)
         encoders = None
@@ -49,8 +36,12 @@ class SAC:
             encoders = Encoders(*(Encoder(spec, self.preprocessor, seed) for seed in seeds))
         self._constants = [tensor for encoder in encoders or () for tensor in encoder.constants]
         self.networks = SACNetworks(spec, device, rng, encoders)
-        self._steps = steps(self.networks, settings)
-        count, n, size = settings.steps_per_update, settings.batch_size, self.networks.actions
+        self._steps = (
+            FastSAC(self.networks, options, kernels)
+            if kernels
+            else PlainSAC(self.networks, options)
+        )
+        count, n, size = options.steps_per_update, options.batch_size, self.networks.actions
         layout = {
             "obs": ((count, 2, n, self.preprocessor.width), self.preprocessor.dtype),
             "noise": ((count, 2, n, size), torch.float32),
@@ -62,7 +53,7 @@ class SAC:
         self.inputs = Block(layout, device)
         self.outputs = torch.zeros(spec.size + count * n, device=device)
         self._policy, self._errors = self.outputs[: spec.size], self.outputs[spec.size :]
-        self._learning_rate = torch.full((), settings.learning_rate, device=device)
+        self._learning_rate = torch.full((), options.learning_rate, device=device)
         self._x = None if encoders else torch.zeros(2, n, self.networks.features, device=device)
         self._td_errors = torch.zeros(count, 2, n, device=device)
 

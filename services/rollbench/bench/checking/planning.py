@@ -3,19 +3,13 @@
 import json
 import shlex
 from contextlib import suppress
-from typing import get_args
 
 from rollbench.actors.envs.probe import Environment
-from rollbench.config.job import Job, plan
+from rollbench.config.job import plan
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
-from rollbench.core.weights import Algo
-from rollbench.replay.segment_table import SegmentTableSettings, outstanding_limit
-from rollbench.replay.transitions import row_dtype, stores_once
 from rollbench.results.checkup import Cost, Fit
 from rollbench.results.common import Machine
-
-ALGOS: tuple[Algo, ...] = get_args(Algo)
 
 _MOSTLY = 0.5
 _MOST_ACTORS = 16
@@ -23,13 +17,13 @@ _BATCH_SECONDS = 1.0  # the longest that one actor should take to collect a batc
 _LEAST_BATCH = 64
 
 
-def fit(settings: Settings, algo: Algo, environment: Environment, machine: Machine) -> Fit:
-    usual = Settings.parse({"env": settings.env, "algo": algo})
+def fit(settings: Settings, algo: str, environment: Environment, machine: Machine) -> Fit:
+    usual = Settings.parse({"env": settings.env, "algo": algo, "actors": 1})
     try:
-        job = plan(usual, environment, 1, usual.envs_per_actor[0], machine.memory_bytes)
+        job = plan(usual, environment, machine.memory_bytes)
     except BadInput as error:
         return Fit(algo=algo, refusal=str(error))
-    samples, each = _replay(job)
+    samples, each = job.demand.capacity, job.algorithm.table.sample_bytes(environment.spaces)
     return Fit(algo=algo, replay_samples=samples, replay_bytes=samples * each)
 
 
@@ -52,23 +46,16 @@ def next_command(settings: Settings, environment: Environment, cost: Cost, machi
     # A native env's step costs about the same with fewer copies, so they stay.
     counts = usual.envs_per_actor[:1] if cost.envs > 1 else (usual.envs_per_actor[0], 4, 2, 1)
     while batch <= usual.batch_size:
-        smaller = Settings.parse({"env": settings.env, "batch_size": batch})
+        smaller = {"env": settings.env, "batch_size": batch, "actors": actors[-1]}
         for envs in counts:
             with suppress(BadInput):
-                plan(smaller, environment, actors[-1], envs, machine.memory_bytes)
+                plan(
+                    Settings.parse(smaller | {"envs_per_actor": envs}),
+                    environment,
+                    machine.memory_bytes,
+                )
                 words += ["--envs-per-actor", str(envs)] * (envs != usual.envs_per_actor[0])
                 words += ["--batch-size", str(batch)] * (batch != usual.batch_size)
                 return shlex.join(words)
         batch *= 2
     return shlex.join(words)
-
-
-def _replay(job: Job) -> tuple[int, int]:
-    """The most samples that the table holds, and the bytes of each."""
-    table, spaces = job.table, job.collector.environment.spaces
-    if isinstance(table, SegmentTableSettings):
-        samples = outstanding_limit(table.batch_size, table.max_uses, table.max_lag)
-        # A rollout keeps each observation once, where a transition's row may have the next one too.
-        following = 0 if stores_once(spaces) else spaces.observations.nbytes
-        return samples, row_dtype(spaces).itemsize - following
-    return table.capacity, row_dtype(spaces).itemsize

@@ -8,6 +8,7 @@ from typing import Any
 
 from rollbench.actors.envs.probe import Environment, probe
 from rollbench.actors.envs.source import EnvSource
+from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.bench import machine, preflight
 from rollbench.bench.checking import planning
 from rollbench.bench.checking.structure import Mismatch, describe
@@ -36,7 +37,7 @@ def check(env: str, **options: Any) -> Checkup:
         planning.fit(settings, algo, environment, host)
         if environment
         else Fit(algo=algo, refusal=str(refusal))
-        for algo in planning.ALGOS
+        for algo in ALGORITHMS
     ]
     if all(fit.refusal for fit in fits):
         findings.append(Finding(severity="error", kind="unsupported", message="No algorithm fits."))
@@ -44,7 +45,7 @@ def check(env: str, **options: Any) -> Checkup:
     try:
         source = environment.source if environment else EnvSource.resolve(env, settings.env_kwargs)
         native = settings.vectorization == "native" or (
-            settings.vectorization == "auto" and source.has_native
+            settings.vectorization == "auto" and source.adapter().has_native
         )
         began = time.perf_counter()
         with preflight.first_look(settings):

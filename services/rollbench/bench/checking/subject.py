@@ -7,12 +7,12 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
-from rollbench.actors.choices import Choices
 from rollbench.actors.envs.packing import Packer
 from rollbench.actors.envs.source import EnvSource
+from rollbench.actors.policies.actions import random_allowed_actions
 from rollbench.actors.stepping import autoreset_mode
 from rollbench.bench.checking.structure import Mismatch
-from rollbench.core.spaces import BoxActions, PackedObservations, Spaces
+from rollbench.core.spaces import PackedObservations, Spaces
 
 NATIVE_ENVS = 8
 
@@ -56,14 +56,10 @@ class Subject:
         """One that the action mask allows, if there is a mask."""
         if self._spaces is None:
             return self.action_space.sample()
-        observations, actions = self._spaces.observations, self._spaces.actions
-        assert isinstance(observations, PackedObservations) and not isinstance(actions, BoxActions)
+        observations, rng = self._spaces.observations, self.action_space.np_random
+        assert isinstance(observations, PackedObservations)
         rows = Packer(observations, self.envs if self.native else None)(*self._latest)
-        noise = self.action_space.np_random.random((self.envs, actions.size), np.float32)
-        indices = np.zeros((self.envs, len(actions.counts)), int)
-        drawn = Choices(self._spaces, actions.counts).draw(
-            rows.reshape(self.envs, -1), np.zeros_like(noise), noise, indices
-        )
+        drawn = random_allowed_actions(self._spaces, rows.reshape(self.envs, -1), rng)
         return drawn if self.native else drawn[0]
 
     def reset(self, seed: int) -> Any:

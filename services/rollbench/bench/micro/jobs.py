@@ -1,15 +1,12 @@
 """The product's own configuration, for suites that time a part of it."""
 
 import math
-from contextlib import closing
 from typing import Any
 
 from rollbench.actors.envs.probe import Environment, probe
 from rollbench.bench.micro.suite import Context
 from rollbench.config.job import Job, plan
 from rollbench.config.settings import Settings
-from rollbench.core.batches import Batch
-from rollbench.core.weights import Weights
 
 
 def job_settings(context: Context, **given: Any) -> Settings:
@@ -37,15 +34,8 @@ def job(
     environment: Environment | None = None,
 ) -> Job:
     environment = environment or probe(settings.env, settings.env_kwargs)
-    return plan(settings, environment, actors, envs, context.machine.memory_bytes)
-
-
-def first_batch(job: Job, weights: Weights) -> Batch:
-    """What the replay would hand the learner first."""
-    hub = job.build_hub()
-    with closing(job.build_collector(0)) as collector:
-        collector.policy.load(weights)
-        while (draw := hub.draw()) is None:
-            hub.table.reserve()
-            hub.receive(collector.collect())
-    return draw.batch
+    return plan(
+        settings.overridden({"actors": actors, "envs_per_actor": envs}),
+        environment,
+        context.machine.memory_bytes,
+    )

@@ -6,16 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rollbench.bench.micro.jobs import first_batch
 from rollbench.bench.micro.work import Calls
 from rollbench.config.job import Job
 from rollbench.config.micro_settings import MicroSettings
-from rollbench.core.weights import PolicySpec
+from rollbench.core.policy import PolicySpec
+from rollbench.core.watchdog import Watchdog
 from rollbench.learner.engine.device import resolve_device
 from rollbench.learner.networks.layers import forward
 from rollbench.learner.ppo.networks import PPONetworks
 from rollbench.learner.sac.networks import SACNetworks
 from rollbench.results.micro import Window
+from rollbench.runtime.serial import in_this_process
 
 STANDING_STILL = 1e-7
 """A learning rate at which thousands of updates on one batch neither overfit it nor diverge."""
@@ -26,9 +27,9 @@ class Updates(Calls):
 
     def __init__(self, job: Job) -> None:
         super().__init__()
-        self.learner = job.build_learner()
+        with in_this_process(job, Watchdog(job.step_timeout)) as (run, source):
+            self.learner, self._batch = run.learner, source.take()[0].batch
         self._threads = torch.get_num_threads()  # the learner's choice, which others overwrite
-        self._batch = first_batch(job, self.learner.weights())
         self._rows = 0
         self.facts.device = self.learner.report().device
 

@@ -6,15 +6,14 @@ from itertools import cycle
 
 import numpy as np
 
-from rollbench.actors.choices import Choices
 from rollbench.actors.envs.probe import Environment
 from rollbench.actors.grid import Grid
-from rollbench.actors.policy import Policy
+from rollbench.actors.policies.actions import random_allowed_actions
+from rollbench.actors.policies.stochastic import StochasticSpec
 from rollbench.actors.stepping import open_envs
 from rollbench.bench.micro.work import Calls
 from rollbench.core.spaces import Array, Observations, Spaces
 from rollbench.core.timers import Clock, Phase, PhaseTimer
-from rollbench.core.weights import PolicySpec
 
 _MOST_ACTIONS = 1024  # steps' worth, after which they repeat
 _MOST_ACTION_FLOATS = 2**22
@@ -24,18 +23,10 @@ def random_actions(spaces: Spaces, envs: int, rng: np.random.Generator) -> list[
     """An untrained policy's, for many steps: drawing one costs more than many an env's step."""
     steps = min(_MOST_ACTIONS, max(16, _MOST_ACTION_FLOATS // (envs * spaces.actions.size)))
     blind = replace(spaces, observations=Observations((1,)))
-    policy = Policy(PolicySpec("ppo", blind, (1,)), steps, envs)
-    policy.draw_noise(rng)
-    return [policy.act(np.zeros((envs, 1), np.float32), step) for step in range(steps)]
-
-
-def _allowed_actions(spaces: Spaces, grid: Grid, rng: np.random.Generator) -> Iterator[Array]:
-    """Under a mask they cannot be drawn ahead, so the cost of drawing them is in the figure."""
-    spec, (steps, envs) = PolicySpec("ppo", spaces, (1,)), grid.rewards.shape
-    choices, indices = Choices(spaces, spec.choices), np.zeros((envs, len(spec.choices)), int)
-    for step in cycle(range(steps)):
-        noise = rng.random((envs, spaces.actions.size), np.float32)
-        yield choices.draw(grid.obs[step], np.zeros_like(noise), noise, indices)
+    policy = StochasticSpec(blind, (1,)).build(steps, envs)
+    policy.begin_rollout(rng)
+    obs, starts = np.zeros((envs, 1), np.float32), np.zeros(envs, bool)
+    return [policy.act(obs, starts, step) for step in range(steps)]
 
 
 class _ResetTimer(PhaseTimer):
@@ -67,8 +58,12 @@ class Stepping(Calls):
         rng = np.random.default_rng(action_seeds)
         self.grid = Grid(steps, envs, environment.spaces.observations)
         self._steps = steps
+        # Under a mask they cannot be drawn ahead, so the cost of drawing them is in the figure.
         self._actions: Iterator[Array] = (
-            _allowed_actions(environment.spaces, self.grid, rng)
+            (
+                random_allowed_actions(environment.spaces, self.grid.obs[step], rng)
+                for step in cycle(range(steps))
+            )
             if environment.spaces.masked
             else cycle(random_actions(environment.spaces, envs, rng))
         )

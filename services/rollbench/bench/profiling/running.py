@@ -25,8 +25,8 @@ from rollbench.bench.profiling.attribution import rank
 from rollbench.bench.profiling.ownership import Ownership
 from rollbench.bench.profiling.profiler import Profiler
 from rollbench.bench.recording import Folder
-from rollbench.config.settings import Settings, flag
-from rollbench.core.errors import BadInput, RunFailed
+from rollbench.config.settings import Settings
+from rollbench.core.errors import RunFailed
 from rollbench.core.watchdog import Watchdog
 from rollbench.results.micro import Case, Window
 from rollbench.results.profile import PROFILED, UNPROFILED, ProfileResult, RoleProfile
@@ -44,9 +44,7 @@ def profile(env: str, *, out: Folder = None, **settings: Any) -> ProfileResult:
     """`settings` are a sweep's. A stage that breaks is marked failed, and the other still runs."""
     given = {name: value for name, value in settings.items() if value is not None}
     parsed = Settings.parse({"env": env, **DEFAULTS, **given, "baseline": False})
-    for name in ("actors", "envs_per_actor"):
-        if len(getattr(parsed, name)) > 1:
-            raise BadInput(f"profile takes one value for {flag(name)}; use sweep for several")
+    parsed.require_one_point("profile")
     experiment = Experiment(parsed, out)
     with tempfile.TemporaryDirectory(prefix="rollbench-profile-") as folder:
         return _Profile(experiment, Profiler(Path(folder)), out).run()

@@ -37,9 +37,9 @@ class CollectorActor:
     def call(self, function: Callable[..., object], *arguments: object) -> object:
         return function(*arguments)
 
-    def prepare(self, job: Job, actor: int) -> None:
+    def prepare(self, job: Job, actor: int, slot: int | None = None) -> None:
         with explained(f"actor {actor}"):
-            self._collector = job.build_collector(actor)
+            self._collector = job.build_collector(actor, slot)
         self._job = job
 
     def trial(self, trial: Trial[object]) -> object:
@@ -69,8 +69,8 @@ class CollectorActor:
             replies, look_ahead = deque([exchange(None)]), job.look_ahead
             cpu_read = -math.inf
             while (permit := await_reply(replies.popleft(), timer)[0]) and not dismissed.done():
-                if permit.weights_ref and permit.weights_ref.version > policy.version:
-                    policy.load(permit.weights_ref.open())
+                if permit.weights and permit.weights.version > policy.version:
+                    policy.load(permit.weights.open())
                 if look_ahead and not replies:
                     # The reply that we need next travels while we collect.
                     replies.append(exchange(None))

@@ -18,7 +18,7 @@ from rollbench.runtime.interface import explained
 from rollbench.runtime.learning import Figures, Run, Task, learn
 from rollbench.runtime.on_ray.process import Variables, set_up, this_host
 from rollbench.runtime.on_ray.protocol import WeightsRef, await_reply, pack, unpack
-from rollbench.runtime.on_ray.replay import Feedback
+from rollbench.runtime.on_ray.relays import Feedback
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.resources import private_memory
 from rollbench.runtime.serial import SerialRuntime
@@ -29,7 +29,7 @@ _WAITED_SECONDS = 1e-3  # fetching a reply that is already here takes less
 class _WithTorch:
     def set_up(self, variables: Variables) -> None:
         set_up(variables)
-        importlib.import_module("rollbench.learner.build")
+        importlib.import_module("rollbench.learner.engine.build")
 
 
 class BaselineActor(_WithTorch):
@@ -92,6 +92,6 @@ class _PrefetchingSource:
 
     def _request(self, feedback: Feedback | None) -> None:
         message = self._requests, feedback
-        stored = feedback and feedback.weights_ref.stored
+        stored = feedback and feedback.weights.stored
         self._replies.append(self._replay.draw.remote(message if stored else pack(message)))
         self._requests += 1

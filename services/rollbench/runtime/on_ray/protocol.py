@@ -67,7 +67,7 @@ class WeightsRef:
 class RolloutPermit:
     """Room for one rollout, with weights if there are newer ones than the actor had."""
 
-    weights_ref: WeightsRef | None
+    weights: WeightsRef | None
     wanted: int | None  # see `Table.wanted`
 
 

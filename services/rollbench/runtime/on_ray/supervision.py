@@ -14,9 +14,9 @@ from rollbench.core.measurements import Fault
 from rollbench.core.watchdog import building_seconds
 from rollbench.runtime.interface import Watcher
 from rollbench.runtime.on_ray.actor import BEATS_PER_TIMEOUT, CollectorActor
+from rollbench.runtime.on_ray.membership import Contact
 from rollbench.runtime.on_ray.placement import START_SECONDS, Placement, RoleActor
 from rollbench.runtime.on_ray.protocol import unpack
-from rollbench.runtime.on_ray.replay import Contact
 
 _WATCH_SECONDS = 0.5
 
@@ -145,6 +145,6 @@ class Supervisor:
             raise RunFailed(f"after {job.max_restarts} restarts (--max-restarts), {cause}")
         successor = job.actors + len(self.faults) - 1  # a new number means new seeds
         self._pool[slot] = worker = self._placement.actor(CollectorActor)
-        member = self._enrol(successor, slot, worker.handle.prepare.remote(job, successor))
+        member = self._enrol(successor, slot, worker.handle.prepare.remote(job, successor, slot))
         member.since -= silence
         member.replaces = len(self.faults) - 1

@@ -5,20 +5,21 @@ from functools import partial
 
 import numpy as np
 
-from rollbench.actors.policy import Policy
+from rollbench.actors.policies.stochastic import StochasticSpec
 from rollbench.bench.micro.on_device import Forward, ppo_policy_from_host
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.work import Calls
 from rollbench.config.micro_settings import MicroSettings
+from rollbench.core.policy import PolicySpec
 from rollbench.core.spaces import Array, BoxActions, Observations, Spaces
-from rollbench.core.weights import PolicySpec, Weights
+from rollbench.core.weights import Weights
 
 
 def recipes(context: Context) -> Iterator[Recipe]:
     s = context.settings
     for features, size in s.inference_sizes:
         actions = BoxActions((size,), (-1.0,) * size, (1.0,) * size)
-        spec = PolicySpec("ppo", Spaces(Observations((features,)), actions), s.hidden)
+        spec = StochasticSpec(Spaces(Observations((features,)), actions), s.hidden)
         in_torch = partial(Forward, s, spec, s.inference_batch, ppo_policy_from_host)
         yield Recipe(f"actor, {features} × {size}", "rows", partial(Acting, s, spec))
         yield Recipe(f"torch, {features} × {size}", "rows", in_torch)
@@ -29,14 +30,15 @@ class Acting(Calls):
         super().__init__()
         rows, rng = settings.inference_batch, np.random.default_rng(settings.seed)
         self._rng = rng
-        self._policy = Policy(spec, 1, rows)
+        self._policy = spec.build(1, rows)
         self._policy.load(Weights(0, 0.1 * rng.standard_normal(spec.size, np.float32)))
         self._obs = rng.standard_normal((rows, spec.widths[0]), np.float32)
+        self._starts = np.zeros(rows, bool)
         self.actions: Array = np.empty(0)
 
     def call(self) -> None:
-        self._policy.draw_noise(self._rng)
-        self.actions = self._policy.act(self._obs, 0)
+        self._policy.begin_rollout(self._rng)
+        self.actions = self._policy.act(self._obs, self._starts, 0)
 
     def count(self) -> float:
         return len(self.actions)

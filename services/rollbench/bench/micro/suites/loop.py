@@ -1,24 +1,20 @@
 """A training loop in one process on a large batch of envs, stage by stage."""
 
 import time
-from collections.abc import Iterator
-from contextlib import closing
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
-from rollbench.actors.policy import Policy
 from rollbench.bench.micro import jobs
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.work import Calls
-from rollbench.config.job import Job
 from rollbench.core.errors import BadInput
-from rollbench.core.spaces import Array, Floats
-from rollbench.core.timers import Phase
-
-_STAGES: dict[Phase, str] = {
-    "env_step": "env step",
-    "reset": "env step",
-    "inference": "action sampling",  # once the network's time is taken out
-    "transport": "batching",
-}
+from rollbench.core.spaces import Array
+from rollbench.core.watchdog import Watchdog
+from rollbench.runtime.learning import LearnerLoop, Run
+from rollbench.runtime.progress import LearnerState
+from rollbench.runtime.serial import SerialSource, in_this_process
 
 
 def recipes(context: Context) -> Iterator[Recipe]:
@@ -38,17 +34,8 @@ def recipes(context: Context) -> Iterator[Recipe]:
     yield Recipe(
         f"{context.environment.vectorization} × {s.loop_envs:,}",
         "samples",
-        lambda: context.own(closing(Loop(job, s.loop_steps // s.update_every))),
+        lambda: Loop(*context.own(in_this_process(job, Watchdog(job.step_timeout))), s.loop_steps),
     )
-
-
-class _TimedPolicy(Policy):
-    network_seconds = 0.0
-
-    def _forward(self, obs: Array, output: Floats) -> None:
-        began = time.perf_counter()
-        super()._forward(obs, output)
-        self.network_seconds += time.perf_counter() - began
 
 
 class Loop(Calls):
@@ -56,48 +43,39 @@ class Loop(Calls):
 
     warm_up_calls = least_calls = 1  # each holds many updates
 
-    def __init__(self, job: Job, rollouts: int) -> None:
+    def __init__(self, run: Run, source: SerialSource, steps: int) -> None:
         super().__init__()
-        shape = job.collector
-        self.learner, self._hub = job.build_learner(), job.build_hub()
-        self._policy = _TimedPolicy(shape.policy, shape.rollout_length, shape.envs)
-        self._collector = job.build_collector(0)
-        self._collector.policy = self._policy
-        self._rollouts = rollouts
-        self._trained = 0.0
-        self.facts.device = self.learner.report().device
+        self.run, self._loop, (self._collector,) = run, LearnerLoop(run), source.collectors
+        self._steps = steps * run.job.collector.envs
+        self._trained = self._in_network = 0.0
+        self.facts.device = run.learner.report().device
+        policy: Any = self._collector.policy
+        policy.forward = partial(self._timed, policy.forward)
 
     def call(self) -> None:
-        collector, hub, timer = self._collector, self._hub, self._collector.timer
-        timer.restart()
-        self._policy.network_seconds = self._trained = copying = training = 0.0
-        for _ in range(self._rollouts):
-            self._policy.load(self.learner.weights())
-            hub.table.reserve()
-            timer.lap("transport")
-            hub.receive(collector.collect())
-            while draw := hub.draw():
-                timer.lap("transport")
-                self.learner.stage(draw.batch)
-                copying += timer.lap("update")
-                self.learner.launch()
-                outcome = self.learner.finish()
-                training += timer.lap("update")
-                hub.settle(outcome.errors)
-                self._trained += draw.stats.trained
-        timer.move(self._policy.network_seconds, "inference", "update")
-        phases = timer.usage(self._trained).phases
-        self.add_part("inference", self._policy.network_seconds)
-        for phase, stage in _STAGES.items():
-            self.add_part(stage, phases.get(phase, 0.0))
-        self.add_part("copy to device", copying)
-        self.add_part("backward pass", training)
+        run, collector = self.run, self._collector
+        run.timer.restart()
+        collector.timer.restart()
+        end, before, self._in_network = collector.stepped + self._steps, run.totals.trained, 0.0
+        while collector.stepped < end:
+            run.source.settle(self._loop.update()[2], LearnerState())
+        self._trained = run.totals.trained - before
+        learner, actor = (Counter(each.phases()) for each in (run.timer, collector.timer))
+        acting = actor["env_step"] + actor["reset"] + actor["inference"]
+        self.add_part("inference", self._in_network)
+        self.add_part("env step", actor["env_step"] + actor["reset"])
+        self.add_part("action sampling", actor["inference"] - self._in_network)
+        self.add_part("batching", learner["blocked"] - acting)
+        self.add_part("copy to device", learner["transport"])
+        self.add_part("backward pass", learner["update"])
 
     def count(self) -> float:
         return self._trained
 
-    def close(self) -> None:
-        self._collector.close()
+    def _timed(self, forward: Callable[..., None], *arguments: Array) -> None:
+        began = time.perf_counter()
+        forward(*arguments)
+        self._in_network += time.perf_counter() - began
 
 
 SUITE = Suite(

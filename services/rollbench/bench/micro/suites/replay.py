@@ -162,7 +162,7 @@ def _rollout(s: MicroSettings, rows: int) -> Rollout:
     obs = rng.integers(0, 100, (rows + 1, *s.obs_shape), np.uint8).astype(s.obs_dtype)
     actions = rng.random((rows, s.action_size), np.float32)
     zeros, last = np.zeros(rows, np.float32), np.arange(rows) == rows - 1
-    return Rollout(obs[:-1], actions, zeros, zeros, np.zeros(rows, bool), last, obs[-1:])
+    return Rollout(obs[:-1], actions, zeros, np.zeros(rows, bool), last, obs[-1:])
 
 
 def _check(s: MicroSettings, memory: int) -> None:

@@ -1,8 +1,11 @@
-"""What a micro-benchmark's tables say."""
+"""Micro-benchmarks as people read them."""
 
-from rollbench.report.tables import Table
+from functools import partial
+
+from rollbench.report.view import Row, Table, View
 from rollbench.results.figures import ABSENT, counted, duration, figure, fixed, interval
-from rollbench.results.micro import Case, MicroResult
+from rollbench.results.micro import Case, Facts, MicroResult, Spread
+from rollbench.results.profile import ProfileResult
 
 _APART = {
     "first reset": "first_reset_seconds",
@@ -10,6 +13,11 @@ _APART = {
     "later resets": "reset_seconds",
 }
 _SPREAD = ("least", "p10", "median", "p90", "p99", "greatest")
+CASE_COLUMNS = (
+    *("kind", "suite", "case", "status", "unit", "repeats", "per_second", "low", "high"),
+    *(f"{name}_seconds" for name in Spread.model_fields),
+    *("setup_seconds", *Facts.model_fields, "stage", "share", "error"),
+)
 _UNEVEN = ("env", "vector")  # suites whose calls run the user's code, and so can vary widely
 
 
@@ -81,3 +89,33 @@ def _first_calls(suite: str, cases: list[Case]) -> Table:
         if case.facts.first_reset_seconds is not None
     ]
     return Table(f"{suite}: timed apart", ["case", *_APART], rows)
+
+
+def case_rows(cases: list[Case]) -> list[Row]:
+    rows: list[Row] = []
+    for case in cases:
+        names: Row = {"suite": case.suite, "case": case.name}
+        row = names | {"kind": "case", "status": case.status, "unit": case.unit}
+        row |= {"setup_seconds": case.setup_seconds, "error": case.error}
+        if rate := case.per_second:
+            row |= {"per_second": rate.median, "low": rate.low, "high": rate.high}
+            row |= {"repeats": len(rate.values), **dict(case.facts)}
+            row |= {f"{name}_seconds": value for name, value in case.call_seconds or ()}
+        rows.append(row)
+        rows += [names | {"kind": "stage", "stage": s, "share": x} for s, x in case.parts.items()]
+    return rows
+
+
+def case_failures(result: MicroResult | ProfileResult) -> list[tuple[str, str | None]]:
+    return [(f"{case.suite} ({case.name})", case.error) for case in result.cases]
+
+
+VIEW = View[MicroResult](
+    tables=partial(tables, brief=True),
+    answer=summary,
+    failures=case_failures,
+    page=lambda result: {"sections": tables(result)},
+    columns=CASE_COLUMNS,
+    rows=lambda result: case_rows(result.cases),
+    title="Micro-benchmarks",
+)

@@ -3,8 +3,8 @@
 import torch
 
 from rollbench.core.encoder import build_encoder, constants, encoder_input, trained
+from rollbench.core.policy import PolicySpec
 from rollbench.core.spaces import Array, Floats
-from rollbench.core.weights import PolicySpec
 
 
 class Encoder:

@@ -1,47 +1,19 @@
-"""The table's front desk: each actor's sequence numbers, reservations and counters."""
+"""A table, with an account of what each actor has reserved and handed off."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from rollbench.core.ledger import Ledger
-from rollbench.core.messages import CpuReading, Draw, Episodes, HandOff, Host, Snapshot
+from rollbench.core.messages import Draw, Episodes, HandOff, Host, Snapshot
 from rollbench.core.spaces import Floats
-from rollbench.core.timers import PhaseTimer, Usage
+from rollbench.core.timers import PhaseTimer
+from rollbench.replay.accounts import Account
 from rollbench.replay.table import Table
 
 _RECENT_EPISODES = 20
 
 
-@dataclass
-class _Account:
-    host: Host | None = None
-    host_cpu: CpuReading | None = None
-    gone: bool = False
-    reserved: int = 0
-    received: int = 0  # samples
-    next_sequence: int = 0
-    gaps: set[int] = field(default_factory=set)
-    latest: Usage = field(default_factory=Usage)
-    previous: Usage = field(default_factory=Usage)
-
-    def accepts(self, sequence: int) -> bool:
-        """Each number once, in whatever order they come."""
-        if self.gone or (sequence < self.next_sequence and sequence not in self.gaps):
-            return False
-        self.gaps.discard(sequence)
-        self.gaps.update(range(self.next_sequence, sequence))
-        self.next_sequence = max(self.next_sequence, sequence + 1)
-        return True
-
-    def ledger(self, sizes: Sequence[int] | None) -> Ledger:
-        if sizes is None:  # its own record died with it, but each hand-off carried its total
-            collected = int(self.latest.samples)
-            return Ledger(collected, lost=collected - self.received if self.gaps else 0)
-        missing = [*self.gaps, *range(self.next_sequence, len(sizes))]
-        return Ledger(sum(sizes), lost=sum(sizes[sequence] for sequence in missing))
-
-
-class Hub:
+class Replay:
     """Time inside the table is the replay's `replay` phase, and all other time is `blocked`."""
 
     def __init__(self, table: Table, actors: int) -> None:
@@ -49,7 +21,7 @@ class Hub:
         self.samples = 0
         self.recent_return: float | None = None
         self._unseen = set(range(actors))
-        self._accounts: dict[int, _Account] = {}
+        self._accounts: dict[int, Account] = {}
         self._episodes = self._older_episodes = Episodes()
         self._timer = PhaseTimer()
 
@@ -120,7 +92,7 @@ class Hub:
         actors = self._accounts.keys() | sizes.keys()
         return sum((self._account(a).ledger(sizes.get(a)) for a in actors), self.table.ledger())
 
-    def _account(self, actor: int) -> _Account:
+    def _account(self, actor: int) -> Account:
         if actor not in self._accounts:
-            self._accounts[actor] = _Account()
+            self._accounts[actor] = Account()
         return self._accounts[actor]

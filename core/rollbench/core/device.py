@@ -1,6 +1,7 @@
-"""What the learner says about the device it ran on."""
+"""The learner's device: what is asked of it, and what the learner reports of it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -14,3 +15,13 @@ class DeviceReport:
     gpu_busy_seconds: float | None = None  # time the GPU spent on updates, by CUDA events
     gpu_memory_bytes: int | None = None  # the allocator's peak reservation
     cpu_reason: str | None = None  # why `--device auto` left a GPU that is present unused
+
+
+@dataclass(frozen=True)
+class Compute:
+    """Where and how the learner computes. None of this changes the arithmetic, except `tf32`."""
+
+    device: Literal["auto", "cpu", "cuda"] = "cpu"
+    threads: int = 1
+    tf32: bool = False
+    cuda_graph: bool = True

@@ -1,30 +1,31 @@
 """Putting a learner together."""
 
-from functools import partial
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 
-from rollbench.core.hyperparameters import Compute, PPOSettings, SACSettings
-from rollbench.core.weights import PolicySpec
+from rollbench.core.device import Compute
+from rollbench.core.learning_options import AlgorithmOptions
+from rollbench.core.policy import PolicySpec
 from rollbench.learner.engine.cpu_executor import CPUExecutor
 from rollbench.learner.engine.cpu_kernels import CPUKernels
 from rollbench.learner.engine.cuda_executor import CUDAExecutor
 from rollbench.learner.engine.device import cpu_reason, resolve_device
 from rollbench.learner.engine.kernels import Kernels
 from rollbench.learner.engine.pipeline import Executor, Pipeline
+from rollbench.learner.engine.update import Update
 from rollbench.learner.interface import Learner
-from rollbench.learner.ppo.fast import FastPPO
-from rollbench.learner.ppo.plain import PlainPPO
-from rollbench.learner.ppo.update import PPO
-from rollbench.learner.sac.fast import FastSAC
-from rollbench.learner.sac.plain import PlainSAC
-from rollbench.learner.sac.update import SAC
+
+# Without kernels, the update takes its gradients from autograd.
+BuildUpdate = Callable[[PolicySpec, Any, torch.device, np.random.Generator, Kernels | None], Update]
 
 
 def build_learner(
+    build_update: BuildUpdate,
     spec: PolicySpec,
-    settings: PPOSettings | SACSettings,
+    options: AlgorithmOptions,
     compute: Compute,
     seed: int,
     plain: bool = False,
@@ -38,25 +39,10 @@ def build_learner(
         kernels = CPUKernels(compute.threads)
         torch_threads = kernels.torch_threads
     torch.set_num_threads(torch_threads)
-    update = build_update(spec, settings, device, rng, kernels)
+    update = build_update(spec, options, device, rng, kernels)
     executor: Executor
     if device.type == "cpu":
         executor = CPUExecutor(update, compute.threads, cpu_reason(compute.device))
     else:
         executor = CUDAExecutor(update, compute)
     return Pipeline(update, executor, spec, rng)
-
-
-def build_update(
-    spec: PolicySpec,
-    settings: PPOSettings | SACSettings,
-    device: torch.device,
-    rng: np.random.Generator,
-    kernels: Kernels | None,
-) -> PPO | SAC:
-    """The fast version on these kernels, or the plain one without any."""
-    if isinstance(settings, PPOSettings):
-        ppo_steps = partial(FastPPO, kernels=kernels) if kernels else PlainPPO
-        return PPO(spec, settings, device, rng, ppo_steps)
-    sac_steps = partial(FastSAC, kernels=kernels) if kernels else PlainSAC
-    return SAC(spec, settings, device, rng, sac_steps)

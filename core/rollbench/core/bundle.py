@@ -24,7 +24,7 @@ class Bundle:
         if sum(path.stat().st_size for path in paths) > _MOST_BYTES:
             raise BadInput(
                 f"the Python files in {file.parent} exceed {_MOST_BYTES // 2**20} MiB, too much to "
-                "send to the cluster: move the env to a folder of its own, or install it there"
+                "send to the cluster: move your file to a folder of its own, or install it there"
             )
         return cls(tuple((str(path.relative_to(file.parent)), path.read_bytes()) for path in paths))
 

@@ -1,49 +1,19 @@
-"""What a result's tables say, for the terminal and the HTML page to lay out."""
-
-from dataclasses import astuple, dataclass, field
+"""What a sweep's tables say, for the terminal and the HTML page to lay out."""
 
 from rollbench.analysis.recommendation import median
-from rollbench.core.ledger import Ledger
-from rollbench.core.measurements import Training
 from rollbench.report.answer import recommended_point
+from rollbench.report.view import Table, ledger_table
 from rollbench.results.common import Estimate, Role
 from rollbench.results.figures import (
     ABSENT,
-    configuration,
-    counted,
     duration,
     figure,
     fixed,
     interval,
 )
-from rollbench.results.micro import MicroResult
-from rollbench.results.profile import ProfileResult
-from rollbench.results.store import Stored
 from rollbench.results.sweep import Point, SweepResult
-from rollbench.results.training import TrainResult
 
 POINT_HEADING = "actors × envs"
-_LEDGER_HEADINGS = ["collected", "used", "dropped", "lost", "pending"]
-
-
-@dataclass(frozen=True)
-class Table:
-    """Plain text throughout. The first column names the row."""
-
-    title: str
-    headings: list[str]
-    rows: list[list[str]]
-    notes: list[str] = field(default_factory=list)
-    words: frozenset[int] = frozenset({0})  # columns that align left; figures align right
-    emphasis: int | None = None  # a row
-    ragged: bool = False  # the last column is free text, and may run over the line
-
-
-def heading(result: Stored) -> str:
-    config = result.config
-    title = f"{str(config.get('algo', '')).upper()} on {config.get('env', '')}"
-    title = {"micro": "Micro-benchmarks", "profile": f"Profile of {title}"}.get(result.kind, title)
-    return f"{title}: {config['label']}" if config.get("label") else title
 
 
 def named_points(result: SweepResult) -> list[tuple[str, Point]]:
@@ -130,21 +100,11 @@ def episodes(result: SweepResult) -> Table:
     return Table("Episodes", headings, rows)
 
 
-def ledger(result: SweepResult | TrainResult) -> Table:
-    if isinstance(result, SweepResult):
-        ledgers = [(name, point.ledger) for name, point in named_points(result)]
-        trials = sum(each.steps for each in (result.survey, result.queueing) if each)
-    else:
-        trials = 0
-        ledgers = [("samples", result.training.ledger)] if result.training else []
-    ledgers = [(name, each) for name, each in ledgers if each != Ledger()]
-    return Table(
-        "Ledger",
-        [POINT_HEADING if isinstance(result, SweepResult) else "", *_LEDGER_HEADINGS],
-        [[name, *(f"{count:,}" for count in astuple(each))] for name, each in ledgers],
-        [f"The ledger does not balance at {name}." for name, each in ledgers if not each.balanced]
-        + [f"Trials of the env alone took {trials:,} more steps."] * bool(trials),
-    )
+def ledger(result: SweepResult) -> Table:
+    table = ledger_table(POINT_HEADING, {name: p.ledger for name, p in named_points(result)})
+    if trials := sum(each.steps for each in (result.survey, result.queueing) if each):
+        table.notes.append(f"Trials of the env alone took {trials:,} more steps.")
+    return table
 
 
 def restarts(result: SweepResult) -> Table:
@@ -206,67 +166,6 @@ def forecast(result: SweepResult) -> Table:
         ],
         words=frozenset({0, 3}),
     )
-
-
-def errors(result: Stored) -> list[tuple[str, str]]:
-    """What failed, and its message. Points that failed alike share an entry."""
-    failed: dict[str, list[str]] = {}
-    if isinstance(result, SweepResult):
-        for point in result.baselines:
-            if point.error:
-                name = f"1 process × {counted(point.envs_per_actor, 'env')}"
-                failed.setdefault(point.error, []).append(name)
-        for point in result.points:
-            if point.error:
-                failed.setdefault(point.error, []).append(configuration(point))
-    elif isinstance(result, MicroResult | ProfileResult):
-        for case in result.cases:
-            if case.error:
-                failed.setdefault(case.error, []).append(f"{case.suite} ({case.name})")
-    if result.error:
-        failed.setdefault(result.error, ["The run"])
-    return [(", ".join(names), message) for message, names in failed.items()]
-
-
-def training_summary(result: TrainResult) -> list[str]:
-    """The closing lines of a training run."""
-    lines = []
-    run = result.training
-    if result.status != "complete":
-        outcome = {"running": "has not finished", "interrupted": "was interrupted"}
-        lines.append(
-            f"Training {outcome.get(result.status, 'failed')}, after {result.samples:,} samples."
-        )
-    elif run is None:
-        lines.append(f"Trained on {result.samples:,} samples.")
-    if evaluation := result.evaluation or (run.evaluation if run else None):
-        lines.append(
-            f"Mean return {evaluation.mean_return:,.1f} ± {evaluation.std_return:,.1f} "
-            f"over {counted(evaluation.episodes, 'episode')}.{_target(result)}"
-        )
-    if run:
-        lines += _training_cost(run)
-        lines += [f"Actor {fault.actor} was lost: {fault.summary}" for fault in run.faults]
-    return lines
-
-
-def _target(result: TrainResult) -> str:
-    if result.training is None or result.training.reached_target is None:
-        return ""
-    wanted = result.config.get("target_return")
-    target = f"The target of {wanted:,g}" if isinstance(wanted, int | float) else "The target"
-    return f" {target} was {'reached' if result.training.reached_target else 'not reached'}."
-
-
-def _training_cost(run: Training) -> list[str]:
-    speed = f": {figure(run.samples / run.seconds)} samples/s" if run.seconds > 0 else ""
-    return [
-        f"Trained on {run.samples:,} samples in {figure(run.seconds)} s{speed}, "
-        f"with {figure(run.evaluation_seconds)} s of evaluation included.",
-        f"{counted(run.updates, 'update')} on {run.device.name or run.device.device}, at a policy "
-        f"lag of {run.policy_lag:.1f} and {figure(run.samples_per_insert)} samples per insert.",
-        *([f"The learner ran on the CPU: {why}."] if (why := run.device.cpu_reason) else []),
-    ]
 
 
 def _has_figures(point: Point) -> bool:

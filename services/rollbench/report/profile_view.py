@@ -1,10 +1,11 @@
-"""What a profile's tables say."""
+"""A profile as people read it."""
 
 from pathlib import PurePath
 from typing import get_args
 
 from rollbench.core.timers import Phase
-from rollbench.report.tables import Table
+from rollbench.report.micro_view import CASE_COLUMNS, case_failures, case_rows
+from rollbench.report.view import Row, Table, View
 from rollbench.results.figures import ABSENT, figure, fixed, interval, joined, times
 from rollbench.results.micro import Case
 from rollbench.results.profile import PROFILED, UNPROFILED, Function, ProfileResult, RoleProfile
@@ -97,3 +98,25 @@ def _functions(role: RoleProfile, last: bool) -> Table:
 def _place(function: Function) -> str:
     place = f" ({PurePath(function.file).name}:{function.line})" if function.file else ""
     return function.name + place + (f" → {function.mostly_in}" if function.mostly_in else "")
+
+
+def _rows(result: ProfileResult) -> list[Row]:
+    rows = [row for row in case_rows(result.cases) if row["kind"] == "case"]
+    for role, shares in result.time.items():
+        rows += [{"kind": "stage", "role": role, "stage": s, "share": x} for s, x in shares.items()]
+    for each in result.roles:
+        for function in each.functions:
+            share = function.own_seconds / each.seconds
+            rows.append({"kind": "function", "role": each.role, "share": share, **dict(function)})
+    return rows
+
+
+VIEW = View[ProfileResult](
+    tables=tables,
+    answer=summary,
+    failures=case_failures,
+    page=lambda result: {"sections": tables(result)},
+    columns=(*CASE_COLUMNS, "role", *Function.model_fields),
+    rows=_rows,
+    title="Profile of {}",
+)

@@ -1,0 +1,1 @@
+"""Policies as actors run them, one kind to a file."""

@@ -1,0 +1,81 @@
+"""What feed-forward policies share. The MLP is NumPy: a tenth of torch's cost at small batches."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from rollbench.actors.policies.actions import env_actions
+from rollbench.core.policy import OBS_CLIP, PolicySpec
+from rollbench.core.rollout import Bools
+from rollbench.core.spaces import FORBIDDEN, Array, Floats
+from rollbench.core.weights import Weights
+
+
+class NetworkPolicy(ABC):
+    """Remembers a rollout's worth of the network's outputs, the noise and the actions.
+
+    Only what the next action needs happens at each step. Noise is drawn for the whole rollout
+    before it, and extra columns are worked out for all of it afterwards.
+    """
+
+    def __init__(self, spec: PolicySpec, steps: int, envs: int) -> None:
+        self.version = -1
+        spaces, counts = spec.spaces, spec.spaces.actions.counts
+        self._spec = spec
+        self._flat = np.zeros(spec.size, np.float32)
+        self._arrays = spec.unpack(self._flat)
+        self._input = np.zeros((envs, spaces.observations.features), np.float32)
+        self._hidden = [np.zeros((envs, n), np.float32) for n in spec.widths[1:-1]]
+        self._encoder = None
+        if spec.encoder:
+            from rollbench.actors.policies.encoder import Encoder
+
+            self._encoder = Encoder(spec)
+        self._masks = spaces.masks if spaces.masked else None
+        self._outputs = np.zeros((steps, envs, spec.outputs), np.float32)
+        self._noise = np.zeros((steps, envs, spaces.actions.size), np.float32)  # zeros are greedy
+        self._actions: Array = (
+            np.zeros((steps, envs, len(counts)), np.int64) if counts else np.zeros_like(self._noise)
+        )
+        self._for_env = env_actions(spaces.actions)
+
+    def load(self, weights: Weights) -> None:
+        self._flat[:] = weights.flat
+        if self._encoder is not None:
+            self._encoder.load(self._arrays.encoder)
+        self.version = weights.version
+
+    def begin_rollout(self, rng: np.random.Generator) -> None:
+        rng.standard_normal(dtype=np.float32, out=self._noise)
+
+    def act(self, observations: Array, episode_starts: Bools, step: int) -> Array:
+        outputs = self._outputs[step]
+        self.forward(observations, outputs)
+        if self._masks is not None:
+            outputs[~self._masks(observations)] = FORBIDDEN
+        self._actions[step] = actions = self._choose(outputs, step)
+        return self._for_env(actions)
+
+    def columns(self, steps: int) -> dict[str, Array]:
+        return {"actions": self._actions[:steps]}
+
+    def forward(self, obs: Array, output: Floats) -> None:
+        spec, arrays, x = self._spec, self._arrays, self._input
+        np.subtract(spec.spaces.observations.encode(obs), arrays.shift, out=x)
+        x *= arrays.scale
+        if spec.clips:
+            np.minimum(np.maximum(x, -OBS_CLIP, out=x), OBS_CLIP, out=x)
+        if self._encoder is not None:
+            x = self._encoder(obs, x)
+        tanh = spec.activation == "tanh"
+        for (weight, bias), hidden in zip(arrays.layers, self._hidden, strict=False):
+            np.dot(x, weight, out=hidden)
+            hidden += bias
+            x = np.tanh(hidden, out=hidden) if tanh else np.maximum(hidden, 0, out=hidden)
+        weight, bias = arrays.layers[-1]
+        np.dot(x, weight, out=output)
+        output += bias
+
+    @abstractmethod
+    def _choose(self, outputs: Floats, step: int) -> Array:
+        """The actions, as they are stored. An action that a mask forbids has a very low output."""

@@ -1,0 +1,40 @@
+"""SAC's policy: the tanh of a Gaussian draw."""
+
+import numpy as np
+
+from rollbench.actors.policies.network import NetworkPolicy
+from rollbench.core.distributions import LOG_STD_MAX, LOG_STD_MIN
+from rollbench.core.policy import ALONE, Place, PolicySpec
+from rollbench.core.spaces import Array, BoxActions, Floats, Spaces
+
+
+class SquashedSpec(PolicySpec):
+    """The outputs are the means, followed by the log standard deviations."""
+
+    algo, head = "sac", "squashed"
+
+    @staticmethod
+    def unsuited(spaces: Spaces, env: str) -> str | None:
+        if not isinstance(spaces.actions, BoxActions):
+            return f"needs Box actions, and {env} has discrete ones. Use --algo ppo."
+        if not spaces.actions.bounded:
+            return (
+                f"needs bounded actions, and {env} has unbounded ones. "
+                "Give its action space finite bounds, or use --algo ppo."
+            )
+        return None
+
+    @property
+    def outputs(self) -> int:
+        return 2 * self.spaces.actions.size
+
+    def build(self, steps: int, envs: int, place: Place = ALONE) -> NetworkPolicy:
+        return _SquashedPolicy(self, steps, envs)
+
+
+class _SquashedPolicy(NetworkPolicy):
+    def _choose(self, outputs: Floats, step: int) -> Array:
+        size = self._noise.shape[2]
+        log_std = np.minimum(np.maximum(outputs[:, size:], LOG_STD_MIN), LOG_STD_MAX)
+        actions: Array = np.tanh(outputs[:, :size] + np.exp(log_std) * self._noise[step])
+        return actions

@@ -1,0 +1,58 @@
+"""PPO's policy: a draw from a categorical or a Gaussian, recorded with its log-probability."""
+
+import numpy as np
+
+from rollbench.actors.policies.network import NetworkPolicy
+from rollbench.core.distributions import Categorical, Gaussian
+from rollbench.core.policy import ALONE, Place, PolicySpec
+from rollbench.core.spaces import Array, Floats
+
+
+class StochasticSpec(PolicySpec):
+    """The outputs are logits, or for Box actions means."""
+
+    algo, activation, clips = "ppo", "tanh", True
+
+    @property
+    def head(self) -> str:
+        return "categorical" if self.spaces.actions.counts else "gaussian"
+
+    @property
+    def log_stds(self) -> int:
+        return 0 if self.spaces.actions.counts else self.outputs
+
+    def build(self, steps: int, envs: int, place: Place = ALONE) -> NetworkPolicy:
+        return (_GaussianPolicy if self.log_stds else _CategoricalPolicy)(self, steps, envs)
+
+
+class _CategoricalPolicy(NetworkPolicy):
+    def __init__(self, spec: PolicySpec, steps: int, envs: int) -> None:
+        super().__init__(spec, steps, envs)
+        self._distribution = Categorical(spec.spaces.actions.counts)
+
+    def begin_rollout(self, rng: np.random.Generator) -> None:
+        self._noise[:] = rng.gumbel(size=self._noise.shape)
+
+    def columns(self, steps: int) -> dict[str, Array]:
+        logits, actions = (
+            a[:steps].reshape(-1, a.shape[2]) for a in (self._outputs, self._actions)
+        )
+        log_probs = self._distribution.log_probs(logits.T.copy(), actions)
+        return super().columns(steps) | {"log_probs": log_probs.reshape(steps, -1)}
+
+    def _choose(self, outputs: Floats, step: int) -> Array:
+        return self._distribution.sample(outputs, self._noise[step])
+
+
+class _GaussianPolicy(NetworkPolicy):
+    def begin_rollout(self, rng: np.random.Generator) -> None:
+        super().begin_rollout(rng)
+        self._noise *= np.exp(self._arrays.log_std)
+
+    def columns(self, steps: int) -> dict[str, Array]:
+        log_probs = Gaussian(self._arrays.log_std).log_probs_of_offsets(self._noise[:steps])
+        return super().columns(steps) | {"log_probs": log_probs}
+
+    def _choose(self, outputs: Floats, step: int) -> Array:
+        actions: Array = outputs + self._noise[step]
+        return actions

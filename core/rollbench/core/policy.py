@@ -1,0 +1,133 @@
+"""How actors act: the policy's interface, and the layout of the weights that it is given."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from rollbench.core.rollout import Bools
+from rollbench.core.spaces import Array, Floats, Spaces
+from rollbench.core.user_code import UserCode
+from rollbench.core.weights import Weights
+
+OBS_CLIP = 10.0
+"""A policy that `clips` sees `clip((obs − shift) × scale, ±OBS_CLIP)`."""
+
+
+class Place(NamedTuple):
+    """Which of a run's actors a policy acts for."""
+
+    slot: int = 0
+    actors: int = 1
+
+
+ALONE = Place()
+
+
+class Policy(Protocol):
+    """Acts for a batch of envs, one rollout at a time. It owns any state that it needs."""
+
+    version: int  # of its weights
+
+    def load(self, weights: Weights) -> None: ...
+
+    def begin_rollout(self, rng: np.random.Generator) -> None:
+        """Draw the rollout's noise. A policy that is never asked to acts deterministically."""
+
+    def act(self, observations: Array, episode_starts: Bools, step: int) -> Array:
+        """A new array of actions, in the env's own units, for this step of the rollout."""
+
+    def columns(self, steps: int) -> dict[str, Array]:
+        """`[steps, envs, ...]` each: the "actions" as they are stored, and any extra columns."""
+
+
+@dataclass(frozen=True)
+class PolicyArrays:
+    """Views into a flat array. A layer computes `x @ weight + bias`."""
+
+    shift: Floats  # [features]
+    scale: Floats  # [features]
+    encoder: Floats  # its trained tensors and then its constants, flat; empty without one
+    layers: list[tuple[Floats, Floats]]  # weight [inputs, outputs], bias [outputs]
+    log_std: Floats  # [actions] under the gaussian head, otherwise empty
+
+
+@dataclass(frozen=True)
+class EncoderSpec:
+    """A torch module from observations to features, as `check_encoder` measured it."""
+
+    size: int  # the numbers that it adds to the weights
+    features: int
+    source: UserCode | None = None  # None: the built-in CNN
+
+
+@dataclass(frozen=True)
+class PolicySpec(ABC):
+    """The built-in MLP, or an encoder and one layer. A subclass says how its outputs are used."""
+
+    spaces: Spaces
+    hidden: tuple[int, ...]
+    encoder: EncoderSpec | None = None
+
+    algo: ClassVar[str]  # the algorithm that defines it, as policy files name it
+    activation: ClassVar[Literal["relu", "tanh"]] = "relu"
+    clips: ClassVar[bool] = False
+
+    @classmethod
+    def of(cls, options: Any, spaces: Spaces, encoder: EncoderSpec | None) -> Self:
+        return cls(spaces, options.hidden, encoder)
+
+    @staticmethod
+    def unsuited(spaces: Spaces, env: str) -> str | None:
+        """Why it cannot act in this env, as a sentence without its subject."""
+        return None
+
+    @abstractmethod
+    def build(self, steps: int, envs: int, place: Place = ALONE) -> Policy: ...
+
+    @property
+    @abstractmethod
+    def head(self) -> str:
+        """The name of its distribution of actions."""
+
+    @property
+    def outputs(self) -> int:
+        return self.spaces.actions.size
+
+    @property
+    def log_stds(self) -> int:
+        """How many log standard deviations it learns apart from the network."""
+        return 0
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        if self.encoder:
+            return (self.encoder.features, self.outputs)
+        return (self.spaces.observations.features, *self.hidden, self.outputs)
+
+    @property
+    def size(self) -> int:
+        """The length of `Weights.flat`."""
+        return sum(self._lengths())
+
+    @property
+    def summary(self) -> str:
+        """In words, all that decides whether one run's parameters fit another's."""
+        # Checkpoints store this text and are matched by it, so its words cannot change.
+        encoder = f" after a torso of {self.encoder.size:,} numbers" if self.encoder else ""
+        return f"{self.algo.upper()} with a {self.head} policy of widths {self.widths}{encoder}"
+
+    def unpack(self, flat: Floats) -> PolicyArrays:
+        shift, scale, encoder, *rest, log_std = np.split(flat, np.cumsum(self._lengths())[:-1])
+        layers = [(w.reshape(-1, len(b)), b) for w, b in zip(rest[::2], rest[1::2], strict=True)]
+        return PolicyArrays(shift, scale, encoder, layers, log_std)
+
+    def _lengths(self) -> list[int]:
+        features, encoder = (
+            self.spaces.observations.features,
+            self.encoder.size if self.encoder else 0,
+        )
+        layers = [n for i, o in pairwise(self.widths) for n in (i * o, o)]
+        return [features, features, encoder, *layers, self.log_stds]

@@ -1,0 +1,1 @@
+"""The algorithms, described without importing torch, and their registry."""

@@ -1,0 +1,5 @@
+"""The algorithms that --algo can name."""
+
+from rollbench.algorithms import ppo, sac
+
+ALGORITHMS = {each.ALGORITHM.name: each.ALGORITHM for each in (ppo, sac)}

@@ -1,0 +1,17 @@
+"""Soft actor-critic (Haarnoja et al. 2018), with prioritized replay."""
+
+from functools import partial
+
+from rollbench.actors.policies.squashed import SquashedSpec
+from rollbench.algorithms.algorithm import Algorithm, on_engine
+from rollbench.learner.sac.options import SACOptions
+from rollbench.replay.transition_table import TransitionTable
+
+ALGORITHM = Algorithm(
+    name="sac",
+    options=SACOptions,
+    defaults={"hidden": (256, 256), "max_steps": 100_000, "eval_every": 1000},
+    policy=SquashedSpec,
+    table=TransitionTable,
+    learner=partial(on_engine, "rollbench.learner.sac.update:SACUpdate"),
+)

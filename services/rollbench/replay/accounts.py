@@ -1,0 +1,37 @@
+"""What the replay has had from one actor, for the ledger and for the actor's rates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from rollbench.core.ledger import Ledger
+from rollbench.core.messages import CpuReading, Host
+from rollbench.core.timers import Usage
+
+
+@dataclass
+class Account:
+    host: Host | None = None
+    host_cpu: CpuReading | None = None
+    gone: bool = False
+    reserved: int = 0
+    received: int = 0  # samples
+    next_sequence: int = 0
+    gaps: set[int] = field(default_factory=set)
+    latest: Usage = field(default_factory=Usage)
+    previous: Usage = field(default_factory=Usage)
+
+    def accepts(self, sequence: int) -> bool:
+        """Each number once, in whatever order they come."""
+        if self.gone or (sequence < self.next_sequence and sequence not in self.gaps):
+            return False
+        self.gaps.discard(sequence)
+        self.gaps.update(range(self.next_sequence, sequence))
+        self.next_sequence = max(self.next_sequence, sequence + 1)
+        return True
+
+    def ledger(self, sizes: Sequence[int] | None) -> Ledger:
+        if sizes is None:  # its own record died with it, but each hand-off carried its total
+            collected = int(self.latest.samples)
+            return Ledger(collected, lost=collected - self.received if self.gaps else 0)
+        missing = [*self.gaps, *range(self.next_sequence, len(sizes))]
+        return Ledger(sum(sizes), lost=sum(sizes[sequence] for sequence in missing))

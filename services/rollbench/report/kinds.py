@@ -1,0 +1,13 @@
+"""The view of each kind of result."""
+
+from typing import Any
+
+from rollbench.report import micro_view, profile_view, sweep_view, training_view
+from rollbench.report.view import View
+
+VIEWS: dict[str, View[Any]] = {
+    "sweep": sweep_view.VIEW,
+    "train": training_view.VIEW,
+    "micro": micro_view.VIEW,
+    "profile": profile_view.VIEW,
+}

@@ -1,0 +1,61 @@
+"""What a kind of result has to say, for the terminal, the page and the CSV to lay out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass, field, fields
+from typing import Any, Generic, TypeVar
+
+from rollbench.core.ledger import Ledger
+from rollbench.results.common import RunResult
+
+Row = dict[str, object]
+Result = TypeVar("Result", bound=RunResult)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Plain text throughout. The first column names the row."""
+
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+    notes: list[str] = field(default_factory=list)
+    words: frozenset[int] = frozenset({0})  # columns that align left; figures align right
+    emphasis: int | None = None  # a row
+    ragged: bool = False  # the last column is free text, and may run over the line
+
+
+@dataclass(frozen=True)
+class View(Generic[Result]):
+    tables: Callable[[Result], list[Table]]  # for the terminal
+    answer: Callable[[Result], list[str]]
+    failures: Callable[[Result], list[tuple[str, str | None]]]  # each part's name, and any error
+    page: Callable[[Result], dict[str, Any]]  # for page.html.jinja
+    columns: Sequence[str]
+    rows: Callable[[Result], list[Row]]
+    title: str = "{}"  # around "PPO on CartPole-v1"
+
+    def errors(self, result: Result) -> list[tuple[str, str]]:
+        """What failed, and its message. Parts that failed alike share an entry."""
+        failed: dict[str, list[str]] = {}
+        for name, error in self.failures(result):
+            if error:
+                failed.setdefault(error, []).append(name)
+        if result.error:
+            failed.setdefault(result.error, ["The run"])
+        return [(", ".join(names), message) for message, names in failed.items()]
+
+
+def heading(result: RunResult, title: str = "{}") -> str:
+    config = result.config
+    title = title.format(f"{str(config.get('algo', '')).upper()} on {config.get('env', '')}")
+    return f"{title}: {config['label']}" if config.get("label") else title
+
+
+def ledger_table(first_heading: str, ledgers: dict[str, Ledger]) -> Table:
+    named = [(name, each) for name, each in ledgers.items() if each != Ledger()]
+    return Table(
+        "Ledger",
+        [first_heading, *(each.name for each in fields(Ledger))],
+        [[name, *(f"{count:,}" for count in astuple(each))] for name, each in named],
+        [f"The ledger does not balance at {name}." for name, each in named if not each.balanced],
+    )
