@@ -44,7 +44,7 @@ def random_batch(
             actions=rng.uniform(-1, 1, (*rows, size)).astype(np.float32),
             rewards=rng.standard_normal(rows, np.float32),
             next_obs=random_obs(space, rows, rng),
-            terminated=(rng.random(rows) < ending).astype(np.float32),
+            discounts=np.float32(0.99) * (rng.random(rows) >= ending),
             weights=rng.uniform(0.2, 1, rows).astype(np.float32),
         )
     if counts := spec.spaces.actions.counts:

@@ -151,11 +151,11 @@ def test_sac_bootstraps_at_a_time_limit_but_not_at_termination(terminates, expec
     )
     networks = learner.update.networks
     networks.log_temperature.fill_(-20)  # no entropy bonus in the value
-    obs, terminated = ONES.reshape(1, 40, 1), (ONES * (LAST & terminates))[None]
+    obs, discounts = ONES.reshape(1, 40, 1), (0.9 * ONES * ~(LAST & terminates))[None]
     actions = np.linspace(-1, 1, 40, dtype=np.float32).reshape(1, 40, 1)
     for step in range(600):
         shuffled = np.random.default_rng(step).permutation(actions, axis=1)
-        train(learner, TransitionBatch(obs, shuffled, ONES[None], obs, terminated, ONES[None]))
+        train(learner, TransitionBatch(obs, shuffled, ONES[None], obs, discounts, ONES[None]))
     q = forward(networks.critics, torch.tensor([[1.0, 0.0]]), torch.relu)
     assert q.item() == pytest.approx(expected, rel=0.08)
 
@@ -169,7 +169,9 @@ def test_sac_finds_the_best_action_and_cools_towards_its_target_entropy():
     for _ in range(20):
         obs, actions = rng.uniform(-1, 1, (2, 20, 64, 1)).astype(np.float32)
         rewards = -4 * (actions - obs / 2)[..., 0] ** 2
-        weights = train(learner, TransitionBatch(obs, actions, rewards, obs, ones, ones)).weights
+        weights = train(
+            learner, TransitionBatch(obs, actions, rewards, obs, 0 * ones, ones)
+        ).weights
     means = policy_in_numpy(spec, weights, np.array([[-0.8], [0.8]]))[:, 0]
     np.testing.assert_allclose(np.tanh(means), [-0.4, 0.4], atol=0.1)
     assert learner.update.networks.log_temperature < -1

@@ -70,7 +70,7 @@ def test_sac_errors_are_the_twins_mean_absolute_td_error():
     next_actions, log_probs = squashed_draw(forward(networks.actor, next_x, torch.relu), next_noise)
     costs = (networks.log_temperature.exp() * log_probs).numpy()
     next_values = q(networks.targets, next_x, next_actions).min(0) - costs
-    targets = batch.rewards[0] + 0.99 * (1 - batch.terminated[0]) * next_values
+    targets = batch.rewards[0] + batch.discounts[0] * next_values
     expected = abs(q(networks.critics, x, actions) - targets).mean(0)
     learner.launch()
     np.testing.assert_allclose(learner.finish().errors[: len(x)], expected, atol=1e-5)

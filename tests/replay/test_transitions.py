@@ -31,7 +31,7 @@ def test_drawn_rows_are_whole_transitions_and_the_newest_ones():
     assert np.array_equal(
         batch.next_obs.ravel(), keys + np.where(np.isin(keys, [6, 9, 12]), 0.5, 1)
     )
-    assert np.array_equal(batch.terminated.ravel(), np.isin(keys, [6, 12]))
+    assert np.array_equal(batch.discounts.ravel() == 0, np.isin(keys, [6, 12]))
 
 
 @pytest.mark.parametrize("capacity", [1, 2, 5, 13, 200])

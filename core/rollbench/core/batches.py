@@ -9,7 +9,7 @@ from rollbench.core.weights import Weights
 
 @dataclass(frozen=True)
 class SegmentBatch:
-    """One PPO update: exactly `batch_size` rows."""
+    """One on-policy update: exactly `batch_size` rows."""
 
     rollout: Rollout
     weights: Floats  # [n] importance weights; 1 for rows in their first use
@@ -17,16 +17,16 @@ class SegmentBatch:
 
 @dataclass(frozen=True)
 class TransitionBatch:
-    """One SAC update: `steps_per_update` gradient steps of `batch_size` rows each.
+    """One off-policy update: `steps_per_update` gradient steps of `batch_size` rows each.
 
     The arrays may be read-only, strided views of one packed block.
     """
 
     obs: Array  # [steps, batch, *shape]
-    actions: Floats  # [steps, batch, size]
-    rewards: Floats  # [steps, batch]
-    next_obs: Array  # [steps, batch, *shape]
-    terminated: Floats  # [steps, batch], 0 or 1
+    actions: Array  # [steps, batch, size or choices]
+    rewards: Floats  # [steps, batch], discounted and summed over up to n steps
+    next_obs: Array  # [steps, batch, *shape], after those steps
+    discounts: Floats  # [steps, batch], of the value there: γ^steps, or 0 after a termination
     weights: Floats  # [steps, batch] importance weights; the largest in each step is 1
 
 
@@ -38,4 +38,4 @@ class Outcome:
     """The result of one update. Its arrays are the receiver's to keep."""
 
     weights: Weights
-    errors: Floats  # one per row, flat: absolute TD error (SAC) or absolute advantage (PPO)
+    errors: Floats  # one per row, flat: the absolute TD error or advantage, for priorities

@@ -34,7 +34,7 @@ class LearningOptions(Options):
         LEARNING,
         None,
         "Steps per env in a rollout. By default one update's samples ÷ all envs, and at least 16 "
-        "(on-policy) or 8 (off-policy).",
+        "(on-policy), or 8 and 4 × --n-step (off-policy).",
     )
     priority_alpha: Fraction = option(LEARNING, 0.6, "Priority exponent; 0 draws uniformly.")
     priority_beta: Fraction = option(
@@ -110,6 +110,9 @@ class OffPolicyOptions(AlgorithmOptions):
     steps_per_update: Annotated[int, Field(gt=0, le=1024)] = option(
         _OFF_POLICY, 16, "Gradient steps per request to the replay, and per published version."
     )
+    n_step: Annotated[int, Field(gt=0, le=1000)] = option(
+        _OFF_POLICY, 1, "Rewards to sum before bootstrapping from a value."
+    )
 
     @property
     def demand(self) -> Demand:
@@ -117,7 +120,7 @@ class OffPolicyOptions(AlgorithmOptions):
         return Demand(
             samples_per_update=rows / self.samples_per_insert,
             rows_per_update=rows,
-            shortest_rollout=8,
+            shortest_rollout=max(8, 4 * self.n_step),  # so that few returns are cut short
             capacity=self.replay_capacity,
             prefill=self.prefill,
             # The limiter leaves the actors idle whenever the learner is busy enough for a thread.

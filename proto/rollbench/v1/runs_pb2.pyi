@@ -247,6 +247,7 @@ class Settings(_message.Message):
     PREFILL_FIELD_NUMBER: _builtins.int
     STEPS_PER_UPDATE_FIELD_NUMBER: _builtins.int
     TAU_FIELD_NUMBER: _builtins.int
+    N_STEP_FIELD_NUMBER: _builtins.int
     MAX_STEPS_FIELD_NUMBER: _builtins.int
     TARGET_RETURN_FIELD_NUMBER: _builtins.int
     EVAL_EVERY_FIELD_NUMBER: _builtins.int
@@ -290,7 +291,7 @@ class Settings(_message.Message):
     cuda_graph: _builtins.bool
     """Capture the GPU update as a CUDA graph."""
     batch_size: _builtins.int
-    """Rows per PPO update, or per SAC gradient step."""
+    """Rows per update (on-policy), or per gradient step (off-policy)."""
     learning_rate: _builtins.float
     """Adam's step size."""
     gamma: _builtins.float
@@ -312,23 +313,25 @@ class Settings(_message.Message):
     entropy_coef: _builtins.float
     """PPO: the entropy bonus."""
     normalize: _builtins.bool
-    """PPO: normalise observations and scale rewards."""
+    """PPO: normalise observations, and scale the value targets."""
     anneal: _builtins.bool
     """PPO: take the learning rate to zero over max_steps."""
     max_policy_lag: _builtins.int
-    """PPO: how many published versions old a sample may be when it is trained on."""
+    """On-policy: how many published versions old a sample may be when it is trained on."""
     max_uses: _builtins.int
-    """PPO: above 1, segments are drawn again by priority, up to this many uses."""
+    """On-policy: above 1, segments are drawn again by priority, up to this many uses."""
     samples_per_insert: _builtins.float
-    """SAC: rows trained per sample collected."""
+    """Off-policy: rows trained per sample collected."""
     replay_capacity: _builtins.int
-    """SAC: transitions that the table holds."""
+    """Off-policy: transitions that the table holds."""
     prefill: _builtins.int
-    """SAC: transitions in the table before training starts."""
+    """Off-policy: transitions in the table before training starts."""
     steps_per_update: _builtins.int
-    """SAC: gradient steps per request to the replay."""
+    """Off-policy: gradient steps per request to the replay."""
     tau: _builtins.float
     """SAC: the targets' step size."""
+    n_step: _builtins.int
+    """Off-policy: rewards to sum before bootstrapping from a value."""
     max_steps: _builtins.int
     """The budget of a training run, in samples."""
     target_return: _builtins.float
@@ -413,6 +416,7 @@ class Settings(_message.Message):
         prefill: _builtins.int | None = ...,
         steps_per_update: _builtins.int | None = ...,
         tau: _builtins.float | None = ...,
+        n_step: _builtins.int | None = ...,
         max_steps: _builtins.int | None = ...,
         target_return: _builtins.float | None = ...,
         eval_every: _builtins.int | None = ...,
@@ -430,9 +434,9 @@ class Settings(_message.Message):
         max_restarts: _builtins.int | None = ...,
         cluster_wait: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "anneal", b"anneal", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "entropy_coef", b"entropy_coef", "env_kwargs", b"env_kwargs", "epochs", b"epochs", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "network", b"network", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_n_step", b"_n_step", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "anneal", b"anneal", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "entropy_coef", b"entropy_coef", "env_kwargs", b"env_kwargs", "epochs", b"epochs", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "n_step", b"n_step", "network", b"network", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "actors", b"actors", "algo", b"algo", "anneal", b"anneal", "backend", b"backend", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "device", b"device", "entropy_coef", b"entropy_coef", "env", b"env", "env_kwargs", b"env_kwargs", "envs_per_actor", b"envs_per_actor", "epochs", b"epochs", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast", b"forecast", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "hidden", b"hidden", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "network", b"network", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32", "vectorization", b"vectorization"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_n_step", b"_n_step", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "actors", b"actors", "algo", b"algo", "anneal", b"anneal", "backend", b"backend", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "device", b"device", "entropy_coef", b"entropy_coef", "env", b"env", "env_kwargs", b"env_kwargs", "envs_per_actor", b"envs_per_actor", "epochs", b"epochs", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast", b"forecast", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "hidden", b"hidden", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "n_step", b"n_step", "network", b"network", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32", "vectorization", b"vectorization"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__anneal: _TypeAlias = _typing.Literal["anneal"]  # noqa: Y015
     _WhichOneofArgType__anneal: _TypeAlias = _typing.Literal["_anneal", b"_anneal"]  # noqa: Y015
@@ -484,6 +488,8 @@ class Settings(_message.Message):
     _WhichOneofArgType__max_uses: _TypeAlias = _typing.Literal["_max_uses", b"_max_uses"]  # noqa: Y015
     _WhichOneofReturnType__minibatch_size: _TypeAlias = _typing.Literal["minibatch_size"]  # noqa: Y015
     _WhichOneofArgType__minibatch_size: _TypeAlias = _typing.Literal["_minibatch_size", b"_minibatch_size"]  # noqa: Y015
+    _WhichOneofReturnType__n_step: _TypeAlias = _typing.Literal["n_step"]  # noqa: Y015
+    _WhichOneofArgType__n_step: _TypeAlias = _typing.Literal["_n_step", b"_n_step"]  # noqa: Y015
     _WhichOneofReturnType__network: _TypeAlias = _typing.Literal["network"]  # noqa: Y015
     _WhichOneofArgType__network: _TypeAlias = _typing.Literal["_network", b"_network"]  # noqa: Y015
     _WhichOneofReturnType__normalize: _TypeAlias = _typing.Literal["normalize"]  # noqa: Y015
@@ -568,6 +574,8 @@ class Settings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_uses) -> _WhichOneofReturnType__max_uses | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__minibatch_size) -> _WhichOneofReturnType__minibatch_size | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__n_step) -> _WhichOneofReturnType__n_step | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__network) -> _WhichOneofReturnType__network | None: ...
     @_typing.overload

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from rollbench.config.micro_settings import MicroSettings
 from rollbench.config.settings import Settings
@@ -51,12 +52,15 @@ def _model(result: store.Stored) -> type[Options]:
 def _facts(result: store.Stored) -> dict[str, Any]:
     # Through JSON, so that a tuple in memory equals the list that it was stored as.
     stored = json.loads(store.to_json(result.model_copy(update={"points": [], "baselines": []})))
+    # A setting that is newer than the result had its default.
+    fields = _model(result).model_fields.items()
+    defaults = {n: to_jsonable_python(f.default) for n, f in fields if not f.is_required()}
     versions = stored["machine"].pop("versions")
     groups = {
         "machine": stored["machine"],
         "machine.versions": versions,
         "threads": stored["threads"],
-        "config": stored["config"],
+        "config": defaults | stored["config"],
     }
     return {f"{group}.{name}": v for group, facts in groups.items() for name, v in facts.items()}
 

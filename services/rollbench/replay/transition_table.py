@@ -26,7 +26,14 @@ class TransitionTable:
         self._options = options
         self._request = options.demand.rows_per_update
         prioritization = Prioritization.of(options, shape.resumed_at)
-        self._store = Transitions(shape.spaces, options.replay_capacity, prioritization, rng)
+        self._store = Transitions(
+            shape.spaces,
+            options.replay_capacity,
+            prioritization,
+            rng,
+            options.gamma,
+            options.n_step,
+        )
         self._limiter = SamplesPerInsert(options.samples_per_insert, self._request, options.prefill)
         self._most_rollouts = 2 * shape.actors  # being collected, or waiting for the limiter
         self._reserved = 0
@@ -37,6 +44,11 @@ class TransitionTable:
 
     @staticmethod
     def check(options: OffPolicyOptions, shape: TableShape, memory_limit: int) -> None:
+        if shape.rollout_length < options.n_step:
+            raise BadInput(
+                f"--n-step {options.n_step} needs a --rollout-length of at least that, since "
+                f"returns stop at a rollout's end (got {shape.rollout_length})"
+            )
         row = row_dtype(shape.spaces).itemsize + 10  # and its share of the sum tree
         capacity, fits = options.replay_capacity, int(_SHARE_OF_MEMORY * memory_limit / row)
         if capacity > fits:

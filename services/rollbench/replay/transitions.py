@@ -7,6 +7,7 @@ import numpy as np
 from rollbench.core.batches import TransitionBatch
 from rollbench.core.rollout import Ints, Rollout
 from rollbench.core.spaces import Array, Floats, Spaces
+from rollbench.replay.n_step import n_step
 from rollbench.replay.prioritization import Prioritization
 
 _WORTH_STORING_ONCE = 64  # bytes
@@ -20,16 +21,17 @@ def stores_once(spaces: Spaces) -> bool:
 
 def row_dtype(spaces: Spaces) -> np.dtype[Any]:
     """One transition as one packed row, so that drawing it is one copy from one place."""
-    obs = (spaces.observations.dtype, spaces.observations.shape)
-    names = ["obs"] if stores_once(spaces) else ["obs", "next_obs"]
-    columns = [*((name, *obs) for name in names), ("actions", "f4", (spaces.actions.size,))]
-    return np.dtype([*columns, ("rewards", "f4"), ("terminated", "f4")], align=True)
+    obs, choices = (spaces.observations.dtype, spaces.observations.shape), spaces.actions.counts
+    following = ("spans", "i4") if stores_once(spaces) else ("next_obs", *obs)
+    actions = ("i4", (len(choices),)) if choices else ("f4", (spaces.actions.size,))
+    columns: list[Any] = [("obs", *obs), following, ("actions", *actions)]
+    return np.dtype([*columns, ("rewards", "f4"), ("discounts", "f4")], align=True)
 
 
 class Transitions:
     """A row's key is the number of rows written before it, and its slot is key % capacity.
 
-    Where observations are stored once, the next one is in the next slot, and a segment's last
+    Where observations are stored once, the next one is `spans` slots on, and a segment's last
     takes a row that is never drawn. Memory is then fixed, and the count of transitions is not.
     """
 
@@ -39,6 +41,8 @@ class Transitions:
         capacity: int,
         prioritization: Prioritization,
         rng: np.random.Generator,
+        gamma: float = 0.99,
+        steps: int = 1,
     ) -> None:
         from rollbench.replay.sum_tree import SumTree  # loads numba, which planning does not need
 
@@ -49,21 +53,30 @@ class Transitions:
         self._capacity = capacity = max(capacity, 1 + self._once)
         self._prioritization = prioritization
         self._rng = rng
+        self._gamma, self._steps = gamma, steps
         self._tree = SumTree(capacity)
         self._highest = 1.0  # a new row's priority, so that it is soon drawn
         self._rows = np.empty(capacity, row_dtype(spaces))
         self._bytes = self._rows.view(np.uint8).reshape(capacity, -1)
 
     def insert(self, rollout: Rollout) -> None:
+        returns, discounts, spans = n_step(rollout, self._steps, self._gamma)
         if self._once:
             slots, kept = self._make_room_with_ends(rollout)
+            following = {"spans": spans}
         else:
             kept = slice(-self._capacity, None)
             slots = np.arange(self._written, self._written + len(rollout))[kept] % self._capacity
-            self._rows["next_obs"][slots] = rollout.next_obs()[kept]
+            following = {"next_obs": rollout.next_obs()[np.arange(len(rollout)) + spans - 1]}
             self._written += len(rollout)
-        for column in ("obs", "actions", "rewards", "terminated"):
-            self._rows[column][slots] = getattr(rollout, column)[kept]
+        columns = {
+            "obs": rollout.obs,
+            "actions": rollout.actions,
+            "rewards": returns,
+            "discounts": discounts,
+        }
+        for name, column in (columns | following).items():
+            self._rows[name][slots] = column[kept]
         self._tree.set(slots, np.full(len(slots), self._highest))
         self.inserted += len(rollout)
 
@@ -77,8 +90,10 @@ class Transitions:
             rows["obs"],
             rows["actions"],
             rows["rewards"],
-            self._following(slots.reshape(steps, size)) if self._once else rows["next_obs"],
-            rows["terminated"],
+            self._following(slots.reshape(steps, size) + rows["spans"])
+            if self._once
+            else rows["next_obs"],
+            rows["discounts"],
             self._prioritization.weights(priorities, self.inserted),
         )
         head = self._written % self._capacity
@@ -106,5 +121,5 @@ class Transitions:
         return keys[kept] % self._capacity, kept
 
     def _following(self, slots: Ints) -> Array:
-        obs: Array = self._rows["obs"][(slots + 1) % self._capacity]
+        obs: Array = self._rows["obs"][slots % self._capacity]
         return obs

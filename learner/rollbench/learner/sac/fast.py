@@ -55,7 +55,7 @@ class FastSAC:
 
     def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None:
         networks, options, xp = self._networks, self._options, self._kernels.xp
-        x, noise, taken, rewards, terminated, weights = map(self._kernels.view, rows)
+        x, noise, taken, rewards, discounts, weights = map(self._kernels.view, rows)
         n, noise, temperature = len(rewards), noise.mT, xp.exp(self._log_temperature)
 
         # The critics' step leaves the actor alone, so one pass serves both observations.
@@ -73,7 +73,7 @@ class FastSAC:
         self._actions[0], self._actions[1] = taken.T, next_actions
         run(self._values)
         next_values = xp.minimum(*self._next_q) - temperature * next_log_probs
-        targets = rewards + options.gamma * (1 - terminated) * next_values
+        targets = rewards + discounts * next_values
         errors = xp.subtract(self._q, targets, out=self._kernels.view(td_errors))
         xp.multiply(errors, weights / n, out=self._q_grad)
         run(self._critics_backward)

@@ -24,7 +24,7 @@ class Transitions(NamedTuple):
     noise: Tensor  # [2, n, size]: standard normal draws, for the actor's action at each
     actions: Tensor  # [n, size]
     rewards: Tensor  # [n]
-    terminated: Tensor  # [n], 0 or 1
+    discounts: Tensor  # [n]
     weights: Tensor  # [n]
 
 
@@ -39,11 +39,11 @@ def squashed_draw(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def soft_targets(
-    rows: Transitions, next_q: Tensor, next_log_probs: Tensor, temperature: Tensor, gamma: float
+    rows: Transitions, next_q: Tensor, next_log_probs: Tensor, temperature: Tensor
 ) -> Tensor:
-    """r + γ·(1 − terminated)·(min Q − α·log π), from the twins' `next_q` of `[2, n]`."""
+    """r + discount·(min Q − α·log π), from the twins' `next_q` of `[2, n]`."""
     next_values = next_q.amin(0) - temperature * next_log_probs
-    return rows.rewards + gamma * (1 - rows.terminated) * next_values
+    return rows.rewards + rows.discounts * next_values
 
 
 def critic_loss(td_errors: Tensor, weights: Tensor) -> Tensor:
@@ -75,7 +75,7 @@ class PlainSAC:
         next_actions, next_log_probs = self._act(next_x, next_noise)
         next_q = _q(networks.targets, self._target_input(next_x), next_actions)
         temperature = networks.log_temperature.exp()
-        targets = soft_targets(rows, next_q, next_log_probs, temperature, options.gamma)
+        targets = soft_targets(rows, next_q, next_log_probs, temperature)
         networks.critic_parameters.flat_grad.zero_()
         with torch.enable_grad():
             errors = _q(networks.critics, self._critic_input(x), rows.actions) - targets

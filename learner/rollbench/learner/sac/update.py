@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rollbench.core.batches import Batch, TransitionBatch
+from rollbench.core.batches import Batch
 from rollbench.core.policy import PolicySpec
 from rollbench.learner.engine.block import Block
 from rollbench.learner.engine.kernels import Kernels
+from rollbench.learner.engine.transitions import transition_layout, write_transitions
 from rollbench.learner.networks.encoder import Encoder
 from rollbench.learner.networks.preprocessing import build_preprocessor
 from rollbench.learner.sac.fast import FastSAC
@@ -42,15 +43,8 @@ class SACUpdate:
             else PlainSAC(self.networks, options)
         )
         count, n, size = options.steps_per_update, options.batch_size, self.networks.actions
-        layout = {
-            "obs": ((count, 2, n, self.preprocessor.width), self.preprocessor.dtype),
-            "noise": ((count, 2, n, size), torch.float32),
-            "actions": ((count, n, size), torch.float32),
-            "rewards": ((count, n), torch.float32),
-            "terminated": ((count, n), torch.float32),
-            "weights": ((count, n), torch.float32),
-        }
-        self.inputs = Block(layout, device)
+        layout = transition_layout(spec, options, self.preprocessor)
+        self.inputs = Block({**layout, "noise": ((count, 2, n, size), torch.float32)}, device)
         self.outputs = torch.zeros(spec.size + count * n, device=device)
         self._policy, self._errors = self.outputs[: spec.size], self.outputs[spec.size :]
         self._learning_rate = torch.full((), options.learning_rate, device=device)
@@ -62,21 +56,13 @@ class SACUpdate:
         return [*optimizers, self.networks.target_parameters.flat, *self._constants]
 
     def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> int:
-        shape = tuple(into["rewards"].shape)
-        if not isinstance(batch, TransitionBatch) or batch.rewards.shape != shape:
-            raise ValueError(f"SAC trains on a TransitionBatch of exactly {shape} rows")
-        self.preprocessor.write(batch.obs, into["obs"][:, 0])
-        self.preprocessor.write(batch.next_obs, into["obs"][:, 1])
+        write_transitions(batch, into, self.preprocessor)
         rng.standard_normal(dtype=np.float32, out=into["noise"].numpy())
-        into["actions"].numpy()[:] = batch.actions
-        into["rewards"].numpy()[:] = batch.rewards
-        into["terminated"].numpy()[:] = batch.terminated
-        into["weights"].numpy()[:] = batch.weights
         return len(into.bytes)
 
     @torch.no_grad()
     def run(self, steps: int | None = None) -> None:
-        columns = (self.inputs[name] for name in self.inputs.layout)
+        columns = (self.inputs[name] for name in ("obs", *Transitions._fields[1:]))
         for td_errors, obs, *rest in islice(zip(self._td_errors, *columns, strict=True), steps):
             rows = Transitions(
                 obs if self._x is None else self.preprocessor.encode(obs, self._x), *rest
