@@ -51,6 +51,8 @@ class Experiment:
         path, policy = settings.checkpoint, self.jobs[0].collector.policy
         self.checkpoint = None if path is None else checkpoints.to_start_from(path, policy)
         self._recording = Recording(out, resume)
+        for warning in settings.unused():
+            log.warning("%s", warning)
 
     def plan(self, overrides: Mapping[str, Any]) -> Job:
         memory, attached = self.machine.memory_bytes, self._address is not None
@@ -67,6 +69,7 @@ class Experiment:
             "started_at": datetime.now(UTC),
             "config": self.settings.model_dump(mode="json") | resolved,
             "machine": self.machine,
+            "warnings": self.settings.unused(),
             "frames_per_sample": self._environment.source.adapter().frames_per_sample(
                 self.settings.env_kwargs
             ),

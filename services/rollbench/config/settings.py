@@ -180,6 +180,19 @@ class Settings(_Fields):
         model = self.algorithm.options
         return model.parse({name: getattr(self, name) for name in model.model_fields})
 
+    def unused(self) -> list[str]:
+        """A warning for each option of another algorithm that is not at its default.
+
+        A stored config holds every option, so being named in one is not enough.
+        """
+        values, own = dict(self), _RunOptions.model_fields | self.algorithm.options.model_fields
+        return [
+            f"{flag(name)} is ignored: {self.algorithm.name.upper()} does not use it."
+            for name, declared in self.declarations().items()
+            if name not in own
+            and values[name] != (declared.derive(values) if declared.derive else Settings.model_fields[name].default)
+        ]
+
     def points(self) -> list[dict[str, Any]]:
         """The overrides of each point of a sweep, smallest first."""
         axes = [name for name, declared in self.declarations().items() if declared.axis][::-1]
