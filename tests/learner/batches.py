@@ -3,11 +3,10 @@
 import numpy as np
 
 from rollbench.core.batches import Batch, SegmentBatch, TransitionBatch
+from rollbench.core.learning_options import AlgorithmOptions, OffPolicyOptions
 from rollbench.core.policy import PolicySpec
 from rollbench.core.rollout import Rollout
 from rollbench.core.spaces import Array, BoxActions, Observations, PackedObservations
-from rollbench.learner.ppo.options import PPOOptions
-from rollbench.learner.sac.options import SACOptions
 
 
 def box(size: int) -> BoxActions:
@@ -31,17 +30,18 @@ def random_obs(
 
 def random_batch(
     spec: PolicySpec,
-    settings: PPOOptions | SACOptions,
+    settings: AlgorithmOptions,
     rng: np.random.Generator,
     ending: float = 0.05,
 ) -> Batch:
-    """`ending` is the chance that a row ends its segment (PPO) or episode (SAC)."""
+    """`ending` is the chance that a row ends its segment (on-policy) or its episode (off-policy)."""
     space, size, n = spec.spaces.observations, spec.spaces.actions.size, settings.batch_size
-    if isinstance(settings, SACOptions):
-        rows = (settings.steps_per_update, n)
+    if isinstance(settings, OffPolicyOptions):
+        rows, counts = (settings.steps_per_update, n), spec.spaces.actions.counts
+        drawn = rng.integers(0, counts, (*rows, 1)) if counts else rng.uniform(-1, 1, (*rows, size))
         return TransitionBatch(
             obs=random_obs(space, rows, rng),
-            actions=rng.uniform(-1, 1, (*rows, size)).astype(np.float32),
+            actions=drawn.astype(np.int32 if counts else np.float32),
             rewards=rng.standard_normal(rows, np.float32),
             next_obs=random_obs(space, rows, rng),
             discounts=np.float32(0.99) * (rng.random(rows) >= ending),

@@ -5,10 +5,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from rollbench.actors.policies.epsilon_greedy import EpsilonGreedySpec
 from rollbench.actors.policies.squashed import SquashedSpec
 from rollbench.actors.policies.stochastic import StochasticSpec
 from rollbench.core.batches import Batch, Outcome
 from rollbench.core.encoder_check import check_encoder
+from rollbench.core.learning_options import AlgorithmOptions
 from rollbench.core.policy import PolicySpec
 from rollbench.core.spaces import (
     DiscreteActions,
@@ -19,6 +21,8 @@ from rollbench.core.spaces import (
     Spaces,
 )
 from rollbench.core.user_code import UserCode
+from rollbench.learner.dqn.options import DQNOptions
+from rollbench.learner.dqn.update import DQNUpdate
 from rollbench.learner.engine import build
 from rollbench.learner.interface import Learner
 from rollbench.learner.ppo.options import PPOOptions
@@ -28,7 +32,7 @@ from rollbench.learner.sac.update import SACUpdate
 from tests.learner.batches import box, random_batch
 
 CPU = torch.device("cpu")
-UPDATES = {"ppo": PPOUpdate, "sac": SACUpdate}
+UPDATES = {"ppo": PPOUpdate, "sac": SACUpdate, "dqn": DQNUpdate}
 
 
 def changed(options, **changes):
@@ -45,6 +49,7 @@ def build_learner(spec, *arguments):
 
 PPO = PPOOptions(batch_size=90, minibatch_size=30, epochs=2, max_steps=9 * 90)
 SAC = SACOptions(batch_size=37, steps_per_update=3)
+DQN = DQNOptions(batch_size=37, steps_per_update=3, target_period=4)
 
 _VECTOR = Observations((5,))
 _IMAGE = Observations((6, 4, 2), "uint8")
@@ -62,7 +67,7 @@ _SEEING = PackedObservations((Part(("eye",), (9, 8, 2), "uint8", "image", 1 / 25
 _DIALS = MultiDiscreteActions((3,), (2, 4, 3), (0, 0, 0))
 _OWN = UserCode(str(Path(__file__).parents[1] / "spaces/networks.py"), "Small")
 
-CASES: dict[str, tuple[PolicySpec, PPOOptions | SACOptions]] = {
+CASES: dict[str, tuple[PolicySpec, AlgorithmOptions]] = {
     "ppo": (StochasticSpec(Spaces(_VECTOR, DiscreteActions(3)), (16, 16)), PPO),
     "ppo-gaussian": (StochasticSpec(Spaces(_MATRIX, box(2)), (19, 3, 33)), _BONUS),
     "ppo-image": (StochasticSpec(Spaces(_IMAGE, DiscreteActions(11)), (20,)), _BONUS),
@@ -71,6 +76,10 @@ CASES: dict[str, tuple[PolicySpec, PPOOptions | SACOptions]] = {
     "ppo-long": (StochasticSpec(Spaces(_VECTOR, box(2)), (9, 9)), _LONG),
     "ppo-choices": (StochasticSpec(Spaces(_NESTED, _DIALS), (16,)), _BONUS),
     "ppo-masked": (StochasticSpec(Spaces(_MASKED, _DIALS), (16, 9)), _BONUS),
+    "dqn": (EpsilonGreedySpec(Spaces(_VECTOR, DiscreteActions(3)), (16, 16)), DQN),
+    "dqn-image": (EpsilonGreedySpec(Spaces(_IMAGE, DiscreteActions(11)), (20,)), DQN),
+    "dqn-one-hot": (EpsilonGreedySpec(Spaces(_INDEX, DiscreteActions(2)), (12, 9)), DQN),
+    "dqn-masked": (EpsilonGreedySpec(Spaces(_MASKED, DiscreteActions(9)), (19, 7, 33)), DQN),
     "sac-nested": (SquashedSpec(Spaces(_NESTED, box(2)), (12,)), SAC),
     "sac": (SquashedSpec(Spaces(_VECTOR, box(1)), (16, 16)), SAC),
     "sac-deep": (SquashedSpec(Spaces(_MATRIX, box(10)), (19, 7, 33)), SAC),
@@ -91,6 +100,8 @@ ENCODER_CASES = {
         _with_encoder(SquashedSpec, Spaces(PackedObservations(_SEEING.parts[:1]), box(2)), None),
         SAC,
     ),
+    "dqn-cnn": (_with_encoder(EpsilonGreedySpec, Spaces(_SEEING, DiscreteActions(9)), None), DQN),
+    "dqn-own": (_with_encoder(EpsilonGreedySpec, Spaces(_MATRIX, DiscreteActions(3)), _OWN), DQN),
     "sac-own": (_with_encoder(SquashedSpec, Spaces(_NESTED, box(2)), _OWN), SAC),
 }
 ALL_CASES = CASES | ENCODER_CASES

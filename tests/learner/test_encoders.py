@@ -9,7 +9,7 @@ from tests.learner.cases import ENCODER_CASES, batches, build_learner, build_upd
 from tests.learner.test_pipeline import OnlyMeta
 
 
-@pytest.mark.parametrize("case", ["ppo-cnn", "sac-cnn"])
+@pytest.mark.parametrize("case", ["ppo-cnn", "sac-cnn", "dqn-cnn"])
 def test_an_update_reads_no_value_and_uses_no_cpu_tensor(case):
     update = build_update(
         *ENCODER_CASES[case], torch.device("meta"), np.random.default_rng(0), None

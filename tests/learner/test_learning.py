@@ -49,6 +49,8 @@ def test_published_weights_reproduce_the_policy_in_numpy(case):
     if spec.algo == "ppo":
         expected = networks.policy(x)
         np.testing.assert_array_equal(spec.unpack(weights.flat).log_std, networks.log_std)
+    elif spec.algo == "dqn":
+        expected = forward(networks.online, x, torch.relu)[:, :-1]
     else:
         expected = forward(networks.actor, x, torch.relu)
     np.testing.assert_allclose(policy_in_numpy(spec, weights, obs), expected, atol=1e-5)

@@ -29,6 +29,7 @@ class _AlgoEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Algo.ValueType],
     ALGO_UNSPECIFIED: _Algo.ValueType  # 0
     ALGO_PPO: _Algo.ValueType  # 1
     ALGO_SAC: _Algo.ValueType  # 2
+    ALGO_DQN: _Algo.ValueType  # 3
 
 class Algo(_Algo, metaclass=_AlgoEnumTypeWrapper):
     """The learning algorithm."""
@@ -36,6 +37,7 @@ class Algo(_Algo, metaclass=_AlgoEnumTypeWrapper):
 ALGO_UNSPECIFIED: Algo.ValueType  # 0
 ALGO_PPO: Algo.ValueType  # 1
 ALGO_SAC: Algo.ValueType  # 2
+ALGO_DQN: Algo.ValueType  # 3
 Global___Algo: _TypeAlias = Algo  # noqa: Y015
 
 class _Vectorization:
@@ -248,6 +250,9 @@ class Settings(_message.Message):
     STEPS_PER_UPDATE_FIELD_NUMBER: _builtins.int
     TAU_FIELD_NUMBER: _builtins.int
     N_STEP_FIELD_NUMBER: _builtins.int
+    EPSILON_FIELD_NUMBER: _builtins.int
+    EPSILON_ALPHA_FIELD_NUMBER: _builtins.int
+    TARGET_PERIOD_FIELD_NUMBER: _builtins.int
     MAX_STEPS_FIELD_NUMBER: _builtins.int
     TARGET_RETURN_FIELD_NUMBER: _builtins.int
     EVAL_EVERY_FIELD_NUMBER: _builtins.int
@@ -332,6 +337,12 @@ class Settings(_message.Message):
     """SAC: the targets' step size."""
     n_step: _builtins.int
     """Off-policy: rewards to sum before bootstrapping from a value."""
+    epsilon: _builtins.float
+    """DQN: the first env's chance of a random action."""
+    epsilon_alpha: _builtins.float
+    """DQN: the last env has epsilon to the power of 1 + this."""
+    target_period: _builtins.int
+    """DQN: gradient steps between copies of the network to its target."""
     max_steps: _builtins.int
     """The budget of a training run, in samples."""
     target_return: _builtins.float
@@ -417,6 +428,9 @@ class Settings(_message.Message):
         steps_per_update: _builtins.int | None = ...,
         tau: _builtins.float | None = ...,
         n_step: _builtins.int | None = ...,
+        epsilon: _builtins.float | None = ...,
+        epsilon_alpha: _builtins.float | None = ...,
+        target_period: _builtins.int | None = ...,
         max_steps: _builtins.int | None = ...,
         target_return: _builtins.float | None = ...,
         eval_every: _builtins.int | None = ...,
@@ -434,9 +448,9 @@ class Settings(_message.Message):
         max_restarts: _builtins.int | None = ...,
         cluster_wait: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_n_step", b"_n_step", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "anneal", b"anneal", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "entropy_coef", b"entropy_coef", "env_kwargs", b"env_kwargs", "epochs", b"epochs", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "n_step", b"n_step", "network", b"network", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_epsilon", b"_epsilon", "_epsilon_alpha", b"_epsilon_alpha", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_n_step", b"_n_step", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_period", b"_target_period", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "anneal", b"anneal", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "entropy_coef", b"entropy_coef", "env_kwargs", b"env_kwargs", "epochs", b"epochs", "epsilon", b"epsilon", "epsilon_alpha", b"epsilon_alpha", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "n_step", b"n_step", "network", b"network", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_period", b"target_period", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_n_step", b"_n_step", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "actors", b"actors", "algo", b"algo", "anneal", b"anneal", "backend", b"backend", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "device", b"device", "entropy_coef", b"entropy_coef", "env", b"env", "env_kwargs", b"env_kwargs", "envs_per_actor", b"envs_per_actor", "epochs", b"epochs", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast", b"forecast", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "hidden", b"hidden", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "n_step", b"n_step", "network", b"network", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32", "vectorization", b"vectorization"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_epsilon", b"_epsilon", "_epsilon_alpha", b"_epsilon_alpha", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_n_step", b"_n_step", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_period", b"_target_period", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "actors", b"actors", "algo", b"algo", "anneal", b"anneal", "backend", b"backend", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "device", b"device", "entropy_coef", b"entropy_coef", "env", b"env", "env_kwargs", b"env_kwargs", "envs_per_actor", b"envs_per_actor", "epochs", b"epochs", "epsilon", b"epsilon", "epsilon_alpha", b"epsilon_alpha", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast", b"forecast", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "hidden", b"hidden", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "n_step", b"n_step", "network", b"network", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_period", b"target_period", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32", "vectorization", b"vectorization"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__anneal: _TypeAlias = _typing.Literal["anneal"]  # noqa: Y015
     _WhichOneofArgType__anneal: _TypeAlias = _typing.Literal["_anneal", b"_anneal"]  # noqa: Y015
@@ -460,6 +474,10 @@ class Settings(_message.Message):
     _WhichOneofArgType__env_kwargs: _TypeAlias = _typing.Literal["_env_kwargs", b"_env_kwargs"]  # noqa: Y015
     _WhichOneofReturnType__epochs: _TypeAlias = _typing.Literal["epochs"]  # noqa: Y015
     _WhichOneofArgType__epochs: _TypeAlias = _typing.Literal["_epochs", b"_epochs"]  # noqa: Y015
+    _WhichOneofReturnType__epsilon: _TypeAlias = _typing.Literal["epsilon"]  # noqa: Y015
+    _WhichOneofArgType__epsilon: _TypeAlias = _typing.Literal["_epsilon", b"_epsilon"]  # noqa: Y015
+    _WhichOneofReturnType__epsilon_alpha: _TypeAlias = _typing.Literal["epsilon_alpha"]  # noqa: Y015
+    _WhichOneofArgType__epsilon_alpha: _TypeAlias = _typing.Literal["_epsilon_alpha", b"_epsilon_alpha"]  # noqa: Y015
     _WhichOneofReturnType__eval_episodes: _TypeAlias = _typing.Literal["eval_episodes"]  # noqa: Y015
     _WhichOneofArgType__eval_episodes: _TypeAlias = _typing.Literal["_eval_episodes", b"_eval_episodes"]  # noqa: Y015
     _WhichOneofReturnType__eval_every: _TypeAlias = _typing.Literal["eval_every"]  # noqa: Y015
@@ -518,6 +536,8 @@ class Settings(_message.Message):
     _WhichOneofArgType__step_timeout: _TypeAlias = _typing.Literal["_step_timeout", b"_step_timeout"]  # noqa: Y015
     _WhichOneofReturnType__steps_per_update: _TypeAlias = _typing.Literal["steps_per_update"]  # noqa: Y015
     _WhichOneofArgType__steps_per_update: _TypeAlias = _typing.Literal["_steps_per_update", b"_steps_per_update"]  # noqa: Y015
+    _WhichOneofReturnType__target_period: _TypeAlias = _typing.Literal["target_period"]  # noqa: Y015
+    _WhichOneofArgType__target_period: _TypeAlias = _typing.Literal["_target_period", b"_target_period"]  # noqa: Y015
     _WhichOneofReturnType__target_return: _TypeAlias = _typing.Literal["target_return"]  # noqa: Y015
     _WhichOneofArgType__target_return: _TypeAlias = _typing.Literal["_target_return", b"_target_return"]  # noqa: Y015
     _WhichOneofReturnType__tau: _TypeAlias = _typing.Literal["tau"]  # noqa: Y015
@@ -546,6 +566,10 @@ class Settings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__env_kwargs) -> _WhichOneofReturnType__env_kwargs | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__epochs) -> _WhichOneofReturnType__epochs | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__epsilon) -> _WhichOneofReturnType__epsilon | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__epsilon_alpha) -> _WhichOneofReturnType__epsilon_alpha | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__eval_episodes) -> _WhichOneofReturnType__eval_episodes | None: ...
     @_typing.overload
@@ -604,6 +628,8 @@ class Settings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__step_timeout) -> _WhichOneofReturnType__step_timeout | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__steps_per_update) -> _WhichOneofReturnType__steps_per_update | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__target_period) -> _WhichOneofReturnType__target_period | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__target_return) -> _WhichOneofReturnType__target_return | None: ...
     @_typing.overload

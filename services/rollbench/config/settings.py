@@ -190,7 +190,8 @@ class Settings(_Fields):
             f"{flag(name)} is ignored: {self.algorithm.name.upper()} does not use it."
             for name, declared in self.declarations().items()
             if name not in own
-            and values[name] != (declared.derive(values) if declared.derive else Settings.model_fields[name].default)
+            and values[name]
+            != (declared.derive(values) if declared.derive else Settings.model_fields[name].default)
         ]
 
     def points(self) -> list[dict[str, Any]]:

@@ -1,0 +1,52 @@
+"""DQN's policy: the best allowed action, or with a chance of ε a random one."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from rollbench.actors.policies.network import NetworkPolicy
+from rollbench.core.policy import ALONE, EncoderSpec, Place, PolicySpec
+from rollbench.core.spaces import FORBIDDEN, Array, BoxActions, DiscreteActions, Floats, Spaces
+
+
+@dataclass(frozen=True)
+class EpsilonGreedySpec(PolicySpec):
+    """The outputs rank the actions. Env i of N has ε^(1 + α·i ÷ (N − 1)), as in Ape-X."""
+
+    epsilon: float = 0.0
+    alpha: float = 0.0
+
+    algo, head = "dqn", "ε-greedy"
+
+    @classmethod
+    def of(cls, options: Any, spaces: Spaces, encoder: EncoderSpec | None) -> Self:
+        return cls(spaces, options.hidden, encoder, options.epsilon, options.epsilon_alpha)
+
+    @staticmethod
+    def unsuited(spaces: Spaces, env: str) -> str | None:
+        if isinstance(spaces.actions, DiscreteActions):
+            return None
+        if isinstance(spaces.actions, BoxActions):
+            return f"needs Discrete actions, and {env} has Box ones. Use --algo sac or ppo."
+        return f"needs one Discrete action, and {env} has several choices. Use --algo ppo."
+
+    def build(self, steps: int, envs: int, place: Place = ALONE) -> NetworkPolicy:
+        ladder = self.epsilon ** np.linspace(1, 1 + self.alpha, place.actors * envs)
+        # Dealt out in turn, so that an actor that is slow or lost takes no end of the ladder.
+        return _EpsilonGreedyPolicy(self, steps, ladder[place.slot :: place.actors])
+
+
+class _EpsilonGreedyPolicy(NetworkPolicy):
+    def __init__(self, spec: PolicySpec, steps: int, epsilons: Array) -> None:
+        super().__init__(spec, steps, len(epsilons))
+        self._epsilons = epsilons[:, None]
+        self._explores = np.zeros((steps, len(epsilons), 1), bool)
+
+    def begin_rollout(self, rng: np.random.Generator) -> None:
+        np.less(rng.random(self._explores.shape), self._epsilons, out=self._explores)
+        rng.random(dtype=np.float32, out=self._noise)
+
+    def _choose(self, outputs: Floats, step: int) -> Array:
+        at_random = self._explores[step] & (outputs > FORBIDDEN)
+        return np.asarray(np.where(at_random, self._noise[step], outputs).argmax(1, keepdims=True))

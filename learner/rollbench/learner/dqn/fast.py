@@ -1,0 +1,57 @@
+"""DQN's gradient step with its derivatives written out. A test holds it equal to `PlainDQN`."""
+
+import torch
+from torch import Tensor
+
+from rollbench.core.distributions import View
+from rollbench.core.spaces import FORBIDDEN
+from rollbench.learner.dqn.networks import DQNNetworks
+from rollbench.learner.dqn.options import DQNOptions
+from rollbench.learner.dqn.plain import ADAM_EPS, Transitions
+from rollbench.learner.engine.kernels import Activation, Kernels, run
+from rollbench.learner.engine.passes import Pass, input_buffer
+
+
+class FastDQN:
+    def __init__(self, networks: DQNNetworks, options: DQNOptions, kernels: Kernels) -> None:
+        self._kernels = kernels
+        self.optimizer = kernels.adam(networks.parameters, ADAM_EPS, options.max_grad_norm)
+        first = networks.online[0].weight
+        activations: list[Activation] = ["relu" for _ in networks.online[1:]]
+        activations.append("linear")
+        x = input_buffer(2, first.shape[1], options.batch_size, first.device)
+        online = Pass(networks.online, activations, x, kernels)
+        target = Pass(networks.target, activations, x[1:], kernels)
+        self._forward = kernels.twins(online.forward, online.work) + target.forward()
+        self._backward = online.backward()
+
+        view = kernels.view
+        self._x, (self._outputs, self._next_outputs) = view(x), view(online.out)
+        self._target_outputs, self._grad = view(target.out[0]), view(online.out_grad[0])
+        self._options = view(torch.arange(len(self._grad) - 1, device=first.device)[:, None])
+
+    def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None:
+        xp, view = self._kernels.xp, self._kernels.view
+        x, actions, rewards, discounts, weights = map(view, rows[:-1])
+        self._x[...] = x.mT
+        run(self._forward)
+        next_advantages = self._next_outputs[:-1]
+        if rows.next_masks is not None:
+            next_advantages = xp.where(view(rows.next_masks).T, next_advantages, FORBIDDEN)
+        next_values = _q(self._target_outputs, self._options == next_advantages.argmax(0))
+        taken = self._options == actions.T
+        errors = xp.subtract(
+            _q(self._outputs, taken), rewards + discounts * next_values, out=view(td_errors)
+        )
+        # The Huber loss's slope is the error, clipped. Q's is 1 by V, and taken − 1/actions by A.
+        slopes = errors.clip(-1, 1) * weights / len(weights)
+        self._grad[:-1] = slopes * taken - slopes / len(taken)
+        self._grad[-1] = slopes
+        run(self._backward)
+        self.optimizer.step(learning_rate)
+
+
+def _q(outputs: View, chosen: View) -> View:
+    """Of one action in each row, from `[actions + 1, n]` and a one-hot `[actions, n]`."""
+    advantages = outputs[:-1]
+    return outputs[-1] + (advantages * chosen).sum(0) - advantages.sum(0) / len(advantages)

@@ -1,0 +1,65 @@
+"""DQN's loss, differentiated by autograd: the reference for the fast version."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import huber_loss
+
+from rollbench.core.spaces import FORBIDDEN
+from rollbench.learner.dqn.networks import DQNNetworks
+from rollbench.learner.dqn.options import DQNOptions
+from rollbench.learner.engine.adam import Adam
+from rollbench.learner.networks.layers import forward
+
+ADAM_EPS = 1e-8
+
+
+class Transitions(NamedTuple):
+    """The rows of one gradient step."""
+
+    x: Tensor  # [2, n, features]: the observations, then the next ones; for an encoder, as stored
+    actions: Tensor  # [n, 1]
+    rewards: Tensor  # [n]
+    discounts: Tensor  # [n]
+    weights: Tensor  # [n]
+    next_masks: Tensor | None = None  # [n, actions], true where an action is allowed
+
+
+def dueling_q(outputs: Tensor) -> Tensor:
+    """Q = V + A − mean A (Wang et al. 2016), from `[n, actions + 1]`."""
+    advantages, values = outputs[:, :-1], outputs[:, -1:]
+    return values + advantages - advantages.mean(1, keepdim=True)
+
+
+def double_q_targets(rows: Transitions, next_q: Tensor, next_target_q: Tensor) -> Tensor:
+    """The network picks the next action and its target values it (van Hasselt et al. 2016)."""
+    if rows.next_masks is not None:
+        next_q = next_q.masked_fill(~rows.next_masks, FORBIDDEN)
+    next_values = next_target_q.gather(1, next_q.argmax(1, keepdim=True)).squeeze(1)
+    return rows.rewards + rows.discounts * next_values
+
+
+class PlainDQN:
+    def __init__(self, networks: DQNNetworks, options: DQNOptions) -> None:
+        self._networks = networks
+        self.optimizer = Adam(networks.parameters, ADAM_EPS, options.max_grad_norm)
+        for tensor in networks.parameters.tensors:
+            tensor.requires_grad_()
+
+    def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None:
+        """`td_errors`, `[n]`, gets the errors before the step."""
+        x, next_x = rows.x
+        targets = double_q_targets(rows, self._q(next_x), self._q(next_x, target=True))
+        self._networks.parameters.flat_grad.zero_()
+        with torch.enable_grad():
+            q = self._q(x).gather(1, rows.actions).squeeze(1)
+            (rows.weights * huber_loss(q, targets, reduction="none")).mean().backward()
+        td_errors.copy_(q - targets)
+        self.optimizer.step(learning_rate)
+
+    def _q(self, x: Tensor, target: bool = False) -> Tensor:
+        networks = self._networks
+        if networks.encoders:
+            x = networks.encoders[target](x)
+        return dueling_q(forward(networks.target if target else networks.online, x, torch.relu))

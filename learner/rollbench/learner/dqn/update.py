@@ -1,0 +1,78 @@
+"""One DQN update: several gradient steps, each on its own rows."""
+
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rollbench.core.batches import Batch
+from rollbench.core.policy import PolicySpec
+from rollbench.learner.dqn.fast import FastDQN
+from rollbench.learner.dqn.networks import DQNNetworks
+from rollbench.learner.dqn.options import DQNOptions
+from rollbench.learner.dqn.plain import PlainDQN, Transitions
+from rollbench.learner.engine.block import Block
+from rollbench.learner.engine.kernels import Kernels
+from rollbench.learner.engine.transitions import transition_layout, write_transitions
+from rollbench.learner.networks.encoder import Encoder
+from rollbench.learner.networks.preprocessing import build_preprocessor
+
+
+class DQNUpdate:
+    """Fixed buffers for some batches of transitions, and the update that trains on them."""
+
+    def __init__(
+        self,
+        spec: PolicySpec,
+        options: DQNOptions,
+        device: torch.device,
+        rng: np.random.Generator,
+        kernels: Kernels | None,
+    ) -> None:
+        self._options = options
+        self.preprocessor = build_preprocessor(spec.spaces.observations, False, device)
+        seeds = rng.integers(2**63, size=2).tolist() if spec.encoder else []
+        encoders = [Encoder(spec, self.preprocessor, seed) for seed in seeds]
+        self.networks = networks = DQNNetworks(spec, device, rng, encoders)
+        self._steps = (
+            FastDQN(networks, options, kernels) if kernels else PlainDQN(networks, options)
+        )
+        count, n = options.steps_per_update, options.batch_size
+        layout = transition_layout(spec, options, self.preprocessor)
+        # 1 after a step at which the target is copied. As an input, it can vary in a CUDA graph.
+        self.inputs = Block({**layout, "copies": ((count,), torch.float32)}, device)
+        self.outputs = torch.zeros(spec.size + count * n, device=device)
+        self._policy, self._errors = self.outputs.split([spec.size, count * n])
+        self._learning_rate = torch.full((), options.learning_rate, device=device)
+        self._x = None if encoders else torch.zeros(2, n, spec.widths[0], device=device)
+
+    def state(self) -> list[Tensor]:
+        constants = [tensor for each in self.networks.encoders for tensor in each.constants]
+        return [*self._steps.optimizer.state(), self.networks.target_parameters.flat, *constants]
+
+    def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> int:
+        write_transitions(batch, into, self.preprocessor)
+        count = self._options.steps_per_update
+        steps = number * count + np.arange(1, count + 1)
+        into["copies"].numpy()[:] = steps % self._options.target_period == 0
+        return len(into.bytes)
+
+    @torch.no_grad()
+    def run(self, steps: int | None = None) -> None:
+        networks, preprocessor = self.networks, self.preprocessor
+        errors = self._errors.view(self.inputs["rewards"].shape)
+        columns = zip(errors, *(self.inputs[name] for name in self.inputs.layout), strict=True)
+        for td_errors, obs, actions, rewards, discounts, weights, copy in islice(columns, steps):
+            x = obs if self._x is None else preprocessor.encode(obs, self._x)
+            rows = Transitions(x, actions, rewards, discounts, weights, preprocessor.masks(obs[1]))
+            self._steps.step(rows, self._learning_rate, td_errors)
+            if not copy.is_cpu or copy:  # a CPU can skip it without waiting for the answer
+                networks.target_parameters.flat.lerp_(networks.parameters.flat, copy)
+        errors.abs_()
+        self.publish()
+
+    @torch.no_grad()
+    def publish(self) -> None:
+        parts = [self.preprocessor.shift, self.preprocessor.scale, *self.networks.published()]
+        torch.cat(parts, out=self._policy)

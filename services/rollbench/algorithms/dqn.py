@@ -1,0 +1,24 @@
+"""Ape-X DQN (Horgan et al. 2018): double and dueling Q, n-step returns and prioritized replay."""
+
+from functools import partial
+
+from rollbench.actors.policies.epsilon_greedy import EpsilonGreedySpec
+from rollbench.algorithms.algorithm import Algorithm, on_engine
+from rollbench.learner.dqn.options import DQNOptions
+from rollbench.replay.transition_table import TransitionTable
+
+ALGORITHM = Algorithm(
+    name="dqn",
+    options=DQNOptions,
+    defaults={
+        "hidden": (256, 256),
+        "learning_rate": 5e-4,
+        "samples_per_insert": 32.0,
+        "n_step": 3,
+        "max_steps": 500_000,
+        "eval_every": 5000,
+    },
+    policy=EpsilonGreedySpec,
+    table=TransitionTable,
+    learner=partial(on_engine, "rollbench.learner.dqn.update:DQNUpdate"),
+)
