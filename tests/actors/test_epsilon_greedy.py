@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -28,7 +29,8 @@ def test_the_ladder_spans_all_actors_and_a_replacement_takes_over_its_rungs():
 
 
 def test_random_actions_obey_the_mask():
-    planned = job("Taxi-v4", algo="dqn", epsilon=1, rollout_length=200)
+    taxi = next(name for name in gym.registry if name.startswith("Taxi-"))
+    planned = job(taxi, algo="dqn", epsilon=1, rollout_length=200)
     with closing(planned.build_collector(0)) as collector:
         rollout = collector.collect().rollout
     masks = planned.collector.policy.spaces.masks(rollout.obs)

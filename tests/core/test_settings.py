@@ -30,8 +30,8 @@ def test_the_default_minibatch_divides_the_batch(batch, minibatch):
     [
         ({"actors": "0"}, "--actors: Input should be greater than 0"),
         ({"actors": "1,x"}, "--actors"),
-        ({"actors": "2,2"}, "--actors names a count twice"),
-        ({"algo": "dqn"}, "'ppo' or 'sac'"),
+        ({"actors": "2,2"}, "--actors names a value twice"),
+        ({"algo": "td3"}, "--algo: .*ppo.*sac"),
         ({"seconds": "nan"}, "--seconds"),
         ({"batch_size": "lots"}, "--batch-size"),
         ({"env_kwargs": "{a: 1}"}, "--env-kwargs: is not JSON"),
@@ -44,3 +44,19 @@ def test_the_default_minibatch_divides_the_batch(batch, minibatch):
 def test_a_bad_value_is_named(values, message):
     with pytest.raises(BadInput, match=message):
         parse(**values)
+
+
+def test_another_algorithms_option_is_named_and_a_stored_config_is_not_blamed():
+    sac = parse(algo="sac", max_uses=3, tau=0.1, batch_size=100)
+    assert sac.unused() == ["--max-uses is ignored: SAC does not use it."]
+    assert parse(replay_capacity=50).unused() == [
+        "--replay-capacity is ignored: PPO does not use it."
+    ]
+    assert Settings.parse(parse(algo="sac", batch_size=100).model_dump()).unused() == []
+
+
+def test_a_point_is_the_settings_with_overrides():
+    settings = parse(actors="2,1", envs_per_actor="4,8", gamma=0.5)
+    points = [settings.overridden(each) for each in settings.points()]
+    assert [(*p.actors, *p.envs_per_actor) for p in points] == [(1, 4), (2, 4), (1, 8), (2, 8)]
+    assert {point.gamma for point in points} == {0.5}

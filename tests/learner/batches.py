@@ -34,7 +34,7 @@ def random_batch(
     rng: np.random.Generator,
     ending: float = 0.05,
 ) -> Batch:
-    """`ending` is the chance that a row ends its segment (on-policy) or its episode (off-policy)."""
+    """`ending` is the chance that a row ends its segment (on-policy) or episode (off-policy)."""
     space, size, n = spec.spaces.observations, spec.spaces.actions.size, settings.batch_size
     if isinstance(settings, OffPolicyOptions):
         rows, counts = (settings.steps_per_update, n), spec.spaces.actions.counts

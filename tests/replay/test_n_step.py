@@ -11,6 +11,7 @@ from rollbench.core.errors import BadInput
 from rollbench.core.spaces import Observations
 from rollbench.replay.n_step import n_step
 from rollbench.replay.prioritization import Prioritization
+from rollbench.replay.transitions import Transitions
 from tests.jobs import job, rollout
 from tests.replay.test_transitions import SPACES
 

@@ -30,7 +30,10 @@ def test_micro_env_takes_no_illegal_action(tmp_path):
 def test_check_counts_each_image_once():
     words = ["check", named("Picture"), "--env-kwargs", '{"box": true}', "--seconds", "0.01"]
     fits = json.loads(CliRunner().invoke(cli, [*words, "--json"]).stdout)["fits"]
-    assert [fit["replay_bytes"] // fit["replay_samples"] for fit in fits] == [240 + 12] * 2
+    assert [fit["replay_bytes"] // fit["replay_samples"] for fit in fits[:2]] == [
+        240 + 12,
+        240 + 16,
+    ]
 
 
 def test_check_takes_no_illegal_action():

@@ -14,6 +14,7 @@ SAC = {
     **{"algo": "sac", "batch_size": 64, "samples_per_insert": 32, "prefill": 100},
     **{"learning_rate": 5e-3, "hidden": "32,32", "replay_capacity": 1000},
 }
+DQN = SAC | {"algo": "dqn", "epsilon": 0.8, "epsilon_alpha": 2}
 NETWORKS = Path(__file__).with_name("networks.py")
 
 
@@ -36,6 +37,10 @@ def trained(env, out, **options):
         ("Lopsided", {}, SAC | {"max_steps": 1200}, 0.8),
         ("Lopsided", {}, SAC | {"max_steps": 1200, "network": f"{NETWORKS}:Small"}, 0.8),
         ("Picture", {"box": True}, SAC | {"max_steps": 600, "learning_rate": 2e-3}, 0.4),
+        ("Nested", {}, DQN | {"max_steps": 2000}, 0.95),
+        ("Masked", {"in_info": True}, DQN | {"max_steps": 1200}, 0.95),
+        ("Masked", {}, DQN | {"max_steps": 1200, "network": f"{NETWORKS}:Small"}, 0.95),
+        ("Picture", {}, DQN | {"max_steps": 800, "learning_rate": 1e-3}, 0.95),
     ],
 )
 def test_a_quiz_is_learned_and_the_exported_policy_passes_it(

@@ -283,6 +283,7 @@ class _Sweep:
         result.recommendation, warnings = recommend(result.points, result.baselines)
         run_warnings = summary.run_warnings(result.points, settings.cuda_graph)
         result.warnings = [
+            *settings.unused(),
             *unseen.warnings(result),
             *warnings,
             *run_warnings,

@@ -33,7 +33,10 @@ def job(
     envs: int = 1,
     environment: Environment | None = None,
 ) -> Job:
-    environment = environment or probe(settings.env, settings.env_kwargs)
+    if environment is None:
+        environment = probe(settings.env, settings.env_kwargs)
+        if settings.algorithm.policy.unsuited(environment.spaces, settings.env):
+            environment = probe(settings.env, {**settings.env_kwargs, "discrete": True})
     return plan(
         settings.overridden({"actors": actors, "envs_per_actor": envs}),
         environment,
