@@ -4,6 +4,7 @@ import pytest
 
 from rollbench.core.errors import BadInput
 from rollbench.server.allow_list import AllowList, NotAllowed, registered_ids
+from rollbench.server.limits import Limits
 from tests.server.services import tiny
 
 SOURCE = """
@@ -114,3 +115,17 @@ def test_a_checkpoint_must_be_in_the_folder(allowed):
     for path in ("..", str(outside), "maze.py", "absent"):
         with pytest.raises(NotAllowed, match="no checkpoint"):
             allowed.admit(tiny(checkpoint=path))
+
+
+def test_an_algorithm_is_held_to_the_same_folder_and_is_not_imported(allowed):
+    (allowed.folder / "mine.py").write_text("raise SystemExit\nclass Mine: pass")
+    settings = tiny(algo="mine.py:Mine")
+    Limits().check(settings)
+    assert allowed.admit(settings).algo == f"{(allowed.folder / 'mine.py').resolve()}:Mine"
+    for algo in ("../outside.py:Maze", "link.py:Maze", "maze.py:system"):
+        with pytest.raises(NotAllowed):
+            allowed.admit(tiny(algo=algo))
+    with pytest.raises(NotAllowed, match="does not allow the algorithm"):
+        AllowList(registered_ids()).admit(settings)
+    with pytest.raises(NotAllowed, match="'module' holds text"):
+        allowed.admit(tiny(algo="mine.py:Mine", algo_kwargs={"module": "os"}))

@@ -4,10 +4,11 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args
 
 import pytest
 
+from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from rollbench.results.sweep import Bottleneck, Point
@@ -40,7 +41,7 @@ def test_buf_lint_passes(tmp_path):
 
 
 def test_the_message_has_a_field_for_each_setting_and_no_other():
-    assert set(pb.Settings.DESCRIPTOR.fields_by_name) == set(Settings.model_fields)
+    assert set(pb.Settings.DESCRIPTOR.fields_by_name) == {*Settings.model_fields, "algo_file"}
 
 
 def test_each_enum_has_its_models_choices():
@@ -49,6 +50,7 @@ def test_each_enum_has_its_models_choices():
         for field in pb.Settings.DESCRIPTOR.fields
         if field.enum_type
     }
+    choices[pb.Algo.DESCRIPTOR] = Literal[tuple(ALGORITHMS)]
     choices[pb.RunState.DESCRIPTOR] = State
     choices[pb.Bottleneck.DESCRIPTOR] = Bottleneck
     choices[pb.PointStatus.DESCRIPTOR] = Point.model_fields["status"].annotation
@@ -57,7 +59,7 @@ def test_each_enum_has_its_models_choices():
         assert words == {"unspecified", *get_args(literal)}
 
 
-@pytest.mark.parametrize("algo", ["ppo", "sac"])
+@pytest.mark.parametrize("algo", [*ALGORITHMS, "mine.py:A2C"])
 def test_every_default_crosses_the_wire(algo):
     settings = Settings.parse({"env": "x", "algo": algo})
     assert through_the_wire(settings) == settings

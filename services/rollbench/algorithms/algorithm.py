@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class Algorithm:
     name: str  # as --algo takes it
     options: type[AlgorithmOptions]  # each field becomes a flag
+    acting_options: type[AlgorithmOptions]  # those of them that its policy and its table read
     defaults: Mapping[str, Any]  # where they differ from those that the options declare
     policy: type[PolicySpec]  # how actors act, and which extra columns they record
     table: type[Table]

@@ -4,12 +4,13 @@ from functools import partial
 
 from rollbench.actors.policies.epsilon_greedy import EpsilonGreedySpec
 from rollbench.algorithms.algorithm import Algorithm, on_engine
-from rollbench.learner.dqn.options import DQNOptions
+from rollbench.learner.dqn.options import DQNOptions, EpsilonOptions
 from rollbench.replay.transition_table import TransitionTable
 
 ALGORITHM = Algorithm(
     name="dqn",
     options=DQNOptions,
+    acting_options=EpsilonOptions,
     defaults={
         "hidden": (256, 256),
         "learning_rate": 5e-4,

@@ -4,12 +4,14 @@ from functools import partial
 
 from rollbench.actors.policies.stochastic import StochasticSpec
 from rollbench.algorithms.algorithm import Algorithm, on_engine
+from rollbench.core.learning_options import OnPolicyOptions
 from rollbench.learner.ppo.options import PPOOptions
 from rollbench.replay.segment_table import SegmentTable
 
 ALGORITHM = Algorithm(
     name="ppo",
     options=PPOOptions,
+    acting_options=OnPolicyOptions,
     defaults={"batch_size": 2048},
     policy=StochasticSpec,
     table=SegmentTable,

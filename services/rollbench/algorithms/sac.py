@@ -4,12 +4,14 @@ from functools import partial
 
 from rollbench.actors.policies.squashed import SquashedSpec
 from rollbench.algorithms.algorithm import Algorithm, on_engine
+from rollbench.core.learning_options import OffPolicyOptions
 from rollbench.learner.sac.options import SACOptions
 from rollbench.replay.transition_table import TransitionTable
 
 ALGORITHM = Algorithm(
     name="sac",
     options=SACOptions,
+    acting_options=OffPolicyOptions,
     defaults={"hidden": (256, 256), "max_steps": 100_000, "eval_every": 1000},
     policy=SquashedSpec,
     table=TransitionTable,

@@ -8,13 +8,31 @@ if TYPE_CHECKING:
     from rollbench.bench.sweeping import sweep
     from rollbench.bench.training import train
     from rollbench.core.errors import BadInput, RunFailed
+    from rollbench.core.learning_options import AlgorithmOptions
+    from rollbench.learner.custom.batch import Batch
+    from rollbench.learner.custom.network import PolicyNetwork
     from rollbench.report.rendering import render
     from rollbench.results.policy_file import load_policy
     from rollbench.results.store import load
 
-__all__ = ["BadInput", "RunFailed", "compare", "load", "load_policy", "render", "sweep", "train"]
+__all__ = [
+    "AlgorithmOptions",
+    "BadInput",
+    "Batch",
+    "PolicyNetwork",
+    "RunFailed",
+    "compare",
+    "load",
+    "load_policy",
+    "render",
+    "sweep",
+    "train",
+]
 
 _HOMES = {
+    "AlgorithmOptions": "core.learning_options",
+    "Batch": "learner.custom.batch",
+    "PolicyNetwork": "learner.custom.network",
     "BadInput": "core.errors",
     "RunFailed": "core.errors",
     "compare": "analysis.comparison",

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 import click
 
@@ -79,6 +79,8 @@ def merged(
 def _metavar(annotation: Any) -> str:
     if get_origin(annotation) is Literal:
         return "|".join(get_args(annotation))
+    if get_args(annotation)[1:] == (str,) and get_origin(annotation) is Union:
+        return f"{_metavar(get_args(annotation)[0])}|FILE.py:NAME"
     named: dict[object, str] = {tuple: "N,N", dict: "JSON", str: "TEXT", str | None: "TEXT"}
     return named.get(annotation) or named.get(get_origin(annotation), "N")
 

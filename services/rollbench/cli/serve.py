@@ -97,7 +97,7 @@ _PARAMETERS = [
         ),
         (
             "--allow-text-arg",
-            "Let the env argument with this name hold text. Repeatable.",
+            "Let the env's or algorithm's argument of this name hold text. Repeatable.",
             {"multiple": True, "metavar": "NAME"},
         ),
     ),

@@ -12,7 +12,7 @@ import numpy as np
 from rollbench.actors.collector import Collector, CollectorSettings
 from rollbench.actors.envs.probe import Environment
 from rollbench.algorithms.algorithm import Algorithm
-from rollbench.config.settings import Settings
+from rollbench.config.settings import Settings, algorithm_title
 from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.device import Compute
 from rollbench.core.errors import BadInput
@@ -114,11 +114,11 @@ def plan(s: Settings, environment: Environment, memory_limit: int, attached: boo
     (actors,), (envs,), algorithm, options = (
         s.actors,
         s.envs_per_actor,
-        s.algorithm,
+        s.algorithm(attached),
         s.algorithm_options,
     )
     if reason := algorithm.policy.unsuited(environment.spaces, s.env):
-        raise BadInput(f"{algorithm.name.upper()} {reason}")
+        raise BadInput(f"{algorithm_title(s.algo)} {reason}")
     policy = algorithm.policy.of(options, environment.spaces, _encoder(s, environment, attached))
     demand = options.demand
     length = s.rollout_length or max(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, JsonValue, create_model, model_validator
 
 from rollbench.algorithms.algorithm import Algorithm
+from rollbench.algorithms.custom import custom
 from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.core.errors import BadInput
 from rollbench.core.learning_options import TRAINING, AlgorithmOptions, LearningOptions
@@ -27,6 +28,7 @@ from rollbench.core.options import (
     option,
     parsed,
 )
+from rollbench.core.user_code import UserCode, names_a_file
 
 _WORKLOAD = Declaration("workload", "workload")
 _SCALE = Declaration("scale", "system")
@@ -36,10 +38,25 @@ _FORECAST = MEASURING._replace(may_change="always")
 # The order of the headings. Each algorithm's go after "learning".
 _PLACES = {"workload": -3, "scale": -2, "learning": -1, "faults": 1, "training": 2, "measuring": 3}
 
+Arguments = Annotated[dict[str, JsonValue], BeforeValidator(parsed)]
+
+
+def _algorithm_name(value: Any) -> Any:
+    if isinstance(value, str) and names_a_file(value):
+        return value
+    if lowered(value) not in list(ALGORITHMS):
+        raise ValueError(f"is not {', '.join(ALGORITHMS)} or a class of your own, as file.py:Name")
+    return lowered(value)
+
+
 if TYPE_CHECKING:
     AlgorithmName = str
 else:
-    AlgorithmName = Annotated[Literal[tuple(ALGORITHMS)], Choice]
+    AlgorithmName = Annotated[Literal[tuple(ALGORITHMS)] | str, BeforeValidator(_algorithm_name)]
+
+
+def algorithm_title(algo: str) -> str:
+    return algo.rpartition(":")[2] if names_a_file(algo) else algo.upper()
 
 
 class SharedOptions(Options):
@@ -48,8 +65,11 @@ class SharedOptions(Options):
     env: Annotated[str, Field(min_length=1)] = option(
         _WORKLOAD, ..., "Gymnasium id, module:EnvId or file.py:name."
     )
-    algo: AlgorithmName = option(_WORKLOAD, "ppo", "The learning algorithm.")
-    env_kwargs: Annotated[dict[str, JsonValue], BeforeValidator(parsed)] = option(
+    algo: AlgorithmName = option(_WORKLOAD, "ppo", "The learning algorithm, or your own.")
+    algo_kwargs: Arguments = option(
+        _WORKLOAD, {}, "Arguments for your own algorithm, as a JSON object.", kind="learning"
+    )
+    env_kwargs: Arguments = option(
         _WORKLOAD, {}, "Arguments for the environment, as a JSON object."
     )
     network: str | None = option(
@@ -171,13 +191,19 @@ else:
 class Settings(_Fields):
     """Everything that defines a sweep or a training run, with the options of every algorithm."""
 
-    @property
-    def algorithm(self) -> Algorithm:
-        return ALGORITHMS[self.algo]
+    def algorithm(self, shipped: bool = False) -> Algorithm:
+        """This imports a user's own, which parsing the settings does not.
+
+        A `shipped` one carries its code to other hosts.
+        """
+        if self.algo in ALGORITHMS:
+            return ALGORITHMS[self.algo]
+        code = UserCode.resolve(self.algo, "--algo")
+        return custom(code.shipped() if shipped else code, self.algo_kwargs)
 
     @property
     def algorithm_options(self) -> AlgorithmOptions:
-        model = self.algorithm.options
+        model = self.algorithm().options
         return model.parse({name: getattr(self, name) for name in model.model_fields})
 
     def unused(self) -> list[str]:
@@ -185,9 +211,11 @@ class Settings(_Fields):
 
         A stored config holds every option, so being named in one is not enough.
         """
-        values, own = dict(self), _RunOptions.model_fields | self.algorithm.options.model_fields
+        values, own = dict(self), _RunOptions.model_fields | self.algorithm().options.model_fields
+        if self.algo in ALGORITHMS:
+            del own["algo_kwargs"]
         return [
-            f"{flag(name)} is ignored: {self.algorithm.name.upper()} does not use it."
+            f"{flag(name)} is ignored: {algorithm_title(self.algo)} does not use it."
             for name, declared in self.declarations().items()
             if name not in own
             and values[name]
@@ -224,5 +252,6 @@ class Settings(_Fields):
 
     @model_validator(mode="after")
     def _check_algorithm(self) -> Self:
-        _ = self.algorithm_options
+        if self.algo in ALGORITHMS:
+            _ = self.algorithm_options
         return self

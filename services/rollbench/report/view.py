@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, field, fields
 from typing import Any, Generic, TypeVar
 
+from rollbench.config.settings import algorithm_title
 from rollbench.core.ledger import Ledger
 from rollbench.results.common import RunResult
 
@@ -47,7 +48,9 @@ class View(Generic[Result]):
 
 def heading(result: RunResult, title: str = "{}") -> str:
     config = result.config
-    title = title.format(f"{str(config.get('algo', '')).upper()} on {config.get('env', '')}")
+    title = title.format(
+        f"{algorithm_title(str(config.get('algo', '')))} on {config.get('env', '')}"
+    )
     return f"{title}: {config['label']}" if config.get("label") else title
 
 

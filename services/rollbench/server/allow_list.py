@@ -1,4 +1,4 @@
-"""Which envs and networks a client may name. Naming one runs it, so nothing here imports it."""
+"""Which code a client may name. Naming one runs it, so nothing here imports it."""
 
 import difflib
 import symtable
@@ -9,6 +9,7 @@ from pydantic import JsonValue
 
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
+from rollbench.core.user_code import names_a_file
 from rollbench.results.checkpoints import CHECKPOINT
 
 
@@ -25,17 +26,19 @@ class AllowList:
     def admit(self, settings: Settings) -> Settings:
         """`settings`, with its files' full paths filled in. Raises `NotAllowed`."""
         env = settings.env if settings.env in self.names else self._in_folder(settings.env)
-        for name, value in settings.env_kwargs.items():
+        for name, value in (*settings.env_kwargs.items(), *settings.algo_kwargs.items()):
             # Text can name a module, a file or a command: MuJoCo's xml_file, a wrapper's env_id.
             if _holds_text(value) and name not in self.text_arguments:
                 raise NotAllowed(
-                    f"the env argument {name!r:.80} holds text, which could name code or a file. "
+                    f"the argument {name!r:.80} holds text, which could name code or a file. "
                     "This service takes numbers, booleans and lists of them, unless its operator "
                     "allows the argument (serve --allow-text-arg)."
                 )
         network = settings.network and self._in_folder(settings.network, "network")
         checkpoint = settings.checkpoint and self._checkpoint(settings.checkpoint)
         paths = {"env": env, "network": network, "checkpoint": checkpoint}
+        if names_a_file(settings.algo):
+            paths["algo"] = self._in_folder(settings.algo, "algorithm")
         return settings.model_copy(update=paths)
 
     def _checkpoint(self, path: str) -> str:
@@ -47,7 +50,7 @@ class AllowList:
     def _in_folder(self, env: str, what: str = "env") -> str:
         where, _, name = env.rpartition(":")
         if not where.endswith(".py") or self.folder is None:
-            if what == "network":
+            if what != "env":
                 advice = "It must be file.py:name, in the folder given to serve --env-dir."
             elif near := difflib.get_close_matches(env[:200], self.names, n=1, cutoff=0.8):
                 advice = f"Did you mean {near[0]}?"

@@ -6,6 +6,7 @@ from pydantic import JsonValue
 
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
+from rollbench.core.user_code import names_a_file
 
 LARGEST_REQUEST = 64 * 1024
 MOST_STREAMS = 32
@@ -34,8 +35,9 @@ class Limits:
         seconds = (points + baselines) * s.repeats * s.seconds
         subprocesses = envs if s.vectorization == "async" else 0
         rollouts = envs * (s.rollout_length or 0)
-        capacity = getattr(s.algorithm_options, "replay_capacity", 0)
-        nesting = _depth(s.env_kwargs) - 1
+        # A client's own algorithm is not imported here, so it is taken to use every option.
+        capacity = getattr(s if names_a_file(s.algo) else s.algorithm_options, "replay_capacity", 0)
+        nesting = max(_depth(s.env_kwargs), _depth(s.algo_kwargs)) - 1
         asked: list[tuple[str, float, float, str]] = [
             ("actors", actors, self.actors, "--max-actors"),
             ("env subprocesses", subprocesses, self.actors, "--max-actors"),
@@ -48,7 +50,7 @@ class Limits:
             ("forecasts", len(s.forecast), _MOST_POINTS, ""),
             ("hidden layers", len(s.hidden), _MOST_LAYERS, ""),
             ("units in a layer", max(s.hidden), _WIDEST_LAYER, ""),
-            ("levels of nesting in an env argument", nesting, _DEEPEST_ARGUMENT, ""),
+            ("levels of nesting in an argument", nesting, _DEEPEST_ARGUMENT, ""),
             ("characters in the label", len(s.label), LONGEST_TEXT, ""),
         ]
         problems = [

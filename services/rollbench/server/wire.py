@@ -10,6 +10,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from rollbench.core.options import flag
+from rollbench.core.user_code import names_a_file
 from rollbench.results.sweep import Point, SweepResult
 from rollbench.server.run_store import Run
 from rollbench.v1 import runs_pb2 as pb
@@ -25,11 +26,16 @@ def settings_from(message: pb.Settings) -> Settings:
             values[field.name] = word(field.enum_type, value)
         else:
             values[field.name] = list(value) if field.is_repeated else value
+    if "algo_file" in values:
+        if "algo" in values:
+            raise BadInput("give algo or algo_file, not both")
+        values["algo"] = values.pop("algo_file")
     settings = Settings.parse(values)
-    try:
-        json.dumps(settings.env_kwargs, ensure_ascii=False, allow_nan=False).encode()
-    except ValueError:  # Python's parser takes both, and the run store neither
-        raise BadInput("--env-kwargs holds NaN, infinity or half a surrogate pair") from None
+    for name in ("env_kwargs", "algo_kwargs"):
+        try:
+            json.dumps(getattr(settings, name), ensure_ascii=False, allow_nan=False).encode()
+        except ValueError:  # Python's parser takes both, and the run store neither
+            raise BadInput(f"{flag(name)} holds NaN, infinity or half a surrogate pair") from None
     return settings
 
 
@@ -38,7 +44,9 @@ def settings_message(values: Mapping[str, Any]) -> pb.Settings:
     message = pb.Settings()
     for name, value in values.items():
         try:
-            if enum := pb.Settings.DESCRIPTOR.fields_by_name[name].enum_type:
+            if name == "algo" and names_a_file(value):
+                name = "algo_file"
+            elif enum := pb.Settings.DESCRIPTOR.fields_by_name[name].enum_type:
                 value = constant(enum, value)
             elif isinstance(value, dict):
                 value = json.dumps(value)

@@ -67,14 +67,9 @@ class Pipeline:
         if not self._running:
             raise RuntimeError("no update was launched")
         outputs, self._running = self._executor.wait(), False
-        version, size = self._weights.version + 1, len(self._weights.flat)
-        if not np.isfinite(outputs).all():
-            raise RunFailed(
-                f"training diverged: update {version} gave numbers that are not finite. Check the "
-                "environment for NaN or huge observations and rewards, or lower --learning-rate."
-            )
-        self._weights = Weights(version, outputs[:size].copy())
-        return Outcome(self._weights, outputs[size:].copy())
+        outcome = checked(outputs, self._weights)
+        self._weights = outcome.weights
+        return outcome
 
     def report(self) -> DeviceReport:
         return self._executor.report()
@@ -108,6 +103,17 @@ class Pipeline:
     def _first_weights(self) -> Weights:
         self.update.publish()
         return Weights(0, self.update.outputs[: self._spec.size].cpu().numpy().copy())
+
+
+def checked(outputs: Floats, before: Weights) -> Outcome:
+    """A copy of an update's outputs: the weights that follow `before`, and then the errors."""
+    version, size = before.version + 1, len(before.flat)
+    if not np.isfinite(outputs).all():
+        raise RunFailed(
+            f"training diverged: update {version} gave numbers that are not finite. Check the "
+            "environment for NaN or huge observations and rewards, or lower --learning-rate."
+        )
+    return Outcome(Weights(version, outputs[:size].copy()), outputs[size:].copy())
 
 
 def _check_fit(given: Mapping[str, Array], own: Mapping[str, Array]) -> None:

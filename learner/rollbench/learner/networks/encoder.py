@@ -1,5 +1,7 @@
 """An encoder as the learner runs it: on stored observations, and on its device."""
 
+from typing import Any
+
 from torch import Tensor
 
 from rollbench.core.encoder import build_encoder, constants, encoder_input, trained
@@ -7,14 +9,27 @@ from rollbench.core.policy import OBS_CLIP, PolicySpec
 from rollbench.learner.networks.preprocessing import Preprocessor
 
 
+def network_input(spec: PolicySpec, preprocessor: Preprocessor, obs: Tensor) -> Any:
+    """From `[n, width]` as stored: `[n, features]` for the MLP, or what an encoder takes."""
+    vector = preprocessor.encode(
+        obs, preprocessor.shift.new_empty(len(obs), len(preprocessor.shift))
+    )
+    if spec.clips:
+        vector.clamp_(-OBS_CLIP, OBS_CLIP)
+    if spec.encoder is None:
+        return vector
+    return encoder_input(spec.spaces.observations.parts, vector, preprocessor.images(obs))
+
+
 class Encoder:
     """It widens each minibatch as it comes, since a whole batch of images as floats is huge."""
 
     def __init__(self, spec: PolicySpec, preprocessor: Preprocessor, seed: int) -> None:
         assert spec.encoder is not None
-        self._parts, self._preprocessor = spec.spaces.observations.parts, preprocessor
-        self._clips = spec.clips
-        self._module = module = build_encoder(spec.encoder.source, self._parts, seed)
+        self._spec, self._preprocessor = spec, preprocessor
+        self._module = module = build_encoder(
+            spec.encoder.source, spec.spaces.observations.parts, seed
+        )
         # Chosen while their values can be read without waiting for a device.
         chosen = set(map(id, constants(module)))
         carried = [id(tensor) in chosen for tensor in (*module.parameters(), *module.buffers())]
@@ -25,15 +40,7 @@ class Encoder:
 
     def __call__(self, obs: Tensor) -> Tensor:
         """`[n, width]` as stored, to `[n, features]`."""
-        preprocessor = self._preprocessor
-        vector = preprocessor.encode(
-            obs, preprocessor.shift.new_empty(len(obs), len(preprocessor.shift))
-        )
-        if self._clips:
-            vector.clamp_(-OBS_CLIP, OBS_CLIP)
-        features: Tensor = self._module(
-            encoder_input(self._parts, vector, preprocessor.images(obs))
-        )
+        features: Tensor = self._module(network_input(self._spec, self._preprocessor, obs))
         return features
 
     def published(self) -> list[Tensor]:

@@ -35,7 +35,7 @@ def job(
 ) -> Job:
     if environment is None:
         environment = probe(settings.env, settings.env_kwargs)
-        if settings.algorithm.policy.unsuited(environment.spaces, settings.env):
+        if settings.algorithm().policy.unsuited(environment.spaces, settings.env):
             environment = probe(settings.env, {**settings.env_kwargs, "discrete": True})
     return plan(
         settings.overridden({"actors": actors, "envs_per_actor": envs}),

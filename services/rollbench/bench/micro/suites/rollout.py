@@ -7,6 +7,7 @@ from rollbench.bench.micro import jobs
 from rollbench.bench.micro.pipeline import Pipeline
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.config.job import Job
+from rollbench.config.settings import algorithm_title
 from rollbench.results.figures import counted
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.launch import launch
@@ -19,6 +20,7 @@ def recipes(context: Context) -> Iterator[Recipe]:
     settings = jobs.job_settings(
         context,
         algo=s.algo,
+        algo_kwargs=s.algo_kwargs,
         actors=s.actors,
         batch_size=s.batch_size,
         replay_capacity=_SAC_CAPACITY,
@@ -42,7 +44,7 @@ def recipes(context: Context) -> Iterator[Recipe]:
 SUITE = Suite(
     recipes,
     lambda s: (
-        f"A call is one {s.algo.upper()} update of the running pipeline, on batches of "
+        f"A call is one {algorithm_title(s.algo)} update of the running pipeline, on batches of "
         f"{s.batch_size:,} from rollouts of {s.rollout_length:,}. The shares are the learner's."
     ),
 )

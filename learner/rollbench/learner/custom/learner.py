@@ -1,0 +1,115 @@
+"""A learner that hands each batch to a user's algorithm, and publishes the policy that it trains."""
+
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rollbench.core import batches
+from rollbench.core.batches import Outcome
+from rollbench.core.device import Compute, DeviceReport
+from rollbench.core.errors import BadInput
+from rollbench.core.learning_options import AlgorithmOptions
+from rollbench.core.policy import PolicySpec
+from rollbench.core.spaces import Array
+from rollbench.core.weights import Weights
+from rollbench.learner.custom.batch import Batch, arrays_by_step
+from rollbench.learner.custom.network import PolicyNetwork, published
+from rollbench.learner.custom.state import restore_state, save_state
+from rollbench.learner.engine.device import cpu_reason, resolve_device
+from rollbench.learner.engine.pipeline import checked
+from rollbench.learner.networks.encoder import network_input
+from rollbench.learner.networks.preprocessing import build_preprocessor
+
+
+class CustomLearner:
+    """It runs eagerly, since the algorithm may read values and vary its shapes."""
+
+    def __init__(
+        self,
+        make: Callable[[PolicyNetwork, AlgorithmOptions], Any],
+        spec: PolicySpec,
+        options: AlgorithmOptions,
+        compute: Compute,
+        seed: int,
+    ) -> None:
+        self._spec, self._gamma, self._device = spec, options.gamma, resolve_device(compute.device)
+        self._report = DeviceReport(
+            self._device.type,
+            compute.threads,
+            name=torch.cuda.get_device_name(self._device) if self._device.type == "cuda" else None,
+            cpu_reason=cpu_reason(compute.device),
+        )
+        torch.set_num_threads(compute.threads)
+        torch.manual_seed(seed)
+        # Observations that will be clipped must be normalised first.
+        self._preprocessor = build_preprocessor(spec.spaces.observations, spec.clips, self._device)
+        self._policy = PolicyNetwork(spec).to(self._device)
+        self._algorithm = make(self._policy, options)
+        scales = {f"scale_{i}": tensor for i, tensor in enumerate(self._preprocessor.state())}
+        self._ours = SimpleNamespace(policy=self._policy, **scales)
+        self._weights = Weights(0, self._published().cpu().numpy())
+
+    def weights(self) -> Weights:
+        return self._weights
+
+    def stage(self, batch: batches.Batch) -> None:
+        self._staged = [
+            {name: self._tensor(name, array) for name, array in step.items()}
+            for step in arrays_by_step(batch, self._gamma)
+        ]
+
+    def launch(self) -> None:
+        errors = list(map(self._train, self._staged))
+        self._preprocessor.observe(self._staged[0]["obs"])
+        self._outputs = torch.cat([self._published(), *errors])
+
+    def finish(self) -> Outcome:
+        outcome = checked(self._outputs.cpu().numpy(), self._weights)
+        self._weights = outcome.weights
+        return outcome
+
+    def report(self) -> DeviceReport:
+        return self._report
+
+    def state(self) -> dict[str, Array]:
+        return {"networks": np.array(self._spec.summary), **save_state(self._ours, self._algorithm)}
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        try:
+            restore_state(state, self._ours, self._algorithm)
+        except (KeyError, ValueError, RuntimeError) as error:
+            name = type(self._algorithm).__name__
+            raise BadInput(f"the checkpoint does not fit {name}: {error!r}") from None
+        self._weights = Weights(0, self._published().cpu().numpy())
+
+    def _tensor(self, name: str, array: Array) -> Tensor:
+        tensor = torch.tensor(array, device=self._device)
+        if name.endswith("obs"):
+            return tensor.reshape(len(array), -1).to(self._preprocessor.dtype)
+        return tensor.long() if tensor.dtype == torch.int32 else tensor
+
+    def _train(self, columns: dict[str, Tensor]) -> Tensor:
+        read, rows = self._preprocessor, len(columns["rewards"])
+        inputs = {n: network_input(self._spec, read, columns[n]) for n in ("obs", "next_obs")}
+        masks = {"masks": read.masks(columns["obs"]), "next_masks": read.masks(columns["next_obs"])}
+        errors = self._algorithm.update(Batch(**columns | inputs | masks))
+        if errors is None:
+            return torch.ones(rows, device=self._device)
+        if not isinstance(errors, Tensor) or errors.numel() != rows:
+            raise BadInput(
+                f"{type(self._algorithm).__name__}.update must return None, or a tensor with an "
+                f"error for each of the batch's {rows} rows (got {errors!r:.80})"
+            )
+        return errors.detach().reshape(rows).abs().to(self._device, torch.float32)
+
+    def _published(self) -> Tensor:
+        flat = torch.cat(
+            [self._preprocessor.shift, self._preprocessor.scale, *published(self._policy)]
+        )
+        if len(flat) != self._spec.size:
+            raise BadInput("an algorithm may train the policy's network, but not change its layers")
+        return flat

@@ -1,0 +1,49 @@
+"""A user's own algorithm: a class that trains the policy of a built-in one, from the same table."""
+
+import inspect
+import traceback
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from rollbench.algorithms.algorithm import Algorithm
+from rollbench.algorithms.registry import ALGORITHMS
+from rollbench.core.errors import BadInput, users_frames
+from rollbench.core.user_code import UserCode
+
+if TYPE_CHECKING:
+    from rollbench.learner.interface import Learner
+
+
+def custom(code: UserCode, kwargs: Mapping[str, Any]) -> Algorithm:
+    """Imports the user's file, and with it torch. Actors and the replay never do."""
+    try:
+        target = code.load()
+    except BadInput:
+        raise
+    except (Exception, SystemExit) as error:
+        text = "".join(traceback.format_exception(type(error), error, users_frames(error)))
+        raise BadInput(f"--algo {code} cannot be imported:\n{text.rstrip()}") from None
+    acts_like = getattr(target, "acts_like", None)
+    if acts_like not in list(ALGORITHMS) or not callable(getattr(target, "update", None)):
+        raise BadInput(
+            f"--algo {code} must be a class with an update(batch) method, and an attribute "
+            f"acts_like that is one of {', '.join(map(repr, ALGORITHMS))}. See examples/a2c.py."
+        )
+    try:
+        inspect.signature(target).bind("policy", "options", **kwargs)
+    except TypeError as error:
+        raise BadInput(
+            f"--algo {code} is made as {code.name}(policy, options, **--algo-kwargs): {error}"
+        ) from None
+    like = ALGORITHMS[acts_like]
+    return replace(
+        like, name=code.name, options=like.acting_options, learner=partial(_learner, code, kwargs)
+    )
+
+
+def _learner(code: UserCode, kwargs: Mapping[str, Any], *arguments: Any) -> "Learner":
+    from rollbench.learner.custom.learner import CustomLearner
+
+    return CustomLearner(partial(code.load(), **kwargs), *arguments)
