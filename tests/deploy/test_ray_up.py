@@ -93,10 +93,9 @@ def sweep(laptop: Host, out: str, options: str) -> Job:
     return ray(laptop, "exec", command)
 
 
-def only_point(laptop: Host, out: str) -> dict:
+def fetched(laptop: Host, out: str) -> dict:
     ray(laptop, "rsync-down", f"~/{out}", ".").finish()
-    [point] = json.loads(laptop.path(f"{CHECKOUT}/{out}/result.json").read_text())["points"]
-    return point
+    return json.loads(laptop.path(f"{CHECKOUT}/{out}/result.json").read_text())
 
 
 def test_a_cluster_comes_up_sweeps_survives_losing_its_worker_and_goes_down():
@@ -111,8 +110,11 @@ def test_a_cluster_comes_up_sweeps_survives_losing_its_worker_and_goes_down():
         assert_ray_is_quiet(head, home="/root")
 
         ray(laptop, "rsync-up", shipped_env.__file__, "~/shipped_env.py").finish()
-        sweep(laptop, "whole", "--seconds 0.5 --repeats 2").finish()
-        point = only_point(laptop, "whole")
+        ray(laptop, "rsync-up", str(REPOSITORY / "examples/a2c.py"), "~/a2c.py").finish()
+        sweep(laptop, "whole", "--seconds 0.5 --repeats 2 --forecast 4 --algo a2c.py:A2C").finish()
+        result = fetched(laptop, "whole")
+        [point] = result["points"]
+        assert min(result["link"].values()) > 0
         assert point["status"] == "ok"
         assert point["samples_per_second"]["median"] > 0
         assert set(point["hosts"]["actors"]) == {head.address, worker.address}
@@ -124,7 +126,7 @@ def test_a_cluster_comes_up_sweeps_survives_losing_its_worker_and_goes_down():
         until(lambda: stepping.exists() or not running.running, "the worker's actor steps")
         network.cut_off(worker)
         running.finish()
-        point = only_point(laptop, "cut")
+        [point] = fetched(laptop, "cut")["points"]
         assert point["status"] == "degraded"
         assert point["samples_per_second"]["median"] > 0
         ledger = point["ledger"]

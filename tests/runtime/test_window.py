@@ -93,5 +93,13 @@ def test_bursts_are_measured_whole():
     assert pipeline.window.figures().samples_per_second == pytest.approx(100)
 
 
+def test_rounds_that_arrive_over_a_moment_are_measured_whole():
+    """Actors in step deliver ten batches within 0.1 s, every 10 s. The learner waits for each."""
+    pipeline, updates = Pipeline(seconds=1, round_size=1000), 0
+    while not pipeline.update(0.01 if updates % 10 else 9.91, waited=True):
+        updates += 1
+    assert pipeline.window.figures().samples_per_second == pytest.approx(100)
+
+
 def test_a_learner_that_never_waits_is_measured_over_whole_rollouts():
     assert Pipeline(seconds=1, round_size=400).finish(0.11).updates == 12
