@@ -22,6 +22,7 @@ from rollbench.core.gpus import gpu_names
 BENCHMARKS = {
     "ppo": throughput.ppo,
     "sac": throughput.sac,
+    "dqn": throughput.dqn,
     "replay": replay.replay,
     "pipeline": pipeline.pipeline,
     "waiting": scaling.waiting,

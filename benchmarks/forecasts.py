@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from statistics import median
+from unittest.mock import patch
 
 from benchmarks import rig, staging
 from benchmarks.page import table
@@ -55,7 +56,8 @@ def small_sweep(name: str) -> SweepResult:
 def large_point(name: str, actors: int) -> Point:
     workload = WORKLOADS[name].for_many_actors()
     asked = {"actors": actors, "envs_per_actor": 8 if workload.simulator else 1}
-    return staging.sweep(f"{actors} {name}", workload, here=True, **asked).points[0]
+    with patch("rollbench.bench.env_trials.take_survey", return_value=small_sweep(name).survey):
+        return staging.sweep(f"{actors} {name}", workload, here=True, **asked).points[0]
 
 
 def trial(name: str, small: SweepResult, found: Point) -> Trial:

@@ -9,12 +9,15 @@ from itertools import pairwise
 import numpy as np
 import torch
 
+from rollbench.actors.policies.epsilon_greedy import EpsilonGreedySpec
 from rollbench.actors.policies.squashed import SquashedSpec
 from rollbench.actors.policies.stochastic import StochasticSpec
 from rollbench.core.batches import Batch
 from rollbench.core.device import Compute
+from rollbench.core.learning_options import AlgorithmOptions, OffPolicyOptions
 from rollbench.core.policy import PolicySpec
 from rollbench.core.spaces import DiscreteActions, Observations, Spaces
+from rollbench.learner.dqn.options import DQNOptions
 from rollbench.learner.engine.device import gpu_names
 from rollbench.learner.interface import Learner
 from rollbench.learner.ppo.options import PPOOptions
@@ -23,7 +26,7 @@ from tests.learner.batches import box, random_batch
 from tests.learner.cases import build_learner
 
 SAMPLES_PER_INSERT = 32
-WORKLOADS: dict[str, tuple[PolicySpec, PPOOptions | SACOptions]] = {
+WORKLOADS: dict[str, tuple[PolicySpec, AlgorithmOptions]] = {
     "PPO": (
         StochasticSpec(Spaces(Observations((4,)), DiscreteActions(2)), (64, 64)),
         PPOOptions(batch_size=4096, minibatch_size=1024, epochs=4, anneal=False),
@@ -31,6 +34,10 @@ WORKLOADS: dict[str, tuple[PolicySpec, PPOOptions | SACOptions]] = {
     "SAC": (
         SquashedSpec(Spaces(Observations((3,)), box(1)), (256, 256)),
         SACOptions(batch_size=256, steps_per_update=16),
+    ),
+    "DQN": (
+        EpsilonGreedySpec(Spaces(Observations((4,)), DiscreteActions(2)), (256, 256)),
+        DQNOptions(batch_size=256, steps_per_update=16),
     ),
 }
 # Each is a device setting, and whether the gradients are autograd's.
@@ -64,8 +71,8 @@ def matmul_gflops(threads: int, device: str = "cpu") -> float:
     return best
 
 
-def flops_per_sample(spec: PolicySpec, settings: PPOOptions | SACOptions) -> float:
-    """The matrix-product FLOPs that a PPO sample, or a SAC gradient row, needs.
+def flops_per_sample(spec: PolicySpec, settings: AlgorithmOptions) -> float:
+    """The matrix-product FLOPs that a PPO sample, or an off-policy gradient row, needs.
 
     PPO's extra value pass for each segment's end is left out, since their number varies.
     """
@@ -81,6 +88,9 @@ def flops_per_sample(spec: PolicySpec, settings: PPOOptions | SACOptions) -> flo
     if isinstance(settings, PPOOptions):
         networks = (spec.widths, (features, *spec.hidden, 1))
         return sum(forward(*widths) + settings.epochs * trained(*widths) for widths in networks)
+    if isinstance(settings, DQNOptions):
+        widths = (features, *spec.hidden, actions + 1)
+        return 2 * forward(*widths) + trained(*widths)
     critic = (features + actions, *spec.hidden, 1)
     for_the_actor = forward(*critic) + forward(actions, *spec.hidden, 1)
     per_twin = forward(*critic) + trained(*critic) + for_the_actor
@@ -116,7 +126,7 @@ def main() -> None:
     for workload, (spec, settings) in WORKLOADS.items():
         batch = random_batch(spec, settings, np.random.default_rng(0))
         rows = math.prod(batch.weights.shape)
-        samples = rows / SAMPLES_PER_INSERT if isinstance(settings, SACOptions) else rows
+        samples = rows / SAMPLES_PER_INSERT if isinstance(settings, OffPolicyOptions) else rows
         rates: dict[str, list[float]] = {name: [] for name in variants}
         for _ in range(options.rounds):
             for name, (compute, plain) in variants.items():

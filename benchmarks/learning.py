@@ -14,6 +14,8 @@ CARTPOLE = "CartPole-v1 --target-return 475 --max-steps 300000"
 TASKS = (
     CARTPOLE,
     f"{CARTPOLE} --max-uses 3",
+    "CartPole-v1 --algo dqn --target-return 475 --max-steps 150000",
+    f"{CARTPOLE} --algo examples/a2c.py:A2C",
     "Pendulum-v1 --algo sac --target-return -200 --max-steps 30000",
     "InvertedPendulum-v5 --target-return 950 --max-steps 500000",
 )

@@ -1,4 +1,4 @@
-"""PPO and SAC against Stable-Baselines3 and RLlib, each side at its best setting, alternately."""
+"""Each algorithm against its peers, with every side at its best setting, alternately."""
 
 from collections.abc import Callable
 from functools import partial
@@ -37,6 +37,15 @@ def sac() -> str:
     targets = [("rollbench", "Stable-Baselines3", 1.5), ("rollbench", "RLlib", 15)]
     per_row = flops_per_sample(job.collector.policy, job.options)
     return _race(sides, targets, per_row * workloads.SAC["samples_per_insert"])
+
+
+def dqn() -> str:
+    job = _our_best(workloads.DQN, workloads.SAC_ENVS)
+    sides = {"rollbench": _ours(job), "Stable-Baselines3": _peer("sb3-dqn")}
+    per_sample = (
+        flops_per_sample(job.collector.policy, job.options) * workloads.DQN["samples_per_insert"]
+    )
+    return _race(sides, [("rollbench", "Stable-Baselines3", 2.5)], per_sample)
 
 
 def _race(sides: dict[str, Side], targets: list[tuple[str, str, float]], flops: float) -> str:

@@ -24,6 +24,7 @@ SAC: Options = {
     "samples_per_insert": 32,
     "device": "cpu",
 }
+DQN: Options = SAC | {"env": "CartPole-v1", "vectorization": "sync", "algo": "dqn", "n_step": 1}
 
 WAIT_MS = 5
 WAITING: Options = {

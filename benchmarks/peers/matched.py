@@ -30,6 +30,18 @@ class Sac:
     CRITIC = "4>256 relu 256>256 relu 256>1"
 
 
+class Dqn:
+    ENV = "CartPole-v1"
+    ENVS = 8
+    HIDDEN = (256, 256)
+    BATCH = 256
+    SAMPLES_PER_INSERT = 32
+    CAPACITY = 100_000
+    PREFILL = 1000
+    TARGET_PERIOD = 200  # gradient steps
+    NETWORK = "4>256 relu 256>256 relu 256>2"
+
+
 def expect(**checks: tuple[Any, Any]) -> dict[str, Any]:
     """Given (found, wanted) by name, raise unless all agree, and return what was found."""
     for name, (found, wanted) in checks.items():
