@@ -34,8 +34,8 @@ test-grafana: install
 	npm ci --prefix tests/deploy/grafana --ignore-scripts --no-audit --no-fund --loglevel error
 	$(BIN)/python -m pytest -m grafana
 
-# Needs only torch, NumPy, numba and pytest: it uses the venv if there is one, and installs nothing.
-GPU_PYTHON := PYTHONPATH=core:learner:. $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+# Needs only torch, NumPy, numba, pydantic and pytest. It uses the venv if there is one.
+GPU_PYTHON := PYTHONPATH=core:actors:learner:. $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 test-gpu:
 	$(GPU_PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU')"
 	$(GPU_PYTHON) -m pytest --confcutdir tests/learner tests/learner
@@ -54,7 +54,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# About 45 minutes, on an otherwise idle machine. Rewrites the tables in docs/performance.md.
+# About two hours, on an otherwise idle machine. Rewrites the tables in docs/performance.md.
 benchmarks: install
 	$(BIN)/python -m benchmarks
 

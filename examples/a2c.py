@@ -63,7 +63,7 @@ class A2C:
         return advantages
 
     def advantages(self, batch: Batch, values: Tensor) -> Tensor:
-        """Generalized advantage estimates (Schulman et al. 2016), summed back along each segment."""
+        """Generalized advantage estimates (Schulman et al. 2016), summed along each segment."""
         next_values = self.critic(batch.next_obs).squeeze(1)
         sums = (batch.rewards + batch.discounts * next_values - values).tolist()
         decays = (self.gae_lambda * batch.discounts).masked_fill(batch.last, 0).tolist()

@@ -8,7 +8,7 @@ class Ledger:
     """Each term is counted where it happens and none is derived, so `balanced` is a real check."""
 
     collected: int = 0  # handed off by an actor
-    used: int = 0  # trained on at least once (PPO), or admitted to the table (SAC)
+    used: int = 0  # trained on at least once (on-policy), or admitted to the table (off-policy)
     dropped: int = 0  # older than the policy-lag bound when its turn came
     lost: int = 0  # handed off, but its sequence number never reached the replay
     pending: int = 0  # still queued or prefetched when the run stopped

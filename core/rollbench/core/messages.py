@@ -53,10 +53,10 @@ class HandOff:
 class BatchStats:
     """What one batch adds to the measurements."""
 
-    trained: float  # towards the headline: first uses (PPO), rows ÷ samples per insert (SAC)
+    trained: float  # towards the headline: first uses, or off-policy rows ÷ samples per insert
     rows: int  # drawn, reuse included
-    first_uses: int  # samples that the ledger calls used once this batch is trained on (PPO)
-    used: int  # first uses (PPO), or samples admitted since the previous batch (SAC)
+    first_uses: int  # samples that the ledger calls used once this batch is trained on (on-policy)
+    used: int  # first uses (on-policy), or samples admitted since the previous batch (off-policy)
     lag_sum: int  # over the `used` samples
     lag_max: int
     backlog: float  # samples left in the table that the learner could train on at once

@@ -23,7 +23,9 @@ class Live:
     actors: int = 0
     envs_per_actor: int = 0
     policy_lag: float | None = None
-    replay_fill: float | None = None  # of the capacity (SAC), or of the outstanding limit (PPO)
+    replay_fill: float | None = (
+        None  # of the capacity (off-policy), or of the outstanding limit (on-policy)
+    )
     episode_return: float | None = None
     actor_samples: dict[int, int] = field(default_factory=dict)
 

@@ -1,4 +1,4 @@
-"""A learner that hands each batch to a user's algorithm, and publishes the policy that it trains."""
+"""Hands each batch to a user's algorithm, and publishes the policy that it trains."""
 
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
