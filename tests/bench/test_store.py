@@ -9,7 +9,7 @@ import pytest
 
 from rollbench.core.errors import BadInput
 from rollbench.results import store
-from rollbench.server.run_store import FORMAT_VERSION
+from rollbench.results.common import FORMAT_VERSION
 from tests.bench import fakes
 
 

@@ -44,6 +44,11 @@ def test_the_message_has_a_field_for_each_setting_and_no_other():
     assert set(pb.Settings.DESCRIPTOR.fields_by_name) == {*Settings.model_fields, "algo_file"}
 
 
+def test_each_single_number_or_switch_can_tell_zero_from_not_given():
+    fields = [each for each in pb.Settings.DESCRIPTOR.fields if not each.is_repeated]
+    assert [each.name for each in fields if not (each.has_presence or each.enum_type)] == ["env"]
+
+
 def test_each_enum_has_its_models_choices():
     choices = {
         field.enum_type: Settings.model_fields[field.name].annotation

@@ -106,7 +106,8 @@ class Batched:
         self._envs = envs
         self._timer = timer
         self._plain: deque[float] = deque(maxlen=_RECENT_STEPS)  # seconds
-        self._excess = 0.0  # never above zero: it keeps noise from adding up to resets
+        # Steps that reset faster than usual offset later ones, so jitter is not counted as resets.
+        self._excess = 0.0
         self._seed_each = seed_each
         self.turn = 0
         self._mode = autoreset_mode(envs)

@@ -40,12 +40,12 @@ class _Span:
 class Watchdog:
     """Within its `with` block, a span that overruns raises `Hung`. Healthy code gets no signal.
 
-    Only the main thread can be interrupted, and only once it returns to Python. If the process
-    is `expendable`, it is ended when that fails.
+    Only the main thread can be interrupted, and only once it returns to Python. With
+    `exit_on_hang`, the process is ended when that fails.
     """
 
-    def __init__(self, step_timeout: float, expendable: bool = False) -> None:
-        self._timeout, self._expendable = step_timeout, expendable
+    def __init__(self, step_timeout: float, exit_on_hang: bool = False) -> None:
+        self._timeout, self._expendable = step_timeout, exit_on_hang
         self._span: _Span | None = None
         self._lock = threading.Lock()
         self._stopped = threading.Event()

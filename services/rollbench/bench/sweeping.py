@@ -255,11 +255,11 @@ class _Sweep:
             message = f"as at {first}: {last}" if above and first != entry.name else str(error)
             entry.point = summary.failed(entry.point, message)
 
-    def _shuffled(self, entries: list[_Entry], rounds: int) -> list[tuple[int, _Entry]]:
-        """Each entry once a round, so that a drift in the machine falls on all of them alike."""
+    def _shuffled(self, entries: list[_Entry], passes: int) -> list[tuple[int, _Entry]]:
+        """Each entry once in a pass, so that a drift in the machine falls on all of them alike."""
         rng = random.Random(self._settings.seed)
         schedule = []
-        for index in range(rounds):
+        for index in range(passes):
             order = rng.sample(entries, len(entries))
             if not index:  # only a Ray point reports its pace, for the estimate of the duration
                 order.sort(key=lambda entry: entry.baseline)

@@ -62,7 +62,7 @@ class Job:
         return 2 * round_size + self.demand.samples_per_update <= self.demand.outstanding_limit
 
     def steps_per_env(self, trained: float) -> float:
-        """How far into their lives the envs were when they made the last of these samples."""
+        """The steps that each env had taken by the time it made the last of these samples."""
         return (trained + self.demand.prefill) / (self.actors * self.collector.envs)
 
     def instrumented(self, role: str) -> AbstractContextManager[object]:

@@ -69,6 +69,7 @@ class Replay:
         return drawn and Draw(*drawn, all_actors_seen=not self._unseen)
 
     def settle(self, errors: Floats) -> None:
+        """The oldest batch in training has finished, and these errors set its priorities."""
         self._timer.lap("blocked")
         self.table.settle(errors)
         self._timer.lap("replay")

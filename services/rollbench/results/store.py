@@ -11,11 +11,11 @@ from pydantic_core import to_jsonable_python
 
 from rollbench.core.errors import BadInput
 from rollbench.results import atomic
+from rollbench.results.common import FORMAT_VERSION
 from rollbench.results.micro import MicroResult
 from rollbench.results.profile import ProfileResult
 from rollbench.results.sweep import SweepResult
 from rollbench.results.training import TrainResult
-from rollbench.server.run_store import FORMAT_VERSION
 
 FILE_NAME = "result.json"
 LARGEST = 2**28  # bytes: room for some 80,000 repeats

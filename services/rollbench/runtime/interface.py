@@ -42,7 +42,7 @@ def account(
 
 
 @contextmanager
-def explained(role: str) -> Iterator[None]:
+def reporting_crashes(role: str) -> Iterator[None]:
     """Turn any error, most likely the env's, into a `Crashed` that holds its traceback."""
     try:
         yield

@@ -45,7 +45,7 @@ class BatchSource(Protocol):
 
 @dataclass
 class Run:
-    """What a goal can look at."""
+    """The learner's live objects, and its totals so far."""
 
     job: Job
     learner: "Learner"
@@ -56,6 +56,8 @@ class Run:
 
 
 class Goal(Protocol[Figures_co]):
+    """A `Task` under way, which decides when to stop: a `Window`, or a training `Budget`."""
+
     stage: str
     curve: tuple[Evaluation, ...]
     checkpoint: Checkpoint | None  # if one was taken at the latest update
@@ -74,7 +76,7 @@ class Task(Protocol[Figures_co]):
 
 
 class LearnerLoop:
-    """Takes batch after batch through the learner. On a GPU, each is copied in during the last."""
+    """Takes batches through the learner. A GPU gets the next one while it trains on this one."""
 
     def __init__(self, run: Run) -> None:
         self._run = run

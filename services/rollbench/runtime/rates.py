@@ -41,7 +41,7 @@ class Edge:
 def between(
     opening: Edge, closing: Edge, run: Run, lag_max: int, coverage: Coverage | None
 ) -> Repeat:
-    """With `coverage`, the env's time is corrected for what the window held too little of."""
+    """With `coverage`, the env's time is scaled to its long-run mean, resets and pauses too."""
     before, after = opening.others(), closing.others()
     start, end = opening.totals, closing.totals
     seconds, trained = closing.time - opening.time, end.trained - start.trained

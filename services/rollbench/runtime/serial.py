@@ -16,7 +16,7 @@ from rollbench.core.timers import PhaseTimer, Usage
 from rollbench.core.watchdog import Watchdog
 from rollbench.core.weights import Weights
 from rollbench.replay.replay import Replay
-from rollbench.runtime.interface import Watcher, account, explained
+from rollbench.runtime.interface import Watcher, account, reporting_crashes
 from rollbench.runtime.learning import Figures, Run, Task, learn
 from rollbench.runtime.progress import LearnerState, Progress
 from rollbench.runtime.resources import describe_host, private_memory
@@ -26,13 +26,13 @@ _WATCH_SECONDS = 0.5
 
 
 class SerialRuntime:
-    def __init__(self, expendable: bool = False) -> None:
-        """An `expendable` process is ended if an env hangs and cannot be interrupted."""
-        self._expendable = expendable
+    def __init__(self, exit_on_hang: bool = False) -> None:
+        """With `exit_on_hang`, the process is ended if an env hangs and cannot be interrupted."""
+        self._expendable = exit_on_hang
 
     def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
         watchdog = Watchdog(job.step_timeout, self._expendable)
-        with explained("the run"), watchdog, threadpool_limits(1, user_api="blas"):
+        with reporting_crashes("the run"), watchdog, threadpool_limits(1, user_api="blas"):
             with in_this_process(job, watchdog, watch) as (run, source):
                 with job.instrumented("process"):
                     figures, ledger = learn(run, task)
@@ -43,7 +43,7 @@ class SerialRuntime:
     def trial(self, job: Job, make: Callable[[], Trial[Finding]]) -> list[Finding]:
         findings = []
         watchdog = Watchdog(job.step_timeout, self._expendable)
-        with explained("the env"), watchdog, threadpool_limits(1, user_api="blas"):
+        with reporting_crashes("the env"), watchdog, threadpool_limits(1, user_api="blas"):
             for actor in range(job.actors):
                 with watchdog.building(job.collector.envs):
                     collector = job.build_collector(actor)

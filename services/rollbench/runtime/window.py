@@ -15,7 +15,7 @@ LEAST_UPDATES = 3
 LONGEST = 15
 """Times --seconds: how long a repeat may go on for the sake of an uneven env."""
 
-_OPENINGS = 8  # the most in --seconds
+_OPENINGS = 8  # the most candidates noted in --seconds
 _PART_ROUND = 0.05  # the share of a window's samples by which it may miss whole rounds
 
 
@@ -29,9 +29,11 @@ class Measure:
 
 
 class Window:
-    """Closes as soon as the steps since some earlier edge cost what the env's do in the long run.
+    """The measured part of a repeat, from one update's end to another's. These are its edges.
 
-    The choice rests on the survey alone, and never on the rates that are being measured.
+    It notes candidate openings after the warm-up, and closes once the time since one of them is
+    long enough and holds a typical mix of steps, resets and pauses. The choice rests on the survey
+    alone, and never on the rates that are being measured.
     """
 
     def __init__(self, task: Measure, run: Run) -> None:
@@ -54,7 +56,7 @@ class Window:
         self._since_wait = since = 0 if waited else self._since_wait + 1
         # Where one round of rollouts feeds several updates, they come in bursts. Both edges go
         # on a burst's first update, so that the window holds whole bursts and their waits.
-        # A learner that never waits is fed a rollout at a time, and gets whole ones of those.
+        # If the learner never waits, the edges are a whole number of rollouts apart.
         steady = since >= self._updates_per_round and since % self._updates_per_rollout == 0
         on_edge = waited or steady
         if not self._openings:

@@ -53,7 +53,7 @@ class FastPPO:
         ratios = xp.exp(self._log_probs(rows.x, rows.actions, rows.masks) - old_log_probs)
         gains = ratios * advantages
         clipped = ratios.clip(1 - options.clip_range, 1 + options.clip_range) * advantages
-        # A ratio is its own derivative by the log-probability. Where the clip binds there is none.
+        # d(ratio)/d(log p) = ratio. The gradient is zero where the clipped term is the smaller.
         log_prob_weights = shares * xp.where(gains > clipped, 0, gains)
         entropy_weights = options.entropy_coef * shares if options.entropy_coef else None
         self._distribution.gradient(log_prob_weights, entropy_weights, self._outputs_grad)

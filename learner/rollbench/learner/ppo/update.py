@@ -46,11 +46,11 @@ class PPOUpdate:
             else PlainPPO(self.networks, options)
         )
         n = options.batch_size
-        drawn = ((n, spec.spaces.actions.size), torch.float32)
-        chosen = ((n, len(self.networks.counts)), torch.int64)
+        continuous = ((n, spec.spaces.actions.size), torch.float32)
+        discrete = ((n, len(self.networks.counts)), torch.int64)
         layout = {
             "next_row": ((n,), torch.int64),  # where in "obs" each row's successor is
-            "actions": chosen if self.networks.counts else drawn,
+            "actions": discrete if self.networks.counts else continuous,
             "log_probs": ((n,), torch.float32),
             "rewards": ((n,), torch.float32),
             "terminated": ((n,), torch.bool),

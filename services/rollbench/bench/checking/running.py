@@ -18,7 +18,7 @@ from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput, Crashed, Hung
 from rollbench.core.watchdog import Watchdog
 from rollbench.results.checkup import Checkup, Cost, Finding, Fit
-from rollbench.runtime.interface import explained
+from rollbench.runtime.interface import reporting_crashes
 
 log = logging.getLogger("rollbench")
 
@@ -113,7 +113,7 @@ def _step(
 @contextmanager
 def _noting_breaks(trial: Trial, findings: list[Finding]) -> Iterator[None]:
     try:
-        with explained("the env"):
+        with reporting_crashes("the env"):
             try:
                 yield
             except Mismatch as error:

@@ -20,7 +20,7 @@ from rollbench.bench.recording import Folder, Recording
 from rollbench.config.micro_settings import MicroSettings
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.results.micro import Case, MicroResult
-from rollbench.runtime.interface import explained
+from rollbench.runtime.interface import reporting_crashes
 
 log = logging.getLogger("rollbench")
 
@@ -67,7 +67,7 @@ def _closing(suite: str, context: Context, warnings: list[str]) -> Iterator[None
         yield
     finally:
         try:
-            with explained("closing"):
+            with reporting_crashes("closing"):
                 context.close()
         except RunFailed as error:
             warnings.append(f"Closing the {suite} suite failed: {str(error).splitlines()[-1]}")
@@ -98,7 +98,7 @@ class _SuiteRun:
         log.debug("%s: building %s", case.suite, case.name)
         began = time.perf_counter()
         try:
-            with explained("building it"):
+            with reporting_crashes("building it"):
                 work = recipe.build()
         except (BadInput, RunFailed) as error:
             self._fail(case, error)
@@ -108,7 +108,7 @@ class _SuiteRun:
 
     def _repeat(self, case: Case, work: Work) -> None:
         try:
-            with explained("a call"):
+            with reporting_crashes("a call"):
                 summary.add_window(case, work.window(self._settings.seconds), work)
         except (BadInput, RunFailed) as error:
             self._fail(case, error)

@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol, Self
 from threadpoolctl import threadpool_limits
 
 from rollbench.core.errors import BadInput, RunFailed
-from rollbench.runtime.interface import explained
+from rollbench.runtime.interface import reporting_crashes
 
 _CLOSE_SECONDS = 5
 
@@ -81,7 +81,7 @@ class ProcessWorker:
 def _serve(build: Callable[[], Any], pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends us, by closing the pipe
     try:
-        with explained("a subprocess"), closing(build()) as served, threadpool_limits(1):
+        with reporting_crashes("a subprocess"), closing(build()) as served, threadpool_limits(1):
             pipe.send(None)
             while request := _next(pipe):
                 method, arguments = request

@@ -30,7 +30,7 @@ from rollbench.core.errors import RunFailed
 from rollbench.core.watchdog import Watchdog
 from rollbench.results.micro import Case, Window
 from rollbench.results.profile import PROFILED, UNPROFILED, ProfileResult, RoleProfile
-from rollbench.runtime.interface import Runtime, explained
+from rollbench.runtime.interface import Runtime, reporting_crashes
 
 log = logging.getLogger("rollbench")
 
@@ -147,7 +147,7 @@ class _Profile:
     @contextmanager
     def _stage(self, stage: str) -> Iterator[None]:
         try:
-            with explained("the env" if stage == _ALONE else stage):
+            with reporting_crashes("the env" if stage == _ALONE else stage):
                 yield
         except RunFailed as error:
             for case in self._cases(stage):

@@ -14,7 +14,7 @@ from rollbench.actors.collector import Collector
 from rollbench.config.job import Job
 from rollbench.core.messages import HandOff, Host
 from rollbench.core.watchdog import Watchdog
-from rollbench.runtime.interface import explained
+from rollbench.runtime.interface import reporting_crashes
 from rollbench.runtime.on_ray.process import Variables, set_up, this_host
 from rollbench.runtime.on_ray.protocol import await_reply, pack
 from rollbench.runtime.resources import private_memory, read_cpu
@@ -38,14 +38,14 @@ class CollectorActor:
         return function(*arguments)
 
     def prepare(self, job: Job, actor: int, slot: int | None = None) -> None:
-        with explained(f"actor {actor}"):
+        with reporting_crashes(f"actor {actor}"):
             self._collector = job.build_collector(actor, slot)
         self._job = job
 
     def trial(self, trial: Trial[object]) -> object:
-        collector, watchdog = self._collector, Watchdog(self._job.step_timeout, expendable=True)
+        collector, watchdog = self._collector, Watchdog(self._job.step_timeout, exit_on_hang=True)
         del self._collector
-        with explained("the env"), watchdog:
+        with reporting_crashes("the env"), watchdog:
             return run_trial(trial, collector, self._job, watchdog)
 
     def run(self, replay: Any) -> tuple[Sequence[int], int]:
@@ -59,13 +59,13 @@ class CollectorActor:
             return replay.exchange.remote(pack((actor, hand_off, policy.version, asking)))
 
         with (
-            explained(f"actor {actor}"),
+            reporting_crashes(f"actor {actor}"),
             closing(heartbeat),
             closing(collector),
             job.instrumented(f"actor-{actor}"),
         ):
             timer.restart()
-            dismissed = replay.attend.remote(actor, this_host()).future()
+            dismissed = replay.join_until_stopped.remote(actor, this_host()).future()
             replies, look_ahead = deque([exchange(None)]), job.look_ahead
             cpu_read = -math.inf
             while (permit := await_reply(replies.popleft(), timer)[0]) and not dismissed.done():
@@ -81,8 +81,8 @@ class CollectorActor:
                 if (now := timer.clock()) - cpu_read >= _CPU_READING_SECONDS:
                     hand_off = replace(hand_off, host_cpu=read_cpu(this_host().cores))
                     cpu_read = now
-                # Looking ahead makes our weights a rollout older. An actor that queues for a core
-                # would be overtaken and dropped for it, and its stalls cost nothing anyway.
+                # Asking ahead means acting on older weights. The rollouts of an actor that is short
+                # of CPU would then arrive too stale, and be dropped.
                 crowded = hand_off.usage.starved > _CROWDED * hand_off.usage.busy
                 look_ahead = job.look_ahead and not crowded
                 if look_ahead or not replies:

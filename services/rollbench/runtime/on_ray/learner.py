@@ -14,7 +14,7 @@ from rollbench.core.messages import Draw, Snapshot
 from rollbench.core.timers import PhaseTimer
 from rollbench.core.watchdog import Watchdog
 from rollbench.core.weights import Weights
-from rollbench.runtime.interface import explained
+from rollbench.runtime.interface import reporting_crashes
 from rollbench.runtime.learning import Figures, Run, Task, learn
 from rollbench.runtime.on_ray.process import Variables, set_up, this_host
 from rollbench.runtime.on_ray.protocol import WeightsRef, await_reply, pack, unpack
@@ -34,19 +34,19 @@ class _WithTorch:
 
 class BaselineActor(_WithTorch):
     def run(self, job: Job, task: Task[Figures]) -> Figures:
-        return SerialRuntime(expendable=True).run(job, task, lambda progress: None)
+        return SerialRuntime(exit_on_hang=True).run(job, task, lambda progress: None)
 
 
 class LearnerActor(_WithTorch):
     def prepare(self, job: Job) -> None:
-        with explained("the learner"):
+        with reporting_crashes("the learner"):
             self._learner = job.build_learner()
 
     def run(self, job: Job, task: Task[Figures], replay: Any) -> tuple[Figures, Ledger, int]:
         learner = self._learner
         del self._learner
-        watchdog = Watchdog(job.step_timeout, expendable=True)
-        with explained("the learner"), watchdog, job.instrumented("learner"):
+        watchdog = Watchdog(job.step_timeout, exit_on_hang=True)
+        with reporting_crashes("the learner"), watchdog, job.instrumented("learner"):
             timer = PhaseTimer()
             source = _PrefetchingSource(replay, job.actors, learner.weights(), timer)
             figures, ledger = learn(Run(job, learner, source, timer, watchdog), task)

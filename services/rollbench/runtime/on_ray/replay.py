@@ -7,7 +7,7 @@ from typing import Any
 from rollbench.config.job import Job
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import HandOff, Host, Snapshot
-from rollbench.runtime.interface import explained
+from rollbench.runtime.interface import reporting_crashes
 from rollbench.runtime.on_ray.membership import Membership
 from rollbench.runtime.on_ray.process import Variables, set_up, this_host
 from rollbench.runtime.on_ray.protocol import Reply, pack, unpack
@@ -43,13 +43,13 @@ class ReplayActor:
         """For measuring the network."""
 
     def prepare(self, job: Job) -> None:
-        with self._turn, explained("the replay"):
+        with self._turn, reporting_crashes("the replay"):
             self._replay = job.build_replay()
             self._requests, self._members = Requests(), Membership()
             self._weights, self._progress = WeightsRelay(), ProgressRelay()
             self._closed = False
 
-    def attend(self, actor: int, host: Host) -> None:
+    def join_until_stopped(self, actor: int, host: Host) -> None:
         """Returns when the actor should stop, even in the middle of a rollout."""
         with self._turn:
             if self._closed or actor in self._members.gone:

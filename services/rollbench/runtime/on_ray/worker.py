@@ -9,7 +9,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from rollbench.core.errors import BadInput, RunFailed
-from rollbench.runtime.interface import explained
+from rollbench.runtime.interface import reporting_crashes
 from rollbench.runtime.on_ray.process import Variables, set_up
 
 _CLOSE_SECONDS = 5
@@ -18,11 +18,11 @@ _CLOSE_SECONDS = 5
 class _Host:
     def build(self, build: Callable[[], object], variables: Variables) -> None:
         set_up(variables)
-        with explained("a Ray worker"):
+        with reporting_crashes("a Ray worker"):
             self._object = build()
 
     def call(self, method: str, *arguments: object) -> object:
-        with explained("a Ray worker"):
+        with reporting_crashes("a Ray worker"):
             return getattr(self._object, method)(*arguments)
 
 
