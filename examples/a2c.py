@@ -9,9 +9,7 @@ docs/algorithms.md describes the protocol.
 import torch
 from torch import Tensor
 
-from rollbench.core.batches import Batch
-from rollbench.core.learning_options import AlgorithmOptions
-from rollbench.learner.custom.network import PolicyNetwork
+from rollbench.bench import AlgorithmOptions, Batch, PolicyNetwork
 
 
 class A2C:

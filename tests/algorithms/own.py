@@ -10,13 +10,17 @@ class Q(torch.nn.Module):
 
     def __init__(self, policy, options):
         super().__init__()
-        self.policy, self.target = policy, copy.deepcopy(policy)
+        self.policy, self.targets = policy, [copy.deepcopy(policy)]
+        self.kind = torch.optim.Adam
         self.optimizer = torch.optim.Adam(policy.parameters(), options.learning_rate)
         self.steps = torch.zeros(())
 
     def update(self, batch):
         self.steps += 1
-        best = self.target(batch.next_obs).amax(1).detach()
+        next_q = self.targets[0](batch.next_obs).detach()
+        if batch.next_masks is not None:
+            next_q = next_q.masked_fill(~batch.next_masks, -1e9)
+        best = next_q.amax(1)
         q = self.policy(batch.obs).gather(1, batch.actions).squeeze(1)
         errors = q - batch.rewards - batch.discounts * best
         self.optimizer.zero_grad()
@@ -32,6 +36,8 @@ class Spy:
 
     def __init__(self, policy, options, gaps_in):
         self.policy, self.file = policy, gaps_in
+        for tensor in list(policy.encoder.parameters())[:1]:
+            tensor.requires_grad_(False)
 
     @torch.no_grad()
     def update(self, batch):
@@ -44,11 +50,41 @@ class Spy:
             tensor += 0.05 * torch.randn_like(tensor) * tensor.requires_grad
 
 
+class Bandit:
+    """For episodes of one step: fits Q(s, a), and moves the mean action up its slope."""
+
+    acts_like = "sac"
+
+    def __init__(self, policy, options):
+        self.policy, self.critic = policy, policy.new_network(1, extra_inputs=policy.action_size)
+        self.optimizers = [
+            torch.optim.Adam(n.parameters(), options.learning_rate) for n in (self.critic, policy)
+        ]
+
+    def update(self, batch):
+        means = self.policy(batch.obs)[:, : self.policy.action_size]
+        for optimizer, loss in zip(
+            self.optimizers,
+            (
+                lambda: (
+                    (self.critic(batch.obs, batch.actions)[:, 0] - batch.rewards).square().mean()
+                ),
+                lambda: -self.critic(batch.obs, means.tanh()).mean(),
+            ),
+            strict=True,
+        ):
+            optimizer.zero_grad()
+            loss().backward()
+            optimizer.step()
+
+
 class Faulty:
     acts_like = "sac"
 
     def __init__(self, policy, options, how):
         self.how = how
+        if how == "replace":
+            policy.layers[0].bias = torch.nn.Parameter(policy.layers[0].bias + 1)
 
     def update(self, batch):
         if self.how == "raise":

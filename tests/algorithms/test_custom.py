@@ -40,10 +40,15 @@ def test_the_actors_run_the_very_policy_that_it_trains(env, network, tmp_path):
     assert len(gaps) == 4 and gaps.max() < 1e-3 < spreads[-1]
 
 
-def test_an_off_policy_one_learns(tmp_path):
-    options = SERIAL | OFF_POLICY | {"learning_rate": 5e-3, "epsilon_alpha": 0, "eval_every": 10**6}
-    result = train(envs.named("Masked"), algo=f"{OWN}:Q", max_steps=1500, **options)
-    assert result.evaluation.mean_return > 0.95
+@pytest.mark.parametrize(
+    ("name", "env", "least"), [("Q", "Masked", 0.95), ("Bandit", "Lopsided", 0.7)]
+)
+def test_an_off_policy_one_learns(name, env, least):
+    options = (
+        SERIAL | OFF_POLICY | {"learning_rate": 3e-3, "samples_per_insert": 32, "eval_every": 10**6}
+    )
+    result = train(envs.named(env), algo=f"{OWN}:{name}", max_steps=1200, **options)
+    assert result.evaluation.mean_return > least
 
 
 @pytest.mark.parametrize(("algo", "options"), [(A2C, {"batch_size": 32}), (f"{OWN}:Q", OFF_POLICY)])
@@ -75,6 +80,7 @@ def test_a_sweep_names_it_and_warns_of_the_options_that_it_lacks():
         (f"{OWN}:Q", {}, BadInput, "Q needs Discrete actions"),
         (A2C, {"entropy": 1}, BadInput, "unexpected keyword argument 'entropy'"),
         (f"{OWN}:Faulty", {"how": "scalar"}, BadInput, "an error for each of the batch's 32 rows"),
+        (f"{OWN}:Faulty", {"how": "replace"}, BadInput, "parameters in place"),
         (f"{OWN}:Faulty", {"how": "infinite"}, RunFailed, "training diverged"),
         (
             f"{OWN}:Faulty",

@@ -22,7 +22,7 @@ def through_a_file(state):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=GPU)])
-@pytest.mark.parametrize("case", ["ppo", "ppo-gaussian", "ppo-own", "sac", "sac-own"])
+@pytest.mark.parametrize("case", ["ppo", "ppo-gaussian", "ppo-own", "sac", "dqn", "sac-own"])
 def test_a_restored_learner_goes_on_as_if_never_interrupted(case, device):
     first, second = (build_learner(*ALL_CASES[case], Compute(device), seed) for seed in (0, 1))
     before, after = batches(case)[:2], batches(case)[2:]

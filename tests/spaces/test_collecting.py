@@ -1,12 +1,14 @@
 """Packed observations and masks, from an env's step to a rollout."""
 
 from contextlib import closing
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
 
-from rollbench.actors.envs.packing import Packer
+from rollbench.actors.envs.packing import PackedBatch, Packer
+from rollbench.actors.envs.probe import probe
 from rollbench.core.errors import RunFailed
 from tests.jobs import job
 from tests.spaces.envs import named
@@ -62,3 +64,18 @@ def test_taxi_never_takes_an_action_that_its_info_forbids():
     space, rollout = collected(name)
     taxi, states = gym.make(name).unwrapped, space.split(rollout.obs)[0].ravel()
     assert all(taxi.action_mask(s)[a] for s, a in zip(states, rollout.actions[:, 0], strict=True))
+
+
+def test_a_final_observation_keeps_its_mask_under_same_step_autoreset():
+    name = next(name for name in gym.registry if name.startswith("Taxi-"))
+    space = probe(name, {}).spaces
+    make = partial(gym.make, name, max_episode_steps=1)
+    envs = PackedBatch(
+        gym.vector.SyncVectorEnv([make] * 3, autoreset_mode="SameStep"), space.observations
+    )
+    envs.reset(seed=0)
+    final = np.array(list(envs.step(np.zeros(3, int))[-1]["final_obs"].values()))
+    states = space.observations.split(final)[0].ravel()
+    assert space.masks(final).tolist() == [
+        list(make().unwrapped.action_mask(s) != 0) for s in states
+    ]

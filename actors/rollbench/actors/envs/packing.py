@@ -88,10 +88,22 @@ class PackedBatch(gym.vector.VectorWrapper):
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         obs, rewards, terminated, truncated, info = self.env.step(actions)
         final = {}
-        if "final_obs" in info:  # nothing acts on it, so its mask does not matter
+        if "final_obs" in info:
             ended = np.flatnonzero(np.logical_or(terminated, truncated)).tolist()
-            final = {i: self._pack_one(_entry(info["final_obs"], i), {}).copy() for i in ended}
+            final = {
+                i: self._pack_one(_entry(info["final_obs"], i), _final_mask(info, i)).copy()
+                for i in ended
+            }
         return self._pack(obs, info), rewards, terminated, truncated, {"final_obs": final}
+
+
+def _final_mask(info: Mapping[str, Any], index: int) -> dict[str, Any]:
+    """Nothing acts on a final observation, but DQN bootstraps from its allowed actions."""
+    final = info.get("final_info", {})
+    if not isinstance(final, Mapping):  # an info for each env
+        return dict(final[index] or {})
+    given = MASK in final and (f"_{MASK}" not in final or final[f"_{MASK}"][index])
+    return {MASK: final[MASK][index]} if given else {}
 
 
 def _entry(batch: Any, index: int) -> Any:

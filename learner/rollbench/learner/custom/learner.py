@@ -1,7 +1,6 @@
 """Hands each batch to a user's algorithm, and publishes the policy that it trains."""
 
 from collections.abc import Callable, Mapping
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,8 +16,10 @@ from rollbench.core.policy import PolicySpec
 from rollbench.core.spaces import Array
 from rollbench.core.weights import Weights
 from rollbench.learner.custom.batch import Batch, arrays_by_step
-from rollbench.learner.custom.network import PolicyNetwork, published
+from rollbench.learner.custom.network import PolicyNetwork, published_views
 from rollbench.learner.custom.state import restore_state, save_state
+from rollbench.learner.engine.cpu_executor import denormals_flushed
+from rollbench.learner.engine.cuda_executor import matmul_precision
 from rollbench.learner.engine.device import cpu_reason, resolve_device
 from rollbench.learner.engine.pipeline import checked
 from rollbench.learner.networks.encoder import network_input
@@ -41,6 +42,7 @@ class CustomLearner:
             self._device.type,
             compute.threads,
             name=torch.cuda.get_device_name(self._device) if self._device.type == "cuda" else None,
+            tf32=compute.tf32 and self._device.type == "cuda",
             cpu_reason=cpu_reason(compute.device),
         )
         torch.set_num_threads(compute.threads)
@@ -48,9 +50,14 @@ class CustomLearner:
         # Observations that will be clipped must be normalised first.
         self._preprocessor = build_preprocessor(spec.spaces.observations, spec.clips, self._device)
         self._policy = PolicyNetwork(spec).to(self._device)
+        self._views = [
+            self._preprocessor.shift,
+            self._preprocessor.scale,
+            *published_views(self._policy),
+        ]
+        self._addresses = [tensor.data_ptr() for tensor in self._policy.parameters()]
         self._algorithm = make(self._policy, options)
-        scales = {f"scale_{i}": tensor for i, tensor in enumerate(self._preprocessor.state())}
-        self._ours = SimpleNamespace(policy=self._policy, **scales)
+        self._saved = {"ours": self._views + self._preprocessor.state(), "self": self._algorithm}
         self._weights = Weights(0, self._published().cpu().numpy())
 
     def weights(self) -> Weights:
@@ -63,12 +70,14 @@ class CustomLearner:
         ]
 
     def launch(self) -> None:
-        errors = list(map(self._train, self._staged))
+        """Waits for a GPU, or the next batch's copy would be blamed for the time."""
+        with matmul_precision(self._report.tf32), denormals_flushed():
+            errors = list(map(self._train, self._staged))
         self._preprocessor.observe(self._staged[0]["obs"])
-        self._outputs = torch.cat([self._published(), *errors])
+        self._outputs = torch.cat([self._published(), *errors]).cpu().numpy()
 
     def finish(self) -> Outcome:
-        outcome = checked(self._outputs.cpu().numpy(), self._weights)
+        outcome = checked(self._outputs, self._weights)
         self._weights = outcome.weights
         return outcome
 
@@ -76,14 +85,16 @@ class CustomLearner:
         return self._report
 
     def state(self) -> dict[str, Array]:
-        return {"networks": np.array(self._spec.summary), **save_state(self._ours, self._algorithm)}
+        return {"networks": np.array(self._spec.summary), **save_state(self._saved)}
 
     def restore(self, state: Mapping[str, Array]) -> None:
         try:
-            restore_state(state, self._ours, self._algorithm)
+            restore_state(self._saved, state)
         except (KeyError, ValueError, RuntimeError) as error:
             name = type(self._algorithm).__name__
-            raise BadInput(f"the checkpoint does not fit {name}: {error!r}") from None
+            raise BadInput(
+                f"the checkpoint does not fit {name}: {type(error).__name__}: {error}"
+            ) from None
         self._weights = Weights(0, self._published().cpu().numpy())
 
     def _tensor(self, name: str, array: Array) -> Tensor:
@@ -107,9 +118,9 @@ class CustomLearner:
         return errors.detach().reshape(rows).abs().to(self._device, torch.float32)
 
     def _published(self) -> Tensor:
-        flat = torch.cat(
-            [self._preprocessor.shift, self._preprocessor.scale, *published(self._policy)]
-        )
-        if len(flat) != self._spec.size:
-            raise BadInput("an algorithm may train the policy's network, but not change its layers")
-        return flat
+        if [tensor.data_ptr() for tensor in self._policy.parameters()] != self._addresses:
+            raise BadInput(
+                f"{type(self._algorithm).__name__} must train the policy's parameters in place, "
+                "and not add to them, replace them or move them"
+            )
+        return torch.cat([view.reshape(-1).float() for view in self._views])

@@ -11,26 +11,47 @@ from rollbench.core.policy import PolicySpec
 from rollbench.learner.networks.head import Head
 
 
-class PolicyNetwork(nn.Module):
+class Network(nn.Module):
+    """The built-in MLP, or an encoder under one layer. Extra inputs always get the MLP."""
+
+    def __init__(self, spec: PolicySpec, outputs: int, extra_inputs: int = 0) -> None:
+        super().__init__()
+        self.encoder: nn.Module = nn.Identity()
+        if spec.encoder:
+            parts, seed = spec.spaces.observations.parts, int(torch.randint(2**62, ()))
+            self.encoder = build_encoder(spec.encoder.source, parts, seed)
+        hidden = spec.hidden if extra_inputs else spec.widths[1:-1]
+        widths = pairwise((spec.widths[0] + extra_inputs, *hidden, outputs))
+        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in widths)
+        self._activation = getattr(torch, spec.activation)
+
+    def forward(self, obs: Any, extra: Tensor | None = None) -> Tensor:
+        x: Tensor = self.encoder(obs)
+        x = x if extra is None else torch.cat([x, extra], 1)
+        for depth, layer in enumerate(self.layers):
+            x = layer(self._activation(x) if depth else x)
+        return x
+
+
+class PolicyNetwork(Network):
     """Its parameters go to the actors after each update."""
 
     def __init__(self, spec: PolicySpec) -> None:
-        super().__init__()
+        super().__init__(spec, spec.outputs)
         self._spec = spec
-        self.layers = _layers(spec, spec.outputs)
         self.log_std = nn.Parameter(torch.zeros(spec.log_stds))
         with torch.no_grad():  # so that it starts with no preference among actions
             for tensor in self.layers[-1].parameters():
                 tensor *= 0.01
 
     @property
+    def device(self) -> torch.device:
+        return self.log_std.device
+
+    @property
     def action_size(self) -> int:
         """The options of a discrete action, or the numbers in a continuous one."""
         return self._spec.spaces.actions.size
-
-    def forward(self, obs: Any) -> Tensor:
-        outputs: Tensor = self.layers(obs)
-        return outputs
 
     def log_probs_and_entropy(
         self, obs: Any, actions: Tensor, masks: Tensor | None = None
@@ -39,29 +60,13 @@ class PolicyNetwork(nn.Module):
         head = Head(self._spec.spaces.actions.counts, self.log_std)
         return head.log_probs_and_entropy(self(obs), actions, masks)
 
-    def new_network(self, outputs: int) -> nn.Module:
-        """An untrained network like this one, from observations to `[n, outputs]`."""
-        return _layers(self._spec, outputs).to(self.log_std.device)
+    def new_network(self, outputs: int, extra_inputs: int = 0) -> nn.Module:
+        """An untrained network like this one, called as `network(obs)` or `network(obs, extra)`."""
+        return Network(self._spec, outputs, extra_inputs).to(self.device)
 
 
-def published(policy: PolicyNetwork) -> list[Tensor]:
-    """Its tensors, flat and in the order of `PolicySpec`."""
-    encoder, *rest = policy.layers
-    linear = [
-        t for layer in rest if isinstance(layer, nn.Linear) for t in (layer.weight.T, layer.bias)
-    ]
-    tensors = [*trained(encoder), *constants(encoder), *linear, policy.log_std]
-    return [tensor.detach().reshape(-1).float() for tensor in tensors]
-
-
-def _layers(spec: PolicySpec, outputs: int) -> nn.Sequential:
-    layers = nn.Sequential(nn.Identity())
-    if spec.encoder:
-        seed = int(torch.randint(2**62, ()))
-        layers[0] = build_encoder(spec.encoder.source, spec.spaces.observations.parts, seed)
-    for inputs, width in pairwise((*spec.widths[:-1], outputs)):
-        layers.extend(
-            [nn.Linear(inputs, width), nn.Tanh() if spec.activation == "tanh" else nn.ReLU()]
-        )
-    del layers[-1]
-    return layers
+def published_views(policy: PolicyNetwork) -> list[Tensor]:
+    """Views of its tensors, in the order of `PolicySpec`. Take them before any is frozen."""
+    layers = [tensor.t() for tensor in policy.layers.parameters()]
+    tensors = [*trained(policy.encoder), *constants(policy.encoder), *layers, policy.log_std]
+    return [tensor.detach() for tensor in tensors]

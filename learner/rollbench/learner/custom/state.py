@@ -1,7 +1,7 @@
 """An algorithm's modules, optimizers and tensors as plain arrays, so that nothing is pickled."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,40 +11,60 @@ from torch import Tensor
 from rollbench.core.spaces import Array
 
 
-def save_state(*owners: object) -> dict[str, Array]:
+def save_state(owners: Mapping[str, object]) -> dict[str, Array]:
     arrays: dict[str, Array] = {}
 
     def plain(value: Any) -> Any:
-        if isinstance(value, Tensor):
-            arrays[name := f"tensor_{len(arrays)}"] = value.detach().cpu().numpy().copy()
-            return {"tensor": name}
+        if isinstance(value, Tensor | np.ndarray):
+            array = value.detach().cpu().numpy() if isinstance(value, Tensor) else value
+            arrays[name := f"array_{len(arrays)}"] = array.copy()
+            return {"tensor" if isinstance(value, Tensor) else "array": name}
         if isinstance(value, Mapping):  # an optimizer's keys are numbers, and JSON's are not
             return {"items": [[key, plain(item)] for key, item in value.items()]}
-        return list(map(plain, value)) if isinstance(value, list | tuple) else value
+        if isinstance(value, list | tuple):
+            return list(map(plain, value))
+        return value.item() if isinstance(value, np.generic) else value
 
-    parts = {n: p if isinstance(p, Tensor) else p.state_dict() for n, p in _parts(owners)}
+    parts = {n: p if isinstance(p, Tensor) else p.state_dict() for n, p in _parts(owners).items()}
     return {"structure": np.array(json.dumps(plain(parts))), **arrays}
 
 
-def restore_state(arrays: Mapping[str, Array], *owners: object) -> None:
+def restore_state(owners: Mapping[str, object], arrays: Mapping[str, Array]) -> None:
     def rebuilt(value: Any) -> Any:
-        if isinstance(value, dict) and "tensor" in value:
-            return torch.tensor(arrays[value["tensor"]])
-        if isinstance(value, dict):
-            return {key: rebuilt(item) for key, item in value["items"]}
+        match value:
+            case {"tensor": name}:
+                return torch.tensor(arrays[name])
+            case {"array": name}:
+                return arrays[name]
+            case {"items": items}:
+                return {key: rebuilt(item) for key, item in items}
         return list(map(rebuilt, value)) if isinstance(value, list) else value
 
-    saved = rebuilt(json.loads(str(arrays["structure"])))
-    for name, part in _parts(owners):
+    if "structure" not in arrays:
+        raise ValueError("it is a built-in algorithm's")
+    saved, parts = rebuilt(json.loads(str(arrays["structure"]))), _parts(owners)
+    if odd := sorted(saved.keys() ^ parts.keys()):
+        raise ValueError(f"{', '.join(odd)} must exist both after __init__ and when it is saved")
+    for name, part in parts.items():
         if isinstance(part, Tensor):
             part.data.copy_(saved[name])
         else:
             part.load_state_dict(saved[name])
 
 
-def _parts(owners: Sequence[object]) -> Iterator[tuple[str, Any]]:
-    """Each owner and each of its attributes that is a tensor or has a `state_dict`."""
-    for index, owner in enumerate(owners):
-        for name, part in {"": owner, **vars(owner)}.items():
-            if isinstance(part, Tensor) or hasattr(part, "state_dict"):
-                yield f"{index}.{name}", part
+def _parts(owners: Mapping[str, object]) -> dict[str, Any]:
+    """The tensors and whatever has a `state_dict`, among the owners and their attributes."""
+    parts = {}
+
+    def visit(name: str, value: Any) -> None:
+        if isinstance(value, Tensor) or (
+            hasattr(value, "state_dict") and not isinstance(value, type)
+        ):
+            parts[name] = value
+        elif isinstance(value, dict | list | tuple):
+            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                visit(f"{name}.{key}", item)
+
+    for name, owner in owners.items():
+        visit(name, getattr(owner, "__dict__", owner))
+    return parts

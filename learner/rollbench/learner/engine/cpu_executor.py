@@ -28,7 +28,7 @@ class CPUExecutor:
 
     def launch(self, steps: int | None = None) -> None:
         # Numbers that are not finite are reported once, by the pipeline.
-        with _denormals_flushed(), np.errstate(all="ignore"):
+        with denormals_flushed(), np.errstate(all="ignore"):
             self._update.run(steps)
 
     def wait(self) -> Floats:
@@ -39,7 +39,7 @@ class CPUExecutor:
 
 
 @contextmanager
-def _denormals_flushed() -> Iterator[None]:
+def denormals_flushed() -> Iterator[None]:
     """Adam's moments for a dead unit decay into denormals, on which many CPUs are very slow.
 
     The mode belongs to the thread. It is put back because an environment may share that thread.

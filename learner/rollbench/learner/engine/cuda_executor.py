@@ -44,7 +44,7 @@ class CUDAExecutor:
         torch.cuda.synchronize(self._device)
         torch.cuda.empty_cache()  # an earlier learner's graph keeps its pool until this
         torch.cuda.reset_peak_memory_stats(self._device)
-        with torch.cuda.stream(self._stream), _matmul_precision(compute.tf32):
+        with torch.cuda.stream(self._stream), matmul_precision(compute.tf32):
             if compute.cuda_graph:
                 warm_up(update, update.run)  # cuBLAS cannot set itself up during a capture
                 self._capture()
@@ -93,7 +93,7 @@ class CUDAExecutor:
         if self._graph is not None:
             self._graph.replay()
             return
-        with _matmul_precision(self._compute.tf32):
+        with matmul_precision(self._compute.tf32):
             self._update.run()
 
     def _capture(self) -> None:
@@ -120,7 +120,7 @@ def _streams(device: torch.device) -> tuple[torch.cuda.Stream, torch.cuda.Stream
 
 
 @contextmanager
-def _matmul_precision(tf32: bool) -> Iterator[None]:
+def matmul_precision(tf32: bool) -> Iterator[None]:
     cudnn: Any = torch.backends.cudnn  # its convolutions and RNNs use TF32 unless told not to
     backends = [torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn]
     before = [backend.fp32_precision for backend in backends]
