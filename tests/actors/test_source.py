@@ -81,7 +81,7 @@ def test_probing_takes_no_step(tmp_path):
     [
         ("CartPol-v1", {}, "auto", "CartPole"),
         ("missing.py:Env", {}, "auto", "there is no file missing.py"),
-        ("env.py", {}, "auto", "env.py:MyEnv"),
+        ("env.py", {}, "auto", "env.py:Name"),
         (named("Nothing"), {}, "auto", "no class or function named 'Nothing'"),
         (named("named"), {"name": "x"}, "auto", "gave a str, not a gymnasium.Env"),
         ("no_such_module:X-v0", {}, "auto", "No module named 'no_such_module'"),

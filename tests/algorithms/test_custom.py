@@ -20,6 +20,7 @@ SERIAL = {"backend": "serial", "device": "cpu", "actors": 1, "learner_threads": 
 OFF_POLICY = {"batch_size": 32, "samples_per_insert": 16, "prefill": 64, "steps_per_update": 4}
 
 
+@pytest.mark.filterwarnings("error")
 def test_the_example_learns_cartpole_and_its_policy_is_exported(tmp_path):
     options = SERIAL | {"hidden": (64, 64), "target_return": 195, "eval_episodes": 20}
     result = train("CartPole-v1", algo=A2C, max_steps=100_000, out=tmp_path, **options)

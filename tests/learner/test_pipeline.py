@@ -53,7 +53,8 @@ def test_staging_during_an_update_changes_nothing(case):
 def test_a_batch_may_be_read_only(case):
     batch = batches(case)[0]
     for array in (batch.weights, *vars(batch.rollout if case == "ppo" else batch).values()):
-        array.flags.writeable = False
+        for each in array.values() if isinstance(array, dict) else [array]:
+            each.flags.writeable = False
     assert_alike([train(build_learner(*CASES[case], Compute(), 0), batch)], outcomes(case)[:1])
 
 

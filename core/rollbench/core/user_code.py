@@ -27,6 +27,8 @@ class UserCode:
     @classmethod
     def resolve(cls, argument: str, option: str) -> "UserCode":
         where, _, name = argument.rpartition(":")
+        if argument.endswith(".py"):
+            raise BadInput(f"{option}: name the class or function in the file too: {argument}:Name")
         if not names_a_file(argument) or not name:
             raise BadInput(
                 f"{option} takes a file and a class or function in it, as in file.py:Name "

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
+from typing import Any
 
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType
@@ -14,13 +15,12 @@ from rollbench.report.kinds import VIEWS
 from rollbench.report.text import printable, printable_lines
 from rollbench.report.view import Table, heading
 from rollbench.results.checkup import Checkup
-from rollbench.results.store import Stored
 
 _CELL_STYLES = {"failed": "bold red", "slower": "bold red", "faster": "green"}
 
 
 @singledispatch
-def render(result: Stored) -> RenderableType:
+def render(result: Any) -> RenderableType:
     """The tables, then errors and warnings, and last the answer, where the eye lands."""
     view = VIEWS[result.kind]
     return _paragraphs(

@@ -140,7 +140,7 @@ def _plain(value: Any) -> Any:
 
 def _rebuilt(value: Any) -> Any:
     if isinstance(value, dict):
-        name = value.pop("record")
-        entries = {_OWN_NAMES.get(key, key): _rebuilt(entry) for key, entry in value.items()}
+        name: str = value.pop("record")
+        entries = {_OWN_NAMES.get(key, str(key)): _rebuilt(entry) for key, entry in value.items()}
         return _RECORDS[_OWN_NAMES.get(name, name)](**entries)
     return tuple(map(_rebuilt, value)) if isinstance(value, list) else value

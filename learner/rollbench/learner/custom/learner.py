@@ -99,7 +99,7 @@ class CustomLearner:
 
     def _tensor(self, name: str, array: Array) -> Tensor:
         tensor = torch.tensor(array, device=self._device)
-        if name.endswith("obs"):
+        if name in ("obs", "next_obs"):
             return tensor.reshape(len(array), -1).to(self._preprocessor.dtype)
         return tensor.long() if tensor.dtype == torch.int32 else tensor
 
@@ -107,7 +107,8 @@ class CustomLearner:
         read, rows = self._preprocessor, len(columns["rewards"])
         inputs = {n: network_input(self._spec, read, columns[n]) for n in ("obs", "next_obs")}
         masks = {"masks": read.masks(columns["obs"]), "next_masks": read.masks(columns["next_obs"])}
-        errors = self._algorithm.update(Batch(**columns | inputs | masks))
+        fields: dict[str, Any] = columns | inputs | masks
+        errors = self._algorithm.update(Batch(**fields))
         if errors is None:
             return torch.ones(rows, device=self._device)
         if not isinstance(errors, Tensor) or errors.numel() != rows:

@@ -42,7 +42,7 @@ class PolicyNetwork(Network):
         self.log_std = nn.Parameter(torch.zeros(spec.log_stds))
         with torch.no_grad():  # so that it starts with no preference among actions
             for tensor in self.layers[-1].parameters():
-                tensor *= 0.01
+                tensor.mul_(0.01)
 
     @property
     def device(self) -> torch.device:
