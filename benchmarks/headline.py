@@ -12,6 +12,7 @@ from benchmarks.real_workloads import WORKLOADS, Workload
 from rollbench.analysis.recommendation import median as median_rate
 from rollbench.bench import env_trials
 from rollbench.results.figures import figure
+from rollbench.results.sweep import Point
 from rollbench.runtime.budget import Train
 
 # A brief workload differs from its namesake only in the forecast's benchmark.
@@ -53,7 +54,7 @@ def cells(name: str) -> list[Cell]:
     if workload.true_rate(1):
         result = staging.sweep(f"headline {name}", workload, actors=1, envs_per_actor=ENVS)
         return [
-            (median_rate(p), workload.true_rate(p.envs_per_actor), p.correction is not None)
+            (median_rate(p), _by_arithmetic(workload, p), p.correction is not None)
             for p in result.points
         ]
     file = staging.RUNS / f"headline {name}.json"
@@ -61,6 +62,13 @@ def cells(name: str) -> list[Cell]:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(_against_training(workload)))
     return json.loads(file.read_text())
+
+
+def _by_arithmetic(workload: Workload, point: Point) -> float:
+    """The env's long-run time for a sample, plus what the actor was seen to spend outside it."""
+    actors = [each.actors for each in point.repeats]
+    outside = median(a.seconds * (1 - a.share("env_step", "reset")) / a.samples for a in actors)
+    return 1 / (1 / workload.true_rate(point.envs_per_actor) + outside)
 
 
 def _against_training(workload: Workload) -> list[Cell]:

@@ -39,7 +39,7 @@ def test_episodes_end_rightly_and_no_transition_crosses_a_reset(env):
             envs.step(actions[step], grid, step)
     assert len(np.unique(grid.obs[0], axis=0)) == 8
     assert grid.terminated[:, :4].any(axis=0).all() and not grid.terminated[:, 4:].any()
-    rollout = grid.pack(60, actions, np.zeros((60, 8), np.float32))
+    rollout = grid.pack(60, {"actions": actions})
     following = rollout.next_obs()
     np.testing.assert_allclose(following - rollout.obs, 0.1 * rollout.actions, atol=0.011)
     assert np.array_equal(rollout.terminated, np.abs(following).max(axis=1) > 1)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rollbench.actors import queueing
-from rollbench.actors.surveying import analyse
+from rollbench.actors.surveying import analyse, own_share
 from rollbench.bench.env_trials import take_survey
 from rollbench.runtime.serial import SerialRuntime
 from tests.envs import counted_steps, named
@@ -88,3 +88,14 @@ def test_too_few_whole_rounds_show_nothing():
     timings = met(0.001, rounds=9)
     timings[0].alone[:7] = [np.nan] * 7
     assert queueing.analyse(timings, 1) is None
+
+
+def test_queueing_for_a_core_is_taken_only_from_a_step_that_computes():
+    assert own_share(0.004, starved=0.003, cpu=0.001) == pytest.approx(0.25)
+    assert own_share(0.004, starved=0.003, cpu=0.0001) == 1
+
+
+def test_a_machine_that_speeds_up_all_along_is_no_slow_start():
+    steps = np.linspace(2e-3, 1e-3, 1000) + 1e-3 * (np.arange(1000) < 600)
+    survey = analyse(steps, np.zeros(1000), np.zeros(0, int))
+    assert (survey.slow_steps, survey.step_seconds) == (0, pytest.approx(steps.mean()))

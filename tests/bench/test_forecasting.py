@@ -12,6 +12,13 @@ from rollbench.core.survey import Link, Queueing
 from tests.bench.pipelines import plan, point, usage
 
 
+@pytest.fixture(autouse=True)
+def actors_idle_for_free(request, monkeypatch):
+    """So that the expected figures are round."""
+    if "idle" not in request.node.name:
+        monkeypatch.setattr("rollbench.analysis.costs._IDLE_ACTOR", 0)
+
+
 def measured(learner=1e5, actor_cpu=1e-5, replay=1e7, **more):
     """At 1 and 2 actors, with a learner and a replay that could do these rates."""
 
@@ -193,3 +200,19 @@ def test_the_largest_point_checks_the_model_and_a_miss_widens_or_declines():
     forecasts, outlook = forecast_of(waiting(LINEAR | {4: 210}))
     assert not forecasts
     assert "forecasts 400 samples/s for 4 actors, which measured 210" in outlook.declined[0]
+
+
+def test_each_further_actor_takes_a_little_of_a_core_even_when_idle():
+    points = measured(actor_cpu=1e-2, learner=1e9)
+    assert rate_of(points, forecast=52) == pytest.approx((4 - 50 * 0.008) / 1e-2, rel=0.01)
+
+
+def test_the_replays_cost_per_call_is_found_beneath_its_idle_work():
+    def at(n):
+        calls = 100 * n * (n + 1) / 4096  # a rollout is a batch ÷ n
+        busy = 0.01 + 0.002 * calls
+        idle = usage(update=1e-4, blocked=1)
+        return point(usage(env_step=n), idle, usage(cpu=busy, blocked=1), n, 100 * n)
+
+    (found,), _ = forecast_of([at(1), at(2), at(4)], forecast=64)
+    assert found.ceilings["replay"] == pytest.approx(4096 / 65 / 0.002, rel=0.01)

@@ -74,7 +74,7 @@ def test_an_interruption_keeps_what_was_measured(tmp_path):
     [
         ("replay dqn", "no suite 'dqn'; choose from replay, ppo"),
         ("replay --obs-dtype object", "--obs-dtype: is not a numeric dtype"),
-        ("replay --capacities 10,10", "--capacities: names a size twice"),
+        ("replay --capacities 10,10", "--capacities names a value twice"),
         ("replay --capacities 10", "--rollout-length 128 does not fit"),
         ("replay --obs-shape 9999,9999", "Lower --capacities"),
         ("replay --writers 2 --backend serial", "--writers"),

@@ -28,22 +28,24 @@ class OneActor:
         self.clock = np.append(0, (times.max(axis=0) if at_once else times.sum(axis=0)).cumsum())
         self.envs, self.position = envs, 0
 
-    def measure(self, coverage):
+    def measure(self, coverage, batch=BATCH):
         job = SimpleNamespace(
             actors=1,
             collector=SimpleNamespace(envs=self.envs),
             round_size=BATCH,
-            demand=Demand(BATCH, BATCH, 16, BATCH),
+            demand=Demand(batch, batch, 16, BATCH),
         )
         job.steps_per_env = lambda trained: trained / self.envs
         learner = SimpleNamespace(report=lambda: DeviceReport("cpu", 1))
         run = Run(job, learner, self, PhaseTimer(lambda: self.clock[self.position]), None)
-        window, stats = Measure(SECONDS, coverage).start(run), BatchStats(*[BATCH] * 4, 0, 0, 0)
+        window = Measure(SECONDS, coverage).start(run)
         while True:
             self.position += BATCH // self.envs
-            run.totals = run.totals.after(stats)
-            if window.reached(Draw(None, stats, True), waited=True):
-                return window.figures()
+            for backlog in range(BATCH - batch, -1, -batch):
+                stats = BatchStats(*[batch] * 4, 0, 0, backlog)
+                run.totals = run.totals.after(stats)
+                if window.reached(Draw(None, stats, True), waited=backlog == BATCH - batch):
+                    return window.figures()
 
     def snapshot(self):
         now = self.clock[self.position]
@@ -78,6 +80,13 @@ def test_the_headline_is_the_long_run_rate(habits, envs):
     repeats = [OneActor(envs, habits, seed=seed).measure(coverage) for seed in (1, 2, 3)]
     rate = np.median([repeat.samples_per_second for repeat in repeats])
     assert rate == pytest.approx(long_run_rate(**habits), rel=0.05)
+
+
+@pytest.mark.parametrize("length", [40, 70, 100, 130])
+def test_where_a_rollout_feeds_several_updates_resets_are_placed_by_its_arrival(length):
+    habits = {"reset": 0.6, "length": length}
+    repeat = OneActor(64, habits).measure(Coverage.of(survey_of(**habits)), batch=BATCH // 4)
+    assert repeat.samples_per_second == pytest.approx(long_run_rate(**habits), rel=0.05)
 
 
 def test_without_the_survey_a_window_misses_every_reset():

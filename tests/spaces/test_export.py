@@ -25,7 +25,7 @@ def saved(folder, env="CartPole-v1", **options):
 
 def test_a_built_in_mlp_loads_without_torch(tmp_path):
     code = (
-        "import sys; from rollbench.actors.export import load_policy; "
+        "import sys; from rollbench.bench import load_policy; "
         "print(load_policy(sys.argv[1])(11).tolist(), 'torch' in sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", code, saved(tmp_path, named("Dials"))])

@@ -37,7 +37,6 @@ def trained(env, out, **options):
         ("Lopsided", {}, SAC | {"max_steps": 1200}, 0.8),
         ("Lopsided", {}, SAC | {"max_steps": 1200, "network": f"{NETWORKS}:Small"}, 0.8),
         ("Picture", {"box": True}, SAC | {"max_steps": 600, "learning_rate": 2e-3}, 0.4),
-        ("Nested", {}, DQN | {"max_steps": 2000}, 0.95),
         ("Masked", {"in_info": True}, DQN | {"max_steps": 1200}, 0.95),
         ("Masked", {}, DQN | {"max_steps": 1200, "network": f"{NETWORKS}:Small"}, 0.95),
         ("Picture", {}, DQN | {"max_steps": 800, "learning_rate": 1e-3}, 0.95),

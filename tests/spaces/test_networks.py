@@ -21,7 +21,7 @@ NETWORKS = Path(__file__).with_name("networks.py")
 @pytest.mark.parametrize(
     ("network", "message"),
     [
-        (str(NETWORKS), "as in net.py:MyNet"),
+        (str(NETWORKS), "name the class or function"),
         ("nowhere.py:Net", "no file nowhere.py"),
         (f"{NETWORKS}:Smal", "no class or function named 'Smal'"),
         (f"{NETWORKS}:no_module", "gave a int, not a torch.nn.Module"),

@@ -20,6 +20,7 @@ _PAUSE = 5  # times the usual time
 _SLIGHT = 0.01  # of the env's time
 _HICCUP_SECONDS = 0.1  # irregular pauses of less than this in all may be the machine's
 _LEAST_QUEUEING = 2e-4  # seconds; a quicker step is not worth asking the kernel about
+_DRIFT = 2  # the factor by which a machine's own speed may change
 _AGES = 16
 _MOST_GAPS = 32
 
@@ -36,12 +37,12 @@ class TakeSurvey:
         resets: list[float] = []
         ends: list[int] = []
         began, cpu, elapsed = time.perf_counter(), time.process_time(), 0.0
-        starved = starved_seconds()
+        counters = starved_seconds(), time.thread_time()
         while not steps or (elapsed < self.limit and len(steps) < _MOST_STEPS):
             step, own = collector.timed_step(), 1.0
-            if step.seconds > _LEAST_QUEUEING:  # queueing for a core is no habit of the env's
-                starved, before = starved_seconds(), starved
-                own = max(0.05, 1 - (starved - before) / step.seconds)
+            if step.seconds > _LEAST_QUEUEING:
+                before, counters = counters, (starved_seconds(), time.thread_time())
+                own = own_share(step.seconds, counters[0] - before[0], counters[1] - before[1])
             if step.samples:
                 steps.append(own * (step.seconds - step.reset_seconds))
                 resets.append(own * step.reset_seconds)
@@ -55,6 +56,14 @@ class TakeSurvey:
                 break
         computing = min(1.0, (time.process_time() - cpu) / elapsed)
         return analyse(np.array(steps), np.array(resets), np.array(ends, np.int64), computing)
+
+
+def own_share(seconds: float, starved: float, cpu: float) -> float:
+    """Of a step's time. Queueing for a core is no habit of an env that computes.
+
+    One that waits keeps all of it, since its wait may have gone on meanwhile, as a server's does.
+    """
+    return max(0.05, 1 - starved / seconds) if 2 * cpu > seconds - starved else 1.0
 
 
 def analyse(steps: Seconds, resets: Seconds, ends: Ints, computing: float = 0.0) -> Survey:
@@ -125,7 +134,10 @@ def _slow_start(steps: Seconds, margin: float) -> int:
     """The length of the opening stretch that most exceeds the later half's mean by `margin`."""
     half = len(steps) // 2
     excess = np.cumsum(steps[:half] - (1 + margin) * steps[half:].mean())
-    return int(np.append(0, excess).argmax())
+    length = int(np.append(0, excess).argmax())
+    # A mild excess that lasts as far as we look is more likely the machine's speed drifting.
+    drift = length >= 0.9 * half and steps[:half].sum() < _DRIFT * steps[half:].sum()
+    return 0 if drift else length
 
 
 def _pauses(extra: Seconds, total: float) -> Recurring | None:

@@ -48,7 +48,7 @@ def project(costs: Costs, job: Job, hardware: Hardware) -> Projection:
     central_cpu = costs.replay_cpu + costs.learner_cpu / hardware.learner_speedup
     rates = {
         "actors": job.actors / (work + waiting),
-        "replay": 1 / costs.replay,
+        "replay": 1 / max(costs.replay, _LEAST_CPU),
         "learner": 1 / learner,
         "cpu": cores / max(costs.actor_cpu + central_cpu, _LEAST_CPU),
     }

@@ -18,6 +18,7 @@ SECOND_THREAD = 0.15
 _CORES_EXPLAIN = 1.5  # times the delay that queueing for cores alone would cause
 _STEADY = 0.25  # the most variation of a step's time with which actors can be made to meet
 _SLIGHT = 0.03  # of the env's time
+_DEAREST_CALL = 3e-3  # seconds of the replay; any more is taken for work on the samples
 _IDLE_REPLAY = 0.03  # the most cores that it spends on reporting progress
 _IDLE_ACTOR = 0.008  # the cores that Ray spends on each actor, whatever its rate
 _SPREAD = 1.3  # the least ratio between the points' loads through which a line is fitted
@@ -124,10 +125,18 @@ def _replay(points: Sequence[Point], job: Job, seconds: Cost) -> float:
     loads = [_typical(point, lambda r: seconds(r) / r.replay.seconds) for point in points]
     if max(served) < _SPREAD * min(served):
         return loads[-1] / rates[-1]
-    per_call = min(max(linear_regression(served, loads).slope, 0.0), loads[-1] / served[-1])
-    rest = loads[-1] - per_call * served[-1]
-    idle = min(rest, _IDLE_REPLAY) if per_call else 0.0
-    return (rest - idle) / rates[-1] + per_call * calls(job.collector.rollout_length)
+    slope = max(linear_regression(served, loads).slope, 0.0)
+    per_call = min(slope, loads[-1] / served[-1], _DEAREST_CALL)
+    rest = [load - per_call * count for load, count in zip(loads, served, strict=True)]
+    idle = min(_constant_part(rates, rest), _IDLE_REPLAY)
+    return (rest[-1] - idle) / rates[-1] + per_call * calls(job.collector.rollout_length)
+
+
+def _constant_part(rates: list[float], loads: list[float]) -> float:
+    """Of loads that otherwise grow with the rate. None is found unless the rates differ enough."""
+    if max(rates) < _SPREAD * min(rates):
+        return 0.0
+    return max(0.0, min(linear_regression(rates, loads).intercept, *loads))
 
 
 def _network_wait(point: Point, link: Link | None, job: Job) -> float:
@@ -185,9 +194,7 @@ def _unclaimed_cpu(points: list[Point]) -> tuple[float, float]:
 
     rates = [_typical(point, lambda r: r.trained / r.seconds) for point in points]
     used = [_typical(point, cores) for point in points]
-    background = 0.0
-    if max(rates) > _SPREAD * min(rates):
-        background = min(max(0.0, linear_regression(rates, used).intercept), *used)
+    background = _constant_part(rates, used)
     return background, (used[-1] - background) / rates[-1]
 
 

@@ -61,9 +61,9 @@ class Job:
         """Whether an actor may hold a second reservation, and so never stall."""
         return 2 * round_size + self.demand.samples_per_update <= self.demand.outstanding_limit
 
-    def steps_per_env(self, trained: float) -> float:
+    def steps_per_env(self, samples: float) -> float:
         """The steps that each env had taken by the time it made the last of these samples."""
-        return (trained + self.demand.prefill) / (self.actors * self.collector.envs)
+        return (samples + self.demand.prefill) / (self.actors * self.collector.envs)
 
     def instrumented(self, role: str) -> AbstractContextManager[object]:
         return self.instrument(role) if self.instrument else nullcontext()

@@ -21,16 +21,18 @@ _NEGLIGIBLE = 0.005  # of the env's time
 class Edge:
     time: float
     totals: Totals
+    delivered: float  # the samples trained on, and those that wait in the table
     learner: Usage
     host_cpu: CpuReading
     device: DeviceReport
     others: Callable[[], Snapshot]
 
     @classmethod
-    def of(cls, run: Run) -> "Edge":
+    def of(cls, run: Run, backlog: float) -> "Edge":
         return cls(
             run.timer.clock(),
             run.totals,
+            run.totals.trained + backlog,
             run.timer.usage(run.totals.trained),
             read_cpu(run.source.host.cores),
             run.learner.report(),
@@ -60,7 +62,7 @@ def between(
             span = after.latest[actor] - after.previous[actor]
         spans[actor] = span
     rate, correction = trained / seconds, None
-    positions = [run.job.steps_per_env(totals.trained) for totals in (start, end)]
+    positions = [run.job.steps_per_env(edge.delivered) for edge in (opening, closing)]
     if coverage and abs((cost := coverage.relative_cost(*positions)) - 1) > _NEGLIGIBLE:
         envs, correction = run.job.collector.envs, 1 / cost
         spans = {a: _long_run(s, after.latest[a].samples, envs, coverage) for a, s in spans.items()}

@@ -61,24 +61,24 @@ class Window:
         on_edge = waited or steady
         if not self._openings:
             if self._warm(draw, waited) and on_edge:
-                self._openings.append(Edge.of(self._run))
+                self._openings.append(Edge.of(self._run, draw.stats.backlog))
                 self.stage = "measuring"
             return False
         self._lag_max = max(self._lag_max, draw.stats.lag_max)
         if not on_edge:
             return False
         now = self._run.timer.clock()
-        if opening := self._choose_opening(now, waited):
-            self._edges = opening, Edge.of(self._run)
+        if opening := self._choose_opening(now, waited, draw.stats.backlog):
+            self._edges = opening, Edge.of(self._run, draw.stats.backlog)
             return True
         if self._task.coverage and now - self._openings[-1].time >= self._task.seconds / _OPENINGS:
-            self._openings.append(Edge.of(self._run))
+            self._openings.append(Edge.of(self._run, draw.stats.backlog))
         return False
 
     def figures(self) -> Repeat:
         return between(*self._edges, self._run, self._lag_max, self._task.coverage)
 
-    def _choose_opening(self, now: float, waited: bool) -> Edge | None:
+    def _choose_opening(self, now: float, waited: bool, backlog: float) -> Edge | None:
         """The opening edge of a window that could close now, if there is one."""
         totals, coverage = self._run.totals, self._task.coverage
         edges = [
@@ -91,8 +91,8 @@ class Window:
         if not edges or coverage is None:
             return next(iter(edges), None)
         job, first = self._run.job, edges[0]
-        starts = [job.steps_per_env(edge.totals.trained) for edge in edges]
-        end, spent = job.steps_per_env(totals.trained), now - first.time
+        starts = [job.steps_per_env(edge.delivered) for edge in edges]
+        end, spent = job.steps_per_env(totals.trained + backlog), now - first.time
         limit = LONGEST * self._task.seconds
         for edge, start in zip(edges, starts, strict=True):
             enough = totals.trained - edge.totals.trained >= coverage.least_samples

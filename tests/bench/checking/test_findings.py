@@ -24,7 +24,8 @@ def test_a_sound_env_has_no_findings():
     checkup = checked("Sound")
     assert (checkup.findings, checkup.seeding_repeats, checkup.works) == ([], True, True)
     assert (checkup.cost.steps, checkup.cost.episodes) == (3, 1)
-    ppo, sac = checkup.fits
+    ppo, sac, dqn = checkup.fits
+    assert "DQN needs Discrete actions" in dqn.refusal
     assert (ppo.refusal, ppo.replay_samples) == (None, 5 * 2048)
     assert sac.replay_bytes == 100_000 * 4 * (3 + 3 + 2 + 2)
 
@@ -90,7 +91,7 @@ def test_nested_spaces_are_described_and_checked_leaf_by_leaf():
 
 
 def test_an_algorithm_is_refused_in_the_products_own_words():
-    ppo, sac = checked("Unbounded").fits
+    ppo, sac, _ = checked("Unbounded").fits
     assert ppo.refusal is None
     assert "SAC needs bounded actions" in sac.refusal
 
