@@ -15,10 +15,11 @@ from rollbench.results.figures import figure
 from rollbench.results.sweep import Point
 from rollbench.runtime.budget import Train
 
-# A brief workload differs from its namesake only in the forecast's benchmark.
-_WORKLOADS = {name: each for name, each in WORKLOADS.items() if not name.startswith("brief")}
+# These differ from their namesakes only in the forecast's benchmark.
+_TWINS = ("brief wait", "brief lock", "computes, from half a core")
+_WORKLOADS = {name: each for name, each in WORKLOADS.items() if name not in _TWINS}
 ENVS, TARGET = (1, 8, 64), 0.07
-_AT_ONCE = 4  # sweeps of envs that only wait
+_AT_ONCE = 5  # sweeps of envs that mostly wait
 _SECONDS = 2.0  # the default
 _TRAINING_SECONDS, _ALL_TRAINING_SECONDS = 10, 40
 
@@ -26,7 +27,7 @@ Cell = tuple[float, float, bool]  # the headline, the truth, and whether the fir
 
 
 def headline() -> str:
-    alone = [name for name, each in _WORKLOADS.items() if each.computes or not each.true_rate(1)]
+    alone = [name for name, each in _WORKLOADS.items() if "-v" in each.env or not each.true_rate(1)]
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         together = [name for name in _WORKLOADS if name not in alone]
         found = dict(zip(together, pool.map(cells, together), strict=True))
