@@ -99,3 +99,9 @@ def test_a_machine_that_speeds_up_all_along_is_no_slow_start():
     steps = np.linspace(2e-3, 1e-3, 1000) + 1e-3 * (np.arange(1000) < 600)
     survey = analyse(steps, np.zeros(1000), np.zeros(0, int))
     assert (survey.slow_steps, survey.step_seconds) == (0, pytest.approx(steps.mean()))
+
+
+def test_first_steps_that_queued_for_a_core_are_no_slow_start():
+    queued = 2e-3 * (np.arange(1000) < 200)
+    life = 1e-3 + queued, np.zeros(1000), np.zeros(0, int)
+    assert (analyse(*life).slow_steps, analyse(*life, queued=queued).slow_steps) == (200, 0)

@@ -89,6 +89,11 @@ def test_where_a_rollout_feeds_several_updates_resets_are_placed_by_its_arrival(
     assert repeat.samples_per_second == pytest.approx(long_run_rate(**habits), rel=0.05)
 
 
+def test_a_slow_start_that_only_the_survey_had_does_not_lift_the_headline():
+    repeat = OneActor(64, {}).measure(Coverage.of(survey_of(slow=1500)))
+    assert repeat.samples_per_second == pytest.approx(long_run_rate(), rel=0.05)
+
+
 def test_without_the_survey_a_window_misses_every_reset():
     repeat = OneActor(64, {"reset": 0.2}).measure(None)
     assert repeat.samples_per_second == pytest.approx(2 * long_run_rate(reset=0.2), rel=0.01)

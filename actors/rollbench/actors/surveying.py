@@ -1,6 +1,7 @@
 """Steps one copy of an env alone, and sorts its time into steps, resets, pauses and start-up."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,17 +36,20 @@ class TakeSurvey:
     def __call__(self, collector: Collector) -> Survey:
         steps: list[float] = []
         resets: list[float] = []
+        queued: list[float] = []
         ends: list[int] = []
         began, cpu, elapsed = time.perf_counter(), time.process_time(), 0.0
         counters = starved_seconds(), time.thread_time()
         while not steps or (elapsed < self.limit and len(steps) < _MOST_STEPS):
-            step, own = collector.timed_step(), 1.0
+            step, own, starved = collector.timed_step(), 1.0, 0.0
             if step.seconds > _LEAST_QUEUEING:
                 before, counters = counters, (starved_seconds(), time.thread_time())
-                own = own_share(step.seconds, counters[0] - before[0], counters[1] - before[1])
+                starved = counters[0] - before[0]
+                own = own_share(step.seconds, starved, counters[1] - before[1])
             if step.samples:
                 steps.append(own * (step.seconds - step.reset_seconds))
                 resets.append(own * step.reset_seconds)
+                queued.append(starved if own == 1 else 0.0)
             else:  # the filler step in which a vector env resets
                 resets[-1] += own * step.seconds
             if step.episodes:
@@ -55,7 +59,9 @@ class TakeSurvey:
             if enough and len(ends) >= _ENOUGH_EPISODES and not step.episodes:
                 break
         computing = min(1.0, (time.process_time() - cpu) / elapsed)
-        return analyse(np.array(steps), np.array(resets), np.array(ends, np.int64), computing)
+        return analyse(
+            np.array(steps), np.array(resets), np.array(ends, np.int64), computing, queued
+        )
 
 
 def own_share(seconds: float, starved: float, cpu: float) -> float:
@@ -66,10 +72,17 @@ def own_share(seconds: float, starved: float, cpu: float) -> float:
     return max(0.05, 1 - starved / seconds) if 2 * cpu > seconds - starved else 1.0
 
 
-def analyse(steps: Seconds, resets: Seconds, ends: Ints, computing: float = 0.0) -> Survey:
+def analyse(
+    steps: Seconds,
+    resets: Seconds,
+    ends: Ints,
+    computing: float = 0.0,
+    queued: Sequence[float] = (),
+) -> Survey:
     """From each step's time, the time of any reset after it, and the steps that ended episodes.
 
     `computing` is the share of that time which was CPU time, and so drifts with the machine.
+    `queued` is any time in each step that was spent waiting for a core.
     """
     total = float(steps.sum() + resets.sum())
     padded = np.pad(steps, _NEIGHBOURS // 2, "symmetric")
@@ -86,6 +99,9 @@ def analyse(steps: Seconds, resets: Seconds, ends: Ints, computing: float = 0.0)
     lengths = np.diff(ends, prepend=-1)
     by_age, shape = _by_age(steady, lengths)
     slow_steps = _slow_start(steady / shape, margin=0.15 + 0.5 * computing)
+    excess = steady[:slow_steps].sum() - steady[slow_steps:].mean() * slow_steps
+    if 2 * sum(queued[:slow_steps]) > excess > 0:  # another program was busy at first
+        slow_steps = 0
     level = float(steady[slow_steps:].sum() / shape[slow_steps:].sum())
     extra[:slow_steps] = 0
     pauses = _pauses(extra, total)

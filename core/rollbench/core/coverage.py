@@ -30,9 +30,10 @@ class Coverage:
     settled: int  # the position at which the slow start is over
     cycle: float  # the steps in which resets and pauses have come round once
     least_samples: float  # over all envs, for irregular resets and pauses to average out
+    batched: int  # the envs that may share the time of one step
 
     @classmethod
-    def of(cls, survey: Survey, in_lock_step: int = 1) -> "Coverage":
+    def of(cls, survey: Survey, in_lock_step: int = 1, batched: int = 1) -> "Coverage":
         """Envs `in_lock_step` step at once, and all wait for any that resets or pauses."""
         resets, pauses, step = survey.resets, survey.pauses, survey.step_seconds
         slow = np.full(survey.slow_steps, survey.slow_seconds / max(1, survey.slow_steps))
@@ -61,6 +62,7 @@ class Coverage:
             settled=survey.slow_steps,
             cycle=cycle,
             least_samples=variance / (_CHANCE * survey.sample_seconds) ** 2,
+            batched=batched,
         )
 
     def seconds(self, start: float, end: float) -> float:
@@ -71,6 +73,15 @@ class Coverage:
     def relative_cost(self, start: float, end: float) -> float:
         """1 for a stretch that is like the long run, and less for one that misses the resets."""
         return max(0.01, self.seconds(start, end) / ((end - start) * self.sample_seconds))
+
+    def cost_seen(self, start: float, end: float, measured: float) -> float:
+        """The relative cost, given the env's `measured` time for a sample in that stretch.
+
+        It is above 1 only as far as the stretch really was slow. A slow start may have been the
+        survey's alone, as when a process compiles once.
+        """
+        slowness = measured * self.batched / self.sample_seconds
+        return min(self.relative_cost(start, end), max(1.0, slowness))
 
     def spanned(self, start: float, end: float) -> bool:
         whole = start >= self.settled and end - start >= _LEAST_SEEN * self.cycle

@@ -27,8 +27,9 @@ def take_survey(runtime: Runtime, job: Job, seconds: float) -> Survey:
 
 
 def window_for(job: Job, survey: Survey | None, seconds: float) -> Measure:
-    at_once = job.collector.envs if job.collector.environment.vectorization == "async" else 1
-    return Measure(seconds, Coverage.of(survey, at_once) if survey else None)
+    how, envs = job.collector.environment.vectorization, job.collector.envs
+    at_once, batched = envs if how == "async" else 1, 1 if how == "sync" else envs
+    return Measure(seconds, Coverage.of(survey, at_once, batched) if survey else None)
 
 
 def find_queueing(

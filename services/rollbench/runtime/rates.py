@@ -62,8 +62,9 @@ def between(
             span = after.latest[actor] - after.previous[actor]
         spans[actor] = span
     rate, correction = trained / seconds, None
-    positions = [run.job.steps_per_env(edge.delivered) for edge in (opening, closing)]
-    if coverage and abs((cost := coverage.relative_cost(*positions)) - 1) > _NEGLIGIBLE:
+    positions = run.job.steps_per_env(opening.delivered), run.job.steps_per_env(closing.delivered)
+    per_sample = sum(map(_env_seconds, spans.values())) / sum(s.samples for s in spans.values())
+    if coverage and abs((cost := coverage.cost_seen(*positions, per_sample)) - 1) > _NEGLIGIBLE:
         envs, correction = run.job.collector.envs, 1 / cost
         spans = {a: _long_run(s, after.latest[a].samples, envs, coverage) for a, s in spans.items()}
     actors = Usage.total(spans.values())
@@ -138,7 +139,7 @@ def _env_seconds(usage: Usage) -> float:
 def _long_run(span: Usage, samples_so_far: float, envs: int, coverage: Coverage) -> Usage:
     """An actor's time for as many samples, had they cost what the env's do in the long run."""
     start, end = (samples_so_far - span.samples) / envs, samples_so_far / envs
-    cost = coverage.relative_cost(start, end)
+    cost = coverage.cost_seen(start, end, _env_seconds(span) / span.samples)
     env, reset = _env_seconds(span) / cost, span.phases.get("reset", 0.0) / cost
     if abs(cost - 1) > TOLERANCE:
         reset = env * coverage.reset_share
