@@ -40,6 +40,9 @@ class Categorical:
         return np.asarray(np.where(self._real[..., 0], scores[:, self._places], -np.inf).argmax(2))
 
     def log_probs(self, logits: View, actions: View, masks: View | None = None) -> View:
+        return self.log_probs_by_choice(logits, actions, masks).sum(0)
+
+    def log_probs_by_choice(self, logits: View, actions: View, masks: View | None = None) -> View:
         xp, self._masks = self._xp, masks
         if masks is not None:
             logits = xp.where(masks.T, logits, FORBIDDEN)
@@ -49,7 +52,7 @@ class Categorical:
         shifted = logits - xp.amax(logits, 1)[:, None]
         self._table = shifted - xp.log(xp.exp(shifted).sum(1))[:, None]
         self._taken = self._options == actions.T[:, None]
-        return (self._table * self._taken).sum((0, 1))
+        return (self._table * self._taken).sum(1)
 
     def gradient(self, weights: View, entropy_weights: View | None, out: View) -> None:
         """Of −Σ(weights·log p + entropy_weights·entropy) by the logits of the last `log_probs`."""

@@ -37,7 +37,8 @@ class _CategoricalPolicy(NetworkPolicy):
         logits, actions = (
             a[:steps].reshape(-1, a.shape[2]) for a in (self._outputs, self._actions)
         )
-        log_probs = self._distribution.log_probs(logits.T.copy(), actions)
+        by_choice = self._distribution.log_probs_by_choice(logits.T.copy(), actions)
+        log_probs = by_choice.T.copy().sum(1)  # along a row, NumPy sums with less rounding
         return super().columns(steps) | {"log_probs": log_probs.reshape(steps, -1)}
 
     def _choose(self, outputs: Floats, step: int) -> Array:
