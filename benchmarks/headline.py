@@ -3,6 +3,7 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from statistics import median
 
 from benchmarks import rig, staging
@@ -26,7 +27,7 @@ Cell = tuple[float, float, bool]  # the headline, the truth, and whether the fir
 
 
 def headline() -> str:
-    alone = [name for name, each in _WORKLOADS.items() if "-v" in each.env or not each.true_rate()]
+    alone = [name for name, each in _WORKLOADS.items() if "-v" in each.env or not each.true_rate(1)]
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         together = [name for name in _WORKLOADS if name not in alone]
         found = dict(zip(together, pool.map(cells, together), strict=True))
@@ -38,7 +39,7 @@ def headline() -> str:
         return f"{figure(rate)}, {error}{' †' * corrected}"
 
     rows = [
-        (name, "arithmetic" if each.true_rate() else "`train`", *(shown(*c) for c in found[name]))
+        (name, "arithmetic" if each.true_rate(1) else "`train`", *(shown(*c) for c in found[name]))
         for name, each in _WORKLOADS.items()
     ]
     errors = [abs(rate / truth - 1) for row in found.values() for rate, truth, _ in row]
@@ -51,7 +52,7 @@ def headline() -> str:
 
 def cells(name: str) -> list[Cell]:
     workload = WORKLOADS[name]
-    if workload.true_rate():
+    if workload.true_rate(1):
         result = staging.sweep(f"headline {name}", workload, actors=1, envs_per_actor=ENVS)
         return [
             (median_rate(p), _by_arithmetic(workload, p), p.correction is not None)
@@ -68,15 +69,15 @@ def _by_arithmetic(workload: Workload, point: Point) -> float:
     """The env's long-run time for a sample, plus what the actor was seen to spend outside it."""
     actors = [each.actors for each in point.repeats]
     outside = median(a.seconds * (1 - a.share("env_step", "reset")) / a.samples for a in actors)
-    return 1 / (1 / workload.true_rate() + outside)
+    return 1 / (1 / workload.true_rate(point.envs_per_actor) + outside)
 
 
 def _against_training(workload: Workload) -> list[Cell]:
     """A sweep's windows, before and after each of a few training runs, all on one Ray."""
     found = []
-    with staging.staged(workload) as settings, rig.started(1) as runtime:
+    with rig.started(1) as runtime:
         for envs in ENVS:
-            job = rig.job_for(settings | {"actors": 1, "envs_per_actor": envs})
+            job = rig.job_for(workload.settings(Path()) | {"actors": 1, "envs_per_actor": envs})
             survey = env_trials.take_survey(runtime, job, _SECONDS)
             window = env_trials.window_for(job, survey, _SECONDS)
             repeats, samples, seconds = [runtime.run(job, window, lambda _: None)], 0, 0.0

@@ -58,13 +58,16 @@ class Workload:
             "repeats": 3,
         } | self.options
 
-    def true_rate(self) -> float | None:
-        """Of the env alone, where arithmetic gives it. A server's round trip is not known."""
+    def true_rate(self, envs: int) -> float | None:
+        """Of one actor, where arithmetic gives it. It leaves out the engine's own time."""
         if self.env == "Synthetic-v0":
             return 1000 / self.kwargs["compute_ms"]
-        if self.simulator or self.env == "Remote" or self.options.get("vectorization") == "async":
+        if self.simulator or self.options.get("vectorization") == "async":
             return None
-        return 1000 / (self.kwargs.get("held", 0) + long_run_ms(**self.kwargs))
+        habit, ms = self.server or ("", 0.0)
+        ms *= envs if habit == "crowd" else 1
+        ms += self.kwargs.get("held", 0) + self.kwargs.get("child_ms", 0)
+        return 1000 / (ms + long_run_ms(**self.kwargs))
 
 
 _HEAVY: Options = {"hidden": (256, 256), "epochs": 32}
