@@ -173,7 +173,7 @@ class _RunOptions(LearningOptions, SharedOptions):
 
 def _every_field() -> dict[str, Any]:
     """Without the algorithms' checks, since only the chosen one's apply."""
-    models = [_RunOptions, *(each.options for each in ALGORITHMS.values())]
+    models: list[type[Options]] = [_RunOptions, *(each.options for each in ALGORITHMS.values())]
     fields = [
         (_PLACES.get(model.declarations()[name].group, 0), name, field)
         for model in models
