@@ -24,7 +24,13 @@ SAC: Options = {
     "samples_per_insert": 32,
     "device": "cpu",
 }
-DQN: Options = SAC | {"env": "CartPole-v1", "vectorization": "sync", "algo": "dqn", "n_step": 1}
+DQN: Options = SAC | {
+    "env": "CartPole-v1",
+    "vectorization": "sync",
+    "algo": "dqn",
+    "n_step": 1,
+    "steps_per_update": 16,
+}
 
 WAIT_MS = 5
 WAITING: Options = {

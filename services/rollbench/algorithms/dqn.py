@@ -12,8 +12,10 @@ ALGORITHM = Algorithm(
     options=DQNOptions,
     acting_options=EpsilonOptions,
     defaults={
-        "hidden": (256, 256),
-        "learning_rate": 5e-4,
+        "hidden": (128, 128),
+        "batch_size": 64,
+        "steps_per_update": 64,
+        "learning_rate": 2e-3,
         "samples_per_insert": 32.0,
         "n_step": 3,
         "max_steps": 500_000,

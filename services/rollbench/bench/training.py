@@ -85,7 +85,7 @@ def train(
 def _resumed(job: Job, checkpoint: Checkpoint) -> Job:
     samples = checkpoint.counters.samples
     refill = (
-        f"; the replay starts empty, and refills with {job.demand.prefill:,}"
+        f"; the replay starts empty, and refills with {job.demand.prefill:,} samples"
         if job.demand.prefill
         else ""
     )

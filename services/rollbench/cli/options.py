@@ -86,7 +86,8 @@ def _metavar(annotation: Any) -> str:
 
 
 def _by_algorithm(name: str) -> str:
-    defaults = {algo: Settings.defaults_for(algo) for algo in ALGORITHMS}
+    users = [algo for algo, each in ALGORITHMS.items() if name in each.options.model_fields]
+    defaults = {algo: Settings.defaults_for(algo) for algo in users or ALGORITHMS}
     return "; ".join(
         f"{_typed(own[name])} for {algo}" for algo, own in defaults.items() if name in own
     )

@@ -43,8 +43,8 @@ class FastDQN:
         errors = xp.subtract(
             _q(self._outputs, taken), rewards + discounts * next_values, out=view(td_errors)
         )
-        # The Huber loss's slope is the error, clipped. Q's is 1 by V, and taken − 1/actions by A.
-        slopes = errors.clip(-1, 1) * weights / len(weights)
+        # Q's derivative is 1 by V, and taken − 1/actions by A.
+        slopes = errors * weights / len(weights)
         self._grad[:-1] = slopes * taken - slopes / len(taken)
         self._grad[-1] = slopes
         run(self._backward)

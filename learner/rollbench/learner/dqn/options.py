@@ -19,7 +19,7 @@ class EpsilonOptions(OffPolicyOptions):
 
 class DQNOptions(EpsilonOptions):
     target_period: Count = option(
-        _DQN, 200, "Gradient steps between copies of the network to its target."
+        _DQN, 128, "Gradient steps between copies of the network to its target."
     )
 
     max_grad_norm: ClassVar[float] = 10.0

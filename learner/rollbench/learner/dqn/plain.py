@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import huber_loss
 
 from rollbench.core.spaces import FORBIDDEN
 from rollbench.learner.dqn.networks import DQNNetworks
@@ -53,9 +52,9 @@ class PlainDQN:
         targets = double_q_targets(rows, self._q(next_x), self._q(next_x, target=True))
         self._networks.parameters.flat_grad.zero_()
         with torch.enable_grad():
-            q = self._q(x).gather(1, rows.actions).squeeze(1)
-            (rows.weights * huber_loss(q, targets, reduction="none")).mean().backward()
-        td_errors.copy_(q - targets)
+            errors = self._q(x).gather(1, rows.actions).squeeze(1) - targets
+            (0.5 * rows.weights * errors.square()).mean().backward()
+        td_errors.copy_(errors)
         self.optimizer.step(learning_rate)
 
     def _q(self, x: Tensor, target: bool = False) -> Tensor:
