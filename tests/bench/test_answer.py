@@ -149,3 +149,8 @@ def test_seeds_that_never_arrived_are_listed():
         point(2, 200, time_to_target=to_target(None, [0, 2])),
     )
     assert "Never arrived: seed 1 at 1 actor × 8 envs; seeds 0 and 2 at 2 actors × 8 envs." in lines
+
+
+def test_a_curve_that_is_still_straight_is_not_said_to_have_little_left():
+    lines = text(point(1, 100), point(2, 193, bottleneck="cpu"))
+    assert "gave 93% more than 1" in lines and "Expect little" not in lines

@@ -231,3 +231,11 @@ def test_heavy_dropping_is_warned_of(dropped, warned, monkeypatch):
 def test_the_batch_size_that_a_refusal_suggests_suits_every_point():
     with pytest.raises(BadInput, match="256 actors"):
         sweep(CLOCK, actors="128,256", backend="serial")
+
+
+def test_a_forecast_that_the_lag_bound_rules_out_is_announced_before_measuring(caplog):
+    caplog.set_level("INFO", "rollbench")
+    sweep(
+        "CartPole-v1", actors=1, forecast=500, backend="serial", repeats=1, seconds=0.01, hidden=8
+    )
+    assert "no forecast for 500 actors" in caplog.messages[0]

@@ -81,3 +81,10 @@ def test_a_planted_bottleneck_is_named(name, runtime):
     if crowded and bottleneck != name:
         pytest.skip(f"other work has filled the machine. {verdict.evidence}")
     assert bottleneck == name, verdict.evidence
+
+
+@pytest.mark.parametrize(("cpu", "blamed"), [(0.3, True), (3.5, False)])
+def test_cores_that_other_programs_use_are_not_put_down_to_the_run(cpu, blamed):
+    busy = point(usage(cpu=cpu, env_step=1), usage(update=0.1, blocked=0.9), cores_used=4)
+    bottleneck, verdict = judge(busy, Settings.parse({"env": "E"}))
+    assert (bottleneck, "quiet machine" in verdict.advice) == ("cpu", blamed)

@@ -163,8 +163,15 @@ def _cpu(point: Point, actors: Usage, learner: Usage) -> Judgement:
             f"; actors queue for a core for {actors.starved / actors.busy:.0%} of their working "
             f"time, and the learner for {learner.starved / learner.busy:.0%}"
         )
+    advice = "Use more cores; --forecast with --forecast-cores estimates what they would buy."
+    ours = median((r.actors.cpu + r.replay.cpu + r.learner.cpu) / r.seconds for r in point.repeats)
+    if alone and 0 < ours < used / 2:
+        advice = (
+            f"Only {ours:.1f} of that is rollbench's own processes. If the rest is not the env's "
+            f"servers, measure again on a quiet machine. Otherwise {advice[0].lower()}{advice[1:]}"
+        )
     return "cpu", Verdict(
         evidence=f"{where} is out of cores: {min(used, host.usable_cores):.1f} of "
         f"{host.usable_cores:g} are in use{queued}.",
-        advice="Use more cores; --forecast with --forecast-cores estimates what they would buy.",
+        advice=advice,
     )

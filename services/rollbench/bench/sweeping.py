@@ -18,7 +18,7 @@ from rollbench.bench.narration import FaultNarrator, SweepNarrator, TrainingNarr
 from rollbench.bench.recording import Folder
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
-from rollbench.core.errors import Hung, NoRoom, ProcessDied, RunFailed
+from rollbench.core.errors import BadInput, Hung, NoRoom, ProcessDied, RunFailed
 from rollbench.results.figures import configuration, counted, figure
 from rollbench.results.sweep import Point, SweepResult
 from rollbench.runtime.interface import Watcher
@@ -118,6 +118,11 @@ class _Sweep:
 
     def run(self) -> SweepResult:
         self._analyse()
+        for actors in self._settings.forecast:  # now, while it costs nothing to start again
+            try:
+                self._experiment.plan(self._entries[0].point.overrides | {"actors": actors})
+            except BadInput as error:
+                log.warning("There will be no forecast for %s: %s", counted(actors, "actor"), error)
         try:
             with self._experiment.running(self._result) as runtimes:
                 self._publish()

@@ -124,11 +124,11 @@ def _rise(chosen: Point, points: list[Point]) -> str:
         return f"Throughput was levelling off at {chosen.actors:,} actors, the most measured."
     clear = _below(rate(previous), rate(chosen))
     if chosen.bottleneck in _NOT_FOR_LACK_OF_ACTORS:
+        flattening = gain < 0.75 * (chosen.actors / previous.actors - 1)
         return (
             f"{chosen.actors:,} actors, the most measured, gave {gain:.0%} more than "
-            f"{previous.actors:,}{'' if clear else ', which may be noise'}. "
-            "Expect little from more actors alone."
-        )
+            f"{previous.actors:,}{'' if clear else ', which may be noise'}."
+        ) + " Expect little from more actors alone." * flattening
     verb = "was" if clear else "may have been"
     return (
         f"Throughput {verb} still rising at {chosen.actors:,} actors, the most measured: "
