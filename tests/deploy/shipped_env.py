@@ -9,15 +9,21 @@ STEPPING = "/tmp/stepping"
 
 
 class Marking(gym.Wrapper):
-    """Leaves a mark on its host, once it has taken more steps than any start-up check does."""
+    """Leaves a mark on its host, once it is stepped beside another copy: in a run, not a survey."""
+
+    open_copies = 0
 
     def __init__(self) -> None:
         super().__init__(gym.make("CartPole-v1"))
         self._steps = 0
+        Marking.open_copies += 1
 
     def step(self, action):
         time.sleep(0.001)
         self._steps += 1
-        if self._steps == 64:
+        if self._steps == 64 and Marking.open_copies > 1:
             Path(STEPPING).touch()
         return super().step(action)
+
+    def close(self):
+        Marking.open_copies -= 1

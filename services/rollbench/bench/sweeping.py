@@ -166,7 +166,7 @@ class _Sweep:
         try:
             return trial()
         except RunFailed as error:
-            cause = str(error).splitlines()[0 if isinstance(error, Hung) else -1]
+            cause = str(error).splitlines()[0 if isinstance(error, Hung | ProcessDied) else -1]
             self._notes[name] = f"{name} failed, so the figures do without it: {cause}"
             return None
 
