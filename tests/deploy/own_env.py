@@ -9,16 +9,25 @@ HOLD, HELD = "/tmp/hold", "/tmp/held"
 
 
 class Own(gym.Wrapper):
-    """In a container with a HOLD file, it stops at its 100th step until that is removed."""
+    """In a container with a HOLD file, it stops at its 100th step until that is removed.
+
+    It does so only beside another copy: in a run, and not in the survey.
+    """
+
+    open_copies = 0
 
     def __init__(self) -> None:
         super().__init__(gym.make("CartPole-v1", max_episode_steps=8))
         self._steps = 0
+        Own.open_copies += 1
 
     def step(self, action):
         time.sleep(0.001)
         self._steps += 1
-        while self._steps == 100 and Path(HOLD).exists():
+        while self._steps == 100 and Own.open_copies > 1 and Path(HOLD).exists():
             Path(HELD).touch()
             time.sleep(0.1)
         return super().step(action)
+
+    def close(self):
+        Own.open_copies -= 1
