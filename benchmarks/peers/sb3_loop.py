@@ -1,9 +1,13 @@
 """Drive a Stable-Baselines3 model's own training loop, with a hook between its updates."""
 
+import argparse
 import sys
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
+from output import emit
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
@@ -42,3 +46,22 @@ def measure(model: BaseAlgorithm, window: Window) -> None:
         return window.closed
 
     learn_until(model, finished)
+
+
+def run_off_policy(
+    description: str,
+    build: Callable[[], Any],
+    counters: Callable[[Any], dict[str, int]],
+    verify: Callable[[Any, Window], dict[str, object]],
+) -> None:
+    """The whole command, for a peer whose only settings are its window and its threads."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--seconds", type=float, default=10.0, help="the window's least length")
+    parser.add_argument("--threads", type=int, default=1, help="torch's threads")
+    args = parser.parse_args()
+
+    configure_torch(args.threads)
+    model = build()
+    window = Window(args.seconds, partial(counters, model))
+    measure(model, window)
+    emit({**window.figures(), "work": verify(model, window)}, PACKAGES)

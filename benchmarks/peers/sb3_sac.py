@@ -1,12 +1,10 @@
 """Measure Stable-Baselines3 on the matched SAC workload, with its only replay: uniform."""
 
-import argparse
 from functools import partial
 
 import gymnasium as gym
 from matched import Sac, dtypes, expect, layers
-from output import emit
-from sb3_loop import PACKAGES, configure_torch, measure
+from sb3_loop import run_off_policy
 from stable_baselines3 import SAC
 from stable_baselines3.common.vec_env import DummyVecEnv
 from torch import nn
@@ -61,18 +59,5 @@ def verify(model: SAC, window: Window) -> dict[str, object]:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=10.0, help="the window's least length")
-    parser.add_argument("--threads", type=int, default=1, help="torch's threads")
-    args = parser.parse_args()
-
-    configure_torch(args.threads)
-    model = build()
-    window = Window(args.seconds, partial(counters, model))
-    measure(model, window)
-    emit({**window.figures(), "work": verify(model, window)}, PACKAGES)
-
-
 if __name__ == "__main__":
-    main()
+    run_off_policy(__doc__, build, counters, verify)
