@@ -1,15 +1,17 @@
 """What a sweep, a training run and a profile share: checks up front, a runtime and a result."""
 
 import logging
+import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, chdir, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, TypeVar
 
 from rollbench.actors.envs.probe import probe
-from rollbench.bench import machine, preflight
+from rollbench.bench import machine, paths, preflight
 from rollbench.bench.recording import Folder, Recording
 from rollbench.config.job import Job, learner_threads, plan
 from rollbench.config.settings import Settings
@@ -34,6 +36,10 @@ class Experiment:
     ) -> None:
         self._address = address
         self._began = time.perf_counter()
+        self._recording = Recording(out, resume)
+        self._working_folder = Path.cwd()
+        self._typed = settings.model_dump(mode="json", include=set(paths.PATH_SETTINGS))
+        settings = paths.located(settings)
         self.machine = machine.describe()
         threads = learner_threads(settings, self.machine.usable_cores)
         self.settings = settings.model_copy(update={"learner_threads": threads})
@@ -50,7 +56,6 @@ class Experiment:
             preflight.check_memory(self.jobs[-1], self.machine)
         path, policy = settings.checkpoint, self.jobs[0].collector.policy
         self.checkpoint = None if path is None else checkpoints.to_start_from(path, policy)
-        self._recording = Recording(out, resume)
         for warning in settings.unused():
             log.warning("%s", warning)
 
@@ -64,7 +69,7 @@ class Experiment:
 
     def header(self) -> dict[str, Any]:
         """The fields that every kind of result starts with."""
-        resolved = {"vectorization": self._environment.vectorization}
+        resolved = self._typed | {"vectorization": self._environment.vectorization}
         return {
             "started_at": datetime.now(UTC),
             "config": self.settings.model_dump(mode="json") | resolved,
@@ -100,13 +105,24 @@ class Experiment:
     @contextmanager
     def running(self, result: store.Stored) -> Iterator[Runtimes]:
         """However the block ends, the result is saved with a status that says how."""
-        with self._recording.keeping(result):
+        with self._recording.keeping(result), ExitStack() as stack:
+            stack.callback(os.chdir, self._working_folder)  # the caller's, wherever an env went
             if self.settings.backend == "ray":
                 log.info("Attaching to Ray" if self._address else "Starting Ray")
             cores, gpus = self.machine.usable_cores, len(self.machine.gpus)
-            with launch(self.settings, cores, gpus, self._address) as runtimes:
-                result.startup_seconds = time.perf_counter() - self._began
-                yield runtimes
+            with chdir(self._working_folder):  # where Ray's workers will start
+                runtimes = stack.enter_context(launch(self.settings, cores, gpus, self._address))
+            result.startup_seconds = time.perf_counter() - self._began
+            yield runtimes
+
+    @property
+    def folder(self) -> Path | None:
+        """Absolute, and for reading. To write, use `writing`."""
+        return self._recording.folder
+
+    def writing(self) -> AbstractContextManager[Path]:
+        """Yields the folder, within `running`. See `Recording.writing`."""
+        return self._recording.writing()
 
     def save(self, result: store.Stored) -> None:
         self._recording.save(result)

@@ -9,7 +9,7 @@ import click
 from rollbench.bench.micro.suites import NAMES
 from rollbench.cli import progress
 from rollbench.cli.options import GroupedCommand, settings_options
-from rollbench.cli.output import JSON, OUT, new_folder, prints_diverted, show
+from rollbench.cli.output import JSON, OUT, folder_for, prints_diverted, show
 from rollbench.config.micro_settings import MicroSettings
 
 
@@ -27,8 +27,8 @@ def micro(suites: tuple[str, ...], out: Path | None, as_json: bool, **options: A
     with progress.shown(), prints_diverted():
         from rollbench.bench.micro import running
 
-        out = out or new_folder("micro", "-".join(suites) or "all")
-        result = running.micro(suites, out=out, **options)
+        with folder_for(out, "micro", "-".join(suites) or "all") as folder:
+            result = running.micro(suites, out=folder, **options)
     show(result, as_json)
     if any(case.status == "failed" for case in result.cases):
         sys.exit(1)

@@ -5,9 +5,8 @@ import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from datetime import datetime
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,9 +40,9 @@ def begun(
     """Yields the settings and the output folder, with progress on display."""
     earlier = None
     if resume:
-        from rollbench.bench.recording import resumable
+        from rollbench.bench.recording import Recording
 
-        earlier = resumable(out)
+        earlier = Recording(out, resume).earlier
         if earlier is None and not (config or flags["env"]):
             raise BadInput(f"cannot resume: there is no result in {out}")
         if earlier and earlier.kind != command:
@@ -53,7 +52,8 @@ def begun(
     values = merged(config, flags, earlier.config if earlier else None)
     with progress.shown() as log, prints_diverted():
         log.info("Checking %s", values["env"])
-        yield values, out or new_folder(command, str(values["env"]))
+        with folder_for(out, command, str(values["env"])) as folder:
+            yield values, folder
 
 
 @contextmanager
@@ -82,8 +82,11 @@ def show(subject: "Stored | Comparison | Checkup", as_json: bool) -> None:
         Console().print(terminal.render(subject))
 
 
-def new_folder(command: str, env: str) -> Path:
+def folder_for(out: Path | None, command: str, env: str) -> AbstractContextManager[Path]:
+    """`out`, or a new folder under runs/. Either is absolute."""
+    if out:
+        return nullcontext(out.absolute())
+    from rollbench.results.folder import reserved
+
     name = re.sub(r"[^A-Za-z0-9_-]+", "_", env.rpartition(":")[2])[:40]
-    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{command}-{name}"
-    folders = (Path("runs", stem + (f"-{n}" if n else "")) for n in count())
-    return next(folder for folder in folders if not folder.exists())
+    return reserved(Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-{command}-{name}"))

@@ -51,12 +51,14 @@ def report(source: Path, form: str | None, as_csv: bool, as_html: bool, out: Pat
 def _write(source: Path, form: str, out: Path | None) -> None:
     from rollbench.report import charts
     from rollbench.report.rendering import render
-    from rollbench.results import store
+    from rollbench.results import folder, store
 
     result = store.load(source)
     stored = source / store.FILE_NAME if source.is_dir() else source
-    if out and out.exists() and (out.name == store.FILE_NAME or out.samefile(stored)):
-        raise BadInput(f"--out {out} would overwrite a result")
+    if out:
+        folder.check_export(out, result)
+        if out.exists() and out.samefile(stored):
+            raise BadInput(f"--out {out} would overwrite a result")
 
     if out and form in ("svg", "png"):
         if result.kind != "sweep":

@@ -1,7 +1,6 @@
 """The `runs` commands: the client of `rollbench serve`."""
 
 import json
-import os
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import wraps
@@ -105,11 +104,10 @@ def submit(
 
     ENV is a registered id, or file.py:name in the service's env folder.
     """
-    from rollbench.results.store import FILE_NAME
+    from rollbench.results.folder import RunFolder
 
-    # A retry may find its own result there. `Path.exists` would raise for an unreadable folder.
-    if out and not request_id and os.path.exists(out / FILE_NAME):  # noqa: PTH110
-        raise BadInput(f"{out / FILE_NAME} exists: choose another --out")
+    if out:  # a retry may find its own result there
+        RunFolder(out, resume=bool(request_id)).check_free("fetch")
     run = client.submit(Settings.parse(merged(config, flags)), request_id)
     click.echo(printable(run.id))
     if wait or out:
@@ -209,27 +207,22 @@ def _check(run: "Run") -> None:
 
 
 def _save(client: "Client", run_id: str, out: Path) -> None:
-    from rollbench.results import store
-
-    files = {store.FILE_NAME: client.fetch(run_id)}
-    for name, artifact in (("report.html", "report"), ("run.log", "log")):
-        with suppress(BadInput):  # a run under way has no report yet
-            files[name] = client.fetch(run_id, artifact)
-    try:
-        if (out / store.FILE_NAME).exists() and not _same_run(out, files[store.FILE_NAME]):
-            raise BadInput(f"{out / store.FILE_NAME} is another run's: choose another --out")
-        for name, content in files.items():
-            store.write_text(out / name, content.decode(errors="replace"))
-    except OSError as error:
-        raise BadInput(f"cannot write to --out {out}: {error.strerror}") from None
-    click.echo(printable(f"Saved {', '.join(files)} in {out}"), err=True)
-
-
-def _same_run(out: Path, fetched: bytes) -> bool:
-    from rollbench.results import store
+    from rollbench.results import atomic, store
+    from rollbench.results.folder import LOG, REPORT, RunFolder
     from rollbench.results.sweep import SweepResult
 
-    return store.load(out).started_at == SweepResult.model_validate_json(fetched).started_at
+    files = {store.FILE_NAME: client.fetch(run_id)}
+    for name, artifact in ((REPORT, "report"), (LOG, "log")):
+        with suppress(BadInput):  # a run under way has no report yet
+            files[name] = client.fetch(run_id, artifact)
+    started_at = SweepResult.model_validate_json(files[store.FILE_NAME]).started_at
+    folder = RunFolder(out, resume=True)
+    if folder.earlier and folder.earlier.started_at != started_at:
+        raise BadInput(f"{out / store.FILE_NAME} is another run's: choose another --out")
+    with folder.claimed("fetch", started_at), folder.writing() as place:
+        for name, content in files.items():
+            atomic.write_bytes(place / name, content)
+    click.echo(printable(f"Saved {', '.join(files)} in {place}"), err=True)
 
 
 def _print_run(run: "Run") -> None:

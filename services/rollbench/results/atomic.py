@@ -22,3 +22,9 @@ def write_bytes(path: Path, content: bytes) -> Path:
     finally:
         temporary.unlink(missing_ok=True)
     return path
+
+
+def clear_unfinished(folder: Path) -> None:
+    """Removes what `write_bytes` leaves when it is killed. Nobody else may be writing there."""
+    for file in folder.glob(f".{'[0-9a-f]' * 32}.tmp"):
+        file.unlink(missing_ok=True)

@@ -13,10 +13,9 @@ from typing import IO
 
 from pydantic import ValidationError
 
+from rollbench.results.folder import LOG
 from rollbench.server.access import TOKEN_VARIABLE
 from rollbench.server.events import EVENT, Event, Order
-
-LOG_NAME = "run.log"
 
 _TICK = 0.2
 
@@ -42,7 +41,7 @@ class RunProcess:
         order_file.write_text(order.model_dump_json(), encoding="utf-8")
         self._events, sink = os.pipe()
         python = [sys.executable, "-P", "-m"]  # -P: the working folder shadows none of our modules
-        keeper = [*python, "rollbench.server.keeper", str(folder / LOG_NAME), str(grace), str(sink)]
+        keeper = [*python, "rollbench.server.keeper", str(folder / LOG), str(grace), str(sink)]
         runner = [*python, "rollbench.server.runner", str(order_file), str(sink)]
         try:
             self._keeper = subprocess.Popen(

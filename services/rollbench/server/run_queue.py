@@ -9,8 +9,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from rollbench.config.settings import Settings
-from rollbench.core.errors import BadInput
+from rollbench.core.errors import BadInput, RunFailed
 from rollbench.results import store as results
+from rollbench.results.folder import RunFolder
 from rollbench.server.allow_list import AllowList
 from rollbench.server.exporter import Exporter
 from rollbench.server.limits import LONGEST_TEXT, Limits
@@ -184,10 +185,11 @@ class RunQueue:
         self._changed.notify_all()
 
 
-def _mark_interrupted(folder: Path) -> None:
+def _mark_interrupted(path: Path) -> None:
     """A runner that was killed leaves a result that claims to be running."""
-    with suppress(BadInput, OSError):
-        result = results.load(folder)
-        if result.status == "running":
+    with suppress(BadInput, RunFailed):  # as when it still lives, and will save itself
+        folder = RunFolder(path, resume=True)
+        if (result := folder.earlier) and result.status == "running":
             result.status = "interrupted"
-            results.save(result, folder)
+            with folder.claimed(result.kind, result.started_at), folder.writing() as place:
+                results.save(result, place)

@@ -9,10 +9,10 @@ import grpc
 
 from rollbench.core.errors import BadInput
 from rollbench.results import store
+from rollbench.results.folder import LOG, REPORT
 from rollbench.server import wire
 from rollbench.server.allow_list import NotAllowed
 from rollbench.server.limits import MOST_STREAMS
-from rollbench.server.run_process import LOG_NAME
 from rollbench.server.run_queue import NoSuchRun, QueueFull, RunQueue, WrongState
 from rollbench.server.run_store import Run
 from rollbench.v1 import runs_pb2 as pb
@@ -23,8 +23,8 @@ Context = grpc.ServicerContext
 FILES = {
     pb.ARTIFACT_UNSPECIFIED: store.FILE_NAME,
     pb.ARTIFACT_RESULT: store.FILE_NAME,
-    pb.ARTIFACT_REPORT: "report.html",
-    pb.ARTIFACT_LOG: LOG_NAME,
+    pb.ARTIFACT_REPORT: REPORT,
+    pb.ARTIFACT_LOG: LOG,
 }
 _CODES = {
     NoSuchRun: grpc.StatusCode.NOT_FOUND,

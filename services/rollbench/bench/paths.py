@@ -1,0 +1,34 @@
+"""Makes the paths in settings absolute, since user code may change the working folder."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rollbench.config.settings import SharedOptions
+from rollbench.core.user_code import names_a_file
+
+Located = TypeVar("Located", bound=SharedOptions)
+
+PATH_SETTINGS = ("env", "algo", "network", "checkpoint")
+
+
+def located(settings: Located) -> Located:
+    """A path that leads nowhere stays as it was typed, for the message that refuses it."""
+    given = {name: value for name in PATH_SETTINGS if (value := getattr(settings, name, None))}
+    found: dict[str, Any] = {
+        name: _absolute(value) if name == "checkpoint" else _code(value)
+        for name, value in given.items()
+    }
+    return settings.model_copy(update=found)
+
+
+def _code(spec: str) -> str:
+    file, _, name = spec.rpartition(":")
+    return f"{_absolute(file)}:{name}" if names_a_file(spec) else spec
+
+
+def _absolute(path: str) -> str:
+    with suppress(OSError, RuntimeError):  # too long a name, or an unknown user's home
+        if (full := Path(path).expanduser().absolute()).exists():
+            return str(full)
+    return path
