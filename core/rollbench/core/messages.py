@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from rollbench.core.batches import Batch
+from rollbench.core.env_counts import EnvCounts
 from rollbench.core.rollout import Rollout
 from rollbench.core.timers import Usage
 
@@ -47,6 +48,14 @@ class HandOff:
     episodes: Episodes  # that ended in this rollout
     usage: Usage  # the actor's totals so far
     host_cpu: CpuReading | None = None
+    envs: EnvCounts | None = None
+    # With --step-ready, a step may begin in one rollout and end in a later one.
+    late: tuple[tuple[int, Rollout], ...] = ()  # those that older versions of the weights began
+    under_way: int = 0  # samples whose steps have begun, and are not in any hand-off yet
+
+    @property
+    def samples(self) -> int:
+        return len(self.rollout) + sum(len(rollout) for _, rollout in self.late)
 
 
 @dataclass(frozen=True)
@@ -93,3 +102,4 @@ class Snapshot:
     hosts: dict[int, Host]  # by actor
     gone: frozenset[int]  # a replacement has a number of its own
     host_cpu: dict[int, CpuReading] = field(default_factory=dict)  # the latest, by actor
+    envs: dict[int, EnvCounts] = field(default_factory=dict)  # likewise

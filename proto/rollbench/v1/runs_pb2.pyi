@@ -51,6 +51,7 @@ class _VectorizationEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Vectori
     VECTORIZATION_SYNC: _Vectorization.ValueType  # 2
     VECTORIZATION_ASYNC: _Vectorization.ValueType  # 3
     VECTORIZATION_NATIVE: _Vectorization.ValueType  # 4
+    VECTORIZATION_THREADS: _Vectorization.ValueType  # 5
 
 class Vectorization(_Vectorization, metaclass=_VectorizationEnumTypeWrapper):
     """How an actor steps its envs."""
@@ -60,7 +61,30 @@ VECTORIZATION_AUTO: Vectorization.ValueType  # 1
 VECTORIZATION_SYNC: Vectorization.ValueType  # 2
 VECTORIZATION_ASYNC: Vectorization.ValueType  # 3
 VECTORIZATION_NATIVE: Vectorization.ValueType  # 4
+VECTORIZATION_THREADS: Vectorization.ValueType  # 5
 Global___Vectorization: _TypeAlias = Vectorization  # noqa: Y015
+
+class _Autoreset:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _AutoresetEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Autoreset.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    AUTORESET_UNSPECIFIED: _Autoreset.ValueType  # 0
+    AUTORESET_AUTO: _Autoreset.ValueType  # 1
+    AUTORESET_NEXT_STEP: _Autoreset.ValueType  # 2
+    AUTORESET_SAME_STEP: _Autoreset.ValueType  # 3
+    AUTORESET_DISABLED: _Autoreset.ValueType  # 4
+
+class Autoreset(_Autoreset, metaclass=_AutoresetEnumTypeWrapper):
+    """When a vector env resets a copy whose episode has ended."""
+
+AUTORESET_UNSPECIFIED: Autoreset.ValueType  # 0
+AUTORESET_AUTO: Autoreset.ValueType  # 1
+AUTORESET_NEXT_STEP: Autoreset.ValueType  # 2
+AUTORESET_SAME_STEP: Autoreset.ValueType  # 3
+AUTORESET_DISABLED: Autoreset.ValueType  # 4
+Global___Autoreset: _TypeAlias = Autoreset  # noqa: Y015
 
 class _Backend:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -166,6 +190,7 @@ class _BottleneckEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Bottleneck
     BOTTLENECK_LEARNER: _Bottleneck.ValueType  # 5
     BOTTLENECK_POLICY_LAG: _Bottleneck.ValueType  # 6
     BOTTLENECK_CPU: _Bottleneck.ValueType  # 7
+    BOTTLENECK_STRAGGLER: _Bottleneck.ValueType  # 8
 
 class Bottleneck(_Bottleneck, metaclass=_BottleneckEnumTypeWrapper):
     """What holds throughput back."""
@@ -178,6 +203,7 @@ BOTTLENECK_REPLAY: Bottleneck.ValueType  # 4
 BOTTLENECK_LEARNER: Bottleneck.ValueType  # 5
 BOTTLENECK_POLICY_LAG: Bottleneck.ValueType  # 6
 BOTTLENECK_CPU: Bottleneck.ValueType  # 7
+BOTTLENECK_STRAGGLER: Bottleneck.ValueType  # 8
 Global___Bottleneck: _TypeAlias = Bottleneck  # noqa: Y015
 
 class _Artifact:
@@ -224,6 +250,9 @@ class Settings(_message.Message):
     NETWORK_FIELD_NUMBER: _builtins.int
     ALGO_FILE_FIELD_NUMBER: _builtins.int
     ALGO_KWARGS_FIELD_NUMBER: _builtins.int
+    WRAPPER_FIELD_NUMBER: _builtins.int
+    AUTORESET_FIELD_NUMBER: _builtins.int
+    STEP_READY_FIELD_NUMBER: _builtins.int
     ACTORS_FIELD_NUMBER: _builtins.int
     ENVS_PER_ACTOR_FIELD_NUMBER: _builtins.int
     BACKEND_FIELD_NUMBER: _builtins.int
@@ -260,6 +289,8 @@ class Settings(_message.Message):
     EVAL_EVERY_FIELD_NUMBER: _builtins.int
     EVAL_EPISODES_FIELD_NUMBER: _builtins.int
     CHECKPOINT_SECONDS_FIELD_NUMBER: _builtins.int
+    SAVE_REPLAY_FIELD_NUMBER: _builtins.int
+    EVAL_EPISODE_STEPS_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
     REPEATS_FIELD_NUMBER: _builtins.int
     BASELINE_FIELD_NUMBER: _builtins.int
@@ -291,6 +322,10 @@ class Settings(_message.Message):
     """The user's own algorithm, named in the same way. It takes the place of algo."""
     algo_kwargs: _builtins.str
     """Arguments for that algorithm, as the text of a JSON object."""
+    autoreset: Global___Autoreset.ValueType
+    """When a vector env resets, if it does not say so itself."""
+    step_ready: _builtins.float
+    """With threads or async, act once this fraction of an actor's envs is ready."""
     backend: Global___Backend.ValueType
     """Ray, or every role in one process."""
     device: Global___Device.ValueType
@@ -359,6 +394,10 @@ class Settings(_message.Message):
     """Episodes in an evaluation."""
     checkpoint_seconds: _builtins.float
     """Time between checkpoints. A sweep writes none."""
+    save_replay: _builtins.bool
+    """Save the off-policy table with each checkpoint. A sweep writes none."""
+    eval_episode_steps: _builtins.int
+    """Steps after which an evaluation's episode is cut off."""
     seconds: _builtins.float
     """The least length of a window, in seconds."""
     repeats: _builtins.int
@@ -382,6 +421,10 @@ class Settings(_message.Message):
     @_builtins.property
     def hidden(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Hidden layer sizes of every network."""
+
+    @_builtins.property
+    def wrapper(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Wrappers for the env, innermost first, each as module:Name or file.py:Name(arguments)."""
 
     @_builtins.property
     def actors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -408,6 +451,9 @@ class Settings(_message.Message):
         network: _builtins.str | None = ...,
         algo_file: _builtins.str | None = ...,
         algo_kwargs: _builtins.str | None = ...,
+        wrapper: _abc.Iterable[_builtins.str] | None = ...,
+        autoreset: Global___Autoreset.ValueType = ...,
+        step_ready: _builtins.float | None = ...,
         actors: _abc.Iterable[_builtins.int] | None = ...,
         envs_per_actor: _abc.Iterable[_builtins.int] | None = ...,
         backend: Global___Backend.ValueType = ...,
@@ -444,6 +490,8 @@ class Settings(_message.Message):
         eval_every: _builtins.int | None = ...,
         eval_episodes: _builtins.int | None = ...,
         checkpoint_seconds: _builtins.float | None = ...,
+        save_replay: _builtins.bool | None = ...,
+        eval_episode_steps: _builtins.int | None = ...,
         seconds: _builtins.float | None = ...,
         repeats: _builtins.int | None = ...,
         baseline: _builtins.bool | None = ...,
@@ -456,9 +504,9 @@ class Settings(_message.Message):
         max_restarts: _builtins.int | None = ...,
         cluster_wait: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_algo_file", b"_algo_file", "_algo_kwargs", b"_algo_kwargs", "_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_epsilon", b"_epsilon", "_epsilon_alpha", b"_epsilon_alpha", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_n_step", b"_n_step", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_period", b"_target_period", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "algo_file", b"algo_file", "algo_kwargs", b"algo_kwargs", "anneal", b"anneal", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "entropy_coef", b"entropy_coef", "env_kwargs", b"env_kwargs", "epochs", b"epochs", "epsilon", b"epsilon", "epsilon_alpha", b"epsilon_alpha", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "n_step", b"n_step", "network", b"network", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_period", b"target_period", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_algo_file", b"_algo_file", "_algo_kwargs", b"_algo_kwargs", "_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_epsilon", b"_epsilon", "_epsilon_alpha", b"_epsilon_alpha", "_eval_episode_steps", b"_eval_episode_steps", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_n_step", b"_n_step", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_save_replay", b"_save_replay", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_ready", b"_step_ready", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_period", b"_target_period", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "algo_file", b"algo_file", "algo_kwargs", b"algo_kwargs", "anneal", b"anneal", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "entropy_coef", b"entropy_coef", "env_kwargs", b"env_kwargs", "epochs", b"epochs", "epsilon", b"epsilon", "epsilon_alpha", b"epsilon_alpha", "eval_episode_steps", b"eval_episode_steps", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "n_step", b"n_step", "network", b"network", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "save_replay", b"save_replay", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_ready", b"step_ready", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_period", b"target_period", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_algo_file", b"_algo_file", "_algo_kwargs", b"_algo_kwargs", "_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_epsilon", b"_epsilon", "_epsilon_alpha", b"_epsilon_alpha", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_n_step", b"_n_step", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_period", b"_target_period", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "actors", b"actors", "algo", b"algo", "algo_file", b"algo_file", "algo_kwargs", b"algo_kwargs", "anneal", b"anneal", "backend", b"backend", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "device", b"device", "entropy_coef", b"entropy_coef", "env", b"env", "env_kwargs", b"env_kwargs", "envs_per_actor", b"envs_per_actor", "epochs", b"epochs", "epsilon", b"epsilon", "epsilon_alpha", b"epsilon_alpha", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast", b"forecast", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "hidden", b"hidden", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "n_step", b"n_step", "network", b"network", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_period", b"target_period", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32", "vectorization", b"vectorization"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_algo_file", b"_algo_file", "_algo_kwargs", b"_algo_kwargs", "_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_epsilon", b"_epsilon", "_epsilon_alpha", b"_epsilon_alpha", "_eval_episode_steps", b"_eval_episode_steps", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_n_step", b"_n_step", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_save_replay", b"_save_replay", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_ready", b"_step_ready", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_period", b"_target_period", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "actors", b"actors", "algo", b"algo", "algo_file", b"algo_file", "algo_kwargs", b"algo_kwargs", "anneal", b"anneal", "autoreset", b"autoreset", "backend", b"backend", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "device", b"device", "entropy_coef", b"entropy_coef", "env", b"env", "env_kwargs", b"env_kwargs", "envs_per_actor", b"envs_per_actor", "epochs", b"epochs", "epsilon", b"epsilon", "epsilon_alpha", b"epsilon_alpha", "eval_episode_steps", b"eval_episode_steps", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast", b"forecast", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "hidden", b"hidden", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "n_step", b"n_step", "network", b"network", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "save_replay", b"save_replay", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_ready", b"step_ready", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_period", b"target_period", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32", "vectorization", b"vectorization", "wrapper", b"wrapper"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__algo_file: _TypeAlias = _typing.Literal["algo_file"]  # noqa: Y015
     _WhichOneofArgType__algo_file: _TypeAlias = _typing.Literal["_algo_file", b"_algo_file"]  # noqa: Y015
@@ -490,6 +538,8 @@ class Settings(_message.Message):
     _WhichOneofArgType__epsilon: _TypeAlias = _typing.Literal["_epsilon", b"_epsilon"]  # noqa: Y015
     _WhichOneofReturnType__epsilon_alpha: _TypeAlias = _typing.Literal["epsilon_alpha"]  # noqa: Y015
     _WhichOneofArgType__epsilon_alpha: _TypeAlias = _typing.Literal["_epsilon_alpha", b"_epsilon_alpha"]  # noqa: Y015
+    _WhichOneofReturnType__eval_episode_steps: _TypeAlias = _typing.Literal["eval_episode_steps"]  # noqa: Y015
+    _WhichOneofArgType__eval_episode_steps: _TypeAlias = _typing.Literal["_eval_episode_steps", b"_eval_episode_steps"]  # noqa: Y015
     _WhichOneofReturnType__eval_episodes: _TypeAlias = _typing.Literal["eval_episodes"]  # noqa: Y015
     _WhichOneofArgType__eval_episodes: _TypeAlias = _typing.Literal["_eval_episodes", b"_eval_episodes"]  # noqa: Y015
     _WhichOneofReturnType__eval_every: _TypeAlias = _typing.Literal["eval_every"]  # noqa: Y015
@@ -538,12 +588,16 @@ class Settings(_message.Message):
     _WhichOneofArgType__rollout_length: _TypeAlias = _typing.Literal["_rollout_length", b"_rollout_length"]  # noqa: Y015
     _WhichOneofReturnType__samples_per_insert: _TypeAlias = _typing.Literal["samples_per_insert"]  # noqa: Y015
     _WhichOneofArgType__samples_per_insert: _TypeAlias = _typing.Literal["_samples_per_insert", b"_samples_per_insert"]  # noqa: Y015
+    _WhichOneofReturnType__save_replay: _TypeAlias = _typing.Literal["save_replay"]  # noqa: Y015
+    _WhichOneofArgType__save_replay: _TypeAlias = _typing.Literal["_save_replay", b"_save_replay"]  # noqa: Y015
     _WhichOneofReturnType__seconds: _TypeAlias = _typing.Literal["seconds"]  # noqa: Y015
     _WhichOneofArgType__seconds: _TypeAlias = _typing.Literal["_seconds", b"_seconds"]  # noqa: Y015
     _WhichOneofReturnType__seed: _TypeAlias = _typing.Literal["seed"]  # noqa: Y015
     _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
     _WhichOneofReturnType__seeds: _TypeAlias = _typing.Literal["seeds"]  # noqa: Y015
     _WhichOneofArgType__seeds: _TypeAlias = _typing.Literal["_seeds", b"_seeds"]  # noqa: Y015
+    _WhichOneofReturnType__step_ready: _TypeAlias = _typing.Literal["step_ready"]  # noqa: Y015
+    _WhichOneofArgType__step_ready: _TypeAlias = _typing.Literal["_step_ready", b"_step_ready"]  # noqa: Y015
     _WhichOneofReturnType__step_timeout: _TypeAlias = _typing.Literal["step_timeout"]  # noqa: Y015
     _WhichOneofArgType__step_timeout: _TypeAlias = _typing.Literal["_step_timeout", b"_step_timeout"]  # noqa: Y015
     _WhichOneofReturnType__steps_per_update: _TypeAlias = _typing.Literal["steps_per_update"]  # noqa: Y015
@@ -586,6 +640,8 @@ class Settings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__epsilon) -> _WhichOneofReturnType__epsilon | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__epsilon_alpha) -> _WhichOneofReturnType__epsilon_alpha | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__eval_episode_steps) -> _WhichOneofReturnType__eval_episode_steps | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__eval_episodes) -> _WhichOneofReturnType__eval_episodes | None: ...
     @_typing.overload
@@ -635,11 +691,15 @@ class Settings(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__samples_per_insert) -> _WhichOneofReturnType__samples_per_insert | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__save_replay) -> _WhichOneofReturnType__save_replay | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds) -> _WhichOneofReturnType__seconds | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__seed) -> _WhichOneofReturnType__seed | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__seeds) -> _WhichOneofReturnType__seeds | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__step_ready) -> _WhichOneofReturnType__step_ready | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__step_timeout) -> _WhichOneofReturnType__step_timeout | None: ...
     @_typing.overload

@@ -3,15 +3,24 @@
 A setting for every algorithm is declared here, and one for a single algorithm in its own options.
 """
 
+import re
 from collections.abc import Mapping
 from itertools import product
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, create_model, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    create_model,
+    model_validator,
+)
 
 from rollbench.algorithms.algorithm import Algorithm
 from rollbench.algorithms.custom import custom
 from rollbench.algorithms.registry import ALGORITHMS
+from rollbench.core.calls import parse_call
 from rollbench.core.errors import BadInput
 from rollbench.core.learning_options import TRAINING, AlgorithmOptions, LearningOptions
 from rollbench.core.options import (
@@ -39,6 +48,11 @@ _FORECAST = MEASURING._replace(may_change="always")
 _PLACES = {"workload": -3, "scale": -2, "learning": -1, "faults": 1, "training": 2, "measuring": 3}
 
 Arguments = Annotated[dict[str, JsonValue], BeforeValidator(parsed)]
+Wrappers = Annotated[
+    tuple[Annotated[str, AfterValidator(lambda spec: parse_call(spec) and spec.strip())], ...],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
+_Mode = BeforeValidator(lambda value: re.sub("[-_ ]?step", "_step", str(lowered(value))))
 
 
 def _algorithm_name(value: Any) -> Any:
@@ -63,14 +77,25 @@ class SharedOptions(Options):
     """Those that `micro` has too."""
 
     env: Annotated[str, Field(min_length=1)] = option(
-        _WORKLOAD, ..., "Gymnasium id, module:EnvId or file.py:name."
+        _WORKLOAD, ..., "Gymnasium id, module:EnvId, module:Class or file.py:name."
     )
     algo: AlgorithmName = option(_WORKLOAD, "ppo", "The learning algorithm, or your own.")
     algo_kwargs: Arguments = option(
         _WORKLOAD, {}, "Arguments for your own algorithm, as a JSON object.", kind="learning"
     )
     env_kwargs: Arguments = option(
-        _WORKLOAD, {}, "Arguments for the environment, as a JSON object."
+        _WORKLOAD,
+        {},
+        'Arguments for the environment, as a JSON object. "{index}" numbers its copies.',
+    )
+    wrapper: Wrappers = option(
+        _WORKLOAD,
+        (),
+        "Wrap the env in module:Name or file.py:Name, with any arguments as Name(size=4). "
+        "Repeat it for several, innermost first.",
+    )
+    autoreset: Annotated[Literal["auto", "next_step", "same_step", "disabled"], _Mode] = option(
+        _WORKLOAD, "auto", "When a vector env of your own resets, if it does not say so itself."
     )
     network: str | None = option(
         _WORKLOAD, None, "Your own torch network, as file.py:name, in place of the built-in one."
@@ -97,11 +122,20 @@ class SharedOptions(Options):
 
 
 class _RunOptions(LearningOptions, SharedOptions):
-    vectorization: Annotated[Literal["auto", "sync", "async", "native"], Choice] = option(
+    vectorization: Annotated[Literal["auto", "sync", "threads", "async", "native"], Choice] = (
+        option(
+            _WORKLOAD,
+            "auto",
+            "How an actor steps its envs: in turn (sync), in a thread each (threads), in a subprocess "
+            "each (async), or through the env's own vector class (native). auto is native where there "
+            "is one, else sync.",
+            kind="system",
+        )
+    )
+    step_ready: Annotated[float, Field(gt=0, le=1)] = option(
         _WORKLOAD,
-        "auto",
-        "How an actor steps its envs: in turn (sync), in a subprocess each (async), or through "
-        "the env's own vector class (native). auto is native where there is one, else sync.",
+        1.0,
+        "With threads or async, act once this fraction of an actor's envs is ready.",
         kind="system",
     )
 
@@ -143,7 +177,16 @@ class _RunOptions(LearningOptions, SharedOptions):
     checkpoint_seconds: Positive = option(
         TRAINING, 10.0, "Time between train's checkpoints.", may_change="always"
     )
+    save_replay: bool = option(
+        TRAINING,
+        False,
+        "Save the off-policy table with train's checkpoints, so that a resume need not refill it.",
+        may_change="always",
+    )
     eval_episodes: Count = option(TRAINING, 100, "Episodes in an evaluation.")
+    eval_episode_steps: Count = option(
+        TRAINING, 30_000, "Steps after which an evaluation's episode is cut off."
+    )
 
     seconds: Positive = option(
         MEASURING, 2.0, "The least length of a window. An uneven env may get 15 times as long."
@@ -249,6 +292,12 @@ class Settings(_Fields):
         if "eval_every" not in given and "target_return" not in given:  # only to draw a curve
             values["eval_every"] = max(values["eval_every"], as_count(values["max_steps"]) // 20)
         return super()._with_defaults(values)
+
+    @model_validator(mode="after")
+    def _check_step_ready(self) -> Self:
+        if self.step_ready < 1 and self.vectorization not in ("threads", "async"):
+            raise ValueError("--step-ready needs --vectorization threads or async")
+        return self
 
     @model_validator(mode="after")
     def _check_algorithm(self) -> Self:

@@ -10,7 +10,9 @@ from rollbench.core.survey import Link, Queueing, Survey
 from rollbench.core.timers import Phase
 from rollbench.results.common import Estimate, Role, RunResult
 
-Bottleneck = Literal["env", "inference", "transport", "replay", "learner", "policy_lag", "cpu"]
+Bottleneck = Literal[
+    "env", "inference", "transport", "replay", "learner", "policy_lag", "cpu", "straggler"
+]
 
 
 class Verdict(BaseModel):
