@@ -4,9 +4,12 @@ import json
 import math
 import os
 import stat
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+from rollbench.bench.recording import Recording
 from rollbench.core.errors import BadInput
 from rollbench.results import store
 from rollbench.results.common import FORMAT_VERSION
@@ -42,6 +45,25 @@ def test_odd_text_and_numbers_give_strict_json_that_loads(tmp_path):
     assert document["config"]["label"] == 'é\0"\\udcff'
     assert document["config"]["env_kwargs"] == {"\\udcfe": "-Infinity"}
     assert math.isnan(store.load(tmp_path).evaluation.mean_return)
+
+
+def test_saving_a_long_sweep_encodes_only_its_new_repeat(tmp_path, monkeypatch):
+    result = store.load(Path(__file__).parents[1] / "release/1e8a926/sweep")
+    repeats, recording = result.points[0].repeats, Recording(tmp_path)
+    result.points[1].repeats.clear()
+    strict, values = store._strict, []
+    monkeypatch.setattr(store, "_strict", lambda value: values.append(value) or strict(value))
+
+    def add(count):
+        repeats.extend(replace(repeats[0], updates=len(repeats) + n) for n in range(count))
+        values.clear()
+        recording.save(result)
+        return len(values)
+
+    with recording.keeping(result):
+        early, many, late = add(1), add(100), add(1)
+    assert early == late < many
+    assert (tmp_path / "result.json").read_text() == store.to_json(result)
 
 
 def test_files_follow_the_umask(tmp_path):

@@ -23,6 +23,7 @@ class Recording:
         if resume and out is None:
             raise BadInput("--resume needs --out, the folder of the run to go on with")
         self._folder = None if out is None else RunFolder(out, resume)
+        self._encoded: store.Encoded = {}
         self.earlier = self._folder.earlier if self._folder else None
 
     @property
@@ -48,7 +49,7 @@ class Recording:
             finally:
                 if folder:
                     with self.writing() as out:
-                        store.save(result, out)
+                        store.save(result, out, self._encoded)
                         store.write_text(out / REPORT, html.render(result))
                     log.info("Saved %s and %s", out / store.FILE_NAME, REPORT)
 
@@ -67,7 +68,7 @@ class Recording:
     def save(self, result: store.Stored) -> None:
         if self._folder:
             with self.writing() as out:
-                store.save(result, out)
+                store.save(result, out, self._encoded)
 
 
 @contextmanager

@@ -3,13 +3,16 @@
 import json
 import math
 import os
+import uuid
+from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from rollbench.core.errors import BadInput
+from rollbench.core.measurements import Repeat
 from rollbench.results import atomic
 from rollbench.results.common import FORMAT_VERSION
 from rollbench.results.micro import MicroResult
@@ -23,11 +26,32 @@ LARGEST = 2**28  # bytes: room for some 80,000 repeats
 Stored = SweepResult | TrainResult | MicroResult | ProfileResult
 
 _KINDS: dict[str, type[Stored]] = {k.model_fields["kind"].default: k for k in get_args(Stored)}
+_REPEAT = TypeAdapter(Repeat)
+_LINE = "\n" + " " * 8  # begins a line of a repeat
 
 
-def save(result: Stored, directory: Path) -> Path:
-    """Write `directory`/result.json atomically, and return its path."""
-    return write_text(directory / FILE_NAME, to_json(result))
+# The JSON of each repeat, by its id. Holding the repeat keeps that id from being used again.
+Encoded = dict[int, tuple[Repeat, str]]
+
+
+def save(result: Stored, directory: Path, encoded: Encoded | None = None) -> Path:
+    """Write `directory`/result.json atomically, and return its path.
+
+    Given the same `encoded` each time, a long sweep encodes each of its repeats only once.
+    """
+    if encoded is None or not isinstance(result, SweepResult):
+        return write_text(directory / FILE_NAME, to_json(result))
+    groups, marker = ("points", "baselines"), uuid.uuid4().hex
+    document = result.model_dump(exclude={each: {"__all__": {"repeats": {"__all__"}}} for each in groups})
+    lists = []
+    for group in groups:
+        for point, fields in zip(getattr(result, group), document[group], strict=True):
+            if point.repeats:
+                fields["repeats"] = [marker]
+                lists.append(f",{_LINE}".join(_repeat(each, encoded) for each in point.repeats))
+    around = _dumps(document).split(f'"{marker}"')
+    text = "".join(chain.from_iterable(zip(around, [*lists, "\n"], strict=True)))
+    return write_text(directory / FILE_NAME, text)
 
 
 def load(path: str | os.PathLike[str]) -> Stored:
@@ -69,11 +93,21 @@ def load(path: str | os.PathLike[str]) -> Stored:
 
 def to_json(model: BaseModel) -> str:
     """JSON that strict parsers accept. It is ASCII, so it is also safe to print to a terminal."""
-    return json.dumps(_strict(model.model_dump()), indent=2, allow_nan=False) + "\n"
+    return _dumps(model.model_dump()) + "\n"
 
 
 def write_text(path: Path, text: str) -> Path:
     return atomic.write_bytes(path, text.encode(errors="backslashreplace"))
+
+
+def _repeat(repeat: Repeat, encoded: Encoded) -> str:
+    if id(repeat) not in encoded:
+        encoded[id(repeat)] = repeat, _dumps(_REPEAT.dump_python(repeat)).replace("\n", _LINE)
+    return encoded[id(repeat)][1]
+
+
+def _dumps(document: Any) -> str:
+    return json.dumps(_strict(document), indent=2, allow_nan=False)
 
 
 def _strict(value: Any) -> Any:
