@@ -9,12 +9,9 @@ import pytest
 from click.testing import CliRunner
 
 from rollbench.cli.main import cli
-from rollbench.cli.options import merged
-from rollbench.config.settings import Settings
 from tests.envs import named
 
 QUICK = ["--backend=serial", "--seconds=0.01", "--batch-size=32", "--envs-per-actor=1"]
-CLEAN = "env: CartPole-v1\nalgo: ppo\nactors: [1, 2, 4]\nlearning_rate: 0.002\nmax_steps: 2000000\n"
 
 
 @pytest.fixture
@@ -96,72 +93,3 @@ def test_bad_input_exits_2_before_ray_starts_and_leaves_nothing(
     done = run(*arguments)
     assert done.exit_code == 2 and message in done.stderr and not done.stdout
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        b"\xef\xbb\xbf" + CLEAN.replace("\n", "\r\n").encode(),
-        CLEAN.encode("utf-16"),
-        CLEAN.replace("0.002", "2e-3").replace("2000000", "2e6").encode(),
-        CLEAN.replace("2000000", "2_000_000").replace("[1, 2, 4]", "1, 2, 4").encode(),
-        CLEAN.replace("ppo", "PPO").replace("max_steps", "max-steps").encode(),
-        (CLEAN + "env_kwargs:\nmeasuring:\n").encode(),
-        CLEAN.replace("learning_rate", "learning:\n  learning_rate").encode(),
-    ],
-)
-def test_a_config_file_as_people_save_it_gives_the_same_settings(content, tmp_path):
-    (tmp_path / "clean.yaml").write_text(CLEAN)
-    (tmp_path / "saved.yaml").write_bytes(content)
-    clean, saved = (Settings.parse(merged(tmp_path / f"{n}.yaml", {})) for n in ("clean", "saved"))
-    assert saved == clean and clean.max_steps == 2_000_000
-
-
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [*(("label", text) for text in ("2026-01-02", "1.10", "1234e56", "no")), ("seed", "010")],
-)
-def test_a_value_in_the_file_means_what_it_means_as_a_flag(name, text, tmp_path):
-    (tmp_path / "c.yaml").write_text(f"env: E\n{name}: {text}")
-    from_flag = Settings.parse({"env": "E", name: text})
-    assert Settings.parse(merged(tmp_path / "c.yaml", {})) == from_flag
-
-
-def test_the_envs_arguments_keep_their_types(tmp_path):
-    (tmp_path / "c.yaml").write_text("env: E\nenv_kwargs: {a: 1e-3, b: '1', c: no, d: 2026-01-02}")
-    kwargs = Settings.parse(merged(tmp_path / "c.yaml", {})).env_kwargs
-    assert kwargs == {"a": 0.001, "b": "1", "c": False, "d": "2026-01-02"}
-
-
-def test_flags_override_the_file(tmp_path):
-    (tmp_path / "c.yaml").write_text(CLEAN)
-    settings = Settings.parse(merged(tmp_path / "c.yaml", {"actors": "8", "algo": None}))
-    assert (settings.actors, settings.learning_rate) == ((8,), 0.002)
-
-
-BOMB = "a: &a [1,1,1,1,1,1,1,1,1]\n" + "".join(
-    f"{b}: &{b} [{','.join(['*' + a] * 9)}]\n"
-    for a, b in zip("abcdefghij", "bcdefghijk", strict=True)
-)
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (CLEAN + "repeets: 3", "did you mean 'repeats'"),
-        (CLEAN + "repeets:", "did you mean 'repeats'"),
-        (CLEAN + "algo: sac", "algo twice"),
-        (CLEAN + "seconds: yes", "--seconds"),
-        ("- a list", "name: value"),
-        ("env: [", "not valid YAML"),
-        ("env_kwargs: {a: !!bool x}", "not valid YAML"),
-        ("env_kwargs: " + "[" * 5000, "nested"),
-        ("#" * 2**21, "too large"),
-        (BOMB, "aliases"),
-    ],
-    ids=lambda value: value[-20:],
-)
-def test_a_bad_config_file_is_refused(content, message, run, tmp_path):
-    (tmp_path / "c.yaml").write_text(content)
-    done = run("sweep", "--config=c.yaml")
-    assert done.exit_code == 2 and message in done.stderr

@@ -34,7 +34,7 @@ def test_the_default_minibatch_divides_the_batch(batch, minibatch):
         ({"algo": "td3"}, "--algo: .*ppo.*sac"),
         ({"seconds": "nan"}, "--seconds"),
         ({"batch_size": "lots"}, "--batch-size"),
-        ({"env_kwargs": "{a: 1}"}, "--env-kwargs: is not JSON"),
+        ({"env_kwargs": "{a: 1"}, "--env-kwargs: is not JSON"),
         ({"batch_size": 100, "minibatch_size": 64}, "must divide"),
         ({"algo": "sac", "prefill": 50, "replay_capacity": 10}, "exceeds --replay-capacity"),
         ({"max_uses": 2, "max_policy_lag": 1}, "at least 2"),

@@ -1,16 +1,17 @@
 """Declaring a setting. One declaration gives its flag, config key, help text and checks."""
 
 import difflib
-import json
 import re
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from rollbench.core import documents
 from rollbench.core.errors import BadInput
 
 _SCIENTIFIC = re.compile(r"\d+\.?\d*[eE]\+?\d+")
+_DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
 
 
 class Declaration(NamedTuple):
@@ -33,12 +34,20 @@ def option(like: Declaration, default: Any, text: str, **differences: Any) -> An
 
 def listed(value: Any) -> Any:
     if isinstance(value, str):
-        return [part.strip() for part in value.split(",")]
+        documents.check_commas(value)
+        return [part.strip() for part in value.strip(" []()").removesuffix(",").split(",")]
     return [value] if isinstance(value, int) else value
 
 
-def _scientific(value: Any) -> Any:
-    return float(value) if isinstance(value, str) and _SCIENTIFIC.fullmatch(value) else value
+def _whole(value: Any) -> Any:
+    """Takes 2e6 and 2,000,000 too."""
+    if not isinstance(value, str):
+        return value
+    if _DOTTED_THOUSANDS.fullmatch(value):
+        raise ValueError(f"is ambiguous: write {value[:-4]} or {value.replace('.', '')}")
+    if documents.THOUSANDS.fullmatch(value):
+        return value.replace(",", "")
+    return float(value) if _SCIENTIFIC.fullmatch(value) else value
 
 
 def lowered(value: Any) -> Any:
@@ -46,13 +55,14 @@ def lowered(value: Any) -> Any:
 
 
 def parsed(value: Any) -> Any:
+    """Text is read as a config file's value is."""
     try:
-        return json.loads(value) if isinstance(value, str) else value
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise ValueError(f"is not JSON like '{{\"name\": 1}}': {error}") from None
+        return documents.typed(documents.load(value)) if isinstance(value, str) else value
+    except RecursionError:
+        raise ValueError("is nested too deep") from None
 
 
-Count = Annotated[int, Field(gt=0, le=10**12), BeforeValidator(_scientific)]
+Count = Annotated[int, Field(gt=0, le=10**12), BeforeValidator(_whole)]
 Counts = Annotated[tuple[Annotated[int, Field(gt=0, le=10**6)], ...], BeforeValidator(listed)]
 SomeCounts = Annotated[Counts, Field(min_length=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -126,6 +136,6 @@ def flag(name: str) -> str:
 def as_count(value: Any) -> int:
     """A value as a count, for deriving defaults. If it is none, its own field reports that."""
     try:
-        return max(1, int(float(value)))
+        return max(1, int(float(_whole(value))))
     except (TypeError, ValueError, OverflowError):
         return 1

@@ -1,0 +1,160 @@
+"""Reads YAML or JSON as people type it: a config file, or a value such as --env-kwargs.
+
+libyaml parses, since the pure-Python parsers refuse tabs. Unquoted values come back as they were
+typed, because YAML 1.1 would make 8 of 010 and 90 of 1:30, and 1.1 of the label 1.10.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any
+
+import yaml
+
+from rollbench.core.errors import BadInput
+
+DEEPEST = 20
+
+_PLAIN = "!plain"
+_NULLS = ("", "~", "null", "Null", "NULL", "None")
+_INTEGER = re.compile(r"[-+]?\d[\d_]*", re.ASCII)
+_OTHER_BASE = re.compile(r"[-+]?0(x[\da-fA-F_]+|o[0-7_]+|b[01_]+)", re.ASCII)
+_FLOAT = re.compile(r"[-+]?(\d[\d_]*\.?[\d_]*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_NOT_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
+_INDEX = re.compile(r"index(\+\d+)?")
+_TUPLE = re.compile(r"\([-+.\d]")
+_TABS_ALONE = re.compile(r"^ *\t[ \t]*(?=\r?$)|^\t[ \t]*(?=#)", re.MULTILINE)
+# No list of counts has 024 in it, while 8,128 and 256,256 are usual.
+_THOUSANDS_IN_A_LIST = re.compile(r"(?<![\d.])[1-9]\d{0,2}(,0\d\d)+(?![\d.])")
+THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
+
+
+class Plain(str):
+    """A value without quotes, as it was typed."""
+
+    @property
+    def is_null(self) -> bool:
+        return self in _NULLS
+
+
+def load(text: str) -> Any:
+    """Lists, dicts and text. Pass it to `typed` for numbers. Raises `BadInput` with a predicate."""
+    try:
+        try:  # YAML 1.1 lacks some of JSON: NaN, and a character escaped as a surrogate pair
+            return json.loads(text, parse_int=Plain, parse_float=Plain, object_pairs_hook=_unique)
+        except (json.JSONDecodeError, RecursionError):
+            text = _TABS_ALONE.sub("", text)
+            _check_size(text)
+            return yaml.load(text, _Loader)
+    except BadInput:
+        raise
+    except yaml.MarkedYAMLError as error:
+        raise BadInput(f"is not JSON or valid YAML: {_explained(error, text)}") from None
+    except (yaml.YAMLError, ValueError, LookupError) as error:  # also a tag that does not fit
+        raise BadInput(f"is not JSON or valid YAML: {error}") from None
+
+
+def typed(value: Any) -> Any:
+    """With each `Plain` as the null, boolean, number or text that it stands for."""
+    if isinstance(value, list):
+        return [typed(each) for each in value]
+    if isinstance(value, dict):
+        return {str(key): typed(each) for key, each in value.items()}
+    if not isinstance(value, Plain):
+        return value
+    if value.is_null:
+        return None
+    if value in (value.lower(), value.title(), value.upper()) and value.lower() in _BOOLEANS:
+        return _BOOLEANS[value.lower()]
+    if _INTEGER.fullmatch(value) or _OTHER_BASE.fullmatch(value):
+        return int(value.replace("_", ""), 10 if _INTEGER.fullmatch(value) else 0)
+    if _FLOAT.fullmatch(value):
+        return float(value.replace("_", ""))
+    if _NOT_FINITE.fullmatch(value):
+        return float(value.replace(".", ""))
+    if THOUSANDS.fullmatch(value):
+        raise BadInput(_ambiguous(value))
+    if _TUPLE.match(value):
+        raise BadInput(f"has {value}: write a list in square brackets, or text in quotes")
+    return str(value)
+
+
+def check_commas(numbers: str) -> None:
+    """Refuses a list such as 1,024, which is more likely one number."""
+    if found := _THOUSANDS_IN_A_LIST.search(numbers):
+        raise BadInput(_ambiguous(found[0]))
+
+
+def _ambiguous(text: str) -> str:
+    items = ", ".join(str(int(each)) for each in text.split(","))
+    return f"has {text}, which is ambiguous: write {text.replace(',', '')}, or [{items}] for a list"
+
+
+class _Loader(yaml.CSafeLoader):
+    yaml_implicit_resolvers: Any = {None: [(_PLAIN, re.compile(""))]}  # noqa: RUF012
+
+
+_BOOLEANS = _Loader.bool_values
+
+
+def _mapping(loader: _Loader, node: yaml.MappingNode) -> Any:
+    # In braces, YAML takes anything without ": " for a name whose value is null.
+    for key, value in node.value if node.flow_style else ():
+        if value.tag == _PLAIN and not value.value:
+            if len(node.value) == 1 and _INDEX.fullmatch(str(key.value)):
+                return f"{{{key.value}}}"
+            raise BadInput(
+                f"has no value for {key.value!r:.60} in line {key.start_mark.line + 1}: write "
+                "{name: value}, with a space after the colon, a number without commas, and a list "
+                "in square brackets"
+            )
+    return _unique(loader.construct_pairs(node, deep=True))
+
+
+def _sequence(loader: _Loader, node: yaml.SequenceNode) -> list[Any]:
+    for one, other in pairwise(node.value):
+        if one.tag == other.tag == _PLAIN and other.start_mark.index == one.end_mark.index + 1:
+            check_commas(f"{one.value},{other.value}")
+    return loader.construct_sequence(node, deep=True)
+
+
+_Loader.add_constructor(_PLAIN, lambda _, node: Plain(node.value))
+_Loader.add_constructor("tag:yaml.org,2002:map", _mapping)
+_Loader.add_constructor("tag:yaml.org,2002:seq", _sequence)
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _sequence)  # as yaml.dump writes one
+
+
+def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+    mapping: dict[str, Any] = {}
+    for name, value in pairs:
+        if not isinstance(name, str) or (isinstance(name, Plain) and _FLOAT.fullmatch(name)):
+            raise BadInput(f"has {name!r:.60} for a name, which must be text: put it in quotes")
+        if isinstance(name, Plain) and name == "<<":
+            raise BadInput("uses <<, which is not supported: write the values out")
+        if name in mapping:
+            raise BadInput(f"gives {name} twice")
+        mapping[name] = value
+    return mapping
+
+
+def _check_size(text: str) -> None:
+    depth = 0
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.AliasEvent):  # a few lines of them can stand for gigabytes
+            raise BadInput("uses aliases, which are not supported: write the value out")
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > DEEPEST:
+            raise BadInput(f"is nested more than {DEEPEST} deep")
+
+
+def _explained(error: yaml.MarkedYAMLError, text: str) -> str:
+    number = error.problem_mark.line if error.problem_mark else 0
+    line = "".join(text.splitlines()[number : number + 1])
+    if re.match(r"[ -]*\t", line):
+        return f"line {number + 1} is indented with a tab; use spaces"
+    if re.search(r"""(?<!["'])\{index""", line):
+        return f"line {number + 1}: put text that holds {{index}} in quotes"
+    problem = ", ".join(filter(None, (error.context, error.problem)))
+    return f"line {number + 1}: {problem}"
