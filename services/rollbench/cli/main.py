@@ -1,13 +1,14 @@
 """The `rollbench` command, and its exit statuses."""
 
 import importlib
-import io
+import os
 import signal
 import sys
 from typing import Any, NoReturn
 
 import click
 
+from rollbench.cli import progress, stdout
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.report.text import printable
 
@@ -50,11 +51,21 @@ def cli() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # not every locale can write × and →
-    cli()
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, _hang_up)
+    stdout.guard()
+    try:
+        cli()
+    except stdout.CannotPrint as error:
+        _exit(os.EX_IOERR, f"Error: {error}")
+
+
+def _hang_up(number: int, frame: object) -> None:
+    """A closing terminal and its shell each send one, and the second must not spoil the save."""
+    signal.signal(signal.SIGHUP, lambda number, frame: None)
+    raise KeyboardInterrupt
 
 
 def _exit(status: int, message: str) -> NoReturn:
-    click.echo("\n".join(map(printable, message.splitlines())), err=True)
+    progress.write("".join(f"{printable(line)}\n" for line in message.splitlines()))
     sys.exit(status)

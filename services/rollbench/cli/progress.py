@@ -1,6 +1,7 @@
 """Shows the `rollbench` logger's records on standard error."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,19 +23,23 @@ class _Display(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         text, event = printable(record.getMessage()), record.levelno > logging.DEBUG
         if self._terminal:
-            self.write(_ERASE_LINE + (text + "\n" if event else text[:79]))
+            write(_ERASE_LINE + (text + "\n" if event else text[:79]))
         elif event or record.created - self._shown > _QUIET_SECONDS:
             self._shown = record.created
-            self.write(text + "\n")
+            write(text + "\n")
 
     def clear(self) -> None:
         if self._terminal:
-            self.write(_ERASE_LINE)
+            write(_ERASE_LINE)
 
-    @staticmethod
-    def write(text: str) -> None:
+
+def write(text: str) -> None:
+    """A closed terminal or a full disk costs the progress, and not the run or its exit status."""
+    try:
         sys.stderr.write(text)
         sys.stderr.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 @contextmanager

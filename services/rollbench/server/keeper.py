@@ -30,7 +30,8 @@ def main(log_file: str, grace: str, events: str, *command: str) -> int:
     # Orphans, such as Ray's agents and an env's daemons, become our children and not init's.
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     # An init system signals all of a service's processes. The service will tell us when to stop.
-    signal.signal(signal.SIGTERM, lambda number, frame: None)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, frame: None)
     output, sink = os.pipe()
     os.set_blocking(output, False)
     runner = subprocess.Popen(

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -59,7 +60,7 @@ def main(order_file: str, descriptor: str) -> None:
     log.propagate = False
     log.addHandler(reporter)
     try:
-        signal.signal(signal.SIGTERM, _interrupt_once)
+        _handle(_interrupt_once)
         ended = _sweep(Order.model_validate_json(Path(order_file).read_bytes()), reporter)
     except KeyboardInterrupt:
         ended = Ended(outcome="interrupted")
@@ -70,7 +71,7 @@ def main(order_file: str, descriptor: str) -> None:
     except BaseException as error:  # an env may call sys.exit
         traceback.print_exc()
         ended = Ended(outcome="failed", error=f"{type(error).__name__}: {error}")
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    _handle(signal.SIG_IGN)
     ended.error = _shortened(printable_lines(ended.error))
     if ended.error:
         print(f"Error: {ended.error}", file=sys.stderr, flush=True)
@@ -97,8 +98,13 @@ def _sweep(order: Order, reporter: _Reporter) -> Ended:
 
 def _interrupt_once(number: int, frame: object) -> None:
     """An init system signals every process and the keeper does too; one must not spoil the save."""
-    signal.signal(signal.SIGTERM, lambda number, frame: None)
+    _handle(lambda number, frame: None)
     raise KeyboardInterrupt
+
+
+def _handle(handler: Callable[[int, object], None] | signal.Handlers) -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, handler)
 
 
 def _without_raw_data(point: Point) -> Point:
