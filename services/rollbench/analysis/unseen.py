@@ -1,5 +1,6 @@
 """Says what a sweep's windows did not see of the env, and what its figures assume instead."""
 
+from rollbench.analysis import leaks
 from rollbench.analysis.recommendation import measured
 from rollbench.core.coverage import Coverage
 from rollbench.core.survey import Survey
@@ -11,9 +12,9 @@ _REMEDY = "A larger --seconds would measure it."
 
 def warnings(result: SweepResult) -> list[str]:
     survey, points = result.survey, measured(result.points)
+    found = leaks.warnings(result)
     if survey is None or not points:
-        return []
-    found = []
+        return found
     if corrected := [point for point in points if point.correction]:
         found.append(_corrected(corrected, survey))
     if survey.resets is None:
