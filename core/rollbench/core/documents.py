@@ -24,7 +24,6 @@ _FLOAT = re.compile(r"[-+]?(\d[\d_]*\.?[\d_]*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
 _INDEX = re.compile(r"index(\+\d+)?")
 _TUPLE = re.compile(r"\([-+.\d]")
-_TABS_ALONE = re.compile(r"^ *\t[ \t]*(?=\r?$)|^\t[ \t]*(?=#)", re.MULTILINE)
 # No list of counts has 024 in it, while 8,128 and 256,256 are usual.
 _THOUSANDS_IN_A_LIST = re.compile(r"(?<![\d.])[1-9]\d{0,2}(,0\d\d)+(?![\d.])")
 THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
@@ -44,7 +43,7 @@ def load(text: str) -> Any:
         try:  # YAML 1.1 lacks some of JSON: NaN, and a character escaped as a surrogate pair
             return json.loads(text, parse_int=Plain, parse_float=Plain, object_pairs_hook=_unique)
         except (json.JSONDecodeError, RecursionError):
-            text = _TABS_ALONE.sub("", text)
+            text = _mended(text)
             _check_size(text)
             return yaml.load(text, _Loader)
     except BadInput:
@@ -138,6 +137,17 @@ def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
     return mapping
 
 
+def _mended(text: str) -> str:
+    """Takes out what editors and web pages put at the starts of lines, and YAML forbids."""
+    text = re.sub(r"(?m)^ *\t[ \t]*(?=\r?$)|^\t[ \t]*(?=#)", "", text)
+    text = re.sub(r"(?m)^[ \xa0]*([\w-]+:\xa0+)?", lambda m: m[0].replace("\xa0", " "), text)
+    if not re.search(r"(?m)^\t* +[^\s#]", text):  # among spaces, a tab's depth would be a guess
+        text = re.sub(r"(?m)^\t+", lambda tabs: tabs[0].expandtabs(), text)
+    if re.match(r"\s*(//.*\n\s*)*\{", text):
+        text = re.sub(r"(?m)^([ \t]*)//", r"\1#", text)
+    return text
+
+
 def _check_size(text: str) -> None:
     depth = 0
     for event in yaml.parse(text, _Loader):
@@ -153,8 +163,8 @@ def _explained(error: yaml.MarkedYAMLError, text: str) -> str:
     number = error.problem_mark.line if error.problem_mark else 0
     line = "".join(text.splitlines()[number : number + 1])
     if re.match(r"[ -]*\t", line):
-        return f"line {number + 1} is indented with a tab; use spaces"
+        return f"line {number + 1} mixes tabs with spaces; indent with spaces alone"
     if re.search(r"""(?<!["'])\{index""", line):
         return f"line {number + 1}: put text that holds {{index}} in quotes"
     problem = ", ".join(filter(None, (error.context, error.problem)))
-    return f"line {number + 1}: {problem}"
+    return f"line {number + 1}, {line.strip()!r:.60}: {problem}"
