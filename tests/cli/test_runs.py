@@ -41,6 +41,15 @@ def test_submit_prints_only_the_id_and_flags_override_the_config_file(service, r
     assert runs("submit", *options, "--request-id", "first").stdout == printed
 
 
+def test_wrapper_flags_are_repeated_and_without_any_the_files_stand(service, runs, tmp_path):
+    (tmp_path / "c.yaml").write_text("env: Synthetic-v0\nwrapper:\n- troubled.py:stuck(1, b=2)")
+    runs("submit", "--config", tmp_path / "c.yaml")
+    flags = ["troubled.py:dying", "troubled.py:leaving"]
+    runs("submit", "--config", tmp_path / "c.yaml", *(f"--wrapper={each}" for each in flags))
+    queued = [run.settings["wrapper"] for run in service.queue.store.in_state("queued")]
+    assert queued == [["troubled.py:stuck(1, b=2)"], flags]
+
+
 @pytest.mark.parametrize(
     ("ending", "status", "phrase"),
     [
@@ -85,6 +94,16 @@ def test_fetch_prints_the_result_and_never_overwrites_another(service, runs, tmp
     store.save(other, tmp_path / "out")
     assert "another run's" in runs("fetch", run_id, "--out", tmp_path / "out", status=2).stderr
     assert store.load(tmp_path / "out") == other
+
+
+def test_fetch_and_submit_replace_no_file_whose_result_is_gone(service, runs, tmp_path):
+    run_id = runs("submit", "Synthetic-v0").stdout.strip()
+    service.complete(fakes.full_sweep())
+    (tmp_path / "run.log").write_text("another run's")
+    service.queue.limits = Limits(queue=0)
+    for command in (["fetch", run_id], ["submit", "Synthetic-v0"]):
+        assert "run.log exists" in runs(*command, "--out", tmp_path, status=2).stderr
+    assert not (tmp_path / "result.json").exists()
 
 
 def test_a_taken_folder_is_refused_before_the_run_but_a_retry_may_use_its_own(

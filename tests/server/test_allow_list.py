@@ -1,5 +1,7 @@
 """Which envs and arguments a client may name."""
 
+from dataclasses import replace
+
 import pytest
 
 from rollbench.core.errors import BadInput
@@ -129,3 +131,50 @@ def test_an_algorithm_is_held_to_the_same_folder_and_is_not_imported(allowed):
         AllowList(registered_ids()).admit(settings)
     with pytest.raises(NotAllowed, match="'module' holds text"):
         allowed.admit(tiny(algo="mine.py:Mine", algo_kwargs={"module": "os"}))
+
+
+def test_a_wrapper_must_be_listed_or_in_the_folder(allowed):
+    allowed = replace(allowed, wrappers=frozenset(["gymnasium.wrappers:TimeLimit"]))
+    specs = ["gymnasium.wrappers:TimeLimit(50)", "maze.py:Maze((8, 8), map_name='x.py:y')"]
+    admitted = allowed.admit(tiny(wrapper=specs)).wrapper
+    assert admitted == (specs[0], f"{allowed.folder.resolve()}/{specs[1]}")
+    assert not list(allowed.folder.rglob("*.ran"))
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        "os:system",
+        "mine:Maze",
+        "maze:Maze",
+        "../outside.py:Maze",
+        "link.py:Maze",
+        "maze.py:system",
+        "maze.py:Maze('text')",
+        "maze.py:Maze(folder='text')",
+        "maze.py:Maze(folder=b'text')",
+        "maze.py:Maze(folder=({'text'},))",
+    ],
+)
+def test_any_other_wrapper_is_refused(allowed, spec):
+    with pytest.raises(NotAllowed):
+        allowed.admit(tiny(wrapper=["maze.py:Maze", spec]))
+
+
+def test_a_class_in_a_module_must_be_listed(allowed):
+    env = "gymnasium.envs.classic_control:CartPoleEnv"
+    with pytest.raises(NotAllowed, match="--allow-env"):
+        allowed.admit(tiny(env))
+    assert AllowList(frozenset([env])).admit(tiny(env)).env == env
+
+
+def test_an_index_is_a_number_and_text_around_one_is_text(allowed):
+    kwargs = {"worker": "{index}", "port": "{index+5000}"}
+    assert allowed.admit(tiny(env_kwargs=kwargs)).env_kwargs == kwargs
+    with pytest.raises(NotAllowed, match="holds text"):
+        allowed.admit(tiny(env_kwargs={"folder": "/tmp/{index}"}))
+
+
+def test_wrappers_are_limited():
+    with pytest.raises(BadInput, match="17 wrappers"):
+        Limits().check(tiny(wrapper=["a:B"] * 17))

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import sqlite3
 import subprocess
 from contextlib import closing
 
@@ -13,7 +14,7 @@ from rollbench.core.errors import BadInput, RunFailed
 from rollbench.results import store
 from rollbench.server import wire
 from rollbench.server.client import Client
-from rollbench.server.limits import MOST_STREAMS, Limits
+from rollbench.server.limits import MOST_WATCHES, Limits
 from rollbench.v1 import runs_pb2 as pb
 from tests.bench import fakes
 from tests.needs import program
@@ -162,13 +163,20 @@ def test_a_watch_gets_its_own_runs_messages_once_and_ends_with_it(service):
     assert (rest[-1].run.state, rest[-1].run.error) == (pb.RUN_STATE_FAILED, "it broke")
 
 
-def test_watchers_are_limited_leave_room_for_other_calls_and_free_their_place(service):
-    request = pb.WatchRunRequest(id=submit(service).id)
-    watches = [service.stub.WatchRun(request) for _ in range(MOST_STREAMS)]
+def test_watchers_starve_no_other_call_and_free_their_place(service):
+    done = submit(service).id
+    service.complete(fakes.sweep(fakes.point(1, 100)))
+    request, other = pb.WatchRunRequest(id=submit(service).id), submit(service).id
+    watches = [service.stub.WatchRun(request) for _ in range(MOST_WATCHES)]
     for watch in watches:
         next(watch)
     assert refusal(lambda: next(service.stub.WatchRun(request)))[0] == StatusCode.RESOURCE_EXHAUSTED
-    assert service.stub.GetRun(pb.GetRunRequest(id=request.id)).run.state == pb.RUN_STATE_QUEUED
+    with closing(Client(service.address)) as client:
+        assert json.loads(client.fetch(done))["kind"] == "sweep"
+        updates = client.watch(other)
+        assert next(updates).run.state == pb.RUN_STATE_QUEUED
+        client.cancel(other)
+        assert [update.run.state for update in updates] == [pb.RUN_STATE_CANCELLED]
 
     def admitted():
         try:
@@ -178,6 +186,16 @@ def test_watchers_are_limited_leave_room_for_other_calls_and_free_their_place(se
 
     watches[0].cancel()
     assert until(admitted).run.state == pb.RUN_STATE_QUEUED
+
+
+def test_a_reader_of_the_run_store_holds_up_no_write(service, tmp_path):
+    first, _ = submit(service), submit(service)
+    with closing(sqlite3.connect(f"file:{tmp_path}/runs.sqlite?mode=ro", uri=True)) as reader:
+        reader.execute("BEGIN")
+        assert reader.execute("SELECT id FROM runs ORDER BY id").fetchone() == (first.id,)
+        submit(service)
+        service.complete(fakes.full_sweep())
+        assert service.queue.get(first.id).state == "complete"
 
 
 def test_a_result_larger_than_a_message_arrives_whole(service):

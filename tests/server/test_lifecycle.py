@@ -165,7 +165,7 @@ def test_an_env_that_kills_its_process_fails_only_its_own_run(service):
     killed, left, refused = (ended(service.client, run.id) for run in runs)
     assert {killed.state, left.state, refused.state} == {pb.RUN_STATE_FAILED}
     assert "signal 9" in killed.error and not killed.bad_input
-    assert b"token: None" in service.client.fetch(killed.id, "log")
+    assert b"token: None\nbeside its file: True" in service.client.fetch(killed.id, "log")
     assert "called exit(3)" in left.error
     assert "sizes must be at least 1" in refused.error and refused.bad_input
 

@@ -5,21 +5,30 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rollbench.config.settings import SharedOptions
+from rollbench.core.calls import parse_call
 from rollbench.core.user_code import names_a_file
 
 Located = TypeVar("Located", bound=SharedOptions)
 
-PATH_SETTINGS = ("env", "algo", "network", "checkpoint")
+PATH_SETTINGS = ("env", "algo", "network", "wrapper", "checkpoint")
 
 
 def located(settings: Located) -> Located:
     """A path that leads nowhere stays as it was typed, for the message that refuses it."""
-    given = {name: value for name in PATH_SETTINGS if (value := getattr(settings, name, None))}
     found: dict[str, Any] = {
-        name: _absolute(value) if name == "checkpoint" else _code(value)
-        for name, value in given.items()
+        "env": _code(settings.env),
+        "algo": _code(settings.algo),
+        "network": settings.network and _code(settings.network),
+        "wrapper": tuple(map(_wrapper, settings.wrapper)),
     }
+    if checkpoint := getattr(settings, "checkpoint", None):
+        found["checkpoint"] = _absolute(checkpoint)
     return settings.model_copy(update=found)
+
+
+def _wrapper(spec: str) -> str:
+    target = parse_call(spec).target
+    return _code(target) + spec.removeprefix(target)
 
 
 def _code(spec: str) -> str:

@@ -58,6 +58,11 @@ def main() -> None:
         cli()
     except stdout.CannotPrint as error:
         _exit(os.EX_IOERR, f"Error: {error}")
+    finally:
+        try:
+            print(end="", file=sys.stderr, flush=True)
+        except OSError:  # text that is stuck in its buffer would change the exit status
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def _hang_up(number: int, frame: object) -> None:

@@ -14,6 +14,11 @@ from rollbench.core.errors import BadInput
 from rollbench.core.options import Options, flag
 
 IN_AND_OUT = "in and out"
+_REPEATABLE: dict[str, Any] = {
+    "multiple": True,
+    "metavar": "SPEC",
+    "callback": lambda context, parameter, given: given or None,
+}
 
 
 class Option(click.Option):
@@ -58,6 +63,8 @@ def settings_options(
         if field.annotation is bool:
             both = f"{switch}/{flag('no_' + name)}"
             options.append(Option(both, group=group, default=None, help=text))
+        elif name == "wrapper":
+            options.append(Option(switch, group=group, help=text, **_REPEATABLE))
         else:
             options.append(
                 Option(switch, group=group, metavar=_metavar(field.annotation), help=text)

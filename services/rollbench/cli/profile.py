@@ -35,7 +35,7 @@ def profile(as_json: bool, **options: Any) -> None:
     """Show where the time goes, by stage and by function.
 
     The env is profiled alone, and then in real training, inside the actors' and the learner's
-    processes. ENV is a Gymnasium id, module:EnvId, or path/to/file.py:name.
+    processes. ENV is a Gymnasium id, module:EnvId, module:Name or file.py:Name.
     """
     with begun("profile", False, **options) as (values, out):
         from rollbench.bench.profiling import running

@@ -1,10 +1,9 @@
 """Shows the `rollbench` logger's records on standard error."""
 
 import logging
-import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from rollbench.report.text import printable
 
@@ -35,11 +34,9 @@ class _Display(logging.Handler):
 
 def write(text: str) -> None:
     """A closed terminal or a full disk costs the progress, and not the run or its exit status."""
-    try:
+    with suppress(OSError):
         sys.stderr.write(text)
         sys.stderr.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 @contextmanager

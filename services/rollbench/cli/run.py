@@ -47,7 +47,7 @@ _METRICS_PORT = Option(
 def sweep(metrics_port: int | None, as_json: bool, **options: Any) -> None:
     """Measure samples per second across actor counts.
 
-    ENV is a Gymnasium id, module:EnvId, or path/to/file.py:name (a class or a factory).
+    ENV is a Gymnasium id, module:EnvId, or a class or factory as module:Name or file.py:Name.
     """
     address, resume = options.pop("address"), options.pop("resume")
     with begun("sweep", resume, **options) as (values, out), ExitStack() as stack:
@@ -68,7 +68,7 @@ def sweep(metrics_port: int | None, as_json: bool, **options: Any) -> None:
 def train(as_json: bool, **options: Any) -> None:
     """Train one configuration, to a step budget or a target return.
 
-    ENV is a Gymnasium id, module:EnvId, or path/to/file.py:name (a class or a factory).
+    ENV is a Gymnasium id, module:EnvId, or a class or factory as module:Name or file.py:Name.
     """
     address, resume = options.pop("address"), options.pop("resume")
     with begun("train", resume, **options) as (values, out):

@@ -87,8 +87,13 @@ _PARAMETERS = [
         ),
         (
             "--allow-env",
-            "Also allow exactly this ENV, such as module:EnvId. Repeatable.",
+            "Also allow exactly this ENV, such as module:EnvId or module:Class. Repeatable.",
             {"multiple": True, "metavar": "ENV"},
+        ),
+        (
+            "--allow-wrapper",
+            "Also allow this wrapper, such as gymnasium.wrappers:TimeLimit. Repeatable.",
+            {"multiple": True, "metavar": "MODULE:NAME"},
         ),
         (
             "--registered-envs/--no-registered-envs",
@@ -97,7 +102,7 @@ _PARAMETERS = [
         ),
         (
             "--allow-text-arg",
-            "Let the env's or algorithm's argument of this name hold text. Repeatable.",
+            "Let an env's, wrapper's or algorithm's argument of this name hold text. Repeatable.",
             {"multiple": True, "metavar": "NAME"},
         ),
     ),
@@ -143,7 +148,10 @@ def serve(**given: Any) -> None:
         kept_sweeps=given["metrics_sweeps"],
         data_dir=given["data_dir"],
         allowed=AllowList(
-            names.union(given["allow_env"]), given["env_dir"], frozenset(given["allow_text_arg"])
+            names.union(given["allow_env"]),
+            given["env_dir"],
+            frozenset(given["allow_text_arg"]),
+            frozenset(given["allow_wrapper"]),
         ),
         limits=Limits(
             queue=given["max_queue"],

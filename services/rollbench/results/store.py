@@ -42,7 +42,9 @@ def save(result: Stored, directory: Path, encoded: Encoded | None = None) -> Pat
     if encoded is None or not isinstance(result, SweepResult):
         return write_text(directory / FILE_NAME, to_json(result))
     groups, marker = ("points", "baselines"), uuid.uuid4().hex
-    document = result.model_dump(exclude={each: {"__all__": {"repeats": {"__all__"}}} for each in groups})
+    document = result.model_dump(
+        exclude={each: {"__all__": {"repeats": {"__all__"}}} for each in groups}
+    )
     lists = []
     for group in groups:
         for point, fields in zip(getattr(result, group), document[group], strict=True):

@@ -1,13 +1,14 @@
 """Which code a client may name. Naming one runs it, so nothing here imports it."""
 
 import difflib
+import re
 import symtable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import JsonValue
-
 from rollbench.config.settings import Settings
+from rollbench.core.calls import parse_call
 from rollbench.core.errors import BadInput
 from rollbench.core.user_code import names_a_file
 from rollbench.results.checkpoints import CHECKPOINT
@@ -22,11 +23,24 @@ class AllowList:
     names: frozenset[str]  # matched exactly
     folder: Path | None = None
     text_arguments: frozenset[str] = frozenset()
+    wrappers: frozenset[str] = frozenset()  # matched exactly, without their arguments
 
     def admit(self, settings: Settings) -> Settings:
         """`settings`, with its files' full paths filled in. Raises `NotAllowed`."""
         env = settings.env if settings.env in self.names else self._in_folder(settings.env)
-        for name, value in (*settings.env_kwargs.items(), *settings.algo_kwargs.items()):
+        self._check_arguments([*settings.env_kwargs.items(), *settings.algo_kwargs.items()])
+        paths = {
+            "env": env,
+            "wrapper": tuple(map(self._wrapper, settings.wrapper)),
+            "network": settings.network and self._in_folder(settings.network, "network"),
+            "checkpoint": settings.checkpoint and self._checkpoint(settings.checkpoint),
+        }
+        if names_a_file(settings.algo):
+            paths["algo"] = self._in_folder(settings.algo, "algorithm")
+        return settings.model_copy(update=paths)
+
+    def _check_arguments(self, arguments: Iterable[tuple[str, object]]) -> None:
+        for name, value in arguments:
             # Text can name a module, a file or a command: MuJoCo's xml_file, a wrapper's env_id.
             if _holds_text(value) and name not in self.text_arguments:
                 raise NotAllowed(
@@ -34,12 +48,21 @@ class AllowList:
                     "This service takes numbers, booleans and lists of them, unless its operator "
                     "allows the argument (serve --allow-text-arg)."
                 )
-        network = settings.network and self._in_folder(settings.network, "network")
-        checkpoint = settings.checkpoint and self._checkpoint(settings.checkpoint)
-        paths = {"env": env, "network": network, "checkpoint": checkpoint}
-        if names_a_file(settings.algo):
-            paths["algo"] = self._in_folder(settings.algo, "algorithm")
-        return settings.model_copy(update=paths)
+
+    def _wrapper(self, spec: str) -> str:
+        call = parse_call(spec)
+        if call.target not in self.wrappers:
+            target = self._in_folder(call.target, "wrapper")
+        else:  # the run may start in another folder
+            target = (
+                str(Path(call.target).expanduser().absolute())
+                if names_a_file(call.target)
+                else call.target
+            )
+        if _holds_text(call.args):
+            raise NotAllowed(f"give the text arguments of {call.target!r:.200} by name")
+        self._check_arguments(call.kwargs.items())
+        return target + spec.removeprefix(call.target)
 
     def _checkpoint(self, path: str) -> str:
         for each in (Path(path), Path(path, CHECKPOINT)):
@@ -50,7 +73,9 @@ class AllowList:
     def _in_folder(self, env: str, what: str = "env") -> str:
         where, _, name = env.rpartition(":")
         if not where.endswith(".py") or self.folder is None:
-            if what != "env":
+            if what == "wrapper":
+                advice = "Its operator can allow it, with serve --allow-wrapper or --env-dir."
+            elif what != "env":
                 advice = "It must be file.py:name, in the folder given to serve --env-dir."
             elif near := difflib.get_close_matches(env[:200], self.names, n=1, cutoff=0.8):
                 advice = f"Did you mean {near[0]}?"
@@ -97,7 +122,9 @@ def _defines(file: Path, name: str) -> bool:
     return symbol.is_assigned() and not symbol.is_imported()
 
 
-def _holds_text(value: JsonValue) -> bool:
-    if isinstance(value, list):
+def _holds_text(value: object) -> bool:
+    if isinstance(value, list | tuple):
         return any(map(_holds_text, value))
-    return isinstance(value, str | dict)  # an object's keys are text
+    if isinstance(value, str):
+        return not re.fullmatch(r"\{index(\+\d+)?\}", value)  # which becomes a number
+    return not (value is None or isinstance(value, int | float))  # an object's keys are text

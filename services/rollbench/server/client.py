@@ -90,12 +90,11 @@ class Client:
 
     def watch(self, run_id: str) -> Iterator[pb.WatchRunResponse]:
         """Updates until the run ends. Once under way, it waits out a restart of the service."""
-        request = pb.WatchRunRequest(id=_text(run_id))
         heard, give_up = False, 0.0
         with self._calling():
             while True:
                 try:
-                    for update in self._stub.WatchRun(request, None, self._metadata):
+                    for update in self._updates(_text(run_id)):
                         heard = True
                         yield update
                     return
@@ -105,6 +104,21 @@ class Client:
                     if error.code() != grpc.StatusCode.UNAVAILABLE or time.monotonic() > give_up:
                         raise
                 time.sleep(0.5)
+
+    def _updates(self, run_id: str) -> Iterator[pb.WatchRunResponse]:
+        """While the service has no room for another watch, it is polled, without the messages."""
+        while True:
+            try:
+                yield from self._stub.WatchRun(pb.WatchRunRequest(id=run_id), None, self._metadata)
+                return
+            except grpc.RpcError as error:
+                if error.code() != grpc.StatusCode.RESOURCE_EXHAUSTED:
+                    raise
+            run = self._stub.GetRun(pb.GetRunRequest(id=run_id), _CALL_SECONDS, self._metadata).run
+            yield pb.WatchRunResponse(run=run)
+            if run.HasField("end_time"):
+                return
+            time.sleep(1)
 
     def cancel(self, run_id: str) -> pb.Run:
         request = pb.CancelRunRequest(id=_text(run_id))

@@ -1,5 +1,6 @@
 """What the service and a run's process tell each other, as lines of JSON."""
 
+import errno
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
@@ -34,9 +35,16 @@ class Saved(_Record):
 
 class Ended(_Record):
     kind: Literal["ended"] = "ended"
-    outcome: Literal["complete", "failed", "bad_input", "interrupted"]
+    outcome: Literal["complete", "failed", "bad_input", "interrupted", "disk_full"]
     error: str = ""
 
 
 Event = Said | Counted | Saved | Ended
 EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])
+
+
+def disk_is_full(error: BaseException | None) -> bool:
+    """Whether that is what `error` began with."""
+    while error and getattr(error, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
+        error = error.__context__
+    return error is not None

@@ -9,10 +9,12 @@ from rollbench.core.errors import BadInput
 from rollbench.core.user_code import names_a_file
 
 LARGEST_REQUEST = 64 * 1024
-MOST_STREAMS = 32
+MOST_WATCHES = 128
+MOST_FETCHES = 32
 LONGEST_TEXT = 200  # a label or a request id
 
 _MOST_POINTS = 128
+_MOST_WRAPPERS = 16
 _MOST_LAYERS = 8
 _WIDEST_LAYER = 4096
 _DEEPEST_ARGUMENT = 16  # the run store could write a far deeper one, and never read it back
@@ -48,6 +50,7 @@ class Limits:
             ("seconds of measuring", seconds, self.run_seconds, "--max-run-seconds"),
             ("points", points, _MOST_POINTS, ""),
             ("forecasts", len(s.forecast), _MOST_POINTS, ""),
+            ("wrappers", len(s.wrapper), _MOST_WRAPPERS, ""),
             ("hidden layers", len(s.hidden), _MOST_LAYERS, ""),
             ("units in a layer", max(s.hidden), _WIDEST_LAYER, ""),
             ("levels of nesting in an argument", nesting, _DEEPEST_ARGUMENT, ""),

@@ -16,7 +16,7 @@ from grpc_reflection.v1alpha import reflection
 
 from rollbench.core.errors import BadInput
 from rollbench.server import access
-from rollbench.server.limits import LARGEST_REQUEST, MOST_STREAMS
+from rollbench.server.limits import LARGEST_REQUEST, MOST_FETCHES, MOST_WATCHES
 from rollbench.v1 import runs_pb2, runs_pb2_grpc
 
 SERVICE_NAME = runs_pb2.DESCRIPTOR.services_by_name["RunService"].full_name
@@ -88,7 +88,7 @@ class _TokenCheck(grpc.ServerInterceptor):
 @contextmanager
 def listening(endpoint: Endpoint, servicer: runs_pb2_grpc.RunServiceServicer) -> Iterator[int]:
     """Serve the API, and yield its port: 0 asks for any free one."""
-    with ThreadPoolExecutor(MOST_STREAMS + 16) as threads:
+    with ThreadPoolExecutor(MOST_WATCHES + MOST_FETCHES + 16) as threads:
         checks: list[grpc.ServerInterceptor] = (
             [_TokenCheck(endpoint.token)] if endpoint.token else []
         )

@@ -31,6 +31,12 @@ def claim_machine(lock_file: Path) -> IO[str] | None:
     return claim
 
 
+def _working_folder(env: str) -> Path | None:
+    """An env from the env folder runs beside its file, wherever the service was started."""
+    file = Path(env.rpartition(":")[0])
+    return file.parent if file.is_absolute() else None
+
+
 class RunProcess:
     """The keeper inherits `claim`, and so holds it for as long as anything of the run lives."""
 
@@ -48,6 +54,7 @@ class RunProcess:
                 keeper + runner,
                 stdin=subprocess.PIPE,
                 pass_fds=[sink, claim.fileno()],
+                cwd=_working_folder(order.settings["env"]),
                 start_new_session=True,  # a terminal's Ctrl-C is for the service to act on
                 env={name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE},
             )

@@ -162,13 +162,14 @@ class RunQueue:
                 self._move(run, "queued")
 
     def _move(self, run: Run, state: State) -> None:
-        if state != run.state:
-            if run.state == "running":
+        before, run.state = run.state, state
+        if state != before:
+            if before == "running":
                 _mark_interrupted(self.store.folder(run))
-            log.info("%s: %s%s", run.id, state, run.error and f": {run.error.splitlines()[-1]}")
-            run.state = state
             run.end_time = datetime.now(UTC) if run.ended else None
         self.store.update(run)
+        if state != before:
+            log.info("%s: %s%s", run.id, state, run.error and f": {run.error.splitlines()[-1]}")
         self._count_queued()
         self._announce()
 

@@ -33,6 +33,10 @@ COMMIT;
 """
 
 
+class CannotWrite(BadInput):
+    """Nothing was changed, and the same write may work later. Most likely the disk is full."""
+
+
 class Run(BaseModel):
     id: str
     request_id: str = ""
@@ -96,12 +100,12 @@ class RunStore:
             submit_time=now,
         )
         row = run.id, request_id or None, run.state, run.model_dump_json()
-        self._execute("INSERT INTO runs VALUES (?, ?, ?, ?, NULL)", *row)
+        self._write("INSERT INTO runs VALUES (?, ?, ?, ?, NULL)", *row)
         return run
 
     def update(self, run: Run) -> None:
         row = run.state, run.model_dump_json(), run.id
-        self._execute("UPDATE runs SET state = ?, record = ? WHERE id = ?", *row)
+        self._write("UPDATE runs SET state = ?, record = ? WHERE id = ?", *row)
 
     def get(self, run_id: str) -> Run | None:
         return next(iter(self._select("id = ?", run_id)), None)
@@ -117,7 +121,7 @@ class RunStore:
         return self._select("(?1 = '' OR id < ?1) ORDER BY id DESC LIMIT ?2", before, count)
 
     def set_summary(self, run_id: str, summary: str) -> None:
-        self._execute("UPDATE runs SET summary = ? WHERE id = ?", summary, run_id)
+        self._write("UPDATE runs SET summary = ? WHERE id = ?", summary, run_id)
 
     def summary(self, run_id: str) -> SweepResult | None:
         rows = self._execute("SELECT summary FROM runs WHERE id = ? AND summary NOT NULL", run_id)
@@ -144,12 +148,19 @@ class RunStore:
                 f"{self.root} has format {version}, and this rollbench reads up to "
                 f"{FORMAT_VERSION}: upgrade rollbench, or choose another --data-dir"
             )
+        self._execute("PRAGMA journal_mode = WAL")  # in which no reader can hold up a write
         if not version:
             self._db.executescript(_SCHEMA)
 
     def _select(self, where: str, *values: object) -> list[Run]:
         rows = self._execute(f"SELECT record FROM runs WHERE {where}", *values)
         return [Run.model_validate_json(record) for (record,) in rows]
+
+    def _write(self, statement: str, *values: object) -> None:
+        try:
+            self._execute(statement, *values)
+        except sqlite3.OperationalError as error:
+            raise CannotWrite(f"the service cannot write to its run store: {error}") from None
 
     def _execute(self, statement: str, *values: object) -> list[Any]:
         with self._lock:

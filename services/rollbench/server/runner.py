@@ -17,7 +17,7 @@ from rollbench.report.text import printable, printable_lines
 from rollbench.results import store
 from rollbench.results.figures import configuration
 from rollbench.results.sweep import Point, SweepResult
-from rollbench.server.events import Counted, Ended, Event, Order, Said, Saved
+from rollbench.server.events import Counted, Ended, Event, Order, Said, Saved, disk_is_full
 
 _LONGEST_MESSAGE = 4000
 
@@ -65,9 +65,9 @@ def main(order_file: str, descriptor: str) -> None:
     except KeyboardInterrupt:
         ended = Ended(outcome="interrupted")
     except BadInput as error:
-        ended = Ended(outcome="bad_input", error=str(error))
+        ended = Ended(outcome="disk_full" if disk_is_full(error) else "bad_input", error=str(error))
     except RunFailed as error:
-        ended = Ended(outcome="failed", error=str(error))
+        ended = Ended(outcome="disk_full" if disk_is_full(error) else "failed", error=str(error))
     except BaseException as error:  # an env may call sys.exit
         traceback.print_exc()
         ended = Ended(outcome="failed", error=f"{type(error).__name__}: {error}")

@@ -12,9 +12,9 @@ from rollbench.results import store
 from rollbench.results.folder import LOG, REPORT
 from rollbench.server import wire
 from rollbench.server.allow_list import NotAllowed
-from rollbench.server.limits import MOST_STREAMS
+from rollbench.server.limits import MOST_FETCHES, MOST_WATCHES
 from rollbench.server.run_queue import NoSuchRun, QueueFull, RunQueue, WrongState
-from rollbench.server.run_store import Run
+from rollbench.server.run_store import CannotWrite, Run
 from rollbench.v1 import runs_pb2 as pb
 from rollbench.v1.runs_pb2_grpc import RunServiceServicer
 
@@ -27,6 +27,7 @@ FILES = {
     pb.ARTIFACT_LOG: LOG,
 }
 _CODES = {
+    CannotWrite: grpc.StatusCode.RESOURCE_EXHAUSTED,
     NoSuchRun: grpc.StatusCode.NOT_FOUND,
     NotAllowed: grpc.StatusCode.PERMISSION_DENIED,
     QueueFull: grpc.StatusCode.RESOURCE_EXHAUSTED,
@@ -41,7 +42,8 @@ _LONGEST_DETAILS = 2000  # bytes; they travel percent-encoded in a header, limit
 class Servicer(RunServiceServicer):
     def __init__(self, queue: RunQueue) -> None:
         self._queue = queue
-        self._streams = threading.Semaphore(MOST_STREAMS)
+        self._watches = _Streams(MOST_WATCHES, "watches")
+        self._fetches = _Streams(MOST_FETCHES, "fetches")
 
     def SubmitRun(self, request: pb.SubmitRunRequest, context: Context) -> pb.SubmitRunResponse:
         with _refusing(context):
@@ -70,7 +72,7 @@ class Servicer(RunServiceServicer):
     def WatchRun(
         self, request: pb.WatchRunRequest, context: Context
     ) -> Iterator[pb.WatchRunResponse]:
-        with self._stream(context), _refusing(context):
+        with self._watches.held(context), _refusing(context):
             for run, messages in self._queue.watch(request.id, context.is_active):
                 yield pb.WatchRunResponse(run=self._whole(run), messages=messages)
                 if run.ended:
@@ -84,7 +86,7 @@ class Servicer(RunServiceServicer):
     def FetchResult(
         self, request: pb.FetchResultRequest, context: Context
     ) -> Iterator[pb.FetchResultResponse]:
-        with self._stream(context), _refusing(context):
+        with self._fetches.held(context), _refusing(context):
             run = self._queue.get(request.id)
             if request.artifact not in FILES:
                 raise BadInput(f"there is no artifact {request.artifact}")
@@ -100,18 +102,22 @@ class Servicer(RunServiceServicer):
     def _whole(self, run: Run) -> pb.Run:
         return wire.run_message(run, self._queue.store.summary(run.id))
 
+
+class _Streams:
+    """Each stream holds a thread, so each kind has its share, and some stay free for the rest."""
+
+    def __init__(self, most: int, kind: str) -> None:
+        self._free = threading.Semaphore(most)
+        self._refusal = f"this service's limit of {most} {kind} at once is reached"
+
     @contextmanager
-    def _stream(self, context: Context) -> Iterator[None]:
-        """Each holds a thread, and some threads must stay free for cancelling."""
-        if not self._streams.acquire(blocking=False):
-            context.abort(
-                grpc.StatusCode.RESOURCE_EXHAUSTED,
-                f"this service's limit of {MOST_STREAMS} watches and fetches at once is reached",
-            )
+    def held(self, context: Context) -> Iterator[None]:
+        if not self._free.acquire(blocking=False):
+            context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, self._refusal)
         try:
             yield
         finally:
-            self._streams.release()
+            self._free.release()
 
 
 @contextmanager

@@ -1,18 +1,29 @@
 """Runs the queue's sweeps one at a time, since two at once would spoil each other's figures."""
 
 import logging
+import os
+import tempfile
 import time
-from typing import IO
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import IO, TypeVar
 
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
-from rollbench.server.events import Counted, Ended, Order, Said, Saved
+from rollbench.results.store import FILE_NAME
+from rollbench.server.events import Counted, Ended, Order, Said, Saved, disk_is_full
 from rollbench.server.exporter import Exporter, SweepObserver
 from rollbench.server.run_process import RunProcess, claim_machine
 from rollbench.server.run_queue import RunQueue
-from rollbench.server.run_store import Run
+from rollbench.server.run_store import CannotWrite, Run
 
 log = logging.getLogger("rollbench")
+
+Written = TypeVar("Written")
+
+_RETRY_SECONDS = 0.5
+_SPARE_BYTES = 2**18  # for a report, and the next repeat
 
 
 class QueueWorker:
@@ -21,11 +32,15 @@ class QueueWorker:
     ) -> None:
         self._queue, self._exporter = queue, exporter
         self._address, self._grace = address, grace
+        self._room_needed = 0  # bytes, after a run has found the disk full
 
     def work(self) -> None:
         """Returns once the queue is closed and the run under way has saved itself."""
         told = False
         while self._queue.await_work():
+            if not self._has_room():
+                time.sleep(_RETRY_SECONDS)
+                continue
             claim = claim_machine(self._queue.store.root / "run.lock")
             if claim is None:
                 if not told:
@@ -34,11 +49,12 @@ class QueueWorker:
                 time.sleep(0.1)
                 continue
             with claim:
-                if run := self._queue.start_next():
+                if run := self._patiently(self._queue.start_next):
                     self._run(run, claim)
 
     def _run(self, run: Run, claim: IO[str]) -> None:
         queue = self._queue
+        finish = partial(self._patiently, queue.finish, run.id)
         try:
             # Again, since the operator's rules or the env folder may have changed meanwhile.
             settings = queue.admit(Settings.parse(run.settings))
@@ -49,10 +65,13 @@ class QueueWorker:
             )
             process = RunProcess(order, claim, self._grace)
         except BadInput as error:
-            queue.finish(run.id, "failed", str(error), bad_input=True)
+            finish("failed", str(error), True)
             return
         except OSError as error:
-            queue.finish(run.id, "failed", f"cannot start the run: {error}")
+            if disk_is_full(error):
+                self._await_room(run)
+            else:
+                finish("failed", f"cannot start the run: {error}")
             return
 
         try:
@@ -62,24 +81,26 @@ class QueueWorker:
             self._exporter.end_live()
 
         if ended and ended.outcome == "complete":
-            queue.finish(run.id, "complete")
+            finish("complete")
         elif queue.get(run.id).cancel_requested:
-            queue.finish(run.id, "cancelled")
+            finish("cancelled")
         elif overdue:
             limit = f"{queue.limits.run_seconds:g} s (serve --max-run-seconds)"
-            queue.finish(run.id, "failed", f"it was stopped at this service's limit of {limit}")
+            finish("failed", f"it was stopped at this service's limit of {limit}")
         elif queue.closed or (ended and ended.outcome == "interrupted"):
-            queue.requeue(run.id, crashed=not queue.closed)
+            self._patiently(queue.requeue, run.id, not queue.closed)
+        elif ended and ended.outcome == "disk_full":
+            self._await_room(run)
         elif ended:
-            queue.finish(run.id, "failed", ended.error, ended.outcome == "bad_input")
+            finish("failed", ended.error, ended.outcome == "bad_input")
         else:
-            queue.finish(run.id, "failed", f"the run's process {how}. Its log may say more.")
+            finish("failed", f"the run's process {how}. Its log may say more.")
 
     def _follow(self, run: Run, process: RunProcess) -> tuple[Ended | None, bool]:
         """Pass the runner's news on. Returns its last word, and whether it ran out of time."""
         queue, observer = self._queue, SweepObserver(self._exporter, run.id)
         deadline = time.monotonic() + queue.limits.run_seconds
-        ended, overdue = None, False
+        ended, overdue, unsaved = None, False, None
         for event in process.events():
             match event:
                 case Said():
@@ -87,7 +108,10 @@ class QueueWorker:
                 case Counted():
                     observer.live(event.live)
                 case Saved():
-                    queue.save(run.id, event.summary)
+                    unsaved = event.summary
+                    with suppress(CannotWrite):  # the run must still be watched
+                        queue.save(run.id, unsaved)
+                        unsaved = None
                 case Ended():
                     ended = event
                 case None:
@@ -95,4 +119,35 @@ class QueueWorker:
                     # Once it has ended too: an env's thread could keep the process from exiting.
                     if ended or overdue or queue.closed or queue.get(run.id).cancel_requested:
                         process.stop()
+        if unsaved:
+            self._patiently(queue.save, run.id, unsaved)
         return ended, overdue
+
+    def _patiently(self, write: Callable[..., Written], *arguments: object) -> Written:
+        """Waits until the run store can be written, unless the service is stopping."""
+        told = False
+        while True:
+            try:
+                return write(*arguments)
+            except CannotWrite as error:
+                if self._queue.closed:
+                    raise
+                if not told:
+                    log.warning("Waiting, since %s", error)
+                told = True
+                time.sleep(_RETRY_SECONDS)
+
+    def _await_room(self, run: Run) -> None:
+        """The run goes back to the queue, to resume once its result fits on the disk again."""
+        log.warning("%s: the disk is full; the run resumes when there is room", run.id)
+        self._room_needed = _SPARE_BYTES
+        with suppress(OSError):
+            self._room_needed += 2 * (self._queue.store.folder(run) / FILE_NAME).stat().st_size
+        self._patiently(self._queue.requeue, run.id, True)
+
+    def _has_room(self) -> bool:
+        if self._room_needed:
+            with suppress(OSError), tempfile.TemporaryFile(dir=self._queue.store.root) as file:
+                os.posix_fallocate(file.fileno(), 0, self._room_needed)
+                self._room_needed = 0
+        return not self._room_needed

@@ -42,6 +42,7 @@ def stuck(folder):
 
 def dying():
     print("token:", os.environ.get("ROLLBENCH_TOKEN"), flush=True)
+    print("beside its file:", Path("troubled.py").exists(), flush=True)
     os.kill(os.getpid(), signal.SIGKILL)
 
 
