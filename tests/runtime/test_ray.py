@@ -12,9 +12,10 @@ import pytest
 from rollbench.actors.queueing import Meet
 from rollbench.bench import env_trials
 from rollbench.config.settings import Settings
-from rollbench.core.errors import Hung, ProcessDied, RunFailed
+from rollbench.core.errors import ProcessDied, RunFailed
 from rollbench.runtime.budget import Train
 from rollbench.runtime.launch import launch
+from rollbench.runtime.stalls import undisturbed
 from rollbench.runtime.window import Measure
 from tests.envs import counted_steps, named, witnessed
 from tests.jobs import job
@@ -181,11 +182,13 @@ def test_large_rollouts_and_a_slow_learner_leave_memory_flat_and_spill_nothing(m
 
 @pytest.mark.parametrize(
     ("how", "cause"),
-    [("raise", "ValueError: the simulator broke"), ("exit", "died"), ("hang", "in 2 s")],
+    [("raise", "ValueError: the simulator broke"), ("exit", "died"), ("hang", "time.sleep")],
 )
 def test_a_faulty_actor_is_replaced_and_the_ledger_stays_whole(how, cause, measure, tmp_path):
     kwargs = {"how": how, "at": 20, "once": str(tmp_path / "once"), "count_in": str(tmp_path)}
-    repeat = measure(job(named("Faulty"), env_kwargs=kwargs, step_timeout=2, **PPO))
+    faulty, redone = job(named("Faulty"), env_kwargs=kwargs, step_timeout=1, **PPO), []
+    repeat = undisturbed(lambda: measure(faulty), 0, redone.append)
+    assert [str(each) for each in redone] == ["actor 0 stalled for 1.0 s"] * (how == "hang")
     (fault,) = repeat.faults
     assert cause in fault.cause and "ray" not in fault.cause.lower()
     assert fault.recovery_seconds is not None
@@ -193,7 +196,7 @@ def test_a_faulty_actor_is_replaced_and_the_ledger_stays_whole(how, cause, measu
 
 
 def test_recovery_is_timed_when_the_run_ends_between_two_looks(measure, tmp_path, monkeypatch):
-    monkeypatch.setattr("rollbench.runtime.on_ray.supervision._WATCH_SECONDS", 60)
+    monkeypatch.setattr("rollbench.runtime.on_ray.monitor._LOOK_SECONDS", 60)
     kwargs = {"how": "exit", "once": str(tmp_path / "once")}
     (fault,) = measure(job(named("Faulty"), env_kwargs=kwargs, **PPO)).faults
     assert fault.recovery_seconds is not None
@@ -238,7 +241,7 @@ def test_a_dead_learner_or_replay_fails_that_run_alone(role, measure):
     assert measure(job(named("Clock"), **PPO)).ledger.used > 0
 
 
-@pytest.mark.parametrize(("how", "shown"), [("hang", "time.sleep"), ("hang in C", "its process")])
+@pytest.mark.parametrize(("how", "shown"), [("hang", "time.sleep"), ("hang in C", "native code")])
 def test_a_hung_baseline_is_ended(how, shown, runtimes):
     hanging = job(named("Faulty"), env_kwargs={"how": how}, step_timeout=0.5, **PPO)
     with pytest.raises(RunFailed, match=shown) as failure:
@@ -249,5 +252,7 @@ def test_a_hung_baseline_is_ended(how, shown, runtimes):
 def test_a_hang_in_evaluation_ends_the_training(runtimes):
     # Only the evaluation's envs get this far.
     hanging = job(named("Faulty"), env_kwargs={"how": "hang", "at": 900}, step_timeout=1, **PPO)
-    with pytest.raises(Hung, match=r"(?s)no step finished in 1 s.*time\.sleep"):
+    with pytest.raises(
+        ProcessDied, match=r"(?s)the learner hung: no step finished in 1 s.*time\.sleep"
+    ):
         runtimes.main.run(hanging, Train(100, None, 10**6, 1000), print)

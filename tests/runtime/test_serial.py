@@ -80,7 +80,7 @@ def test_a_frozen_actors_samples_are_dropped_not_throughput(monkeypatch):
 def test_an_unbalanced_ledger_gives_no_figure():
     repeat = run(job(named("Clock"), **PPO), Measure(0.01))
     with pytest.raises(RunFailed, match="does not balance"):
-        account(repeat, repeat.ledger + Ledger(collected=1), {})
+        account(repeat, repeat.ledger + Ledger(collected=1), {}, {})
 
 
 def test_training_stops_at_the_budget_and_evaluates_the_final_policy():

@@ -2,8 +2,10 @@
 
 import logging
 import random
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from rollbench.analysis import summary, unseen
@@ -21,10 +23,11 @@ from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput, Hung, NoRoom, ProcessDied, RunFailed
 from rollbench.results.figures import configuration, counted, figure
 from rollbench.results.sweep import Point, SweepResult
-from rollbench.runtime.interface import Watcher
+from rollbench.runtime.interface import RayFailed, Watcher
 from rollbench.runtime.launch import Runtimes, surrounding_cluster
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.progress import Progress
+from rollbench.runtime.stalls import Stalled, undisturbed
 
 log = logging.getLogger("rollbench")
 
@@ -164,7 +167,9 @@ class _Sweep:
         """The sweep goes on without a trial that fails, and says so."""
         log.debug("%s", name)
         try:
-            return trial()
+            return undisturbed(trial, 1, partial(self._redoing, name))
+        except RayFailed:
+            raise
         except RunFailed as error:
             cause = str(error).splitlines()[0 if isinstance(error, Hung | ProcessDied) else -1]
             self._notes[name] = f"{name} failed, so the figures do without it: {cause}"
@@ -187,6 +192,8 @@ class _Sweep:
             job = replace(entry.job, repeat=index, checkpoint=self._checkpoint)
             try:
                 repeat = self._run(runtimes, entry, job, windows[entry.name], narrator)
+            except RayFailed:
+                raise
             except RunFailed as error:
                 log.info("%s: failed: %s", name, str(error).splitlines()[-1])
                 self._give_up(entry, error)
@@ -207,6 +214,8 @@ class _Sweep:
             try:
                 narrator = TrainingNarrator(name, logging.DEBUG)
                 training = self._run(runtimes, entry, job, task, narrator)
+            except RayFailed:
+                raise
             except RunFailed as error:
                 failure = f"training {entry.name} with seed {job.seed} failed"
                 self._result.error = f"{failure}: {error}"
@@ -222,35 +231,43 @@ class _Sweep:
     def _run(
         self, runtimes: Runtimes, entry: _Entry, job: Job, task: Task[Figures], narrator: Watcher
     ) -> Figures:
-        if entry.baseline:
-            return runtimes.baseline.run(job, task, narrator)
-
         def watch(progress: Progress) -> None:
             narrator(progress)
             self._feed.update(job, progress)
 
         def attempt() -> Figures:
+            if entry.baseline:
+                return runtimes.baseline.run(job, task, narrator)
             ledger = None
             try:
                 figures = runtimes.main.run(job, task, watch)
                 ledger = figures.ledger
-                self._tell_faults(figures.faults)
                 return figures
+            except Stalled as error:
+                ledger = error.figures.ledger if error.figures else None
+                raise
             finally:
                 self._feed.end_run(ledger)
 
-        try:
-            return attempt()
-        except ProcessDied as error:
-            self._notes[f"retry {entry.name}"] = f"A run of {entry.name} was redone: {error}"
-            entry.point.restarts += 1
-            figures = attempt()
+        def redoing(error: RunFailed) -> None:
+            self._redoing(f"A run of {entry.name}", error)
+            entry.point.restarts += isinstance(error, ProcessDied)
+
+        restarts = entry.point.restarts
+        figures = undisturbed(attempt, job.max_restarts, redoing)
+        if entry.point.restarts > restarts:
             entry.point.status = "degraded"
-            return figures
+        self._tell_faults(figures.faults)
+        return figures
+
+    def _redoing(self, name: str, error: RunFailed) -> None:
+        cause = str(error).splitlines()[0]
+        log.warning("%s is being redone: %s", name, cause)
+        self._notes[f"{name} {re.sub(r'[0-9.]', '', cause)}"] = f"{name} was redone: {cause}"
 
     def _give_up(self, entry: _Entry, error: RunFailed) -> None:
         entry.given_up = True
-        if isinstance(error, NoRoom) and entry.point.repeats:  # the cluster shrank
+        if isinstance(error, NoRoom | Stalled) and entry.point.repeats:  # no fault of the point's
             entry.point.status = "degraded"
             self._notes[entry.name] = f"{entry.name} has fewer repeats than asked for: {error}"
         else:

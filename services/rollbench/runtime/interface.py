@@ -1,7 +1,7 @@
 """A runtime as the bench sees it, and the accounting that every runtime ends a run with."""
 
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Protocol
@@ -13,16 +13,22 @@ from rollbench.core.measurements import Fault, Repeat
 from rollbench.core.survey import Link
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.progress import Progress
+from rollbench.runtime.stalls import refuse_stalls
 from rollbench.runtime.trials import Finding, Trial
 
 Watcher = Callable[[Progress], None]
+
+
+class RayFailed(RunFailed):
+    """Ray itself died or stopped answering, so nothing more can run on it."""
 
 
 class Runtime(Protocol):
     def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
         """Run a fresh learner and table. When this returns or raises, nothing of it still runs.
 
-        Raises `RunFailed`, after which the runtime can be used again.
+        Raises `Stalled` if its time holds a stall, `ProcessDied`, or another `RunFailed`. After
+        all but `RayFailed`, the runtime can be used again.
         """
 
     def trial(self, job: Job, make: Callable[[], Trial[Finding]]) -> list[Finding]:
@@ -33,12 +39,18 @@ class Runtime(Protocol):
 
 
 def account(
-    figures: Figures, ledger: Ledger, memory_bytes: dict[str, int], faults: Sequence[Fault] = ()
+    figures: Figures,
+    ledger: Ledger,
+    memory_bytes: dict[str, int],
+    stalls: Mapping[str, float],
+    faults: Sequence[Fault] = (),
 ) -> Figures:
     if not ledger.balanced:
         raise RunFailed(f"the ledger does not balance, so no figure can be trusted: {ledger}")
     more: dict[str, Any] = {"memory_bytes": memory_bytes} if isinstance(figures, Repeat) else {}
-    return replace(figures, ledger=ledger, faults=list(faults), **more)
+    figures = replace(figures, ledger=ledger, faults=list(faults), **more)
+    refuse_stalls(stalls, figures.seconds, figures)
+    return figures
 
 
 @contextmanager

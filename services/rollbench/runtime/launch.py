@@ -3,12 +3,12 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from rollbench.config.settings import Settings
-from rollbench.core.errors import BadInput, NoRoom
+from rollbench.core.errors import BadInput, NoRoom, ProcessDied
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.serial import SerialRuntime
 
@@ -45,22 +45,21 @@ def launch(
     from rollbench.runtime.on_ray.connection import attached_ray, embedded_ray
     from rollbench.runtime.on_ray.placement import Placement
     from rollbench.runtime.on_ray.runtime import BaselineRuntime, RayRuntime
+    from rollbench.runtime.on_ray.waiting import Waiter, ray_servers
 
     with ExitStack() as stack:
         variables = stack.enter_context(
             attached_ray(address) if address else embedded_ray(cores, gpus)
         )
-        placement = Placement(
-            variables, settings.device, settings.cluster_wait if address else None
-        )
+        waiter = Waiter(settings.step_timeout, ray_servers())
+        patience = settings.cluster_wait if address else None
+        placement = Placement(waiter, variables, settings.device, patience)
         stack.callback(placement.release)
-        main, baseline = RayRuntime(placement), BaselineRuntime(placement)
+        main = RayRuntime(placement)
         try:
-            if settings.baseline:
-                baseline.spawn()
-            main.start(max(settings.actors))
+            # A process that dies as it starts is started again by the first run.
+            with suppress(ProcessDied):
+                main.start(max(settings.actors), settings.baseline)
         except NoRoom as error:
             raise BadInput(str(error)) from None
-        if settings.baseline:
-            baseline.start()
-        yield Runtimes(main, baseline)
+        yield Runtimes(main, BaselineRuntime(main))

@@ -51,7 +51,7 @@ class Run:
     learner: "Learner"
     source: BatchSource
     timer: PhaseTimer
-    watchdog: Watchdog  # over envs that run in this process
+    watchdog: Watchdog  # over updates, and envs that run in this process
     totals: Totals = field(default_factory=Totals)
 
 
@@ -87,10 +87,11 @@ class LearnerLoop:
         """The batch, whether the learner had to wait for it, and what came of training on it."""
         run = self._run
         draw, waited = self.staged or self._stage()
-        run.learner.launch()
-        run.timer.lap("update")
-        self.staged = self._stage() if self._overlap and run.source.ready() else None
-        outcome = run.learner.finish()
+        with run.watchdog.updating():
+            run.learner.launch()
+            run.timer.lap("update")
+            self.staged = self._stage() if self._overlap and run.source.ready() else None
+            outcome = run.learner.finish()
         run.timer.lap("update")
         run.totals = run.totals.after(draw.stats)
         return draw, waited, outcome

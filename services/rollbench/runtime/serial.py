@@ -1,5 +1,6 @@
 """The whole pipeline in this process, taking turns: repeatable bit for bit for a seed."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -20,38 +21,39 @@ from rollbench.runtime.interface import Watcher, account, reporting_crashes
 from rollbench.runtime.learning import Figures, Run, Task, learn
 from rollbench.runtime.progress import LearnerState, Progress
 from rollbench.runtime.resources import describe_host, private_memory
+from rollbench.runtime.stalls import refuse_stalls
 from rollbench.runtime.trials import Finding, Trial, run_trial
 
 _WATCH_SECONDS = 0.5
 
 
 class SerialRuntime:
-    def __init__(self, exit_on_hang: bool = False) -> None:
-        """With `exit_on_hang`, the process is ended if an env hangs and cannot be interrupted."""
-        self._expendable = exit_on_hang
-
     def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
-        watchdog = Watchdog(job.step_timeout, self._expendable)
-        with reporting_crashes("the run"), watchdog, threadpool_limits(1, user_api="blas"):
-            with in_this_process(job, watchdog, watch) as (run, source):
-                with job.instrumented("process"):
-                    figures, ledger = learn(run, task)
-                memory = {"process": private_memory()}
-            ledger += source.replay.ledger({each.actor: each.sizes for each in source.collectors})
-        return account(figures, ledger, memory)
+        return run_here(job, task, watch, Watchdog(job.step_timeout))
 
     def trial(self, job: Job, make: Callable[[], Trial[Finding]]) -> list[Finding]:
-        findings = []
-        watchdog = Watchdog(job.step_timeout, self._expendable)
+        findings, watchdog, began = [], Watchdog(job.step_timeout), time.monotonic()
         with reporting_crashes("the env"), watchdog, threadpool_limits(1, user_api="blas"):
             for actor in range(job.actors):
                 with watchdog.building(job.collector.envs):
                     collector = job.build_collector(actor)
                 findings.append(run_trial(make(), collector, job, watchdog))
+        refuse_stalls({"the process": watchdog.stalled}, time.monotonic() - began)
         return findings
 
     def link(self, actors: int) -> None:
         return None
+
+
+def run_here(job: Job, task: Task[Figures], watch: Watcher, watchdog: Watchdog) -> Figures:
+    with reporting_crashes("the run"), watchdog, threadpool_limits(1, user_api="blas"):
+        with in_this_process(job, watchdog, watch) as (run, source):
+            stalled_building = watchdog.stalled
+            with job.instrumented("process"):
+                figures, ledger = learn(run, task)
+            memory = {"process": private_memory()}
+        ledger += source.replay.ledger({each.actor: each.sizes for each in source.collectors})
+    return account(figures, ledger, memory, {"the process": watchdog.stalled - stalled_building})
 
 
 @contextmanager
@@ -59,7 +61,8 @@ def in_this_process(
     job: Job, watchdog: Watchdog, watch: Watcher = lambda progress: None
 ) -> Iterator[tuple[Run, "SerialSource"]]:
     """A job's learner, replay and collectors, wired together. The envs are closed afterwards."""
-    learner, replay, envs = job.build_learner(), job.build_replay(), job.collector.envs
+    with watchdog.loading():
+        learner, replay, envs = job.build_learner(), job.build_replay(), job.collector.envs
     with ExitStack() as stack:
         collectors = []
         for actor in range(job.actors):

@@ -7,11 +7,9 @@ import secrets
 import signal
 import site
 import socket
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from types import ModuleType
 
 import ray
@@ -23,28 +21,24 @@ from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.runtime.on_ray.process import ONE_THREAD, Variables, set_variables
 from rollbench.runtime.on_ray.protocol import MESSAGE_BYTES
-
-_LONGEST_TEMP_PATH = 24  # Ray's sockets go under it, and a socket's path is limited to 107 bytes
+from rollbench.runtime.on_ray.remains import RAY_FOLDER, ray_folder
 
 
 @contextmanager
 def embedded_ray(cores: float, gpus: int) -> Iterator[Variables]:
     """Yields the variables that a worker must put back before it runs the user's code."""
-    short = len(tempfile.gettempdir()) <= _LONGEST_TEMP_PATH
     with _connection() as stack:
-        folder = stack.enter_context(
-            tempfile.TemporaryDirectory(
-                prefix="rb", dir=None if short else "/tmp", ignore_cleanup_errors=True
-            )
-        )
+        folder = stack.enter_context(ray_folder())
         # Without this file in HOME, a head asks three clouds' metadata addresses where it is.
-        Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
+        (folder / "ray_bootstrap_config.yaml").write_text("{}")
         private = {
-            "HOME": folder,
+            "HOME": str(folder),
             "PYTHONUSERBASE": site.getuserbase(),  # which would otherwise move with HOME
             "RAY_JOB_CONFIG_JSON_ENV_VAR": None,  # a Ray job's names files that only its Ray has
         }
         real = {name: os.environ.get(name) for name in private}
+        # Without the second, Ray's agents would overwrite their variables with their titles.
+        private |= {RAY_FOLDER: str(folder), "SPT_NOENV": "1"}
         shared = ONE_THREAD | {
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
@@ -70,7 +64,7 @@ def embedded_ray(cores: float, gpus: int) -> Iterator[Variables]:
         # ports, even with the dashboard off. They stay off if their packages seem to be missing.
         minimal = _patched(ray_utils, get_dashboard_dependency_error=ImportError)
         with _variables(private), minimal, _keeping_sigterm():
-            _start(math.ceil(cores), gpus, folder)
+            _start(math.ceil(cores), gpus, str(folder))
         yield real
 
 

@@ -12,45 +12,55 @@ from rollbench.core.batches import Outcome
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import Draw, Snapshot
 from rollbench.core.timers import PhaseTimer
-from rollbench.core.watchdog import Watchdog
 from rollbench.core.weights import Weights
 from rollbench.runtime.interface import reporting_crashes
 from rollbench.runtime.learning import Figures, Run, Task, learn
-from rollbench.runtime.on_ray.process import Variables, set_up, this_host
-from rollbench.runtime.on_ray.protocol import WeightsRef, await_reply, pack, unpack
+from rollbench.runtime.on_ray.beats import Line
+from rollbench.runtime.on_ray.process import Role, Variables, this_host
+from rollbench.runtime.on_ray.protocol import Condition, WeightsRef, await_reply, pack, unpack
 from rollbench.runtime.on_ray.relays import Feedback
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.resources import private_memory
-from rollbench.runtime.serial import SerialRuntime
+from rollbench.runtime.serial import run_here
 
 _WAITED_SECONDS = 1e-3  # fetching a reply that is already here takes less
 
 
-class _WithTorch:
+class _WithTorch(Role):
     def set_up(self, variables: Variables) -> None:
-        set_up(variables)
+        super().set_up(variables)
         importlib.import_module("rollbench.learner.engine.build")
 
 
 class BaselineActor(_WithTorch):
-    def run(self, job: Job, task: Task[Figures]) -> Figures:
-        return SerialRuntime(exit_on_hang=True).run(job, task, lambda progress: None)
+    def run(self, line: Line, job: Job, task: Task[Figures]) -> Figures:
+        with line.beating() as watchdog:
+            return run_here(job, task, lambda progress: None, watchdog)
 
 
 class LearnerActor(_WithTorch):
-    def prepare(self, job: Job) -> None:
-        with reporting_crashes("the learner"):
+    def prepare(self, line: Line, job: Job) -> None:
+        with (
+            reporting_crashes("the learner"),
+            line.beating() as watchdog,
+            watchdog,
+            watchdog.loading(),
+        ):
             self._learner = job.build_learner()
 
-    def run(self, job: Job, task: Task[Figures], replay: Any) -> tuple[Figures, Ledger, int]:
+    def run(self, line: Line, job: Job, task: Task[Figures]) -> tuple[Figures, Ledger, Condition]:
         learner = self._learner
         del self._learner
-        watchdog = Watchdog(job.step_timeout, exit_on_hang=True)
-        with reporting_crashes("the learner"), watchdog, job.instrumented("learner"):
+        with (
+            reporting_crashes("the learner"),
+            line.beating() as watchdog,
+            watchdog,
+            job.instrumented("learner"),
+        ):
             timer = PhaseTimer()
-            source = _PrefetchingSource(replay, job.actors, learner.weights(), timer)
+            source = _PrefetchingSource(line.replay, job.actors, learner.weights(), timer)
             figures, ledger = learn(Run(job, learner, source, timer, watchdog), task)
-        return figures, ledger, private_memory()
+        return figures, ledger, Condition(private_memory(), watchdog.stalled)
 
 
 class _PrefetchingSource:

@@ -1,13 +1,17 @@
 """Measures the network between the actors' hosts and the replay's, with calls like a run's."""
 
 import time
+from collections.abc import Callable
 from statistics import median
 from typing import Any
 
 import ray
 
 from rollbench.core.survey import Link
+from rollbench.runtime.on_ray.monitor import Monitor
+from rollbench.runtime.on_ray.placement import RoleActor
 from rollbench.runtime.on_ray.protocol import MESSAGE_BYTES
+from rollbench.runtime.stalls import refuse_stalls
 
 _ROUND_TRIPS = 9
 _SENDING_SECONDS = 1.0
@@ -15,15 +19,22 @@ _PAYLOAD = MESSAGE_BYTES // 4
 _IN_FLIGHT = 4
 
 
-def measure_link(actors: list[Any], replay: Any) -> Link | None:
+def measure_link(monitor: Monitor, actors: list[RoleActor], replay: RoleActor) -> Link | None:
     """The slowest round trip, and what all remote actors can send together. None if none is."""
-    home, *hosts = ray.get([each.host.remote() for each in (replay, *actors)])
-    remote = [actor for actor, host in zip(actors, hosts, strict=True) if host != home]
+    home, *nodes = (worker.started.result().node for worker in (replay, *actors))
+    remote = [number for number, node in enumerate(nodes) if node != home]
     if not remote:
         return None
-    one_per_host = {host: actor for actor, host in zip(actors, hosts, strict=True) if host != home}
-    trips = [ray.get(each.call.remote(_round_trip, replay)) for each in one_per_host.values()]
-    return Link(max(trips), sum(ray.get([each.call.remote(_send, replay) for each in remote])))
+
+    def measured(measure: Callable[[Any], float], numbers: list[int]) -> list[float]:
+        calls = [monitor.call(f"actor {n}", actors[n], "call", measure) for n in numbers]
+        values, stalls = zip(*monitor.results(calls), strict=True)
+        refuse_stalls({"an actor": max(stalls)}, _SENDING_SECONDS)
+        return list(values)
+
+    one_per_node = {nodes[number]: number for number in remote}
+    trips = [measured(_round_trip, [number])[0] for number in one_per_node.values()]
+    return Link(max(trips), sum(measured(_send, remote)))
 
 
 def _round_trip(replay: Any) -> float:

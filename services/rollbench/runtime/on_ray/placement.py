@@ -1,15 +1,25 @@
-"""Starts worker processes where they belong, and knows when a cluster has no room for them."""
+"""Starts worker processes where they belong, ends them, and knows when a cluster has no room."""
 
-import time
+import uuid
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import ray
 from ray.util.placement_group import PlacementGroup
-from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+from ray.util.scheduling_strategies import (
+    NodeAffinitySchedulingStrategy,
+    PlacementGroupSchedulingStrategy,
+)
 
-from rollbench.core.errors import NoRoom, ProcessDied
-from rollbench.runtime.on_ray.process import Variables
+from rollbench.core.errors import NoRoom
+from rollbench.runtime.interface import RayFailed
+from rollbench.runtime.on_ray.process import Role, Variables
+from rollbench.runtime.on_ray.remains import Identity, end_workers
+from rollbench.runtime.on_ray.waiting import Waiter
+from rollbench.runtime.stalls import RoleLost
 
 START_SECONDS = 180.0
 """How long a process that has a place may take to start."""
@@ -20,7 +30,13 @@ _RELEASE_SECONDS = 5.0
 @dataclass(frozen=True)
 class RoleActor:
     handle: Any
-    started: Any  # resolves once the process is up
+    token: str
+    started: Future[Identity]  # done once the process is up
+
+    @property
+    def identity(self) -> Identity | None:
+        started = self.started
+        return started.result() if started.done() and not started.exception() else None
 
 
 class Placement:
@@ -31,26 +47,32 @@ class Placement:
     on one node, which an autoscaler can start if there is none yet.
     """
 
-    def __init__(self, variables: Variables, device: str, cluster_wait: float | None) -> None:
+    def __init__(
+        self, waiter: Waiter, variables: Variables, device: str, cluster_wait: float | None
+    ) -> None:
+        self.waiter = waiter
         self.patience = cluster_wait or 0.0
         self._variables = variables
         self._cpus = int(cluster_wait is not None)
-        self._taken = self._cpus and _cpus_in_use()
-        self._gpus = int(device == "cuda" or (device == "auto" and bool(_nodes_with(gpus=1))))
-        self._group = _learners_group(self._gpus) if self._cpus else None
-        self._handles: list[Any] = []
+        self._taken = self._cpus and waiter.ask(_cpus_in_use)
+        self._gpus = int(
+            device == "cuda" or (device == "auto" and bool(waiter.ask(_nodes_with, 1)))
+        )
+        self._group = waiter.ask(_learners_group, self._gpus) if self._cpus else None
+        self._live: list[RoleActor] = []
+        self._ended: dict[Identity, float] = {}  # on a cluster, and when
 
-    def actor(self, role: type) -> RoleActor:
+    def actor(self, role: type[Role]) -> RoleActor:
         return self._spawn(role, num_cpus=self._cpus, scheduling_strategy="SPREAD")
 
-    def beside_learner(self, role: type, gpu: bool = False, **options: Any) -> RoleActor:
+    def beside_learner(self, role: type[Role], gpu: bool = False, **options: Any) -> RoleActor:
         if self._group:
             options["scheduling_strategy"] = PlacementGroupSchedulingStrategy(self._group)
         # The learner and the baseline never run at once, so they share a GPU.
         return self._spawn(role, num_cpus=0, num_gpus=self._gpus / 2 if gpu else 0, **options)
 
     def check_room(self, actors: int) -> None:
-        if self._cpus and (total := _cpus()) - self._taken < actors + 1:
+        if self._cpus and (total := self.waiter.ask(_cpus)) - self._taken < actors + 1:
             raise NoRoom(
                 f"{actors} actors and the learner need {actors + 1} CPUs, but the cluster has "
                 f"{total:g}, of which other jobs hold {self._taken:g}. Use fewer actors, or raise "
@@ -59,11 +81,11 @@ class Placement:
 
     def wait_for_learners_node(self, actors: int) -> None:
         """Comes before starting actors, one of which might take that node's last CPU."""
-        began = time.monotonic()
-        while self._group and not self._group.wait(1):
-            waited = time.monotonic() - began
+        waiter, began = self.waiter, self.waiter.now
+        while self._group and not waiter.ask(self._group.wait, 1):
+            waited = waiter.now - began
             if waited > self.patience:
-                if self._gpus and not _nodes_with(self._gpus):
+                if self._gpus and not waiter.ask(_nodes_with, self._gpus):
                     raise NoRoom(
                         "the learner needs a node with a GPU and a CPU, and the cluster has none. "
                         "Use --device cpu, or raise --cluster-wait if the cluster is still growing."
@@ -74,35 +96,68 @@ class Placement:
 
     def wait(self, workers: list[RoleActor], actors: int = 0) -> None:
         """Until they are all up, so that no start-up competes with a window."""
-        pending, began = [worker.started for worker in workers], time.monotonic()
-        while pending:
-            done, pending = ray.wait(pending, num_returns=len(pending), timeout=0.5)
-            ray.get(done)
-            waited = time.monotonic() - began
-            if pending and waited > self.patience:
+        began = self.waiter.now
+        while pending := [each.started for each in workers if not each.started.done()]:
+            if self.waiter.wait(pending, 0.5):
+                continue
+            waited = self.waiter.now - began
+            if waited > self.patience:
                 self.check_room(actors)
-            if pending and waited > self.patience + START_SECONDS + len(workers):
-                raise ProcessDied(
+            if waited > self.patience + START_SECONDS + len(workers):
+                why = "; other jobs may hold the CPUs or GPU that they need" * self._cpus
+                raise RoleLost(
                     f"{len(pending)} of {len(workers)} processes had not started after "
-                    f"{waited:.0f} s; other jobs may hold the CPUs or GPU that they need"
+                    f"{waited:.0f} s{why}"
                 )
+        for worker in workers:
+            if error := worker.started.exception():
+                raise RoleLost(f"a process died as it started: {error}")
+
+    def end(self, workers: Sequence[RoleActor]) -> None:
+        """Kill them and all that they started. No later process of a host starts before that."""
+        self._live = [worker for worker in self._live if worker not in workers]
+        known = [identity for worker in workers if (identity := worker.identity)]
+        if self._group is None:
+            end_workers(known)
+        else:
+            self._ended |= dict.fromkeys(known, self.waiter.now)
+            for node in {identity.node for identity in known}:
+                self.waiter.ask(_end_on, node, [each for each in known if each.node == node])
+        for worker in workers:
+            self.waiter.ask(ray.kill, worker.handle)
 
     def release(self) -> None:
         """Give a cluster back all that we hold. The caller's script may go on using it."""
         if self._group is None:
             return
-        for handle in self._handles:
-            ray.kill(handle)
-        ray.util.remove_placement_group(self._group)
-        # Ray's count lags, and the next sweep would take our CPUs for another job's.
-        deadline = time.monotonic() + _RELEASE_SECONDS
-        while _cpus_in_use() > self._taken and time.monotonic() < deadline:
-            time.sleep(0.05)
+        waiter = self.waiter
+        with suppress(RayFailed):
+            for worker in self._live:
+                waiter.ask(ray.kill, worker.handle)
+            waiter.ask(ray.util.remove_placement_group, self._group)
+            # Ray's count lags, and the next sweep would take our CPUs for another job's.
+            deadline = waiter.now + _RELEASE_SECONDS
+            while waiter.ask(_cpus_in_use) > self._taken and waiter.now < deadline:
+                waiter.wait([], 0.05)
 
-    def _spawn(self, role: type, **options: Any) -> RoleActor:
-        handle: Any = ray.remote(role).options(**options).remote()
-        self._handles.append(handle)
-        return RoleActor(handle, handle.set_up.remote(self._variables))
+    def _spawn(self, role: type[Role], **options: Any) -> RoleActor:
+        since = self.waiter.now - START_SECONDS
+        self._ended = {identity: when for identity, when in self._ended.items() if when > since}
+
+        def spawn() -> RoleActor:
+            remote: Any = ray.remote(role)
+            handle, token = remote.options(**options).remote(), uuid.uuid4().hex
+            started = handle.start.remote(self._variables, token, list(self._ended))
+            return RoleActor(handle, token, started.future())
+
+        self._live.append(self.waiter.ask(spawn))
+        return self._live[-1]
+
+
+def _end_on(node: str, workers: list[Identity]) -> None:
+    """Without waiting, since the node itself may be what stalled."""
+    there = NodeAffinitySchedulingStrategy(node, soft=False)
+    ray.remote(end_workers).options(num_cpus=0, scheduling_strategy=there).remote(workers)
 
 
 def _learners_group(gpus: int) -> PlacementGroup:

@@ -1,13 +1,15 @@
 """What every worker process does first."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 
+import psutil
 import ray
 from threadpoolctl import threadpool_limits
 
 from rollbench.core.messages import Host
+from rollbench.runtime.on_ray.remains import WORKER, Identity, end_workers
 from rollbench.runtime.resources import describe_host
 
 Variables = Mapping[str, str | None]
@@ -15,6 +17,23 @@ Variables = Mapping[str, str | None]
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
+
+
+class Role:
+    """What the Ray actors of a run have in common."""
+
+    def start(self, variables: Variables, token: str, ended: Sequence[Identity]) -> Identity:
+        """The `ended` workers go first, since their envs may hold the ports that ours will need."""
+        node = ray.get_runtime_context().get_node_id()
+        end_workers([worker for worker in ended if worker.node == node])
+        self.set_up({**variables, WORKER: token})
+        return Identity(node, os.getpid(), psutil.Process().create_time(), token)
+
+    def set_up(self, variables: Variables) -> None:
+        set_up(variables)
+
+    def host(self) -> Host:
+        return this_host()
 
 
 def set_up(variables: Variables) -> None:

@@ -72,6 +72,14 @@ class RolloutPermit:
 
 
 @dataclass(frozen=True)
+class Condition:
+    """Of a role's process, at the end of a run."""
+
+    memory: int  # private bytes
+    stalled: float  # seconds
+
+
+@dataclass(frozen=True)
 class Reply(Generic[Value]):
     value: Value | None  # None once the run is closed
     held: float  # seconds for which the limiter, or a lack of samples, held the request

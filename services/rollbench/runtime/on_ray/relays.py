@@ -1,10 +1,11 @@
 """What the replay's process passes on: weights to the actors, and progress to the driver."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from rollbench.core.spaces import Floats
 from rollbench.replay.replay import Replay
+from rollbench.runtime.on_ray.beats import Beat
 from rollbench.runtime.on_ray.protocol import WeightsRef
 from rollbench.runtime.progress import LearnerState, Progress
 
@@ -16,6 +17,16 @@ class Feedback:
     weights: WeightsRef
     errors: Floats | None  # of the update that made these weights; None for the initial ones
     state: LearnerState
+
+
+@dataclass(frozen=True)
+class Status:
+    """What the driver polls. Between runs there are only beats."""
+
+    beats: list[Beat]  # since it last asked
+    progress: Progress | None = None
+    ages: dict[int, float] = field(default_factory=dict)  # seconds since each actor joined
+    stopping: bool = False
 
 
 class WeightsRelay:

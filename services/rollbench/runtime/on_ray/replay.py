@@ -7,11 +7,13 @@ from typing import Any
 from rollbench.config.job import Job
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import HandOff, Host, Snapshot
+from rollbench.core.watchdog import Watchdog
 from rollbench.runtime.interface import reporting_crashes
+from rollbench.runtime.on_ray.beats import Beat
 from rollbench.runtime.on_ray.membership import Membership
-from rollbench.runtime.on_ray.process import Variables, set_up, this_host
-from rollbench.runtime.on_ray.protocol import Reply, pack, unpack
-from rollbench.runtime.on_ray.relays import ProgressRelay, WeightsRelay
+from rollbench.runtime.on_ray.process import Role
+from rollbench.runtime.on_ray.protocol import Condition, Reply, pack, unpack
+from rollbench.runtime.on_ray.relays import ProgressRelay, Status, WeightsRelay
 from rollbench.runtime.on_ray.requests import Request, Requests
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.resources import private_memory
@@ -27,17 +29,13 @@ def replay_options(actors: int) -> dict[str, Any]:
     }
 
 
-class ReplayActor:
+class ReplayActor(Role):
     """Calls run on threads, which cost Ray a third less than coroutines, and take turns."""
 
     def __init__(self) -> None:
         self._turn = threading.Lock()
-
-    def set_up(self, variables: Variables) -> None:
-        set_up(variables)
-
-    def host(self) -> Host:
-        return this_host()
+        self._beats: list[Beat] = []
+        self._running = False
 
     def discard(self, payload: bytes) -> None:
         """For measuring the network."""
@@ -48,6 +46,11 @@ class ReplayActor:
             self._requests, self._members = Requests(), Membership()
             self._weights, self._progress = WeightsRelay(), ProgressRelay()
             self._closed = False
+
+    def begin(self, step_timeout: float) -> None:
+        """The other roles are ready too, so a stall would now spoil the run."""
+        with self._turn:
+            self._watchdog, self._running = Watchdog(step_timeout).__enter__(), True
 
     def join_until_stopped(self, actor: int, host: Host) -> None:
         """Returns when the actor should stop, even in the middle of a rollout."""
@@ -66,7 +69,6 @@ class ReplayActor:
         with self._turn:
             if actor in self._members.gone:
                 return Reply(None, 0.0)
-            self._members.heard_from(actor)
             if hand_off is not None:
                 self._replay.receive(hand_off)
                 self._progress.actor_pace = hand_off.usage.samples / hand_off.usage.busy
@@ -75,10 +77,11 @@ class ReplayActor:
             self._serve()
         return request.reply() if asking else None
 
-    def heartbeat(self, actor: int, pace: float | None) -> None:
+    def beat(self, beat: Beat) -> None:
         with self._turn:
-            self._members.heard_from(actor)
-            self._progress.actor_pace = self._progress.actor_pace or pace
+            self._beats.append(beat)
+            if self._running:
+                self._progress.actor_pace = self._progress.actor_pace or beat.pace
 
     def forget(self, actor: int) -> int:
         """The actor is dead. Returns the number of rollouts that it still owed."""
@@ -106,9 +109,12 @@ class ReplayActor:
             return self._replay.snapshot()
 
     def status(self) -> object:
-        """The progress, each actor's `Contact`, and whether the run is stopping."""
         with self._turn:
-            return pack((self._progress.read(self._replay), self._members.contacts(), self._closed))
+            beats, self._beats = self._beats, []
+            if not self._running:
+                return pack(Status(beats))
+            progress = self._progress.read(self._replay)
+            return pack(Status(beats, progress, self._members.ages(), self._closed))
 
     def close(self, state: LearnerState) -> None:
         with self._turn:
@@ -117,10 +123,12 @@ class ReplayActor:
             self._members.dismiss_all()
             self._serve()
 
-    def finish(self, sizes: Mapping[int, Sequence[int]]) -> tuple[Ledger, int]:
-        """Give the ledger and our memory, and free the table."""
+    def finish(self, sizes: Mapping[int, Sequence[int]]) -> tuple[Ledger, Condition]:
+        """Also frees the table."""
         with self._turn:
-            counts = self._replay.ledger(sizes), private_memory()
+            self._watchdog.__exit__(None, None, None)
+            counts = self._replay.ledger(sizes), Condition(private_memory(), self._watchdog.stalled)
+            self._running = False
             del self._replay, self._weights
         return counts
 

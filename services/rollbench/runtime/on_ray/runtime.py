@@ -2,24 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-import ray
-from ray.exceptions import RayError
+from functools import partial
 
 from rollbench.config.job import Job
-from rollbench.core.errors import ProcessDied, RunFailed
+from rollbench.core.errors import BadInput, RunFailed
 from rollbench.core.survey import Link
 from rollbench.runtime.interface import Watcher, account
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.on_ray.actor import CollectorActor
+from rollbench.runtime.on_ray.beats import silence_allowed
 from rollbench.runtime.on_ray.learner import BaselineActor, LearnerActor
 from rollbench.runtime.on_ray.link import measure_link
+from rollbench.runtime.on_ray.monitor import Monitor
 from rollbench.runtime.on_ray.placement import Placement, RoleActor
 from rollbench.runtime.on_ray.replay import ReplayActor, replay_options
-from rollbench.runtime.on_ray.supervision import Supervisor, our_error, prepare_actors
+from rollbench.runtime.on_ray.supervision import Supervisor, prepare_actors
+from rollbench.runtime.stalls import RoleLost, Stalled, refuse_stalls
 from rollbench.runtime.trials import Finding, Trial
 
-_PING_SECONDS = 15
+_LINK_TIMEOUT = 60.0
 
 
 class RayRuntime:
@@ -27,103 +28,121 @@ class RayRuntime:
 
     def __init__(self, placement: Placement) -> None:
         self._placement = placement
-        self._central: list[RoleActor] = []  # the learner and the replay
+        self._waiter = placement.waiter
+        # Each of the first three holds one process, or none until it is next needed.
+        self._learner: list[RoleActor] = []
+        self._replay: list[RoleActor] = []
+        self._baseline: list[RoleActor] = []
         self._pool: list[RoleActor] = []
         self._most_actors = 0  # that the replay has threads for
 
-    def start(self, actors: int) -> None:
-        """Have at least this many actors up, and the learner and the replay."""
+    def start(self, actors: int, baseline: bool = False) -> None:
+        """Have at least this many actors up, the learner and the replay, and maybe the baseline."""
         placement = self._placement
-        with _replacing("a worker's process", self._central, self._pool):
+        with self._replacing(self._learner, self._replay, self._baseline, self._pool):
             placement.wait_for_learners_node(actors)
-            if not self._central:
-                self._central.append(placement.beside_learner(LearnerActor, gpu=True))
-            elif actors > self._most_actors:
-                ray.kill(self._central.pop().handle)
-            if len(self._central) == 1:
-                self._most_actors = max(self._most_actors, actors)
+            if baseline and not self._baseline:
+                self._baseline.append(placement.beside_learner(BaselineActor, gpu=True))
+            if not self._learner:
+                self._learner.append(placement.beside_learner(LearnerActor, gpu=True))
+            if actors > self._most_actors:
+                self._most_actors = actors
+                self._end(self._replay)
+            if not self._replay:
                 options = replay_options(self._most_actors)
-                self._central.append(placement.beside_learner(ReplayActor, **options))
+                self._replay.append(placement.beside_learner(ReplayActor, **options))
             self._pool += [placement.actor(CollectorActor) for _ in range(len(self._pool), actors)]
-            placement.wait(self._central + self._pool, actors)
+            placement.wait(self._learner + self._replay + self._baseline + self._pool, actors)
 
     def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
-        self._drop_dead_actors()
-        self.start(job.actors)
-        learner, replay = (worker.handle for worker in self._central)
-        with _replacing("the learner's or the replay's process", self._central, self._pool):
-            supervisor = Supervisor(job, self._placement, self._pool, replay)
-            # Everything is built and warm before the first step, so no backlog piles up.
-            preparing = [learner.prepare.remote(job), replay.prepare.remote(job)]
-            supervisor.prepare()
-            ray.get(preparing)
-            learned = supervisor.run(learner.run.remote(job, task, replay), watch)
-            ledger, replay_memory = ray.get(replay.finish.remote(supervisor.sizes))
+        monitor = self._monitor(job.actors, job.step_timeout)
+        supervisor = Supervisor(job, self._placement, self._pool, monitor)
+        learner = partial(monitor.call, "the learner", self._learner[0])
+        try:
+            with self._replacing(self._learner, self._replay, self._pool):
+                # Everything is built and warm before the first step, so no backlog piles up.
+                preparing = learner("prepare", job)
+                supervisor.prepare()
+                monitor.replay("prepare", job, building=True)
+                monitor.settle([preparing])
+                supervisor.wait_until_prepared()
+                monitor.replay("begin", job.step_timeout)
+                before = self._waiter.ray_stalled
+                learned = supervisor.run(learner("run", job, task), watch)
+                ledger, replay = monitor.replay("finish", supervisor.sizes)
+        except RoleLost as error:
+            raise RoleLost(str(error), supervisor.faults) from None
         figures: Figures = learned[0]
-        _, learner_ledger, learner_memory = learned
-        memory = {"actor": supervisor.memory, "replay": replay_memory, "learner": learner_memory}
-        return account(figures, ledger + learner_ledger, memory, supervisor.faults)
+        _, learner_ledger, condition = learned
+        memory = {"actor": supervisor.memory, "replay": replay.memory, "learner": condition.memory}
+        stalls = {"the learner": condition.stalled, "the replay": replay.stalled}
+        stalls |= supervisor.stalls
+        if ray_stalled := self._waiter.ray_stalled - before:
+            stalls["Ray"] = ray_stalled
+        return account(figures, ledger + learner_ledger, memory, stalls, supervisor.faults)
+
+    def run_baseline(self, job: Job, task: Task[Figures]) -> Figures:
+        monitor = self._monitor(0, job.step_timeout, baseline=True)
+        with self._replacing(self._baseline):
+            call = monitor.call("the baseline", self._baseline[0], "run", job, task)
+            figures: Figures = monitor.results([call])[0]
+        return figures
 
     def trial(self, job: Job, make: Callable[[], Trial[Finding]]) -> list[Finding]:
-        self._drop_dead_actors()
-        self.start(job.actors)
-        with _replacing("the env hung (--step-timeout), or its process", self._pool):
-            ray.get(prepare_actors(job, self._pool))
-            trial, workers = make(), self._pool[: job.actors]
-            return ray.get([worker.handle.trial.remote(trial) for worker in workers])
+        monitor = self._monitor(job.actors, job.step_timeout)
+        with self._replacing(self._pool):
+            monitor.settle(prepared := prepare_actors(monitor, job, self._pool))
+            trial, began = make(), self._waiter.now
+            calls = [monitor.call(each.role, each.worker, "trial", trial) for each in prepared]
+            findings, stalls = zip(*monitor.results(calls), strict=True)
+        roles = (call.role for call in calls)
+        refuse_stalls(dict(zip(roles, stalls, strict=True)), self._waiter.now - began)
+        return list(findings)
 
     def link(self, actors: int) -> Link | None:
-        self._drop_dead_actors()
-        self.start(actors)
-        with _replacing("a worker's process", self._central, self._pool):
-            handles = [worker.handle for worker in self._pool[:actors]]
-            return measure_link(handles, self._central[1].handle)
+        monitor = self._monitor(actors, _LINK_TIMEOUT)
+        with self._replacing(self._pool):
+            return measure_link(monitor, self._pool[:actors], self._replay[0])
 
-    def _drop_dead_actors(self) -> None:
-        if not self._pool:
-            return
-        pings = [worker.handle.host.remote() for worker in self._pool]
-        ray.wait(pings, num_returns=len(pings), timeout=_PING_SECONDS)
-        for worker, ping in zip(list(self._pool), pings, strict=True):
-            try:
-                ray.get(ping, timeout=0)
-            except RayError:
-                ray.kill(worker.handle)
-                self._pool.remove(worker)
+    def _monitor(self, actors: int, step_timeout: float, baseline: bool = False) -> Monitor:
+        """Over processes that all answer. Any that died or stalled while idle are replaced."""
+        groups, waiter = (self._learner, self._replay, self._baseline, self._pool), self._waiter
+        workers = [worker for group in groups for worker in group]
+        pings = waiter.ask(lambda: [worker.handle.host.remote().future() for worker in workers])
+        deadline = waiter.now + silence_allowed(step_timeout)
+        while waiting := [ping for ping in pings if not ping.done()]:
+            if not waiter.wait(waiting, deadline - waiter.now):
+                break
+        lost = [w for w, p in zip(workers, pings, strict=True) if not p.done() or p.exception()]
+        self._placement.end(lost)
+        for group in groups:
+            group[:] = [worker for worker in group if worker not in lost]
+        self.start(actors, baseline)
+        return Monitor(waiter, self._replay[0], step_timeout)
+
+    def _end(self, *groups: list[RoleActor]) -> None:
+        workers = [worker for group in groups for worker in group]
+        for group in groups:
+            group.clear()
+        self._placement.end(workers)
+
+    @contextmanager
+    def _replacing(self, *groups: list[RoleActor]) -> Iterator[None]:
+        """After a failure nothing can be trusted to have stopped, so the next run starts afresh."""
+        try:
+            yield
+        except Stalled:  # it ran to its end
+            raise
+        except (BadInput, RunFailed):
+            self._end(*groups)  # raises `RayFailed` if that was the cause
+            raise
 
 
 class BaselineRuntime:
     """The serial runtime in a process of its own."""
 
-    def __init__(self, placement: Placement) -> None:
-        self._placement = placement
-        self._process: list[RoleActor] = []
-
-    def spawn(self) -> None:
-        if not self._process:
-            self._process.append(self._placement.beside_learner(BaselineActor, gpu=True))
-
-    def start(self) -> None:
-        self.spawn()
-        with _replacing("the baseline's process", self._process):
-            self._placement.wait(self._process)
+    def __init__(self, runtime: RayRuntime) -> None:
+        self._runtime = runtime
 
     def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
-        self.start()
-        with _replacing("the baseline hung (--step-timeout), or its process", self._process):
-            figures: Figures = ray.get(self._process[0].handle.run.remote(job, task))
-        return figures
-
-
-@contextmanager
-def _replacing(who: str, *groups: list[RoleActor]) -> Iterator[None]:
-    """After a failure nothing can be trusted to have stopped, so the next run starts afresh."""
-    try:
-        yield
-    except (RayError, RunFailed) as error:
-        for group in groups:
-            while group:
-                ray.kill(group.pop().handle)
-        if not isinstance(error, RayError):
-            raise
-        raise (our_error(error) or ProcessDied(f"{who} died: {error}")) from None
+        return self._runtime.run_baseline(job, task)

@@ -1,0 +1,106 @@
+"""Ends what a worker or a whole Ray has left behind, even if it is stopped or an orphan."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+RAY_FOLDER = "ROLLBENCH_RAY_FOLDER"
+"""Every process under an embedded Ray inherits this variable."""
+
+WORKER = "ROLLBENCH_WORKER"
+"""And every process that a worker starts, this."""
+
+_LOCK = "rollbench.lock"
+_LONGEST_TEMP_PATH = 24  # Ray's sockets go under it, and a socket's path is limited to 107 bytes
+_DYING_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Identity:
+    """A worker's process."""
+
+    node: str
+    pid: int
+    created: float
+    token: str  # its value of `WORKER`
+
+
+def end_workers(workers: Sequence[Identity]) -> None:
+    """Those of this host, with their process groups and all else that they started."""
+    tokens, leaders = {worker.token for worker in workers}, set()
+    for worker in workers:
+        try:
+            if abs(psutil.Process(worker.pid).create_time() - worker.created) < 1:
+                leaders.add(worker.pid)
+        except psutil.NoSuchProcess:  # its number is not given away while its group has members
+            leaders.add(worker.pid)
+    if workers:
+        _end(
+            lambda process: (
+                not leaders.isdisjoint((process.pid, os.getpgid(process.pid)))
+                or process.environ().get(WORKER) in tokens
+            )
+        )
+
+
+def end_ray(folder: Path) -> None:
+    _end(lambda process: process.environ().get(RAY_FOLDER) == str(folder))
+
+
+@contextmanager
+def ray_folder() -> Iterator[Path]:
+    """A temporary folder, locked while this process lives. Those of dead runs are cleared first."""
+    usual = tempfile.gettempdir()
+    parent = Path(usual if len(usual) <= _LONGEST_TEMP_PATH else "/tmp")
+    for lock in parent.glob(f"rb*/{_LOCK}"):
+        with suppress(OSError):
+            if lock.parent.lstat().st_uid == os.getuid() and not lock.parent.is_symlink():
+                with lock.open("r+b") as held:
+                    fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    _clear(lock.parent)
+    folder = Path(tempfile.mkdtemp(prefix="rb", dir=parent))
+    with (folder / "unlocked").open("wb") as held:
+        try:
+            with suppress(OSError):  # without locks it gets no such name, and no run clears it
+                fcntl.flock(held, fcntl.LOCK_EX)
+                Path(held.name).rename(folder / _LOCK)
+            yield folder
+        finally:
+            _clear(folder)
+
+
+def _clear(folder: Path) -> None:
+    end_ray(folder)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _end(is_theirs: Callable[[psutil.Process], bool]) -> None:
+    """Until none is left, since one may start another meanwhile."""
+    deadline = time.monotonic() + _DYING_SECONDS
+    spared = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
+    doomed: set[psutil.Process] = set()
+    while time.monotonic() < deadline:
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process.pid not in spared and is_theirs(process):
+                    doomed |= {process, *process.children(recursive=True)}
+        if not (doomed := set(filter(_kill, doomed))):
+            return
+        time.sleep(0.02)
+
+
+def _kill(process: psutil.Process) -> bool:
+    """Whether it still held anything. A zombie's other threads may."""
+    with suppress(psutil.Error):
+        if process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
+            process.kill()
+            return True
+    return False

@@ -1,0 +1,76 @@
+"""Keeps a run that held a stall from becoming a figure, and has it measured again."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from rollbench.core.errors import ProcessDied, RunFailed
+from rollbench.core.ledger import Ledger
+from rollbench.core.measurements import Fault, Repeat, Training
+
+MOST_TRIES = 6
+"""Runs in a row that may hold a stall."""
+
+_NEGLIGIBLE = 0.01  # of the measured time
+
+Outcome = TypeVar("Outcome")
+
+
+class Stalled(RunFailed):
+    """A run finished, but a process stood still in it. Its `figures` are good for all but speed."""
+
+    def __init__(self, message: str, figures: Repeat | Training | None = None) -> None:
+        super().__init__(message)
+        self.figures = figures
+
+
+class RoleLost(ProcessDied):
+    """A process that a run cannot do without died or stalled for good."""
+
+    def __init__(self, message: str, faults: Sequence[Fault] = ()) -> None:
+        super().__init__(message)
+        self.faults = list(faults)  # of the run's actors until then
+
+
+def refuse_stalls(
+    stalls: Mapping[str, float], seconds: float, figures: Repeat | Training | None = None
+) -> None:
+    """`stalls` has every process of a measurement that took `seconds`, and its time stalled."""
+    stalled = {role: each for role, each in stalls.items() if each > _NEGLIGIBLE * seconds}
+    if len(stalled) == len(stalls) > 1:
+        raise Stalled(f"every process was paused for {min(stalled.values()):.1f} s", figures)
+    if stalled:
+        named = (f"{role} stalled for {each:.1f} s" for role, each in stalled.items())
+        raise Stalled(", and ".join(named), figures)
+
+
+def undisturbed(
+    attempt: Callable[[], Outcome], restarts: int, redoing: Callable[[RunFailed], None]
+) -> Outcome:
+    """The first attempt that holds no stall and loses no process. `redoing` is told of the others.
+
+    Their actors' faults are added to its own, and so are a stalled repeat's samples to its ledger.
+    """
+    faults: list[Fault] = []
+    ledger, stalls, deaths = Ledger(), 0, 0
+    while True:
+        try:
+            outcome = attempt()
+            break
+        except Stalled as error:
+            if (stalls := stalls + 1) == MOST_TRIES:
+                raise Stalled(f"{stalls} tries each held a stall; in the last, {error}") from None
+            if error.figures:
+                faults += error.figures.faults
+                ledger += error.figures.ledger
+            redoing(error)
+        except ProcessDied as error:
+            if (deaths := deaths + 1) > max(1, restarts):
+                raise
+            faults += error.faults if isinstance(error, RoleLost) else []
+            redoing(error)
+    if isinstance(outcome, Repeat):
+        return replace(outcome, faults=faults + outcome.faults, ledger=ledger + outcome.ledger)
+    if isinstance(outcome, Training):
+        return replace(outcome, faults=faults + outcome.faults)
+    return outcome
