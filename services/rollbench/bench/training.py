@@ -2,12 +2,11 @@
 
 import logging
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.narration import FaultNarrator, TrainingNarrator
-from rollbench.bench.recording import Folder, writing
+from rollbench.bench.recording import Folder
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
 from rollbench.core.checkpoint import Checkpoint
@@ -43,7 +42,7 @@ def train(
     parsed.require_one_point("train")
     address = surrounding_cluster(parsed) if address is None else address
     experiment = Experiment(parsed, out, address=address, resume=resume)
-    folder = None if out is None else Path(out)
+    folder = experiment.folder
     (job,), task = experiment.jobs, experiment.training_task()
 
     earlier = experiment.earlier(TrainResult)
@@ -70,8 +69,8 @@ def train(
     def watch(progress: Progress) -> None:
         narrator(progress)
         if folder and (checkpoint := progress.learner.checkpoint):
-            with writing(folder):
-                checkpoints.save(checkpoint, job.collector.policy, folder)
+            with experiment.writing() as place:
+                checkpoints.save(checkpoint, job.collector.policy, place)
             result.samples = checkpoint.counters.samples
             experiment.save(result)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from rollbench.core.env_counts import EnvCounts
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import CpuReading, Host
 from rollbench.core.timers import Usage
@@ -12,6 +13,8 @@ from rollbench.core.timers import Usage
 class Account:
     host: Host | None = None
     host_cpu: CpuReading | None = None
+    envs: EnvCounts | None = None
+    under_way: int = 0  # samples, at its latest hand-off
     gone: bool = False
     reserved: int = 0
     received: int = 0  # samples
@@ -34,4 +37,5 @@ class Account:
             collected = int(self.latest.samples)
             return Ledger(collected, lost=collected - self.received if self.gaps else 0)
         missing = [*self.gaps, *range(self.next_sequence, len(sizes))]
-        return Ledger(sum(sizes), lost=sum(sizes[sequence] for sequence in missing))
+        lost = sum(sizes[sequence] for sequence in missing)
+        return Ledger(sum(sizes) + self.under_way, lost=lost, pending=self.under_way)

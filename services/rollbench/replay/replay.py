@@ -46,15 +46,18 @@ class Replay:
         if not account.accepts(hand_off.sequence):
             return
         self._timer.lap("blocked")
+        for version, rollout in hand_off.late:
+            self.table.insert(rollout, version, reserved=False)
         self.table.insert(hand_off.rollout, hand_off.version)
         self._timer.lap("replay")
         self._unseen.discard(hand_off.actor)
-        self.samples += len(hand_off.rollout)
-        account.received += len(hand_off.rollout)
+        self.samples += hand_off.samples
+        account.received += hand_off.samples
         account.reserved -= 1
         if hand_off.sequence == account.next_sequence - 1:
             account.previous, account.latest = account.latest, hand_off.usage
             account.host_cpu = hand_off.host_cpu or account.host_cpu
+            account.envs, account.under_way = hand_off.envs, hand_off.under_way
         self._episodes += hand_off.episodes
         if self._episodes.count - self._older_episodes.count >= _RECENT_EPISODES:
             self.recent_return = self._episodes.mean_since(self._older_episodes)
@@ -86,6 +89,7 @@ class Replay:
             hosts={actor: each.host for actor, each in seen.items() if each.host},
             gone=frozenset(actor for actor, each in self._accounts.items() if each.gone),
             host_cpu={actor: each.host_cpu for actor, each in seen.items() if each.host_cpu},
+            envs={actor: each.envs for actor, each in seen.items() if each.envs},
         )
 
     def ledger(self, sizes: Mapping[int, Sequence[int]]) -> Ledger:

@@ -75,8 +75,8 @@ class SegmentTable:
     def release(self, reservations: int) -> None:
         self._reserved -= reservations
 
-    def insert(self, rollout: Rollout, version: int) -> None:
-        self._reserved -= 1
+    def insert(self, rollout: Rollout, version: int, reserved: bool = True) -> None:
+        self._reserved -= reserved
         if len(rollout):
             heapq.heappush(self._queue, (version, next(self._arrivals), Rollout.join([rollout])))
             self._queued += len(rollout)

@@ -46,7 +46,7 @@ class Table(Protocol):
     def release(self, reservations: int) -> None:
         """Give back room that a dead actor will never fill."""
 
-    def insert(self, rollout: Rollout, version: int) -> None:
+    def insert(self, rollout: Rollout, version: int, reserved: bool = True) -> None:
         """Take a rollout that was reserved for. The table keeps a copy, not the arrays."""
 
     def draw(self) -> tuple[Batch, BatchStats] | None:

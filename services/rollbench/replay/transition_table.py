@@ -73,8 +73,8 @@ class TransitionTable:
     def release(self, reservations: int) -> None:
         self._reserved -= reservations
 
-    def insert(self, rollout: Rollout, version: int) -> None:
-        self._reserved -= 1
+    def insert(self, rollout: Rollout, version: int, reserved: bool = True) -> None:
+        self._reserved -= reserved
         if not len(rollout):  # nothing but filler steps
             return
         # While the limiter is open nothing waits, so the order of arrival is kept.
