@@ -185,6 +185,8 @@ def _run_warnings(base: Comparable, new: Comparable, differences: list[Differenc
     for group, noun in nouns.items():
         if group in groups:
             warnings.append(f"The {noun} differ, which alone can change the speed.")
+    if "user_code" in groups:
+        warnings.append("Your own code differs between the runs.")
     for side, result in (("BASE", base), ("NEW", new)):
         if result.status != "complete":
             warnings.append(f"{side} is not complete: its status is {result.status}.")

@@ -1,4 +1,4 @@
-"""How two runs differ in machine, threads and settings, and whether that can change the speed."""
+"""How two runs differ in machine, threads, settings and code, and whether that matters."""
 
 import json
 import math
@@ -24,6 +24,9 @@ class Difference(BaseModel):
 
 def differences_between(base: store.Stored, new: store.Stored) -> list[Difference]:
     before, after = _facts(base), _facts(new)
+    if base.user_code is not None and new.user_code is not None:
+        before |= {f"user_code.{name}": digest for name, digest in base.user_code.items()}
+        after |= {f"user_code.{name}": digest for name, digest in new.user_code.items()}
     # An axis only chooses what is measured, and points are matched by their values on it.
     declared = _model(new).declarations().items()
     harmless = {

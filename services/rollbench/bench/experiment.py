@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from rollbench.actors.envs.probe import probe
 from rollbench.bench import machine, paths, preflight
+from rollbench.bench.code_hashes import changed, code_hashes
 from rollbench.bench.recording import Folder, Recording
 from rollbench.config.job import Job, learner_threads, plan
 from rollbench.config.settings import Settings
@@ -50,13 +51,15 @@ class Experiment:
         with preflight.first_look(settings):
             local = probe(settings.env, settings.env_kwargs, settings.vectorization)
         self._environment = replace(local, source=local.source.shipped()) if address else local
+        self._user_code = code_hashes(settings)
+        self._warnings = settings.unused()
         # The largest is planned first, so that a refusal's advice suits them all.
         self.jobs = [self.plan(point) for point in reversed(self.settings.points())][::-1]
         if address is None:
             preflight.check_memory(self.jobs[-1], self.machine)
         path, policy = settings.checkpoint, self.jobs[0].collector.policy
         self.checkpoint = None if path is None else checkpoints.to_start_from(path, policy)
-        for warning in settings.unused():
+        for warning in self._warnings:
             log.warning("%s", warning)
 
     def plan(self, overrides: Mapping[str, Any]) -> Job:
@@ -74,7 +77,8 @@ class Experiment:
             "started_at": datetime.now(UTC),
             "config": self.settings.model_dump(mode="json") | resolved,
             "machine": self.machine,
-            "warnings": self.settings.unused(),
+            "user_code": self._user_code,
+            "warnings": list(self._warnings),
             "frames_per_sample": self._environment.source.adapter().frames_per_sample(
                 self.settings.env_kwargs
             ),
@@ -93,13 +97,21 @@ class Experiment:
         now = self.header()["config"] | _hardware(result.machine if training else self.machine)
         declared = Settings.declarations().items()
         free = {name for name, each in declared if each.may_change in ("always", result.kind)}
-        changed = [
+        reasons = [
             f"{name} was {then[name]!r} and is {value!r}"
             for name, value in now.items()
             if then[name] != value and name not in free
         ]
-        if changed:
-            raise BadInput(f"cannot resume: {'; '.join(changed)}")
+        edited = ", ".join(changed(result.user_code or {}, self._user_code))
+        if edited and not training:
+            reasons.append(f"{edited} changed, and new repeats would measure other code")
+        if reasons:
+            raise BadInput(f"cannot resume: {'; '.join(reasons)}")
+        if edited:
+            self._warnings.append(f"Training was resumed after {edited} changed.")
+            log.warning("%s", self._warnings[-1])
+        elif result.user_code is None and self._user_code:
+            log.warning("This run has no record of your code, so a change would go unnoticed")
         return result
 
     @contextmanager

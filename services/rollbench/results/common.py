@@ -39,6 +39,7 @@ class RunResult(BaseModel):
     startup_seconds: float | None = None
     config: dict[str, Any]  # every setting, with defaults and learner threads filled in
     machine: Machine
+    user_code: dict[str, str] | None = None  # a hash of each file; None if it was not recorded
     threads: dict[Role, int]
     frames_per_sample: int = 1  # an emulator's frame skip, which no other figure includes
     warnings: list[str] = []
