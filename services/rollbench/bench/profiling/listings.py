@@ -5,7 +5,6 @@ import pstats
 import re
 from pathlib import Path
 
-from rollbench.bench.recording import writing
 from rollbench.report.text import printable_lines
 from rollbench.results import store
 
@@ -29,7 +28,6 @@ def save(role: str, parts: list[Path], your_files: set[str], out: Path) -> list[
         text.write(f"## {title}\n\n")
         stats.sort_stats(order)
         show(_LISTED)
-    with writing(out):
-        stats.dump_stats(out / f"{role}.pstats")
-        store.write_text(out / f"{role}.txt", printable_lines(text.getvalue()) + "\n")
+    stats.dump_stats(out / f"{role}.pstats")
+    store.write_text(out / f"{role}.txt", printable_lines(text.getvalue()) + "\n")
     return [f"{role}.pstats", f"{role}.txt"]

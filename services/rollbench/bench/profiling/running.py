@@ -47,7 +47,7 @@ def profile(env: str, *, out: Folder = None, **settings: Any) -> ProfileResult:
     parsed.require_one_point("profile")
     experiment = Experiment(parsed, out)
     with tempfile.TemporaryDirectory(prefix="rollbench-profile-") as folder:
-        return _Profile(experiment, Profiler(Path(folder)), out).run()
+        return _Profile(experiment, Profiler(Path(folder))).run()
 
 
 class _Watched(Stepping):
@@ -84,12 +84,11 @@ class _Profiled(Work):
 
 
 class _Profile:
-    def __init__(self, experiment: Experiment, profiler: Profiler, out: Folder) -> None:
+    def __init__(self, experiment: Experiment, profiler: Profiler) -> None:
         self._experiment = experiment
         self._settings = experiment.settings
         self._job = experiment.jobs[0]
         self._profiler = profiler
-        self._out = None if out is None else Path(out)
         cases = [
             Case(suite=stage, name=name, unit=unit)
             for stage, unit in ((_ALONE, "steps"), (_TRAINING, "samples"))
@@ -172,6 +171,12 @@ class _Profile:
                     seconds=stats.total_tt,
                     your_seconds=sum(each.own_seconds for each in yours),
                     functions=kept,
-                    files=listings.save(role, parts, files, self._out) if self._out else [],
+                    files=self._save_listings(role, parts, files),
                 )
         self._result.roles = [known[role] for role in _ROLES if role in known]
+
+    def _save_listings(self, role: str, parts: list[Path], files: set[str]) -> list[str]:
+        if self._experiment.folder is None:
+            return []
+        with self._experiment.writing() as out:
+            return listings.save(role, parts, files, out)
