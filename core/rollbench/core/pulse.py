@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from rollbench.core.timers import Clock
@@ -15,8 +16,18 @@ PERIOD = 0.05
 
 SHORTEST_STALL = 0.1
 
+NEGLIGIBLE = 0.01
+"""The share of a measured time that a process may have stalled for."""
+
 _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # goes on while a laptop sleeps
 _TRY_FOR_GIL = 1.5  # switch intervals, with the time to wake
+
+
+@cache
+def _wakings_are_counted() -> bool:
+    """Some sandboxes do not count them."""
+    time.sleep(0.001)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw > 0
 
 
 def waiting_seconds() -> float:
@@ -30,9 +41,9 @@ def waiting_seconds() -> float:
         for thread in (threading.current_thread(), threading.main_thread()):
             stats = Path(f"/proc/self/task/{thread.native_id}/schedstat").read_bytes()
             queued += int(stats.split()[1]) / 1e9
-    wakings = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw
-    if not wakings:  # some sandboxes do not count them
+    if not _wakings_are_counted():
         return queued + time.process_time()
+    wakings = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw
     return queued + wakings * _TRY_FOR_GIL * sys.getswitchinterval()
 
 

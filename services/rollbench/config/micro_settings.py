@@ -56,6 +56,9 @@ class MicroSettings(SharedOptions):
 
     seconds: Positive = option(MEASURING, 0.5, "The least length of a window.")
     repeats: Annotated[int, Field(gt=0, le=1000)] = option(MEASURING, 5, "Windows per case.")
+    step_timeout: Annotated[float, Field(gt=0, le=10**6)] = option(
+        MEASURING, 60.0, "Seconds in one env step or call after which its case counts as hung."
+    )
     learner_threads: Annotated[int, Field(gt=0, le=1024)] = option(
         MEASURING, 1, "CPU threads for torch and the learner.", kind="system"
     )

@@ -7,11 +7,10 @@ from typing import TypeVar
 from rollbench.core.errors import ProcessDied, RunFailed
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Fault, Repeat, Training
+from rollbench.core.pulse import NEGLIGIBLE
 
 MOST_TRIES = 6
 """Runs in a row that may hold a stall."""
-
-_NEGLIGIBLE = 0.01  # of the measured time
 
 Outcome = TypeVar("Outcome")
 
@@ -36,7 +35,7 @@ def refuse_stalls(
     stalls: Mapping[str, float], seconds: float, figures: Repeat | Training | None = None
 ) -> None:
     """`stalls` has every process of a measurement that took `seconds`, and its time stalled."""
-    stalled = {role: each for role, each in stalls.items() if each > _NEGLIGIBLE * seconds}
+    stalled = {role: each for role, each in stalls.items() if each > NEGLIGIBLE * seconds}
     if len(stalled) == len(stalls) > 1:
         raise Stalled(f"every process was paused for {min(stalled.values()):.1f} s", figures)
     if stalled:

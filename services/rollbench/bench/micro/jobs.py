@@ -22,7 +22,7 @@ def job_settings(context: Context, **given: Any) -> Settings:
         "anneal": False,
         "baseline": False,
     }
-    same = ("hidden", "seed", "device", "learner_threads", "backend")
+    same = ("hidden", "seed", "device", "learner_threads", "backend", "step_timeout")
     return Settings.parse(shared | {name: getattr(s, name) for name in same} | given)
 
 

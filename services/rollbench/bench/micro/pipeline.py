@@ -1,12 +1,14 @@
 """The whole pipeline as work to time, in a sweep's own windows."""
 
 from dataclasses import replace
+from functools import partial
 
 from rollbench.bench.micro.work import Work
 from rollbench.config.job import Job
 from rollbench.core.measurements import Repeat
 from rollbench.results.micro import Window
 from rollbench.runtime.interface import Runtime
+from rollbench.runtime.stalls import undisturbed
 from rollbench.runtime.window import Measure
 
 
@@ -21,7 +23,8 @@ class Pipeline(Work):
 
     def window(self, seconds: float) -> Window:
         job = replace(self._job, repeat=len(self.repeats))
-        repeat = self._runtime.run(job, Measure(seconds), lambda progress: None)
+        run = partial(self._runtime.run, job, Measure(seconds), lambda progress: None)
+        repeat = undisturbed(run, job.max_restarts, self.redoing)
         self.repeats.append(repeat)
         self.warnings += [f"An actor was replaced: {fault.summary}" for fault in repeat.faults]
         self.facts.device = repeat.device.device

@@ -5,13 +5,13 @@ import logging
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from rollbench.bench import machine
+from rollbench.bench import machine, paths
 from rollbench.bench.micro import summary
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.suites import NAMES
@@ -19,6 +19,7 @@ from rollbench.bench.micro.work import Work
 from rollbench.bench.recording import Folder, Recording
 from rollbench.config.micro_settings import MicroSettings
 from rollbench.core.errors import BadInput, RunFailed
+from rollbench.core.watchdog import IMPORT_SECONDS, Watchdog
 from rollbench.results.micro import Case, MicroResult
 from rollbench.runtime.interface import reporting_crashes
 
@@ -27,7 +28,8 @@ log = logging.getLogger("rollbench")
 
 def micro(suites: Sequence[str] = (), *, out: Folder = None, **options: Any) -> MicroResult:
     """Time the named suites, or all. A case that breaks is marked failed, and the rest go on."""
-    settings, host = MicroSettings.parse(options), machine.describe()
+    recording, typed = Recording(out), MicroSettings.parse(options)
+    settings, host = paths.located(typed), machine.describe()
     if settings.device == "cuda" and not host.gpus:
         raise BadInput("--device cuda needs an NVIDIA GPU, and none is visible. Use --device cpu.")
     chosen = {name: load_suite(name) for name in suites or NAMES}
@@ -35,13 +37,12 @@ def micro(suites: Sequence[str] = (), *, out: Folder = None, **options: Any) -> 
     recipes = {name: list(suite.recipes(contexts[name])) for name, suite in chosen.items()}
     result = MicroResult(
         started_at=datetime.now(UTC),
-        config=settings.model_dump(mode="json"),
+        config=typed.model_dump(mode="json"),
         machine=host,
         threads={"actors": 1, "replay": 1, "learner": settings.learner_threads},
         suites={name: suite.call(settings) for name, suite in chosen.items()},
         cases=[Case(suite=s, name=r.name, unit=r.unit) for s in chosen for r in recipes[s]],
     )
-    recording = Recording(out)
     with recording.keeping(result):
         for number, name in enumerate(chosen, start=1):
             cases = [case for case in result.cases if case.suite == name]
@@ -67,8 +68,9 @@ def _closing(suite: str, context: Context, warnings: list[str]) -> Iterator[None
         yield
     finally:
         try:
-            with reporting_crashes("closing"):
-                context.close()
+            patience = context.settings.step_timeout + IMPORT_SECONDS  # Ray may be among them
+            with reporting_crashes("closing"), Watchdog(patience) as watchdog:
+                watchdog.close(context.close, 1)
         except RunFailed as error:
             warnings.append(f"Closing the {suite} suite failed: {str(error).splitlines()[-1]}")
 
@@ -97,8 +99,10 @@ class _SuiteRun:
     def _build(self, case: Case, recipe: Recipe) -> Work | None:
         log.debug("%s: building %s", case.suite, case.name)
         began = time.perf_counter()
+        watchdog = Watchdog(self._settings.step_timeout)
+        deadline = watchdog.building(recipe.envs) if recipe.envs else nullcontext()
         try:
-            with reporting_crashes("building it"):
+            with reporting_crashes("building it"), watchdog, deadline:
                 work = recipe.build()
         except (BadInput, RunFailed) as error:
             self._fail(case, error)
@@ -107,9 +111,10 @@ class _SuiteRun:
         return work
 
     def _repeat(self, case: Case, work: Work) -> None:
+        s = self._settings
         try:
             with reporting_crashes("a call"):
-                summary.add_window(case, work.window(self._settings.seconds), work)
+                summary.add_window(case, work.watched_window(s.seconds, s.step_timeout), work)
         except (BadInput, RunFailed) as error:
             self._fail(case, error)
         warnings = self._result.warnings

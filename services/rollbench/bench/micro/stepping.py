@@ -83,6 +83,9 @@ class Stepping(Calls):
             self._envs.step(next(self._actions), self.grid, step)
         self.apart = self._timer.reset_seconds - before
 
+    def progress(self) -> object:
+        return super().progress(), self._envs.turn
+
     def count(self) -> float:
         real = int(np.count_nonzero(self.grid.real))
         self.grid.advance(self._steps)

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from rollbench.actors.envs.probe import Environment, probe
 from rollbench.bench.micro.work import Work
 from rollbench.bench.micro.workers import BenchWorker
 from rollbench.config.micro_settings import MicroSettings
+from rollbench.core.errors import BadInput, Hung
+from rollbench.core.watchdog import Watchdog
 from rollbench.results.common import Machine
 
 Resource = TypeVar("Resource")
@@ -33,7 +35,15 @@ class Context:
     @cached_property
     def environment(self) -> Environment:
         """The user's env, vectorized as a sweep would by default."""
-        return probe(self.settings.env, self.settings.env_kwargs)
+        return self.probed("auto")
+
+    def probed(self, vectorization: Literal["auto", "sync"]) -> Environment:
+        s = self.settings
+        try:
+            with Watchdog(s.step_timeout) as watchdog, watchdog.building(1):
+                return probe(s.env, s.env_kwargs, vectorization)
+        except Hung as error:
+            raise BadInput(f"cannot create {s.env}: {error}") from None
 
     def ray_worker(self, build: Callable[[], object]) -> BenchWorker:
         """The first of these starts Ray."""
@@ -53,6 +63,7 @@ class Recipe:
     name: str  # `compare` matches cases by it, so it holds the sizes that tell them apart
     unit: str
     build: Callable[[], Work]
+    envs: int = 0  # copies of the user's env that it makes, which sets a deadline for that
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,11 @@
 import time
 from array import array
 
+from rollbench.core.errors import RunFailed
 from rollbench.core.timers import Clock
+from rollbench.core.watchdog import Watchdog
 from rollbench.results.micro import Facts, Window
+from rollbench.runtime.stalls import refuse_stalls, undisturbed
 from rollbench.runtime.window import LEAST_UPDATES, WARM_UP_UPDATES
 
 _WARM_UP_SHARE = 0.1  # of a window
@@ -21,6 +24,13 @@ class Work:
     def window(self, seconds: float) -> Window:
         raise NotImplementedError
 
+    def watched_window(self, seconds: float, step_timeout: float) -> Window:
+        """A window that holds no stall. Raises `Hung` for work that stands still."""
+        return self.window(seconds)
+
+    def redoing(self, error: RunFailed) -> None:
+        self.warnings.append(f"A window was redone: {str(error).splitlines()[0]}")
+
 
 class Calls(Work):
     """Work done by one call after another. The clock runs only inside `call`."""
@@ -33,6 +43,7 @@ class Calls(Work):
         super().__init__()
         self.parts: dict[str, float] = {}  # a call may add its stages' seconds here
         self.apart = 0.0  # a call may set this to seconds of its own that must not count
+        self._calls_begun = 0
 
     def call(self) -> object:
         """Returns only when the work is finished, on whatever device."""
@@ -59,6 +70,24 @@ class Calls(Work):
             parts=dict(self.parts),
         )
 
+    def watched_window(self, seconds: float, step_timeout: float) -> Window:
+        def attempt() -> Window:
+            del self.durations[timed:]
+            with (
+                Watchdog(step_timeout) as watchdog,
+                watchdog.stepping(self.progress, "call or step"),
+            ):
+                window = self.window(seconds)
+            refuse_stalls({"the process": watchdog.stalled}, window.seconds)
+            return window
+
+        timed = len(self.durations)
+        return undisturbed(attempt, 0, self.redoing)
+
+    def progress(self) -> object:
+        """Changes as the work goes on. Another thread reads it."""
+        return self._calls_begun
+
     def add_part(self, name: str, seconds: float) -> None:
         self.parts[name] = self.parts.get(name, 0.0) + seconds
 
@@ -69,6 +98,7 @@ class Calls(Work):
         deadline = ended + seconds
         while ended < deadline or len(durations) < least:
             self.apart = 0.0
+            self._calls_begun += 1
             began = clock()
             call()
             ended = clock()

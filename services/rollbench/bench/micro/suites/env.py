@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from rollbench.actors.envs.probe import Environment, probe
+from rollbench.actors.envs.probe import Environment
 from rollbench.bench.micro.stepping import Stepping
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.core.errors import BadInput
@@ -19,12 +19,12 @@ def recipes(context: Context) -> Iterator[Recipe]:
     def build(environment: Environment, envs: int) -> Stepping:
         return context.own(closing(Stepping(environment, envs, np.random.SeedSequence(s.seed))))
 
-    yield Recipe("single", "steps", partial(build, plain or usual, 1))
+    yield Recipe("single", "steps", partial(build, plain or usual, 1), 1)
     for envs in s.envs:
         if plain:
-            yield Recipe(f"sync × {envs:,}", "steps", partial(build, plain, envs))
+            yield Recipe(f"sync × {envs:,}", "steps", partial(build, plain, envs), envs)
         if usual.vectorization == "native":
-            yield Recipe(f"native × {envs:,}", "steps", partial(build, usual, envs))
+            yield Recipe(f"native × {envs:,}", "steps", partial(build, usual, envs), envs)
 
 
 def _plain(context: Context) -> Environment | None:
@@ -32,7 +32,7 @@ def _plain(context: Context) -> Environment | None:
     if context.environment.vectorization == "sync":
         return context.environment
     try:
-        return probe(context.settings.env, context.settings.env_kwargs, "sync")
+        return context.probed("sync")
     except BadInput:
         return None
 

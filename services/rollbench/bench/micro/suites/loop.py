@@ -35,6 +35,7 @@ def recipes(context: Context) -> Iterator[Recipe]:
         f"{context.environment.vectorization} × {s.loop_envs:,}",
         "samples",
         lambda: Loop(*context.own(in_this_process(job, Watchdog(job.step_timeout))), s.loop_steps),
+        s.loop_envs,
     )
 
 
@@ -68,6 +69,9 @@ class Loop(Calls):
         self.add_part("batching", learner["blocked"] - acting)
         self.add_part("copy to device", learner["transport"])
         self.add_part("backward pass", learner["update"])
+
+    def progress(self) -> object:
+        return self._collector.stepped
 
     def count(self) -> float:
         return self._trained

@@ -36,7 +36,7 @@ def recipes(context: Context) -> Iterator[Recipe]:
         expected: list[int] = []
         for name, backend in backends.items():
             build = partial(Rounds, backend, shares, expected)
-            yield Recipe(f"{name}, {envs:,} over {workers:,}", "steps", build)
+            yield Recipe(f"{name}, {envs:,} over {workers:,}", "steps", build, envs)
 
 
 class _Share:
