@@ -100,3 +100,45 @@ def test_a_damaged_or_missing_checkpoint_is_named(tmp_path):
     with pytest.raises(BadInput, match="is missing"):
         train("CartPole-v1", max_steps=128, resume=True, **options)
     assert load(tmp_path).status == "complete"
+
+
+def test_a_score_is_never_shown_beside_another_policy(tmp_path, monkeypatch):
+    options = QUICK | {"batch_size": 64, "eval_every": 256, "out": tmp_path}
+    first = train("CartPole-v1", max_steps=128, **options)
+    save = checkpoints.save
+
+    def interrupting(checkpoint, *where):
+        if checkpoint.counters.samples > first.samples:  # a kill here must find no score on disk
+            assert load(tmp_path).evaluation is None
+        save(checkpoint, *where)
+        if checkpoint.counters.samples > 300:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoints, "save", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        train("CartPole-v1", max_steps=9999, resume=True, checkpoint_seconds=1e-9, **options)
+    result = load(tmp_path)
+    assert result.samples == checkpoints.load(tmp_path).counters.samples > 300
+    assert result.evaluation is result.training is None
+    assert [each.samples for each in result.curve] == [128, 256]
+    assert "no score of its own. At 256 samples" in render(result)
+    assert "mean return</text>" in (tmp_path / "report.html").read_text()
+
+
+def test_a_saved_table_is_taken_up_whole_and_needs_no_refill(tmp_path, caplog):
+    options = SAC | QUICK | {"prefill": 400, "save_replay": True, "out": tmp_path}
+    train("Pendulum-v1", max_steps=500, **options)
+    before = checkpoints.load(tmp_path)
+    with caplog.at_level("INFO", "rollbench"):
+        training = train("Pendulum-v1", max_steps=700, resume=True, **options).training
+    rows, held = checkpoints.load(tmp_path).table["rows"], len(before.table["rows"])
+    assert held >= 500 and np.array_equal(rows[:held], before.table["rows"])
+    assert len(rows) == held + training.ledger.used < held + 400
+    assert training.samples_per_insert == pytest.approx(8, rel=0.3)
+    assert "with the saved replay" in caplog.text
+
+
+def test_a_table_too_large_to_save_is_refused_first(monkeypatch):
+    monkeypatch.setattr("rollbench.bench.training._TABLE_COPIES", 10**9)
+    with pytest.raises(BadInput, match=r"--save-replay needs room .* would fit"):
+        train("Pendulum-v1", save_replay=True, **SAC, **QUICK)

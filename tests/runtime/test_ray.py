@@ -1,7 +1,10 @@
 """The wiring, on one real Ray that all these tests share."""
 
 import importlib
+import logging
 import os
+import socket
+import threading
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,8 +17,9 @@ from rollbench.bench import env_trials
 from rollbench.config.settings import Settings
 from rollbench.core.errors import ProcessDied, RunFailed
 from rollbench.runtime.budget import Train
+from rollbench.runtime.interface import RayFailed
 from rollbench.runtime.launch import launch
-from rollbench.runtime.stalls import undisturbed
+from rollbench.runtime.stalls import Stalled, undisturbed
 from rollbench.runtime.window import Measure
 from tests.envs import counted_steps, named, witnessed
 from tests.jobs import job
@@ -25,6 +29,7 @@ pytestmark = pytest.mark.ray
 PPO = {"batch_size": 100}
 SAC = {"algo": "sac", "batch_size": 16, "prefill": 50, "samples_per_insert": 8}
 A2C = f"{Path(__file__).parents[2] / 'examples/a2c.py'}:A2C"
+SERVER, TALKER = (f"{Path(__file__).with_name('envs.py')}:{name}" for name in ("Server", "Talker"))
 HOME = os.environ.get("HOME")
 
 
@@ -234,11 +239,75 @@ def test_restarts_are_bounded_and_the_envs_own_traceback_is_shown(measure):
     assert len(files) == 1 and Path(named("")[:-1]).name in files[0]
 
 
-@pytest.mark.parametrize("role", ["LearnerActor", "ReplayActor"])
-def test_a_dead_learner_or_replay_fails_that_run_alone(role, measure):
-    with pytest.raises(ProcessDied):
-        measure(job(named("Clock"), **PPO), 60, lambda _: [each.kill() for each in workers(role)])
-    assert measure(job(named("Clock"), **PPO)).ledger.used > 0
+def once_measuring(act):
+    """A watcher that acts once, inside the window."""
+    waiting = [act]
+    return lambda progress: progress.learner.stage == "measuring" and waiting and waiting.pop()()
+
+
+@pytest.mark.parametrize(
+    ("title", "message"),
+    [
+        ("LearnerActor", "^the learner stalled for"),
+        ("ReplayActor", "^the replay stalled for"),
+        ("CollectorActor", "^actor 0 stalled for"),
+        ("Actor", "^every process was paused for"),
+        ("raylet/raylet", "^Ray stalled for"),
+    ],
+)
+def test_a_stop_far_shorter_than_the_timeout_is_named_and_gives_no_figure(title, message, measure):
+    def stop():
+        for process in (stopped := workers(title)):
+            process.suspend()
+        threading.Timer(0.6, lambda: [process.resume() for process in stopped]).start()
+
+    with pytest.raises(Stalled, match=message) as stall:
+        measure(job(named("Clock"), env_kwargs={"sleep": 0.001}, **PPO), 1, once_measuring(stop))
+    assert not stall.value.figures.faults
+
+
+def test_a_stopped_actor_and_its_children_are_gone_before_its_successor_starts(measure):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        kwargs = {"port": free.getsockname()[1]}
+    planned = job(SERVER, envs=1, step_timeout=1, env_kwargs=kwargs, **PPO)
+
+    def stop():
+        (actor,) = workers("CollectorActor.run")
+        for process in (actor, *actor.children()):
+            process.suspend()
+
+    with pytest.raises(Stalled, match=r"^actor 0 stalled") as stall:
+        measure(planned, 1, once_measuring(stop))
+    (fault,) = stall.value.figures.faults  # a port still taken would have made a second
+    assert "no sign of life" in fault.cause and fault.recovery_seconds
+
+
+def test_an_envs_output_reaches_the_user_and_fills_no_log(measure, caplog):
+    with caplog.at_level(logging.INFO, "rollbench"):
+        repeat = measure(job(TALKER, **PPO), 1)
+    assert "actor 0 printed: step step" in caplog.text and len(caplog.text) < 20_000
+    logs = {Path(f"/proc/{each.pid}/fd/1") for each in workers("CollectorActor")}
+    assert sum(log.stat().st_size for log in logs) <= 2**20 < 2000 * repeat.ledger.collected
+
+
+@pytest.mark.parametrize(
+    ("title", "act", "message"),
+    [
+        ("LearnerActor", "suspend", "^the learner stalled: no sign of life"),
+        ("ReplayActor", "suspend", "^the replay stalled: no sign of life"),
+        ("ReplayActor", "kill", "^the replay died$"),
+    ],
+)
+def test_a_lost_learner_or_replay_is_named_and_ended(title, act, message, measure):
+    lost = []
+
+    def strike():
+        lost.extend(workers(title))
+        getattr(lost[0], act)()
+
+    with pytest.raises(ProcessDied, match=message):
+        measure(job(named("Clock"), step_timeout=1, **PPO), 60, once_measuring(strike))
+    assert not command_of(lost[0])
 
 
 @pytest.mark.parametrize(("how", "shown"), [("hang", "time.sleep"), ("hang in C", "native code")])
@@ -256,3 +325,10 @@ def test_a_hang_in_evaluation_ends_the_training(runtimes):
         ProcessDied, match=r"(?s)the learner hung: no step finished in 1 s.*time\.sleep"
     ):
         runtimes.main.run(hanging, Train(100, None, 10**6, 1000), print)
+
+
+def test_the_death_of_ray_is_reported_as_that(measure):
+    """The last, since it ends the Ray that the others share."""
+    with pytest.raises(RayFailed, match=r"^Ray died: its raylet"):
+        kill = once_measuring(lambda: workers("raylet/raylet")[0].kill())
+        measure(job(named("Clock"), **PPO), 600, kill)

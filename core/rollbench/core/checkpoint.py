@@ -19,8 +19,7 @@ class Counters:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """The replay's contents are not in it: a resumed run fills the table again."""
-
     counters: Counters
     learner: dict[str, Array]
     weights: Weights
+    table: dict[str, Array] | None = None  # without it, a resumed run fills the table again

@@ -2,6 +2,8 @@
 
 import logging
 from dataclasses import replace
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 from rollbench.bench.experiment import Experiment
@@ -10,15 +12,21 @@ from rollbench.bench.recording import Folder
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
 from rollbench.core.checkpoint import Checkpoint
-from rollbench.core.errors import BadInput
-from rollbench.results import checkpoints
+from rollbench.core.errors import BadInput, ProcessDied, RunFailed
+from rollbench.core.measurements import Fault, Training
+from rollbench.results import checkpoints, store
 from rollbench.results.training import TrainResult
+from rollbench.runtime.interface import Runtime
 from rollbench.runtime.launch import surrounding_cluster
 from rollbench.runtime.progress import Progress
+from rollbench.runtime.resuming import resumed
+from rollbench.runtime.stalls import RoleLost, Stalled
 
 log = logging.getLogger("rollbench")
 
 DEFAULT_ACTORS = 2
+
+_TABLE_COPIES = 5  # the replay's own, one to send, two in Ray's store, and the file's bytes
 
 
 def train(
@@ -42,52 +50,123 @@ def train(
     parsed.require_one_point("train")
     address = surrounding_cluster(parsed) if address is None else address
     experiment = Experiment(parsed, out, address=address, resume=resume)
-    folder = experiment.folder
-    (job,), task = experiment.jobs, experiment.training_task()
-
-    earlier = experiment.earlier(TrainResult)
+    earlier, task = experiment.earlier(TrainResult), experiment.training_task()
     final = earlier.evaluation if earlier and earlier.status == "complete" else None
     if earlier and final and task.is_met_by(final):
         log.info("This run is complete; raise --max-steps or --target-return to go on")
         return earlier
-    result = TrainResult(**experiment.header())
-    if folder:
-        task = replace(task, checkpoint_seconds=parsed.checkpoint_seconds)
-        checkpoint = checkpoints.load(folder) if earlier else None
-        if earlier and earlier.samples and not checkpoint:
-            raise BadInput(f"cannot resume: {folder / checkpoints.CHECKPOINT} is missing")
-        if earlier and checkpoint:
-            # These stand until there are newer ones.
-            result.evaluation = earlier.evaluation
-            if run := earlier.training:
-                met = None if task.target_return is None else task.meets_target(run.evaluation)
-                result.training = replace(run, reached_target=met)
-            job, task = _resumed(job, checkpoint), replace(task, earlier=checkpoint.counters)
-            result.samples = checkpoint.counters.samples
-    narrator = TrainingNarrator("Training", told=len(task.earlier.curve))
-
-    def watch(progress: Progress) -> None:
-        narrator(progress)
-        if folder and (checkpoint := progress.learner.checkpoint):
-            with experiment.writing() as place:
-                checkpoints.save(checkpoint, job.collector.policy, place)
-            result.samples = checkpoint.counters.samples
-            experiment.save(result)
-
-    with experiment.running(result) as runtimes:
-        result.training = training = runtimes.main.run(job, task, watch)
-        result.samples, result.evaluation = training.samples, training.evaluation
-        FaultNarrator()(training.faults)
-    return result
+    return _Training(experiment, earlier).run()
 
 
-def _resumed(job: Job, checkpoint: Checkpoint) -> Job:
-    samples = checkpoint.counters.samples
-    refill = (
-        f"; the replay starts empty, and refills with {job.demand.prefill:,} samples"
-        if job.demand.prefill
-        else ""
-    )
-    log.info("Resuming at %s samples%s", f"{samples:,}", refill)
-    # `repeat` picks the random streams, which must not be those already used.
-    return replace(job, checkpoint=checkpoint, resumed_at=samples, repeat=samples)
+class _Training:
+    """Keeps the result, the checkpoint and the policy in step, and restarts from the checkpoint."""
+
+    def __init__(self, experiment: Experiment, earlier: TrainResult | None) -> None:
+        self._experiment, settings = experiment, experiment.settings
+        self._job = replace(experiment.jobs[0], save_replay=settings.save_replay)
+        self._task = replace(
+            experiment.training_task(), checkpoint_seconds=settings.checkpoint_seconds
+        )
+        self._result = TrainResult(**experiment.header())
+        self._checkpoint: Checkpoint | None = None  # the latest
+        if settings.save_replay:
+            self._check_table()
+        if earlier and experiment.folder:
+            self._take_over(earlier, experiment.folder)
+
+    def run(self) -> TrainResult:
+        result, most = self._result, self._job.max_restarts
+        faults: list[Fault] = []
+        with self._experiment.running(result) as runtimes:
+            if self._checkpoint:
+                self._write(self._checkpoint)  # a kill may have left the policy one behind
+            for restarts in count():
+                try:
+                    training = self._attempt(runtimes.main)
+                    break
+                except ProcessDied as error:
+                    if restarts == most:
+                        raise RunFailed(
+                            f"after {most} restarts (--max-restarts), {error}"
+                        ) from None
+                    log.warning("Going back to the last checkpoint, since %s", error)
+                    result.restarts.append(str(error).splitlines()[0])
+                    faults += error.faults if isinstance(error, RoleLost) else []
+            result.training = training = replace(training, faults=faults + training.faults)
+            result.samples, result.evaluation = training.samples, training.evaluation
+            result.curve = training.curve
+            FaultNarrator()(training.faults)
+        return result
+
+    def _attempt(self, runtime: Runtime) -> Training:
+        job, task = self._job, self._task
+        if checkpoint := self._checkpoint:
+            job, task = resumed(job, checkpoint), replace(task, earlier=checkpoint.counters)
+            log.info("Resuming at %s samples%s", f"{job.resumed_at:,}", _refilling(job, checkpoint))
+        narrator = TrainingNarrator("Training", told=len(task.earlier.curve))
+        stalled_before = self._result.stalled_seconds
+
+        def watch(progress: Progress) -> None:
+            narrator(progress)
+            self._result.stalled_seconds = stalled_before + progress.stalled
+            if progress.learner.checkpoint:
+                self._keep(progress.learner.checkpoint)
+
+        try:
+            return runtime.run(job, task, watch)
+        except Stalled as error:  # the policy is none the worse
+            assert isinstance(error.figures, Training)
+            return error.figures
+
+    def _keep(self, checkpoint: Checkpoint) -> None:
+        result = self._result
+        if result.evaluation or result.training:  # they go first, since they are the old policy's
+            result.evaluation = result.training = None
+            self._experiment.save(result)
+        self._follow(checkpoint)
+        self._write(checkpoint)
+
+    def _write(self, checkpoint: Checkpoint) -> None:
+        if self._experiment.folder:
+            with self._experiment.writing() as folder:
+                checkpoints.save(checkpoint, self._job.collector.policy, folder)
+                store.save(self._result, folder)
+
+    def _follow(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint, counters = checkpoint, checkpoint.counters
+        self._result.samples, self._result.curve = counters.samples, list(counters.curve)
+
+    def _take_over(self, earlier: TrainResult, folder: Path) -> None:
+        result, task = self._result, self._task
+        if (checkpoint := checkpoints.load(folder)) is None:
+            if earlier.samples:
+                raise BadInput(f"cannot resume: {folder / checkpoints.CHECKPOINT} is missing")
+            return
+        self._follow(checkpoint)
+        result.restarts, result.stalled_seconds = list(earlier.restarts), earlier.stalled_seconds
+        if (run := earlier.training) and run.updates == checkpoint.counters.updates:
+            met = None if task.target_return is None else task.meets_target(run.evaluation)
+            result.training, result.evaluation = replace(run, reached_target=met), run.evaluation
+
+    def _check_table(self) -> None:
+        job, memory = self._job, self._experiment.machine.memory_bytes
+        if not job.demand.prefill:
+            self._result.warnings.append(
+                warning := "--save-replay is ignored: it is for off-policy runs."
+            )
+            log.warning("%s", warning)
+            return
+        row = job.algorithm.table.sample_bytes(job.collector.policy.spaces)
+        if (needed := _TABLE_COPIES * row * job.demand.capacity) > memory:
+            raise BadInput(
+                f"--save-replay needs room for {_TABLE_COPIES} copies of the table, which is "
+                f"{needed / 2**30:.1f} GiB, and this machine has {memory / 2**30:.1f}. "
+                f"--replay-capacity {memory // (_TABLE_COPIES * row)} would fit."
+            )
+
+
+def _refilling(job: Job, checkpoint: Checkpoint) -> str:
+    if checkpoint.table:
+        return ", with the saved replay"
+    prefill = job.demand.prefill
+    return f"; the replay starts empty, and refills with {prefill:,} samples" if prefill else ""

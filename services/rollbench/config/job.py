@@ -41,6 +41,7 @@ class Job:
     repeat: int = 0
     checkpoint: Checkpoint | None = None  # that the learner starts from
     resumed_at: int = 0  # samples
+    save_replay: bool = False  # whether each checkpoint takes the table along
     # Entered around each role's loop, in its process, with "actor-0", "learner" or "process".
     instrument: Callable[[str], AbstractContextManager[object]] | None = None
 

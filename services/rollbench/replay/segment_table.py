@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections import deque
+from collections.abc import Mapping
 from itertools import count
 
 import numpy as np
@@ -13,7 +14,7 @@ from rollbench.core.learning_options import OnPolicyOptions
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import BatchStats
 from rollbench.core.rollout import Ints, Rollout
-from rollbench.core.spaces import Floats, Spaces
+from rollbench.core.spaces import Array, Floats, Spaces
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.reuse import ReusePool
 from rollbench.replay.table import TableShape
@@ -110,6 +111,12 @@ class SegmentTable:
         _, keys, lengths = self._unsettled.popleft()
         if len(keys):
             self._pool.update(keys, np.add.reduceat(errors, lengths.cumsum() - lengths) / lengths)
+
+    def state(self) -> None:
+        """A resumed run collects afresh, since these samples would soon be too stale."""
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        raise BadInput("the checkpoint holds a replay table, which only an off-policy run can use")
 
     def fill(self) -> float:
         return self._queued / self._limit

@@ -1,5 +1,6 @@
 """What the replay does for any algorithm."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -8,7 +9,7 @@ from rollbench.core.batches import Batch
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import BatchStats
 from rollbench.core.rollout import Rollout
-from rollbench.core.spaces import Floats, Spaces
+from rollbench.core.spaces import Array, Floats, Spaces
 
 
 class TableShape(NamedTuple):
@@ -54,6 +55,12 @@ class Table(Protocol):
 
     def settle(self, errors: Floats) -> None:
         """The oldest unsettled batch has been trained on, with these errors for its rows."""
+
+    def state(self) -> dict[str, Array] | None:
+        """A copy of what a resumed run could draw from, or None if it could use nothing."""
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        """Take such a copy into an empty table. Its samples are in no term of the ledger."""
 
     def fill(self) -> float:
         """The share of the table that is in use."""

@@ -1,6 +1,7 @@
 """The off-policy table: prioritized transitions behind the samples-per-insert limiter."""
 
 from collections import deque
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from rollbench.core.learning_options import OffPolicyOptions
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import BatchStats
 from rollbench.core.rollout import Ints, Rollout
-from rollbench.core.spaces import Floats, Spaces
+from rollbench.core.spaces import Array, Floats, Spaces
 from rollbench.replay.limiter import SamplesPerInsert
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.table import TableShape
@@ -108,8 +109,14 @@ class TransitionTable:
         self._store.update(self._unsettled.popleft(), errors)
         self._version += 1
 
+    def state(self) -> dict[str, Array]:
+        return self._store.state()
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        self._store.restore(state)
+
     def fill(self) -> float:
-        return min(1.0, self._store.inserted / self._options.replay_capacity)
+        return self._store.fill
 
     def ledger(self) -> Ledger:
         pending = sum(len(rollout) for rollout, _ in self._waiting)

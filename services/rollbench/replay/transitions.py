@@ -1,10 +1,12 @@
 """A ring of transitions that are drawn by priority."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from rollbench.core.batches import TransitionBatch
+from rollbench.core.errors import BadInput
 from rollbench.core.rollout import Ints, Rollout
 from rollbench.core.spaces import Array, Floats, Spaces
 from rollbench.replay.n_step import n_step
@@ -107,6 +109,29 @@ class Transitions:
             self.late_updates += late
             keys, priorities = keys[held], priorities[held]
         self._tree.set(keys % self._capacity, priorities)
+
+    @property
+    def fill(self) -> float:
+        return min(1.0, self._written / self._capacity)
+
+    def state(self) -> dict[str, Array]:
+        held = min(self._written, self._capacity)
+        return {
+            "rows": self._bytes[:held].copy(),
+            "priorities": self._tree.leaves[:held].copy(),
+            "written": np.array(self._written),
+            "highest": np.array(self._highest),
+        }
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        """`inserted` stays at zero, since a resumed run's schedule and ledger start there."""
+        written, rows = int(state["written"]), state["rows"]
+        room = self._bytes[: min(written, self._capacity)]
+        if rows.shape != room.shape:
+            raise BadInput("the checkpoint's table is of another env or --replay-capacity")
+        room[:] = rows
+        self._tree.set(np.arange(len(rows)), np.array(state["priorities"], np.float64))
+        self._written, self._highest = written, float(state["highest"])
 
     def _make_room_with_ends(self, rollout: Rollout) -> tuple[Ints, slice]:
         """Write each segment's last observation. Returns the slots of the rows that will fit."""

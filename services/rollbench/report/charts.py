@@ -7,14 +7,14 @@ import re
 import textwrap
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from rollbench.analysis.recommendation import measured, median, rate
 from rollbench.core.errors import BadInput
-from rollbench.core.measurements import Training
+from rollbench.core.measurements import Evaluation
 from rollbench.report.answer import recommended_point
 from rollbench.report.text import printable
 from rollbench.report.view import heading
@@ -76,7 +76,17 @@ def save_throughput(result: SweepResult, path: str | os.PathLike[str]) -> Path:
     return file
 
 
-def learning_svg(series: dict[str, list[Training]], result: RunResult) -> str | None:
+class Learning(Protocol):
+    """A `Training`, or what there is of one that has not finished."""
+
+    @property
+    def curve(self) -> list[Evaluation]: ...
+
+    @property
+    def reached_target(self) -> bool | None: ...
+
+
+def learning_svg(series: Mapping[str, Sequence[Learning]], result: RunResult) -> str | None:
     """Return against time and against samples, a line per seed; None when nothing was trained."""
     if not series:
         return None
@@ -207,13 +217,13 @@ def _scale_throughput(axes: "Axes", result: SweepResult, counts: list[int]) -> N
 
 
 def _draw_learning(
-    axes: "Axes", series: dict[str, list[Training]], measure: str, target: object
+    axes: "Axes", series: Mapping[str, Sequence[Learning]], measure: str, target: object
 ) -> None:
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
     for (name, runs), colour in zip(series.items(), itertools.cycle(_COLOURS)):
         for index, run in enumerate(runs):
-            curve = [*run.curve, run.evaluation]
+            curve = run.curve
             axes.plot(
                 [getattr(evaluation, measure) for evaluation in curve],
                 [evaluation.mean_return for evaluation in curve],

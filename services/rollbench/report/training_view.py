@@ -1,13 +1,19 @@
 """A training run as people read it."""
 
 from dataclasses import asdict, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from rollbench.core.measurements import Evaluation, Training
+from rollbench.core.pulse import NEGLIGIBLE
 from rollbench.report import charts
 from rollbench.report.view import Row, Table, View, ledger_table
 from rollbench.results.figures import counted, figure
 from rollbench.results.training import TrainResult
+
+
+class _Line(NamedTuple):
+    curve: list[Evaluation]
+    reached_target: bool | None
 
 
 def _summary(result: TrainResult) -> list[str]:
@@ -21,15 +27,36 @@ def _summary(result: TrainResult) -> list[str]:
         )
     elif run is None:
         lines.append(f"Trained on {result.samples:,} samples.")
-    if evaluation := result.evaluation or (run.evaluation if run else None):
+    if evaluation := _score(result):
+        lines.append(f"Mean return {_return(evaluation)}.{_target(result)}")
+    elif curve := _curve(result):
         lines.append(
-            f"Mean return {evaluation.mean_return:,.1f} ± {evaluation.std_return:,.1f} "
-            f"over {counted(evaluation.episodes, 'episode')}.{_target(result)}"
+            f"The saved policy has no score of its own. At {curve[-1].samples:,} samples the mean "
+            f"return was {_return(curve[-1])}."
         )
-    if run:
-        lines += _training_cost(run)
+    if run and evaluation:
+        lines += _training_cost(run, result.stalled_seconds)
         lines += [f"Actor {fault.actor} was lost: {fault.summary}" for fault in run.faults]
+    lines += [f"The run went back to its last checkpoint: {why}" for why in result.restarts]
     return lines
+
+
+def _score(result: TrainResult) -> Evaluation | None:
+    """Of the saved policy. An earlier release kept the old score through a resume."""
+    evaluation = result.evaluation or (result.training.evaluation if result.training else None)
+    stale = evaluation and result.status != "complete" and evaluation.samples < result.samples
+    return None if stale else evaluation
+
+
+def _curve(result: TrainResult) -> list[Evaluation]:
+    return result.curve or (result.training.curve if result.training else [])
+
+
+def _return(evaluation: Evaluation) -> str:
+    return (
+        f"{evaluation.mean_return:,.1f} ± {evaluation.std_return:,.1f} "
+        f"over {counted(evaluation.episodes, 'episode')}"
+    )
 
 
 def _target(result: TrainResult) -> str:
@@ -40,8 +67,10 @@ def _target(result: TrainResult) -> str:
     return f" {target} was {'reached' if result.training.reached_target else 'not reached'}."
 
 
-def _training_cost(run: Training) -> list[str]:
+def _training_cost(run: Training, stalled: float) -> list[str]:
     speed = f": {figure(run.samples / run.seconds)} samples/s" if run.seconds > 0 else ""
+    if stalled > NEGLIGIBLE * run.seconds:
+        speed = f" (no measure of speed, as a process stalled for {figure(stalled)} s)"
     return [
         f"Trained on {run.samples:,} samples in {figure(run.seconds)} s{speed}, "
         f"with {figure(run.evaluation_seconds)} s of evaluation included.",
@@ -52,10 +81,9 @@ def _training_cost(run: Training) -> list[str]:
 
 
 def _rows(result: TrainResult) -> list[Row]:
-    curve = result.training.curve if result.training else []
-    rows: list[Row] = [{"kind": "curve", **asdict(evaluation)} for evaluation in curve]
-    if result.evaluation:
-        rows.append({"kind": "final", **asdict(result.evaluation)})
+    rows: list[Row] = [{"kind": "curve", **asdict(evaluation)} for evaluation in _curve(result)]
+    if score := _score(result):
+        rows.append({"kind": "final", **asdict(score)})
     return rows
 
 
@@ -64,7 +92,8 @@ def _ledger(result: TrainResult) -> Table:
 
 
 def _page(result: TrainResult) -> dict[str, Any]:
-    series = {"evaluation": [result.training]} if result.training else {}
+    line = _Line(_curve(result), result.training.reached_target if result.training else None)
+    series = {"evaluation": [line]} if line.curve else {}
     return {"ledger": _ledger(result), "learning_chart": charts.learning_svg(series, result)}
 
 

@@ -3,6 +3,7 @@
 import io
 import os
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from pydantic import TypeAdapter
 from rollbench.core.checkpoint import Checkpoint, Counters
 from rollbench.core.errors import BadInput
 from rollbench.core.policy import PolicySpec
+from rollbench.core.spaces import Array
 from rollbench.core.weights import Weights
 from rollbench.results import atomic
 from rollbench.results.policy_file import save_policy
@@ -19,13 +21,15 @@ from rollbench.results.policy_file import save_policy
 FORMAT_VERSION = 1
 CHECKPOINT, POLICY = "checkpoint.npz", "policy.npz"
 
-_LEARNER = "learner."
+_LEARNER, _TABLE = "learner.", "table."
 _COUNTERS = TypeAdapter(Counters)
 
 
 def save(checkpoint: Checkpoint, spec: PolicySpec, folder: Path) -> None:
+    """The table is in the checkpoint's own file, so that the two cannot come apart."""
     arrays: dict[str, Any] = {_LEARNER + name: each for name, each in checkpoint.learner.items()}
-    state, policy = io.BytesIO(), io.BytesIO()
+    arrays |= {_TABLE + name: each for name, each in (checkpoint.table or {}).items()}
+    state = io.BytesIO()
     np.savez(
         state,
         format_version=FORMAT_VERSION,
@@ -33,13 +37,15 @@ def save(checkpoint: Checkpoint, spec: PolicySpec, folder: Path) -> None:
         weights=checkpoint.weights.flat,
         **arrays,
     )
+    policy = io.BytesIO()
     save_policy(policy, spec, checkpoint.weights)
     atomic.write_bytes(folder / CHECKPOINT, state.getvalue())
     atomic.write_bytes(folder / POLICY, policy.getvalue())
 
 
 def load(folder: Path) -> Checkpoint | None:
-    return _read(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else None
+    file = folder / CHECKPOINT
+    return _read(file, with_table=True) if file.exists() else None
 
 
 def to_start_from(path: str, spec: PolicySpec) -> Checkpoint:
@@ -56,14 +62,18 @@ def to_start_from(path: str, spec: PolicySpec) -> Checkpoint:
     return checkpoint
 
 
-def _read(file: Path) -> Checkpoint:
+def _read(file: Path, with_table: bool = False) -> Checkpoint:
     try:
         with file.open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
             if (version := int(arrays["format_version"])) > FORMAT_VERSION:
                 raise ValueError(f"its format {version} is newer than this rollbench reads")
             counters = _COUNTERS.validate_json(str(arrays["counters"]))
-            names = [name for name in arrays if name.startswith(_LEARNER)]
-            learner = {name.removeprefix(_LEARNER): arrays[name] for name in names}
-            return Checkpoint(counters, learner, Weights(counters.updates, arrays["weights"]))
+            weights = Weights(counters.updates, arrays["weights"])
+            table = _part(arrays, _TABLE) if with_table else None
+            return Checkpoint(counters, _part(arrays, _LEARNER), weights, table or None)
     except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
         raise BadInput(f"cannot read the checkpoint {file}: {error}") from None
+
+
+def _part(arrays: Mapping[str, Array], prefix: str) -> dict[str, Array]:
+    return {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}

@@ -61,9 +61,12 @@ class Progress:
     fill: float
     episode_return: float | None
     restarts: int
+    stalled: float = 0.0  # seconds, of the process that has stalled for longest in this run
 
     @classmethod
-    def of(cls, replay: Replay, learner: LearnerState, actor_pace: float | None) -> "Progress":
+    def of(
+        cls, replay: Replay, learner: LearnerState, actor_pace: float | None, stalled: float = 0.0
+    ) -> "Progress":
         now, table = replay.snapshot(), replay.table.ledger()
         used = table.used + learner.totals.first_uses
         pending = replay.samples - used - table.dropped
@@ -77,4 +80,5 @@ class Progress:
             replay.table.fill(),
             replay.recent_return,
             len(now.gone),
+            stalled,
         )

@@ -21,6 +21,7 @@ from rollbench.runtime.interface import Watcher, account, reporting_crashes
 from rollbench.runtime.learning import Figures, Run, Task, learn
 from rollbench.runtime.progress import LearnerState, Progress
 from rollbench.runtime.resources import describe_host, private_memory
+from rollbench.runtime.resuming import build_replay, with_table
 from rollbench.runtime.stalls import refuse_stalls
 from rollbench.runtime.trials import Finding, Trial, run_trial
 
@@ -62,14 +63,16 @@ def in_this_process(
 ) -> Iterator[tuple[Run, "SerialSource"]]:
     """A job's learner, replay and collectors, wired together. The envs are closed afterwards."""
     with watchdog.loading():
-        learner, replay, envs = job.build_learner(), job.build_replay(), job.collector.envs
+        learner, replay, envs = job.build_learner(), build_replay(job), job.collector.envs
     with ExitStack() as stack:
         collectors = []
         for actor in range(job.actors):
             with watchdog.building(envs):
                 collectors.append(job.build_collector(actor))
             stack.callback(watchdog.close, collectors[-1].close, envs)
-        source = SerialSource(collectors, replay, learner.weights(), watch, watchdog)
+        source = SerialSource(
+            collectors, replay, learner.weights(), watch, watchdog, job.save_replay
+        )
         yield Run(job, learner, source, source.timer, watchdog), source
 
 
@@ -85,6 +88,7 @@ class SerialSource:
         weights: Weights,
         watch: Watcher,
         watchdog: Watchdog,
+        save_table: bool = False,
     ) -> None:
         self.collectors, self.replay = collectors, replay
         self.host, self.timer = describe_host("127.0.0.1"), PhaseTimer()
@@ -92,6 +96,7 @@ class SerialSource:
             replay.join(collector.actor, self.host)
         self._turns = cycle(collectors)
         self._weights, self._watch, self._watchdog = weights, watch, watchdog
+        self._save_table = save_table
         self._state = LearnerState()
         self._watched = self._began = self.timer.clock()
 
@@ -109,9 +114,9 @@ class SerialSource:
 
     def settle(self, outcome: Outcome, state: LearnerState) -> None:
         self._weights, self._state = outcome.weights, replace(state, checkpoint=None)
-        if state.checkpoint:
-            self._watch(Progress.of(self.replay, state, None))
         self.replay.settle(outcome.errors)
+        if state.checkpoint:
+            self._show(state)
         self.timer.lap("blocked")
 
     def snapshot(self) -> Callable[[], Snapshot]:
@@ -123,8 +128,12 @@ class SerialSource:
         )
 
     def close(self, state: LearnerState) -> int:
-        self._watch(Progress.of(self.replay, state, None))
+        self._show(state)
         return 0
+
+    def _show(self, state: LearnerState) -> None:
+        state = with_table(state, self.replay) if self._save_table else state
+        self._watch(Progress.of(self.replay, state, None, self._watchdog.stalled))
 
     def _collect(self, collector: Collector) -> None:
         if not self.replay.reserve(collector.actor):

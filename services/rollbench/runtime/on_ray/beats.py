@@ -62,6 +62,7 @@ class _Beats(threading.Thread):
         self._line, self._pace = line, pace
         self._finished = threading.Event()
         self._hung_looks = 0
+        self._told_stalled = 0.0
 
     def run(self) -> None:
         """The first beats come sooner, to bring the pace."""
@@ -70,7 +71,7 @@ class _Beats(threading.Thread):
         while not self._finished.wait(_LOOK_SECONDS):
             self._hung_looks += bool(self.watchdog.hang)
             output, next_look = _output().take(), time.monotonic() + _LOOK_SECONDS
-            if output or self._hung_looks or next_look - sent > pause:
+            if output or self._news() or next_look - sent > pause:
                 self._send(output)
                 sent, pause = time.monotonic(), min(2 * pause, period)
 
@@ -81,9 +82,12 @@ class _Beats(threading.Thread):
     def finish(self) -> None:
         self._finished.set()
         self.join()
-        if output := _output().take():
+        if (output := _output().take()) or self._news():
             with suppress(RayError):  # so that it is there before our result is
                 ray.get(self._send(output), timeout=_LEAST_SILENCE / 2)
+
+    def _news(self) -> bool:
+        return self._hung_looks > 0 or self.watchdog.stalled > self._told_stalled
 
     def _send(self, output: str = "") -> Any:
         watchdog, line, span = self.watchdog, self._line, self.watchdog.span
@@ -98,6 +102,7 @@ class _Beats(threading.Thread):
             output,
             self._pace(),
         )
+        self._told_stalled = beat.stalled
         return line.replay.beat.remote(beat)
 
 

@@ -8,6 +8,7 @@ from rollbench.replay.replay import Replay
 from rollbench.runtime.on_ray.beats import Beat
 from rollbench.runtime.on_ray.protocol import WeightsRef
 from rollbench.runtime.progress import LearnerState, Progress
+from rollbench.runtime.resuming import with_table
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,15 @@ class WeightsRelay:
 class ProgressRelay:
     """Keeps the learner's latest state, and any checkpoint until it has been read."""
 
-    def __init__(self) -> None:
+    def __init__(self, save_table: bool) -> None:
+        self._save_table = save_table
         self.actor_pace: float | None = None
         self._state = LearnerState()
 
     def update(self, state: LearnerState) -> None:
         self._state = replace(state, checkpoint=state.checkpoint or self._state.checkpoint)
 
-    def read(self, replay: Replay) -> Progress:
+    def read(self, replay: Replay, stalled: float) -> Progress:
         state, self._state = self._state, replace(self._state, checkpoint=None)
-        return Progress.of(replay, state, self.actor_pace)
+        state = with_table(state, replay) if self._save_table else state
+        return Progress.of(replay, state, self.actor_pace, stalled)

@@ -17,6 +17,7 @@ from rollbench.runtime.on_ray.relays import ProgressRelay, Status, WeightsRelay
 from rollbench.runtime.on_ray.requests import Request, Requests
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.resources import private_memory
+from rollbench.runtime.resuming import build_replay
 
 
 def replay_options(actors: int) -> dict[str, Any]:
@@ -42,9 +43,9 @@ class ReplayActor(Role):
 
     def prepare(self, job: Job) -> None:
         with self._turn, reporting_crashes("the replay"):
-            self._replay = job.build_replay()
+            self._replay = build_replay(job)
             self._requests, self._members = Requests(), Membership()
-            self._weights, self._progress = WeightsRelay(), ProgressRelay()
+            self._weights, self._progress = WeightsRelay(), ProgressRelay(job.save_replay)
             self._closed = False
 
     def begin(self, step_timeout: float) -> None:
@@ -113,7 +114,7 @@ class ReplayActor(Role):
             beats, self._beats = self._beats, []
             if not self._running:
                 return pack(Status(beats))
-            progress = self._progress.read(self._replay)
+            progress = self._progress.read(self._replay, self._watchdog.stalled)
             return pack(Status(beats, progress, self._members.ages(), self._closed))
 
     def close(self, state: LearnerState) -> None:

@@ -17,6 +17,7 @@ from rollbench.runtime.on_ray.monitor import Monitor
 from rollbench.runtime.on_ray.placement import Placement, RoleActor
 from rollbench.runtime.on_ray.replay import ReplayActor, replay_options
 from rollbench.runtime.on_ray.supervision import Supervisor, prepare_actors
+from rollbench.runtime.resuming import without_table
 from rollbench.runtime.stalls import RoleLost, Stalled, refuse_stalls
 from rollbench.runtime.trials import Finding, Trial
 
@@ -56,6 +57,7 @@ class RayRuntime:
 
     def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
         monitor = self._monitor(job.actors, job.step_timeout)
+        whole, job = job, without_table(job)
         supervisor = Supervisor(job, self._placement, self._pool, monitor)
         learner = partial(monitor.call, "the learner", self._learner[0])
         try:
@@ -63,7 +65,7 @@ class RayRuntime:
                 # Everything is built and warm before the first step, so no backlog piles up.
                 preparing = learner("prepare", job)
                 supervisor.prepare()
-                monitor.replay("prepare", job, building=True)
+                monitor.replay("prepare", whole, building=True)
                 monitor.settle([preparing])
                 supervisor.wait_until_prepared()
                 monitor.replay("begin", job.step_timeout)

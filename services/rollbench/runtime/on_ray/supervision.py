@@ -68,8 +68,10 @@ class Supervisor:
             calls = [member.call for member in self._members.values()]
             ended, status = self._monitor.look(calls if learned else [learning, *calls])
             self._note_recoveries(status.ages)
-            if status.progress:
-                watch(status.progress)
+            if progress := status.progress:
+                heard = [call.beat.stalled for call in (learning, *calls) if call.beat]
+                stalled = max([progress.stalled, *heard, *self.stalls.values()])
+                watch(replace(progress, stalled=stalled))
             if learning in ended:
                 learned = _learned(learning)
             for actor, member in list(self._members.items()):
