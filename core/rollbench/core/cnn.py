@@ -45,6 +45,16 @@ class CNN(nn.Module):
         return torch.relu(self.join(torch.cat(features, 1)))
 
 
+def least_weights(image: Shape) -> int:
+    """Those of the joining layer, which grows with a large image's area."""
+    if not _is_large(image):
+        return 0
+    sides = image[1:]
+    for _, kernel, stride in _NATURE:
+        sides = tuple((side - kernel) // stride + 1 for side in sides)
+    return math.prod(sides) * _NATURE[-1][0] * _NATURE_FEATURES
+
+
 def _is_large(shape: Shape) -> bool:
     return min(shape[1:]) >= _NATURE_LEAST_SIDE
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from rollbench.core.cnn import least_weights
 from rollbench.core.encoder import build_encoder, constants, input_shapes, trained
 from rollbench.core.errors import BadInput
 from rollbench.core.policy import EncoderSpec
@@ -15,6 +16,18 @@ from rollbench.core.spaces import Part
 from rollbench.core.user_code import UserCode
 
 _ROWS = 3
+
+
+def check_cnn_fits(parts: tuple[Part, ...], memory_limit: int) -> None:
+    """Comes first, since trying out the CNN of a large image could itself use up the memory."""
+    size = sum(least_weights(part.input_shape) for part in parts if part.kind == "image")
+    # Weights, gradients, Adam's two moments, and the published copy.
+    if (needed := 5 * 4 * size) > memory_limit:
+        raise BadInput(
+            f"the built-in CNN for {input_shapes(parts)} needs over {needed / 2**30:,.1f} GiB of "
+            f"memory, and there are {memory_limit / 2**30:.1f}. Shrink the images, or give a "
+            "--network."
+        )
 
 
 @cache  # a sweep plans many points

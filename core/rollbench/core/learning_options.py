@@ -54,6 +54,7 @@ class Demand(NamedTuple):
     prefill: int = 0
     passes: int = 1  # over each row drawn
     least_threads: int = 1  # of the learner, by default
+    weight_copies: int = 4  # in the learner: weights, gradients and Adam's two moments
 
 
 class AlgorithmOptions(LearningOptions):

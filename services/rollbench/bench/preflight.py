@@ -46,19 +46,24 @@ def check_machine(settings: Settings, machine: Machine) -> None:
 
 
 def check_memory(job: Job, machine: Machine) -> None:
-    """The sizes here are lower bounds."""
-    s, spaces = job.options, job.collector.policy.spaces
-    row = spaces.observations.nbytes + 4 * (spaces.actions.size + 2)
-    rows = job.demand.rows_per_update
-    # Weights, gradients and Adam's two moments, for at least two networks.
-    weights = 2 * 4 * 4 * sum(i * o for i, o in pairwise(s.hidden))
-    for option, size in (
-        ("--hidden", weights),
-        ("--batch-size", 2 * rows * row + 4 * s.batch_size * max(s.hidden)),
-        ("--rollout-length with --envs-per-actor", 2 * job.round_size * row),
-    ):
-        if size > machine.memory_bytes:
-            raise BadInput(
-                f"this {option} needs over {size / 2**30:,.0f} GiB of memory, and there are "
-                f"{machine.memory_bytes / 2**30:.1f}"
-            )
+    """The sizes here are lower bounds, and the refusal names the largest."""
+    s, policy = job.options, job.collector.policy
+    observation = policy.spaces.observations.nbytes
+    row = observation + 4 * (policy.spaces.actions.size + 2)
+    mlp = sum(i * o for i, o in pairwise((policy.widths[0], *s.hidden)))
+    # Only the MLP is copied for every network, since they may share an encoder.
+    learner = max(job.demand.weight_copies * mlp, 4 * policy.size)
+    sizes = {
+        "the networks (--hidden or --network)": 4 * (learner + policy.size),
+        "the batches (--batch-size)": (
+            2 * job.demand.rows_per_update * row + 4 * s.batch_size * max(s.hidden)
+        ),
+        "the rollouts (--rollout-length with --envs-per-actor)": 2 * job.round_size * row,
+    }
+    if (needed := sum(sizes.values())) > machine.memory_bytes:
+        largest = max(sizes, key=sizes.__getitem__)
+        raise BadInput(
+            f"with observations of {observation:,} bytes, this run needs over "
+            f"{needed / 2**30:,.1f} GiB of memory, and there are "
+            f"{machine.memory_bytes / 2**30:.1f}. {sizes[largest] / 2**30:,.1f} are for {largest}."
+        )

@@ -120,7 +120,8 @@ def plan(s: Settings, environment: Environment, memory_limit: int, attached: boo
     )
     if reason := algorithm.policy.unsuited(environment.spaces, s.env):
         raise BadInput(f"{algorithm_title(s.algo)} {reason}")
-    policy = algorithm.policy.of(options, environment.spaces, _encoder(s, environment, attached))
+    encoder = _encoder(s, environment, memory_limit, attached)
+    policy = algorithm.policy.of(options, environment.spaces, encoder)
     demand = options.demand
     length = s.rollout_length or max(
         demand.shortest_rollout, math.ceil(demand.samples_per_update / (actors * envs))
@@ -139,12 +140,16 @@ def plan(s: Settings, environment: Environment, memory_limit: int, attached: boo
     return job
 
 
-def _encoder(s: Settings, environment: Environment, attached: bool) -> EncoderSpec | None:
+def _encoder(
+    s: Settings, environment: Environment, memory_limit: int, attached: bool
+) -> EncoderSpec | None:
     parts = environment.spaces.observations.parts
     if s.network is None and all(part.kind != "image" for part in parts):
         return None
     source = None if s.network is None else UserCode.resolve(s.network, "--network")
-    from rollbench.core.encoder_check import check_encoder  # imports torch
+    from rollbench.core.encoder_check import check_cnn_fits, check_encoder  # imports torch
 
+    if source is None:
+        check_cnn_fits(parts, memory_limit)
     encoder = check_encoder(source, parts)
     return replace(encoder, source=source.shipped()) if source and attached else encoder

@@ -43,7 +43,7 @@ class PPOOptions(OnPolicyOptions):
 
     @property
     def demand(self) -> Demand:
-        return super().demand._replace(passes=self.epochs)
+        return super().demand._replace(passes=self.epochs, weight_copies=8)  # two networks
 
     def learning_rate_after(self, updates: int) -> float:
         spent = min(1, updates / math.ceil(self.max_steps / self.fresh_rows)) if self.anneal else 0

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from rollbench.core.learning_options import OffPolicyOptions
+from rollbench.core.learning_options import Demand, OffPolicyOptions
 from rollbench.core.options import Declaration, option
 
 
@@ -12,3 +12,7 @@ class SACOptions(OffPolicyOptions):
     tau: Annotated[float, Field(gt=0, le=1)] = option(
         Declaration("SAC", "learning"), 0.005, "The targets' step size."
     )
+
+    @property
+    def demand(self) -> Demand:
+        return super().demand._replace(weight_copies=14)  # an actor, two critics and their targets
