@@ -158,7 +158,9 @@ class _RunOptions(LearningOptions, SharedOptions):
         _FAULTS, 60.0, "Seconds in one env step after which its actor counts as hung."
     )
     max_restarts: Annotated[int, Field(ge=0, le=10**4)] = option(
-        _FAULTS, 3, "Dead or hung actors to replace in one repeat or training run."
+        _FAULTS,
+        3,
+        "Lost actors to replace in one repeat or training run; also learners or replays.",
     )
     cluster_wait: Annotated[float, Field(ge=0)] = option(
         _FAULTS, 10.0, "Seconds to wait for an attached cluster to have room for the actors."
