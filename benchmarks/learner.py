@@ -5,6 +5,7 @@ import math
 import statistics
 import time
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,9 +15,11 @@ from rollbench.actors.policies.squashed import SquashedSpec
 from rollbench.actors.policies.stochastic import StochasticSpec
 from rollbench.core.batches import Batch
 from rollbench.core.device import Compute
+from rollbench.core.encoder_check import check_encoder
 from rollbench.core.learning_options import AlgorithmOptions, OffPolicyOptions
 from rollbench.core.policy import PolicySpec
-from rollbench.core.spaces import DiscreteActions, Observations, Spaces
+from rollbench.core.spaces import DiscreteActions, Observations, PackedObservations, Part, Spaces
+from rollbench.core.user_code import UserCode
 from rollbench.learner.dqn.options import DQNOptions
 from rollbench.learner.engine.device import gpu_names
 from rollbench.learner.interface import Learner
@@ -25,6 +28,14 @@ from rollbench.learner.sac.options import SACOptions
 from tests.learner.batches import box, random_batch
 from tests.learner.cases import build_learner
 
+
+def _with_encoder(
+    space: Observations | PackedObservations, source: UserCode | None = None
+) -> PolicySpec:
+    return StochasticSpec(Spaces(space, DiscreteActions(2)), (), check_encoder(source, space.parts))
+
+
+NETWORK = f"{Path(__file__).with_name('networks.py')}:Towers"
 SAMPLES_PER_INSERT = 32
 WORKLOADS: dict[str, tuple[PolicySpec, AlgorithmOptions]] = {
     "PPO": (
@@ -38,6 +49,16 @@ WORKLOADS: dict[str, tuple[PolicySpec, AlgorithmOptions]] = {
     "DQN": (
         EpsilonGreedySpec(Spaces(Observations((4,)), DiscreteActions(2)), (256, 256)),
         DQNOptions(batch_size=256, steps_per_update=16),
+    ),
+    "PPO-pixels": (
+        _with_encoder(
+            PackedObservations((Part((), (4, 84, 84), "uint8", "image", 1 / 255, height_axis=1),))
+        ),
+        PPOOptions(batch_size=512, minibatch_size=256, epochs=4, anneal=False),
+    ),
+    "PPO-network": (
+        _with_encoder(Observations((4,)), UserCode.resolve(NETWORK, "--network")),
+        PPOOptions(batch_size=4096, minibatch_size=1024, epochs=4, anneal=False),
     ),
 }
 # Each is a device setting, and whether the gradients are autograd's.

@@ -1,5 +1,6 @@
 """Small learning problems that between them take every branch of the learner."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +65,7 @@ _PARTS = (
 )
 _NESTED, _MASKED = PackedObservations(_PARTS[:2]), PackedObservations(_PARTS, (2,))
 _SEEING = PackedObservations((Part(("eye",), (9, 8, 2), "uint8", "image", 1 / 255), *_PARTS), (3,))
+_EYE = PackedObservations(_SEEING.parts[:1])
 _DIALS = MultiDiscreteActions((3,), (2, 4, 3), (0, 0, 0))
 _OWN = UserCode(str(Path(__file__).parents[1] / "spaces/networks.py"), "Small")
 
@@ -92,13 +94,17 @@ def _with_encoder(spec, spaces, source):
     return spec(spaces, (12,), check_encoder(source, spaces.observations.parts))
 
 
-# These have no fast path.
+# These take their gradients from autograd.
 ENCODER_CASES = {
     "ppo-cnn": (_with_encoder(StochasticSpec, Spaces(_SEEING, _DIALS), None), PPO),
     "ppo-own": (_with_encoder(StochasticSpec, Spaces(_MATRIX, box(2)), _OWN), PPO),
     "sac-cnn": (
-        _with_encoder(SquashedSpec, Spaces(PackedObservations(_SEEING.parts[:1]), box(2)), None),
+        _with_encoder(SquashedSpec, Spaces(_EYE, box(2)), None),
         SAC,
+    ),
+    "ppo-own-cnn": (
+        _with_encoder(StochasticSpec, Spaces(_EYE, box(2)), replace(_OWN, name="Viewing")),
+        PPO,
     ),
     "dqn-cnn": (_with_encoder(EpsilonGreedySpec, Spaces(_SEEING, DiscreteActions(9)), None), DQN),
     "dqn-own": (_with_encoder(EpsilonGreedySpec, Spaces(_MATRIX, DiscreteActions(3)), _OWN), DQN),
@@ -111,6 +117,15 @@ def batches(case: str) -> list[Batch]:
     """From one segment in all to one per row, and back."""
     rng = np.random.default_rng(1)
     return [random_batch(*ALL_CASES[case], rng, ending) for ending in (0.1, 0, 1, 0.3)]
+
+
+def first_step(case, kernels):
+    """The state after one gradient step. It starts with the weights and Adam's first moments."""
+    rng = np.random.default_rng(0)
+    update = build_update(*ALL_CASES[case], CPU, rng, kernels)
+    update.write(batches(case)[0], update.inputs, 0, rng)
+    update.run(steps=1)
+    return update.state()
 
 
 def train(learner: Learner, batch: Batch) -> Outcome:

@@ -5,17 +5,37 @@ import pytest
 import torch
 
 from rollbench.core.device import Compute
-from tests.learner.cases import ENCODER_CASES, batches, build_learner, build_update, train
+from rollbench.learner.engine.cpu_kernels import CPUKernels
+from rollbench.learner.engine.kernels import Kernels
+from rollbench.learner.engine.operators import compiled_operators
+from tests.learner.cases import (
+    ENCODER_CASES,
+    batches,
+    build_learner,
+    build_update,
+    first_step,
+    train,
+)
 from tests.learner.test_pipeline import OnlyMeta
 
 
 @pytest.mark.parametrize("case", ["ppo-cnn", "sac-cnn", "dqn-cnn"])
 def test_an_update_reads_no_value_and_uses_no_cpu_tensor(case):
     update = build_update(
-        *ENCODER_CASES[case], torch.device("meta"), np.random.default_rng(0), None
+        *ENCODER_CASES[case], torch.device("meta"), np.random.default_rng(0), Kernels()
     )
     with OnlyMeta():
         update.run()
+
+
+@pytest.mark.parametrize("kernels", [CPUKernels, Kernels])
+@pytest.mark.parametrize("case", ENCODER_CASES)
+def test_tuned_autograd_equals_plain(case, kernels):
+    """Over more steps, rounding would switch some ReLU, and the two would drift apart."""
+    with compiled_operators():
+        tuned = first_step(case, kernels())
+    for ours, theirs in zip(tuned, first_step(case, None), strict=True):
+        assert (ours - theirs).double().norm() <= 2e-4 * theirs.double().norm()
 
 
 def test_every_sac_encoder_learns_and_the_targets_follow_the_critics():

@@ -67,3 +67,14 @@ def no_module(shape):
 
 def raises(shape):
     raise KeyError("typo")
+
+
+class Viewing(nn.Module):
+    """`view` fails on a convolution's output that is in the channels-last format."""
+
+    def __init__(self, shapes):
+        super().__init__()
+        self.convolution = nn.Conv2d(shapes["eye"][0], 3, 3, 2)
+
+    def forward(self, obs):
+        return self.convolution(obs["eye"]).view(len(obs["eye"]), -1).tanh()

@@ -64,6 +64,10 @@ def _convolutions(shape: Shape) -> nn.Sequential:
     small = ((16, 3, 2 if max(shape[1:]) > 16 else 1), (32, 3, 2))
     layers: list[nn.Module] = []
     for outputs, kernel, stride in _NATURE if large else small:
-        layers += [nn.Conv2d(channels, outputs, kernel, stride, 0 if large else 1), nn.ReLU()]
+        layers += [
+            nn.Conv2d(channels, outputs, kernel, stride, 0 if large else 1),
+            nn.ReLU(inplace=True),
+        ]
         channels = outputs
-    return nn.Sequential(*layers, nn.Flatten())
+    # Flattened before the last ReLU, whose gradient is slow between two memory formats.
+    return nn.Sequential(*layers[:-1], nn.Flatten(), nn.ReLU())

@@ -8,13 +8,13 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def compiled(**options: Any) -> Callable[[Function], Function]:
+def compiled(signature: Any = None, **options: Any) -> Callable[[Function], Function]:
     """The cache misses edits to other files, so keep functions that call each other in one."""
 
     def decorate(function: Function) -> Function:
         try:
-            return cast(Function, numba.njit(cache=True, **options)(function))
+            return cast(Function, numba.njit(signature, cache=True, **options)(function))
         except RuntimeError:  # a read-only install, and no writable home
-            return cast(Function, numba.njit(**options)(function))
+            return cast(Function, numba.njit(signature, **options)(function))
 
     return decorate

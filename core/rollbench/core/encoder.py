@@ -35,17 +35,24 @@ def build_encoder(source: UserCode | None, parts: Sequence[Part], seed: int) -> 
 
 
 def encoder_input(
-    parts: Sequence[Part], vector: Tensor, images: Sequence[Tensor]
+    parts: Sequence[Part], vector: Tensor, images: Sequence[Tensor], channels_last: bool = False
 ) -> Tensor | dict[str, Tensor]:
-    """From the normalised `[n, features]`, and each image's `[n, size]` in its own dtype."""
+    """From the normalised `[n, features]`, and each image's `[n, size]` in its own dtype.
+
+    Images are contiguous whichever way the env lays them out, so that a user's network may `view`
+    them. `channels_last` gives them the memory format that a CPU convolves fastest instead.
+    """
     named, remaining = {}, iter(images)
     for part, columns in zip(parts, vector.split([p.features for p in parts], 1), strict=True):
         if part.kind == "image":
             axes = (1 + part.height_axis, 2 + part.height_axis)
             pixels = next(remaining).unflatten(1, part.shape).movedim(axes, (-2, -1))
             pixels = pixels.reshape(len(vector), *part.input_shape)
-            # Contiguous whichever way the env lays them out, so that a network may `view` them.
-            floats = pixels.to(torch.float32, memory_format=torch.contiguous_format, copy=True)
+            layout = torch.channels_last if channels_last else torch.contiguous_format
+            if channels_last and not pixels.is_contiguous(memory_format=layout):
+                # This takes a third of the time of reordering them in the conversion.
+                pixels = torch.stack(pixels.unbind(1), -1).movedim(-1, 1)
+            floats = pixels.to(torch.float32, memory_format=layout, copy=True)
             named[part.name] = floats.mul_(part.scale)
         elif part.features:
             named[part.name] = columns.contiguous().unflatten(1, part.input_shape)

@@ -131,7 +131,7 @@ def plan(s: Settings, environment: Environment, memory_limit: int, attached: boo
         collector=CollectorSettings(environment, policy, envs, length),
         algorithm=algorithm,
         options=options,
-        compute=Compute(s.device, s.learner_threads or 1, s.tf32, s.cuda_graph),
+        compute=Compute(s.device, s.learner_threads or 1, s.tf32, s.cuda_graph, s.precision),
         seed=s.seed,
         step_timeout=s.step_timeout,
         max_restarts=s.max_restarts,

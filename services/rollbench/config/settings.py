@@ -21,6 +21,7 @@ from rollbench.algorithms.algorithm import Algorithm
 from rollbench.algorithms.custom import custom
 from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.core.calls import parse_call
+from rollbench.core.device import Precision
 from rollbench.core.errors import BadInput
 from rollbench.core.learning_options import TRAINING, AlgorithmOptions, LearningOptions
 from rollbench.core.options import (
@@ -150,6 +151,9 @@ class _RunOptions(LearningOptions, SharedOptions):
         None,
         "The learner's CPU threads. By default, those that the actors leave idle.",
         may_change="train",
+    )
+    precision: Precision = option(
+        _SCALE, "float32", "Of the learner's large products and convolutions. Weights stay float32."
     )
     tf32: bool = option(_SCALE, False, "Allow TF32 matrix products on a GPU.")
     cuda_graph: bool = option(_SCALE, True, "Capture the GPU update as a CUDA graph.")
@@ -305,4 +309,8 @@ class Settings(_Fields):
     def _check_algorithm(self) -> Self:
         if self.algo in ALGORITHMS:
             _ = self.algorithm_options
+        elif self.precision != "float32":
+            raise ValueError(
+                "--precision is for the built-in algorithms; in yours, use torch.autocast"
+            )
         return self

@@ -21,6 +21,8 @@ from rollbench.learner.custom.state import restore_state, save_state
 from rollbench.learner.engine.cpu_executor import denormals_flushed
 from rollbench.learner.engine.cuda_executor import matmul_precision
 from rollbench.learner.engine.device import cpu_reason, resolve_device
+from rollbench.learner.engine.matmul import KERNEL
+from rollbench.learner.engine.operators import compiled_operators
 from rollbench.learner.engine.pipeline import checked
 from rollbench.learner.networks.encoder import network_input
 from rollbench.learner.networks.preprocessing import build_preprocessor
@@ -44,6 +46,7 @@ class CustomLearner:
             name=torch.cuda.get_device_name(self._device) if self._device.type == "cuda" else None,
             tf32=compute.tf32 and self._device.type == "cuda",
             cpu_reason=cpu_reason(compute.device),
+            kernel=KERNEL if self._device.type == "cpu" else None,
         )
         torch.set_num_threads(compute.threads)
         torch.manual_seed(seed)
@@ -71,7 +74,7 @@ class CustomLearner:
 
     def launch(self) -> None:
         """Waits for a GPU, or the next batch's copy would be blamed for the time."""
-        with matmul_precision(self._report.tf32), denormals_flushed():
+        with matmul_precision(self._report.tf32), denormals_flushed(), compiled_operators():
             errors = list(map(self._train, self._staged))
         self._preprocessor.observe(self._staged[0]["obs"])
         self._outputs = torch.cat([self._published(), *errors]).cpu().numpy()

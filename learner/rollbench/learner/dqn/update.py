@@ -12,6 +12,7 @@ from rollbench.learner.dqn.fast import FastDQN
 from rollbench.learner.dqn.networks import DQNNetworks
 from rollbench.learner.dqn.options import DQNOptions
 from rollbench.learner.dqn.plain import PlainDQN, Transitions
+from rollbench.learner.engine.adam import Adam
 from rollbench.learner.engine.block import Block
 from rollbench.learner.engine.kernels import Kernels
 from rollbench.learner.engine.transitions import transition_layout, write_transitions
@@ -33,10 +34,13 @@ class DQNUpdate:
         self._options = options
         self.preprocessor = build_preprocessor(spec.spaces.observations, False, device)
         seeds = rng.integers(2**63, size=2).tolist() if spec.encoder else []
-        encoders = [Encoder(spec, self.preprocessor, seed) for seed in seeds]
+        encoders = [Encoder(spec, self.preprocessor, seed, kernels) for seed in seeds]
         self.networks = networks = DQNNetworks(spec, device, rng, encoders)
+        self.autograd = not kernels or spec.encoder is not None
         self._steps = (
-            FastDQN(networks, options, kernels) if kernels else PlainDQN(networks, options)
+            FastDQN(networks, options, kernels)
+            if kernels and not self.autograd
+            else PlainDQN(networks, options, kernels.adam if kernels else Adam)
         )
         count, n = options.steps_per_update, options.batch_size
         layout = transition_layout(spec, options, self.preprocessor)

@@ -12,13 +12,13 @@ from rollbench.core.policy import PolicySpec
 from rollbench.learner.engine.cpu_executor import CPUExecutor
 from rollbench.learner.engine.cpu_kernels import CPUKernels
 from rollbench.learner.engine.cuda_executor import CUDAExecutor
-from rollbench.learner.engine.device import cpu_reason, resolve_device
+from rollbench.learner.engine.device import check_precision, resolve_device
 from rollbench.learner.engine.kernels import Kernels
 from rollbench.learner.engine.pipeline import Executor, Pipeline
 from rollbench.learner.engine.update import Update
 from rollbench.learner.interface import Learner
 
-# Without kernels, the update takes its gradients from autograd.
+# Without kernels, the update is the reference that tests compare with: all of it is plain torch.
 BuildUpdate = Callable[[PolicySpec, Any, torch.device, np.random.Generator, Kernels | None], Update]
 
 
@@ -30,19 +30,20 @@ def build_learner(
     seed: int,
     plain: bool = False,
 ) -> Learner:
-    """A learner that is warm, yet untrained. `plain` takes its gradients from autograd."""
-    plain = plain or spec.encoder is not None  # only an MLP's derivatives are written out
+    """A learner that is warm, yet untrained. `plain` builds the reference."""
     device = resolve_device(compute.device)
+    check_precision(device, compute.precision)
     rng = np.random.default_rng(seed)
-    kernels, torch_threads = None if plain else Kernels(), compute.threads
+    kernels, torch_threads = None if plain else Kernels(compute.precision), compute.threads
     if device.type == "cpu" and not plain:
-        kernels = CPUKernels(compute.threads)
-        torch_threads = kernels.torch_threads
+        # An encoder is one network with large layers, so torch gets all the threads.
+        kernels = CPUKernels(1 if spec.encoder else compute.threads, compute.precision)
+        torch_threads = compute.threads if spec.encoder else kernels.torch_threads
     torch.set_num_threads(torch_threads)
     update = build_update(spec, options, device, rng, kernels)
     executor: Executor
     if device.type == "cpu":
-        executor = CPUExecutor(update, compute.threads, cpu_reason(compute.device))
+        executor = CPUExecutor(update, compute, compiled=not plain)
     else:
         executor = CUDAExecutor(update, compute)
     return Pipeline(update, executor, spec, rng)

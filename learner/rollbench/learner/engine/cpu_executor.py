@@ -2,22 +2,26 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
 
-from rollbench.core.device import DeviceReport
+from rollbench.core.device import Compute, DeviceReport
 from rollbench.core.spaces import Floats
 from rollbench.learner.engine.block import Block
+from rollbench.learner.engine.device import cpu_reason
+from rollbench.learner.engine.matmul import KERNEL
+from rollbench.learner.engine.operators import compiled_operators
 from rollbench.learner.engine.update import Update, warm_up
 
 
 class CPUExecutor:
     """An update is over when `launch` returns, so batches need no second buffer."""
 
-    def __init__(self, update: Update, threads: int, reason: str | None = None) -> None:
-        self._update, self._threads, self._reason = update, threads, reason
+    def __init__(self, update: Update, compute: Compute, compiled: bool) -> None:
+        self._update, self._compute, self._compiled = update, compute, compiled
+        self._operators = compiled_operators if compiled and update.autograd else nullcontext
         warm_up(update, lambda: self.launch(steps=1))
 
     def host_block(self) -> Block:
@@ -28,14 +32,20 @@ class CPUExecutor:
 
     def launch(self, steps: int | None = None) -> None:
         # Numbers that are not finite are reported once, by the pipeline.
-        with denormals_flushed(), np.errstate(all="ignore"):
+        with denormals_flushed(), self._operators(), np.errstate(all="ignore"):
             self._update.run(steps)
 
     def wait(self) -> Floats:
         return self._update.outputs.numpy()
 
     def report(self) -> DeviceReport:
-        return DeviceReport("cpu", self._threads, cpu_reason=self._reason)
+        return DeviceReport(
+            "cpu",
+            self._compute.threads,
+            cpu_reason=cpu_reason(self._compute.device),
+            precision=self._compute.precision,
+            kernel=KERNEL if self._compiled else "torch",
+        )
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The same operations for a CPU: BLAS for wide products, and compiled loops for the rest."""
+"""The same operations for a CPU: a compiled matrix product, and compiled loops for the rest."""
 
 import math
 from collections.abc import Callable
@@ -9,14 +9,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rollbench.core.device import Precision
 from rollbench.core.distributions import View
 from rollbench.learner.engine import loops
 from rollbench.learner.engine.adam import BETA1, BETA2, Adam
 from rollbench.learner.engine.kernels import Activation, Kernels, Program, run
+from rollbench.learner.engine.matmul import matmul
 from rollbench.learner.networks.layers import Parameters
 
-# BLAS packs its operands and works in tiles, which pays only above about this size.
+# `matmul` works in tiles, which pays only for a result wider and higher than this.
 _THIN = 8
+# `matmul` has one thread. From this many multiplications, several of torch's are faster.
+_WORTH_TORCHS_THREADS = 100_000_000
 # Fewer multiplications than this are over too soon to repay waking a thread.
 _WORTH_A_THREAD = 4_000_000
 _CODES = {"linear": loops.LINEAR, "relu": loops.RELU, "tanh": loops.TANH}
@@ -31,7 +35,8 @@ class CPUKernels(Kernels):
 
     xp = np  # on a few thousand numbers, a call costs under half of torch's
 
-    def __init__(self, threads: int = 1) -> None:
+    def __init__(self, threads: int = 1, precision: Precision = "float32") -> None:
+        super().__init__(precision)
         self.torch_threads = max(1, threads // 2)  # for the caller and the helper, each
         self._helper = None
         if threads > 1:  # its thread ends when it is collected
@@ -52,16 +57,8 @@ class CPUKernels(Kernels):
             return [partial(_run_both, self._helper, *programs)]
         return super().together(programs, work)
 
-    def product(self, a: Tensor, b: Tensor, out: Tensor) -> Program:
-        (a,), (b,), (out,) = a, b, out
-        if min(a.shape) <= _THIN and b.is_contiguous():
-            transposed = not a.is_contiguous()
-            factors = a.T if transposed else a
-            if factors.is_contiguous():
-                return [partial(loops.combine, factors.numpy(), transposed, b.numpy(), out.numpy())]
-        if min(out.shape) <= _THIN and a.is_contiguous() and b.T.is_contiguous():
-            return [partial(loops.dots, a.numpy(), b.T.numpy(), out.numpy())]
-        return [partial(torch.mm, a, b, out=out)]
+    def float_product(self, a: Tensor, b: Tensor, out: Tensor) -> Program:
+        return [compiled_product(a[0], b[0], out[0], self.torch_threads)]
 
     def activate(self, out: Tensor, bias: Tensor, activation: Activation) -> Program:
         return [partial(loops.activate, out[0].numpy(), bias[0].numpy(), _CODES[activation])]
@@ -71,6 +68,16 @@ class CPUKernels(Kernels):
     ) -> Program:
         sums = np.empty(grad.shape[1], np.float32) if bias_grad is None else bias_grad[0].numpy()
         return [partial(loops.slope, grad[0].numpy(), out[0].numpy(), sums, _CODES[activation])]
+
+
+def compiled_product(a: Tensor, b: Tensor, out: Tensor, torch_threads: int) -> Callable[[], object]:
+    """A call that computes out = a @ b. The kernel follows from the shapes, never from a timing."""
+    if torch_threads > 1 and a.numel() * b.shape[1] >= _WORTH_TORCHS_THREADS:
+        return partial(torch.mm, a, b, out=out)
+    left, right, result = a.numpy(), b.numpy(), out.numpy()
+    if min(result.shape) <= _THIN and left.flags.c_contiguous and right.flags.f_contiguous:
+        return partial(loops.dots, left, right.T, result)
+    return partial(matmul, left, right, result)
 
 
 class CompiledAdam(Adam):

@@ -85,6 +85,7 @@ class CUDAExecutor:
             cuda_graph=self._graph is not None,
             eager_reason=self._eager_reason,
             tf32=self._compute.tf32,
+            precision=self._compute.precision,
             gpu_busy_seconds=self._busy_seconds,
             gpu_memory_bytes=torch.cuda.max_memory_reserved(self._device),
         )

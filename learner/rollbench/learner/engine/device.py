@@ -4,8 +4,10 @@ import warnings
 from functools import cache
 
 import torch
+from llvmlite.binding import get_host_cpu_features
 
 from rollbench.core import gpus
+from rollbench.core.device import Precision
 from rollbench.core.errors import BadInput
 
 
@@ -24,6 +26,20 @@ def resolve_device(choice: str) -> torch.device:
             f"--device cuda needs an NVIDIA GPU, but {_cuda_problem()}. Use --device cpu."
         )
     return torch.device("cpu")
+
+
+def check_precision(device: torch.device, precision: Precision) -> None:
+    if precision == "bf16" and not has_bf16(device):
+        raise BadInput(
+            f"--precision bf16 needs bfloat16 instructions, which the learner's "
+            f"{'CPU' if device.type == 'cpu' else 'GPU'} lacks: it would be slower than float32."
+        )
+
+
+def has_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return any(get_host_cpu_features().get(name) for name in ("avx512bf16", "amx-bf16", "bf16"))
 
 
 def cpu_reason(choice: str) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from rollbench.core.device import Precision
 from rollbench.core.distributions import View
 from rollbench.learner.engine.adam import Adam, FusedAdam
 from rollbench.learner.networks.layers import Parameters
@@ -17,6 +18,8 @@ Program = list[Callable[[], object]]
 
 # A batched product does not spread one long sum over the GPU, as a single product does.
 _LONG_SUM = 1024
+# Where a side is shorter, converting to bfloat16 and back costs more than it saves.
+_WORTH_NARROWING = 128
 
 
 def run(program: Program) -> None:
@@ -28,6 +31,9 @@ class Kernels:
     """Activations are `[copies, width, rows]`. `work` counts multiplications."""
 
     xp: Any = torch  # the module whose functions apply to a `View`
+
+    def __init__(self, precision: Precision = "float32") -> None:
+        self.precision = precision
 
     def view(self, tensor: Tensor) -> View:
         return tensor
@@ -45,6 +51,17 @@ class Kernels:
 
     def product(self, a: Tensor, b: Tensor, out: Tensor) -> Program:
         """out = a @ b, where a factor with one copy serves every copy of the other."""
+        if self.precision == "float32" or min(*a.shape[1:], b.shape[2]) < _WORTH_NARROWING:
+            return self.float_product(a, b, out)
+        left, right, result = (torch.empty_like(x, dtype=torch.bfloat16) for x in (a, b, out))
+        narrow: Program = [partial(left.copy_, a), partial(right.copy_, b)]
+        return [
+            *narrow,
+            *Kernels.float_product(self, left, right, result),
+            partial(out.copy_, result),
+        ]
+
+    def float_product(self, a: Tensor, b: Tensor, out: Tensor) -> Program:
         if a.shape[2] == 1:
             return [partial(torch.mul, a, b, out=out)]
         a, b = (factor.expand(len(out), -1, -1) for factor in (a, b))

@@ -63,29 +63,6 @@ def slope(grad: Floats, out: Floats, sums: Floats, activation: int) -> None:
 
 
 @_compiled
-def combine(a: Floats, transposed: bool, b: Floats, out: Floats) -> None:
-    """out = a @ b, or aᵀ @ b, adding four rows of `b` at a time to spare loads and stores."""
-    terms, columns = b.shape
-    factors = a.reshape(-1)
-    step = out.shape[0] if transposed else 1
-    for i in range(out.shape[0]):
-        start = i if transposed else i * terms
-        for k0 in range(0, terms, 4):
-            # Past the last row, take it again with a factor of zero.
-            k1, k2, k3 = min(k0 + 1, terms - 1), min(k0 + 2, terms - 1), min(k0 + 3, terms - 1)
-            f0 = factors[start + k0 * step]
-            f1 = factors[start + k1 * step] if k1 > k0 else _ZERO
-            f2 = factors[start + k2 * step] if k2 > k1 else _ZERO
-            f3 = factors[start + k3 * step] if k3 > k2 else _ZERO
-            if k0 == 0:
-                for j in range(columns):
-                    out[i, j] = f0 * b[k0, j] + f1 * b[k1, j] + f2 * b[k2, j] + f3 * b[k3, j]
-            else:
-                for j in range(columns):
-                    out[i, j] += f0 * b[k0, j] + f1 * b[k1, j] + f2 * b[k2, j] + f3 * b[k3, j]
-
-
-@_compiled
 def dots(a: Floats, b: Floats, out: Floats) -> None:
     """out = a @ bᵀ."""
     for i in range(a.shape[0]):

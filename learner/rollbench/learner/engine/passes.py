@@ -17,7 +17,7 @@ _FIRST = slice(1)
 
 
 def input_buffer(copies: int, width: int, rows: int, device: torch.device) -> Tensor:
-    """A wide input is stored row by row, as it arrives, since BLAS transposes it for nothing."""
+    """A wide input is stored row by row, as it arrives, since a product transposes it cheaply."""
     if width >= _WIDE_INPUT:
         return torch.zeros(copies, rows, width, device=device).mT
     return torch.zeros(copies, width, rows, device=device)

@@ -17,6 +17,7 @@ class Update(Protocol):
     So `run` can be captured as a CUDA graph, and a seed means the same on every device.
     """
 
+    autograd: bool  # whether its gradients are autograd's, or written out
     inputs: Block
     outputs: Tensor  # the policy as `PolicySpec` lays it out, then one error per row
 

@@ -1,15 +1,23 @@
 """An encoder as the learner runs it: on stored observations, and on its device."""
 
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from rollbench.core.encoder import build_encoder, constants, encoder_input, trained
 from rollbench.core.policy import OBS_CLIP, PolicySpec
+from rollbench.learner.engine.kernels import Kernels
 from rollbench.learner.networks.preprocessing import Preprocessor
 
+_FEW_CHANNELS = 16
 
-def network_input(spec: PolicySpec, preprocessor: Preprocessor, obs: Tensor) -> Any:
+
+def network_input(
+    spec: PolicySpec, preprocessor: Preprocessor, obs: Tensor, channels_last: bool = False
+) -> Any:
     """From `[n, width]` as stored: `[n, features]` for the MLP, or what an encoder takes."""
     vector = preprocessor.encode(
         obs, preprocessor.shift.new_empty(len(obs), len(preprocessor.shift))
@@ -18,13 +26,17 @@ def network_input(spec: PolicySpec, preprocessor: Preprocessor, obs: Tensor) -> 
         vector.clamp_(-OBS_CLIP, OBS_CLIP)
     if spec.encoder is None:
         return vector
-    return encoder_input(spec.spaces.observations.parts, vector, preprocessor.images(obs))
+    return encoder_input(
+        spec.spaces.observations.parts, vector, preprocessor.images(obs), channels_last
+    )
 
 
 class Encoder:
     """It widens each minibatch as it comes, since a whole batch of images as floats is huge."""
 
-    def __init__(self, spec: PolicySpec, preprocessor: Preprocessor, seed: int) -> None:
+    def __init__(
+        self, spec: PolicySpec, preprocessor: Preprocessor, seed: int, kernels: Kernels | None
+    ) -> None:
         assert spec.encoder is not None
         self._spec, self._preprocessor = spec, preprocessor
         self._module = module = build_encoder(
@@ -37,11 +49,36 @@ class Encoder:
         moved = zip((*module.parameters(), *module.buffers()), carried, strict=True)
         self.constants = [tensor.detach() for tensor, travels in moved if travels]
         self.trained = trained(module)
+        self._bf16 = kernels is not None and kernels.precision == "bf16"
+        on_cpu = kernels is not None and preprocessor.shift.is_cpu
+        self._channels_last = on_cpu and spec.encoder.source is None
+        if on_cpu and spec.encoder.source:
+            _convolve_channels_last(module)
 
     def __call__(self, obs: Tensor) -> Tensor:
         """`[n, width]` as stored, to `[n, features]`."""
-        features: Tensor = self._module(network_input(self._spec, self._preprocessor, obs))
-        return features
+        x = network_input(self._spec, self._preprocessor, obs, self._channels_last)
+        # A CUDA graph cannot keep autocast's cache.
+        bf16 = partial(torch.autocast, obs.device.type, torch.bfloat16, cache_enabled=False)
+        with bf16() if self._bf16 else nullcontext():
+            features: Tensor = self._module(x)
+        return features.float()
 
     def published(self) -> list[Tensor]:
         return [tensor.reshape(-1).float() for tensor in self.trained + self.constants]
+
+
+def _convolve_channels_last(module: nn.Module) -> None:
+    """On a CPU, the gradient of a layer with few input channels is several times as fast that way.
+
+    The output is made contiguous again, since a user's network may `view` it.
+    """
+
+    def before(layer: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        layout = torch.channels_last
+        return tuple(x.contiguous(memory_format=layout) if x.ndim == 4 else x for x in inputs)
+
+    for layer in module.modules():
+        if type(layer) is nn.Conv2d and layer.in_channels < _FEW_CHANNELS:
+            layer.register_forward_pre_hook(before)
+            layer.register_forward_hook(lambda layer, inputs, output: output.contiguous())

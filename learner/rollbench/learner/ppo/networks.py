@@ -52,10 +52,13 @@ class PPONetworks:
     def both(self, x: Tensor) -> tuple[Tensor, Tensor]:
         if self.encoder is None:
             return self.policy(x), self.value(x)
-        features = self.encoder(x)
-        heads = (self.policy_head, self.value_head)
-        outputs, values = (forward([head], features, torch.tanh) for head in heads)
-        return outputs, values.squeeze(1)
+        policy, value = self.policy_head, self.value_head
+        weight, bias = (
+            torch.cat(pair, 2)[0]
+            for pair in ((policy.weight, value.weight), (policy.bias, value.bias))
+        )
+        outputs = torch.addmm(bias, self.encoder(x), weight)  # one pass over the features
+        return outputs[:, :-1], outputs[:, -1]
 
     def published(self) -> list[Tensor]:
         """The policy's tensors, flat and in the order of `PolicySpec`."""

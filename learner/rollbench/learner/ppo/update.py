@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rollbench.core.batches import Batch, SegmentBatch
 from rollbench.core.policy import OBS_CLIP, PolicySpec
+from rollbench.learner.engine.adam import Adam
 from rollbench.learner.engine.block import Block
 from rollbench.learner.engine.kernels import Kernels
 from rollbench.learner.networks.encoder import Encoder
@@ -35,15 +36,18 @@ class PPOUpdate:
         self._options = options
         self.preprocessor = build_preprocessor(spec.spaces.observations, options.normalize, device)
         encoder = (
-            Encoder(spec, self.preprocessor, int(rng.integers(2**63))) if spec.encoder else None
+            Encoder(spec, self.preprocessor, int(rng.integers(2**63)), kernels)
+            if spec.encoder
+            else None
         )
         self._constants = encoder.constants if encoder else []
         self.networks = PPONetworks(spec, device, rng, encoder)
         self.value_scale = ValueScale(self.networks.value_head, options.normalize)
+        self.autograd = not kernels or spec.encoder is not None
         self._steps = (
             FastPPO(self.networks, options, kernels)
-            if kernels
-            else PlainPPO(self.networks, options)
+            if kernels and not self.autograd
+            else PlainPPO(self.networks, options, kernels.adam if kernels else Adam)
         )
         n = options.batch_size
         continuous = ((n, spec.spaces.actions.size), torch.float32)

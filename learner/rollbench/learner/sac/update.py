@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rollbench.core.batches import Batch
 from rollbench.core.policy import PolicySpec
+from rollbench.learner.engine.adam import Adam
 from rollbench.learner.engine.block import Block
 from rollbench.learner.engine.kernels import Kernels
 from rollbench.learner.engine.transitions import transition_layout, write_transitions
@@ -34,13 +35,16 @@ class SACUpdate:
         encoders = None
         if spec.encoder:
             seeds = rng.integers(2**63, size=3).tolist()
-            encoders = Encoders(*(Encoder(spec, self.preprocessor, seed) for seed in seeds))
+            encoders = Encoders(
+                *(Encoder(spec, self.preprocessor, seed, kernels) for seed in seeds)
+            )
         self._constants = [tensor for encoder in encoders or () for tensor in encoder.constants]
         self.networks = SACNetworks(spec, device, rng, encoders)
+        self.autograd = not kernels or spec.encoder is not None
         self._steps = (
             FastSAC(self.networks, options, kernels)
-            if kernels
-            else PlainSAC(self.networks, options)
+            if kernels and not self.autograd
+            else PlainSAC(self.networks, options, kernels.adam if kernels else Adam)
         )
         count, n, size = options.steps_per_update, options.batch_size, self.networks.actions
         layout = transition_layout(spec, options, self.preprocessor)

@@ -1,0 +1,18 @@
+"""A user's `--network` with the layers of the built-in MLP in the matched PPO workload."""
+
+import torch
+from torch import nn
+
+
+class Towers(nn.Module):
+    """Two separate 64×64 tanh networks. Each head reads both, which is a little more work."""
+
+    def __init__(self, shape):
+        super().__init__()
+        self.towers = nn.ModuleList(
+            nn.Sequential(nn.Linear(shape[0], 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh())
+            for _ in range(2)
+        )
+
+    def forward(self, obs):
+        return torch.cat([tower(obs) for tower in self.towers], 1)
