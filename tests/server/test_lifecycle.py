@@ -198,6 +198,15 @@ def test_a_queued_run_meets_the_rules_of_the_service_that_starts_it(tmp_path):
         assert "does not allow" in ended(second.client, forbidden.id).error
 
 
+def test_sigterm_stops_the_service_whichever_thread_it_reaches(tmp_path):
+    with served(tmp_path) as service:
+        main = psutil.Process(service.process.pid)
+        until(lambda: main.status() == psutil.STATUS_SLEEPING)
+        # Linux gives a signal to the thread whose id it was sent to.
+        os.kill(max(thread.id for thread in main.threads()), signal.SIGTERM)
+        assert service.process.wait(60) == 0
+
+
 def test_the_log_is_bounded_and_a_flood_does_not_block_the_run(tmp_path):
     log, flood = tmp_path / "log", f"print('x' * {2 * LARGEST_LOG}); exit(7)"
     keeper = [sys.executable, "-m", "rollbench.server.keeper", log, "1", "2"]

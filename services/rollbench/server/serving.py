@@ -3,7 +3,7 @@
 import logging
 import signal
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,8 @@ from rollbench.server.servicer import Servicer
 from rollbench.server.worker import QueueWorker
 
 log = logging.getLogger("rollbench")
+
+_LOOK_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,9 @@ def serve(service: Service) -> None:
                 access.joined(service.metrics_host, metrics_port),
                 store.root,
             )
+            # A signal that reaches another thread would never end a wait without a timeout.
+            while not wait([working], _LOOK_SECONDS).done:
+                pass
             working.result()
         except KeyboardInterrupt:
             for number in (signal.SIGINT, signal.SIGTERM):  # a second one ends us at once
