@@ -47,6 +47,9 @@ def flags(**values):
         CLEAN.replace("learning_rate", "learning:\n  learning_rate").replace(" ", "\xa0", 2),
         CLEAN.replace("learning_rate", "learning:\n\xa0\xa0learning_rate"),
         json.dumps(AS_JSON, indent=2).replace("{", '{\n  // "repeats": 9,'),
+        json.dumps(AS_JSON, indent=2).replace(",\n", ", // it's so\n").replace("{", "/* a\nb */{"),
+        "---\n\u200b" + CLEAN.replace("ppo", "ppo\u200b") + "\f\n---\n\x1a",
+        CLEAN.replace("[1, 2, 4]", "[1, 2, &most 4]") + "epochs: *most",
         CLEAN.replace("\n", "\t\n"),
         CLEAN.replace(": ", ":\t").replace("\n", "\t# a comment\r\n\t\r\n\t# another\r\n"),
         json.dumps(AS_JSON, indent="\t") + "\n\t",
@@ -79,6 +82,8 @@ def test_a_value_in_the_file_means_what_it_means_as_a_flag(name, text, read):
         *(("yes", True), ("no", False), ("Off", False), ("True", True)),
         *(("null", None), ("None", None), ("[8,128]", [8, 128]), ("[1, 024]", [1, 24])),
         *(("{index}", "{index}"), ("{index+5000}", "{index+5000}"), ("'a{index}'", "a{index}")),
+        *(("http://a//b", "http://a//b"), ("'a // b /* c'", "a // b /* c"), ("'5,'", "5,")),
+        ("[&a [1], *a]", [[1], [1]]),
         ("{on: 1, index: 2}", {"on": 1, "index": 2}),
     ],
 )
@@ -160,6 +165,13 @@ def test_flags_override_the_file(read):
         ('{"env_kwargs": ' + "[" * 700 + "]" * 700 + "}", "nested"),
         ("#" * 2**21, "too large"),
         (BOMB, "aliases"),
+        ("env_kwargs: &a {a: *a}", "recursive"),
+        ("a0: &0 []" + "".join(f"\na{n + 1}: &{n + 1} [*{n}]" for n in range(30)), "nested"),
+        ("env: \u201cCartPole-v1\u201d", "curly quotes in line 1"),
+        *(
+            (f"{CLEAN}env_kwargs:\n  a: {text}", "write a number alone")
+            for text in ("5,", "5# five", "5 // five", "\u22125", "1e\u22123")
+        ),
     ],
     ids=lambda value: ascii(value[-20:]),
 )

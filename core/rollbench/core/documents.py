@@ -15,14 +15,20 @@ import yaml
 from rollbench.core.errors import BadInput
 
 DEEPEST = 20
+MOST_VALUES = 10**6  # with aliases written out, since a few lines of them can stand for gigabytes
 
 _PLAIN = "!plain"
 _NULLS = ("", "~", "null", "Null", "NULL", "None")
 _INTEGER = re.compile(r"[-+]?\d[\d_]*", re.ASCII)
 _OTHER_BASE = re.compile(r"[-+]?0(x[\da-fA-F_]+|o[0-7_]+|b[01_]+)", re.ASCII)
-_FLOAT = re.compile(r"[-+]?(\d[\d_]*\.?[\d_]*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_FLOAT = re.compile(r"[-+]?(\d[\d_]*+\.?[\d_]*+|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
 _INDEX = re.compile(r"index(\+\d+)?")
+_NOT_A_NUMBER = re.compile(r"[\u2212\u2013][\d.].*|[-+]?[\d.][-+\d._eE]*\s*([,;]|(#|//|\u2212).*)")
+_CURLY_QUOTES = re.compile(r"[\u2018\u201c\u201e].*[\u2019\u201c\u201d]")
+_STRING_OR_COMMENT = re.compile(
+    r"""("(?:\\.|[^"\\\n])*+"?|'[^'\n]*+'?|#.*)|(?<![^\s,{\[])(//.*|/\*(?s:.*?)(?:\*/|\Z))"""
+)
 _TUPLE = re.compile(r"\([-+.\d]")
 # No list of counts has 024 in it, while 8,128 and 256,256 are usual.
 _THOUSANDS_IN_A_LIST = re.compile(r"(?<![\d.])[1-9]\d{0,2}(,0\d\d)+(?![\d.])")
@@ -76,6 +82,11 @@ def typed(value: Any) -> Any:
         raise BadInput(_ambiguous(value))
     if _TUPLE.match(value):
         raise BadInput(f"has {value}: write a list in square brackets, or text in quotes")
+    if _NOT_A_NUMBER.fullmatch(value):
+        raise BadInput(
+            f"has {value!r:.60}: write a number alone, with - for its sign and ' #' before a "
+            "comment, or put text in quotes"
+        )
     return str(value)
 
 
@@ -118,7 +129,13 @@ def _sequence(loader: _Loader, node: yaml.SequenceNode) -> list[Any]:
     return loader.construct_sequence(node, deep=True)
 
 
-_Loader.add_constructor(_PLAIN, lambda _, node: Plain(node.value))
+def _plain(loader: _Loader, node: yaml.ScalarNode) -> Plain:
+    if _CURLY_QUOTES.fullmatch(node.value):
+        raise BadInput(f"has curly quotes in line {node.start_mark.line + 1}: use straight ones")
+    return Plain(node.value)
+
+
+_Loader.add_constructor(_PLAIN, _plain)
 _Loader.add_constructor("tag:yaml.org,2002:map", _mapping)
 _Loader.add_constructor("tag:yaml.org,2002:seq", _sequence)
 _Loader.add_constructor("tag:yaml.org,2002:python/tuple", _sequence)  # as yaml.dump writes one
@@ -138,25 +155,41 @@ def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
 
 
 def _mended(text: str) -> str:
-    """Takes out what editors and web pages put at the starts of lines, and YAML forbids."""
+    """Takes out what editors and web pages put in, and YAML forbids or would keep."""
+    text = re.sub(r"[\u200b\u2060\ufeff\f\x1a]", "", text)  # none of which can be seen
+    text = text.rstrip().removesuffix("\n---") + "\n"
     text = re.sub(r"(?m)^ *\t[ \t]*(?=\r?$)|^\t[ \t]*(?=#)", "", text)
     text = re.sub(r"(?m)^[ \xa0]*([\w-]+:\xa0+)?", lambda m: m[0].replace("\xa0", " "), text)
     if not re.search(r"(?m)^\t* +[^\s#]", text):  # among spaces, a tab's depth would be a guess
         text = re.sub(r"(?m)^\t+", lambda tabs: tabs[0].expandtabs(), text)
-    if re.match(r"\s*(//.*\n\s*)*\{", text):
-        text = re.sub(r"(?m)^([ \t]*)//", r"\1#", text)
-    return text
+    bare = _STRING_OR_COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+    return bare if bare.lstrip().startswith("{") else text
 
 
 def _check_size(text: str) -> None:
-    depth = 0
+    """From the parser's events, so nothing is built first."""
+    values = 0
+    anchors: dict[str | None, tuple[int, int]] = {}  # the values in each, and its depth
+    around: list[tuple[str | None, int]] = []  # open collections, and the values before each
+    deepest = [0]  # in each of them
     for event in yaml.parse(text, _Loader):
-        if isinstance(event, yaml.AliasEvent):  # a few lines of them can stand for gigabytes
-            raise BadInput("uses aliases, which are not supported: write the value out")
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > DEEPEST:
+        size, depth = 0, 0
+        if isinstance(event, yaml.AliasEvent):
+            size, depth = anchors.get(event.anchor, (0, 0))  # the loader refuses any other
+        elif isinstance(event, yaml.ScalarEvent):
+            anchors[event.anchor] = size, depth = 1 + len(event.value) // 10, 0
+        elif isinstance(event, yaml.CollectionStartEvent):
+            around.append((event.anchor, values))
+            deepest.append(0)
+            size = 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            (anchor, before), depth = around.pop(), deepest.pop() + 1
+            anchors[anchor] = values - before, depth
+        values, deepest[-1] = values + size, max(deepest[-1], depth)
+        if len(around) + depth > DEEPEST:
             raise BadInput(f"is nested more than {DEEPEST} deep")
+        if values > MOST_VALUES:
+            raise BadInput("is too large once its aliases are written out")
 
 
 def _explained(error: yaml.MarkedYAMLError, text: str) -> str:
