@@ -15,6 +15,7 @@ from rollbench.runtime.interface import Runtime
 from rollbench.runtime.launch import Runtimes, launch
 from rollbench.runtime.resources import usable_cores
 from rollbench.runtime.serial import SerialRuntime
+from rollbench.runtime.stalls import undisturbed
 from rollbench.runtime.window import Measure
 
 
@@ -39,7 +40,7 @@ def job_for(options: Options) -> Job:
 
 
 def measure(runtime: Runtime, job: Job, seconds: float) -> Repeat:
-    return runtime.run(job, Measure(seconds), lambda progress: None)
+    return undisturbed(lambda: runtime.run(job, Measure(seconds), lambda progress: None), 0, print)
 
 
 def point_of(job: Job, repeats: list[Repeat]) -> Point:

@@ -6,6 +6,8 @@ import pytest
 
 from rollbench.bench import load, render, sweep, train
 from rollbench.bench.micro.running import micro
+from rollbench.bench.profiling.profiler import Profiler
+from rollbench.bench.profiling.running import profile
 from rollbench.core.errors import ProcessDied, RunFailed
 from rollbench.core.pulse import Pulse
 from rollbench.runtime.interface import RayFailed
@@ -128,3 +130,19 @@ def test_micro_times_a_window_with_a_stall_again(monkeypatch):
     result = micro(["env"], env=named("Clock"), envs=2, repeats=1, seconds=0.01)
     assert [len(case.repeats) for case in result.cases] == [1, 1] and next(ticks) == 3
     assert result.warnings == ["A window was redone: the process stalled for 30.0 s"]
+
+
+def test_a_profile_keeps_nothing_of_a_window_with_a_stall(monkeypatch, stall_in):
+    ticks, real, kept = count(1), refuse_stalls, {}
+    monkeypatch.setattr(
+        "rollbench.bench.micro.work.refuse_stalls",
+        lambda stalls, seconds: real({"the env": 30} if next(ticks) == 2 else {}, seconds),
+    )
+    stall_in(2)  # in each stage, the second window is the profiled one
+    files = Profiler.files
+    monkeypatch.setattr(
+        Profiler, "files", lambda self, role: kept.setdefault(role, files(self, role))
+    )
+    result = profile(named("Clock"), repeats=1, seconds=0.01, **QUICK)
+    assert len(kept["env"]) == len(kept["process"]) == 1
+    assert sum("was redone" in each for each in result.warnings) == 2

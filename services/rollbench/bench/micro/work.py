@@ -71,18 +71,17 @@ class Calls(Work):
         )
 
     def watched_window(self, seconds: float, step_timeout: float) -> Window:
-        def attempt() -> Window:
-            del self.durations[timed:]
-            with (
-                Watchdog(step_timeout) as watchdog,
-                watchdog.stepping(self.progress, "call or step"),
-            ):
-                window = self.window(seconds)
-            refuse_stalls({"the process": watchdog.stalled}, window.seconds)
-            return window
+        return undisturbed(lambda: self.attempt(seconds, step_timeout), 0, self.redoing)
 
+    def attempt(self, seconds: float, step_timeout: float) -> Window:
+        """One window. Raises `Stalled`, and keeps nothing of it, if it holds a stall."""
         timed = len(self.durations)
-        return undisturbed(attempt, 0, self.redoing)
+        with Watchdog(step_timeout) as watchdog, watchdog.stepping(self.progress, "call or step"):
+            window = self.window(seconds)
+        durations, self.durations = self.durations, self.durations[:timed]
+        refuse_stalls({"the process": watchdog.stalled}, window.seconds)
+        self.durations = durations
+        return window
 
     def progress(self) -> object:
         """Changes as the work goes on. Another thread reads it."""

@@ -19,18 +19,20 @@ from rollbench.bench.experiment import Experiment
 from rollbench.bench.micro import summary
 from rollbench.bench.micro.pipeline import Pipeline
 from rollbench.bench.micro.stepping import Stepping
-from rollbench.bench.micro.work import Work
+from rollbench.bench.micro.work import Calls, Work
 from rollbench.bench.profiling import listings
 from rollbench.bench.profiling.attribution import rank
 from rollbench.bench.profiling.ownership import Ownership
 from rollbench.bench.profiling.profiler import Profiler
 from rollbench.bench.recording import Folder
+from rollbench.config.job import Job
 from rollbench.config.settings import Settings
 from rollbench.core.errors import RunFailed
 from rollbench.core.watchdog import Watchdog
 from rollbench.results.micro import Case, Window
 from rollbench.results.profile import PROFILED, UNPROFILED, ProfileResult, RoleProfile
 from rollbench.runtime.interface import Runtime, reporting_crashes
+from rollbench.runtime.stalls import undisturbed
 
 log = logging.getLogger("rollbench")
 
@@ -52,17 +54,9 @@ def profile(env: str, *, out: Folder = None, **settings: Any) -> ProfileResult:
 
 class _Watched(Stepping):
     def __init__(self, environment: Environment, envs: int, seed: int, watchdog: Watchdog) -> None:
-        self._watchdog, self._count, self._calls = watchdog, envs, 0
+        self._watchdog, self._count = watchdog, envs
         with watchdog.building(envs):
             super().__init__(environment, envs, np.random.SeedSequence(seed))
-
-    def window(self, seconds: float) -> Window:
-        with self._watchdog.stepping(lambda: (self._calls, self._envs.turn)):
-            return super().window(seconds)
-
-    def count(self) -> float:
-        self._calls += 1
-        return super().count()
 
     def close(self) -> None:
         self._watchdog.close(super().close, self._count)
@@ -71,16 +65,36 @@ class _Watched(Stepping):
 class _Profiled(Work):
     """The same work, in this process, under the profiler."""
 
-    def __init__(self, work: Work, profiler: Profiler) -> None:
+    def __init__(self, work: Calls, profiler: Profiler) -> None:
         super().__init__()
         self._work, self._profiler = work, profiler
 
-    def window(self, seconds: float) -> Window:
+    def watched_window(self, seconds: float, step_timeout: float) -> Window:
+        def attempt() -> Window:
+            with self._profiler("env"):  # which keeps nothing of a block that raises
+                return self._work.attempt(seconds, step_timeout)
+
         unprofiled = len(self._work.durations)
-        with self._profiler("env"):
-            window = self._work.window(seconds)
+        window = undisturbed(attempt, 0, self.redoing)
         del self._work.durations[unprofiled:]
         return window
+
+
+class _ProfiledPipeline(Pipeline):
+    """The profiles of a window that is redone are thrown away."""
+
+    def __init__(self, runtime: Runtime, job: Job, profiler: Profiler) -> None:
+        super().__init__(runtime, replace(job, instrument=profiler))
+        self._folder = profiler.folder
+
+    def window(self, seconds: float) -> Window:
+        self._kept = set(self._folder.iterdir())
+        return super().window(seconds)
+
+    def redoing(self, error: RunFailed) -> None:
+        super().redoing(error)
+        for file in set(self._folder.iterdir()) - self._kept:
+            file.unlink()
 
 
 class _Profile:
@@ -123,7 +137,7 @@ class _Profile:
 
     def _training(self, runtime: Runtime) -> None:
         plain = Pipeline(runtime, self._job)
-        profiled = Pipeline(runtime, replace(self._job, instrument=self._profiler))
+        profiled = _ProfiledPipeline(runtime, self._job, self._profiler)
         for _ in self._alternate(_TRAINING, plain, profiled):
             self._result.time = {
                 role: {phase: usage.share(phase) for phase in usage.phases}
@@ -137,7 +151,8 @@ class _Profile:
         for index in range(self._settings.repeats):
             log.info("%s, repeat %d of %d", stage.capitalize(), index + 1, self._settings.repeats)
             for case, work in reversed(pair) if index % 2 else pair:
-                summary.add_window(case, work.window(self._settings.seconds), work)
+                window = work.watched_window(self._settings.seconds, self._settings.step_timeout)
+                summary.add_window(case, window, work)
             warnings = [*self._result.warnings, *plain.warnings, *profiled.warnings]
             self._result.warnings = list(dict.fromkeys(warnings))
             yield
