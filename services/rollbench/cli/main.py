@@ -1,5 +1,6 @@
 """The `rollbench` command, and its exit statuses."""
 
+import gc
 import importlib
 import os
 import signal
@@ -59,6 +60,7 @@ def main() -> None:
     except stdout.CannotPrint as error:
         _exit(os.EX_IOERR, f"Error: {error}")
     finally:
+        gc.freeze()  # or Python would search every module for cycles as it exits
         try:
             print(end="", file=sys.stderr, flush=True)
         except OSError:  # text that is stuck in its buffer would change the exit status

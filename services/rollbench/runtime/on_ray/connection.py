@@ -10,12 +10,12 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from types import ModuleType
 
 import ray
 from ray._private import ray_constants
 from ray._private import utils as ray_utils
 from ray._private import worker as ray_worker
+from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from rollbench.core.errors import BadInput, RunFailed
@@ -63,7 +63,9 @@ def embedded_ray(cores: float, gpus: int) -> Iterator[Variables]:
         # Where ray[default] is installed, Ray would load its dashboard's agents and open their
         # ports, even with the dashboard off. They stay off if their packages seem to be missing.
         minimal = _patched(ray_utils, get_dashboard_dependency_error=ImportError)
-        with _variables(private), minimal, _keeping_sigterm():
+        # Each of these would be one more Python to start, for work that is of no use here.
+        unused = dict.fromkeys(("start_monitor", "start_api_server", "start_log_monitor"), _nothing)
+        with _variables(private), minimal, _patched(Node, **unused), _keeping_sigterm():
             _start(math.ceil(cores), gpus, str(folder))
         yield real
 
@@ -110,6 +112,10 @@ def _start(cpus: int, gpus: int, folder: str) -> None:
             ray.shutdown(wait_for_processes=True)
 
 
+def _nothing(*arguments: object, **options: object) -> None:
+    pass
+
+
 def _check_connected_to(address: str) -> None:
     connected = ray.get_runtime_context().gcs_address
     if address not in ("auto", connected):
@@ -150,14 +156,16 @@ def _variables(values: Variables) -> Iterator[None]:
 
 
 @contextmanager
-def _patched(module: ModuleType, **values: object) -> Iterator[None]:
+def _patched(owner: object, **values: object) -> Iterator[None]:
     """For switches that Ray offers no argument for, or reads only when it is imported."""
-    before = {name: getattr(module, name) for name in values}
-    vars(module).update(values)
+    before = {name: getattr(owner, name) for name in values}
     try:
+        for name, value in values.items():
+            setattr(owner, name, value)
         yield
     finally:
-        vars(module).update(before)
+        for name, value in before.items():
+            setattr(owner, name, value)
 
 
 @contextmanager

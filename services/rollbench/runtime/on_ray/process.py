@@ -1,5 +1,6 @@
 """What every worker process does first."""
 
+import gc
 import os
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -26,7 +27,10 @@ class Role:
         """The `ended` workers go first, since their envs may hold the ports that ours will need."""
         node = ray.get_runtime_context().get_node_id()
         end_workers([worker for worker in ended if worker.node == node])
+        gc.disable()  # collecting while torch is imported would add a third to the time
         self.set_up({**variables, WORKER: token})
+        gc.freeze()
+        gc.enable()
         return Identity(node, os.getpid(), psutil.Process().create_time(), token)
 
     def set_up(self, variables: Variables) -> None:
