@@ -1,14 +1,17 @@
 """The learner alone on the matched workloads: `python -m benchmarks.learner`."""
 
-import argparse
 import math
-import statistics
 import time
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from statistics import median
+from unittest.mock import patch
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from rollbench.actors.policies.epsilon_greedy import EpsilonGreedySpec
 from rollbench.actors.policies.squashed import SquashedSpec
@@ -21,75 +24,67 @@ from rollbench.core.policy import PolicySpec
 from rollbench.core.spaces import DiscreteActions, Observations, PackedObservations, Part, Spaces
 from rollbench.core.user_code import UserCode
 from rollbench.learner.dqn.options import DQNOptions
-from rollbench.learner.engine.device import gpu_names
+from rollbench.learner.engine.device import gpu_names, has_bf16
+from rollbench.learner.engine.matmul import matmul
 from rollbench.learner.interface import Learner
 from rollbench.learner.ppo.options import PPOOptions
 from rollbench.learner.sac.options import SACOptions
 from tests.learner.batches import box, random_batch
 from tests.learner.cases import build_learner
 
+ROUNDS, SECONDS, SAMPLES_PER_INSERT = 3, 0.3, 32
 
-def _with_encoder(
-    space: Observations | PackedObservations, source: UserCode | None = None
-) -> PolicySpec:
-    return StochasticSpec(Spaces(space, DiscreteActions(2)), (), check_encoder(source, space.parts))
+_CARTPOLE = Spaces(Observations((4,)), DiscreteActions(2))
+_IMAGE = Part((), (4, 84, 84), "uint8", "image", 1 / 255, height_axis=1)
+_TOWERS = UserCode(str(Path(__file__).with_name("networks.py")), "Towers")
+_PPO = PPOOptions(batch_size=4096, minibatch_size=1024, epochs=4, anneal=False)
 
 
-NETWORK = f"{Path(__file__).with_name('networks.py')}:Towers"
-SAMPLES_PER_INSERT = 32
-WORKLOADS: dict[str, tuple[PolicySpec, AlgorithmOptions]] = {
-    "PPO": (
-        StochasticSpec(Spaces(Observations((4,)), DiscreteActions(2)), (64, 64)),
-        PPOOptions(batch_size=4096, minibatch_size=1024, epochs=4, anneal=False),
-    ),
-    "SAC": (
-        SquashedSpec(Spaces(Observations((3,)), box(1)), (256, 256)),
-        SACOptions(batch_size=256, steps_per_update=16),
-    ),
-    "DQN": (
-        EpsilonGreedySpec(Spaces(Observations((4,)), DiscreteActions(2)), (256, 256)),
-        DQNOptions(batch_size=256, steps_per_update=16),
-    ),
-    "PPO-pixels": (
-        _with_encoder(
-            PackedObservations((Part((), (4, 84, 84), "uint8", "image", 1 / 255, height_axis=1),))
+def workloads() -> dict[str, tuple[PolicySpec, AlgorithmOptions]]:
+    pixels = Spaces(PackedObservations((_IMAGE,)), DiscreteActions(6))
+    return {
+        "PPO": (StochasticSpec(_CARTPOLE, (64, 64)), _PPO),
+        "PPO, `--network`": (
+            StochasticSpec(_CARTPOLE, (), check_encoder(_TOWERS, _CARTPOLE.observations.parts)),
+            _PPO,
         ),
-        PPOOptions(batch_size=512, minibatch_size=256, epochs=4, anneal=False),
-    ),
-    "PPO-network": (
-        _with_encoder(Observations((4,)), UserCode.resolve(NETWORK, "--network")),
-        PPOOptions(batch_size=4096, minibatch_size=1024, epochs=4, anneal=False),
-    ),
-}
-# Each is a device setting, and whether the gradients are autograd's.
-CPU_VARIANTS = {
-    "CPU plain": (Compute("cpu"), True),
-    "CPU fast": (Compute("cpu"), False),
-    "CPU plain, 2 threads": (Compute("cpu", threads=2), True),
-    "CPU fast, 2 threads": (Compute("cpu", threads=2), False),
-}
-GPU_VARIANTS = {
-    "GPU plain, eager": (Compute("cuda", cuda_graph=False), True),
-    "GPU fast, eager": (Compute("cuda", cuda_graph=False), False),
-    "GPU fast, graph": (Compute("cuda"), False),
-    "GPU fast, graph, TF32": (Compute("cuda", tf32=True), False),
-}
+        "PPO, images": (
+            StochasticSpec(pixels, (), check_encoder(None, (_IMAGE,))),
+            PPOOptions(batch_size=512, minibatch_size=256, epochs=4, anneal=False),
+        ),
+        "SAC": (
+            SquashedSpec(Spaces(Observations((3,)), box(1)), (256, 256)),
+            SACOptions(batch_size=256, steps_per_update=16),
+        ),
+        "DQN": (
+            EpsilonGreedySpec(_CARTPOLE, (256, 256)),
+            DQNOptions(batch_size=256, steps_per_update=16),
+        ),
+    }
 
 
-def matmul_gflops(threads: int, device: str = "cpu") -> float:
-    """The best rate of float32 products of large square matrices, in GFLOP/s."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    best = 0.0
-    for size in (256, 512, 1024) if device == "cpu" else (8192,):
-        a, b, out = torch.rand(3, size, size, generator=torch.Generator()).to(device)
-        torch.mm(a, b, out=out)[0, 0].item()  # the first product loads the library
-        deadline = time.perf_counter() + 0.15
-        while (start := time.perf_counter()) < deadline:
-            torch.mm(a, b, out=out)[0, 0].item()  # reading waits for a GPU
-            best = max(best, 2 * size**3 / (time.perf_counter() - start) / 1e9)
-    torch.set_num_threads(before)
+def kernel_gflops(rows: int, terms: int, columns: int) -> dict[str, float]:
+    """The best rate of a float32 product on one thread, by each kernel at hand."""
+    a, b, out = torch.rand(rows, terms), torch.rand(terms, columns), torch.zeros(rows, columns)
+    one_dnn = torch.ops.mkldnn._linear_pointwise
+    kernels: dict[str, Callable[[], object]] = {
+        "rollbench": partial(matmul, a.numpy(), b.numpy(), out.numpy()),
+        "`torch.mm`": partial(torch.mm, a, b, out=out),
+        "oneDNN": partial(one_dnn, a, b.T.contiguous(), None, "none", [], ""),
+        "NumPy": partial(np.matmul, a.numpy(), b.numpy(), out=out.numpy()),
+    }
+    torch.set_num_threads(1)
+    best = dict.fromkeys(kernels, 0.0)
+    with threadpool_limits(1):
+        for name in [name for name in kernels for _ in range(20)] * 5:
+            began = time.perf_counter()
+            kernels[name]()
+            best[name] = max(best[name], 2e-9 * a.numel() * columns / (time.perf_counter() - began))
     return best
+
+
+def matmul_gflops() -> float:
+    return max(kernel_gflops(256, 256, 256).values())
 
 
 def flops_per_sample(spec: PolicySpec, settings: AlgorithmOptions) -> float:
@@ -121,48 +116,62 @@ def flops_per_sample(spec: PolicySpec, settings: AlgorithmOptions) -> float:
 def updates_per_second(learner: Learner, batch: Batch, seconds: float) -> float:
     """With each batch staged during the update before it, as a runtime does."""
     learner.stage(batch)
-    start, updates = time.perf_counter(), 1
+    start, updates = time.perf_counter(), 0
     while time.perf_counter() - start < seconds:
         learner.launch()
         learner.stage(batch)
         learner.finish()
         updates += 1
-    learner.launch()
-    learner.finish()
     return updates / (time.perf_counter() - start)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=0.3, help="the length of one burst")
-    parser.add_argument("--rounds", type=int, default=5, help="bursts of each variant, in turn")
-    options = parser.parse_args()
-    variants = CPU_VARIANTS | (GPU_VARIANTS if gpu_names() else {})
-    places = {(compute.device, compute.threads) for compute, _ in variants.values()}
-    ceilings = {(device, threads): matmul_gflops(threads, device) for device, threads in places}
-    print(f"torch {torch.__version__}; GPU: {', '.join(gpu_names()) or 'none'}")
-    for (device, threads), gflops in sorted(ceilings.items()):
-        print(f"float32 matrix products, {device}, threads={threads}: {gflops:,.0f} GFLOP/s")
+def _build(spec: PolicySpec, options: AlgorithmOptions, compute: Compute, how: str) -> Learner:
+    if how == "autograd":  # as tuned for a user's network
+        with patch(f"rollbench.learner.{spec.algo}.update.by_autograd", return_value=True):
+            return build_learner(spec, options, compute, 0)
+    return build_learner(spec, options, compute, 0, how == "plain")
 
-    for workload, (spec, settings) in WORKLOADS.items():
-        batch = random_batch(spec, settings, np.random.default_rng(0))
-        rows = math.prod(batch.weights.shape)
-        samples = rows / SAMPLES_PER_INSERT if isinstance(settings, OffPolicyOptions) else rows
-        rates: dict[str, list[float]] = {name: [] for name in variants}
-        for _ in range(options.rounds):
-            for name, (compute, plain) in variants.items():
-                learner = build_learner(spec, settings, compute, 0, plain)
-                if compute.cuda_graph and learner.report().eager_reason:
-                    raise SystemExit(f"{name}: {learner.report().eager_reason}")
-                rates[name].append(updates_per_second(learner, batch, options.seconds))
-        print(f"\n{workload:24}{'updates/s':>10}{'range':>18}{'samples/s':>12}{'of ceiling':>12}")
-        for name, (compute, _) in variants.items():
-            rate = statistics.median(rates[name])
-            spread = f"{min(rates[name]):.1f} to {max(rates[name]):.1f}"
-            gflops = rate * rows * flops_per_sample(spec, settings) / 1e9
-            share = gflops / ceilings[compute.device, compute.threads]
-            print(f"{name:24}{rate:10.1f}{spread:>18}{rate * samples:12,.0f}{share:12.1%}")
+
+def _rates(device: str) -> list[list[str]]:
+    variants = {
+        "plain torch": (Compute(device), "plain"),
+        "tuned autograd": (Compute(device), "autograd"),
+        "written out": (Compute(device), "default"),
+    }
+    if device == "cuda":
+        variants["eager"] = Compute(device, cuda_graph=False), "default"
+        variants["TF32"] = Compute(device, tf32=True), "default"
+    if has_bf16(torch.device(device)):
+        variants["bf16"] = Compute(device, precision="bf16"), "default"
+    rows = [[f"samples/s on {device}", *variants]]
+    for workload, (spec, options) in workloads().items():
+        batch = random_batch(spec, options, np.random.default_rng(0))
+        samples = math.prod(batch.weights.shape)
+        samples /= SAMPLES_PER_INSERT if isinstance(options, OffPolicyOptions) else 1
+        names = [name for name in variants if not (spec.encoder and name == "written out")]
+        rates: dict[str, list[float]] = {name: [] for name in names}
+        for name in names * ROUNDS:
+            learner = _build(spec, options, *variants[name])
+            if variants[name][0].cuda_graph and (reason := learner.report().eager_reason):
+                raise SystemExit(f"{workload}, {name}: {reason}")
+            rates[name].append(samples * updates_per_second(learner, batch, SECONDS))
+        cells = [f"{float(f'{median(rates[n]):.3g}'):,.0f}" if n in rates else "" for n in variants]
+        rows.append([workload, *cells])
+    return rows
+
+
+def learner() -> str:
+    """Written without `benchmarks.page`, so that it needs neither Ray nor Gymnasium."""
+    shapes = [(256, 256, 256), (64, 64, 1024), (64, 1024, 64), (256, 3136, 512)]
+    found = {"×".join(map(str, shape)): kernel_gflops(*shape) for shape in shapes}
+    kernels = [["GFLOP/s", *next(iter(found.values()))]]
+    kernels += [[name, *(f"{x:.0f}" for x in each.values())] for name, each in found.items()]
+    tables = [kernels, _rates("cpu"), *([_rates("cuda")] if gpu_names() else [])]
+    return "\n\n".join(
+        "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+        for header, *rows in tables
+    )
 
 
 if __name__ == "__main__":
-    main()
+    print(learner())

@@ -1,14 +1,14 @@
 """Whether the defaults learn, and how soon beside Stable-Baselines3's."""
 
-import json
-import subprocess
-import sys
-import tempfile
 import time
-from typing import Any
+from statistics import median
 
+import torch
+
+from benchmarks.durations import timed
 from benchmarks.page import against, ratios, spread, table
 from benchmarks.peers import environment
+from rollbench.learner.engine.device import has_bf16
 
 CARTPOLE = "CartPole-v1 --target-return 475 --max-steps 300000"
 TASKS = (
@@ -17,15 +17,16 @@ TASKS = (
     "CartPole-v1 --algo dqn --target-return 475 --max-steps 150000",
     f"{CARTPOLE} --algo examples/a2c.py:A2C",
     "Pendulum-v1 --algo sac --target-return -200 --max-steps 30000",
+    "Pendulum-v1 --algo sac --target-return -200 --max-steps 30000 --precision bf16",
     "InvertedPendulum-v5 --target-return 950 --max-steps 500000",
 )
 
 
 def learning() -> str:
     rows = []
-    for task in TASKS:
+    for task in (each for each in TASKS if "bf16" not in each or has_bf16(torch.device("cpu"))):
         for seed in range(3):
-            run = _train(task, seed)["training"]
+            run = timed("train", *task.split(), f"--seed={seed}")[1]["training"]
             rows.append(
                 (
                     "" if seed else f"`{task}`",
@@ -47,13 +48,15 @@ def wall_time() -> str:
         "Stable-Baselines3": [],
     }
     for seed in range(5):
-        began = time.perf_counter()
-        run = _train(CARTPOLE, seed)["training"]
-        rest = time.perf_counter() - began - run["seconds"]
+        whole, result = timed("train", *CARTPOLE.split(), f"--seed={seed}")
+        run = result["training"]
+        rest = whole - run["seconds"]
         sides["rollbench"].append((rest, run["seconds"], run["samples"], run["reached_target"]))
+        began = time.perf_counter()
         peer = environment.run("sb3_time_to_target.py", f"--seed={seed}", "--threads=1")
+        rest = time.perf_counter() - began - peer["seconds"]
         sides["Stable-Baselines3"].append(
-            (peer["startup_seconds"], peer["seconds"], peer["samples"], peer["reached"])
+            (rest, peer["seconds"], peer["samples"], peer["reached"])
         )
     rows, totals = [], []
     for name, runs in sides.items():
@@ -61,16 +64,10 @@ def wall_time() -> str:
         totals.append([start + training for start, training, _, _ in runs])
         rows.append((name, *map(spread, figures), f"{sum(reached)} of {len(runs)}"))
     sooner = ratios(totals[1], totals[0])
+    longer = ratios(*([run[0] for run in runs] for runs in sides.values()))
     return (
-        table(["side", "start-up, s", "training, s", "samples", "reached 475"], rows)
-        + f"\n\nTheir time ÷ ours, start-up included: {spread(sooner)}. "
-        + f"Target {against(sooner, 1)}. Our start-up figure also holds shutting down."
+        table(["side", "start-up and shut-down, s", "training, s", "samples", "reached 475"], rows)
+        + f"\n\nTheir whole time ÷ ours: {spread(sooner)}. "
+        + f"Target {against(sooner, 1)}. Our start-up and shut-down ÷ theirs: {spread(longer)}. "
+        + f"Target at most 1.5: {'met' if median(longer) <= 1.5 else '**missed**'}."
     )
-
-
-def _train(task: str, seed: int) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "rollbench.cli", "train", *task.split()]
-        options = [f"--seed={seed}", f"--out={out}", "--device=cpu", "--json"]
-        result: dict[str, Any] = json.loads(subprocess.check_output(command + options))
-    return result

@@ -10,16 +10,16 @@ REPEATS = 3
 
 
 def waiting() -> str:
-    result = sweep(**WAITING, actors=(1, 4, 16), repeats=REPEATS)
+    result = sweep(**WAITING, actors=(1, 16, 32), repeats=REPEATS)
     rows = []
     for point in result.points:
         values, ceiling = rate(point).values, point.actors * 1000 / WAIT_MS
         shares = f"{min(values) / ceiling:.1%} to {max(values) / ceiling:.1%}"
         rows.append((point.actors, spread(values), figure(ceiling), shares, point.ledger.balanced))
     one, most = (rate(point).values for point in (result.points[0], result.points[-1]))
-    efficiency = [ratio / 16 for ratio in ratios(most, one)]
+    efficiency = [ratio / 32 for ratio in ratios(most, one)]
     return (
         table(["actors", "samples/s", "ceiling", "share of it", "ledger balances"], rows)
-        + f"\n\n16 actors ÷ 16 times one actor: {spread(efficiency)}. "
+        + f"\n\n32 actors ÷ 32 times one actor: {spread(efficiency)}. "
         + f"Target {against(efficiency, 0.9)}."
     )

@@ -1,8 +1,13 @@
 """Each algorithm against its peers, with every side at its best setting, alternately."""
 
+import multiprocessing
+import time
 from collections.abc import Callable
 from functools import partial
 from statistics import median
+
+import gymnasium as gym
+import torch
 
 from benchmarks import rig, workloads
 from benchmarks.learner import flops_per_sample, matmul_gflops
@@ -11,94 +16,143 @@ from benchmarks.peers import environment
 from benchmarks.peers.candidates import candidates
 from benchmarks.workloads import Options
 from rollbench.config.job import Job
+from rollbench.core.learning_options import OffPolicyOptions
+from rollbench.learner.engine.device import has_bf16
 from rollbench.runtime.resources import usable_cores
 
-ROUNDS, SECONDS, TRIAL_SECONDS = 5, 5.0, 3.0
+ROUNDS, SECONDS, TRIAL_SECONDS = 5, 3.0, 2.0
+OURS, SB3 = "rollbench", "Stable-Baselines3"
+NATIVE, NETWORK, BF16 = (f"{OURS}, {how}" for how in ("native envs", "`--network`", "bf16"))
 
 Side = tuple[str, Callable[[], float]]  # its setting, and a run that gives samples per second
+Target = tuple[str, str, float]  # the least ratio of one side to another
 
 
 def ppo() -> str:
-    jobs = [_our_best(work, workloads.PPO_ENVS) for work in (workloads.PPO, workloads.PPO_NATIVE)]
-    sides = {"rollbench": _ours(jobs[0]), "rollbench, native envs": _ours(jobs[1])}
-    sides |= {"Stable-Baselines3": _peer("sb3-ppo"), "RLlib": _peer("rllib-ppo")}
+    ours = {OURS: workloads.PPO, NATIVE: workloads.PPO_NATIVE, NETWORK: workloads.PPO_NETWORK}
+    others = {SB3: _peer("sb3-ppo"), "the envs alone": ("a process for each core", _envs_alone)}
     targets = [
-        ("rollbench", "Stable-Baselines3", 2.5),
-        ("rollbench", "RLlib", 5),
-        ("rollbench, native envs", "Stable-Baselines3", 4),
+        (OURS, SB3, 2.5),
+        (OURS, "the envs alone", 0.85),
+        (NATIVE, SB3, 10),
+        (NETWORK, OURS, 0.6),
     ]
-    return _race(sides, targets, flops_per_sample(jobs[0].collector.policy, jobs[0].options))
+    return _race(ours, workloads.PPO_ENVS, others, targets)
+
+
+def pixels() -> str:
+    ours = _with_bf16(workloads.PPO_PIXELS)
+    targets = [(OURS, SB3, 1.5), (BF16, OURS, 1.5)]
+    return _race(ours, workloads.PIXELS_ENVS, {SB3: _peer("sb3-pixels")}, targets, rounds=3)
 
 
 def sac() -> str:
-    job = _our_best(workloads.SAC, workloads.SAC_ENVS)
-    sides = {"rollbench": _ours(job)}
-    sides |= {"Stable-Baselines3": _peer("sb3-sac"), "RLlib": _peer("rllib-sac")}
-    targets = [("rollbench", "Stable-Baselines3", 1.5), ("rollbench", "RLlib", 15)]
-    per_row = flops_per_sample(job.collector.policy, job.options)
-    return _race(sides, targets, per_row * workloads.SAC["samples_per_insert"])
+    others = {"SBX": _peer("sbx-sac"), SB3: _peer("sb3-sac")}
+    targets = [(OURS, "SBX", 1.5), (OURS, SB3, 1.5), (BF16, OURS, 1.5)]
+    return _race(_with_bf16(workloads.SAC), workloads.SAC_ENVS, others, targets)
 
 
 def dqn() -> str:
-    job = _our_best(workloads.DQN, workloads.SAC_ENVS)
-    sides = {"rollbench": _ours(job), "Stable-Baselines3": _peer("sb3-dqn")}
-    per_sample = (
-        flops_per_sample(job.collector.policy, job.options) * workloads.DQN["samples_per_insert"]
-    )
-    return _race(sides, [("rollbench", "Stable-Baselines3", 2.5)], per_sample)
+    others = {SB3: _peer("sb3-dqn")}
+    return _race({OURS: workloads.DQN}, workloads.SAC_ENVS, others, [(OURS, SB3, 2.5)])
 
 
-def _race(sides: dict[str, Side], targets: list[tuple[str, str, float]], flops: float) -> str:
-    rates: dict[str, list[float]] = {name: [] for name in sides}
+def rllib() -> str:
+    races = [
+        ("PPO", workloads.PPO, workloads.PPO_ENVS, 5),
+        ("SAC", workloads.SAC, workloads.SAC_ENVS, 15),
+    ]
+    parts = []
+    for name, workload, envs, goal in races:
+        ours, theirs = f"{OURS} {name}", f"RLlib {name}"
+        others = {theirs: _peer(f"rllib-{name.lower()}")}
+        parts.append(_race({ours: workload}, envs, others, [(ours, theirs, goal)], rounds=3))
+    return "\n\n".join(parts)
+
+
+def _with_bf16(workload: Options) -> dict[str, Options]:
+    narrow = {BF16: workload | {"precision": "bf16"}} if has_bf16(torch.device("cpu")) else {}
+    return {OURS: workload, **narrow}
+
+
+def _race(
+    ours: dict[str, Options],
+    envs: int,
+    others: dict[str, Side],
+    targets: list[Target],
+    rounds: int = ROUNDS,
+) -> str:
+    jobs = _our_best(ours, envs)
+    rates: dict[str, list[float]] = {name: [] for name in (*jobs, *others)}
+
+    def run_ours(order: int) -> dict[str, float]:
+        # Ray is stopped again, so that it costs a peer nothing.
+        with rig.started(max(job.actors for job in jobs.values())) as runtime:
+            turns = list(jobs.items())[::order]
+            return {n: rig.measure(runtime, job, SECONDS).samples_per_second for n, job in turns}
+
+    def run_others(order: int) -> dict[str, float]:
+        return {name: run() for name, (_, run) in list(others.items())[::order]}
+
     gflops = []
-    for index in range(ROUNDS):
-        gflops.append(matmul_gflops(1))
-        for name in list(sides)[:: -1 if index % 2 else 1]:
-            rates[name].append(sides[name][1]())
-            print(f"round {index + 1}, {name}: {rates[name][-1]:,.0f} samples/s", flush=True)
-    ceiling = [usable_cores() * each * 1e9 / flops for each in gflops]
-    figures = [
-        (name, sides[name][0], spread(each), f"{median(ratios(each, ceiling)):.0%}")
-        for name, each in rates.items()
-    ]
+    for index in range(rounds):
+        gflops.append(matmul_gflops())
+        order = -1 if index % 2 else 1
+        for run in (run_ours, run_others)[::order]:
+            for name, rate in run(order).items():
+                rates[name].append(rate)
+                print(f"round {index + 1}, {name}: {rate:,.0f} samples/s", flush=True)
+    settings = {name: setting for name, (setting, _) in others.items()} | {
+        name: f"`--actors {job.actors} --learner-threads {job.compute.threads}`"
+        for name, job in jobs.items()
+    }
     comparisons = [
-        (
-            f"{ours} ÷ {peer}",
-            spread(ratio := ratios(rates[ours], rates[peer])),
-            against(ratio, goal),
-        )
-        for ours, peer, goal in targets
+        (f"{one} ÷ {other}", spread(ratio := ratios(rates[one], rates[other])), against(ratio, goal))
+        for one, other, goal in targets
+        if one in rates
     ]
-    return "\n\n".join(
-        [
-            table(["side", "best setting", "samples/s", "share of the ceiling"], figures),
-            table(["ratio", "measured", "target"], comparisons),
-            f"One core multiplied float32 matrices at {spread(gflops)} GFLOP/s, so all of them "
-            f"doing nothing else would allow {spread(ceiling)} samples/s: the ceiling.",
-        ]
+    parts = [
+        table(
+            ["side", "best setting", "samples/s"],
+            [(name, settings[name], spread(each)) for name, each in rates.items()],
+        ),
+        table(["ratio", "measured", "target"], comparisons),
+    ]
+    name, job = next(iter(jobs.items()))
+    if job.collector.policy.encoder is None:
+        parts.append(_ceiling(job, rates[name], gflops))
+    return "\n\n".join(parts)
+
+
+def _ceiling(job: Job, rates: list[float], gflops: list[float]) -> str:
+    flops = flops_per_sample(job.collector.policy, job.options)
+    if isinstance(job.options, OffPolicyOptions):
+        flops *= job.options.samples_per_insert
+    ceiling = [usable_cores() * each * 1e9 / flops for each in gflops]
+    return (
+        f"With its best kernel, one core multiplied float32 matrices at {spread(gflops)} GFLOP/s. "
+        f"All of them doing nothing else would allow {spread(ceiling)} samples/s: the ceiling. "
+        f"The first row is {median(ratios(rates, ceiling)):.0%} of that."
     )
 
 
-def _our_best(workload: Options, envs: int) -> Job:
+def _our_best(ours: dict[str, Options], envs: int) -> dict[str, Job]:
     cores = int(usable_cores())
     counts = [n for n in (1, 2, 4, 8, 16) if n <= min(cores, envs)]
-    jobs = [
-        rig.job_for(workload | {"actors": n, "envs_per_actor": envs // n, "learner_threads": t})
+    settings = [
+        {"actors": n, "envs_per_actor": envs // n, "learner_threads": t}
         for n in counts
         for t in sorted({1, min(cores, 2), min(cores, 4)})
     ]
     with rig.started(max(counts)) as runtime:
-        return max(
-            jobs, key=lambda job: rig.measure(runtime, job, TRIAL_SECONDS).samples_per_second
-        )
 
+        def trial(job: Job) -> float:
+            return rig.measure(runtime, job, TRIAL_SECONDS).samples_per_second
 
-def _ours(job: Job) -> Side:
-    def run() -> float:
-        with rig.started(job.actors) as runtime:  # stopped again, so that it costs a peer nothing
-            return rig.measure(runtime, job, SECONDS).samples_per_second
-
-    return f"`--actors {job.actors} --learner-threads {job.compute.threads}`", run
+        return {
+            name: max((rig.job_for(workload | each) for each in settings), key=trial)
+            for name, workload in ours.items()
+        }
 
 
 def _peer(workload: str) -> Side:
@@ -109,3 +163,24 @@ def _peer(workload: str) -> Side:
     options = candidates(workload, int(usable_cores()))
     script, arguments = max(options, key=lambda option: run(*option, TRIAL_SECONDS))
     return f"`{' '.join(arguments)}`", partial(run, script, arguments, SECONDS)
+
+
+def _envs_alone() -> float:
+    """Steps per second on all cores at once, with no policy, no learner and nothing kept."""
+    cores = int(usable_cores())
+    with multiprocessing.get_context("fork").Pool(cores) as pool:
+        return sum(pool.map(_step, [workloads.PPO_ENVS // cores] * cores, chunksize=1))
+
+
+def _step(count: int) -> float:
+    envs = [gym.make(workloads.PPO["env"], disable_env_checker=True) for _ in range(count)]
+    for seed, env in enumerate(envs):
+        env.reset(seed=seed)
+    turns, began = 0, time.perf_counter()
+    while (elapsed := time.perf_counter() - began) < SECONDS:
+        for env in envs:
+            _, _, terminated, truncated, _ = env.step(turns % 2)
+            if terminated or truncated:
+                env.reset()
+        turns += 1
+    return turns * count / elapsed

@@ -1,10 +1,13 @@
 """The matched workloads as rollbench's settings. benchmarks/peers/matched.py is the peers' side."""
 
+from pathlib import Path
 from typing import Any
 
 Options = dict[str, Any]
 
-PPO_ENVS, SAC_ENVS = 64, 8  # in all
+_HERE = Path(__file__).resolve().parent
+
+PPO_ENVS, PIXELS_ENVS, SAC_ENVS = 64, 8, 8  # in all
 PPO: Options = {
     "env": "CartPole-v1",
     "vectorization": "sync",
@@ -16,6 +19,12 @@ PPO: Options = {
     "device": "cpu",
 }
 PPO_NATIVE: Options = PPO | {"vectorization": "native"}
+PPO_NETWORK: Options = PPO | {"network": f"{_HERE}/networks.py:Towers"}
+PPO_PIXELS: Options = PPO | {
+    "env": f"{_HERE}/peers/pixels.py:Pixels",
+    "batch_size": 512,
+    "minibatch_size": 256,
+}
 SAC: Options = {
     "env": "Pendulum-v1",
     "algo": "sac",

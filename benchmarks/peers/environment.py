@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
@@ -75,12 +74,12 @@ def run(script: str, *args: str, timeout: float = 900.0) -> dict[str, Any]:
 
 
 def _install(*command: str | Path) -> None:
-    done = subprocess.run(command, env=_inherited(), capture_output=True, text=True)
+    done = subprocess.run(command, env=inherited(), capture_output=True, text=True)
     if done.returncode:
         raise PeerError(f"{' '.join(map(str, command))} failed:\n{done.stderr or done.stdout}")
 
 
-def _inherited() -> dict[str, str]:
+def inherited() -> dict[str, str]:
     return {key: value for key, value in os.environ.items() if not key.startswith(_NOT_INHERITED)}
 
 
@@ -94,7 +93,7 @@ def _execute(command: list[str], home: Path, timeout: float) -> int | None:
         process = subprocess.Popen(
             command,
             cwd=home,
-            env=_inherited() | _LOCAL_RAY | private | {"PEER_LAUNCHED_AT": repr(time.time())},
+            env=inherited() | _LOCAL_RAY | private,
             stdin=subprocess.DEVNULL,
             stdout=stdout,
             stderr=stderr,

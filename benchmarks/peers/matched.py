@@ -18,6 +18,14 @@ class Ppo:
     VALUE = "4>64 tanh 64>64 tanh 64>1"
 
 
+class PpoPixels:
+    ENVS = 8
+    BATCH = 512
+    MINIBATCH = 256
+    EPOCHS = 4
+    NETWORK = "conv2d relu conv2d relu conv2d relu flatten 3136>512 relu 512>6"
+
+
 class Sac:
     ENV = "Pendulum-v1"
     ENVS = 8

@@ -48,7 +48,7 @@ def measure(model: BaseAlgorithm, window: Window) -> None:
     learn_until(model, finished)
 
 
-def run_off_policy(
+def run_with_threads(
     description: str,
     build: Callable[[], Any],
     counters: Callable[[Any], dict[str, int]],

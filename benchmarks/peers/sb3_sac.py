@@ -4,7 +4,7 @@ from functools import partial
 
 import gymnasium as gym
 from matched import Sac, dtypes, expect, layers
-from sb3_loop import run_off_policy
+from sb3_loop import run_with_threads
 from stable_baselines3 import SAC
 from stable_baselines3.common.vec_env import DummyVecEnv
 from torch import nn
@@ -60,4 +60,4 @@ def verify(model: SAC, window: Window) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    run_off_policy(__doc__, build, counters, verify)
+    run_with_threads(__doc__, build, counters, verify)

@@ -15,6 +15,7 @@ from rollbench.learner.dqn.plain import PlainDQN, Transitions
 from rollbench.learner.engine.adam import Adam
 from rollbench.learner.engine.block import Block
 from rollbench.learner.engine.kernels import Kernels
+from rollbench.learner.engine.update import by_autograd
 from rollbench.learner.engine.transitions import transition_layout, write_transitions
 from rollbench.learner.networks.encoder import Encoder
 from rollbench.learner.networks.preprocessing import build_preprocessor
@@ -36,7 +37,7 @@ class DQNUpdate:
         seeds = rng.integers(2**63, size=2).tolist() if spec.encoder else []
         encoders = [Encoder(spec, self.preprocessor, seed, kernels) for seed in seeds]
         self.networks = networks = DQNNetworks(spec, device, rng, encoders)
-        self.autograd = not kernels or spec.encoder is not None
+        self.autograd = by_autograd(spec, kernels)
         self._steps = (
             FastDQN(networks, options, kernels)
             if kernels and not self.autograd

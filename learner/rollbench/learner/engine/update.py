@@ -7,7 +7,9 @@ import numpy as np
 from torch import Tensor
 
 from rollbench.core.batches import Batch
+from rollbench.core.policy import PolicySpec
 from rollbench.learner.engine.block import Block
+from rollbench.learner.engine.kernels import Kernels
 
 
 class Update(Protocol):
@@ -46,3 +48,8 @@ def warm_up(update: Update, run: Callable[[], None]) -> None:
     run()
     for tensor, before in zip(update.state(), saved, strict=True):
         tensor.copy_(before)
+
+
+def by_autograd(spec: PolicySpec, kernels: Kernels | None) -> bool:
+    """Only the built-in MLP has its derivatives written out, and the reference has no kernels."""
+    return kernels is None or spec.encoder is not None

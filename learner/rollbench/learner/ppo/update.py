@@ -12,6 +12,7 @@ from rollbench.core.policy import OBS_CLIP, PolicySpec
 from rollbench.learner.engine.adam import Adam
 from rollbench.learner.engine.block import Block
 from rollbench.learner.engine.kernels import Kernels
+from rollbench.learner.engine.update import by_autograd
 from rollbench.learner.networks.encoder import Encoder
 from rollbench.learner.networks.preprocessing import build_preprocessor
 from rollbench.learner.ppo.fast import FastPPO
@@ -43,7 +44,7 @@ class PPOUpdate:
         self._constants = encoder.constants if encoder else []
         self.networks = PPONetworks(spec, device, rng, encoder)
         self.value_scale = ValueScale(self.networks.value_head, options.normalize)
-        self.autograd = not kernels or spec.encoder is not None
+        self.autograd = by_autograd(spec, kernels)
         self._steps = (
             FastPPO(self.networks, options, kernels)
             if kernels and not self.autograd

@@ -11,6 +11,7 @@ from rollbench.core.policy import PolicySpec
 from rollbench.learner.engine.adam import Adam
 from rollbench.learner.engine.block import Block
 from rollbench.learner.engine.kernels import Kernels
+from rollbench.learner.engine.update import by_autograd
 from rollbench.learner.engine.transitions import transition_layout, write_transitions
 from rollbench.learner.networks.encoder import Encoder
 from rollbench.learner.networks.preprocessing import build_preprocessor
@@ -40,7 +41,7 @@ class SACUpdate:
             )
         self._constants = [tensor for encoder in encoders or () for tensor in encoder.constants]
         self.networks = SACNetworks(spec, device, rng, encoders)
-        self.autograd = not kernels or spec.encoder is not None
+        self.autograd = by_autograd(spec, kernels)
         self._steps = (
             FastSAC(self.networks, options, kernels)
             if kernels and not self.autograd
