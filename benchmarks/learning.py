@@ -55,9 +55,7 @@ def wall_time() -> str:
         began = time.perf_counter()
         peer = environment.run("sb3_time_to_target.py", f"--seed={seed}", "--threads=1")
         rest = time.perf_counter() - began - peer["seconds"]
-        sides["Stable-Baselines3"].append(
-            (rest, peer["seconds"], peer["samples"], peer["reached"])
-        )
+        sides["Stable-Baselines3"].append((rest, peer["seconds"], peer["samples"], peer["reached"]))
     rows, totals = [], []
     for name, runs in sides.items():
         *figures, reached = zip(*runs, strict=True)

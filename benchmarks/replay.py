@@ -1,9 +1,11 @@
-"""The replay cycle against cpprb: draw 256 by priority with weights, then update them."""
+"""The replay: its table against cpprb's, and what its process can carry."""
 
 import time
 
 import numpy as np
+import psutil
 
+from benchmarks import rig
 from benchmarks.page import against, ratios, spread, table
 from benchmarks.peers import environment
 from rollbench.core.rollout import Rollout
@@ -15,6 +17,7 @@ ROUNDS, SECONDS, CAPACITY, BATCH = 5, 1.5, 100_000, 256
 
 
 def replay() -> str:
+    """A cycle draws 256 by priority with weights, and then updates them."""
     ours, larger, theirs = [], [], []
     for _ in range(ROUNDS):
         ours.append(_microseconds(CAPACITY))
@@ -33,6 +36,36 @@ def replay() -> str:
         ),
     ]
     return table(["table", "µs a cycle", "÷ the first row", "target"], rows)
+
+
+def replay_process() -> str:
+    """By its CPU time in a real run, since on a few cores the actors cannot keep it busy."""
+    rows = []
+    with rig.started(2) as runtime:
+        for floats, length, batch in ((8, 16, 2048), (512, 64, 1024), (8192, 64, 256)):
+            options = {
+                "env": "Synthetic-v0",
+                "env_kwargs": {"obs_size": floats},
+                "actors": 2,
+                "envs_per_actor": 1,
+                "rollout_length": length,
+                "batch_size": batch,
+                "hidden": (4,),
+                "epochs": 1,
+                "device": "cpu",
+            }
+            job, size = rig.job_for(options), 4 * floats * (length + 1)
+            rollouts = [_samples_per_cpu_second(runtime, job) / length for _ in range(3)]
+            megabytes = [each * size / 1e6 for each in rollouts]
+            rows.append((f"{size / 1000:,.1f}", spread(rollouts), spread(megabytes)))
+    return table(["kB of observations in a rollout", "rollouts/s", "MB/s"], rows)
+
+
+def _samples_per_cpu_second(runtime, job) -> float:
+    process = psutil.Process(runtime._replay[0].identity.pid)
+    before = sum(process.cpu_times()[:2])
+    repeat = rig.measure(runtime, job, 2 * SECONDS)
+    return repeat.ledger.collected / (sum(process.cpu_times()[:2]) - before)
 
 
 def _microseconds(capacity: int) -> float:

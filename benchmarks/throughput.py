@@ -107,7 +107,11 @@ def _race(
         for name, job in jobs.items()
     }
     comparisons = [
-        (f"{one} ÷ {other}", spread(ratio := ratios(rates[one], rates[other])), against(ratio, goal))
+        (
+            f"{one} ÷ {other}",
+            spread(ratio := ratios(rates[one], rates[other])),
+            against(ratio, goal),
+        )
         for one, other, goal in targets
         if one in rates
     ]

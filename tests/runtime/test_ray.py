@@ -154,8 +154,8 @@ def test_actors_have_one_thread_no_torch_no_gpu_and_the_real_home(measure, tmp_p
 def test_the_dashboards_agents_stay_off_though_their_packages_are_installed(runtimes):
     importlib.import_module("ray.dashboard.optional_deps")  # ray[default], from the dev extra
     (raylet,) = workers("--dashboard_agent_command")
-    (dashboard,) = workers("dashboard.py")
-    assert "--minimal" in " ".join(raylet.cmdline()) and "--minimal" in dashboard.cmdline()
+    assert "--minimal" in " ".join(raylet.cmdline())
+    assert not workers("/dashboard.py") + workers("monitor.py")
 
 
 def test_large_rollouts_and_a_slow_learner_leave_memory_flat_and_spill_nothing(measure):

@@ -11,8 +11,8 @@ from rollbench.core.policy import PolicySpec
 from rollbench.learner.engine.adam import Adam
 from rollbench.learner.engine.block import Block
 from rollbench.learner.engine.kernels import Kernels
-from rollbench.learner.engine.update import by_autograd
 from rollbench.learner.engine.transitions import transition_layout, write_transitions
+from rollbench.learner.engine.update import by_autograd
 from rollbench.learner.networks.encoder import Encoder
 from rollbench.learner.networks.preprocessing import build_preprocessor
 from rollbench.learner.sac.fast import FastSAC
