@@ -65,7 +65,7 @@ class Kernels:
         if a.shape[2] == 1:
             return [partial(torch.mul, a, b, out=out)]
         a, b = (factor.expand(len(out), -1, -1) for factor in (a, b))
-        if a.shape[2] >= _LONG_SUM:
+        if a.shape[2] >= _LONG_SUM or len(out) == 1:
             copies = zip(a, b, out, strict=True)
             return [partial(torch.mm, left, right, out=result) for left, right, result in copies]
         return [partial(torch.bmm, a, b, out=out)]
