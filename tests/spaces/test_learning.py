@@ -57,3 +57,9 @@ def test_the_example_network_learns_the_example_env(tmp_path):
     network = f"{EXAMPLES}/forager_network.py:SetNetwork"
     options = PPO | {"network": network, "max_steps": 10_000}
     assert trained(f"{EXAMPLES}/forager.py:Forager", tmp_path, **options) > 0.65  # random: −0.1
+
+
+def test_the_cnn_learns_in_bfloat16(tmp_path, monkeypatch):
+    monkeypatch.setattr("rollbench.learner.engine.device.has_bf16", lambda device: True)
+    options = PPO | {"max_steps": 2000, "learning_rate": 1e-3, "precision": "bf16"}
+    assert trained(envs.named("Picture"), tmp_path, **options) > 0.95
