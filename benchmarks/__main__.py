@@ -18,6 +18,7 @@ from benchmarks import (
     scaling,
     simulators,
     throughput,
+    uneven,
 )
 from rollbench.core.gpus import gpu_names
 
@@ -32,6 +33,7 @@ BENCHMARKS = {
     "replay-process": replay.replay_process,
     "pipeline": pipeline.pipeline,
     "waiting": scaling.waiting,
+    "uneven": uneven.uneven,
     "learning": learning.learning,
     "wall-time": learning.wall_time,
     "sweep-time": durations.sweep,

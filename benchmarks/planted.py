@@ -6,7 +6,7 @@ from functools import partial
 from statistics import median
 from typing import Any
 
-from benchmarks import rig
+from benchmarks import envs, rig
 from benchmarks.page import ratios, spread, table
 from benchmarks.workloads import Options
 from rollbench.analysis.verdict import judge
@@ -39,7 +39,7 @@ class Plant:
         options = _COMMON | self.options | (change or {})
         options.pop("replay_ms", None)
         kwargs = {name: options.pop(name) for name in _SYNTHETIC if name in options}
-        return options | {"env_kwargs": kwargs}
+        return {"env_kwargs": kwargs} | options
 
     def job(self, change: Options | None = None) -> Job:
         job = rig.job_for(self.settings(change))
@@ -50,6 +50,16 @@ class Plant:
 
 PLANTS = {
     "env": Plant({"wait_ms": 1}, {"wait_ms": 0.4}, {"epochs": 1}),
+    "straggler": Plant(
+        {
+            "env": f"{envs.__file__}:Waiting",
+            "env_kwargs": {"step": 2, "pause": 40, "pause_every": 50, "random_pauses": True},
+            "envs_per_actor": 16,
+            "vectorization": "threads",
+        },
+        {"step_ready": 0.25},
+        {"epochs": 1},
+    ),
     "inference": Plant(
         {"envs_per_actor": 1, "hidden": (16,) * 12, "batch_size": 2048, "discrete": True},
         {"envs_per_actor": 8},

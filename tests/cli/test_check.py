@@ -20,7 +20,10 @@ def test_a_warning_is_shown_and_the_env_passes():
     text = " ".join(outcome.stdout.split())
     assert outcome.exit_code == 0
     assert "obs Box (3,) float32 -1 to 1" in text
-    assert "arrays are not reused no seeding repeats yes Warning: The env reuses" in text
+    assert (
+        "arrays are not reused no copies keep apart yes seeding repeats yes Warning: The env reuses"
+        in text
+    )
     assert outcome.stdout.splitlines()[-1].startswith(
         f"Try next: rollbench sweep {planted.__file__}"
     )
@@ -37,8 +40,8 @@ def test_a_crash_exits_with_one_and_its_text_stays_text():
 def test_json_is_alone_on_standard_output(capfd):
     outcome = run(f"{planted.__file__}:Raises", "--json")
     assert json.loads(outcome.stdout)["works"] is False
-    assert "chatter" in outcome.stderr
-    assert "chatter from C" in capfd.readouterr().err
+    printed = capfd.readouterr().err
+    assert "chatter from the simulator" in printed and "chatter from C" in printed
 
 
 def test_an_env_that_cannot_be_created_is_bad_input():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
+from rollbench.actors.evaluator import Score
 from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.core.errors import Hung, RunFailed
 from rollbench.core.ledger import Ledger
@@ -97,8 +98,8 @@ def test_training_stops_at_the_budget_and_evaluates_the_final_policy():
 def test_a_lucky_screen_does_not_stop_training(monkeypatch):
     returns = iter([9, 1, 1, 9, 9])
     monkeypatch.setattr(
-        "rollbench.actors.evaluator.Evaluator.returns",
-        lambda self, weights, episodes: np.full(episodes, next(returns)),
+        "rollbench.actors.evaluator.EvaluatorApart.play",
+        lambda self, weights, episodes: [Score([next(returns)] * episodes)],
     )
     training = run(replace(job(named("Clock"), **PPO), seed=7), Train(10**6, 5, 100, 100))
     assert (training.seed, training.samples, training.reached_target) == (7, 300, True)

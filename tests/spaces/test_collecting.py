@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rollbench.actors.envs.packing import PackedBatch, Packer
+from rollbench.actors.envs.packing import Packer, entry, final_mask
 from rollbench.actors.envs.probe import probe
 from rollbench.core.errors import RunFailed
 from tests.jobs import job
@@ -55,7 +55,7 @@ def test_an_observation_that_does_not_fit_its_space_names_the_leaf():
     pack = Packer(job(named("Kitchen")).collector.environment.spaces.observations)
     camera = np.zeros((9, 9, 1))
     for obs in ({"camera": camera, "arm": (0,)}, {"camera": camera, "arm": (0, 1.0)}):
-        with pytest.raises(RunFailed, match=r"arm\.1 does not fit its space"):
+        with pytest.raises(RunFailed, match=r"arm\.1 (is missing|has the shape)"):
             pack(obs, {})
 
 
@@ -70,11 +70,11 @@ def test_a_final_observation_keeps_its_mask_under_same_step_autoreset():
     name = next(name for name in gym.registry if name.startswith("Taxi-"))
     space = probe(name, {}).spaces
     make = partial(gym.make, name, max_episode_steps=1)
-    envs = PackedBatch(
-        gym.vector.SyncVectorEnv([make] * 3, autoreset_mode="SameStep"), space.observations
-    )
+    envs = gym.vector.SyncVectorEnv([make] * 3, autoreset_mode="SameStep")
     envs.reset(seed=0)
-    final = np.array(list(envs.step(np.zeros(3, int))[-1]["final_obs"].values()))
+    info, pack = envs.step(np.zeros(3, int))[-1], Packer(space.observations)
+    rows = (pack(entry(info["final_obs"], i), final_mask(info, i)).copy() for i in range(3))
+    final = np.array(list(rows))
     states = space.observations.split(final)[0].ravel()
     assert space.masks(final).tolist() == [
         list(make().unwrapped.action_mask(s) != 0) for s in states

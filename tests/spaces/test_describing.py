@@ -102,7 +102,6 @@ def test_every_action_is_in_the_space(actions):
         (spaces.Discrete(10**12), TWO, "categories.*MultiDiscrete"),
         (spaces.Dict({"a.b": BOX, "a": spaces.Dict(b=BOX)}), TWO, "same dotted name"),
         (spaces.Dict(action_mask=BOX), TWO, "has 3 entries.*needs 2"),
-        (BOX, spaces.Dict(a=TWO), "Dict actions.*TransformAction"),
         (BOX, spaces.Box(0, 1, (0,)), "empty"),
     ],
 )

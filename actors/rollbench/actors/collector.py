@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rollbench.actors.envs.probe import Environment
+from rollbench.actors.envs.environment import Environment
 from rollbench.actors.grid import Grid
+from rollbench.actors.late_steps import LateSteps
 from rollbench.actors.stepping import open_envs
-from rollbench.core.errors import RunFailed
+from rollbench.actors.stepping.interface import EVERY_ENV, Readiness
+from rollbench.core.errors import Misfit
 from rollbench.core.messages import Episodes, HandOff
 from rollbench.core.policy import ALONE, Place, PolicySpec
 from rollbench.core.rollout import Rollout
@@ -24,6 +26,21 @@ class CollectorSettings:
     policy: PolicySpec
     envs: int
     rollout_length: int
+    readiness: Readiness = EVERY_ENV
+
+    @property
+    def columns(self) -> int:
+        """The samples in one step of all envs, with every agent present."""
+        return self.envs * self.environment.width
+
+    @property
+    def rollout_size(self) -> int:
+        return self.columns * self.rollout_length
+
+    @property
+    def rows(self) -> int:
+        """The most times that the policy acts in a rollout."""
+        return math.ceil(self.rollout_length * self.envs / self.readiness.least(self.envs))
 
 
 class TimedStep(NamedTuple):
@@ -43,30 +60,36 @@ class Collector:
         seeds: np.random.SeedSequence,
         place: Place = ALONE,
     ) -> None:
-        steps, envs = settings.rollout_length, settings.envs
+        rows, envs, environment = settings.rows, settings.envs, settings.environment
         self.actor = actor
+        self._settings = settings
         self._count = envs
         self.timer = PhaseTimer()
-        self.policy = settings.policy.build(steps, envs, place)
+        self.policy = settings.policy.build(rows, settings.columns, place)
+        self._late = LateSteps(settings.columns) if rows > settings.rollout_length else None
         self.sizes = array("q")  # of each hand-off, by sequence number
         self._collected = 0
         self._steps = 0
         self._returns = np.zeros(envs)  # of the episodes under way
         self._ages = np.zeros(envs, np.int64)
-        self._space = space = settings.environment.spaces.observations
+        self._space = space = environment.spaces.observations
         self._floats = [  # the parts that could hold a NaN
-            (index, f"observation's {part.name}" if part.path else "observation")
+            (index, part.title)
             for index, part in enumerate(space.parts)
             if np.dtype(part.dtype).kind == "f"
         ]
-        self._grid = Grid(steps, envs, space)
+        self._grid = Grid(rows, envs, space, environment.agents)
         env_seeds, action_seeds = seeds.spawn(2)
         self._rng = np.random.default_rng(action_seeds)
-        self._envs = open_envs(settings.environment, envs, self.timer)
+        self._envs = open_envs(
+            environment, envs, self.timer, env_seeds, place.slot * envs, settings.readiness
+        )
         try:
             self._envs.reset(env_seeds, self._grid)
-        except BaseException:
+        except BaseException as error:
             self.close()
+            if isinstance(error, Misfit):
+                raise self._located(error, "the first reset") from None
             raise
         self._start_up_cpu = self._envs.subprocess_cpu()
 
@@ -81,29 +104,46 @@ class Collector:
         """One rollout, or less if fewer samples are `wanted` or after a step `keep_going` fails."""
         grid, lap, act, step_envs = self._grid, self.timer.lap, self.policy.act, self._envs.step
         self.policy.begin_rollout(self._rng)
-        length = len(grid.rewards)
-        for step in range(min(length, math.ceil(wanted / self._count)) if wanted else length):
-            actions = act(grid.obs[step], grid.starts[step], step)
-            lap("inference")
-            step_envs(actions, grid, step)
-            lap("env_step")
-            self._steps += 1
-            if not keep_going():
-                break
+        length, envs = self._settings.rollout_length, self._envs
+        if wanted:
+            length = min(length, math.ceil(wanted / self._settings.columns))
+        if self._late:
+            envs.quota, length = length * self._count, len(grid.rewards)
+        try:
+            for step in range(length):
+                actions = act(grid.obs[step], grid.starts[step], step)
+                lap("inference")
+                step_envs(actions, grid, step)
+                lap("env_step")
+                self._steps += 1
+                if not (keep_going() and envs.quota):
+                    break
+        except Misfit as error:
+            raise self._located(error, f"step {self._steps}") from None
         steps = step + 1
         columns = self.policy.columns(steps)
         lap("inference")
 
-        rollout = grid.pack(steps, columns)
-        self._check(rollout, steps)
+        version = self.policy.version
+        rollout, late = (
+            self._late.pack(grid, steps, columns, version)
+            if self._late
+            else (grid.pack(steps, columns), ())
+        )
+        self.sizes.append(len(rollout) + sum(len(each) for _, each in late))
+        for _, each in (*late, (version, rollout)):
+            self._check(each, steps)
         episodes = self._finished_episodes(steps)
         grid.advance(steps)
-        self._collected += len(rollout)
-        self.sizes.append(len(rollout))
+        self._collected += self.sizes[-1]
         lap("transport")
         usage = self.timer.usage(self._collected, self._envs.subprocess_cpu() - self._start_up_cpu)
-        sequence = len(self.sizes) - 1
-        return HandOff(self.actor, sequence, self.policy.version, rollout, episodes, usage)
+        return HandOff(
+            *(self.actor, len(self.sizes) - 1, version, rollout, episodes, usage),
+            envs=envs.counts(),
+            late=late,
+            under_way=envs.under_way,
+        )
 
     def timed_step(self) -> TimedStep:
         """One step of every env, which goes into no rollout. Not to be mixed with `collect`."""
@@ -113,10 +153,13 @@ class Collector:
             self.policy.begin_rollout(self._rng)
         actions = self.policy.act(grid.obs[row], grid.starts[row], row)
         reset_before, began = timer.phases().get("reset", 0.0), timer.clock()
-        self._envs.step(actions, grid, row)
+        try:
+            self._envs.step(actions, grid, row)
+        except Misfit as error:
+            raise self._located(error, f"step {self._steps}") from None
         seconds = timer.clock() - began
         self._steps += 1
-        samples, episodes = (int(np.count_nonzero(each[row])) for each in (grid.real, grid.done))
+        samples, episodes = (int(np.count_nonzero(each[row])) for each in (grid.real, grid.over))
         if row + 1 == len(grid.rewards):
             grid.advance(row + 1)
         reset = timer.phases().get("reset", 0.0) - reset_before
@@ -125,13 +168,17 @@ class Collector:
     def close(self) -> None:
         self._envs.close()
 
+    def _located(self, error: Misfit, when: str) -> Misfit:
+        env = "" if error.env is None else f"env {error.env}, "
+        return Misfit(f"actor {self.actor}, {env}{when}: {error}")
+
     def _finished_episodes(self, steps: int) -> Episodes:
-        done, rewards = self._grid.done[:steps], self._grid.rewards[:steps]
+        done, rewards = self._grid.over[:steps], self._grid.scores[:steps]
         finished = np.logical_or.accumulate(done[::-1])[::-1]  # the step's episode has ended
         total = self._returns[finished[0]].sum() + rewards[finished].sum(dtype=float)
         self._returns[finished[0]] = 0
         self._returns += np.where(finished, 0, rewards).sum(axis=0)
-        real = self._grid.real[:steps]
+        real = self._grid.stepped[:steps]
         lived = self._ages.sum() + np.count_nonzero(real)
         self._ages[finished[0]] = 0
         self._ages += (real & ~finished).sum(axis=0)
@@ -150,8 +197,9 @@ class Collector:
             if not np.isfinite(packed).all():
                 places = np.argwhere(~np.isfinite(unpacked))
                 where = (
-                    f"env {places[0][1]}, step {first + places[0][0]}"
+                    f"env {places[0][1] // self._settings.environment.width}, "
+                    f"step {first + places[0][0]}"
                     if len(places)
                     else f"an episode's end in steps {first} to {self._steps}"
                 )
-                raise RunFailed(f"actor {self.actor}, {where}: the {field} is NaN or infinite")
+                raise Misfit(f"actor {self.actor}, {where}: the {field} is NaN or infinite")

@@ -1,65 +1,122 @@
 """Scores a policy acting deterministically, on envs and seeds of its own."""
 
-import numpy as np
-from numpy.typing import NDArray
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
 
-from rollbench.actors.envs.probe import Environment
+import numpy as np
+
+from rollbench.actors.collector import CollectorSettings
 from rollbench.actors.grid import Grid
-from rollbench.actors.stepping import Envs, open_envs
-from rollbench.core.policy import Policy, PolicySpec
+from rollbench.actors.stepping import open_envs
+from rollbench.core.errors import Misfit
+from rollbench.core.isolation import Subprocess
 from rollbench.core.timers import PhaseTimer
 from rollbench.core.watchdog import Watchdog
 from rollbench.core.weights import Weights
 
-MAX_EPISODE_STEPS = 30_000
-"""Ends the evaluation of an env that has no time limit."""
-_MOST_ENVS = {"sync": 10, "async": 10, "native": 100}
+_MOST_ENVS = 10  # but for a vector env's
+_REPORT_SECONDS = 1.0
+
+
+@dataclass
+class Score:
+    """Of an evaluation, finished or not."""
+
+    returns: list[float] = field(default_factory=list)
+    cut: int = 0  # of those episodes, at the limit of steps
+    steps: int = 0  # samples' worth
 
 
 class Evaluator:
+    """It has no more envs at once than an actor has, and only while it evaluates."""
+
     def __init__(
         self,
-        environment: Environment,
-        policy: PolicySpec,
+        settings: CollectorSettings,
         seeds: np.random.SeedSequence,
+        first_index: int,
+        longest: int,
         watchdog: Watchdog,
     ) -> None:
-        self.steps = 0
-        self._environment = environment
-        self._spec = policy
-        self._seeds = seeds
-        self._watchdog = watchdog
+        self._settings, self._seeds, self._watchdog = settings, seeds, watchdog
+        self._first_index, self._longest = first_index, longest
 
-    def returns(self, weights: Weights, episodes: int) -> NDArray[np.float64]:
-        """The returns of `episodes` episodes that no earlier call has seen."""
-        count = min(episodes, _MOST_ENVS[self._environment.vectorization])
-        policy = self._spec.build(1, count)
+    def play(self, weights: Weights, episodes: int) -> Iterator[Score]:
+        """Episodes that no earlier call has seen. Yields the score every second, and at the end."""
+        environment, watchdog, score = self._settings.environment, self._watchdog, Score()
+        most = episodes if environment.vectorization == "native" else min(episodes, _MOST_ENVS)
+        count = environment.fixed_envs or min(self._settings.envs, most)
+        policy = self._settings.policy.build(1, count * environment.width)
         policy.load(weights)
-        grid = Grid(1, count, self._environment.spaces.observations)
-        with self._watchdog.building(count):
-            envs = open_envs(self._environment, count, PhaseTimer())
-        returns: list[float] = []
+        grid = Grid(1, count, environment.spaces.observations, environment.agents)
+        with watchdog.building(count):
+            envs = open_envs(environment, count, PhaseTimer(), self._seeds, self._first_index)
+        reported = time.monotonic()
         try:
             # One episode per env and round. Taking the first to finish would favour short ones.
-            while len(returns) < episodes:
-                with self._watchdog.building(count):
+            while (wanted := episodes - len(score.returns)) > 0:
+                with watchdog.building(count):
                     envs.reset(self._seeds.spawn(1)[0], grid)
-                with self._watchdog.stepping(lambda: (self.steps, envs.turn)):
-                    returns.extend(self._play(envs, policy, grid))
+                totals, running = np.zeros(count), np.ones(count, bool)
+                grid.starts[0] = True
+                with watchdog.stepping(lambda: (score.steps, envs.turn)):
+                    for _ in range(self._longest):
+                        envs.step(policy.act(grid.obs[0], grid.starts[0], 0), grid, 0)
+                        score.steps += int(np.count_nonzero(grid.real))
+                        totals += np.where(running, grid.scores[0], 0)
+                        running &= ~grid.over[0]
+                        grid.advance(1)
+                        if not running.any():
+                            break
+                        if time.monotonic() - reported > _REPORT_SECONDS:
+                            reported = time.monotonic()
+                            yield score
+                score.returns += totals[:wanted].tolist()
+                score.cut += int(np.count_nonzero(running[:wanted]))
+        except Misfit as error:
+            raise Misfit(f"in evaluation: {error}") from None
         finally:
-            self._watchdog.close(envs.close, count)
-        return np.array(returns[:episodes])
+            watchdog.close(envs.close, count)
+        yield score
 
-    def _play(self, envs: Envs, policy: Policy, grid: Grid) -> NDArray[np.float64]:
-        count = grid.rewards.shape[1]
-        totals, running = np.zeros(count), np.ones(count, bool)
-        grid.starts[0] = True
-        for _ in range(MAX_EPISODE_STEPS):
-            envs.step(policy.act(grid.obs[0], grid.starts[0], 0), grid, 0)
-            self.steps += int(np.count_nonzero(grid.real))
-            totals += np.where(running, grid.rewards[0], 0)
-            running &= ~grid.done[0]
-            grid.advance(1)
-            if not running.any():
-                break
-        return totals
+
+class EvaluatorApart:
+    """The same in a subprocess, for a process that holds an actor's envs already."""
+
+    def __init__(
+        self, recipe: Callable[[Watchdog], Evaluator], step_timeout: float, watchdog: Watchdog
+    ) -> None:
+        self._process = Subprocess("the evaluation", partial(_Served, recipe, step_timeout))
+        self._process.begin()  # it loads while training starts
+        self._watchdog, self._built = watchdog, False
+
+    def play(self, weights: Weights, episodes: int) -> Iterator[Score]:
+        if not self._built:
+            self._built = self._receive() is None
+        self._process.send("begin", weights, episodes)
+        while (score := self._receive()) is not None:
+            yield score
+            self._process.send("next")
+
+    def close(self) -> None:
+        self._process.stop()
+
+    def _receive(self) -> Score | None:
+        """The subprocess has a watchdog too. This one is for a hang that it cannot interrupt."""
+        with self._watchdog.building(3 * _MOST_ENVS):
+            score: Score | None = self._process.receive()
+        return score
+
+
+class _Served:
+    def __init__(self, recipe: Callable[[Watchdog], Evaluator], step_timeout: float) -> None:
+        self._evaluator = recipe(Watchdog(step_timeout).__enter__())  # for the process's life
+
+    def begin(self, weights: Weights, episodes: int) -> Score | None:
+        self._scores = self._evaluator.play(weights, episodes)
+        return self.next()
+
+    def next(self) -> Score | None:
+        return next(self._scores, None)

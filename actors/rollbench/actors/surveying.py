@@ -46,10 +46,10 @@ class TakeSurvey:
                 before, counters = counters, (starved_seconds(), time.thread_time())
                 starved = counters[0] - before[0]
                 own = own_share(step.seconds, starved, counters[1] - before[1])
-            if step.samples:
-                steps.append(own * (step.seconds - step.reset_seconds))
-                resets.append(own * step.reset_seconds)
-                queued.append(starved if own == 1 else 0.0)
+            if agents := step.samples:  # who share the step's time
+                steps += [own * (step.seconds - step.reset_seconds) / agents] * agents
+                resets += [0.0] * (agents - 1) + [own * step.reset_seconds]
+                queued += [starved / agents if own == 1 else 0.0] * agents
             else:  # the filler step in which a vector env resets
                 resets[-1] += own * step.seconds
             if step.episodes:

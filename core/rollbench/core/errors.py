@@ -1,6 +1,11 @@
 """The ways in which a run can go wrong. Their messages are written for the user."""
 
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import TracebackType
+
+_NOT_THEIRS = ("rollbench.", "contextlib", "importlib")
 
 
 class BadInput(ValueError):
@@ -13,6 +18,12 @@ class RunFailed(RuntimeError):
 
 class Crashed(RunFailed):
     """Code raised an exception, most likely the env's. The message holds its traceback."""
+
+
+class Misfit(RunFailed):
+    """An env returned something that its API or its spaces do not allow."""
+
+    env: int | None = None  # which of the actor's copies, where that is known
 
 
 class Hung(RunFailed):
@@ -30,6 +41,21 @@ class NoRoom(RunFailed):
 def users_frames(error: BaseException) -> TracebackType | None:
     """The traceback from the first frame that is not ours, or all of it if there is none."""
     step = error.__traceback__
-    while step and step.tb_frame.f_globals.get("__name__", "").startswith("rollbench."):
+    while step and step.tb_frame.f_globals.get("__name__", "").startswith(_NOT_THEIRS):
         step = step.tb_next
-    return step or error.__traceback__
+    return step or (None if isinstance(error, ImportError | SyntaxError) else error.__traceback__)
+
+
+def users_traceback(error: BaseException) -> str:
+    return "".join(traceback.format_exception(type(error), error, users_frames(error))).rstrip()
+
+
+@contextmanager
+def reporting_crashes(role: str) -> Iterator[None]:
+    """Turn any error, most likely the env's, into a `Crashed` that holds its traceback."""
+    try:
+        yield
+    except (BadInput, RunFailed):
+        raise
+    except (Exception, SystemExit) as error:
+        raise Crashed(f"{role} failed:\n{users_traceback(error)}") from error

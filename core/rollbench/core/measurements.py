@@ -65,6 +65,18 @@ class Fault:
 
 
 @dataclass(frozen=True)
+class CopyFigures:
+    """Of envs that step side by side, or have several agents. A step includes any reset."""
+
+    shares: list[float]  # of the samples: each copy's, actor by actor
+    samples_per_step: float  # the agents in the mean step
+    step_median: float  # seconds, as are the next two
+    step_p99: float
+    step_slowest: float
+    straggling: float  # the share of the actors' working time in which the mean copy was idle
+
+
+@dataclass(frozen=True)
 class Repeat:
     """One window. Everything but the ledger covers the window alone."""
 
@@ -95,6 +107,7 @@ class Repeat:
     # The env's time for a sample in the long run ÷ that in the window, by the survey, where the two
     # differ. `actors` and the rates per second have been corrected by it.
     correction: float | None = None
+    copies: CopyFigures | None = None
 
     @property
     def cores_used(self) -> float:
@@ -119,6 +132,7 @@ class Evaluation:
     episodes: int
     samples: int  # used in training so far
     seconds: float  # since training began
+    cut: int = 0  # of the episodes, at --eval-episode-steps
 
 
 @dataclass(frozen=True)
@@ -140,3 +154,4 @@ class Training:
     ledger: Ledger  # since `resumed_at`, like the lag and the samples per insert
     faults: list[Fault] = field(default_factory=list)
     resumed_at: int = 0  # samples
+    copies: CopyFigures | None = None

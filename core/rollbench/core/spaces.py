@@ -1,7 +1,8 @@
 """What an environment's observations and actions look like, free of Gymnasium's classes."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -22,8 +23,8 @@ FORBIDDEN = -1e9
 class Part:
     """One array of an observation, and how a network reads it.
 
-    - numbers: normalised by running statistics, where the algorithm keeps them
-    - levels: multiplied by `scale`, as bytes and bits are
+    - numbers: normalised by running statistics if the algorithm keeps them, else times `scale`
+    - levels: multiplied by `scale`, as bits are
     - codes: each entry one-hot, over `categories` values from `starts`
     - image: multiplied by `scale`, as `[channels, height, width]`
     - info: not at all. It is an action mask that came in `info`.
@@ -41,6 +42,10 @@ class Part:
     @property
     def name(self) -> str:
         return ".".join(map(str, self.path))
+
+    @property
+    def title(self) -> str:
+        return f"observation's {self.name}" if self.path else "observation"
 
     @property
     def nbytes(self) -> int:
@@ -219,10 +224,33 @@ class BoxActions:
         return all(map(math.isfinite, self.low + self.high))
 
 
+Actions = DiscreteActions | MultiDiscreteActions | BoxActions
+
+
+@dataclass(frozen=True)
+class NestedActions:
+    """A Dict of actions, or without `keys` a Tuple."""
+
+    keys: tuple[str | int, ...] | None
+    children: tuple["NestedActions | Actions", ...]
+
+    def leaves(self) -> list[Actions]:
+        nested = (c.leaves() if isinstance(c, NestedActions) else [c] for c in self.children)
+        return [leaf for leaves in nested for leaf in leaves]
+
+
 @dataclass(frozen=True)
 class Spaces:
     observations: Observations | PackedObservations
-    actions: DiscreteActions | MultiDiscreteActions | BoxActions
+    actions: Actions  # of nested ones, their leaves end to end
+    nest: NestedActions | None = None
+
+    def with_scales(self, scales: Sequence[float]) -> "Spaces":
+        """With these scales for its parts, as a checkpoint was trained with."""
+        if isinstance(space := self.observations, Observations) or len(scales) != len(space.parts):
+            return self
+        parts = tuple(replace(p, scale=float(s)) for p, s in zip(space.parts, scales, strict=True))
+        return replace(self, observations=replace(space, parts=parts))
 
     def masks(self, obs: Array) -> Array:
         """Of masked spaces: `[n, actions]`, true where an action is allowed."""

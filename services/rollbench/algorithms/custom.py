@@ -1,7 +1,6 @@
 """A user's own algorithm: a class that trains the policy of a built-in one, from the same table."""
 
 import inspect
-import traceback
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rollbench.algorithms.algorithm import Algorithm
 from rollbench.algorithms.registry import ALGORITHMS
-from rollbench.core.errors import BadInput, users_frames
+from rollbench.core.errors import BadInput, users_traceback
 from rollbench.core.user_code import UserCode
 
 if TYPE_CHECKING:
@@ -23,8 +22,7 @@ def custom(code: UserCode, kwargs: Mapping[str, Any]) -> Algorithm:
     except BadInput:
         raise
     except (Exception, SystemExit) as error:
-        text = "".join(traceback.format_exception(type(error), error, users_frames(error)))
-        raise BadInput(f"--algo {code} cannot be imported:\n{text.rstrip()}") from None
+        raise BadInput(f"--algo {code} cannot be imported:\n{users_traceback(error)}") from None
     acts_like = getattr(target, "acts_like", None)
     if acts_like not in list(ALGORITHMS) or not callable(getattr(target, "update", None)):
         raise BadInput(

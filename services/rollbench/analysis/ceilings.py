@@ -41,7 +41,7 @@ class Projection:
 def project(costs: Costs, job: Job, hardware: Hardware) -> Projection:
     cores = core_equivalents(hardware.cores, hardware.cores, hardware.threads_per_core)
     cores = max(cores - costs.background, cores / 2)
-    size = job.collector.envs * job.collector.rollout_length
+    size = job.collector.rollout_size
     work = costs.env + costs.inference + costs.transport
     waiting = network_wait(work * size, hardware.link, job.look_ahead) / size
     learner = costs.learner / hardware.learner_speedup

@@ -118,7 +118,7 @@ def _replay(points: Sequence[Point], job: Job, seconds: Cost) -> float:
     """Per sample, from a line through the replay's load against the calls that it served."""
 
     def calls(rollout_length: int) -> float:
-        return 1 / (job.collector.envs * rollout_length) + 1 / job.demand.samples_per_update
+        return 1 / (job.collector.columns * rollout_length) + 1 / job.demand.samples_per_update
 
     rates = [_typical(point, lambda r: r.trained / r.seconds) for point in points]
     served = [rate * calls(point.rollout_length) for rate, point in zip(rates, points, strict=True)]
@@ -141,7 +141,7 @@ def _constant_part(rates: list[float], loads: list[float]) -> float:
 
 def _network_wait(point: Point, link: Link | None, job: Job) -> float:
     """Per sample, of the point's transport time."""
-    size = point.envs_per_actor * point.rollout_length
+    size = job.collector.columns * point.rollout_length
     work = _typical(point, lambda r: r.actors.working("env_step", "reset", "inference"))
     remote = sum(host.actors for host in point.repeats[0].hosts if not host.learner) / point.actors
     return remote * network_wait(work * size, link, job.looks_ahead(point.actors * size)) / size

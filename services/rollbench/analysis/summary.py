@@ -1,6 +1,7 @@
 """A point's figures, from its raw repeats and training runs."""
 
 import math
+from itertools import zip_longest
 from statistics import fmean, median
 
 from rollbench.analysis.recommendation import measured
@@ -8,7 +9,7 @@ from rollbench.analysis.recommendation import median as median_rate
 from rollbench.analysis.statistics import estimate
 from rollbench.core.coverage import TOLERANCE
 from rollbench.core.ledger import Ledger
-from rollbench.core.measurements import Repeat, Training
+from rollbench.core.measurements import CopyFigures, Repeat, Training
 from rollbench.core.timers import Usage
 from rollbench.results.common import Role
 from rollbench.results.figures import configuration
@@ -65,6 +66,7 @@ def add_repeat(point: Point, repeat: Repeat) -> None:
         for role, usage in usage_by_role(repeats).items()
     }
     _add_episodes(point)
+    _add_copies(point)
     point.ledger = sum((each.ledger for each in repeats), Ledger())
 
 
@@ -79,6 +81,23 @@ def _add_episodes(point: Point) -> None:
         point.episodes = count = sum(each.episodes or 0 for each in counted)
         steps = sum(each.episode_steps or 0 for each in counted)
         point.episode_length = steps / count if count else None
+
+
+def _add_copies(point: Point) -> None:
+    if not (known := [(r.samples_per_second, r.copies) for r in point.repeats if r.copies]):
+        return
+    copies = [each for _, each in known]
+    shares = zip_longest(*(each.shares for each in copies), fillvalue=0.0)
+    point.copies = CopyFigures(
+        shares=[fmean(each) for each in shares],
+        samples_per_step=fmean(each.samples_per_step for each in copies),
+        step_median=median(each.step_median for each in copies),
+        step_p99=median(each.step_p99 for each in copies),
+        step_slowest=max(each.step_slowest for each in copies),
+        straggling=fmean(each.straggling for each in copies),
+    )
+    if point.copies.samples_per_step > 1:
+        point.env_steps_per_second = estimate([rate / c.samples_per_step for rate, c in known])
 
 
 def failed(point: Point, error: str) -> Point:

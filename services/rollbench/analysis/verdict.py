@@ -1,5 +1,6 @@
 """Names a point's bottleneck from where each role's time went. docs/method.md gives the rules."""
 
+from collections.abc import Sequence
 from statistics import median
 
 from rollbench.analysis.summary import serving, usage_by_role
@@ -7,21 +8,33 @@ from rollbench.config.settings import Settings
 from rollbench.core.learning_options import OffPolicyOptions, OnPolicyOptions
 from rollbench.core.measurements import machines
 from rollbench.core.timers import Usage
-from rollbench.results.figures import counted, times
+from rollbench.results.figures import configuration, counted, duration, times
 from rollbench.results.sweep import Bottleneck, Point, Verdict
 
 _SATURATED = 0.8  # a role that is busy for this share of the time has no slack worth using
 _HELD_BACK = 0.2  # actors blocked, or a learner without a core, for this share
 _COSTLY_RESETS = 0.2  # of the actors' working time
 _SLOWED = 1.3  # times the env's time for a sample at the fewest actors
+_WORTH_UNLOCKING = 1.3  # times the rate
+_WITH_RESETS = ("env", "straggler", "cpu", "policy_lag")
 
 Judgement = tuple[Bottleneck, Verdict]
 
 
-def judge(point: Point, settings: Settings, fewest: Point | None = None) -> Judgement:
+def judge(
+    point: Point, settings: Settings, fewest: Point | None = None, failed: Sequence[Point] = ()
+) -> Judgement:
     """`fewest` is the point with the fewest actors and as many envs for each."""
     bottleneck, verdict = _limit(point, settings, fewest)
-    if bottleneck in ("env", "cpu", "policy_lag") and (point.reset_share or 0) >= _COSTLY_RESETS:
+    if bottleneck == "env":
+        bottleneck, verdict = _straggler(point, settings) or (bottleneck, verdict)
+    copies = point.actors * point.envs_per_actor
+    larger = [each for each in failed if each.actors * each.envs_per_actor > copies]
+    if larger and bottleneck in ("env", "inference"):  # the advice would be more copies
+        verdict.advice = (
+            f"More copies of it would help, but {configuration(larger[0])} failed: mend that first."
+        )
+    if bottleneck in _WITH_RESETS and (point.reset_share or 0) >= _COSTLY_RESETS:
         every = f", one in {point.episode_length:,.0f} steps" if point.episode_length else ""
         verdict.evidence += f" Resets take {point.reset_share:.0%} of the actors' work{every}."
         verdict.advice += " Cheaper resets or longer episodes would help too" + (
@@ -61,9 +74,35 @@ def _limit(point: Point, settings: Settings, fewest: Point | None) -> Judgement:
     bottleneck, verdict = _actors(
         actors, actors.seconds, f", while the learner waits {1 - busy:.0%}"
     )
+    in_turn = point.envs_per_actor > 1 and point.copies is None and actors.cpu < actors.busy / 2
+    if bottleneck == "env" and in_turn and settings.vectorization == "sync":
+        verdict.advice += " --vectorization threads would let an actor's envs wait at once."
     if bottleneck == "env" and fewest:
         verdict = _sharing(verdict, point, fewest)
     return bottleneck, verdict
+
+
+def _straggler(point: Point, settings: Settings) -> Judgement | None:
+    """The verdict for an env that is the limit, if that is mostly from waiting for slow copies."""
+    roles = usage_by_role(point.repeats)
+    actors, learner, copies = roles["actors"], roles["learner"], point.copies
+    # Threads that compute wait for the GIL, and no order of stepping mends that.
+    if not copies or (settings.vectorization == "threads" and actors.cpu > actors.busy / 2):
+        return None
+    if settings.backend == "serial":
+        gain = 1 / (1 - copies.straggling * actors.busy / sum(r.busy for r in roles.values()))
+    else:
+        gain = min(1 / (1 - copies.straggling), learner.seconds / learner.busy)
+    if gain < _WORTH_UNLOCKING:
+        return None
+    return "straggler", Verdict(
+        evidence=f"Stragglers are the limit: envs that are ready wait for slower ones for "
+        f"{copies.straggling:.0%} of the actors' working time. A step takes "
+        f"{duration(copies.step_median)} at the median, {duration(copies.step_p99)} at the 99th "
+        f"percentile and {duration(copies.step_slowest)} at most.",
+        advice=f"Act on those that are ready, with --step-ready {settings.step_ready / 4:g}: "
+        f"expect up to {times(gain)} the rate.",
+    )
 
 
 def _sharing(verdict: Verdict, point: Point, fewest: Point) -> Verdict:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from rollbench.actors import queueing
+from rollbench.actors.stepping.interface import EVERY_ENV
 from rollbench.actors.surveying import TakeSurvey
 from rollbench.config.job import Job
 from rollbench.core.coverage import Coverage
@@ -20,7 +21,10 @@ _MOST_MEETING = 8  # actors
 _NOTICE_SECONDS = 0.3  # for the order to meet to reach every actor
 
 
-def take_survey(runtime: Runtime, job: Job, seconds: float) -> Survey:
+def take_survey(runtime: Runtime, job: Job, seconds: float) -> Survey | None:
+    """None for an env that cannot be had alone."""
+    if (job.collector.environment.fixed_envs or 1) > 1:
+        return None
     trial = TakeSurvey(_SURVEY * seconds, LONGEST * seconds)
     (survey,) = runtime.trial(_resized(job, actors=1, envs=1), lambda: trial)
     return survey
@@ -28,7 +32,8 @@ def take_survey(runtime: Runtime, job: Job, seconds: float) -> Survey:
 
 def window_for(job: Job, survey: Survey | None, seconds: float) -> Measure:
     how, envs = job.collector.environment.vectorization, job.collector.envs
-    at_once, batched = envs if how == "async" else 1, 1 if how == "sync" else envs
+    in_lock_step = how in ("threads", "async") and job.collector.readiness.least(envs) == envs
+    at_once, batched = envs if in_lock_step else 1, 1 if how == "sync" else envs
     return Measure(seconds, Coverage.of(survey, at_once, batched) if survey else None)
 
 
@@ -39,7 +44,13 @@ def find_queueing(
     in_turn = job.collector.environment.vectorization == "sync"
     actors, envs = min(job.actors, _MOST_MEETING), 1 if in_turn else job.collector.envs
     usage = Usage.total(each.actors for each in alone.repeats)
-    step = envs * usage.share("env_step") * usage.seconds / usage.samples
+    step = (
+        envs
+        * job.collector.environment.width
+        * usage.share("env_step")
+        * usage.seconds
+        / usage.samples
+    )
     turn = 1.3 * step * max(survey.by_age) + 1e-3
     period = queueing.Meet.round_seconds(actors, turn)
     rounds = max(queueing.LEAST_ROUNDS, int(2 * seconds / period))
@@ -49,10 +60,10 @@ def find_queueing(
         return None
     meet = partial(queueing.Meet, actors, turn, rounds, settling)
     timings = runtime.trial(_resized(job, actors, envs), lambda: meet(time.time() + wait))
-    return queueing.analyse(timings, envs)
+    return queueing.analyse(timings, envs * job.collector.environment.width)
 
 
 def _resized(job: Job, actors: int, envs: int) -> Job:
     length = min(job.collector.rollout_length, _ROLLOUT_LENGTH)
-    collector = replace(job.collector, envs=envs, rollout_length=length)
+    collector = replace(job.collector, envs=envs, rollout_length=length, readiness=EVERY_ENV)
     return replace(job, actors=actors, collector=collector)

@@ -10,8 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rollbench.actors.envs.probe import probe
-from rollbench.bench import machine, paths, preflight
+from rollbench.bench import first_look, machine, paths, preflight
 from rollbench.bench.code_hashes import changed, code_hashes
 from rollbench.bench.recording import Folder, Recording
 from rollbench.config.job import Job, learner_threads, plan
@@ -42,24 +41,28 @@ class Experiment:
         self._typed = settings.model_dump(mode="json", include=set(paths.PATH_SETTINGS))
         settings = paths.located(settings)
         self.machine = machine.describe()
-        threads = learner_threads(settings, self.machine.usable_cores)
-        self.settings = settings.model_copy(update={"learner_threads": threads})
         if address is None:
             preflight.check_machine(settings, self.machine)
         else:
             preflight.check_address(address, settings.backend)
-        with preflight.first_look(settings):
-            local = probe(settings.env, settings.env_kwargs, settings.vectorization)
+        local = first_look.look(settings)
+        resumed = self.folder if isinstance(self._recording.earlier, TrainResult) else None
+        if start := settings.checkpoint or resumed:
+            local = replace(local, spaces=checkpoints.trained_spaces(start, local))
+        threads = learner_threads(settings, self.machine.usable_cores)
+        self.settings = first_look.sized(settings, local).model_copy(
+            update={"learner_threads": threads}
+        )
         self._environment = replace(local, source=local.source.shipped()) if address else local
-        self._user_code = code_hashes(settings)
-        self._warnings = settings.unused()
+        self._user_code = code_hashes(settings, local.files)
+        self.warnings = [*settings.unused(), *local.warnings]
         # The largest is planned first, so that a refusal's advice suits them all.
         self.jobs = [self.plan(point) for point in reversed(self.settings.points())][::-1]
         if address is None:
             preflight.check_memory(self.jobs[-1], self.machine)
         path, policy = settings.checkpoint, self.jobs[0].collector.policy
         self.checkpoint = None if path is None else checkpoints.to_start_from(path, policy)
-        for warning in self._warnings:
+        for warning in self.warnings:
             log.warning("%s", warning)
 
     def plan(self, overrides: Mapping[str, Any]) -> Job:
@@ -68,7 +71,9 @@ class Experiment:
 
     def training_task(self) -> Train:
         s = self.settings
-        return Train(s.max_steps, s.target_return, s.eval_every, s.eval_episodes)
+        return Train(
+            s.max_steps, s.target_return, s.eval_every, s.eval_episodes, s.eval_episode_steps
+        )
 
     def header(self) -> dict[str, Any]:
         """The fields that every kind of result starts with."""
@@ -78,10 +83,8 @@ class Experiment:
             "config": self.settings.model_dump(mode="json") | resolved,
             "machine": self.machine,
             "user_code": self._user_code,
-            "warnings": list(self._warnings),
-            "frames_per_sample": self._environment.source.adapter().frames_per_sample(
-                self.settings.env_kwargs
-            ),
+            "warnings": list(self.warnings),
+            "frames_per_sample": self._environment.frames_per_sample,
             "threads": {"actors": 1, "replay": 1, "learner": self.settings.learner_threads},
         }
 
@@ -108,8 +111,8 @@ class Experiment:
         if reasons:
             raise BadInput(f"cannot resume: {'; '.join(reasons)}")
         if edited:
-            self._warnings.append(f"Training was resumed after {edited} changed.")
-            log.warning("%s", self._warnings[-1])
+            self.warnings.append(f"Training was resumed after {edited} changed.")
+            log.warning("%s", self.warnings[-1])
         elif result.user_code is None and self._user_code:
             log.warning("This run has no record of your code, so a change would go unnoticed")
         return result

@@ -1,6 +1,7 @@
 """Progress, as records of the `rollbench` logger: events at INFO, the passing state at DEBUG."""
 
 import logging
+import time
 
 from rollbench.config.job import Job
 from rollbench.core.measurements import Fault
@@ -9,6 +10,7 @@ from rollbench.runtime.window import LEAST_UPDATES, LONGEST, WARM_UP_UPDATES, Me
 
 log = logging.getLogger("rollbench")
 
+_QUIET_SECONDS = 10.0  # the longest that an evaluation goes without a line
 _SLOW = 3  # times --seconds, from which a repeat's length is worth announcing
 
 
@@ -55,19 +57,30 @@ class TrainingNarrator:
         self._name = name
         self._level = evaluation_level
         self._told = told
+        self._spoke = time.monotonic()
 
     def __call__(self, progress: Progress) -> None:
         for each in progress.learner.curve[self._told :]:
             log.log(
                 self._level,
-                "%s samples, %.1f s: mean return %.1f over %d episodes",
+                "%s samples, %.1f s: mean return %.1f over %d episodes%s",
                 f"{each.samples:,}",
                 each.seconds,
                 each.mean_return,
                 each.episodes,
+                f", {each.cut} of them cut off" * bool(each.cut),
             )
         self._told = max(self._told, len(progress.learner.curve))
-        log.debug("%s: %s samples", self._name, f"{progress.ledger.used:,}")
+        if (now := progress.learner.evaluating) is None:
+            self._spoke = time.monotonic()
+            log.debug("%s: %s samples", self._name, f"{progress.ledger.used:,}")
+            return
+        text = f"Evaluating: {now.finished} of {now.episodes} episodes done, {now.steps:,} steps"
+        log.debug("%s", text)
+        if time.monotonic() - self._spoke > _QUIET_SECONDS:
+            self._spoke = time.monotonic()
+            cut = f". An episode is cut off at {now.longest:,} (--eval-episode-steps)."
+            log.info("%s%s", text, cut * (not now.finished))
 
 
 class FaultNarrator:

@@ -1,27 +1,14 @@
 """Refuses, before anything starts, what this machine cannot possibly run."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import pairwise
 
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
-from rollbench.core.errors import BadInput, Hung
-from rollbench.core.watchdog import Watchdog
+from rollbench.core.errors import BadInput
 from rollbench.results.common import Machine
 
 _ACTOR_BYTES = 60 * 2**20  # the least that a Ray worker with NumPy and Gymnasium holds
-
-
-@contextmanager
-def first_look(settings: Settings) -> Iterator[None]:
-    """Refuses an env whose constructor or reset hangs."""
-    try:
-        with Watchdog(settings.step_timeout) as watchdog, watchdog.building(1):
-            yield
-    except Hung as error:
-        raise BadInput(f"cannot create {settings.env}: {error}") from None
 
 
 def check_address(address: str, backend: str = "ray") -> None:

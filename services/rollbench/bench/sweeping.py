@@ -296,16 +296,18 @@ class _Sweep:
 
     def _analyse(self) -> None:
         result, settings = self._result, self._settings
+        resolved = settings.model_copy(update={"vectorization": result.config["vectorization"]})
         result.points = [entry.point for entry in self._entries if not entry.baseline]
         result.baselines = [entry.point for entry in self._entries if entry.baseline]
         summary.add_scaling(result.points)
+        failed = [point for point in result.points if point.status == "failed"]
         for point in (points := measured(result.points)):
             fewest = next(p for p in points if p.envs_per_actor == point.envs_per_actor)
-            point.bottleneck, point.verdict = judge(point, settings, fewest)
+            point.bottleneck, point.verdict = judge(point, resolved, fewest, failed)
         result.recommendation, warnings = recommend(result.points, result.baselines)
         run_warnings = summary.run_warnings(result.points, settings.cuda_graph)
         result.warnings = [
-            *settings.unused(),
+            *self._experiment.warnings,
             *unseen.warnings(result),
             *warnings,
             *run_warnings,

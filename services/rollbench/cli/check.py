@@ -10,7 +10,10 @@ from rollbench.cli.options import settings_options
 from rollbench.cli.output import prints_diverted, show
 from rollbench.report.text import printable
 
-_SHARED = ("env_kwargs", "vectorization", "seed", "step_timeout")
+_SHARED = (
+    *("env_kwargs", "wrapper", "vectorization", "autoreset"),
+    *("envs_per_actor", "seed", "step_timeout"),
+)
 
 
 @click.command(params=[each for each in settings_options() if each.name in _SHARED])
@@ -20,8 +23,8 @@ _SHARED = ("env_kwargs", "vectorization", "seed", "step_timeout")
 def check(env: str, as_json: bool, **options: Any) -> None:
     """Tell whether an environment will work, and what it will cost.
 
-    ENV is a Gymnasium id, module:EnvId, or path/to/file.py:name. Exits with 1 if something is
-    wrong that would stop a sweep or spoil its training.
+    ENV is a Gymnasium id, module:EnvId, module:Name or file.py:Name. Exits with 1 if something
+    is wrong that would stop a sweep or spoil its training.
     """
     with progress.shown() as log, prints_diverted():
         log.info("Checking %s", env)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rollbench.actors.collector import Collector, CollectorSettings
-from rollbench.actors.envs.probe import Environment
+from rollbench.actors.envs.environment import Environment
+from rollbench.actors.stepping.interface import Readiness
 from rollbench.algorithms.algorithm import Algorithm
 from rollbench.config.settings import Settings, algorithm_title
 from rollbench.core.checkpoint import Checkpoint
@@ -52,7 +53,7 @@ class Job:
     @property
     def round_size(self) -> int:
         """The samples in one rollout from every actor."""
-        return self.actors * self.collector.envs * self.collector.rollout_length
+        return self.actors * self.collector.rollout_size
 
     @property
     def look_ahead(self) -> bool:
@@ -63,7 +64,7 @@ class Job:
         return 2 * round_size + self.demand.samples_per_update <= self.demand.outstanding_limit
 
     def steps_per_env(self, samples: float) -> float:
-        """The steps that each env had taken by the time it made the last of these samples."""
+        """The steps, of all its agents, that each env had taken by the last of these samples."""
         return (samples + self.demand.prefill) / (self.actors * self.collector.envs)
 
     def instrumented(self, role: str) -> AbstractContextManager[object]:
@@ -73,7 +74,7 @@ class Job:
     def table_shape(self) -> TableShape:
         each = self.collector
         return TableShape(
-            each.policy.spaces, self.actors, each.envs, each.rollout_length, self.resumed_at
+            each.policy.spaces, self.actors, each.columns, each.rollout_length, self.resumed_at
         )
 
     def build_collector(self, actor: int, slot: int | None = None) -> Collector:
@@ -122,13 +123,19 @@ def plan(s: Settings, environment: Environment, memory_limit: int, attached: boo
         raise BadInput(f"{algorithm_title(s.algo)} {reason}")
     encoder = _encoder(s, environment, memory_limit, attached)
     policy = algorithm.policy.of(options, environment.spaces, encoder)
-    demand = options.demand
+    if environment.fixed_envs not in (None, envs):
+        raise BadInput(
+            f"{s.env} always makes {environment.fixed_envs} envs: use --envs-per-actor "
+            f"{environment.fixed_envs}, or give its factory a num_envs parameter"
+        )
+    demand, columns = options.demand, actors * envs * environment.width
     length = s.rollout_length or max(
-        demand.shortest_rollout, math.ceil(demand.samples_per_update / (actors * envs))
+        demand.shortest_rollout, math.ceil(demand.samples_per_update / columns)
     )
+    readiness = Readiness(s.step_ready, s.step_timeout)
     job = Job(
         actors=actors,
-        collector=CollectorSettings(environment, policy, envs, length),
+        collector=CollectorSettings(environment, policy, envs, length, readiness),
         algorithm=algorithm,
         options=options,
         compute=Compute(s.device, s.learner_threads or 1, s.tf32, s.cuda_graph, s.precision),

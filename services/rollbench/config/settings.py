@@ -127,9 +127,9 @@ class _RunOptions(LearningOptions, SharedOptions):
         option(
             _WORKLOAD,
             "auto",
-            "How an actor steps its envs: in turn (sync), in a thread each (threads), in a subprocess "
-            "each (async), or through the env's own vector class (native). auto is native where there "
-            "is one, else sync.",
+            "How an actor steps its envs: in turn (sync), in a thread each (threads), in a "
+            "subprocess each (async), or through the env's own vector class (native). auto is "
+            "native where there is one, else sync.",
             kind="system",
         )
     )

@@ -16,6 +16,7 @@ _LIMITS: dict[Bottleneck, str] = {
     "learner": "the learner",
     "policy_lag": "the policy-lag bound",
     "cpu": "the CPU cores",
+    "straggler": "waiting for the slowest env",
 }
 _CEILINGS = {"shared": "what the envs share", "network": "the network's bandwidth"}
 _NOT_FOR_LACK_OF_ACTORS = ("cpu", "learner", "replay", "policy_lag")
@@ -87,6 +88,8 @@ def _scaling(result: SweepResult, chosen: Point) -> str:
         trend = "Serial actors take turns, so this sweep does not show parallel scaling."
     elif larger:
         trend = _plateau(chosen, [larger[actors] for actors in sorted(larger)])
+    elif any(p.status == "failed" and p.actors > chosen.actors for p in result.points):
+        trend = ""
     else:
         trend = _rise(chosen, points)
 

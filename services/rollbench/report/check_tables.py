@@ -10,6 +10,7 @@ _CHECKS: dict[str, tuple[Kind, ...]] = {
     "values are finite": ("not finite",),
     "values stay in the space": ("out of space",),
     "arrays are not reused": ("reused",),
+    "copies keep apart": ("interference",),
     "seeding repeats": ("seeding",),
 }
 
@@ -31,7 +32,8 @@ def _spaces(checkup: Checkup) -> Table:
         for leaf in checkup.observations + checkup.actions
     ]
     headings = ["", "space", "shape", "dtype", "values"]
-    return Table("Spaces", headings, rows, words=frozenset(range(5)))
+    notes = [f"These are each agent's, of {checkup.agents}. A sample is one agent's step."]
+    return Table("Spaces", headings, rows, notes * bool(checkup.agents), words=frozenset(range(5)))
 
 
 def _algorithms(checkup: Checkup) -> Table:
@@ -53,10 +55,11 @@ def _algorithms(checkup: Checkup) -> Table:
 
 def _cost(cost: Cost) -> Table:
     notes = []
-    if cost.step:
+    if cost.samples_per_second:
+        resets = "resets included" if cost.episodes else "without resets, as no episode ended"
         notes.append(
-            f"{figure(cost.envs / cost.step)} steps/s in one process, {cost.waiting or 0:.0%} of "
-            "it spent waiting rather than computing."
+            f"{figure(cost.samples_per_second)} steps/s in one process, {resets}. "
+            f"{cost.waiting or 0:.0%} of the time is spent waiting rather than computing."
         )
     return Table(
         "Cost" if cost.envs == 1 else f"Cost of a batch of {cost.envs}",

@@ -17,6 +17,7 @@ _EVEN_IF_FAILED = (
     *("restarts", "recovery_seconds", "unsent_samples", "error"),
 )
 _EPISODE_FIELDS = ("episodes", "episode_length", "reset_share", "steps_per_env", "correction")
+_COPY_FIELDS = ("step_median", "step_p99", "step_slowest", "straggling")
 SWEEP_COLUMNS = (
     *("kind", "actors", "envs_per_actor", "status", "recommended", "oversubscribed", "repeats"),
     *("samples_per_second", "low", "high", "collected_per_second", "gradient_samples_per_second"),
@@ -26,6 +27,8 @@ SWEEP_COLUMNS = (
     *("seconds_to_target", "samples_to_target", "seeds_missed"),
     *("restarts", "recovery_seconds", "unsent_samples", "actor_hosts", "learner_host", "error"),
     *_EPISODE_FIELDS,
+    "env_steps_per_second",
+    *_COPY_FIELDS,
 )
 
 
@@ -57,6 +60,10 @@ def _point_row(point: Point) -> Row:
     row |= _rate(point.samples_per_second) | asdict(point.ledger)
     row |= {name: getattr(point, name) for name in (*_POINT_FIELDS, *_EPISODE_FIELDS)}
     row["repeats"] = len(point.samples_per_second.values)
+    if point.copies:
+        row |= {name: getattr(point.copies, name) for name in _COPY_FIELDS}
+    if point.env_steps_per_second:
+        row["env_steps_per_second"] = point.env_steps_per_second.median
     if point.collected_per_second:
         row["collected_per_second"] = point.collected_per_second.median
     if point.gradient_samples_per_second:

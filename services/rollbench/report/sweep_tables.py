@@ -2,7 +2,7 @@
 
 from rollbench.analysis.recommendation import median
 from rollbench.report.answer import recommended_point
-from rollbench.report.view import Table, ledger_table
+from rollbench.report.view import Table, copies_table, ledger_table
 from rollbench.results.common import Estimate, Role
 from rollbench.results.figures import (
     ABSENT,
@@ -81,7 +81,16 @@ def work(result: SweepResult) -> Table:
         headings.append("frames/s")
         for row, (_, point) in zip(rows, named, strict=True):
             row.append(figure(median(point) * result.frames_per_sample))
+    if any(point.env_steps_per_second for _, point in named):
+        headings.append("env steps/s")
+        for row, (_, point) in zip(rows, named, strict=True):
+            row.append(_median(point.env_steps_per_second))
     return Table("Work", headings, rows)
+
+
+def copies(result: SweepResult) -> Table:
+    named = {name: point.copies for name, point in named_points(result) if point.copies}
+    return copies_table(POINT_HEADING, named)
 
 
 def episodes(result: SweepResult) -> Table:

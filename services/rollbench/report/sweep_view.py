@@ -12,7 +12,7 @@ from rollbench.results.figures import configuration, counted
 from rollbench.results.sweep import SweepResult
 
 _TABLES = (
-    *(tables.throughput, tables.work, tables.episodes, tables.ledger),
+    *(tables.throughput, tables.work, tables.episodes, tables.copies, tables.ledger),
     *(tables.restarts, tables.hosts, tables.time_to_target),
 )
 
@@ -25,7 +25,7 @@ def _failures(result: SweepResult) -> list[tuple[str, str | None]]:
 
 def _page(result: SweepResult) -> dict[str, Any]:
     named = [(name, p) for name, p in tables.named_points(result) if p.status != "failed"]
-    sections = tables.episodes(result), tables.restarts(result), tables.hosts(result)
+    sections = [t(result) for t in (tables.episodes, tables.copies, tables.restarts, tables.hosts)]
     seen = {phase for _, point in named for shares in point.time.values() for phase in shares}
     series = {
         configuration(point): point.time_to_target.runs

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from rollbench.core.measurements import Evaluation, Training
 from rollbench.core.pulse import NEGLIGIBLE
 from rollbench.report import charts
-from rollbench.report.view import Row, Table, View, ledger_table
+from rollbench.report.view import Row, Table, View, copies_table, ledger_table
 from rollbench.results.figures import counted, figure
 from rollbench.results.training import TrainResult
 
@@ -29,6 +29,12 @@ def _summary(result: TrainResult) -> list[str]:
         lines.append(f"Trained on {result.samples:,} samples.")
     if evaluation := _score(result):
         lines.append(f"Mean return {_return(evaluation)}.{_target(result)}")
+        if evaluation.cut:
+            lines.append(
+                f"{evaluation.cut:,} of them had not ended, and were cut off at "
+                f"{result.config['eval_episode_steps']:,} steps (--eval-episode-steps), so the "
+                "return depends on that limit."
+            )
     elif curve := _curve(result):
         lines.append(
             f"The saved policy has no score of its own. At {curve[-1].samples:,} samples the mean "
@@ -76,8 +82,23 @@ def _training_cost(run: Training, stalled: float) -> list[str]:
         f"with {figure(run.evaluation_seconds)} s of evaluation included.",
         f"{counted(run.updates, 'update')} on {run.device.name or run.device.device}, at a policy "
         f"lag of {run.policy_lag:.1f} and {figure(run.samples_per_insert)} samples per insert.",
+        *_agents(run),
         *([f"The learner ran on the CPU: {why}."] if (why := run.device.cpu_reason) else []),
     ]
+
+
+def _agents(run: Training) -> list[str]:
+    if run.copies is None or (agents := run.copies.samples_per_step) <= 1:
+        return []
+    return [
+        f"A sample is one agent's step, and a step had {agents:.3g} agents: "
+        f"{figure(run.samples / run.seconds / agents)} env steps/s. The return is the mean agent's."
+    ]
+
+
+def _copies(result: TrainResult) -> Table:
+    copies = result.training.copies if result.training else None
+    return copies_table("", {"envs": copies} if copies else {})
 
 
 def _rows(result: TrainResult) -> list[Row]:
@@ -98,7 +119,7 @@ def _page(result: TrainResult) -> dict[str, Any]:
 
 
 VIEW = View[TrainResult](
-    tables=lambda result: [_ledger(result)],
+    tables=lambda result: [_ledger(result), _copies(result)],
     answer=_summary,
     failures=lambda result: [],
     page=_page,

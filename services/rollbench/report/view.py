@@ -6,7 +6,9 @@ from typing import Any, Generic, TypeVar
 
 from rollbench.config.settings import algorithm_title
 from rollbench.core.ledger import Ledger
+from rollbench.core.measurements import CopyFigures
 from rollbench.results.common import RunResult
+from rollbench.results.figures import duration
 
 Row = dict[str, object]
 Result = TypeVar("Result", bound=RunResult)
@@ -62,3 +64,19 @@ def ledger_table(first_heading: str, ledgers: dict[str, Ledger]) -> Table:
         [[name, *(f"{count:,}" for count in astuple(each))] for name, each in named],
         [f"The ledger does not balance at {name}." for name, each in named if not each.balanced],
     )
+
+
+def copies_table(heading: str, named: dict[str, CopyFigures]) -> Table:
+    rows = [
+        [
+            name,
+            *map(duration, (each.step_median, each.step_p99, each.step_slowest)),
+            f"{each.straggling:.0%}",
+            f"{min(each.shares):.1%} to {max(each.shares):.1%}",
+        ]
+        for name, each in named.items()
+    ]
+    headings = [heading, "median step", "p99", "slowest", "straggling", "each env's share"]
+    uneven = any(max(each.shares) > 1.2 * min(each.shares) for each in named.values())
+    note = "Quick envs and episodes give more of the samples, so the policy learns more from them."
+    return Table("Env copies", headings, rows, [note] * uneven)

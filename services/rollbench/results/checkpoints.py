@@ -4,16 +4,18 @@ import io
 import os
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter
 
+from rollbench.actors.envs.environment import Environment
 from rollbench.core.checkpoint import Checkpoint, Counters
 from rollbench.core.errors import BadInput
 from rollbench.core.policy import PolicySpec
-from rollbench.core.spaces import Array
+from rollbench.core.spaces import Array, Spaces
 from rollbench.core.weights import Weights
 from rollbench.results import atomic
 from rollbench.results.policy_file import save_policy
@@ -22,6 +24,7 @@ FORMAT_VERSION = 1
 CHECKPOINT, POLICY = "checkpoint.npz", "policy.npz"
 
 _LEARNER, _TABLE = "learner.", "table."
+_UNREADABLE = OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile
 _COUNTERS = TypeAdapter(Counters)
 
 
@@ -35,6 +38,8 @@ def save(checkpoint: Checkpoint, spec: PolicySpec, folder: Path) -> None:
         format_version=FORMAT_VERSION,
         counters=_COUNTERS.dump_json(checkpoint.counters).decode(),
         weights=checkpoint.weights.flat,
+        kinds=[part.kind for part in spec.spaces.observations.parts],
+        scales=[part.scale for part in spec.spaces.observations.parts],
         **arrays,
     )
     policy = io.BytesIO()
@@ -50,16 +55,30 @@ def load(folder: Path) -> Checkpoint | None:
 
 def to_start_from(path: str, spec: PolicySpec) -> Checkpoint:
     """The checkpoint that --checkpoint names, which must hold this policy."""
-    file = Path(path).expanduser()
-    if file.name == POLICY:
+    if Path(path).name == POLICY:
         raise BadInput(f"--checkpoint needs the {CHECKPOINT} beside {POLICY}, or their folder")
-    checkpoint = _read(file / CHECKPOINT if os.path.isdir(file) else file)  # noqa: PTH112
+    checkpoint = _read(_file(path))
     if (held := str(checkpoint.learner.get("networks"))) != spec.summary:
         raise BadInput(
             f"--checkpoint holds {held}, but this sweep trains {spec.summary}. "
             "Give it the env, --algo, --hidden and --network of that training run."
         )
     return checkpoint
+
+
+def trained_spaces(path: str | Path, environment: Environment) -> Spaces:
+    """The env's spaces, with bytes scaled as this checkpoint's policy has learnt to read them."""
+    kinds = [part.kind for part in environment.spaces.observations.parts]
+    with suppress(*_UNREADABLE), np.load(_file(path), allow_pickle=False) as arrays:
+        if "kinds" in arrays and arrays["kinds"].tolist() == kinds:
+            return environment.spaces.with_scales(arrays["scales"])
+        return environment.declared_spaces or environment.spaces
+    return environment.spaces  # reading it in full says what is wrong
+
+
+def _file(path: str | Path) -> Path:
+    file = Path(path).expanduser()
+    return file / CHECKPOINT if os.path.isdir(file) else file  # noqa: PTH112
 
 
 def _read(file: Path, with_table: bool = False) -> Checkpoint:
@@ -71,7 +90,7 @@ def _read(file: Path, with_table: bool = False) -> Checkpoint:
             weights = Weights(counters.updates, arrays["weights"])
             table = _part(arrays, _TABLE) if with_table else None
             return Checkpoint(counters, _part(arrays, _LEARNER), weights, table or None)
-    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+    except _UNREADABLE as error:
         raise BadInput(f"cannot read the checkpoint {file}: {error}") from None
 
 

@@ -5,7 +5,16 @@ from typing import Literal
 from pydantic import BaseModel, computed_field
 
 Kind = Literal[
-    "crash", "unsupported", "structure", "not finite", "dtype", "out of space", "reused", "seeding"
+    "crash",
+    "unsupported",
+    "structure",
+    "not finite",
+    "dtype",
+    "out of space",
+    "reused",
+    "seeding",
+    "interference",
+    "autoreset",
 ]
 
 
@@ -45,6 +54,7 @@ class Cost(BaseModel):
     step: float | None = None  # the mean of the later ones
     step_p99: float | None = None
     waiting: float | None = None  # the share of stepping that used no CPU of this process
+    samples_per_second: float | None = None  # resets included
     steps: int = 0
     episodes: int = 0
 
@@ -52,16 +62,17 @@ class Cost(BaseModel):
 class Checkup(BaseModel):
     env: str
     vectorization: str
-    observations: list[Leaf]
-    actions: list[Leaf]
-    fits: list[Fit]
-    cost: Cost
-    seeding_repeats: bool | None  # None if the env broke first
-    findings: list[Finding]
+    agents: int | None = None  # that may take part, in a PettingZoo env
+    observations: list[Leaf] = []
+    actions: list[Leaf] = []
+    fits: list[Fit] = []
+    cost: Cost = Cost(envs=1, construction=0.0)
+    seeding_repeats: bool | None = None  # None if the env broke first
+    findings: list[Finding] = []
     usable_cores: float
     memory_bytes: int
     gpus: list[str]
-    next_command: str | None
+    next_command: str | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -10,7 +10,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from rollbench.actors.envs.packing import Packer
+from rollbench.actors.envs.nested_actions import nested
+from rollbench.actors.envs.packing import packer
 from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.core.errors import BadInput
 from rollbench.core.policy import EncoderSpec, PolicySpec
@@ -19,6 +20,7 @@ from rollbench.core.spaces import (
     BoxActions,
     DiscreteActions,
     MultiDiscreteActions,
+    NestedActions,
     Observations,
     PackedObservations,
     Part,
@@ -51,7 +53,7 @@ _RECORDS = {
     for record in (
         *(_StoredSpec, EncoderSpec, UserCode, Spaces),
         *(Observations, PackedObservations, Part),
-        *(DiscreteActions, MultiDiscreteActions, BoxActions),
+        *(DiscreteActions, MultiDiscreteActions, BoxActions, NestedActions),
     )
 }
 
@@ -71,14 +73,15 @@ class LoadedPolicy:
         self._policy = spec.build(1, 1)
         self._policy.load(weights)
         space = spec.spaces.observations
-        self._pack = Packer(space) if isinstance(space, PackedObservations) else None
+        self._pack = packer(space)
+        self._nest = spec.spaces.nest
         self._needs_info = space.parts[-1].kind == "info"
 
     def __call__(self, obs: Any, info: Mapping[str, Any] | None = None) -> Any:
         if self._needs_info and info is None:
             raise BadInput(f"this policy reads info[{MASK!r}]: call it as policy(obs, info)")
-        row = self._pack(obs, info or {}) if self._pack else np.asarray(obs)
-        return self._policy.act(row[None], np.zeros(1, bool), 0)[0]
+        action = self._policy.act(self._pack(obs, info)[None], np.zeros(1, bool), 0)[0]
+        return nested(self._nest, action)
 
 
 def load_policy(path: str | PathLike[str], network: str | None = None) -> LoadedPolicy:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from rollbench.core.ledger import Ledger
-from rollbench.core.measurements import Repeat, Training
+from rollbench.core.measurements import CopyFigures, Repeat, Training
 from rollbench.core.survey import Link, Queueing, Survey
 from rollbench.core.timers import Phase
 from rollbench.results.common import Estimate, Role, RunResult
@@ -55,6 +55,8 @@ class Point(BaseModel):
     reset_share: float | None = None  # of the actors' working time
     steps_per_env: float | None = None  # in the median window
     correction: float | None = None  # the median of its repeats', if the windows fell short
+    env_steps_per_second: Estimate | None = None  # where a step gives a sample for each agent
+    copies: CopyFigures | None = None  # over all its windows
     time: dict[Role, dict[Phase, float]] = {}  # each role's shares add up to 1
     ledger: Ledger = Ledger()
     restarts: int = 0

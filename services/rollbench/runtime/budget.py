@@ -1,14 +1,20 @@
 """Training to a step budget or a target return, with evaluations and checkpoints on the way."""
 
 import math
+from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 
-from rollbench.actors.evaluator import Evaluator
+import numpy as np
+
+from rollbench.actors.evaluator import Evaluator, EvaluatorApart
 from rollbench.core.checkpoint import Checkpoint, Counters
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation, Training
 from rollbench.core.messages import Draw
 from rollbench.runtime.learning import Run
+from rollbench.runtime.progress import Evaluating, LearnerState
+from rollbench.runtime.rates import copy_figures
 
 SCREEN_EPISODES = 10
 """A periodic check plays this many, and goes on to a full evaluation if they meet the target."""
@@ -20,6 +26,7 @@ class Train:
     target_return: float | None
     eval_every: int
     eval_episodes: int
+    eval_episode_steps: int = 30_000
     checkpoint_seconds: float | None = None
     earlier: Counters = field(default_factory=Counters)  # where a resumed run starts
 
@@ -37,15 +44,13 @@ class Budget:
     """Learning pauses for an evaluation, so the policy that is scored is the one that stands."""
 
     def __init__(self, task: Train, run: Run) -> None:
-        collector = run.job.collector
         self.stage = "training"
         self.curve = task.earlier.curve
         self.checkpoint: Checkpoint | None = None
         self._task = task
         self._run = run
-        self._evaluator = Evaluator(
-            collector.environment, collector.policy, run.job.evaluation_seeds(), run.watchdog
-        )
+        self._evaluator = _evaluator(run, task.eval_episode_steps)
+        self._evaluation_steps = 0
         self._started = run.timer.clock()
         self._evaluation_seconds = 0.0
         self._checks = task.earlier.samples // task.eval_every
@@ -78,6 +83,7 @@ class Budget:
             samples_per_insert=run.totals.samples_per_insert(run.job.demand.prefill),
             device=run.learner.report(),
             ledger=Ledger(),
+            copies=copy_figures(None, run.source.snapshot()()),
         )
 
     def _check(self) -> bool:
@@ -96,11 +102,19 @@ class Budget:
         return task.is_met_by(evaluation)
 
     def _evaluate(self, episodes: int) -> Evaluation:
-        returns = self._evaluator.returns(self._run.learner.weights(), episodes)
-        self._evaluation_seconds += self._run.timer.lap("blocked")
-        now = self._counters()
+        run, longest = self._run, self._task.eval_episode_steps
+        for score in self._evaluator.play(run.learner.weights(), episodes):
+            if len(score.returns) < episodes:
+                so_far = Evaluating(len(score.returns), episodes, score.steps, longest)
+                phases = run.timer.phases()
+                run.source.show(
+                    LearnerState(self.stage, self.curve, run.totals, phases, None, so_far)
+                )
+        self._evaluation_steps += score.steps
+        self._evaluation_seconds += run.timer.lap("blocked")
+        now, returns = self._counters(), np.array(score.returns)
         mean, std = float(returns.mean()), float(returns.std())
-        return Evaluation(mean, std, episodes, now.samples, now.seconds)
+        return Evaluation(mean, std, episodes, now.samples, now.seconds, score.cut)
 
     def _counters(self) -> Counters:
         earlier, run = self._task.earlier, self._run
@@ -109,6 +123,18 @@ class Budget:
             earlier.updates + run.totals.updates,
             earlier.seconds + run.timer.clock() - self._started,
             earlier.evaluation_seconds + self._evaluation_seconds,
-            earlier.evaluation_steps + self._evaluator.steps,
+            earlier.evaluation_steps + self._evaluation_steps,
             self.curve,
         )
+
+
+def _evaluator(run: Run, longest: int) -> Evaluator | EvaluatorApart:
+    """Its copies get the numbers after the actors', and a process without others if they can."""
+    job, each = run.job, run.job.collector
+    recipe = partial(Evaluator, each, job.evaluation_seeds(), job.actors * each.envs, longest)
+    environment = each.environment
+    if run.source.parallel or environment.source.is_callers or environment.vectorization == "async":
+        return recipe(run.watchdog)
+    return run.closing.enter_context(
+        closing(EvaluatorApart(recipe, job.step_timeout, run.watchdog))
+    )

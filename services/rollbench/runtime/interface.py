@@ -1,13 +1,11 @@
 """A runtime as the bench sees it, and the accounting that every runtime ends a run with."""
 
-import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
 from rollbench.config.job import Job
-from rollbench.core.errors import BadInput, Crashed, RunFailed, users_frames
+from rollbench.core.errors import RunFailed
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Fault, Repeat
 from rollbench.core.survey import Link
@@ -51,15 +49,3 @@ def account(
     figures = replace(figures, ledger=ledger, faults=list(faults), **more)
     refuse_stalls(stalls, figures.seconds, figures)
     return figures
-
-
-@contextmanager
-def reporting_crashes(role: str) -> Iterator[None]:
-    """Turn any error, most likely the env's, into a `Crashed` that holds its traceback."""
-    try:
-        yield
-    except (BadInput, RunFailed):
-        raise
-    except (Exception, SystemExit) as error:
-        text = "".join(traceback.format_exception(type(error), error, users_frames(error)))
-        raise Crashed(f"{role} failed:\n{text.rstrip()}") from error

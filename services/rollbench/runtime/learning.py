@@ -1,6 +1,7 @@
 """The learner's loop, which both runtimes run."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
@@ -36,6 +37,9 @@ class BatchSource(Protocol):
     def settle(self, outcome: Outcome, state: LearnerState) -> None:
         """Publish the weights and return the errors, without waiting."""
 
+    def show(self, state: LearnerState) -> None:
+        """Tell the watcher, between updates."""
+
     def snapshot(self) -> Callable[[], Snapshot]:
         """Ask for the other roles' counters now, to be read later."""
 
@@ -53,6 +57,7 @@ class Run:
     timer: PhaseTimer
     watchdog: Watchdog  # over updates, and envs that run in this process
     totals: Totals = field(default_factory=Totals)
+    closing: ExitStack = field(default_factory=ExitStack)  # what `learn` closes as it ends
 
 
 class Goal(Protocol[Figures_co]):
@@ -105,15 +110,16 @@ class LearnerLoop:
 
 def learn(run: Run, task: Task[Figures]) -> tuple[Figures, Ledger]:
     """Train until the task is done. The ledger holds the terms that the learner counts."""
-    loop, goal = LearnerLoop(run), task.start(run)
-    while True:
-        draw, waited, outcome = loop.update()
-        reached = goal.reached(draw, waited)
-        state = LearnerState(
-            goal.stage, goal.curve, run.totals, run.timer.phases(), goal.checkpoint
-        )
-        if reached:
-            break
-        run.source.settle(outcome, state)
+    with run.closing:
+        loop, goal = LearnerLoop(run), task.start(run)
+        while True:
+            draw, waited, outcome = loop.update()
+            reached = goal.reached(draw, waited)
+            state = LearnerState(
+                goal.stage, goal.curve, run.totals, run.timer.phases(), goal.checkpoint
+            )
+            if reached:
+                break
+            run.source.settle(outcome, state)
     pending = run.source.close(state) + (loop.staged[0].stats.first_uses if loop.staged else 0)
     return goal.figures(), Ledger(used=run.totals.first_uses, pending=pending)

@@ -40,12 +40,23 @@ class Totals:
 
 
 @dataclass(frozen=True)
+class Evaluating:
+    """How far an evaluation has come."""
+
+    finished: int  # episodes
+    episodes: int
+    steps: int
+    longest: int  # steps after which an episode is cut off
+
+
+@dataclass(frozen=True)
 class LearnerState:
     stage: str = "warming up"
     curve: tuple[Evaluation, ...] = ()
     totals: Totals = Totals()
     phases: dict[Phase, float] = field(default_factory=dict)
     checkpoint: Checkpoint | None = None  # a watcher sees none twice, and always the last
+    evaluating: Evaluating | None = None
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from rollbench.core.coverage import TOLERANCE, Coverage
 from rollbench.core.device import DeviceReport
+from rollbench.core.env_counts import quantile
 from rollbench.core.ledger import Ledger
-from rollbench.core.measurements import HostLoad, Repeat
+from rollbench.core.measurements import CopyFigures, HostLoad, Repeat
 from rollbench.core.messages import CpuReading, Host, Snapshot
 from rollbench.core.timers import Phase, Usage
 from rollbench.runtime.learning import Run
@@ -122,6 +125,28 @@ def between(
         episodes=after.episodes.count - before.episodes.count,
         episode_steps=after.episodes.steps - before.episodes.steps,
         correction=correction,
+        copies=copy_figures(before, after),
+    )
+
+
+def copy_figures(before: Snapshot | None, after: Snapshot) -> CopyFigures | None:
+    """Between two snapshots, or from the start. None where the actors keep no such counts."""
+    counts, busy = [], 0.0
+    for actor, now in sorted(after.envs.items()):
+        began = before is not None and actor in before.envs
+        counts.append(now - before.envs[actor] if before and began else now)
+        busy += after.latest[actor].busy - (before.latest[actor].busy if before and began else 0.0)
+    if not any(each.samples.any() for each in counts):
+        return None
+    samples = np.concatenate([each.samples for each in counts])
+    times = np.sum([each.step_times for each in counts], axis=0)
+    return CopyFigures(
+        (samples / samples.sum()).tolist(),
+        float(samples.sum() / times.sum()),
+        quantile(times, 0.5),
+        quantile(times, 0.99),
+        quantile(times, 1.0),
+        sum(each.straggling for each in counts) / busy,
     )
 
 

@@ -11,13 +11,13 @@ from threadpoolctl import threadpool_limits
 from rollbench.actors.collector import Collector
 from rollbench.config.job import Job
 from rollbench.core.batches import Outcome
-from rollbench.core.errors import RunFailed
+from rollbench.core.errors import RunFailed, reporting_crashes
 from rollbench.core.messages import Draw, Snapshot
 from rollbench.core.timers import PhaseTimer, Usage
 from rollbench.core.watchdog import Watchdog
 from rollbench.core.weights import Weights
 from rollbench.replay.replay import Replay
-from rollbench.runtime.interface import Watcher, account, reporting_crashes
+from rollbench.runtime.interface import Watcher, account
 from rollbench.runtime.learning import Figures, Run, Task, learn
 from rollbench.runtime.progress import LearnerState, Progress
 from rollbench.runtime.resources import describe_host, private_memory
@@ -116,7 +116,7 @@ class SerialSource:
         self._weights, self._state = outcome.weights, replace(state, checkpoint=None)
         self.replay.settle(outcome.errors)
         if state.checkpoint:
-            self._show(state)
+            self.show(state)
         self.timer.lap("blocked")
 
     def snapshot(self) -> Callable[[], Snapshot]:
@@ -128,10 +128,10 @@ class SerialSource:
         )
 
     def close(self, state: LearnerState) -> int:
-        self._show(state)
+        self.show(state)
         return 0
 
-    def _show(self, state: LearnerState) -> None:
+    def show(self, state: LearnerState) -> None:
         state = with_table(state, self.replay) if self._save_table else state
         self._watch(Progress.of(self.replay, state, None, self._watchdog.stalled))
 

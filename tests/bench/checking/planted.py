@@ -88,7 +88,7 @@ class Doubles(Sound):
 
 class WrongShape(Sound):
     def observe(self):
-        return super().observe()[None]
+        return super().observe()[:2]
 
 
 class NoReward(Sound):
@@ -96,14 +96,9 @@ class NoReward(Sound):
         return None
 
 
-class OldStep(Sound):
+class ShortStep(Sound):
     def step(self, action):
-        return super().step(action)[:4]
-
-
-class OldReset(Sound):
-    def reset(self, **options):
-        return super().reset(**options)[0]
+        return super().step(action)[:3]
 
 
 class Raises(Sound):
@@ -120,7 +115,7 @@ class Hangs(Sound):
 
     connected = False
 
-    def reset(self, **options):
+    def step(self, action):
         self.connected = True
         while True:
             with suppress(Exception):

@@ -41,11 +41,10 @@ def test_a_sound_env_has_no_findings():
         ("NanObservation", "error", "not finite", "obs is NaN or infinite at step 2"),
         ("InfiniteReward", "error", "not finite", "reward is NaN or infinite at step 1"),
         ("HugeReward", "error", "not finite", "reward is too large at step 1 for float32"),
-        ("Batch", "error", "structure", 'info["final_obs"] must hold'),
-        ("WrongShape", "error", "structure", "shape (1, 3), and should have (3,)"),
+        ("Batch", "warning", "autoreset", 'Without info["final_obs"]'),
+        ("WrongShape", "error", "structure", "shape (2,), and should have (3,)"),
         ("NoReward", "error", "structure", "reward is None"),
-        ("OldStep", "error", "structure", "step() must return"),
-        ("OldReset", "error", "structure", "reset() must return"),
+        ("ShortStep", "error", "structure", "step() must return"),
         ("Raises", "error", "crash", "broke at step 2"),
         ("Textual", "error", "unsupported", "No algorithm fits"),
     ],
@@ -60,14 +59,14 @@ def test_a_planted_defect_is_found(env, severity, kind, phrase):
 
 def test_a_hang_is_reported_with_where_it_stuck():
     first, last = (each.message for each in checked("Hangs", step_timeout=0.2).findings)
-    assert "hung at the first reset" in first and "--step-timeout" in first
+    assert "hung at step 1" in first and "--step-timeout" in first
     assert "threading.Event().wait()" in first
     assert "hung in close()" in last and "Semaphore" in last
 
 
 @pytest.mark.parametrize(
     ("env", "seconds", "phrase"),
-    [("HangsAsItIsMade", 0.1, "took over 0.1 s"), ("ExitsAsItIsMade", 60, "called exit")],
+    [("HangsAsItIsMade", 0.1, "hung as it was tried out"), ("ExitsAsItIsMade", 60, "called exit")],
 )
 def test_an_env_that_never_gets_made_is_refused(env, seconds, phrase, monkeypatch):
     monkeypatch.setattr(watchdog, "IMPORT_SECONDS", 0)
@@ -87,7 +86,9 @@ def test_nested_spaces_are_described_and_checked_leaf_by_leaf():
         "obs['arm'][1]": ((2,), "int8", "0 to 1"),
     }
     assert "obs['arm'][0] is 6 at the first reset" in checkup.findings[0].message
-    assert "has the keys" in checked("Nested", env_kwargs={"camera": "eye"}).findings[-1].message
+    assert (
+        "camera is missing" in checked("Nested", env_kwargs={"camera": "eye"}).findings[-1].message
+    )
 
 
 def test_an_algorithm_is_refused_in_the_products_own_words():
@@ -108,7 +109,7 @@ def test_an_algorithm_is_refused_in_the_products_own_words():
 )
 def test_the_next_command_suits_the_cost_and_would_be_accepted(step, waiting, cores, expected):
     settings = Settings.parse({"env": "Synthetic-v0", "env_kwargs": {"obs_size": 3}})
-    cost = Cost(envs=1, construction=0, step=step, waiting=waiting)
+    cost = Cost(envs=1, construction=0, samples_per_second=1 / step, waiting=waiting)
     environment = probe(settings.env, settings.env_kwargs)
     command = planning.next_command(settings, environment, cost, machine(usable_cores=cores))
     assert (

@@ -5,7 +5,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from rollbench.actors.envs.probe import Environment, probe
+from rollbench.actors.envs.environment import Environment
+from rollbench.actors.envs.probe import probe
 from rollbench.bench.micro import summary
 from rollbench.bench.micro.stepping import Stepping, random_actions
 from rollbench.bench.micro.work import Calls

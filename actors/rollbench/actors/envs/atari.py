@@ -17,6 +17,10 @@ class Atari(Adapter):
 
     name: str
 
+    @property
+    def has_plain(self) -> bool:
+        return True
+
     def frames_per_sample(self, kwargs: dict[str, Any]) -> int:
         return int(kwargs.get("frameskip", _FRAME_SKIP))
 

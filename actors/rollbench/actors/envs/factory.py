@@ -1,14 +1,14 @@
-"""A class or a function in the user's file. With a `num_envs` parameter it makes a vector env."""
+"""A class or a function. With a `num_envs` or an `n_envs` parameter it makes a vector env."""
 
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import gymnasium as gym
-
-from rollbench.actors.envs.adapter import Adapter, Env, VectorEnv
+from rollbench.actors.envs.adapter import Adapter
 from rollbench.core.errors import BadInput
+
+COUNTS = ("num_envs", "n_envs")
 
 
 @dataclass(frozen=True)
@@ -18,26 +18,17 @@ class Factory(Adapter):
 
     @property
     def has_native(self) -> bool:
-        return "num_envs" in inspect.signature(self.target).parameters
+        return bool(self._count_name())
 
-    def make(self, kwargs: dict[str, Any]) -> Env:
+    def make(self, kwargs: dict[str, Any]) -> object:
         if self.has_native:
             raise BadInput(f"{self.name} makes a vector env: use --vectorization native")
-        env = self.target(**kwargs)
-        if not isinstance(env, gym.Env):
-            raise BadInput(
-                f"{self.name} gave a {type(env).__name__}, not a gymnasium.Env. "
-                "The class or factory of a vector env needs a num_envs parameter."
-            )
-        return env
+        return self.target(**kwargs)
 
-    def make_native(self, count: int, kwargs: dict[str, Any]) -> VectorEnv:
-        envs = self.target(num_envs=count, **kwargs)
-        if not isinstance(envs, VectorEnv):
-            raise BadInput(
-                f"{self.name} takes num_envs, but gave a {type(envs).__name__}, "
-                "not a gymnasium.vector.VectorEnv"
-            )
-        if envs.num_envs != count:
-            raise BadInput(f"{self.name} made {envs.num_envs} envs for num_envs={count}")
-        return envs
+    def make_native(self, count: int, kwargs: dict[str, Any]) -> object:
+        if (name := self._count_name()) in kwargs:
+            raise BadInput(f"rollbench sets {name} itself: give --envs-per-actor in its place")
+        return self.target(**{name: count}, **kwargs)
+
+    def _count_name(self) -> str:
+        return next((n for n in COUNTS if n in inspect.signature(self.target).parameters), "")

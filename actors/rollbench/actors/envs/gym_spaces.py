@@ -2,17 +2,23 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
+from rollbench.actors.envs.nested_actions import flattened
 from rollbench.core.errors import BadInput
 from rollbench.core.spaces import (
     MASK,
+    Actions,
     BoxActions,
     DiscreteActions,
     MultiDiscreteActions,
+    NestedActions,
     Observations,
     PackedObservations,
     Part,
@@ -22,21 +28,31 @@ from rollbench.core.spaces import (
 Path = tuple[str | int, ...]
 
 _LEAST_IMAGE_SIDE = 8
+_LARGEST_BOARD, _LARGEST_CODE = 35, 31
 _DEEPEST = 32
 _MOST_CATEGORIES = 1_000_000
 _AS_GOOD_AS_INFINITE = 1e30  # many envs write "unbounded" as their dtype's largest number
 
 
-def describe(observations: Space[Any], actions: Space[Any], info_mask: Any = None) -> Spaces:
-    """`info_mask` is the action mask in a reset's `info`, if it had one."""
+def describe(
+    observations: Space[Any], actions: Space[Any], info_mask: Any = None, seen: Any = None
+) -> Spaces:
+    """`seen` is a reset's observation, and `info_mask` any action mask in its `info`."""
     acting = _actions(actions)
+    nest = acting if isinstance(acting, NestedActions) else None
+    acting = flattened(acting) if isinstance(acting, NestedActions) else acting
     parts = [part for part in _parts(observations, ()) if part.nbytes]
+    if seen is not None:
+        parts = [_as_seen(part, seen) for part in parts]
     if not parts:
         raise BadInput(f"the observation space {observations} holds no numbers to act on")
     if len({part.name for part in parts}) < len(parts):
         raise BadInput("two entries of the observation have the same dotted name: rename one")
     masks: tuple[int, ...] = ()
-    if not isinstance(acting, BoxActions):
+    if nest and not acting.counts and any(leaf.counts for leaf in nest.leaves()):
+        if info_mask is not None or any(part.path[:1] == (MASK,) for part in parts):
+            raise BadInput(f"{MASK!r} cannot be kept to where actions mix a Box with choices")
+    elif not isinstance(acting, BoxActions):
         masks = tuple(index for index, part in enumerate(parts) if part.path[:1] == (MASK,))
         if not masks and info_mask is not None:
             masks = (len(parts),)
@@ -53,8 +69,8 @@ def describe(observations: Space[Any], actions: Space[Any], info_mask: Any = Non
     if isinstance(observations, spaces.Discrete):
         plain = Observations((), "int64", *first.categories, *first.starts)
     if plain.parts == tuple(parts):
-        return Spaces(plain, acting)
-    return Spaces(PackedObservations(tuple(parts), masks), acting)
+        return Spaces(plain, acting, nest)
+    return Spaces(PackedObservations(tuple(parts), masks), acting, nest)
 
 
 def flat_mask(mask: Any) -> Any:
@@ -98,6 +114,20 @@ def _box(space: spaces.Box, path: Path) -> Part:
     return Part(path, shape, dtype, "levels", scale) if as_bytes else Part(path, shape, dtype)
 
 
+def _as_seen(part: Part, seen: Any) -> Part:
+    """Bytes that hold a few small codes, such as tiles, would vanish if divided by 255."""
+    small_image = part.kind == "image" and min(part.input_shape[1:]) <= _LARGEST_BOARD
+    if not (small_image or (part.kind, part.dtype) == ("levels", "uint8")) or MASK in part.path:
+        return part
+    try:
+        largest = float(np.max(np.asarray(reduce(getitem, part.path, seen))))
+    except (LookupError, TypeError, ValueError, RuntimeError):
+        return part  # packing it gives the error
+    if small_image:
+        return replace(part, scale=1.0) if 0 < largest <= _LARGEST_CODE < 1 / part.scale else part
+    return replace(part, kind="numbers", scale=1.0 if largest <= _LARGEST_CODE else part.scale)
+
+
 def _height_axis(shape: tuple[int, ...]) -> int | None:
     """Of the neighbouring axes that could be an image's sides: a square pair, else the largest."""
     if len(shape) > 4:
@@ -118,9 +148,14 @@ def _counts(space: Any, where: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
     return counts, starts
 
 
-def _actions(space: Space[Any]) -> DiscreteActions | MultiDiscreteActions | BoxActions:
-    if space.shape is not None and 0 in space.shape:
+def _actions(space: Space[Any]) -> Actions | NestedActions:
+    nests = isinstance(space, spaces.Dict | spaces.Tuple)
+    if 0 in (getattr(space, "shape", None) or ()) or (nests and not len(space)):  # type: ignore[arg-type]
         raise BadInput(f"the action space {space} is empty")
+    if isinstance(space, spaces.Dict):
+        return NestedActions(tuple(space.keys()), tuple(map(_actions, space.values())))
+    if isinstance(space, spaces.Tuple):
+        return NestedActions(None, tuple(map(_actions, space)))
     if isinstance(space, spaces.Discrete):
         (size,), (start,) = _counts(space, "the action")
         return DiscreteActions(size, start)
@@ -133,8 +168,8 @@ def _actions(space: Space[Any]) -> DiscreteActions | MultiDiscreteActions | BoxA
         low, high = (tuple(map(_bound, bound.flat)) for bound in (space.low, space.high))
         return BoxActions(space.shape, low, high, str(space.dtype))
     raise BadInput(
-        f"{type(space).__name__} actions are not supported. Use one Box, Discrete, MultiDiscrete "
-        "or MultiBinary, and convert it with gymnasium.wrappers.TransformAction."
+        f"{type(space).__name__} actions are not supported. Use Box, Discrete, MultiDiscrete or "
+        "MultiBinary, in any nesting of Dict and Tuple."
     )
 
 

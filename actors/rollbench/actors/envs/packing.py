@@ -1,48 +1,57 @@
-"""Packs observations that are not one plain array into rows of bytes."""
+"""Turns observations into the arrays that are stored: as they are, or packed as rows of bytes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from operator import getitem
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
+from rollbench.actors.envs.fitting import fitted
 from rollbench.actors.envs.gym_spaces import flat_mask
-from rollbench.core.errors import RunFailed
-from rollbench.core.spaces import MASK, Array, PackedObservations
+from rollbench.core.errors import Misfit
+from rollbench.core.spaces import MASK, Array, Observations, PackedObservations
+
+Pack = Callable[[Any, Any], Array]
+"""From an observation and its info. The result holds only until the next call."""
+
+
+def packer(space: Observations | PackedObservations, count: int | None = None) -> Pack:
+    """For one observation, or a vector env's `count`."""
+    if isinstance(space, PackedObservations):
+        return Packer(space, count)
+    shape, dtype = space.shape if count is None else (count, *space.shape), np.dtype(space.dtype)
+    return lambda obs, info: fitted(obs, shape, dtype, "observation")
 
 
 class Packer:
-    """Packs one observation, or a vector env's `count`, into an array that it reuses."""
-
     def __init__(self, space: PackedObservations, count: int | None = None) -> None:
         self._batch: tuple[int, ...] = () if count is None else (count,)
         self._rows = np.zeros((*self._batch, space.nbytes), np.uint8)
         self._places = [
-            (part, view.reshape((*self._batch, *part.shape), copy=False))
+            (part, part.title, view.reshape((*self._batch, *part.shape), copy=False))
             for part, view in zip(space.parts, space.split(self._rows), strict=True)
         ]
 
-    def __call__(self, obs: Any, info: Mapping[str, Any]) -> Array:
-        for part, place in self._places:
+    def __call__(self, obs: Any, info: Any) -> Array:
+        for part, title, place in self._places:
             try:
                 value = self._mask(info) if part.kind == "info" else reduce(getitem, part.path, obs)
-                place[...] = np.asarray(value).reshape(place.shape)
             except (LookupError, TypeError, ValueError) as error:
-                raise RunFailed(
-                    f"the env's {part.name or 'observation'} does not fit its space, which has "
-                    f"the shape {part.shape}: {type(error).__name__}: {error}"
+                cause = f"{type(error).__name__}: {error}"
+                raise Misfit(
+                    f"the {title} is missing, or does not fit its space: {cause}"
                 ) from None
+            place[...] = fitted(value, place.shape, place.dtype, title)
         return self._rows
 
-    def _mask(self, info: Mapping[str, Any]) -> Any:
+    def _mask(self, info: Any) -> Any:
         """An env that gives none, as many do at an episode's end, allows everything."""
-        masks = np.ones(self._places[-1][1].shape, bool)
-        if (given := info.get(MASK)) is None:
+        masks = np.ones(self._places[-1][2].shape, bool)
+        if not isinstance(info, Mapping) or (given := info.get(MASK)) is None:
             return masks
         if not self._batch:
-            return flat_mask(given)
+            return flat_mask(given).astype(bool)
         present = np.asarray(info.get(f"_{MASK}", masks[:, 0]))
         rows = np.asarray(given)[present]
         if rows.dtype == object:
@@ -51,53 +60,13 @@ class Packer:
         return masks
 
 
-class Packed(gym.Wrapper[Any, Any, Any, Any]):
-    """An env whose observation is one row of bytes, changed in place."""
-
-    def __init__(self, env: gym.Env[Any, Any], space: PackedObservations) -> None:
-        super().__init__(env)
-        self.observation_space = gym.spaces.Box(0, 255, space.shape, np.uint8)
-        self._pack = Packer(space)
-
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Any, dict[str, Any]]:
-        obs, info = self.env.reset(seed=seed, options=options)
-        return self._pack(obs, info), {}
-
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        obs, reward, terminated, truncated, info = self.env.step(action)
-        return self._pack(obs, info), reward, terminated, truncated, {}
+def final_observations(info: Any) -> Any:
+    """Of a vector env that resets in the same step. None if it does not give them."""
+    names = ("final_obs", "final_observation", "terminal_observation")
+    return next((info[n] for n in names if n in info), None) if isinstance(info, Mapping) else None
 
 
-class PackedBatch(gym.vector.VectorWrapper):
-    """The same for a vector env."""
-
-    def __init__(
-        self, envs: gym.vector.VectorEnv[Any, Any, Any], space: PackedObservations
-    ) -> None:
-        super().__init__(envs)
-        self.autoreset_mode = getattr(envs, "autoreset_mode", None)
-        self.processes = getattr(envs, "processes", [])
-        self._pack, self._pack_one = Packer(space, envs.num_envs), Packer(space)
-
-    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        obs, info = self.env.reset(**arguments)
-        return self._pack(obs, info), {}
-
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        obs, rewards, terminated, truncated, info = self.env.step(actions)
-        final = {}
-        if "final_obs" in info:
-            ended = np.flatnonzero(np.logical_or(terminated, truncated)).tolist()
-            final = {
-                i: self._pack_one(_entry(info["final_obs"], i), _final_mask(info, i)).copy()
-                for i in ended
-            }
-        return self._pack(obs, info), rewards, terminated, truncated, {"final_obs": final}
-
-
-def _final_mask(info: Mapping[str, Any], index: int) -> dict[str, Any]:
+def final_mask(info: Mapping[str, Any], index: int) -> dict[str, Any]:
     """Nothing acts on a final observation, but DQN bootstraps from its allowed actions."""
     final = info.get("final_info", {})
     if not isinstance(final, Mapping):  # an info for each env
@@ -106,10 +75,8 @@ def _final_mask(info: Mapping[str, Any], index: int) -> dict[str, Any]:
     return {MASK: final[MASK][index]} if given else {}
 
 
-def _entry(batch: Any, index: int) -> Any:
-    """One env's observation, from an array of observations or from a nest of batched arrays."""
+def entry(batch: Any, index: int) -> Any:
+    """One env's part, of an array or a list, or of a nest of batched arrays."""
     if isinstance(batch, Mapping):
-        return {key: _entry(value, index) for key, value in batch.items()}
-    return (
-        tuple(_entry(item, index) for item in batch) if isinstance(batch, tuple) else batch[index]
-    )
+        return {key: entry(value, index) for key, value in batch.items()}
+    return tuple(entry(item, index) for item in batch) if isinstance(batch, tuple) else batch[index]

@@ -1,85 +1,114 @@
-"""Looks at an environment before anything starts, and refuses what cannot work."""
+"""Makes one copy of an env before anything starts, to describe it, or to refuse it."""
 
-import os
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+import sys
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal
 
 import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
 
+from rollbench.actors.envs import autoreset
+from rollbench.actors.envs.apis import layers, refuse_running_statistics
+from rollbench.actors.envs.environment import Environment, Vectorization
 from rollbench.actors.envs.gym_spaces import describe
+from rollbench.actors.envs.pettingzoo import is_parallel, shared_spaces
 from rollbench.actors.envs.source import EnvSource
-from rollbench.core.errors import BadInput
-from rollbench.core.spaces import MASK, BoxActions, Spaces
+from rollbench.actors.envs.surroundings import seed_globals, surroundings
+from rollbench.core.errors import BadInput, Misfit, users_traceback
+from rollbench.core.spaces import MASK
+from rollbench.core.user_code import is_installed
 
-Vectorization = Literal["sync", "async", "native"]
-
-
-@dataclass(frozen=True)
-class Environment:
-    """Everything needed to build a batch of envs."""
-
-    source: EnvSource
-    vectorization: Vectorization
-    spaces: Spaces
+Choice = Vectorization | Literal["auto"]
 
 
-@contextmanager
-def _jax_off_the_gpu() -> Iterator[None]:
-    """Actors see no GPU, so a JAX that the env imports is set to the CPU here too.
+def probe(name: str, kwargs: dict[str, Any], vectorization: Choice = "auto") -> Environment:
+    return probe_source(EnvSource.resolve(name, kwargs), vectorization)
 
-    One that the user has set up otherwise at least does not take most of the GPU's memory.
-    """
-    defaults = {"JAX_PLATFORMS": "cpu", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    added = {name: value for name, value in defaults.items() if name not in os.environ}
-    os.environ.update(added)
+
+def probe_source(source: EnvSource, vectorization: Choice, mode: str = "auto") -> Environment:
+    """The env is reset once. Only a vector env is stepped, and only to learn how it resets."""
     try:
-        yield
-    finally:
-        for name in added:
-            os.environ.pop(name, None)
-
-
-@_jax_off_the_gpu()
-def probe(
-    name: str, kwargs: dict[str, Any], vectorization: Vectorization | Literal["auto"] = "auto"
-) -> Environment:
-    """Build one env and read its spaces. It is never stepped: all steps belong in a ledger.
-
-    One with discrete actions is reset, to see whether its `info` has an action mask.
-    """
-    try:
-        source = EnvSource.resolve(name, kwargs)
-        if vectorization == "auto":
-            vectorization = "native" if source.adapter().has_native else "sync"
-        if vectorization != "native":
-            with closing(source.make()) as env:
-                spaces = _spaces(env, env.observation_space, env.action_space, batched=False)
-        elif source.adapter().has_native:
-            with closing(source.make_native(1)) as envs:
-                spaces = _spaces(
-                    envs, envs.single_observation_space, envs.single_action_space, batched=True
-                )
-        else:
-            raise BadInput(f"{name} has no native vector env; use --vectorization sync or async")
+        with surroundings(source):
+            seed_globals(np.random.SeedSequence(0))
+            return _probe(source, vectorization, mode)
     except BadInput:
         raise
+    except Misfit as error:
+        raise BadInput(f"{source.name} cannot be used: {error}") from error
     except SystemExit as error:
-        raise BadInput(f"{name} called exit({error.code!r}) while it was being made") from None
+        raise BadInput(f"{source.name} called exit({error.code!r}) as it was made") from None
     except Exception as error:
-        raise BadInput(f"cannot create {name}: {type(error).__name__}: {error}") from error
-    return Environment(source, vectorization, spaces)
+        raise BadInput(f"cannot create {source.name}:\n{users_traceback(error)}") from error
 
 
-def _spaces(
-    env: Any, observations: gym.Space[Any], actions: gym.Space[Any], batched: bool
-) -> Spaces:
-    spaces = describe(observations, actions)
-    if spaces.masked or isinstance(spaces.actions, BoxActions):
-        return spaces
-    mask = None
-    with suppress(Exception):  # the run reports a reset that fails, with its traceback
-        mask = env.reset(seed=0)[1][MASK]
-        mask = mask[0] if batched else mask
-    return spaces if mask is None else describe(observations, actions, mask)
+def gym_spaces_of(env: Any) -> tuple[gym.Space[Any], gym.Space[Any]]:
+    """Those of one copy, or of one agent."""
+    if isinstance(env, gym.vector.VectorEnv):
+        return env.single_observation_space, env.single_action_space
+    return shared_spaces(env) if is_parallel(env) else (env.observation_space, env.action_space)
+
+
+def _probe(source: EnvSource, how: Choice, mode: str) -> Environment:
+    adapter = source.adapter()
+    # Wrappers are written for one env, so where there is a choice they get one.
+    sized = adapter.has_native and (
+        how == "native" or (how == "auto" and not (source.wrappers and adapter.has_plain))
+    )
+    with closing(source.make_native(1) if sized else source.make()) as env:
+        vector = isinstance(env, gym.vector.VectorEnv)
+        if how == "auto":
+            how = "native" if vector else "sync"
+        if vector and how != "native":
+            raise BadInput(f"{source.name} makes a vector env: use --vectorization native")
+        if how == "native" and not vector:
+            raise BadInput(f"{source.name} has no native vector env; use another --vectorization")
+        refuse_running_statistics(env)
+        observations, actions = gym_spaces_of(env)
+        describe(observations, actions)  # a refusal should not wait for a reset
+        obs, mask = _first_sight(env, vector)
+        *_, innermost = modules = [type(each).__module__ for each in layers(env)]
+        found = Environment(
+            source,
+            how,
+            describe(observations, actions, mask, obs),
+            agents=len(env.possible_agents) if is_parallel(env) else None,
+            frames_per_sample=adapter.frames_per_sample(source.kwargs),
+            module=innermost,
+            files=own_files(modules),
+            declared_spaces=describe(observations, actions, mask),
+        )
+        if not vector:
+            return found
+        stated = None if mode == "auto" else AutoresetMode[mode.upper()]
+        resets, warnings = autoreset.find(env, found.spaces, stated)
+        fixed = None if sized else env.num_envs
+        if fixed and fixed > 1:
+            warnings += (
+                f"{source.name} always makes {fixed} envs, so one cannot be surveyed alone, and a "
+                "sweep's windows may hold too many resets or too few. A num_envs parameter "
+                "would mend that.",
+            )
+        return replace(found, autoreset=resets, fixed_envs=fixed, warnings=warnings)
+
+
+def own_files(modules: list[str]) -> tuple[str, ...]:
+    """Those of the modules that are the user's own."""
+    files = (vars(module).get("__file__") for name in modules if (module := sys.modules.get(name)))
+    paths = {Path(file).resolve() for file in files if isinstance(file, str)}
+    return tuple(sorted(str(path) for path in paths if path.is_file() and not is_installed(path)))
+
+
+def _first_sight(env: Any, vector: bool) -> tuple[Any, Any]:
+    """An observation, and any action mask in its `info`."""
+    obs, mask = None, None
+    with suppress(Exception):  # a reset that fails does so again when the env is tried out
+        obs, info = env.reset(seed=0)
+        if is_parallel(env):
+            obs, info = obs[env.agents[0]], info.get(env.agents[0])
+        if isinstance(info, Mapping) and info.get(MASK) is not None:
+            mask = info[MASK][0] if vector else info[MASK]
+    return obs, mask

@@ -23,6 +23,10 @@ class Registered(Adapter):
     def has_native(self) -> bool:
         return self.spec.vector_entry_point is not None and not self.spec.additional_wrappers
 
+    @property
+    def has_plain(self) -> bool:
+        return True
+
     def make(self, kwargs: dict[str, Any]) -> Env:
         return gym.make(self.spec, **{"disable_env_checker": True, **kwargs})
 

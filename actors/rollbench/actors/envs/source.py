@@ -1,20 +1,35 @@
-"""Turns the ENV argument into an adapter, in whichever process needs envs."""
+"""Turns ENV, its arguments and its wrappers into envs, in whichever process needs them."""
 
-import importlib
+import re
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
 from rollbench.actors import synthetic
-from rollbench.actors.envs.adapter import Adapter, Env, VectorEnv
+from rollbench.actors.envs.adapter import Adapter
+from rollbench.actors.envs.apis import adopt, is_vec_env
 from rollbench.actors.envs.atari import Atari
 from rollbench.actors.envs.envpool import EnvPool
 from rollbench.actors.envs.factory import Factory
+from rollbench.actors.envs.gymnax import Gymnax
 from rollbench.actors.envs.registered import Registered
-from rollbench.core.user_code import UserCode, names_a_file
+from rollbench.core.bundle import Bundle
+from rollbench.core.calls import Call, parse_call
+from rollbench.core.errors import BadInput
+from rollbench.core.user_code import UserCode
+
+NUMBERING = (
+    "If each copy needs a port, a display or a folder of its own, pass it a number, as in "
+    """--env-kwargs '{"worker_id": "{index}"}'."""
+)
+
+_INDEX = re.compile(r"\{index(?: *\+ *(\d+))?\}")
+_REGISTRARS = {r"MiniGrid-|BabyAI-": "minigrid", r".*(NoFrameskip|Deterministic)-v": "ale_py"}
 
 
 @dataclass(frozen=True)
@@ -24,38 +39,123 @@ class EnvSource:
     name: str
     kwargs: dict[str, Any]
     import_path: tuple[str, ...]
+    folder: Path  # the working folder in which envs are made
     code: UserCode | None = None
     registered: Registered | None = None  # carried, since only the caller may have registered it
+    wrappers: tuple[tuple[UserCode, Call], ...] = ()
 
     @classmethod
-    def resolve(cls, name: str, kwargs: dict[str, Any]) -> "EnvSource":
+    def resolve(
+        cls, name: str, kwargs: dict[str, Any], wrappers: Sequence[str] = ()
+    ) -> "EnvSource":
         synthetic.register()
         folders = tuple(dict.fromkeys(str(Path(folder).resolve()) for folder in [*sys.path, "."]))
-        if name.endswith(".py") or names_a_file(name):
-            return cls(name, kwargs, folders, UserCode.resolve(name, "ENV"))
-        if ":" in name or name.startswith("ALE/"):
-            return cls(name, kwargs, folders)
-        return cls(name, kwargs, folders, registered=Registered(gym.spec(name)))
+        calls = [parse_call(each) for each in wrappers]
+        wrapping = tuple((UserCode.resolve_any(each.target, "--wrapper"), each) for each in calls)
+        source = cls(name, kwargs, folders, Path.cwd(), wrappers=wrapping)
+        if ":" in name or name.endswith(".py"):
+            return replace(source, code=UserCode.resolve_any(name, "ENV"))
+        return source if name.startswith("ALE/") else replace(source, registered=_registered(name))
+
+    @property
+    def is_callers(self) -> bool:
+        """Whether it is an id that this process knows, whose code may exist nowhere else."""
+        return self.code is None
 
     def shipped(self) -> "EnvSource":
-        return replace(self, code=self.code and self.code.shipped())
+        """The same, carrying the user's files for hosts that do not have them."""
+        code = self.code
+        if code and code.root:
+            code = replace(code, bundle=Bundle.with_data(code.root, self.folder))
 
-    def make(self) -> Env:
-        return self.adapter().make(self.kwargs)
+        def carried(wrapper: UserCode) -> UserCode:
+            bundle, root = code.bundle if code else None, wrapper.root
+            beside = bundle and root and root.is_relative_to(bundle.folder)
+            return replace(wrapper, bundle=bundle) if beside else wrapper.shipped()
 
-    def make_native(self, count: int) -> VectorEnv:
-        return self.adapter().make_native(count, self.kwargs)
+        return replace(self, code=code, wrappers=tuple((carried(w), c) for w, c in self.wrappers))
+
+    def folder_here(self) -> Path | None:
+        """The working folder on this host, which on another may be a copy, or missing."""
+        folders = [self.folder]
+        if self.code and self.code.root:
+            folders = [self.code.located(each) for each in (self.folder, self.code.root)]
+        return next(filter(Path.is_dir, folders), None)
+
+    def make(self, index: int = 0) -> Any:
+        """`index` stands for {index} in the arguments. `apis.adopt` says what this returns."""
+        return self.wrapped(self.adapter().make(numbered(self.kwargs, index)), index)
+
+    def make_native(self, count: int, index: int = 0) -> Any:
+        if not (adapter := self.adapter()).has_native:  # its size is its own
+            envs = self.make(index)
+        else:
+            envs = self.wrapped(adapter.make_native(count, numbered(self.kwargs, index)), index)
+        if not isinstance(envs, gym.vector.VectorEnv):
+            raise BadInput(f"{self.name} takes a number of envs, but gave no vector env")
+        if envs.num_envs != count:
+            raise BadInput(f"{self.name} made {envs.num_envs} envs when asked for {count}")
+        return envs
 
     def adapter(self) -> Adapter:
         sys.path.extend(folder for folder in self.import_path if folder not in sys.path)
+        where, _, what = self.name.rpartition(":")
         if self.registered:
             return self.registered
-        if self.code:
-            return Factory(self.name, self.code.load())
-        where, _, what = self.name.rpartition(":")
-        if where == "envpool":
-            return EnvPool(what)
-        if what.startswith("ALE/") and where in ("", "ale_py"):
+        if self.code is None or (where == "ale_py" and what.startswith("ALE/")):
             return Atari(what)
-        importlib.import_module(where)
+        if where in ("envpool", "gymnax"):
+            return EnvPool(what) if where == "envpool" else Gymnax(what)
+        module = self.code.module()
+        if where.endswith(".py"):
+            if what not in gym.registry or hasattr(module, what):
+                return Factory(self.name, self.code.load())
+        elif what in _old_ids():
+            if where == "gym" or what not in gym.registry:
+                return Factory(self.name, partial(sys.modules["gym"].make, what))
+        elif what not in gym.registry and what.isidentifier():
+            return Factory(self.name, self.code.load())
         return Registered(gym.spec(what))
+
+    def wrapped(self, env: Any, index: int) -> Any:
+        """In the user's wrappers, and in ours where its API needs one."""
+        for code, call in self.wrappers:
+            # A VecEnv and a turn-based env are wrapped in their own API, before it is changed.
+            if not (is_vec_env(env) or hasattr(env, "agent_iter")):
+                env = self._adopted(env)
+            env = code.load()(env, *numbered(call.args, index), **numbered(call.kwargs, index))
+        return self._adopted(env)
+
+    def _adopted(self, env: Any) -> Any:
+        # What the registry makes has Gymnasium's API, and is spared a layer.
+        known = isinstance(env, gym.Wrapper) and self.registered and not self.wrappers
+        return env if known else adopt(env, self.name)
+
+
+def numbered(value: Any, index: int) -> Any:
+    """With {index} and {index+N} filled in. Alone in a string, either becomes an integer."""
+    if isinstance(value, dict):
+        return {key: numbered(each, index) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(numbered(each, index) for each in value)
+    if not isinstance(value, str):
+        return value
+    text = _INDEX.sub(lambda match: str(index + int(match[1] or 0)), value)
+    return int(text) if _INDEX.fullmatch(value) else text
+
+
+def _old_ids() -> Any:
+    """Those of the old Gym, if the env's module has imported it."""
+    registry = getattr(sys.modules.get("gym.envs"), "registry", {})
+    return registry if isinstance(registry, dict) else registry.env_specs
+
+
+def _registered(name: str) -> Registered:
+    try:
+        return Registered(gym.spec(name))
+    except gym.error.Error as error:
+        module = next((m for ids, m in _REGISTRARS.items() if re.match(ids, name)), "module")
+        raise BadInput(
+            f"cannot create {name}: {error} If a package registers it when imported, name that "
+            f"too, as {module}:{name}."
+        ) from None

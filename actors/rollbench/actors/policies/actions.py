@@ -29,9 +29,11 @@ def env_actions(
 
 
 def random_allowed_actions(spaces: Spaces, obs: Array, rng: np.random.Generator) -> Array:
-    """For the env, among those that each observation's mask allows."""
+    """For the env, among those that any mask in each observation allows."""
     noise = rng.random((len(obs), spaces.actions.size), np.float32)
-    logits = np.where(spaces.masks(obs), 0, FORBIDDEN)
+    if not spaces.actions.counts:
+        return env_actions(spaces.actions)(2 * noise - 1)
+    logits = np.where(spaces.masks(obs), 0, FORBIDDEN) if spaces.masked else np.zeros_like(noise)
     return env_actions(spaces.actions)(Categorical(spaces.actions.counts).sample(logits, noise))
 
 

@@ -1,23 +1,30 @@
-"""Holds what an env returns to its spaces, and notices arrays that it writes over."""
+"""Notices what a run would let pass in an env's values, or meet only later."""
 
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
+from gymnasium.vector import VectorEnv
+from gymnasium.vector.utils import batch_space
 
-from rollbench.bench.checking.structure import Mismatch, Space, bounds, leaves
-from rollbench.bench.checking.subject import Step, Subject
+from rollbench.actors.envs.pettingzoo import is_parallel
+from rollbench.actors.envs.probe import gym_spaces_of
+from rollbench.bench.checking.structure import Space, bounds, leaves
 from rollbench.core.spaces import Array
 from rollbench.results.checkup import Finding, Kind
 
 _LARGEST = np.finfo(np.float32).max
+# Values of the wrong form are refused by the product's own stepping, which comes next.
+_MALFORMED = LookupError, TypeError, ValueError, AttributeError, RuntimeError
 
 
 class Inspector:
-    """Keeps the first sighting of each kind of defect in each field. Raises `Mismatch`."""
+    """Keeps the first sighting of each kind of defect in each field."""
 
-    def __init__(self, subject: Subject) -> None:
-        self._space = subject.observation_space
-        self._scalar = (subject.envs,) if subject.native else ()
+    def __init__(self, env: Any) -> None:
+        space = gym_spaces_of(env)[0]
+        self._space = batch_space(space, env.num_envs) if isinstance(env, VectorEnv) else space
+        self._agents = is_parallel(env)
         self._found: dict[tuple[Kind, str], Finding] = {}
         self._previous: list[tuple[str, Array, bytes]] = []
 
@@ -25,7 +32,8 @@ class Inspector:
     def findings(self) -> list[Finding]:
         return list(self._found.values())
 
-    def observation(self, obs: Any, when: str) -> None:
+    def inspect(self, result: Any, when: str) -> None:
+        """What `reset` or `step` returned."""
         for path, array, content in self._previous:
             if array.tobytes() != content:
                 message = (
@@ -33,25 +41,25 @@ class Inspector:
                     "rollbench copies it in time, but code that keeps observations must too."
                 )
                 self._add("warning", "reused", path, message)
-        parts = list(leaves(self._space, obs, "obs"))
-        self._previous = [(p, v, v.tobytes()) for p, _, v in parts if isinstance(v, np.ndarray)]
-        for path, space, value in parts:
-            self._leaf(path, space, value, when)
+        with suppress(*_MALFORMED):
+            for reward in self._of_each_agent(result[1]) if len(result) == 5 else ():
+                self._numbers("reward", reward, when)
+            observations = self._of_each_agent(result[0])
+            parts = [part for obs in observations for part in leaves(self._space, obs, "obs")]
+            self._previous = [(p, v, v.tobytes()) for p, _, v in parts if isinstance(v, np.ndarray)]
+            for path, space, value in parts:
+                self._leaf(path, space, value, when)
 
-    def step(self, step: Step, when: str) -> None:
-        for name in ("reward", "terminated", "truncated"):
-            self._numbers(name, getattr(step, name), self._scalar, when)
-        self.observation(step.obs, when)
+    def _of_each_agent(self, value: Any) -> list[Any]:
+        return list(value.values()) if self._agents else [value]
 
     def _leaf(self, path: str, space: Space, value: Any, when: str) -> None:
         if (limits := bounds(space)) is None:
-            if not space.contains(value):
-                self._add("warning", "out of space", path, f"{path} is outside its space {when}.")
             return
-        array = self._numbers(path, value, space.shape or (), when)
+        array = self._numbers(path, value, when).reshape(space.shape or ())
         dtype = np.dtype(space.dtype)
         # A Python number or list has no dtype of its own to be wrong.
-        if hasattr(value, "dtype") and not np.can_cast(array.dtype, dtype):
+        if hasattr(value, "dtype") and dtype.kind == "f" and not np.can_cast(array.dtype, dtype):
             message = f"{path} is {array.dtype} {when}, and is cast to its space's {dtype}."
             self._add("warning", "dtype", path, message)
         with np.errstate(all="ignore"):  # as it will be stored, lest rounding look like a defect
@@ -66,15 +74,8 @@ class Inspector:
             )
             self._add("warning", "out of space", path, message)
 
-    def _numbers(self, path: str, value: Any, shape: tuple[int, ...], when: str) -> Array:
-        try:
-            array = np.asarray(value)
-        except (TypeError, ValueError) as error:
-            raise Mismatch(f"{path} is not an array of numbers: {error}") from None
-        if array.dtype.kind not in "biuf":
-            raise Mismatch(f"{path} is {value!r:.60}, not a number or an array of them")
-        if array.shape != shape:
-            raise Mismatch(f"{path} has the shape {array.shape}, and should have {shape}")
+    def _numbers(self, path: str, value: Any, when: str) -> Array:
+        array = np.asarray(value)
         if not np.isfinite(array).all():
             self._add("error", "not finite", path, f"{path} is NaN or infinite {when}.")
         elif (np.abs(array) > _LARGEST).any():

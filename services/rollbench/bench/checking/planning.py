@@ -4,7 +4,7 @@ import json
 import shlex
 from contextlib import suppress
 
-from rollbench.actors.envs.probe import Environment
+from rollbench.actors.envs.environment import Environment
 from rollbench.config.job import plan
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
@@ -18,7 +18,8 @@ _LEAST_BATCH = 64
 
 
 def fit(settings: Settings, algo: str, environment: Environment, machine: Machine) -> Fit:
-    usual = Settings.parse({"env": settings.env, "algo": algo, "actors": 1})
+    envs = settings.envs_per_actor[0]
+    usual = Settings.parse({"env": settings.env, "algo": algo, "actors": 1, "envs_per_actor": envs})
     try:
         job = plan(usual, environment, machine.memory_bytes)
     except BadInput as error:
@@ -37,14 +38,18 @@ def next_command(settings: Settings, environment: Environment, cost: Cost, machi
         words += ["--env-kwargs", json.dumps(settings.env_kwargs)]
     if settings.vectorization != "auto":
         words += ["--vectorization", settings.vectorization]
+    if settings.autoreset != "auto":
+        words += ["--autoreset", settings.autoreset]
+    words += [word for wrapper in settings.wrapper for word in ("--wrapper", wrapper)]
     words += ["--actors", ",".join(map(str, actors))]
 
     usual = Settings.parse({"env": settings.env})
     batch = usual.batch_size
-    while batch > _LEAST_BATCH and batch * (cost.step or 0) / cost.envs > _BATCH_SECONDS:
+    while batch > _LEAST_BATCH and batch > _BATCH_SECONDS * (cost.samples_per_second or batch):
         batch //= 2
     # A native env's step costs about the same with fewer copies, so they stay.
-    counts = usual.envs_per_actor[:1] if cost.envs > 1 else (usual.envs_per_actor[0], 4, 2, 1)
+    given = settings.envs_per_actor[0]
+    counts = [given, *(envs for envs in (4, 2, 1) if cost.envs == 1 and envs < given)]
     while batch <= usual.batch_size:
         smaller = {"env": settings.env, "batch_size": batch, "actors": actors[-1]}
         for envs in counts:

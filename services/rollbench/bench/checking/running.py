@@ -1,135 +1,134 @@
 """Examines an environment."""
 
-import logging
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
 
-from rollbench.actors.envs.probe import Environment, probe
+from rollbench.actors.envs.environment import Environment
+from rollbench.actors.envs.probe import gym_spaces_of
 from rollbench.actors.envs.source import EnvSource
+from rollbench.actors.trying_out import Unfit
 from rollbench.algorithms.registry import ALGORITHMS
-from rollbench.bench import machine, preflight
+from rollbench.bench import first_look, machine, paths
 from rollbench.bench.checking import planning
-from rollbench.bench.checking.structure import Mismatch, describe
-from rollbench.bench.checking.subject import Subject
+from rollbench.bench.checking.structure import describe
 from rollbench.bench.checking.trials import Trial
+from rollbench.bench.checking.watching import WatchedSource
 from rollbench.config.settings import Settings
-from rollbench.core.errors import BadInput, Crashed, Hung
+from rollbench.core.errors import BadInput, Crashed, Hung, Misfit, reporting_crashes
 from rollbench.core.watchdog import Watchdog
-from rollbench.results.checkup import Checkup, Cost, Finding, Fit
-from rollbench.runtime.interface import reporting_crashes
+from rollbench.results.checkup import Checkup, Cost, Finding, Fit, Kind
+from rollbench.results.common import Machine
 
-log = logging.getLogger("rollbench")
+_LONGEST = 20  # times --step-timeout, for all of it
 
 
 def check(env: str, **options: Any) -> Checkup:
     """Raises `BadInput` if the env cannot be created. Whatever else is wrong is a finding."""
     settings, host = Settings.parse({"env": env, **options}), machine.describe()
-    findings: list[Finding] = []
-    environment: Environment | None = None
-    with preflight.first_look(settings):
-        try:
-            environment = probe(settings.env, settings.env_kwargs, settings.vectorization)
-        except BadInput as error:
-            refusal = error  # for its spaces, so it can still be examined, or for not starting
-    fits = [
-        planning.fit(settings, algo, environment, host)
-        if environment
-        else Fit(algo=algo, refusal=str(refusal))
-        for algo in ALGORITHMS
-    ]
-    if all(fit.refusal for fit in fits):
-        findings.append(Finding(severity="error", kind="unsupported", message="No algorithm fits."))
+    return first_look.examine(paths.located(settings), partial(_check, settings, host), _LONGEST)
 
-    try:
-        source = environment.source if environment else EnvSource.resolve(env, settings.env_kwargs)
-        native = settings.vectorization == "native" or (
-            settings.vectorization == "auto" and source.adapter().has_native
-        )
-        began = time.perf_counter()
-        with preflight.first_look(settings):
-            subject = Subject(source, native, environment.spaces if environment else None)
-    except (Exception, SystemExit) as error:
-        if environment is None:
-            raise refusal from None
-        raise BadInput(f"cannot create {env} again: {type(error).__name__}: {error}") from error
-    cost = Cost(envs=subject.envs, construction=time.perf_counter() - began)
 
-    trial = Trial(subject, cost, settings.seed, settings.seconds)
-    repeats = _step(
-        trial, subject, lambda: Subject(source, native), settings.step_timeout, findings
-    )
-
+def _check(settings: Settings, host: Machine, source: EnvSource) -> Checkup:
     checkup = Checkup(
-        env=env,
-        vectorization=environment.vectorization if environment else "native" if native else "sync",
-        observations=describe(subject.single_observation_space, "obs"),
-        actions=describe(subject.single_action_space, "action"),
-        fits=fits,
-        cost=cost,
-        seeding_repeats=repeats,
-        findings=trial.inspector.findings + findings,
+        env=settings.env,
+        vectorization=settings.vectorization,
         usable_cores=host.usable_cores,
         memory_bytes=host.memory_bytes,
         gpus=host.gpus,
-        next_command=None,
     )
-    if environment and checkup.works:
-        checkup.next_command = planning.next_command(settings, environment, cost, host)
+    made: list[object] = []
+
+    def note_spaces(env: Any) -> None:
+        made.append(True)
+        with suppress(BadInput):  # the refusal comes again
+            observations, actions = gym_spaces_of(env)
+            checkup.observations = describe(observations, "obs")
+            checkup.actions = describe(actions, "action")
+
+    try:
+        environment = first_look.described(settings, WatchedSource.of(source, note_spaces))
+    except BadInput as refusal:
+        if not made:
+            raise
+        if isinstance(refusal, Unfit):
+            checkup.findings.append(_error("crash", str(refusal)))
+            return checkup
+        checkup.fits = [Fit(algo=algo, refusal=str(refusal)) for algo in ALGORITHMS]
+        checkup.findings.append(_error("unsupported", "No algorithm fits."))
+        return checkup
+    environment = replace(environment, source=source)
+    settings = first_look.sized(settings, environment)
+    checkup.vectorization, checkup.agents = environment.vectorization, environment.agents
+    checkup.fits = [planning.fit(settings, algo, environment, host) for algo in ALGORITHMS]
+    if all(fit.refusal for fit in checkup.fits):
+        checkup.findings.append(_error("unsupported", "No algorithm fits."))
+    _step(settings, environment, checkup)
+    for warning in environment.warnings:
+        checkup.findings.append(Finding(severity="warning", kind="autoreset", message=warning))
+    if checkup.works:
+        checkup.next_command = planning.next_command(settings, environment, checkup.cost, host)
     return checkup
 
 
-def _step(
-    trial: Trial,
-    subject: Subject,
-    twin: Callable[[], Subject],
-    timeout: float,
-    findings: list[Finding],
-) -> bool | None:
-    """Whether seeding repeats, or None if the env broke before that was known."""
-    repeats = None
-    with ExitStack() as envs:
-        envs.enter_context(closing(subject))
-        with (
-            _noting_breaks(trial, findings),
-            Watchdog(timeout) as watchdog,
-            watchdog.stepping(lambda: trial.when),
-        ):
-            log.debug("Stepping it")
+def _step(settings: Settings, environment: Environment, checkup: Checkup) -> None:
+    """The trial comes before a run's own first look, since it can say more of what goes wrong."""
+    native, timeout = environment.vectorization == "native", settings.step_timeout
+    checkup.cost = Cost(envs=settings.envs_per_actor[0] if native else 1, construction=0.0)
+    trial = Trial(environment, checkup.cost, settings.seed, settings.seconds)
+    findings: list[Finding] = []
+    with _noting_breaks(trial, findings), Watchdog(timeout) as watchdog:
+        with watchdog.building(1):
+            trial.make()
+        with watchdog.stepping(lambda: trial.when):
             trial.time_and_inspect()
-            log.debug("Comparing it with a second copy")
-            trial.when = "when a second copy was made beside the first"
-            difference = trial.first_difference(envs.enter_context(closing(twin())))
-            repeats = difference is None
-            if difference:
-                findings.append(_seeding(difference))
-        trial.when = "in close()"
+    _close(trial, timeout, findings)
+    if not findings:
+        try:
+            first_look.tried_out(settings, environment)
+        except Unfit as error:
+            findings.append(_error(cast(Kind, error.kind), str(error)))
+    if not findings:
         with _noting_breaks(trial, findings), Watchdog(timeout) as watchdog:
-            watchdog.close(envs.close, 2)
-    return repeats
+            with watchdog.stepping(lambda: trial.when):
+                difference = trial.first_difference(
+                    first_look.shares_process(settings, environment)
+                )
+            checkup.seeding_repeats = difference is None
+            findings += [_seeding(difference)] if difference else []
+        _close(trial, timeout, findings)
+    checkup.findings += trial.findings + findings
+
+
+def _close(trial: Trial, timeout: float, findings: list[Finding]) -> None:
+    trial.when = "in close()"
+    with _noting_breaks(trial, findings), Watchdog(timeout) as watchdog:
+        watchdog.close(trial.closing.close, 2)
 
 
 @contextmanager
 def _noting_breaks(trial: Trial, findings: list[Finding]) -> Iterator[None]:
     try:
         with reporting_crashes("the env"):
-            try:
-                yield
-            except Mismatch as error:
-                message = f"{trial.when.capitalize()}: {error}."
-                findings.append(Finding(severity="error", kind="structure", message=message))
+            yield
+    except Misfit as error:
+        findings.append(_error("structure", f"{trial.when.capitalize()}: {error}"))
     except Crashed as error:
-        message = f"The env broke {trial.when}:\n" + str(error).partition("\n")[2]
-        findings.append(Finding(severity="error", kind="crash", message=message))
+        trace = str(error).partition("\n")[2]
+        findings.append(_error("crash", f"The env broke {trial.when}:\n{trace}"))
     except Hung as error:
-        message = f"The env hung {trial.when}: {error}"
-        findings.append(Finding(severity="error", kind="crash", message=message))
+        findings.append(_error("crash", f"The env hung {trial.when}: {error}"))
+
+
+def _error(kind: Kind, message: str) -> Finding:
+    return Finding(severity="error", kind=kind, message=message)
 
 
 def _seeding(difference: str) -> Finding:
     message = (
-        f"Two copies with one seed and the same actions differ {difference}, so runs will not "
+        f"Two plays with one seed and the same actions differ {difference}, so runs will not "
         "repeat. Call super().reset(seed=seed), draw only from self.np_random, and keep no state "
         "in a class or a module."
     )

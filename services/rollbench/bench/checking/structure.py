@@ -1,6 +1,6 @@
 """Walks nested Gymnasium spaces, and the values that claim to belong to them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,6 @@ from rollbench.results.checkup import Leaf
 Space = spaces.Space[Any]
 
 
-class Mismatch(Exception):
-    """A value is not nested as its space is."""
-
-
 def describe(space: Space, path: str) -> list[Leaf]:
     if children := _children(space):
         return [leaf for key, each in children for leaf in describe(each, f"{path}[{key!r}]")]
@@ -25,18 +21,9 @@ def describe(space: Space, path: str) -> list[Leaf]:
 
 
 def leaves(space: Space, value: Any, path: str) -> Iterator[tuple[str, Space, Any]]:
-    """Each innermost space with its part of `value`. Raises `Mismatch`."""
-    children = _children(space)
-    if not children:
+    """Each innermost space with its part of `value`."""
+    if not (children := _children(space)):
         yield path, space, value
-        return
-    if isinstance(space, spaces.Dict):
-        if not isinstance(value, Mapping):
-            raise Mismatch(f"{path} is a {type(value).__name__}, but its space is a Dict")
-        if set(value) != set(space.spaces):
-            raise Mismatch(f"{path} has the keys {list(value)}, but its space {list(space.spaces)}")
-    elif not hasattr(value, "__len__") or isinstance(value, Mapping) or len(value) != len(children):
-        raise Mismatch(f"{path} is not a sequence of {len(children)}, as its Tuple space says")
     for key, child in children:
         yield from leaves(child, value[key], f"{path}[{key!r}]")
 

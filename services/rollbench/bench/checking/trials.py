@@ -1,18 +1,22 @@
-"""Steps the env: once to time and inspect it, and once beside a twin to test its seeding."""
+"""Steps the env as an actor would: once to time and inspect it, and again to test its seeding."""
 
-import copy
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import count
 from statistics import fmean, median
 from typing import Any
 
 import numpy as np
 
+from rollbench.actors.envs.environment import Environment
+from rollbench.actors.envs.surroundings import seed_globals
+from rollbench.actors.trying_out import Handled
 from rollbench.bench.checking.inspection import Inspector
-from rollbench.bench.checking.structure import leaves
-from rollbench.bench.checking.subject import Subject
+from rollbench.bench.checking.watching import WatchedSource, watch
 from rollbench.core.timers import PhaseTimer
-from rollbench.results.checkup import Cost
+from rollbench.results.checkup import Cost, Finding
 
 _LEAST_STEPS = 3
 _MOST_STEPS = 5000
@@ -23,109 +27,100 @@ _SEEDING_SHARE = 0.5  # of the seconds
 class Trial:
     """`when` says how far it got, for the watchdog, and for the message if the env breaks."""
 
-    def __init__(self, subject: Subject, cost: Cost, seed: int, seconds: float) -> None:
-        self.inspector = Inspector(subject)
-        self.when = ""
-        self._subject = subject
-        self._cost = cost
-        self._seed = seed
-        self._seconds = seconds
-        self._timer = PhaseTimer()
+    def __init__(self, environment: Environment, cost: Cost, seed: int, seconds: float) -> None:
+        how = environment.vectorization  # one copy alone needs no subprocess, where none can see it
+        self._environment = replace(environment, vectorization="sync" if how == "async" else how)
+        self._cost, self._seed, self._seconds = cost, seed, seconds
+        self._inspector: Inspector | None = None
+        self._steps: list[float] = []
+        self._resets: list[float] = []
+        self.when = "as it was made"
+        self.closing = ExitStack()
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self._inspector.findings if self._inspector else []
+
+    def make(self) -> None:
+        watched = WatchedSource.of(self._environment.source, self._watch)
+        began = time.perf_counter()
+        self._copy = self._made(replace(self._environment, source=watched), 0)
+        self._cost.construction = time.perf_counter() - began
 
     def time_and_inspect(self) -> None:
-        subject, cost, timer = self._subject, self._cost, self._timer
+        copy, cost, steps, resets = self._copy, self._cost, self._steps, self._resets
         self.when = "at the first reset"
-        subject.action_space.seed(self._seed)
-        timer.restart()
-        obs = _finished(subject.reset(self._seed))
-        cost.first_reset = timer.lap("reset")
-        self.inspector.observation(obs, self.when)
-        resets: list[float] = []
-        cost.first_step = self._step(resets)
-
-        timer.restart()
-        steps, deadline = [], time.perf_counter() + self._seconds
-        while self._goes_on(cost.steps, _MOST_STEPS, deadline):
-            steps.append(self._step(resets))
-        timer.lap("blocked")
+        copy.reset(self._seed)
+        cost.first_reset = resets.pop()
+        rng, timer = np.random.default_rng(self._seed), PhaseTimer()
+        deadline, samples, last_end = float("inf"), 0, 0
+        while _goes_on(cost.steps, _MOST_STEPS, deadline):
+            self.when = f"at step {cost.steps + 1:,}"
+            copy.step(rng)
+            cost.steps += 1
+            samples += int(np.count_nonzero(copy.grid.real))
+            if ended := int(np.count_nonzero(copy.grid.over)):
+                cost.episodes, last_end = cost.episodes + ended, cost.steps
+            if cost.first_step is None:
+                cost.first_step, deadline = steps.pop(), time.perf_counter() + self._seconds
+                timer.restart()
+        timer.lap("env_step")
         usage = timer.usage(0)
         cost.step, cost.step_p99 = fmean(steps), float(np.percentile(steps, 99))
         # Time spent queuing for a core is not the env's waiting.
         idle = usage.seconds - usage.cpu - usage.starved
         cost.waiting = min(1.0, max(0.0, idle / (sum(steps) + sum(resets))))
+        # The resets are spread over the finished episodes. A vector env's are within its steps.
+        resetting = sum(resets) / last_end if last_end else 0.0
+        cost.samples_per_second = samples / cost.steps / (cost.step + resetting)
 
         if not resets:
             self.when = "at a second reset"
-            timer.lap("blocked")
-            _finished(subject.reset(self._seed))
-            resets.append(timer.lap("reset"))
+            copy.reset(self._seed)
         cost.reset = median(resets)
 
-    def first_difference(self, twin: Subject) -> str | None:
-        """When two envs with one seed and the same actions first differ, if they do.
+    def first_difference(self, side_by_side: bool) -> str | None:
+        """When two plays with one seed and the same actions first differ, if they do.
 
-        They take turns, as an actor's envs do, which also exposes state that they share.
+        Side by side, two copies take turns as an actor's do, which exposes state that they share.
         """
-        pair = (self._subject, twin)
-        deadline = time.perf_counter() + _SEEDING_SHARE * self._seconds
-        self.when = "at a reset with the same seed"
-        if self._differ([self._copied(each.reset(self._seed)) for each in pair]):
-            return self.when
-        taken = 0
-        while self._goes_on(taken, _MOST_TWIN_STEPS, deadline):
-            taken += 1
-            self.when = f"at step {taken:,} beside a second copy"
-            action, outcomes = self._subject.random_action(), []
-            for each in pair:
-                step = each.step(copy.deepcopy(action))
-                outcome = [*self._copied(step.obs), np.array(step.reward), np.array(step.done)]
-                if each.needs_reset(step):
-                    outcome += self._copied(each.reset_after(step))
-                outcomes.append(outcome)
-            if self._differ(outcomes):
-                return f"at step {taken:,}"
+        self.when = "as it was made again"
+        copy = self._made(self._environment, 0)
+        first: Iterator[bytes] = self._play(copy)
+        if side_by_side:
+            self.when = "when a second copy was made beside the first"
+            second = self._play(self._made(self._environment, self._cost.envs))
+        else:
+            first, second = iter(list(first)), self._play(copy)
+        for step, (one, other) in enumerate(zip(first, second, strict=False)):
+            if one != other:
+                return f"at step {step:,}" if step else "at a reset with the same seed"
         return None
 
-    def _step(self, resets: list[float]) -> float:
-        subject, cost, timer = self._subject, self._cost, self._timer
-        self.when = f"at step {cost.steps + 1:,}"
-        action = subject.random_action()
-        timer.lap("blocked")
-        step = subject.step(action)
-        _finished((step.obs, step.reward, step.terminated))
-        seconds = timer.lap("env_step")
-        self.inspector.step(step, self.when)
-        subject.require_final_obs(step)
-        cost.steps += 1
-        cost.episodes += int(np.count_nonzero(step.done))
-        if subject.needs_reset(step):
-            self.when = f"at the reset after step {cost.steps:,}"
-            timer.lap("blocked")
-            obs = _finished(subject.reset_after(step))
-            resets.append(timer.lap("reset"))
-            self.inspector.observation(obs, self.when)
-        return seconds
+    def _play(self, copy: Handled) -> Iterator[bytes]:
+        deadline = time.perf_counter() + _SEEDING_SHARE * self._seconds
+        self.when = "at a reset with the same seed"
+        yield copy.reset(self._seed)
+        for step in count():
+            if not _goes_on(step, _MOST_TWIN_STEPS, deadline):
+                return
+            self.when = f"at step {step + 1:,} of a second play"
+            seed_globals(seeds := np.random.SeedSequence([self._seed, step]))
+            yield copy.step(np.random.default_rng(seeds))
 
-    def _copied(self, obs: Any) -> list[Any]:
-        parts = leaves(self._subject.observation_space, obs, "obs")
-        return [np.array(value) if space.shape is not None else None for _, space, value in parts]
+    def _made(self, environment: Environment, index: int) -> Handled:
+        return self.closing.enter_context(closing(Handled(environment, index, self._cost.envs)))
 
-    @staticmethod
-    def _differ(outcomes: list[list[Any]]) -> bool:
-        first, second = ([a.tobytes() for a in each if a is not None] for each in outcomes)
-        return first != second
+    def _watch(self, env: Any) -> None:
+        self._inspector = inspector = Inspector(env)
+        for method, times in (("reset", self._resets), ("step", self._steps)):
 
-    @staticmethod
-    def _goes_on(steps: int, most: int, deadline: float) -> bool:
-        return steps < _LEAST_STEPS or (steps < most and time.perf_counter() < deadline)
+            def seen(result: Any, seconds: float, times: list[float] = times) -> None:
+                times.append(seconds)
+                inspector.inspect(result, self.when)
+
+            watch(env, method, seen)
 
 
-def _finished(value: Any) -> Any:
-    """Waits for arrays that are computed in the background, as JAX's are."""
-    if isinstance(value, dict | tuple):
-        for part in value.values() if isinstance(value, dict) else value:
-            _finished(part)
-    elif not isinstance(value, np.ndarray | float | int) and hasattr(value, "__array__"):
-        with suppress(TypeError):  # the inspector says so
-            np.asarray(value)
-    return value
+def _goes_on(steps: int, most: int, deadline: float) -> bool:
+    return steps < _LEAST_STEPS or (steps < most and time.perf_counter() < deadline)

@@ -18,10 +18,9 @@ from rollbench.bench.micro.suites import NAMES
 from rollbench.bench.micro.work import Work
 from rollbench.bench.recording import Folder, Recording
 from rollbench.config.micro_settings import MicroSettings
-from rollbench.core.errors import BadInput, RunFailed
+from rollbench.core.errors import BadInput, RunFailed, reporting_crashes
 from rollbench.core.watchdog import IMPORT_SECONDS, Watchdog
 from rollbench.results.micro import Case, MicroResult
-from rollbench.runtime.interface import reporting_crashes
 
 log = logging.getLogger("rollbench")
 

@@ -6,7 +6,7 @@ from itertools import cycle
 
 import numpy as np
 
-from rollbench.actors.envs.probe import Environment
+from rollbench.actors.envs.environment import Environment
 from rollbench.actors.grid import Grid
 from rollbench.actors.policies.actions import random_allowed_actions
 from rollbench.actors.policies.stochastic import StochasticSpec
@@ -51,12 +51,17 @@ class Stepping(Calls):
     """
 
     def __init__(
-        self, environment: Environment, envs: int, seeds: np.random.SeedSequence, steps: int = 1
+        self,
+        environment: Environment,
+        envs: int,
+        seeds: np.random.SeedSequence,
+        steps: int = 1,
+        first_index: int = 0,
     ) -> None:
         super().__init__()
         env_seeds, action_seeds = seeds.spawn(2)
         rng = np.random.default_rng(action_seeds)
-        self.grid = Grid(steps, envs, environment.spaces.observations)
+        self.grid = Grid(steps, envs, environment.spaces.observations, environment.agents)
         self._steps = steps
         # Under a mask they cannot be drawn ahead, so the cost of drawing them is in the figure.
         self._actions: Iterator[Array] = (
@@ -65,10 +70,10 @@ class Stepping(Calls):
                 for step in cycle(range(steps))
             )
             if environment.spaces.masked
-            else cycle(random_actions(environment.spaces, envs, rng))
+            else cycle(random_actions(environment.spaces, envs * environment.width, rng))
         )
         self._timer = _ResetTimer(self.clock)
-        self._envs = open_envs(environment, envs, self._timer)
+        self._envs = open_envs(environment, envs, self._timer, env_seeds, first_index)
         try:
             began = self.clock()
             self._envs.reset(env_seeds, self.grid)

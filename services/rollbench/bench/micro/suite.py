@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeVar
 
-from rollbench.actors.envs.probe import Environment, probe
+from rollbench.actors.envs.environment import Environment
+from rollbench.bench import first_look
 from rollbench.bench.micro.work import Work
 from rollbench.bench.micro.workers import BenchWorker
 from rollbench.config.micro_settings import MicroSettings
-from rollbench.core.errors import BadInput, Hung
-from rollbench.core.watchdog import Watchdog
+from rollbench.config.settings import Settings
 from rollbench.results.common import Machine
 
 Resource = TypeVar("Resource")
@@ -24,10 +24,16 @@ class Context:
         self.settings = settings
         self.machine = machine
         self._stack = ExitStack()
+        self._numbered = 0
 
     def own(self, resource: AbstractContextManager[Resource]) -> Resource:
         """Enter `resource` until the suite ends."""
         return self._stack.enter_context(resource)
+
+    def number(self, envs: int) -> int:
+        """The first {index} of this many copies, which live beside all others of the suite."""
+        self._numbered += envs
+        return self._numbered - envs
 
     def close(self) -> None:
         self._stack.close()
@@ -38,12 +44,10 @@ class Context:
         return self.probed("auto")
 
     def probed(self, vectorization: Literal["auto", "sync"]) -> Environment:
-        s = self.settings
-        try:
-            with Watchdog(s.step_timeout) as watchdog, watchdog.building(1):
-                return probe(s.env, s.env_kwargs, vectorization)
-        except Hung as error:
-            raise BadInput(f"cannot create {s.env}: {error}") from None
+        given = self.settings.model_dump(include={"env", "env_kwargs", "wrapper", "autoreset"})
+        given |= {"seed": self.settings.seed, "step_timeout": self.settings.step_timeout}
+        sizes = {"actors": 1, "envs_per_actor": 2}  # a suite's cases share a process
+        return first_look.look(Settings.parse({**given, **sizes, "vectorization": vectorization}))
 
     def ray_worker(self, build: Callable[[], object]) -> BenchWorker:
         """The first of these starts Ray."""

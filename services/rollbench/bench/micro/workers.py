@@ -10,8 +10,7 @@ from typing import Any, Literal, Protocol, Self
 
 from threadpoolctl import threadpool_limits
 
-from rollbench.core.errors import BadInput, RunFailed
-from rollbench.runtime.interface import reporting_crashes
+from rollbench.core.errors import BadInput, RunFailed, reporting_crashes
 
 _CLOSE_SECONDS = 5
 

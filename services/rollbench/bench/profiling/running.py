@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from rollbench.actors.envs.probe import Environment
+from rollbench.actors.envs.environment import Environment
 from rollbench.analysis.summary import usage_by_role
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.micro import summary
@@ -27,11 +27,11 @@ from rollbench.bench.profiling.profiler import Profiler
 from rollbench.bench.recording import Folder
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
-from rollbench.core.errors import RunFailed
+from rollbench.core.errors import RunFailed, reporting_crashes
 from rollbench.core.watchdog import Watchdog
 from rollbench.results.micro import Case, Window
 from rollbench.results.profile import PROFILED, UNPROFILED, ProfileResult, RoleProfile
-from rollbench.runtime.interface import Runtime, reporting_crashes
+from rollbench.runtime.interface import Runtime
 from rollbench.runtime.stalls import undisturbed
 
 log = logging.getLogger("rollbench")
@@ -110,13 +110,14 @@ class _Profile:
         ]
         self._result = ProfileResult(cases=cases, **experiment.header())
         self._environment = self._job.collector.environment
-        if self._environment.vectorization == "async":
-            self._environment = replace(self._environment, vectorization="sync")
+        self._envs = self._job.collector.envs
+        if (how := self._environment.vectorization) in ("async", "threads"):
+            self._environment, self._envs = replace(self._environment, vectorization="sync"), 1
             self._result.warnings.append(
-                "Under --vectorization async the envs run in subprocesses, which the actors' "
-                "profile does not see. The env alone is profiled in this process."
+                f"Under --vectorization {how} the envs run where the actors' profile does not see "
+                "them. The env alone is one copy, profiled in this process."
             )
-        self._ownership = cache(lambda: Ownership.of(self._environment))
+        self._ownership = cache(lambda: Ownership(self._environment.module))  # once it is loaded
 
     def run(self) -> ProfileResult:
         with self._experiment.running(self._result) as runtimes:
@@ -127,8 +128,7 @@ class _Profile:
         return self._result
 
     def _env_alone(self) -> None:
-        s, envs = self._settings, self._job.collector.envs
-        self._ownership()  # builds an env, which some cannot do beside another
+        s, envs = self._settings, self._envs
         with Watchdog(s.step_timeout) as watchdog:
             stepping = _Watched(self._environment, envs, s.seed, watchdog)
             with closing(stepping), threadpool_limits(1, user_api="blas"):

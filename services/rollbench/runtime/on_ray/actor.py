@@ -11,9 +11,9 @@ import ray
 
 from rollbench.actors.collector import Collector
 from rollbench.config.job import Job
+from rollbench.core.errors import reporting_crashes
 from rollbench.core.messages import HandOff
 from rollbench.core.watchdog import Watchdog
-from rollbench.runtime.interface import reporting_crashes
 from rollbench.runtime.on_ray.beats import Line
 from rollbench.runtime.on_ray.process import Role, Variables, this_host
 from rollbench.runtime.on_ray.protocol import Condition, await_reply, pack

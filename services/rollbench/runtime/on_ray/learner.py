@@ -9,11 +9,11 @@ import ray
 
 from rollbench.config.job import Job
 from rollbench.core.batches import Outcome
+from rollbench.core.errors import reporting_crashes
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import Draw, Snapshot
 from rollbench.core.timers import PhaseTimer
 from rollbench.core.weights import Weights
-from rollbench.runtime.interface import reporting_crashes
 from rollbench.runtime.learning import Figures, Run, Task, learn
 from rollbench.runtime.on_ray.beats import Line
 from rollbench.runtime.on_ray.process import Role, Variables, this_host
@@ -90,6 +90,9 @@ class _PrefetchingSource:
             Feedback(WeightsRef.wrap(outcome.weights, self._actors), outcome.errors, state)
         )
         self._timer.lap("transport")
+
+    def show(self, state: LearnerState) -> None:
+        self._replay.show.remote(state)
 
     def snapshot(self) -> Callable[[], Snapshot]:
         pending = self._replay.snapshot.remote()

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rollbench.config.job import Job
+from rollbench.core.errors import reporting_crashes
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import HandOff, Host, Snapshot
 from rollbench.core.watchdog import Watchdog
-from rollbench.runtime.interface import reporting_crashes
 from rollbench.runtime.on_ray.beats import Beat
 from rollbench.runtime.on_ray.membership import Membership
 from rollbench.runtime.on_ray.process import Role
@@ -116,6 +116,11 @@ class ReplayActor(Role):
                 return pack(Status(beats))
             progress = self._progress.read(self._replay, self._watchdog.stalled)
             return pack(Status(beats, progress, self._members.ages(), self._closed))
+
+    def show(self, state: LearnerState) -> None:
+        with self._turn:
+            if not self._closed:
+                self._progress.update(state)
 
     def close(self, state: LearnerState) -> None:
         with self._turn:

@@ -129,7 +129,7 @@ class Supervisor:
             self.stalls[member.call.role] = beat.stalled + (0.0 if done else stood_still)
         elif member.running:
             self.stalls[member.call.role] = stood_still
-        unsent = self._remove(actor) * job.collector.envs * job.collector.rollout_length
+        unsent = self._remove(actor) * job.collector.rollout_size
         self.faults.append(Fault(actor, cause, unsent))
         if status.stopping:
             return

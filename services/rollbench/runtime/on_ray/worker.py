@@ -8,8 +8,7 @@ from typing import Any, Self
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from rollbench.core.errors import BadInput, RunFailed
-from rollbench.runtime.interface import reporting_crashes
+from rollbench.core.errors import BadInput, RunFailed, reporting_crashes
 from rollbench.runtime.on_ray.process import Variables, set_up
 
 _CLOSE_SECONDS = 5

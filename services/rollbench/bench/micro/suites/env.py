@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from rollbench.actors.envs.probe import Environment
+from rollbench.actors.envs.environment import Environment
 from rollbench.bench.micro.stepping import Stepping
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.core.errors import BadInput
@@ -17,7 +17,8 @@ def recipes(context: Context) -> Iterator[Recipe]:
     plain = _plain(context)
 
     def build(environment: Environment, envs: int) -> Stepping:
-        return context.own(closing(Stepping(environment, envs, np.random.SeedSequence(s.seed))))
+        seeds, first = np.random.SeedSequence(s.seed), context.number(envs)
+        return context.own(closing(Stepping(environment, envs, seeds, first_index=first)))
 
     yield Recipe("single", "steps", partial(build, plain or usual, 1), 1)
     for envs in s.envs:

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from rollbench.actors.envs.probe import Environment
+from rollbench.actors.envs.environment import Environment
 from rollbench.bench.micro.stepping import Stepping
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.work import Calls
@@ -29,12 +29,13 @@ def recipes(context: Context) -> Iterator[Recipe]:
     for envs, workers in product(s.envs, s.workers):
         if workers > envs:
             raise BadInput(f"--workers {workers} would leave some with none of --envs {envs}")
-        shares = [
-            partial(_Share, environment, len(range(n, envs, workers)), s.vector_steps, s.seed, n)
-            for n in range(workers)
-        ]
+        sizes = [len(range(n, envs, workers)) for n in range(workers)]
         expected: list[int] = []
         for name, backend in backends.items():
+            shares = [
+                partial(_Share, environment, size, s.vector_steps, s.seed, n, context.number(size))
+                for n, size in enumerate(sizes)
+            ]
             build = partial(Rounds, backend, shares, expected)
             yield Recipe(f"{name}, {envs:,} over {workers:,}", "steps", build, envs)
 
@@ -43,10 +44,10 @@ class _Share:
     """One worker's envs. Their seeds and actions depend on its number, not on its backend."""
 
     def __init__(
-        self, environment: Environment, envs: int, steps: int, seed: int, worker: int
+        self, environment: Environment, envs: int, steps: int, seed: int, worker: int, index: int
     ) -> None:
         seeds = np.random.SeedSequence(seed, spawn_key=(worker,))
-        self._stepping = Stepping(environment, envs, seeds, steps)
+        self._stepping = Stepping(environment, envs, seeds, steps, index)
 
     def step(self) -> tuple[float, list[Array]]:
         grid = self._stepping.grid

@@ -1,0 +1,64 @@
+"""Tells by which API an env is stepped, and leaves three: plain, vector and several agents."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+
+from rollbench.actors.envs.old_gym import AnyGym
+from rollbench.actors.envs.pettingzoo import is_parallel
+from rollbench.actors.envs.sb3 import FromVecEnv
+from rollbench.core.errors import BadInput
+
+_INNER = ("env", "venv", "aec_env")
+_NORMALIZING = {"NormalizeObservation", "NormalizeReward", "VecNormalize"}
+
+
+def adopt(made: Any, name: str) -> Any:
+    """A Gymnasium env, a Gymnasium vector env or a PettingZoo parallel env."""
+    if isinstance(made, gym.vector.VectorEnv | AnyGym) or is_parallel(made):
+        return made
+    if is_vec_env(made):
+        return FromVecEnv(made)
+    if hasattr(made, "agent_iter"):
+        raise BadInput(
+            f"{name} has PettingZoo's turn-based (AEC) API, and rollbench needs the parallel one. "
+            "Name its parallel_env, or add --wrapper pettingzoo.utils:aec_to_parallel."
+        )
+    needed = ("reset", "step", "observation_space", "action_space")
+    if lacking := [each for each in needed if getattr(made, each, None) is None]:
+        raise BadInput(
+            f"{name} gave a {type(made).__name__}, not a gymnasium.Env: it has no {lacking[0]}"
+        )
+    if hasattr(made, "single_observation_space"):
+        raise BadInput(f"{name} gave a vector env of the old Gym: name one of its envs instead")
+    return AnyGym(made)
+
+
+def is_vec_env(env: object) -> bool:
+    return hasattr(env, "step_wait") and hasattr(env, "env_method")
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """The env and all that it wraps, outermost first. Of a vector env's copies, the first."""
+    seen = set()
+    while env is not None and id(env) not in seen:
+        seen.add(id(env))
+        yield env
+        own = getattr(env, "__dict__", {})
+        inner = [own.get(name) for name in _INNER]
+        inner += own["envs"][:1] if isinstance(own.get("envs"), list) else []
+        env = next((each for each in inner if hasattr(each, "step")), None)
+
+
+def refuse_running_statistics(env: object) -> None:
+    for layer in layers(env):
+        names = _NORMALIZING & {each.__name__ for each in type(layer).__mro__}
+        learning = getattr(layer, "update_running_mean", getattr(layer, "training", True))
+        if names and learning:
+            raise BadInput(
+                f"the env is wrapped in {names.pop()}, which keeps statistics of its own in each "
+                "copy, so actors, evaluation and the saved policy would each see other numbers. "
+                "Remove it: rollbench normalises by itself under PPO (--normalize). For a fixed "
+                "scale, use RescaleObservation or TransformReward."
+            )

@@ -1,0 +1,114 @@
+"""Finds out when a vector env resets, from what it declares or else from what it does."""
+
+import time
+from collections.abc import Callable, Iterator
+from itertools import count, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+
+from rollbench.actors.envs.adapter import VectorEnv
+from rollbench.actors.envs.apis import layers
+from rollbench.actors.envs.fitting import fitted, reset_values, step_values
+from rollbench.actors.envs.nested_actions import nested
+from rollbench.actors.envs.packing import final_observations, packer
+from rollbench.actors.envs.sb3 import FromVecEnv
+from rollbench.actors.policies.actions import random_allowed_actions
+from rollbench.core.errors import BadInput
+from rollbench.core.spaces import Spaces
+
+_SECONDS, _MOST_STEPS = 3.0, 20_000
+_REPLAYS = 6
+_NO_FINAL = (
+    'The vector env resets in the step that ends an episode, and {}. Without info["final_obs"], an '
+    "episode that a time limit cuts off is bootstrapped from the observation one step earlier, "
+    "which makes values slightly wrong. Terminations and the counts are not affected."
+)
+
+
+class _Step(NamedTuple):
+    """Of the first copy."""
+
+    obs: bytes
+    reward: float
+    done: bool
+    gave_final: bool
+
+
+def declared(envs: VectorEnv) -> AutoresetMode | None:
+    # Gymnasium 1.2 writes the mode into metadata that all instances of a class share.
+    own = (getattr(layer, "autoreset_mode", None) for layer in layers(envs))
+    mode = next(filter(None, own), None) or envs.metadata.get("autoreset_mode")
+    return AutoresetMode(mode) if mode else None
+
+
+def find(
+    envs: VectorEnv, spaces: Spaces, stated: AutoresetMode | None
+) -> tuple[AutoresetMode | None, tuple[str, ...]]:
+    """The mode, and any warning. It is None if no episode ended, so that it may never matter."""
+    mode = stated or declared(envs)
+    trusted = any(isinstance(each, SyncVectorEnv | FromVecEnv) for each in layers(envs))
+    if mode and (mode is not AutoresetMode.SAME_STEP or trusted):
+        return mode, ()
+    steps: list[_Step] = []
+    deadline = time.perf_counter() + _SECONDS
+    ends: list[int] = []
+    for step in islice(_play(envs, spaces), _MOST_STEPS):
+        ends += [len(steps)] * step.done
+        steps.append(step)
+        known = ends and (mode or steps[ends[0]].gave_final or len(ends) > 1)
+        if known or time.perf_counter() > deadline:
+            break
+    if not ends:
+        unseen = "no episode ended in time to show whether it gives the final observation"
+        return mode, (_NO_FINAL.format(unseen),) if mode else ()
+    if steps[ends[0]].gave_final:
+        return AutoresetMode.SAME_STEP, ()
+    mode = mode or _from_behaviour(steps, ends, lambda *change: _play(envs, spaces, *change))
+    same_step = mode is AutoresetMode.SAME_STEP
+    return mode, (_NO_FINAL.format("gives no final observation"),) * same_step
+
+
+def _from_behaviour(
+    steps: list[_Step], ends: list[int], play: Callable[..., Iterator[_Step]]
+) -> AutoresetMode:
+    """The step after an end is a filler, which pays nothing and ignores its action, or real."""
+
+    def acts(at: int) -> bool:
+        """Whether that step shows its action or pays, in replays that agree up to it."""
+        if steps[at].reward:
+            return True
+        for other in range(_REPLAYS):  # the first changes nothing, to see that replays agree
+            replay = list(islice(play(at, other), at + 1))
+            if replay[:at] != steps[:at] or (not other and replay[at] != steps[at]):
+                return False
+            if replay[at] != steps[at]:
+                return True
+        return False
+
+    after = ends[0] + 1
+    if after < len(steps) and not steps[after].done:  # an env that never resets stays done
+        if not acts(after):
+            if acts(0):
+                return AutoresetMode.NEXT_STEP
+        elif len(ends) > 1:
+            return AutoresetMode.SAME_STEP
+    raise BadInput(
+        "the vector env does not say when it resets, and stepping it did not show. State it: "
+        "--autoreset same-step if the step that ends an episode returns the next one's first "
+        "observation, next-step if the step after it does, or disabled if it waits for reset()."
+    )
+
+
+def _play(envs: VectorEnv, spaces: Spaces, at: int = -1, other: int = 0) -> Iterator[_Step]:
+    """The same seed and random actions each time, but for `other` actions at one step."""
+    pack, shape = packer(spaces.observations, envs.num_envs), (envs.num_envs,)
+    obs = pack(*reset_values(envs.reset(seed=0)))
+    for index in count():
+        rng = np.random.default_rng([index, other * (index == at)])
+        result: Any = envs.step(nested(spaces.nest, random_allowed_actions(spaces, obs, rng)))
+        raw, *numbers, info = step_values(result)
+        obs = pack(raw, info)
+        reward, *flags = (fitted(each, shape, float, "reward or flag")[0] for each in numbers)
+        yield _Step(obs[0].tobytes(), reward, any(flags), final_observations(info) is not None)

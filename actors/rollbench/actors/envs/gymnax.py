@@ -1,0 +1,25 @@
+"""gymnax's envs, stepped as one batch by JAX."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rollbench.actors.envs.adapter import Adapter
+from rollbench.actors.envs.extras import require
+from rollbench.core.errors import BadInput
+
+
+@dataclass(frozen=True)
+class Gymnax(Adapter):
+    """`gymnax:Id`. Many of its ids are Gymnasium's too, and must not be taken for those."""
+
+    name: str
+
+    def make(self, kwargs: dict[str, Any]) -> object:
+        raise BadInput("gymnax makes vector envs: use --vectorization native")
+
+    def make_native(self, count: int, kwargs: dict[str, Any]) -> object:
+        env, parameters = require("gymnax", "gymnax").make(self.name, **kwargs)
+        wrappers = require("gymnax.wrappers.gym", "gymnax")
+        envs = wrappers.GymnaxToVectorGymWrapper(env, count, parameters)
+        envs.metadata = {"autoreset_mode": "SameStep"}
+        return envs

@@ -1,0 +1,76 @@
+"""Steps a batch of envs into a grid, the same way under every vectorization and every API."""
+
+import errno
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+
+import numpy as np
+
+from rollbench.actors.envs.environment import Environment
+from rollbench.actors.envs.source import NUMBERING
+from rollbench.actors.envs.surroundings import enter_folder, seed_globals, surroundings
+from rollbench.actors.stepping.at_once import AtOnce
+from rollbench.actors.stepping.batched import Batched
+from rollbench.actors.stepping.copies import Agents, Copy, Single
+from rollbench.actors.stepping.in_turn import InTurn
+from rollbench.actors.stepping.interface import EVERY_ENV, Envs, Readiness
+from rollbench.actors.stepping.pools import InThisThread, Pool, Processes, Threads
+from rollbench.core.timers import PhaseTimer
+
+__all__ = ["Envs", "open_envs"]
+
+
+def open_envs(
+    environment: Environment,
+    count: int,
+    timer: PhaseTimer,
+    seeds: np.random.SeedSequence | None = None,
+    first_index: int = 0,
+    readiness: Readiness = EVERY_ENV,
+) -> Envs:
+    """`seeds` are for what constructors draw. The copies' {index} counts from `first_index`."""
+    source, how = environment.source, environment.vectorization
+    seeds = seeds or np.random.SeedSequence(0)
+    indexes = range(first_index, first_index + count)
+    with ExitStack() as stack:
+        pool: Pool
+        if how == "async":
+            streams = np.random.default_rng(seeds.generate_state(4)).integers(2**32, size=count)
+            recipes = zip(indexes, streams.tolist(), strict=True)
+            pool = Processes([partial(_alone, environment, *each) for each in recipes], stack)
+            return AtOnce(pool, environment, count, timer, readiness, stack.pop_all())
+        stack.enter_context(surroundings(source))
+        seed_globals(seeds)
+        if how == "native":
+            native = source.make_native(count, first_index)
+            stack.callback(native.close)
+            return Batched(native, environment, timer, stack.pop_all())
+        makers: list[Callable[[], Copy]] = [partial(_copy, environment, i) for i in indexes]
+        pool = Threads(makers, stack) if how == "threads" else InThisThread(makers, stack)
+        if isinstance(pool, InThisThread) and not environment.agents:
+            return InTurn(pool.copies, environment, timer, stack.pop_all())
+        return AtOnce(pool, environment, count, timer, readiness, stack.pop_all())
+
+
+def _copy(environment: Environment, index: int) -> Copy:
+    enter_folder(environment.source)
+    try:
+        env = environment.source.make(index)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            error.add_note(f"{error.strerror}. {NUMBERING}")
+        raise
+    return (Agents if environment.agents else Single)(env, environment.spaces)
+
+
+_FOR_LIFE = ExitStack()
+
+
+def _alone(environment: Environment, index: int, stream: int) -> Copy:
+    """In a subprocess."""
+    _FOR_LIFE.enter_context(surroundings(environment.source))
+    seed_globals(np.random.SeedSequence(stream))
+    copy = _copy(environment, index)
+    copy.owns_process = True
+    return copy

@@ -1,0 +1,125 @@
+"""Copies that step side by side, and are waited for until all are ready, or enough."""
+
+import time
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from rollbench.actors.envs.environment import Environment
+from rollbench.actors.envs.surroundings import seed_globals
+from rollbench.actors.grid import Grid
+from rollbench.actors.stepping.batched import cpu_seconds
+from rollbench.actors.stepping.copies import Outcome
+from rollbench.actors.stepping.interface import Envs, Readiness, env_seeds
+from rollbench.actors.stepping.pools import Pool, Processes
+from rollbench.core.env_counts import EnvCounts, binned
+from rollbench.core.spaces import Array
+from rollbench.core.timers import PhaseTimer
+
+_MOST_UNBINNED = 10_000
+
+
+class AtOnce(Envs):
+    """A step is entered in the row in which it ends. Until then its copy's rows are not real."""
+
+    def __init__(
+        self,
+        pool: Pool,
+        environment: Environment,
+        count: int,
+        timer: PhaseTimer,
+        readiness: Readiness,
+        closing: ExitStack,
+    ) -> None:
+        super().__init__(closing)
+        self._pool, self._count, self._timer = pool, count, timer
+        self._least, self._patience = readiness.least(count), readiness.patience
+        self._agents = width = environment.agents
+        self._columns = [slice(i * width, (i + 1) * width) if width else i for i in range(count)]
+        self._began: dict[int, float] = {}  # of the steps under way, oldest first
+        self._acting = [1] * count  # the samples in each copy's next step
+        self._samples = [0] * count
+        self._times: list[float] = []
+        self._binned = binned([])
+        self._seconds = self._straggling = 0.0
+
+    @property
+    def turn(self) -> int:  # type: ignore[override]
+        return len(self._pool.finished)
+
+    @property
+    def under_way(self) -> int:  # type: ignore[override]
+        return sum(self._acting[index] for index in self._began)
+
+    def reset(self, seeds: np.random.SeedSequence, grid: Grid) -> None:
+        if not isinstance(self._pool, Processes):
+            seed_globals(seeds)
+        for index, seed in enumerate(env_seeds(seeds, self._count)):
+            self._pool.send(index, "start", seed)
+        self._pool.wait(self._count)
+        for _ in range(self._count):
+            index, (obs, self._acting[index]) = self._pool.take()
+            grid.obs[0, self._columns[index]] = obs
+
+    def step(self, actions: Array, grid: Grid, step: int) -> None:
+        pool, began, now = self._pool, self._began, time.perf_counter()
+        each: Any = actions.tolist() if actions.ndim == 1 and actions.dtype.kind == "i" else actions
+        for index, columns in enumerate(self._columns):
+            if index not in began:
+                began[index] = now
+                pool.send(index, "step", each[columns])
+        overdue = now - next(iter(began.values())) > self._patience
+        pool.wait(self._count if overdue else int(min(self._least, self.quota)))
+        outcomes = dict(pool.take() for _ in range(int(min(len(pool.finished), self.quota))))
+        self.quota -= len(outcomes)
+        if len(outcomes) < self._count:
+            grid.obs[step + 1] = grid.obs[step]
+            grid.rewards[step] = grid.scores[step] = grid.real[step] = grid.stepped[step] = 0
+        self._account(outcomes, now)
+        for index in sorted(outcomes):
+            del began[index]
+            self._enter(index, outcomes[index], grid, step)
+
+    def counts(self) -> EnvCounts:
+        self._binned, self._times = self._binned + binned(self._times), []
+        return EnvCounts(np.array(self._samples), self._binned, self._seconds, self._straggling)
+
+    def subprocess_cpu(self) -> float:
+        return cpu_seconds(list(self._pool.processes))
+
+    def _enter(self, index: int, outcome: Outcome, grid: Grid, step: int) -> None:
+        columns = self._columns[index]
+        grid.obs[step + 1, columns] = outcome.obs
+        grid.rewards[step, columns] = outcome.reward
+        grid.real[step, columns] = outcome.real
+        self._samples[index] += self._acting[index]
+        self._acting[index] = outcome.acting
+        if self._agents:
+            grid.scores[step, index], grid.over[step, index] = outcome.score, outcome.over
+            grid.stepped[step, index] = True
+            grid.starts[step + 1, columns] = ~outcome.real  # for an agent that joins
+        if outcome.final_obs is not None:
+            (ended,) = np.atleast_1d(outcome.done).nonzero()
+            terminated = np.atleast_1d(outcome.terminated)[ended]
+            first = index * (self._agents or 1)
+            grid.end_episodes(step, first + ended, terminated, outcome.final_obs)
+
+    def _account(self, outcomes: dict[int, Outcome], since: float) -> None:
+        """By the copies' own clocks, which leave out the cost of reaching them."""
+        times = [each.seconds for each in outcomes.values()]
+        self._times += times
+        self._seconds += sum(times)
+        if len(self._times) > _MOST_UNBINNED:
+            self.counts()
+        resets = sum(each.reset_seconds for each in outcomes.values())
+        if self._pool.at_once:
+            left = [max(0.0, o.seconds - since + self._began[i]) for i, o in outcomes.items()]
+            self._straggling += (max(left) * len(left) - sum(left)) / self._count
+            if resets and self._least == self._count:
+                resets = max(times) - max(o.seconds - o.reset_seconds for o in outcomes.values())
+            else:
+                resets /= self._count
+        if resets:
+            self._timer.lap("env_step")
+            self._timer.move(min(resets, self._timer.phases()["env_step"]), "env_step", "reset")

@@ -1,0 +1,110 @@
+"""A vector env, in any autoreset mode."""
+
+from collections import deque
+from contextlib import ExitStack, suppress
+
+import numpy as np
+import psutil
+from gymnasium.vector import AutoresetMode
+
+from rollbench.actors.envs.adapter import VectorEnv
+from rollbench.actors.envs.apis import layers
+from rollbench.actors.envs.environment import Environment
+from rollbench.actors.envs.fitting import fitted, reset_values, step_values
+from rollbench.actors.envs.nested_actions import nested
+from rollbench.actors.envs.packing import entry, final_mask, final_observations, packer
+from rollbench.actors.envs.surroundings import seed_globals
+from rollbench.actors.grid import Grid
+from rollbench.actors.stepping.interface import Envs, env_seeds
+from rollbench.core.errors import Misfit
+from rollbench.core.spaces import Array
+from rollbench.core.timers import PhaseTimer
+
+_RECENT_STEPS = 5
+_BOOL, _FLOAT = np.dtype(bool), np.dtype(np.float32)
+
+
+class Batched(Envs):
+    """Its resets happen inside `step`.
+
+    Their time is taken to be what such steps take beyond the recent ones without a reset.
+    """
+
+    def __init__(
+        self, envs: VectorEnv, environment: Environment, timer: PhaseTimer, closing: ExitStack
+    ) -> None:
+        super().__init__(closing)
+        self._envs, self._timer, self._mode = envs, timer, environment.autoreset
+        self._nest, space = environment.spaces.nest, environment.spaces.observations
+        self._pack, self._pack_one = packer(space, envs.num_envs), packer(space)
+        self._shape = (envs.num_envs,)
+        self._plain: deque[float] = deque(maxlen=_RECENT_STEPS)  # seconds
+        # Steps that reset faster than usual offset later ones, so jitter is not counted as resets.
+        self._excess = 0.0
+        self._resetting: Array | None = None  # the envs whose next step is a filler
+        children = (each for layer in layers(envs) for each in vars(layer).get("processes", ()))
+        self._processes = [psutil.Process(child.pid) for child in children]
+
+    def reset(self, seeds: np.random.SeedSequence, grid: Grid) -> None:
+        seed_globals(seeds)
+        # It takes one seed. Those written in C often want it to fit an int32.
+        seed = env_seeds(seeds, self._envs.num_envs)[0] % 2**31
+        grid.obs[0] = self._pack(*reset_values(self._envs.reset(seed=seed)))
+        self._resetting = None
+
+    def step(self, actions: Array, grid: Grid, step: int) -> None:
+        began, filling = self._timer.clock(), self._resetting is not None
+        ended = self._step(actions, grid, step)
+        seconds = self._timer.clock() - began
+        if not (filling if self._mode is AutoresetMode.NEXT_STEP else ended):
+            self._plain.append(seconds)
+        elif self._plain:
+            self._excess += seconds - sorted(self._plain)[len(self._plain) // 2]
+            if self._excess > 0:
+                self._timer.move(min(seconds, self._excess), "env_step", "reset")
+                self._excess = 0.0
+
+    def _step(self, actions: Array, grid: Grid, step: int) -> bool:
+        """Returns whether any episode ended."""
+        result, shape = self._envs.step(nested(self._nest, actions)), self._shape
+        obs, rewards, terminated, truncated, info = step_values(result)
+        grid.obs[step + 1] = self._pack(obs, info)
+        grid.rewards[step] = fitted(rewards, shape, _FLOAT, "batch of rewards")
+        terminated = fitted(terminated, shape, _BOOL, "batch of terminations")
+        done = terminated | fitted(truncated, shape, _BOOL, "batch of truncations")
+        if self._resetting is not None:
+            grid.real[step, self._resetting] = done[self._resetting] = False
+            grid.rewards[step, self._resetting] = 0
+            grid.starts[step + 1, self._resetting] = True
+            self._resetting = None
+        (ended,) = done.nonzero()
+        if not len(ended):
+            return False
+        final_obs: object
+        if self._mode is None:
+            raise Misfit("the vector env does not say when it resets: state that with --autoreset")
+        if self._mode is not AutoresetMode.SAME_STEP:
+            final_obs = grid.obs[step + 1, ended]
+        elif (given := final_observations(info)) is None:
+            final_obs = grid.obs[step, ended]  # the nearest that there is; the first look warns
+        else:
+            pack = self._pack_one
+            final_obs = [pack(entry(given, i), final_mask(info, i)).copy() for i in ended.tolist()]
+        grid.end_episodes(step, ended, terminated[ended], final_obs)
+        if self._mode is AutoresetMode.NEXT_STEP:
+            self._resetting = ended
+        elif self._mode is AutoresetMode.DISABLED:
+            fresh = self._envs.reset(options={"reset_mask": done})
+            grid.obs[step + 1, ended] = self._pack(*reset_values(fresh))[ended]
+        return True
+
+    def subprocess_cpu(self) -> float:
+        return cpu_seconds(self._processes)
+
+
+def cpu_seconds(processes: list[psutil.Process]) -> float:
+    total = 0.0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:2])
+    return total

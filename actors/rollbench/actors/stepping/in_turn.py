@@ -1,0 +1,72 @@
+"""Plain envs in this thread: SyncVectorEnv without its merging of infos and its copies."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from rollbench.actors.envs.environment import Environment
+from rollbench.actors.envs.fitting import scalars, step_values
+from rollbench.actors.envs.nested_actions import nested
+from rollbench.actors.envs.surroundings import seed_globals
+from rollbench.actors.grid import Grid
+from rollbench.actors.stepping.copies import Copy
+from rollbench.actors.stepping.interface import Envs, env_seeds
+from rollbench.core.errors import Misfit
+from rollbench.core.spaces import Array, Observations
+from rollbench.core.timers import PhaseTimer
+
+
+class InTurn(Envs):
+    """`Single.step` written out, with its checks made only on values of an unusual type."""
+
+    def __init__(
+        self,
+        copies: Sequence[Copy],
+        environment: Environment,
+        timer: PhaseTimer,
+        closing: ExitStack,
+    ) -> None:
+        super().__init__(closing)
+        self._copies, self._timer, self._nest = copies, timer, environment.spaces.nest
+        self._steppers = [copy.env.step for copy in copies]
+        space = environment.spaces.observations
+        self._shape = space.shape
+        self._dtype = np.dtype(space.dtype) if isinstance(space, Observations) else None
+
+    def reset(self, seeds: np.random.SeedSequence, grid: Grid) -> None:
+        seed_globals(seeds)
+        for index, seed in enumerate(env_seeds(seeds, len(self._copies))):
+            grid.obs[0, index] = self._copies[index].reset(seed=seed)
+
+    def step(self, actions: Array, grid: Grid, step: int) -> None:
+        next_obs, shape, dtype, rewards = grid.obs[step + 1], self._shape, self._dtype, []
+        # Python ints are the cheapest thing for an env to check and to index with.
+        each: Any = actions.tolist() if actions.ndim == 1 and actions.dtype.kind == "i" else actions
+        if self._nest:
+            each = [nested(self._nest, action) for action in actions]
+        try:
+            for index, step_env in enumerate(self._steppers):
+                self.turn = index
+                result = step_env(each[index])
+                try:
+                    obs, reward, terminated, truncated, info = result
+                    usual = obs.dtype is dtype and obs.shape == shape
+                except (AttributeError, TypeError, ValueError):
+                    (obs, reward, terminated, truncated, info), usual = step_values(result), False
+                if not usual:
+                    obs = self._copies[index].pack(obs, info)
+                if not (isinstance(reward, float) and terminated is truncated is False):
+                    reward, terminated, truncated = scalars(reward, terminated, truncated)
+                    if terminated or truncated:
+                        grid.end_episodes(step, [index], terminated, [obs])
+                        self._timer.lap("env_step")
+                        obs = self._copies[index].reset()
+                        self._timer.lap("reset")
+                next_obs[index] = obs
+                rewards.append(reward)
+        except Misfit as error:
+            error.env = self.turn
+            raise
+        grid.rewards[step], self.turn = rewards, 0

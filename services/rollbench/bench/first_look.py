@@ -1,0 +1,115 @@
+"""The one validation of an env, behind `check`, `sweep`, `train`, `profile` and the service."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from rollbench.actors.envs.environment import Environment
+from rollbench.actors.envs.probe import own_files, probe_source
+from rollbench.actors.envs.source import EnvSource
+from rollbench.actors.trying_out import Unfit, try_out
+from rollbench.config.settings import Settings
+from rollbench.core.errors import BadInput, Crashed, Hung
+from rollbench.core.isolation import call_apart
+from rollbench.core.watchdog import Watchdog, building_seconds
+
+Found = TypeVar("Found")
+
+_MISSING_FILE = re.compile("FileNotFoundError|No such file")
+
+
+def look(settings: Settings) -> Environment:
+    """Raises `BadInput` for an env that cannot work as the settings would run it."""
+    return examine(settings, partial(_validated, settings), steps=3)
+
+
+def examine(settings: Settings, work: Callable[[EnvSource], Found], steps: int) -> Found:
+    """Runs `work` on the env, in a process that the user's code may change, or end.
+
+    It may take as long as so many `steps` may. An env that misses a file in the working folder gets
+    another try in its own.
+    """
+    source = EnvSource.resolve(settings.env, settings.env_kwargs, settings.wrapper)
+    if source.is_callers:
+        return work(source)
+    seconds = steps * settings.step_timeout + building_seconds(2 * settings.seconds, 1)
+    *earlier, last = _folders(source)
+    for folder in earlier:
+        try:
+            found = _apart(work, replace(source, folder=folder), seconds)
+            if not _MISSING_FILE.search(str(found)):  # among its findings
+                return found
+        except BadInput as error:
+            if not _MISSING_FILE.search(str(error)):
+                raise
+    return _apart(work, replace(source, folder=last), seconds)
+
+
+def described(settings: Settings, source: EnvSource) -> Environment:
+    with _in_time(settings, envs=1):
+        return probe_source(source, settings.vectorization, settings.autoreset)
+
+
+def tried_out(settings: Settings, environment: Environment) -> None:
+    with _in_time(settings, envs=2):
+        try_out(environment, settings.seed, shares_process(settings, environment))
+
+
+def sized(settings: Settings, environment: Environment) -> Settings:
+    """With the size of a vector env that has one of its own, unless the user gave another."""
+    if environment.fixed_envs and "envs_per_actor" not in settings.model_fields_set:
+        return settings.overridden({"envs_per_actor": environment.fixed_envs})
+    return settings
+
+
+def shares_process(settings: Settings, environment: Environment) -> bool:
+    """Whether the run would make the env more than once in a process."""
+    if environment.vectorization == "async":
+        return False
+    batches = max(settings.actors) if settings.backend == "serial" else 1
+    each = 1 if environment.vectorization == "native" else max(settings.envs_per_actor)
+    return batches * each > 1
+
+
+def _validated(settings: Settings, source: EnvSource) -> Environment:
+    environment = described(settings, source)
+    tried_out(settings, environment)
+    if source.is_callers:
+        return environment
+    return replace(environment, files=own_files([*sys.modules]))  # all were loaded for the env
+
+
+@contextmanager
+def _in_time(settings: Settings, envs: int) -> Iterator[None]:
+    try:
+        with Watchdog(settings.step_timeout) as watchdog, watchdog.building(envs):
+            yield
+    except Hung as error:
+        raise Unfit(f"cannot create {settings.env}: {error}") from None
+
+
+def _apart(work: Callable[[EnvSource], Found], source: EnvSource, seconds: float) -> Found:
+    """The process has watchdogs of its own. This one is for a hang that they cannot interrupt."""
+    try:
+        with Watchdog(seconds) as watchdog, watchdog.building(1):
+            found: Found = call_apart(source.name, partial(work, source))
+    except Crashed as error:
+        raise BadInput(str(error)) from None
+    except Hung:
+        raise BadInput(
+            f"{source.name} hung as it was tried out; raise --step-timeout if it is only slow"
+        ) from None
+    return found
+
+
+def _folders(source: EnvSource) -> list[Path]:
+    folders, code = [source.folder], source.code
+    if code and code.root:
+        own = code.root.joinpath(*code.file.split(".")[:-1])
+        folders += [Path(code.file).parent if code.file.endswith(".py") else own, code.root]
+    return list(dict.fromkeys(folders))

@@ -1,0 +1,52 @@
+"""Real packages, named as their users name them. The `test-envs` extra installs them."""
+
+import importlib.util
+
+import pytest
+
+from tests.habits.using import collected, trained
+from tests.needs import missing
+
+
+def need(module):
+    if importlib.util.find_spec(module) is None:
+        missing(f"needs {module}, of the test-envs extra")
+
+
+def test_minigrid_runs_through_its_own_wrapper():
+    need("minigrid")
+    rollout = collected(
+        "minigrid:MiniGrid-Empty-5x5-v0", wrapper="minigrid.wrappers:ImgObsWrapper"
+    ).rollout
+    assert len(rollout) == 24 and rollout.obs.max() <= 10
+
+
+@pytest.mark.parametrize(
+    ("module", "env", "kwargs"),
+    [
+        ("gymnax", "gymnax:CartPole-v1", {}),
+        ("gym", "gym:CartPole-v1", {}),
+        (
+            "stable_baselines3",
+            "stable_baselines3.common.env_util:make_vec_env",
+            {"env_id": "CartPole-v1"},
+        ),
+    ],
+)
+def test_every_step_of_another_librarys_cartpole_is_a_sample(module, env, kwargs):
+    need(module)
+    hand_off = collected(env, env_kwargs=kwargs, rollout_length=100)
+    rollout, episodes = hand_off.rollout, hand_off.episodes
+    assert len(rollout) == 200
+    assert (
+        episodes.total_return == episodes.steps and episodes.count == rollout.terminated.sum() > 2
+    )
+    firsts = rollout.obs[1:][rollout.terminated[:-1]]
+    assert abs(firsts).max() <= 0.05
+
+
+def test_mpe2_gives_a_sample_for_each_agent():
+    need("mpe2")
+    run = trained("mpe2.simple_spread_v4:parallel_env", batch_size=96).training
+    assert run.copies.samples_per_step == 3
+    assert run.evaluation_steps == 4 * 25 * 3
