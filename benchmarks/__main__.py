@@ -4,11 +4,13 @@ import click
 
 from benchmarks import (
     durations,
+    ab,
     endurance,
     forecasts,
     gate,
     gpu,
     headline,
+    history,
     learner,
     learning,
     page,
@@ -43,7 +45,9 @@ BENCHMARKS = {
     "bottlenecks": planted.bottlenecks,
     "headline": headline.headline,
     "forecast": forecasts.forecast,
+    "ab": ab.ab,
     "gate": gate.gate,
+    "history": history.history,
     "simulators": simulators.simulators,
     "gpu": gpu.gpu,
 }

@@ -7,10 +7,12 @@ from typing import Any, Literal
 from pydantic import BaseModel, computed_field
 
 from rollbench.analysis.differences import Difference, differences_between
-from rollbench.analysis.statistics import holm, positive, welch
+from rollbench.analysis.shifts import Shift
+from rollbench.analysis.statistics import RatioTest, holm, positive, welch
 from rollbench.core.errors import BadInput
 from rollbench.results import store
-from rollbench.results.common import Estimate
+from rollbench.results.ab import AbResult
+from rollbench.results.common import Change, Estimate
 from rollbench.results.figures import configuration
 from rollbench.results.micro import Case, MicroResult
 from rollbench.results.profile import PROFILED, ProfileResult
@@ -19,7 +21,6 @@ from rollbench.results.training import TrainResult
 
 SIGNIFICANCE = 0.01
 
-Change = Literal["faster", "slower", "no change", "inconclusive", "failed"]
 Comparable = SweepResult | MicroResult | ProfileResult
 Key = tuple[int, int] | tuple[str, str]  # (actors, envs per actor), or (suite, name)
 
@@ -35,6 +36,8 @@ class _Compared(BaseModel):
     high: float | None = None
     p_value: float | None = None  # two-sided, and Holm-corrected over the points
     error: str | None = None  # NEW's
+    phases: list[Shift] = []  # what changed, if the rate did
+    functions: list[Shift] = []  # the user's, under the profiler
 
 
 class PointComparison(_Compared):
@@ -48,7 +51,7 @@ class CaseComparison(_Compared):
 
 
 class Comparison(BaseModel):
-    kind: Literal["sweep", "micro", "profile"] = "sweep"
+    kind: Literal["sweep", "micro", "profile", "ab"] = "sweep"
     threshold: float
     env: str
     points: list[PointComparison | CaseComparison]  # cases, unless the runs are sweeps
@@ -62,6 +65,10 @@ class Comparison(BaseModel):
     def regressed(self) -> bool:
         return any(point.change in ("slower", "failed") for point in self.points)
 
+    @property
+    def inconclusive(self) -> bool:
+        return any(point.change == "inconclusive" for point in self.points)
+
 
 def compare(
     base: Comparable | str | os.PathLike[str],
@@ -73,8 +80,7 @@ def compare(
 
     `threshold` is the fraction of change that matters.
     """
-    if not 0 <= threshold < 1:
-        raise BadInput(f"the threshold is a fraction below 1, such as 0.05 (got {threshold})")
+    check_threshold(threshold)
     base, new = _comparable(base, "BASE"), _comparable(new, "NEW")
     if base.kind != new.kind:
         raise BadInput(f"BASE is a {base.kind} result and NEW a {new.kind} one: give two of a kind")
@@ -90,7 +96,8 @@ def compare(
     tested = [(point, point.p_value) for point in points if point.p_value is not None]
     for (point, _), p_value in zip(tested, holm([p for _, p in tested]), strict=True):
         point.p_value = p_value
-        point.change = _judge(point, threshold)
+        assert point.ratio and point.low is not None and point.high
+        point.change = judge(RatioTest(point.ratio, point.low, point.high, p_value), threshold)
 
     differences = differences_between(base, new)
     return Comparison(
@@ -105,6 +112,11 @@ def compare(
     )
 
 
+def check_threshold(threshold: float) -> None:
+    if not 0 <= threshold < 1:
+        raise BadInput(f"the threshold is a fraction below 1, such as 0.05 (got {threshold})")
+
+
 def title(item: Point | Case | PointComparison | CaseComparison) -> str:
     if isinstance(item, Case | CaseComparison):
         return f"{item.suite}: {item.name}"
@@ -115,6 +127,8 @@ def _comparable(source: store.Stored | str | os.PathLike[str], side: str) -> Com
     result = store.load(source) if isinstance(source, str | os.PathLike) else source
     if isinstance(result, TrainResult):
         raise BadInput(f"{side} is a train result, which has no repeats to compare")
+    if isinstance(result, AbResult):
+        raise BadInput(f"{side} is an ab result, which is a comparison already: see `report`")
     return result
 
 
@@ -166,14 +180,13 @@ def _compare_point(
     return point
 
 
-def _judge(point: _Compared, threshold: float) -> Change:
-    assert point.ratio and point.low is not None and point.high and point.p_value is not None
-    if point.p_value < SIGNIFICANCE and point.ratio < 1 - threshold:
+def judge(test: RatioTest, threshold: float) -> Change:
+    if test.p_value < SIGNIFICANCE and test.ratio < 1 - threshold:
         return "slower"
-    if point.p_value < SIGNIFICANCE and point.ratio > 1 + threshold:
+    if test.p_value < SIGNIFICANCE and test.ratio > 1 + threshold:
         return "faster"
     # Failing to show a change is not showing that there is none.
-    if 1 - threshold <= point.low and point.high <= 1 + threshold:
+    if 1 - threshold <= test.low and test.high <= 1 + threshold:
         return "no change"
     return "inconclusive"
 

@@ -24,9 +24,6 @@ class Difference(BaseModel):
 
 def differences_between(base: store.Stored, new: store.Stored) -> list[Difference]:
     before, after = _facts(base), _facts(new)
-    if base.user_code is not None and new.user_code is not None:
-        before |= {f"user_code.{name}": digest for name, digest in base.user_code.items()}
-        after |= {f"user_code.{name}": digest for name, digest in new.user_code.items()}
     # An axis only chooses what is measured, and points are matched by their values on it.
     declared = _model(new).declarations().items()
     harmless = {
@@ -36,6 +33,17 @@ def differences_between(base: store.Stored, new: store.Stored) -> list[Differenc
     # The memory that the kernel reports moves a little from boot to boot.
     if math.isclose(base.machine.memory_bytes, new.machine.memory_bytes, rel_tol=0.05):
         harmless.add("machine.memory_bytes")
+    return _between(before, after, harmless) + code_differences(base.user_code, new.user_code)
+
+
+def code_differences(base: dict[str, str] | None, new: dict[str, str] | None) -> list[Difference]:
+    if base is None or new is None:
+        return []
+    before, after = ({f"user_code.{name}": v for name, v in each.items()} for each in (base, new))
+    return _between(before, after, set())
+
+
+def _between(before: dict[str, Any], after: dict[str, Any], harmless: set[str]) -> list[Difference]:
     return [
         Difference(
             name=name,

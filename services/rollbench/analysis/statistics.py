@@ -48,6 +48,32 @@ def welch(base: Sequence[float], new: Sequence[float]) -> RatioTest | None:
     return RatioTest(geometric_mean(new) / geometric_mean(base), low, high, float(test.pvalue))
 
 
+def sequential(
+    base: Sequence[tuple[float, float]], new: Sequence[tuple[float, float]]
+) -> tuple[float, RatioTest | None]:
+    """NEW ÷ BASE of the rates over paired (samples, seconds), and a test once there are enough.
+
+    Each pair's part in the log of that ratio is found by the delta method. The test on those is the
+    t-test's Bayes factor, with a unit normal prior on the effect size. With no change, that is a
+    martingale, so by Ville's inequality the p-value and the interval hold however often they are
+    looked at, and wherever the run stops.
+    """
+    before, after = np.array(base), np.array(new)
+    signs = np.array([1, -1])
+    log_ratio = float((np.log(after.sum(axis=0)) - np.log(before.sum(axis=0))) @ signs)
+    variance = float(np.var((after / after.mean(axis=0) - before / before.mean(axis=0)) @ signs))
+    n, ratio = len(base), math.exp(log_ratio)
+    shrink = n / (n + 1)
+    # Of mean² ÷ (mean² + variance), the value at which the factor reaches 1 ÷ (1 - CONFIDENCE).
+    limit = (1 - ((1 - CONFIDENCE) ** 2 / (n + 1)) ** (1 / n)) / shrink
+    if limit >= 1:
+        return ratio, None
+    half = math.sqrt(variance * limit / (1 - limit))
+    explained = log_ratio**2 / (log_ratio**2 + variance) if log_ratio else 0.0
+    p_value = min(1.0, math.sqrt(n + 1) * (1 - shrink * explained) ** (n / 2))
+    return ratio, RatioTest(ratio, ratio / math.exp(half), ratio * math.exp(half), p_value)
+
+
 def holm(p_values: Sequence[float]) -> list[float]:
     """Holm's step-down correction, so that more points do not mean more false alarms."""
     corrected = [0.0] * len(p_values)

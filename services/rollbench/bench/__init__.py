@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rollbench.analysis.comparison import compare
+    from rollbench.bench.paired.running import ab
     from rollbench.bench.sweeping import sweep
     from rollbench.bench.training import train
     from rollbench.core.errors import BadInput, RunFailed
@@ -21,6 +22,7 @@ __all__ = [
     "Batch",
     "PolicyNetwork",
     "RunFailed",
+    "ab",
     "compare",
     "load",
     "load_policy",
@@ -35,6 +37,7 @@ _HOMES = {
     "PolicyNetwork": "learner.custom.network",
     "BadInput": "core.errors",
     "RunFailed": "core.errors",
+    "ab": "bench.paired.running",
     "compare": "analysis.comparison",
     "load": "results.store",
     "load_policy": "results.policy_file",

@@ -1,5 +1,6 @@
 """Makes the paths in settings absolute, since user code may change the working folder."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,25 +16,29 @@ PATH_SETTINGS = ("env", "algo", "network", "wrapper", "checkpoint")
 
 def located(settings: Located) -> Located:
     """A path that leads nowhere stays as it was typed, for the message that refuses it."""
-    found: dict[str, Any] = {
-        "env": _code(settings.env),
-        "algo": _code(settings.algo),
-        "network": settings.network and _code(settings.network),
-        "wrapper": tuple(map(_wrapper, settings.wrapper)),
-    }
     if checkpoint := getattr(settings, "checkpoint", None):
-        found["checkpoint"] = _absolute(checkpoint)
+        settings = settings.model_copy(update={"checkpoint": _absolute(checkpoint)})
+    return moved(settings, _absolute)
+
+
+def moved(settings: Located, move: Callable[[str], str]) -> Located:
+    """With `move` applied to the path of each file of code."""
+
+    def code(spec: str) -> str:
+        file, _, name = spec.rpartition(":")
+        return f"{move(file)}:{name}" if names_a_file(spec) else spec
+
+    def wrapper(spec: str) -> str:
+        target = parse_call(spec).target
+        return code(target) + spec.removeprefix(target)
+
+    found: dict[str, Any] = {
+        "env": code(settings.env),
+        "algo": code(settings.algo),
+        "network": settings.network and code(settings.network),
+        "wrapper": tuple(map(wrapper, settings.wrapper)),
+    }
     return settings.model_copy(update=found)
-
-
-def _wrapper(spec: str) -> str:
-    target = parse_call(spec).target
-    return _code(target) + spec.removeprefix(target)
-
-
-def _code(spec: str) -> str:
-    file, _, name = spec.rpartition(":")
-    return f"{_absolute(file)}:{name}" if names_a_file(spec) else spec
 
 
 def _absolute(path: str) -> str:

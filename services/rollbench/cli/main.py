@@ -15,7 +15,7 @@ from rollbench.report.text import printable
 
 # Each command, in the order of --help, and the module that defines it.
 _COMMANDS = {"sweep": "run", "train": "run"} | {
-    name: name for name in ("check", "profile", "micro", "compare", "report", "serve", "runs")
+    name: name for name in ("check", "profile", "micro", "ab", "compare", "report", "serve", "runs")
 }
 
 

@@ -11,9 +11,10 @@ from rollbench.analysis.comparison import (
     PointComparison,
     title,
 )
+from rollbench.analysis.shifts import Shift
 from rollbench.report.sweep_tables import POINT_HEADING
 from rollbench.report.view import Table
-from rollbench.results.figures import ABSENT, counted, figure, fixed, joined
+from rollbench.results.figures import ABSENT, counted, duration, figure, fixed, joined
 
 
 def subject(comparison: Comparison, quoted: Callable[[str], str]) -> str:
@@ -29,7 +30,7 @@ def table(comparison: Comparison) -> Table:
     ]
     sweep = comparison.kind == "sweep"
     return Table(
-        "Samples per second" if sweep else "Items per second",
+        "Samples per second" if comparison.kind in ("sweep", "ab") else "Items per second",
         [POINT_HEADING if sweep else "case", "BASE", "NEW", "ratio", "95% interval", "p", "change"],
         [_row(point) for point in comparison.points],
         notes,
@@ -37,11 +38,42 @@ def table(comparison: Comparison) -> Table:
     )
 
 
+def shift_tables(comparison: Comparison) -> list[Table]:
+    """The names of functions are the user's text."""
+    return [
+        Table(
+            f"{heading}{_at(comparison, point)}",
+            ["BASE", "NEW", "change", name],
+            [[duration(each.base), duration(each.new), _gain(each), each.name] for each in found],
+            words=frozenset({3}),
+            ragged=True,
+        )
+        for point in comparison.points
+        for heading, name, found in (
+            ("Time per sample", "phase", point.phases),
+            ("Profiled time per sample", "function", point.functions),
+        )
+        if found
+    ]
+
+
+def causes(comparison: Comparison, quoted: Callable[[str], str]) -> list[str]:
+    lines = []
+    for point in comparison.points:
+        largest = [f"in {each.name} ({_gain(each)} a sample)" for each in point.phases[:1]]
+        largest += [f"in your function {quoted(each.name)}" for each in point.functions[:1]]
+        if largest:
+            lines.append(f"The largest change{_at(comparison, point)} is {', and '.join(largest)}.")
+    return lines
+
+
 def errors(comparison: Comparison) -> list[tuple[str, str]]:
     return [(title(point), point.error) for point in comparison.points if point.error]
 
 
 def conclusion(comparison: Comparison) -> str:
+    if comparison.kind == "ab":
+        return _paired_conclusion(comparison)
     counts = Counter(point.change for point in comparison.points)
     outcomes = {
         "slower": "slower",
@@ -57,12 +89,37 @@ def conclusion(comparison: Comparison) -> str:
         opening = "No regression shown" if counts["inconclusive"] else "No regression"
     noun = "point" if comparison.kind == "sweep" else "case"
     text = (
-        f"{opening}: of {counted(len(comparison.points), noun)}, {tally} "
-        f"(threshold {comparison.threshold * 100:g}%, p < {SIGNIFICANCE})."
+        f"{opening}: of {counted(len(comparison.points), noun)}, {tally} {_terms(comparison)}."
     )
     if any(p.change == "inconclusive" and p.ratio is not None for p in comparison.points):
         text += " More --repeats or --seconds narrow the intervals."
     return text
+
+
+def _paired_conclusion(comparison: Comparison) -> str:
+    (case,) = comparison.points
+    if case.change == "failed":
+        return "Regression: NEW failed."
+    change, terms = f"{abs(1 - (case.ratio or 1)):.1%}", _terms(comparison)
+    return {
+        "slower": f"Regression: NEW is {change} slower {terms}.",
+        "faster": f"No regression: NEW is {change} faster {terms}.",
+        "no change": f"No regression: NEW is as fast as BASE {terms}.",
+        "inconclusive": f"No regression shown: it is inconclusive {terms}. "
+        "A larger --budget narrows the interval.",
+    }[case.change]
+
+
+def _terms(comparison: Comparison) -> str:
+    return f"(threshold {comparison.threshold * 100:g}%, p < {SIGNIFICANCE})"
+
+
+def _at(comparison: Comparison, point: PointComparison | CaseComparison) -> str:
+    return "" if comparison.kind == "ab" else f" at {title(point)}"
+
+
+def _gain(shift: Shift) -> str:
+    return f"{'+' if shift.new > shift.base else '-'}{duration(abs(shift.new - shift.base))}"
 
 
 def _named(key: Key) -> str:

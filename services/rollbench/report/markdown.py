@@ -5,27 +5,37 @@ from collections.abc import Iterable
 from rollbench.analysis.comparison import Comparison
 from rollbench.report import changes
 from rollbench.report.text import markdown_code
+from rollbench.report.view import Table
 
 
 def render(comparison: Comparison) -> str:
     table = changes.table(comparison)
-    alignments = [
-        ":--" if column in table.words else "--:" for column in range(len(table.headings))
-    ]
     rows = [
         [f"**{cell}**" if cell in ("slower", "failed") else cell for cell in row]
         for row in table.rows
     ]
+    quoted = markdown_code if comparison.kind == "ab" else str  # its warnings may name the env
     paragraphs = [
         f"### {table.title}{changes.subject(comparison, markdown_code)}",
         f"**{changes.conclusion(comparison)}**",
-        _table([table.headings, alignments, *rows]),
+        *changes.causes(comparison, markdown_code),
+        _table([table.headings, _alignments(table), *rows]),
         *table.notes,
+        *map(_shifts, changes.shift_tables(comparison)),
         *(f"{name} failed: {markdown_code(text)}" for name, text in changes.errors(comparison)),
-        "\n".join(f"- **Warning:** {warning}" for warning in comparison.warnings),
+        "\n".join(f"- **Warning:** {quoted(warning)}" for warning in comparison.warnings),
         _differences(comparison),
     ]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _alignments(table: Table) -> list[str]:
+    return [":--" if column in table.words else "--:" for column in range(len(table.headings))]
+
+
+def _shifts(table: Table) -> str:
+    rows = [[*figures, markdown_code(name, in_table=True)] for *figures, name in table.rows]
+    return f"{table.title}:\n\n{_table([table.headings, _alignments(table), *rows])}"
 
 
 def _differences(comparison: Comparison) -> str:

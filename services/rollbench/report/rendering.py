@@ -5,16 +5,19 @@ import io
 from rich.console import Console
 
 from rollbench.analysis.comparison import Comparison
+from rollbench.analysis.paired import as_comparison
 from rollbench.core.errors import BadInput
 from rollbench.report import csv, html, markdown, terminal
 from rollbench.report.answer import answer
 from rollbench.results import store
+from rollbench.results.ab import AbResult
 
 
 def render(result: store.Stored | Comparison, format: str = "table") -> str:
     """Anything can be a `table` or `json`.
 
-    A result can also be `csv` or `html`, a sweep its `answer`, and a comparison `markdown`.
+    A result can also be `csv` or `html`, a sweep its `answer`, and a comparison or an
+    ab result `markdown`.
     """
     if format == "json":
         return store.to_json(result)
@@ -22,6 +25,8 @@ def render(result: store.Stored | Comparison, format: str = "table") -> str:
         text = io.StringIO()
         Console(file=text, width=80, color_system=None).print(terminal.render(result))
         return text.getvalue()
+    if format == "markdown" and isinstance(result, AbResult):
+        result = as_comparison(result)
     if isinstance(result, Comparison):
         if format == "markdown":
             return markdown.render(result)

@@ -55,6 +55,7 @@ def render_comparison(comparison: Comparison) -> RenderableType:
     return _paragraphs(
         [_line(f"NEW against BASE{changes.subject(comparison, str)}", "bold")],
         [_Grid(changes.table(comparison))],
+        *([_Grid(table)] for table in changes.shift_tables(comparison)),
         [_error(name, message) for name, message in changes.errors(comparison)],
         [
             _line(
@@ -64,7 +65,10 @@ def render_comparison(comparison: Comparison) -> RenderableType:
             for each in comparison.differences
         ],
         [_line(f"Warning: {warning}", "yellow") for warning in comparison.warnings],
-        [_line(changes.conclusion(comparison), "bold red" if comparison.regressed else "bold")],
+        [
+            _line(changes.conclusion(comparison), "bold red" if comparison.regressed else "bold"),
+            *map(_line, changes.causes(comparison, str)),
+        ],
     )
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 FORMAT_VERSION = 1
 
 Role = Literal["actors", "replay", "learner"]
+Change = Literal["faster", "slower", "no change", "inconclusive", "failed"]
 Status = Literal["running", "complete", "interrupted", "failed"]
 
 

@@ -14,6 +14,7 @@ from pydantic_core import to_jsonable_python
 from rollbench.core.errors import BadInput
 from rollbench.core.measurements import Repeat
 from rollbench.results import atomic
+from rollbench.results.ab import AbResult
 from rollbench.results.common import FORMAT_VERSION
 from rollbench.results.micro import MicroResult
 from rollbench.results.profile import ProfileResult
@@ -23,7 +24,7 @@ from rollbench.results.training import TrainResult
 FILE_NAME = "result.json"
 LARGEST = 2**28  # bytes: room for some 80,000 repeats
 
-Stored = SweepResult | TrainResult | MicroResult | ProfileResult
+Stored = SweepResult | TrainResult | MicroResult | ProfileResult | AbResult
 
 _KINDS: dict[str, type[Stored]] = {k.model_fields["kind"].default: k for k in get_args(Stored)}
 _REPEAT = TypeAdapter(Repeat)

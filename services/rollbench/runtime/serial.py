@@ -98,6 +98,7 @@ class SerialSource:
         self._weights, self._watch, self._watchdog = weights, watch, watchdog
         self._save_table = save_table
         self._state = LearnerState()
+        self.between_steps: Callable[[], object] = lambda: None
         self._watched = self._began = self.timer.clock()
 
     def ready(self) -> bool:
@@ -145,6 +146,7 @@ class SerialSource:
         self.replay.receive(hand_off)
 
     def _after_step(self) -> bool:
+        self.between_steps()
         now = self.timer.clock()
         if now - self._watched > _WATCH_SECONDS:
             self._watched = now

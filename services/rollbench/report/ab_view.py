@@ -1,0 +1,54 @@
+"""A run of `ab` as people read it."""
+
+from rollbench.analysis.paired import as_comparison
+from rollbench.report import changes
+from rollbench.report.view import Row, Table, View
+from rollbench.results.ab import AbResult, Effort
+from rollbench.results.figures import ABSENT, counted, figure
+
+_FIGURES = [name for name in Effort.model_fields if name != "phases"]
+
+
+def versions(result: AbResult) -> Table:
+    return Table(
+        "Versions",
+        ["side", "from", "commit", "samples", "episodes"],
+        [
+            [side, each.name, each.commit or ABSENT, f"{did.samples:,.0f}", f"{did.episodes:,}"]
+            for side, each, did in zip(
+                ("BASE", "NEW"), (result.base, result.new), result.totals(), strict=True
+            )
+        ],
+        [f"{counted(len(result.pairs), 'pair')} in {figure(result.seconds)} s."],
+        words=frozenset({0, 1, 2}),
+    )
+
+
+def _tables(result: AbResult) -> list[Table]:
+    comparison = as_comparison(result)
+    return [versions(result), changes.table(comparison), *changes.shift_tables(comparison)]
+
+
+def _answer(result: AbResult) -> list[str]:
+    comparison = as_comparison(result)
+    status = [] if result.status == "complete" else [f"The run's status is {result.status}."]
+    return [changes.conclusion(comparison), *changes.causes(comparison, str), *status]
+
+
+def _rows(result: AbResult) -> list[Row]:
+    return [
+        {"pair": number, "side": side, "whole": pair.whole, **effort.model_dump(exclude={"phases"})}
+        for number, pair in enumerate(result.pairs, start=1)
+        for side, effort in (("base", pair.base), ("new", pair.new))
+    ]
+
+
+VIEW = View[AbResult](
+    tables=_tables,
+    answer=_answer,
+    failures=lambda result: [("NEW", result.new.error)],
+    page=lambda result: {"sections": _tables(result)},
+    columns=("pair", "side", "whole", *_FIGURES),
+    rows=_rows,
+    title="NEW against BASE, {}",
+)

@@ -1,0 +1,76 @@
+"""The contents of the result.json of `ab`."""
+
+from typing import Literal
+
+from pydantic import BaseModel, computed_field
+
+from rollbench.config.ab_settings import Scope
+from rollbench.core.timers import Phase
+from rollbench.results.common import Change, Estimate, RunResult
+
+
+class Effort(BaseModel):
+    """What one side did in one slice, or in several."""
+
+    seconds: float = 0.0  # without `queued`
+    queued: float = 0.0  # ready to run, but waiting for a core
+    samples: float = 0.0
+    episodes: int = 0  # that ended
+    phases: dict[Phase, float] = {}  # seconds, likewise without `queued`
+
+    def __add__(self, other: "Effort") -> "Effort":
+        phases = {
+            phase: self.phases.get(phase, 0.0) + other.phases.get(phase, 0.0)
+            for phase in self.phases | other.phases
+        }
+        sums = {name: value + getattr(other, name) for name, value in self if name != "phases"}
+        return Effort(phases=phases, **sums)
+
+
+class Pair(BaseModel):
+    """The same stretch of work on both sides, done in alternating slices."""
+
+    base: Effort
+    new: Effort
+    whole: bool  # whether it ended with an episode on both sides, or was cut short
+
+
+class Version(BaseModel):
+    name: str  # the git reference or the folder, as typed
+    commit: str | None = None
+    user_code: dict[str, str] | None = None
+    error: str | None = None
+    samples_per_second: Estimate | None = None  # over the pairs
+    functions: dict[str, float] = {}  # the user's own: seconds per sample, outside the pairs
+
+
+class AbResult(RunResult):
+    kind: Literal["ab"] = "ab"
+    scope: Scope
+    threshold: float
+    budget: float
+    base: Version
+    new: Version
+    change: Change = "inconclusive"
+    ratio: float | None = None  # NEW ÷ BASE, of samples per second over all the pairs
+    low: float | None = None  # a 95% interval, which like the p-value allows for stopping early
+    high: float | None = None
+    p_value: float | None = None
+    seconds: float = 0.0  # of the budget
+    pairs: list[Pair] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def regressed(self) -> bool:
+        return self.change in ("slower", "failed")
+
+    @property
+    def inconclusive(self) -> bool:
+        return self.change == "inconclusive"
+
+    def totals(self) -> tuple[Effort, Effort]:
+        """BASE's and NEW's."""
+        return (
+            sum((pair.base for pair in self.pairs), Effort()),
+            sum((pair.new for pair in self.pairs), Effort()),
+        )
