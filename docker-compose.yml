@@ -8,7 +8,7 @@ x-direct: &direct
 
 x-rollbench: &rollbench
   # `up` builds only an image that it lacks: change the tag when this file needs a newer one.
-  image: rollbench:0.1.0-2
+  image: rollbench:0.1.0-3
   # The image is published nowhere: whatever a registry has under this name is not ours.
   pull_policy: never
   init: true
@@ -58,7 +58,7 @@ services:
   # Root, so that it can read a private checkout and tell what user 10001 can. `z` is for SELinux.
   files:
     <<: *rollbench
-    command: share-files
+    command: share-files ${ROLLBENCH_WEB_PORT:-8080}
     user: "0"
     cap_add: [DAC_OVERRIDE, SETGID, SETUID]
     network_mode: none
@@ -96,9 +96,11 @@ services:
     command: >-
       ray-node --address head:6379 --num-cpus 1 --object-store-memory 1500000000 --
       rollbench serve --host 0.0.0.0 --port 50051 --metrics-host 0.0.0.0 --metrics-port 9464
+      --web-host 0.0.0.0 --web-port 8080
       --data-dir /data --token-file /tokens/service --env-dir /config/envs --address head:6379
     ports:
       - 127.0.0.1:${ROLLBENCH_PORT:-50051}:50051
+      - 127.0.0.1:${ROLLBENCH_WEB_PORT:-8080}:8080
     volumes:
       - tokens:/tokens:ro
       - runs:/data

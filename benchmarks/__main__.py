@@ -3,8 +3,8 @@
 import click
 
 from benchmarks import (
-    durations,
     ab,
+    durations,
     endurance,
     forecasts,
     gate,

@@ -19,7 +19,9 @@ def history() -> str:
     real = sweep("CartPole-v1", backend="serial", seconds=0.1, device="cpu")
     with tempfile.TemporaryDirectory() as folder:
         write_runs(json.loads(render(real, "json")), Path(folder))
-        rows = [(form, spread(_seconds(folder, form)), "under 5") for form in ("table", "csv", "html")]
+        rows = [
+            (form, spread(_seconds(folder, form)), "under 5") for form in ("table", "csv", "html")
+        ]
     return table(["format", "seconds", "target"], rows)
 
 

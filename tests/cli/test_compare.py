@@ -42,6 +42,11 @@ def test_only_a_regression_exits_with_one(run, new, status, phrase, options):
     assert outcome.stdout.startswith("###") == bool(options)
 
 
+@pytest.mark.parametrize(("rates", "status"), [(100, 0), ([50], 3), (80, 1)])
+def test_strict_gives_an_inconclusive_result_a_status_of_its_own(run, rates, status):
+    assert run(point(1, rates), "--strict").exit_code == status
+
+
 def test_json_holds_the_decision(run):
     outcome = run(point(1, 80), "--json")
     document = json.loads(outcome.stdout)

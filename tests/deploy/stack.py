@@ -34,6 +34,7 @@ class Stack:
             "TEST_PROMETHEUS": stand_ins.PROMETHEUS,
             "ROLLBENCH_BASE": stand_ins.BASE,
             "ROLLBENCH_PORT": "0",
+            "ROLLBENCH_WEB_PORT": "0",
             "PROMETHEUS_PORT": "0",
         }
         inherited = {

@@ -44,7 +44,17 @@ def test_ports_are_distinct_and_published_on_loopback_only(services):
         ("grafana", "127.0.0.1", "3000", 3000),
         ("prometheus", "127.0.0.1", "9090", 9090),
         ("service", "127.0.0.1", "50051", 50051),
+        ("service", "127.0.0.1", "8080", 8080),
     ]
+
+
+def test_the_dashboards_link_to_the_services_pages(services):
+    command = services["service"]["command"]
+    port = int(command[command.index("--web-port") + 1])
+    [published] = [p["published"] for p in services["service"]["ports"] if p["target"] == port]
+    assert services["files"]["command"] == ["share-files", published]
+    for dashboard in DASHBOARDS.values():
+        assert f"http://127.0.0.1:{published}/" in [link.get("url") for link in dashboard["links"]]
 
 
 def test_images_are_pinned(services):

@@ -4,6 +4,8 @@ import json
 import re
 import shutil
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
@@ -62,6 +64,18 @@ def test_one_up_ends_with_the_first_sweeps_curve_in_prometheus(stack, first):
     assert [(each["actors"], each["status"]) for each in points] == [(n, "ok") for n in (1, 2, 4)]
     assert curve(stack, first) == rates(points)
     assert "http://127.0.0.1:3000" in stack.compose("logs", "first-sweep")
+
+
+def test_the_pages_show_the_first_sweep_to_whoever_has_the_token(stack, first):
+    url = f"http://{address(*stack.containers('service'))}:8080/"
+    login = {"Authorization": f"Bearer {stack.execute('service', 'cat', '/tokens/service')}"}
+    fetch = build_opener(ProxyHandler({})).open
+    with pytest.raises(HTTPError, match="401"):
+        fetch(url)
+    assert f'href="runs/{first}"' in fetch(Request(url, headers=login)).read().decode()
+    assert b"<h2>Throughput" in fetch(Request(f"{url}runs/{first}", headers=login)).read()
+    shared = stack.execute("service", "cat", "/config/grafana/dashboards/sweeps.json")
+    assert '"http://127.0.0.1:0/"' in shared  # the tests' ROLLBENCH_WEB_PORT
 
 
 def test_actors_run_in_the_workers_and_the_learner_in_the_service(stack, first):

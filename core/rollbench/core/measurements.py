@@ -108,6 +108,7 @@ class Repeat:
     # differ. `actors` and the rates per second have been corrected by it.
     correction: float | None = None
     copies: CopyFigures | None = None
+    machine_speed: float | None = None  # of fixed work just afterwards; None on a cluster
 
     @property
     def cores_used(self) -> float:

@@ -100,11 +100,3 @@ def starved_seconds() -> float:
         return int(_SCHEDULER_STATS.read_bytes().split()[1]) / 1e9
     except OSError:
         return 0.0
-
-
-def clock_and_starved() -> tuple[float, float]:
-    """Both at one moment. A wait for a core between the two readings would be in only one."""
-    while True:
-        starved, now = starved_seconds(), time.perf_counter()
-        if starved_seconds() == starved:
-            return now, starved

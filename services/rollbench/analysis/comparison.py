@@ -7,7 +7,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, computed_field
 
 from rollbench.analysis.differences import Difference, differences_between
-from rollbench.analysis.shifts import Shift
+from rollbench.analysis.drift import is_explained, machine_change
+from rollbench.analysis.shifts import Shift, function_costs, phase_costs, shifts
 from rollbench.analysis.statistics import RatioTest, holm, positive, welch
 from rollbench.core.errors import BadInput
 from rollbench.results import store
@@ -36,6 +37,7 @@ class _Compared(BaseModel):
     high: float | None = None
     p_value: float | None = None  # two-sided, and Holm-corrected over the points
     error: str | None = None  # NEW's
+    drifted: bool = False  # it is inconclusive because the machine's speed could explain it
     phases: list[Shift] = []  # what changed, if the rate did
     functions: list[Shift] = []  # the user's, under the profiler
 
@@ -59,6 +61,7 @@ class Comparison(BaseModel):
     only_in_new: list[Key]
     differences: list[Difference]
     warnings: list[str]
+    machine_ratio: float | None = None  # NEW ÷ BASE, of the speed of fixed work
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -99,6 +102,17 @@ def compare(
         assert point.ratio and point.low is not None and point.high
         point.change = judge(RatioTest(point.ratio, point.low, point.high, p_value), threshold)
 
+    machine = machine_change(*zip(*pairs, strict=True))
+    for point, (old, now) in zip(points, pairs, strict=True):
+        if point.ratio is None or point.change == "inconclusive":
+            continue
+        if machine and is_explained(old, now, point.ratio, machine, threshold):
+            point.change, point.drifted = "inconclusive", True
+        elif point.change != "no change":
+            slower = point.change == "slower"
+            point.phases = shifts(phase_costs(base, old), phase_costs(new, now), slower)
+            point.functions = shifts(function_costs(base, old), function_costs(new, now), slower)
+
     differences = differences_between(base, new)
     return Comparison(
         kind=new.kind,
@@ -109,6 +123,7 @@ def compare(
         only_in_new=[key for key in after if key not in before],
         differences=differences,
         warnings=_run_warnings(base, new, differences) + _point_warnings(pairs),
+        machine_ratio=machine.ratio if machine else None,
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import cache
 from typing import Any
 
 from pydantic import BaseModel
@@ -24,12 +25,7 @@ class Difference(BaseModel):
 
 def differences_between(base: store.Stored, new: store.Stored) -> list[Difference]:
     before, after = _facts(base), _facts(new)
-    # An axis only chooses what is measured, and points are matched by their values on it.
-    declared = _model(new).declarations().items()
-    harmless = {
-        f"config.{name}" for name, each in declared if each.kind == "measuring" or each.axis
-    }
-    harmless.update(_NAMES_ONLY)
+    harmless = {*_NAMES_ONLY, *(f"config.{name}" for name in _harmless(new.kind))}
     # The memory that the kernel reports moves a little from boot to boot.
     if math.isclose(base.machine.memory_bytes, new.machine.memory_bytes, rel_tol=0.05):
         harmless.add("machine.memory_bytes")
@@ -56,22 +52,40 @@ def _between(before: dict[str, Any], after: dict[str, Any], harmless: set[str]) 
     ]
 
 
-def _model(result: store.Stored) -> type[Options]:
-    return MicroSettings if result.kind == "micro" else Settings
+def speed_settings(kind: str, config: dict[str, Any]) -> dict[str, Any]:
+    """Those that can change a rate."""
+    settings = _defaults(kind) | config
+    return {name: v for name, v in settings.items() if name not in _harmless(kind)}
+
+
+@cache
+def _harmless(kind: str) -> set[str]:
+    """A sweep's axis only chooses what is measured: points are matched by their values on it."""
+    declared = _model(kind).declarations().items()
+    by_point = kind in ("sweep", "micro")
+    return {n for n, each in declared if each.kind == "measuring" or (each.axis and by_point)}
+
+
+@cache
+def _defaults(kind: str) -> dict[str, Any]:
+    """A setting that is newer than a result had its default."""
+    fields = _model(kind).model_fields.items()
+    return {n: to_jsonable_python(f.default) for n, f in fields if not f.is_required()}
+
+
+def _model(kind: str) -> type[Options]:
+    return MicroSettings if kind == "micro" else Settings
 
 
 def _facts(result: store.Stored) -> dict[str, Any]:
     # Through JSON, so that a tuple in memory equals the list that it was stored as.
     stored = json.loads(store.to_json(result.model_copy(update={"points": [], "baselines": []})))
-    # A setting that is newer than the result had its default.
-    fields = _model(result).model_fields.items()
-    defaults = {n: to_jsonable_python(f.default) for n, f in fields if not f.is_required()}
     versions = stored["machine"].pop("versions")
     groups = {
         "machine": stored["machine"],
         "machine.versions": versions,
         "threads": stored["threads"],
-        "config": defaults | stored["config"],
+        "config": _defaults(result.kind) | stored["config"],
     }
     return {f"{group}.{name}": v for group, facts in groups.items() for name, v in facts.items()}
 

@@ -1,23 +1,42 @@
 """The verdict of `ab`, from its pairs."""
 
+import numpy as np
+
 from rollbench.analysis.comparison import SIGNIFICANCE, CaseComparison, Comparison, judge
 from rollbench.analysis.differences import code_differences
 from rollbench.analysis.shifts import effort_phases, shifts
-from rollbench.analysis.statistics import estimate, sequential
+from rollbench.analysis.statistics import overall, sequential
 from rollbench.results.ab import AbResult
+
+_SECONDS_PER_PAUSE = 10
+_OUTLYING = 7.5  # median absolute deviations: five standard deviations of normal noise
 
 
 def conclude(result: AbResult) -> None:
     """Fills in the rates and the verdict."""
-    sides = [pair.base for pair in result.pairs], [pair.new for pair in result.pairs]
-    for version, efforts in zip((result.base, result.new), sides, strict=True):
-        rates = estimate([each.samples / each.seconds for each in efforts])
-        version.samples_per_second = rates.model_copy(update={"values": []})
-    base, new = ([(each.samples, each.seconds) for each in efforts] for efforts in sides)
+    _set_aside_pauses(result)
+    kept = [pair for pair in result.pairs if not pair.set_aside]
+    base = [(pair.base.samples, pair.base.seconds) for pair in kept]
+    new = [(pair.new.samples, pair.new.seconds) for pair in kept]
+    result.base.samples_per_second, result.new.samples_per_second = overall(base), overall(new)
     result.ratio, test = sequential(base, new)
     if test:
         result.low, result.high, result.p_value = test.low, test.high, test.p_value
         result.change = judge(test, result.threshold)
+
+
+def _set_aside_pauses(result: AbResult) -> None:
+    """A virtual machine may stand still for a tenth of a second, and charge it to one side.
+
+    A rare cost in the user's code looks the same but comes back, so only a few pairs may go.
+    """
+    pairs = result.pairs
+    logs = np.log([p.new.seconds / p.new.samples * p.base.samples / p.base.seconds for p in pairs])
+    distances = np.abs(logs - np.median(logs))
+    allowed = min(int(result.seconds / _SECONDS_PER_PAUSE), len(pairs) // 10)
+    least = max(_OUTLYING * np.median(distances), np.sort(distances)[-allowed - 1])
+    for pair, distance in zip(pairs, distances, strict=True):
+        pair.set_aside = bool(distance > least)
 
 
 def is_clear(result: AbResult) -> bool:

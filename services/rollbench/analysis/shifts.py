@@ -1,14 +1,17 @@
 """What slowed down: the phases and the user's functions whose time per sample changed."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+import math
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import PurePath
 
 from pydantic import BaseModel
 
 from rollbench.analysis.summary import usage_by_role
 from rollbench.results.ab import Effort
-from rollbench.results.profile import Function
+from rollbench.results.common import RunResult
+from rollbench.results.micro import Case
+from rollbench.results.profile import PROFILED, TRAINING, ProfileResult
 from rollbench.results.sweep import Point
 
 Costs = Mapping[str, float]  # seconds per sample, by name
@@ -34,27 +37,39 @@ def shifts(base: Costs, new: Costs, slower: bool) -> list[Shift]:
     return found[:_MOST]
 
 
-def point_phases(point: Point) -> Costs:
+def phase_costs(result: RunResult, item: Point | Case) -> Costs:
     """Time spent blocked is left out, since it only mirrors another role's."""
-    return {
-        f"{role}: {phase.replace('_', ' ')}": usage.working(phase)
-        for role, usage in usage_by_role(point.repeats).items()
-        for phase in usage.phases
-        if phase != "blocked" and usage.samples and usage.busy
-    }
+    if isinstance(item, Point):
+        return {
+            f"{role}: {_spaced(phase)}": usage.working(phase)
+            for role, usage in usage_by_role(item.repeats).items()
+            for phase in usage.phases
+            if phase != "blocked" and usage.samples and usage.busy
+        }
+    shares = item.parts
+    if isinstance(result, ProfileResult) and item.suite == TRAINING:
+        shares = {f"{role}: {p}": x for role, own in result.time.items() for p, x in own.items()}
+    rate = item.per_second.median if item.per_second else math.inf
+    return {_spaced(n): share / rate for n, share in shares.items() if not n.endswith("blocked")}
 
 
 def effort_phases(effort: Effort) -> Costs:
-    phases = effort.phases.items()
-    return {phase.replace("_", " "): seconds / effort.samples for phase, seconds in phases}
+    return {_spaced(phase): seconds / effort.samples for phase, seconds in effort.phases.items()}
 
 
-def function_costs(functions: Iterable[Function], samples: float) -> Costs:
-    """Named without line or folder, which differ between two versions of the same function."""
-    costs: dict[str, float] = Counter()
-    for function in functions:
-        if function.yours:
-            costs[f"{function.name} ({PurePath(function.file).name})"] += (
-                function.own_seconds / samples
-            )
+def function_costs(result: RunResult, item: Point | Case) -> Costs:
+    """The user's, named without line or folder, which differ between two versions."""
+    costs: dict[str, float] = defaultdict(float)
+    if not (isinstance(result, ProfileResult) and isinstance(item, Case)):
+        return costs
+    rates = {case.suite: case.per_second for case in result.cases if case.name == PROFILED}
+    for role in result.roles:
+        if (rate := rates.get(item.suite)) and (role.role != "env") == (item.suite == TRAINING):
+            for each in filter(lambda function: function.yours, role.functions):
+                name = f"{each.name} ({PurePath(each.file).name})"
+                costs[name] += each.own_seconds / role.seconds / rate.median
     return costs
+
+
+def _spaced(phase: str) -> str:
+    return phase.replace("_", " ")

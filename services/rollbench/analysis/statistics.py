@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from statistics import fmean, geometric_mean, median, stdev
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rollbench.results.common import Estimate
 
 CONFIDENCE = 0.95
+
+Spans = Sequence[tuple[float, float]]  # samples, and the seconds that they took
 
 
 @dataclass(frozen=True)
@@ -48,21 +51,24 @@ def welch(base: Sequence[float], new: Sequence[float]) -> RatioTest | None:
     return RatioTest(geometric_mean(new) / geometric_mean(base), low, high, float(test.pvalue))
 
 
-def sequential(
-    base: Sequence[tuple[float, float]], new: Sequence[tuple[float, float]]
-) -> tuple[float, RatioTest | None]:
-    """NEW ÷ BASE of the rates over paired (samples, seconds), and a test once there are enough.
+def overall(spans: Spans) -> Estimate:
+    """All the samples over all the seconds, in place of a median, with a t-interval."""
+    rate, deviations = _linearized(spans)
+    return estimate((rate * np.exp(deviations)).tolist()).model_copy(
+        update={"median": rate, "values": []}
+    )
 
-    Each pair's part in the log of that ratio is found by the delta method. The test on those is the
-    t-test's Bayes factor, with a unit normal prior on the effect size. With no change, that is a
-    martingale, so by Ville's inequality the p-value and the interval hold however often they are
-    looked at, and wherever the run stops.
+
+def sequential(base: Spans, new: Spans) -> tuple[float, RatioTest | None]:
+    """NEW ÷ BASE of the rates over paired spans, and a test once there are enough.
+
+    The test is the paired t-test's Bayes factor, with a unit normal prior on the effect size. With
+    no change, that is a martingale, so by Ville's inequality the p-value and the interval hold
+    however often they are looked at, and wherever the run stops.
     """
-    before, after = np.array(base), np.array(new)
-    signs = np.array([1, -1])
-    log_ratio = float((np.log(after.sum(axis=0)) - np.log(before.sum(axis=0))) @ signs)
-    variance = float(np.var((after / after.mean(axis=0) - before / before.mean(axis=0)) @ signs))
-    n, ratio = len(base), math.exp(log_ratio)
+    (base_rate, before), (new_rate, after) = _linearized(base), _linearized(new)
+    n, ratio = len(base), new_rate / base_rate
+    log_ratio, variance = math.log(ratio), float(np.var(after - before))
     shrink = n / (n + 1)
     # Of mean² ÷ (mean² + variance), the value at which the factor reaches 1 ÷ (1 - CONFIDENCE).
     limit = (1 - ((1 - CONFIDENCE) ** 2 / (n + 1)) ** (1 / n)) / shrink
@@ -72,6 +78,12 @@ def sequential(
     explained = log_ratio**2 / (log_ratio**2 + variance) if log_ratio else 0.0
     p_value = min(1.0, math.sqrt(n + 1) * (1 - shrink * explained) ** (n / 2))
     return ratio, RatioTest(ratio, ratio / math.exp(half), ratio * math.exp(half), p_value)
+
+
+def _linearized(spans: Spans) -> tuple[float, NDArray[np.float64]]:
+    """The overall rate, and each span's deviation from its log, by the delta method."""
+    samples, seconds = np.array(spans).T
+    return float(samples.sum() / seconds.sum()), samples / samples.mean() - seconds / seconds.mean()
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

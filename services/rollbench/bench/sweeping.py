@@ -27,6 +27,7 @@ from rollbench.runtime.interface import RayFailed, Watcher
 from rollbench.runtime.launch import Runtimes, surrounding_cluster
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.progress import Progress
+from rollbench.runtime.reference import machine_speed
 from rollbench.runtime.stalls import Stalled, undisturbed
 
 log = logging.getLogger("rollbench")
@@ -60,7 +61,8 @@ def run_sweep(
     observer: Observer | None = None,
 ) -> SweepResult:
     address = surrounding_cluster(settings) if address is None else address
-    return _Sweep(Experiment(settings, out, address=address, resume=resume), observer).run()
+    experiment = Experiment(settings, out, address=address, resume=resume)
+    return _Sweep(experiment, observer, attached=address is not None).run()
 
 
 @dataclass
@@ -96,7 +98,8 @@ class _Entry:
 
 
 class _Sweep:
-    def __init__(self, experiment: Experiment, observer: Observer | None) -> None:
+    def __init__(self, experiment: Experiment, observer: Observer | None, attached: bool) -> None:
+        self._attached = attached
         self._experiment = experiment
         self._observer = observer
         self._tell_faults = FaultNarrator()
@@ -198,6 +201,8 @@ class _Sweep:
                 log.info("%s: failed: %s", name, str(error).splitlines()[-1])
                 self._give_up(entry, error)
             else:
+                if not self._attached:  # or it would be the speed of the driver's host alone
+                    repeat = replace(repeat, machine_speed=machine_speed())
                 summary.add_repeat(entry.point, repeat)
                 log.info("%s: %s samples/s", name, figure(repeat.samples_per_second))
             self._publish()

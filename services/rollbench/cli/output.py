@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from pydantic import BaseModel
 
 from rollbench.cli import progress
 from rollbench.cli.options import IN_AND_OUT, Option, merged
@@ -18,6 +19,7 @@ from rollbench.core.errors import BadInput
 
 if TYPE_CHECKING:
     from rollbench.analysis.comparison import Comparison
+    from rollbench.analysis.history import History
     from rollbench.results.checkup import Checkup
     from rollbench.results.store import Stored
 
@@ -70,13 +72,13 @@ def prints_diverted() -> Iterator[None]:
         os.close(results)
 
 
-def show(subject: "Stored | Comparison | Checkup", as_json: bool) -> None:
+def show(subject: "Stored | Comparison | Checkup | History", as_json: bool) -> None:
     from rich.console import Console
 
     from rollbench.report import terminal
     from rollbench.results import store
 
-    if as_json:
+    if as_json and isinstance(subject, BaseModel):
         click.echo(store.to_json(subject), nl=False)
     else:
         Console().print(terminal.render(subject))

@@ -1,11 +1,15 @@
 """The `report` command."""
 
+import os
 from pathlib import Path
+from urllib.parse import quote
 
 import click
 
+from rollbench.cli import progress
 from rollbench.cli.output import show
 from rollbench.core.errors import BadInput
+from rollbench.report.text import printable
 
 _FORMATS = ("table", "csv", "html", "svg", "png")
 
@@ -29,7 +33,7 @@ _FORMATS = ("table", "csv", "html", "svg", "png")
 def report(source: Path, form: str | None, as_csv: bool, as_html: bool, out: Path | None) -> None:
     """Show a stored result as a table, CSV, an HTML page or a chart.
 
-    RESULT is the result.json of a sweep, train, micro or profile run, or its folder.
+    RESULT is a run's result.json or its folder. A folder of many runs gives their history.
     """
     asked = {each for each in (form, "csv" * as_csv, "html" * as_html) if each}
     if len(asked) > 1:
@@ -53,6 +57,9 @@ def _write(source: Path, form: str, out: Path | None) -> None:
     from rollbench.report.rendering import render
     from rollbench.results import folder, store
 
+    if os.path.isdir(source) and not os.path.lexists(source / store.FILE_NAME):  # noqa: PTH112
+        _write_history(source, form, out)
+        return
     result = store.load(source)
     stored = source / store.FILE_NAME if source.is_dir() else source
     if out:
@@ -70,3 +77,40 @@ def _write(source: Path, form: str, out: Path | None) -> None:
         show(result, as_json=False)
     else:
         click.echo(render(result, form).encode(), nl=False)  # as bytes: the page declares UTF-8
+
+
+def _write_history(source: Path, form: str, out: Path | None) -> None:
+    from rollbench.analysis.history import history
+    from rollbench.report import history_view
+    from rollbench.report.rendering import as_table
+    from rollbench.results import folder, store
+    from rollbench.results.history import outlines
+
+    def link(run: Path) -> str | None:
+        """From where the page is written, or else from the working folder."""
+        page = source / run / folder.REPORT
+        start = out.parent if out else Path()
+        return quote(os.fsencode(os.path.relpath(page, start))) if page.is_file() else None
+
+    runs, warnings = outlines(source)
+    if not runs:
+        advice = f"give a run's folder or its {store.FILE_NAME}, or a folder of runs"
+        raise BadInput("\n".join([f"no result in {source} or below it: {advice}", *warnings[:5]]))
+    if form in ("svg", "png"):
+        raise BadInput("a history has a chart for each workload; try --format html")
+    found = history(runs, warnings)
+    if form == "csv":
+        progress.write("".join(f"Warning: {printable(each)}\n" for each in warnings))
+    elif form == "table" and not out:
+        show(found, as_json=False)
+        return
+    text = (
+        history_view.as_page(found, link)
+        if form == "html"
+        else (history_view.as_csv if form == "csv" else as_table)(found)
+    )
+    if out:
+        folder.check_export(out, None)
+        store.write_text(out, text)
+    else:
+        click.echo(text.encode(), nl=False)

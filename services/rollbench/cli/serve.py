@@ -59,6 +59,12 @@ _PARAMETERS = [
         ),
         ("--metrics-port", "The port of /metrics.", _PORT | {"default": 9464}),
         ("--metrics-sweeps", "How many sweeps stay exported.", _COUNT | {"default": 20}),
+        ("--web-port", "Show the queue, the history and the reports to browsers.", _PORT),
+        (
+            "--web-host",
+            "The address of those pages. Any but loopback asks for the token.",
+            {"default": "127.0.0.1", "metavar": "HOST"},
+        ),
     ),
     *_group(
         "running",
@@ -145,6 +151,8 @@ def serve(**given: Any) -> None:
         endpoint=endpoint,
         metrics_host=given["metrics_host"] or "127.0.0.1",
         metrics_port=given["metrics_port"],
+        web_host=given["web_host"] or "127.0.0.1",
+        web_port=given["web_port"],
         kept_sweeps=given["metrics_sweeps"],
         data_dir=given["data_dir"],
         allowed=AllowList(

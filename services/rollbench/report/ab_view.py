@@ -10,6 +10,8 @@ _FIGURES = [name for name in Effort.model_fields if name != "phases"]
 
 
 def versions(result: AbResult) -> Table:
+    pauses = sum(pair.set_aside for pair in result.pairs)
+    aside = f", of which {pauses} set aside for a pause" if pauses else ""
     return Table(
         "Versions",
         ["side", "from", "commit", "samples", "episodes"],
@@ -19,7 +21,7 @@ def versions(result: AbResult) -> Table:
                 ("BASE", "NEW"), (result.base, result.new), result.totals(), strict=True
             )
         ],
-        [f"{counted(len(result.pairs), 'pair')} in {figure(result.seconds)} s."],
+        [f"{counted(len(result.pairs), 'pair')} in {figure(result.seconds)} s{aside}."],
         words=frozenset({0, 1, 2}),
     )
 
@@ -37,7 +39,9 @@ def _answer(result: AbResult) -> list[str]:
 
 def _rows(result: AbResult) -> list[Row]:
     return [
-        {"pair": number, "side": side, "whole": pair.whole, **effort.model_dump(exclude={"phases"})}
+        {"pair": number, "side": side}
+        | pair.model_dump(include={"whole", "set_aside"})
+        | effort.model_dump(exclude={"phases"})
         for number, pair in enumerate(result.pairs, start=1)
         for side, effort in (("base", pair.base), ("new", pair.new))
     ]
@@ -48,7 +52,7 @@ VIEW = View[AbResult](
     answer=_answer,
     failures=lambda result: [("NEW", result.new.error)],
     page=lambda result: {"sections": _tables(result)},
-    columns=("pair", "side", "whole", *_FIGURES),
+    columns=("pair", "side", "whole", "set_aside", *_FIGURES),
     rows=_rows,
     title="NEW against BASE, {}",
 )

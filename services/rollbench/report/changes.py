@@ -88,10 +88,14 @@ def conclusion(comparison: Comparison) -> str:
     else:
         opening = "No regression shown" if counts["inconclusive"] else "No regression"
     noun = "point" if comparison.kind == "sweep" else "case"
-    text = (
-        f"{opening}: of {counted(len(comparison.points), noun)}, {tally} {_terms(comparison)}."
-    )
-    if any(p.change == "inconclusive" and p.ratio is not None for p in comparison.points):
+    text = f"{opening}: of {counted(len(comparison.points), noun)}, {tally} {_terms(comparison)}."
+    if comparison.machine_ratio and any(point.drifted for point in comparison.points):
+        text += (
+            f" The machine ran fixed work at {comparison.machine_ratio:.2f} times its speed in "
+            "BASE, and its drift could account for the result. Use `rollbench ab`, which has "
+            "both versions take turns."
+        )
+    elif any(p.change == "inconclusive" and p.ratio is not None for p in comparison.points):
         text += " More --repeats or --seconds narrow the intervals."
     return text
 

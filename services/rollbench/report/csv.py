@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Sequence
 
 from rollbench.report.kinds import VIEWS
 from rollbench.report.text import spreadsheet_cell
@@ -12,13 +13,17 @@ _RUN_COLUMNS = ("env", "algo", "label")
 
 
 def render(result: Stored) -> str:
-    """An absent figure is an empty cell, never a zero."""
     columns, rows = VIEWS[result.kind].columns, VIEWS[result.kind].rows(result)
     run: Row = {name: str(result.config.get(name, "")) for name in _RUN_COLUMNS}
+    return write([*_RUN_COLUMNS, *columns], [run | row for row in rows])
+
+
+def write(columns: Sequence[str], rows: list[Row]) -> str:
+    """An absent figure is an empty cell, never a zero."""
     text = io.StringIO()
-    writer = csv.DictWriter(text, [*_RUN_COLUMNS, *columns], lineterminator="\n")
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
     writer.writeheader()
-    writer.writerows({name: _cell(value) for name, value in (run | row).items()} for row in rows)
+    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
     return text.getvalue()
 
 

@@ -1,7 +1,6 @@
 """A result as one HTML page that needs no network and runs no script."""
 
 import json
-from importlib.resources import files
 
 from rollbench.report.kinds import VIEWS
 from rollbench.report.text import printable_lines
@@ -10,19 +9,9 @@ from rollbench.results.store import Stored
 
 
 def render(result: Stored) -> str:
-    import jinja2
-
-    environment = jinja2.Environment(
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        finalize=_shown,
-    )
-    source = files("rollbench.report").joinpath("page.html.jinja").read_text("utf-8")
     view = VIEWS[result.kind]
-    return environment.from_string(source).render(
+    return fill(
+        "page.html.jinja",
         result=result,
         title=heading(result, view.title),
         answer=view.answer(result),
@@ -32,6 +21,21 @@ def render(result: Stored) -> str:
         machine=_machine(result),
         **{"sections": [], "ledger": None, "learning_chart": None} | view.page(result),
     )
+
+
+def fill(template: str, **values: object) -> str:
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("rollbench.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        finalize=_shown,
+    )
+    return environment.get_template(template).render(values)
 
 
 def _shown(value: object) -> object:

@@ -5,6 +5,7 @@ import io
 from rich.console import Console
 
 from rollbench.analysis.comparison import Comparison
+from rollbench.analysis.history import History
 from rollbench.analysis.paired import as_comparison
 from rollbench.core.errors import BadInput
 from rollbench.report import csv, html, markdown, terminal
@@ -22,9 +23,7 @@ def render(result: store.Stored | Comparison, format: str = "table") -> str:
     if format == "json":
         return store.to_json(result)
     if format == "table":
-        text = io.StringIO()
-        Console(file=text, width=80, color_system=None).print(terminal.render(result))
-        return text.getvalue()
+        return as_table(result)
     if format == "markdown" and isinstance(result, AbResult):
         result = as_comparison(result)
     if isinstance(result, Comparison):
@@ -35,3 +34,9 @@ def render(result: store.Stored | Comparison, format: str = "table") -> str:
     elif format == "answer" and result.kind == "sweep":
         return "\n".join(answer(result)) + "\n"
     raise BadInput(f"a {type(result).__name__} cannot be rendered as {format!r}")
+
+
+def as_table(subject: store.Stored | Comparison | History) -> str:
+    text = io.StringIO()
+    Console(file=text, width=80, color_system=None).print(terminal.render(subject))
+    return text.getvalue()

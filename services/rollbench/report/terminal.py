@@ -10,7 +10,8 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.text import Text
 
 from rollbench.analysis.comparison import Comparison
-from rollbench.report import changes, check_tables
+from rollbench.analysis.history import History
+from rollbench.report import changes, check_tables, history_view
 from rollbench.report.kinds import VIEWS
 from rollbench.report.text import printable, printable_lines
 from rollbench.report.view import Table, heading
@@ -69,6 +70,16 @@ def render_comparison(comparison: Comparison) -> RenderableType:
             _line(changes.conclusion(comparison), "bold red" if comparison.regressed else "bold"),
             *map(_line, changes.causes(comparison, str)),
         ],
+    )
+
+
+@render.register
+def render_history(history: History) -> RenderableType:
+    return _paragraphs(
+        [_line(history_view.heading(history), "bold")],
+        *([_Grid(table)] for table in history_view.tables(history)),
+        [_line(f"Warning: {warning}", "yellow") for warning in history.warnings],
+        [_line(line, "bold") for line in history_view.answer(history)],
     )
 
 

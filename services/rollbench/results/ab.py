@@ -33,6 +33,7 @@ class Pair(BaseModel):
     base: Effort
     new: Effort
     whole: bool  # whether it ended with an episode on both sides, or was cut short
+    set_aside: bool = False  # as a pause of the machine
 
 
 class Version(BaseModel):
@@ -40,7 +41,7 @@ class Version(BaseModel):
     commit: str | None = None
     user_code: dict[str, str] | None = None
     error: str | None = None
-    samples_per_second: Estimate | None = None  # over the pairs
+    samples_per_second: Estimate | None = None  # its `median` is the rate over all the pairs
     functions: dict[str, float] = {}  # the user's own: seconds per sample, outside the pairs
 
 
@@ -69,8 +70,6 @@ class AbResult(RunResult):
         return self.change == "inconclusive"
 
     def totals(self) -> tuple[Effort, Effort]:
-        """BASE's and NEW's."""
-        return (
-            sum((pair.base for pair in self.pairs), Effort()),
-            sum((pair.new for pair in self.pairs), Effort()),
-        )
+        """BASE's and NEW's, over the pairs that count."""
+        kept = [pair for pair in self.pairs if not pair.set_aside]
+        return sum((p.base for p in kept), Effort()), sum((p.new for p in kept), Effort())

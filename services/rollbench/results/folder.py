@@ -138,14 +138,14 @@ def reserved(name: Path) -> Iterator[Path]:
                 folder.parent.rmdir()
 
 
-def check_export(file: Path, result: store.Stored) -> None:
+def check_export(file: Path, result: store.Stored | None) -> None:
     """Raises `BadInput` if `file` belongs to a run, unless it is the report of `result`."""
     file = Path(os.path.realpath(file))
     if not file.is_file():
         return
     if file.name == REPORT:
         owned = (file.parent / store.FILE_NAME).exists()
-        if not owned or store.load(file.parent).started_at == result.started_at:
+        if not owned or (result and store.load(file.parent).started_at == result.started_at):
             return
     elif file.name not in (store.FILE_NAME, *_FILES["train"]):
         return

@@ -27,6 +27,7 @@ class Window(BaseModel):
     items: float
     per_second: float
     parts: dict[str, float] = {}  # seconds, where a call has stages
+    machine_speed: float | None = None  # of fixed work just afterwards
 
 
 class Facts(BaseModel):

@@ -11,6 +11,8 @@ from rollbench.results.micro import Case
 UNPROFILED, PROFILED = "unprofiled", "profiled"
 """The names of a stage's two cases."""
 
+TRAINING = "training"  # the stage that every role but "env" is profiled in
+
 
 class Function(BaseModel):
     name: str

@@ -6,7 +6,7 @@ import os
 import uuid
 from itertools import chain
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
@@ -25,6 +25,7 @@ FILE_NAME = "result.json"
 LARGEST = 2**28  # bytes: room for some 80,000 repeats
 
 Stored = SweepResult | TrainResult | MicroResult | ProfileResult | AbResult
+Model = TypeVar("Model", bound=BaseModel)
 
 _KINDS: dict[str, type[Stored]] = {k.model_fields["kind"].default: k for k in get_args(Stored)}
 _REPEAT = TypeAdapter(Repeat)
@@ -59,7 +60,16 @@ def save(result: Stored, directory: Path, encoded: Encoded | None = None) -> Pat
 
 def load(path: str | os.PathLike[str]) -> Stored:
     """Read a result from its file or its folder. Anything else raises `BadInput`."""
-    file = Path(path)
+    file, document = _read(Path(path))
+    return _validated(_KINDS[document["kind"]], file, document)
+
+
+def load_as(model: type[Model], path: Path) -> Model:
+    """Only the fields that `model` has, which is quicker."""
+    return _validated(model, *_read(path))
+
+
+def _read(file: Path) -> tuple[Path, dict[str, Any]]:
     try:
         if file.is_dir():
             file /= FILE_NAME
@@ -86,10 +96,14 @@ def load(path: str | os.PathLike[str]) -> Stored:
     kind = str(document.get("kind"))
     if kind not in _KINDS:
         raise BadInput(f"{file} is no result that this rollbench knows: its kind is {kind!r:.40}")
+    return file, document
+
+
+def _validated(model: type[Model], file: Path, document: dict[str, Any]) -> Model:
     try:
-        return _KINDS[kind].model_validate(document)
+        return model.model_validate(document)
     except ValidationError as error:
-        first = error.errors()[0]
+        first, kind = error.errors()[0], document["kind"]
         field = ".".join(map(str, first["loc"]))
         raise BadInput(f"{file} is not a whole {kind} result: {field!r}: {first['msg']}") from None
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rollbench.core.errors import RunFailed
-from rollbench.server import access, exporter, listener
+from rollbench.server import access, exporter, listener, web
 from rollbench.server.allow_list import AllowList
 from rollbench.server.limits import Limits
 from rollbench.server.run_queue import RunQueue
@@ -27,6 +27,8 @@ class Service:
     endpoint: listener.Endpoint
     metrics_host: str
     metrics_port: int
+    web_host: str
+    web_port: int | None
     kept_sweeps: int
     data_dir: Path
     allowed: AllowList
@@ -45,6 +47,11 @@ def serve(service: Service) -> None:
         metrics_port = stack.enter_context(
             exporter.listening(metrics, service.metrics_host, service.metrics_port)
         )
+        hosts = [endpoint.host]
+        if service.web_port is not None:
+            pages = web.listening(store, service.web_host, service.web_port, endpoint)
+            log.info("The runs are shown at %s", stack.enter_context(pages))
+            hosts.append(service.web_host)
         # In this order, the port closes before we wait for the run to stop.
         thread = stack.enter_context(ThreadPoolExecutor(1))
         port = stack.enter_context(listener.listening(endpoint, Servicer(queue)))
@@ -53,7 +60,7 @@ def serve(service: Service) -> None:
             working = thread.submit(
                 QueueWorker(queue, metrics, service.address, service.grace).work
             )
-            if not access.is_loopback(endpoint.host) and not endpoint.certificate:
+            if not all(map(access.is_loopback, hosts)) and not endpoint.certificate:
                 log.warning("Without --tls-cert, the token crosses the network unencrypted")
             log.info(
                 "Serving on %s, with metrics at http://%s/metrics and runs in %s",

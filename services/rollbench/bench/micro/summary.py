@@ -8,10 +8,11 @@ import numpy as np
 from rollbench.analysis.statistics import estimate
 from rollbench.bench.micro.work import Work
 from rollbench.results.micro import Case, Spread, Window
+from rollbench.runtime.reference import machine_speed
 
 
 def add_window(case: Case, window: Window, work: Work) -> None:
-    case.repeats.append(window)
+    case.repeats.append(window.model_copy(update={"machine_speed": machine_speed()}))
     case.status = "ok"
     case.per_second = estimate([each.per_second for each in case.repeats])
     case.call_seconds = spread(work.durations) if work.durations else None

@@ -1,6 +1,7 @@
 """Runs `ab`: starts both sides, takes pairs until the answer is clear, and profiles a change."""
 
 import logging
+import os
 import tempfile
 import time
 from collections.abc import Iterator
@@ -67,6 +68,16 @@ def ab(
         return _Ab(sides, parsed, own, "envs_per_actor" in given).run(threshold, recording)
 
 
+@contextmanager
+def _same_hashes() -> Iterator[None]:
+    """For new processes. The order of a set of strings, and so an env's work, depends on them."""
+    with ExitStack() as stack:
+        if "PYTHONHASHSEED" not in os.environ:
+            os.environ["PYTHONHASHSEED"] = "0"
+            stack.callback(os.environ.pop, "PYTHONHASHSEED")
+        yield
+
+
 class _SideFailed(RunFailed):
     def __init__(self, side: "_Remote", cause: Exception) -> None:
         super().__init__(f"{side.title} ({side.version.name}) cannot be measured: {cause}")
@@ -85,7 +96,8 @@ class _Remote:
     def started(self, settings: Settings, core: int) -> Iterator[None]:
         shared = {"checkpoint": paths.located(settings).checkpoint}  # data, and no side's code
         build = partial(Side, self._checkout, settings.model_copy(update=shared), core)
-        self._process = Subprocess("the env", build)
+        with _same_hashes():
+            self._process = Subprocess("the env", build)
         self._process.begin()
         try:
             yield

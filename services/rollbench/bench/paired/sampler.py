@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import PurePath
 from types import FrameType
 
-from rollbench.core.timers import clock_and_starved
+from rollbench.bench.paired.own_time import Reading
 
 _PERIOD = 2e-4, 6e-4  # seconds; random, so as not to fall in step with the env
 
@@ -44,13 +44,13 @@ class Sampler:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
     def _arm(self) -> None:
-        self._mark = _own_time()
+        self._mark = Reading.now()
         signal.setitimer(signal.ITIMER_REAL, self._random.uniform(*_PERIOD))
 
     def _sample(self, number: int, frame: FrameType | None) -> None:
         if not self._running:
             return
-        spent = _own_time() - self._mark
+        spent = Reading.now().own_seconds_since(self._mark)
         while frame and not self._is_yours(frame.f_code.co_filename):
             frame = frame.f_back
         if frame:
@@ -58,8 +58,3 @@ class Sampler:
             name = code.co_qualname.partition(".<locals>.<")[0]  # without a comprehension
             self.seconds[f"{name} ({PurePath(code.co_filename).name})"] += spent
         self._arm()
-
-
-def _own_time() -> float:
-    now, starved = clock_and_starved()
-    return now - starved

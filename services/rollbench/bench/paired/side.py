@@ -11,15 +11,15 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from rollbench.bench import paths
-from rollbench.bench.paired.checkouts import Checkout
-from rollbench.bench.paired.work import Acting, Training, Work
 from rollbench.bench.experiment import Experiment
-from rollbench.bench.profiling.ownership import Ownership
+from rollbench.bench.paired.checkouts import Checkout
+from rollbench.bench.paired.own_time import Reading
 from rollbench.bench.paired.sampler import Sampler
+from rollbench.bench.paired.work import Acting, Training, Work
+from rollbench.bench.profiling.ownership import Ownership
 from rollbench.config.ab_settings import Scope
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
-from rollbench.core.timers import clock_and_starved
 from rollbench.core.watchdog import Watchdog
 from rollbench.results.ab import Effort
 
@@ -65,15 +65,15 @@ class Side:
         step, before = self._work.step, self._work.phases()
         samples, ended, done = 0.0, 0, False
         with self._sampler.running() if self._sampler else nullcontext():
-            began, starved = clock_and_starved()
+            began = Reading.now()
             for _ in range(steps):
                 more, ending = step()
                 samples, ended = samples + more, ended + ending
                 if done := episodes is not None and more > 0 and ended >= episodes:
                     break
-            now, starved_now = clock_and_starved()
-        elapsed, queued = now - began, starved_now - starved
-        seconds = elapsed - queued
+            now = Reading.now()
+        elapsed, seconds = now.clock - began.clock, now.own_seconds_since(began)
+        queued = max(0.0, elapsed - seconds)
         phases = {
             phase: (total - before.get(phase, 0.0)) * seconds / elapsed
             for phase, total in self._work.phases().items()

@@ -30,7 +30,7 @@ from rollbench.config.settings import Settings
 from rollbench.core.errors import RunFailed, reporting_crashes
 from rollbench.core.watchdog import Watchdog
 from rollbench.results.micro import Case, Window
-from rollbench.results.profile import PROFILED, UNPROFILED, ProfileResult, RoleProfile
+from rollbench.results.profile import PROFILED, TRAINING, UNPROFILED, ProfileResult, RoleProfile
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.stalls import undisturbed
 
@@ -39,7 +39,7 @@ log = logging.getLogger("rollbench")
 DEFAULTS = {"actors": 1, "repeats": 3}
 _KEPT_FUNCTIONS = 30
 _ROLES = ("env", "actors", "learner", "process")
-_ALONE, _TRAINING = "env alone", "training"
+_ALONE = "env alone"
 
 
 def profile(env: str, *, out: Folder = None, **settings: Any) -> ProfileResult:
@@ -105,7 +105,7 @@ class _Profile:
         self._profiler = profiler
         cases = [
             Case(suite=stage, name=name, unit=unit)
-            for stage, unit in ((_ALONE, "steps"), (_TRAINING, "samples"))
+            for stage, unit in ((_ALONE, "steps"), (TRAINING, "samples"))
             for name in (UNPROFILED, PROFILED)
         ]
         self._result = ProfileResult(cases=cases, **experiment.header())
@@ -123,7 +123,7 @@ class _Profile:
         with self._experiment.running(self._result) as runtimes:
             with self._stage(_ALONE):
                 self._env_alone()
-            with self._stage(_TRAINING):
+            with self._stage(TRAINING):
                 self._training(runtimes.main)
         return self._result
 
@@ -138,7 +138,7 @@ class _Profile:
     def _training(self, runtime: Runtime) -> None:
         plain = Pipeline(runtime, self._job)
         profiled = _ProfiledPipeline(runtime, self._job, self._profiler)
-        for _ in self._alternate(_TRAINING, plain, profiled):
+        for _ in self._alternate(TRAINING, plain, profiled):
             self._result.time = {
                 role: {phase: usage.share(phase) for phase in usage.phases}
                 for role, usage in usage_by_role(plain.repeats).items()

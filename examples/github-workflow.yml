@@ -1,0 +1,45 @@
+# Fails a pull request that slows your env down. Copy it to .github/workflows/, and change the
+# three lines that are marked. See docs/compare.md.
+name: speed
+
+on: pull_request
+
+permissions:
+  contents: read
+
+concurrency:
+  group: speed-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  ab:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    env:
+      ROLLBENCH_ENV: my_env.py:MyEnv # yours
+    steps:
+      # The pull request merged into its base branch, whose head is then the first parent.
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 2
+          persist-credentials: false
+
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+
+      - name: Install
+        run: |
+          pip install ./vendor/rollbench  # wherever you keep a copy of rollbench
+          pip install --editable .  # yours; editable, so that each side imports its own checkout
+
+      - name: Compare with the base branch
+        run: >-
+          rollbench ab "$ROLLBENCH_ENV" --base HEAD^1 --out "$RUNNER_TEMP/ab" --markdown
+          >> "$GITHUB_STEP_SUMMARY"
+
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: rollbench-ab
+          path: ${{ runner.temp }}/ab

@@ -1,0 +1,137 @@
+"""A history as tables, CSV and a page."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rollbench.analysis.history import Entry, History, Series
+from rollbench.analysis.steps import LASTING, LEAST_STEP
+from rollbench.report import csv, html
+from rollbench.report.view import Row, Table
+from rollbench.results.figures import ABSENT, counted, figure, interval
+
+Link = Callable[[Path], str | None]  # the URL of a run's report, from its folder
+
+LATEST = 20  # runs of a series that a terminal shows, besides its steps
+
+_COLUMNS = (
+    *("workload", "point", "variant", "started_at", "commit", "label", "status"),
+    *("unit", "per_second", "low", "high", "step", "run"),
+)
+
+
+@dataclass(frozen=True)
+class _Mark:
+    """A run in a chart, in per cent of its width and height."""
+
+    x: float
+    y: float
+    low: float
+    high: float
+
+
+def heading(history: History) -> str:
+    return f"History of {counted(history.runs, 'run')}"
+
+
+def answer(history: History) -> list[str]:
+    found = [(entry, series) for series in history.series for entry in series.entries if entry.step]
+    found.sort(key=lambda each: each[0].run.started_at, reverse=True)
+    return [
+        f"{series.title}: {_step(entry)} from {_date(entry)}"
+        + (f", at commit {commit}." if (commit := entry.run.machine.commit) else ".")
+        for entry, series in found
+    ] or [f"No rate has stepped by {LEAST_STEP:.0%} or more for {LASTING} runs or more."]
+
+
+def tables(history: History) -> list[Table]:
+    found = []
+    for series in history.series:
+        older, latest = series.entries[:-LATEST], series.entries[-LATEST:]
+        shown = [entry for entry in older if entry.step] + latest
+        left_out = len(series.entries) - len(shown)
+        note = f"--csv and --html also have {counted(left_out, 'earlier run')}."
+        rows = list(map(_cells, shown))
+        notes, words = [note] if left_out else [], frozenset({0, 1, 4, 5})
+        found.append(Table(series.title, _headings(series), rows, notes, words, ragged=True))
+    return found
+
+
+def as_csv(history: History) -> str:
+    return csv.write(_COLUMNS, [_row(s, entry) for s in history.series for entry in s.entries])
+
+
+def as_page(history: History, link: Link, **more: object) -> str:
+    """`more` is for the service's part of the page."""
+    links = {entry.folder: None for series in history.series for entry in series.entries}
+    return html.fill(
+        "history.html.jinja",
+        title=heading(history),
+        answer=answer(history),
+        warnings=history.warnings,
+        series=list(map(_section, history.series)),
+        links={folder: link(folder) for folder in links},
+        **{"queue": None} | more,
+    )
+
+
+def _section(series: Series) -> dict[str, object]:
+    top = 1.15 * max((entry.rate.median for entry in series.entries if entry.rate), default=0)
+    marks = _marks(series.entries, top)
+    return {
+        "title": series.title,
+        "headings": _headings(series),
+        "rows": list(zip(series.entries, map(_cells, series.entries), marks, strict=True)),
+        "top": top and figure(top),
+    }
+
+
+def _marks(entries: Sequence[Entry], top: float) -> list[_Mark | None]:
+    """Runs are evenly spaced, on an axis from zero. An interval may be cut off at the top."""
+    marks: list[_Mark | None] = []
+    for index, entry in enumerate(entries):
+        if rate := entry.rate:
+            values = rate.median, rate.low or rate.median, rate.high or rate.median
+            heights = (round(100 * max(0, 1 - value / top), 2) for value in values)
+            marks.append(_Mark(round(100 * (index + 0.5) / len(entries), 2), *heights))
+        else:
+            marks.append(None)
+    return marks
+
+
+def _headings(series: Series) -> list[str]:
+    return ["date (UTC)", "commit", f"{series.unit}/s", "95% interval", "note", "run"]
+
+
+def _cells(entry: Entry) -> list[str]:
+    label, status = entry.run.config.get("label"), entry.status
+    notes = [_step(entry), "" if status == "complete" else status]
+    return [
+        _date(entry),
+        entry.run.machine.commit or ABSENT,
+        figure(entry.rate.median if entry.rate else None),
+        interval(entry.rate),
+        ", ".join(filter(None, notes)),
+        f"{entry.folder}: {label}" if label else str(entry.folder),
+    ]
+
+
+def _date(entry: Entry) -> str:
+    return f"{entry.run.started_at:%Y-%m-%d %H:%M}"
+
+
+def _step(entry: Entry) -> str:
+    if entry.step is None:
+        return ""
+    return f"{abs(1 - entry.step):.0%} {'slower' if entry.step < 1 else 'faster'}"
+
+
+def _row(series: Series, entry: Entry) -> Row:
+    run, rate = entry.run, entry.rate
+    values = (
+        *(series.workload, series.point, series.variant, run.started_at.isoformat()),
+        *(run.machine.commit, str(run.config.get("label", "")), entry.status, series.unit),
+        *((rate.median, rate.low, rate.high) if rate else (None, None, None)),
+        *(entry.step, str(entry.folder)),
+    )
+    return dict(zip(_COLUMNS, values, strict=True))

@@ -1,0 +1,82 @@
+"""Finds the runs under a folder, and reads of each only what a history shows."""
+
+import os
+from collections.abc import Iterator
+from datetime import UTC
+from functools import lru_cache
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from rollbench.core.errors import BadInput
+from rollbench.results import store
+from rollbench.results.common import Estimate, RunResult
+
+
+class Rate(BaseModel):
+    """A sweep's point, a case, or a side of `ab`, without its repeats."""
+
+    actors: int = 0
+    envs_per_actor: int = 0
+    suite: str = ""
+    name: str = ""
+    unit: str = "samples"
+    status: str = "ok"
+    samples_per_second: Estimate | None = None
+    per_second: Estimate | None = None
+
+
+class _Training(BaseModel):
+    samples: int
+    seconds: float
+
+
+class Outline(RunResult):
+    """A result of any kind."""
+
+    kind: str
+    points: list[Rate] = []
+    cases: list[Rate] = []
+    scope: str = ""
+    new: Rate | None = None
+    training: _Training | None = None
+
+
+def outlines(folder: Path) -> tuple[dict[Path, Outline], list[str]]:
+    """By each run's folder within `folder`, and a warning for each that cannot be read."""
+    found = {}
+    warnings: list[str] = []
+    for file in _results(folder, warnings):
+        try:
+            status = file.stat()
+            found[file.parent.relative_to(folder)] = _outline(
+                file.absolute(), status.st_mtime_ns, status.st_size
+            )
+        except (BadInput, OSError) as error:
+            warnings.append(f"Left out: {error}")
+    return found, warnings
+
+
+def _results(folder: Path, warnings: list[str]) -> Iterator[Path]:
+    """Links are followed, and hidden folders passed over."""
+
+    def unreadable(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):
+            warnings.append(f"Left out: cannot read {error.filename}: {error.strerror}")
+
+    seen = set()
+    for place, inner, files in os.walk(folder, onerror=unreadable, followlinks=True):
+        inner[:] = sorted(name for name in inner if not name.startswith("."))
+        if (real := os.path.realpath(place)) in seen:
+            inner.clear()
+        elif store.FILE_NAME in files:
+            yield Path(place, store.FILE_NAME)
+        seen.add(real)
+
+
+@lru_cache(maxsize=2**14)  # the service would otherwise take CPU time from the run under way
+def _outline(file: Path, *stamp: int) -> Outline:
+    outline = store.load_as(Outline, file)
+    moment = outline.started_at
+    outline.started_at = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return outline

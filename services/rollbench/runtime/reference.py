@@ -1,0 +1,34 @@
+"""How fast this machine is at the moment, by some 30 ms of work that never changes.
+
+Results are compared by this figure across releases, so the work must stay as it is.
+"""
+
+import hashlib
+import math
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from statistics import fmean
+
+from rollbench.runtime.resources import usable_cores
+
+_TURNS, _HASHES = 200_000, 100_000
+_MOST_CORES = 8
+
+
+def machine_speed() -> float:
+    """Turns of a Python loop per second of CPU time, times the share of the cores that we get."""
+    began, total = time.thread_time(), 0.0
+    for turn in range(_TURNS):
+        total += math.sqrt(turn)
+    rate = _TURNS / (time.thread_time() - began)
+    cores = sorted(os.sched_getaffinity(0))[: min(_MOST_CORES, math.ceil(usable_cores()))]
+    with ThreadPoolExecutor(len(cores)) as threads:
+        return rate * fmean(threads.map(_share_of, cores))
+
+
+def _share_of(core: int) -> float:
+    os.sched_setaffinity(0, {core})  # this thread alone
+    began, cpu = time.perf_counter(), time.thread_time()
+    hashlib.pbkdf2_hmac("sha256", b"", b"", _HASHES)  # without the GIL
+    return (time.thread_time() - cpu) / (time.perf_counter() - began)

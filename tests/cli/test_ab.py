@@ -1,0 +1,163 @@
+"""`ab` on real repositories. The planted changes are far larger than any machine's noise."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from rollbench import bench
+from rollbench.bench.paired.checkouts import check_out
+from rollbench.core.errors import BadInput
+from tests.needs import program
+
+WORKFLOW = Path(__file__).parents[2] / "examples/github-workflow.yml"
+ENV = """
+import fcntl
+import gymnasium as gym
+import numpy as np
+from physics import settle
+
+class Env(gym.Env):
+    observation_space, action_space = gym.spaces.Box(0, 1, (2,)), gym.spaces.Discrete(2)
+
+    def __init__(self, port=None):
+        self.port = port and open(port, "w")
+        if port:
+            fcntl.flock(self.port, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    def reset(self, *, seed=None, options=None):
+        self.age = 0
+        return np.zeros(2, np.float32), {}
+
+    def step(self, action):
+        self.age += 1
+        sum(range(20_000))
+        settle()
+        return np.zeros(2, np.float32), 0.0, self.age == 5, False, {}
+
+    def close(self):
+        if self.port:
+            self.port.close()
+"""
+COMPUTES = "def settle():\n    sum(range(100_000))\n"
+WAITS = "import time\ndef settle():\n    time.sleep(0.003)\n"
+
+
+def git(*arguments):
+    who = ["-c", "user.name=test", "-c", "user.email=", "-c", "commit.gpgsign=false"]
+    return subprocess.check_output([program("git"), *who, *arguments], text=True).strip()
+
+
+@pytest.fixture
+def repository(tmp_path, monkeypatch):
+    """The working folder is a folder of it, and imports from another through PYTHONPATH."""
+    top = tmp_path / "my repo"
+    for name, text in {"sim/env.py": ENV, "lib/physics.py": "def settle(): pass\n"}.items():
+        (top / name).parent.mkdir(parents=True)
+        (top / name).write_text(text)
+    monkeypatch.chdir(top / "sim")
+    monkeypatch.syspath_prepend(top / "lib")
+    monkeypatch.setenv("PYTHONPATH", str(top / "lib"))
+    git("init", "-q", top)
+    git("add", top)
+    git("commit", "-qm", "Base")
+    return top
+
+
+def ab(*arguments):
+    command = [sys.executable, "-m", "rollbench.cli", "ab", *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_the_workflow_passes_actionlint():
+    subprocess.run([program("actionlint"), WORKFLOW], check=True)
+
+
+def test_the_workflows_command_names_a_slow_function_and_touches_nothing(repository, tmp_path):
+    (repository / "lib/physics.py").write_text(COMPUTES)
+    git("commit", "-qam", "Slower")
+    (repository / "sim/staged.txt").touch()
+    git("add", "staged.txt")
+    before = git("status", "--porcelain", "--ignored"), git("worktree", "list")
+    steps = yaml.safe_load(WORKFLOW.read_text())["jobs"]["ab"]["steps"]
+    [command] = [step["run"] for step in steps if "rollbench ab" in step.get("run", "")]
+    variables = {
+        "ROLLBENCH_ENV": f"{repository}/sim/env.py:Env",
+        "RUNNER_TEMP": str(tmp_path),
+        "GITHUB_STEP_SUMMARY": str(tmp_path / "summary"),
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+    }
+    assert subprocess.run(["bash", "-c", command], env=os.environ | variables).returncode == 1
+    summary = (tmp_path / "summary").read_text()
+    assert "**Regression: NEW is" in summary
+    assert "is in env step (+" in summary and "your function `settle (physics.py)`" in summary
+    assert (git("status", "--porcelain", "--ignored"), git("worktree", "list")) == before
+
+    result = bench.load(tmp_path / "ab")
+    assert (result.kind, result.status, result.change) == ("ab", "complete", "slower")
+    assert result.base.commit == git("rev-parse", "HEAD^")[:12]
+    assert result.seconds < result.budget
+    assert all(pair.base.samples == pair.new.samples for pair in result.pairs)
+    assert "settle (physics.py)" in (tmp_path / "ab/report.html").read_text()
+    assert bench.render(result, "csv").count("\n") == 1 + 2 * len(result.pairs)
+    with pytest.raises(BadInput, match="a comparison already"):
+        bench.compare(result, result)
+
+
+def test_the_pipeline_counts_the_learner_and_an_env_that_waits(repository):
+    (repository / "lib/physics.py").write_text(WAITS)
+    small = {"envs_per_actor": 2, "batch_size": 20, "epochs": 1, "device": "cpu"}
+    result = bench.ab("env.py:Env", base="HEAD", scope="pipeline", budget=2, **small)
+    base, new = result.totals()
+    assert base.samples == new.samples and base.samples % 20 == 0
+    assert base.phases["update"] > 0 and base.phases["replay"] > 0
+    assert sum(new.phases.values()) == pytest.approx(new.seconds, rel=0.2)
+    assert new.phases["env_step"] / new.samples > 0.002 > base.phases["env_step"] / base.samples
+
+
+def test_strict_fails_an_inconclusive_result_and_copies_have_indexes_of_their_own(
+    repository, tmp_path
+):
+    port = json.dumps({"port": f"{tmp_path}/port-{{index}}"})
+    options = "--base=.", "--budget=0.1", "--envs-per-actor=2", f"--env-kwargs={port}"
+    done = ab("env:Env", *options, "--strict", "--json", f"--out={tmp_path}/out")
+    assert done.returncode == 3, done.stdout + done.stderr
+    assert json.loads(done.stdout)["change"] == "inconclusive"
+    assert sorted(file.name for file in tmp_path.glob("port-*")) == [f"port-{n}" for n in range(4)]
+
+
+def test_code_that_breaks_is_a_regression_in_new_and_bad_input_in_base(repository):
+    (repository / "lib/physics.py").write_text("import os\ndef settle(): os._exit(7)\n")
+    result = bench.ab("env.py:Env", base="HEAD")
+    assert result.regressed and "status 7" in result.new.error
+    assert "Regression: NEW failed." in bench.render(result, "markdown")
+    with pytest.raises(BadInput, match=r"BASE \(\.\) cannot be measured: .*status 7"):
+        bench.ab("env.py:Env", base=".", new="HEAD")
+
+
+def test_a_side_that_imports_the_working_copy_is_refused(repository):
+    pinned = f"import sys\nsys.path.insert(0, {str(repository / 'lib')!r})\n"
+    Path("env.py").write_text(pinned + ENV)
+    git("commit", "-qam", "Pinned")
+    with pytest.raises(BadInput, match=r"physics\.py, which is outside its checkout"):
+        bench.ab("env.py:Env", base="HEAD")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("nowhere", "neither a folder nor a commit"),
+        ("--output=x", "neither a folder nor a commit"),
+        ("", "neither a folder nor a commit"),
+        ("both", "both a folder and a git reference"),
+    ],
+)
+def test_a_version_that_is_missing_or_ambiguous_is_refused(repository, tmp_path, name, message):
+    git("branch", "both")
+    Path("both").mkdir()
+    with pytest.raises(BadInput, match=message):
+        check_out(name, "--base", tmp_path / "copy")
