@@ -5,6 +5,7 @@ import click
 from benchmarks import (
     ab,
     durations,
+    chaos,
     endurance,
     forecasts,
     gate,
@@ -41,7 +42,7 @@ BENCHMARKS = {
     "sweep-time": durations.sweep,
     "profile-time": durations.profile,
     "memory": endurance.memory,
-    "soak": endurance.soak,
+    "chaos": chaos.chaos,
     "bottlenecks": planted.bottlenecks,
     "headline": headline.headline,
     "forecast": forecasts.forecast,
