@@ -6,7 +6,7 @@ import pytest
 from rollbench.core.errors import RunFailed
 from rollbench.core.spaces import BoxActions, Observations, Spaces
 from rollbench.replay.prioritization import Prioritization
-from rollbench.replay.transitions import Transitions, row_dtype
+from rollbench.replay.transitions import Transitions, transition_bytes
 from tests.jobs import rollout
 
 SPACES = Spaces(Observations((1,)), BoxActions((1,), (-1.0,), (1.0,)))
@@ -40,7 +40,7 @@ def test_images_are_stored_once_and_drawn_with_the_right_successor(capacity):
         replace(SPACES, observations=Observations((8, 8), "uint8")),
         np.random.default_rng(0),
     )
-    assert row_dtype(spaces).itemsize < 2 * 64
+    assert transition_bytes(spaces) < 2 * 64 + 16
     store, successors = Transitions(spaces, capacity, Prioritization(), rng), []
     keys = np.zeros(0, int)
     for _ in range(15):
@@ -48,14 +48,14 @@ def test_images_are_stored_once_and_drawn_with_the_right_successor(capacity):
         successors += (2 * new.next_obs().ravel()).tolist()
         obs, last_obs = (np.tile(np.uint8(2 * a)[:, None], (8, 8)) for a in (new.obs, new.last_obs))
         store.insert(replace(new, obs=obs, last_obs=last_obs))
-        if len(keys):  # some are late, and must not make a last observation drawable
+        if len(keys):  # some are late
             store.update(keys, np.ones(len(keys), np.float32))
         keys, batch = store.draw(2, 500)
         rows = batch.rewards.astype(int)
         assert (batch.obs == 2 * rows[..., None, None]).all()
         assert (batch.next_obs == np.take(successors, rows)[..., None, None]).all()
         assert set(rows.flat) == set(range(rows.min(), store.inserted))
-        assert store.inserted - rows.min() >= min(store.inserted, capacity // 2)
+        assert store.inserted - rows.min() == min(store.inserted, capacity)
     assert store.inserted == len(successors)
 
 

@@ -244,6 +244,7 @@ class Spaces:
     observations: Observations | PackedObservations
     actions: Actions  # of nested ones, their leaves end to end
     nest: NestedActions | None = None
+    stacks: tuple[int, ...] = ()  # the observation's parts that are stacks of frames
 
     def with_scales(self, scales: Sequence[float]) -> "Spaces":
         """With these scales for its parts, as a checkpoint was trained with."""

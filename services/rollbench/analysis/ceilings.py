@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rollbench.core.frames import new_bytes
 from rollbench.analysis.costs import Costs, core_equivalents, network_wait
 from rollbench.config.job import Job
 from rollbench.core.survey import Link
@@ -101,8 +102,8 @@ def _sharing_cores(actors: int, seconds: float, cpu: float, cores: float) -> flo
 def _bytes_per_sample(job: Job) -> float:
     """In the busier direction: rollouts to the replay, or weights from it."""
     policy, length = job.collector.policy, job.collector.rollout_length
-    observation = policy.spaces.observations.nbytes
-    rollouts = observation * (1 + 1 / length) + 4 * policy.spaces.actions.size + 10
+    observations = new_bytes(policy.spaces) + policy.spaces.observations.nbytes / length
+    rollouts = observations + 4 * policy.spaces.actions.size + 10
     # Large weights travel once for each host, and small ones once for each actor.
     copies = job.actors if 4 * policy.size < 100 * 1024 else 1
     return max(

@@ -15,7 +15,7 @@ from rollbench.core.spaces import Array, Floats, Spaces
 from rollbench.replay.limiter import SamplesPerInsert
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.table import TableShape
-from rollbench.replay.transitions import Transitions, row_dtype
+from rollbench.replay.transitions import Transitions, transition_bytes
 
 _SHARE_OF_MEMORY = 0.75
 
@@ -50,7 +50,7 @@ class TransitionTable:
                 f"--n-step {options.n_step} needs a --rollout-length of at least that, since "
                 f"returns stop at a rollout's end (got {shape.rollout_length})"
             )
-        row = row_dtype(shape.spaces).itemsize + 10  # and its share of the sum tree
+        row = transition_bytes(shape.spaces) + 10  # and its share of the sum tree
         capacity, fits = options.replay_capacity, int(_SHARE_OF_MEMORY * memory_limit / row)
         if capacity > fits:
             raise BadInput(
@@ -61,7 +61,7 @@ class TransitionTable:
 
     @staticmethod
     def sample_bytes(spaces: Spaces) -> int:
-        return row_dtype(spaces).itemsize
+        return transition_bytes(spaces)
 
     def reserve(self) -> bool:
         room = self._reserved + len(self._waiting) < self._most_rollouts

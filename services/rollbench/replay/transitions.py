@@ -1,5 +1,6 @@
 """A ring of transitions that are drawn by priority."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,34 +8,34 @@ import numpy as np
 
 from rollbench.core.batches import TransitionBatch
 from rollbench.core.errors import BadInput
+from rollbench.core.frames import frame_spans, new_bytes, shares_frames
 from rollbench.core.rollout import Ints, Rollout
 from rollbench.core.spaces import Array, Floats, Spaces
+from rollbench.replay.frame_store import FrameStore
 from rollbench.replay.n_step import n_step
 from rollbench.replay.prioritization import Prioritization
-
-_WORTH_STORING_ONCE = 64  # bytes
-
-
-def stores_once(spaces: Spaces) -> bool:
-    """Whether a row leaves out its next observation, as images and other wide rows of bytes do."""
-    observations = spaces.observations
-    return observations.dtype == "uint8" and observations.nbytes >= _WORTH_STORING_ONCE
 
 
 def row_dtype(spaces: Spaces) -> np.dtype[Any]:
     """One transition as one packed row, so that drawing it is one copy from one place."""
     obs, choices = (spaces.observations.dtype, spaces.observations.shape), spaces.actions.counts
-    following = ("spans", "i4") if stores_once(spaces) else ("next_obs", *obs)
     actions = ("i4", (len(choices),)) if choices else ("f4", (spaces.actions.size,))
-    columns: list[Any] = [("obs", *obs), following, ("actions", *actions)]
-    return np.dtype([*columns, ("rewards", "f4"), ("discounts", "f4")], align=True)
+    columns: list[Any] = [] if shares_frames(spaces) else [("obs", *obs), ("next_obs", *obs)]
+    columns += [("actions", *actions), ("rewards", "f4"), ("discounts", "f4")]
+    return np.dtype(columns, align=True)
+
+
+def transition_bytes(spaces: Spaces) -> int:
+    if not shares_frames(spaces):
+        return row_dtype(spaces).itemsize
+    references = 2 * 8 * len(frame_spans(spaces))
+    return row_dtype(spaces).itemsize + references + sys.getsizeof(b"") + new_bytes(spaces)
 
 
 class Transitions:
     """A row's key is the number of rows written before it, and its slot is key % capacity.
 
-    Where observations are stored once, the next one is `spans` slots on, and a segment's last
-    takes a row that is never drawn. Memory is then fixed, and the count of transitions is not.
+    Images are kept beside the rows, in a `FrameStore`.
     """
 
     def __init__(
@@ -51,8 +52,8 @@ class Transitions:
         self.inserted = 0
         self.late_updates = 0  # priorities that came back after their row was overwritten
         self._written = 0
-        self._once = stores_once(spaces)
-        self._capacity = capacity = max(capacity, 1 + self._once)
+        self._frames = FrameStore(spaces, capacity) if shares_frames(spaces) else None
+        self._capacity = capacity
         self._prioritization = prioritization
         self._rng = rng
         self._gamma, self._steps = gamma, steps
@@ -63,22 +64,18 @@ class Transitions:
 
     def insert(self, rollout: Rollout) -> None:
         returns, discounts, spans = n_step(rollout, self._steps, self._gamma)
-        if self._once:
-            slots, kept = self._make_room_with_ends(rollout)
-            following = {"spans": spans}
+        kept = slice(-self._capacity, None)
+        slots = np.arange(self._written, self._written + len(rollout))[kept] % self._capacity
+        rollout = self._frames.cut(rollout) if self._frames else rollout
+        next_obs = rollout.next_obs()[np.arange(len(rollout)) + spans - 1]
+        columns = {"actions": rollout.actions, "rewards": returns, "discounts": discounts}
+        if self._frames:
+            self._frames.put(slots, rollout.obs[kept], next_obs[kept])
         else:
-            kept = slice(-self._capacity, None)
-            slots = np.arange(self._written, self._written + len(rollout))[kept] % self._capacity
-            following = {"next_obs": rollout.next_obs()[np.arange(len(rollout)) + spans - 1]}
-            self._written += len(rollout)
-        columns = {
-            "obs": rollout.obs,
-            "actions": rollout.actions,
-            "rewards": returns,
-            "discounts": discounts,
-        }
-        for name, column in (columns | following).items():
+            columns |= {"obs": rollout.obs, "next_obs": next_obs}
+        for name, column in columns.items():
             self._rows[name][slots] = column[kept]
+        self._written += len(rollout)
         self._tree.set(slots, np.full(len(slots), self._highest))
         self.inserted += len(rollout)
 
@@ -88,13 +85,15 @@ class Transitions:
         slots = self._tree.find(fractions.ravel())
         priorities = self._tree.leaves.take(slots).reshape(steps, size)
         rows = self._bytes.take(slots, axis=0).view(self._rows.dtype).reshape(steps, size)
+        if self._frames:
+            obs, next_obs = self._frames.take(slots.reshape(steps, size))
+        else:
+            obs, next_obs = rows["obs"], rows["next_obs"]
         batch = TransitionBatch(
-            rows["obs"],
+            obs,
             rows["actions"],
             rows["rewards"],
-            self._following(slots.reshape(steps, size) + rows["spans"])
-            if self._once
-            else rows["next_obs"],
+            next_obs,
             rows["discounts"],
             self._prioritization.weights(priorities, self.inserted),
         )
@@ -121,6 +120,7 @@ class Transitions:
             "priorities": self._tree.leaves[:held].copy(),
             "written": np.array(self._written),
             "highest": np.array(self._highest),
+            **(self._frames.state(held) if self._frames else {}),
         }
 
     def restore(self, state: Mapping[str, Array]) -> None:
@@ -129,22 +129,8 @@ class Transitions:
         room = self._bytes[: min(written, self._capacity)]
         if rows.shape != room.shape:
             raise BadInput("the checkpoint's table is of another env or --replay-capacity")
+        if self._frames:
+            self._frames.restore(state, len(rows))
         room[:] = rows
         self._tree.set(np.arange(len(rows)), np.array(state["priorities"], np.float64))
         self._written, self._highest = written, float(state["highest"])
-
-    def _make_room_with_ends(self, rollout: Rollout) -> tuple[Ints, slice]:
-        """Write each segment's last observation. Returns the slots of the rows that will fit."""
-        keys = self._written + np.arange(len(rollout)) + np.cumsum(rollout.last) - rollout.last
-        ends = keys[rollout.last] + 1
-        self._written = int(ends[-1]) + 1
-        oldest = self._written - self._capacity
-        kept, kept_ends = (slice(np.searchsorted(each, oldest), None) for each in (keys, ends))
-        end_slots = ends[kept_ends] % self._capacity
-        self._rows["obs"][end_slots] = rollout.last_obs[kept_ends]
-        self._tree.set(end_slots, np.zeros(len(end_slots)))
-        return keys[kept] % self._capacity, kept
-
-    def _following(self, slots: Ints) -> Array:
-        obs: Array = self._rows["obs"][slots % self._capacity]
-        return obs

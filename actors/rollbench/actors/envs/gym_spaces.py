@@ -70,7 +70,8 @@ def describe(
         plain = Observations((), "int64", *first.categories, *first.starts)
     if plain.parts == tuple(parts):
         return Spaces(plain, acting, nest)
-    return Spaces(PackedObservations(tuple(parts), masks), acting, nest)
+    stacks = tuple(index for index, part in enumerate(parts) if _is_stack(part, seen))
+    return Spaces(PackedObservations(tuple(parts), masks), acting, nest, stacks)
 
 
 def flat_mask(mask: Any) -> Any:
@@ -126,6 +127,19 @@ def _as_seen(part: Part, seen: Any) -> Part:
     if small_image:
         return replace(part, scale=1.0) if 0 < largest <= _LARGEST_CODE < 1 / part.scale else part
     return replace(part, kind="numbers", scale=1.0 if largest <= _LARGEST_CODE else part.scale)
+
+
+def _is_stack(part: Part, seen: Any) -> bool:
+    """A stack of frames begins an episode padded with zeros, or with copies of the first."""
+    if seen is None or part.kind != "image" or not part.height_axis or part.shape[0] < 2:
+        return False
+    if part.shape[0] == len(part.shape) == 3:  # red, green and blue
+        return False
+    try:
+        first = np.asarray(reduce(getitem, part.path, seen)).reshape(-1, *part.shape)[0]
+    except (LookupError, TypeError, ValueError, RuntimeError):
+        return False  # packing it gives the error
+    return not first[:-1].any() or bool((first == first[0]).all())
 
 
 def _height_axis(shape: tuple[int, ...]) -> int | None:

@@ -12,6 +12,7 @@ import ray
 from rollbench.actors.collector import Collector
 from rollbench.config.job import Job
 from rollbench.core.errors import reporting_crashes
+from rollbench.core.frames import for_pickling
 from rollbench.core.messages import HandOff
 from rollbench.core.watchdog import Watchdog
 from rollbench.runtime.on_ray.beats import Line
@@ -77,8 +78,11 @@ class CollectorActor(Role):
 
 def _collect(collector: Collector, job: Job, replay: Any, watchdog: Watchdog) -> None:
     actor, timer, policy = collector.actor, collector.timer, collector.policy
+    spaces = job.collector.policy.spaces
 
     def exchange(hand_off: HandOff | None, asking: bool = True) -> Any:
+        if hand_off and spaces.stacks:
+            hand_off = replace(hand_off, rollout=for_pickling(hand_off.rollout, spaces))
         return replay.exchange.remote(pack((actor, hand_off, policy.version, asking)))
 
     timer.restart()

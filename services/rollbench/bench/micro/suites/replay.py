@@ -1,5 +1,6 @@
 """The replay table alone: inserts, draws and priority updates."""
 
+import random
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
@@ -10,10 +11,11 @@ from rollbench.bench.micro.work import Calls
 from rollbench.bench.micro.workers import BenchWorker
 from rollbench.config.micro_settings import MicroSettings
 from rollbench.core.errors import BadInput
+from rollbench.core.frames import shares_frames
 from rollbench.core.rollout import Rollout
 from rollbench.core.spaces import BoxActions, Observations, Spaces
 from rollbench.replay.prioritization import Prioritization
-from rollbench.replay.transitions import Transitions, row_dtype, stores_once
+from rollbench.replay.transitions import Transitions, transition_bytes
 
 _NEVER = 10**18  # samples, so that β stays where it is set
 _SHARE_OF_MEMORY = 0.75
@@ -42,7 +44,7 @@ def full_table(s: MicroSettings, alpha: float, capacity: int) -> Transitions:
     table = Transitions(_spaces(s), capacity, prioritization, np.random.default_rng(s.seed))
     rollout = _rollout(s, min(capacity, 1024))
     while table.inserted < capacity:
-        table.insert(rollout)
+        table.insert(_renewed(rollout))
     return table
 
 
@@ -52,7 +54,7 @@ class _OnTable(Calls):
         self.table = table()
         self._size = settings.batch_size
         self._handled = 0
-        self.facts.bytes_per_transition = row_dtype(_spaces(settings)).itemsize
+        self.facts.bytes_per_transition = transition_bytes(_spaces(settings))
 
     def count(self) -> float:
         return self._handled
@@ -65,7 +67,7 @@ class Inserts(_OnTable):
         self._handled = len(self._rollout)
 
     def call(self) -> None:
-        self.table.insert(self._rollout)
+        self.table.insert(_renewed(self._rollout))
 
 
 class Draws(_OnTable):
@@ -105,7 +107,7 @@ class Writers(Calls):
         self._writers = [context.ray_worker(build) for _ in range(count)]
         for writer in self._writers:
             writer.receive()
-        self.facts.bytes_per_transition = row_dtype(_spaces(context.settings)).itemsize
+        self.facts.bytes_per_transition = transition_bytes(_spaces(context.settings))
 
     def call(self) -> None:
         for writer in self._writers:
@@ -141,9 +143,9 @@ class _Writer:
 
     def write(self) -> None:
         """With two inserts under way at a time, as an actor has."""
-        self._table.send("insert", self._rollout)
+        self._table.send("insert", _renewed(self._rollout))
         for _ in range(_INSERTS_PER_WRITER - 1):
-            self._table.send("insert", self._rollout)
+            self._table.send("insert", _renewed(self._rollout))
             self._table.receive()
         self._table.receive()
 
@@ -165,6 +167,14 @@ def _rollout(s: MicroSettings, rows: int) -> Rollout:
     return Rollout(obs[:-1], actions, zeros, np.zeros(rows, bool), last, obs[-1:])
 
 
+def _renewed(rollout: Rollout) -> Rollout:
+    """With a few bytes of each image changed, or the table would hold them all as one."""
+    if rollout.obs.dtype == np.uint8:
+        marks = rollout.obs.reshape(len(rollout), -1)[:, :8]
+        marks.flat = np.frombuffer(random.randbytes(marks.size), np.uint8)
+    return rollout
+
+
 def _check(s: MicroSettings, memory: int) -> None:
     if s.writers and s.backend != "ray":
         raise BadInput("--writers insert through Ray, so they cannot go with --backend serial")
@@ -174,8 +184,8 @@ def _check(s: MicroSettings, memory: int) -> None:
             f"--capacities, {min(s.capacities)}"
         )
     rows = sum(s.capacities) + sum(s.priority_capacities) + len(s.writers) * max(s.capacities)
-    spaces = _spaces(s)  # not by `row_dtype`, which cannot describe a row over 2 GiB
-    copies = 1 if stores_once(spaces) else 2
+    spaces = _spaces(s)  # not by `transition_bytes`, which cannot describe a row over 2 GiB
+    copies = 1 if shares_frames(spaces) else 2
     needed = rows * (copies * spaces.observations.nbytes + 4 * s.action_size + 18)
     if needed > _SHARE_OF_MEMORY * memory:
         raise BadInput(

@@ -1,0 +1,56 @@
+"""The images of a table's transitions, with each frame held once."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from rollbench.core import frames
+from rollbench.core.errors import BadInput
+from rollbench.core.rollout import Ints, Rollout
+from rollbench.core.spaces import Array, Spaces
+
+
+class FrameStore:
+    """Each slot refers to the frames of an observation, and to those of the one that follows."""
+
+    def __init__(self, spaces: Spaces, capacity: int) -> None:
+        self._shape, self._spans = spaces.observations.shape, frames.frame_spans(spaces)
+        self._slots = np.empty((2, capacity, len(self._spans)), object)
+        # Recent frames, by content. An env's rollout begins with those that ended its last one.
+        self._recent: dict[bytes, bytes] = {}
+        self._most_recent = capacity // 4
+
+    def cut(self, rollout: Rollout) -> Rollout:
+        """The same, with frames for observations."""
+        if len(self._recent) > self._most_recent:
+            self._recent.clear()
+        obs, last_obs = (
+            frames.cut(each, self._spans, self._recent) for each in (rollout.obs, rollout.last_obs)
+        )
+        return replace(rollout, obs=obs, last_obs=last_obs)
+
+    def put(self, slots: Ints, obs: Array, next_obs: Array) -> None:
+        self._slots[:, slots] = obs, next_obs
+
+    def take(self, slots: Ints) -> Array:
+        """`[2, *slots.shape, *shape]`: the observations, and the next ones."""
+        taken = self._slots.take(slots, axis=1)
+        return frames.join(taken.ravel().tolist(), (2, *slots.shape, *self._shape))
+
+    def state(self, held: int) -> dict[str, Array]:
+        numbers: dict[bytes, int] = {}
+        slots = self._slots[:, :held]
+        places = [numbers.setdefault(frame, len(numbers)) for frame in slots.flat]
+        return {
+            "frames": frames.join(numbers, (-1,)),
+            "frame_ends": np.cumsum([len(frame) for frame in numbers], dtype=np.int64),
+            "frame_numbers": np.array(places, np.int64).reshape(slots.shape),
+        }
+
+    def restore(self, state: Mapping[str, Array], held: int) -> None:
+        numbers = state.get("frame_numbers")
+        if numbers is None or numbers.shape != self._slots[:, :held].shape:
+            raise BadInput("the checkpoint's table is of another env")
+        pieces = np.split(state["frames"], state["frame_ends"][:-1])
+        self._slots[:, :held] = np.fromiter((piece.tobytes() for piece in pieces), object)[numbers]
