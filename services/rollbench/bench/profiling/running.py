@@ -22,6 +22,7 @@ from rollbench.bench.micro.stepping import Stepping
 from rollbench.bench.micro.work import Calls, Work
 from rollbench.bench.profiling import listings
 from rollbench.bench.profiling.attribution import rank
+from rollbench.bench.profiling.batches import with_quick_updates
 from rollbench.bench.profiling.ownership import Ownership
 from rollbench.bench.profiling.profiler import Profiler
 from rollbench.bench.recording import Folder
@@ -49,7 +50,7 @@ def profile(env: str, *, out: Folder = None, **settings: Any) -> ProfileResult:
     parsed.require_one_point("profile")
     experiment = Experiment(parsed, out)
     with tempfile.TemporaryDirectory(prefix="rollbench-profile-") as folder:
-        return _Profile(experiment, Profiler(Path(folder))).run()
+        return _Profile(experiment, Profiler(Path(folder)), set(given)).run()
 
 
 class _Watched(Stepping):
@@ -98,8 +99,9 @@ class _ProfiledPipeline(Pipeline):
 
 
 class _Profile:
-    def __init__(self, experiment: Experiment, profiler: Profiler) -> None:
+    def __init__(self, experiment: Experiment, profiler: Profiler, given: set[str]) -> None:
         self._experiment = experiment
+        self._given = given
         self._settings = experiment.settings
         self._job = experiment.jobs[0]
         self._profiler = profiler
@@ -136,8 +138,17 @@ class _Profile:
                     self._read_profiles("env")
 
     def _training(self, runtime: Runtime) -> None:
-        plain = Pipeline(runtime, self._job)
-        profiled = _ProfiledPipeline(runtime, self._job, self._profiler)
+        job = self._job
+        if alone := self._cases(_ALONE)[0].per_second:
+            job = with_quick_updates(self._experiment, self._given, alone.median)
+        if (batch := job.options.batch_size) != self._settings.batch_size:
+            self._result.config |= job.options.model_dump(mode="json")
+            self._result.warnings.append(
+                f"The env is slow, so training was profiled with batches of {batch:,} in place of "
+                f"{self._settings.batch_size:,}. Give --batch-size to choose your own."
+            )
+        plain = Pipeline(runtime, job)
+        profiled = _ProfiledPipeline(runtime, job, self._profiler)
         for _ in self._alternate(TRAINING, plain, profiled):
             self._result.time = {
                 role: {phase: usage.share(phase) for phase in usage.phases}
