@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rollbench.core.frames import new_bytes
 from rollbench.analysis.costs import Costs, core_equivalents, network_wait
 from rollbench.config.job import Job
+from rollbench.core.frames import new_bytes
 from rollbench.core.survey import Link
 from rollbench.results.sweep import Bottleneck
 

@@ -74,7 +74,7 @@ class _Model:
         # Time spent queueing for a core is known, and taken out, only for an actor's own thread.
         first = points[0].repeats[0].actors
         self._crowding_hidden = all(point.oversubscribed for point in points) and (
-            settings.vectorization == "async" or not first.starved
+            settings.vectorization in ("threads", "async") or not first.starved
         )
         self.backtest = None
         if len(points) > 1:

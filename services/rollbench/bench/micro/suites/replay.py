@@ -171,7 +171,7 @@ def _renewed(rollout: Rollout) -> Rollout:
     """With a few bytes of each image changed, or the table would hold them all as one."""
     if rollout.obs.dtype == np.uint8:
         marks = rollout.obs.reshape(len(rollout), -1)[:, :8]
-        marks.flat = np.frombuffer(random.randbytes(marks.size), np.uint8)
+        marks[:] = np.frombuffer(random.randbytes(marks.size), np.uint8).reshape(marks.shape)
     return rollout
 
 
