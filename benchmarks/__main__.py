@@ -4,8 +4,8 @@ import click
 
 from benchmarks import (
     ab,
-    durations,
     chaos,
+    durations,
     endurance,
     forecasts,
     gate,

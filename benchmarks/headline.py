@@ -11,6 +11,7 @@ from benchmarks.page import table
 from benchmarks.real_workloads import WORKLOADS, Workload
 from rollbench.analysis.recommendation import median as median_rate
 from rollbench.bench import env_trials
+from rollbench.config.settings import Settings
 from rollbench.results.figures import figure
 from rollbench.results.sweep import Point
 from rollbench.runtime.budget import Train
@@ -20,7 +21,7 @@ _TWINS = ("brief wait", "brief lock", "computes, from half a core")
 _WORKLOADS = {name: each for name, each in WORKLOADS.items() if name not in _TWINS}
 ENVS, TARGET = (1, 8, 64), 0.07
 _AT_ONCE = 5  # sweeps of envs that mostly wait
-_SECONDS = 2.0  # the default
+_DEFAULTS = Settings.parse({"env": "any"})
 _TRAINING_SECONDS, _ALL_TRAINING_SECONDS = 10, 40
 
 Cell = tuple[float, float, bool]  # the headline, the truth, and whether the first was corrected
@@ -78,8 +79,8 @@ def _against_training(workload: Workload) -> list[Cell]:
     with rig.started(1) as runtime:
         for envs in ENVS:
             job = rig.job_for(workload.settings(Path()) | {"actors": 1, "envs_per_actor": envs})
-            survey = env_trials.take_survey(runtime, job, _SECONDS)
-            window = env_trials.window_for(job, survey, _SECONDS)
+            survey = env_trials.take_survey(runtime, job, _DEFAULTS.seconds)
+            window = env_trials.window_for(job, survey, _DEFAULTS)
             repeats, samples, seconds = [runtime.run(job, window, lambda _: None)], 0, 0.0
             # Every env gets through an episode and a half at least.
             least = 1.5 * envs * survey.resets.mean_gap

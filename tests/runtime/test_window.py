@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from rollbench.config.settings import Settings
 from rollbench.core.device import DeviceReport
 from rollbench.core.learning_options import Demand
 from rollbench.core.messages import BatchStats, Draw, Episodes, Host, Snapshot
@@ -19,7 +20,7 @@ class Pipeline:
 
     host, parallel = HOST, True
 
-    def __init__(self, seconds, pace=1e9, round_size=100):
+    def __init__(self, seconds, pace=1e9, round_size=100, **task):
         self.now, self.pace = 0.0, pace
         job = SimpleNamespace(
             actors=1,
@@ -29,7 +30,7 @@ class Pipeline:
         )
         learner = SimpleNamespace(report=lambda: DeviceReport("cpu", 1))
         self.run = Run(job, learner, self, PhaseTimer(lambda: self.now), watchdog=None)
-        self.window = Measure(seconds).start(self.run)
+        self.window = Measure(seconds, **task).start(self.run)
 
     def snapshot(self):
         actor = Usage({"env_step": self.now}, samples=self.now * self.pace)
@@ -67,6 +68,16 @@ def test_start_up_is_outside_and_the_rates_are_the_windows_own():
 
 def test_it_lasts_three_updates_however_short_the_seconds():
     assert Pipeline(seconds=0.01).finish(5, waited=True).updates == 3
+
+
+@pytest.mark.parametrize(("each", "seconds"), [(1 / 32, 1), (1 / 8, 1.25), (1 / 4, 2)])
+def test_quick_seconds_are_enough_once_there_are_ten_updates(each, seconds):
+    assert Pipeline(seconds=2, quick_seconds=1).finish(each, waited=True).seconds == seconds
+
+
+def test_seconds_that_the_user_gives_are_never_cut_short():
+    assert Settings.parse({"env": "x", "seconds": 2}).quick_seconds == 2
+    assert Settings.parse({"env": "x"}).overridden({"actors": 1}).quick_seconds == 1
 
 
 def test_it_opens_only_when_the_start_up_backlog_is_consumed():

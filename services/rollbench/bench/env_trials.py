@@ -8,6 +8,7 @@ from rollbench.actors import queueing
 from rollbench.actors.stepping.interface import EVERY_ENV
 from rollbench.actors.surveying import TakeSurvey
 from rollbench.config.job import Job
+from rollbench.config.settings import Settings
 from rollbench.core.coverage import Coverage
 from rollbench.core.survey import Queueing, Survey
 from rollbench.core.timers import Usage
@@ -30,11 +31,12 @@ def take_survey(runtime: Runtime, job: Job, seconds: float) -> Survey | None:
     return survey
 
 
-def window_for(job: Job, survey: Survey | None, seconds: float) -> Measure:
+def window_for(job: Job, survey: Survey | None, settings: Settings) -> Measure:
     how, envs = job.collector.environment.vectorization, job.collector.envs
     in_lock_step = how in ("threads", "async") and job.collector.readiness.least(envs) == envs
     at_once, batched = envs if in_lock_step else 1, 1 if how == "sync" else envs
-    return Measure(seconds, Coverage.of(survey, at_once, batched) if survey else None)
+    coverage = Coverage.of(survey, at_once, batched) if survey else None
+    return Measure(settings.seconds, coverage, settings.quick_seconds)
 
 
 def find_queueing(

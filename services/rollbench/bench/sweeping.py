@@ -183,7 +183,7 @@ class _Sweep:
         schedule = self._shuffled(self._entries, settings.repeats)
         schedule = [(i, entry) for i, entry in schedule if i >= len(entry.point.repeats)]
         windows = {
-            entry.name: env_trials.window_for(entry.job, self._result.survey, settings.seconds)
+            entry.name: env_trials.window_for(entry.job, self._result.survey, settings)
             for entry in self._entries
         }
         narrator = SweepNarrator([(entry.job, windows[entry.name]) for _, entry in schedule])

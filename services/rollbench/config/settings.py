@@ -197,6 +197,13 @@ class _RunOptions(LearningOptions, SharedOptions):
     seconds: Positive = option(
         MEASURING, 2.0, "The least length of a window. An uneven env may get 15 times as long."
     )
+    quick_seconds: Positive = option(
+        MEASURING,
+        1.0,
+        "The least length of a sweep's window once it holds 10 updates. If you give --seconds, "
+        "this is the same.",
+        may_change="always",
+    )
     repeats: Annotated[int, Field(gt=0, le=1000)] = option(
         MEASURING, 5, "Windows per point.", may_change="always"
     )
@@ -297,6 +304,8 @@ class Settings(_Fields):
         values = cls.defaults_for(str(lowered(given.get("algo", "ppo")))) | given
         if "eval_every" not in given and "target_return" not in given:  # only to draw a curve
             values["eval_every"] = max(values["eval_every"], as_count(values["max_steps"]) // 20)
+        if "seconds" in given:
+            values.setdefault("quick_seconds", given["seconds"])
         return super()._with_defaults(values)
 
     @model_validator(mode="after")

@@ -12,6 +12,7 @@ from rollbench.runtime.rates import Edge, between
 
 WARM_UP_UPDATES = 2
 LEAST_UPDATES = 3
+MANY_UPDATES = 10
 LONGEST = 15
 """Times --seconds: how long a repeat may go on for the sake of an uneven env."""
 
@@ -23,6 +24,12 @@ _PART_ROUND = 0.05  # the share of a window's samples by which it may miss whole
 class Measure:
     seconds: float
     coverage: Coverage | None = None  # without it, every step is taken to cost the same
+    quick_seconds: float = math.inf  # enough, in place of `seconds`, once there are many updates
+
+    def is_long_enough(self, seconds: float, updates: int) -> bool:
+        if updates >= MANY_UPDATES and seconds >= self.quick_seconds:
+            return True
+        return updates >= LEAST_UPDATES and seconds >= self.seconds
 
     def start(self, run: Run) -> "Window":
         return Window(self, run)
@@ -84,8 +91,7 @@ class Window:
         edges = [
             edge
             for edge in self._openings
-            if totals.updates - edge.totals.updates >= LEAST_UPDATES
-            and now - edge.time >= self._task.seconds
+            if self._task.is_long_enough(now - edge.time, totals.updates - edge.totals.updates)
             and (not waited or self._whole_rounds(totals.trained - edge.totals.trained))
         ]
         if not edges or coverage is None:
