@@ -27,6 +27,7 @@ class CollectorSettings:
     envs: int
     rollout_length: int
     readiness: Readiness = EVERY_ENV
+    first_index: int = 0  # the {index} of the first actor's first env
 
     @property
     def columns(self) -> int:
@@ -81,9 +82,8 @@ class Collector:
         self._grid = Grid(rows, envs, space, environment.agents)
         env_seeds, action_seeds = seeds.spawn(2)
         self._rng = np.random.default_rng(action_seeds)
-        self._envs = open_envs(
-            environment, envs, self.timer, env_seeds, place.slot * envs, settings.readiness
-        )
+        first = settings.first_index + place.slot * envs
+        self._envs = open_envs(environment, envs, self.timer, env_seeds, first, settings.readiness)
         try:
             self._envs.reset(env_seeds, self._grid)
         except BaseException as error:
