@@ -1,4 +1,4 @@
-"""The learner as a runtime sees it."""
+"""The learner as a runtime sees it. This imports no torch."""
 
 from collections.abc import Mapping
 from typing import Protocol

@@ -3,15 +3,13 @@
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rollbench.core.device import Compute
 from rollbench.core.learning_options import AlgorithmOptions
 from rollbench.core.policy import PolicySpec
+from rollbench.learner.interface import Learner
 from rollbench.replay.table import Table
-
-if TYPE_CHECKING:
-    from rollbench.learner.interface import Learner
 
 
 @dataclass(frozen=True)
@@ -23,10 +21,10 @@ class Algorithm:
     policy: type[PolicySpec]  # how actors act, and which extra columns they record
     table: type[Table]
     # From the policy, the options, the device and a seed. Only this call may import torch.
-    learner: Callable[[PolicySpec, Any, Compute, int], "Learner"]
+    learner: Callable[[PolicySpec, Any, Compute, int], Learner]
 
 
-def on_engine(update: str, *arguments: Any) -> "Learner":
+def on_engine(update: str, *arguments: Any) -> Learner:
     """A learner that runs the `Update` with this name, "module:Class", on a CPU or a GPU."""
     from rollbench.learner.engine.build import build_learner
 

@@ -4,15 +4,13 @@ import inspect
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rollbench.algorithms.algorithm import Algorithm
 from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.core.errors import BadInput, users_traceback
 from rollbench.core.user_code import UserCode
-
-if TYPE_CHECKING:
-    from rollbench.learner.interface import Learner
+from rollbench.learner.interface import Learner
 
 
 def custom(code: UserCode, kwargs: Mapping[str, Any]) -> Algorithm:
@@ -41,7 +39,7 @@ def custom(code: UserCode, kwargs: Mapping[str, Any]) -> Algorithm:
     )
 
 
-def _learner(code: UserCode, kwargs: Mapping[str, Any], *arguments: Any) -> "Learner":
+def _learner(code: UserCode, kwargs: Mapping[str, Any], *arguments: Any) -> Learner:
     from rollbench.learner.custom.learner import CustomLearner
 
     return CustomLearner(partial(code.load(), **kwargs), *arguments)

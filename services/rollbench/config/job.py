@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,11 +19,9 @@ from rollbench.core.errors import BadInput
 from rollbench.core.learning_options import AlgorithmOptions, Demand
 from rollbench.core.policy import EncoderSpec, Place
 from rollbench.core.user_code import UserCode
+from rollbench.learner.interface import Learner
 from rollbench.replay.replay import Replay
 from rollbench.replay.table import TableShape
-
-if TYPE_CHECKING:
-    from rollbench.learner.interface import Learner
 
 _ACTOR, _TABLE, _LEARNER, _EVALUATOR = range(4)
 
@@ -86,7 +83,7 @@ class Job:
         rng = np.random.default_rng(self._seeds(_TABLE))
         return Replay(self.algorithm.table(self.options, self.table_shape, rng), self.actors)
 
-    def build_learner(self) -> "Learner":
+    def build_learner(self) -> Learner:
         seed = int(self._seeds(_LEARNER).generate_state(1)[0])
         learner = self.algorithm.learner(self.collector.policy, self.options, self.compute, seed)
         if self.checkpoint is not None:

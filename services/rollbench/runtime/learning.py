@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from rollbench.config.job import Job
 from rollbench.core.batches import Outcome
@@ -13,10 +13,8 @@ from rollbench.core.measurements import Evaluation, Repeat, Training
 from rollbench.core.messages import Draw, Host, Snapshot
 from rollbench.core.timers import PhaseTimer
 from rollbench.core.watchdog import Watchdog
+from rollbench.learner.interface import Learner
 from rollbench.runtime.progress import LearnerState, Totals
-
-if TYPE_CHECKING:
-    from rollbench.learner.interface import Learner
 
 Figures_co = TypeVar("Figures_co", Repeat, Training, covariant=True)
 Figures = TypeVar("Figures", Repeat, Training)
@@ -52,7 +50,7 @@ class Run:
     """The learner's live objects, and its totals so far."""
 
     job: Job
-    learner: "Learner"
+    learner: Learner
     source: BatchSource
     timer: PhaseTimer
     watchdog: Watchdog  # over updates, and envs that run in this process
