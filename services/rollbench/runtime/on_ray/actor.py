@@ -11,7 +11,6 @@ import ray
 
 from rollbench.actors.collector import Collector
 from rollbench.config.job import Job
-from rollbench.core.errors import reporting_crashes
 from rollbench.core.frames import for_pickling
 from rollbench.core.messages import HandOff
 from rollbench.core.watchdog import Watchdog
@@ -37,19 +36,14 @@ class CollectorActor(Role):
         return value, watchdog.stalled
 
     def prepare(self, line: Line, job: Job, actor: int, slot: int | None = None) -> None:
-        with (
-            reporting_crashes(f"actor {actor}"),
-            line.beating() as watchdog,
-            watchdog,
-            watchdog.building(job.collector.envs),
-        ):
+        with line.watching(f"actor {actor}") as watchdog, watchdog.building(job.collector.envs):
             self._collector = job.build_collector(actor, slot)
         self._job = job
 
     def trial(self, line: Line, trial: Trial[object]) -> tuple[object, float]:
         collector = self._collector
         del self._collector
-        with reporting_crashes("the env"), line.beating() as watchdog, watchdog:
+        with line.watching("the env") as watchdog:
             finding = run_trial(trial, collector, self._job, watchdog)
         return finding, watchdog.stalled
 
@@ -62,11 +56,7 @@ class CollectorActor(Role):
             """Until the first hand-off gives a better one."""
             return None if collector.sizes else collector.stepped / (time.monotonic() - began)
 
-        with (
-            reporting_crashes(f"actor {collector.actor}"),
-            line.beating(pace) as watchdog,
-            watchdog,
-        ):
+        with line.watching(f"actor {collector.actor}", pace) as watchdog:
             try:
                 with job.instrumented(f"actor-{collector.actor}"):
                     _collect(collector, job, line.replay, watchdog)

@@ -11,6 +11,7 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
+from rollbench.core.errors import reporting_crashes
 from rollbench.core.watchdog import Activity, Watchdog
 from rollbench.runtime.on_ray.output import Output
 
@@ -47,12 +48,21 @@ class Line:
     @contextmanager
     def beating(self, pace: Callable[[], float | None] = lambda: None) -> Iterator[Watchdog]:
         """Beats until the block ends. The block is to enter the watchdog."""
+        _output()  # so that it reads from here on
         beats = _Beats(self, pace)
         beats.start()
         try:
             yield beats.watchdog
         finally:
             beats.finish()
+
+    @contextmanager
+    def watching(
+        self, role: str, pace: Callable[[], float | None] = lambda: None
+    ) -> Iterator[Watchdog]:
+        """The same with the watchdog entered, and any error reported as a crash of `role`."""
+        with reporting_crashes(role), self.beating(pace) as watchdog, watchdog:
+            yield watchdog
 
 
 class _Beats(threading.Thread):
@@ -74,10 +84,6 @@ class _Beats(threading.Thread):
             if output or self._news() or next_look - sent > pause:
                 self._send(output)
                 sent, pause = time.monotonic(), min(2 * pause, period)
-
-    def start(self) -> None:
-        _output()
-        super().start()
 
     def finish(self) -> None:
         self._finished.set()

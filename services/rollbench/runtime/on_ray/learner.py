@@ -9,7 +9,6 @@ import ray
 
 from rollbench.config.job import Job
 from rollbench.core.batches import Outcome
-from rollbench.core.errors import reporting_crashes
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import Draw, Snapshot
 from rollbench.core.timers import PhaseTimer
@@ -40,23 +39,13 @@ class BaselineActor(_WithTorch):
 
 class LearnerActor(_WithTorch):
     def prepare(self, line: Line, job: Job) -> None:
-        with (
-            reporting_crashes("the learner"),
-            line.beating() as watchdog,
-            watchdog,
-            watchdog.loading(),
-        ):
+        with line.watching("the learner") as watchdog, watchdog.loading():
             self._learner = job.build_learner()
 
     def run(self, line: Line, job: Job, task: Task[Figures]) -> tuple[Figures, Ledger, Condition]:
         learner = self._learner
         del self._learner
-        with (
-            reporting_crashes("the learner"),
-            line.beating() as watchdog,
-            watchdog,
-            job.instrumented("learner"),
-        ):
+        with line.watching("the learner") as watchdog, job.instrumented("learner"):
             timer = PhaseTimer()
             source = _PrefetchingSource(line.replay, job.actors, learner.weights(), timer)
             figures, ledger = learn(Run(job, learner, source, timer, watchdog), task)
