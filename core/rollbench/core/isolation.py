@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
+from types import SimpleNamespace
 from typing import Any
 
 import cloudpickle
@@ -87,18 +88,13 @@ class Subprocess:
 
 def call_apart(name: str, function: Callable[[], Any]) -> Any:
     """The result of a function that could end its process, or leave it changed."""
-    process = Subprocess(name, lambda: _Result(function()))
+    process = Subprocess(name, lambda: SimpleNamespace(call=function))
     try:
         process.receive()
-        process.send("get")
+        process.send("call")
         return process.receive()
     finally:
         process.stop()
-
-
-class _Result:
-    def __init__(self, value: object) -> None:
-        self.get = lambda: value
 
 
 def serve(descriptor: int, parent: int) -> None:

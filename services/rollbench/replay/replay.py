@@ -1,5 +1,6 @@
 """A table, with an account of what each actor has reserved and handed off."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -21,28 +22,28 @@ class Replay:
         self.samples = 0
         self.recent_return: float | None = None
         self._unseen = set(range(actors))
-        self._accounts: dict[int, Account] = {}
+        self._accounts: defaultdict[int, Account] = defaultdict(Account)
         self._episodes = self._older_episodes = Episodes()
         self._timer = PhaseTimer()
 
     def join(self, actor: int, host: Host) -> None:
-        self._account(actor).host = host
+        self._accounts[actor].host = host
 
     def reserve(self, actor: int) -> bool:
         room = self.table.reserve()
-        self._account(actor).reserved += room
+        self._accounts[actor].reserved += room
         return room
 
     def forget(self, actor: int) -> int:
         """The actor is dead. Returns the number of rollouts that it still owed."""
-        account = self._account(actor)
+        account = self._accounts[actor]
         owed, account.reserved, account.gone = account.reserved, 0, True
         self.table.release(owed)
         self._unseen.discard(actor)
         return owed
 
     def receive(self, hand_off: HandOff) -> None:
-        account = self._account(hand_off.actor)
+        account = self._accounts[hand_off.actor]
         if not account.accepts(hand_off.sequence):
             return
         self._timer.lap("blocked")
@@ -95,9 +96,4 @@ class Replay:
     def ledger(self, sizes: Mapping[int, Sequence[int]]) -> Ledger:
         """All but the learner's terms, given the sizes of each surviving actor's hand-offs."""
         actors = self._accounts.keys() | sizes.keys()
-        return sum((self._account(a).ledger(sizes.get(a)) for a in actors), self.table.ledger())
-
-    def _account(self, actor: int) -> Account:
-        if actor not in self._accounts:
-            self._accounts[actor] = Account()
-        return self._accounts[actor]
+        return sum((self._accounts[a].ledger(sizes.get(a)) for a in actors), self.table.ledger())

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from rollbench.core.distributions import LOG_STD_MAX, LOG_STD_MIN
@@ -64,7 +64,7 @@ class PlainSAC:
         self.critic_optimizer = adam(networks.critic_parameters, ADAM_EPS, None)
         for tensor in networks.actor_parameters.tensors + networks.critic_parameters.tensors:
             tensor.requires_grad_()
-        inputs: Sequence[Callable[[Tensor], Tensor]] = networks.encoders or [_same] * 3
+        inputs: Sequence[Callable[[Tensor], Tensor]] = networks.encoders or [nn.Identity()] * 3
         self._actor_input, self._critic_input, self._target_input = inputs
 
     def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None:
@@ -96,10 +96,6 @@ class PlainSAC:
 
     def _act(self, x: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         return squashed_draw(forward(self._networks.actor, self._actor_input(x), torch.relu), noise)
-
-
-def _same(x: Tensor) -> Tensor:
-    return x
 
 
 def _q(twins: Sequence[Layer], x: Tensor, actions: Tensor) -> Tensor:

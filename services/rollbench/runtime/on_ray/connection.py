@@ -1,4 +1,7 @@
-"""Connects to Ray: one of our own, which stays on loopback, or a cluster that is running."""
+"""Connects to Ray: one of our own, which stays on loopback, or a cluster that is running.
+
+Some switches are patched, since Ray offers no argument for them or reads them only on import.
+"""
 
 import logging
 import math
@@ -10,6 +13,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants
@@ -55,17 +59,19 @@ def embedded_ray(cores: float, gpus: int) -> Iterator[Variables]:
         }
         stack.enter_context(_variables(shared))
         stack.enter_context(
-            _patched(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False)
+            patch.multiple(
+                ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False
+            )
         )
         AuthenticationTokenLoader.instance().reset_cache()
         stack.callback(AuthenticationTokenLoader.instance().reset_cache)
         stack.callback(ray.shutdown, wait_for_processes=True)
         # Where ray[default] is installed, Ray would load its dashboard's agents and open their
         # ports, even with the dashboard off. They stay off if their packages seem to be missing.
-        minimal = _patched(ray_utils, get_dashboard_dependency_error=ImportError)
+        minimal = patch.multiple(ray_utils, get_dashboard_dependency_error=ImportError)
         # Each of these would be one more Python to start, for work that is of no use here.
         unused = dict.fromkeys(("start_monitor", "start_api_server", "start_log_monitor"), _nothing)
-        with _variables(private), minimal, _patched(Node, **unused), _keeping_sigterm():
+        with _variables(private), minimal, patch.multiple(Node, **unused), _keeping_sigterm():
             _start(math.ceil(cores), gpus, str(folder))
         yield real
 
@@ -81,7 +87,7 @@ def attached_ray(address: str) -> Iterator[Variables]:
         yield {}
         return
     with _connection() as stack:
-        stack.enter_context(_patched(ray_constants, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False))
+        stack.enter_context(patch.multiple(ray_constants, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False))
         stack.callback(ray.shutdown)
         _check_reachable(address)
         try:
@@ -141,7 +147,7 @@ def _connection() -> Iterator[ExitStack]:
     if ray.is_initialized():
         raise BadInput("this starts a Ray of its own; call ray.shutdown() first")
     # We explain a dead worker ourselves. Ray would add a page about it, on standard output.
-    with _patched(ray_worker, _worker_logs_enabled=False), ExitStack() as stack:
+    with patch.multiple(ray_worker, _worker_logs_enabled=False), ExitStack() as stack:
         yield stack
 
 
@@ -153,19 +159,6 @@ def _variables(values: Variables) -> Iterator[None]:
         yield
     finally:
         set_variables(before)
-
-
-@contextmanager
-def _patched(owner: object, **values: object) -> Iterator[None]:
-    """For switches that Ray offers no argument for, or reads only when it is imported."""
-    before = {name: getattr(owner, name) for name in values}
-    try:
-        for name, value in values.items():
-            setattr(owner, name, value)
-        yield
-    finally:
-        for name, value in before.items():
-            setattr(owner, name, value)
 
 
 @contextmanager
