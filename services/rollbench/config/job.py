@@ -81,7 +81,10 @@ class Job:
 
     def build_replay(self) -> Replay:
         rng = np.random.default_rng(self._seeds(_TABLE))
-        return Replay(self.algorithm.table(self.options, self.table_shape, rng), self.actors)
+        replay = Replay(self.algorithm.table(self.options, self.table_shape, rng), self.actors)
+        if self.checkpoint and self.checkpoint.table:
+            replay.table.restore(self.checkpoint.table)
+        return replay
 
     def build_learner(self) -> Learner:
         seed = int(self._seeds(_LEARNER).generate_state(1)[0])

@@ -1,6 +1,6 @@
 """How far a run has come: the learner's own account, and the whole pipeline's."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.ledger import Ledger
@@ -57,6 +57,12 @@ class LearnerState:
     phases: dict[Phase, float] = field(default_factory=dict)
     checkpoint: Checkpoint | None = None  # a watcher sees none twice, and always the last
     evaluating: Evaluating | None = None
+
+    def with_table(self, replay: Replay) -> "LearnerState":
+        """Adds the table to a checkpoint that the learner has just taken."""
+        if self.checkpoint is None:
+            return self
+        return replace(self, checkpoint=replace(self.checkpoint, table=replay.table.state()))
 
 
 @dataclass(frozen=True)

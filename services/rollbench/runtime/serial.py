@@ -21,7 +21,6 @@ from rollbench.runtime.interface import Watcher, account
 from rollbench.runtime.learning import Figures, Run, Task, learn
 from rollbench.runtime.progress import LearnerState, Progress
 from rollbench.runtime.resources import describe_host, private_memory
-from rollbench.runtime.resuming import build_replay, with_table
 from rollbench.runtime.stalls import refuse_stalls
 from rollbench.runtime.trials import Finding, Trial, run_trial
 
@@ -63,7 +62,7 @@ def in_this_process(
 ) -> Iterator[tuple[Run, "SerialSource"]]:
     """A job's learner, replay and collectors, wired together. The envs are closed afterwards."""
     with watchdog.loading():
-        learner, replay, envs = job.build_learner(), build_replay(job), job.collector.envs
+        learner, replay, envs = job.build_learner(), job.build_replay(), job.collector.envs
     with ExitStack() as stack:
         collectors = []
         for actor in range(job.actors):
@@ -133,7 +132,7 @@ class SerialSource:
         return 0
 
     def show(self, state: LearnerState) -> None:
-        state = with_table(state, self.replay) if self._save_table else state
+        state = state.with_table(self.replay) if self._save_table else state
         self._watch(Progress.of(self.replay, state, None, self._watchdog.stalled))
 
     def _collect(self, collector: Collector) -> None:

@@ -8,7 +8,6 @@ from rollbench.replay.replay import Replay
 from rollbench.runtime.on_ray.beats import Beat
 from rollbench.runtime.on_ray.protocol import WeightsRef
 from rollbench.runtime.progress import LearnerState, Progress
-from rollbench.runtime.resuming import with_table
 
 
 @dataclass(frozen=True)
@@ -61,5 +60,5 @@ class ProgressRelay:
 
     def read(self, replay: Replay, stalled: float) -> Progress:
         state, self._state = self._state, replace(self._state, checkpoint=None)
-        state = with_table(state, replay) if self._save_table else state
+        state = state.with_table(replay) if self._save_table else state
         return Progress.of(replay, state, self.actor_pace, stalled)

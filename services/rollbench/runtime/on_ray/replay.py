@@ -17,7 +17,6 @@ from rollbench.runtime.on_ray.relays import ProgressRelay, Status, WeightsRelay
 from rollbench.runtime.on_ray.requests import Request, Requests
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.resources import private_memory
-from rollbench.runtime.resuming import build_replay
 
 
 def replay_options(actors: int) -> dict[str, Any]:
@@ -43,7 +42,7 @@ class ReplayActor(Role):
 
     def prepare(self, job: Job) -> None:
         with self._turn, reporting_crashes("the replay"):
-            self._replay = build_replay(job)
+            self._replay = job.build_replay()
             self._requests, self._members = Requests(), Membership()
             self._weights, self._progress = WeightsRelay(), ProgressRelay(job.save_replay)
             self._closed = False
