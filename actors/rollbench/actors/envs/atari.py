@@ -5,8 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rollbench.actors.envs.adapter import Adapter, Env, VectorEnv
-from rollbench.actors.envs.extras import require, separate_seeds
+from rollbench.actors.envs.adapter import Adapter, Env, VectorEnv, require, separate_seeds
 
 _FRAME_SKIP = 4
 
@@ -17,9 +16,7 @@ class Atari(Adapter):
 
     name: str
 
-    @property
-    def has_plain(self) -> bool:
-        return True
+    has_plain = True
 
     def frames_per_sample(self, kwargs: dict[str, Any]) -> int:
         return int(kwargs.get("frameskip", _FRAME_SKIP))

@@ -10,8 +10,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import AutoresetMode
 
-from rollbench.actors.envs.adapter import Adapter, Env, VectorEnv
-from rollbench.actors.envs.extras import require, separate_seeds
+from rollbench.actors.envs.adapter import Adapter, Env, VectorEnv, require, separate_seeds
 from rollbench.core.errors import BadInput
 
 

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from rollbench.actors.envs.adapter import Adapter
-from rollbench.actors.envs.extras import require
+from rollbench.actors.envs.adapter import Adapter, require
 from rollbench.core.errors import BadInput
 
 

@@ -6,13 +6,14 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 
-from rollbench.actors.envs.adapter import Adapter, Env, VectorEnv
-from rollbench.actors.envs.extras import require
+from rollbench.actors.envs.adapter import Adapter, Env, VectorEnv, require
 
 
 @dataclass(frozen=True)
 class Registered(Adapter):
     spec: EnvSpec
+
+    has_plain = True
 
     def __post_init__(self) -> None:
         if str(self.spec.entry_point).startswith("gymnasium.envs.mujoco"):
@@ -22,10 +23,6 @@ class Registered(Adapter):
     @property
     def has_native(self) -> bool:
         return self.spec.vector_entry_point is not None and not self.spec.additional_wrappers
-
-    @property
-    def has_plain(self) -> bool:
-        return True
 
     def make(self, kwargs: dict[str, Any]) -> Env:
         return gym.make(self.spec, **{"disable_env_checker": True, **kwargs})
