@@ -87,12 +87,11 @@ def test_alpha_zero_is_uniform():
     assert (batch.weights == 1).all()
 
 
-def test_a_late_update_is_dropped_and_counted():
+def test_a_late_update_is_dropped():
     store = filled(4, alpha=1)
     keys, _ = store.draw(1, 4)
     store.insert(rollout([1], first=4))  # overwrites key 0
     store.update(keys, np.float32([1000, 1, 1, 1]))
-    assert store.late_updates == 1
     assert np.bincount(store.draw(1, 400)[0]).tolist() == pytest.approx([0] + [100] * 4, abs=1)
 
 

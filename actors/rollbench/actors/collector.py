@@ -64,7 +64,6 @@ class Collector:
         rows, envs, environment = settings.rows, settings.envs, settings.environment
         self.actor = actor
         self._settings = settings
-        self._count = envs
         self.timer = PhaseTimer()
         self.policy = settings.policy.build(rows, settings.columns, place)
         self._late = LateSteps(settings.columns) if rows > settings.rollout_length else None
@@ -96,7 +95,7 @@ class Collector:
     @property
     def stepped(self) -> int:
         """About how many env steps have been taken. Another thread may watch it move."""
-        return self._steps * self._count + self._envs.turn
+        return self._steps * self._settings.envs + self._envs.turn
 
     def collect(
         self, keep_going: Callable[[], bool] = lambda: True, wanted: int | None = None
@@ -108,7 +107,7 @@ class Collector:
         if wanted:
             length = min(length, math.ceil(wanted / self._settings.columns))
         if self._late:
-            envs.quota, length = length * self._count, len(grid.rewards)
+            envs.quota, length = length * self._settings.envs, len(grid.rewards)
         try:
             for step in range(length):
                 actions = act(grid.obs[step], grid.starts[step], step)

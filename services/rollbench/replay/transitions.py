@@ -50,7 +50,6 @@ class Transitions:
         from rollbench.replay.sum_tree import SumTree  # loads numba, which planning does not need
 
         self.inserted = 0
-        self.late_updates = 0  # priorities that came back after their row was overwritten
         self._written = 0
         self._frames = FrameStore(spaces, capacity) if shares_frames(spaces) else None
         self._capacity = capacity
@@ -104,8 +103,7 @@ class Transitions:
         priorities = self._prioritization.priorities(errors)
         self._highest = max(self._highest, priorities.max())
         held = keys >= self._written - self._capacity
-        if late := len(keys) - int(np.count_nonzero(held)):
-            self.late_updates += late
+        if not held.all():  # a priority that comes back after its row was overwritten is dropped
             keys, priorities = keys[held], priorities[held]
         self._tree.set(keys % self._capacity, priorities)
 

@@ -87,7 +87,7 @@ class SerialSource:
         weights: Weights,
         watch: Watcher,
         watchdog: Watchdog,
-        save_table: bool = False,
+        save_table: bool,
     ) -> None:
         self.collectors, self.replay = collectors, replay
         self.host, self.timer = describe_host("127.0.0.1"), PhaseTimer()

@@ -18,8 +18,6 @@ from rollbench.actors.stepping.interface import EVERY_ENV, Envs, Readiness
 from rollbench.actors.stepping.pools import InThisThread, Pool, Processes, Threads
 from rollbench.core.timers import PhaseTimer
 
-__all__ = ["Envs", "open_envs"]
-
 
 def open_envs(
     environment: Environment,

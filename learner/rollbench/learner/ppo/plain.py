@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rollbench.learner.engine.adam import Adam, BuildAdam
+from rollbench.learner.engine.adam import BuildAdam
 from rollbench.learner.ppo.networks import PPONetworks
 from rollbench.learner.ppo.options import PPOOptions
 
@@ -37,7 +37,7 @@ def ppo_loss(
 
 
 class PlainPPO:
-    def __init__(self, networks: PPONetworks, options: PPOOptions, adam: BuildAdam = Adam) -> None:
+    def __init__(self, networks: PPONetworks, options: PPOOptions, adam: BuildAdam) -> None:
         self._networks, self._options = networks, options
         self.optimizer = adam(networks.parameters, ADAM_EPS, options.max_grad_norm)
         for tensor in networks.parameters.tensors:

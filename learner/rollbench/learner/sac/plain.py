@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from rollbench.core.distributions import LOG_STD_MAX, LOG_STD_MIN
-from rollbench.learner.engine.adam import Adam, BuildAdam
+from rollbench.learner.engine.adam import BuildAdam
 from rollbench.learner.networks.layers import Layer, forward
 from rollbench.learner.sac.networks import SACNetworks
 from rollbench.learner.sac.options import SACOptions
@@ -58,7 +58,7 @@ def actor_loss(q: Tensor, log_probs: Tensor, log_temperature: Tensor, size: int)
 
 
 class PlainSAC:
-    def __init__(self, networks: SACNetworks, options: SACOptions, adam: BuildAdam = Adam) -> None:
+    def __init__(self, networks: SACNetworks, options: SACOptions, adam: BuildAdam) -> None:
         self._networks, self._options = networks, options
         self.actor_optimizer = adam(networks.actor_parameters, ADAM_EPS, None)
         self.critic_optimizer = adam(networks.critic_parameters, ADAM_EPS, None)

@@ -51,10 +51,6 @@ def end_workers(workers: Sequence[Identity]) -> None:
         )
 
 
-def end_ray(folder: Path) -> None:
-    _end(lambda process: process.environ().get(RAY_FOLDER) == str(folder))
-
-
 @contextmanager
 def ray_folder() -> Iterator[Path]:
     """A temporary folder, locked while this process lives. Those of dead runs are cleared first."""
@@ -78,7 +74,7 @@ def ray_folder() -> Iterator[Path]:
 
 
 def _clear(folder: Path) -> None:
-    end_ray(folder)
+    _end(lambda process: process.environ().get(RAY_FOLDER) == str(folder))
     shutil.rmtree(folder, ignore_errors=True)
 
 
