@@ -82,15 +82,13 @@ class Repeat:
 
     seconds: float
     updates: int
-    trained: (
-        float  # distinct samples: first uses (on-policy), or rows ÷ samples per insert (off-policy)
-    )
+    # Distinct samples: first uses (on-policy), or rows ÷ samples per insert (off-policy).
+    trained: float
     gradient_rows: int
     samples_per_second: float  # trained ÷ seconds, but no more than the actors can sustain
     collected_per_second: float
-    policy_lag: (
-        float  # mean versions between acting and training (on-policy) or admission (off-policy)
-    )
+    # Mean versions between acting and training (on-policy) or admission (off-policy).
+    policy_lag: float
     max_policy_lag: int
     samples_per_insert: float  # rows drawn per sample used
     episode_return: float | None  # mean over the episodes that ended

@@ -125,9 +125,7 @@ class PolicySpec(ABC):
         return PolicyArrays(shift, scale, encoder, layers, log_std)
 
     def _lengths(self) -> list[int]:
-        features, encoder = (
-            self.spaces.observations.features,
-            self.encoder.size if self.encoder else 0,
-        )
+        features = self.spaces.observations.features
+        encoder = self.encoder.size if self.encoder else 0
         layers = [n for i, o in pairwise(self.widths) for n in (i * o, o)]
         return [features, features, encoder, *layers, self.log_stds]

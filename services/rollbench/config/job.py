@@ -113,12 +113,8 @@ def plan(s: Settings, environment: Environment, memory_limit: int, attached: boo
 
     A job for an `attached` cluster carries the user's code.
     """
-    (actors,), (envs,), algorithm, options = (
-        s.actors,
-        s.envs_per_actor,
-        s.algorithm(attached),
-        s.algorithm_options,
-    )
+    (actors,), (envs,) = s.actors, s.envs_per_actor
+    algorithm, options = s.algorithm(attached), s.algorithm_options
     if reason := algorithm.policy.unsuited(environment.spaces, s.env):
         raise BadInput(f"{algorithm_title(s.algo)} {reason}")
     encoder = _encoder(s, environment, memory_limit, attached)

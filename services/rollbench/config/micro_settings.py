@@ -3,11 +3,7 @@
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import (
-    BeforeValidator,
-    Field,
-    field_validator,
-)
+from pydantic import BeforeValidator, Field, field_validator
 
 from rollbench.config.settings import MEASURING, SharedOptions
 from rollbench.core.options import (

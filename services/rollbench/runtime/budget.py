@@ -135,6 +135,5 @@ def _evaluator(run: Run, longest: int) -> Evaluator | EvaluatorApart:
     environment = each.environment
     if run.source.parallel or environment.source.is_callers or environment.vectorization == "async":
         return recipe(run.watchdog)
-    return run.closing.enter_context(
-        closing(EvaluatorApart(recipe, job.step_timeout, run.watchdog))
-    )
+    apart = EvaluatorApart(recipe, job.step_timeout, run.watchdog)
+    return run.closing.enter_context(closing(apart))

@@ -7,18 +7,16 @@ import numpy as np
 from rollbench.core.distributions import Categorical
 from rollbench.core.spaces import (
     FORBIDDEN,
+    Actions,
     Array,
     BoxActions,
     DiscreteActions,
     Floats,
-    MultiDiscreteActions,
     Spaces,
 )
 
 
-def env_actions(
-    space: DiscreteActions | MultiDiscreteActions | BoxActions,
-) -> Callable[[Array], Array]:
+def env_actions(space: Actions) -> Callable[[Array], Array]:
     """A function that gives a new array."""
     if isinstance(space, BoxActions):
         return _Rescale(space)

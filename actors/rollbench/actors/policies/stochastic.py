@@ -34,9 +34,8 @@ class _CategoricalPolicy(NetworkPolicy):
         self._noise[:] = rng.gumbel(size=self._noise.shape)
 
     def columns(self, steps: int) -> dict[str, Array]:
-        logits, actions = (
-            a[:steps].reshape(-1, a.shape[2]) for a in (self._outputs, self._actions)
-        )
+        logits = self._outputs[:steps].reshape(-1, self._outputs.shape[2])
+        actions = self._actions[:steps].reshape(-1, self._actions.shape[2])
         by_choice = self._distribution.log_probs_by_choice(logits.T.copy(), actions)
         log_probs = by_choice.T.copy().sum(1)  # along a row, NumPy sums with less rounding
         return super().columns(steps) | {"log_probs": log_probs.reshape(steps, -1)}

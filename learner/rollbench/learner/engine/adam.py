@@ -49,9 +49,8 @@ class FusedAdam(Adam):
     def step(self, learning_rate: Tensor) -> None:
         excess = None
         if self.max_norm is not None:
-            excess = (
-                torch.linalg.vector_norm(self.grad).add_(1e-6).div_(self.max_norm).clamp_(min=1)
-            )
+            norm = torch.linalg.vector_norm(self.grad)
+            excess = norm.add_(1e-6).div_(self.max_norm).clamp_(min=1)
         self.steps += 1
         values, grads, means, squares = self._pieces
         torch._fused_adam_(

@@ -54,9 +54,9 @@ class Kernels:
         if self.precision == "float32" or min(*a.shape[1:], b.shape[2]) < _WORTH_NARROWING:
             return self.float_product(a, b, out)
         left, right, result = (torch.empty_like(x, dtype=torch.bfloat16) for x in (a, b, out))
-        narrow: Program = [partial(left.copy_, a), partial(right.copy_, b)]
         return [
-            *narrow,
+            partial(left.copy_, a),
+            partial(right.copy_, b),
             *Kernels.float_product(self, left, right, result),
             partial(out.copy_, result),
         ]

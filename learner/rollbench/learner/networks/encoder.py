@@ -19,16 +19,14 @@ def network_input(
     spec: PolicySpec, preprocessor: Preprocessor, obs: Tensor, channels_last: bool = False
 ) -> Any:
     """From `[n, width]` as stored: `[n, features]` for the MLP, or what an encoder takes."""
-    vector = preprocessor.encode(
-        obs, preprocessor.shift.new_empty(len(obs), len(preprocessor.shift))
-    )
+    vector = preprocessor.shift.new_empty(len(obs), len(preprocessor.shift))
+    preprocessor.encode(obs, out=vector)
     if spec.clips:
         vector.clamp_(-OBS_CLIP, OBS_CLIP)
     if spec.encoder is None:
         return vector
-    return encoder_input(
-        spec.spaces.observations.parts, vector, preprocessor.images(obs), channels_last
-    )
+    parts = spec.spaces.observations.parts
+    return encoder_input(parts, vector, preprocessor.images(obs), channels_last)
 
 
 class Encoder:
@@ -39,9 +37,8 @@ class Encoder:
     ) -> None:
         assert spec.encoder is not None
         self._spec, self._preprocessor = spec, preprocessor
-        self._module = module = build_encoder(
-            spec.encoder.source, spec.spaces.observations.parts, seed
-        )
+        parts = spec.spaces.observations.parts
+        self._module = module = build_encoder(spec.encoder.source, parts, seed)
         # Chosen while their values can be read without waiting for a device.
         chosen = set(map(id, constants(module)))
         carried = [id(tensor) in chosen for tensor in (*module.parameters(), *module.buffers())]

@@ -53,10 +53,8 @@ class PPONetworks:
         if self.encoder is None:
             return self.policy(x), self.value(x)
         policy, value = self.policy_head, self.value_head
-        weight, bias = (
-            torch.cat(pair, 2)[0]
-            for pair in ((policy.weight, value.weight), (policy.bias, value.bias))
-        )
+        weight = torch.cat([policy.weight, value.weight], 2)[0]
+        bias = torch.cat([policy.bias, value.bias], 2)[0]
         outputs = torch.addmm(bias, self.encoder(x), weight)  # one pass over the features
         return outputs[:, :-1], outputs[:, -1]
 

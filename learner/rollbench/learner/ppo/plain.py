@@ -48,9 +48,9 @@ class PlainPPO:
         # In pieces, so that this needs no more memory than a gradient step.
         pieces = [self._networks.both(some) for some in x.split(self._options.minibatch_size)]
         outputs, values = map(torch.cat, zip(*pieces, strict=True))
-        return self._networks.head.log_probs_and_entropy(outputs[: len(actions)], actions, masks)[
-            0
-        ], values
+        head = self._networks.head
+        log_probs, _ = head.log_probs_and_entropy(outputs[: len(actions)], actions, masks)
+        return log_probs, values
 
     def step(self, rows: Rows, learning_rate: Tensor) -> None:
         networks = self._networks

@@ -36,11 +36,9 @@ class PPOUpdate:
     ) -> None:
         self._options = options
         self.preprocessor = build_preprocessor(spec.spaces.observations, options.normalize, device)
-        encoder = (
-            Encoder(spec, self.preprocessor, int(rng.integers(2**63)), kernels)
-            if spec.encoder
-            else None
-        )
+        encoder = None
+        if spec.encoder:
+            encoder = Encoder(spec, self.preprocessor, int(rng.integers(2**63)), kernels)
         self._constants = encoder.constants if encoder else []
         self.networks = PPONetworks(spec, device, rng, encoder)
         self.value_scale = ValueScale(self.networks.value_head, options.normalize)
@@ -63,10 +61,8 @@ class PPOUpdate:
             "weights": ((n,), torch.float32),
             "orders": ((options.epochs, n), torch.int64),
             "learning_rate": ((), torch.float32),
-            "obs": (
-                (2 * n, self.preprocessor.width),
-                self.preprocessor.dtype,
-            ),  # then up to n of last_obs
+            # The rows' observations, then up to n of last_obs.
+            "obs": ((2 * n, self.preprocessor.width), self.preprocessor.dtype),
         }
         self.inputs = Block(layout, device)
         self.outputs = torch.zeros(spec.size + n, device=device)

@@ -30,9 +30,7 @@ class SACNetworks:
         self.encoders = encoders
         self.features, self.actions = spec.widths[0], spec.spaces.actions.size
         critic_shapes = layer_shapes(2, (self.features + self.actions, *spec.hidden, 1))
-        actor, critics, targets = (
-            [encoder.trained for encoder in encoders] if encoders else ([], [], [])
-        )
+        actor, critics, targets = [each.trained for each in encoders] if encoders else ([], [], [])
         # Adam treats each number alone, so the temperature can share the actor's optimiser.
         self.actor_parameters = Parameters([*layer_shapes(1, spec.widths), ()], device, actor)
         self.critic_parameters = Parameters(critic_shapes, device, critics)
@@ -45,9 +43,8 @@ class SACNetworks:
             init_uniform(layer, rng)
         self.target_parameters.flat.copy_(self.critic_parameters.flat)
         if encoders:
-            for target, own in zip(
-                encoders.targets.constants, encoders.critics.constants, strict=True
-            ):
+            pairs = zip(encoders.targets.constants, encoders.critics.constants, strict=True)
+            for target, own in pairs:
                 target.copy_(own)
 
     def published(self) -> list[Tensor]:

@@ -69,10 +69,8 @@ class SACUpdate:
     def run(self, steps: int | None = None) -> None:
         columns = (self.inputs[name] for name in ("obs", *Transitions._fields[1:]))
         for td_errors, obs, *rest in islice(zip(self._td_errors, *columns, strict=True), steps):
-            rows = Transitions(
-                obs if self._x is None else self.preprocessor.encode(obs, self._x), *rest
-            )
-            self._steps.step(rows, self._learning_rate, td_errors)
+            x = obs if self._x is None else self.preprocessor.encode(obs, self._x)
+            self._steps.step(Transitions(x, *rest), self._learning_rate, td_errors)
         torch.mean(self._td_errors.abs_(), 1, out=self._errors.view(len(self._td_errors), -1))
         self.publish()
 

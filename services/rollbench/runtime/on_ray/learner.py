@@ -75,9 +75,8 @@ class _PrefetchingSource:
         return draw, blocked > _WAITED_SECONDS
 
     def settle(self, outcome: Outcome, state: LearnerState) -> None:
-        self._request(
-            Feedback(WeightsRef.wrap(outcome.weights, self._actors), outcome.errors, state)
-        )
+        weights = WeightsRef.wrap(outcome.weights, self._actors)
+        self._request(Feedback(weights, outcome.errors, state))
         self._timer.lap("transport")
 
     def show(self, state: LearnerState) -> None:

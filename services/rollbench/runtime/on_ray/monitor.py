@@ -74,9 +74,8 @@ class Monitor:
         submit = getattr(worker.handle, method).remote
         reply = self.waiter.ask(lambda: submit(line, *arguments).future())
         # Before its first beat a worker unpickles the call, which may import the user's code.
-        allowed = silence_allowed(self._timeout) + IMPORT_SECONDS * (
-            worker.token not in self._calls
-        )
+        first = worker.token not in self._calls
+        allowed = silence_allowed(self._timeout) + IMPORT_SECONDS * first
         allowed += 0 if worker.started.done() else START_SECONDS
         self._calls[worker.token] = call = Call(role, worker, reply, allowed)
         return call

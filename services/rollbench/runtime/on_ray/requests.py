@@ -25,12 +25,8 @@ class Request:
     def reply(self) -> object:
         self._since = time.perf_counter()
         reply = self._answers.get()
-        stored = (
-            isinstance(reply.value, RolloutPermit)
-            and reply.value.weights
-            and reply.value.weights.stored
-        )
-        return reply if stored else pack(reply)
+        weights = reply.value.weights if isinstance(reply.value, RolloutPermit) else None
+        return reply if weights and weights.stored else pack(reply)
 
 
 class Requests:
@@ -45,9 +41,8 @@ class Requests:
             self._next_draw += 1
         while weights.latest and self.permits and replay.reserve(self.permits[0].actor):
             request = self.permits.popleft()
-            request.answer(
-                RolloutPermit(weights.newer_than(request.version), replay.table.wanted())
-            )
+            newer = weights.newer_than(request.version)
+            request.answer(RolloutPermit(newer, replay.table.wanted()))
 
     def refuse(self, actor: int) -> None:
         for request in [each for each in self.permits if each.actor == actor]:
