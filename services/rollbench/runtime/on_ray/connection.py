@@ -70,8 +70,10 @@ def embedded_ray(cores: float, gpus: int) -> Iterator[Variables]:
         # ports, even with the dashboard off. They stay off if their packages seem to be missing.
         minimal = patch.multiple(ray_utils, get_dashboard_dependency_error=ImportError)
         # Each of these would be one more Python to start, for work that is of no use here.
-        unused = dict.fromkeys(("start_monitor", "start_api_server", "start_log_monitor"), _nothing)
-        with _variables(private), minimal, patch.multiple(Node, **unused), _keeping_sigterm():
+        unused = patch.multiple(
+            Node, start_monitor=_nothing, start_api_server=_nothing, start_log_monitor=_nothing
+        )
+        with _variables(private), minimal, unused, _keeping_sigterm():
             _start(math.ceil(cores), gpus, str(folder))
         yield real
 
