@@ -69,11 +69,3 @@ class Recording:
         if self._folder:
             with self.writing() as out:
                 store.save(result, out, self._encoded)
-
-
-@contextmanager
-def writing(out: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RunFailed(f"cannot write to {out}: {error.strerror}") from None
