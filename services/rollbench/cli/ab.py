@@ -6,7 +6,7 @@ import click
 
 from rollbench import bench
 from rollbench.cli import gate
-from rollbench.cli.options import CONFIG, GroupedCommand, Option, settings_options
+from rollbench.cli.options import CONFIG, ENV, GroupedCommand, Option, settings_options
 from rollbench.cli.output import OUT, begun
 from rollbench.config.ab_settings import AbSettings
 
@@ -16,7 +16,7 @@ _FOR_RAY = ("actors", "backend", "max_restarts", "cluster_wait")
 @click.command(
     cls=GroupedCommand,
     params=[
-        click.Argument(["env"], required=False, metavar="ENV"),
+        ENV,
         Option(
             "--base",
             group="versions",

@@ -13,7 +13,8 @@ from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from rollbench.core.options import Options, flag
 
-IN_AND_OUT = "in and out"
+FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "metavar": "FILE"}
+_IN_AND_OUT = "in and out"
 _REPEATABLE: dict[str, Any] = {
     "multiple": True,
     "metavar": "SPEC",
@@ -22,14 +23,14 @@ _REPEATABLE: dict[str, Any] = {
 
 
 class Option(click.Option):
-    def __init__(self, *names: str, group: str, **details: Any) -> None:
+    def __init__(self, *names: str, group: str = _IN_AND_OUT, **details: Any) -> None:
         super().__init__(names, **details)
         self.group = group
 
 
+ENV = click.Argument(["env"], required=False, metavar="ENV")
 CONFIG = Option(
     "--config",
-    group=IN_AND_OUT,
     type=click.Path(path_type=Path),
     metavar="FILE",
     help="A YAML file of these options. Flags override it.",
@@ -41,7 +42,7 @@ class GroupedCommand(click.Command):
         groups = defaultdict(list)
         for parameter in self.get_params(ctx):
             if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
-                groups[getattr(parameter, "group", IN_AND_OUT)].append(record)
+                groups[getattr(parameter, "group", _IN_AND_OUT)].append(record)
         for group, records in groups.items():
             with formatter.section(group[0].upper() + group[1:]):
                 formatter.write_dl(records)

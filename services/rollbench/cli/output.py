@@ -14,7 +14,7 @@ import click
 from pydantic import BaseModel
 
 from rollbench.cli import progress
-from rollbench.cli.options import IN_AND_OUT, Option, merged
+from rollbench.cli.options import Option, merged
 from rollbench.core.errors import BadInput
 
 if TYPE_CHECKING:
@@ -25,14 +25,11 @@ if TYPE_CHECKING:
 
 OUT = Option(
     "--out",
-    group=IN_AND_OUT,
     type=click.Path(path_type=Path),
     metavar="DIR",
     help="The folder for result.json and report.html. [a new one under runs/]",
 )
-JSON = Option(
-    "--json", "as_json", group=IN_AND_OUT, is_flag=True, help="Print result.json, not the tables."
-)
+JSON = Option("--json", "as_json", is_flag=True, help="Print result.json, not the tables.")
 
 
 @contextmanager

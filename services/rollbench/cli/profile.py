@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from rollbench.cli.options import CONFIG, GroupedCommand, Option, settings_options
+from rollbench.cli.options import CONFIG, ENV, GroupedCommand, Option, settings_options
 from rollbench.cli.output import JSON, OUT, begun, show
 
 
 @click.command(
     cls=GroupedCommand,
     params=[
-        click.Argument(["env"], required=False, metavar="ENV"),
+        ENV,
         Option("--actors", group="scale", metavar="N", help="The number of actors. [1]"),
         *(
             each

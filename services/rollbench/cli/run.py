@@ -7,14 +7,14 @@ from typing import Any
 import click
 
 from rollbench import bench
-from rollbench.cli.options import CONFIG, IN_AND_OUT, GroupedCommand, Option, settings_options
+from rollbench.cli.options import CONFIG, ENV, GroupedCommand, Option, settings_options
 from rollbench.cli.output import JSON, OUT, begun, show
 from rollbench.config.settings import Settings
 
 
 def _parameters(*without: str) -> list[click.Parameter]:
     return [
-        click.Argument(["env"], required=False, metavar="ENV"),
+        ENV,
         *settings_options(without),
         Option(
             "--address",
@@ -24,7 +24,6 @@ def _parameters(*without: str) -> list[click.Parameter]:
         ),
         Option(
             "--resume",
-            group=IN_AND_OUT,
             is_flag=True,
             help="Go on with the run in --out, with its settings.",
         ),
@@ -36,7 +35,6 @@ def _parameters(*without: str) -> list[click.Parameter]:
 
 _METRICS_PORT = Option(
     "--metrics-port",
-    group=IN_AND_OUT,
     type=click.IntRange(1, 65535),
     metavar="PORT",
     help="Serve Prometheus metrics on loopback while the sweep runs.",

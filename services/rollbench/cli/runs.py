@@ -12,7 +12,8 @@ import click
 
 from rollbench.cli.options import (
     CONFIG,
-    IN_AND_OUT,
+    ENV,
+    FILE,
     GroupedCommand,
     Option,
     merged,
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
     from rollbench.v1.runs_pb2 import Point, Run
 
 _Command = Callable[..., None]
-_FILE = {"type": click.Path(dir_okay=False, path_type=Path), "metavar": "FILE"}
 _FOLDER = {"type": click.Path(file_okay=False, path_type=Path), "metavar": "DIR"}
 
 
@@ -48,9 +48,9 @@ def _command(name: str, *parameters: click.Parameter) -> Callable[[_Command], cl
             metavar="HOST:PORT",
             help="The service. Or set ROLLBENCH_SERVER. [127.0.0.1:50051]",
         ),
-        Option("--token-file", group=group, help="Its token. Or set ROLLBENCH_TOKEN.", **_FILE),
+        Option("--token-file", group=group, help="Its token. Or set ROLLBENCH_TOKEN.", **FILE),
         Option("--tls", group=group, is_flag=True, help="Use TLS, trusting public authorities."),
-        Option("--tls-ca", group=group, help="Use TLS, trusting this PEM certificate.", **_FILE),
+        Option("--tls-ca", group=group, help="Use TLS, trusting this PEM certificate.", **FILE),
     ]
 
     def register(function: _Command) -> click.Command:
@@ -70,22 +70,18 @@ def _command(name: str, *parameters: click.Parameter) -> Callable[[_Command], cl
     return register
 
 
-def _option(*names: str, **details: Any) -> Option:
-    return Option(*names, group=IN_AND_OUT, **details)
-
-
 _ID = click.Argument(["run_id"], metavar="ID")
-_JSON = _option("--json", "as_json", is_flag=True, help="Print JSON.")
+_JSON = Option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @_command(
     "submit",
-    click.Argument(["env"], required=False, metavar="ENV"),
+    ENV,
     *settings_options(),
     CONFIG,
-    _option("--wait", is_flag=True, help="Follow the run to its end, and exit as `sweep` would."),
-    _option("--out", help="Wait, and then save the run's files in this folder.", **_FOLDER),
-    _option(
+    Option("--wait", is_flag=True, help="Follow the run to its end, and exit as `sweep` would."),
+    Option("--out", help="Wait, and then save the run's files in this folder.", **_FOLDER),
+    Option(
         "--request-id",
         default="",
         metavar="TEXT",
@@ -119,7 +115,7 @@ def submit(
 
 @_command(
     "list",
-    _option("--limit", type=click.IntRange(1, 10**9), default=20, metavar="N", help="How many."),
+    Option("--limit", type=click.IntRange(1, 10**9), default=20, metavar="N", help="How many."),
     _JSON,
 )
 def list_runs(client: "Client", limit: int, as_json: bool) -> None:
@@ -163,9 +159,9 @@ def cancel(client: "Client", run_id: str) -> None:
 @_command(
     "fetch",
     _ID,
-    _option("--out", help="Save result.json, report.html and run.log in this folder.", **_FOLDER),
-    _option("--log", is_flag=True, help="Print the run's log instead of its result."),
-    _option("--json", is_flag=True, hidden=True, expose_value=False),  # what it prints anyway
+    Option("--out", help="Save result.json, report.html and run.log in this folder.", **_FOLDER),
+    Option("--log", is_flag=True, help="Print the run's log instead of its result."),
+    Option("--json", is_flag=True, hidden=True, expose_value=False),  # what it prints anyway
 )
 def fetch(client: "Client", run_id: str, out: Path | None, log: bool) -> None:
     """Print a run's result.json, or save its files."""

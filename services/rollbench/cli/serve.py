@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from rollbench.cli import progress
-from rollbench.cli.options import GroupedCommand, Option
+from rollbench.cli.options import FILE, GroupedCommand, Option
 from rollbench.server.limits import Limits
 
-_FILE = {"type": click.Path(dir_okay=False, path_type=Path), "metavar": "FILE"}
+_HOST = {"default": "127.0.0.1", "metavar": "HOST"}
 _PORT = {"type": click.IntRange(0, 65535), "metavar": "PORT"}
 _COUNT = {"type": click.IntRange(1, 10**12), "metavar": "N"}
 
@@ -43,28 +43,16 @@ def _group(title: str, *options: tuple[str, str, dict[str, Any]]) -> list[click.
 _PARAMETERS = [
     *_group(
         "listening",
-        (
-            "--host",
-            "The API's address. Any but loopback needs a token.",
-            {"default": "127.0.0.1", "metavar": "HOST"},
-        ),
+        ("--host", "The API's address. Any but loopback needs a token.", _HOST),
         ("--port", "The API's port; 0 picks a free one.", _PORT | {"default": 50051}),
-        ("--token-file", "The token that clients must give. Or set ROLLBENCH_TOKEN.", _FILE),
-        ("--tls-cert", "A PEM certificate chain, to serve the API over TLS.", _FILE),
-        ("--tls-key", "The certificate's private key.", _FILE),
-        (
-            "--metrics-host",
-            "The address of /metrics, which asks for no token.",
-            {"default": "127.0.0.1", "metavar": "HOST"},
-        ),
+        ("--token-file", "The token that clients must give. Or set ROLLBENCH_TOKEN.", FILE),
+        ("--tls-cert", "A PEM certificate chain, to serve the API over TLS.", FILE),
+        ("--tls-key", "The certificate's private key.", FILE),
+        ("--metrics-host", "The address of /metrics, which asks for no token.", _HOST),
         ("--metrics-port", "The port of /metrics.", _PORT | {"default": 9464}),
         ("--metrics-sweeps", "How many sweeps stay exported.", _COUNT | {"default": 20}),
         ("--web-port", "Show the queue, the history and the reports to browsers.", _PORT),
-        (
-            "--web-host",
-            "The address of those pages. Any but loopback asks for the token.",
-            {"default": "127.0.0.1", "metavar": "HOST"},
-        ),
+        ("--web-host", "The address of those pages. Any but loopback asks for the token.", _HOST),
     ),
     *_group(
         "running",
