@@ -23,9 +23,8 @@ class Live:
     actors: int = 0
     envs_per_actor: int = 0
     policy_lag: float | None = None
-    replay_fill: float | None = (
-        None  # of the capacity (off-policy), or of the outstanding limit (on-policy)
-    )
+    # Of the capacity (off-policy), or of the outstanding limit (on-policy).
+    replay_fill: float | None = None
     episode_return: float | None = None
     actor_samples: dict[int, int] = field(default_factory=dict)
 

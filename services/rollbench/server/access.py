@@ -45,6 +45,14 @@ def is_loopback(host: str) -> bool:
         return False
 
 
+def check_guarded(option: str, host: str, token: str | None) -> None:
+    if not token and not is_loopback(host):
+        raise BadInput(
+            f"{option} {host} can be reached from other machines, so it needs a token: "
+            f"give --token-file or set {TOKEN_VARIABLE}"
+        )
+
+
 def joined(host: str, port: int) -> str:
     host = host.strip("[]")
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -53,12 +53,10 @@ class AllowList:
         call = parse_call(spec)
         if call.target not in self.wrappers:
             target = self._in_folder(call.target, "wrapper")
-        else:  # the run may start in another folder
-            target = (
-                str(Path(call.target).expanduser().absolute())
-                if names_a_file(call.target)
-                else call.target
-            )
+        elif names_a_file(call.target):  # the run may start in another folder
+            target = str(Path(call.target).expanduser().absolute())
+        else:
+            target = call.target
         if _holds_text(call.args):
             raise NotAllowed(f"give the text arguments of {call.target!r:.200} by name")
         self._check_arguments(call.kwargs.items())

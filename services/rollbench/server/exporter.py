@@ -62,7 +62,7 @@ class Exporter(Collector):
                 samples += series.of_live(*self._live)
             self._scrapes = [*self._scrapes[-1:], monotonic()]
             self._changed.notify_all()
-        return series.families([*samples, series.of_queue(self.queued_runs)])
+        return series.families([*samples, series.Sample("queued_runs", {}, self.queued_runs)])
 
     def await_scrape(self) -> None:
         """If something scrapes regularly, wait for its next visit."""

@@ -40,11 +40,7 @@ class Endpoint:
     key: Path | None = None
 
     def __post_init__(self) -> None:
-        if not self.token and not access.is_loopback(self.host):
-            raise BadInput(
-                f"--host {self.host} can be reached from other machines, so it needs a token: "
-                f"give --token-file or set {access.TOKEN_VARIABLE}"
-            )
+        access.check_guarded("--host", self.host, self.token)
         if bool(self.certificate) != bool(self.key):
             raise BadInput("give --tls-cert and --tls-key together")
         self.credentials()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from prometheus_client.metrics_core import Metric
 
-from rollbench.analysis.recommendation import measured
+from rollbench.analysis.recommendation import measured, rate
 from rollbench.bench.live import Live
 from rollbench.report.text import printable
 from rollbench.results.sweep import SweepResult
@@ -51,10 +51,9 @@ def of_points(sweep: str, result: SweepResult) -> Iterator[Sample]:
     }
     for point in measured(result.points):
         labels = common | {"actors": str(point.actors), "envs_per_actor": str(point.envs_per_actor)}
-        if rate := point.samples_per_second:
-            yield Sample("sweep_samples_per_second", labels, rate.median)
-            yield Sample("sweep_low_samples_per_second", labels, rate.low)
-            yield Sample("sweep_high_samples_per_second", labels, rate.high)
+        yield Sample("sweep_samples_per_second", labels, rate(point).median)
+        yield Sample("sweep_low_samples_per_second", labels, rate(point).low)
+        yield Sample("sweep_high_samples_per_second", labels, rate(point).high)
         yield Sample("sweep_efficiency_ratio", labels, point.efficiency)
         if point.bottleneck:
             yield Sample("sweep_bottleneck", labels | {"bottleneck": point.bottleneck}, 1)
@@ -62,9 +61,8 @@ def of_points(sweep: str, result: SweepResult) -> Iterator[Sample]:
             for phase, share in phases.items():
                 yield Sample("sweep_time_ratio", labels | {"role": role, "phase": phase}, share)
     for point in measured(result.baselines):
-        if rate := point.samples_per_second:
-            labels = common | {"envs_per_actor": str(point.envs_per_actor)}
-            yield Sample("sweep_baseline_samples_per_second", labels, rate.median)
+        labels = common | {"envs_per_actor": str(point.envs_per_actor)}
+        yield Sample("sweep_baseline_samples_per_second", labels, rate(point).median)
 
 
 def of_live(sweep: str, live: Live) -> Iterator[Sample]:
@@ -83,10 +81,6 @@ def of_live(sweep: str, live: Live) -> Iterator[Sample]:
             yield Sample("phase_seconds_total", labels | {"role": role, "phase": phase}, seconds)
     for actor, samples in sorted(live.actor_samples.items())[:MOST_ACTOR_SERIES]:
         yield Sample("actor_samples_total", labels | {"actor": str(actor)}, samples)
-
-
-def of_queue(length: int) -> Sample:
-    return Sample("queued_runs", {}, length)
 
 
 def families(samples: Iterable[Sample]) -> list[Metric]:

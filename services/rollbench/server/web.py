@@ -84,11 +84,7 @@ def _reply(text: str, status: int = 200, kind: str = "text/plain") -> Response:
 def listening(runs: RunStore, host: str, port: int, api: Endpoint) -> Iterator[str]:
     """Serve the pages with the API's token and certificate, and yield their address."""
     local = access.is_loopback(host)
-    if not local and not api.token:
-        raise BadInput(
-            f"--web-host {host} can be reached from other machines, so it needs a token: "
-            f"give --token-file or set {access.TOKEN_VARIABLE}"
-        )
+    access.check_guarded("--web-host", host, api.token)
     address = "127.0.0.1" if host == "localhost" else host.strip("[]")
     server = Server((address, port), application(runs, None if local else api.token))
     server.max_request_header_size = server.max_request_body_size = 2**16
