@@ -1,19 +1,43 @@
 """A sweep as people read it."""
 
+from dataclasses import asdict, fields
 from typing import Any, get_args
 
+from rollbench.core.ledger import Ledger
 from rollbench.core.timers import Phase
 from rollbench.report import charts
 from rollbench.report import sweep_tables as tables
-from rollbench.report.answer import answer
-from rollbench.report.sweep_rows import SWEEP_COLUMNS, sweep_rows
-from rollbench.report.view import View
+from rollbench.report.answer import answer, recommended_point
+from rollbench.report.view import Row, View
+from rollbench.results.common import Estimate
 from rollbench.results.figures import configuration, counted
-from rollbench.results.sweep import SweepResult
+from rollbench.results.sweep import Point, SweepResult
 
 _TABLES = (
     *(tables.throughput, tables.work, tables.episodes, tables.copies, tables.ledger),
     *(tables.restarts, tables.hosts, tables.time_to_target),
+)
+_POINT_FIELDS = (
+    *("policy_lag", "samples_per_insert", "cores_used", "gpu_utilization"),
+    *("speedup", "efficiency", "bottleneck"),
+)
+_EVEN_IF_FAILED = (
+    *("actors", "envs_per_actor", "status", "oversubscribed", "rollout_length"),
+    *("restarts", "recovery_seconds", "unsent_samples", "error"),
+)
+_EPISODE_FIELDS = ("episodes", "episode_length", "reset_share", "steps_per_env", "correction")
+_COPY_FIELDS = ("step_median", "step_p99", "step_slowest", "straggling")
+_COLUMNS = (
+    *("kind", "actors", "envs_per_actor", "status", "recommended", "oversubscribed", "repeats"),
+    *("samples_per_second", "low", "high", "collected_per_second", "gradient_samples_per_second"),
+    *_POINT_FIELDS,
+    "rollout_length",
+    *(field.name for field in fields(Ledger)),
+    *("seconds_to_target", "samples_to_target", "seeds_missed"),
+    *("restarts", "recovery_seconds", "unsent_samples", "actor_hosts", "learner_host", "error"),
+    *_EPISODE_FIELDS,
+    "env_steps_per_second",
+    *_COPY_FIELDS,
 )
 
 
@@ -47,11 +71,56 @@ def _page(result: SweepResult) -> dict[str, Any]:
     }
 
 
+def _rows(result: SweepResult) -> list[Row]:
+    """Its baselines, points and forecasts."""
+    chosen = recommended_point(result)
+    rows = [
+        {"kind": kind, "recommended": point is chosen, **_point_row(point)}
+        for kind, points in (("baseline", result.baselines), ("point", result.points))
+        for point in points
+    ]
+    return rows + [
+        {
+            "kind": "forecast",
+            "actors": each.actors,
+            "envs_per_actor": each.envs_per_actor,
+            "bottleneck": each.bottleneck,
+            **_rate(each.samples_per_second),
+        }
+        for each in result.forecast
+    ]
+
+
+def _point_row(point: Point) -> Row:
+    row: Row = {name: getattr(point, name) for name in _EVEN_IF_FAILED}
+    row["actor_hosts"] = " ".join(point.hosts.get("actors", []))
+    row["learner_host"] = " ".join(point.hosts.get("learner", []))
+    if point.status == "failed" or point.samples_per_second is None:
+        return row
+    row |= _rate(point.samples_per_second) | asdict(point.ledger)
+    row |= {name: getattr(point, name) for name in (*_POINT_FIELDS, *_EPISODE_FIELDS)}
+    row["repeats"] = len(point.samples_per_second.values)
+    if point.copies:
+        row |= {name: getattr(point.copies, name) for name in _COPY_FIELDS}
+    for name in ("env_steps_per_second", "collected_per_second", "gradient_samples_per_second"):
+        if rate := getattr(point, name):
+            row[name] = rate.median
+    if target := point.time_to_target:
+        row["seconds_to_target"] = target.seconds
+        row["samples_to_target"] = target.samples
+        row["seeds_missed"] = len(target.missed_seeds)
+    return row
+
+
+def _rate(estimate: Estimate) -> Row:
+    return {"samples_per_second": estimate.median, "low": estimate.low, "high": estimate.high}
+
+
 VIEW = View[SweepResult](
     tables=lambda result: [table(result) for table in _TABLES],
     answer=answer,
     failures=_failures,
     page=_page,
-    columns=SWEEP_COLUMNS,
-    rows=sweep_rows,
+    columns=_COLUMNS,
+    rows=_rows,
 )
