@@ -74,15 +74,8 @@ def errors(comparison: Comparison) -> list[tuple[str, str]]:
 def conclusion(comparison: Comparison) -> str:
     if comparison.kind == "ab":
         return _paired_conclusion(comparison)
-    counts = Counter(point.change for point in comparison.points)
-    outcomes = {
-        "slower": "slower",
-        "failed": "failed",
-        "faster": "faster",
-        "no change": "unchanged",
-        "inconclusive": "inconclusive",
-    }
-    tally = joined([f"{n} {outcomes[change]}" for change, n in counts.most_common()])
+    counts = Counter(point.change.replace("no change", "unchanged") for point in comparison.points)
+    tally = joined([f"{n} {outcome}" for outcome, n in counts.most_common()])
     if comparison.regressed:
         opening = "Regression"
     else:

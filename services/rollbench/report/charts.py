@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import os
 import re
 import textwrap
 import threading
@@ -10,7 +9,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rollbench.analysis.recommendation import measured, median, rate
 from rollbench.core.errors import BadInput
@@ -58,9 +57,8 @@ def throughput_svg(result: SweepResult) -> str | None:
         return _inline(figure)
 
 
-def save_throughput(result: SweepResult, path: str | os.PathLike[str]) -> Path:
+def save_throughput(result: SweepResult, file: Path) -> Path:
     """Write the throughput chart alone, under a title, as SVG or PNG by the file's suffix."""
-    file = Path(path)
     suffix = file.suffix.lower()
     if suffix not in (".svg", ".png"):
         raise BadInput(f"a chart's file name ends in .svg or .png (got {file.name!r})")
@@ -76,14 +74,11 @@ def save_throughput(result: SweepResult, path: str | os.PathLike[str]) -> Path:
     return file
 
 
-class Learning(Protocol):
-    """A `Training`, or what there is of one that has not finished."""
+class Learning(NamedTuple):
+    """One run's line. The run may not have finished."""
 
-    @property
-    def curve(self) -> list[Evaluation]: ...
-
-    @property
-    def reached_target(self) -> bool | None: ...
+    curve: list[Evaluation]
+    reached_target: bool | None
 
 
 def learning_svg(series: Mapping[str, Sequence[Learning]], result: RunResult) -> str | None:
@@ -222,14 +217,13 @@ def _draw_learning(
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
     for (name, runs), colour in zip(series.items(), itertools.cycle(_COLOURS)):
-        for index, run in enumerate(runs):
-            curve = run.curve
+        for index, (curve, reached_target) in enumerate(runs):
             axes.plot(
                 [getattr(evaluation, measure) for evaluation in curve],
                 [evaluation.mean_return for evaluation in curve],
                 color=colour,
                 lw=1.3,
-                marker="x" if run.reached_target is False else "o",
+                marker="x" if reached_target is False else "o",
                 ms=5,
                 markevery=[-1],
                 label=None if index else name,

@@ -53,14 +53,12 @@ def _rates(suite: str, call: str, cases: list[Case]) -> Table:
         rows.append([case.name, figure(rate.median), interval(rate), duration(mean)])
     unit = cases[0].unit if cases else ""
     device = next((f" on {case.facts.device}" for case in cases if case.facts.device), "")
-    headings, notes = ["case", f"{unit}/s", "95% interval", "mean call"], [call]
-    if any(case.facts.checksum for case in cases):
-        headings.append("checksum")
-        for row, case in zip(rows, cases, strict=True):
-            row.append(case.facts.checksum or ABSENT)
     sizes = {case.facts.bytes_per_transition for case in cases}
-    notes += [f"A transition takes {size:,} bytes." for size in sizes if size]
-    return Table(suite + device, headings, rows, notes)
+    notes = [call, *(f"A transition takes {size:,} bytes." for size in sizes if size)]
+    table = Table(suite + device, ["case", f"{unit}/s", "95% interval", "mean call"], rows, notes)
+    if any(case.facts.checksum for case in cases):
+        table.add_column("checksum", [case.facts.checksum or ABSENT for case in cases])
+    return table
 
 
 def _calls(suite: str, cases: list[Case]) -> Table:

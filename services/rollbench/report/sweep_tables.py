@@ -4,13 +4,7 @@ from rollbench.analysis.recommendation import median
 from rollbench.report.answer import recommended_point
 from rollbench.report.view import Table, copies_table, ledger_table
 from rollbench.results.common import Estimate, Role
-from rollbench.results.figures import (
-    ABSENT,
-    duration,
-    figure,
-    fixed,
-    interval,
-)
+from rollbench.results.figures import ABSENT, duration, figure, fixed, interval
 from rollbench.results.sweep import Point, SweepResult
 
 POINT_HEADING = "actors × envs"
@@ -73,19 +67,14 @@ def work(result: SweepResult) -> Table:
         ]
         for name, point in named
     ]
-    if any(point.gpu_utilization is not None for _, point in named):
-        headings.append("GPU")
-        for row, (_, point) in zip(rows, named, strict=True):
-            row.append(fixed(point.gpu_utilization, ".0%"))
-    if result.frames_per_sample > 1:
-        headings.append("frames/s")
-        for row, (_, point) in zip(rows, named, strict=True):
-            row.append(figure(median(point) * result.frames_per_sample))
-    if any(point.env_steps_per_second for _, point in named):
-        headings.append("env steps/s")
-        for row, (_, point) in zip(rows, named, strict=True):
-            row.append(_median(point.env_steps_per_second))
-    return Table("Work", headings, rows)
+    table, points = Table("Work", headings, rows), [point for _, point in named]
+    if any(point.gpu_utilization is not None for point in points):
+        table.add_column("GPU", [fixed(point.gpu_utilization, ".0%") for point in points])
+    if (frames := result.frames_per_sample) > 1:
+        table.add_column("frames/s", [figure(median(point) * frames) for point in points])
+    if any(point.env_steps_per_second for point in points):
+        table.add_column("env steps/s", [_median(point.env_steps_per_second) for point in points])
+    return table
 
 
 def copies(result: SweepResult) -> Table:

@@ -52,9 +52,9 @@ def _page(result: SweepResult) -> dict[str, Any]:
     sections = [t(result) for t in (tables.episodes, tables.copies, tables.restarts, tables.hosts)]
     seen = {phase for _, point in named for shares in point.time.values() for phase in shares}
     series = {
-        configuration(point): point.time_to_target.runs
+        configuration(point): [charts.Learning(r.curve, r.reached_target) for r in trained.runs]
         for point in result.points
-        if point.time_to_target and point.time_to_target.runs
+        if (trained := point.time_to_target) and trained.runs
     }
     return {
         "throughput_chart": charts.throughput_svg(result),

@@ -1,19 +1,14 @@
 """A training run as people read it."""
 
 from dataclasses import asdict, fields
-from typing import Any, NamedTuple
+from typing import Any
 
 from rollbench.core.measurements import Evaluation, Training
 from rollbench.core.pulse import NEGLIGIBLE
-from rollbench.report import charts
+from rollbench.report.charts import Learning, learning_svg
 from rollbench.report.view import Row, Table, View, copies_table, ledger_table
 from rollbench.results.figures import counted, figure
 from rollbench.results.training import TrainResult
-
-
-class _Line(NamedTuple):
-    curve: list[Evaluation]
-    reached_target: bool | None
 
 
 def _summary(result: TrainResult) -> list[str]:
@@ -113,9 +108,9 @@ def _ledger(result: TrainResult) -> Table:
 
 
 def _page(result: TrainResult) -> dict[str, Any]:
-    line = _Line(_curve(result), result.training.reached_target if result.training else None)
+    line = Learning(_curve(result), result.training.reached_target if result.training else None)
     series = {"evaluation": [line]} if line.curve else {}
-    return {"ledger": _ledger(result), "learning_chart": charts.learning_svg(series, result)}
+    return {"ledger": _ledger(result), "learning_chart": learning_svg(series, result)}
 
 
 VIEW = View[TrainResult](

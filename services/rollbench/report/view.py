@@ -1,6 +1,6 @@
 """What a kind of result has to say, for the terminal, the page and the CSV to lay out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, dataclass, field, fields
 from typing import Any, Generic, TypeVar
 
@@ -25,6 +25,11 @@ class Table:
     words: frozenset[int] = frozenset({0})  # columns that align left; figures align right
     emphasis: int | None = None  # a row
     ragged: bool = False  # the last column is free text, and may run over the line
+
+    def add_column(self, heading: str, cells: Iterable[str]) -> None:
+        self.headings.append(heading)
+        for row, cell in zip(self.rows, cells, strict=True):
+            row.append(cell)
 
 
 @dataclass(frozen=True)
