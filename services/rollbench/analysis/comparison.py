@@ -1,13 +1,13 @@
 """The regression gate: is one run slower than another?"""
 
 import os
+from collections.abc import Iterable
 from statistics import geometric_mean
 from typing import Any, Literal
 
 from pydantic import BaseModel, computed_field
 
 from rollbench.analysis.differences import Difference, differences_between
-from rollbench.analysis.drift import is_explained, machine_change
 from rollbench.analysis.shifts import Shift, function_costs, phase_costs, shifts
 from rollbench.analysis.statistics import RatioTest, holm, positive, welch
 from rollbench.core.errors import BadInput
@@ -102,11 +102,11 @@ def compare(
         assert point.ratio and point.low is not None and point.high
         point.change = judge(RatioTest(point.ratio, point.low, point.high, p_value), threshold)
 
-    machine = machine_change(*zip(*pairs, strict=True))
+    machine = _machine_change(*zip(*pairs, strict=True))
     for point, (old, now) in zip(points, pairs, strict=True):
         if point.ratio is None or point.change == "inconclusive":
             continue
-        if machine and is_explained(old, now, point.ratio, machine, threshold):
+        if machine and _is_explained(old, now, point.ratio, machine, threshold):
             point.change, point.drifted = "inconclusive", True
         elif point.change != "no change":
             slower = point.change == "slower"
@@ -204,6 +204,30 @@ def judge(test: RatioTest, threshold: float) -> Change:
     if 1 - threshold <= test.low and test.high <= 1 + threshold:
         return "no change"
     return "inconclusive"
+
+
+def _machine_change(base: Iterable[Point | Case], new: Iterable[Point | Case]) -> RatioTest | None:
+    """NEW ÷ BASE of the reference speed, or None if a run has too few measurements of it."""
+    before, after = (
+        [each.machine_speed for point in points for each in point.repeats if each.machine_speed]
+        for points in (base, new)
+    )
+    return welch(before, after)
+
+
+def _is_explained(
+    base: Point | Case, new: Point | Case, ratio: float, machine: RatioTest, threshold: float
+) -> bool:
+    """Whether the verdict on `ratio` could be the machine's doing."""
+    # Time in which no core is at work does not depend on how fast the cores are.
+    busy = max(min(1.0, getattr(each, "cores_used", None) or 1.0) for each in (base, new))
+    least, most = (1 / (1 - busy + busy / speed) for speed in (machine.low, machine.high))
+    if ratio < 1 - threshold:
+        return ratio / least >= 1 - threshold
+    if ratio > 1 + threshold:
+        return ratio / most <= 1 + threshold
+    # A machine that got faster can hide code that got slower, and the other way round.
+    return ratio / least < 1 - threshold or ratio / most > 1 + threshold
 
 
 def _run_warnings(base: Comparable, new: Comparable, differences: list[Difference]) -> list[str]:
