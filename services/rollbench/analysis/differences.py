@@ -12,6 +12,7 @@ from rollbench.config.micro_settings import MicroSettings
 from rollbench.config.settings import Settings
 from rollbench.core.options import Options
 from rollbench.results import store
+from rollbench.results.figures import setting
 
 _NAMES_ONLY = ("machine.hostname", "machine.commit", "machine.versions.rollbench")
 
@@ -43,8 +44,8 @@ def _between(before: dict[str, Any], after: dict[str, Any], harmless: set[str]) 
     return [
         Difference(
             name=name,
-            base=_shown(before.get(name)),
-            new=_shown(after.get(name)),
+            base=setting(before.get(name)),
+            new=setting(after.get(name)),
             affects_speed=name not in harmless,
         )
         for name in before | after
@@ -88,7 +89,3 @@ def _facts(result: store.Stored) -> dict[str, Any]:
         "config": _defaults(result.kind) | stored["config"],
     }
     return {f"{group}.{name}": v for group, facts in groups.items() for name, v in facts.items()}
-
-
-def _shown(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

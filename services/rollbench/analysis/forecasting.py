@@ -98,7 +98,8 @@ class _Model:
                 f"{figure(check.forecast)} samples/s for {check.actors:,} actors, which measured "
                 f"{figure(check.measured)}. Measure more actor counts"
             )
-        repeats = estimate([self._from_repeat(index, actors) for index in range(self._repeats)])
+        shared = range(min(len(point.repeats) for point in self._findings.points))
+        repeats = estimate([self._project(actors, self._hardware, repeat=i).rate for i in shared])
         assert repeats.low and repeats.high
         error = math.hypot(
             math.log(repeats.high / repeats.low) / 2,
@@ -171,19 +172,15 @@ class _Model:
         )
         return [f"The forecast assumes {cores}, {learner}, and {network}.", shared]
 
-    @property
-    def _repeats(self) -> int:
-        return min(len(point.repeats) for point in self._findings.points)
-
     def _project(
-        self, actors: int, hardware: Hardware, findings: Findings | None = None
+        self,
+        actors: int,
+        hardware: Hardware,
+        findings: Findings | None = None,
+        repeat: int | None = None,
     ) -> Projection:
         job = self._plan(actors)
-        return project(costs(findings or self._findings, job), job, hardware)
-
-    def _from_repeat(self, index: int, actors: int) -> float:
-        job = self._plan(actors)
-        return project(costs(self._findings, job, index), job, self._hardware).rate
+        return project(costs(findings or self._findings, job, repeat), job, hardware)
 
     def _change(self, actors: int, altered: Callable[[Costs], Costs]) -> float:
         """What other costs would do to the rate, on a log scale."""

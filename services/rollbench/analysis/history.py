@@ -52,7 +52,9 @@ def history(runs: Mapping[Path, Outline], warnings: list[str]) -> History:
     named: dict[tuple[str, str, str], dict[str, list[Entry]]] = defaultdict(dict)
     for folder in sorted(runs, key=lambda each: (runs[each].started_at, each), reverse=True):
         run = runs[folder]
-        facts = json.dumps(_facts(run), sort_keys=True)
+        facts = json.dumps(
+            speed_settings(run.kind, run.config) | run.machine.hardware(), sort_keys=True
+        )
         for point, unit, status, rate in _rates(run):
             entry = Entry(folder, run, status, rate if rate and positive([rate.median]) else None)
             named[_workload(run), point, unit].setdefault(facts, []).append(entry)
@@ -71,11 +73,6 @@ def history(runs: Mapping[Path, Outline], warnings: list[str]) -> History:
 def _workload(run: Outline) -> str:
     algo, env = (str(run.config.get(name, "")) for name in ("algo", "env"))
     return "Micro-benchmarks" if run.kind == "micro" else f"{algorithm_title(algo)} on {env}"
-
-
-def _facts(run: Outline) -> dict[str, object]:
-    machine = run.machine.model_dump(include={"cpu", "usable_cores", "gpus"})
-    return speed_settings(run.kind, run.config) | machine
 
 
 def _variants(encoded: Iterable[str]) -> list[str]:

@@ -46,13 +46,8 @@ def find_queueing(
     in_turn = job.collector.environment.vectorization == "sync"
     actors, envs = min(job.actors, _MOST_MEETING), 1 if in_turn else job.collector.envs
     usage = Usage.total(each.actors for each in alone.repeats)
-    step = (
-        envs
-        * job.collector.environment.width
-        * usage.share("env_step")
-        * usage.seconds
-        / usage.samples
-    )
+    samples = envs * job.collector.environment.width  # in a step
+    step = samples * usage.share("env_step") * usage.seconds / usage.samples
     turn = 1.3 * step * max(survey.by_age) + 1e-3
     period = queueing.Meet.round_seconds(actors, turn)
     rounds = max(queueing.LEAST_ROUNDS, int(2 * seconds / period))
@@ -62,7 +57,7 @@ def find_queueing(
         return None
     meet = partial(queueing.Meet, actors, turn, rounds, settling)
     timings = runtime.trial(_resized(job, actors, envs), lambda: meet(time.time() + wait))
-    return queueing.analyse(timings, envs * job.collector.environment.width)
+    return queueing.analyse(timings, samples)
 
 
 def _resized(job: Job, actors: int, envs: int) -> Job:

@@ -17,7 +17,6 @@ from rollbench.config.job import Job, learner_threads, plan
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from rollbench.results import checkpoints, store
-from rollbench.results.common import Machine
 from rollbench.results.sweep import SweepResult
 from rollbench.results.training import TrainResult
 from rollbench.runtime.budget import Train
@@ -95,9 +94,9 @@ class Experiment:
         if not isinstance(result, kind):
             raise BadInput(f"cannot resume: --out holds a {result.kind} result")
         # Through today's model, so that settings added since then take their defaults.
-        then = Settings.parse(result.config).model_dump(mode="json") | _hardware(result.machine)
+        then = Settings.parse(result.config).model_dump(mode="json") | result.machine.hardware()
         training = result.kind == "train"  # which compares no rates, so it may change machines
-        now = self.header()["config"] | _hardware(result.machine if training else self.machine)
+        now = self.header()["config"] | (result.machine if training else self.machine).hardware()
         declared = Settings.declarations().items()
         free = {name for name, each in declared if each.may_change in ("always", result.kind)}
         reasons = [
@@ -141,7 +140,3 @@ class Experiment:
 
     def save(self, result: store.Stored) -> None:
         self._recording.save(result)
-
-
-def _hardware(described: Machine) -> dict[str, Any]:
-    return described.model_dump(include={"cpu", "usable_cores", "gpus"})

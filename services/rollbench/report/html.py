@@ -1,10 +1,9 @@
 """A result as one HTML page that needs no network and runs no script."""
 
-import json
-
 from rollbench.report.kinds import VIEWS
 from rollbench.report.text import printable_lines
 from rollbench.report.view import heading
+from rollbench.results.figures import setting
 from rollbench.results.store import Stored
 
 
@@ -17,7 +16,7 @@ def render(result: Stored) -> str:
         answer=view.answer(result),
         warnings=result.warnings,
         errors=view.errors(result),
-        settings={name: _setting(value) for name, value in result.config.items()},
+        settings={name: setting(value) for name, value in result.config.items()},
         machine=_machine(result),
         **{"sections": [], "ledger": None, "learning_chart": None} | view.page(result),
     )
@@ -41,10 +40,6 @@ def fill(template: str, **values: object) -> str:
 def _shown(value: object) -> object:
     """Autoescaping deals with markup; this deals with control characters and surrogates."""
     return printable_lines(value) if type(value) is str else value
-
-
-def _setting(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _machine(result: Stored) -> dict[str, str]:

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, computed_field
 
 from rollbench.config.ab_settings import Scope
-from rollbench.core.timers import Phase
+from rollbench.core.timers import Phase, Usage
 from rollbench.results.common import Change, Estimate, RunResult
 
 
@@ -19,10 +19,7 @@ class Effort(BaseModel):
     phases: dict[Phase, float] = {}  # seconds, likewise without `queued`
 
     def __add__(self, other: "Effort") -> "Effort":
-        phases = {
-            phase: self.phases.get(phase, 0.0) + other.phases.get(phase, 0.0)
-            for phase in self.phases | other.phases
-        }
+        phases = (Usage(self.phases) + Usage(other.phases)).phases
         sums = {name: value + getattr(other, name) for name, value in self if name != "phases"}
         return Effort(phases=phases, **sums)
 

@@ -31,6 +31,9 @@ class Machine(BaseModel):
     versions: dict[str, str]  # python, rollbench and the libraries that matter to speed
     commit: str | None = None  # of the git repository in the working directory
 
+    def hardware(self) -> dict[str, Any]:
+        return self.model_dump(include={"cpu", "usable_cores", "gpus"})
+
 
 class RunResult(BaseModel):
     format_version: int = FORMAT_VERSION

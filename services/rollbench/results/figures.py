@@ -1,5 +1,6 @@
 """How numbers and configurations are written, the same in every output."""
 
+import json
 import math
 from collections.abc import Sequence
 from typing import Protocol
@@ -66,6 +67,10 @@ def counted(count: int, noun: str) -> str:
 
 def configuration(point: Sized) -> str:
     return f"{counted(point.actors, 'actor')} × {counted(point.envs_per_actor, 'env')}"
+
+
+def setting(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def joined(items: Sequence[str]) -> str:
