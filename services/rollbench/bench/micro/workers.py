@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
-from typing import Any, Literal, Protocol, Self
+from typing import Any, Literal, Protocol
 
 from threadpoolctl import threadpool_limits
 
@@ -36,10 +36,7 @@ class LocalWorker:
     def receive(self) -> Any:
         return self._replies.popleft()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
+    def close(self) -> None:
         self._object.close()
 
 
@@ -67,10 +64,7 @@ class ProcessWorker:
             raise reply
         return reply
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
+    def close(self) -> None:
         self._pipe.close()
         self._process.join(_CLOSE_SECONDS)
         self._process.kill()

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 from itertools import product
 
@@ -21,8 +22,8 @@ Backend = Callable[[Callable[[], object]], BenchWorker]
 def recipes(context: Context) -> Iterator[Recipe]:
     s, environment = context.settings, context.environment
     backends: dict[str, Backend] = {
-        "serial": lambda build: context.own(LocalWorker(build)),
-        s.start_method: lambda build: context.own(ProcessWorker(build, s.start_method)),
+        "serial": lambda build: context.own(closing(LocalWorker(build))),
+        s.start_method: lambda build: context.own(closing(ProcessWorker(build, s.start_method))),
     }
     if s.backend == "ray":
         backends["Ray"] = context.ray_worker
