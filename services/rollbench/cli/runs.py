@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from rollbench.v1.runs_pb2 import Point, Run
 
 _Command = Callable[..., None]
-_FOLDER = {"type": click.Path(file_okay=False, path_type=Path), "metavar": "DIR"}
+_FOLDER: dict[str, Any] = {"type": click.Path(file_okay=False, path_type=Path), "metavar": "DIR"}
 
 
 @click.group()
