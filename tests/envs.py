@@ -17,6 +17,9 @@ def named(name):
     return f"{__file__}:{name}"
 
 
+FIRST_LOOK, FIRST_LOOK_AT_TWO = 2, 4  # steps before a run: of one copy, and with a second beside it
+
+
 def counted_steps(folder):
     return sum(file.stat().st_size for file in Path(folder).glob("*.steps"))
 

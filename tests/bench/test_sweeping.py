@@ -14,7 +14,7 @@ from rollbench.core.errors import NoRoom, ProcessDied
 from rollbench.core.ledger import Ledger
 from rollbench.results import atomic, store
 from rollbench.runtime.serial import SerialRuntime
-from tests.envs import counted_steps, named
+from tests.envs import FIRST_LOOK_AT_TWO, counted_steps, named
 
 QUICK = {"backend": "serial", "seconds": 0.01, "batch_size": 32, "envs_per_actor": 1, "hidden": 8}
 CLOCK = named("Clock")
@@ -51,7 +51,7 @@ def test_result_json_holds_what_is_promised(tmp_path):
         assert len(point["samples_per_second"]["values"]) == 2
         assert sum(point["time"]["actors"].values()) == pytest.approx(1)
     collected = sum(each["ledger"]["collected"] for each in stored["points"])
-    assert collected + stored["survey"]["steps"] == counted_steps(tmp_path)
+    assert collected + stored["survey"]["steps"] + FIRST_LOOK_AT_TWO == counted_steps(tmp_path)
     assert load(tmp_path) == result
     assert "Clock" in (tmp_path / "report.html").read_text()
     assert Settings.parse(stored["config"]).actors == (2, 1)
@@ -190,7 +190,7 @@ def test_a_slow_env_gets_an_estimate_before_its_first_repeat_ends(caplog):
 
 @pytest.mark.parametrize(
     ("statement", "patience", "message"),
-    [("time.sleep(600)", 0.2, "took over 0.2 s"), ("sys.exit(3)", 60, "called exit")],
+    [("time.sleep(600)", 0.2, "hung as it was tried out"), ("sys.exit(3)", 60, "called exit")],
 )
 def test_an_env_that_hangs_or_exits_as_it_is_made_is_refused(
     statement, patience, message, tmp_path, monkeypatch

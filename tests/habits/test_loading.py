@@ -11,7 +11,7 @@ from rollbench.bench import sweep
 from rollbench.bench.checking.running import check
 from rollbench.core import bundle
 from rollbench.core.errors import BadInput
-from tests.habits.envs import named
+from tests.habits.simulators import named
 from tests.habits.using import SMALL, collected, planned, score, trained
 
 PACKAGE = {
@@ -21,7 +21,7 @@ PACKAGE = {
     "data/wage.txt": "2",
     "env.py": """
 from pathlib import Path
-from tests.habits.envs import Six
+from tests.habits.simulators import Six
 from .prices import EXTRA
 
 class Env(Six):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from rollbench.bench import sweep
-from tests.envs import counted_steps
-from tests.habits.envs import named
+from tests.envs import FIRST_LOOK_AT_TWO, counted_steps
+from tests.habits.simulators import named
 from tests.habits.using import SMALL, planned, trained
 
 UNEVEN = {"env_kwargs": {"number": "{index}"}, "envs_per_actor": 4, "vectorization": "threads"}
@@ -42,9 +42,8 @@ def test_the_ledger_holds_every_step_that_the_envs_took(backend, tmp_path):
     kwargs = {"number": "{index}", "log": str(tmp_path), "slow": 0.01}
     options = {"backend": backend, "actors": 2, "max_steps": 1024, "max_policy_lag": 2}
     run = trained("Uneven", **UNEVEN | {"env_kwargs": kwargs}, step_ready=0.5, **options).training
-    first_look = 4
     assert run.ledger.balanced
-    assert counted_steps(tmp_path) == run.ledger.collected + run.evaluation_steps + first_look
+    assert counted_steps(tmp_path) == run.ledger.collected + run.evaluation_steps + FIRST_LOOK_AT_TWO
     assert run.policy_lag <= 2
     assert run.copies.shares[0] < min(run.copies.shares[1:]) and sum(
         run.copies.shares

@@ -8,7 +8,7 @@ import pytest
 from rollbench.bench import load_policy, narration, sweep
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.report.training_view import VIEW
-from tests.habits.envs import Nests, named
+from tests.habits.simulators import Nests, named
 from tests.habits.using import SMALL, collected, planned, score, trained
 
 

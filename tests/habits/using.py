@@ -6,7 +6,7 @@ from rollbench.actors.collector import Collector
 from rollbench.bench import train
 from rollbench.bench.experiment import Experiment
 from rollbench.config.settings import Settings
-from tests.habits.envs import named
+from tests.habits.simulators import named
 
 SMALL = {"backend": "serial", "actors": 1, "envs_per_actor": 2, "hidden": 8, "device": "cpu"}
 

@@ -13,7 +13,7 @@ from rollbench.core.pulse import Pulse
 from rollbench.runtime.interface import RayFailed
 from rollbench.runtime.serial import SerialRuntime
 from rollbench.runtime.stalls import MOST_TRIES, Stalled, refuse_stalls
-from tests.envs import counted_steps, named
+from tests.envs import FIRST_LOOK, counted_steps, named
 
 QUICK = {"backend": "serial", "batch_size": 32, "envs_per_actor": 1, "hidden": 8, "actors": 1}
 
@@ -56,7 +56,7 @@ def test_a_window_with_a_stall_is_measured_again_and_its_steps_stay_counted(stal
     (point,) = result.points
     assert (point.status, len(point.repeats)) == ("ok", 1)
     assert any("was redone: the process stalled" in each for each in result.warnings)
-    assert point.ledger.collected + result.survey.steps == counted_steps(tmp_path)
+    assert point.ledger.collected + result.survey.steps + FIRST_LOOK == counted_steps(tmp_path)
 
 
 def test_a_point_that_always_stalls_has_no_figure(stall_in):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, TypeVar
 
 from rollbench.actors.envs.environment import Environment
@@ -45,9 +45,10 @@ class Context:
 
     def probed(self, vectorization: Literal["auto", "sync"]) -> Environment:
         given = self.settings.model_dump(include={"env", "env_kwargs", "wrapper", "autoreset"})
-        given |= {"seed": self.settings.seed, "step_timeout": self.settings.step_timeout}
-        sizes = {"actors": 1, "envs_per_actor": 2}  # a suite's cases share a process
-        return first_look.look(Settings.parse({**given, **sizes, "vectorization": vectorization}))
+        given |= {"step_timeout": self.settings.step_timeout, "vectorization": vectorization}
+        settings = Settings.parse(given)
+        # It is not tried out, since an env that breaks should fail only the suites that use it.
+        return first_look.examine(settings, partial(first_look.described, settings), steps=1)
 
     def ray_worker(self, build: Callable[[], object]) -> BenchWorker:
         """The first of these starts Ray."""
