@@ -18,8 +18,10 @@ demo: install
 	$(BIN)/rollbench sweep CartPole-v1 --algo ppo --actors 1,2,4 --repeats 3
 	$(BIN)/rollbench sweep Pendulum-v1 --algo sac --actors 1,2,4 --repeats 3
 
+# The tests start hundreds of processes, which would each compile the source where Python may not cache it.
 test: install
-	$(BIN)/python -m pytest -m $(PLAIN_TESTS)
+	$(BIN)/python -m compileall -q core actors learner services proto
+	$(BIN)/python -m pytest -m $(PLAIN_TESTS) --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # Needs root, and the programs that .ci/install-tools installs.
 test-cluster: install

@@ -56,7 +56,8 @@ def sweeping(tmp_path):
         finally:
             signal.signal(signal.SIGINT, inherited)
         family.append(process)
-        until(lambda: len(witnessed(folder)) >= 4)  # the second repeat is under way
+        # Two envs of the first look, the survey's, and two for each of two repeats.
+        until(lambda: len(witnessed(folder)) >= 7)
         family.extend(members := process.children(recursive=True))
         return process, members, folder
 

@@ -43,7 +43,9 @@ def test_the_ledger_holds_every_step_that_the_envs_took(backend, tmp_path):
     options = {"backend": backend, "actors": 2, "max_steps": 1024, "max_policy_lag": 2}
     run = trained("Uneven", **UNEVEN | {"env_kwargs": kwargs}, step_ready=0.5, **options).training
     assert run.ledger.balanced
-    assert counted_steps(tmp_path) == run.ledger.collected + run.evaluation_steps + FIRST_LOOK_AT_TWO
+    assert (
+        counted_steps(tmp_path) == run.ledger.collected + run.evaluation_steps + FIRST_LOOK_AT_TWO
+    )
     assert run.policy_lag <= 2
     assert run.copies.shares[0] < min(run.copies.shares[1:]) and sum(
         run.copies.shares

@@ -45,6 +45,7 @@ def test_the_table_gives_each_row_its_own_return_and_successor(lengths, steps, c
             following = 2 * new.next_obs()[at, 0]
             expected[2 * (first + row)] = total, discount * (not new.terminated[at]), following
         obs, last_obs = (np.tile(2 * a, spaces.observations.shape) for a in (new.obs, new.last_obs))
+        obs, last_obs = (each.astype(spaces.observations.dtype) for each in (obs, last_obs))
         store.insert(replace(new, obs=obs, last_obs=last_obs))
     _, batch = store.draw(1, 64)
     found = zip(batch.rewards[0], batch.discounts[0], batch.next_obs[0, :, 0], strict=True)

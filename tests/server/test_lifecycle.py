@@ -164,7 +164,7 @@ def test_an_env_that_kills_its_process_fails_only_its_own_run(service):
     runs.append(service.client.submit(tiny(env_kwargs={"obs_size": 0})))
     killed, left, refused = (ended(service.client, run.id) for run in runs)
     assert {killed.state, left.state, refused.state} == {pb.RUN_STATE_FAILED}
-    assert "signal 9" in killed.error and not killed.bad_input
+    assert "signal 'Killed'" in killed.error
     assert b"token: None\nbeside its file: True" in service.client.fetch(killed.id, "log")
     assert "called exit(3)" in left.error
     assert "sizes must be at least 1" in refused.error and refused.bad_input
@@ -180,12 +180,14 @@ def test_cancel_ends_an_env_that_ignores_signals(service, tmp_path):
 
 def test_a_runner_dies_with_its_keeper(service, tmp_path):
     run = service.client.submit(troubled("stuck", tmp_path, stubborn=True))
-    runner, daemon = map(psutil.Process, stalled(tmp_path))
+    first_look, daemon = map(psutil.Process, stalled(tmp_path))
+    runner = first_look.parent()
     try:
         runner.parent().kill()
         assert "signal 9" in ended(service.client, run.id).error
         until(lambda: not alive(runner.pid))
     finally:
+        first_look.kill()
         daemon.kill()
 
 

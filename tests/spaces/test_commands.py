@@ -32,7 +32,7 @@ def test_check_counts_each_image_once():
     fits = json.loads(CliRunner().invoke(cli, [*words, "--json"]).stdout)["fits"]
     assert [fit["replay_bytes"] // fit["replay_samples"] for fit in fits[:2]] == [
         240 + 12,
-        240 + 16,
+        240 + 12 + 49,  # with Python's header on the frame, and two references to it
     ]
 
 

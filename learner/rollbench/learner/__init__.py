@@ -1,1 +1,1 @@
-"""PPO and SAC on a CPU or a GPU."""
+"""PPO, SAC and DQN on a CPU or a GPU."""

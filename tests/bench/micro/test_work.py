@@ -1,12 +1,13 @@
 """The timing loop, and the stepping of envs, on a fake clock."""
 
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.probe import probe
+from rollbench.actors.envs.source import EnvSource
 from rollbench.bench.micro import summary
 from rollbench.bench.micro.stepping import Stepping, random_actions
 from rollbench.bench.micro.work import Calls
@@ -60,11 +61,12 @@ class OnFakeClock(Stepping):
 
 
 def stepping(kind, envs):
-    class Source:
-        make = kind
+    class Source(EnvSource):
+        def make(self, index):
+            return kind()
 
-    spaces = probe(f"{planted.__file__}:Plain", {}).spaces
-    environment = Environment(Source, "sync", spaces)
+    plain = probe(f"{planted.__file__}:Plain", {})
+    environment = replace(plain, source=Source(**vars(plain.source)))
     return closing(OnFakeClock(environment, envs, np.random.SeedSequence(0)))
 
 

@@ -34,7 +34,7 @@ class HangsOnce(Synthetic):
     hung = False
 
     def step(self, action):
-        if not HangsOnce.hung:
+        if not HangsOnce.hung and self._steps == 3:  # after the first look
             HangsOnce.hung = True
             threading.Event().wait()
         return super().step(action)

@@ -61,7 +61,7 @@ def test_recursion_in_a_library_hides_nothing():
 
 
 def test_your_code_is_what_is_not_installed_and_the_envs_own():
-    yours = Ownership.of(probe("Pendulum-v1", {}))
+    yours = Ownership(probe("Pendulum-v1", {}).module)
     pendulum = gymnasium.envs.classic_control.pendulum
     assert yours(__file__) and yours(pendulum.__file__)
     theirs = (json.__file__, gymnasium.core.__file__, collector.__file__, synthetic.__file__)

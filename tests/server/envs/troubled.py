@@ -33,7 +33,8 @@ class Stalling(Synthetic):
 
     def _has_repeat(self):
         results = sorted(self._folder.glob("data/runs/*/result.json"))
-        return results and json.loads(results[-1].read_text())["points"][0]["repeats"]
+        latest = json.loads(results[-1].read_text()) if results else {}
+        return latest.get("status") == "running" and latest["points"][0]["repeats"]
 
 
 def stuck(folder):
