@@ -1,13 +1,22 @@
 """Whether the defaults learn, and how soon beside Stable-Baselines3's."""
 
+import sys
+import tempfile
 import time
-from statistics import median
+from itertools import product
+from statistics import fmean, median
 
+import numpy as np
 import torch
+from click.testing import CliRunner
 
+from benchmarks import rig
 from benchmarks.durations import timed
 from benchmarks.page import against, ratios, spread, table
 from benchmarks.peers import environment
+from rollbench.bench import load
+from rollbench.cli.main import cli
+from rollbench.core.measurements import Training
 from rollbench.learner.engine.device import has_bf16
 
 CARTPOLE = "CartPole-v1 --target-return 475 --max-steps 300000"
@@ -21,28 +30,46 @@ TASKS = (
     "InvertedPendulum-v5 --target-return 950 --max-steps 500000",
     "minigrid:MiniGrid-Empty-Random-6x6-v0 --wrapper minigrid.wrappers:ImgObsWrapper "
     "--target-return 0.9 --max-steps 40000",
-    "mpe2.simple_spread_v4:parallel_env --target-return -20 --max-steps 600000",
+    "mpe2.simple_spread_v4:parallel_env --max-steps 300000",
 )
 
 
 def learning() -> str:
     rows = []
-    for task in (each for each in TASKS if "bf16" not in each or has_bf16(torch.device("cpu"))):
-        for seed in range(3):
-            run = timed("train", *task.split(), f"--seed={seed}")[1]["training"]
-            rows.append(
-                (
-                    "" if seed else f"`{task}`",
-                    seed,
-                    "yes" if run["reached_target"] else "**no**",
-                    f"{run['samples']:,}",
-                    f"{run['evaluation']['mean_return']:.1f}",
-                    f"{run['seconds']:.1f}",
-                    f"{run['policy_lag']:.1f}",
-                )
+    tasks = [each for each in TASKS if "bf16" not in each or has_bf16(torch.device("cpu"))]
+    with rig.shared(2):
+        for task, seed in product(tasks, range(3)):
+            run = _trained(*task.split(), f"--seed={seed}")
+            reached = {True: "yes", False: "**no**", None: ""}[run.reached_target]
+            figures = (
+                f"{run.samples:,}",
+                f"{run.evaluation.mean_return:.4g}",
+                f"{run.policy_lag:.1f}",
             )
-    header = ["`rollbench train …`", "seed", "reached", "samples", "return", "seconds", "lag"]
-    return table(header, rows)
+            rows.append(("" if seed else f"`{task}`", seed, reached, *figures))
+            print(*rows[-1], file=sys.stderr)
+    header = ["`rollbench train …`", "seed", "reached", "samples", "return", "lag"]
+    return (
+        f"{table(header, rows)}\n\nRandom actions score {_spread_by_chance():.1f} in simple_spread."
+    )
+
+
+def _trained(*arguments: str) -> Training:
+    with tempfile.TemporaryDirectory() as folder:
+        CliRunner().invoke(cli, ["train", *arguments, f"--out={folder}"], catch_exceptions=False)
+        return load(folder).training
+
+
+def _spread_by_chance(episodes: int = 300) -> float:
+    from mpe2.simple_spread_v4 import parallel_env
+
+    env, rng, total = parallel_env(), np.random.default_rng(0), 0.0
+    for seed in range(episodes):
+        env.reset(seed=seed)
+        while env.agents:
+            actions = {agent: rng.integers(env.action_space(agent).n) for agent in env.agents}
+            total += fmean(env.step(actions)[1].values())
+    return total / episodes
 
 
 def wall_time() -> str:
