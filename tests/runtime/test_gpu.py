@@ -25,3 +25,15 @@ def test_the_learner_and_the_baseline_get_the_gpu_and_the_actors_do_not(tmp_path
     actors = [e for e in witnessed(tmp_path) if e["environ"]["CUDA_VISIBLE_DEVICES"] == ""]
     assert len(actors) == 2 * 2 * 8 + 1  # and the survey's env
     assert not any(each["torch"] for each in actors)
+
+
+@pytest.mark.parametrize(
+    ("env", "algo", "target", "budget"),
+    [("CartPole-v1", "ppo", 475, 300_000), ("Pendulum-v1", "sac", -200, 30_000)],
+)
+def test_it_learns_across_a_checkpoint(env, algo, target, budget, tmp_path):
+    options = {"algo": algo, "device": "cuda", "out": tmp_path}
+    train(env, max_steps=budget // 15, **options)
+    result = train(env, max_steps=budget, target_return=target, resume=True, **options)
+    assert result.training.reached_target and result.training.resumed_at
+    assert result.training.device.device == "cuda"
