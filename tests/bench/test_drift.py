@@ -17,10 +17,10 @@ from tests.bench.fakes import HOSTILE, around, pending, sweep
 RELEASES = Path(__file__).parents[1] / "release"
 
 
-def measured(rate, speeds, cores_used=2.0):
+def measured(rate, speeds, cores_used=2.0, noise=0.01):
     """Inference takes 2 ms a sample, and the env the rest."""
     point = pending(1)
-    for each, speed in zip(around(rate), speeds, strict=True):
+    for each, speed in zip(around(rate, noise), speeds, strict=True):
         actors = Usage({"env_step": 1 - 0.002 * each, "inference": 0.002 * each}, samples=each)
         learner = Usage({"update": 0.001 * each, "blocked": 1 - 0.001 * each}, samples=each)
         repeat = Repeat(
@@ -91,3 +91,10 @@ def test_two_profiles_name_the_users_function_though_it_has_moved():
     assert (functions[0].base, functions[0].new) == pytest.approx((0.002, 0.02))
     text = bench.render(outcome, "markdown")
     assert "your function `` =1+1 <script>" in text and "\n# next" not in text
+
+
+def test_a_noisy_ratio_whose_interval_holds_the_machines_change_is_inconclusive():
+    outcome = compare(measured(100, around(1)), measured(48, around(0.56), noise=0.3))
+    (point,) = outcome.points
+    assert point.p_value < 0.01 and (point.change, point.drifted) == ("inconclusive", True)
+    assert "The machine itself ran at 0.56 times its speed in BASE." in outcome.warnings

@@ -34,6 +34,6 @@ def test_users_text_changes_nothing_outside_its_code_spans(text):
     def skeleton(text):
         config = {"env": text, "label": text}
         new = sweep(failed(1, text), config=config, machine=machine(cpu=text))
-        return re.sub("<code>[^<\n]*</code>", "", rendered(sweep(point(1, 100)), new))
+        return re.sub("<code[^<>]*>[^<]*</code>", "", rendered(sweep(point(1, 100)), new))
 
     assert skeleton(text) == skeleton("plain")

@@ -10,8 +10,10 @@ import pytest
 import yaml
 
 from rollbench import bench
+from rollbench.analysis.history import history
 from rollbench.bench.paired.checkouts import check_out
 from rollbench.core.errors import BadInput
+from rollbench.results.history import outlines
 from tests.needs import program
 
 WORKFLOW = Path(__file__).parents[2] / "examples/github-workflow.yml"
@@ -130,10 +132,12 @@ def test_strict_fails_an_inconclusive_result_and_copies_have_indexes_of_their_ow
     assert sorted(file.name for file in tmp_path.glob("port-*")) == [f"port-{n}" for n in range(4)]
 
 
-def test_code_that_breaks_is_a_regression_in_new_and_bad_input_in_base(repository):
+def test_code_that_breaks_is_a_regression_in_new_and_bad_input_in_base(repository, tmp_path):
     (repository / "lib/physics.py").write_text("import os\ndef settle(): os._exit(7)\n")
-    result = bench.ab("env.py:Env", base="HEAD")
+    result = bench.ab("env.py:Env", base="HEAD", out=tmp_path / "runs/broken")
     assert result.regressed and "status 7" in result.new.error
+    (series,) = history(*outlines(tmp_path / "runs")).series
+    assert series.entries[0].status == "failed" and result.machine.commit.endswith("-dirty")
     assert "Regression: NEW failed." in bench.render(result, "markdown")
     with pytest.raises(BadInput, match=r"BASE \(\.\) cannot be measured: .*status 7"):
         bench.ab("env.py:Env", base=".", new="HEAD")

@@ -106,7 +106,7 @@ def compare(
     for point, (old, now) in zip(points, pairs, strict=True):
         if point.ratio is None or point.change == "inconclusive":
             continue
-        if machine and _is_explained(old, now, point.ratio, machine, threshold):
+        if machine and _is_explained(old, now, point, machine, threshold):
             point.change, point.drifted = "inconclusive", True
         elif point.change != "no change":
             slower = point.change == "slower"
@@ -114,6 +114,9 @@ def compare(
             point.functions = shifts(function_costs(base, old), function_costs(new, now), slower)
 
     differences = differences_between(base, new)
+    warnings = _run_warnings(base, new, differences) + _point_warnings(pairs)
+    if machine and judge(machine, threshold) in ("slower", "faster"):
+        warnings.append(f"The machine itself ran at {machine.ratio:.2f} times its speed in BASE.")
     return Comparison(
         kind=new.kind,
         threshold=threshold,
@@ -122,7 +125,7 @@ def compare(
         only_in_base=[key for key in before if key not in after],
         only_in_new=[key for key in after if key not in before],
         differences=differences,
-        warnings=_run_warnings(base, new, differences) + _point_warnings(pairs),
+        warnings=warnings,
         machine_ratio=machine.ratio if machine else None,
     )
 
@@ -216,18 +219,21 @@ def _machine_change(base: Iterable[Point | Case], new: Iterable[Point | Case]) -
 
 
 def _is_explained(
-    base: Point | Case, new: Point | Case, ratio: float, machine: RatioTest, threshold: float
+    base: Point | Case, new: Point | Case, found: _Compared, machine: RatioTest, threshold: float
 ) -> bool:
-    """Whether the verdict on `ratio` could be the machine's doing."""
+    """Whether the verdict could be the machine's doing."""
+    assert found.ratio and found.low is not None and found.high
     # Time in which no core is at work does not depend on how fast the cores are.
     busy = max(min(1.0, getattr(each, "cores_used", None) or 1.0) for each in (base, new))
-    least, most = (1 / (1 - busy + busy / speed) for speed in (machine.low, machine.high))
-    if ratio < 1 - threshold:
-        return ratio / least >= 1 - threshold
-    if ratio > 1 + threshold:
-        return ratio / most <= 1 + threshold
+    least, likely, most = (
+        1 / (1 - busy + busy / speed) for speed in (machine.low, machine.ratio, machine.high)
+    )
+    if found.change == "slower":
+        return found.ratio / least >= 1 - threshold or found.high / likely >= 1
+    if found.change == "faster":
+        return found.ratio / most <= 1 + threshold or found.low / likely <= 1
     # A machine that got faster can hide code that got slower, and the other way round.
-    return ratio / least < 1 - threshold or ratio / most > 1 + threshold
+    return found.ratio / least < 1 - threshold or found.ratio / most > 1 + threshold
 
 
 def _run_warnings(base: Comparable, new: Comparable, differences: list[Difference]) -> list[str]:

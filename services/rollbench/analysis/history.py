@@ -98,7 +98,8 @@ def _rates(run: Outline) -> Iterator[tuple[str, str, str, Estimate | None]]:
         if case.name != PROFILED:
             yield f"{case.suite}: {case.name}", case.unit, status(case.status), case.per_second
     if run.new:
-        yield f"ab: {run.scope}", run.new.unit, run.status, run.new.samples_per_second
+        own = "failed" if run.change == "failed" else "ok"
+        yield f"ab: {run.scope}", run.new.unit, status(own), run.new.samples_per_second
     if run.kind == "train":
         done = run.training
         rate = Estimate(median=done.samples / done.seconds) if done and done.seconds else None

@@ -26,7 +26,7 @@ def describe() -> Machine:
         memory_bytes=resources.memory_limit(),
         gpus=gpu_names(),
         versions=versions,
-        commit=_commit(),
+        commit=commit_of(Path.cwd()),
     )
 
 
@@ -38,10 +38,10 @@ def _cpu_model() -> str:
     return platform.machine()
 
 
-def _commit() -> str | None:
+def commit_of(folder: Path) -> str | None:
     with suppress(OSError, subprocess.SubprocessError):
         command = ["git", "describe", "--always", "--dirty", "--exclude=*", "--abbrev=12"]
         return subprocess.check_output(
-            command, text=True, stderr=subprocess.DEVNULL, timeout=5
+            command, cwd=folder, text=True, stderr=subprocess.DEVNULL, timeout=5
         ).strip()
     return None

@@ -35,6 +35,8 @@ def heading(history: History) -> str:
 
 
 def answer(history: History) -> list[str]:
+    if all(len(series.entries) < 2 * LASTING for series in history.series):
+        return [f"No series has the {2 * LASTING} runs that it takes to show a step."]
     found = [(entry, series) for series in history.series for entry in series.entries if entry.step]
     found.sort(key=lambda each: each[0].run.started_at, reverse=True)
     return [

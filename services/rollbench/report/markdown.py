@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from rollbench.analysis.comparison import Comparison
 from rollbench.report import changes
-from rollbench.report.text import markdown_code
+from rollbench.report.text import markdown_block, markdown_code
 from rollbench.report.view import Table
 
 
@@ -22,7 +22,7 @@ def render(comparison: Comparison) -> str:
         _table([table.headings, _alignments(table), *rows]),
         *table.notes,
         *map(_shifts, changes.shift_tables(comparison)),
-        *(f"{name} failed: {markdown_code(text)}" for name, text in changes.errors(comparison)),
+        *(f"{name} failed:\n\n{markdown_block(text)}" for name, text in changes.errors(comparison)),
         "\n".join(f"- **Warning:** {quoted(warning)}" for warning in comparison.warnings),
         _differences(comparison),
     ]

@@ -35,3 +35,8 @@ def markdown_code(text: str, *, in_table: bool = False) -> str:
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " if "`" in text else ""
     return f"{fence}{padding}{text}{padding}{fence}"
+
+
+def markdown_block(text: str) -> str:
+    fence = "`" * (1 + max(map(len, ["``", *re.findall("`+", text)])))
+    return f"{fence}text\n{printable_lines(text)}\n{fence}"

@@ -38,6 +38,7 @@ class Outline(RunResult):
     points: list[Rate] = []
     cases: list[Rate] = []
     scope: str = ""
+    change: str = ""
     new: Rate | None = None
     training: _Training | None = None
 

@@ -5,6 +5,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from rollbench.bench.machine import commit_of
 from rollbench.core.errors import BadInput
 
 
@@ -15,7 +16,8 @@ class Checkout:
     original: Path
     root: Path
     folder: Path
-    commit: str | None = None  # if it was copied from one
+    commit: str | None
+    copied: bool = False  # from git
 
     def counterpart(self, path: Path) -> Path:
         """Where this version has what the user has at an absolute path."""
@@ -35,7 +37,8 @@ def check_out(name: str, option: str, scratch: Path) -> Checkout:
                 f"{option} {name} is both a folder and a git reference: write ./{name} for the "
                 f"folder, or {commit[:12]} for the commit"
             )
-        return Checkout(here, Path(folder).resolve(), Path(folder).resolve())
+        place = Path(folder).resolve()
+        return Checkout(here, place, place, commit_of(place))
     if not commit:
         raise BadInput(f"{option} {name!r} is neither a folder nor a commit: {why}")
     top = Path(_git(here, "rev-parse", "--show-toplevel"))
@@ -46,7 +49,7 @@ def check_out(name: str, option: str, scratch: Path) -> Checkout:
     inner = scratch / here.relative_to(top)
     if not inner.is_dir():
         raise BadInput(f"{option} {name} has no folder {here.relative_to(top)}")
-    return Checkout(top, scratch, inner, commit[:12])
+    return Checkout(top, scratch, inner, commit[:12], copied=True)
 
 
 def _commit(name: str) -> tuple[str | None, str]:

@@ -32,6 +32,9 @@ _PAIR_SECONDS = 0.3  # the least, for both sides together
 _MOST_PAIRS, _LEAST_PAIRS = 1000, 10  # that the budget is divided into
 _LEAST_SECONDS = 3.0  # before stopping, so that a cost that recurs now and then is seen
 _PROFILE_SECONDS = 4.0
+_IGNORED_FILES = (
+    "\nA copy from git lacks ignored files and submodules. If it needs them, give a folder instead."
+)
 _SLOW_STEP = 5e-4  # seconds; from here on, inference costs little even for one env
 
 
@@ -79,9 +82,9 @@ def _same_hashes() -> Iterator[None]:
 
 
 class _SideFailed(RunFailed):
-    def __init__(self, side: "_Remote", cause: Exception) -> None:
+    def __init__(self, side: "_Remote", cause: str) -> None:
         super().__init__(f"{side.title} ({side.version.name}) cannot be measured: {cause}")
-        self.side, self.cause = side, str(cause)
+        self.side, self.cause = side, cause
 
 
 class _Remote:
@@ -110,10 +113,8 @@ class _Remote:
     def prepare(self) -> dict[str, Any]:
         self.receive()
         header: dict[str, Any] = self.call("prepare")
-        machine, version = header["machine"], self.version
-        version.commit = version.commit or machine.commit
-        version.user_code = header["user_code"]
-        return header | {"machine": machine.model_copy(update={"commit": version.commit})}
+        self.version.user_code = header["user_code"]
+        return header
 
     def call(self, method: str, *arguments: object) -> Any:
         self.send(method, *arguments)
@@ -128,7 +129,8 @@ class _Remote:
             reply = self._process.receive()
         except (BadInput, RunFailed) as error:
             self._idle = True
-            raise _SideFailed(self, error) from None
+            missing = self._checkout.copied and "No such file" in str(error)
+            raise _SideFailed(self, f"{error}{_IGNORED_FILES * missing}") from None
         self._idle = True
         return reply
 
@@ -147,6 +149,7 @@ class _Ab:
         base, new = self._sides
         try:
             header = base.prepare()
+            header["machine"].commit = new.version.commit
             self._result = result = AbResult(
                 base=base.version, new=new.version, threshold=threshold, **dict(self._own), **header
             )
@@ -163,16 +166,16 @@ class _Ab:
 
     def _compare(self) -> None:
         result, header = self._result, self._sides[1].prepare()
-        result.machine, result.user_code = header["machine"], header["user_code"]
+        result.user_code = header["user_code"]
         result.config |= self._settings.model_dump(mode="json", include=set(paths.PATH_SETTINGS))
         result.warnings = list(dict.fromkeys(result.warnings + header["warnings"]))
-        if result.base.user_code == result.new.user_code:
-            result.warnings.append("Both sides loaded the same Python files.")
         turns = self._open()
         result.startup_seconds = time.monotonic() - self._began
         self._measure(turns)
         if paired.has_changed(result):
             self._profile(turns)
+        elif result.base.user_code == result.new.user_code:
+            result.warnings.append("Both sides loaded the same Python files.")
 
     def _open(self) -> Turns:
         """A slow env runs as one copy, whose episodes end sooner than those of several."""
