@@ -4,6 +4,7 @@ from benchmarks import rig
 from benchmarks.planted import PLANTS
 from rollbench.analysis.verdict import judge
 from rollbench.config.settings import Settings
+from rollbench.core.measurements import CopyFigures
 from tests.bench.pipelines import point, usage
 
 IDLE_LEARNER = usage(update=0.1, blocked=0.9)
@@ -35,6 +36,13 @@ def judged(point, **options):
 )
 def test_the_rules(expected, actors, learner, more):
     assert judged(point(actors, learner, **more))[0] == expected
+
+
+def test_a_machine_out_of_cores_does_not_hide_stragglers():
+    crowded = point(usage(env_step=1), IDLE_LEARNER, cores_used=3.9)
+    crowded.copies = CopyFigures([1.0], 1.0, 0.002, 0.1, 0.1, 0.68)
+    bottleneck, verdict = judged(crowded, vectorization="threads")
+    assert bottleneck == "cpu" and "--step-ready 0.25: expect up to 3.1×" in verdict.advice
 
 
 def test_the_evidence_gives_the_figures():

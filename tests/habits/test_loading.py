@@ -128,7 +128,7 @@ def test_after_a_clash_the_advice_is_to_number_the_copies_and_not_to_add_more(tm
     kwargs = {"name": str(tmp_path)}
     one, two = sweep(named("Listens"), env_kwargs=kwargs, **SMALL | options | brief).points
     assert (one.status, two.status) == ("ok", "failed")
-    assert "Address already in use" in two.error and '"{index}"' in two.error
+    assert "Address already in use" in two.error and '"{index+5000}"' in two.error
     assert "Add actors" not in one.verdict.advice
 
 

@@ -50,3 +50,27 @@ def test_mpe2_gives_a_sample_for_each_agent():
     run = trained("mpe2.simple_spread_v4:parallel_env", batch_size=96).training
     assert run.copies.samples_per_step == 3
     assert run.evaluation_steps == 4 * 25 * 3
+
+
+OLD_WRAPPER = """
+import gym
+
+class Doubles(gym.Wrapper):
+    def reset(self):
+        return self.env.reset()
+
+    def step(self, action):
+        obs, reward, done, info = self.env.step(action)
+        return obs, 2 * reward, done, info
+
+    def close(self):
+        pass
+"""
+
+
+def test_an_old_wrapper_gets_an_old_env_as_it_is(tmp_path):
+    need("gym")
+    (tmp_path / "old_wrapper.py").write_text(OLD_WRAPPER)
+    plain = collected("Unported").rollout
+    wrapped = collected("Unported", wrapper=f"{tmp_path}/old_wrapper.py:Doubles").rollout
+    assert plain.rewards.any() and (wrapped.rewards == 2 * plain.rewards).all()

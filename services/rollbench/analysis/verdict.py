@@ -26,8 +26,11 @@ def judge(
 ) -> Judgement:
     """`fewest` is the point with the fewest actors and as many envs for each."""
     bottleneck, verdict = _limit(point, settings, fewest)
-    if bottleneck == "env":
-        bottleneck, verdict = _straggler(point, settings) or (bottleneck, verdict)
+    straggler = _straggler(point, settings)
+    if straggler and bottleneck == "env":
+        bottleneck, verdict = straggler
+    elif straggler and bottleneck == "cpu":
+        verdict.advice += f" The envs' steps are uneven too. {straggler[1].advice}"
     copies = point.actors * point.envs_per_actor
     larger = [each for each in failed if each.actors * each.envs_per_actor > copies]
     if larger and bottleneck in ("env", "inference"):  # the advice would be more copies
@@ -83,7 +86,7 @@ def _limit(point: Point, settings: Settings, fewest: Point | None) -> Judgement:
 
 
 def _straggler(point: Point, settings: Settings) -> Judgement | None:
-    """The verdict for an env that is the limit, if that is mostly from waiting for slow copies."""
+    """None unless much would be gained by not waiting for slow copies."""
     roles = usage_by_role(point.repeats)
     actors, learner, copies = roles["actors"], roles["learner"], point.copies
     # Threads that compute wait for the GIL, and no order of stepping mends that.

@@ -49,8 +49,8 @@ class SegmentTable:
         while limit(larger) < round_size:
             larger += step * max(1, larger // step // 64)
         raise BadInput(
-            f"{shape.actors} actors × {shape.envs} envs × {shape.rollout_length} steps is "
-            f"{round_size:,} samples in one round, but --max-policy-lag {lag} with --batch-size "
+            f"{shape.actors} actors × {shape.envs} envs or agents × {shape.rollout_length} steps "
+            f"is {round_size:,} samples in one round, but --max-policy-lag {lag} with --batch-size "
             f"{batch} allows {limit(batch):,} outstanding. --batch-size {larger} would work."
         )
 

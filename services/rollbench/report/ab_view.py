@@ -12,6 +12,7 @@ _FIGURES = [name for name in Effort.model_fields if name != "phases"]
 def versions(result: AbResult) -> Table:
     pauses = sum(pair.set_aside for pair in result.pairs)
     aside = f", of which {pauses} set aside for a pause" if pauses else ""
+    pairs = counted(len(result.pairs), "pair")
     envs = counted(result.config["envs_per_actor"][0], "env")
     return Table(
         "Versions",
@@ -22,7 +23,9 @@ def versions(result: AbResult) -> Table:
                 ("BASE", "NEW"), (result.base, result.new), result.totals(), strict=True
             )
         ],
-        [f"{counted(len(result.pairs), 'pair')} in {figure(result.seconds)} s{aside}, on {envs} a side."],
+        [
+            f"{counted(len(result.pairs), 'pair')} in {figure(result.seconds)} s{aside}, on {envs} a side."
+        ],
         words=frozenset({0, 1, 2}),
     )
 

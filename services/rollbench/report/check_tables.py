@@ -57,8 +57,9 @@ def _cost(cost: Cost) -> Table:
     notes = []
     if cost.samples_per_second:
         resets = "resets included" if cost.episodes else "without resets, as no episode ended"
+        source = "one copy" if cost.envs == 1 else "one batch"
         notes.append(
-            f"{figure(cost.samples_per_second)} steps/s in one process, {resets}. "
+            f"{figure(cost.samples_per_second)} steps/s from {source}, {resets}. "
             f"{cost.waiting or 0:.0%} of the time is spent waiting rather than computing."
         )
     return Table(

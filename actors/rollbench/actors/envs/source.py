@@ -25,7 +25,7 @@ from rollbench.core.user_code import UserCode
 
 NUMBERING = (
     "If each copy needs a port, a display or a folder of its own, pass it a number, as in "
-    """--env-kwargs '{"worker_id": "{index}"}'."""
+    """--env-kwargs '{"port": "{index+5000}"}', under your own argument's name."""
 )
 
 _INDEX = re.compile(r"\{index(?: *\+ *(\d+))?\}")
@@ -120,10 +120,11 @@ class EnvSource:
     def wrapped(self, env: Any, index: int) -> Any:
         """In the user's wrappers, and in ours where its API needs one."""
         for code, call in self.wrappers:
-            # A VecEnv and a turn-based env are wrapped in their own API, before it is changed.
-            if not (is_vec_env(env) or hasattr(env, "agent_iter")):
+            wrapper = code.load()
+            # These three are wrapped in the env's own API, before it is changed.
+            if not (is_vec_env(env) or hasattr(env, "agent_iter") or _is_old_wrapper(wrapper)):
                 env = self._adopted(env)
-            env = code.load()(env, *numbered(call.args, index), **numbered(call.kwargs, index))
+            env = wrapper(env, *numbered(call.args, index), **numbered(call.kwargs, index))
         return self._adopted(env)
 
     def _adopted(self, env: Any) -> Any:
@@ -142,6 +143,10 @@ def numbered(value: Any, index: int) -> Any:
         return value
     text = _INDEX.sub(lambda match: str(index + int(match[1] or 0)), value)
     return int(text) if _INDEX.fullmatch(value) else text
+
+
+def _is_old_wrapper(wrapper: object) -> bool:
+    return any(each.__module__ == "gym.core" for each in getattr(wrapper, "__mro__", ()))
 
 
 def _old_ids() -> Any:
