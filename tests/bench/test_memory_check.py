@@ -2,7 +2,7 @@
 
 import pytest
 
-from rollbench.bench import machine, preflight
+from rollbench.bench import machine, preflight, train
 from rollbench.core.cnn import CNN, least_weights
 from rollbench.core.errors import BadInput
 from tests.jobs import job
@@ -48,3 +48,12 @@ def test_the_cnn_of_a_huge_image_is_refused_before_it_is_built(tmp_path):
     with pytest.raises(BadInput, match=r"CNN for \(3, 1830, 1830\) needs over 30\.9 GiB"):
         job(f"{file}:Camera", memory=24 * 2**30)
     assert least_weights((3, 84, 130)) == CNN((3, 84, 130), [""]).join.weight.numel()
+
+
+def test_a_precision_that_the_cpu_lacks_is_refused_before_the_folder_is_claimed(
+    monkeypatch, tmp_path
+):
+    monkeypatch.setattr("rollbench.learner.engine.device.get_host_cpu_features", dict)
+    with pytest.raises(BadInput, match="the learner's CPU lacks"):
+        train("CartPole-v1", precision="bf16", device="cpu", out=tmp_path)
+    assert not any(tmp_path.iterdir())

@@ -108,7 +108,9 @@ class Experiment:
         if edited and not training:
             reasons.append(f"{edited} changed, and new repeats would measure other code")
         if reasons:
-            raise BadInput(f"cannot resume: {'; '.join(reasons)}")
+            raise BadInput(
+                f"cannot resume: {'; '.join(reasons)}. Change that back, or choose another --out."
+            )
         if edited:
             self.warnings.append(f"Training was resumed after {edited} changed.")
             log.warning("%s", self.warnings[-1])

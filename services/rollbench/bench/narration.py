@@ -4,6 +4,7 @@ import logging
 import time
 
 from rollbench.config.job import Job
+from rollbench.core.checkpoint import Counters
 from rollbench.core.measurements import Fault
 from rollbench.runtime.progress import Progress
 from rollbench.runtime.window import LEAST_UPDATES, LONGEST, WARM_UP_UPDATES, Measure
@@ -53,10 +54,12 @@ def _duration(job: Job, task: Measure, pace: float) -> float:
 
 
 class TrainingNarrator:
-    def __init__(self, name: str, evaluation_level: int = logging.INFO, told: int = 0) -> None:
+    def __init__(
+        self, name: str, evaluation_level: int = logging.INFO, earlier: Counters | None = None
+    ) -> None:
         self._name = name
         self._level = evaluation_level
-        self._told = told
+        self._told, self._resumed_at = (len(earlier.curve), earlier.samples) if earlier else (0, 0)
         self._spoke = time.monotonic()
 
     def __call__(self, progress: Progress) -> None:
@@ -73,7 +76,7 @@ class TrainingNarrator:
         self._told = max(self._told, len(progress.learner.curve))
         if (now := progress.learner.evaluating) is None:
             self._spoke = time.monotonic()
-            log.debug("%s: %s samples", self._name, f"{progress.ledger.used:,}")
+            log.debug("%s: %s samples", self._name, f"{self._resumed_at + progress.ledger.used:,}")
             return
         text = f"Evaluating: {now.finished} of {now.episodes} episodes done, {now.steps:,} steps"
         log.debug("%s", text)

@@ -24,6 +24,10 @@ def check_machine(settings: Settings, machine: Machine) -> None:
             "--device cuda needs an NVIDIA GPU, and none is visible (check nvidia-smi and "
             "CUDA_VISIBLE_DEVICES). Use --device cpu."
         )
+    if settings.precision != "float32" and (settings.device == "cpu" or not machine.gpus):
+        from rollbench.learner.engine.device import check_precision, resolve_device  # imports torch
+
+        check_precision(resolve_device("cpu"), settings.precision)
     actors = max(settings.actors)
     if settings.backend == "ray" and actors * _ACTOR_BYTES > machine.memory_bytes:
         raise BadInput(

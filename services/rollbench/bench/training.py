@@ -103,7 +103,7 @@ class _Training:
         if checkpoint := self._checkpoint:
             job, task = resumed(job, checkpoint), replace(task, earlier=checkpoint.counters)
             log.info("Resuming at %s samples%s", f"{job.resumed_at:,}", _refilling(job, checkpoint))
-        narrator = TrainingNarrator("Training", told=len(task.earlier.curve))
+        narrator = TrainingNarrator("Training", earlier=task.earlier)
         stalled_before = self._result.stalled_seconds
 
         def watch(progress: Progress) -> None:
@@ -140,7 +140,10 @@ class _Training:
         result, task = self._result, self._task
         if (checkpoint := checkpoints.load(folder)) is None:
             if earlier.samples:
-                raise BadInput(f"cannot resume: {folder / checkpoints.CHECKPOINT} is missing")
+                raise BadInput(
+                    f"cannot resume: {folder / checkpoints.CHECKPOINT} is missing. "
+                    "To start again, choose another --out."
+                )
             return
         self._follow(checkpoint)
         result.restarts, result.stalled_seconds = list(earlier.restarts), earlier.stalled_seconds

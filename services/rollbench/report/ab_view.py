@@ -23,9 +23,7 @@ def versions(result: AbResult) -> Table:
                 ("BASE", "NEW"), (result.base, result.new), result.totals(), strict=True
             )
         ],
-        [
-            f"{counted(len(result.pairs), 'pair')} in {figure(result.seconds)} s{aside}, on {envs} a side."
-        ],
+        [f"{pairs} in {figure(result.seconds)} s{aside}, with {envs} on each side."],
         words=frozenset({0, 1, 2}),
     )
 

@@ -104,7 +104,10 @@ def _rows(result: TrainResult) -> list[Row]:
 
 
 def _ledger(result: TrainResult) -> Table:
-    return ledger_table("", {"samples": result.training.ledger} if result.training else {})
+    if (run := result.training) is None:
+        return ledger_table("", {})
+    name = f"after sample {run.resumed_at:,}" if run.resumed_at else "samples"
+    return ledger_table("", {name: run.ledger})
 
 
 def _page(result: TrainResult) -> dict[str, Any]:
