@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 from timeit import timeit
@@ -14,7 +15,7 @@ from typing import Any
 from benchmarks import particles
 from benchmarks.page import spread, table
 
-ROUNDS = 20
+ROUNDS, AT_ONCE = 20, 2
 EACH_ROUND = (0.0, 0.1, 0.0, 0.05)  # the extra work
 TARGETS = {0.0: "at most 1", 0.1: "at least 19", 0.05: "none"}
 PLANTED = "collide (particles.py)"
@@ -24,10 +25,12 @@ def ab() -> str:
     share, runs = _share_of_collide(), defaultdict(list)
     with subprocess.Popen([sys.executable, Path(__file__).with_name("bursts.py")]) as load:
         try:
-            for extra in EACH_ROUND * ROUNDS:
-                run = _run(round(particles.CHECKS * (1 + extra / share)))
-                runs[extra].append(run)
-                print(f"+{extra:.0%}", json.dumps(run), file=sys.stderr)
+            with ThreadPoolExecutor(AT_ONCE) as pool:
+                extras = EACH_ROUND * ROUNDS
+                checks = [round(particles.CHECKS * (1 + extra / share)) for extra in extras]
+                for extra, run in zip(extras, pool.map(_run, checks), strict=True):
+                    runs[extra].append(run)
+                    print(f"+{extra:.0%}", json.dumps(run), file=sys.stderr)
         finally:
             load.kill()
     header = ["NEW's work", "regressions", "target", "outcomes", "function named", "NEW ÷ BASE"]

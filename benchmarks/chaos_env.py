@@ -4,7 +4,7 @@ import subprocess
 
 from rollbench.actors.synthetic import Synthetic
 
-STEP_SECONDS = 0.05
+STEP_SECONDS = 0.1
 
 
 class Simulator(Synthetic):
