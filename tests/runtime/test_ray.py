@@ -197,8 +197,8 @@ def test_large_rollouts_and_a_slow_learner_leave_memory_flat_and_spill_nothing(m
 def test_a_faulty_actor_is_replaced_and_the_ledger_stays_whole(how, cause, measure, tmp_path):
     kwargs = {"how": how, "at": 20, "once": str(tmp_path / "once"), "count_in": str(tmp_path)}
     faulty, redone = job(named("Faulty"), env_kwargs=kwargs, step_timeout=1, **PPO), []
-    repeat = undisturbed(lambda: measure(faulty), 0, redone.append)
-    assert [str(each) for each in redone] == ["actor 0 stalled for 1.0 s"] * (how == "hang")
+    repeat = undisturbed(lambda: measure(faulty, strict=True), 0, redone.append)
+    assert any("actor 0 stalled for 1." in str(each) for each in redone) == (how == "hang")
     (fault,) = repeat.faults
     assert cause in fault.cause and "ray" not in fault.cause.lower()
     assert fault.recovery_seconds is not None

@@ -78,6 +78,7 @@ class Watchdog:
         self.span: Span | None = None
         self.stalled = 0.0  # seconds; complete once the block has ended
         self.hang: str | None = None
+        self.hung_in: Activity | None = None  # the first time
         self._timeout = step_timeout
         self._watched = threading.get_ident()
         self._running, self._stopped = threading.Event(), threading.Event()
@@ -141,6 +142,7 @@ class Watchdog:
                 span.still += ran
             if span.still > span.seconds:
                 span.still -= _INTERRUPT_SECONDS
+                self.hung_in = self.hung_in or span.activity
                 self.hang = span.hang = span.hang or self._describe(span)
                 if self._interrupts:
                     signal.pthread_kill(self._watched, _SIGNAL)

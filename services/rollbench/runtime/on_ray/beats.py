@@ -101,7 +101,7 @@ class _Beats(threading.Thread):
         beat = Beat(
             line.sender,
             time.monotonic(),
-            span.activity if span else None,
+            watchdog.hung_in or (span.activity if span else None),
             silence_allowed(max(line.step_timeout, long)),
             watchdog.stalled,
             watchdog.hang if self._hung_looks > _LOOKS_TO_UNWIND else None,
