@@ -21,6 +21,7 @@ from benchmarks import (
     scaling,
     simulators,
     throughput,
+    tuning,
     uneven,
 )
 from rollbench.core.gpus import gpu_names
@@ -46,6 +47,7 @@ BENCHMARKS = {
     "bottlenecks": planted.bottlenecks,
     "headline": headline.headline,
     "forecast": forecasts.forecast,
+    "tune": tuning.tune,
     "ab": ab.ab,
     "gate": gate.gate,
     "history": history.history,

@@ -60,7 +60,7 @@ def type_errors(dashboards: list[dict], folder: Path) -> str:
 
 
 def series(value: float, **labels: object) -> dict:
-    point = {"sweep": "a", "env": "E", "algo": "ppo", "envs_per_actor": 8} | labels
+    point = {"sweep": "a", "env": "E", "algo": "ppo", "variant": "-", "envs_per_actor": 8} | labels
     return {"metric": {name: str(text) for name, text in point.items()}, "value": [0, str(value)]}
 
 
@@ -128,9 +128,9 @@ def test_the_first_charts_draw_a_line_per_sweep_and_env_count_over_numeric_actor
     ]
     assert (panel["title"], panel["type"]) == (title, "xychart")
     assert lines(panel, {"A": reply}) == {
-        "sweep=a env=E algo=ppo envs_per_actor=8": [(1, 100), (2, 200), (16, 900)],
-        "sweep=a env=E algo=ppo envs_per_actor=32": [(2, 350)],
-        "sweep=b env=E algo=ppo envs_per_actor=8": [(4, 70)],
+        "sweep=a env=E algo=ppo variant=- envs_per_actor=8": [(1, 100), (2, 200), (16, 900)],
+        "sweep=a env=E algo=ppo variant=- envs_per_actor=32": [(2, 350)],
+        "sweep=b env=E algo=ppo variant=- envs_per_actor=8": [(4, 70)],
     }
 
 

@@ -10,8 +10,10 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from rollbench.core.errors import RunFailed
+from rollbench.config.tune_settings import TuneSettings
+from rollbench.core.errors import BadInput, RunFailed
 from rollbench.server.keeper import LARGEST_LOG
+from rollbench.server.limits import Limits
 from rollbench.v1 import runs_pb2 as pb
 from tests.server.services import PATIENCE, TOKEN, alive, ended, scrape, served, tiny, until, values
 
@@ -229,3 +231,15 @@ def test_nothing_of_a_ray_sweep_outlives_kill_9_of_the_service(tmp_path):
         assert "raylet" in names(processes)
         service.process.kill()
     until(lambda: not any(alive(process.pid) for process in processes))
+
+
+def test_a_search_runs_in_the_queue_and_leaves_its_file(service):
+    settings = tiny(envs_per_actor=[2, 4], repeats=2, learner_threads=1)
+    submitted = service.client.submit(settings, tune=TuneSettings(budget=100, max_envs=10**6))
+    run = ended(service.client, submitted.id)
+    assert (run.state, run.tune.budget) == (pb.RUN_STATE_COMPLETE, 100), run.error
+    assert run.finalists and fetched(service, run)["limits"]["max_envs"] == Limits().envs
+    chosen = f"envs_per_actor: {run.recommendation.envs_per_actor}\n"
+    assert chosen in service.client.fetch(run.id, "best").decode()
+    with pytest.raises(BadInput, match="--max-run-seconds"):
+        service.client.submit(settings, tune=TuneSettings(budget=3600))

@@ -10,6 +10,7 @@ import pytest
 
 from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.config.settings import Settings
+from rollbench.config.tune_settings import TuneSettings
 from rollbench.core.errors import BadInput
 from rollbench.results.sweep import Bottleneck, Point
 from rollbench.server import wire
@@ -42,6 +43,7 @@ def test_buf_lint_passes(tmp_path):
 
 def test_the_message_has_a_field_for_each_setting_and_no_other():
     assert set(pb.Settings.DESCRIPTOR.fields_by_name) == {*Settings.model_fields, "algo_file"}
+    assert set(pb.TuneSettings.DESCRIPTOR.fields_by_name) == set(TuneSettings.model_fields)
 
 
 def test_each_single_number_or_switch_can_tell_zero_from_not_given():

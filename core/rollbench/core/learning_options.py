@@ -35,6 +35,7 @@ class LearningOptions(Options):
         None,
         "Steps per env in a rollout. By default one update's samples ÷ all envs, and at least 16 "
         "(on-policy), or 8 and 4 × --n-step (off-policy).",
+        kind="system",
     )
     priority_alpha: Fraction = option(LEARNING, 0.6, "Priority exponent; 0 draws uniformly.")
     priority_beta: Fraction = option(

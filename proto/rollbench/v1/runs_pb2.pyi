@@ -238,6 +238,8 @@ class _ArtifactEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Artifact.Val
     """report.html, written when the sweep ends."""
     ARTIFACT_LOG: _Artifact.ValueType  # 3
     """run.log: progress, and whatever the run's process printed."""
+    ARTIFACT_BEST: _Artifact.ValueType  # 4
+    """best.yaml, the settings that a search found."""
 
 class Artifact(_Artifact, metaclass=_ArtifactEnumTypeWrapper):
     """A file of a run."""
@@ -250,6 +252,8 @@ ARTIFACT_REPORT: Artifact.ValueType  # 2
 """report.html, written when the sweep ends."""
 ARTIFACT_LOG: Artifact.ValueType  # 3
 """run.log: progress, and whatever the run's process printed."""
+ARTIFACT_BEST: Artifact.ValueType  # 4
+"""best.yaml, the settings that a search found."""
 Global___Artifact: _TypeAlias = Artifact  # noqa: Y015
 
 @_typing.final
@@ -319,6 +323,7 @@ class Settings(_message.Message):
     FORECAST_LEARNER_SPEEDUP_FIELD_NUMBER: _builtins.int
     CHECKPOINT_FIELD_NUMBER: _builtins.int
     QUICK_SECONDS_FIELD_NUMBER: _builtins.int
+    VARY_FIELD_NUMBER: _builtins.int
     STEP_TIMEOUT_FIELD_NUMBER: _builtins.int
     MAX_RESTARTS_FIELD_NUMBER: _builtins.int
     CLUSTER_WAIT_FIELD_NUMBER: _builtins.int
@@ -462,6 +467,10 @@ class Settings(_message.Message):
     def forecast(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Actor counts to forecast."""
 
+    @_builtins.property
+    def vary(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """More axes, each as NAME=V1,V2. NAME is one of these fields, or env_kwargs.KEY."""
+
     def __init__(
         self,
         *,
@@ -526,13 +535,14 @@ class Settings(_message.Message):
         forecast_learner_speedup: _builtins.float | None = ...,
         checkpoint: _builtins.str | None = ...,
         quick_seconds: _builtins.float | None = ...,
+        vary: _abc.Iterable[_builtins.str] | None = ...,
         step_timeout: _builtins.float | None = ...,
         max_restarts: _builtins.int | None = ...,
         cluster_wait: _builtins.float | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_algo_file", b"_algo_file", "_algo_kwargs", b"_algo_kwargs", "_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_epsilon", b"_epsilon", "_epsilon_alpha", b"_epsilon_alpha", "_eval_episode_steps", b"_eval_episode_steps", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_n_step", b"_n_step", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_quick_seconds", b"_quick_seconds", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_save_replay", b"_save_replay", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_ready", b"_step_ready", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_period", b"_target_period", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "algo_file", b"algo_file", "algo_kwargs", b"algo_kwargs", "anneal", b"anneal", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "entropy_coef", b"entropy_coef", "env_kwargs", b"env_kwargs", "epochs", b"epochs", "epsilon", b"epsilon", "epsilon_alpha", b"epsilon_alpha", "eval_episode_steps", b"eval_episode_steps", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "n_step", b"n_step", "network", b"network", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "quick_seconds", b"quick_seconds", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "save_replay", b"save_replay", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_ready", b"step_ready", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_period", b"target_period", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_algo_file", b"_algo_file", "_algo_kwargs", b"_algo_kwargs", "_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_epsilon", b"_epsilon", "_epsilon_alpha", b"_epsilon_alpha", "_eval_episode_steps", b"_eval_episode_steps", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_n_step", b"_n_step", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_quick_seconds", b"_quick_seconds", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_save_replay", b"_save_replay", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_ready", b"_step_ready", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_period", b"_target_period", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "actors", b"actors", "algo", b"algo", "algo_file", b"algo_file", "algo_kwargs", b"algo_kwargs", "anneal", b"anneal", "autoreset", b"autoreset", "backend", b"backend", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "device", b"device", "entropy_coef", b"entropy_coef", "env", b"env", "env_kwargs", b"env_kwargs", "envs_per_actor", b"envs_per_actor", "epochs", b"epochs", "epsilon", b"epsilon", "epsilon_alpha", b"epsilon_alpha", "eval_episode_steps", b"eval_episode_steps", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast", b"forecast", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "hidden", b"hidden", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "n_step", b"n_step", "network", b"network", "normalize", b"normalize", "precision", b"precision", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "quick_seconds", b"quick_seconds", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "save_replay", b"save_replay", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_ready", b"step_ready", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_period", b"target_period", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32", "vectorization", b"vectorization", "wrapper", b"wrapper"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_algo_file", b"_algo_file", "_algo_kwargs", b"_algo_kwargs", "_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_epsilon", b"_epsilon", "_epsilon_alpha", b"_epsilon_alpha", "_eval_episode_steps", b"_eval_episode_steps", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_n_step", b"_n_step", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_quick_seconds", b"_quick_seconds", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_save_replay", b"_save_replay", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_ready", b"_step_ready", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_period", b"_target_period", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "actors", b"actors", "algo", b"algo", "algo_file", b"algo_file", "algo_kwargs", b"algo_kwargs", "anneal", b"anneal", "autoreset", b"autoreset", "backend", b"backend", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "device", b"device", "entropy_coef", b"entropy_coef", "env", b"env", "env_kwargs", b"env_kwargs", "envs_per_actor", b"envs_per_actor", "epochs", b"epochs", "epsilon", b"epsilon", "epsilon_alpha", b"epsilon_alpha", "eval_episode_steps", b"eval_episode_steps", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast", b"forecast", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "hidden", b"hidden", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "n_step", b"n_step", "network", b"network", "normalize", b"normalize", "precision", b"precision", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "quick_seconds", b"quick_seconds", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "save_replay", b"save_replay", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_ready", b"step_ready", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_period", b"target_period", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32", "vary", b"vary", "vectorization", b"vectorization", "wrapper", b"wrapper"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__algo_file: _TypeAlias = _typing.Literal["algo_file"]  # noqa: Y015
     _WhichOneofArgType__algo_file: _TypeAlias = _typing.Literal["_algo_file", b"_algo_file"]  # noqa: Y015
@@ -746,8 +756,65 @@ class Settings(_message.Message):
 Global___Settings: _TypeAlias = Settings  # noqa: Y015
 
 @_typing.final
+class TuneSettings(_message.Message):
+    """What `rollbench tune` takes besides the settings. The service's own limits cap these."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BUDGET_FIELD_NUMBER: _builtins.int
+    MAX_ACTORS_FIELD_NUMBER: _builtins.int
+    MAX_ENVS_FIELD_NUMBER: _builtins.int
+    MAX_ENVS_PER_PROCESS_FIELD_NUMBER: _builtins.int
+    MAX_MEMORY_FIELD_NUMBER: _builtins.int
+    budget: _builtins.float
+    """Seconds for the whole search."""
+    max_actors: _builtins.int
+    """The most actors, and the most env subprocesses."""
+    max_envs: _builtins.int
+    """The most copies of the env at once."""
+    max_envs_per_process: _builtins.int
+    """The most copies of the env in one process."""
+    max_memory: _builtins.float
+    """GiB for all the run's processes."""
+    def __init__(
+        self,
+        *,
+        budget: _builtins.float | None = ...,
+        max_actors: _builtins.int | None = ...,
+        max_envs: _builtins.int | None = ...,
+        max_envs_per_process: _builtins.int | None = ...,
+        max_memory: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_budget", b"_budget", "_max_actors", b"_max_actors", "_max_envs", b"_max_envs", "_max_envs_per_process", b"_max_envs_per_process", "_max_memory", b"_max_memory", "budget", b"budget", "max_actors", b"max_actors", "max_envs", b"max_envs", "max_envs_per_process", b"max_envs_per_process", "max_memory", b"max_memory"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_budget", b"_budget", "_max_actors", b"_max_actors", "_max_envs", b"_max_envs", "_max_envs_per_process", b"_max_envs_per_process", "_max_memory", b"_max_memory", "budget", b"budget", "max_actors", b"max_actors", "max_envs", b"max_envs", "max_envs_per_process", b"max_envs_per_process", "max_memory", b"max_memory"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__budget: _TypeAlias = _typing.Literal["budget"]  # noqa: Y015
+    _WhichOneofArgType__budget: _TypeAlias = _typing.Literal["_budget", b"_budget"]  # noqa: Y015
+    _WhichOneofReturnType__max_actors: _TypeAlias = _typing.Literal["max_actors"]  # noqa: Y015
+    _WhichOneofArgType__max_actors: _TypeAlias = _typing.Literal["_max_actors", b"_max_actors"]  # noqa: Y015
+    _WhichOneofReturnType__max_envs: _TypeAlias = _typing.Literal["max_envs"]  # noqa: Y015
+    _WhichOneofArgType__max_envs: _TypeAlias = _typing.Literal["_max_envs", b"_max_envs"]  # noqa: Y015
+    _WhichOneofReturnType__max_envs_per_process: _TypeAlias = _typing.Literal["max_envs_per_process"]  # noqa: Y015
+    _WhichOneofArgType__max_envs_per_process: _TypeAlias = _typing.Literal["_max_envs_per_process", b"_max_envs_per_process"]  # noqa: Y015
+    _WhichOneofReturnType__max_memory: _TypeAlias = _typing.Literal["max_memory"]  # noqa: Y015
+    _WhichOneofArgType__max_memory: _TypeAlias = _typing.Literal["_max_memory", b"_max_memory"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__budget) -> _WhichOneofReturnType__budget | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_actors) -> _WhichOneofReturnType__max_actors | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_envs) -> _WhichOneofReturnType__max_envs | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_envs_per_process) -> _WhichOneofReturnType__max_envs_per_process | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_memory) -> _WhichOneofReturnType__max_memory | None: ...
+
+Global___TuneSettings: _TypeAlias = TuneSettings  # noqa: Y015
+
+@_typing.final
 class Run(_message.Message):
-    """One submitted sweep."""
+    """One submitted sweep or search."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -765,6 +832,8 @@ class Run(_message.Message):
     POINTS_FIELD_NUMBER: _builtins.int
     BASELINES_FIELD_NUMBER: _builtins.int
     RECOMMENDATION_FIELD_NUMBER: _builtins.int
+    TUNE_FIELD_NUMBER: _builtins.int
+    FINALISTS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     """Such as 20260102-030405. Ids sort in order of submission, and are the metrics' `sweep` label."""
     state: Global___RunState.ValueType
@@ -807,6 +876,14 @@ class Run(_message.Message):
     def recommendation(self) -> Global___Recommendation:
         """The configuration to use, once there is one."""
 
+    @_builtins.property
+    def tune(self) -> Global___TuneSettings:
+        """Set if the run is a search. Its points are then the candidates."""
+
+    @_builtins.property
+    def finalists(self) -> _containers.RepeatedCompositeFieldContainer[Global___Point]:
+        """A search's best two and the defaults, measured afresh."""
+
     def __init__(
         self,
         *,
@@ -824,10 +901,12 @@ class Run(_message.Message):
         points: _abc.Iterable[Global___Point] | None = ...,
         baselines: _abc.Iterable[Global___Point] | None = ...,
         recommendation: Global___Recommendation | None = ...,
+        tune: Global___TuneSettings | None = ...,
+        finalists: _abc.Iterable[Global___Point] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "recommendation", b"recommendation", "settings", b"settings", "start_time", b"start_time", "submit_time", b"submit_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "recommendation", b"recommendation", "settings", b"settings", "start_time", b"start_time", "submit_time", b"submit_time", "tune", b"tune"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bad_input", b"bad_input", "baselines", b"baselines", "cancel_requested", b"cancel_requested", "end_time", b"end_time", "error", b"error", "id", b"id", "points", b"points", "recommendation", b"recommendation", "request_id", b"request_id", "settings", b"settings", "start_time", b"start_time", "starts", b"starts", "state", b"state", "submit_time", b"submit_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bad_input", b"bad_input", "baselines", b"baselines", "cancel_requested", b"cancel_requested", "end_time", b"end_time", "error", b"error", "finalists", b"finalists", "id", b"id", "points", b"points", "recommendation", b"recommendation", "request_id", b"request_id", "settings", b"settings", "start_time", b"start_time", "starts", b"starts", "state", b"state", "submit_time", b"submit_time", "tune", b"tune"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -839,6 +918,26 @@ class Point(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class OverridesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ACTORS_FIELD_NUMBER: _builtins.int
     ENVS_PER_ACTOR_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
@@ -847,6 +946,7 @@ class Point(_message.Message):
     EFFICIENCY_FIELD_NUMBER: _builtins.int
     BOTTLENECK_FIELD_NUMBER: _builtins.int
     OVERSUBSCRIBED_FIELD_NUMBER: _builtins.int
+    OVERRIDES_FIELD_NUMBER: _builtins.int
     actors: _builtins.int
     """The number of actors."""
     envs_per_actor: _builtins.int
@@ -865,6 +965,10 @@ class Point(_message.Message):
     def samples_per_second(self) -> Global___Estimate:
         """Distinct samples trained on per second. Absent before the first repeat, and if it failed."""
 
+    @_builtins.property
+    def overrides(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Its other settings that differ from point to point: each value is the text of a JSON value."""
+
     def __init__(
         self,
         *,
@@ -876,10 +980,11 @@ class Point(_message.Message):
         efficiency: _builtins.float | None = ...,
         bottleneck: Global___Bottleneck.ValueType = ...,
         oversubscribed: _builtins.bool = ...,
+        overrides: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_efficiency", b"_efficiency", "efficiency", b"efficiency", "samples_per_second", b"samples_per_second"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_efficiency", b"_efficiency", "actors", b"actors", "bottleneck", b"bottleneck", "efficiency", b"efficiency", "envs_per_actor", b"envs_per_actor", "error", b"error", "oversubscribed", b"oversubscribed", "samples_per_second", b"samples_per_second", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_efficiency", b"_efficiency", "actors", b"actors", "bottleneck", b"bottleneck", "efficiency", b"efficiency", "envs_per_actor", b"envs_per_actor", "error", b"error", "overrides", b"overrides", "oversubscribed", b"oversubscribed", "samples_per_second", b"samples_per_second", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__efficiency: _TypeAlias = _typing.Literal["efficiency"]  # noqa: Y015
     _WhichOneofArgType__efficiency: _TypeAlias = _typing.Literal["_efficiency", b"_efficiency"]  # noqa: Y015
@@ -934,21 +1039,47 @@ class Recommendation(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class OverridesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ACTORS_FIELD_NUMBER: _builtins.int
     ENVS_PER_ACTOR_FIELD_NUMBER: _builtins.int
+    OVERRIDES_FIELD_NUMBER: _builtins.int
     actors: _builtins.int
     """The number of actors."""
     envs_per_actor: _builtins.int
     """The envs that each actor steps."""
+    @_builtins.property
+    def overrides(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """As in Point."""
+
     def __init__(
         self,
         *,
         actors: _builtins.int = ...,
         envs_per_actor: _builtins.int = ...,
+        overrides: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actors", b"actors", "envs_per_actor", b"envs_per_actor"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actors", b"actors", "envs_per_actor", b"envs_per_actor", "overrides", b"overrides"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -962,21 +1093,27 @@ class SubmitRunRequest(_message.Message):
 
     SETTINGS_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
+    TUNE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Makes a retry safe: if a run was submitted with this id, it is returned and nothing is queued."""
     @_builtins.property
     def settings(self) -> Global___Settings:
         """The sweep to run."""
 
+    @_builtins.property
+    def tune(self) -> Global___TuneSettings:
+        """If set, even empty, the run is `rollbench tune` instead of a sweep."""
+
     def __init__(
         self,
         *,
         settings: Global___Settings | None = ...,
         request_id: _builtins.str = ...,
+        tune: Global___TuneSettings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings", "tune", b"tune"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "settings", b"settings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "settings", b"settings", "tune", b"tune"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

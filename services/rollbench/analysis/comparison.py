@@ -13,17 +13,19 @@ from rollbench.analysis.statistics import RatioTest, holm, positive, welch
 from rollbench.core.errors import BadInput
 from rollbench.results import store
 from rollbench.results.ab import AbResult
-from rollbench.results.common import Change, Estimate
+from rollbench.results.common import Change, Configuration, Estimate
 from rollbench.results.figures import configuration
 from rollbench.results.micro import Case, MicroResult
 from rollbench.results.profile import PROFILED, ProfileResult
 from rollbench.results.sweep import Point, SweepResult
 from rollbench.results.training import TrainResult
+from rollbench.results.tune import TuneResult
 
 SIGNIFICANCE = 0.01
 
 Comparable = SweepResult | MicroResult | ProfileResult
-Key = tuple[int, int] | tuple[str, str]  # (actors, envs per actor), or (suite, name)
+# (actors, envs per actor), with the variant if there is one, or (suite, name)
+Key = tuple[int, int] | tuple[int, int, str] | tuple[str, str]
 
 
 class _Compared(BaseModel):
@@ -42,9 +44,8 @@ class _Compared(BaseModel):
     functions: list[Shift] = []  # the user's, under the profiler
 
 
-class PointComparison(_Compared):
-    actors: int
-    envs_per_actor: int
+class PointComparison(_Compared, Configuration):
+    pass
 
 
 class CaseComparison(_Compared):
@@ -147,13 +148,15 @@ def _comparable(source: store.Stored | str | os.PathLike[str], side: str) -> Com
         raise BadInput(f"{side} is a train result, which has no repeats to compare")
     if isinstance(result, AbResult):
         raise BadInput(f"{side} is an ab result, which is a comparison already: see `report`")
+    if isinstance(result, TuneResult):
+        raise BadInput(f"{side} is a tune result: compare sweeps of its best.yaml instead")
     return result
 
 
 def _measured(result: Comparable) -> dict[Key, Point | Case]:
     if isinstance(result, SweepResult):
-        points = sorted(result.points, key=lambda point: (point.actors, point.envs_per_actor))
-        return {(point.actors, point.envs_per_actor): point for point in points}
+        points = sorted(result.points, key=lambda point: point.key[:2])
+        return {point.key if point.overrides else point.key[:2]: point for point in points}
     return {(case.suite, case.name): case for case in result.cases if case.name != PROFILED}
 
 
@@ -186,7 +189,7 @@ def _compare_point(
     point = (
         CaseComparison(suite=new.suite, name=new.name, **shared)
         if isinstance(new, Case)
-        else PointComparison(actors=new.actors, envs_per_actor=new.envs_per_actor, **shared)
+        else PointComparison(**new.identity(), **shared)
     )
     if before and not after and (new.status != "pending" or new_run_failed):
         point.change = "failed"

@@ -61,7 +61,7 @@ class _Model:
         if not points:
             raise _Declined("an interval needs a point with at least 2 repeats")
         self._findings, self._largest = replace(findings, points=points), points[-1]
-        self._plan = cache(lambda actors: plan(points[0].overrides | {"actors": actors}))
+        self._plan = cache(lambda actors: plan(points[0].changes() | {"actors": actors}))
         used = machines(self._largest.repeats[-1].hosts)
         cores = sum(machine.usable_cores for machine in used)
         whole = sum(machine.usable_cores / machine.threads_per_core for machine in used)
@@ -115,8 +115,7 @@ class _Model:
                 "raise --repeats or --seconds"
             )
         return Forecast(
-            actors=actors,
-            envs_per_actor=self._largest.envs_per_actor,
+            **self._largest.identity() | {"actors": actors},
             samples_per_second=Estimate(
                 median=projection.rate, low=low, high=high, values=repeats.values
             ),

@@ -92,6 +92,14 @@ def _rates(run: Outline) -> Iterator[tuple[str, str, str, Estimate | None]]:
     def status(own: str) -> str:
         return run.status if own in ("ok", "pending") else own
 
+    if run.kind == "tune":
+        yield (
+            "tune's best",
+            "samples",
+            run.status,
+            run.best.samples_per_second if run.best else None,
+        )
+        return
     for point in run.points:
         yield configuration(point), point.unit, status(point.status), point.samples_per_second
     for case in run.cases:

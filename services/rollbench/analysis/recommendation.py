@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from statistics import fmean, stdev
 
 from rollbench.analysis.statistics import welch
-from rollbench.results.common import Estimate
+from rollbench.config.settings import Settings
+from rollbench.results.common import Estimate, variant
 from rollbench.results.figures import configuration, joined
 from rollbench.results.sweep import Point, Recommendation
 
@@ -17,19 +18,34 @@ _REMEDY = "Raise --repeats or --seconds, or use a quieter machine."
 def recommend(
     points: list[Point], baselines: list[Point]
 ) -> tuple[Recommendation | None, list[str]]:
-    """The smallest configuration within 5% of the best median, and warnings about that choice."""
+    """The smallest configuration within 5% of the best median, and warnings about that choice.
+
+    There is none across learning problems, since the fastest may be the one that learns least.
+    """
     candidates = measured(points)
-    if not candidates:
+    if not candidates or len(by_problem(points)) > 1:
         return None, []
     best = max(candidates, key=median)
-    chosen = next(point for point in candidates if median(point) >= (1 - TOLERANCE) * median(best))
+    enough = [point for point in candidates if median(point) >= (1 - TOLERANCE) * median(best)]
+    chosen = min(enough, key=lambda point: (_size(point), -median(point)))
     baseline = max(measured(baselines), key=median, default=None)
     recommendation = Recommendation(
-        actors=chosen.actors,
-        envs_per_actor=chosen.envs_per_actor,
+        **chosen.identity(),
         baseline_ratio=median(chosen) / median(baseline) if baseline else None,
     )
     return recommendation, _warnings(candidates, chosen, best, baseline)
+
+
+def problem(point: Point) -> str:
+    """Its variant, without the settings that change the speed alone."""
+    return variant({n: v for n, v in point.overrides.items() if Settings.changes_the_problem(n)})
+
+
+def by_problem(points: Iterable[Point]) -> dict[str, list[Point]]:
+    groups: dict[str, list[Point]] = {}
+    for point in points:
+        groups.setdefault(problem(point), []).append(point)
+    return groups
 
 
 def measured(points: Iterable[Point]) -> list[Point]:

@@ -102,17 +102,14 @@ def _add_copies(point: Point) -> None:
 
 def failed(point: Point, error: str) -> Point:
     """The point without figures. The repeats and training runs that finished stay."""
-    kept = (
-        *("actors", "envs_per_actor", "rollout_length"),
-        *("ledger", "restarts", "repeats", "time_to_target"),
-    )
+    kept = (*point.identity(), "rollout_length", "ledger", "restarts", "repeats", "time_to_target")
     return Point(status="failed", error=error, **{name: getattr(point, name) for name in kept})
 
 
 def add_scaling(points: list[Point]) -> None:
-    fewest: dict[int, Point] = {}
+    fewest: dict[tuple[int, str], Point] = {}
     for point in measured(points):
-        base = fewest.setdefault(point.envs_per_actor, point)
+        base = fewest.setdefault((point.envs_per_actor, point.variant), point)
         point.speedup = median_rate(point) / median_rate(base)
         point.efficiency = point.speedup * base.actors / point.actors
 

@@ -11,8 +11,16 @@ _REMEDY = "A larger --seconds would measure it."
 
 
 def warnings(result: SweepResult) -> list[str]:
-    survey, points = result.survey, measured(result.points)
     found = leaks.warnings(result)
+    points = measured(result.points)
+    for name, survey in result.other_surveys.items():
+        found += _missed([point for point in points if point.variant == name], survey)
+    found += _missed([p for p in points if p.variant not in result.other_surveys], result.survey)
+    return list(dict.fromkeys(found))
+
+
+def _missed(points: list[Point], survey: Survey | None) -> list[str]:
+    found: list[str] = []
     if survey is None or not points:
         return found
     if corrected := [point for point in points if point.correction]:

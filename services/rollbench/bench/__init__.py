@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from rollbench.bench.paired.running import ab
     from rollbench.bench.sweeping import sweep
     from rollbench.bench.training import train
+    from rollbench.bench.tuning.running import tune
     from rollbench.core.errors import BadInput, RunFailed
     from rollbench.core.learning_options import AlgorithmOptions
     from rollbench.learner.custom.batch import Batch
@@ -29,6 +30,7 @@ __all__ = [
     "render",
     "sweep",
     "train",
+    "tune",
 ]
 
 _HOMES = {
@@ -44,6 +46,7 @@ _HOMES = {
     "render": "report.rendering",
     "sweep": "bench.sweeping",
     "train": "bench.training",
+    "tune": "bench.tuning.running",
 }
 
 

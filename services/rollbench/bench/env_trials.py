@@ -7,6 +7,7 @@ from functools import partial
 from rollbench.actors import queueing
 from rollbench.actors.stepping.interface import EVERY_ENV
 from rollbench.actors.surveying import TakeSurvey
+from rollbench.bench.setup import Setup
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
 from rollbench.core.coverage import Coverage
@@ -20,6 +21,12 @@ _SURVEY = 5  # times --seconds, once enough episodes have ended
 _ROLLOUT_LENGTH = 256
 _MOST_MEETING = 8  # actors
 _NOTICE_SECONDS = 0.3  # for the order to meet to reach every actor
+
+
+def surveyed(setup: Setup) -> str:
+    """The same for setups that one survey serves."""
+    workload = setup.settings.model_dump_json(include={"env_kwargs", "wrapper", "checkpoint"})
+    return f"{workload} {setup.environment.vectorization == 'native'}"
 
 
 def take_survey(runtime: Runtime, job: Job, seconds: float) -> Survey | None:

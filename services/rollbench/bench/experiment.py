@@ -3,28 +3,28 @@
 import logging
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, chdir, contextmanager
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rollbench.bench import first_look, machine, paths, preflight
-from rollbench.bench.code_hashes import changed, code_hashes
+from rollbench.bench import machine
+from rollbench.bench.code_hashes import changed
 from rollbench.bench.recording import Folder, Recording
-from rollbench.config.job import Job, learner_threads, plan
+from rollbench.bench.setup import Setup, Site
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
-from rollbench.results import checkpoints, store
+from rollbench.results import store
+from rollbench.results.common import variant
 from rollbench.results.sweep import SweepResult
 from rollbench.results.training import TrainResult
-from rollbench.runtime.budget import Train
+from rollbench.results.tune import TuneResult
 from rollbench.runtime.launch import Runtimes, launch
 
 log = logging.getLogger("rollbench")
 
-Resumable = TypeVar("Resumable", SweepResult, TrainResult)
+Resumable = TypeVar("Resumable", SweepResult, TrainResult, TuneResult)
 
 
 class Experiment:
@@ -37,53 +37,44 @@ class Experiment:
         self._began = time.perf_counter()
         self._recording = Recording(out, resume)
         self._working_folder = Path.cwd()
-        self._typed = settings.model_dump(mode="json", include=set(paths.PATH_SETTINGS))
-        settings = paths.located(settings)
         self.machine = machine.describe()
-        if address is None:
-            preflight.check_machine(settings, self.machine)
-        else:
-            preflight.check_address(address, settings.backend)
-        local = first_look.look(settings)
         resumed = self.folder if isinstance(self._recording.earlier, TrainResult) else None
-        if start := settings.checkpoint or resumed:
-            local = replace(local, spaces=checkpoints.trained_spaces(start, local))
-        threads = learner_threads(settings, self.machine.usable_cores)
-        self.settings = first_look.sized(settings, local).model_copy(
-            update={"learner_threads": threads}
-        )
-        self._environment = replace(local, source=local.source.shipped()) if address else local
-        self._user_code = code_hashes(settings, local.files)
-        self.warnings = [*settings.unused(), *local.warnings]
-        # The largest is planned first, so that a refusal's advice suits them all.
-        self.jobs = [self.plan(point) for point in reversed(self.settings.points())][::-1]
-        if address is None:
-            preflight.check_memory(self.jobs[-1], self.machine)
-        path, policy = settings.checkpoint, self.jobs[0].collector.policy
-        self.checkpoint = None if path is None else checkpoints.to_start_from(path, policy)
+        self.site = Site(self.machine, address, resumed)
+        self.setups = [self._setup(*each) for each in settings.variants()]
+        self.setup = first = self.setups[0]
+        self.settings, self.jobs = first.settings, first.jobs
+        self._user_code = {name: code for s in self.setups for name, code in s.user_code.items()}
+        self.config = self._config(settings)
+        told = [text for each in self.setups for text in each.warnings]
+        self.warnings = list(dict.fromkeys(told))
         for warning in self.warnings:
             log.warning("%s", warning)
 
-    def plan(self, overrides: Mapping[str, Any]) -> Job:
-        memory, attached = self.machine.memory_bytes, self._address is not None
-        return plan(self.settings.overridden(overrides), self._environment, memory, attached)
+    def _setup(self, overrides: dict[str, Any], settings: Settings) -> Setup:
+        try:
+            return Setup(self.site, settings, overrides)
+        except BadInput as error:
+            if overrides:
+                raise BadInput(f"with {variant(overrides)}: {error}") from None
+            raise
 
-    def training_task(self) -> Train:
-        s = self.settings
-        return Train(
-            s.max_steps, s.target_return, s.eval_every, s.eval_episodes, s.eval_episode_steps
-        )
+    def _config(self, settings: Settings) -> dict[str, Any]:
+        """A setting that differs between the variants stays as it was given, or is None."""
+        first, *others = (each.config() for each in self.setups)
+        given = settings.model_dump(mode="json", exclude_unset=True)
+        differing = {name for name in first for each in others if each[name] != first[name]}
+        kept = {"algo": settings.algo, "vary": list(settings.vary)}
+        return first | {name: given.get(name) for name in differing} | kept
 
     def header(self) -> dict[str, Any]:
         """The fields that every kind of result starts with."""
-        resolved = self._typed | {"vectorization": self._environment.vectorization}
         return {
             "started_at": datetime.now(UTC),
-            "config": self.settings.model_dump(mode="json") | resolved,
+            "config": dict(self.config),
             "machine": self.machine,
             "user_code": self._user_code,
             "warnings": list(self.warnings),
-            "frames_per_sample": self._environment.frames_per_sample,
+            "frames_per_sample": self.setup.environment.frames_per_sample,
             "threads": {"actors": 1, "replay": 1, "learner": self.settings.learner_threads},
         }
 
@@ -91,12 +82,13 @@ class Experiment:
         """The result to go on from, when resuming one that was measured the same way."""
         if (result := self._recording.earlier) is None:
             return None
-        if not isinstance(result, kind):
+        if type(result) is not kind:
             raise BadInput(f"cannot resume: --out holds a {result.kind} result")
         # Through today's model, so that settings added since then take their defaults.
         then = Settings.parse(result.config).model_dump(mode="json") | result.machine.hardware()
+        then |= {n: None for n, v in result.config.items() if v is None is self.config.get(n)}
         training = result.kind == "train"  # which compares no rates, so it may change machines
-        now = self.header()["config"] | (result.machine if training else self.machine).hardware()
+        now = self.config | (result.machine if training else self.machine).hardware()
         declared = Settings.declarations().items()
         free = {name for name, each in declared if each.may_change in ("always", result.kind)}
         reasons = [
@@ -119,17 +111,31 @@ class Experiment:
         return result
 
     @contextmanager
-    def running(self, result: store.Stored) -> Iterator[Runtimes]:
-        """However the block ends, the result is saved with a status that says how."""
+    def running(self, result: store.Stored, needs: Settings | None = None) -> Iterator[Runtimes]:
+        """However the block ends, the result is saved with a status that says how.
+
+        `needs` are the settings to start the runtime for, if not the setups' own.
+        """
         with self._recording.keeping(result), ExitStack() as stack:
             stack.callback(os.chdir, self._working_folder)  # the caller's, wherever an env went
-            if self.settings.backend == "ray":
+            needs = needs or self._needs()
+            if needs.backend == "ray":
                 log.info("Attaching to Ray" if self._address else "Starting Ray")
             cores, gpus = self.machine.usable_cores, len(self.machine.gpus)
             with chdir(self._working_folder):  # where Ray's workers will start
-                runtimes = stack.enter_context(launch(self.settings, cores, gpus, self._address))
+                runtimes = stack.enter_context(launch(needs, cores, gpus, self._address))
             result.startup_seconds = time.perf_counter() - self._began
             yield runtimes
+
+    def _needs(self) -> Settings:
+        every = [each.settings for each in self.setups]
+        devices, backends = {each.device for each in every}, {each.backend for each in every}
+        most = {
+            "backend": "ray" if "ray" in backends else "serial",
+            "device": devices.pop() if len(devices) == 1 else "auto",
+            "baseline": self.settings.baseline or len(backends) > 1,
+        }
+        return self.settings.model_copy(update=most)
 
     @property
     def folder(self) -> Path | None:

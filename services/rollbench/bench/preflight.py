@@ -8,7 +8,7 @@ from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from rollbench.results.common import Machine
 
-_ACTOR_BYTES = 60 * 2**20  # the least that a Ray worker with NumPy and Gymnasium holds
+ACTOR_BYTES = 60 * 2**20  # the least that a Ray worker with NumPy and Gymnasium holds
 
 
 def check_address(address: str, backend: str = "ray") -> None:
@@ -29,9 +29,9 @@ def check_machine(settings: Settings, machine: Machine) -> None:
 
         check_precision(resolve_device("cpu"), settings.precision)
     actors = max(settings.actors)
-    if settings.backend == "ray" and actors * _ACTOR_BYTES > machine.memory_bytes:
+    if settings.backend == "ray" and actors * ACTOR_BYTES > machine.memory_bytes:
         raise BadInput(
-            f"{actors:,} actors of at least {_ACTOR_BYTES // 2**20} MiB each do not fit in "
+            f"{actors:,} actors of at least {ACTOR_BYTES // 2**20} MiB each do not fit in "
             f"{machine.memory_bytes / 2**30:.1f} GiB. Measure fewer, and use --forecast."
         )
 

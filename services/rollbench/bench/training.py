@@ -50,7 +50,7 @@ def train(
     parsed.require_one_point("train")
     address = surrounding_cluster(parsed) if address is None else address
     experiment = Experiment(parsed, out, address=address, resume=resume)
-    earlier, task = experiment.earlier(TrainResult), experiment.training_task()
+    earlier, task = experiment.earlier(TrainResult), experiment.setup.training_task()
     final = earlier.evaluation if earlier and earlier.status == "complete" else None
     if earlier and final and task.is_met_by(final):
         log.info("This run is complete; raise --max-steps or --target-return to go on")
@@ -65,7 +65,7 @@ class _Training:
         self._experiment, settings = experiment, experiment.settings
         self._job = replace(experiment.jobs[0], save_replay=settings.save_replay)
         self._task = replace(
-            experiment.training_task(), checkpoint_seconds=settings.checkpoint_seconds
+            experiment.setup.training_task(), checkpoint_seconds=settings.checkpoint_seconds
         )
         self._result = TrainResult(**experiment.header())
         self._checkpoint: Checkpoint | None = None  # the latest

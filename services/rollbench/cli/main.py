@@ -14,7 +14,7 @@ from rollbench.core.errors import BadInput, RunFailed
 from rollbench.report.text import printable
 
 # Each command, in the order of --help, and the module that defines it.
-_COMMANDS = {"sweep": "run", "train": "run"} | {
+_COMMANDS = dict.fromkeys(("sweep", "tune", "train"), "run") | {
     name: name for name in ("check", "profile", "micro", "ab", "compare", "report", "serve", "runs")
 }
 

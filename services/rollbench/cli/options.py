@@ -15,11 +15,8 @@ from rollbench.core.options import Options, flag
 
 FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "metavar": "FILE"}
 _IN_AND_OUT = "in and out"
-_REPEATABLE: dict[str, Any] = {
-    "multiple": True,
-    "metavar": "SPEC",
-    "callback": lambda context, parameter, given: given or None,
-}
+_REPEATABLE = {"wrapper": "SPEC", "vary": "NAME=V1,V2"}
+_MANY: dict[str, Any] = {"multiple": True, "callback": lambda context, option, given: given or None}
 
 
 class Option(click.Option):
@@ -64,8 +61,8 @@ def settings_options(
         if field.annotation is bool:
             both = f"{switch}/{flag('no_' + name)}"
             options.append(Option(both, group=group, default=None, help=text))
-        elif name == "wrapper":
-            options.append(Option(switch, group=group, help=text, **_REPEATABLE))
+        elif metavar := _REPEATABLE.get(name):
+            options.append(Option(switch, group=group, metavar=metavar, help=text, **_MANY))
         else:
             options.append(
                 Option(switch, group=group, metavar=_metavar(field.annotation), help=text)

@@ -45,7 +45,7 @@ def begun(
         if earlier is None and not (config or flags["env"]):
             raise BadInput(f"cannot resume: there is no result in {out}")
         if earlier and earlier.kind != command:
-            can = earlier.kind in ("sweep", "train")
+            can = earlier.kind in ("sweep", "tune", "train")
             advice = f"; use `rollbench {earlier.kind} --resume`" if can else ""
             raise BadInput(f"cannot resume: {out} holds a {earlier.kind} result{advice}")
     values = merged(config, flags, earlier.config if earlier else None)

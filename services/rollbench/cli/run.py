@@ -1,4 +1,4 @@
-"""The `sweep` and `train` commands."""
+"""The `sweep`, `tune` and `train` commands."""
 
 import sys
 from contextlib import ExitStack
@@ -10,6 +10,7 @@ from rollbench import bench
 from rollbench.cli.options import CONFIG, ENV, GroupedCommand, Option, settings_options
 from rollbench.cli.output import JSON, OUT, begun, show
 from rollbench.config.settings import Settings
+from rollbench.config.tune_settings import TuneSettings
 
 
 def _parameters(*without: str) -> list[click.Parameter]:
@@ -60,6 +61,28 @@ def sweep(metrics_port: int | None, as_json: bool, **options: Any) -> None:
     show(result, as_json)
     if result.error or any(point.status == "failed" for point in result.points + result.baselines):
         sys.exit(1)
+
+
+_FOR_SWEEPS = ("vary", "baseline", "quick_seconds", "forecast")
+
+
+@click.command(
+    cls=GroupedCommand,
+    params=[
+        *settings_options(model=TuneSettings),
+        *(each for each in _parameters() if not str(each.name).startswith(_FOR_SWEEPS)),
+    ],
+)
+def tune(as_json: bool, **options: Any) -> None:
+    """Find the fastest way to run an env, and write it to best.yaml.
+
+    It searches --actors, --envs-per-actor, --vectorization, --step-ready, --rollout-length,
+    --learner-threads, --device and --backend. One that you give is held. ENV is as for sweep.
+    """
+    address, resume = options.pop("address"), options.pop("resume")
+    with begun("tune", resume, **options) as (values, out):
+        result = bench.tune(out=out, resume=resume, address=address, **values)
+    show(result, as_json)
 
 
 @click.command(cls=GroupedCommand, params=_parameters("measuring"))

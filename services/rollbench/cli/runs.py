@@ -20,12 +20,16 @@ from rollbench.cli.options import (
     settings_options,
 )
 from rollbench.config.settings import Settings
+from rollbench.config.tune_settings import TuneSettings
 from rollbench.core.errors import BadInput, RunFailed
+from rollbench.core.options import flag
 from rollbench.report.text import printable, printable_lines
+from rollbench.results.common import RunResult, variant
+from rollbench.results.figures import figure, typed
 
 if TYPE_CHECKING:
     from rollbench.server.client import Client
-    from rollbench.v1.runs_pb2 import Point, Run
+    from rollbench.v1.runs_pb2 import Point, Recommendation, Run
 
 _Command = Callable[..., None]
 _FOLDER: dict[str, Any] = {"type": click.Path(file_okay=False, path_type=Path), "metavar": "DIR"}
@@ -78,6 +82,8 @@ _JSON = Option("--json", "as_json", is_flag=True, help="Print JSON.")
     "submit",
     ENV,
     *settings_options(),
+    Option("--tune", group="limits", is_flag=True, help="Queue a search, as `rollbench tune` is."),
+    *settings_options(model=TuneSettings),
     CONFIG,
     Option("--wait", is_flag=True, help="Follow the run to its end, and exit as `sweep` would."),
     Option("--out", help="Wait, and then save the run's files in this folder.", **_FOLDER),
@@ -91,12 +97,13 @@ _JSON = Option("--json", "as_json", is_flag=True, help="Print JSON.")
 def submit(
     client: "Client",
     config: Path | None,
+    tune: bool,
     wait: bool,
     out: Path | None,
     request_id: str,
     **flags: Any,
 ) -> None:
-    """Queue a sweep, and print its id.
+    """Queue a sweep or a search, and print its id.
 
     ENV is a registered id, or file.py:name in the service's env folder.
     """
@@ -104,7 +111,11 @@ def submit(
 
     if out:  # a retry may find its own result there
         RunFolder(out, resume=bool(request_id)).check_free("fetch")
-    run = client.submit(Settings.parse(merged(config, flags)), request_id)
+    values = merged(config, flags)
+    limits = TuneSettings.taken_from(values)
+    if limits.model_fields_set and not tune:
+        raise BadInput(f"{flag(min(limits.model_fields_set))} needs --tune")
+    run = client.submit(Settings.parse(values), request_id, limits if tune else None)
     click.echo(printable(run.id))
     if wait or out:
         run = _follow(client, run.id)
@@ -205,13 +216,13 @@ def _check(run: "Run") -> None:
 def _save(client: "Client", run_id: str, out: Path) -> None:
     from rollbench.results import atomic, store
     from rollbench.results.folder import LOG, REPORT, RunFolder
-    from rollbench.results.sweep import SweepResult
+    from rollbench.results.tune import BEST_FILE
 
     files = {store.FILE_NAME: client.fetch(run_id)}
-    for name, artifact in ((REPORT, "report"), (LOG, "log")):
+    for name, artifact in ((REPORT, "report"), (LOG, "log"), (BEST_FILE, "best")):
         with suppress(BadInput):  # a run under way has no report yet
             files[name] = client.fetch(run_id, artifact)
-    started_at = SweepResult.model_validate_json(files[store.FILE_NAME]).started_at
+    started_at = RunResult.model_validate_json(files[store.FILE_NAME]).started_at
     folder = RunFolder(out, resume=True)
     if folder.earlier and folder.earlier.started_at != started_at:
         raise BadInput(f"{out / store.FILE_NAME} is another run's: choose another --out")
@@ -225,16 +236,22 @@ def _print_run(run: "Run") -> None:
     click.echo(printable(f"{run.id}: {_word(run, 'state')}, {run.settings.env}"))
     rows = [_point_row(str(point.actors), point) for point in run.points]
     rows += [_point_row("one process", point) for point in run.baselines]
+    rows += [_point_row(f"{point.actors}, final", point) for point in run.finalists]
     if rows:
-        _print_table(("actors", "envs each", "samples/s", "repeats", "bottleneck", "status"), rows)
+        heads = ("actors", "envs each", "samples/s", "repeats", "bottleneck", "status", "variant")
+        width = len(heads) - (not any(row[-1] for row in rows))
+        _print_table(heads[:width], [row[:width] for row in rows])
     if run.HasField("recommendation"):
         best = run.recommendation
-        click.echo(f"Recommended: --actors {best.actors} --envs-per-actor {best.envs_per_actor}")
+        sizes = {"actors": best.actors, "envs_per_actor": best.envs_per_actor}
+        click.echo(printable(f"Recommended: {typed(sizes | _overrides(best))}"))
+
+
+def _overrides(point: "Point | Recommendation") -> dict[str, Any]:
+    return {name: json.loads(point.overrides[name]) for name in sorted(point.overrides)}
 
 
 def _point_row(actors: str, point: "Point") -> tuple[str, ...]:
-    from rollbench.results.figures import figure
-
     rate = point.samples_per_second
     return (
         actors,
@@ -243,6 +260,7 @@ def _point_row(actors: str, point: "Point") -> tuple[str, ...]:
         str(rate.repeats),
         _word(point, "bottleneck") if point.bottleneck else "-",
         _word(point, "status") + ", oversubscribed" * point.oversubscribed,
+        variant(_overrides(point)),
     )
 
 

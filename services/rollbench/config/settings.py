@@ -20,6 +20,7 @@ from pydantic import (
 from rollbench.algorithms.algorithm import Algorithm
 from rollbench.algorithms.custom import custom
 from rollbench.algorithms.registry import ALGORITHMS
+from rollbench.config.vary import Axes, applied, axis, combinations
 from rollbench.core.calls import parse_call
 from rollbench.core.device import Precision
 from rollbench.core.errors import BadInput
@@ -47,6 +48,10 @@ MEASURING = Declaration("measuring", "measuring")
 _FORECAST = MEASURING._replace(may_change="always")
 # The order of the headings. Each algorithm's go after "learning".
 _PLACES = {"workload": -3, "scale": -2, "learning": -1, "faults": 1, "training": 2, "measuring": 3}
+_OF_THE_WHOLE_SWEEP = (
+    *("env", "label", "vary", "repeats", "seeds", "baseline", "target_return", "cluster_wait"),
+    *("forecast", "forecast_cores", "forecast_learner_speedup"),
+)
 
 Arguments = Annotated[dict[str, JsonValue], BeforeValidator(parsed)]
 Wrappers = Annotated[
@@ -194,6 +199,12 @@ class _RunOptions(LearningOptions, SharedOptions):
         TRAINING, 30_000, "Steps after which an evaluation's episode is cut off."
     )
 
+    vary: Axes = option(
+        MEASURING,
+        (),
+        "Measure each value of an option, or of env_kwargs.KEY, as NAME=V1,V2. Repeat it for "
+        "every combination.",
+    )
     seconds: Positive = option(
         MEASURING, 2.0, "The least length of a window. An uneven env may get 15 times as long."
     )
@@ -285,9 +296,33 @@ class Settings(_Fields):
         return [dict(zip(axes, each, strict=True)) for each in values]
 
     def overridden(self, overrides: Mapping[str, Any]) -> "Settings":
-        return self.parse({**self.model_dump(exclude_unset=True), **overrides})
+        return self.parse(applied(self.model_dump(exclude_unset=True), overrides))
+
+    def variants(self) -> list[tuple[dict[str, Any], "Settings"]]:
+        """Each combination of --vary's values, and the settings that its own flags would give."""
+        if not self.vary:
+            return [({}, self)]
+        found: dict[str, tuple[dict[str, Any], Settings]] = {}
+        for typed in combinations(self.vary):
+            try:
+                settings = self.overridden(typed | {"vary": ()})
+            except BadInput as error:
+                named = ", ".join(f"{name}={value!s:.80}" for name, value in typed.items())
+                raise BadInput(f"with {named}: {error}") from None
+            values = typed | settings.model_dump(mode="json", include=set(typed))
+            if found.setdefault(repr(values), (values, settings))[1] is not settings:
+                raise BadInput("--vary names a value twice")
+        return list(found.values())
+
+    @classmethod
+    def changes_the_problem(cls, name: str) -> bool:
+        """Whether rates at two values of an option, or of env_kwargs.KEY, count unlike work."""
+        declared = cls.declarations().get(name.partition(".")[0])
+        return declared is None or declared.kind in ("learning", "workload")
 
     def require_one_point(self, command: str) -> None:
+        if self.vary:
+            raise BadInput(f"{command} takes no --vary; use sweep")
         for name, declared in self.declarations().items():
             if declared.axis and len(getattr(self, name)) > 1:
                 raise BadInput(f"{command} takes one value for {flag(name)}; use sweep for several")
@@ -308,14 +343,34 @@ class Settings(_Fields):
             values.setdefault("quick_seconds", given["seconds"])
         return super()._with_defaults(values)
 
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        settings = super().parse(values)
+        if not settings.vary:
+            return settings
+        given = {name: value for name, value in values.items() if value is not None}
+        for spec in settings.vary:
+            name, listed = axis(spec)
+            if name in _OF_THE_WHOLE_SWEEP:
+                raise BadInput(f"--vary cannot take {name}, which is one for the whole sweep")
+            if name in cls.model_fields and cls.declarations()[name].axis:
+                others = [each for each in settings.vary if each != spec]
+                return cls.parse(given | {name: listed, "vary": others})
+        # A default that depends on other settings is worked out again for each variant.
+        settings.model_fields_set.intersection_update(given)
+        settings.variants()
+        return settings
+
     @model_validator(mode="after")
     def _check_step_ready(self) -> Self:
-        if self.step_ready < 1 and self.vectorization not in ("threads", "async"):
+        if self.step_ready < 1 and self.vectorization not in ("threads", "async") and not self.vary:
             raise ValueError("--step-ready needs --vectorization threads or async")
         return self
 
     @model_validator(mode="after")
     def _check_algorithm(self) -> Self:
+        if self.vary:  # each variant is checked instead
+            return self
         if self.algo in ALGORITHMS:
             _ = self.algorithm_options
         elif self.precision != "float32":

@@ -2,11 +2,31 @@
 
 import math
 
-from rollbench.analysis.recommendation import TOLERANCE, measured, median, rate, recommend
+from rollbench.analysis.moves import FEWER_THREADS, indicated
+from rollbench.analysis.recommendation import (
+    TOLERANCE,
+    by_problem,
+    measured,
+    median,
+    problem,
+    rate,
+    recommend,
+)
+from rollbench.analysis.time_to_target import overlap
+from rollbench.config.settings import Settings
+from rollbench.core.options import flag
 from rollbench.report.text import printable
 from rollbench.results.common import Estimate
-from rollbench.results.figures import configuration, counted, figure, joined, times, with_interval
-from rollbench.results.sweep import Bottleneck, Forecast, Point, SweepResult, TimeToTarget
+from rollbench.results.figures import (
+    configuration,
+    counted,
+    figure,
+    joined,
+    times,
+    typed,
+    with_interval,
+)
+from rollbench.results.sweep import Bottleneck, Forecast, Point, SweepResult
 
 _LIMITS: dict[Bottleneck, str] = {
     "env": "the environment",
@@ -30,11 +50,14 @@ _UNFINISHED = {
 def answer(result: SweepResult) -> list[str]:
     """Whole sentences, a topic to a line, in plain text that is safe to print."""
     chosen = recommended_point(result)
-    if chosen is None:
+    if measured(result.points) and len(by_problem(result.points)) > 1:
+        lines = [*_each_problem(result), _gaps(result)]
+    elif chosen is None:
         opening = _UNFINISHED.get(result.status, "The sweep ended")
         lines = [f"{opening}, and no point has a figure, so there is no recommendation."]
     else:
-        lines = [*_choice(result, chosen), _scaling(result, chosen), _gaps(result)]
+        lines = [*_choice(result, chosen), _other_variants(result, chosen)]
+        lines += [_scaling(result, chosen), _next_setting(result, chosen), _gaps(result)]
     lines += _forecast(result)
     lines += _time_to_target(result, chosen)
     return [printable(line) for line in lines if line]
@@ -42,17 +65,45 @@ def answer(result: SweepResult) -> list[str]:
 
 def recommended_point(result: SweepResult) -> Point | None:
     """The point that the result recommends; for one without a recommendation, the best so far."""
-    points = {(point.actors, point.envs_per_actor): point for point in measured(result.points)}
+    points = {point.key: point for point in measured(result.points)}
     choice = result.recommendation
-    if choice is None or (choice.actors, choice.envs_per_actor) not in points:
+    if choice is None or choice.key not in points:
         choice, _ = recommend(result.points, result.baselines)
-    return points[choice.actors, choice.envs_per_actor] if choice else None
+    return points[choice.key] if choice else None
+
+
+def _each_problem(result: SweepResult) -> list[str]:
+    names = [name for name in result.points[0].overrides if Settings.changes_the_problem(name)]
+    opening = (
+        f"{joined(names)} {'changes' if len(names) == 1 else 'change'} the learning problem, so no "
+        "value is recommended over another: a faster one may learn less from each sample."
+    )
+    if result.config.get("target_return") is None:
+        opening += " With --target-return, the sweep times each to the same return."
+    lines = [opening]
+    for name, points in by_problem(result.points).items():
+        baselines = [each for each in result.baselines if problem(each) == name]
+        part = result.model_copy(update={"points": points, "baselines": baselines})
+        if chosen := recommended_point(part):
+            lines.append(f"With {name}, u{_choice(part, chosen)[0][1:]}")
+    return lines
+
+
+def _other_variants(result: SweepResult, chosen: Point) -> str:
+    fastest = {p.variant: p for p in sorted(measured(result.points), key=median)}
+    others = [
+        f"{name} gives {times(median(point) / median(chosen))} that"
+        + ("" if _below(rate(point), rate(chosen)) else ", which may be noise")
+        for name, point in fastest.items()
+        if name != chosen.variant
+    ]
+    return f"At its best, {'; '.join(others[::-1])}." if others else ""
 
 
 def _choice(result: SweepResult, chosen: Point) -> list[str]:
     use = f"Use {configuration(chosen)}: {with_interval(rate(chosen))}"
     baseline = max(measured(result.baselines), key=median, default=None)
-    if _is_serial(result):
+    if _is_serial(result, chosen):
         return [f"{use}, all in one process."]
     if baseline is None:
         return [f"{use}."]
@@ -60,13 +111,27 @@ def _choice(result: SweepResult, chosen: Point) -> list[str]:
     if ratio >= 1 + TOLERANCE:
         return [f"{use}, {times(ratio)} one process."]
     slower = ratio < 1 - TOLERANCE or (ratio < 1 and _below(rate(chosen), rate(baseline)))
+    speed = {n: v for n, v in baseline.changes().items() if not Settings.changes_the_problem(n)}
     return [
-        f"Use one process, with --backend serial --actors 1 --envs-per-actor "
-        f"{baseline.envs_per_actor}: {with_interval(rate(baseline))}.",
+        f"Use one process, with {typed(speed | {'backend': 'serial'})}: "
+        f"{with_interval(rate(baseline))}.",
         f"Ray is {'slower' if slower else 'no faster'} here. Its best choice, "
         f"{configuration(chosen)}, gives {with_interval(rate(chosen))}, "
         f"{times(ratio)} one process.",
     ]
+
+
+def _next_setting(result: SweepResult, chosen: Point) -> str:
+    vectorization = (result.config | chosen.overrides).get("vectorization") or "auto"
+    moves = indicated(chosen, vectorization) if chosen.repeats else []
+    move = next((m for m in moves if m.setting not in ("actors", "backend")), None)
+    if move is None or (move == FEWER_THREADS and result.threads["learner"] == 1):
+        return "`rollbench tune` searches the other settings too."
+    if isinstance(move.change, str):
+        change = f"{flag(move.setting)} {move.change}"
+    else:
+        change = f"a {'larger' if move.change > 1 else 'smaller'} {flag(move.setting)}"
+    return f"Of the other settings, try {change} first. `rollbench tune` searches them all."
 
 
 def _gaps(result: SweepResult) -> str:
@@ -81,10 +146,11 @@ def _gaps(result: SweepResult) -> str:
 
 
 def _scaling(result: SweepResult, chosen: Point) -> str:
-    points = measured(result.points)
+    points = [point for point in measured(result.points) if point.variant == chosen.variant]
+    serial = _is_serial(result, chosen)
     # The fastest point at each larger count, whatever its envs per actor.
     larger = {p.actors: p for p in sorted(points, key=median) if p.actors > chosen.actors}
-    if _is_serial(result):
+    if serial:
         trend = "Serial actors take turns, so this sweep does not show parallel scaling."
     elif larger:
         trend = _plateau(chosen, [larger[actors] for actors in sorted(larger)])
@@ -94,11 +160,11 @@ def _scaling(result: SweepResult, chosen: Point) -> str:
         trend = _rise(chosen, points)
 
     # The first point past the choice shows why more actors bought nothing.
-    witness = larger[min(larger)] if larger and not _is_serial(result) else chosen
+    witness = larger[min(larger)] if larger and not serial else chosen
     if witness.verdict is None:
         return trend
     evidence = witness.verdict.evidence
-    if len(larger) > 1 and not _is_serial(result):
+    if len(larger) > 1 and not serial:
         opening = evidence[:1] if evidence[1:2].isupper() else evidence[:1].lower()
         evidence = f"At {counted(witness.actors, 'actor')}, {opening}{evidence[1:]}"
     return f"{trend} {evidence} {witness.verdict.advice}".strip()
@@ -140,7 +206,7 @@ def _rise(chosen: Point, points: list[Point]) -> str:
 
 
 def _forecast(result: SweepResult) -> list[str]:
-    several = len({each.envs_per_actor for each in result.points}) > 1
+    several = len({each.key[1:] for each in result.points}) > 1
     lines = [
         f"Forecast: {configuration(each) if several else counted(each.actors, 'actor')} "
         f"{'gives' if each.actors == 1 else 'give'} {with_interval(each.samples_per_second)}, "
@@ -185,7 +251,7 @@ def _time_to_target(result: SweepResult, chosen: Point | None) -> list[str]:
         )
         if chosen and chosen is not soonest:
             line += f" That is not the recommended {configuration(chosen)}, {_arrival(chosen)}."
-            if chosen.time_to_target and _overlap(best, chosen.time_to_target):
+            if chosen.time_to_target and overlap(best, chosen.time_to_target):
                 line += " Their seeds' times overlap, so that may be chance."
     missed = [
         f"{'seed' if len(each.missed_seeds) == 1 else 'seeds'} "
@@ -204,18 +270,10 @@ def _arrival(point: Point) -> str:
     return f"which took {figure(point.time_to_target.seconds)} s"
 
 
-def _overlap(sooner: TimeToTarget, later: TimeToTarget) -> bool:
-    """Whether a seed of `later`, which mostly arrived, was as quick as some seed of `sooner`."""
-    if later.seconds is None:
-        return False
-    slowest = math.inf if sooner.missed_seeds else max(run.seconds for run in sooner.runs)
-    return any(run.reached_target and run.seconds <= slowest for run in later.runs)
-
-
 def _below(lower: Estimate, upper: Estimate) -> bool:
     """Whether one interval lies wholly under the other."""
     return lower.high is not None and upper.low is not None and lower.high < upper.low
 
 
-def _is_serial(result: SweepResult) -> bool:
-    return result.config.get("backend") == "serial"
+def _is_serial(result: SweepResult, point: Point) -> bool:
+    return (result.config | point.overrides).get("backend") == "serial"

@@ -22,6 +22,14 @@ def subject(comparison: Comparison, quoted: Callable[[str], str]) -> str:
     return "" if comparison.kind == "micro" else f" on {quoted(comparison.env)}"
 
 
+def has_variants(comparison: Comparison) -> bool:
+    """If so, the points' names hold the user's text."""
+    keys = [*comparison.only_in_base, *comparison.only_in_new]
+    return any(key[2:] for key in keys) or any(
+        isinstance(point, PointComparison) and point.overrides for point in comparison.points
+    )
+
+
 def table(comparison: Comparison) -> Table:
     notes = [
         f"Only in {side}, so not compared: {', '.join(map(_named, points))}."
@@ -38,11 +46,11 @@ def table(comparison: Comparison) -> Table:
     )
 
 
-def shift_tables(comparison: Comparison) -> list[Table]:
+def shift_tables(comparison: Comparison, quoted: Callable[[str], str] = str) -> list[Table]:
     """The names of functions are the user's text."""
     return [
         Table(
-            f"{heading}{_at(comparison, point)}",
+            f"{heading}{_at(comparison, point, quoted)}",
             ["BASE", "NEW", "change", name],
             [[duration(each.base), duration(each.new), _gain(each), each.name] for each in found],
             words=frozenset({3}),
@@ -63,7 +71,8 @@ def causes(comparison: Comparison, quoted: Callable[[str], str]) -> list[str]:
         largest = [f"in {each.name} ({_gain(each)} a sample)" for each in point.phases[:1]]
         largest += [f"in your function {quoted(each.name)}" for each in point.functions[:1]]
         if largest:
-            lines.append(f"The largest change{_at(comparison, point)} is {', and '.join(largest)}.")
+            where = _at(comparison, point, quoted)
+            lines.append(f"The largest change{where} is {', and '.join(largest)}.")
     return lines
 
 
@@ -111,8 +120,11 @@ def _terms(comparison: Comparison) -> str:
     return f"(threshold {comparison.threshold * 100:g}%, p < {SIGNIFICANCE})"
 
 
-def _at(comparison: Comparison, point: PointComparison | CaseComparison) -> str:
-    return "" if comparison.kind == "ab" else f" at {title(point)}"
+def _at(
+    comparison: Comparison, point: PointComparison | CaseComparison, quoted: Callable[[str], str]
+) -> str:
+    name = quoted(title(point)) if has_variants(comparison) else title(point)
+    return "" if comparison.kind == "ab" else f" at {name}"
 
 
 def _gain(shift: Shift) -> str:
@@ -120,15 +132,14 @@ def _gain(shift: Shift) -> str:
 
 
 def _named(key: Key) -> str:
-    return f"{key[0]}{': ' if isinstance(key[0], str) else ' × '}{key[1]}"
+    name = f"{key[0]}{': ' if isinstance(key[0], str) else ' × '}{key[1]}"
+    return name + "".join(f" ({variant})" for variant in key[2:] if variant)
 
 
 def _row(point: PointComparison | CaseComparison) -> list[str]:
     tiny = point.p_value is not None and point.p_value < 0.001
     return [
-        title(point)
-        if isinstance(point, CaseComparison)
-        else _named((point.actors, point.envs_per_actor)),
+        title(point) if isinstance(point, CaseComparison) else _named(point.key),
         figure(point.base.median if point.base else None),
         figure(point.new.median if point.new else None),
         fixed(point.ratio, ".3f"),

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rollbench.analysis.recommendation import measured, median, rate
+from rollbench.analysis.recommendation import by_problem, measured, median, rate
 from rollbench.core.errors import BadInput
 from rollbench.core.measurements import Evaluation
 from rollbench.report.answer import recommended_point
@@ -120,11 +120,12 @@ def _draw_throughput(figure: "Figure", result: SweepResult) -> "Axes":
     # Fixed margins: a layout engine would draw everything twice.
     figure.subplots_adjust(left=0.11, right=0.76, bottom=0.17, top=0.96)
     counts = sorted({p.actors for p in result.points} | {f.actors for f in result.forecast})
-    sizes = sorted({point.envs_per_actor for point in measured(result.points)})
-    for envs, colour in zip(sizes, itertools.cycle(_COLOURS)):
-        _draw_series(axes, result, envs, colour, counts[-1])
+    every = dict.fromkeys(point.key[1:] for point in result.points if measured([point]))
+    for series, colour in zip(every, itertools.cycle(_COLOURS)):
+        _draw_series(axes, result, series, colour, counts[-1])
 
-    if baseline := max(measured(result.baselines), key=median, default=None):
+    baseline = max(measured(result.baselines), key=median, default=None)
+    if baseline and len(by_problem(result.points)) == 1:
         axes.axhline(median(baseline), color=_GREY, linestyle="-.", lw=1.2, label="one process")
         if (low := rate(baseline).low) and (high := rate(baseline).high):
             axes.axhspan(low, high, color=_GREY, alpha=0.12, lw=0)
@@ -139,7 +140,7 @@ def _draw_throughput(figure: "Figure", result: SweepResult) -> "Axes":
     # Series share the entries for their ideal lines and forecasts.
     handles, labels = axes.get_legend_handles_labels()
     entries = dict(zip(reversed(labels), reversed(handles), strict=True))
-    names = sorted(dict.fromkeys(labels), key=lambda name: not name.endswith("per actor"))
+    names = sorted(dict.fromkeys(labels), key=lambda name: "per actor" not in name)
     axes.legend(
         [entries[name] for name in names],
         names,
@@ -150,17 +151,21 @@ def _draw_throughput(figure: "Figure", result: SweepResult) -> "Axes":
     return axes
 
 
-def _draw_series(axes: "Axes", result: SweepResult, envs: int, colour: str, last: int) -> None:
-    points = [point for point in measured(result.points) if point.envs_per_actor == envs]
+def _draw_series(
+    axes: "Axes", result: SweepResult, series: tuple[int, str], colour: str, last: int
+) -> None:
+    envs, variant = series
+    points = [point for point in measured(result.points) if point.key[1:] == series]
     x, y = [point.actors for point in points], [median(point) for point in points]
-    axes.plot(x, y, "o-", color=colour, lw=2, ms=5, label=f"{counted(envs, 'env')} per actor")
+    label = _legend(f"{counted(envs, 'env')} per actor", variant)
+    axes.plot(x, y, "o-", color=colour, lw=2, ms=5, label=label)
     _draw_intervals(axes, x, [rate(point) for point in points], colour)
     if last > x[0]:
         ideal = [y[0], y[0] * last / x[0]]
         axes.plot([x[0], last], ideal, ":", color=colour, alpha=0.7, label="ideal scaling")
 
     forecasts = sorted(
-        (each for each in result.forecast if each.envs_per_actor == envs), key=lambda f: f.actors
+        (each for each in result.forecast if each.key[1:] == series), key=lambda f: f.actors
     )
     if forecasts:
         ahead = [each.actors for each in forecasts]
@@ -170,6 +175,11 @@ def _draw_series(axes: "Axes", result: SweepResult, envs: int, colour: str, last
             axes.plot([x[-1], ahead[0]], [y[-1], medians[0]], "--", color=colour, lw=1.2)
         axes.plot(ahead, medians, "D--", color=colour, mfc="white", lw=1.2, ms=5, label="forecast")
         _draw_intervals(axes, ahead, rates, colour)
+
+
+def _legend(*parts: str) -> str:
+    lines = (textwrap.wrap(printable(part), 26, max_lines=3, placeholder="…") for part in parts)
+    return "\n".join(itertools.chain(*lines))
 
 
 def _draw_intervals(axes: "Axes", x: list[int], rates: Sequence[Estimate], colour: str) -> None:
@@ -226,7 +236,7 @@ def _draw_learning(
                 marker="x" if reached_target is False else "o",
                 ms=5,
                 markevery=[-1],
-                label=None if index else name,
+                label=None if index else _legend(name),
             )
     if isinstance(target, int | float):
         axes.axhline(target, color=_GREY, linestyle="--", lw=1, label="target")

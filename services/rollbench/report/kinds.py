@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rollbench.report import ab_view, micro_view, profile_view, sweep_view, training_view
+from rollbench.report import ab_view, micro_view, profile_view, sweep_view, training_view, tune_view
 from rollbench.report.view import View
 
 VIEWS: dict[str, View[Any]] = {
@@ -10,5 +10,6 @@ VIEWS: dict[str, View[Any]] = {
     "train": training_view.VIEW,
     "micro": micro_view.VIEW,
     "profile": profile_view.VIEW,
+    "tune": tune_view.VIEW,
     "ab": ab_view.VIEW,
 }

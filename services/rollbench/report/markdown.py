@@ -10,19 +10,27 @@ from rollbench.report.view import Table
 
 def render(comparison: Comparison) -> str:
     table = changes.table(comparison)
+    varied = changes.has_variants(comparison)
+    named = markdown_code if varied else str
     rows = [
-        [f"**{cell}**" if cell in ("slower", "failed") else cell for cell in row]
-        for row in table.rows
+        [
+            markdown_code(name, in_table=True) if varied else name,
+            *(f"**{cell}**" if cell in ("slower", "failed") else cell for cell in cells),
+        ]
+        for name, *cells in table.rows
     ]
-    quoted = markdown_code if comparison.kind == "ab" else str  # its warnings may name the env
+    quoted = markdown_code if comparison.kind == "ab" else named  # its warnings may name the env
     paragraphs = [
         f"### {table.title}{changes.subject(comparison, markdown_code)}",
         f"**{changes.conclusion(comparison)}**",
         *changes.causes(comparison, markdown_code),
         _table([table.headings, _alignments(table), *rows]),
-        *table.notes,
-        *map(_shifts, changes.shift_tables(comparison)),
-        *(f"{name} failed:\n\n{markdown_block(text)}" for name, text in changes.errors(comparison)),
+        *map(named, table.notes),
+        *map(_shifts, changes.shift_tables(comparison, markdown_code)),
+        *(
+            f"{named(name)} failed:\n\n{markdown_block(text)}"
+            for name, text in changes.errors(comparison)
+        ),
         "\n".join(f"- **Warning:** {quoted(warning)}" for warning in comparison.warnings),
         _differences(comparison),
     ]

@@ -9,15 +9,16 @@ from rollbench.analysis.history import History
 from rollbench.analysis.paired import as_comparison
 from rollbench.core.errors import BadInput
 from rollbench.report import csv, html, markdown, terminal
-from rollbench.report.answer import answer
+from rollbench.report.kinds import VIEWS
 from rollbench.results import store
 from rollbench.results.ab import AbResult
+from rollbench.results.sweep import SweepResult
 
 
 def render(result: store.Stored | Comparison, format: str = "table") -> str:
     """Anything can be a `table` or `json`.
 
-    A result can also be `csv` or `html`, a sweep its `answer`, and a comparison or an
+    A result can also be `csv` or `html`, a sweep or a search its `answer`, and a comparison or an
     ab result `markdown`.
     """
     if format == "json":
@@ -31,8 +32,8 @@ def render(result: store.Stored | Comparison, format: str = "table") -> str:
             return markdown.render(result)
     elif format in ("csv", "html"):
         return csv.render(result) if format == "csv" else html.render(result)
-    elif format == "answer" and result.kind == "sweep":
-        return "\n".join(answer(result)) + "\n"
+    elif format == "answer" and isinstance(result, SweepResult):
+        return "\n".join(VIEWS[result.kind].answer(result)) + "\n"
     raise BadInput(f"a {type(result).__name__} cannot be rendered as {format!r}")
 
 

@@ -3,19 +3,24 @@
 from rollbench.analysis.recommendation import median
 from rollbench.report.answer import recommended_point
 from rollbench.report.view import Table, copies_table, ledger_table
-from rollbench.results.common import Estimate, Role
-from rollbench.results.figures import ABSENT, duration, figure, fixed, interval
+from rollbench.results.common import Configuration, Estimate, Role
+from rollbench.results.figures import ABSENT, duration, figure, fixed, interval, varied
 from rollbench.results.sweep import Point, SweepResult
 
 POINT_HEADING = "actors × envs"
 
 
 def named_points(result: SweepResult) -> list[tuple[str, Point]]:
-    """Every row of a sweep: the baselines, then each envs-per-actor series by actor count."""
-    points = sorted(result.points, key=lambda point: (point.envs_per_actor, point.actors))
-    return [(f"1 process × {point.envs_per_actor}", point) for point in result.baselines] + [
-        (f"{point.actors} × {point.envs_per_actor}", point) for point in points
+    """Every row of a sweep: the baselines, then each series by actor count."""
+    variants = list(dict.fromkeys(point.variant for point in result.points))
+    points = sorted(result.points, key=lambda p: (variants.index(p.variant), *p.key[1::-1]))
+    return [(varied(f"1 process × {p.envs_per_actor}", p), p) for p in result.baselines] + [
+        (short_name(point), point) for point in points
     ]
+
+
+def short_name(point: Configuration) -> str:
+    return varied(f"{point.actors} × {point.envs_per_actor}", point)
 
 
 def throughput(result: SweepResult) -> Table:
@@ -100,7 +105,8 @@ def episodes(result: SweepResult) -> Table:
 
 def ledger(result: SweepResult) -> Table:
     table = ledger_table(POINT_HEADING, {name: p.ledger for name, p in named_points(result)})
-    if trials := sum(each.steps for each in (result.survey, result.queueing) if each):
+    others = {each.seconds: each for each in result.other_surveys.values()}  # variants share them
+    if trials := sum(e.steps for e in (result.survey, *others.values(), result.queueing) if e):
         table.notes.append(f"Trials of the env alone took {trials:,} more steps.")
     return table
 
@@ -154,7 +160,7 @@ def forecast(result: SweepResult) -> Table:
         [POINT_HEADING, "samples/s", "interval", "bottleneck", *ceilings],
         [
             [
-                f"{each.actors} × {each.envs_per_actor}",
+                short_name(each),
                 figure(each.samples_per_second.median),
                 interval(each.samples_per_second),
                 each.bottleneck.replace("_", " "),

@@ -10,7 +10,7 @@ from rollbench.report import sweep_tables as tables
 from rollbench.report.answer import answer, recommended_point
 from rollbench.report.view import Row, View
 from rollbench.results.common import Estimate
-from rollbench.results.figures import configuration, counted
+from rollbench.results.figures import configuration
 from rollbench.results.sweep import Point, SweepResult
 
 _TABLES = (
@@ -22,7 +22,7 @@ _POINT_FIELDS = (
     *("speedup", "efficiency", "bottleneck"),
 )
 _EVEN_IF_FAILED = (
-    *("actors", "envs_per_actor", "status", "oversubscribed", "rollout_length"),
+    *("actors", "envs_per_actor", "variant", "status", "oversubscribed", "rollout_length"),
     *("restarts", "recovery_seconds", "unsent_samples", "error"),
 )
 _EPISODE_FIELDS = ("episodes", "episode_length", "reset_share", "steps_per_env", "correction")
@@ -38,11 +38,12 @@ _COLUMNS = (
     *_EPISODE_FIELDS,
     "env_steps_per_second",
     *_COPY_FIELDS,
+    "variant",
 )
 
 
 def _failures(result: SweepResult) -> list[tuple[str, str | None]]:
-    baselines = [(f"1 process × {counted(p.envs_per_actor, 'env')}", p) for p in result.baselines]
+    baselines = [(configuration(point, one_process=True), point) for point in result.baselines]
     points = [(configuration(point), point) for point in result.points]
     return [(name, point.error) for name, point in baselines + points]
 
@@ -75,7 +76,7 @@ def _rows(result: SweepResult) -> list[Row]:
     """Its baselines, points and forecasts."""
     chosen = recommended_point(result)
     rows = [
-        {"kind": kind, "recommended": point is chosen, **_point_row(point)}
+        {"kind": kind, "recommended": point is chosen, **point_row(point)}
         for kind, points in (("baseline", result.baselines), ("point", result.points))
         for point in points
     ]
@@ -84,6 +85,7 @@ def _rows(result: SweepResult) -> list[Row]:
             "kind": "forecast",
             "actors": each.actors,
             "envs_per_actor": each.envs_per_actor,
+            "variant": each.variant,
             "bottleneck": each.bottleneck,
             **_rate(each.samples_per_second),
         }
@@ -91,7 +93,7 @@ def _rows(result: SweepResult) -> list[Row]:
     ]
 
 
-def _point_row(point: Point) -> Row:
+def point_row(point: Point) -> Row:
     row: Row = {name: getattr(point, name) for name in _EVEN_IF_FAILED}
     row["actor_hosts"] = " ".join(point.hosts.get("actors", []))
     row["learner_host"] = " ".join(point.hosts.get("learner", []))

@@ -8,7 +8,7 @@ from rollbench.config.settings import algorithm_title
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import CopyFigures
 from rollbench.results.common import RunResult
-from rollbench.results.figures import duration
+from rollbench.results.figures import duration, joined
 
 Row = dict[str, object]
 Result = TypeVar("Result", bound=RunResult)
@@ -55,9 +55,12 @@ class View(Generic[Result]):
 
 def heading(result: RunResult, title: str = "{}") -> str:
     config = result.config
-    title = title.format(
-        f"{algorithm_title(str(config.get('algo', '')))} on {config.get('env', '')}"
-    )
+    points = getattr(result, "points", [])
+    algos = [p.overrides["algo"] for p in points if "algo" in p.overrides] or [
+        config.get("algo", "")
+    ]
+    names = joined(list(dict.fromkeys(algorithm_title(str(each)) for each in algos)))
+    title = title.format(f"{names} on {config.get('env', '')}")
     return f"{title}: {config['label']}" if config.get("label") else title
 
 

@@ -1,5 +1,7 @@
 """What every kind of result.json holds."""
 
+import json
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal
 
@@ -19,6 +21,39 @@ class Estimate(BaseModel):
     low: float | None = None
     high: float | None = None
     values: list[float] = []
+
+
+class Configuration(BaseModel):
+    """How a point differs from the others of its run."""
+
+    actors: int
+    envs_per_actor: int
+    overrides: dict[str, Any] = {}  # other settings, by the names that --vary takes
+
+    @property
+    def variant(self) -> str:
+        return variant(self.overrides)
+
+    @property
+    def key(self) -> tuple[int, int, str]:
+        return self.actors, self.envs_per_actor, self.variant
+
+    def identity(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in Configuration.model_fields}
+
+    def changes(self) -> dict[str, Any]:
+        """To the run's settings."""
+        return {"actors": self.actors, "envs_per_actor": self.envs_per_actor, **self.overrides}
+
+
+def variant(overrides: Mapping[str, Any]) -> str:
+    """Such as "epochs=2, vectorization=threads". Text is quoted unless it is a plain word."""
+
+    def shown(value: Any) -> str:
+        word = isinstance(value, str) and value.isidentifier()
+        return value if word else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+    return ", ".join(f"{name}={shown(overrides[name])}" for name in sorted(overrides))
 
 
 class Machine(BaseModel):

@@ -2,17 +2,14 @@
 
 import json
 import math
+import shlex
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any
 
-from rollbench.results.common import Estimate
+from rollbench.core.options import flag
+from rollbench.results.common import Configuration, Estimate
 
 ABSENT = "–"
-
-
-class Sized(Protocol):
-    actors: int
-    envs_per_actor: int
 
 
 def figure(value: float | None) -> str:
@@ -65,12 +62,29 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def configuration(point: Sized) -> str:
-    return f"{counted(point.actors, 'actor')} × {counted(point.envs_per_actor, 'env')}"
+def configuration(point: Configuration, one_process: bool = False) -> str:
+    actors = "one process" if one_process else counted(point.actors, "actor")
+    return varied(f"{actors} × {counted(point.envs_per_actor, 'env')}", point)
+
+
+def varied(name: str, point: Configuration) -> str:
+    return f"{name} ({point.variant})" if point.overrides else name
 
 
 def setting(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def typed(settings: dict[str, Any]) -> str:
+    """As they would be typed. The backend comes first."""
+    words = []
+    for name in sorted(settings, key=lambda name: name != "backend"):
+        value = settings[name]
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        elif value is not None:
+            words += [flag(name), setting(value)]
+    return shlex.join(words)
 
 
 def joined(items: Sequence[str]) -> str:

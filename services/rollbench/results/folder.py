@@ -14,6 +14,7 @@ from pathlib import Path
 
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.results import atomic, store
+from rollbench.results.tune import BEST_FILE
 
 REPORT, LOG = "report.html", "run.log"
 
@@ -25,7 +26,8 @@ _FILES = {
         for role in ("env", "actors", "learner", "process")
         for suffix in ("pstats", "txt")
     ),
-    "fetch": (LOG,),
+    "tune": (BEST_FILE,),
+    "fetch": (LOG, BEST_FILE),
 }
 
 
@@ -44,7 +46,7 @@ class RunFolder:
         if self._seen and not resume:
             raise BadInput(
                 f"{self.path / store.FILE_NAME} exists: choose another --out, "
-                "or go on with a sweep or a training run by --resume"
+                "or go on with a sweep, a search or a training run by --resume"
             )
 
     def check_free(self, kind: str) -> None:

@@ -10,10 +10,10 @@ from pydantic import BaseModel
 
 from rollbench.core.errors import BadInput
 from rollbench.results import store
-from rollbench.results.common import Estimate, RunResult
+from rollbench.results.common import Configuration, Estimate, RunResult
 
 
-class Rate(BaseModel):
+class Rate(Configuration):
     """A sweep's point, a case, or a side of `ab`, without its repeats."""
 
     actors: int = 0
@@ -40,6 +40,7 @@ class Outline(RunResult):
     scope: str = ""
     change: str = ""
     new: Rate | None = None
+    best: Rate | None = None
     training: _Training | None = None
 
 

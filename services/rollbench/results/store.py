@@ -20,11 +20,12 @@ from rollbench.results.micro import MicroResult
 from rollbench.results.profile import ProfileResult
 from rollbench.results.sweep import SweepResult
 from rollbench.results.training import TrainResult
+from rollbench.results.tune import TuneResult
 
 FILE_NAME = "result.json"
 LARGEST = 2**28  # bytes: room for some 80,000 repeats
 
-Stored = SweepResult | TrainResult | MicroResult | ProfileResult | AbResult
+Stored = SweepResult | TrainResult | MicroResult | ProfileResult | AbResult | TuneResult
 Model = TypeVar("Model", bound=BaseModel)
 
 _KINDS: dict[str, type[Stored]] = {k.model_fields["kind"].default: k for k in get_args(Stored)}

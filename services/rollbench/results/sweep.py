@@ -1,6 +1,6 @@
 """The contents of a sweep's result.json."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -8,7 +8,7 @@ from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import CopyFigures, Repeat, Training
 from rollbench.core.survey import Link, Queueing, Survey
 from rollbench.core.timers import Phase
-from rollbench.results.common import Estimate, Role, RunResult
+from rollbench.results.common import Configuration, Estimate, Role, RunResult
 
 Bottleneck = Literal[
     "env", "inference", "transport", "replay", "learner", "policy_lag", "cpu", "straggler"
@@ -34,11 +34,9 @@ class TimeToTarget(BaseModel):
     runs: list[Training]
 
 
-class Point(BaseModel):
-    """One configuration. Its figures are None until a repeat has finished, and if it failed."""
+class Point(Configuration):
+    """Its figures are None until a repeat has finished, and if it failed."""
 
-    actors: int
-    envs_per_actor: int
     rollout_length: int
     status: Literal["pending", "ok", "degraded", "failed"] = "pending"
     error: str | None = None
@@ -70,21 +68,12 @@ class Point(BaseModel):
     time_to_target: TimeToTarget | None = None
     repeats: list[Repeat] = []
 
-    @property
-    def overrides(self) -> dict[str, Any]:
-        """How its settings differ from the sweep's."""
-        return {"actors": self.actors, "envs_per_actor": self.envs_per_actor}
 
-
-class Recommendation(BaseModel):
-    actors: int
-    envs_per_actor: int
+class Recommendation(Configuration):
     baseline_ratio: float | None = None  # its median over the best single-process median
 
 
-class Forecast(BaseModel):
-    actors: int
-    envs_per_actor: int
+class Forecast(Configuration):
     samples_per_second: Estimate
     bottleneck: Bottleneck
     ceilings: dict[str, float]  # samples per second that "actors", "learner", ... each allow
@@ -111,7 +100,8 @@ class SweepResult(RunResult):
     kind: Literal["sweep"] = "sweep"
     points: list[Point]
     baselines: list[Point] = []  # one process and one collector, for each envs_per_actor
-    survey: Survey | None = None
+    survey: Survey | None = None  # of the first variant's env
+    other_surveys: dict[str, Survey] = {}  # by variant, where its env is another
     queueing: Queueing | None = None  # this and the link are measured for a forecast only
     link: Link | None = None
     recommendation: Recommendation | None = None

@@ -25,6 +25,7 @@ class Measure:
     seconds: float
     coverage: Coverage | None = None  # without it, every step is taken to cost the same
     quick_seconds: float = math.inf  # enough, in place of `seconds`, once there are many updates
+    longest: float = LONGEST
 
     def is_long_enough(self, seconds: float, updates: int) -> bool:
         if updates >= MANY_UPDATES and seconds >= self.quick_seconds:
@@ -99,7 +100,7 @@ class Window:
         job, first = self._run.job, edges[0]
         starts = [job.steps_per_env(edge.delivered) for edge in edges]
         end, spent = job.steps_per_env(totals.trained + backlog), now - first.time
-        limit = LONGEST * self._task.seconds
+        limit = self._task.longest * self._task.seconds
         for edge, start in zip(edges, starts, strict=True):
             enough = totals.trained - edge.totals.trained >= coverage.least_samples
             if coverage.spanned(start, end) and (enough or spent >= limit):

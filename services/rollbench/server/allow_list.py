@@ -1,13 +1,16 @@
 """Which code a client may name. Naming one runs it, so nothing here imports it."""
 
 import difflib
+import json
 import re
 import symtable
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from rollbench.bench.paths import PATH_SETTINGS
 from rollbench.config.settings import Settings
+from rollbench.config.vary import axis
 from rollbench.core.calls import parse_call
 from rollbench.core.errors import BadInput
 from rollbench.core.user_code import names_a_file
@@ -27,6 +30,8 @@ class AllowList:
 
     def admit(self, settings: Settings) -> Settings:
         """`settings`, with its files' full paths filled in. Raises `NotAllowed`."""
+        if settings.vary:
+            return self._admit_variants(settings)
         env = settings.env if settings.env in self.names else self._in_folder(settings.env)
         self._check_arguments([*settings.env_kwargs.items(), *settings.algo_kwargs.items()])
         paths = {
@@ -38,6 +43,16 @@ class AllowList:
         if names_a_file(settings.algo):
             paths["algo"] = self._in_folder(settings.algo, "algorithm")
         return settings.model_copy(update=paths)
+
+    def _admit_variants(self, settings: Settings) -> Settings:
+        admitted = [self.admit(each) for _, each in settings.variants()]
+        paths, axes = {name: getattr(admitted[0], name) for name in PATH_SETTINGS}, []
+        for spec in settings.vary:
+            if (name := axis(spec)[0]) in paths:
+                values = dict.fromkeys(getattr(each, name) for each in admitted)
+                spec = f"{name}={json.dumps(list(values), ensure_ascii=False)}"
+            axes.append(spec)
+        return settings.model_copy(update=paths | {"vary": tuple(axes)})
 
     def _check_arguments(self, arguments: Iterable[tuple[str, object]]) -> None:
         for name, value in arguments:

@@ -12,6 +12,7 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from rollbench.config.settings import Settings
+from rollbench.config.tune_settings import TuneSettings
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.server import access, wire
 from rollbench.server.limits import LARGEST_REQUEST
@@ -61,9 +62,13 @@ class Client:
             answer = stub.Check(health_pb2.HealthCheckRequest(), timeout=_CALL_SECONDS)
         return bool(answer.status == health_pb2.HealthCheckResponse.SERVING)
 
-    def submit(self, settings: Settings, request_id: str = "") -> pb.Run:
+    def submit(
+        self, settings: Settings, request_id: str = "", tune: TuneSettings | None = None
+    ) -> pb.Run:
         message = wire.settings_message(settings.model_dump(mode="json", exclude_unset=True))
         request = pb.SubmitRunRequest(settings=message, request_id=_text(request_id))
+        if tune:
+            request.tune.CopyFrom(pb.TuneSettings(**tune.model_dump()))
         if request.ByteSize() > LARGEST_REQUEST:
             raise BadInput(
                 f"the request has {request.ByteSize():,} bytes, and a service takes at most "
@@ -126,7 +131,7 @@ class Client:
             return self._stub.CancelRun(request, _CALL_SECONDS, self._metadata).run
 
     def fetch(self, run_id: str, artifact: str = "result") -> bytes:
-        """`artifact` is result, report or log."""
+        """`artifact` is result, report, log or best."""
         which = wire.constant(pb.Artifact.DESCRIPTOR, artifact)
         request = pb.FetchResultRequest(id=_text(run_id), artifact=which)
         with self._calling():

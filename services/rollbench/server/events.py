@@ -16,6 +16,7 @@ class Order(_Record):
     settings: dict[str, Any]
     folder: str
     address: str | None
+    tune: dict[str, Any] | None = None
 
 
 class Said(_Record):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pydantic import JsonValue
 
 from rollbench.config.settings import Settings
+from rollbench.config.tune_settings import TuneSettings
 from rollbench.core.errors import BadInput
 from rollbench.core.user_code import names_a_file
 
@@ -13,6 +14,8 @@ MOST_WATCHES = 128
 MOST_FETCHES = 32
 LONGEST_TEXT = 200  # a label or a request id
 
+_OVERRUN = 1.15
+_SEARCHED_ROLLOUT = 32  # steps: twice the default where there are many envs
 _MOST_POINTS = 128
 _MOST_WRAPPERS = 16
 _MOST_LAYERS = 8
@@ -30,11 +33,33 @@ class Limits:
 
     def check(self, settings: Settings) -> None:
         """Raise `BadInput`, with a line for each limit that `settings` pass."""
-        s = settings
+        variants = [each for _, each in settings.variants()]
+        problems = [problem for each in variants for problem in self._problems(each, variants)]
+        if problems:
+            raise BadInput("\n".join(dict.fromkeys(problems)))
+
+    def capped(self, tune: TuneSettings) -> TuneSettings:
+        """A search's limits, lowered to the service's. Raises `BadInput` for too long a budget."""
+        if tune.budget * _OVERRUN > self.run_seconds:
+            raise BadInput(
+                f"a budget of {tune.budget:,g} s leaves no room under this service's limit of "
+                f"{self.run_seconds:,g} (serve --max-run-seconds)"
+            )
+        most = {
+            "max_actors": min(tune.max_actors, self.actors),
+            "max_envs": max(1, min(tune.max_envs, self.envs, self.rows // _SEARCHED_ROLLOUT)),
+        }
+        return tune.model_copy(update=most)
+
+    def _problems(self, s: Settings, variants: list[Settings]) -> list[str]:
         actors, envs = max(s.actors), max(s.actors) * max(s.envs_per_actor)
-        points = len(s.actors) * len(s.envs_per_actor)
-        baselines = len(s.envs_per_actor) if s.baseline and s.backend == "ray" else 0
-        seconds = (points + baselines) * s.repeats * s.seconds
+        points = len(s.actors) * len(s.envs_per_actor) * len(variants)
+        seconds = sum(
+            (len(v.actors) + (v.baseline and v.backend == "ray"))
+            * len(v.envs_per_actor)
+            * v.seconds
+            for v in variants
+        )
         subprocesses = envs if s.vectorization == "async" else 0
         rollouts = envs * (s.rollout_length or 0)
         # A client's own algorithm is not imported here, so it is taken to use every option.
@@ -47,7 +72,7 @@ class Limits:
             ("rows in a batch", s.batch_size, self.rows, "--max-rows"),
             ("rows in a round of rollouts", rollouts, self.rows, "--max-rows"),
             ("rows in the replay", capacity, self.rows, "--max-rows"),
-            ("seconds of measuring", seconds, self.run_seconds, "--max-run-seconds"),
+            ("seconds of measuring", seconds * s.repeats, self.run_seconds, "--max-run-seconds"),
             ("points", points, _MOST_POINTS, ""),
             ("forecasts", len(s.forecast), _MOST_POINTS, ""),
             ("wrappers", len(s.wrapper), _MOST_WRAPPERS, ""),
@@ -56,14 +81,12 @@ class Limits:
             ("levels of nesting in an argument", nesting, _DEEPEST_ARGUMENT, ""),
             ("characters in the label", len(s.label), LONGEST_TEXT, ""),
         ]
-        problems = [
+        return [
             f"{amount:,.12g} {what} is over this service's limit of {limit:,.12g}"
             + (f" (serve {option})" if option else "")
             for what, amount, limit, option in asked
             if amount > limit
         ]
-        if problems:
-            raise BadInput("\n".join(problems))
 
 
 def _depth(value: JsonValue) -> int:

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from rollbench.config.settings import Settings
+from rollbench.config.tune_settings import TuneSettings
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.results import store as results
 from rollbench.results.folder import RunFolder
@@ -53,24 +54,32 @@ class RunQueue:
             self._export(run_id)
         self._count_queued()
 
-    def admit(self, settings: Settings) -> Settings:
+    def admit(self, settings: Settings, tune: TuneSettings | None = None) -> Settings:
         """The settings to run with. Raises `BadInput`, or its subclass `NotAllowed`."""
-        self.limits.check(settings)
+        checked = settings
+        if tune:  # which chooses its own sizes, unless they are given
+            self.limits.capped(tune)
+            sizes = {"actors", "envs_per_actor"} - settings.model_fields_set
+            checked = settings.overridden({**dict.fromkeys(sizes, 1), "repeats": 1})
+        self.limits.check(checked)
         return self._allowed.admit(settings)
 
-    def submit(self, settings: Settings, request_id: str = "") -> Run:
+    def submit(
+        self, settings: Settings, request_id: str = "", tune: TuneSettings | None = None
+    ) -> Run:
         if len(request_id) > LONGEST_TEXT:
             raise BadInput(f"a request id has at most {LONGEST_TEXT} characters")
         with self._changed:
             if earlier := self.store.requested(request_id):
                 return earlier
-            self.admit(settings)
+            self.admit(settings, tune)
             if len(self.store.in_state("queued")) >= self.limits.queue:
                 raise QueueFull(
                     f"the queue is full, at this service's limit of {self.limits.queue} "
                     "(serve --max-queue). Try again later, or cancel a run."
                 )
-            run = self.store.add(settings.model_dump(mode="json", exclude_unset=True), request_id)
+            given = settings.model_dump(mode="json", exclude_unset=True)
+            run = self.store.add(given, request_id, tune.model_dump() if tune else None)
             log.info("%s: queued, for %s", run.id, settings.env)
             self._count_queued()
             self._announce()

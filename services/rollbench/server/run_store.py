@@ -8,14 +8,17 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from rollbench.core.errors import BadInput
 from rollbench.results.sweep import SweepResult
+from rollbench.results.tune import TuneResult
 
 FORMAT_VERSION = 1
 
 State = Literal["queued", "running", "complete", "failed", "cancelled"]
+
+SUMMARY: TypeAdapter[SweepResult] = TypeAdapter(SweepResult | TuneResult)
 
 _ID_FORMAT = "%Y%m%d-%H%M%S"
 _SCHEMA = f"""
@@ -41,6 +44,7 @@ class Run(BaseModel):
     id: str
     request_id: str = ""
     settings: dict[str, Any]  # validated again when it starts, perhaps by a newer rollbench
+    tune: dict[str, Any] | None = None  # a search's budget and limits
     state: State = "queued"
     submit_time: datetime
     start_time: datetime | None = None
@@ -87,7 +91,9 @@ class RunStore:
     def folder(self, run: Run) -> Path:
         return self.root / "runs" / run.id
 
-    def add(self, settings: dict[str, Any], request_id: str = "") -> Run:
+    def add(
+        self, settings: dict[str, Any], request_id: str = "", tune: dict[str, Any] | None = None
+    ) -> Run:
         """The id is the time in UTC, moved on where needed so that ids only ever grow."""
         now = datetime.now(UTC)
         moment = now.replace(tzinfo=None)
@@ -97,6 +103,7 @@ class RunStore:
             id=moment.strftime(_ID_FORMAT),
             request_id=request_id,
             settings=settings,
+            tune=tune,
             submit_time=now,
         )
         row = run.id, request_id or None, run.state, run.model_dump_json()
@@ -126,7 +133,7 @@ class RunStore:
     def summary(self, run_id: str) -> SweepResult | None:
         rows = self._execute("SELECT summary FROM runs WHERE id = ? AND summary NOT NULL", run_id)
         try:
-            return SweepResult.model_validate_json(rows[0][0]) if rows else None
+            return SUMMARY.validate_json(rows[0][0]) if rows else None
         except ValidationError:  # another version's; that must not keep the service from starting
             return None
 

@@ -9,9 +9,11 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from rollbench.bench.live import Live
 from rollbench.config.settings import Settings
+from rollbench.config.tune_settings import TuneSettings
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.report.text import printable, printable_lines
 from rollbench.results import store
@@ -46,10 +48,8 @@ class _Reporter(logging.Handler):
         self.send(Counted(live=live))
 
     def saved(self, result: SweepResult) -> None:
-        slim = {
-            "points": list(map(_without_raw_data, result.points)),
-            "baselines": list(map(_without_raw_data, result.baselines)),
-        }
+        groups = {"points", "baselines", "finalists"} & set(type(result).model_fields)
+        slim = {name: list(map(_without_raw_data, getattr(result, name))) for name in groups}
         self.send(Saved(summary=store.to_json(result.model_copy(update=slim))))
 
 
@@ -79,15 +79,16 @@ def main(order_file: str, descriptor: str) -> None:
 
 
 def _sweep(order: Order, reporter: _Reporter) -> Ended:
-    from rollbench.bench.sweeping import run_sweep  # slow, so after the signal handler is in place
+    # These are slow to import, so that comes after the signal handler is in place.
+    from rollbench.bench.sweeping import run_sweep
+    from rollbench.bench.tuning.running import run_tune
 
-    result = run_sweep(
-        Settings.parse(order.settings),
-        Path(order.folder),
-        resume=True,
-        address=order.address,
-        observer=reporter,
-    )
+    settings, folder = Settings.parse(order.settings), Path(order.folder)
+    how: dict[str, Any] = {"resume": True, "address": order.address, "observer": reporter}
+    if order.tune is not None:  # where a candidate may fail
+        run_tune(settings, TuneSettings.parse(order.tune), folder, **how)
+        return Ended(outcome="complete")
+    result = run_sweep(settings, folder, **how)
     failed = [point for point in result.points + result.baselines if point.status == "failed"]
     if result.error:
         return Ended(outcome="failed", error=result.error)

@@ -1,5 +1,6 @@
 """The metrics' names, labels and values. docs/metrics.md describes them."""
 
+import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ from prometheus_client.metrics_core import Metric
 from rollbench.analysis.recommendation import measured, rate
 from rollbench.bench.live import Live
 from rollbench.report.text import printable
-from rollbench.results.sweep import SweepResult
+from rollbench.results.sweep import Point, SweepResult
 
 LONGEST_LABEL = 64
 MOST_ACTOR_SERIES = 256
@@ -44,13 +45,17 @@ class Sample:
 
 
 def of_points(sweep: str, result: SweepResult) -> Iterator[Sample]:
-    common = {
-        "sweep": _label(sweep),
-        "env": _label(str(result.config["env"])),
-        "algo": _label(str(result.config["algo"])),
-    }
+    def common(point: Point) -> dict[str, str]:
+        config = result.config | point.overrides
+        return {
+            "sweep": _label(sweep),
+            "env": _label(str(config["env"])),
+            "algo": _label(str(config["algo"])),
+            "envs_per_actor": str(point.envs_per_actor),
+        } | ({"variant": _variant_label(point.variant)} if point.overrides else {})
+
     for point in measured(result.points):
-        labels = common | {"actors": str(point.actors), "envs_per_actor": str(point.envs_per_actor)}
+        labels = common(point) | {"actors": str(point.actors)}
         yield Sample("sweep_samples_per_second", labels, rate(point).median)
         yield Sample("sweep_low_samples_per_second", labels, rate(point).low)
         yield Sample("sweep_high_samples_per_second", labels, rate(point).high)
@@ -61,8 +66,7 @@ def of_points(sweep: str, result: SweepResult) -> Iterator[Sample]:
             for phase, share in phases.items():
                 yield Sample("sweep_time_ratio", labels | {"role": role, "phase": phase}, share)
     for point in measured(result.baselines):
-        labels = common | {"envs_per_actor": str(point.envs_per_actor)}
-        yield Sample("sweep_baseline_samples_per_second", labels, rate(point).median)
+        yield Sample("sweep_baseline_samples_per_second", common(point), rate(point).median)
 
 
 def of_live(sweep: str, live: Live) -> Iterator[Sample]:
@@ -100,3 +104,10 @@ def _label(text: str) -> str:
     """The end is kept, since that is where two paths differ."""
     text = printable(text)
     return text if len(text) <= LONGEST_LABEL else "…" + text[1 - LONGEST_LABEL :]
+
+
+def _variant_label(variant: str) -> str:
+    """A checksum keeps apart those that would be cut to the same label."""
+    if len(text := printable(variant)) > LONGEST_LABEL:
+        text += f" #{zlib.crc32(text.encode()):08x}"
+    return _label(text)

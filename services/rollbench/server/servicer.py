@@ -10,6 +10,7 @@ import grpc
 from rollbench.core.errors import BadInput
 from rollbench.results import store
 from rollbench.results.folder import LOG, REPORT
+from rollbench.results.tune import BEST_FILE
 from rollbench.server import wire
 from rollbench.server.allow_list import NotAllowed
 from rollbench.server.limits import MOST_FETCHES, MOST_WATCHES
@@ -25,6 +26,7 @@ FILES = {
     pb.ARTIFACT_RESULT: store.FILE_NAME,
     pb.ARTIFACT_REPORT: REPORT,
     pb.ARTIFACT_LOG: LOG,
+    pb.ARTIFACT_BEST: BEST_FILE,
 }
 _CODES = {
     CannotWrite: grpc.StatusCode.RESOURCE_EXHAUSTED,
@@ -47,7 +49,8 @@ class Servicer(RunServiceServicer):
 
     def SubmitRun(self, request: pb.SubmitRunRequest, context: Context) -> pb.SubmitRunResponse:
         with _refusing(context):
-            run = self._queue.submit(wire.settings_from(request.settings), request.request_id)
+            settings, tune = wire.settings_from(request.settings), wire.tune_from(request)
+            run = self._queue.submit(settings, request.request_id, tune)
             return pb.SubmitRunResponse(run=self._whole(run))
 
     def GetRun(self, request: pb.GetRunRequest, context: Context) -> pb.GetRunResponse:

@@ -2,15 +2,19 @@
 
 import json
 from collections.abc import Mapping
+from itertools import product
 from typing import Any
 
 from google.protobuf.descriptor import EnumDescriptor
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from rollbench.config.settings import Settings
+from rollbench.config.tune_settings import TuneSettings
+from rollbench.config.vary import ARGUMENTS
 from rollbench.core.errors import BadInput
 from rollbench.core.options import flag
 from rollbench.core.user_code import names_a_file
+from rollbench.results.common import Configuration
 from rollbench.results.sweep import Point, SweepResult
 from rollbench.server.run_store import Run
 from rollbench.v1 import runs_pb2 as pb
@@ -31,12 +35,19 @@ def settings_from(message: pb.Settings) -> Settings:
             raise BadInput("give algo or algo_file, not both")
         values["algo"] = values.pop("algo_file")
     settings = Settings.parse(values)
-    for name in ("env_kwargs", "algo_kwargs"):
+    for (_, each), name in product(settings.variants(), ARGUMENTS):
         try:
-            json.dumps(getattr(settings, name), ensure_ascii=False, allow_nan=False).encode()
+            json.dumps(getattr(each, name), ensure_ascii=False, allow_nan=False).encode()
         except ValueError:  # Python's parser takes both, and the run store neither
             raise BadInput(f"{flag(name)} holds NaN, infinity or half a surrogate pair") from None
     return settings
+
+
+def tune_from(request: pb.SubmitRunRequest) -> TuneSettings | None:
+    if len(UnknownFieldSet(request.tune)):
+        raise BadInput("the request has a limit that this service does not know: upgrade it")
+    given = {field.name: value for field, value in request.tune.ListFields()}
+    return TuneSettings.parse(given) if request.HasField("tune") else None
 
 
 def settings_message(values: Mapping[str, Any]) -> pb.Settings:
@@ -66,6 +77,7 @@ def run_message(run: Run, summary: SweepResult | None = None) -> pb.Run:
         cancel_requested=run.cancel_requested,
         error=run.error,
         bad_input=run.bad_input,
+        tune=None if run.tune is None else pb.TuneSettings(**run.tune),
     )
     for name in ("submit_time", "start_time", "end_time"):
         if moment := getattr(run, name):
@@ -73,9 +85,9 @@ def run_message(run: Run, summary: SweepResult | None = None) -> pb.Run:
     if summary:
         message.points.extend(map(_point_message, summary.points))
         message.baselines.extend(map(_point_message, summary.baselines))
+        message.finalists.extend(map(_point_message, getattr(summary, "finalists", ())))
         if best := summary.recommendation:
-            message.recommendation.actors = best.actors
-            message.recommendation.envs_per_actor = best.envs_per_actor
+            message.recommendation.CopyFrom(pb.Recommendation(**_identity(best)))
     return message
 
 
@@ -94,11 +106,14 @@ def _prefix(enum: EnumDescriptor) -> str:
     return str(enum.values_by_number[0].name).removesuffix("UNSPECIFIED")
 
 
+def _identity(point: Configuration) -> dict[str, Any]:
+    return point.identity() | {"overrides": {n: json.dumps(v) for n, v in point.overrides.items()}}
+
+
 def _point_message(point: Point) -> pb.Point:
     rate = point.samples_per_second
     return pb.Point(
-        actors=point.actors,
-        envs_per_actor=point.envs_per_actor,
+        **_identity(point),
         status=constant(pb.PointStatus.DESCRIPTOR, point.status),
         error=point.error or "",
         samples_per_second=(

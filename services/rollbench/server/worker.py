@@ -10,6 +10,7 @@ from functools import partial
 from typing import IO, TypeVar
 
 from rollbench.config.settings import Settings
+from rollbench.config.tune_settings import TuneSettings
 from rollbench.core.errors import BadInput
 from rollbench.results.store import FILE_NAME
 from rollbench.server.events import Counted, Ended, Order, Said, Saved, disk_is_full
@@ -57,9 +58,11 @@ class QueueWorker:
         finish = partial(self._patiently, queue.finish, run.id)
         try:
             # Again, since the operator's rules or the env folder may have changed meanwhile.
-            settings = queue.admit(Settings.parse(run.settings))
+            tune = None if run.tune is None else TuneSettings.parse(run.tune)
+            settings = queue.admit(Settings.parse(run.settings), tune)
             order = Order(
-                settings=settings.model_dump(mode="json"),
+                settings=settings.model_dump(mode="json", exclude_unset=True),
+                tune=queue.limits.capped(tune).model_dump() if tune else None,
                 folder=str(queue.store.folder(run)),
                 address=self._address if settings.backend == "ray" else None,
             )

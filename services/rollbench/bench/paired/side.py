@@ -49,9 +49,9 @@ class Side:
     def open(self, scope: Scope, envs: int, first_index: int) -> None:
         """The copies' {index} counts from `first_index`, since the other side's are live too."""
         self.close()
-        job = self._experiment.plan({"envs_per_actor": envs})
+        job = self._experiment.setup.plan({"envs_per_actor": envs})
         collector = replace(job.collector, first_index=first_index)
-        job = replace(job, collector=collector, checkpoint=self._experiment.checkpoint)
+        job = replace(job, collector=collector, checkpoint=self._experiment.setup.checkpoint)
         watchdog = self._closing.enter_context(Watchdog(job.step_timeout))
         self._work: Work = (Acting if scope == "env" else Training)(job, watchdog, self._closing)
         self._closing.enter_context(threadpool_limits(1, user_api="blas"))

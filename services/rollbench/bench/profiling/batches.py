@@ -19,7 +19,7 @@ def with_quick_updates(experiment: Experiment, given: set[str], steps_per_second
     least = job.actors * steps_per_second * settings.seconds / LEAST_UPDATES
     while (half := job.options.batch_size // 2) >= least:
         try:
-            smaller = experiment.plan({**dict.fromkeys(derived), "batch_size": half})
+            smaller = experiment.setup.plan({**dict.fromkeys(derived), "batch_size": half})
         except BadInput:
             break
         if smaller.round_size >= 2 * smaller.demand.samples_per_update:  # which would add lag

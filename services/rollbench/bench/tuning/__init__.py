@@ -1,0 +1,1 @@
+"""`tune`: the search for the fastest way to run an env."""

@@ -1,0 +1,137 @@
+"""A search as people read it."""
+
+from typing import Any
+
+from rollbench.analysis.recommendation import measured, median
+from rollbench.analysis.time_to_target import learns_slower
+from rollbench.report import sweep_view
+from rollbench.report.sweep_tables import POINT_HEADING, short_name, time_to_target
+from rollbench.report.text import printable
+from rollbench.report.view import Row, Table, View, ledger_table
+from rollbench.results.figures import (
+    ABSENT,
+    configuration,
+    counted,
+    figure,
+    fixed,
+    interval,
+    times,
+    typed,
+    with_interval,
+)
+from rollbench.results.sweep import Point
+from rollbench.results.tune import BEST_FILE, Best, TuneResult
+
+
+def _tables(result: TuneResult) -> list[Table]:
+    rated = sorted(measured(result.points), key=median, reverse=True)
+    trials = rated + [point for point in result.points if not measured([point])]
+    search = _table("Search", trials, "Short windows, in which the best is flattered by its luck.")
+    final = _table("Final", result.finalists, "Fresh windows, taken in turn.")
+    final.add_column("is", [_role(result, point) for point in result.finalists])
+    ledgers = {short_name(point): point.ledger for point in result.finalists}
+    trained = time_to_target(result.model_copy(update={"points": result.finalists}))
+    return [search, final, ledger_table(POINT_HEADING, ledgers), trained]
+
+
+def _table(title: str, points: list[Point], note: str) -> Table:
+    rows = [
+        [
+            short_name(point),
+            figure(median(point)) if measured([point]) else point.status,
+            interval(point.samples_per_second),
+            str(len(point.repeats)),
+            fixed(point.policy_lag, ".1f"),
+            (point.bottleneck or ABSENT).replace("_", " "),
+        ]
+        for point in points
+    ]
+    headings = [POINT_HEADING, "samples/s", "95% interval", "windows", "lag", "bottleneck"]
+    return Table(title, headings, rows, [note], words=frozenset({0, 5, 6}))
+
+
+def _role(result: TuneResult, point: Point) -> str:
+    roles = {"best": result.best, "defaults": result.defaults}
+    return ", ".join(n for n, e in roles.items() if e and e.key == point.key) or "runner-up"
+
+
+def answer(result: TuneResult) -> list[str]:
+    best, point = result.best, result.finalist(result.best)
+    unfinished = [f"The search's status is {result.status}; --resume goes on with it."]
+    if best is None or point is None:
+        return unfinished if result.status != "failed" else ["No setting was found."]
+    searched = {n: v for n, v in best.settings.items() if result.config.get(n) is None}
+    sizes = {"actors": best.actors, "envs_per_actor": best.envs_per_actor}
+    chosen = sizes | {
+        n: v for n, v in searched.items() if n in (*best.overrides, "learner_threads")
+    }
+    lines = [
+        f"Use {typed(chosen)}: {with_interval(best.samples_per_second)}.",
+        _gain(result, best),
+        point.verdict.evidence if point.verdict else "",
+        _learning(result, point),
+        f"It tried {counted(len(result.points), 'candidate')} in {figure(result.seconds)} s. "
+        f"`rollbench train --config {BEST_FILE}` runs this one, and so does `sweep`.",
+        *unfinished * (result.status != "complete"),
+    ]
+    return [printable(line) for line in lines if line]
+
+
+def _gain(result: TuneResult, best: Best) -> str:
+    usual, name = result.finalist(result.defaults), configuration(result.defaults)
+    if best.key == result.defaults.key:
+        return "Those are the defaults: nothing that was tried did clearly better."
+    if usual is None or usual.status == "failed":
+        return f"The defaults, {name}, did not work."
+    if result.gain is None:
+        return f"The defaults, {name}, have too few windows to compare with."
+    gain = result.gain
+    text = f"That is {times(gain.ratio)} ({gain.low:.2f} to {gain.high:.2f}) the defaults, {name}."
+    return text + " The difference may be noise." * (gain.low <= 1 <= gain.high)
+
+
+def _learning(result: TuneResult, best: Point) -> str:
+    usual, ours = result.finalist(result.defaults), best.time_to_target
+    if ours is None:
+        return ""
+    for other in result.finalists:
+        if learns_slower(other, best):
+            return f"{configuration(other)} reached the target later, so it is not recommended."
+    if ours.seconds is None:
+        return "Most seeds did not reach the target, so learning is unchecked: raise --max-steps."
+    text = f"It reached the target in {figure(ours.seconds)} s"
+    if usual is best or usual is None or usual.time_to_target is None:
+        return f"{text}."
+    if (theirs := usual.time_to_target.seconds) is None:
+        return f"{text}, and the defaults mostly did not reach it."
+    chance = " Their seeds' times overlap, so that may be chance." * (ours.seconds > theirs)
+    return f"{text}, and the defaults in {figure(theirs)} s.{chance}"
+
+
+def _failures(result: TuneResult) -> list[tuple[str, str | None]]:
+    return [(configuration(point), point.error) for point in result.points + result.finalists]
+
+
+def _page(result: TuneResult) -> dict[str, Any]:
+    search, final, *rest = _tables(result)
+    return {"sections": [table for table in (final, search, *rest) if table.rows]}
+
+
+def _rows(result: TuneResult) -> list[Row]:
+    best = result.finalist(result.best)
+    return [
+        {"kind": kind, "recommended": point is best, **sweep_view.point_row(point)}
+        for kind, points in (("trial", result.points), ("finalist", result.finalists))
+        for point in points
+    ]
+
+
+VIEW = View[TuneResult](
+    tables=_tables,
+    answer=answer,
+    failures=_failures,
+    page=_page,
+    columns=sweep_view.VIEW.columns,
+    rows=_rows,
+    title="Tuning {}",
+)
