@@ -45,7 +45,7 @@ def measure(runtime: Runtime, job: Job, seconds: float) -> Repeat:
 
 def point_of(job: Job, repeats: list[Repeat]) -> Point:
     envs, length = job.collector.envs, job.collector.rollout_length
-    point = Point(actors=job.actors, envs_per_actor=envs, rollout_length=length)
+    point = Point(actors=job.actors, envs_per_actor=envs, rollout_length=length, sizing=job.sizing)
     for repeat in repeats:
         summary.add_repeat(point, repeat)
     return point

@@ -5,6 +5,7 @@ from rollbench.core.device import DeviceReport
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import HostLoad, Repeat
 from rollbench.core.timers import Usage
+from tests.bench import fakes
 from tests.jobs import job
 
 
@@ -47,3 +48,24 @@ def point(
 
 def usage(cpu=0.0, starved=0.0, **phases):
     return Usage(phases, cpu, starved)
+
+
+def measured(learner=1e5, actor_cpu=1e-5, replay=1e7, **more):
+    """At 1 and 2 actors, with a learner and a replay that could do these rates."""
+
+    def at(n):
+        def stage(phase, ceiling):
+            busy = 100 * n / ceiling
+            return usage(cpu=busy, **{phase: busy}, blocked=1 - busy)
+
+        actors = usage(cpu=100 * n * actor_cpu, env_step=n)
+        roles = actors, stage("update", learner), stage("replay", replay)
+        return point(*roles, n, 100 * n, **{"cores_used": sum(each.cpu for each in roles)} | more)
+
+    return [at(1), at(2)]
+
+
+def swept(points, sizing=None, **findings):
+    for each in points:
+        each.sizing = sizing or each.sizing
+    return fakes.sweep(*points).model_copy(update=findings)

@@ -4,12 +4,10 @@ from functools import partial
 
 import pytest
 
-from rollbench.analysis.costs import Findings
-from rollbench.analysis.forecasting import forecast
-from rollbench.config.settings import Settings
+from rollbench.analysis.forecasting import Question, forecast
 from rollbench.core.measurements import HostLoad
 from rollbench.core.survey import Link, Queueing
-from tests.bench.pipelines import plan, point, usage
+from tests.bench.pipelines import measured, plan, point, swept, usage
 
 
 @pytest.fixture(autouse=True)
@@ -17,21 +15,6 @@ def actors_idle_for_free(request, monkeypatch):
     """So that the expected figures are round."""
     if "idle" not in request.node.name:
         monkeypatch.setattr("rollbench.analysis.costs._IDLE_ACTOR", 0)
-
-
-def measured(learner=1e5, actor_cpu=1e-5, replay=1e7, **more):
-    """At 1 and 2 actors, with a learner and a replay that could do these rates."""
-
-    def at(n):
-        def stage(phase, ceiling):
-            busy = 100 * n / ceiling
-            return usage(cpu=busy, **{phase: busy}, blocked=1 - busy)
-
-        actors = usage(cpu=100 * n * actor_cpu, env_step=n)
-        roles = actors, stage("update", learner), stage("replay", replay)
-        return point(*roles, n, 100 * n, **{"cores_used": sum(each.cpu for each in roles)} | more)
-
-    return [at(1), at(2)]
 
 
 def waiting(rates, hosts=lambda actors, rate: [HostLoad("here", 4, 0, actors, True)]):
@@ -44,8 +27,10 @@ def waiting(rates, hosts=lambda actors, rate: [HostLoad("here", 4, 0, actors, Tr
 
 
 def forecast_of(points, planner=plan, queueing=None, link=None, **options):
-    settings = Settings.parse({"env": "E", "forecast": 16, **options})
-    return forecast(Findings(points, queueing, link), settings, planner)
+    cores = [options["forecast_cores"]] if "forecast_cores" in options else []
+    question = Question([options.get("forecast", 16)], cores, options.get("speedup", 1))
+    sizing = planner({"actors": 1}, backend=options.get("backend")).sizing
+    return forecast(swept(points, sizing, queueing=queueing, link=link), question)
 
 
 def rate_of(*arguments, **options):
@@ -61,7 +46,7 @@ LINEAR = {1: 100, 2: 200, 4: 400}
     [
         ({}, {}, 1600, "env"),
         ({"learner": 700}, {}, 700, "learner"),
-        ({"learner": 700}, {"forecast_learner_speedup": 2}, 1400, "learner"),
+        ({"learner": 700}, {"speedup": 2}, 1400, "learner"),
         ({"replay": 900}, {}, 900, "replay"),
         ({"actor_cpu": 0.01}, {}, 400, "cpu"),
         ({"actor_cpu": 0.01}, {"forecast_cores": 64}, 1600, "env"),

@@ -103,6 +103,7 @@ class Collector:
         """One rollout, or less if fewer samples are `wanted` or after a step `keep_going` fails."""
         grid, lap, act, step_envs = self._grid, self.timer.lap, self.policy.act, self._envs.step
         self.policy.begin_rollout(self._rng)
+        self.timer.note("acting", self.policy.version)
         length, envs = self._settings.rollout_length, self._envs
         if wanted:
             length = min(length, math.ceil(wanted / self._settings.columns))
@@ -136,6 +137,7 @@ class Collector:
         grid.advance(steps)
         self._collected += self.sizes[-1]
         lap("transport")
+        self.timer.note("collected", self.actor, len(self.sizes) - 1)
         usage = self.timer.usage(self._collected, self._envs.subprocess_cpu() - self._start_up_cpu)
         return HandOff(
             *(self.actor, len(self.sizes) - 1, version, rollout, episodes, usage),

@@ -6,14 +6,18 @@ typed, because YAML 1.1 would make 8 of 010 and 90 of 1:30, and 1.1 of the label
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import yaml
 
 from rollbench.core.errors import BadInput
 
+Meaning = TypeVar("Meaning")
+
+LARGEST = 2**20  # bytes
 DEEPEST = 20
 MOST_VALUES = 10**6  # with aliases written out, since a few lines of them can stand for gigabytes
 
@@ -41,6 +45,30 @@ class Plain(str):
     @property
     def is_null(self) -> bool:
         return self in _NULLS
+
+
+def read(file: Path, interpret: Callable[[Any], Meaning]) -> Meaning:
+    """What `interpret` makes of a file's document. It raises `BadInput` with a predicate."""
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(LARGEST + 1)
+        if len(content) > LARGEST:
+            raise BadInput("is over 1 MiB, too large for a file of settings")
+        return interpret(load(content.decode(json.detect_encoding(content))))
+    except OSError as error:
+        raise BadInput(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{file} is not UTF-8, in line {line}: save it as UTF-8") from None
+    except RecursionError:
+        raise BadInput(f"{file} is nested too deep") from None
+    except BadInput as error:
+        raise BadInput(f"{file} {error}") from None
+
+
+def as_name(key: str) -> str:
+    """`--Batch-Size` as `batch_size`."""
+    return key.strip().lower().removeprefix("--").replace("-", "_")
 
 
 def load(text: str) -> Any:

@@ -11,6 +11,8 @@ from rollbench.core import documents
 from rollbench.core.errors import BadInput
 
 _SCIENTIFIC = re.compile(r"\d+\.?\d*[eE]\+?\d+")
+_SUFFIXED = re.compile(r"(\d+(?:\.\d\d?)?) ?([kKmMB])")
+_POWERS = {"k": 3, "m": 6, "b": 9}
 _DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
 
 
@@ -40,13 +42,15 @@ def listed(value: Any) -> Any:
 
 
 def _whole(value: Any) -> Any:
-    """Takes 2e6 and 2,000,000 too."""
+    """Takes 2e6, 2M and 2,000,000 too."""
     if not isinstance(value, str):
         return value
     if _DOTTED_THOUSANDS.fullmatch(value):
         raise ValueError(f"is ambiguous: write {value[:-4]} or {value.replace('.', '')}")
     if documents.THOUSANDS.fullmatch(value):
         return value.replace(",", "")
+    if found := _SUFFIXED.fullmatch(value):
+        return float(f"{found[1]}e{_POWERS[found[2].lower()]}")
     return float(value) if _SCIENTIFIC.fullmatch(value) else value
 
 

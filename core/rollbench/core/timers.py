@@ -1,12 +1,14 @@
 """Where a role's time goes."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Phase = Literal["env_step", "reset", "inference", "transport", "replay", "update", "blocked"]
+Event = Literal["acting", "collected", "received", "drawn", "taken", "trained"]
 Clock = Callable[[], float]
 
 _SCHEDULER_STATS = Path("/proc/thread-self/schedstat")
@@ -61,11 +63,20 @@ class Usage:
         )
 
 
+class Laps(NamedTuple):
+    """The end of a role's run, for a trace."""
+
+    ends: list[tuple[Phase, float]]  # of each lap
+    events: list[tuple[Event, float, tuple[float, ...]]]  # each with its time and its numbers
+    epoch: float  # the wall clock's time when the timer's was zero
+
+
 class PhaseTimer:
     """A lap timer: `lap` gives the time since the previous lap to a phase, so none goes missing."""
 
     def __init__(self, clock: Clock = time.perf_counter) -> None:
         self.clock = clock
+        self._ends: deque[tuple[Phase, float]] | None = None
         self.restart()
 
     def restart(self) -> None:
@@ -78,12 +89,32 @@ class PhaseTimer:
         now = self.clock()
         seconds, self._mark = now - self._mark, now
         self._phases[phase] = self._phases.get(phase, 0.0) + seconds
+        if self._ends is not None:
+            self._ends.append((phase, now))
         return seconds
 
     def move(self, seconds: float, source: Phase, target: Phase) -> None:
         """Relabel time already given to `source`."""
         self._phases[source] = self._phases.get(source, 0.0) - seconds
         self._phases[target] = self._phases.get(target, 0.0) + seconds
+        if (ends := self._ends) and len(ends) > 1 and ends[-1][0] == source and seconds > 0:
+            last = ends.pop()
+            ends += (target, min(ends[-1][1] + seconds, last[1])), last
+
+    def record(self, most: int) -> None:
+        """From now on, keep the latest so many laps and events."""
+        self._ends = deque(maxlen=most)
+        self._events: deque[tuple[Event, float, tuple[float, ...]]] = deque(maxlen=most)
+
+    def note(self, event: Event, *numbers: float) -> None:
+        """At the end of the latest lap."""
+        if self._ends is not None:
+            self._events.append((event, self._mark, numbers))
+
+    def laps(self) -> Laps | None:
+        if self._ends is None:
+            return None
+        return Laps(list(self._ends), list(self._events), time.time() - self.clock())
 
     def phases(self) -> dict[Phase, float]:
         return dict(self._phases)

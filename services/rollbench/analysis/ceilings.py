@@ -6,30 +6,46 @@ from dataclasses import dataclass
 import numpy as np
 
 from rollbench.analysis.costs import Costs, core_equivalents, network_wait
-from rollbench.config.job import Job
-from rollbench.core.frames import new_bytes
+from rollbench.core.sizing import Bytes, Sizing
 from rollbench.core.survey import Link
 from rollbench.results.sweep import Bottleneck
 
 _FAIR_SHARE = 0.5  # a scheduler leaves the learner this much of a core that it must share
-_MOST_SPARE = 1024
+_PRECISION = 1.0001
 _LEAST_CPU = 1e-9  # seconds; a coarse clock can show none
 _VERDICTS: dict[str, Bottleneck] = {
     "shared": "env",
     "network": "transport",
     "replay": "replay",
     "learner": "learner",
+    "learner_cores": "learner",
     "cpu": "cpu",
     "policy_lag": "policy_lag",
 }
 
 
 @dataclass(frozen=True)
-class Hardware:
-    cores: float  # logical CPUs, as clouds count them
+class Cores:
+    count: float  # logical CPUs, as clouds count them
     threads_per_core: float = 1.0
+    speed: float = 1.0  # of one alone, against those that were measured
+    efficiency: float | None = None  # of each when all are busy, if that was measured
+
+    @property
+    def equivalents(self) -> float:
+        """The work of all of them, in such cores running alone."""
+        if self.efficiency:
+            return self.count * self.efficiency
+        return core_equivalents(self.count, self.count, self.threads_per_core)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    cores: Cores
     learner_speedup: float = 1.0
     link: Link | None = None
+    learner_cores: Cores | None = None  # where the learner and the replay are apart from the actors
+    learner_threads: int | None = None  # if not as many as were measured
 
 
 @dataclass(frozen=True)
@@ -39,44 +55,54 @@ class Projection:
     ceilings: dict[str, float]
 
 
-def project(costs: Costs, job: Job, hardware: Hardware) -> Projection:
-    cores = core_equivalents(hardware.cores, hardware.cores, hardware.threads_per_core)
-    cores = max(cores - costs.background, cores / 2)
-    size = job.collector.rollout_size
+def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
+    costs = measured.on_slower_cores(1 / hardware.cores.speed)
+    apart, home = hardware.learner_cores, hardware.learner_cores or hardware.cores
+    cores = max(hardware.cores.equivalents - costs.background, hardware.cores.equivalents / 2)
+    size, threads = job.rollout_size, hardware.learner_threads or job.learner_threads
     work = costs.env + costs.inference + costs.transport
-    waiting = network_wait(work * size, hardware.link, job.look_ahead) / size
-    learner = costs.learner / hardware.learner_speedup
-    central_cpu = costs.replay_cpu + costs.learner_cpu / hardware.learner_speedup
+    waiting = network_wait(work * size, hardware.link, job.looks_ahead(job.round_size)) / size
+    learner, replay_cpu = (
+        measured.learner / hardware.learner_speedup,
+        measured.replay_cpu / home.speed,
+    )
+    learner_cpu = measured.learner_cpu * threads / job.learner_threads / hardware.learner_speedup
+    beside_actors = 0.0 if apart else replay_cpu + learner_cpu
     rates = {
         "actors": job.actors / (work + waiting),
-        "replay": 1 / max(costs.replay, _LEAST_CPU),
+        "replay": home.speed / max(measured.replay, _LEAST_CPU),
         "learner": 1 / learner,
-        "cpu": cores / max(costs.actor_cpu + central_cpu, _LEAST_CPU),
+        "cpu": cores / max(costs.actor_cpu + beside_actors, _LEAST_CPU),
     }
-    other_load = (costs.actor_cpu + costs.replay_cpu) / learner
-    kept = _share_kept(other_load, hardware.cores, job.compute.threads)
+    if apart:
+        rates["learner_cores"] = apart.equivalents / max(replay_cpu + learner_cpu, _LEAST_CPU)
+    beside_learner = replay_cpu + (0.0 if apart else costs.actor_cpu)
+    kept = _share_kept(beside_learner / learner, home.count, threads)
     if kept > _FAIR_SHARE:
         rates["learner"] *= kept
     else:  # it would share its cores all the time: the machine is out of them
-        rates["cpu"] = min(rates["cpu"], rates["learner"] * kept)
+        full = "learner_cores" if apart else "cpu"
+        rates[full] = min(rates[full], rates["learner"] * kept)
     if costs.shared:
         rates["shared"] = 1 / costs.shared
-    if hardware.link:
-        rates["network"] = hardware.link.bytes_per_second / _bytes_per_sample(job)
-    if math.isfinite(limit := job.demand.outstanding_limit):
+    if hardware.link and job.bytes:
+        rates["network"] = hardware.link.bytes_per_second / bytes_per_sample(job, job.bytes)
+    if limit := job.outstanding_limit:
         # Little's law: a sample is outstanding for a rollout, a round trip and an update at least.
         trip = hardware.link.round_trip_seconds if hardware.link else 0.0
-        rates["policy_lag"] = limit / (size * work + trip + job.demand.samples_per_update * learner)
+        rates["policy_lag"] = limit / (size * work + trip + job.samples_per_update * learner)
+
+    def possible(rate: float) -> float:
+        """Actors queue for cores before the machine is full. Learner and replay take theirs."""
+        left = cores - rate * beside_actors
+        return _sharing_cores(job.actors, work + waiting, costs.actor_cpu, left)
 
     lowest = min(rates, key=rates.__getitem__)
-    # Actors queue for cores before the machine is full. The learner and the replay take theirs.
-    low, high = 0.0, rates[lowest]
-    for _ in range(20):
+    low = max(possible(rates[lowest]), _LEAST_CPU)
+    high = min(rates[lowest], possible(low))
+    while high > _PRECISION * low:
         rate = (low + high) / 2
-        possible = _sharing_cores(
-            job.actors, work + waiting, costs.actor_cpu, cores - rate * central_cpu
-        )
-        low, high = (rate, high) if possible >= rate else (low, rate)
+        low, high = (rate, high) if possible(rate) >= rate else (low, rate)
     parts: dict[Bottleneck, float] = {
         "env": costs.env,
         "inference": costs.inference,
@@ -99,16 +125,12 @@ def _sharing_cores(actors: int, seconds: float, cpu: float, cores: float) -> flo
     return float(chances[1:] @ running / chances.sum() / cpu)
 
 
-def _bytes_per_sample(job: Job) -> float:
+def bytes_per_sample(job: Sizing, sizes: Bytes) -> float:
     """In the busier direction: rollouts to the replay, or weights from it."""
-    policy, length = job.collector.policy, job.collector.rollout_length
-    observations = new_bytes(policy.spaces) + policy.spaces.observations.nbytes / length
-    rollouts = observations + 4 * policy.spaces.actions.size + 10
+    rollouts = sizes.step + sizes.first_observation / job.rollout_length
     # Large weights travel once for each host, and small ones once for each actor.
-    copies = job.actors if 4 * policy.size < 100 * 1024 else 1
-    return max(
-        rollouts, copies * 4 * policy.size / max(job.round_size, job.demand.samples_per_update)
-    )
+    copies = job.actors if sizes.weights < 100 * 1024 else 1
+    return max(rollouts, copies * sizes.weights / max(job.round_size, job.samples_per_update))
 
 
 def _share_kept(other_load: float, cores: float, threads: int) -> float:
@@ -117,12 +139,14 @@ def _share_kept(other_load: float, cores: float, threads: int) -> float:
     Actors and replay wake at random, and would use `other_load` cores at the learner's full rate.
     Work that finds every spare core taken, by Erlang's loss formula, interrupts the learner.
     """
-    spare = min(max(0, int(cores) - threads), _MOST_SPARE)
+    spare = max(0, int(cores) - threads)
     low, high = _FAIR_SHARE, 1.0
     for _ in range(20):
         kept = (low + high) / 2
         load, overflow = other_load * kept, 1.0
         for core in range(1, spare + 1):
             overflow = load * overflow / (core + load * overflow)
+            if overflow < 1e-9:
+                break
         low, high = (kept, high) if kept + load * overflow / threads <= 1 else (low, kept)
     return low

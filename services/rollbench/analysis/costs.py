@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import linear_regression, median, variance
 
+from rollbench.analysis.findings import Findings
 from rollbench.analysis.summary import serving
-from rollbench.config.job import Job
 from rollbench.core.measurements import HostLoad, Repeat, machines
+from rollbench.core.sizing import Sizing
 from rollbench.core.survey import Link, Queueing
 from rollbench.core.timers import Usage
 from rollbench.results.sweep import Point
@@ -24,13 +25,6 @@ _IDLE_ACTOR = 0.008  # the cores that Ray spends on each actor, whatever its rat
 _SPREAD = 1.3  # the least ratio between the points' loads through which a line is fitted
 
 Cost = Callable[[Repeat], float]
-
-
-@dataclass(frozen=True)
-class Findings:
-    points: list[Point]  # with the same envs per actor, fewest actors first
-    queueing: Queueing | None = None
-    link: Link | None = None
 
 
 @dataclass(frozen=True)
@@ -57,9 +51,9 @@ class Costs:
         return replace(self, shared=self.shared and self.shared + seconds)
 
 
-def costs(findings: Findings, job: Job, repeat: int | None = None) -> Costs:
-    """For the job's actors and rollout length: from one repeat of each point, or their medians."""
-    points, length = findings.points, job.collector.rollout_length
+def costs(findings: Findings, actors: int, repeat: int | None = None) -> Costs:
+    """At this many actors: from one repeat of each point, or from their medians."""
+    points, job = findings.points, findings.sizing.at(actors)
     grows = _env_time_grows([point for point in points if not point.oversubscribed])
     if repeat is not None:
         points = [point.model_copy(update={"repeats": [point.repeats[repeat]]}) for point in points]
@@ -71,7 +65,7 @@ def costs(findings: Findings, job: Job, repeat: int | None = None) -> Costs:
         measured = _typical(point, lambda r: r.actors.working("transport"))
         return max(0.0, measured - _network_wait(point, findings.link, job))
 
-    transport = _per_call(roomy, list(map(own_transport, roomy)), length)
+    transport = _per_call(roomy, list(map(own_transport, roomy)), job.rollout_length)
     more_transport = max(0.0, transport - own_transport(largest))
     background, unclaimed_cpu = _unclaimed_cpu(points)
     own_cpu = _typical(largest, lambda r: _whole_cores(r) * r.actors.cpu / r.actors.samples)
@@ -114,11 +108,11 @@ def _per_call(points: Sequence[Point], measured: list[float], length: int) -> fl
     return measured[-1] + slope * (1 / length - calls[-1])
 
 
-def _replay(points: Sequence[Point], job: Job, seconds: Cost) -> float:
+def _replay(points: Sequence[Point], job: Sizing, seconds: Cost) -> float:
     """Per sample, from a line through the replay's load against the calls that it served."""
 
     def calls(rollout_length: int) -> float:
-        return 1 / (job.collector.columns * rollout_length) + 1 / job.demand.samples_per_update
+        return 1 / (job.columns * rollout_length) + 1 / job.samples_per_update
 
     rates = [_typical(point, lambda r: r.trained / r.seconds) for point in points]
     served = [rate * calls(point.rollout_length) for rate, point in zip(rates, points, strict=True)]
@@ -129,7 +123,7 @@ def _replay(points: Sequence[Point], job: Job, seconds: Cost) -> float:
     per_call = min(slope, loads[-1] / served[-1], _DEAREST_CALL)
     rest = [load - per_call * count for load, count in zip(loads, served, strict=True)]
     idle = min(_constant_part(rates, rest), _IDLE_REPLAY)
-    return (rest[-1] - idle) / rates[-1] + per_call * calls(job.collector.rollout_length)
+    return (rest[-1] - idle) / rates[-1] + per_call * calls(job.rollout_length)
 
 
 def _constant_part(rates: list[float], loads: list[float]) -> float:
@@ -139,9 +133,9 @@ def _constant_part(rates: list[float], loads: list[float]) -> float:
     return max(0.0, min(linear_regression(rates, loads).intercept, *loads))
 
 
-def _network_wait(point: Point, link: Link | None, job: Job) -> float:
+def _network_wait(point: Point, link: Link | None, job: Sizing) -> float:
     """Per sample, of the point's transport time."""
-    size = job.collector.columns * point.rollout_length
+    size = job.columns * point.rollout_length
     work = _typical(point, lambda r: r.actors.working("env_step", "reset", "inference"))
     remote = sum(host.actors for host in point.repeats[0].hosts if not host.learner) / point.actors
     return remote * network_wait(work * size, link, job.looks_ahead(point.actors * size)) / size

@@ -102,7 +102,8 @@ def _add_copies(point: Point) -> None:
 
 def failed(point: Point, error: str) -> Point:
     """The point without figures. The repeats and training runs that finished stay."""
-    kept = (*point.identity(), "rollout_length", "ledger", "restarts", "repeats", "time_to_target")
+    kept = (*point.identity(), "rollout_length", "sizing", "ledger", "restarts")
+    kept += ("repeats", "time_to_target")
     return Point(status="failed", error=error, **{name: getattr(point, name) for name in kept})
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rollbench.analysis.comparison import compare
     from rollbench.bench.paired.running import ab
+    from rollbench.bench.planning import plan
     from rollbench.bench.sweeping import sweep
     from rollbench.bench.training import train
     from rollbench.bench.tuning.running import tune
@@ -27,6 +28,7 @@ __all__ = [
     "compare",
     "load",
     "load_policy",
+    "plan",
     "render",
     "sweep",
     "train",
@@ -43,6 +45,7 @@ _HOMES = {
     "compare": "analysis.comparison",
     "load": "results.store",
     "load_policy": "results.policy_file",
+    "plan": "bench.planning",
     "render": "report.rendering",
     "sweep": "bench.sweeping",
     "train": "bench.training",

@@ -45,10 +45,12 @@ class Entry:
             envs_per_actor=job.collector.envs,
             overrides=setup.overrides,
             rollout_length=job.collector.rollout_length,
+            sizing=job.sizing,
         )
         for old in earlier:
             if old.key == point.key:
                 if old.status != "failed":
+                    old.sizing = job.sizing
                     return cls(setup, job, old, baseline)
                 for repeat in old.repeats:  # it gets another chance, and keeps what it measured
                     summary.add_repeat(point, repeat)
@@ -131,16 +133,12 @@ class Runner:
             narrator(progress)
             self._feed.update(job, progress)
 
-        # Beside Ray, a serial point gets the baseline's process.
-        serial = entry.setup.settings.backend == "serial"
-        runtime = runtimes.baseline if serial else runtimes.main
-
         def attempt() -> Figures:
             if entry.baseline:
                 return runtimes.baseline.run(job, task, narrator)
             ledger = None
             try:
-                figures = runtime.run(job, task, watch)
+                figures = runtimes.of(job).run(job, task, watch)
                 ledger = figures.ledger
                 return figures
             except Stalled as error:

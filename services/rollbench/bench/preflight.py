@@ -6,9 +6,8 @@ from itertools import pairwise
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
+from rollbench.core.sizing import ACTOR_BYTES
 from rollbench.results.common import Machine
-
-ACTOR_BYTES = 60 * 2**20  # the least that a Ray worker with NumPy and Gymnasium holds
 
 
 def check_address(address: str, backend: str = "ray") -> None:

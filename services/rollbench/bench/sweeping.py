@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from rollbench.analysis import summary, unseen
-from rollbench.analysis.costs import Findings
-from rollbench.analysis.forecasting import forecast
+from rollbench.analysis.findings import series
+from rollbench.analysis.forecasting import Question, forecast
 from rollbench.analysis.recommendation import by_problem, measured, problem, recommend
 from rollbench.analysis.verdict import judge
 from rollbench.bench import env_trials
@@ -18,12 +18,13 @@ from rollbench.bench.narration import SweepNarrator
 from rollbench.bench.points import Entry, Runner
 from rollbench.bench.recording import Folder
 from rollbench.bench.setup import Setup
+from rollbench.bench.tracing import Traces
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from rollbench.core.survey import Survey
 from rollbench.results.common import variant
-from rollbench.results.figures import counted
-from rollbench.results.sweep import Point, SweepResult
+from rollbench.results.figures import configuration, counted
+from rollbench.results.sweep import SweepResult
 from rollbench.runtime.launch import Runtimes, surrounding_cluster
 
 log = logging.getLogger("rollbench")
@@ -65,6 +66,7 @@ class _Sweep:
         self._observer = observer
         self._runner = Runner(observer, attached)
         self._settings = experiment.settings
+        self._traces = Traces(experiment)
         result = experiment.earlier(SweepResult) or SweepResult(points=[], **experiment.header())
         result.status, result.error, result.config = "running", None, experiment.config
         self._result = result
@@ -125,7 +127,8 @@ class _Sweep:
         return self._result.other_surveys.get(variant(setup.overrides))
 
     def _inform_forecast(self, runtimes: Runtimes) -> None:
-        result, (setup, points) = self._result, self._to_forecast()
+        result, (chosen, points) = self._result, series(self._result)
+        setup = self._setups[chosen.variant]
         if not points or setup.settings.backend == "serial":
             return
         job = replace(setup.plan(points[-1].changes()), checkpoint=setup.checkpoint)
@@ -156,7 +159,11 @@ class _Sweep:
                     f"[{done}/{len(schedule)}] {entry.name}, repeat {len(entry.point.repeats) + 1}"
                 )
                 narrator.begin(name)
-                self._runner.measure(runtimes, name, entry, entry.job, window, narrator)
+                untraced = not entry.baseline and entry.name not in self._traces.excerpts
+                job = replace(entry.job, trace=self._settings.trace and untraced)
+                self._runner.measure(runtimes, name, entry, job, window, narrator)
+                if job.trace and not entry.given_up:
+                    self._result.timeline = self._traces.add(entry.name, runtimes.of(job).laps)
                 self._publish()
 
     def _train(self, runtimes: Runtimes) -> None:
@@ -198,6 +205,8 @@ class _Sweep:
                 fewest = next(p for p in points if p.envs_per_actor == point.envs_per_actor)
                 point.bottleneck, point.verdict = judge(point, setup.settings, fewest, failed)
         result.recommendation, _ = recommend(result.points, result.baselines)
+        if best := result.recommendation:
+            result.timeline = self._traces.excerpts.get(configuration(best), result.timeline)
         doubts = [
             warning
             for name, points in by_problem(result.points).items()
@@ -210,16 +219,10 @@ class _Sweep:
             *summary.run_warnings(result.points, self._experiment.config["cuda_graph"]),
             *self._runner.notes.values(),
         ]
-        setup, points = self._to_forecast()
-        findings = Findings(points, result.queueing, result.link)
-        result.forecast, result.outlook = forecast(findings, setup.settings, setup.plan)
-
-    def _to_forecast(self) -> tuple[Setup, list[Point]]:
-        """The recommended variant or else the first, and its points with the chosen envs."""
-        points = self._result.points
-        chosen = recommend(by_problem(points)[problem(points[0])], [])[0] or points[0]
-        series = [point for point in measured(points) if point.key[1:] == chosen.key[1:]]
-        return self._setups[chosen.variant], series
+        s = self._settings
+        cores = [s.forecast_cores] if s.forecast_cores else []
+        question = Question(s.forecast, cores, s.forecast_learner_speedup)
+        result.forecast, result.outlook = forecast(result, question)
 
 
 def _take_survey(runtimes: Runtimes, setup: Setup) -> Survey | None:

@@ -9,6 +9,7 @@ from typing import Any
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.narration import FaultNarrator, TrainingNarrator
 from rollbench.bench.recording import Folder
+from rollbench.bench.tracing import Traces
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
 from rollbench.core.checkpoint import Checkpoint
@@ -63,7 +64,9 @@ class _Training:
 
     def __init__(self, experiment: Experiment, earlier: TrainResult | None) -> None:
         self._experiment, settings = experiment, experiment.settings
-        self._job = replace(experiment.jobs[0], save_replay=settings.save_replay)
+        self._job = replace(
+            experiment.jobs[0], save_replay=settings.save_replay, trace=settings.trace
+        )
         self._task = replace(
             experiment.setup.training_task(), checkpoint_seconds=settings.checkpoint_seconds
         )
@@ -96,6 +99,8 @@ class _Training:
             result.samples, result.evaluation = training.samples, training.evaluation
             result.curve = training.curve
             FaultNarrator()(training.faults)
+            if self._job.trace and runtimes.main.laps:
+                result.timeline = Traces(self._experiment).add("training", runtimes.main.laps)
         return result
 
     def _attempt(self, runtime: Runtime) -> Training:

@@ -10,6 +10,7 @@ from rollbench.cli.options import CONFIG, ENV, GroupedCommand, Option, settings_
 from rollbench.cli.output import OUT, begun
 from rollbench.config.ab_settings import AbSettings
 
+_OTHER_GROUPS = ("measuring", "training", "in and out")
 _FOR_RAY = ("actors", "backend", "max_restarts", "cluster_wait")
 
 
@@ -33,7 +34,7 @@ _FOR_RAY = ("actors", "backend", "max_restarts", "cluster_wait")
         ),
         *settings_options(model=AbSettings),
         *(each for each in settings_options() if each.name == "checkpoint"),
-        *(e for e in settings_options(["measuring", "training"]) if e.name not in _FOR_RAY),
+        *(e for e in settings_options(_OTHER_GROUPS) if e.name not in _FOR_RAY),
         CONFIG,
         OUT,
         *gate.OPTIONS,

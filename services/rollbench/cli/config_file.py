@@ -1,6 +1,5 @@
 """Reads the options in a config file."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,34 +10,23 @@ from rollbench.core.documents import Plain
 from rollbench.core.errors import BadInput
 from rollbench.core.options import flag
 
-LARGEST = 2**20
 _FLAGS_ONLY = {"out", "address", "resume", "metrics_port", "json", "config"}
 _SECTIONS = {each.group.lower().replace("-", "_") for each in Settings.declarations().values()}
 
 
 def read(file: Path) -> dict[str, Any]:
     """Options by name. They may stand at the top, or under the headings that --help shows."""
-    try:
-        with file.open("rb") as stream:
-            content = stream.read(LARGEST + 1)
-        if len(content) > LARGEST:
-            raise BadInput("is over 1 MiB, too large for a config file")
-        values: dict[str, Any] = {}
-        for name, value in _options(documents.load(content.decode(json.detect_encoding(content)))):
-            if name in values:
-                raise BadInput(f"gives {name} twice")
-            if name in _FLAGS_ONLY:
-                raise BadInput(f"cannot hold {flag(name)}: give it on the command line")
-            values[name] = value
-    except OSError as error:
-        raise BadInput(f"cannot read {file}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"{file} is not UTF-8, in line {line}: save it as UTF-8") from None
-    except RecursionError:
-        raise BadInput(f"{file} is nested too deep") from None
-    except BadInput as error:
-        raise BadInput(f"{file} {error}") from None
+    return documents.read(file, _values)
+
+
+def _values(document: Any) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name, value in _options(document):
+        if name in values:
+            raise BadInput(f"gives {name} twice")
+        if name in _FLAGS_ONLY:
+            raise BadInput(f"cannot hold {flag(name)}: give it on the command line")
+        values[name] = value
     return values
 
 
@@ -48,7 +36,7 @@ def _options(document: Any) -> Iterator[tuple[str, Any]]:
     if not isinstance(document, dict):
         raise BadInput("must hold `name: value` lines, one for each option")
     for key, value in document.items():
-        name = key.strip().lower().removeprefix("--").replace("-", "_")
+        name = documents.as_name(key)
         if name in _SECTIONS:
             yield from _options(value)
         elif isinstance(value, Plain) and (not value.is_null or (name, value) == ("label", "None")):

@@ -14,8 +14,10 @@ from rollbench.core.errors import BadInput, RunFailed
 from rollbench.report.text import printable
 
 # Each command, in the order of --help, and the module that defines it.
-_COMMANDS = dict.fromkeys(("sweep", "tune", "train"), "run") | {
-    name: name for name in ("check", "profile", "micro", "ab", "compare", "report", "serve", "runs")
+_COMMANDS = {
+    **dict.fromkeys(("sweep", "tune", "train"), "run"),
+    **dict.fromkeys(("plan", "probe"), "plan"),
+    **{n: n for n in ("check", "profile", "micro", "ab", "compare", "report", "serve", "runs")},
 }
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rollbench.analysis.comparison import Comparison
     from rollbench.analysis.history import History
     from rollbench.results.checkup import Checkup
+    from rollbench.results.plan import Plan
     from rollbench.results.store import Stored
 
 OUT = Option(
@@ -69,7 +70,7 @@ def prints_diverted() -> Iterator[None]:
         os.close(results)
 
 
-def show(subject: "Stored | Comparison | Checkup | History", as_json: bool) -> None:
+def show(subject: "Stored | Comparison | Checkup | History | Plan", as_json: bool) -> None:
     from rich.console import Console
 
     from rollbench.report import terminal

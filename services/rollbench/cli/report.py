@@ -2,19 +2,22 @@
 
 import os
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import click
 
 from rollbench.cli import progress
+from rollbench.cli.options import settings_options
 from rollbench.cli.output import show
+from rollbench.config.plan_settings import ForecastSettings
 from rollbench.core.errors import BadInput
 from rollbench.report.text import printable
 
-_FORMATS = ("table", "csv", "html", "svg", "png")
+_FORMATS = ("table", "csv", "html", "json", "svg", "png")
 
 
-@click.command()
+@click.command(params=settings_options(model=ForecastSettings))
 @click.argument("source", metavar="RESULT", type=click.Path(path_type=Path))
 @click.option(
     "--format",
@@ -25,17 +28,27 @@ _FORMATS = ("table", "csv", "html", "svg", "png")
 )
 @click.option("--csv", "as_csv", is_flag=True, help="Short for --format csv.")
 @click.option("--html", "as_html", is_flag=True, help="Short for --format html.")
+@click.option("--json", "as_json", is_flag=True, help="Short for --format json.")
 @click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write to this file instead of standard output.",
 )
-def report(source: Path, form: str | None, as_csv: bool, as_html: bool, out: Path | None) -> None:
+def report(
+    source: Path,
+    form: str | None,
+    as_csv: bool,
+    as_html: bool,
+    as_json: bool,
+    out: Path | None,
+    **flags: Any,
+) -> None:
     """Show a stored result as a table, CSV, an HTML page or a chart.
 
     RESULT is a run's result.json or its folder. A folder of many runs gives their history.
+    With --forecast, it forecasts from a stored sweep or search, and measures nothing.
     """
-    asked = {each for each in (form, "csv" * as_csv, "html" * as_html) if each}
+    asked = {each for each in (form, "csv" * as_csv, "html" * as_html, "json" * as_json) if each}
     if len(asked) > 1:
         raise click.UsageError(f"choose one format, not {' and '.join(sorted(asked))}")
     suffix = out.suffix.lower().removeprefix(".") if out else ""
@@ -45,22 +58,31 @@ def report(source: Path, form: str | None, as_csv: bool, as_html: bool, out: Pat
     if form in ("svg", "png") and form != suffix:
         raise click.UsageError(f"--format {form} needs --out FILE.{form}")
     try:
-        _write(source, form, out)
+        _write(source, form, out, ForecastSettings.parse(flags))
     except OSError as error:
         if out is None:
             raise
         raise BadInput(f"cannot write {out}: {error.strerror}") from None
 
 
-def _write(source: Path, form: str, out: Path | None) -> None:
+def _write(source: Path, form: str, out: Path | None, asked: ForecastSettings) -> None:
     from rollbench.report import charts
     from rollbench.report.rendering import render
     from rollbench.results import folder, store
 
     if os.path.isdir(source) and not os.path.lexists(source / store.FILE_NAME):  # noqa: PTH112
+        if asked.forecast:
+            raise BadInput(f"--forecast takes one sweep, and {source} has no {store.FILE_NAME}")
         _write_history(source, form, out)
         return
     result = store.load(source)
+    if asked.forecast:
+        from rollbench.analysis.findings import swept
+        from rollbench.analysis.forecasting import Question, forecast
+
+        result = swept(result, "--forecast")
+        question = Question(asked.forecast, asked.forecast_cores, asked.forecast_learner_speedup)
+        result.forecast, result.outlook = forecast(result, question)
     stored = source / store.FILE_NAME if source.is_dir() else source
     if out:
         folder.check_export(out, result)
@@ -98,6 +120,8 @@ def _write_history(source: Path, form: str, out: Path | None) -> None:
         raise BadInput("\n".join([f"no result in {source} or below it: {advice}", *warnings[:5]]))
     if form in ("svg", "png"):
         raise BadInput("a history has a chart for each workload; try --format html")
+    if form == "json":
+        raise BadInput("a history has no JSON; try --csv")
     found = history(runs, warnings)
     if form == "csv":
         progress.write("".join(f"Warning: {printable(each)}\n" for each in warnings))

@@ -63,7 +63,7 @@ def sweep(metrics_port: int | None, as_json: bool, **options: Any) -> None:
         sys.exit(1)
 
 
-_FOR_SWEEPS = ("vary", "baseline", "quick_seconds", "forecast")
+_FOR_SWEEPS = ("vary", "baseline", "quick_seconds", "forecast", "trace")
 
 
 @click.command(

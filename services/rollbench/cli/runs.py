@@ -216,10 +216,12 @@ def _check(run: "Run") -> None:
 def _save(client: "Client", run_id: str, out: Path) -> None:
     from rollbench.results import atomic, store
     from rollbench.results.folder import LOG, REPORT, RunFolder
+    from rollbench.results.timeline import TRACE_FILE
     from rollbench.results.tune import BEST_FILE
 
     files = {store.FILE_NAME: client.fetch(run_id)}
-    for name, artifact in ((REPORT, "report"), (LOG, "log"), (BEST_FILE, "best")):
+    others = {"report": REPORT, "log": LOG, "best": BEST_FILE, "trace": TRACE_FILE}
+    for artifact, name in others.items():
         with suppress(BadInput):  # a run under way has no report yet
             files[name] = client.fetch(run_id, artifact)
     started_at = RunResult.model_validate_json(files[store.FILE_NAME]).started_at

@@ -1,6 +1,5 @@
 """One configuration of the pipeline, worked out from the user's settings."""
 
-import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -16,14 +15,18 @@ from rollbench.config.settings import Settings, algorithm_title
 from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.device import Compute
 from rollbench.core.errors import BadInput
+from rollbench.core.frames import new_bytes
 from rollbench.core.learning_options import AlgorithmOptions, Demand
 from rollbench.core.policy import EncoderSpec, Place
+from rollbench.core.sizing import Bytes, Sizing
+from rollbench.core.timers import PhaseTimer
 from rollbench.core.user_code import UserCode
 from rollbench.learner.interface import Learner
 from rollbench.replay.replay import Replay
 from rollbench.replay.table import TableShape
 
 _ACTOR, _TABLE, _LEARNER, _EVALUATOR = range(4)
+_LAPS, _LEAST_LAPS = 150_000, 4096  # that the roles keep for a trace: in all, and each
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,12 @@ class Job:
     seed: int
     step_timeout: float
     max_restarts: int
+    sizing: Sizing  # as it was planned
     repeat: int = 0
     checkpoint: Checkpoint | None = None  # that the learner starts from
     resumed_at: int = 0  # samples
     save_replay: bool = False  # whether each checkpoint takes the table along
+    trace: bool = False  # whether each role's timer keeps its laps
     # Entered around each role's loop, in its process, with "actor-0", "learner" or "process".
     instrument: Callable[[str], AbstractContextManager[object]] | None = None
 
@@ -54,11 +59,7 @@ class Job:
 
     @property
     def look_ahead(self) -> bool:
-        return self.looks_ahead(self.round_size)
-
-    def looks_ahead(self, round_size: int) -> bool:
-        """Whether an actor may hold a second reservation, and so never stall."""
-        return 2 * round_size + self.demand.samples_per_update <= self.demand.outstanding_limit
+        return self.sizing.looks_ahead(self.round_size)
 
     def steps_per_env(self, samples: float) -> float:
         """The steps, of all its agents, that each env had taken by the last of these samples."""
@@ -66,6 +67,11 @@ class Job:
 
     def instrumented(self, role: str) -> AbstractContextManager[object]:
         return self.instrument(role) if self.instrument else nullcontext()
+
+    def traced(self, timer: PhaseTimer) -> PhaseTimer:
+        if self.trace:
+            timer.record(max(_LEAST_LAPS, _LAPS // (self.actors + 2)))
+        return timer
 
     @property
     def table_shape(self) -> TableShape:
@@ -77,13 +83,16 @@ class Job:
     def build_collector(self, actor: int, slot: int | None = None) -> Collector:
         """A replacement has a number of its own, and the `slot` of the actor that it replaces."""
         place = Place(actor if slot is None else slot, self.actors)
-        return Collector(self.collector, actor, self._seeds(_ACTOR, actor), place)
+        collector = Collector(self.collector, actor, self._seeds(_ACTOR, actor), place)
+        self.traced(collector.timer)
+        return collector
 
     def build_replay(self) -> Replay:
         rng = np.random.default_rng(self._seeds(_TABLE))
         replay = Replay(self.algorithm.table(self.options, self.table_shape, rng), self.actors)
         if self.checkpoint and self.checkpoint.table:
             replay.table.restore(self.checkpoint.table)
+        self.traced(replay.timer)
         return replay
 
     def build_learner(self) -> Learner:
@@ -124,20 +133,33 @@ def plan(s: Settings, environment: Environment, memory_limit: int, attached: boo
             f"{s.env} always makes {environment.fixed_envs} envs: use --envs-per-actor "
             f"{environment.fixed_envs}, or give its factory a num_envs parameter"
         )
-    demand, columns = options.demand, actors * envs * environment.width
-    length = s.rollout_length or max(
-        demand.shortest_rollout, math.ceil(demand.samples_per_update / columns)
+    spaces, capacity = environment.spaces, options.demand.capacity
+    sizing = Sizing.of(
+        options.demand,
+        actors=actors,
+        columns=envs * environment.width,
+        fixed_length=s.rollout_length,
+        learner_threads=s.learner_threads or 1,
+        backend=s.backend,
+        vectorization=environment.vectorization,
+        bytes=Bytes(
+            step=new_bytes(spaces) + 4 * spaces.actions.size + 10,
+            first_observation=spaces.observations.nbytes,
+            weights=4 * policy.size,
+            table=capacity * algorithm.table.sample_bytes(spaces),
+        ),
     )
     readiness = Readiness(s.step_ready, s.step_timeout)
     job = Job(
         actors=actors,
-        collector=CollectorSettings(environment, policy, envs, length, readiness),
+        collector=CollectorSettings(environment, policy, envs, sizing.rollout_length, readiness),
         algorithm=algorithm,
         options=options,
-        compute=Compute(s.device, s.learner_threads or 1, s.tf32, s.cuda_graph, s.precision),
+        compute=Compute(s.device, sizing.learner_threads, s.tf32, s.cuda_graph, s.precision),
         seed=s.seed,
         step_timeout=s.step_timeout,
         max_restarts=s.max_restarts,
+        sizing=sizing,
     )
     algorithm.table.check(options, job.table_shape, memory_limit)
     return job

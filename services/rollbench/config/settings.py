@@ -46,11 +46,13 @@ _SCALE = Declaration("scale", "system")
 _FAULTS = Declaration("faults", "measuring", may_change="always")
 MEASURING = Declaration("measuring", "measuring")
 _FORECAST = MEASURING._replace(may_change="always")
+_OUTPUT = Declaration("in and out", "measuring", may_change="always")
 # The order of the headings. Each algorithm's go after "learning".
 _PLACES = {"workload": -3, "scale": -2, "learning": -1, "faults": 1, "training": 2, "measuring": 3}
+_PLACES["in and out"] = 4
 _OF_THE_WHOLE_SWEEP = (
     *("env", "label", "vary", "repeats", "seeds", "baseline", "target_return", "cluster_wait"),
-    *("forecast", "forecast_cores", "forecast_learner_speedup"),
+    *("forecast", "forecast_cores", "forecast_learner_speedup", "trace"),
 )
 
 Arguments = Annotated[dict[str, JsonValue], BeforeValidator(parsed)]
@@ -235,6 +237,9 @@ class _RunOptions(LearningOptions, SharedOptions):
     )
     forecast_learner_speedup: Positive = option(
         _FORECAST, 1.0, "How many times as fast the forecast's learner is."
+    )
+    trace: bool = option(
+        _OUTPUT, False, "Write trace.json, a timeline of every role's work, which Perfetto opens."
     )
 
 

@@ -20,11 +20,12 @@ class Replay:
     def __init__(self, table: Table, actors: int) -> None:
         self.table = table
         self.samples = 0
+        self._draws = 0
         self.recent_return: float | None = None
         self._unseen = set(range(actors))
         self._accounts: defaultdict[int, Account] = defaultdict(Account)
         self._episodes = self._older_episodes = Episodes()
-        self._timer = PhaseTimer()
+        self.timer = PhaseTimer()
 
     def join(self, actor: int, host: Host) -> None:
         self._accounts[actor].host = host
@@ -46,12 +47,13 @@ class Replay:
         account = self._accounts[hand_off.actor]
         if not account.accepts(hand_off.sequence):
             return
-        self._timer.lap("blocked")
+        self.timer.lap("blocked")
         for version, rollout in hand_off.late:
             self.table.insert(rollout, version, reserved=False)
         self.table.insert(hand_off.rollout, hand_off.version)
-        self._timer.lap("replay")
+        self.timer.lap("replay")
         self._unseen.discard(hand_off.actor)
+        self.timer.note("received", hand_off.actor, hand_off.sequence, self.samples)
         self.samples += hand_off.samples
         account.received += hand_off.samples
         account.reserved -= 1
@@ -67,25 +69,30 @@ class Replay:
             self.recent_return = self._episodes.mean_since(self._older_episodes)
 
     def draw(self) -> Draw | None:
-        self._timer.lap("blocked")
+        self.timer.lap("blocked")
         drawn = self.table.draw()
-        self._timer.lap("replay")
-        return drawn and Draw(*drawn, all_actors_seen=not self._unseen)
+        self.timer.lap("replay")
+        if drawn is None:
+            return None
+        draw = Draw(*drawn, all_actors_seen=not self._unseen)
+        self.timer.note("drawn", self._draws, self.samples - draw.stats.backlog)
+        self._draws += 1
+        return draw
 
     def settle(self, errors: Floats) -> None:
         """The oldest batch in training has finished, and these errors set its priorities."""
-        self._timer.lap("blocked")
+        self.timer.lap("blocked")
         self.table.settle(errors)
-        self._timer.lap("replay")
+        self.timer.lap("replay")
 
     def snapshot(self) -> Snapshot:
-        self._timer.lap("blocked")
+        self.timer.lap("blocked")
         seen = {actor: each for actor, each in self._accounts.items() if each.next_sequence}
         return Snapshot(
             latest={actor: each.latest for actor, each in seen.items()},
             previous={actor: each.previous for actor, each in seen.items()},
             # Queueing for a core is counted by thread, and calls may come on any.
-            replay=replace(self._timer.usage(self.samples), starved=0.0),
+            replay=replace(self.timer.usage(self.samples), starved=0.0),
             episodes=self._episodes,
             hosts={actor: each.host for actor, each in seen.items() if each.host},
             gone=frozenset(actor for actor, each in self._accounts.items() if each.gone),

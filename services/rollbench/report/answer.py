@@ -58,7 +58,7 @@ def answer(result: SweepResult) -> list[str]:
     else:
         lines = [*_choice(result, chosen), _other_variants(result, chosen)]
         lines += [_scaling(result, chosen), _next_setting(result, chosen), _gaps(result)]
-    lines += _forecast(result)
+    lines += forecast_lines(result)
     lines += _time_to_target(result, chosen)
     return [printable(line) for line in lines if line]
 
@@ -205,12 +205,17 @@ def _rise(chosen: Point, points: list[Point]) -> str:
     )
 
 
-def _forecast(result: SweepResult) -> list[str]:
+def on_cores(result: SweepResult, each: Forecast) -> str:
+    """Empty unless the forecasts are for several counts of cores."""
+    return f" on {each.cores:g} cores" if len({f.cores for f in result.forecast}) > 1 else ""
+
+
+def forecast_lines(result: SweepResult) -> list[str]:
     several = len({each.key[1:] for each in result.points}) > 1
     lines = [
-        f"Forecast: {configuration(each) if several else counted(each.actors, 'actor')} "
-        f"{'gives' if each.actors == 1 else 'give'} {with_interval(each.samples_per_second)}, "
-        f"limited by {_limit(each)}."
+        f"Forecast: {configuration(each) if several else counted(each.actors, 'actor')}"
+        f"{on_cores(result, each)} {'gives' if each.actors == 1 else 'give'} "
+        f"{with_interval(each.samples_per_second)}, limited by {_limit(each)}."
         for each in result.forecast
     ]
     outlook = result.outlook

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from rollbench.analysis.recommendation import by_problem, measured, median, rate
 from rollbench.core.errors import BadInput
 from rollbench.core.measurements import Evaluation
-from rollbench.report.answer import recommended_point
+from rollbench.report.answer import on_cores, recommended_point
 from rollbench.report.text import printable
 from rollbench.report.view import heading
 from rollbench.results.common import Estimate, RunResult
@@ -24,10 +24,11 @@ from rollbench.results.sweep import SweepResult
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.ticker import Locator
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-_GREY = "#6b7280"
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+GREY = "#6b7280"
 _STYLE: dict[Any, Any] = {
     "font.size": 10,
     "text.parse_math": False,  # a "$" in an env's name is a dollar sign
@@ -52,9 +53,9 @@ def throughput_svg(result: SweepResult) -> str | None:
     """An <svg> element, or None when no point has a figure."""
     if not measured(result.points):
         return None
-    with _figure(9, 4.2) as figure:
+    with drawing(9, 4.2) as figure:
         _draw_throughput(figure, result)
-        return _inline(figure)
+        return inline(figure)
 
 
 def save_throughput(result: SweepResult, file: Path) -> Path:
@@ -64,7 +65,7 @@ def save_throughput(result: SweepResult, file: Path) -> Path:
         raise BadInput(f"a chart's file name ends in .svg or .png (got {file.name!r})")
     if not measured(result.points):
         raise BadInput("no point of this sweep has a figure, so there is no chart")
-    with _figure(9, 4.5) as figure:
+    with drawing(9, 4.5) as figure:
         axes = _draw_throughput(figure, result)
         title = textwrap.wrap(printable(heading(result)), 80, max_lines=1, placeholder="…")
         axes.set_title("".join(title), loc="left", fontweight="bold")
@@ -85,18 +86,18 @@ def learning_svg(series: Mapping[str, Sequence[Learning]], result: RunResult) ->
     """Return against time and against samples, a line per seed; None when nothing was trained."""
     if not series:
         return None
-    with _figure(9, 3.6) as figure:
+    with drawing(9, 3.6) as figure:
         panels = figure.subplots(1, 2, sharey=True)
         figure.subplots_adjust(left=0.1, right=0.78, bottom=0.15, top=0.96, wspace=0.08)
         for axes, measure in zip(panels, ("seconds", "samples"), strict=True):
             _draw_learning(axes, series, measure, result.config.get("target_return"))
         panels[0].set_ylabel("mean return")
         panels[1].legend(loc="upper left", bbox_to_anchor=(1.02, 1))
-        return _inline(figure)
+        return inline(figure)
 
 
 @contextmanager
-def _figure(width: float, height: float) -> Iterator["Figure"]:
+def drawing(width: float, height: float) -> Iterator["Figure"]:
     """A figure without pyplot, and untouched by the user's matplotlibrc."""
     import matplotlib
     from matplotlib.figure import Figure
@@ -107,12 +108,19 @@ def _figure(width: float, height: float) -> Iterator["Figure"]:
         yield Figure(figsize=(width, height))
 
 
-def _inline(figure: "Figure") -> str:
+def inline(figure: "Figure") -> str:
     text = io.StringIO()
     figure.savefig(text, format="svg", metadata=_NO_METADATA)
     svg = text.getvalue()
     # Nothing refers to the groups' ids, and two charts on a page would repeat them.
     return re.sub(r'<g id="[^"]*"', "<g", svg[svg.index("<svg") :])
+
+
+def log_ticks(low: float, high: float) -> "Locator":
+    from matplotlib.ticker import LogLocator
+
+    span = high / low
+    return LogLocator(subs=(1,) if span > 300 else (1, 2, 5) if span > 20 else (1, 1.5, 2, 3, 5, 7))
 
 
 def _draw_throughput(figure: "Figure", result: SweepResult) -> "Axes":
@@ -121,14 +129,14 @@ def _draw_throughput(figure: "Figure", result: SweepResult) -> "Axes":
     figure.subplots_adjust(left=0.11, right=0.76, bottom=0.17, top=0.96)
     counts = sorted({p.actors for p in result.points} | {f.actors for f in result.forecast})
     every = dict.fromkeys(point.key[1:] for point in result.points if measured([point]))
-    for series, colour in zip(every, itertools.cycle(_COLOURS)):
+    for series, colour in zip(every, itertools.cycle(COLOURS)):
         _draw_series(axes, result, series, colour, counts[-1])
 
     baseline = max(measured(result.baselines), key=median, default=None)
     if baseline and len(by_problem(result.points)) == 1:
-        axes.axhline(median(baseline), color=_GREY, linestyle="-.", lw=1.2, label="one process")
+        axes.axhline(median(baseline), color=GREY, linestyle="-.", lw=1.2, label="one process")
         if (low := rate(baseline).low) and (high := rate(baseline).high):
-            axes.axhspan(low, high, color=_GREY, alpha=0.12, lw=0)
+            axes.axhspan(low, high, color=GREY, alpha=0.12, lw=0)
     if crowded := [point for point in measured(result.points) if point.oversubscribed]:
         x, y = [point.actors for point in crowded], [median(point) for point in crowded]
         axes.plot(x, y, "s", ms=10, mfc="none", mec="#b91c1c", label="oversubscribed")
@@ -157,17 +165,16 @@ def _draw_series(
     envs, variant = series
     points = [point for point in measured(result.points) if point.key[1:] == series]
     x, y = [point.actors for point in points], [median(point) for point in points]
-    label = _legend(f"{counted(envs, 'env')} per actor", variant)
+    label = legend_text(f"{counted(envs, 'env')} per actor", variant)
     axes.plot(x, y, "o-", color=colour, lw=2, ms=5, label=label)
     _draw_intervals(axes, x, [rate(point) for point in points], colour)
     if last > x[0]:
         ideal = [y[0], y[0] * last / x[0]]
         axes.plot([x[0], last], ideal, ":", color=colour, alpha=0.7, label="ideal scaling")
 
-    forecasts = sorted(
-        (each for each in result.forecast if each.key[1:] == series), key=lambda f: f.actors
-    )
-    if forecasts:
+    ours = sorted((f for f in result.forecast if f.key[1:] == series), key=lambda f: f.actors)
+    for cores in dict.fromkeys(each.cores for each in ours):
+        forecasts = [each for each in ours if each.cores == cores]
         ahead = [each.actors for each in forecasts]
         rates = [each.samples_per_second for each in forecasts]
         medians = [each.median for each in rates]
@@ -175,9 +182,12 @@ def _draw_series(
             axes.plot([x[-1], ahead[0]], [y[-1], medians[0]], "--", color=colour, lw=1.2)
         axes.plot(ahead, medians, "D--", color=colour, mfc="white", lw=1.2, ms=5, label="forecast")
         _draw_intervals(axes, ahead, rates, colour)
+        if where := on_cores(result, forecasts[-1]).removeprefix(" on "):
+            end = ahead[-1], medians[-1]
+            axes.annotate(where, end, (-8, 6), textcoords="offset points", ha="right", fontsize=9)
 
 
-def _legend(*parts: str) -> str:
+def legend_text(*parts: str) -> str:
     lines = (textwrap.wrap(printable(part), 26, max_lines=3, placeholder="…") for part in parts)
     return "\n".join(itertools.chain(*lines))
 
@@ -190,7 +200,7 @@ def _draw_intervals(axes: "Axes", x: list[int], rates: Sequence[Estimate], colou
 
 
 def _scale_throughput(axes: "Axes", result: SweepResult, counts: list[int]) -> None:
-    from matplotlib.ticker import LogLocator, NullLocator
+    from matplotlib.ticker import NullLocator
 
     rates = [rate(point) for point in measured([*result.points, *result.baselines])]
     rates += [each.samples_per_second for each in result.forecast]
@@ -202,9 +212,7 @@ def _scale_throughput(axes: "Axes", result: SweepResult, counts: list[int]) -> N
         axes.set_xscale("log")
         axes.set_yscale("log")
         axes.set_ylim(bottom, top * 1.4)
-        span = top / bottom
-        steps = (1,) if span > 300 else (1, 2, 5) if span > 20 else (1, 1.5, 2, 3, 5, 7)
-        axes.yaxis.set_major_locator(LogLocator(subs=steps))
+        axes.yaxis.set_major_locator(log_ticks(bottom, top))
         axes.xaxis.set_minor_locator(NullLocator())
         axes.yaxis.set_minor_locator(NullLocator())
     else:
@@ -226,7 +234,7 @@ def _draw_learning(
 ) -> None:
     from matplotlib.ticker import EngFormatter, MaxNLocator
 
-    for (name, runs), colour in zip(series.items(), itertools.cycle(_COLOURS)):
+    for (name, runs), colour in zip(series.items(), itertools.cycle(COLOURS)):
         for index, (curve, reached_target) in enumerate(runs):
             axes.plot(
                 [getattr(evaluation, measure) for evaluation in curve],
@@ -236,10 +244,10 @@ def _draw_learning(
                 marker="x" if reached_target is False else "o",
                 ms=5,
                 markevery=[-1],
-                label=None if index else _legend(name),
+                label=None if index else legend_text(name),
             )
     if isinstance(target, int | float):
-        axes.axhline(target, color=_GREY, linestyle="--", lw=1, label="target")
+        axes.axhline(target, color=GREY, linestyle="--", lw=1, label="target")
     axes.set_xlim(left=0)
     axes.set_xlabel(measure)
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))

@@ -8,18 +8,19 @@ from rollbench.analysis.comparison import Comparison
 from rollbench.analysis.history import History
 from rollbench.analysis.paired import as_comparison
 from rollbench.core.errors import BadInput
-from rollbench.report import csv, html, markdown, terminal
+from rollbench.report import csv, html, markdown, plan_view, terminal
 from rollbench.report.kinds import VIEWS
 from rollbench.results import store
 from rollbench.results.ab import AbResult
+from rollbench.results.plan import Plan
 from rollbench.results.sweep import SweepResult
 
 
-def render(result: store.Stored | Comparison, format: str = "table") -> str:
+def render(result: store.Stored | Comparison | Plan, format: str = "table") -> str:
     """Anything can be a `table` or `json`.
 
-    A result can also be `csv` or `html`, a sweep or a search its `answer`, and a comparison or an
-    ab result `markdown`.
+    A result can also be `csv` or `html`, a plan `html`, a sweep or a search its `answer`, and a
+    comparison or an ab result `markdown`.
     """
     if format == "json":
         return store.to_json(result)
@@ -30,6 +31,9 @@ def render(result: store.Stored | Comparison, format: str = "table") -> str:
     if isinstance(result, Comparison):
         if format == "markdown":
             return markdown.render(result)
+    elif isinstance(result, Plan):
+        if format == "html":
+            return html.fill("plan.html.jinja", **plan_view.page(result))
     elif format in ("csv", "html"):
         return csv.render(result) if format == "csv" else html.render(result)
     elif format == "answer" and isinstance(result, SweepResult):
@@ -37,7 +41,7 @@ def render(result: store.Stored | Comparison, format: str = "table") -> str:
     raise BadInput(f"a {type(result).__name__} cannot be rendered as {format!r}")
 
 
-def as_table(subject: store.Stored | Comparison | History) -> str:
+def as_table(subject: store.Stored | Comparison | History | Plan) -> str:
     text = io.StringIO()
     Console(file=text, width=80, color_system=None).print(terminal.render(subject))
     return text.getvalue()

@@ -1,7 +1,7 @@
 """What a sweep's tables say, for the terminal and the HTML page to lay out."""
 
 from rollbench.analysis.recommendation import median
-from rollbench.report.answer import recommended_point
+from rollbench.report.answer import on_cores, recommended_point
 from rollbench.report.view import Table, copies_table, ledger_table
 from rollbench.results.common import Configuration, Estimate, Role
 from rollbench.results.figures import ABSENT, duration, figure, fixed, interval, varied
@@ -160,7 +160,7 @@ def forecast(result: SweepResult) -> Table:
         [POINT_HEADING, "samples/s", "interval", "bottleneck", *ceilings],
         [
             [
-                short_name(each),
+                short_name(each) + on_cores(result, each),
                 figure(each.samples_per_second.median),
                 interval(each.samples_per_second),
                 each.bottleneck.replace("_", " "),

@@ -38,7 +38,7 @@ _COLUMNS = (
     *_EPISODE_FIELDS,
     "env_steps_per_second",
     *_COPY_FIELDS,
-    "variant",
+    *("variant", "forecast_cores"),
 )
 
 
@@ -87,6 +87,7 @@ def _rows(result: SweepResult) -> list[Row]:
             "envs_per_actor": each.envs_per_actor,
             "variant": each.variant,
             "bottleneck": each.bottleneck,
+            "forecast_cores": each.cores,
             **_rate(each.samples_per_second),
         }
         for each in result.forecast

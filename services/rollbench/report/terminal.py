@@ -11,11 +11,12 @@ from rich.text import Text
 
 from rollbench.analysis.comparison import Comparison
 from rollbench.analysis.history import History
-from rollbench.report import changes, check_tables, history_view
+from rollbench.report import changes, check_tables, history_view, plan_view
 from rollbench.report.kinds import VIEWS
 from rollbench.report.text import printable, printable_lines
 from rollbench.report.view import Table, heading
 from rollbench.results.checkup import Checkup
+from rollbench.results.plan import Plan
 
 _CELL_STYLES = {"failed": "bold red", "slower": "bold red", "faster": "green"}
 
@@ -80,6 +81,17 @@ def render_history(history: History) -> RenderableType:
         *([_Grid(table)] for table in history_view.tables(history)),
         [_line(f"Warning: {warning}", "yellow") for warning in history.warnings],
         [_line(line, "bold") for line in history_view.answer(history)],
+    )
+
+
+@render.register
+def render_plan(plan: Plan) -> RenderableType:
+    return _paragraphs(
+        [_line(plan.title, "bold")],
+        *([_Grid(table)] for table in plan_view.tables(plan)),
+        [_line(" ".join(plan.assumptions), "dim")],
+        [_line(f"Warning: {warning}", "yellow") for warning in plan.warnings],
+        [_line(line, "" if index else "bold") for index, line in enumerate(plan.answer)],
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from rollbench.analysis.recommendation import measured, median
 from rollbench.analysis.time_to_target import learns_slower
 from rollbench.report import sweep_view
+from rollbench.report.answer import forecast_lines
 from rollbench.report.sweep_tables import POINT_HEADING, short_name, time_to_target
 from rollbench.report.text import printable
 from rollbench.report.view import Row, Table, View, ledger_table
@@ -72,6 +73,7 @@ def answer(result: TuneResult) -> list[str]:
         _learning(result, point),
         f"It tried {counted(len(result.points), 'candidate')} in {figure(result.seconds)} s. "
         f"`rollbench train --config {BEST_FILE}` runs this one, and so does `sweep`.",
+        *forecast_lines(result),
         *unfinished * (result.status != "complete"),
     ]
     return [printable(line) for line in lines if line]

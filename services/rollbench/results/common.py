@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from rollbench.results.timeline import Timeline
+
 FORMAT_VERSION = 1
 
 Role = Literal["actors", "replay", "learner"]
@@ -82,3 +84,4 @@ class RunResult(BaseModel):
     threads: dict[Role, int]
     frames_per_sample: int = 1  # an emulator's frame skip, which no other figure includes
     warnings: list[str] = []
+    timeline: Timeline | None = None  # with --trace: the part of it that the page draws

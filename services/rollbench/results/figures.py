@@ -38,6 +38,10 @@ def size(count: int | None) -> str:
     return f"{figure(count / 1024**power)} {'KMG'[power - 1]}iB"
 
 
+def money(amount: float, sign: str) -> str:
+    return f"{sign}{amount:,.0f}" if amount >= 100 else f"{sign}{amount:.{2 + 2 * (amount < 0.1)}f}"
+
+
 def fixed(value: float | None, spec: str) -> str:
     return ABSENT if value is None else format(value, spec)
 

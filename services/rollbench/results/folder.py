@@ -14,20 +14,24 @@ from pathlib import Path
 
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.results import atomic, store
+from rollbench.results.timeline import TRACE_FILE
 from rollbench.results.tune import BEST_FILE
 
 REPORT, LOG = "report.html", "run.log"
 
+_LISTINGS = [
+    f"{role}.{suffix}"
+    for role in ("env", "actors", "learner", "process")
+    for suffix in ("pstats", "txt")
+]
+
 # What each kind of command writes, besides the result and the report.
 _FILES = {
-    "train": ("checkpoint.npz", "policy.npz", "replay.npz"),
-    "profile": tuple(
-        f"{role}.{suffix}"
-        for role in ("env", "actors", "learner", "process")
-        for suffix in ("pstats", "txt")
-    ),
+    "sweep": (TRACE_FILE,),
+    "train": ("checkpoint.npz", "policy.npz", "replay.npz", TRACE_FILE),
+    "profile": (*_LISTINGS, TRACE_FILE),
     "tune": (BEST_FILE,),
-    "fetch": (LOG, BEST_FILE),
+    "fetch": (LOG, BEST_FILE, TRACE_FILE),
 }
 
 

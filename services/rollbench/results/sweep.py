@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import CopyFigures, Repeat, Training
+from rollbench.core.sizing import Sizing
 from rollbench.core.survey import Link, Queueing, Survey
 from rollbench.core.timers import Phase
 from rollbench.results.common import Configuration, Estimate, Role, RunResult
@@ -38,6 +39,7 @@ class Point(Configuration):
     """Its figures are None until a repeat has finished, and if it failed."""
 
     rollout_length: int
+    sizing: Sizing | None = None
     status: Literal["pending", "ok", "degraded", "failed"] = "pending"
     error: str | None = None
     oversubscribed: bool = False
@@ -74,6 +76,7 @@ class Recommendation(Configuration):
 
 
 class Forecast(Configuration):
+    cores: float | None = None  # in all
     samples_per_second: Estimate
     bottleneck: Bottleneck
     ceilings: dict[str, float]  # samples per second that "actors", "learner", ... each allow

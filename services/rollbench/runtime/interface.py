@@ -9,6 +9,7 @@ from rollbench.core.errors import RunFailed
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Fault, Repeat
 from rollbench.core.survey import Link
+from rollbench.core.timers import Laps
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.progress import Progress
 from rollbench.runtime.stalls import refuse_stalls
@@ -22,6 +23,8 @@ class RayFailed(RunFailed):
 
 
 class Runtime(Protocol):
+    laps: dict[str, Laps]  # of each role, in the latest run whose job had `trace`
+
     def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
         """Run a fresh learner and table. When this returns or raises, nothing of it still runs.
 
@@ -34,6 +37,15 @@ class Runtime(Protocol):
 
     def link(self, actors: int) -> Link | None:
         """The network from this many actors to the replay. None if they are all beside it."""
+
+
+def by_role(
+    actors: Mapping[int, Laps | None], replay: Laps | None, learner: Laps | None
+) -> dict[str, Laps]:
+    """Empty for a run without a trace."""
+    named = {f"actor {number}": actors[number] for number in sorted(actors)}
+    named |= {"replay": replay, "learner": learner}
+    return {role: laps for role, laps in named.items() if laps}
 
 
 def account(

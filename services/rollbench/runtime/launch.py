@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from rollbench.config.job import Job
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput, NoRoom, ProcessDied
 from rollbench.runtime.interface import Runtime
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
 class Runtimes:
     main: Runtime
     baseline: "SerialRuntime | BaselineRuntime"
+
+    def of(self, job: Job) -> "Runtime | BaselineRuntime":
+        """Beside Ray, a serial job gets the baseline's process."""
+        return self.baseline if job.sizing.backend == "serial" else self.main
 
 
 def surrounding_cluster(settings: Settings) -> str | None:

@@ -85,6 +85,7 @@ class LearnerLoop:
         self._run = run
         self._overlap = run.learner.report().device == "cuda"
         self.staged: tuple[Draw, bool] | None = None
+        self._taken = 0
 
     def update(self) -> tuple[Draw, bool, Outcome]:
         """The batch, whether the learner had to wait for it, and what came of training on it."""
@@ -96,6 +97,7 @@ class LearnerLoop:
             self.staged = self._stage() if self._overlap and run.source.ready() else None
             outcome = run.learner.finish()
         run.timer.lap("update")
+        run.timer.note("trained", outcome.weights.version)
         run.totals = run.totals.after(draw.stats)
         return draw, waited, outcome
 
@@ -103,6 +105,8 @@ class LearnerLoop:
         draw, waited = self._run.source.take()
         self._run.learner.stage(draw.batch)
         self._run.timer.lap("transport")
+        self._run.timer.note("taken", self._taken)
+        self._taken += 1
         return draw, waited
 
 

@@ -13,11 +13,11 @@ from rollbench.config.job import Job
 from rollbench.core.batches import Outcome
 from rollbench.core.errors import RunFailed, reporting_crashes
 from rollbench.core.messages import Draw, Snapshot
-from rollbench.core.timers import PhaseTimer, Usage
+from rollbench.core.timers import Laps, PhaseTimer, Usage
 from rollbench.core.watchdog import Watchdog
 from rollbench.core.weights import Weights
 from rollbench.replay.replay import Replay
-from rollbench.runtime.interface import Watcher, account
+from rollbench.runtime.interface import Watcher, account, by_role
 from rollbench.runtime.learning import Figures, Run, Task, learn
 from rollbench.runtime.progress import LearnerState, Progress
 from rollbench.runtime.resources import describe_host, private_memory
@@ -28,8 +28,11 @@ _WATCH_SECONDS = 0.5
 
 
 class SerialRuntime:
+    def __init__(self) -> None:
+        self.laps: dict[str, Laps] = {}
+
     def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
-        return run_here(job, task, watch, Watchdog(job.step_timeout))
+        return run_here(job, task, watch, Watchdog(job.step_timeout), self.laps)
 
     def trial(self, job: Job, make: Callable[[], Trial[Finding]]) -> list[Finding]:
         findings, watchdog, began = [], Watchdog(job.step_timeout), time.monotonic()
@@ -45,7 +48,10 @@ class SerialRuntime:
         return None
 
 
-def run_here(job: Job, task: Task[Figures], watch: Watcher, watchdog: Watchdog) -> Figures:
+def run_here(
+    job: Job, task: Task[Figures], watch: Watcher, watchdog: Watchdog, laps: dict[str, Laps]
+) -> Figures:
+    """A trace replaces what is in `laps`."""
     with reporting_crashes("the run"), watchdog, threadpool_limits(1, user_api="blas"):
         with in_this_process(job, watchdog, watch) as (run, source):
             stalled_building = watchdog.stalled
@@ -53,6 +59,10 @@ def run_here(job: Job, task: Task[Figures], watch: Watcher, watchdog: Watchdog) 
                 figures, ledger = learn(run, task)
             memory = {"process": private_memory()}
         ledger += source.replay.ledger({each.actor: each.sizes for each in source.collectors})
+    if job.trace:
+        actors = {each.actor: each.timer.laps() for each in source.collectors}
+        laps.clear()
+        laps |= by_role(actors, source.replay.timer.laps(), run.timer.laps())
     return account(figures, ledger, memory, {"the process": watchdog.stalled - stalled_building})
 
 
@@ -72,7 +82,7 @@ def in_this_process(
         source = SerialSource(
             collectors, replay, learner.weights(), watch, watchdog, job.save_replay
         )
-        yield Run(job, learner, source, source.timer, watchdog), source
+        yield Run(job, learner, source, job.traced(source.timer), watchdog), source
 
 
 class SerialSource:

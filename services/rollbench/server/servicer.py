@@ -10,6 +10,7 @@ import grpc
 from rollbench.core.errors import BadInput
 from rollbench.results import store
 from rollbench.results.folder import LOG, REPORT
+from rollbench.results.timeline import TRACE_FILE
 from rollbench.results.tune import BEST_FILE
 from rollbench.server import wire
 from rollbench.server.allow_list import NotAllowed
@@ -27,6 +28,7 @@ FILES = {
     pb.ARTIFACT_REPORT: REPORT,
     pb.ARTIFACT_LOG: LOG,
     pb.ARTIFACT_BEST: BEST_FILE,
+    pb.ARTIFACT_TRACE: TRACE_FILE,
 }
 _CODES = {
     CannotWrite: grpc.StatusCode.RESOURCE_EXHAUSTED,

@@ -6,10 +6,10 @@ import pytest
 
 from rollbench.analysis import moves
 from rollbench.bench import BadInput
-from rollbench.bench.tuning import best_file
 from rollbench.bench.tuning.search import cheapest_of_the_best
 from rollbench.bench.tuning.space import Candidate, Space
 from rollbench.cli import config_file
+from rollbench.config import settings_file
 from rollbench.config.settings import Settings
 from rollbench.config.tune_settings import TuneSettings
 from tests.bench import fakes
@@ -55,5 +55,5 @@ def test_the_best_file_gives_back_the_same_settings(tmp_path):
     given = {"env_kwargs": {"a": "1e3", "b": 1e-5, "c": "no", "d": "é😀: #"}, "label": "010"}
     given |= {"max_steps": 10**7, "eval_every": 10_000, "batch_size": 600}
     settings = Settings.parse({"env": "a b.py:E", **USUAL._asdict(), **given})
-    (tmp_path / "best.yaml").write_text(best_file.text(best_file.settings_of(settings)))
+    (tmp_path / "best.yaml").write_text(settings_file.text(settings_file.settings_of(settings)))
     assert Settings.parse(config_file.read(tmp_path / "best.yaml")) == settings

@@ -9,6 +9,7 @@ from torch import Tensor
 from rollbench.bench.micro.work import Calls
 from rollbench.config.job import Job
 from rollbench.config.micro_settings import MicroSettings
+from rollbench.core.batches import Batch
 from rollbench.core.policy import PolicySpec
 from rollbench.core.watchdog import Watchdog
 from rollbench.learner.engine.device import resolve_device
@@ -25,10 +26,14 @@ STANDING_STILL = 1e-7
 class Updates(Calls):
     """A call copies one batch in, trains on it, and reads the new weights out."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, batch: Batch | None = None) -> None:
+        """Without a batch, it collects one."""
         super().__init__()
-        with in_this_process(job, Watchdog(job.step_timeout)) as (run, source):
-            self.learner, self._batch = run.learner, source.take()[0].batch
+        if batch is None:
+            with in_this_process(job, Watchdog(job.step_timeout)) as (run, source):
+                self.learner, self._batch = run.learner, source.take()[0].batch
+        else:
+            self.learner, self._batch = job.build_learner(), batch
         self._threads = torch.get_num_threads()  # the learner's choice, which others overwrite
         self._rows = 0
         self.facts.device = self.learner.report().device

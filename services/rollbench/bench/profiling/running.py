@@ -26,6 +26,7 @@ from rollbench.bench.profiling.batches import with_quick_updates
 from rollbench.bench.profiling.ownership import Ownership
 from rollbench.bench.profiling.profiler import Profiler
 from rollbench.bench.recording import Folder
+from rollbench.bench.tracing import Traces
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
 from rollbench.core.errors import RunFailed, reporting_crashes
@@ -147,7 +148,7 @@ class _Profile:
                 f"The env is slow, so training was profiled with batches of {batch:,} in place of "
                 f"{self._settings.batch_size:,}. Give --batch-size to choose your own."
             )
-        plain = Pipeline(runtime, job)
+        plain = Pipeline(runtime, replace(job, trace=self._settings.trace))
         profiled = _ProfiledPipeline(runtime, job, self._profiler)
         for _ in self._alternate(TRAINING, plain, profiled):
             self._result.time = {
@@ -155,6 +156,8 @@ class _Profile:
                 for role, usage in usage_by_role(plain.repeats).items()
             }
             self._read_profiles("actors", "learner", "process")
+        if self._settings.trace:
+            self._result.timeline = Traces(self._experiment).add(UNPROFILED, runtime.laps)
 
     def _alternate(self, stage: str, plain: Work, profiled: Work) -> Iterator[None]:
         """Yields after each pair of windows. The first is unprofiled, and takes any compilation."""

@@ -16,10 +16,10 @@ from rollbench.bench.experiment import Experiment
 from rollbench.bench.live import Observer
 from rollbench.bench.points import Entry, Runner
 from rollbench.bench.recording import Folder
-from rollbench.bench.tuning import best_file
 from rollbench.bench.tuning.search import Search, cheapest_of_the_best
 from rollbench.bench.tuning.space import Candidate, Space, held
 from rollbench.bench.tuning.trials import Trials, Unfit
+from rollbench.config import settings_file
 from rollbench.config.settings import Settings
 from rollbench.config.tune_settings import TuneSettings
 from rollbench.core.errors import BadInput, RunFailed
@@ -69,8 +69,8 @@ def run_tune(
     observer: Observer | None = None,
 ) -> TuneResult:
     began = time.monotonic()
-    if settings.vary or settings.forecast:
-        raise BadInput("--vary and --forecast are for sweep; give it tune's best.yaml as --config")
+    if settings.vary or settings.forecast or settings.trace:
+        raise BadInput("--vary, --forecast and --trace are for sweep; give it tune's best.yaml")
     address = surrounding_cluster(settings) if address is None else address
     choices = held(settings)
     # The least that any candidate needs. A vector env of a fixed size may still overrule it.
@@ -265,7 +265,7 @@ class _Tune:
         self._experiment.save(result)
         if result.best and self._experiment.folder:
             with self._experiment.writing() as out:
-                store.write_text(out / BEST_FILE, best_file.text(result.best.settings))
+                store.write_text(out / BEST_FILE, settings_file.text(result.best.settings))
         if self._observer is not None:
             self._observer.saved(result)
 
@@ -275,7 +275,7 @@ class _Tune:
         if usual and learns_slower(self._finalists[each], usual):
             each = self._defaults
         point = self._finalists[each]
-        settings = best_file.settings_of(self._trials.entry(each).setup.settings)
+        settings = settings_file.settings_of(self._trials.entry(each).setup.settings)
         result.best = Best(**point.identity(), settings=settings, samples_per_second=rate(point))
         result.recommendation = Recommendation(**point.identity())
         others = rate(usual).values if usual and usual is not point and measured([usual]) else []

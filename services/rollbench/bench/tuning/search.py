@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from rollbench.analysis import moves
 from rollbench.analysis.recommendation import TOLERANCE, measured, median
 from rollbench.analysis.summary import usage_by_role
-from rollbench.bench.preflight import ACTOR_BYTES
 from rollbench.bench.tuning.space import Candidate, Space
+from rollbench.core.sizing import ACTOR_BYTES
 from rollbench.core.survey import Survey
 from rollbench.results.sweep import Point
 

@@ -63,7 +63,7 @@ class CollectorActor(Role):
                 memory = private_memory()
             finally:
                 watchdog.close(collector.close, job.collector.envs)
-        return collector.sizes, Condition(memory, watchdog.stalled)
+        return collector.sizes, Condition(memory, watchdog.stalled, collector.timer.laps())
 
 
 def _collect(collector: Collector, job: Job, replay: Any, watchdog: Watchdog) -> None:

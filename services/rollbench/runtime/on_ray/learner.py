@@ -11,7 +11,7 @@ from rollbench.config.job import Job
 from rollbench.core.batches import Outcome
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import Draw, Snapshot
-from rollbench.core.timers import PhaseTimer
+from rollbench.core.timers import Laps, PhaseTimer
 from rollbench.core.weights import Weights
 from rollbench.runtime.learning import Figures, Run, Task, learn
 from rollbench.runtime.on_ray.beats import Line
@@ -32,9 +32,10 @@ class _WithTorch(Role):
 
 
 class BaselineActor(_WithTorch):
-    def run(self, line: Line, job: Job, task: Task[Figures]) -> Figures:
+    def run(self, line: Line, job: Job, task: Task[Figures]) -> tuple[Figures, dict[str, Laps]]:
+        laps: dict[str, Laps] = {}
         with line.beating() as watchdog:
-            return run_here(job, task, lambda progress: None, watchdog)
+            return run_here(job, task, lambda progress: None, watchdog, laps), laps
 
 
 class LearnerActor(_WithTorch):
@@ -46,10 +47,10 @@ class LearnerActor(_WithTorch):
         learner = self._learner
         del self._learner
         with line.watching("the learner") as watchdog, job.instrumented("learner"):
-            timer = PhaseTimer()
+            timer = job.traced(PhaseTimer())
             source = _PrefetchingSource(line.replay, job.actors, learner.weights(), timer)
             figures, ledger = learn(Run(job, learner, source, timer, watchdog), task)
-        return figures, ledger, Condition(private_memory(), watchdog.stalled)
+        return figures, ledger, Condition(private_memory(), watchdog.stalled, timer.laps())
 
 
 class _PrefetchingSource:

@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import ray
 
-from rollbench.core.timers import PhaseTimer
+from rollbench.core.timers import Laps, PhaseTimer
 from rollbench.core.weights import Weights
 
 MESSAGE_BYTES = 2**20
@@ -77,6 +77,7 @@ class Condition:
 
     memory: int  # private bytes
     stalled: float  # seconds
+    laps: Laps | None
 
 
 @dataclass(frozen=True)

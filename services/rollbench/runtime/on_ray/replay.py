@@ -132,7 +132,10 @@ class ReplayActor(Role):
         """Also frees the table."""
         with self._turn:
             self._watchdog.__exit__(None, None, None)
-            counts = self._replay.ledger(sizes), Condition(private_memory(), self._watchdog.stalled)
+            condition = Condition(
+                private_memory(), self._watchdog.stalled, self._replay.timer.laps()
+            )
+            counts = self._replay.ledger(sizes), condition
             self._running = False
             del self._replay, self._weights
         return counts

@@ -7,7 +7,8 @@ from functools import partial
 from rollbench.config.job import Job
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.core.survey import Link
-from rollbench.runtime.interface import Watcher, account
+from rollbench.core.timers import Laps
+from rollbench.runtime.interface import Watcher, account, by_role
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.on_ray.actor import CollectorActor
 from rollbench.runtime.on_ray.beats import silence_allowed
@@ -28,6 +29,7 @@ class RayRuntime:
     """Actors beyond a job's count sit idle, with their envs closed."""
 
     def __init__(self, placement: Placement) -> None:
+        self.laps: dict[str, Laps] = {}
         self._placement = placement
         self._waiter = placement.waiter
         # Each of the first three holds one process, or none until it is next needed.
@@ -76,6 +78,7 @@ class RayRuntime:
             raise RoleLost(str(error), supervisor.faults) from None
         figures: Figures = learned[0]
         _, learner_ledger, condition = learned
+        self.laps = by_role(supervisor.laps, replay.laps, condition.laps) or self.laps
         memory = {"actor": supervisor.memory, "replay": replay.memory, "learner": condition.memory}
         stalls = {"the learner": condition.stalled, "the replay": replay.stalled}
         stalls |= supervisor.stalls
@@ -87,7 +90,9 @@ class RayRuntime:
         monitor = self._monitor(0, job.step_timeout, baseline=True)
         with self._replacing(self._baseline):
             call = monitor.call("the baseline", self._baseline[0], "run", job, task)
-            figures: Figures = monitor.results([call])[0]
+            figures: Figures
+            figures, laps = monitor.results([call])[0]
+        self.laps = laps or self.laps
         return figures
 
     def trial(self, job: Job, make: Callable[[], Trial[Finding]]) -> list[Finding]:
@@ -148,3 +153,7 @@ class BaselineRuntime:
 
     def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
         return self._runtime.run_baseline(job, task)
+
+    @property
+    def laps(self) -> dict[str, Laps]:
+        return self._runtime.laps

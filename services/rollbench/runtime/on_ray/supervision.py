@@ -8,6 +8,7 @@ from typing import Any
 from rollbench.config.job import Job
 from rollbench.core.errors import Crashed, Hung, RunFailed
 from rollbench.core.measurements import Fault
+from rollbench.core.timers import Laps
 from rollbench.runtime.interface import Watcher
 from rollbench.runtime.on_ray.actor import CollectorActor
 from rollbench.runtime.on_ray.monitor import Call, Monitor
@@ -46,6 +47,7 @@ class Supervisor:
         self.faults: list[Fault] = []
         self.sizes: dict[int, Sequence[int]] = {}
         self.stalls: dict[str, float] = {}
+        self.laps: dict[int, Laps | None] = {}
         self.memory = 0
         self._job = job
         self._placement = placement
@@ -102,7 +104,7 @@ class Supervisor:
             if member.running:
                 self.sizes[actor], condition = result
                 self.memory = max(self.memory, condition.memory)
-                self.stalls[call.role] = condition.stalled
+                self.stalls[call.role], self.laps[actor] = condition.stalled, condition.laps
                 del self._members[actor]
             else:
                 member.call = self._monitor.call(call.role, call.worker, "run")

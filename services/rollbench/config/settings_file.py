@@ -1,23 +1,27 @@
-"""best.yaml, which `train --config` and `sweep --config` take."""
+"""Writes settings as a file that `train --config` and `sweep --config` take."""
 
 import json
 from typing import Any
 
-from rollbench.bench.tuning.space import Candidate
 from rollbench.config.settings import Settings
+
+_ALWAYS = (
+    *("env", "algo", "actors", "envs_per_actor", "vectorization", "step_ready", "rollout_length"),
+    *("learner_threads", "device", "backend"),
+)
 
 
 def settings_of(settings: Settings) -> dict[str, Any]:
-    """The searched settings, and any other that a default would not give, but for a window's."""
+    """How it is run, and whatever else a default would not give, but for how it is measured."""
     values, declared = settings.model_dump(mode="json"), Settings.declarations()
-    kept = {name: values[name] for name in ("env", "algo", *Candidate._fields)}
+    kept = {name: values[name] for name in _ALWAYS}
     kept |= {name: values[name][0] for name in kept if declared[name].axis}
     for _ in range(2):  # since some defaults depend on other settings
         usual = Settings.parse(kept).model_dump(mode="json")
         kept |= {
             name: value
             for name, value in values.items()
-            if value != usual[name] and declared[name].group != "measuring"
+            if value != usual[name] and declared[name].group not in ("measuring", "in and out")
         }
     return {name: value for name, value in kept.items() if value is not None}
 

@@ -1,0 +1,31 @@
+"""Keeps a run's trace.json, and the excerpts of it that a page can draw."""
+
+from collections.abc import Mapping
+
+from rollbench.analysis.timelines import timeline
+from rollbench.bench.experiment import Experiment
+from rollbench.core.timers import Laps
+from rollbench.results import store
+from rollbench.results.timeline import TRACE_FILE, Timeline, chrome_trace
+
+_SECONDS, _SLICES = 10.0, 100_000  # of a point in the file, and of all its points
+_DRAWN_SECONDS, _DRAWN_SLICES, _DRAWN_ACTORS = 1.0, 3000, 8
+
+
+class Traces:
+    def __init__(self, experiment: Experiment) -> None:
+        self.excerpts: dict[str, Timeline] = {}
+        self._experiment = experiment
+        self._timelines: list[Timeline] = []
+
+    def add(self, name: str, laps: Mapping[str, Laps]) -> Timeline:
+        """Returns its excerpt."""
+        points = sum(len(setup.jobs) for setup in self._experiment.setups)
+        self._timelines.append(timeline(name, laps, _SECONDS, _SLICES // points))
+        if self._experiment.folder:
+            with self._experiment.writing() as out:
+                store.write_text(out / TRACE_FILE, chrome_trace(self._timelines))
+        *actors, replay, learner = laps
+        few = {role: laps[role] for role in (*actors[:_DRAWN_ACTORS], replay, learner)}
+        self.excerpts[name] = timeline(name, few, _DRAWN_SECONDS, _DRAWN_SLICES)
+        return self.excerpts[name]

@@ -1,0 +1,56 @@
+"""The questions that a stored sweep answers: a forecast, and a plan."""
+
+import re
+import unicodedata
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from rollbench.core.options import Count, Counts, Declaration, Options, Positive, listed, option
+
+_FORECAST = Declaration("forecast", "measuring")
+_GOAL = Declaration("goal", "measuring")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+\.\d+|[1-9]\d{0,2}(,\d{3})*,000")
+
+
+def currency(value: Any) -> str:
+    """The sign that an amount was typed with, if any."""
+    return "".join(each for each in str(value) if unicodedata.category(each) == "Sc")[:1]
+
+
+def _amount(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    number = value.strip().removeprefix(currency(value)).removesuffix(currency(value)).strip()
+    if "," in number and not _THOUSANDS.fullmatch(number):
+        raise ValueError("is ambiguous: write a point before the decimals, and no commas")
+    return number.replace(",", "")
+
+
+Money = Annotated[float, Field(ge=0, le=1e12), BeforeValidator(_amount)]
+Speed = Annotated[float, Field(ge=1e-3, le=1e4)]
+CoreCount = Annotated[float, Field(ge=0.01, le=10**6)]
+
+
+class ForecastSettings(Options):
+    forecast: Annotated[Counts, Field(max_length=64)] = option(
+        _FORECAST, (), "Actor counts to forecast."
+    )
+    forecast_cores: Annotated[
+        tuple[CoreCount, ...], Field(max_length=16), BeforeValidator(listed)
+    ] = option(_FORECAST, (), "Counts of cores to forecast for. By default, those measured on.")
+    forecast_learner_speedup: Speed = option(
+        _FORECAST, 1.0, "How many times as fast the forecast's learner is."
+    )
+
+    @model_validator(mode="after")
+    def _check_actors(self) -> Self:
+        if self.model_fields_set and not self.forecast:
+            raise ValueError("name the actor counts too, as in --forecast 16,64")
+        return self
+
+
+class Goal(Options):
+    samples: Count = option(_GOAL, ..., "Samples to train on, such as 500M or 5e8.")
+    deadline: Positive | None = option(_GOAL, None, "The most hours that it may take.")
+    max_cost: Money | None = option(_GOAL, None, "The most that it may cost, as prices are given.")

@@ -1,0 +1,35 @@
+"""The `ray up` file for a plan's option: aws.yaml, with its machines and their counts."""
+
+import math
+from importlib.resources import files
+
+import yaml
+
+from rollbench.analysis.fleets import Staffed
+from rollbench.config.machines import MachineKind
+
+_HEADER = """\
+# A Ray cluster on AWS for a plan. Set the region and the image ids, as rollbench's docs/clusters.md
+# says, and run `ray up` from the root of its repository. Every machine is billed until `ray down`.
+"""
+
+
+def text(chosen: Staffed) -> str:
+    """Each actor reserves one of Ray's CPUs, so those say how many actors a node gets."""
+    cluster = yaml.safe_load(files(__package__).joinpath("aws.yaml").read_text())
+    fleet, types = chosen.fleet, cluster["available_node_types"]
+    images = {True: types["head"], False: types["worker"]}
+    configs = {gpu: node["node_config"] for gpu, node in images.items()}
+
+    def node(kind: MachineKind, cpus: int, gpu: bool) -> dict[str, object]:
+        config = configs[gpu] | {"InstanceType": kind.instance_type or kind.name}
+        return {"resources": {"CPU": cpus}, "node_config": config}
+
+    beside = 0 if fleet.worker else chosen.actors
+    planned = {"head": node(fleet.learner, 1 + beside, fleet.learner.has_gpu)}
+    if fleet.worker:
+        counts = {"min_workers": fleet.workers, "max_workers": fleet.workers}
+        each = math.ceil(chosen.actors / fleet.workers)
+        planned["worker"] = node(fleet.worker, each, gpu=False) | counts
+    cluster |= {"max_workers": fleet.workers, "available_node_types": planned}
+    return _HEADER + yaml.safe_dump(cluster, sort_keys=False, allow_unicode=True)

@@ -1,0 +1,217 @@
+"""A plan's conclusions, in sentences."""
+
+from collections.abc import Iterator
+
+from rollbench.analysis.fleets import SYSTEM_BYTES, USUAL_LINK, Staffed
+from rollbench.analysis.forecasting import FARTHEST
+from rollbench.analysis.planning import Planner
+from rollbench.config.machines import MachineKind
+from rollbench.config.settings import Settings
+from rollbench.results.figures import counted, duration, figure, joined, money, size, times
+from rollbench.results.plan import Limit, Option
+
+LIMITS: dict[Limit, str] = {
+    "cpu": "the cores",
+    "learner": "the learner",
+    "learner_cores": "the learner's cores",
+    "replay": "the replay",
+    "network": "the network",
+    "shared": "what the envs share",
+    "policy_lag": "the lag bound",
+    "memory": "memory",
+    "reach": "the sweep's reach",
+}
+_FASTER_LEARNER = 1.5  # times its machine's cores' speed
+_WIDE = 3.0  # high ÷ low
+
+
+def fleet_name(option: Option) -> str:
+    if option.learner is None:
+        return counted(round(option.cores), "core")
+    return option.learner + (f" + {option.workers:,} × {option.worker}" if option.worker else "")
+
+
+class Answer:
+    def __init__(self, planner: Planner, settings: Settings, options: list[Option]) -> None:
+        self._planner, self._settings, self._options = planner, settings, options
+        self._goal, self._model = planner.goal, planner.model
+        self._sign = planner.machines.currency if planner.machines else ""
+        self._fastest = planner.frontier(planner.weighed)[-1]
+
+    def lines(self) -> list[str]:
+        return [*self._choice(), *self._gpu(), *self._ceiling(), self._extrapolation()]
+
+    def warnings(self) -> Iterator[str]:
+        best, sizing = self._options[0], self._model.findings.sizing
+        if best.hours_high > _WIDE * best.hours_low:
+            yield "The intervals are wide. Sweep again with more --repeats, and more actor counts."
+        if self._model.crowding_hidden:
+            yield (
+                "Every point was out of cores, which hides what an actor can do. With more cores, "
+                "fewer actors may be enough. Sweep with fewer actors or envs, or on more cores."
+            )
+        if sizing.bytes is None and any(each.workers for each in self._options):
+            yield (
+                "This result does not tell the size of a sample, so the network's bandwidth is not "
+                "counted. A new sweep would."
+            )
+
+    def assumptions(self) -> Iterator[str]:
+        staffing, machines = self._planner.staffing, self._planner.machines
+        yield (
+            f"Each actor has {counted(self._model.largest.envs_per_actor, 'env')} and needs "
+            f"{size(staffing.actor_bytes)}, the learner and the replay "
+            f"{size(staffing.central_bytes)}, and each machine {size(SYSTEM_BYTES)} besides."
+        )
+        kinds = machines.learner + machines.workers if machines else []
+        if names := _names([k for k in kinds if not k.memory_gib]):
+            yield f"Without memory_gib, {names} may hold any number of actors."
+        if names := _names([k for k in kinds if "core_speed" not in k.model_fields_set]):
+            yield (
+                f"The cores of {names} are taken to be as fast as those measured; "
+                "`rollbench probe` would tell."
+            )
+        if machines and any(not kind.network_gbps for kind in machines.workers):
+            link = self._model.findings.link or USUAL_LINK
+            yield (
+                f"Without network_gbps, a machine's network carries "
+                f"{figure(link.bytes_per_second * 8 / 1e9)} Gbit/s, with a round trip of "
+                f"{duration(link.round_trip_seconds)}."
+            )
+        yield "The hours leave out start-up and evaluation."
+        yield self._model.unseen()
+
+    def _choice(self) -> Iterator[str]:
+        goal, best, priced = self._goal, self._options[0], bool(self._planner.machines)
+        deadline = f"the deadline of {goal.deadline or 0:,g} hours"
+        budget = money(goal.max_cost or 0, self._sign)
+        if best.meets_goal:
+            title = "The cheapest" if priced else "The fewest cores" if goal.deadline else "Fastest"
+            if goal.deadline:
+                title += f" that meet{'s' * priced} {deadline}"
+            elif goal.max_cost is not None:
+                title = f"The fastest within {budget}"
+            yield f"{title}: {self._described(best)}."
+            yield from self._alternatives()
+        elif not self._planner.in_time(self._fastest):
+            fastest = self._planner.option(self._fastest)
+            yield f"Nothing meets {deadline}. The fastest is {self._described(fastest)}."
+            yield from self._in_the_way()
+        elif goal.deadline:
+            on_time = [each for each in self._planner.weighed if self._planner.in_time(each)]
+            least = self._planner.option(min(on_time, key=self._planner.cost))
+            yield f"Nothing meets {deadline} within {budget}. It takes {self._described(least)}."
+        if not best.meets_goal and goal.max_cost is not None:
+            within = best.cost is not None and best.cost <= goal.max_cost
+            title = "The fastest within {}" if within else "Nothing is within {}. The cheapest"
+            yield f"{title.format(budget)}: {self._described(best)}."
+
+    def _alternatives(self) -> Iterator[str]:
+        goal, planner, best = self._goal, self._planner, self._options[0]
+        meeting = [each for each in planner.frontier(planner.weighed) if planner.meets_goal(each)]
+        if goal.deadline and best.hours_high > goal.deadline:
+            options = map(planner.option, meeting)
+            safe = next((each for each in options if each.hours_high <= goal.deadline), None)
+            text = "At the slow end of its interval it would be late"
+            yield f"{text}. To be safe: {self._brief(safe)}." if safe else f"{text}, as would all."
+        if goal.deadline and goal.max_cost is not None and len(meeting) > 1:
+            fastest = self._brief(planner.option(meeting[-1]))
+            yield f"The fastest within {money(goal.max_cost, self._sign)}: {fastest}."
+
+    def _in_the_way(self) -> Iterator[str]:
+        assert self._goal.deadline
+        needed, fastest = self._goal.samples / self._goal.deadline / 3600, self._fastest
+        ceilings, sizing = fastest.projection.ceilings, self._model.findings.sizing
+        short = [n for n in LIMITS if n != "cpu" and ceilings.get(n, needed) < needed]
+        if ceilings["actors"] / fastest.actors * sizing.most_actors < needed:
+            short.append("policy_lag")
+        yield f"It would take {figure(needed)} samples/s."
+        for limit in dict.fromkeys([fastest.limit, *short]):
+            yield self._remedy(limit, needed / ceilings.get(limit, needed))
+
+    def _remedy(self, limit: Limit, factor: float) -> str:
+        s, sizing = self._settings, self._model.findings.sizing
+        values, by = dict(s), times(max(factor, 1))
+        work = "--epochs" if sizing.outstanding_limit else "--samples-per-insert"
+        return {
+            "policy_lag": (
+                f"--max-policy-lag {values['max_policy_lag']} with --batch-size {s.batch_size} "
+                f"allows at most {sizing.most_actors:,.0f} such actors, and bounds the samples "
+                "under way. Raise either, and sweep again; both change what is learned."
+            ),
+            "learner": f"The learner would have to be {by} as fast, or do less: see {work}.",
+            "learner_cores": "The learner's machine needs more cores.",
+            "replay": f"The one replay process would have to carry {by} as much. It carries more "
+            "in larger rollouts: raise --envs-per-actor or --rollout-length.",
+            "network": f"The network into the replay would have to carry {by} as much. Use a wider "
+            "one, or smaller observations.",
+            "shared": f"What the envs share, such as a server, would have to be {by} as fast.",
+            "memory": "The machines' memory allows no more actors.",
+            "cpu": "The machines on offer have no more cores: list workers, or raise max_count.",
+            "reach": f"A plan goes no further than {FARTHEST} times the actors measured. Sweep "
+            "with more, or with more --envs-per-actor.",
+        }[limit]
+
+    def _gpu(self) -> Iterator[str]:
+        planner = self._planner
+        fast = [each for each in planner.weighed if _accelerated(each.fleet.learner)]
+        plain = [each for each in planner.weighed if not _accelerated(each.fleet.learner)]
+        if not (fast and plain):
+            return
+        with_it, without = planner.ranked(fast)[0], planner.ranked(plain)[0]
+        what = "GPU" if with_it.fleet.learner.has_gpu else "faster learner"
+        if _accelerated(planner.ranked(planner.weighed)[0].fleet.learner):
+            yield f"The {what} pays. The best without: {self._told(without)}."
+        else:
+            yield f"A {what} does not pay. The best with one: {self._told(with_it)}."
+
+    def _ceiling(self) -> Iterator[str]:
+        fastest, more = self._fastest, "machines" if self._planner.machines else "cores"
+        if fastest.limit == "reach":
+            yield (
+                f"More {more} may still help past {self._told(fastest)}, which is {FARTHEST} "
+                "times the actors measured."
+            )
+        elif fastest.limit not in ("cpu", "memory"):
+            yield f"More {more} stop helping at {self._told(fastest)}."
+
+    def _extrapolation(self) -> str:
+        best, model = self._options[0], self._model
+        most, cores = model.largest.actors, model.measured_on.cores.count
+        text = (
+            f"The choice has {times(best.actors / most)} the {counted(most, 'actor')} that "
+            f"{'was' if most == 1 else 'were'} measured, on {times(best.cores / cores)} the cores."
+        )
+        if check := model.backtest:
+            error = check.forecast / check.measured - 1
+            return f"{text} From the smaller points, the model missed the largest by {error:+.0%}."
+        return f"{text} With one actor count measured, the model is unchecked."
+
+    def _described(self, option: Option) -> str:
+        text = (
+            f"{fleet_name(option)}, with {counted(option.actors, 'actor')}, in "
+            f"{figure(option.hours)} hours ({figure(option.hours_low)} to "
+            f"{figure(option.hours_high)})"
+        )
+        if option.cost is None:
+            return text
+        costs = (
+            money(c or 0, self._sign) for c in (option.cost, option.cost_low, option.cost_high)
+        )
+        return "{}, for {} ({} to {})".format(text, *costs)
+
+    def _brief(self, option: Option) -> str:
+        cost = "" if option.cost is None else f" for {money(option.cost, self._sign)}"
+        return f"{fleet_name(option)}, in {figure(option.hours)} hours{cost}"
+
+    def _told(self, each: Staffed) -> str:
+        limit = "" if each.limit == "reach" else f", limited by {LIMITS[each.limit]}"
+        return self._brief(self._planner.option(each)) + limit
+
+
+def _accelerated(kind: MachineKind) -> bool:
+    return kind.has_gpu or (kind.learner_speed or 0) > _FASTER_LEARNER * kind.core_speed
+
+
+def _names(kinds: list[MachineKind]) -> str:
+    return joined(list(dict.fromkeys(kind.name for kind in kinds)))

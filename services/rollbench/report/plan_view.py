@@ -1,0 +1,92 @@
+"""A plan as people read it."""
+
+from typing import Any
+
+from rollbench.report import charts
+from rollbench.report.plan_answer import LIMITS, fleet_name
+from rollbench.report.view import Table
+from rollbench.results.figures import figure, interval, money, size
+from rollbench.results.plan import Option, Plan
+
+
+def tables(plan: Plan) -> list[Table]:
+    """From the slowest option to the fastest."""
+    options = sorted(plan.options, key=lambda each: -each.hours)
+    chosen, priced = options.index(plan.options[0]), plan.options[0].cost is not None
+    first = "machines" if priced else "cores"
+
+    def amounts(option: Option) -> list[str]:
+        costs = (money(c or 0, plan.currency) for c in (option.cost_low, option.cost_high))
+        return [money(option.cost or 0, plan.currency), " to ".join(costs)] * priced
+
+    times = Table(
+        "Options",
+        [first, "hours", "interval", *["cost", "interval"] * priced],
+        [
+            [
+                fleet_name(each),
+                *(figure(each.hours), f"{figure(each.hours_low)} to {figure(each.hours_high)}"),
+                *amounts(each),
+            ]
+            for each in options
+        ],
+        emphasis=chosen,
+    )
+    if plan.deadline or plan.max_cost is not None:
+        times.add_column("meets the goal", ["yes" if e.meets_goal else "no" for e in options])
+    rates = Table(
+        "How they run",
+        [first, "actors", "samples/s", "interval", "memory", "traffic/s", "limit"],
+        [
+            [
+                fleet_name(each),
+                f"{each.actors:,}",
+                *(figure(each.samples_per_second.median), interval(each.samples_per_second)),
+                size(each.memory_bytes),
+                size(round(each.bytes_per_second) if each.bytes_per_second else None),
+                LIMITS[each.limit].removeprefix("the "),
+            ]
+            for each in options
+        ],
+        ["Memory is for each machine with actors, and traffic is into the replay or out of it."],
+        words=frozenset({0, 6}),
+        emphasis=chosen,
+    )
+    return [times, rates]
+
+
+def page(plan: Plan) -> dict[str, Any]:
+    return {"plan": plan, "title": plan.title, "tables": tables(plan), "svg": _chart(plan)}
+
+
+def _chart(plan: Plan) -> str:
+    """Cost, or else cores, against hours."""
+    priced = plan.options[0].cost is not None
+    with charts.drawing(9, 4.4) as drawing:
+        axes = drawing.subplots()
+        drawing.subplots_adjust(left=0.1, right=0.8, bottom=0.14, top=0.94)
+        for index, each in enumerate(plan.options):
+            low, y, high = (
+                each.cores if cost is None else cost
+                for cost in (each.cost_low, each.cost, each.cost_high)
+            )
+            colour = charts.COLOURS[0] if each.meets_goal else charts.GREY
+            axes.plot([each.hours_low, each.hours_high], [low, high], color=colour, lw=1, alpha=0.5)
+            axes.plot(each.hours, y, "o", color=colour)
+            name, place = charts.legend_text(fleet_name(each)), (each.hours, y)
+            axes.annotate(name, place, (6, 6), textcoords="offset points", fontsize=8, rotation=30)
+            if not index:
+                axes.plot(each.hours, y, "o", ms=15, mfc="none", mec="#111827", label="chosen")
+        if plan.deadline:
+            axes.axvline(plan.deadline, color=charts.COLOURS[1], ls="--", lw=1, label="deadline")
+        if plan.max_cost is not None:
+            axes.axhline(plan.max_cost, color=charts.COLOURS[1], ls=":", lw=1, label="most cost")
+        axes.set_xscale("log")
+        axes.set_ylim(0, 1.15 * axes.get_ylim()[1])
+        axes.xaxis.set_major_locator(charts.log_ticks(*axes.get_xlim()))
+        axes.xaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")
+        axes.xaxis.set_minor_formatter("")
+        axes.set_xlabel("hours (log scale)")
+        axes.set_ylabel(f"cost {plan.currency}" if priced else "cores")
+        axes.legend(loc="upper left", bbox_to_anchor=(1.06, 1))
+        return charts.inline(drawing)
