@@ -1,4 +1,4 @@
-"""Runs a workload's sweep as a command, with its server, its hosts or its share of the cores."""
+"""Runs a workload as a command, with its server, its hosts or its share of the cores."""
 
 import json
 import os
@@ -8,8 +8,10 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import product
 from pathlib import Path
 
 from benchmarks.real_workloads import Workload
@@ -17,13 +19,16 @@ from benchmarks.workloads import Options
 from rollbench import bench
 from rollbench.bench import load
 from rollbench.results.sweep import SweepResult
-from tests.deploy.hosts import private_network
+from rollbench.results.training import TrainResult
+from tests.deploy.hosts import Host, private_network
 from tests.deploy.quiet import quiet_variables
 
 RUNS = Path(os.environ.get("BENCHMARK_RUNS") or f"runs/benchmarks-{time.strftime('%Y%m%d-%H%M%S')}")
 """Where the results go. Name an earlier run's folder to use the sweeps that it finished."""
 
-_SWEEP = [sys.executable, "-m", "rollbench.cli", "sweep"]
+_CLI = [sys.executable, "-m", "rollbench.cli"]
+_SWEEP = [*_CLI, "sweep"]
+_SHORT_PERIOD_US = 10_000  # so that a quota is more like a slower machine than one that pauses
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
@@ -80,19 +85,65 @@ def _limited(cores: float) -> Iterator[list[str]]:
     if cores >= 1:
         yield ["taskset", "--cpu-list", ",".join(map(str, range(int(cores))))]
         return
-    name, quota = f"rollbench-{os.getpid()}", str(int(cores * 100_000))
+    with _quota(cores, period_us=100_000) as groups:
+        join = "".join(f"echo $$ >{group}/cgroup.procs; " for group in groups)
+        yield ["sh", "-ec", f'{join}exec "$@"', "sh"]
+
+
+@contextmanager
+def _quota(cores: float, period_us: int) -> Iterator[list[Path]]:
+    """The cgroups to join. Their processes must have ended when the block does."""
+    name, quota = f"rollbench-{uuid.uuid4().hex}", int(cores * period_us)
     v1 = (_CGROUPS / "cpu").is_dir()
     parents = [_CGROUPS / "cpu", _CGROUPS / "cpuacct"] if v1 else [_CGROUPS]
     groups = list({(parent / name).resolve() for parent in parents})
     for group in groups:
         group.mkdir()
+    files = {"cpu.cfs_period_us": period_us, "cpu.cfs_quota_us": quota}
     try:
-        (parents[0] / name / ("cpu.cfs_quota_us" if v1 else "cpu.max")).write_text(quota)
-        join = "".join(f"echo $$ >{group}/cgroup.procs; " for group in groups)
-        yield ["sh", "-ec", f'{join}exec "$@"', "sh"]
+        for file, text in (files if v1 else {"cpu.max": f"{quota} {period_us}"}).items():
+            (parents[0] / name / file).write_text(str(text))
+        yield groups
     finally:
         for group in groups:
             group.rmdir()
+
+
+def train_on_hosts(settings: Options, hosts: list[tuple[float, int]]) -> TrainResult:
+    """Each host has a quota of cores and a count of Ray's CPUs. The learner is on the first."""
+    with ExitStack() as stack:
+        quotas = [stack.enter_context(_quota(cores, _SHORT_PERIOD_US)) for cores, _ in hosts]
+        network = stack.enter_context(private_network())
+        started = [network.add(f"host{index}") for index in range(len(hosts))]
+        variables = _start_ray(started, [cpus for _, cpus in hosts])
+        for host, groups in zip(started, quotas, strict=True):
+            for pid, group in product(host.pids(), groups):
+                with suppress(ProcessLookupError):
+                    (group / "cgroup.procs").write_text(str(pid))
+        join = "".join(f"echo $$ >{group}/cgroup.procs; " for group in quotas[0])
+        config, out = network.shared / "config", network.shared / "out"
+        config.write_text(json.dumps(settings))
+        command = [*_CLI, "train", f"--config={config}", f"--out={out}", "--address=auto"]
+        started[0].run("sh", "-ec", f'{join}exec "$@"', "sh", *command, variables=variables)
+        return load(out)
+
+
+def _start_ray(hosts: list[Host], cpus: list[int]) -> dict[str, str]:
+    """The first is the head. Returns the variables for a command there."""
+    variables = {  # as deploy/ray/node/environment.sh sets them
+        "RAY_task_events_report_interval_ms": "0",
+        "RAY_enable_metrics_collection": "0",
+        "RAY_max_direct_call_object_size": "1048576",
+        "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
+    }
+    for host in hosts:
+        variables |= quiet_variables(host)
+    for host, count in zip(hosts, cpus, strict=True):
+        options = ["--head", "--include-dashboard=false", "--disable-usage-stats"]
+        options = options if host is hosts[0] else [f"--address={hosts[0].name}:6379"]
+        options += [f"--node-ip-address={host.address}", "--object-store-memory=200000000"]
+        host.run("ray", "start", f"--num-cpus={count}", *options, variables=variables)
+    return variables
 
 
 def _sweep_over_link(settings: str, out: Path, ms: float, bytes_per_second: int) -> None:
@@ -100,22 +151,7 @@ def _sweep_over_link(settings: str, out: Path, ms: float, bytes_per_second: int)
     with private_network() as network:
         head, worker = network.add("head"), network.add("worker")
         network.slow_down(worker, ms, bytes_per_second)
-        variables = quiet_variables(worker) | quiet_variables(head)
-        variables |= {  # as deploy/ray/node/environment.sh sets them
-            "RAY_task_events_report_interval_ms": "0",
-            "RAY_enable_metrics_collection": "0",
-            "RAY_max_direct_call_object_size": "1048576",
-            "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
-        }
-        for host, options in (
-            (
-                head,
-                ["--head", "--num-cpus=1", "--include-dashboard=false", "--disable-usage-stats"],
-            ),
-            (worker, ["--address=head:6379", "--num-cpus=64"]),
-        ):
-            options += [f"--node-ip-address={host.address}", "--object-store-memory=200000000"]
-            host.run("ray", "start", *options, variables=variables)
+        variables = _start_ray([head, worker], [1, 64])
         config, result = network.shared / "config", network.shared / "out"
         config.write_text(settings)
         options = [f"--config={config}", f"--out={result}", "--address=auto"]

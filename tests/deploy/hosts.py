@@ -113,6 +113,14 @@ class Host:
                     found.append(folder)
         return found
 
+    def pids(self) -> Iterator[int]:
+        """Of the host's processes, as they are known outside it."""
+        ours = Path(f"/proc/{self.pid}/ns/pid").readlink()
+        for folder in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if (folder / "ns/pid").readlink() == ours:
+                    yield int(folder.name)
+
     def close(self) -> None:
         # This ends the first process, and with it the PID namespace and all the others.
         self._unshare.communicate()

@@ -35,8 +35,8 @@ def plan(
 ) -> Plan:
     """Weigh the machines in those files for a run of so many samples, or without any, cores.
 
-    `result` is of `sweep` or `tune`, or its path. With `out`, that folder gets plan.json, plan.html,
-    and the best option's train.yaml and cluster.yaml. Raises `BadInput`.
+    `result` is of `sweep` or `tune`, or its path. With `out`, that folder gets plan.json,
+    plan.html, and the best option's train.yaml and cluster.yaml. Raises `BadInput`.
     """
     goal = Goal.parse({"samples": samples, "deadline": deadline, "max_cost": max_cost})
     files = [machines] if isinstance(machines, str | os.PathLike) else machines

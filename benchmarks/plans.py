@@ -1,0 +1,126 @@
+"""Plans against real training on test hosts, and what `plan` and `--trace` cost."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import yaml
+
+from benchmarks import rig, staging, workloads
+from benchmarks.page import ratios, spread, table
+from benchmarks.workloads import Options
+from rollbench import bench
+from rollbench.analysis.findings import findings
+from rollbench.analysis.fleets import Staffed
+from rollbench.analysis.forecasting import Model
+from rollbench.analysis.planning import Planner
+from rollbench.analysis.statistics import estimate
+from rollbench.config.machines import Machines
+from rollbench.config.plan_settings import Goal
+from rollbench.report import cluster_file
+from rollbench.report.plan_answer import fleet_name
+from rollbench.results.figures import figure
+
+SAMPLES, SECONDS = 10**8, 15
+TRACE_ROUNDS, TRACE_SECONDS = 40, 0.4
+_HERE = Path(__file__).resolve().parent
+_SMALL = {"name": "small", "cores": 0.5, "memory_gib": 2, "price_per_hour": 0.3}
+MACHINES = {
+    "learner": [
+        _SMALL,
+        {"name": "medium", "cores": 1, "memory_gib": 2.5, "price_per_hour": 0.5},
+        {"name": "large", "cores": 1.5, "memory_gib": 3, "price_per_hour": 0.9},
+    ],
+    "workers": [_SMALL | {"max_count": 1}],  # so that every fleet fits on two cores
+}
+ENVS: dict[str, Options] = {
+    "computing": {"env": f"{_HERE}/particles.py:Particles", "batch_size": 512},
+    "waiting": {
+        "env": f"{_HERE}/envs.py:Waiting",
+        "env_kwargs": {"step": 5, "reset": 20},
+        "envs_per_actor": 1,
+        "batch_size": 256,
+        "actors": (1, 2, 4),
+    },
+    "images": {"env": f"{_HERE}/peers/pixels.py:Pixels", "batch_size": 128, "epochs": 1},
+}
+
+
+def plan() -> str:
+    header = ["env", "machines", "actors", "planned hours", "measured", "error", "cost ÷ the least"]
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "machines.yaml")).write_text(json.dumps(MACHINES))
+        rows = [row for name in ENVS for row in _rows(name, file)]
+        example = _HERE.parent / "examples" / "machines.yaml"
+        seconds = [_command_seconds(Path(folder, "waiting"), example) for _ in range(5)]
+    return (
+        f"{table(header, rows)}\n\n`rollbench plan` on `examples/machines.yaml` took "
+        f"{spread(seconds)} s from launch to exit. The target is 2."
+    )
+
+
+def _rows(name: str, file: Path) -> list[list[str]]:
+    options = {"actors": (1, 2), "repeats": 3, "baseline": False, "device": "cpu"} | ENVS[name]
+    result = bench.sweep(**options, out=file.with_name(name))
+    chosen = bench.plan(result, samples=SAMPLES, machines=file)
+    planner = Planner(Model(findings(result)), Machines.read([file]), Goal(samples=SAMPLES))
+    hours = [_measured_hours(planner, each, chosen.settings) for each in planner.weighed]
+    costs = [each.fleet.price * span for each, span in zip(planner.weighed, hours, strict=True)]
+    rows = []
+    for each, measured, cost in zip(planner.weighed, hours, costs, strict=True):
+        option = planner.option(each)
+        error = option.hours / measured - 1
+        rows.append(
+            [
+                name * (not rows),
+                fleet_name(option) + " ←" * (option.machines == chosen.options[0].machines),
+                str(option.actors),
+                f"{figure(option.hours)} ({figure(option.hours_low)} to {figure(option.hours_high)})",
+                figure(measured),
+                f"{error:+.0%}" if abs(error) <= 0.2 else f"**{error:+.0%}**",
+                f"{cost / min(costs):.2f}",
+            ]
+        )
+        print(*rows[-1], option.limit, file=sys.stderr, flush=True)
+    return rows
+
+
+def _measured_hours(planner: Planner, each: Staffed, settings: Options) -> float:
+    """On hosts that offer Ray what the plan's own `ray up` file says."""
+    nodes = yaml.safe_load(cluster_file.text(each))["available_node_types"].values()
+    hosts = [
+        (kind.cores, node["resources"]["CPU"])
+        for (kind, count), node in zip(each.fleet.parts, nodes, strict=True)
+        for _ in range(count)
+    ]
+    steps = round(SECONDS * each.rate)
+    changes = {"actors": each.actors, "learner_threads": planner.option(each).learner_threads}
+    changes |= {"max_steps": steps, "eval_every": 10 * steps, "eval_episodes": 1}
+    run = staging.train_on_hosts(settings | changes, hosts).training
+    return SAMPLES * (run.seconds - run.evaluation_seconds) / run.samples / 3600
+
+
+def _command_seconds(result: Path, machines: Path) -> float:
+    command = [Path(sys.executable).with_name("rollbench"), "plan", result, "--samples=500M"]
+    began = time.monotonic()
+    subprocess.run([*command, f"--machines={machines}"], check=True, capture_output=True)
+    return time.monotonic() - began
+
+
+def trace() -> str:
+    rows = []
+    with rig.started(1) as runtime:
+        for name, workload in (("PPO", workloads.PPO_NATIVE), ("SAC", workloads.SAC)):
+            job = rig.job_for(workload | {"actors": 1, "learner_threads": 1})
+            rates: dict[bool, list[float]] = {True: [], False: []}
+            for index in range(TRACE_ROUNDS):
+                for traced in (True, False)[:: -1 if index % 2 else 1]:
+                    repeat = rig.measure(runtime, replace(job, trace=traced), TRACE_SECONDS)
+                    rates[traced].append(repeat.samples_per_second)
+            ratio = estimate(ratios(rates[True], rates[False]))
+            rows.append((name, f"{ratio.median:.3f}", f"{ratio.low:.3f} to {ratio.high:.3f}"))
+    return table(["workload", "traced ÷ untraced", "95% interval"], rows)
