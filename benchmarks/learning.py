@@ -1,5 +1,6 @@
 """Whether the defaults learn, and how soon beside Stable-Baselines3's."""
 
+import json
 import sys
 import tempfile
 import time
@@ -20,6 +21,9 @@ from rollbench.core.measurements import Training
 from rollbench.learner.engine.device import has_bf16
 
 CARTPOLE = "CartPole-v1 --target-return 475 --max-steps 300000"
+BLIND = "benchmarks/peers/poles.py:blind --target-return 475 --max-steps 500000"
+PUBLISHED = {"Hopper-v5": 2383, "HalfCheetah-v5": 2 * 1443}  # CleanRL's, and twice it
+PEER_SAMPLES = 40_000
 TASKS = (
     CARTPOLE,
     f"{CARTPOLE} --max-uses 3",
@@ -35,8 +39,16 @@ TASKS = (
 
 
 def learning() -> str:
-    rows = []
     tasks = [each for each in TASKS if "bf16" not in each or has_bf16(torch.device("cpu"))]
+    return f"{_table(tasks)}\n\nRandom actions score {_spread_by_chance():.1f} in simple_spread."
+
+
+def memory() -> str:
+    return _table([BLIND, f"{BLIND} --recurrent lstm", f"{BLIND} --recurrent gru"])
+
+
+def _table(tasks: list[str]) -> str:
+    rows = []
     with rig.shared(2):
         for task, seed in product(tasks, range(3)):
             run = _trained(*task.split(), f"--seed={seed}")
@@ -49,9 +61,7 @@ def learning() -> str:
             rows.append(("" if seed else f"`{task}`", seed, reached, *figures))
             print(*rows[-1], file=sys.stderr)
     header = ["`rollbench train …`", "seed", "reached", "samples", "return", "lag"]
-    return (
-        f"{table(header, rows)}\n\nRandom actions score {_spread_by_chance():.1f} in simple_spread."
-    )
+    return table(header, rows)
 
 
 def _trained(*arguments: str) -> Training:
@@ -72,18 +82,49 @@ def _spread_by_chance(episodes: int = 300) -> float:
     return total / episodes
 
 
+def mujoco() -> str:
+    rows = []
+    for env, published in PUBLISHED.items():
+        figures = []
+        for seed in range(3):
+            arguments = env, "--config=examples/mujoco-ppo.yaml", f"--seed={seed}"
+            seconds, result = timed("train", *arguments)
+            config = f"--config={json.dumps(result['config'])}"
+            peer = environment.run("sb3_mujoco.py", config, f"--samples={PEER_SAMPLES}")
+            last = [each["values"].get("episode_return") for each in result["diagnostics"][-5:]]
+            theirs = result["samples"] / peer["samples_per_second"]
+            returns = result["evaluation"]["mean_return"], fmean(filter(None, last))
+            figures.append((*returns, seconds, seconds / theirs))
+            print(env, seed, *figures[-1], file=sys.stderr)
+        scores, training, times, shares = zip(*figures, strict=True)
+        met = "met" if fmean(scores) >= published else "**missed**"
+        means = (f"{fmean(each):,.0f} ({min(each):,.0f} to {max(each):,.0f})" for each in (scores, training))
+        rows.append((env, *means, f"{published:,}: {met}", spread(times), spread(shares)))
+    header = ["task", "mean return", "in training", "target", "seconds", "÷ Stable-Baselines3's"]
+    return table(header, rows)
+
+
 def wall_time() -> str:
+    return _to_target(CARTPOLE, [], seeds=5)
+
+
+def slow_wall_time() -> str:
+    task = CARTPOLE.replace("CartPole-v1", "benchmarks/peers/poles.py:slow")
+    return _to_target(task, ["--slow"], seeds=3)
+
+
+def _to_target(task: str, peer_options: list[str], seeds: int) -> str:
     sides: dict[str, list[tuple[float, float, float, bool]]] = {
         "rollbench": [],
         "Stable-Baselines3": [],
     }
-    for seed in range(5):
-        whole, result = timed("train", *CARTPOLE.split(), f"--seed={seed}")
+    for seed in range(seeds):
+        whole, result = timed("train", *task.split(), f"--seed={seed}")
         run = result["training"]
         rest = whole - run["seconds"]
         sides["rollbench"].append((rest, run["seconds"], run["samples"], run["reached_target"]))
         began = time.perf_counter()
-        peer = environment.run("sb3_time_to_target.py", f"--seed={seed}", "--threads=1")
+        peer = environment.run("sb3_time_to_target.py", f"--seed={seed}", *peer_options)
         rest = time.perf_counter() - began - peer["seconds"]
         sides["Stable-Baselines3"].append((rest, peer["seconds"], peer["samples"], peer["reached"]))
     rows, totals = [], []

@@ -57,6 +57,12 @@ def dqn() -> str:
     return _race({OURS: workloads.DQN}, workloads.SAC_ENVS, others, [(OURS, SB3, 2.5)])
 
 
+def recurrent() -> str:
+    others = {"sb3-contrib": _peer("sb3-recurrent")}
+    targets = [(OURS, "sb3-contrib", 2.0)]
+    return _race({OURS: workloads.RECURRENT}, workloads.RECURRENT_ENVS, others, targets, rounds=3)
+
+
 def rllib() -> str:
     races = [
         ("PPO", workloads.PPO, workloads.PPO_ENVS, 5),
@@ -123,7 +129,7 @@ def _race(
         table(["ratio", "measured", "target"], comparisons),
     ]
     name, job = next(iter(jobs.items()))
-    if job.collector.policy.encoder is None:
+    if not (job.collector.policy.encoder or job.collector.policy.memory):
         parts.append(_ceiling(job, rates[name], gflops))
     return "\n\n".join(parts)
 

@@ -25,6 +25,13 @@ PPO_PIXELS: Options = PPO | {
     "batch_size": 512,
     "minibatch_size": 256,
 }
+RECURRENT_ENVS = 16
+RECURRENT: Options = PPO | {
+    "env": f"{_HERE}/peers/poles.py:blind",
+    "recurrent": "lstm",
+    "batch_size": 2048,
+    "minibatch_size": 512,
+}
 SAC: Options = {
     "env": "Pendulum-v1",
     "algo": "sac",

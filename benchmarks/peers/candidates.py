@@ -2,7 +2,7 @@
 
 Candidate = tuple[str, list[str]]
 
-WORKLOADS = ("sb3-ppo", "sb3-pixels", "sb3-sac", "sb3-dqn", "sbx-sac", "rllib-ppo", "rllib-sac")
+WORKLOADS = ("sb3-ppo", "sb3-pixels", "sb3-sac", "sb3-dqn", "sb3-recurrent", "sbx-sac", "rllib-ppo", "rllib-sac")
 # Networks this small gain nothing from more threads.
 _MOST_THREADS = 8
 
@@ -18,7 +18,7 @@ def candidates(workload: str, cores: int) -> list[Candidate]:
                 settings.append(f"--vec subproc --threads {threads}")
         case "sbx-sac":
             settings = [f"--train-freq {n}" for n in (1, 8, 32)]
-        case "sb3-pixels" | "sb3-sac" | "sb3-dqn":
+        case "sb3-pixels" | "sb3-sac" | "sb3-dqn" | "sb3-recurrent":
             settings = [f"--threads {n}" for n in (1, threads)]
         case "rllib-ppo":
             # Runners and learner take turns, so each may use every core. The runners share the

@@ -5,6 +5,7 @@ import time
 
 import gymnasium as gym
 import numpy as np
+import poles
 import torch
 from output import emit
 from sb3_loop import PACKAGES, configure_torch, learn_until
@@ -17,9 +18,12 @@ CONFIRM_EPISODES = 100
 
 
 @torch.no_grad()
-def mean_return(model: PPO, episodes: int, seed: int) -> float:
+def mean_return(model: PPO, episodes: int, seed: int, slow: bool) -> float:
     """Play one episode in each of `episodes` envs, so that short episodes count no more often."""
-    envs = gym.make_vec(ENV, episodes, vectorization_mode="vector_entry_point")
+    if slow:
+        envs = gym.vector.SyncVectorEnv([poles.slow] * episodes)
+    else:
+        envs = gym.make_vec(ENV, episodes, vectorization_mode="vector_entry_point")
     observations, _ = envs.reset(seed=seed)
     returns = np.zeros(episodes)
     playing = np.ones(episodes, dtype=bool)
@@ -37,7 +41,8 @@ def mean_return(model: PPO, episodes: int, seed: int) -> float:
 class TargetCheck:
     """Screens the policy after the first update past every `every` samples, and confirms a pass."""
 
-    def __init__(self, model: PPO, every: int, max_samples: int, seed: int) -> None:
+    def __init__(self, model: PPO, every: int, max_samples: int, seed: int, slow: bool) -> None:
+        self._slow = slow
         self.reached = False
         self.samples = 0
         self.seconds = 0.0
@@ -56,7 +61,8 @@ class TargetCheck:
         return self.reached or self.samples >= self._max_samples
 
     def _passes(self, episodes: int) -> bool:
-        self.last_return = mean_return(self._model, episodes, int(self._seeds.integers(2**63)))
+        seed = int(self._seeds.integers(2**62))
+        self.last_return = mean_return(self._model, episodes, seed, self._slow)
         return self.last_return >= TARGET
 
 
@@ -66,11 +72,12 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1, help="torch's threads")
     parser.add_argument("--eval-every", type=int, default=10_000, help="samples between checks")
     parser.add_argument("--max-samples", type=int, default=300_000, help="when to give up")
+    parser.add_argument("--slow", action="store_true", help="with a step of 0.5 ms")
     args = parser.parse_args()
 
     configure_torch(args.threads)
-    model = PPO("MlpPolicy", ENV, seed=args.seed, device="cpu")
-    check = TargetCheck(model, args.eval_every, args.max_samples, args.seed)
+    model = PPO("MlpPolicy", poles.slow() if args.slow else ENV, seed=args.seed, device="cpu")
+    check = TargetCheck(model, args.eval_every, args.max_samples, args.seed, args.slow)
 
     started = time.perf_counter()
     learn_until(model, check.finished)

@@ -5,7 +5,7 @@ import numpy as np
 from rollbench.core.batches import Batch, SegmentBatch, TransitionBatch
 from rollbench.core.learning_options import AlgorithmOptions, OffPolicyOptions
 from rollbench.core.policy import PolicySpec
-from rollbench.core.rollout import Rollout
+from rollbench.core.rollout import STATES, Rollout
 from rollbench.core.spaces import Array, BoxActions, Observations, PackedObservations
 
 
@@ -67,4 +67,7 @@ def random_batch(
     if isinstance(space, PackedObservations) and space.mask_parts:  # allow what was done
         firsts = np.cumsum(counts) - counts
         np.put_along_axis(space.split(rollout.obs)[space.mask_parts[0]], actions + firsts, 1, 1)
+    if memory := spec.memory:
+        rollout.extras[STATES] = rng.uniform(-1, 1, (n, memory.state_size)).astype(np.float32)
+        rollout = rollout.in_sequences(memory.sequence_length)
     return SegmentBatch(rollout, rng.uniform(0.2, 1, n).astype(np.float32))

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 from rollbench.actors.policies.epsilon_greedy import EpsilonGreedySpec
@@ -57,7 +58,8 @@ _IMAGE = Observations((6, 4, 2), "uint8")
 _INDEX = Observations((), "int32", categories=7, start=-2)
 _MATRIX = Observations((3, 4), "float64")
 _LONG = changed(PPO, batch_size=1100, minibatch_size=1100)
-_BONUS = changed(PPO, entropy_coef=0.3)
+_BONUS = changed(PPO, entropy_coef=0.3, value_coef=0.2, max_grad_norm=0.9)
+_LSTM = changed(PPO, recurrent="lstm", sequence_length=5, hidden=12)
 _PARTS = (
     Part(("codes",), (2,), "int64", "codes", 1.0, (3, 4), (0, -1)),
     Part(("numbers",), (3,), "uint16"),
@@ -96,6 +98,11 @@ def _with_encoder(spec, spaces, source):
 
 # These take their gradients from autograd.
 ENCODER_CASES = {
+    "ppo-lstm": (StochasticSpec.of(_LSTM, Spaces(_MASKED, _DIALS), None), _LSTM),
+    "ppo-batch-norm": (
+        _with_encoder(StochasticSpec, Spaces(_VECTOR, box(2)), replace(_OWN, name="batch_norm")),
+        PPO,
+    ),
     "ppo-cnn": (_with_encoder(StochasticSpec, Spaces(_SEEING, _DIALS), None), PPO),
     "ppo-own": (_with_encoder(StochasticSpec, Spaces(_MATRIX, box(2)), _OWN), PPO),
     "sac-cnn": (
@@ -151,3 +158,4 @@ def assert_alike(ours: list[Outcome], theirs: list[Outcome], tolerance: float = 
         assert a.weights.version == b.weights.version
         np.testing.assert_allclose(a.weights.flat, b.weights.flat, tolerance, tolerance)
         np.testing.assert_allclose(a.errors, b.errors, tolerance, tolerance)
+        assert a.diagnostics == pytest.approx(b.diagnostics, 10 * tolerance, 10 * tolerance)

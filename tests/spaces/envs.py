@@ -2,6 +2,8 @@
 
 from copy import deepcopy
 
+import time
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -168,3 +170,45 @@ def kitchens(num_envs, mode):
         return gym.wrappers.TransformObservation(Kitchen(), deepcopy, None)
 
     return gym.vector.SyncVectorEnv([kitchen] * num_envs, copy=False, autoreset_mode=mode)
+
+
+class Jittery(gym.Wrapper):
+    """CartPole, with steps of uneven length."""
+
+    def __init__(self):
+        super().__init__(gym.make("CartPole-v1"))
+
+    def step(self, action):
+        time.sleep(self.np_random.exponential(0.001))
+        return self.env.step(action)
+
+
+class Guests:
+    """PettingZoo's parallel API. One agent joins late, and another leaves early."""
+
+    possible_agents = ("host", "early", "late")
+
+    def observation_space(self, agent):
+        return gym.spaces.Box(-1, 1, (2,))
+
+    def action_space(self, agent):
+        return gym.spaces.Discrete(3)
+
+    def reset(self, seed=None, options=None):
+        self._rng = np.random.default_rng(seed) if seed is not None else self._rng
+        self._age, self.agents = 0, ["host", "early"]
+        return self._observe(self.agents), {}
+
+    def step(self, actions):
+        time.sleep(self._rng.exponential(0.0005))
+        self._age += 1
+        seen = self.agents + ["late"] * (self._age == 3)
+        ended = {agent: self._age == (6 if agent == "early" else 11) for agent in seen}
+        self.agents = [agent for agent in seen if not ended[agent]]
+        return self._observe(seen), dict.fromkeys(seen, 1.0), ended, dict.fromkeys(seen, False), {}
+
+    def close(self):
+        pass
+
+    def _observe(self, agents):
+        return {agent: self._rng.uniform(-1, 1, 2).astype(np.float32) for agent in agents}

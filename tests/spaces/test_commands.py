@@ -19,7 +19,7 @@ def micro(*words, out):
 def test_micro_loop_runs_the_users_network(tmp_path):
     loop = ["loop", "--loop-envs", "4", "--loop-steps", "10", "--network"]
     assert micro(*loop, f"{NETWORKS}:plain", out=tmp_path / "good").exit_code == 0
-    assert micro(*loop, f"{NETWORKS}:dropout", out=tmp_path / "bad").exit_code == 2
+    assert micro(*loop, f"{NETWORKS}:mixes_rows", out=tmp_path / "bad").exit_code == 2
 
 
 def test_micro_env_takes_no_illegal_action(tmp_path):

@@ -34,8 +34,6 @@ NETWORKS = Path(__file__).with_name("networks.py")
         (f"{NETWORKS}:doubles", "float64"),
         (f"{NETWORKS}:no_parameters", "no parameters"),
         (f"{NETWORKS}:detached", "does not depend on its parameters"),
-        (f"{NETWORKS}:dropout", "Set dropout to 0"),
-        (f"{NETWORKS}:batch_norm", "in place of BatchNorm"),
         (f"{NETWORKS}:mixes_rows", "whatever else is in the batch"),
     ],
 )

@@ -112,6 +112,8 @@ class Collector:
         try:
             for step in range(length):
                 actions = act(grid.obs[step], grid.starts[step], step)
+                if self._late:
+                    self.policy.take_back(self._late.busy(grid, step))
                 lap("inference")
                 step_envs(actions, grid, step)
                 lap("env_step")
@@ -130,6 +132,9 @@ class Collector:
             if self._late
             else (grid.pack(steps, columns), ())
         )
+        if memory := self._settings.policy.memory:
+            rollout = rollout.in_sequences(memory.sequence_length)
+            late = tuple((v, each.in_sequences(memory.sequence_length)) for v, each in late)
         self.sizes.append(len(rollout) + sum(len(each) for _, each in late))
         for _, each in (*late, (version, rollout)):
             self._check(each, steps)

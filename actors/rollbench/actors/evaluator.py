@@ -1,5 +1,6 @@
 """Scores a policy acting deterministically, on envs and seeds of its own."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -10,14 +11,15 @@ import numpy as np
 from rollbench.actors.collector import CollectorSettings
 from rollbench.actors.grid import Grid
 from rollbench.actors.stepping import open_envs
-from rollbench.core.errors import Misfit
+from rollbench.core.errors import Hung, Misfit
 from rollbench.core.isolation import Subprocess
 from rollbench.core.timers import PhaseTimer
-from rollbench.core.watchdog import Watchdog
+from rollbench.core.watchdog import Watchdog, building_seconds
 from rollbench.core.weights import Weights
 
 _MOST_ENVS = 10  # but for a vector env's
-_REPORT_SECONDS = 1.0
+_REPORT_SECONDS = 0.5
+_CROWDED = 0.2  # of its time
 
 
 @dataclass
@@ -27,6 +29,7 @@ class Score:
     returns: list[float] = field(default_factory=list)
     cut: int = 0  # of those episodes, at the limit of steps
     steps: int = 0  # samples' worth
+    crowded: bool = False  # whether it has had to queue for a core
 
 
 class Evaluator:
@@ -44,16 +47,17 @@ class Evaluator:
         self._first_index, self._longest = first_index, longest
 
     def play(self, weights: Weights, episodes: int) -> Iterator[Score]:
-        """Episodes that no earlier call has seen. Yields the score every second, and at the end."""
+        """Episodes that no earlier call has seen. Yields the score now and then, and last."""
         environment, watchdog, score = self._settings.environment, self._watchdog, Score()
         most = episodes if environment.vectorization == "native" else min(episodes, _MOST_ENVS)
-        count = environment.fixed_envs or min(self._settings.envs, most)
+        rounds = math.ceil(episodes / min(self._settings.envs, most))
+        count = environment.fixed_envs or math.ceil(episodes / rounds)
         policy = self._settings.policy.build(1, count * environment.width)
         policy.load(weights)
         grid = Grid(1, count, environment.spaces.observations, environment.agents)
         with watchdog.building(count):
             envs = open_envs(environment, count, PhaseTimer(), self._seeds, self._first_index)
-        reported = time.monotonic()
+        reported, timer = time.monotonic(), PhaseTimer()
         try:
             # One episode per env and round. Taking the first to finish would favour short ones.
             while (wanted := episodes - len(score.returns)) > 0:
@@ -72,6 +76,9 @@ class Evaluator:
                             break
                         if time.monotonic() - reported > _REPORT_SECONDS:
                             reported = time.monotonic()
+                            timer.lap("env_step")
+                            usage = timer.usage(score.steps)
+                            score.crowded = usage.starved > _CROWDED * usage.seconds
                             yield score
                 score.returns += totals[:wanted].tolist()
                 score.cut += int(np.count_nonzero(running[:wanted]))
@@ -83,18 +90,20 @@ class Evaluator:
 
 
 class EvaluatorApart:
-    """The same in a subprocess, for a process that holds an actor's envs already."""
+    """The same in a subprocess, which starts to load at once. Any one thread may use it."""
 
-    def __init__(
-        self, recipe: Callable[[Watchdog], Evaluator], step_timeout: float, watchdog: Watchdog
-    ) -> None:
+    def __init__(self, recipe: Callable[[Watchdog], Evaluator], step_timeout: float) -> None:
         self._process = Subprocess("the evaluation", partial(_Served, recipe, step_timeout))
-        self._process.begin()  # it loads while training starts
-        self._watchdog, self._built = watchdog, False
+        self._process.begin()
+        self._patience = math.ceil(building_seconds(step_timeout, 3 * _MOST_ENVS))
+        self._built = False
 
-    def play(self, weights: Weights, episodes: int) -> Iterator[Score]:
+    def wait_until_up(self) -> None:
         if not self._built:
             self._built = self._receive() is None
+
+    def play(self, weights: Weights, episodes: int) -> Iterator[Score]:
+        self.wait_until_up()
         self._process.send("begin", weights, episodes)
         while (score := self._receive()) is not None:
             yield score
@@ -104,9 +113,11 @@ class EvaluatorApart:
         self._process.stop()
 
     def _receive(self) -> Score | None:
-        """The subprocess has a watchdog too. This one is for a hang that it cannot interrupt."""
-        with self._watchdog.building(3 * _MOST_ENVS):
-            score: Score | None = self._process.receive()
+        """The subprocess has a watchdog. This deadline is for a hang that it cannot interrupt."""
+        # A second at a time, so that a pause of the whole machine does not count.
+        if not any(self._process.connection.poll(1) for _ in range(self._patience)):
+            raise Hung(f"the evaluation gave no sign of life for {self._patience} s")
+        score: Score | None = self._process.receive()
         return score
 
 

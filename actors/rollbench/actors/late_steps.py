@@ -3,7 +3,7 @@
 import numpy as np
 
 from rollbench.actors.grid import Grid
-from rollbench.core.rollout import Rollout
+from rollbench.core.rollout import Bools, Rollout
 from rollbench.core.spaces import Array
 
 _VERSION = "version of the weights"
@@ -19,6 +19,11 @@ class LateSteps:
     def __init__(self, columns: int) -> None:
         self._idle = np.ones(columns, bool)  # its latest step has been entered
         self._carried: dict[str, Array] = {}  # each column's values at its latest action
+
+    def busy(self, grid: Grid, step: int) -> Bools:
+        """The columns whose steps are still under way as this row begins."""
+        width = len(self._idle) // grid.stepped.shape[1]
+        return ~(grid.stepped[step - 1].repeat(width) if step else self._idle)
 
     def pack(
         self, grid: Grid, steps: int, columns: dict[str, Array], version: int

@@ -1,6 +1,6 @@
 """What the learner trains on in one update, and what it gives back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rollbench.core.rollout import Rollout
 from rollbench.core.spaces import Array, Floats
@@ -39,3 +39,4 @@ class Outcome:
 
     weights: Weights
     errors: Floats  # one per row, flat: the absolute TD error or advantage, for priorities
+    diagnostics: dict[str, float] = field(default_factory=dict)  # of its last gradient step

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from rollbench.core.diagnostics import Reading
 from rollbench.core.measurements import Evaluation
 from rollbench.core.spaces import Array
 from rollbench.core.weights import Weights
@@ -15,6 +16,10 @@ class Counters:
     evaluation_seconds: float = 0.0
     evaluation_steps: int = 0
     curve: tuple[Evaluation, ...] = ()
+    diagnostics: tuple[Reading, ...] = ()
+    overlap_seconds: float = 0.0  # in which it learned beside an evaluation
+    overlap_samples: int = 0
+    surplus_samples: int = 0  # of those, after a policy that then met the target
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,10 @@ class Categorical:
         self._taken = self._options == actions.T[:, None]
         return (self._table * self._taken).sum(1)
 
+    def mean_entropy(self) -> View:
+        """Over the rows of the last `log_probs`."""
+        return -(self._xp.exp(self._table) * self._table).sum() / self._table.shape[-1]
+
     def gradient(self, weights: View, entropy_weights: View | None, out: View) -> None:
         """Of −Σ(weights·log p + entropy_weights·entropy) by the logits of the last `log_probs`."""
         probs = self._xp.exp(self._table)
@@ -78,6 +82,9 @@ class Gaussian:
         self._deviations = (means - actions.T) / self._std
         self._squares = self._deviations * self._deviations
         return -0.5 * self._squares.sum(0) - (self._log_std + HALF_LOG_TAU).sum()
+
+    def mean_entropy(self) -> View:
+        return (self._log_std + 0.5 + HALF_LOG_TAU).sum()
 
     def log_probs_of_offsets(self, offsets: Array) -> Array:
         """The same from action − mean, `[..., size]`, which an actor has drawn. For NumPy only."""

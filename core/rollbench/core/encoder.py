@@ -3,15 +3,16 @@
 Actors and the learner both build it and feed it through this file, and so cannot disagree.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 
 from rollbench.core.cnn import CNN, Shape
 from rollbench.core.errors import BadInput
-from rollbench.core.spaces import Part
-from rollbench.core.user_code import UserCode
+from rollbench.core.policy import EncoderSpec
+from rollbench.core.spaces import Floats, Part
 
 
 def input_shapes(parts: Sequence[Part]) -> Shape | dict[str, Shape]:
@@ -20,9 +21,9 @@ def input_shapes(parts: Sequence[Part]) -> Shape | dict[str, Shape]:
     return shapes if parts[0].path else shapes[""]
 
 
-def build_encoder(source: UserCode | None, parts: Sequence[Part], seed: int) -> nn.Module:
+def build_encoder(spec: EncoderSpec, parts: Sequence[Part], seed: int) -> nn.Module:
     """On the CPU. The caller's own random stream is left where it was."""
-    shapes = input_shapes(parts)
+    shapes, source = input_shapes(parts), spec.source
     with torch.random.fork_rng(devices=[]):
         factory = source.load() if source else None  # before the seed: importing may draw
         torch.default_generator.manual_seed(seed)
@@ -31,7 +32,34 @@ def build_encoder(source: UserCode | None, parts: Sequence[Part], seed: int) -> 
         module = factory(shapes)
     if not isinstance(module, nn.Module):
         raise BadInput(f"--network {source} gave a {type(module).__name__}, not a torch.nn.Module")
-    return module.train()
+    module.train(not spec.eval_mode)
+    for layer in module.modules():
+        if spec.eval_mode and isinstance(layer, nn.RNNBase):  # cuDNN has no gradient in eval mode
+            layer.dropout, layer.training = 0.0, True
+    return module
+
+
+def batch_norms(module: nn.Module) -> list[nn.Module]:
+    """The layers with running statistics, apart from those whose parameters are frozen."""
+    return [
+        layer
+        for layer in module.modules()
+        if getattr(layer, "track_running_stats", False)
+        and all(each.requires_grad for each in layer.parameters())
+    ]
+
+
+@contextmanager
+def gathering_statistics(layers: Sequence[nn.Module]) -> Iterator[None]:
+    """A forward pass within it moves the layers' running statistics."""
+    for layer in layers:
+        layer.train()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for layer in layers:
+            layer.eval()
 
 
 def encoder_input(
@@ -47,7 +75,7 @@ def encoder_input(
         if part.kind == "image":
             axes = (1 + part.height_axis, 2 + part.height_axis)
             pixels = next(remaining).unflatten(1, part.shape).movedim(axes, (-2, -1))
-            pixels = pixels.reshape(len(vector), *part.input_shape)
+            pixels = pixels.reshape(-1, *part.input_shape)
             layout = torch.channels_last if channels_last else torch.contiguous_format
             if channels_last and not pixels.is_contiguous(memory_format=layout):
                 # This takes a third of the time of reordering them in the conversion.
@@ -70,3 +98,11 @@ def constants(module: nn.Module) -> list[Tensor]:
     """
     frozen = [parameter for parameter in module.parameters() if not parameter.requires_grad]
     return [tensor for tensor in (*frozen, *module.buffers()) if tensor.isfinite().all()]
+
+
+@torch.no_grad()
+def load_tensors(tensors: Sequence[Tensor], flat: Floats) -> None:
+    """Into an encoder's `trained` tensors and then its `constants`."""
+    pieces = torch.from_numpy(flat).split([tensor.numel() for tensor in tensors])
+    for tensor, piece in zip(tensors, pieces, strict=True):
+        tensor.copy_(piece.view(tensor.shape))

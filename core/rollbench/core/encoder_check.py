@@ -34,9 +34,17 @@ def check_cnn_fits(parts: tuple[Part, ...], memory_limit: int) -> None:
 def check_encoder(source: UserCode | None, parts: tuple[Part, ...]) -> EncoderSpec:
     try:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            module = build_encoder(source, parts, 0)
-            size = sum(tensor.numel() for tensor in trained(module) + constants(module))
-            return EncoderSpec(size, _try_out(module, parts), source)
+            for eval_mode in (False, True):
+                module = build_encoder(EncoderSpec(0, 0, source, eval_mode), parts, 0)
+                _check_tensors(module)
+                if _is_steady(module, parts):
+                    size = sum(tensor.numel() for tensor in trained(module) + constants(module))
+                    return EncoderSpec(size, _width(module, parts), source, eval_mode)
+            raise _Unfit(
+                "must give the same features for the same observation, whatever else is in the "
+                "batch, at least after its eval(). Otherwise the policy that acts is not the one "
+                "that learns."
+            )
     except BadInput:
         raise
     except _Unfit as unfit:
@@ -55,8 +63,7 @@ class _Unfit(Exception):
     """Completes a sentence that begins with the network's name."""
 
 
-def _try_out(module: nn.Module, parts: Sequence[Part]) -> int:
-    """The width of its output."""
+def _check_tensors(module: nn.Module) -> None:
     if not trained(module):
         raise _Unfit("has no parameters to train")
     for tensor in trained(module) + constants(module):
@@ -66,19 +73,20 @@ def _try_out(module: nn.Module, parts: Sequence[Part]) -> int:
             raise _Unfit(f"holds {tensor.dtype} numbers. Use float32.")
         if not tensor.is_floating_point() and not tensor.float().to(tensor.dtype).equal(tensor):
             raise _Unfit("has a buffer of integers too large for float32, in which weights travel")
+
+
+def _is_steady(module: nn.Module, parts: Sequence[Part]) -> bool:
     before = [tensor.clone() for tensor in module.state_dict().values() if torch.is_tensor(tensor)]
     features = _features(module, parts, _ROWS)
     after = [tensor for tensor in module.state_dict().values() if torch.is_tensor(tensor)]
-    steady = all(map(torch.equal, before, after)) and all(
+    return all(map(torch.equal, before, after)) and all(
         torch.allclose(_features(module, parts, rows), features[:rows], rtol=1e-3, atol=1e-4)
         for rows in (_ROWS, _ROWS - 1, 1)
     )
-    if not steady:
-        raise _Unfit(
-            "must give the same features for the same observation, whatever else is in the batch, "
-            "or the policy that acts is not the one that learns. Set dropout to 0, and use "
-            "LayerNorm or GroupNorm in place of BatchNorm."
-        )
+
+
+def _width(module: nn.Module, parts: Sequence[Part]) -> int:
+    features = _features(module, parts, _ROWS)
     if not features.requires_grad:
         raise _Unfit("gives an output that does not depend on its parameters")
     features.sum().backward()

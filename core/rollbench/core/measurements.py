@@ -141,7 +141,7 @@ class Training:
     seed: int
     samples: int
     seconds: float  # from the first step to the end, evaluation included
-    evaluation_seconds: float
+    evaluation_seconds: float  # for which learning waited
     evaluation_steps: int  # env steps outside the ledger
     updates: int
     reached_target: bool | None  # None without a target
@@ -154,3 +154,9 @@ class Training:
     faults: list[Fault] = field(default_factory=list)
     resumed_at: int = 0  # samples
     copies: CopyFigures | None = None
+    surplus_samples: int = 0  # trained on while the final policy was being confirmed, and undone
+    samples_per_second_without_evaluation: float | None = None  # in the time when none was running
+
+    @property
+    def samples_per_second(self) -> float:
+        return (self.samples + self.surplus_samples) / self.seconds

@@ -78,6 +78,7 @@ class Draw:
     batch: Batch
     stats: BatchStats
     all_actors_seen: bool = False
+    episodes: Episodes = Episodes()  # in the run so far
 
 
 @dataclass(frozen=True)

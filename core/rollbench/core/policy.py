@@ -1,12 +1,13 @@
 """How actors act: the policy's interface, and the layout of the weights that it is given."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from rollbench.core.memory import Memory
 from rollbench.core.rollout import Bools
 from rollbench.core.spaces import Array, Floats, Spaces
 from rollbench.core.user_code import UserCode
@@ -39,6 +40,9 @@ class Policy(Protocol):
     def act(self, observations: Array, episode_starts: Bools, step: int) -> Array:
         """A new array of actions, in the env's own units, for this step of the rollout."""
 
+    def take_back(self, envs: Bools) -> None:
+        """These envs were still stepping, and were not given the latest actions."""
+
     def columns(self, steps: int) -> dict[str, Array]:
         """`[steps, envs, ...]` each: the "actions" as they are stored, and any extra columns."""
 
@@ -61,6 +65,7 @@ class EncoderSpec:
     size: int  # the numbers that it adds to the weights
     features: int
     source: UserCode | None = None  # None: the built-in CNN
+    eval_mode: bool = False  # for one that has Dropout or BatchNorm
 
 
 @dataclass(frozen=True)
@@ -70,10 +75,12 @@ class PolicySpec(ABC):
     spaces: Spaces
     hidden: tuple[int, ...]
     encoder: EncoderSpec | None = None
+    memory: Memory | None = field(default=None, kw_only=True)  # before the last layer
 
     algo: ClassVar[str]  # the algorithm that defines it, as policy files name it
     activation: ClassVar[Literal["relu", "tanh"]] = "relu"
     clips: ClassVar[bool] = False
+    squashes: ClassVar[bool] = False  # whether an action is the tanh of an output
 
     @classmethod
     def of(cls, options: Any, spaces: Spaces, encoder: EncoderSpec | None) -> Self:
@@ -108,6 +115,15 @@ class PolicySpec(ABC):
         return (self.spaces.observations.features, *self.hidden, self.outputs)
 
     @property
+    def layers(self) -> list[tuple[int, int]]:
+        """Each one's inputs and outputs. A memory has two: on its input, and on its own output."""
+        *hidden, last = pairwise(self.widths)
+        if (memory := self.memory) is None:
+            return [*hidden, last]
+        cell = (last[0], memory.gates), (memory.width, memory.gates)
+        return [*hidden, *cell, (memory.width, last[1])]
+
+    @property
     def size(self) -> int:
         """The length of `Weights.flat`."""
         return sum(self._lengths())
@@ -117,7 +133,9 @@ class PolicySpec(ABC):
         """In words, all that decides whether one run's parameters fit another's."""
         # Checkpoints store this text and are matched by it, so its words cannot change.
         encoder = f" after a torso of {self.encoder.size:,} numbers" if self.encoder else ""
-        return f"{self.algo.upper()} with a {self.head} policy of widths {self.widths}{encoder}"
+        policy = f"{self.algo.upper()} with a {self.head} policy of widths {self.widths}{encoder}"
+        memory = self.memory
+        return f"{policy}, and {memory.width} {memory.cell.upper()} units" if memory else policy
 
     def unpack(self, flat: Floats) -> PolicyArrays:
         shift, scale, encoder, *rest, log_std = np.split(flat, np.cumsum(self._lengths())[:-1])
@@ -127,5 +145,5 @@ class PolicySpec(ABC):
     def _lengths(self) -> list[int]:
         features = self.spaces.observations.features
         encoder = self.encoder.size if self.encoder else 0
-        layers = [n for i, o in pairwise(self.widths) for n in (i * o, o)]
+        layers = [n for i, o in self.layers for n in (i * o, o)]
         return [features, features, encoder, *layers, self.log_stds]

@@ -223,6 +223,12 @@ class BoxActions:
     def bounded(self) -> bool:
         return all(map(math.isfinite, self.low + self.high))
 
+    def centre_and_radius(self) -> tuple[Array, Array]:
+        """Where the policy's 0 is, and how far its 1 goes. An unbounded action is not scaled."""
+        bounded = np.isfinite(self.low) & np.isfinite(self.high)
+        low, high = np.where(bounded, self.low, -1), np.where(bounded, self.high, 1)
+        return (high + low) / 2, (high - low) / 2
+
 
 Actions = DiscreteActions | MultiDiscreteActions | BoxActions
 

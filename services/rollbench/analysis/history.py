@@ -110,5 +110,5 @@ def _rates(run: Outline) -> Iterator[tuple[str, str, str, Estimate | None]]:
         yield f"ab: {run.scope}", run.new.unit, status(own), run.new.samples_per_second
     if run.kind == "train":
         done = run.training
-        rate = Estimate(median=done.samples / done.seconds) if done and done.seconds else None
+        rate = Estimate(median=done.samples_per_second) if done and done.seconds else None
         yield "train, with evaluation", "samples", run.status, rate

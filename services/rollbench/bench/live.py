@@ -27,6 +27,9 @@ class Live:
     replay_fill: float | None = None
     episode_return: float | None = None
     actor_samples: dict[int, int] = field(default_factory=dict)
+    # Of a training run.
+    diagnostics: dict[str, float] = field(default_factory=dict)
+    evaluation_return: float | None = None
 
 
 class Observer(Protocol):
@@ -72,6 +75,8 @@ class LiveFeed:
             replay_fill=progress.fill,
             episode_return=progress.episode_return,
             actor_samples=progress.actor_samples,
+            diagnostics=reading.values if (reading := progress.learner.reading) else {},
+            evaluation_return=curve[-1].mean_return if (curve := progress.learner.curve) else None,
         )
         self._observer.live(self._latest)
 

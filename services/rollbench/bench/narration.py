@@ -11,7 +11,7 @@ from rollbench.runtime.window import LEAST_UPDATES, LONGEST, WARM_UP_UPDATES, Me
 
 log = logging.getLogger("rollbench")
 
-_QUIET_SECONDS = 10.0  # the longest that an evaluation goes without a line
+_QUIET_SECONDS = 10.0  # the longest that training goes without a line
 _SLOW = 3  # times --seconds, from which a repeat's length is worth announcing
 
 
@@ -59,11 +59,13 @@ class TrainingNarrator:
     ) -> None:
         self._name = name
         self._level = evaluation_level
-        self._told, self._resumed_at = (len(earlier.curve), earlier.samples) if earlier else (0, 0)
+        self._resumed_at = earlier.samples if earlier else 0
+        self._told = earlier.curve[-1].samples if earlier and earlier.curve else 0
         self._spoke = time.monotonic()
 
     def __call__(self, progress: Progress) -> None:
-        for each in progress.learner.curve[self._told :]:
+        for each in [each for each in progress.learner.curve if each.samples > self._told]:
+            self._told, self._spoke = each.samples, time.monotonic()
             log.log(
                 self._level,
                 "%s samples, %.1f s: mean return %.1f over %d episodes%s",
@@ -73,17 +75,18 @@ class TrainingNarrator:
                 each.episodes,
                 f", {each.cut} of them cut off" * bool(each.cut),
             )
-        self._told = max(self._told, len(progress.learner.curve))
-        if (now := progress.learner.evaluating) is None:
-            self._spoke = time.monotonic()
-            log.debug("%s: %s samples", self._name, f"{self._resumed_at + progress.ledger.used:,}")
-            return
-        text = f"Evaluating: {now.finished} of {now.episodes} episodes done, {now.steps:,} steps"
+        text = f"{self._name}: {self._resumed_at + progress.ledger.used:,} samples"
+        if progress.episode_return is not None:
+            text += f", training return {progress.episode_return:.4g}"
+        advice = ""
+        if now := progress.learner.evaluating:
+            text += f". Evaluating: {now.finished} of {now.episodes} episodes, {now.steps:,} steps"
+            cut = f". An episode is cut off at {now.longest:,} (--eval-episode-steps)."
+            advice = cut * (not now.finished)
         log.debug("%s", text)
         if time.monotonic() - self._spoke > _QUIET_SECONDS:
             self._spoke = time.monotonic()
-            cut = f". An episode is cut off at {now.longest:,} (--eval-episode-steps)."
-            log.info("%s%s", text, cut * (not now.finished))
+            log.log(logging.INFO if now else self._level, "%s%s", text, advice)
 
 
 class FaultNarrator:

@@ -85,6 +85,5 @@ class Setup:
 
     def training_task(self) -> Train:
         s = self.settings
-        return Train(
-            s.max_steps, s.target_return, s.eval_every, s.eval_episodes, s.eval_episode_steps
-        )
+        evaluation = s.eval_every, s.eval_episodes, s.eval_episode_steps, s.eval_actors
+        return Train(s.max_steps, s.target_return, *evaluation)

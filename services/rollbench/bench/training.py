@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from rollbench.bench.experiment import Experiment
+from rollbench.bench.live import LiveFeed, Observer
 from rollbench.bench.narration import FaultNarrator, TrainingNarrator
 from rollbench.bench.recording import Folder
+from rollbench.bench.tensorboard import TensorBoard, check_installed
 from rollbench.bench.tracing import Traces
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
@@ -36,6 +38,7 @@ def train(
     out: Folder = None,
     resume: bool = False,
     address: str | None = None,
+    tensorboard: bool = False,
     **settings: Any,
 ) -> TrainResult:
     """Train until `max_steps` samples are used, or an evaluation confirms `target_return`.
@@ -43,9 +46,24 @@ def train(
     `settings` are the command line's options, with underscores. With `out`, that folder gets
     result.json, report.html, checkpoint.npz and policy.npz. Raises `BadInput` or `RunFailed`.
     """
+    return run_training({"env": env, **settings}, out, resume, address, tensorboard, None)
+
+
+def run_training(
+    settings: dict[str, Any],
+    out: Folder,
+    resume: bool,
+    address: str | None,
+    tensorboard: bool,
+    observer: Observer | None,
+) -> TrainResult:
+    if tensorboard:
+        if out is None:
+            raise BadInput("tensorboard needs a folder: give `out`")
+        check_installed()
     if settings.get("actors") is None:
         settings["actors"] = DEFAULT_ACTORS
-    parsed = Settings.parse({"env": env, **settings, "baseline": False})
+    parsed = Settings.parse(settings | {"baseline": False})
     if parsed.checkpoint is not None:
         raise BadInput("checkpoint is a sweep's setting; train goes on from its own by --resume")
     parsed.require_one_point("train")
@@ -56,14 +74,15 @@ def train(
     if earlier and final and task.is_met_by(final):
         log.info("This run is complete; raise --max-steps or --target-return to go on")
         return earlier
-    return _Training(experiment, earlier).run()
+    return _Training(experiment, earlier, tensorboard, observer).run()
 
 
 class _Training:
     """Keeps the result, the checkpoint and the policy in step, and restarts from the checkpoint."""
 
-    def __init__(self, experiment: Experiment, earlier: TrainResult | None) -> None:
+    def __init__(self, experiment: Experiment, earlier: TrainResult | None, tensorboard: bool, observer: Observer | None) -> None:
         self._experiment, settings = experiment, experiment.settings
+        self._tensorboard, self._feed = tensorboard, LiveFeed(observer)
         self._job = replace(
             experiment.jobs[0], save_replay=settings.save_replay, trace=settings.trace
         )
@@ -111,8 +130,16 @@ class _Training:
         narrator = TrainingNarrator("Training", earlier=task.earlier)
         stalled_before = self._result.stalled_seconds
 
+        board = None
+        if self._tensorboard:
+            with self._experiment.writing() as folder:
+                board = TensorBoard(folder, task.earlier)
+
         def watch(progress: Progress) -> None:
             narrator(progress)
+            self._feed.update(job, progress)
+            if board:
+                board(progress)
             self._result.stalled_seconds = stalled_before + progress.stalled
             if progress.learner.checkpoint:
                 self._keep(progress.learner.checkpoint)
@@ -122,6 +149,10 @@ class _Training:
         except Stalled as error:  # the policy is none the worse
             assert isinstance(error.figures, Training)
             return error.figures
+        finally:
+            self._feed.end_run(None)
+            if board:
+                board.close()
 
     def _keep(self, checkpoint: Checkpoint) -> None:
         result = self._result
@@ -140,6 +171,7 @@ class _Training:
     def _follow(self, checkpoint: Checkpoint) -> None:
         self._checkpoint, counters = checkpoint, checkpoint.counters
         self._result.samples, self._result.curve = counters.samples, list(counters.curve)
+        self._result.diagnostics = list(counters.diagnostics)
 
     def _take_over(self, earlier: TrainResult, folder: Path) -> None:
         result, task = self._result, self._task

@@ -17,7 +17,8 @@ from rollbench.report.text import printable
 _COMMANDS = {
     **dict.fromkeys(("sweep", "tune", "train"), "run"),
     **dict.fromkeys(("plan", "probe"), "plan"),
-    **{n: n for n in ("check", "profile", "micro", "ab", "compare", "report", "serve", "runs")},
+    **{name: name for name in ("check", "profile", "micro", "ab", "compare", "report", "export")},
+    **{name: name for name in ("serve", "runs")},
 }
 
 

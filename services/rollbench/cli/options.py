@@ -84,6 +84,8 @@ def merged(
 def _metavar(annotation: Any) -> str:
     if get_origin(annotation) is Literal:
         return "|".join(get_args(annotation))
+    if get_origin(annotation) is Union and get_args(annotation)[1:] == (type(None),):
+        return _metavar(get_args(annotation)[0])
     if get_args(annotation)[1:] == (str,) and get_origin(annotation) is Union:
         return f"{_metavar(get_args(annotation)[0])}|FILE.py:NAME"
     named: dict[object, str] = {tuple: "N,N", dict: "JSON", str: "TEXT", str | None: "TEXT"}

@@ -1,8 +1,9 @@
 """The `sweep`, `tune` and `train` commands."""
 
 import sys
-from contextlib import ExitStack
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,6 +12,9 @@ from rollbench.cli.options import CONFIG, ENV, GroupedCommand, Option, settings_
 from rollbench.cli.output import JSON, OUT, begun, show
 from rollbench.config.settings import Settings
 from rollbench.config.tune_settings import TuneSettings
+
+if TYPE_CHECKING:
+    from rollbench.bench.live import Observer
 
 
 def _parameters(*without: str) -> list[click.Parameter]:
@@ -38,8 +42,19 @@ _METRICS_PORT = Option(
     "--metrics-port",
     type=click.IntRange(1, 65535),
     metavar="PORT",
-    help="Serve Prometheus metrics on loopback while the sweep runs.",
+    help="Serve Prometheus metrics on loopback while it runs.",
 )
+_TENSORBOARD = Option(
+    "--tensorboard", is_flag=True, help="Write the diagnostics to the folder tensorboard in --out."
+)
+
+
+def _exporting(port: int | None, out: Path) -> "AbstractContextManager[Observer | None]":
+    if port is None:
+        return nullcontext()
+    from rollbench.server.exporter import exporting
+
+    return exporting(port, out.resolve().name)
 
 
 @click.command(cls=GroupedCommand, params=[*_parameters(), _METRICS_PORT])
@@ -49,15 +64,12 @@ def sweep(metrics_port: int | None, as_json: bool, **options: Any) -> None:
     ENV is a Gymnasium id, module:EnvId, or a class or factory as module:Name or file.py:Name.
     """
     address, resume = options.pop("address"), options.pop("resume")
-    with begun("sweep", resume, **options) as (values, out), ExitStack() as stack:
+    with begun("sweep", resume, **options) as (values, out):
         from rollbench.bench.sweeping import run_sweep
 
-        settings, observer = Settings.parse(values), None
-        if metrics_port:
-            from rollbench.server.exporter import exporting
-
-            observer = stack.enter_context(exporting(metrics_port, out.resolve().name))
-        result = run_sweep(settings, out, resume=resume, address=address, observer=observer)
+        settings = Settings.parse(values)
+        with _exporting(metrics_port, out) as observer:
+            result = run_sweep(settings, out, resume=resume, address=address, observer=observer)
     show(result, as_json)
     if result.error or any(point.status == "failed" for point in result.points + result.baselines):
         sys.exit(1)
@@ -85,13 +97,16 @@ def tune(as_json: bool, **options: Any) -> None:
     show(result, as_json)
 
 
-@click.command(cls=GroupedCommand, params=_parameters("measuring"))
-def train(as_json: bool, **options: Any) -> None:
+@click.command(cls=GroupedCommand, params=[*_parameters("measuring"), _METRICS_PORT, _TENSORBOARD])
+def train(metrics_port: int | None, tensorboard: bool, as_json: bool, **options: Any) -> None:
     """Train one configuration, to a step budget or a target return.
 
     ENV is a Gymnasium id, module:EnvId, or a class or factory as module:Name or file.py:Name.
     """
     address, resume = options.pop("address"), options.pop("resume")
     with begun("train", resume, **options) as (values, out):
-        result = bench.train(out=out, resume=resume, address=address, **values)
+        from rollbench.bench.training import run_training
+
+        with _exporting(metrics_port, out) as observer:
+            result = run_training(values, out, resume, address, tensorboard, observer)
     show(result, as_json)

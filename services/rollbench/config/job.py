@@ -102,8 +102,8 @@ class Job:
             learner.restore(self.checkpoint.learner)
         return learner
 
-    def evaluation_seeds(self) -> np.random.SeedSequence:
-        return self._seeds(_EVALUATOR)
+    def evaluation_seeds(self, evaluator: int = 0) -> np.random.SeedSequence:
+        return self._seeds(_EVALUATOR + evaluator)
 
     def _seeds(self, *role: int) -> np.random.SeedSequence:
         return np.random.SeedSequence(self.seed, spawn_key=(self.repeat, *role))
@@ -134,6 +134,8 @@ def plan(s: Settings, environment: Environment, memory_limit: int, attached: boo
             f"{environment.fixed_envs}, or give its factory a num_envs parameter"
         )
     spaces, capacity = environment.spaces, options.demand.capacity
+    memory = policy.memory
+    state_bytes = 4 * memory.state_size // memory.sequence_length if memory else 0
     sizing = Sizing.of(
         options.demand,
         actors=actors,
@@ -143,7 +145,7 @@ def plan(s: Settings, environment: Environment, memory_limit: int, attached: boo
         backend=s.backend,
         vectorization=environment.vectorization,
         bytes=Bytes(
-            step=new_bytes(spaces) + 4 * spaces.actions.size + 10,
+            step=new_bytes(spaces) + 4 * spaces.actions.size + 10 + state_bytes,
             first_observation=spaces.observations.nbytes,
             weights=4 * policy.size,
             table=capacity * algorithm.table.sample_bytes(spaces),

@@ -197,6 +197,9 @@ class _RunOptions(LearningOptions, SharedOptions):
         may_change="always",
     )
     eval_episodes: Count = option(TRAINING, 100, "Episodes in an evaluation.")
+    eval_actors: Annotated[int, Field(gt=0, le=1024)] = option(
+        TRAINING, 8, "The most processes that share a long evaluation; never more than --actors."
+    )
     eval_episode_steps: Count = option(
         TRAINING, 30_000, "Steps after which an evaluation's episode is cut off."
     )

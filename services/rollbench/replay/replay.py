@@ -74,7 +74,7 @@ class Replay:
         self.timer.lap("replay")
         if drawn is None:
             return None
-        draw = Draw(*drawn, all_actors_seen=not self._unseen)
+        draw = Draw(*drawn, all_actors_seen=not self._unseen, episodes=self._episodes)
         self.timer.note("drawn", self._draws, self.samples - draw.stats.backlog)
         self._draws += 1
         return draw

@@ -84,22 +84,25 @@ class SegmentTable:
             self._drop_stale()
 
     def draw(self) -> tuple[SegmentBatch, BatchStats] | None:
-        size, fresh = self._options.batch_size, self._fresh_needed()
-        if self._queued < fresh:
+        size, needed = self._options.batch_size, self._fresh_needed()
+        if self._queued < needed:
             return None
-        parts = self._take(fresh)
+        parts = self._take(needed)
         lags = [self._version - version for version, _ in parts]
         lag_sum = sum(lag * len(part) for lag, (_, part) in zip(lags, parts, strict=True))
 
         rollouts, weights = [part for _, part in parts], np.ones(size, np.float32)
-        keys = np.empty(0, np.int64)
-        if fresh < size:
-            reused, keys, weights[fresh:] = self._pool.draw(size - fresh)
+        keys, fresh = np.empty(0, np.int64), sum(map(len, rollouts))
+        if needed < size:
+            reused, keys, weights[fresh : fresh + size - needed] = self._pool.draw(size - needed)
             rollouts.append(reused)
         rollout = Rollout.join(rollouts)
         if self._most_reused:
             keys = np.concatenate([self._pool.add(parts), keys])
         self._unsettled.append((fresh, keys, rollout.segment_lengths()))
+        while (short := size - len(rollout)) > 0:  # whole sequences fell short: the first go twice
+            again = rollout.split(short)[0] if short < len(rollout) else rollout
+            rollout = Rollout.join([rollout, again])
 
         self._version += 1
         self._drop_stale()
@@ -110,7 +113,8 @@ class SegmentTable:
     def settle(self, errors: Floats) -> None:
         _, keys, lengths = self._unsettled.popleft()
         if len(keys):
-            self._pool.update(keys, np.add.reduceat(errors, lengths.cumsum() - lengths) / lengths)
+            sums = np.add.reduceat(errors[: lengths.sum()], lengths.cumsum() - lengths)
+            self._pool.update(keys, sums / lengths)
 
     def state(self) -> None:
         """A resumed run collects afresh, since these samples would soon be too stale."""
@@ -129,15 +133,18 @@ class SegmentTable:
         return self._options.batch_size - min(self._most_reused, self._pool.rows)
 
     def _take(self, rows: int) -> list[tuple[int, Rollout]]:
-        self._queued -= rows
+        """Fewer, where that many would cut a sequence in two."""
         parts = []
         while rows:
             version, arrival, rollout = heapq.heappop(self._queue)
-            if len(rollout) > rows:
-                rollout, surplus = rollout.split(rows)
+            rows -= (taken := min(rows, len(rollout)))
+            if taken < len(rollout):
+                surplus = rollout
+                if taken := rollout.whole_sequences(taken):
+                    rollout, surplus = rollout.split(taken)
                 heapq.heappush(self._queue, (version, arrival, surplus))
-            parts.append((version, rollout))
-            rows -= len(rollout)
+            parts += [(version, rollout)] * bool(taken)
+            self._queued -= taken
         return parts
 
     def _drop_stale(self) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import asdict, fields
 from typing import Any
 
+from rollbench.core.diagnostics import BY_EPISODE, Reading
 from rollbench.core.measurements import Evaluation, Training
 from rollbench.core.pulse import NEGLIGIBLE
 from rollbench.report.charts import Learning, learning_svg
@@ -69,12 +70,19 @@ def _target(result: TrainResult) -> str:
 
 
 def _training_cost(run: Training, stalled: float) -> list[str]:
-    speed = f": {figure(run.samples / run.seconds)} samples/s" if run.seconds > 0 else ""
+    speed = f": {figure(run.samples_per_second)} samples/s" if run.seconds > 0 else ""
+    waited = f"Learning waited {figure(run.evaluation_seconds)} s for evaluation."
     if stalled > NEGLIGIBLE * run.seconds:
         speed = f" (no measure of speed, as a process stalled for {figure(stalled)} s)"
+    elif alone := run.samples_per_second_without_evaluation:
+        speed += f" with evaluation, and {figure(alone)} without"
+    surplus = (
+        f"The saved policy is the one that was confirmed. Learning on {run.surplus_samples:,} "
+        "more samples meanwhile counts in the rate, and was undone."
+    )
     return [
-        f"Trained on {run.samples:,} samples in {figure(run.seconds)} s{speed}, "
-        f"with {figure(run.evaluation_seconds)} s of evaluation included.",
+        f"Trained on {run.samples:,} samples in {figure(run.seconds)} s{speed}. {waited}",
+        *[surplus] * bool(run.surplus_samples),
         f"{counted(run.updates, 'update')} on {run.device.name or run.device.device}, at a policy "
         f"lag of {run.policy_lag:.1f} and {figure(run.samples_per_insert)} samples per insert.",
         *_agents(run),
@@ -87,7 +95,7 @@ def _agents(run: Training) -> list[str]:
         return []
     return [
         f"A sample is one agent's step, and a step had {agents:.3g} agents: "
-        f"{figure(run.samples / run.seconds / agents)} env steps/s. The return is the mean agent's."
+        f"{figure(run.samples_per_second / agents)} env steps/s. The return is the mean agent's."
     ]
 
 
@@ -110,10 +118,23 @@ def _ledger(result: TrainResult) -> Table:
     return ledger_table("", {name: run.ledger})
 
 
+def _diagnostics(readings: list[Reading]) -> dict[str, list[tuple[int, float]]]:
+    """Each one's line against samples, the episodes' first."""
+    lines: dict[str, list[tuple[int, float]]] = {name: [] for name in BY_EPISODE}
+    for each in readings:
+        for name, value in each.values.items():
+            lines.setdefault(name, []).append((each.samples, value))
+    return {name.replace("_", " "): line for name, line in lines.items() if len(line) > 1}
+
+
 def _page(result: TrainResult) -> dict[str, Any]:
     line = Learning(_curve(result), result.training.reached_target if result.training else None)
     series = {"evaluation": [line]} if line.curve else {}
-    return {"ledger": _ledger(result), "learning_chart": learning_svg(series, result)}
+    return {
+        "ledger": _ledger(result),
+        "learning_chart": learning_svg(series, result),
+        "diagnostics": _diagnostics(result.diagnostics),
+    }
 
 
 VIEW = View[TrainResult](

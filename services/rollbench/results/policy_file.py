@@ -14,6 +14,7 @@ from rollbench.actors.envs.nested_actions import nested
 from rollbench.actors.envs.packing import packer
 from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.core.errors import BadInput
+from rollbench.core.memory import Memory
 from rollbench.core.policy import EncoderSpec, PolicySpec
 from rollbench.core.spaces import (
     MASK,
@@ -38,6 +39,7 @@ class _StoredSpec:
     spaces: Spaces
     hidden: tuple[int, ...]
     encoder: EncoderSpec | None
+    memory: Memory | None = None
 
 
 # Records and fields that the format calls by other names.
@@ -51,7 +53,7 @@ _OWN_NAMES = {stored: own for own, stored in _STORED_NAMES.items()}
 _RECORDS = {
     record.__name__: record
     for record in (
-        *(_StoredSpec, EncoderSpec, UserCode, Spaces),
+        *(_StoredSpec, EncoderSpec, Memory, UserCode, Spaces),
         *(Observations, PackedObservations, Part),
         *(DiscreteActions, MultiDiscreteActions, BoxActions, NestedActions),
     )
@@ -62,7 +64,8 @@ def save_policy(file: BinaryIO, spec: PolicySpec, weights: Weights) -> None:
     if spec.encoder and (source := spec.encoder.source):  # its name alone is kept, for messages
         named = UserCode(Path(source.file).name, source.name)
         spec = replace(spec, encoder=replace(spec.encoder, source=named))
-    description = json.dumps(_plain(_StoredSpec(spec.algo, spec.spaces, spec.hidden, spec.encoder)))
+    stored = _StoredSpec(spec.algo, spec.spaces, spec.hidden, spec.encoder, spec.memory)
+    description = json.dumps(_plain(stored))
     np.savez(file, format_version=FORMAT_VERSION, spec=description, weights=weights.flat)
 
 
@@ -76,26 +79,36 @@ class LoadedPolicy:
         self._pack = packer(space)
         self._nest = spec.spaces.nest
         self._needs_info = space.parts[-1].kind == "info"
+        self.reset()
+
+    def reset(self) -> None:
+        """Call this as an episode starts. It clears a recurrent policy's memory."""
+        self._starts = np.ones(1, bool)
 
     def __call__(self, obs: Any, info: Mapping[str, Any] | None = None) -> Any:
         if self._needs_info and info is None:
             raise BadInput(f"this policy reads info[{MASK!r}]: call it as policy(obs, info)")
-        action = self._policy.act(self._pack(obs, info)[None], np.zeros(1, bool), 0)[0]
+        action = self._policy.act(self._pack(obs, info)[None], self._starts, 0)[0]
+        self._starts[:] = False
         return nested(self._nest, action)
 
 
 def load_policy(path: str | PathLike[str], network: str | None = None) -> LoadedPolicy:
     """`network` is the run's `--network`, if it had one: the file cannot name code to run."""
+    return LoadedPolicy(*read_policy(path, network))
+
+
+def read_policy(path: str | PathLike[str], network: str | None) -> tuple[PolicySpec, Weights]:
     spec, weights = _read(path)
     saved = spec.encoder
     if saved is None or saved.source is None:
         if network is not None:
             raise BadInput(f"{path} holds a built-in network, so load it without `network`")
-        return LoadedPolicy(spec, weights)
+        return spec, weights
     if network is None:
         raise BadInput(
             f"{path} holds the weights of a network of your own. Say where its code is, as in "
-            f"load_policy(path, network={str(saved.source)!r})."
+            f"load_policy(path, network={str(saved.source)!r}), or with export's --network."
         )
     from rollbench.core.encoder_check import check_encoder  # imports torch
 
@@ -105,7 +118,7 @@ def load_policy(path: str | PathLike[str], network: str | None = None) -> Loaded
             f"{network} has {encoder.size:,} numbers and {encoder.features} features, but {path} "
             f"was trained with {saved.size:,} and {saved.features}"
         )
-    return LoadedPolicy(replace(spec, encoder=encoder), weights)
+    return replace(spec, encoder=encoder), weights
 
 
 def _read(path: str | PathLike[str]) -> tuple[PolicySpec, Weights]:
@@ -118,7 +131,8 @@ def _read(path: str | PathLike[str]) -> tuple[PolicySpec, Weights]:
                     f"{FORMAT_VERSION}. Upgrade rollbench."
                 )
             stored, flat = _rebuilt(json.loads(str(file["spec"]))), file["weights"]
-        spec = ALGORITHMS[stored.algo].policy(stored.spaces, stored.hidden, stored.encoder)
+        kind = ALGORITHMS[stored.algo].policy
+        spec = kind(stored.spaces, stored.hidden, stored.encoder, memory=stored.memory)
         if flat.shape != (spec.size,):
             raise ValueError("its weights do not fit its description")
     except BadInput:

@@ -1,23 +1,27 @@
 """Training to a step budget or a target return, with evaluations and checkpoints on the way."""
 
 import math
-from contextlib import closing
-from dataclasses import dataclass, field
-from functools import partial
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from rollbench.actors.evaluator import Evaluator, EvaluatorApart
+from rollbench.actors.evaluator import Score
 from rollbench.core.checkpoint import Checkpoint, Counters
+from rollbench.core.diagnostics import Reading, Readings
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation, Training
-from rollbench.core.messages import Draw
+from rollbench.core.messages import Draw, Episodes
+from rollbench.runtime.evaluation import Evaluators, Scoring
 from rollbench.runtime.learning import Run
-from rollbench.runtime.progress import Evaluating, LearnerState
+from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.rates import copy_figures
 
-SCREEN_EPISODES = 10
-"""A periodic check plays this many, and goes on to a full evaluation if they meet the target."""
+MOST_EVALUATIONS = 500  # in a curve
+
+_SHOWN_EVALUATIONS = 16  # that travel with each update
+_SHOW_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class Train:
     eval_every: int
     eval_episodes: int
     eval_episode_steps: int = 30_000
+    eval_actors: int = 1
     checkpoint_seconds: float | None = None
     earlier: Counters = field(default_factory=Counters)  # where a resumed run starts
 
@@ -40,100 +45,171 @@ class Train:
         return evaluation.samples >= self.max_steps or self.meets_target(evaluation)
 
 
+class _Candidate(NamedTuple):
+    """A policy under evaluation."""
+
+    checkpoint: Checkpoint
+    score: Future[Score]
+    since: float  # when learning went on beside it
+
+
 class Budget:
-    """Learning pauses for an evaluation, so the policy that is scored is the one that stands."""
+    """A run that meets its target goes back to the policy that was scored."""
 
     def __init__(self, task: Train, run: Run) -> None:
-        self.stage = "training"
-        self.curve = task.earlier.curve
-        self.checkpoint: Checkpoint | None = None
-        self._task = task
-        self._run = run
-        self._evaluator = _evaluator(run, task.eval_episode_steps)
-        self._evaluation_steps = 0
+        self._task, self._run = task, run
+        self._counters = task.earlier  # as of the latest evaluation
+        self._readings = Readings(task.earlier.diagnostics, _SHOW_SECONDS)
+        self._episodes = Episodes()
+        scoring = task.eval_episodes, task.eval_episode_steps, task.target_return, task.eval_actors
+        self._evaluators = Evaluators(Scoring(*scoring), run)
+        self._candidate: _Candidate | None = None
+        self._checkpoint: Checkpoint | None = None
         self._started = run.timer.clock()
-        self._evaluation_seconds = 0.0
         self._checks = task.earlier.samples // task.eval_every
         self._checkpointed = -math.inf
 
     def reached(self, draw: Draw, waited: bool) -> bool:
-        reached, run, period = self._check(), self._run, self._task.checkpoint_seconds
-        self.checkpoint = None
-        if period and (reached or run.timer.clock() - self._checkpointed >= period):
+        self._checkpoint, run, period = None, self._run, self._task.checkpoint_seconds
+        self._read(draw)
+        if final := self._check():
+            self._readings.close_recent()
+            self._counters = self._gone_back_to(final.counters)
+            self._checkpoint = replace(final, counters=self._counters) if period else None
+        elif period and run.timer.clock() - self._checkpointed >= period:
             self._checkpointed = run.timer.clock()
-            self.checkpoint = Checkpoint(
-                self._counters(), run.learner.state(), run.learner.weights()
-            )
-        return reached
+            self._checkpoint = Checkpoint(self._now(), run.learner.state(), run.learner.weights())
+        return final is not None
+
+    def state(self) -> LearnerState:
+        return LearnerState(
+            "training",
+            self._run.totals,
+            self._run.timer.phases(),
+            self._counters.curve[-_SHOWN_EVALUATIONS:],
+            self._readings.recent,
+            self._checkpoint,
+            self._evaluators.progress,
+        )
 
     def figures(self) -> Training:
-        run, task, counters, final = self._run, self._task, self._counters(), self.curve[-1]
+        run, task, end = self._run, self._task, self._counters
+        final = end.curve[-1]
+        alone = end.samples + end.surplus_samples - end.overlap_samples
+        seconds_alone = final.seconds - end.evaluation_seconds - end.overlap_seconds
         return Training(
             seed=run.job.seed,
-            samples=counters.samples,
+            samples=end.samples,
             resumed_at=task.earlier.samples,
             seconds=final.seconds,
-            evaluation_seconds=counters.evaluation_seconds,
-            evaluation_steps=counters.evaluation_steps,
-            updates=counters.updates,
+            evaluation_seconds=end.evaluation_seconds,
+            evaluation_steps=end.evaluation_steps,
+            updates=end.updates,
             reached_target=None if task.target_return is None else task.meets_target(final),
             evaluation=final,
-            curve=list(self.curve),
+            curve=list(end.curve),
             policy_lag=run.totals.policy_lag,
             samples_per_insert=run.totals.samples_per_insert(run.job.demand.prefill),
             device=run.learner.report(),
             ledger=Ledger(),
             copies=copy_figures(None, run.source.snapshot()()),
+            surplus_samples=end.surplus_samples,
+            samples_per_second_without_evaluation=alone / seconds_alone,
         )
 
-    def _check(self) -> bool:
-        task = self._task
-        samples = task.earlier.samples + self._run.totals.used
-        if samples >= task.max_steps:
-            evaluation = self._evaluate(task.eval_episodes)
-        elif samples // task.eval_every > self._checks:
-            self._checks = samples // task.eval_every
-            evaluation = self._evaluate(min(SCREEN_EPISODES, task.eval_episodes))
-            if task.meets_target(evaluation):
-                evaluation = self._evaluate(task.eval_episodes)
-        else:
-            return False
-        self.curve += (evaluation,)
-        return task.is_met_by(evaluation)
+    @property
+    def _samples(self) -> int:
+        return self._task.earlier.samples + self._run.totals.used
 
-    def _evaluate(self, episodes: int) -> Evaluation:
-        run, longest = self._run, self._task.eval_episode_steps
-        for score in self._evaluator.play(run.learner.weights(), episodes):
-            if len(score.returns) < episodes:
-                so_far = Evaluating(len(score.returns), episodes, score.steps, longest)
-                phases = run.timer.phases()
-                run.source.show(
-                    LearnerState(self.stage, self.curve, run.totals, phases, None, so_far)
-                )
-        self._evaluation_steps += score.steps
-        self._evaluation_seconds += run.timer.lap("blocked")
-        now, returns = self._counters(), np.array(score.returns)
+    @property
+    def _seconds(self) -> float:
+        return self._task.earlier.seconds + self._run.timer.clock() - self._started
+
+    def _read(self, draw: Draw) -> None:
+        values, stats, before = dict(self._run.diagnostics), draw.stats, self._episodes
+        if stats.used:
+            values["policy_lag"] = stats.lag_sum / stats.used
+        if ended := draw.episodes.count - before.count:
+            values["episode_return"] = (draw.episodes.total_return - before.total_return) / ended
+            values["episode_length"] = (draw.episodes.steps - before.steps) / ended
+        self._episodes = draw.episodes
+        self._readings.add(Reading(self._samples, self._seconds, 1, ended, values))
+
+    def _check(self) -> Checkpoint | None:
+        """The policy that ends the run, if there is one yet."""
+        task, candidate = self._task, self._candidate
+        spent = self._samples >= task.max_steps
+        # A full evaluation is likely to end the run, so learning leaves the cores to it.
+        due = candidate and (spent or candidate.score.done() or self._evaluators.short_of_cores)
+        if candidate and due and self._conclude(candidate):
+            return candidate.checkpoint
+        checks = self._samples // task.eval_every
+        if self._candidate or not (spent or checks > self._checks):
+            return None
+        self._checks, self._candidate = checks, (candidate := self._begin(full=spent))
+        waits = spent or not self._run.source.parallel
+        return candidate.checkpoint if waits and self._conclude(candidate) else None
+
+    def _begin(self, full: bool) -> _Candidate:
+        learner, task = self._run.learner, self._task
+        may_be_saved = task.checkpoint_seconds and (full or task.target_return is not None)
+        state = learner.state() if may_be_saved else {}
+        checkpoint = Checkpoint(self._now(), state, learner.weights())
+        score = self._evaluators.begin(checkpoint.weights, full, self._show)
+        self._count_the_wait()
+        return _Candidate(checkpoint, score, self._seconds)
+
+    def _conclude(self, candidate: _Candidate) -> bool:
+        """Waits for its score, and says whether that ends the run."""
+        samples, counters = candidate.checkpoint.counters.samples, self._counters
+        if self._samples > samples:
+            self._counters = replace(
+                counters,
+                overlap_samples=counters.overlap_samples + self._samples - samples,
+                overlap_seconds=counters.overlap_seconds + self._seconds - candidate.since,
+            )
+        while wait([candidate.score], _SHOW_SECONDS).not_done:
+            self._show()
+        score, self._candidate = candidate.score.result(), None
+        self._count_the_wait()
+        returns = np.array(score.returns)
         mean, std = float(returns.mean()), float(returns.std())
-        return Evaluation(mean, std, episodes, now.samples, now.seconds, score.cut)
+        evaluation = Evaluation(mean, std, len(returns), samples, self._seconds, score.cut)
+        self._counters = replace(self._counters, curve=_thinned((*counters.curve, evaluation)))
+        return self._task.is_met_by(evaluation)
 
-    def _counters(self) -> Counters:
-        earlier, run = self._task.earlier, self._run
-        return Counters(
-            earlier.samples + run.totals.used,
-            earlier.updates + run.totals.updates,
-            earlier.seconds + run.timer.clock() - self._started,
-            earlier.evaluation_seconds + self._evaluation_seconds,
-            earlier.evaluation_steps + self._evaluation_steps,
-            self.curve,
+    def _show(self) -> None:
+        self._run.source.show(self.state())
+
+    def _count_the_wait(self) -> None:
+        waited = self._counters.evaluation_seconds + self._run.timer.lap("blocked")
+        self._counters = replace(self._counters, evaluation_seconds=waited)
+
+    def _now(self) -> Counters:
+        earlier = self._task.earlier
+        return replace(
+            self._counters,
+            samples=self._samples,
+            updates=earlier.updates + self._run.totals.updates,
+            seconds=self._seconds,
+            evaluation_steps=earlier.evaluation_steps + self._evaluators.steps,
+            diagnostics=tuple(self._readings.all),
+        )
+
+    def _gone_back_to(self, then: Counters) -> Counters:
+        now = self._now()
+        return replace(
+            now,
+            samples=then.samples,
+            updates=then.updates,
+            diagnostics=then.diagnostics,
+            surplus_samples=now.surplus_samples + now.samples - then.samples,
         )
 
 
-def _evaluator(run: Run, longest: int) -> Evaluator | EvaluatorApart:
-    """Its copies get the numbers after the actors', and a process without others if they can."""
-    job, each = run.job, run.job.collector
-    recipe = partial(Evaluator, each, job.evaluation_seeds(), job.actors * each.envs, longest)
-    environment = each.environment
-    if run.source.parallel or environment.source.is_callers or environment.vectorization == "async":
-        return recipe(run.watchdog)
-    apart = EvaluatorApart(recipe, job.step_timeout, run.watchdog)
-    return run.closing.enter_context(closing(apart))
+def _thinned(curve: tuple[Evaluation, ...]) -> tuple[Evaluation, ...]:
+    """If there are too many, without the one whose neighbours are closest."""
+    if len(curve) <= MOST_EVALUATIONS:
+        return curve
+    index = min(range(1, len(curve) - 1), key=lambda i: curve[i + 1].samples - curve[i - 1].samples)
+    return curve[:index] + curve[index + 1 :]

@@ -7,9 +7,8 @@ from typing import Protocol, TypeVar
 
 from rollbench.config.job import Job
 from rollbench.core.batches import Outcome
-from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.ledger import Ledger
-from rollbench.core.measurements import Evaluation, Repeat, Training
+from rollbench.core.measurements import Repeat, Training
 from rollbench.core.messages import Draw, Host, Snapshot
 from rollbench.core.timers import PhaseTimer
 from rollbench.core.watchdog import Watchdog
@@ -55,15 +54,15 @@ class Run:
     timer: PhaseTimer
     watchdog: Watchdog  # over updates, and envs that run in this process
     totals: Totals = field(default_factory=Totals)
+    diagnostics: dict[str, float] = field(default_factory=dict)  # of the latest update
     closing: ExitStack = field(default_factory=ExitStack)  # what `learn` closes as it ends
 
 
 class Goal(Protocol[Figures_co]):
     """A `Task` under way, which decides when to stop: a `Window`, or a training `Budget`."""
 
-    stage: str
-    curve: tuple[Evaluation, ...]
-    checkpoint: Checkpoint | None  # if one was taken at the latest update
+    def state(self) -> LearnerState:
+        """With any checkpoint that was taken at the latest update."""
 
     def reached(self, draw: Draw, waited: bool) -> bool:
         """Called after each update, with the device idle."""
@@ -98,7 +97,7 @@ class LearnerLoop:
             outcome = run.learner.finish()
         run.timer.lap("update")
         run.timer.note("trained", outcome.weights.version)
-        run.totals = run.totals.after(draw.stats)
+        run.totals, run.diagnostics = run.totals.after(draw.stats), outcome.diagnostics
         return draw, waited, outcome
 
     def _stage(self) -> tuple[Draw, bool]:
@@ -117,9 +116,7 @@ def learn(run: Run, task: Task[Figures]) -> tuple[Figures, Ledger]:
         while True:
             draw, waited, outcome = loop.update()
             reached = goal.reached(draw, waited)
-            state = LearnerState(
-                goal.stage, goal.curve, run.totals, run.timer.phases(), goal.checkpoint
-            )
+            state = goal.state()
             if reached:
                 break
             run.source.settle(outcome, state)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from rollbench.core.checkpoint import Checkpoint
+from rollbench.core.diagnostics import Reading
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation
 from rollbench.core.messages import BatchStats
@@ -52,9 +53,10 @@ class Evaluating:
 @dataclass(frozen=True)
 class LearnerState:
     stage: str = "warming up"
-    curve: tuple[Evaluation, ...] = ()
     totals: Totals = Totals()
     phases: dict[Phase, float] = field(default_factory=dict)
+    curve: tuple[Evaluation, ...] = ()  # the latest few
+    reading: Reading | None = None
     checkpoint: Checkpoint | None = None  # a watcher sees none twice, and always the last
     evaluating: Evaluating | None = None
 

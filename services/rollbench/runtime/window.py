@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.coverage import Coverage
-from rollbench.core.measurements import Evaluation, Repeat
+from rollbench.core.measurements import Repeat
 from rollbench.core.messages import Draw
 from rollbench.runtime.learning import Run
+from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.rates import Edge, between
 
 WARM_UP_UPDATES = 2
@@ -46,8 +46,6 @@ class Window:
 
     def __init__(self, task: Measure, run: Run) -> None:
         self.stage = "warming up"
-        self.curve: tuple[Evaluation, ...] = ()
-        self.checkpoint: Checkpoint | None = None
         self._task = task
         self._run = run
         self._openings: list[Edge] = []
@@ -82,6 +80,9 @@ class Window:
         if self._task.coverage and now - self._openings[-1].time >= self._task.seconds / _OPENINGS:
             self._openings.append(Edge.of(self._run, draw.stats.backlog))
         return False
+
+    def state(self) -> LearnerState:
+        return LearnerState(self.stage, self._run.totals, self._run.timer.phases())
 
     def figures(self) -> Repeat:
         return between(*self._edges, self._run, self._lag_max, self._task.coverage)

@@ -31,6 +31,8 @@ _HELP = {
     "phase_seconds_total": "Time spent, by role and phase.",
     "actor_restarts_total": "Actors restarted after a crash or a hang.",
     "episode_return": "The mean return of recent episodes.",
+    "evaluation_return": "The mean return in training's latest evaluation.",
+    "training_diagnostic": "A loss or another diagnostic of training, by name: its recent mean.",
     "actors": "Actors at work now: 0 between repeats and during a baseline.",
     "actor_samples_total": "Samples collected by each actor at work now.",
     "queued_runs": "Runs waiting for their turn.",
@@ -79,6 +81,9 @@ def of_live(sweep: str, live: Live) -> Iterator[Sample]:
     yield Sample("replay_fill_ratio", labels, live.replay_fill)
     yield Sample("actor_restarts_total", labels, live.restarts)
     yield Sample("episode_return", labels, live.episode_return)
+    yield Sample("evaluation_return", labels, live.evaluation_return)
+    for name, value in live.diagnostics.items():
+        yield Sample("training_diagnostic", labels | {"name": name}, value)
     yield Sample("actors", labels, live.actors)
     for role, phases in live.seconds.items():
         for phase, seconds in phases.items():

@@ -42,9 +42,7 @@ class _Rescale:
         self._space = space
         self._whole = np.dtype(space.dtype).kind != "f"
         self._low, self._high = np.array(space.low), np.array(space.high)
-        bounded = np.isfinite(self._low) & np.isfinite(self._high)
-        low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
-        self._centre, self._radius = (high + low) / 2, (high - low) / 2
+        self._centre, self._radius = space.centre_and_radius()
 
     def __call__(self, actions: Floats) -> Array:
         scaled: Array = np.minimum(

@@ -2,7 +2,7 @@
 
 import torch
 
-from rollbench.core.encoder import build_encoder, constants, encoder_input, trained
+from rollbench.core.encoder import build_encoder, constants, encoder_input, load_tensors, trained
 from rollbench.core.policy import PolicySpec
 from rollbench.core.spaces import Array, Floats
 
@@ -12,14 +12,11 @@ class Encoder:
         assert spec.encoder is not None
         self._space = spec.spaces.observations
         self._parts = self._space.parts
-        self._module = build_encoder(spec.encoder.source, self._parts, 0)
+        self._module = build_encoder(spec.encoder, self._parts, 0)
         self._tensors = trained(self._module) + constants(self._module)
 
-    @torch.no_grad()
     def load(self, flat: Floats) -> None:
-        pieces = torch.from_numpy(flat).split([tensor.numel() for tensor in self._tensors])
-        for tensor, piece in zip(self._tensors, pieces, strict=True):
-            tensor.copy_(piece.view(tensor.shape))
+        load_tensors(self._tensors, flat)
 
     @torch.no_grad()
     def __call__(self, obs: Array, vector: Floats) -> Floats:

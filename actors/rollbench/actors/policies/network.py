@@ -1,12 +1,13 @@
-"""What feed-forward policies share. The MLP is NumPy: a tenth of torch's cost at small batches."""
+"""What the built-in policies share. The MLP is NumPy: a tenth of torch's cost at small batches."""
 
 from abc import ABC, abstractmethod
 
 import numpy as np
 
 from rollbench.actors.policies.actions import env_actions
+from rollbench.actors.policies.recurrence import Recurrence
 from rollbench.core.policy import OBS_CLIP, PolicySpec
-from rollbench.core.rollout import Bools
+from rollbench.core.rollout import STATES, Bools
 from rollbench.core.spaces import FORBIDDEN, Array, Floats
 from rollbench.core.weights import Weights
 
@@ -31,6 +32,8 @@ class NetworkPolicy(ABC):
             from rollbench.actors.policies.encoder import Encoder
 
             self._encoder = Encoder(spec)
+        memory, layers = spec.memory, self._arrays.layers[-3:-1]
+        self._recurrence = Recurrence(memory, layers, steps, envs) if memory else None
         self._masks = spaces.masks if spaces.masked else None
         self._outputs = np.zeros((steps, envs, spec.outputs), np.float32)
         self._noise = np.zeros((steps, envs, spaces.actions.size), np.float32)  # zeros are greedy
@@ -50,14 +53,21 @@ class NetworkPolicy(ABC):
 
     def act(self, observations: Array, episode_starts: Bools, step: int) -> Array:
         outputs = self._outputs[step]
+        if self._recurrence:
+            self._recurrence.begin(episode_starts, step)
         self.forward(observations, outputs)
         if self._masks is not None:
             outputs[~self._masks(observations)] = FORBIDDEN
         self._actions[step] = actions = self._choose(outputs, step)
         return self._for_env(actions)
 
+    def take_back(self, envs: Bools) -> None:
+        if self._recurrence:
+            self._recurrence.take_back(envs)
+
     def columns(self, steps: int) -> dict[str, Array]:
-        return {"actions": self._actions[:steps]}
+        states = {STATES: self._recurrence.states[:steps]} if self._recurrence else {}
+        return {"actions": self._actions[:steps], **states}
 
     def forward(self, obs: Array, output: Floats) -> None:
         spec, arrays, x = self._spec, self._arrays, self._input
@@ -72,6 +82,8 @@ class NetworkPolicy(ABC):
             np.dot(x, weight, out=hidden)
             hidden += bias
             x = np.tanh(hidden, out=hidden) if tanh else np.maximum(hidden, 0, out=hidden)
+        if self._recurrence:
+            x = self._recurrence(x)
         weight, bias = arrays.layers[-1]
         np.dot(x, weight, out=output)
         output += bias

@@ -11,7 +11,7 @@ from rollbench.core.spaces import Array, BoxActions, Floats, Spaces
 class SquashedSpec(PolicySpec):
     """The outputs are the means, followed by the log standard deviations."""
 
-    algo, head = "sac", "squashed"
+    algo, head, squashes = "sac", "squashed", True
 
     @staticmethod
     def unsuited(spaces: Spaces, env: str) -> str | None:

@@ -1,17 +1,26 @@
 """PPO's policy: a draw from a categorical or a Gaussian, recorded with its log-probability."""
 
+from typing import Any, Self
+
 import numpy as np
 
 from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.core.distributions import Categorical, Gaussian
-from rollbench.core.policy import ALONE, Place, PolicySpec
-from rollbench.core.spaces import Array, Floats
+from rollbench.core.memory import Memory
+from rollbench.core.policy import ALONE, EncoderSpec, Place, PolicySpec
+from rollbench.core.spaces import Array, Floats, Spaces
 
 
 class StochasticSpec(PolicySpec):
     """The outputs are logits, or for Box actions means."""
 
     algo, activation, clips = "ppo", "tanh", True
+
+    @classmethod
+    def of(cls, options: Any, spaces: Spaces, encoder: EncoderSpec | None) -> Self:
+        cell = getattr(options, "recurrent", None)  # a user's algorithm has no such option
+        memory = Memory(cell, options.hidden[-1], options.sequence_length) if cell else None
+        return cls(spaces, options.hidden, encoder, memory=memory)
 
     @property
     def head(self) -> str:

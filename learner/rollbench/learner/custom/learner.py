@@ -10,6 +10,7 @@ from torch import Tensor
 from rollbench.core import batches
 from rollbench.core.batches import Outcome
 from rollbench.core.device import Compute, DeviceReport
+from rollbench.core.encoder import batch_norms, gathering_statistics
 from rollbench.core.errors import BadInput
 from rollbench.core.learning_options import AlgorithmOptions
 from rollbench.core.policy import PolicySpec
@@ -76,7 +77,11 @@ class CustomLearner:
         """Waits for a GPU, or the next batch's copy would be blamed for the time."""
         with matmul_precision(self._report.tf32), denormals_flushed(), compiled_operators():
             errors = list(map(self._train, self._staged))
-        self._preprocessor.observe(self._staged[0]["obs"])
+        obs = self._staged[0]["obs"]
+        self._preprocessor.observe(obs)
+        if layers := batch_norms(self._policy):
+            with gathering_statistics(layers):
+                self._policy(network_input(self._spec, self._preprocessor, obs))
         self._outputs = torch.cat([self._published(), *errors]).cpu().numpy()
 
     def finish(self) -> Outcome:

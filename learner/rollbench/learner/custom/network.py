@@ -1,7 +1,7 @@
 """The policy's network as a torch module, for a user's algorithm to train."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -19,11 +19,15 @@ class Network(nn.Module):
         self.encoder: nn.Module = nn.Identity()
         if spec.encoder:
             parts, seed = spec.spaces.observations.parts, int(torch.randint(2**62, ()))
-            self.encoder = build_encoder(spec.encoder.source, parts, seed)
+            self.encoder = build_encoder(spec.encoder, parts, seed)
         hidden = spec.hidden if extra_inputs else spec.widths[1:-1]
         widths = pairwise((spec.widths[0] + extra_inputs, *hidden, outputs))
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in widths)
         self._activation = getattr(torch, spec.activation)
+
+    def train(self, mode: bool = True) -> Self:
+        """It stays in the mode in which the actors run it."""
+        return self
 
     def forward(self, obs: Any, extra: Tensor | None = None) -> Tensor:
         x: Tensor = self.encoder(obs)

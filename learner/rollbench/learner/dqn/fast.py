@@ -40,9 +40,8 @@ class FastDQN:
             next_advantages = xp.where(view(rows.next_masks).T, next_advantages, FORBIDDEN)
         next_values = _q(self._target_outputs, self._options == next_advantages.argmax(0))
         taken = self._options == actions.T
-        errors = xp.subtract(
-            _q(self._outputs, taken), rewards + discounts * next_values, out=view(td_errors)
-        )
+        self.targets = rewards + discounts * next_values
+        errors = xp.subtract(_q(self._outputs, taken), self.targets, out=view(td_errors))
         # Q's derivative is 1 by V, and taken − 1/actions by A.
         slopes = errors * weights / len(weights)
         self._grad[:-1] = slopes * taken - slopes / len(taken)

@@ -16,13 +16,15 @@ from rollbench.learner.engine.adam import Adam
 from rollbench.learner.engine.block import Block
 from rollbench.learner.engine.kernels import Kernels
 from rollbench.learner.engine.transitions import transition_layout, write_transitions
-from rollbench.learner.engine.update import by_autograd
+from rollbench.learner.engine.update import by_autograd, record
 from rollbench.learner.networks.encoder import Encoder
 from rollbench.learner.networks.preprocessing import build_preprocessor
 
 
 class DQNUpdate:
     """Fixed buffers for some batches of transitions, and the update that trains on them."""
+
+    diagnostics = ("q_value", "critic_loss", "gradient_norm")
 
     def __init__(
         self,
@@ -47,8 +49,9 @@ class DQNUpdate:
         layout = transition_layout(spec, options, self.preprocessor)
         # 1 after a step at which the target is copied. As an input, it can vary in a CUDA graph.
         self.inputs = Block({**layout, "copies": ((count,), torch.float32)}, device)
-        self.outputs = torch.zeros(spec.size + count * n, device=device)
-        self._policy, self._errors = self.outputs.split([spec.size, count * n])
+        sizes = [spec.size, count * n, len(self.diagnostics)]
+        self.outputs = torch.zeros(sum(sizes), device=device)
+        self._policy, self._errors, self._diagnostics = self.outputs.split(sizes)
         self._learning_rate = torch.full((), options.learning_rate, device=device)
         self._x = None if encoders else torch.zeros(2, n, spec.widths[0], device=device)
 
@@ -74,6 +77,11 @@ class DQNUpdate:
             self._steps.step(rows, self._learning_rate, td_errors)
             if not copy.is_cpu or copy:  # a CPU can skip it without waiting for the answer
                 networks.target_parameters.flat.lerp_(networks.parameters.flat, copy)
+        values = td_errors + torch.as_tensor(self._steps.targets)
+        norm = self._steps.optimizer.gradient_norm()
+        record([values.mean(), td_errors.square().mean(), norm], self._diagnostics)
+        for encoder in networks.encoders:
+            encoder.observe(obs[0])
         errors.abs_()
         self.publish()
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from rollbench.core.distributions import View
 from rollbench.learner.networks.layers import Parameters
 
 BETA1, BETA2 = 0.9, 0.999
@@ -18,13 +19,19 @@ class Adam:
         self.mean = torch.zeros_like(self.values)
         self.square = torch.zeros_like(self.values)
         self.steps = self.values.new_zeros(())
+        self._norm: View = None
 
     def state(self) -> list[Tensor]:
         return [self.values, self.mean, self.square, self.steps]
 
+    def gradient_norm(self) -> View:
+        """In the latest step, before any clipping."""
+        return self.grad.norm() if self.max_norm is None else self._norm
+
     def step(self, learning_rate: Tensor) -> None:
         if self.max_norm is not None:
-            self.grad *= (self.max_norm / (self.grad.norm() + 1e-6)).clamp_(max=1)
+            self._norm = self.grad.norm()
+            self.grad *= (self.max_norm / (self._norm + 1e-6)).clamp_(max=1)
         self.steps += 1
         self.mean.lerp_(self.grad, 1 - BETA1)
         self.square.lerp_(self.grad.square(), 1 - BETA2)
@@ -49,8 +56,8 @@ class FusedAdam(Adam):
     def step(self, learning_rate: Tensor) -> None:
         excess = None
         if self.max_norm is not None:
-            norm = torch.linalg.vector_norm(self.grad)
-            excess = norm.add_(1e-6).div_(self.max_norm).clamp_(min=1)
+            self._norm = torch.linalg.vector_norm(self.grad)
+            excess = (self._norm + 1e-6).div_(self.max_norm).clamp_(min=1)
         self.steps += 1
         values, grads, means, squares = self._pieces
         torch._fused_adam_(

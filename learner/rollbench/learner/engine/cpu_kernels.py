@@ -93,7 +93,8 @@ class CompiledAdam(Adam):
         self._steps += 1
         steps, shrink = float(self._steps), 1.0
         if self.max_norm is not None:
-            shrink = min(1.0, self.max_norm / (math.sqrt(np.square(grad).sum()) + 1e-6))
+            self._norm = math.sqrt(np.square(grad).sum())
+            shrink = min(1.0, self.max_norm / (self._norm + 1e-6))
         rate, debias = learning_rate.item() / (1 - BETA1**steps), 1 / (1 - BETA2**steps)
         constants = np.array([shrink, 1 - BETA1, 1 - BETA2, rate, debias, self.eps], np.float32)
         loops.adam(values, grad, mean, square, constants)

@@ -1,7 +1,8 @@
 """The learner: takes batches through an update, in order, and checks what comes out."""
 
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -67,7 +68,7 @@ class Pipeline:
         if not self._running:
             raise RuntimeError("no update was launched")
         outputs, self._running = self._executor.wait(), False
-        outcome = checked(outputs, self._weights)
+        outcome = checked(outputs, self._weights, self.update.diagnostics)
         self._weights = outcome.weights
         return outcome
 
@@ -105,15 +106,17 @@ class Pipeline:
         return Weights(0, self.update.outputs[: self._spec.size].cpu().numpy().copy())
 
 
-def checked(outputs: Floats, before: Weights) -> Outcome:
-    """A copy of an update's outputs: the weights that follow `before`, and then the errors."""
-    version, size = before.version + 1, len(before.flat)
-    if not np.isfinite(outputs).all():
+def checked(outputs: Floats, before: Weights, names: Sequence[str] = ()) -> Outcome:
+    """A copy of an update's outputs: the weights that follow `before`, errors and diagnostics."""
+    version, size, end = before.version + 1, len(before.flat), len(outputs) - len(names)
+    if not np.isfinite(outputs[:end]).all():
         raise RunFailed(
             f"training diverged: update {version} gave numbers that are not finite. Check the "
             "environment for NaN or huge observations and rewards, or lower --learning-rate."
         )
-    return Outcome(Weights(version, outputs[:size].copy()), outputs[size:].copy())
+    named = zip(names, outputs[end:].tolist(), strict=True)
+    diagnostics = {name: value for name, value in named if math.isfinite(value)}
+    return Outcome(Weights(version, outputs[:size].copy()), outputs[size:end].copy(), diagnostics)
 
 
 def _check_fit(given: Mapping[str, Array], own: Mapping[str, Array]) -> None:

@@ -1,12 +1,13 @@
 """What an algorithm provides, so that it can run on any device."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 import numpy as np
 from torch import Tensor
 
 from rollbench.core.batches import Batch
+from rollbench.core.distributions import View
 from rollbench.core.policy import PolicySpec
 from rollbench.learner.engine.block import Block
 from rollbench.learner.engine.kernels import Kernels
@@ -21,7 +22,8 @@ class Update(Protocol):
 
     autograd: bool  # whether its gradients are autograd's, or written out
     inputs: Block
-    outputs: Tensor  # the policy as `PolicySpec` lays it out, then one error per row
+    outputs: Tensor  # the policy as `PolicySpec` lays it out, one error per row, and diagnostics
+    diagnostics: tuple[str, ...]  # their names
 
     def state(self) -> list[Tensor]:
         """Every tensor that carries over from one update to the next."""
@@ -52,4 +54,10 @@ def warm_up(update: Update, run: Callable[[], None]) -> None:
 
 def by_autograd(spec: PolicySpec, kernels: Kernels | None) -> bool:
     """Only the built-in MLP has its derivatives written out, and the reference has no kernels."""
-    return kernels is None or spec.encoder is not None
+    return kernels is None or spec.encoder is not None or spec.memory is not None
+
+
+def record(values: Iterable[View], out: View) -> None:
+    """Write single numbers into `out`, without waiting for a device."""
+    for index, value in enumerate(values):
+        out[index] = value

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rollbench.core.encoder import build_encoder, constants, encoder_input, trained
+from rollbench.core.encoder import batch_norms, build_encoder, constants, encoder_input, gathering_statistics, trained
 from rollbench.core.policy import OBS_CLIP, PolicySpec
 from rollbench.learner.engine.kernels import Kernels
 from rollbench.learner.networks.preprocessing import Preprocessor
@@ -38,7 +38,7 @@ class Encoder:
         assert spec.encoder is not None
         self._spec, self._preprocessor = spec, preprocessor
         parts = spec.spaces.observations.parts
-        self._module = module = build_encoder(spec.encoder.source, parts, seed)
+        self._module = module = build_encoder(spec.encoder, parts, seed)
         # Chosen while their values can be read without waiting for a device.
         chosen = set(map(id, constants(module)))
         carried = [id(tensor) in chosen for tensor in (*module.parameters(), *module.buffers())]
@@ -46,6 +46,7 @@ class Encoder:
         moved = zip((*module.parameters(), *module.buffers()), carried, strict=True)
         self.constants = [tensor.detach() for tensor, travels in moved if travels]
         self.trained = trained(module)
+        self._batch_norms = batch_norms(module)
         self._bf16 = kernels is not None and kernels.precision == "bf16"
         on_cpu = kernels is not None and preprocessor.shift.is_cpu
         self._channels_last = on_cpu and spec.encoder.source is None
@@ -60,6 +61,12 @@ class Encoder:
         with bf16() if self._bf16 else nullcontext():
             features: Tensor = self._module(x)
         return features.float()
+
+    def observe(self, obs: Tensor) -> None:
+        """Move any BatchNorm's statistics. This comes last in an update, so actors get the same."""
+        if self._batch_norms:
+            with gathering_statistics(self._batch_norms):
+                self(obs)
 
     def published(self) -> list[Tensor]:
         return [tensor.reshape(-1).float() for tensor in self.trained + self.constants]

@@ -6,10 +6,11 @@ from torch import Tensor
 from rollbench.core.distributions import Categorical, Gaussian, View
 from rollbench.learner.engine.kernels import Kernels, run
 from rollbench.learner.engine.passes import Pass, input_buffer
+from rollbench.learner.engine.update import record
 from rollbench.learner.networks.layers import grad_of
 from rollbench.learner.ppo.networks import PPONetworks
 from rollbench.learner.ppo.options import PPOOptions
-from rollbench.learner.ppo.plain import ADAM_EPS, Rows
+from rollbench.learner.ppo.plain import ADAM_EPS, Rows, step_diagnostics
 
 
 class FastPPO:
@@ -46,11 +47,12 @@ class FastPPO:
             values.append(self._values.clone())
         return torch.cat(log_probs), torch.cat([*values, self._networks.value(x[n:])])
 
-    def step(self, rows: Rows, learning_rate: Tensor) -> None:
+    def step(self, rows: Rows, learning_rate: Tensor, diagnostics: Tensor | None = None) -> None:
         options, xp, view = self._options, self._kernels.xp, self._kernels.view
-        old_log_probs, advantages, targets, weights = map(view, rows[2:-1])
+        old_log_probs, advantages, targets, weights = map(view, rows[2:6])
         shares = weights / len(weights)
-        ratios = xp.exp(self._log_probs(rows.x, rows.actions, rows.masks) - old_log_probs)
+        log_ratios = self._log_probs(rows.x, rows.actions, rows.masks) - old_log_probs
+        ratios = xp.exp(log_ratios)
         gains = ratios * advantages
         clipped = ratios.clip(1 - options.clip_range, 1 + options.clip_range) * advantages
         # d(ratio)/d(log p) = ratio. The gradient is zero where the clipped term is the smaller.
@@ -60,7 +62,11 @@ class FastPPO:
         errors = view(self._values) - targets
         xp.multiply(errors, 2 * options.value_coef * shares, out=self._values_grad)
         run(self._backward)
+        entropy = None if diagnostics is None else self._distribution.mean_entropy()
         self.optimizer.step(learning_rate)
+        if diagnostics is not None:
+            rest = step_diagnostics(xp, log_ratios, advantages, errors, options.clip_range)
+            record([entropy, self.optimizer.gradient_norm(), *rest], view(diagnostics))
 
     def _log_probs(self, x: Tensor, actions: Tensor, masks: Tensor | None) -> View:
         """Runs both networks on a minibatch."""

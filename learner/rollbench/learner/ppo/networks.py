@@ -15,7 +15,10 @@ POLICY, VALUE = 0, 1
 
 
 class PPONetworks:
-    """Two separate MLPs, whose hidden layers are stored as twins, or two heads on one encoder."""
+    """Two separate MLPs, whose hidden layers are stored as twins.
+
+    With an encoder or a memory, there is one network under two heads.
+    """
 
     def __init__(
         self,
@@ -24,45 +27,51 @@ class PPONetworks:
         rng: np.random.Generator,
         encoder: Encoder | None = None,
     ) -> None:
-        self.encoder = encoder
+        self.encoder, self.memory = encoder, spec.memory
         self.counts = spec.spaces.actions.counts
-        *widths, actions = spec.widths
+        *below, (width, actions) = spec.layers
         shapes = [
-            *layer_shapes(2, widths),
-            *layer_shapes(1, (widths[-1], actions)),
-            *layer_shapes(1, (widths[-1], 1)),
+            *(shape for pair in below for shape in layer_shapes(1 if spec.memory else 2, pair)),
+            *layer_shapes(1, (width, actions)),
+            *layer_shapes(1, (width, 1)),
             (spec.log_stds,),
         ]
         self.parameters = Parameters(shapes, device, encoder.trained if encoder else ())
         *self.hidden, self.policy_head, self.value_head = self.parameters.layers()
         self.log_std = self.parameters.tensors[-1]
         self.head = Head(self.counts, self.log_std)
+        self.cell = [self.hidden.pop(-2), self.hidden.pop()] if spec.memory else []
         for layer in self.hidden:
             init_orthogonal(layer, math.sqrt(2), rng)
+        for layer in self.cell:
+            init_orthogonal(layer, 1.0, rng)
         init_orthogonal(self.policy_head, 0.01, rng)
         init_orthogonal(self.value_head, 1.0, rng)
 
     def policy(self, x: Tensor) -> Tensor:
         """Logits or means, `[n, actions]`."""
-        return forward([self.policy_head], self._features(x, POLICY), torch.tanh)
+        return forward([self.policy_head], self.features(x, POLICY), torch.tanh)
 
     def value(self, x: Tensor) -> Tensor:
-        return forward([self.value_head], self._features(x, VALUE), torch.tanh).squeeze(1)
+        return forward([self.value_head], self.features(x, VALUE), torch.tanh).squeeze(1)
 
     def both(self, x: Tensor) -> tuple[Tensor, Tensor]:
         if self.encoder is None:
             return self.policy(x), self.value(x)
+        return self.heads(self.encoder(x))
+
+    def heads(self, features: Tensor) -> tuple[Tensor, Tensor]:
         policy, value = self.policy_head, self.value_head
         weight = torch.cat([policy.weight, value.weight], 2)[0]
         bias = torch.cat([policy.bias, value.bias], 2)[0]
-        outputs = torch.addmm(bias, self.encoder(x), weight)  # one pass over the features
+        outputs = torch.addmm(bias, features, weight)  # one pass over the features
         return outputs[:, :-1], outputs[:, -1]
 
     def published(self) -> list[Tensor]:
         """The policy's tensors, flat and in the order of `PolicySpec`."""
-        layers = [*self.hidden, self.policy_head]
+        layers = [*self.hidden, *self.cell, self.policy_head]
         tensors = [t[POLICY].view(-1) for x in layers for t in (x.weight, x.bias)]
         return [*(self.encoder.published() if self.encoder else ()), *tensors, self.log_std]
 
-    def _features(self, x: Tensor, copy: int) -> Tensor:
+    def features(self, x: Tensor, copy: int) -> Tensor:
         return self.encoder(x) if self.encoder else forward(self.hidden, x, torch.tanh, copy).tanh()

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from rollbench.core.learning_options import Demand, OnPolicyOptions
+from rollbench.core.memory import Cell
 from rollbench.core.options import Count, Declaration, Fraction, Positive, as_count, option
 
 _PPO = Declaration("PPO", "learning")
@@ -31,11 +32,16 @@ class PPOOptions(OnPolicyOptions):
     gae_lambda: Fraction = option(_PPO, 0.95, "GAE's λ.")
     clip_range: Positive = option(_PPO, 0.2, "How far the probability ratio may leave 1.")
     entropy_coef: Annotated[float, Field(ge=0)] = option(_PPO, 0.0, "The entropy bonus.")
+    value_coef: Annotated[float, Field(ge=0)] = option(_PPO, 0.5, "The value loss's weight.")
+    max_grad_norm: Positive = option(_PPO, 0.5, "A longer gradient is scaled down to this norm.")
+    recurrent: Cell | None = option(
+        _PPO, None, "Give the policy memory, as wide as the last of --hidden."
+    )
+    sequence_length: Annotated[int, Field(gt=0, le=4096)] = option(
+        _PPO, 16, "With --recurrent, the most steps that a gradient goes back through."
+    )
     normalize: bool = option(_PPO, True, "Normalise observations, and scale the value targets.")
     anneal: bool = option(_PPO, True, "Take the learning rate to zero over --max-steps.")
-
-    value_coef: ClassVar[float] = 0.5
-    max_grad_norm: ClassVar[float] = 0.5
 
     @property
     def batch_multiple(self) -> int:
@@ -57,4 +63,10 @@ class PPOOptions(OnPolicyOptions):
             )
         if self.minibatch_size < 2:
             raise ValueError("a PPO minibatch needs at least 2 rows, to normalise advantages")
+        length = self.sequence_length
+        if self.recurrent and (self.minibatch_size % length or length > self.fresh_rows):
+            raise ValueError(
+                f"--sequence-length {length} must divide --minibatch-size {self.minibatch_size}, "
+                f"and not exceed a batch's {self.fresh_rows} new rows"
+            )
         return self

@@ -1,11 +1,13 @@
 """PPO's loss, differentiated by autograd: the reference for the fast version."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from rollbench.core.distributions import View
 from rollbench.learner.engine.adam import BuildAdam
+from rollbench.learner.engine.update import record
 from rollbench.learner.ppo.networks import PPONetworks
 from rollbench.learner.ppo.options import PPOOptions
 
@@ -22,6 +24,8 @@ class Rows(NamedTuple):
     targets: Tensor  # [n], in the value network's units
     weights: Tensor  # [n]
     masks: Tensor | None = None  # [n, logits], true where an action is allowed
+    states: Tensor | None = None  # [n, size]: a recurrent policy's, before each row that restarts
+    restarts: Tensor | None = None  # [n]
 
 
 def ppo_loss(
@@ -34,6 +38,23 @@ def ppo_loss(
     value_errors = (values - rows.targets).square()
     losses = options.value_coef * value_errors - gains - options.entropy_coef * entropy
     return (rows.weights * losses).mean()
+
+
+STEP_DIAGNOSTICS = ("policy_loss", "value_loss", "approx_kl", "clip_fraction")
+
+
+def step_diagnostics(
+    xp: Any, log_ratios: View, advantages: View, value_errors: View, clip_range: float
+) -> list[View]:
+    """Unweighted. The KL's estimator is (ratio − 1) − log ratio, which is never negative."""
+    ratios, n = xp.exp(log_ratios), len(log_ratios)
+    clipped = ratios.clip(1 - clip_range, 1 + clip_range)
+    return [
+        -xp.minimum(ratios * advantages, clipped * advantages).sum() / n,
+        value_errors @ value_errors / n,
+        (ratios - 1 - log_ratios).sum() / n,
+        (ratios != clipped).sum() / n,
+    ]
 
 
 class PlainPPO:
@@ -52,13 +73,21 @@ class PlainPPO:
         log_probs, _ = head.log_probs_and_entropy(outputs[: len(actions)], actions, masks)
         return log_probs, values
 
-    def step(self, rows: Rows, learning_rate: Tensor) -> None:
-        networks = self._networks
+    def step(self, rows: Rows, learning_rate: Tensor, diagnostics: Tensor | None = None) -> None:
+        """`diagnostics` gets the entropy, the gradient's norm and `STEP_DIAGNOSTICS`."""
+        networks, options = self._networks, self._options
         networks.parameters.flat_grad.zero_()
         with torch.enable_grad():
-            outputs, values = networks.both(rows.x)
-            log_probs, entropy = self._networks.head.log_probs_and_entropy(
+            outputs, values = self._forward(rows)
+            log_probs, entropy = networks.head.log_probs_and_entropy(
                 outputs, rows.actions, rows.masks
             )
-            ppo_loss(log_probs, entropy, values, rows, self._options).backward()
+            ppo_loss(log_probs, entropy, values, rows, options).backward()
         self.optimizer.step(learning_rate)
+        if diagnostics is not None:
+            differences = log_probs - rows.log_probs, rows.advantages, values - rows.targets
+            rest = step_diagnostics(torch, *differences, options.clip_range)
+            record([entropy.mean(), self.optimizer.gradient_norm(), *rest], diagnostics)
+
+    def _forward(self, rows: Rows) -> tuple[Tensor, Tensor]:
+        return self._networks.both(rows.x)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,13 +19,16 @@ from rollbench.learner.networks.preprocessing import build_preprocessor
 from rollbench.learner.ppo.fast import FastPPO
 from rollbench.learner.ppo.networks import PPONetworks
 from rollbench.learner.ppo.options import PPOOptions
-from rollbench.learner.ppo.plain import PlainPPO, Rows
+from rollbench.learner.ppo.plain import STEP_DIAGNOSTICS, PlainPPO, Rows
+from rollbench.learner.ppo.recurrent import RecurrentPPO, sequence_layout, write_sequences
 from rollbench.learner.ppo.returns import vtrace
 from rollbench.learner.ppo.value_scale import ValueScale
 
 
 class PPOUpdate:
     """Fixed buffers for a batch of segments, and the update that trains on them."""
+
+    diagnostics = ("explained_variance", "entropy", "gradient_norm", *STEP_DIAGNOSTICS)
 
     def __init__(
         self,
@@ -43,11 +47,6 @@ class PPOUpdate:
         self.networks = PPONetworks(spec, device, rng, encoder)
         self.value_scale = ValueScale(self.networks.value_head, options.normalize)
         self.autograd = by_autograd(spec, kernels)
-        self._steps = (
-            FastPPO(self.networks, options, kernels)
-            if kernels and not self.autograd
-            else PlainPPO(self.networks, options, kernels.adam if kernels else Adam)
-        )
         n = options.batch_size
         continuous = ((n, spec.spaces.actions.size), torch.float32)
         discrete = ((n, len(self.networks.counts)), torch.int64)
@@ -61,12 +60,22 @@ class PPOUpdate:
             "weights": ((n,), torch.float32),
             "orders": ((options.epochs, n), torch.int64),
             "learning_rate": ((), torch.float32),
+            **(sequence_layout(spec.memory, n) if spec.memory else {}),
             # The rows' observations, then up to n of last_obs.
             "obs": ((2 * n, self.preprocessor.width), self.preprocessor.dtype),
         }
         self.inputs = Block(layout, device)
-        self.outputs = torch.zeros(spec.size + n, device=device)
-        self._policy, self._errors = self.outputs.split([spec.size, n])
+        adam = kernels.adam if kernels else Adam
+        self._steps: FastPPO | PlainPPO
+        if spec.memory:
+            self._steps = RecurrentPPO(self.networks, options, adam, self.inputs)
+        elif kernels and not self.autograd:
+            self._steps = FastPPO(self.networks, options, kernels)
+        else:
+            self._steps = PlainPPO(self.networks, options, adam)
+        sizes = [spec.size, n, 1, len(self.diagnostics) - 1]
+        self.outputs = torch.zeros(sum(sizes), device=device)
+        self._policy, self._errors, self._explained, self._of_a_step = self.outputs.split(sizes)
         self._x = None if encoder else torch.zeros(2 * n, spec.widths[0], device=device)
 
     def state(self) -> list[Tensor]:
@@ -89,18 +98,26 @@ class PPOUpdate:
         into["terminated"].numpy()[:] = rollout.terminated
         into["last"].numpy()[:] = rollout.last
         into["weights"].numpy()[:] = batch.weights
+        length = options.sequence_length if options.recurrent else 1  # of rows that stay together
         for order in into["orders"].numpy():
-            order[:] = rng.permutation(n)
+            order[:] = (length * rng.permutation(n // length)[:, None] + np.arange(length)).ravel()
+        if options.recurrent:
+            write_sequences(rollout, into, length)
         into["learning_rate"].fill_(options.learning_rate_after(number))
         return len(into.bytes) - into["obs"][end:].nbytes
 
     @torch.no_grad()
     def run(self, steps: int | None = None) -> None:
-        for minibatch in islice(self._minibatches(self._prepare()), steps):
-            self._steps.step(minibatch, self.inputs["learning_rate"])
+        options, n = self._options, self._options.batch_size
+        count = n // options.minibatch_size
+        for number, rows in enumerate(islice(self._minibatches(self._prepare()), steps), start=1):
+            diagnostics = self._of_a_step if number == count * options.epochs else None
+            self._steps.step(rows, self.inputs["learning_rate"], diagnostics)
         # The statistics move last and are published with the weights. So the next update starts
         # from the very policy that actors were given, and without lag every ratio starts at 1.
-        self.preprocessor.observe(self.inputs["obs"][: self._options.batch_size])
+        self.preprocessor.observe(self.inputs["obs"][:n])
+        if self.networks.encoder:
+            self.networks.encoder.observe(self.inputs["obs"][:n:count])
         self.publish()
 
     @torch.no_grad()
@@ -130,17 +147,20 @@ class PPOUpdate:
             options.gae_lambda,
         )
         torch.abs(advantages, out=self._errors)
+        self._explained.copy_(1 - (targets - values[:n]).var() / targets.var())
         self.value_scale.observe(targets)
         advantages, targets = advantages / self.value_scale.unit, targets / self.value_scale.unit
-        return Rows(
-            x[:n], actions, inputs["log_probs"], advantages, targets, inputs["weights"], masks
-        )
+        memory = (inputs["states"], inputs["restarts"]) if options.recurrent else ()
+        old_log_probs, weights = inputs["log_probs"], inputs["weights"]
+        return Rows(x[:n], actions, old_log_probs, advantages, targets, weights, masks, *memory)
 
     def _minibatches(self, rows: Rows) -> Iterator[Rows]:
         count = self._options.batch_size // self._options.minibatch_size
-        columns = [column for column in rows if column is not None]
         for order in self.inputs["orders"]:
-            shuffled = [c.index_select(0, order).unflatten(0, (count, -1)) for c in columns]
+            shuffled: list[Any] = [
+                [None] * count if c is None else c.index_select(0, order).unflatten(0, (count, -1))
+                for c in rows
+            ]
             advantages = Rows(*shuffled).advantages
             spread, mean = torch.std_mean(advantages, 1, keepdim=True)
             advantages.sub_(mean).div_(spread + 1e-8)

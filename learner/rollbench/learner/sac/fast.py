@@ -93,3 +93,4 @@ class FastSAC:
         self._log_temperature_grad[...] = networks.actions - log_probs.mean()
         run(self._actor_backward)
         self.actor_optimizer.step(learning_rate)
+        self.latest = self._q, log_probs

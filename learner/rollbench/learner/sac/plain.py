@@ -91,6 +91,7 @@ class PlainSAC:
             loss = actor_loss(q, log_probs, networks.log_temperature, networks.actions)
             loss.backward(inputs=networks.actor_parameters.leaves)
         self.actor_optimizer.step(learning_rate)
+        self.latest = q.detach(), log_probs.detach()  # of the actor's own actions
 
         networks.target_parameters.flat.lerp_(networks.critic_parameters.flat, options.tau)
 

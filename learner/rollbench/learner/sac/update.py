@@ -24,6 +24,8 @@ from rollbench.learner.sac.plain import PlainSAC, Transitions
 class SACUpdate:
     """Fixed buffers for some batches of transitions, and the update that trains on them."""
 
+    diagnostics = ("q_value", "critic_loss", "actor_loss", "entropy", "temperature", "gradient_norm")
+
     def __init__(
         self,
         spec: PolicySpec,
@@ -50,8 +52,9 @@ class SACUpdate:
         count, n, size = options.steps_per_update, options.batch_size, self.networks.actions
         layout = transition_layout(spec, options, self.preprocessor)
         self.inputs = Block({**layout, "noise": ((count, 2, n, size), torch.float32)}, device)
-        self.outputs = torch.zeros(spec.size + count * n, device=device)
-        self._policy, self._errors = self.outputs[: spec.size], self.outputs[spec.size :]
+        sizes = [spec.size, count * n, len(self.diagnostics)]
+        self.outputs = torch.zeros(sum(sizes), device=device)
+        self._policy, self._errors, self._diagnostics = self.outputs.split(sizes)
         self._learning_rate = torch.full((), options.learning_rate, device=device)
         self._x = None if encoders else torch.zeros(2, n, self.networks.features, device=device)
         self._td_errors = torch.zeros(count, 2, n, device=device)
@@ -71,6 +74,9 @@ class SACUpdate:
         for td_errors, obs, *rest in islice(zip(self._td_errors, *columns, strict=True), steps):
             x = obs if self._x is None else self.preprocessor.encode(obs, self._x)
             self._steps.step(Transitions(x, *rest), self._learning_rate, td_errors)
+        self._diagnose(td_errors)
+        for encoder in self.networks.encoders or ():
+            encoder.observe(obs[0])
         torch.mean(self._td_errors.abs_(), 1, out=self._errors.view(len(self._td_errors), -1))
         self.publish()
 
@@ -78,3 +84,11 @@ class SACUpdate:
     def publish(self) -> None:
         parts = [self.preprocessor.shift, self.preprocessor.scale, *self.networks.published()]
         torch.cat(parts, out=self._policy)
+
+    def _diagnose(self, td_errors: Tensor) -> None:
+        q, log_probs = map(torch.as_tensor, self._steps.latest)
+        value, entropy = q.amin(0).mean(), -log_probs.mean()
+        temperature = self.networks.log_temperature.exp()
+        losses = td_errors.square().mean(), -value - temperature * entropy
+        norm = self._steps.critic_optimizer.gradient_norm()
+        torch.stack([value, *losses, entropy, temperature, norm], out=self._diagnostics)

@@ -1,0 +1,12 @@
+# PPO for MuJoCo's tasks: rollbench train Hopper-v5 --config examples/mujoco-ppo.yaml
+# docs/performance.md has the returns that it reaches.
+max_steps: 1_000_000
+actors: 2
+envs_per_actor: 8
+batch_size: 2048
+minibatch_size: 128
+epochs: 10
+learning_rate: 3e-4
+max_policy_lag: 1
+eval_every: 100_000
+eval_episodes: 20
