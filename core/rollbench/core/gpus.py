@@ -41,3 +41,14 @@ def _handle(device_id: str, count: int) -> Any:
             if pynvml.nvmlDeviceGetUUID(handle).startswith(device_id):
                 return handle
     return pynvml.nvmlDeviceGetHandleByUUID(device_id)
+
+
+def gpu_utilization() -> float | None:
+    """Of the busiest GPU, by any program, over the driver's latest fraction of a second."""
+    import pynvml
+
+    with suppress(pynvml.NVMLError, ValueError):
+        pynvml.nvmlInit()
+        handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+        return float(max(pynvml.nvmlDeviceGetUtilizationRates(each).gpu for each in handles)) / 100
+    return None

@@ -15,6 +15,7 @@ from rollbench.results import store
 from rollbench.results.ab import AbResult
 from rollbench.results.common import Change, Configuration, Estimate
 from rollbench.results.figures import configuration
+from rollbench.results.measure import MeasuredPoint
 from rollbench.results.micro import Case, MicroResult
 from rollbench.results.profile import PROFILED, ProfileResult
 from rollbench.results.sweep import Point, SweepResult
@@ -54,7 +55,7 @@ class CaseComparison(_Compared):
 
 
 class Comparison(BaseModel):
-    kind: Literal["sweep", "micro", "profile", "ab"] = "sweep"
+    kind: Literal["sweep", "measure", "micro", "profile", "ab"] = "sweep"
     threshold: float
     env: str
     points: list[PointComparison | CaseComparison]  # cases, unless the runs are sweeps
@@ -91,7 +92,7 @@ def compare(
     before, after = _measured(base), _measured(new)
     pairs = [(before[key], after[key]) for key in before if key in after]
     if not pairs:
-        shared = "sweeps have no point" if new.kind == "sweep" else "runs have no case"
+        shared = "sweeps have no point" if isinstance(new, SweepResult) else "runs have no case"
         raise BadInput(
             f"the {shared} in common: BASE has {_listing(base)}; NEW has {_listing(new)}"
         )
@@ -215,7 +216,12 @@ def judge(test: RatioTest, threshold: float) -> Change:
 def _machine_change(base: Iterable[Point | Case], new: Iterable[Point | Case]) -> RatioTest | None:
     """NEW ÷ BASE of the reference speed, or None if a run has too few measurements of it."""
     before, after = (
-        [each.machine_speed for point in points for each in point.repeats if each.machine_speed]
+        [
+            each.machine_speed
+            for point in points
+            for each in (point.runs if isinstance(point, MeasuredPoint) else point.repeats)
+            if each.machine_speed
+        ]
         for points in (base, new)
     )
     return welch(before, after)

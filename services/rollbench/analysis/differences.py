@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from rollbench.config.measure_settings import MeasureSettings
 from rollbench.config.micro_settings import MicroSettings
 from rollbench.config.settings import Settings
 from rollbench.core.options import Options
@@ -75,7 +76,8 @@ def _defaults(kind: str) -> dict[str, Any]:
 
 
 def _model(kind: str) -> type[Options]:
-    return MicroSettings if kind == "micro" else Settings
+    models: dict[str, type[Options]] = {"micro": MicroSettings, "measure": MeasureSettings}
+    return models.get(kind, Settings)
 
 
 def _facts(result: store.Stored) -> dict[str, Any]:

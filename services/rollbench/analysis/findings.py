@@ -10,6 +10,7 @@ from rollbench.core.errors import BadInput
 from rollbench.core.sizing import Sizing
 from rollbench.core.survey import Link, Queueing
 from rollbench.core.user_code import names_a_file
+from rollbench.results.measure import MeasureResult
 from rollbench.results.store import Stored
 from rollbench.results.sweep import Point, SweepResult
 from rollbench.results.tune import TuneResult
@@ -28,7 +29,7 @@ class Findings:
 
 
 def swept(result: Stored, purpose: str) -> SweepResult:
-    if not isinstance(result, SweepResult):
+    if not isinstance(result, SweepResult) or isinstance(result, MeasureResult):
         raise BadInput(f"{purpose} needs the result of sweep or tune, and this is of {result.kind}")
     return result
 

@@ -72,7 +72,8 @@ def history(runs: Mapping[Path, Outline], warnings: list[str]) -> History:
 
 def _workload(run: Outline) -> str:
     algo, env = (str(run.config.get(name, "")) for name in ("algo", "env"))
-    return "Micro-benchmarks" if run.kind == "micro" else f"{algorithm_title(algo)} on {env}"
+    trainer = algo if run.kind == "measure" else algorithm_title(algo)
+    return "Micro-benchmarks" if run.kind == "micro" else f"{trainer} on {env}"
 
 
 def _variants(encoded: Iterable[str]) -> list[str]:
@@ -101,7 +102,8 @@ def _rates(run: Outline) -> Iterator[tuple[str, str, str, Estimate | None]]:
         )
         return
     for point in run.points:
-        yield configuration(point), point.unit, status(point.status), point.samples_per_second
+        unit = "steps collected" if run.kind == "measure" else point.unit
+        yield configuration(point), unit, status(point.status), point.samples_per_second
     for case in run.cases:
         if case.name != PROFILED:
             yield f"{case.suite}: {case.name}", case.unit, status(case.status), case.per_second

@@ -4,12 +4,15 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import PurePath
+from statistics import fmean
 
 from pydantic import BaseModel
 
+from rollbench.analysis.commands import outside_share
 from rollbench.analysis.summary import usage_by_role
 from rollbench.results.ab import Effort
 from rollbench.results.common import RunResult
+from rollbench.results.measure import MeasuredPoint
 from rollbench.results.micro import Case
 from rollbench.results.profile import PROFILED, TRAINING, ProfileResult
 from rollbench.results.sweep import Point
@@ -39,6 +42,10 @@ def shifts(base: Costs, new: Costs, slower: bool) -> list[Shift]:
 
 def phase_costs(result: RunResult, item: Point | Case) -> Costs:
     """Time spent blocked is left out, since it only mirrors another role's."""
+    if isinstance(item, MeasuredPoint) and item.samples_per_second:
+        each = fmean(run.threads for run in item.runs) / item.samples_per_second.median
+        parts = {**item.time["actors"], "outside the env": outside_share(item)}
+        return {_spaced(name): share * each for name, share in parts.items()}
     if isinstance(item, Point):
         return {
             f"{role}: {_spaced(phase)}": usage.working(phase)

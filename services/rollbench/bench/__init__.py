@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rollbench.analysis.comparison import compare
+    from rollbench.bench.measuring.running import measure
     from rollbench.bench.paired.running import ab
     from rollbench.bench.planning import plan
     from rollbench.bench.sweeping import sweep
@@ -28,6 +29,7 @@ __all__ = [
     "compare",
     "load",
     "load_policy",
+    "measure",
     "plan",
     "render",
     "sweep",
@@ -45,6 +47,7 @@ _HOMES = {
     "compare": "analysis.comparison",
     "load": "results.store",
     "load_policy": "results.policy_file",
+    "measure": "bench.measuring.running",
     "plan": "bench.planning",
     "render": "report.rendering",
     "sweep": "bench.sweeping",

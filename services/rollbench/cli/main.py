@@ -16,6 +16,7 @@ from rollbench.report.text import printable
 # Each command, in the order of --help, and the module that defines it.
 _COMMANDS = {
     **dict.fromkeys(("sweep", "tune", "train"), "run"),
+    "measure": "measure",
     **dict.fromkeys(("plan", "probe"), "plan"),
     **{name: name for name in ("check", "profile", "micro", "ab", "compare", "report", "export")},
     **{name: name for name in ("serve", "runs")},

@@ -30,6 +30,12 @@ _FORMATS = ("table", "csv", "html", "json", "svg", "png")
 @click.option("--html", "as_html", is_flag=True, help="Short for --format html.")
 @click.option("--json", "as_json", is_flag=True, help="Short for --format json.")
 @click.option(
+    "--beside",
+    metavar="SWEEP",
+    type=click.Path(path_type=Path),
+    help="With a result of measure, also draw this sweep of rollbench's own.",
+)
+@click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write to this file instead of standard output.",
@@ -40,6 +46,7 @@ def report(
     as_csv: bool,
     as_html: bool,
     as_json: bool,
+    beside: Path | None,
     out: Path | None,
     **flags: Any,
 ) -> None:
@@ -58,24 +65,30 @@ def report(
     if form in ("svg", "png") and form != suffix:
         raise click.UsageError(f"--format {form} needs --out FILE.{form}")
     try:
-        _write(source, form, out, ForecastSettings.parse(flags))
+        _write(source, form, out, ForecastSettings.parse(flags), beside)
     except OSError as error:
         if out is None:
             raise
         raise BadInput(f"cannot write {out}: {error.strerror}") from None
 
 
-def _write(source: Path, form: str, out: Path | None, asked: ForecastSettings) -> None:
+def _write(source: Path, form: str, out: Path | None, asked: ForecastSettings, beside: Path | None) -> None:
     from rollbench.report import charts
     from rollbench.report.rendering import render
     from rollbench.results import folder, store
+    from rollbench.results.sweep import SweepResult
 
     if os.path.isdir(source) and not os.path.lexists(source / store.FILE_NAME):  # noqa: PTH112
-        if asked.forecast:
-            raise BadInput(f"--forecast takes one sweep, and {source} has no {store.FILE_NAME}")
+        if asked.forecast or beside:
+            option = "--forecast" if asked.forecast else "--beside"
+            raise BadInput(f"{option} takes one run, and {source} has no {store.FILE_NAME}")
         _write_history(source, form, out)
         return
     result = store.load(source)
+    if beside:
+        from rollbench.analysis.commands import set_beside
+
+        result = set_beside(result, store.load(beside))
     if asked.forecast:
         from rollbench.analysis.findings import swept
         from rollbench.analysis.forecasting import Question, forecast
@@ -90,7 +103,7 @@ def _write(source: Path, form: str, out: Path | None, asked: ForecastSettings) -
             raise BadInput(f"--out {out} would overwrite a result")
 
     if out and form in ("svg", "png"):
-        if result.kind != "sweep":
+        if not (isinstance(result, SweepResult) and result.kind in ("sweep", "measure")):
             raise BadInput(f"a {result.kind} result has no throughput chart; try --format html")
         charts.save_throughput(result, out)
     elif out:

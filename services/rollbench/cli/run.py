@@ -38,7 +38,7 @@ def _parameters(*without: str) -> list[click.Parameter]:
     ]
 
 
-_METRICS_PORT = Option(
+METRICS_PORT = Option(
     "--metrics-port",
     type=click.IntRange(1, 65535),
     metavar="PORT",
@@ -49,7 +49,7 @@ _TENSORBOARD = Option(
 )
 
 
-def _exporting(port: int | None, out: Path) -> "AbstractContextManager[Observer | None]":
+def exporting_to(port: int | None, out: Path) -> "AbstractContextManager[Observer | None]":
     if port is None:
         return nullcontext()
     from rollbench.server.exporter import exporting
@@ -57,7 +57,7 @@ def _exporting(port: int | None, out: Path) -> "AbstractContextManager[Observer 
     return exporting(port, out.resolve().name)
 
 
-@click.command(cls=GroupedCommand, params=[*_parameters(), _METRICS_PORT])
+@click.command(cls=GroupedCommand, params=[*_parameters(), METRICS_PORT])
 def sweep(metrics_port: int | None, as_json: bool, **options: Any) -> None:
     """Measure samples per second across actor counts.
 
@@ -68,7 +68,7 @@ def sweep(metrics_port: int | None, as_json: bool, **options: Any) -> None:
         from rollbench.bench.sweeping import run_sweep
 
         settings = Settings.parse(values)
-        with _exporting(metrics_port, out) as observer:
+        with exporting_to(metrics_port, out) as observer:
             result = run_sweep(settings, out, resume=resume, address=address, observer=observer)
     show(result, as_json)
     if result.error or any(point.status == "failed" for point in result.points + result.baselines):
@@ -97,7 +97,7 @@ def tune(as_json: bool, **options: Any) -> None:
     show(result, as_json)
 
 
-@click.command(cls=GroupedCommand, params=[*_parameters("measuring"), _METRICS_PORT, _TENSORBOARD])
+@click.command(cls=GroupedCommand, params=[*_parameters("measuring"), METRICS_PORT, _TENSORBOARD])
 def train(metrics_port: int | None, tensorboard: bool, as_json: bool, **options: Any) -> None:
     """Train one configuration, to a step budget or a target return.
 
@@ -107,6 +107,6 @@ def train(metrics_port: int | None, tensorboard: bool, as_json: bool, **options:
     with begun("train", resume, **options) as (values, out):
         from rollbench.bench.training import run_training
 
-        with _exporting(metrics_port, out) as observer:
+        with exporting_to(metrics_port, out) as observer:
             result = run_training(values, out, resume, address, tensorboard, observer)
     show(result, as_json)

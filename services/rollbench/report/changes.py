@@ -36,10 +36,11 @@ def table(comparison: Comparison) -> Table:
         for side, points in (("BASE", comparison.only_in_base), ("NEW", comparison.only_in_new))
         if points
     ]
-    sweep = comparison.kind == "sweep"
+    units = {"sweep": "Samples", "ab": "Samples", "measure": "Env steps collected"}
+    first = {"sweep": POINT_HEADING, "measure": "actors"}.get(comparison.kind, "case")
     return Table(
-        "Samples per second" if comparison.kind in ("sweep", "ab") else "Items per second",
-        [POINT_HEADING if sweep else "case", "BASE", "NEW", "ratio", "95% interval", "p", "change"],
+        f"{units.get(comparison.kind, 'Items')} per second",
+        [first, "BASE", "NEW", "ratio", "95% interval", "p", "change"],
         [_row(point) for point in comparison.points],
         notes,
         words=frozenset({0, 6}),
@@ -89,7 +90,7 @@ def conclusion(comparison: Comparison) -> str:
         opening = "Regression"
     else:
         opening = "No regression shown" if counts["inconclusive"] else "No regression"
-    noun = "point" if comparison.kind == "sweep" else "case"
+    noun = "point" if comparison.kind in ("sweep", "measure") else "case"
     text = f"{opening}: of {counted(len(comparison.points), noun)}, {tally} {_terms(comparison)}."
     if comparison.machine_ratio and any(point.drifted for point in comparison.points):
         text += (
@@ -132,7 +133,7 @@ def _gain(shift: Shift) -> str:
 
 
 def _named(key: Key) -> str:
-    name = f"{key[0]}{': ' if isinstance(key[0], str) else ' × '}{key[1]}"
+    name = f"{key[0]}{': ' if isinstance(key[0], str) else ' × '}{key[1]}".removesuffix(" × 0")
     return name + "".join(f" ({variant})" for variant in key[2:] if variant)
 
 

@@ -19,7 +19,8 @@ from rollbench.report.text import printable
 from rollbench.report.view import heading
 from rollbench.results.common import Estimate, RunResult
 from rollbench.results.figures import counted
-from rollbench.results.sweep import SweepResult
+from rollbench.results.measure import MeasureResult
+from rollbench.results.sweep import Point, SweepResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -128,6 +129,14 @@ def _draw_throughput(figure: "Figure", result: SweepResult) -> "Axes":
     # Fixed margins: a layout engine would draw everything twice.
     figure.subplots_adjust(left=0.11, right=0.76, bottom=0.17, top=0.96)
     counts = sorted({p.actors for p in result.points} | {f.actors for f in result.forecast})
+    beside = result.beside if isinstance(result, MeasureResult) else None
+    others = measured(beside.points) if beside else []
+    counts = sorted({*counts, *(point.actors for point in others)})
+    for key, colour in zip(dict.fromkeys(p.key[1:] for p in others), itertools.cycle(COLOURS[::-1])):
+        points = [point for point in others if point.key[1:] == key]
+        x, label = [p.actors for p in points], legend_text(f"rollbench, {key[0]} envs per actor", key[1])
+        axes.plot(x, list(map(median, points)), "s--", color=colour, lw=1.3, ms=4, label=label)
+        _draw_intervals(axes, x, list(map(rate, points)), colour)
     every = dict.fromkeys(point.key[1:] for point in result.points if measured([point]))
     for series, colour in zip(every, itertools.cycle(COLOURS)):
         _draw_series(axes, result, series, colour, counts[-1])
@@ -144,7 +153,7 @@ def _draw_throughput(figure: "Figure", result: SweepResult) -> "Axes":
         x, y = [chosen.actors], [median(chosen)]
         axes.plot(x, y, "o", ms=17, mfc="none", mec="#111827", label="recommended")
 
-    _scale_throughput(axes, result, counts)
+    _scale_throughput(axes, result, counts, others)
     # Series share the entries for their ideal lines and forecasts.
     handles, labels = axes.get_legend_handles_labels()
     entries = dict(zip(reversed(labels), reversed(handles), strict=True))
@@ -165,7 +174,7 @@ def _draw_series(
     envs, variant = series
     points = [point for point in measured(result.points) if point.key[1:] == series]
     x, y = [point.actors for point in points], [median(point) for point in points]
-    label = legend_text(f"{counted(envs, 'env')} per actor", variant)
+    label = legend_text(f"{counted(envs, 'env')} per actor" if envs else "your command", variant)
     axes.plot(x, y, "o-", color=colour, lw=2, ms=5, label=label)
     _draw_intervals(axes, x, [rate(point) for point in points], colour)
     if last > x[0]:
@@ -199,10 +208,10 @@ def _draw_intervals(axes: "Axes", x: list[int], rates: Sequence[Estimate], colou
             axes.plot([actors] * 2, [each.low, each.high], "_-", color=colour, lw=1, ms=7, zorder=1)
 
 
-def _scale_throughput(axes: "Axes", result: SweepResult, counts: list[int]) -> None:
+def _scale_throughput(axes: "Axes", result: SweepResult, counts: list[int], others: list[Point]) -> None:
     from matplotlib.ticker import NullLocator
 
-    rates = [rate(point) for point in measured([*result.points, *result.baselines])]
+    rates = [rate(point) for point in measured([*result.points, *result.baselines, *others])]
     rates += [each.samples_per_second for each in result.forecast]
     # The medians set the scale: an ideal line or a two-repeat interval could flatten the curve.
     top = max(min(each.high or each.median, 1.5 * each.median) for each in rates)
@@ -226,7 +235,8 @@ def _scale_throughput(axes: "Axes", result: SweepResult, counts: list[int]) -> N
     axes.set_xticks(counts, [f"{n:,}{marks.get(n, '')}" for n in counts])
     axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")
     axes.set_xlabel("actors" + " (log scale)" * logarithmic)
-    axes.set_ylabel("samples per second" + " (log scale)" * logarithmic)
+    unit = "env steps collected" if isinstance(result, MeasureResult) else "samples"
+    axes.set_ylabel(f"{unit} per second" + " (log scale)" * logarithmic)
 
 
 def _draw_learning(

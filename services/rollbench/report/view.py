@@ -60,6 +60,7 @@ def heading(result: RunResult, title: str = "{}") -> str:
         config.get("algo", "")
     ]
     names = joined(list(dict.fromkeys(algorithm_title(str(each)) for each in algos)))
+    names = str(config["algo"]) if "command" in config else names
     title = title.format(f"{names} on {config.get('env', '')}")
     return f"{title}: {config['label']}" if config.get("label") else title
 

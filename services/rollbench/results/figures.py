@@ -68,7 +68,8 @@ def counted(count: int, noun: str) -> str:
 
 def configuration(point: Configuration, one_process: bool = False) -> str:
     actors = "one process" if one_process else counted(point.actors, "actor")
-    return varied(f"{actors} × {counted(point.envs_per_actor, 'env')}", point)
+    envs = f" × {counted(point.envs_per_actor, 'env')}" if point.envs_per_actor else ""
+    return varied(actors + envs, point)
 
 
 def varied(name: str, point: Configuration) -> str:

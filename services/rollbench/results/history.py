@@ -29,6 +29,11 @@ class Rate(Configuration):
 class _Training(BaseModel):
     samples: int
     seconds: float
+    surplus_samples: int = 0
+
+    @property
+    def samples_per_second(self) -> float:
+        return (self.samples + self.surplus_samples) / self.seconds
 
 
 class Outline(RunResult):

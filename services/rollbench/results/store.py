@@ -16,6 +16,7 @@ from rollbench.core.measurements import Repeat
 from rollbench.results import atomic
 from rollbench.results.ab import AbResult
 from rollbench.results.common import FORMAT_VERSION
+from rollbench.results.measure import MeasureResult
 from rollbench.results.micro import MicroResult
 from rollbench.results.profile import ProfileResult
 from rollbench.results.sweep import SweepResult
@@ -25,7 +26,7 @@ from rollbench.results.tune import TuneResult
 FILE_NAME = "result.json"
 LARGEST = 2**28  # bytes: room for some 80,000 repeats
 
-Stored = SweepResult | TrainResult | MicroResult | ProfileResult | AbResult | TuneResult
+Stored = SweepResult | TrainResult | MicroResult | ProfileResult | AbResult | TuneResult | MeasureResult
 Model = TypeVar("Model", bound=BaseModel)
 
 _KINDS: dict[str, type[Stored]] = {k.model_fields["kind"].default: k for k in get_args(Stored)}

@@ -9,6 +9,7 @@ from prometheus_client.metrics_core import Metric
 from rollbench.analysis.recommendation import measured, rate
 from rollbench.bench.live import Live
 from rollbench.report.text import printable
+from rollbench.results.measure import MeasureResult
 from rollbench.results.sweep import Point, SweepResult
 
 LONGEST_LABEL = 64
@@ -49,6 +50,8 @@ class Sample:
 def of_points(sweep: str, result: SweepResult) -> Iterator[Sample]:
     def common(point: Point) -> dict[str, str]:
         config = result.config | point.overrides
+        if isinstance(result, MeasureResult):
+            config = result.config | {"algo": f"{result.config['algo']}, steps collected"}
         return {
             "sweep": _label(sweep),
             "env": _label(str(config["env"])),

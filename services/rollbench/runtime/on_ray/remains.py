@@ -43,7 +43,7 @@ def end_workers(workers: Sequence[Identity]) -> None:
         except psutil.NoSuchProcess:  # its number is not given away while its group has members
             leaders.add(worker.pid)
     if workers:
-        _end(
+        end_processes(
             lambda process: (
                 not leaders.isdisjoint((process.pid, os.getpgid(process.pid)))
                 or process.environ().get(WORKER) in tokens
@@ -74,11 +74,11 @@ def ray_folder() -> Iterator[Path]:
 
 
 def _clear(folder: Path) -> None:
-    _end(lambda process: process.environ().get(RAY_FOLDER) == str(folder))
+    end_processes(lambda process: process.environ().get(RAY_FOLDER) == str(folder))
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _end(is_theirs: Callable[[psutil.Process], bool]) -> None:
+def end_processes(is_theirs: Callable[[psutil.Process], bool]) -> None:
     """Until none is left, since one may start another meanwhile."""
     deadline = time.monotonic() + _DYING_SECONDS
     spared = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}

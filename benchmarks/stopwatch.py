@@ -1,0 +1,52 @@
+"""`measure` on real trainers, in the peers' environment, and what it costs one."""
+
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
+
+from benchmarks.page import ratios, spread, table
+from benchmarks.peers import environment
+from rollbench.bench import measure as measure_command
+from rollbench.results.figures import figure
+from tests.bench.measuring.trainers.checks import HERE, checked
+
+TRAINERS = {
+    "Stable-Baselines3, `DummyVecEnv`": ("with_sb3.py", 4, "dummy"),
+    "Stable-Baselines3, `SubprocVecEnv`": ("with_sb3.py", 2, "subproc"),
+    "RLlib, 2 env runners": ("with_rllib.py", 2),
+    "one file, `AsyncVectorEnv`": ("single_file.py", 2),
+}
+ROUNDS = 8
+
+
+def measure() -> str:
+    python, rows = environment.ensure(), []
+    for name, (script, *words) in TRAINERS.items():
+        with tempfile.TemporaryDirectory() as folder, environment.quiet() as variables:
+            with patch.dict(os.environ, variables, clear=True):
+                run, steps, rate = checked([python, HERE / script, *words], Path(folder))
+        ours = run.steps / run.seconds
+        rows.append((name, f"{run.total_steps:,}", f"{steps:,}", figure(ours), f"{ours / rate:.3f}"))
+    rates: dict[bool, list[float]] = {True: [], False: []}
+    for index in range(ROUNDS):
+        for watched in (True, False)[:: -1 if index % 2 else 1]:
+            rates[watched].append(_own_rate(python, watched))
+    return (
+        table(["trainer", "steps counted", "the envs' own", "steps/s", "÷ its own counter's"], rows)
+        + "\n\nStable-Baselines3's own rate on the matched PPO workload, under `measure` ÷ alone: "
+        + f"{spread(ratios(rates[True], rates[False]))}. The target is 0.95."
+    )
+
+
+def _own_rate(python: Path, watched: bool) -> float:
+    script = Path(environment.__file__).with_name("sb3_ppo.py")
+    with tempfile.NamedTemporaryFile("r") as output:
+        words = ["sh", "-c", '"$@" >"$0"', output.name, str(python), str(script), "--seconds=3"]
+        if watched:  # with a window so long that the script ends first
+            measure_command(words, seconds=60, repeats=1)
+        else:
+            subprocess.run(words, check=True)
+        return float(json.loads(output.readlines()[-1])["samples_per_second"])

@@ -1,0 +1,1 @@
+"""`measure`: a stopwatch for any trainer's command."""

@@ -1,0 +1,75 @@
+"""What `measure` takes, and the commands that it gives."""
+
+import csv
+import math
+import re
+from itertools import product
+from pathlib import PurePath
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from rollbench.config.vary import MOST_VARIANTS
+from rollbench.core.options import Declaration, Options, Positive, SomeCounts, option
+
+_MEASURING = Declaration("measuring", "measuring")
+
+
+class MeasureSettings(Options):
+    command: Annotated[tuple[str, ...], Field(min_length=1)] = option(
+        Declaration("command", "workload"), ..., "The trainer, as a list of arguments."
+    )
+    actors: SomeCounts = option(_MEASURING, (1,), "The values for {actors}.", axis=True)
+    vary: tuple[str, ...] = option(
+        _MEASURING, (), "The values for {NAME}, as NAME=V1,V2. Repeat it for every combination."
+    )
+    seconds: Positive = option(_MEASURING, 5.0, "The least length of a window.")
+    max_seconds: Positive = option(
+        _MEASURING, 120.0, "The longest that one run may take, start-up included."
+    )
+    repeats: Annotated[int, Field(gt=0, le=1000)] = option(_MEASURING, 3, "Runs of each point.")
+    label: str = option(_MEASURING, "", "Free text that names the run in reports.")
+
+    @property
+    def trainer(self) -> str:
+        """The script or module, or else the program."""
+        words = self.command
+        named = [w for before, w in zip(words, words[1:], strict=False) if before == "-m" or w.endswith(".py")]
+        return PurePath([*named, words[0]][0]).name
+
+    def variants(self) -> list[dict[str, str]]:
+        axes = dict(map(_axis, self.vary))
+        return [dict(zip(axes, each, strict=True)) for each in product(*axes.values())]
+
+    def words(self, values: dict[str, Any]) -> list[str]:
+        """Other braces, as in JSON, stay as they are."""
+
+        def filled(found: re.Match[str]) -> str:
+            return str(values.get(found[1], found[0]))
+
+        return [re.sub(r"\{([\w.-]+)\}", filled, word) for word in self.command]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        axes = dict(map(_axis, self.vary))
+        if len(axes) < len(self.vary) or "actors" in axes:
+            raise ValueError("--vary names a placeholder twice, or names actors: use --actors")
+        if math.prod(map(len, axes.values())) > MOST_VARIANTS:
+            raise ValueError(f"--vary makes over {MOST_VARIANTS} combinations")
+        for name in [*axes, *["actors"] * (self.actors != (1,))]:
+            if not any(f"{{{name}}}" in word for word in self.command):
+                raise ValueError(f"the command has no {{{name}}}, so its values would change nothing")
+        if self.max_seconds <= self.seconds:
+            raise ValueError("--max-seconds must be more than --seconds")
+        return self
+
+
+def _axis(spec: str) -> tuple[str, list[str]]:
+    """Values stay text. One with a comma goes in double quotes."""
+    name, _, text = (part.strip() for part in spec.partition("="))
+    values = [each.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for each in row]
+    if not (re.fullmatch(r"[\w.-]+", name) and values and all(values)):
+        raise ValueError(f"--vary needs NAME=V1,V2, such as steps=128,512 (got {spec!r:.80})")
+    if len(set(values)) < len(values):
+        raise ValueError(f"--vary gives {name} a value twice")
+    return name, values

@@ -1,0 +1,136 @@
+"""A user's own trainer as people read it."""
+
+from statistics import fmean, median
+from typing import Any
+
+from rollbench.analysis.commands import by_variant, outside_share
+from rollbench.analysis.recommendation import measured, rate, recommend
+from rollbench.report.charts import throughput_svg
+from rollbench.report.view import Row, Table, View, heading
+from rollbench.results.figures import (
+    ABSENT,
+    configuration,
+    figure,
+    fixed,
+    interval,
+    size,
+    times,
+    varied,
+    with_interval,
+)
+from rollbench.results.measure import CommandRun, MeasuredPoint, MeasureResult
+from rollbench.results.sweep import Point
+
+COLLECTED = "Rates are env steps collected: what was trained on cannot be seen from outside."
+
+
+def _rated(result: MeasureResult) -> list[MeasuredPoint]:
+    return [point for point in result.points if measured([point])]
+
+
+def _name(point: Point) -> str:
+    return varied(f"{point.actors:,}", point)
+
+
+def _tables(result: MeasureResult) -> list[Table]:
+    rates = [
+        [
+            *(_name(point), figure(rate(point).median), interval(rate(point))),
+            times(point.speedup) if point.speedup else ABSENT,
+            point.bottleneck or ABSENT,
+        ]
+        for point in _rated(result)
+    ]
+    headings = ["actors", "steps/s", "95% interval", "speed-up", "bottleneck"]
+    costs = ["actors", "envs", "step", "reset", "outside", "paused", "cores", "memory", "GPU"]
+    note = (
+        "Step, reset and outside the env are shares of the time of a thread that steps envs. Paused "
+        "is the time in which none was stepping."
+    )
+    return [
+        Table("Env steps collected", headings, rates, words=frozenset({0, 4})),
+        Table("Time and resources", costs, list(map(_costs, _rated(result))), [note]),
+    ]
+
+
+def _costs(point: MeasuredPoint) -> list[str]:
+    paused = fmean(each.paused_share for each in point.runs)
+    shares = *point.time["actors"].values(), outside_share(point), paused
+    return [
+        *(_name(point), f"{point.runs[-1].envs:,}", *(f"{share:.0%}" for share in shares)),
+        fixed(point.cores_used, ".1f"),
+        size(round(median(each.memory_bytes for each in point.runs)) or None),
+        fixed(point.gpu_utilization, ".0%"),
+    ]
+
+
+def _answer(result: MeasureResult) -> list[str]:
+    lines = [] if result.status == "complete" else [f"The run's status is {result.status}."]
+    for points in by_variant(result):
+        if not (choice := recommend(points, [])[0]):
+            continue
+        rated = measured(points)
+        index = [point.key for point in rated].index(choice.key)
+        chosen, beyond = rated[index], rated[index + 1 :]
+        verb = "Use" if len(rated) > 1 else "At"
+        lines.append(f"{verb} {configuration(chosen)}: {_steps(chosen)}.")
+        trend = "More were no faster. " if beyond else "That is the most measured. " * bool(index)
+        limited = [*beyond, chosen][0]
+        if verdict := limited.verdict:
+            at = f"At {configuration(limited)}: " * bool(beyond)
+            lines.append(f"{trend}{at}{verdict.evidence} {verdict.advice}")
+    if len(by_variant(result)) > 1:
+        lines.append("No variant is recommended over another, since a faster one may learn less.")
+    if not _rated(result):
+        return [*lines, "Nothing was measured."]
+    return [*lines, *_beside(result), COLLECTED]
+
+
+def _steps(point: Point) -> str:
+    return with_interval(rate(point)).replace("samples/s", "env steps/s")
+
+
+def _beside(result: MeasureResult) -> list[str]:
+    if not (sweep := result.beside):
+        return []
+    best = max(measured(sweep.points), key=lambda point: rate(point).median)
+    lines = [
+        f"rollbench's own {heading(sweep)} trained on {with_interval(rate(best))} at its best, with "
+        f"{configuration(best)}. The work may differ: the network, the batch, the updates for each "
+        "sample, and what counts as a step."
+    ]
+    if sweep.machine.hardware() != result.machine.hardware():
+        lines.append("That sweep ran on another kind of machine.")
+    return lines
+
+
+def _rows(result: MeasureResult) -> list[Row]:
+    rows: list[Row] = []
+    for point in result.points:
+        common: Row = {"actors": point.actors, "variant": point.variant, "status": point.status}
+        row = {"kind": "point", **common, "bottleneck": point.bottleneck, "error": point.error}
+        if each := point.samples_per_second:
+            row |= {"collected_per_second": each.median, "low": each.low, "high": each.high}
+        rows.append(row)
+        for run in point.runs:
+            figures = dict(run) | {"collected_per_second": run.steps / run.seconds}
+            rows.append({"kind": "run", **common, **figures, "doubts": "; ".join(run.doubts)})
+    return rows
+
+
+def _page(result: MeasureResult) -> dict[str, Any]:
+    sections = [table for table in _tables(result) if table.rows]
+    return {"throughput_chart": throughput_svg(result), "sections": sections}
+
+
+VIEW = View[MeasureResult](
+    tables=_tables,
+    answer=_answer,
+    failures=lambda result: [(configuration(point), point.error) for point in result.points],
+    page=_page,
+    columns=(
+        *("kind", "actors", "variant", "status", "collected_per_second", "low", "high"),
+        *("bottleneck", *CommandRun.model_fields, "error"),
+    ),
+    rows=_rows,
+)
