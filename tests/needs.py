@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -23,3 +24,8 @@ def program(name):
 def root():
     if os.geteuid() != 0:
         missing("needs root")
+
+
+def module(name):
+    if find_spec(name) is None:
+        missing(f"needs {name}")

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -57,10 +58,9 @@ def run(script: str, *args: str, timeout: float = 900.0) -> dict[str, Any]:
     """
     command = [str(ensure()), str(SCRIPTS / script), *args]
     name = " ".join([script, *args])
-    root = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_ROOT else "/tmp"
-    with tempfile.TemporaryDirectory(prefix="", dir=root, ignore_cleanup_errors=True) as folder:
-        home = Path(folder)
-        status = _execute(command, home, timeout)
+    with quiet() as variables:
+        home = Path(variables["HOME"])
+        status = _execute(command, variables, timeout)
         stdout = (home / "stdout").read_text(errors="replace").strip()
         stderr = (home / "stderr").read_text(errors="replace").strip()
     if status is None:
@@ -73,6 +73,16 @@ def run(script: str, *args: str, timeout: float = 900.0) -> dict[str, Any]:
     raise PeerError(f"{name} did not end its output with a JSON object:\n{stdout}\n{stderr}")
 
 
+@contextlib.contextmanager
+def quiet() -> Iterator[dict[str, str]]:
+    """The variables for a peer, with a home of its own, under which its Ray stays local."""
+    root = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_ROOT else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="", dir=root, ignore_cleanup_errors=True) as home:
+        # Without this file in HOME, Ray asks cloud metadata addresses, even with usage stats off.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
+        yield inherited() | _LOCAL_RAY | dict.fromkeys(("HOME", "TMPDIR", "RAY_TMPDIR"), home)
+
+
 def _install(*command: str | Path) -> None:
     done = subprocess.run(command, env=inherited(), capture_output=True, text=True)
     if done.returncode:
@@ -83,17 +93,15 @@ def inherited() -> dict[str, str]:
     return {key: value for key, value in os.environ.items() if not key.startswith(_NOT_INHERITED)}
 
 
-def _execute(command: list[str], home: Path, timeout: float) -> int | None:
-    """The command's exit status, or None if it timed out. Its output is left in `home`."""
-    # Without this file in HOME, Ray asks cloud metadata addresses, even with usage stats off.
-    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    private = dict.fromkeys(("HOME", "TMPDIR", "RAY_TMPDIR"), str(home))
+def _execute(command: list[str], variables: dict[str, str], timeout: float) -> int | None:
+    """The command's exit status, or None if it timed out. Its output is left in its home."""
+    home = Path(variables["HOME"])
     # Files, not pipes: a Ray agent that outlives the script would hold a pipe open.
     with (home / "stdout").open("w") as stdout, (home / "stderr").open("w") as stderr:
         process = subprocess.Popen(
             command,
             cwd=home,
-            env=inherited() | _LOCAL_RAY | private,
+            env=variables,
             stdin=subprocess.DEVNULL,
             stdout=stdout,
             stderr=stderr,
