@@ -98,7 +98,10 @@ def mujoco() -> str:
             print(env, seed, *figures[-1], file=sys.stderr)
         scores, training, times, shares = zip(*figures, strict=True)
         met = "met" if fmean(scores) >= published else "**missed**"
-        means = (f"{fmean(each):,.0f} ({min(each):,.0f} to {max(each):,.0f})" for each in (scores, training))
+        means = (
+            f"{fmean(each):,.0f} ({min(each):,.0f} to {max(each):,.0f})"
+            for each in (scores, training)
+        )
         rows.append((env, *means, f"{published:,}: {met}", spread(times), spread(shares)))
     header = ["task", "mean return", "in training", "target", "seconds", "÷ Stable-Baselines3's"]
     return table(header, rows)

@@ -79,7 +79,7 @@ def _rows(name: str, file: Path) -> list[list[str]]:
                 name * (not rows),
                 fleet_name(option) + " ←" * (option.machines == chosen.options[0].machines),
                 str(option.actors),
-                f"{figure(option.hours)} ({figure(option.hours_low)} to {figure(option.hours_high)})",
+                spread([option.hours_low, option.hours, option.hours_high]),
                 figure(measured),
                 f"{error:+.0%}" if abs(error) <= 0.2 else f"**{error:+.0%}**",
                 f"{cost / min(costs):.2f}",

@@ -25,11 +25,16 @@ ROUNDS = 8
 def measure() -> str:
     python, rows = environment.ensure(), []
     for name, (script, *words) in TRAINERS.items():
-        with tempfile.TemporaryDirectory() as folder, environment.quiet() as variables:
-            with patch.dict(os.environ, variables, clear=True):
-                run, steps, rate = checked([python, HERE / script, *words], Path(folder))
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            environment.quiet() as variables,
+            patch.dict(os.environ, variables, clear=True),
+        ):
+            run, steps, rate = checked([python, HERE / script, *words], Path(folder))
         ours = run.steps / run.seconds
-        rows.append((name, f"{run.total_steps:,}", f"{steps:,}", figure(ours), f"{ours / rate:.3f}"))
+        rows.append(
+            (name, f"{run.total_steps:,}", f"{steps:,}", figure(ours), f"{ours / rate:.3f}")
+        )
     rates: dict[bool, list[float]] = {True: [], False: []}
     for index in range(ROUNDS):
         for watched in (True, False)[:: -1 if index % 2 else 1]:

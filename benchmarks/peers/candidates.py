@@ -2,7 +2,16 @@
 
 Candidate = tuple[str, list[str]]
 
-WORKLOADS = ("sb3-ppo", "sb3-pixels", "sb3-sac", "sb3-dqn", "sb3-recurrent", "sbx-sac", "rllib-ppo", "rllib-sac")
+WORKLOADS = (
+    "sb3-ppo",
+    "sb3-pixels",
+    "sb3-sac",
+    "sb3-dqn",
+    "sb3-recurrent",
+    "sbx-sac",
+    "rllib-ppo",
+    "rllib-sac",
+)
 # Networks this small gain nothing from more threads.
 _MOST_THREADS = 8
 

@@ -25,7 +25,8 @@ def test_they_reach_the_result_the_page_prometheus_and_tensorboard(tmp_path, mon
     monkeypatch.setattr(exporter.Exporter, "await_scrape", lambda self: None)
     listening = exporter.listening
     monkeypatch.setattr(exporter, "listening", lambda each, host, port: listening(each, host, 0))
-    words = "--backend serial --batch-size 64 --max-steps 640 --eval-episodes 2 --eval-every 320"
+    words = "--backend serial --actors 1 --envs-per-actor 2 --batch-size 64 --max-steps 640 "
+    words += " --eval-episodes 2 --eval-every 320"
     words += f" --metrics-port 1 --tensorboard --json --out {tmp_path} --env-kwargs"
     ran = CliRunner().invoke(cli, ["train", named("Clock"), *words.split(), '{"length": 4}'])
     assert ran.exit_code == 0, ran.output

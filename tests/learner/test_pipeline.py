@@ -53,7 +53,7 @@ def test_staging_during_an_update_changes_nothing(case):
 def test_a_batch_may_be_read_only(case):
     batch = batches(case)[0]
     for array in (batch.weights, *vars(batch.rollout if case == "ppo" else batch).values()):
-        for each in array.values() if isinstance(array, dict) else [array]:
+        for each in array.values() if isinstance(array, dict) else [array] * (array is not None):
             each.flags.writeable = False
     assert_alike([train(build_learner(*CASES[case], Compute(), 0), batch)], outcomes(case)[:1])
 
@@ -65,7 +65,8 @@ def test_warming_up_leaves_no_trace(case):
     cold.write(batches(case)[0], cold.inputs, 0, rng)
     cold.run()
     warm = outcomes(case)[0]
-    np.testing.assert_array_equal(np.append(warm.weights.flat, warm.errors), cold.outputs)
+    outputs = [warm.weights.flat, warm.errors, list(warm.diagnostics.values())]
+    np.testing.assert_array_equal(np.concatenate(outputs), cold.outputs)
 
 
 @both

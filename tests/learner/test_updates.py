@@ -32,7 +32,7 @@ def test_ppo_errors_are_the_absolute_advantages_of_a_loop_over_the_rollout():
 
 def test_each_ppo_epoch_shuffles_every_row_into_normalised_minibatches(monkeypatch):
     seen = []
-    monkeypatch.setattr(PlainPPO, "step", lambda self, rows, learning_rate: seen.append(rows))
+    monkeypatch.setattr(PlainPPO, "step", lambda self, rows, *rest: seen.append(rows))
     rng, batch = np.random.default_rng(0), batches("ppo")[0]
     update = PPOUpdate(*CASES["ppo"], CPU, rng, None)
     update.write(batch, update.inputs, 0, rng)

@@ -56,7 +56,11 @@ def test_learning_goes_on_and_the_policy_that_is_saved_is_the_one_confirmed(monk
     pipeline = Pipeline(monkeypatch, [1, 9, 1, 9, 9], updates=3)
     run = pipeline.train(Train(10**6, 5, BATCH, 100, checkpoint_seconds=1e-9))
     saved = pipeline.checkpoints[-1]
-    assert [(each.mean_return, each.episodes) for each in run.curve] == [(1, 10), (1, 100), (9, 100)]
+    assert [(each.mean_return, each.episodes) for each in run.curve] == [
+        (1, 10),
+        (1, 100),
+        (9, 100),
+    ]
     np.testing.assert_array_equal(saved.weights.flat, pipeline.played[-1].flat)
     assert run.samples == run.evaluation.samples == saved.counters.samples
     assert run.samples == BATCH * saved.weights.version == BATCH * saved.learner["updates"]

@@ -1,8 +1,7 @@
 """Envs with odd spaces. A quiz shows a random cue and pays 1 for the answer that goes with it."""
 
-from copy import deepcopy
-
 import time
+from copy import deepcopy
 
 import gymnasium as gym
 import numpy as np

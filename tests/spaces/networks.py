@@ -1,6 +1,7 @@
 """Users' networks, good and bad."""
 
 import math
+from copy import deepcopy
 
 import torch
 from torch import nn
@@ -26,7 +27,7 @@ class Small(nn.Module):
 
 
 def _after_a_layer(*layers):
-    return lambda shape: nn.Sequential(nn.Linear(shape[0], 16), *layers)
+    return lambda shape: nn.Sequential(nn.Linear(shape[0], 16), *deepcopy(layers))
 
 
 class _Apply(nn.Module):

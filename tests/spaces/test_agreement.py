@@ -93,7 +93,9 @@ def test_the_cells_are_torchs(cell):
     expected = torch.cat(theirs(x, state.chunk(2, 1)), 1) if len(gates) == 4 else theirs(x, state)
     arguments = x @ w + b, state, u, c
     np.testing.assert_allclose(memory.step(torch, *arguments), expected, atol=1e-6)
-    np.testing.assert_allclose(memory.step(np, *(t.numpy() for t in arguments)), expected, atol=1e-6)
+    np.testing.assert_allclose(
+        memory.step(np, *(t.numpy() for t in arguments)), expected, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("algo", ["ppo", "dqn", "sac", "examples/a2c.py:A2C"])

@@ -1,7 +1,5 @@
 """An exported policy, run by onnxruntime, acts as `load_policy` does."""
 
-from functools import reduce
-from operator import getitem
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +7,7 @@ import onnxruntime
 import pytest
 from click.testing import CliRunner
 
+from rollbench.actors.envs.packing import packer
 from rollbench.bench import load_policy
 from rollbench.cli.main import cli
 from rollbench.core.watchdog import Watchdog
@@ -35,8 +34,12 @@ def export(*words):
     ],
 )
 def test_it_takes_the_same_actions(env, options, tmp_path):
-    planned, network = job(env, batch_size=64, learning_rate=0.03, **options), options.get("network")
+    planned, network = (
+        job(env, batch_size=64, learning_rate=0.03, **options),
+        options.get("network"),
+    )
     spec = planned.collector.policy
+    space = spec.spaces.observations
     with in_this_process(planned, Watchdog(60)) as (run, _):
         weights = LearnerLoop(run).update()[2].weights
     with (tmp_path / "policy.npz").open("wb") as file:
@@ -52,11 +55,8 @@ def test_it_takes_the_same_actions(env, options, tmp_path):
             obs, info = game.reset(seed=step)
             policy.reset()
             state = [np.zeros((3, spec.memory.state_size), np.float32)] if spec.memory else []
-        parts = [
-            (info["action_mask"] if part.kind == "info" else reduce(getitem, part.path, obs), part)
-            for part in spec.spaces.observations.parts
-        ]
-        inputs = [np.array([value] * 3, part.dtype) for value, part in parts] + state
+        values = space.split(packer(space)(obs, info)[None].repeat(3, axis=0))
+        inputs = [v.reshape(3, *p.shape) for v, p in zip(values, space.parts, strict=True)] + state
         theirs, *state = session.run(None, dict(zip(names, inputs, strict=True)))
         ours = policy(obs, info)
         np.testing.assert_allclose(theirs, [ours] * 3, atol=1e-4)

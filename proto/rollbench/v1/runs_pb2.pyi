@@ -142,6 +142,24 @@ PRECISION_FLOAT32: Precision.ValueType  # 1
 PRECISION_BF16: Precision.ValueType  # 2
 Global___Precision: _TypeAlias = Precision  # noqa: Y015
 
+class _Recurrent:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RecurrentEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Recurrent.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RECURRENT_UNSPECIFIED: _Recurrent.ValueType  # 0
+    RECURRENT_LSTM: _Recurrent.ValueType  # 1
+    RECURRENT_GRU: _Recurrent.ValueType  # 2
+
+class Recurrent(_Recurrent, metaclass=_RecurrentEnumTypeWrapper):
+    """The cell of a policy with memory."""
+
+RECURRENT_UNSPECIFIED: Recurrent.ValueType  # 0
+RECURRENT_LSTM: Recurrent.ValueType  # 1
+RECURRENT_GRU: Recurrent.ValueType  # 2
+Global___Recurrent: _TypeAlias = Recurrent  # noqa: Y015
+
 class _RunState:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -302,6 +320,10 @@ class Settings(_message.Message):
     ANNEAL_FIELD_NUMBER: _builtins.int
     MAX_POLICY_LAG_FIELD_NUMBER: _builtins.int
     MAX_USES_FIELD_NUMBER: _builtins.int
+    VALUE_COEF_FIELD_NUMBER: _builtins.int
+    MAX_GRAD_NORM_FIELD_NUMBER: _builtins.int
+    RECURRENT_FIELD_NUMBER: _builtins.int
+    SEQUENCE_LENGTH_FIELD_NUMBER: _builtins.int
     SAMPLES_PER_INSERT_FIELD_NUMBER: _builtins.int
     REPLAY_CAPACITY_FIELD_NUMBER: _builtins.int
     PREFILL_FIELD_NUMBER: _builtins.int
@@ -318,6 +340,7 @@ class Settings(_message.Message):
     CHECKPOINT_SECONDS_FIELD_NUMBER: _builtins.int
     SAVE_REPLAY_FIELD_NUMBER: _builtins.int
     EVAL_EPISODE_STEPS_FIELD_NUMBER: _builtins.int
+    EVAL_ACTORS_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
     REPEATS_FIELD_NUMBER: _builtins.int
     BASELINE_FIELD_NUMBER: _builtins.int
@@ -398,6 +421,14 @@ class Settings(_message.Message):
     """On-policy: how many published versions old a sample may be when it is trained on."""
     max_uses: _builtins.int
     """On-policy: above 1, segments are drawn again by priority, up to this many uses."""
+    value_coef: _builtins.float
+    """PPO: the value loss's weight."""
+    max_grad_norm: _builtins.float
+    """PPO: a longer gradient is scaled down to this norm."""
+    recurrent: Global___Recurrent.ValueType
+    """PPO: the policy's memory, if it has one."""
+    sequence_length: _builtins.int
+    """PPO: with a memory, the most steps that a gradient goes back through."""
     samples_per_insert: _builtins.float
     """Off-policy: rows trained per sample collected."""
     replay_capacity: _builtins.int
@@ -430,6 +461,8 @@ class Settings(_message.Message):
     """Save the off-policy table with each checkpoint. A sweep writes none."""
     eval_episode_steps: _builtins.int
     """Steps after which an evaluation's episode is cut off."""
+    eval_actors: _builtins.int
+    """The most processes that share an evaluation."""
     seconds: _builtins.float
     """The least length of a window, in seconds."""
     repeats: _builtins.int
@@ -517,6 +550,10 @@ class Settings(_message.Message):
         anneal: _builtins.bool | None = ...,
         max_policy_lag: _builtins.int | None = ...,
         max_uses: _builtins.int | None = ...,
+        value_coef: _builtins.float | None = ...,
+        max_grad_norm: _builtins.float | None = ...,
+        recurrent: Global___Recurrent.ValueType = ...,
+        sequence_length: _builtins.int | None = ...,
         samples_per_insert: _builtins.float | None = ...,
         replay_capacity: _builtins.int | None = ...,
         prefill: _builtins.int | None = ...,
@@ -533,6 +570,7 @@ class Settings(_message.Message):
         checkpoint_seconds: _builtins.float | None = ...,
         save_replay: _builtins.bool | None = ...,
         eval_episode_steps: _builtins.int | None = ...,
+        eval_actors: _builtins.int | None = ...,
         seconds: _builtins.float | None = ...,
         repeats: _builtins.int | None = ...,
         baseline: _builtins.bool | None = ...,
@@ -548,9 +586,9 @@ class Settings(_message.Message):
         max_restarts: _builtins.int | None = ...,
         cluster_wait: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_algo_file", b"_algo_file", "_algo_kwargs", b"_algo_kwargs", "_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_epsilon", b"_epsilon", "_epsilon_alpha", b"_epsilon_alpha", "_eval_episode_steps", b"_eval_episode_steps", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_n_step", b"_n_step", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_quick_seconds", b"_quick_seconds", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_save_replay", b"_save_replay", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_ready", b"_step_ready", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_period", b"_target_period", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "_trace", b"_trace", "algo_file", b"algo_file", "algo_kwargs", b"algo_kwargs", "anneal", b"anneal", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "entropy_coef", b"entropy_coef", "env_kwargs", b"env_kwargs", "epochs", b"epochs", "epsilon", b"epsilon", "epsilon_alpha", b"epsilon_alpha", "eval_episode_steps", b"eval_episode_steps", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "n_step", b"n_step", "network", b"network", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "quick_seconds", b"quick_seconds", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "save_replay", b"save_replay", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_ready", b"step_ready", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_period", b"target_period", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32", "trace", b"trace"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_algo_file", b"_algo_file", "_algo_kwargs", b"_algo_kwargs", "_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_epsilon", b"_epsilon", "_epsilon_alpha", b"_epsilon_alpha", "_eval_actors", b"_eval_actors", "_eval_episode_steps", b"_eval_episode_steps", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_grad_norm", b"_max_grad_norm", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_n_step", b"_n_step", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_quick_seconds", b"_quick_seconds", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_save_replay", b"_save_replay", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_sequence_length", b"_sequence_length", "_step_ready", b"_step_ready", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_period", b"_target_period", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "_trace", b"_trace", "_value_coef", b"_value_coef", "algo_file", b"algo_file", "algo_kwargs", b"algo_kwargs", "anneal", b"anneal", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "entropy_coef", b"entropy_coef", "env_kwargs", b"env_kwargs", "epochs", b"epochs", "epsilon", b"epsilon", "epsilon_alpha", b"epsilon_alpha", "eval_actors", b"eval_actors", "eval_episode_steps", b"eval_episode_steps", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_grad_norm", b"max_grad_norm", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "n_step", b"n_step", "network", b"network", "normalize", b"normalize", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "quick_seconds", b"quick_seconds", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "save_replay", b"save_replay", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "sequence_length", b"sequence_length", "step_ready", b"step_ready", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_period", b"target_period", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32", "trace", b"trace", "value_coef", b"value_coef"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_algo_file", b"_algo_file", "_algo_kwargs", b"_algo_kwargs", "_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_epsilon", b"_epsilon", "_epsilon_alpha", b"_epsilon_alpha", "_eval_episode_steps", b"_eval_episode_steps", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_n_step", b"_n_step", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_quick_seconds", b"_quick_seconds", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_save_replay", b"_save_replay", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_step_ready", b"_step_ready", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_period", b"_target_period", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "_trace", b"_trace", "actors", b"actors", "algo", b"algo", "algo_file", b"algo_file", "algo_kwargs", b"algo_kwargs", "anneal", b"anneal", "autoreset", b"autoreset", "backend", b"backend", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "device", b"device", "entropy_coef", b"entropy_coef", "env", b"env", "env_kwargs", b"env_kwargs", "envs_per_actor", b"envs_per_actor", "epochs", b"epochs", "epsilon", b"epsilon", "epsilon_alpha", b"epsilon_alpha", "eval_episode_steps", b"eval_episode_steps", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast", b"forecast", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "hidden", b"hidden", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "n_step", b"n_step", "network", b"network", "normalize", b"normalize", "precision", b"precision", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "quick_seconds", b"quick_seconds", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "save_replay", b"save_replay", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "step_ready", b"step_ready", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_period", b"target_period", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32", "trace", b"trace", "vary", b"vary", "vectorization", b"vectorization", "wrapper", b"wrapper"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_algo_file", b"_algo_file", "_algo_kwargs", b"_algo_kwargs", "_anneal", b"_anneal", "_baseline", b"_baseline", "_batch_size", b"_batch_size", "_checkpoint", b"_checkpoint", "_checkpoint_seconds", b"_checkpoint_seconds", "_clip_range", b"_clip_range", "_cluster_wait", b"_cluster_wait", "_cuda_graph", b"_cuda_graph", "_entropy_coef", b"_entropy_coef", "_env_kwargs", b"_env_kwargs", "_epochs", b"_epochs", "_epsilon", b"_epsilon", "_epsilon_alpha", b"_epsilon_alpha", "_eval_actors", b"_eval_actors", "_eval_episode_steps", b"_eval_episode_steps", "_eval_episodes", b"_eval_episodes", "_eval_every", b"_eval_every", "_forecast_cores", b"_forecast_cores", "_forecast_learner_speedup", b"_forecast_learner_speedup", "_gae_lambda", b"_gae_lambda", "_gamma", b"_gamma", "_label", b"_label", "_learner_threads", b"_learner_threads", "_learning_rate", b"_learning_rate", "_max_grad_norm", b"_max_grad_norm", "_max_policy_lag", b"_max_policy_lag", "_max_restarts", b"_max_restarts", "_max_steps", b"_max_steps", "_max_uses", b"_max_uses", "_minibatch_size", b"_minibatch_size", "_n_step", b"_n_step", "_network", b"_network", "_normalize", b"_normalize", "_prefill", b"_prefill", "_priority_alpha", b"_priority_alpha", "_priority_beta", b"_priority_beta", "_quick_seconds", b"_quick_seconds", "_repeats", b"_repeats", "_replay_capacity", b"_replay_capacity", "_rollout_length", b"_rollout_length", "_samples_per_insert", b"_samples_per_insert", "_save_replay", b"_save_replay", "_seconds", b"_seconds", "_seed", b"_seed", "_seeds", b"_seeds", "_sequence_length", b"_sequence_length", "_step_ready", b"_step_ready", "_step_timeout", b"_step_timeout", "_steps_per_update", b"_steps_per_update", "_target_period", b"_target_period", "_target_return", b"_target_return", "_tau", b"_tau", "_tf32", b"_tf32", "_trace", b"_trace", "_value_coef", b"_value_coef", "actors", b"actors", "algo", b"algo", "algo_file", b"algo_file", "algo_kwargs", b"algo_kwargs", "anneal", b"anneal", "autoreset", b"autoreset", "backend", b"backend", "baseline", b"baseline", "batch_size", b"batch_size", "checkpoint", b"checkpoint", "checkpoint_seconds", b"checkpoint_seconds", "clip_range", b"clip_range", "cluster_wait", b"cluster_wait", "cuda_graph", b"cuda_graph", "device", b"device", "entropy_coef", b"entropy_coef", "env", b"env", "env_kwargs", b"env_kwargs", "envs_per_actor", b"envs_per_actor", "epochs", b"epochs", "epsilon", b"epsilon", "epsilon_alpha", b"epsilon_alpha", "eval_actors", b"eval_actors", "eval_episode_steps", b"eval_episode_steps", "eval_episodes", b"eval_episodes", "eval_every", b"eval_every", "forecast", b"forecast", "forecast_cores", b"forecast_cores", "forecast_learner_speedup", b"forecast_learner_speedup", "gae_lambda", b"gae_lambda", "gamma", b"gamma", "hidden", b"hidden", "label", b"label", "learner_threads", b"learner_threads", "learning_rate", b"learning_rate", "max_grad_norm", b"max_grad_norm", "max_policy_lag", b"max_policy_lag", "max_restarts", b"max_restarts", "max_steps", b"max_steps", "max_uses", b"max_uses", "minibatch_size", b"minibatch_size", "n_step", b"n_step", "network", b"network", "normalize", b"normalize", "precision", b"precision", "prefill", b"prefill", "priority_alpha", b"priority_alpha", "priority_beta", b"priority_beta", "quick_seconds", b"quick_seconds", "recurrent", b"recurrent", "repeats", b"repeats", "replay_capacity", b"replay_capacity", "rollout_length", b"rollout_length", "samples_per_insert", b"samples_per_insert", "save_replay", b"save_replay", "seconds", b"seconds", "seed", b"seed", "seeds", b"seeds", "sequence_length", b"sequence_length", "step_ready", b"step_ready", "step_timeout", b"step_timeout", "steps_per_update", b"steps_per_update", "target_period", b"target_period", "target_return", b"target_return", "tau", b"tau", "tf32", b"tf32", "trace", b"trace", "value_coef", b"value_coef", "vary", b"vary", "vectorization", b"vectorization", "wrapper", b"wrapper"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__algo_file: _TypeAlias = _typing.Literal["algo_file"]  # noqa: Y015
     _WhichOneofArgType__algo_file: _TypeAlias = _typing.Literal["_algo_file", b"_algo_file"]  # noqa: Y015
@@ -582,6 +620,8 @@ class Settings(_message.Message):
     _WhichOneofArgType__epsilon: _TypeAlias = _typing.Literal["_epsilon", b"_epsilon"]  # noqa: Y015
     _WhichOneofReturnType__epsilon_alpha: _TypeAlias = _typing.Literal["epsilon_alpha"]  # noqa: Y015
     _WhichOneofArgType__epsilon_alpha: _TypeAlias = _typing.Literal["_epsilon_alpha", b"_epsilon_alpha"]  # noqa: Y015
+    _WhichOneofReturnType__eval_actors: _TypeAlias = _typing.Literal["eval_actors"]  # noqa: Y015
+    _WhichOneofArgType__eval_actors: _TypeAlias = _typing.Literal["_eval_actors", b"_eval_actors"]  # noqa: Y015
     _WhichOneofReturnType__eval_episode_steps: _TypeAlias = _typing.Literal["eval_episode_steps"]  # noqa: Y015
     _WhichOneofArgType__eval_episode_steps: _TypeAlias = _typing.Literal["_eval_episode_steps", b"_eval_episode_steps"]  # noqa: Y015
     _WhichOneofReturnType__eval_episodes: _TypeAlias = _typing.Literal["eval_episodes"]  # noqa: Y015
@@ -602,6 +642,8 @@ class Settings(_message.Message):
     _WhichOneofArgType__learner_threads: _TypeAlias = _typing.Literal["_learner_threads", b"_learner_threads"]  # noqa: Y015
     _WhichOneofReturnType__learning_rate: _TypeAlias = _typing.Literal["learning_rate"]  # noqa: Y015
     _WhichOneofArgType__learning_rate: _TypeAlias = _typing.Literal["_learning_rate", b"_learning_rate"]  # noqa: Y015
+    _WhichOneofReturnType__max_grad_norm: _TypeAlias = _typing.Literal["max_grad_norm"]  # noqa: Y015
+    _WhichOneofArgType__max_grad_norm: _TypeAlias = _typing.Literal["_max_grad_norm", b"_max_grad_norm"]  # noqa: Y015
     _WhichOneofReturnType__max_policy_lag: _TypeAlias = _typing.Literal["max_policy_lag"]  # noqa: Y015
     _WhichOneofArgType__max_policy_lag: _TypeAlias = _typing.Literal["_max_policy_lag", b"_max_policy_lag"]  # noqa: Y015
     _WhichOneofReturnType__max_restarts: _TypeAlias = _typing.Literal["max_restarts"]  # noqa: Y015
@@ -642,6 +684,8 @@ class Settings(_message.Message):
     _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
     _WhichOneofReturnType__seeds: _TypeAlias = _typing.Literal["seeds"]  # noqa: Y015
     _WhichOneofArgType__seeds: _TypeAlias = _typing.Literal["_seeds", b"_seeds"]  # noqa: Y015
+    _WhichOneofReturnType__sequence_length: _TypeAlias = _typing.Literal["sequence_length"]  # noqa: Y015
+    _WhichOneofArgType__sequence_length: _TypeAlias = _typing.Literal["_sequence_length", b"_sequence_length"]  # noqa: Y015
     _WhichOneofReturnType__step_ready: _TypeAlias = _typing.Literal["step_ready"]  # noqa: Y015
     _WhichOneofArgType__step_ready: _TypeAlias = _typing.Literal["_step_ready", b"_step_ready"]  # noqa: Y015
     _WhichOneofReturnType__step_timeout: _TypeAlias = _typing.Literal["step_timeout"]  # noqa: Y015
@@ -658,6 +702,8 @@ class Settings(_message.Message):
     _WhichOneofArgType__tf32: _TypeAlias = _typing.Literal["_tf32", b"_tf32"]  # noqa: Y015
     _WhichOneofReturnType__trace: _TypeAlias = _typing.Literal["trace"]  # noqa: Y015
     _WhichOneofArgType__trace: _TypeAlias = _typing.Literal["_trace", b"_trace"]  # noqa: Y015
+    _WhichOneofReturnType__value_coef: _TypeAlias = _typing.Literal["value_coef"]  # noqa: Y015
+    _WhichOneofArgType__value_coef: _TypeAlias = _typing.Literal["_value_coef", b"_value_coef"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__algo_file) -> _WhichOneofReturnType__algo_file | None: ...
     @_typing.overload
@@ -689,6 +735,8 @@ class Settings(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__epsilon_alpha) -> _WhichOneofReturnType__epsilon_alpha | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__eval_actors) -> _WhichOneofReturnType__eval_actors | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__eval_episode_steps) -> _WhichOneofReturnType__eval_episode_steps | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__eval_episodes) -> _WhichOneofReturnType__eval_episodes | None: ...
@@ -708,6 +756,8 @@ class Settings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__learner_threads) -> _WhichOneofReturnType__learner_threads | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__learning_rate) -> _WhichOneofReturnType__learning_rate | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_grad_norm) -> _WhichOneofReturnType__max_grad_norm | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_policy_lag) -> _WhichOneofReturnType__max_policy_lag | None: ...
     @_typing.overload
@@ -749,6 +799,8 @@ class Settings(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__seeds) -> _WhichOneofReturnType__seeds | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sequence_length) -> _WhichOneofReturnType__sequence_length | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__step_ready) -> _WhichOneofReturnType__step_ready | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__step_timeout) -> _WhichOneofReturnType__step_timeout | None: ...
@@ -764,6 +816,8 @@ class Settings(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__tf32) -> _WhichOneofReturnType__tf32 | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__trace) -> _WhichOneofReturnType__trace | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__value_coef) -> _WhichOneofReturnType__value_coef | None: ...
 
 Global___Settings: _TypeAlias = Settings  # noqa: Y015
 

@@ -56,7 +56,9 @@ def set_beside(one: Stored, other: Stored) -> MeasureResult:
     """A trainer's result with a sweep to be drawn beside it. They may come in either order."""
     result, sweep = sorted((one, other), key=lambda each: each.kind)
     if not (isinstance(result, MeasureResult) and type(sweep) is SweepResult):
-        raise BadInput(f"--beside needs a measure and a sweep result, not {one.kind} and {other.kind}")
+        raise BadInput(
+            f"--beside needs a measure and a sweep result, not {one.kind} and {other.kind}"
+        )
     if not measured(sweep.points):
         raise BadInput("no point of that sweep has a figure")
     return result.model_copy(update={"beside": sweep})

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from rollbench.analysis.recommendation import by_problem, measured, problem, recommend
+from rollbench.analysis.recommendation import by_problem, measured, problem, smallest_enough
 from rollbench.config.settings import Settings
 from rollbench.config.vary import applied
 from rollbench.core.errors import BadInput
@@ -53,8 +53,8 @@ def series(result: SweepResult) -> tuple[Point, list[Point]]:
         on_ray = (p for p in ranked if p and p.sizing and p.sizing.backend == "ray")
         chosen = next((p for p in on_ray if measured([p]) and len(p.repeats) > 1), result.points[0])
     else:
-        best = recommend(by_problem(points)[problem(points[0])], [])[0] or points[0]
-        chosen = next(point for point in points if point.key == best.key)
+        rated = measured(by_problem(points)[problem(points[0])])
+        chosen = smallest_enough(rated) if rated else points[0]
     return chosen, [point for point in measured(points) if point.key[1:] == chosen.key[1:]]
 
 

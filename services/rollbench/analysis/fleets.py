@@ -16,6 +16,7 @@ USUAL_LINK = Link(round_trip_seconds=1e-3, bytes_per_second=10e9 / 8)
 SYSTEM_BYTES = 2**30  # on each machine, for its system and Ray
 SAME = 1.02  # rates closer than this factor count as equal
 
+_SETTLED = 1.1
 _AROUND = (0.5, 0.7, 0.85, 1, 1.2, 1.5, 2.2)  # times the actors that would just reach a ceiling
 
 
@@ -119,10 +120,15 @@ class Staffing:
         hosts = max(1, fleet.workers)
         if most < hosts:
             return
-        ceilings = dict(self.model.project(hosts, hardware).ceilings)
-        one = ceilings.pop("actors") / hosts
-        enough = min(most, min(ceilings.values()) / one)
-        for wanted in {min(most, hosts * math.ceil(enough * by / hosts)) for by in _AROUND}:
+        tried, enough = 0, float(hosts)
+        while enough > _SETTLED * tried:  # more actors have shorter rollouts, which moves a ceiling
+            tried = int(enough)
+            ceilings = dict(self.model.project(tried, hardware).ceilings)
+            one = ceilings.pop("actors") / tried
+            enough = min(most, math.ceil(min(ceilings.values()) / one))
+        for wanted in {
+            min(most, hosts * math.ceil(n * by / hosts)) for n in {tried, enough} for by in _AROUND
+        }:
             yield from next(([n] for n in range(wanted, hosts - 1, -1) if self._fits(n)), [])
 
     def _fits(self, actors: int) -> bool:

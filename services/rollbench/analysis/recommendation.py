@@ -25,15 +25,19 @@ def recommend(
     candidates = measured(points)
     if not candidates or len(by_problem(points)) > 1:
         return None, []
-    best = max(candidates, key=median)
-    enough = [point for point in candidates if median(point) >= (1 - TOLERANCE) * median(best)]
-    chosen = min(enough, key=lambda point: (_size(point), -median(point)))
+    best, chosen = max(candidates, key=median), smallest_enough(candidates)
     baseline = max(measured(baselines), key=median, default=None)
     recommendation = Recommendation(
         **chosen.identity(),
         baseline_ratio=median(chosen) / median(baseline) if baseline else None,
     )
     return recommendation, _warnings(candidates, chosen, best, baseline)
+
+
+def smallest_enough(rated: list[Point]) -> Point:
+    least = (1 - TOLERANCE) * max(map(median, rated))
+    enough = [point for point in rated if median(point) >= least]
+    return min(enough, key=lambda point: (_size(point), -median(point)))
 
 
 def problem(point: Point) -> str:

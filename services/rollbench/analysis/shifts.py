@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import PurePath
 from statistics import fmean
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -44,7 +45,7 @@ def phase_costs(result: RunResult, item: Point | Case) -> Costs:
     """Time spent blocked is left out, since it only mirrors another role's."""
     if isinstance(item, MeasuredPoint) and item.samples_per_second:
         each = fmean(run.threads for run in item.runs) / item.samples_per_second.median
-        parts = {**item.time["actors"], "outside the env": outside_share(item)}
+        parts: dict[Any, float] = {**item.time["actors"], "outside the env": outside_share(item)}
         return {_spaced(name): share * each for name, share in parts.items()}
     if isinstance(item, Point):
         return {

@@ -13,7 +13,9 @@ def check_installed() -> None:
     try:
         import tensorboard  # noqa: F401
     except ImportError:
-        raise BadInput("--tensorboard needs an extra: pip install 'rollbench[tensorboard]'") from None
+        raise BadInput(
+            "--tensorboard needs an extra: pip install 'rollbench[tensorboard]'"
+        ) from None
 
 
 class TensorBoard:

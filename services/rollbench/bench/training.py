@@ -80,7 +80,13 @@ def run_training(
 class _Training:
     """Keeps the result, the checkpoint and the policy in step, and restarts from the checkpoint."""
 
-    def __init__(self, experiment: Experiment, earlier: TrainResult | None, tensorboard: bool, observer: Observer | None) -> None:
+    def __init__(
+        self,
+        experiment: Experiment,
+        earlier: TrainResult | None,
+        tensorboard: bool,
+        observer: Observer | None,
+    ) -> None:
         self._experiment, settings = experiment, experiment.settings
         self._tensorboard, self._feed = tensorboard, LiveFeed(observer)
         self._job = replace(

@@ -72,7 +72,9 @@ def report(
         raise BadInput(f"cannot write {out}: {error.strerror}") from None
 
 
-def _write(source: Path, form: str, out: Path | None, asked: ForecastSettings, beside: Path | None) -> None:
+def _write(
+    source: Path, form: str, out: Path | None, asked: ForecastSettings, beside: Path | None
+) -> None:
     from rollbench.report import charts
     from rollbench.report.rendering import render
     from rollbench.results import folder, store

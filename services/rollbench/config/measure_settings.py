@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from itertools import product
+from itertools import pairwise, product
 from pathlib import PurePath
 from typing import Annotated, Any, Self
 
@@ -33,9 +33,8 @@ class MeasureSettings(Options):
     @property
     def trainer(self) -> str:
         """The script or module, or else the program."""
-        words = self.command
-        named = [w for before, w in zip(words, words[1:], strict=False) if before == "-m" or w.endswith(".py")]
-        return PurePath([*named, words[0]][0]).name
+        named = [w for before, w in pairwise(self.command) if before == "-m" or w.endswith(".py")]
+        return PurePath([*named, self.command[0]][0]).name
 
     def variants(self) -> list[dict[str, str]]:
         axes = dict(map(_axis, self.vary))
@@ -58,7 +57,9 @@ class MeasureSettings(Options):
             raise ValueError(f"--vary makes over {MOST_VARIANTS} combinations")
         for name in [*axes, *["actors"] * (self.actors != (1,))]:
             if not any(f"{{{name}}}" in word for word in self.command):
-                raise ValueError(f"the command has no {{{name}}}, so its values would change nothing")
+                raise ValueError(
+                    f"the command has no {{{name}}}, so its values would change nothing"
+                )
         if self.max_seconds <= self.seconds:
             raise ValueError("--max-seconds must be more than --seconds")
         return self
@@ -67,7 +68,9 @@ class MeasureSettings(Options):
 def _axis(spec: str) -> tuple[str, list[str]]:
     """Values stay text. One with a comma goes in double quotes."""
     name, _, text = (part.strip() for part in spec.partition("="))
-    values = [each.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for each in row]
+    values = [
+        each.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for each in row
+    ]
     if not (re.fullmatch(r"[\w.-]+", name) and values and all(values)):
         raise ValueError(f"--vary needs NAME=V1,V2, such as steps=128,512 (got {spec!r:.80})")
     if len(set(values)) < len(values):

@@ -132,9 +132,14 @@ def _draw_throughput(figure: "Figure", result: SweepResult) -> "Axes":
     beside = result.beside if isinstance(result, MeasureResult) else None
     others = measured(beside.points) if beside else []
     counts = sorted({*counts, *(point.actors for point in others)})
-    for key, colour in zip(dict.fromkeys(p.key[1:] for p in others), itertools.cycle(COLOURS[::-1])):
+    for key, colour in zip(
+        dict.fromkeys(p.key[1:] for p in others), itertools.cycle(COLOURS[::-1])
+    ):
         points = [point for point in others if point.key[1:] == key]
-        x, label = [p.actors for p in points], legend_text(f"rollbench, {key[0]} envs per actor", key[1])
+        x, label = (
+            [p.actors for p in points],
+            legend_text(f"rollbench, {key[0]} envs per actor", key[1]),
+        )
         axes.plot(x, list(map(median, points)), "s--", color=colour, lw=1.3, ms=4, label=label)
         _draw_intervals(axes, x, list(map(rate, points)), colour)
     every = dict.fromkeys(point.key[1:] for point in result.points if measured([point]))
@@ -208,7 +213,9 @@ def _draw_intervals(axes: "Axes", x: list[int], rates: Sequence[Estimate], colou
             axes.plot([actors] * 2, [each.low, each.high], "_-", color=colour, lw=1, ms=7, zorder=1)
 
 
-def _scale_throughput(axes: "Axes", result: SweepResult, counts: list[int], others: list[Point]) -> None:
+def _scale_throughput(
+    axes: "Axes", result: SweepResult, counts: list[int], others: list[Point]
+) -> None:
     from matplotlib.ticker import NullLocator
 
     rates = [rate(point) for point in measured([*result.points, *result.baselines, *others])]

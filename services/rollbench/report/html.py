@@ -18,7 +18,8 @@ def render(result: Stored) -> str:
         errors=view.errors(result),
         settings={name: setting(value) for name, value in result.config.items()},
         machine=_machine(result),
-        **{"sections": [], "ledger": None, "learning_chart": None, "diagnostics": {}} | view.page(result),
+        **{"sections": [], "ledger": None, "learning_chart": None, "diagnostics": {}}
+        | view.page(result),
     )
 
 

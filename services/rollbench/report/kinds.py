@@ -2,7 +2,15 @@
 
 from typing import Any
 
-from rollbench.report import ab_view, measure_view, micro_view, profile_view, sweep_view, training_view, tune_view
+from rollbench.report import (
+    ab_view,
+    measure_view,
+    micro_view,
+    profile_view,
+    sweep_view,
+    training_view,
+    tune_view,
+)
 from rollbench.report.view import View
 
 VIEWS: dict[str, View[Any]] = {

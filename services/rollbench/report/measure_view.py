@@ -4,7 +4,7 @@ from statistics import fmean, median
 from typing import Any
 
 from rollbench.analysis.commands import by_variant, outside_share
-from rollbench.analysis.recommendation import measured, rate, recommend
+from rollbench.analysis.recommendation import measured, rate, smallest_enough
 from rollbench.report.charts import throughput_svg
 from rollbench.report.view import Row, Table, View, heading
 from rollbench.results.figures import (
@@ -44,8 +44,8 @@ def _tables(result: MeasureResult) -> list[Table]:
     headings = ["actors", "steps/s", "95% interval", "speed-up", "bottleneck"]
     costs = ["actors", "envs", "step", "reset", "outside", "paused", "cores", "memory", "GPU"]
     note = (
-        "Step, reset and outside the env are shares of the time of a thread that steps envs. Paused "
-        "is the time in which none was stepping."
+        "Step, reset and outside the env are shares of the time of a thread that steps envs. "
+        "Paused is the time in which none was stepping."
     )
     return [
         Table("Env steps collected", headings, rates, words=frozenset({0, 4})),
@@ -67,10 +67,9 @@ def _costs(point: MeasuredPoint) -> list[str]:
 def _answer(result: MeasureResult) -> list[str]:
     lines = [] if result.status == "complete" else [f"The run's status is {result.status}."]
     for points in by_variant(result):
-        if not (choice := recommend(points, [])[0]):
+        if not (rated := measured(points)):
             continue
-        rated = measured(points)
-        index = [point.key for point in rated].index(choice.key)
+        index = rated.index(smallest_enough(rated))
         chosen, beyond = rated[index], rated[index + 1 :]
         verb = "Use" if len(rated) > 1 else "At"
         lines.append(f"{verb} {configuration(chosen)}: {_steps(chosen)}.")
@@ -95,9 +94,9 @@ def _beside(result: MeasureResult) -> list[str]:
         return []
     best = max(measured(sweep.points), key=lambda point: rate(point).median)
     lines = [
-        f"rollbench's own {heading(sweep)} trained on {with_interval(rate(best))} at its best, with "
-        f"{configuration(best)}. The work may differ: the network, the batch, the updates for each "
-        "sample, and what counts as a step."
+        f"rollbench's own {heading(sweep)} trained on {with_interval(rate(best))} at its best, "
+        f"with {configuration(best)}. The work may differ: the network, the batch, the updates for "
+        "each sample, and what counts as a step."
     ]
     if sweep.machine.hardware() != result.machine.hardware():
         lines.append("That sweep ran on another kind of machine.")

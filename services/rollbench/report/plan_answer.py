@@ -63,6 +63,12 @@ class Answer:
             f"{size(staffing.actor_bytes)}, the learner and the replay "
             f"{size(staffing.central_bytes)}, and each machine {size(SYSTEM_BYTES)} besides."
         )
+        best = self._options[0]
+        traffic = best.workers and best.bytes_per_second
+        yield (
+            f"The choice needs {size(best.memory_bytes)} on each machine with actors"
+            + (f", and {size(round(traffic))}/s of the replay's network." if traffic else ".")
+        )
         kinds = machines.learner + machines.workers if machines else []
         if names := _names([k for k in kinds if not k.memory_gib]):
             yield f"Without memory_gib, {names} may hold any number of actors."
@@ -83,7 +89,7 @@ class Answer:
 
     def _choice(self) -> Iterator[str]:
         goal, best, priced = self._goal, self._options[0], bool(self._planner.machines)
-        deadline = f"the deadline of {goal.deadline or 0:,g} hours"
+        deadline = f"the deadline of {goal.deadline or 0:,g} hour{'s' * (goal.deadline != 1)}"
         budget = money(goal.max_cost or 0, self._sign)
         if best.meets_goal:
             title = "The cheapest" if priced else "The fewest cores" if goal.deadline else "Fastest"

@@ -5,7 +5,7 @@ from typing import Any
 from rollbench.report import charts
 from rollbench.report.plan_answer import LIMITS, fleet_name
 from rollbench.report.view import Table
-from rollbench.results.figures import figure, interval, money, size
+from rollbench.results.figures import figure, interval, money
 from rollbench.results.plan import Option, Plan
 
 
@@ -36,20 +36,17 @@ def tables(plan: Plan) -> list[Table]:
         times.add_column("meets the goal", ["yes" if e.meets_goal else "no" for e in options])
     rates = Table(
         "How they run",
-        [first, "actors", "samples/s", "interval", "memory", "traffic/s", "limit"],
+        [first, "actors", "samples/s", "interval", "limit"],
         [
             [
                 fleet_name(each),
                 f"{each.actors:,}",
                 *(figure(each.samples_per_second.median), interval(each.samples_per_second)),
-                size(each.memory_bytes),
-                size(round(each.bytes_per_second) if each.bytes_per_second else None),
                 LIMITS[each.limit].removeprefix("the "),
             ]
             for each in options
         ],
-        ["Memory is for each machine with actors, and traffic is into the replay or out of it."],
-        words=frozenset({0, 6}),
+        words=frozenset({0, 4}),
         emphasis=chosen,
     )
     return [times, rates]

@@ -26,7 +26,9 @@ from rollbench.results.tune import TuneResult
 FILE_NAME = "result.json"
 LARGEST = 2**28  # bytes: room for some 80,000 repeats
 
-Stored = SweepResult | TrainResult | MicroResult | ProfileResult | AbResult | TuneResult | MeasureResult
+Stored = (
+    SweepResult | TrainResult | MicroResult | ProfileResult | AbResult | TuneResult | MeasureResult
+)
 Model = TypeVar("Model", bound=BaseModel)
 
 _KINDS: dict[str, type[Stored]] = {k.model_fields["kind"].default: k for k in get_args(Stored)}

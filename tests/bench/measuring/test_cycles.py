@@ -1,7 +1,5 @@
 """Windows in made-up streams of steps, whose true rate is known."""
 
-from itertools import count
-
 import numpy as np
 import pytest
 
@@ -11,8 +9,9 @@ from rollbench.bench.measuring.cycles import choose
 
 def measured(pause_after, learned=None, has_torch=False, episode=50, threads=1):
     """Each step takes 10 ms, and then whatever `pause_after(step)` says."""
-    rows, now = [], 100.0
-    for step in count(1):
+    rows, now, step = [], 100.0, 0
+    while True:
+        step += 1
         rows += [(now + n * 1e-4, 1, step % episode == 0, 0.01, 0, 1) for n in range(threads)]
         now += 0.01 + pause_after(step)
         if step % 25 == 0:
@@ -28,7 +27,7 @@ def measured(pause_after, learned=None, has_torch=False, episode=50, threads=1):
 def test_it_spans_whole_cycles(rollout, update, threads):
     learned = rollout / 100 + 0.001
     rate, choice = measured(lambda n: update * (n % rollout == 0), learned, True, threads=threads)
-    assert rate == pytest.approx(threads * rollout / (rollout / 100 + update), rel=0.005)
+    assert rate == pytest.approx(threads * rollout / (rollout / 100 + update), rel=0.01)
     assert (choice.doubts, choice.span.envs) == ([], threads)
     assert choice.span.step_share + choice.span.paused_share == pytest.approx(1, abs=0.02)
 

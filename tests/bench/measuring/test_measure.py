@@ -77,7 +77,10 @@ open({str(tmp_path / "count")!r}, "w").write(str(real))
 @pytest.mark.parametrize(
     "code, message",
     [
-        ("print('so far'); 1 / 0", r"(?s)status 1.*so far.*ZeroDivisionError|status 1.*Zero.*so far"),
+        (
+            "print('so far'); 1 / 0",
+            r"(?s)status 1.*so far.*ZeroDivisionError|status 1.*Zero.*so far",
+        ),
         ("print('hello')", r"(?s)ended without stepping an env.*rollbench_count.*hello"),
         ("import time; time.sleep(99)", "reached --max-seconds without stepping"),
         (OWN_ENV.replace("while True", "for _ in [0]"), "5 env steps, too soon"),

@@ -13,7 +13,8 @@ class Recurrence:
     ) -> None:
         self.states = np.zeros((steps, envs, memory.state_size), np.float32)  # before each step
         self._memory, (self._on_input, self._on_output) = memory, layers
-        self._state, self._before = self.states[0].copy(), self.states[0]
+        self._state: Floats = self.states[0].copy()
+        self._before = self.states[0]
 
     def begin(self, episode_starts: Bools, step: int) -> None:
         self._state[episode_starts] = 0

@@ -49,7 +49,9 @@ class PlainDQN:
     def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None:
         """`td_errors`, `[n]`, gets the errors before the step."""
         x, next_x = rows.x
-        self.targets = targets = double_q_targets(rows, self._q(next_x), self._q(next_x, target=True))
+        self.targets = targets = double_q_targets(
+            rows, self._q(next_x), self._q(next_x, target=True)
+        )
         self._networks.parameters.flat_grad.zero_()
         with torch.enable_grad():
             errors = self._q(x).gather(1, rows.actions).squeeze(1) - targets

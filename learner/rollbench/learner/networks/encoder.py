@@ -7,7 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rollbench.core.encoder import batch_norms, build_encoder, constants, encoder_input, gathering_statistics, trained
+from rollbench.core.encoder import (
+    batch_norms,
+    build_encoder,
+    constants,
+    encoder_input,
+    gathering_statistics,
+    trained,
+)
 from rollbench.core.policy import OBS_CLIP, PolicySpec
 from rollbench.learner.engine.kernels import Kernels
 from rollbench.learner.networks.preprocessing import Preprocessor

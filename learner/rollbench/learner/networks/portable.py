@@ -35,7 +35,10 @@ class PortablePolicy(nn.Module):
 
     def input_names(self) -> list[str]:
         names = [f"obs.{part.name}" if part.path else "obs" for part in self._parts]
-        names = ["action_mask" if p.kind == "info" else n for p, n in zip(self._parts, names, strict=True)]
+        names = [
+            "action_mask" if p.kind == "info" else n
+            for p, n in zip(self._parts, names, strict=True)
+        ]
         return names + ["state"] * bool(self._spec.memory)
 
     def output_names(self) -> list[str]:

@@ -24,7 +24,14 @@ from rollbench.learner.sac.plain import PlainSAC, Transitions
 class SACUpdate:
     """Fixed buffers for some batches of transitions, and the update that trains on them."""
 
-    diagnostics = ("q_value", "critic_loss", "actor_loss", "entropy", "temperature", "gradient_norm")
+    diagnostics = (
+        "q_value",
+        "critic_loss",
+        "actor_loss",
+        "entropy",
+        "temperature",
+        "gradient_norm",
+    )
 
     def __init__(
         self,

@@ -26,7 +26,8 @@ _FOLDER = os.path.dirname(__file__)  # noqa: PTH120
 
 class _Tally:
     def __init__(self, env: object) -> None:
-        self.file = tempfile.NamedTemporaryFile("r+b", 0, suffix=".steps", dir=_FOLDER, delete=False)  # noqa: SIM115
+        descriptor, _ = tempfile.mkstemp(".steps", dir=_FOLDER)
+        self.file = os.fdopen(descriptor, "r+b", buffering=0)
         self.file.write(bytes(8 * len(FIELDS)))
         self.totals: Any = memoryview(mmap.mmap(self.file.fileno(), 0)).cast("d")
         self.inside = False  # a call; those that it makes, as to super(), are not counted
@@ -124,7 +125,7 @@ def count(env: Any) -> None:
 
 
 def _patch_envs(core: Any) -> None:
-    def on_subclass(cls: Any, **options: Any) -> None:
+    def on_subclass(cls: Any, /, **options: Any) -> None:
         super(core.Env, cls).__init_subclass__(**options)
         # A class that cloudpickle rebuilds is empty at first, and then gets the counted methods.
         if not issubclass(cls, core.Wrapper) and cls.step is not core.Env.step:

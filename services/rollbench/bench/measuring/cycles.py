@@ -101,7 +101,9 @@ def _span(counts: Counts, pauses: Array, edges: Array) -> Span:
     first, last = edges[[0, -1]]
     rows, threads = counts.rows[first:last], counts.threads[first:last]
     seconds = counts.rows[last, TIME] - rows[0, TIME]
-    steps, step, reset = (np.bincount(threads, rows[:, n]) for n in (STEPS, STEP_SECONDS, RESET_SECONDS))
+    steps, step, reset = (
+        np.bincount(threads, rows[:, n]) for n in (STEPS, STEP_SECONDS, RESET_SECONDS)
+    )
     return Span(
         began=rows[0, TIME] - counts.rows[0, TIME],
         seconds=seconds,

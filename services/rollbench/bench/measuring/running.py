@@ -99,8 +99,11 @@ class _Run:
     def of(self, words: Sequence[str]) -> CommandRun:
         with Command(words, self._folder) as command:
             choice = self._watch(command)
-        counts, edges = Counts.read(self._folder), (choice.began, choice.began + choice.span.seconds)
-        before, after = np.interp(edges, *zip(*self._cpu, strict=True))
+        counts, edges = (
+            Counts.read(self._folder),
+            (choice.began, choice.began + choice.span.seconds),
+        )
+        before, after = np.interp(edges, [t for t, _ in self._cpu], [s for _, s in self._cpu])
         gpu = [share for when, share in self._gpu if edges[0] <= when <= edges[1]]
         return CommandRun(
             **dict(choice.span),
@@ -131,7 +134,11 @@ class _Run:
             if status is None and not done and now - self._began < settings.max_seconds:
                 continue
             # One that ends by itself must have had a whole window.
-            if choice and not status and (status is None or choice.span.seconds >= settings.seconds):
+            if (
+                choice
+                and not status
+                and (status is None or choice.span.seconds >= settings.seconds)
+            ):
                 return choice
             raise RunFailed(f"{self._fault(status, counts)}\n{command.last_output()}")
 

@@ -90,10 +90,9 @@ class RayRuntime:
         monitor = self._monitor(0, job.step_timeout, baseline=True)
         with self._replacing(self._baseline):
             call = monitor.call("the baseline", self._baseline[0], "run", job, task)
-            figures: Figures
-            figures, laps = monitor.results([call])[0]
-        self.laps = laps or self.laps
-        return figures
+            done: tuple[Figures, dict[str, Laps]] = monitor.results([call])[0]
+        self.laps = done[1] or self.laps
+        return done[0]
 
     def trial(self, job: Job, make: Callable[[], Trial[Finding]]) -> list[Finding]:
         monitor = self._monitor(job.actors, job.step_timeout)

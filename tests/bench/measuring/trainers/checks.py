@@ -20,4 +20,8 @@ def checked(command, folder, **settings):
     times, steps = np.loadtxt(folder / "log").T
     began = tallies[tallies[:, 0] > 0, 1].min() + run.began
     first, last = (abs(times - each).argmin() for each in (began, began + run.seconds))
-    return run, int(tallies[:, 0].sum()), (steps[last] - steps[first]) / (times[last] - times[first])
+    return (
+        run,
+        int(tallies[:, 0].sum()),
+        (steps[last] - steps[first]) / (times[last] - times[first]),
+    )
