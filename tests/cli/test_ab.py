@@ -102,7 +102,7 @@ def test_the_workflows_command_names_a_slow_function_and_touches_nothing(reposit
     result = bench.load(tmp_path / "ab")
     assert (result.kind, result.status, result.change) == ("ab", "complete", "slower")
     assert result.base.commit == git("rev-parse", "HEAD^")[:12]
-    assert result.seconds < result.budget
+    assert result.seconds < result.budget and result.pairs[-1].launch > 0
     assert all(pair.base.samples == pair.new.samples for pair in result.pairs)
     assert "settle (physics.py)" in (tmp_path / "ab/report.html").read_text()
     assert bench.render(result, "csv").count("\n") == 1 + 2 * len(result.pairs)

@@ -1,20 +1,56 @@
 """The verdict of `ab`, from its pairs."""
 
+import math
+from itertools import groupby
+from statistics import median
+
 import numpy as np
 
 from rollbench.analysis.comparison import SIGNIFICANCE, CaseComparison, Comparison, judge
 from rollbench.analysis.differences import code_differences
 from rollbench.analysis.shifts import effort_phases, shifts
-from rollbench.analysis.statistics import overall, sequential
-from rollbench.results.ab import AbResult
+from rollbench.analysis.statistics import RatioTest, overall, sequential
+from rollbench.results.ab import AbResult, Pair
 
 _SECONDS_PER_PAUSE = 10
 _OUTLYING = 7.5  # median absolute deviations: five standard deviations of normal noise
 
 
 def conclude(result: AbResult) -> None:
-    """Fills in the rates and the verdict."""
+    """Fills in the rates and the verdict.
+
+    A process can be slower than another with the same code for as long as it lives, which its pairs
+    cannot show. So two launches must agree, and of three the odd one is set aside.
+    """
     _set_aside_pauses(result)
+    tests = {n: _test(pairs) for n, pairs in _by_launch(result).items()}
+    if len(tests) > 2:
+        middle = median(ratio for ratio, _ in tests.values())
+        odd = max(tests, key=lambda n: abs(math.log(tests[n][0] / middle)))
+        for pair in _by_launch(result)[odd]:
+            pair.set_aside = True
+    _judge(result)
+    if launches_differ(result):
+        result.change = "inconclusive"
+
+
+def launches_differ(result: AbResult) -> bool:
+    """Whether the intervals of those that count have nothing in common."""
+    tests = [test for pairs in _by_launch(result).values() if (test := _test(pairs)[1])]
+    return bool(tests) and max(each.low for each in tests) > min(each.high for each in tests)
+
+
+def _by_launch(result: AbResult) -> dict[int, list[Pair]]:
+    kept = [pair for pair in result.pairs if not pair.set_aside]
+    return {n: list(pairs) for n, pairs in groupby(kept, key=lambda pair: pair.launch)}
+
+
+def _test(pairs: list[Pair]) -> tuple[float, RatioTest | None]:
+    base = [(pair.base.samples, pair.base.seconds) for pair in pairs]
+    return sequential(base, [(pair.new.samples, pair.new.seconds) for pair in pairs])
+
+
+def _judge(result: AbResult) -> None:
     kept = [pair for pair in result.pairs if not pair.set_aside]
     base = [(pair.base.samples, pair.base.seconds) for pair in kept]
     new = [(pair.new.samples, pair.new.seconds) for pair in kept]
@@ -45,6 +81,16 @@ def is_clear(result: AbResult) -> bool:
         return False
     beyond = result.high < 1 - result.threshold or result.low > 1 + result.threshold
     return beyond or result.change == "no change"
+
+
+def latest_launch_is_enough(result: AbResult) -> bool:
+    """Whether it has an interval of its own, narrow enough to tell if it differs from another."""
+    last = result.pairs[-1].launch
+    _, test = _test([pair for pair in result.pairs if pair.launch == last])
+    if test is None:
+        return False
+    beyond = test.high < 1 - result.threshold or test.low > 1 + result.threshold
+    return beyond or test.high / test.low < (1 + result.threshold) ** 2
 
 
 def has_changed(result: AbResult) -> bool:

@@ -11,7 +11,7 @@ _FIGURES = [name for name in Effort.model_fields if name != "phases"]
 
 def versions(result: AbResult) -> Table:
     pauses = sum(pair.set_aside for pair in result.pairs)
-    aside = f", of which {pauses} set aside for a pause" if pauses else ""
+    aside = f", of which {pauses} set aside" if pauses else ""
     pairs = counted(len(result.pairs), "pair")
     envs = counted(result.config["envs_per_actor"][0], "env")
     return Table(

@@ -30,7 +30,8 @@ class Pair(BaseModel):
     base: Effort
     new: Effort
     whole: bool  # whether it ended with an episode on both sides, or was cut short
-    set_aside: bool = False  # as a pause of the machine
+    set_aside: bool = False  # as a pause of the machine, or with the rest of its launch
+    launch: int = 0  # each has new processes
 
 
 class Version(BaseModel):

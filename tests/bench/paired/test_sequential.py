@@ -69,6 +69,27 @@ def test_a_lone_pause_is_set_aside_and_a_cost_that_recurs_is_not(paused, set_asi
     assert (sum(pair.set_aside for pair in result.pairs), result.change) == (set_aside, change)
 
 
+@pytest.mark.parametrize(
+    ("launches", "change", "counted"),
+    [
+        ([1.1, 1.1], "slower", {0, 1}),
+        ([1.12, 1], "inconclusive", {0, 1}),
+        ([1.12, 1, 1], "no change", {1, 2}),
+        ([1.1, 0.7, 1.1], "slower", {0, 2}),
+    ],
+)
+def test_a_process_that_is_slow_by_chance_is_outvoted(launches, change, counted):
+    random = np.random.default_rng(0)
+    result = AbResult.model_construct(base=Version(name="a"), new=Version(name="b"), threshold=0.05)
+    for launch, slower in enumerate(launches):
+        for rows in zip(*pairs(random, 20, slower, noise=0.02), strict=True):
+            old, now = (Effort(samples=samples, seconds=seconds) for samples, seconds in rows)
+            result.pairs.append(Pair(base=old, new=now, whole=True, launch=launch))
+    conclude(result)
+    assert result.change == change
+    assert {pair.launch for pair in result.pairs if not pair.set_aside} == counted
+
+
 class Machine:
     """Runs envs with episodes of a fixed length, and gets three times as slow in ten seconds."""
 

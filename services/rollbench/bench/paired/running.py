@@ -31,6 +31,7 @@ log = logging.getLogger("rollbench")
 _PAIR_SECONDS = 0.3  # the least, for both sides together
 _MOST_PAIRS, _LEAST_PAIRS = 1000, 10  # that the budget is divided into
 _LEAST_SECONDS = 3.0  # before stopping, so that a cost that recurs now and then is seen
+_LAUNCHES = 2  # and one more if they differ
 _PROFILE_SECONDS = 4.0
 _IGNORED_FILES = (
     "\nA copy from git lacks ignored files and submodules. If it needs them, give a folder instead."
@@ -98,17 +99,24 @@ class _Remote:
     @contextmanager
     def started(self, settings: Settings, core: int) -> Iterator[None]:
         shared = {"checkpoint": paths.located(settings).checkpoint}  # data, and no side's code
-        build = partial(Side, self._checkout, settings.model_copy(update=shared), core)
-        with _same_hashes():
-            self._process = Subprocess("the env", build)
-        self._process.begin()
+        self._build = partial(Side, self._checkout, settings.model_copy(update=shared), core)
+        self.launch()
         try:
             yield
         finally:
-            if self._idle:
-                with suppress(_SideFailed):
-                    self.call("close")
-            self._process.stop()
+            self.stop()
+
+    def launch(self) -> None:
+        with _same_hashes():
+            self._process = Subprocess("the env", self._build)
+        self._process.begin()
+
+    def stop(self) -> None:
+        if self._idle:
+            with suppress(_SideFailed):
+                self.call("close")
+        self._process.stop()
+        self._idle = False
 
     def prepare(self) -> dict[str, Any]:
         self.receive()
@@ -171,7 +179,7 @@ class _Ab:
         result.warnings = list(dict.fromkeys(result.warnings + header["warnings"]))
         turns = self._open()
         result.startup_seconds = time.monotonic() - self._began
-        self._measure(turns)
+        turns = self._measure(turns)
         if paired.has_changed(result):
             self._profile(turns)
         elif result.base.user_code == result.new.user_code:
@@ -192,23 +200,66 @@ class _Ab:
         return turns
 
     def _turns(self, envs: int) -> Turns:
+        self._envs = envs
         for number, side in enumerate(self._sides):
             side.send("open", self._own.scope, envs, number * envs)
         for side in self._sides:
             side.receive()
         return Turns([partial(side.call, "take") for side in self._sides], envs)
 
-    def _measure(self, turns: Turns) -> None:
+    def _measure(self, turns: Turns) -> Turns:
+        """Returns those of the last launch."""
         result, began = self._result, time.monotonic()
+        relaunching = (result.startup_seconds or 0) + _LEAST_SECONDS  # the least that it takes
+        for launch in range(_LAUNCHES + 1):
+            if launch:
+                turns = self._launched_again()
+            self._take_pairs(turns, launch, began, relaunching)
+            wanted = launch + 1 < _LAUNCHES or paired.launches_differ(result)
+            if not wanted or result.seconds + relaunching > result.budget:
+                break
+        if paired.launches_differ(result):
+            result.warnings.append(
+                "New processes gave another ratio than the first. Raise --budget."
+            )
+        elif not result.pairs[-1].launch:
+            result.warnings.append(
+                "There was no time to confirm this in new processes. Raise --budget."
+            )
+        self._warn_of_cuts()
+        return turns
+
+    def _launched_again(self) -> Turns:
+        for side in self._sides:
+            side.stop()
+            side.launch()
+        for side in self._sides:
+            side.prepare()
+        turns = self._turns(self._envs)
+        turns.warm_up()
+        return turns
+
+    def _take_pairs(self, turns: Turns, launch: int, began: float, relaunching: float) -> None:
+        result, start = self._result, time.monotonic()
+        may_relaunch = not launch and 2 * relaunching < result.budget
         turns.pair(self._least, self._most)  # the first episodes may be unlike the rest
-        while not result.pairs or result.seconds < result.budget:
+        while True:
             pair = turns.pair(self._least, self._most)
+            pair.launch = launch
             result.pairs.append(pair)
             result.seconds = time.monotonic() - began
             paired.conclude(result)
             log.debug("%s: NEW ÷ BASE is %.3f", counted(len(result.pairs), "pair"), result.ratio)
-            if pair.whole and result.seconds >= _LEAST_SECONDS and paired.is_clear(result):
-                break
+            if result.seconds >= (result.budget - relaunching * may_relaunch) / (1 + may_relaunch):
+                return
+            if pair.whole and time.monotonic() - start >= _LEAST_SECONDS:
+                enough = paired.latest_launch_is_enough(result)
+                differ = launch < _LAUNCHES and paired.launches_differ(result)
+                if enough and (may_relaunch or differ or paired.is_clear(result)):
+                    return
+
+    def _warn_of_cuts(self) -> None:
+        result = self._result
         if cut := sum(not pair.whole for pair in result.pairs):
             result.warnings.append(
                 f"{cut} of {counted(len(result.pairs), 'pair')} ended before an episode did, so "
