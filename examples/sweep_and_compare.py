@@ -9,8 +9,9 @@ def measure(wait_ms):
         "Synthetic-v0",
         env_kwargs={"wait_ms": wait_ms},
         actors=[1, 2],
-        batch_size=256,
-        seconds=0.5,
+        envs_per_actor=2,
+        batch_size=64,
+        seconds=0.25,
         repeats=3,
         forecast=[8],
     )

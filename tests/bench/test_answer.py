@@ -33,6 +33,7 @@ def test_a_plateau_with_a_forecast():
     assert answer(result) == [
         "Use 4 actors × 8 envs: 41,200 samples/s (40,800 to 41,600), 3.1× one process.",
         f"8 actors is no faster. {LEARNER_BOUND.evidence} {LEARNER_BOUND.advice}",
+        "`rollbench tune` searches the other settings too.",
         "Forecast: 64 actors give 43,000 samples/s (37,800 to 46,000), limited by the learner.",
         "What if.",
         "Declined.",
@@ -99,6 +100,7 @@ def test_one_repeat_of_one_point():
     assert answer(sweep(point(1, [0.3184]))) == [
         "Use 1 actor × 8 envs: 0.318 samples/s (no interval).",
         "One actor count shows nothing about scaling; give --actors a list.",
+        "`rollbench tune` searches the other settings too.",
     ]
 
 

@@ -29,6 +29,8 @@ LIVE = Live(
     policy_lag=1.25,
     replay_fill=0.5,
     episode_return=-3.0,
+    evaluation_return=-2.0,
+    diagnostics={"entropy": 0.5},
     actor_samples={0: 60, 1: 40},
 )
 

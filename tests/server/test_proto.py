@@ -63,6 +63,7 @@ def test_each_enum_has_its_models_choices():
     choices[pb.PointStatus.DESCRIPTOR] = Point.model_fields["status"].annotation
     for enum, literal in choices.items():
         words = {wire.word(enum, value.number) for value in enum.values}
+        literal = get_args(literal)[0] if type(None) in get_args(literal) else literal
         assert words == {"unspecified", *get_args(literal)}
 
 

@@ -211,3 +211,19 @@ class Guests:
 
     def _observe(self, agents):
         return {agent: self._rng.uniform(-1, 1, 2).astype(np.float32) for agent in agents}
+
+
+class Recall(gym.Env):
+    """The fourth action must be the first observation."""
+
+    observation_space, action_space = gym.spaces.Discrete(3), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._cue, self._age = int(self.np_random.integers(2)), 0
+        return self._cue, {}
+
+    def step(self, action):
+        self._age += 1
+        over = self._age == 4
+        return 2, float(over and action == self._cue), over, False, {}

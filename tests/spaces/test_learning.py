@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from rollbench import bench
 from rollbench.bench import load_policy, train
 from tests.spaces import envs
 
@@ -63,3 +64,20 @@ def test_the_cnn_learns_in_bfloat16(tmp_path, monkeypatch):
     monkeypatch.setattr("rollbench.learner.engine.device.has_bf16", lambda device: True)
     options = PPO | {"max_steps": 2000, "learning_rate": 1e-3, "precision": "bf16"}
     assert trained(envs.named("Picture"), tmp_path, **options) > 0.95
+
+
+@pytest.mark.parametrize("cell", ["lstm", "gru"])
+def test_only_a_policy_with_memory_recalls_a_cue(cell, tmp_path):
+    quick = {"backend": "serial", "actors": 1, "hidden": 16, "batch_size": 256, "max_steps": 8000}
+    quick |= {"learning_rate": 0.01, "sequence_length": 8, "eval_every": 10**6}
+    scores = [
+        bench.train(
+            envs.named("Recall"), recurrent=each, out=tmp_path / str(each), **quick
+        ).evaluation
+        for each in (cell, None)
+    ]
+    assert scores[0].mean_return == 1 and scores[1].mean_return < 0.7
+    policy = bench.load_policy(tmp_path / cell / "policy.npz")
+    for cue in (0, 1, 0):
+        policy.reset()
+        assert [policy(obs) for obs in (cue, 2, 2, 2)][-1] == cue

@@ -7,9 +7,9 @@ from rollbench.analysis.statistics import estimate
 from rollbench.analysis.summary import OVERSUBSCRIBED, add_scaling
 from rollbench.core.errors import BadInput
 from rollbench.results.figures import configuration, joined
-from rollbench.results.measure import CommandRun, MeasuredPoint, MeasureResult
+from rollbench.results.measure import CommandRun, Limit, MeasuredPoint, MeasureResult
 from rollbench.results.store import Stored
-from rollbench.results.sweep import Bottleneck, Point, SweepResult, Verdict
+from rollbench.results.sweep import Point, SweepResult, Verdict
 
 
 def add_run(point: MeasuredPoint, run: CommandRun, cores: float) -> None:
@@ -64,7 +64,7 @@ def set_beside(one: Stored, other: Stored) -> MeasureResult:
     return result.model_copy(update={"beside": sweep})
 
 
-def _judge(point: MeasuredPoint, in_env: float, cores: float) -> tuple[Bottleneck, Verdict]:
+def _judge(point: MeasuredPoint, in_env: float, cores: float) -> tuple[Limit, Verdict]:
     paused = fmean(each.paused_share for each in point.runs)
     shares = f"a thread that steps envs spends {in_env:.0%} of its time in them"
     shares += f", and for {paused:.0%} of the time none is stepping" * (paused >= 0.05)

@@ -6,6 +6,8 @@ from pydantic import BaseModel
 
 from rollbench.results.sweep import Point, SweepResult
 
+Limit = Literal["env", "cpu", "trainer"]  # the trainer's parts cannot be told apart
+
 
 class Span(BaseModel):
     """A window, from the start of one cycle of collecting and learning to that of a later one."""
@@ -39,6 +41,7 @@ class MeasuredPoint(Point):
 
     envs_per_actor: int = 0  # the command decides
     rollout_length: int = 0
+    bottleneck: Limit | None = None  # type: ignore[assignment]
     command: list[str]
     runs: list[CommandRun] = []
 

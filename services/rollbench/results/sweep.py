@@ -12,9 +12,8 @@ from rollbench.core.timers import Phase
 from rollbench.results.common import Configuration, Estimate, Role, RunResult
 
 Bottleneck = Literal[
-    "env", "inference", "transport", "replay", "learner", "policy_lag", "cpu", "straggler",
-    "trainer",  # of `measure`, which cannot tell its parts apart
-]  # fmt: skip
+    "env", "inference", "transport", "replay", "learner", "policy_lag", "cpu", "straggler"
+]
 
 
 class Verdict(BaseModel):

@@ -121,7 +121,7 @@ time.sleep(300)
     words = [sys.executable, "-m", "rollbench.cli", "measure", "--out", tmp_path / "out", "--"]
     with (
         subprocess.Popen([*BARE, stubborn]) as bystander,
-        subprocess.Popen([*words, *BARE, code]) as stopwatch,
+        subprocess.Popen(["env", "--default-signal=INT", *words, *BARE, code]) as stopwatch,
     ):
         while not ((file := tmp_path / "pids").exists() and file.read_text()):
             assert stopwatch.poll() is None

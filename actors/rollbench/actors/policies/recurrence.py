@@ -24,7 +24,8 @@ class Recurrence:
     def __call__(self, x: Floats) -> Floats:
         weight, bias = self._on_input
         self._state = self._memory.step(np, x @ weight + bias, self._state, *self._on_output)
-        return self._state[:, : self._memory.width]
+        output: Floats = self._state[:, : self._memory.width]
+        return output
 
     def take_back(self, envs: Bools) -> None:
         self._state[envs] = self._before[envs]
