@@ -45,6 +45,8 @@ class PPONetworks:
             init_orthogonal(layer, math.sqrt(2), rng)
         for layer in self.cell:
             init_orthogonal(layer, 1.0, rng)
+        if spec.memory:  # the gate that keeps the state starts mostly open (Jozefowicz et al. 2015)
+            self.cell[1].bias[..., width : 2 * width] = 1
         init_orthogonal(self.policy_head, 0.01, rng)
         init_orthogonal(self.value_head, 1.0, rng)
 
