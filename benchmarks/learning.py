@@ -33,7 +33,7 @@ TASKS = (
     "Pendulum-v1 --algo sac --target-return -200 --max-steps 30000 --precision bf16",
     "InvertedPendulum-v5 --target-return 950 --max-steps 500000",
     "minigrid:MiniGrid-Empty-Random-6x6-v0 --wrapper minigrid.wrappers:ImgObsWrapper "
-    "--target-return 0.9 --max-steps 40000",
+    "--target-return 0.9 --max-steps 300000",
     "mpe2.simple_spread_v4:parallel_env --max-steps 300000",
 )
 

@@ -4,9 +4,10 @@ max_steps: 1_000_000
 actors: 2
 envs_per_actor: 8
 batch_size: 2048
-minibatch_size: 128
+minibatch_size: 256
 epochs: 10
-learning_rate: 3e-4
+learning_rate: 5e-4
+initial_std: 0.37  # at 1, HalfCheetah stalls near a return of 1,500
 max_policy_lag: 1
 eval_every: 100_000
 eval_episodes: 20

@@ -142,6 +142,27 @@ def test_ppo_bootstraps_at_a_time_limit_but_not_at_termination(terminates, expec
     assert value.item() == pytest.approx(expected, rel=0.02)
 
 
+@pytest.mark.parametrize(("terminates", "expected"), [(False, -10), (True, -3.571)])
+def test_ppo_values_start_at_the_level_of_the_rewards_and_not_at_zero(terminates, expected):
+    spec = StochasticSpec(Spaces(Observations((), "int64", 1), DiscreteActions(1)), (8,))
+    settings = PPOOptions(batch_size=40, learning_rate=1e-9, gamma=0.9)
+    zeros = np.zeros(40, np.int64)
+    rollout = Rollout(
+        zeros, zeros, -ONES, LAST & terminates, LAST, zeros[LAST], {"log_probs": 0 * ONES}
+    )
+    learner = build_learner(spec, settings, Compute(), 0)
+    for _ in range(2):  # the second must not add the level again
+        train(learner, SegmentBatch(rollout, ONES))
+        value = learner.update.networks.value(torch.ones(1, 1)) * learner.update.value_scale.unit
+        assert value.item() == pytest.approx(expected, rel=0.001)
+
+
+def test_ppo_first_acts_with_the_initial_standard_deviation():
+    spec, settings = CASES["ppo-raw"]
+    learner = build_learner(spec, changed(settings, initial_std=0.25), Compute(), 0)
+    np.testing.assert_allclose(np.exp(spec.unpack(learner.weights().flat).log_std), 0.25, rtol=1e-6)
+
+
 @pytest.mark.parametrize(("terminates", "expected"), [(False, 10), (True, 3.571)])
 def test_sac_bootstraps_at_a_time_limit_but_not_at_termination(terminates, expected):
     spec = SquashedSpec(Spaces(Observations((1,)), box(1)), (8,))

@@ -34,6 +34,7 @@ class PPOOptions(OnPolicyOptions):
     entropy_coef: Annotated[float, Field(ge=0)] = option(_PPO, 0.0, "The entropy bonus.")
     value_coef: Annotated[float, Field(ge=0)] = option(_PPO, 0.5, "The value loss's weight.")
     max_grad_norm: Positive = option(_PPO, 0.5, "A longer gradient is scaled down to this norm.")
+    initial_std: Positive = option(_PPO, 1.0, "The first standard deviation of Box actions.")
     recurrent: Cell | None = option(
         _PPO, None, "Give the policy memory, as wide as the last of --hidden."
     )

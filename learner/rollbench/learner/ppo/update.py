@@ -1,5 +1,6 @@
 """One PPO update: returns from the present weights, then epochs of shuffled minibatches."""
 
+import math
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -45,6 +46,7 @@ class PPOUpdate:
             encoder = Encoder(spec, self.preprocessor, int(rng.integers(2**63)), kernels)
         self._constants = encoder.constants if encoder else []
         self.networks = PPONetworks(spec, device, rng, encoder)
+        self.networks.log_std.fill_(math.log(options.initial_std))
         self.value_scale = ValueScale(self.networks.value_head, options.normalize)
         self.autograd = by_autograd(spec, kernels)
         n = options.batch_size
@@ -134,6 +136,7 @@ class PPOUpdate:
         masks = self.preprocessor.masks(x[:n])
         if self._x is not None:
             x = self.preprocessor.encode(x, self._x[:end]).clamp_(-OBS_CLIP, OBS_CLIP)
+        self.value_scale.start(inputs["rewards"], options.gamma * ~inputs["terminated"])
         log_probs, values = self._steps.evaluate(x, actions, masks)
         values = values * self.value_scale.unit
         advantages, targets = vtrace(

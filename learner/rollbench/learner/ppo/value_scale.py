@@ -25,6 +25,17 @@ class ValueScale:
     def state(self) -> list[Tensor]:
         return [self.unit, self._updates]
 
+    def start(self, rewards: Tensor, discounts: Tensor) -> None:
+        """Before the first update only, every value becomes the constant that fits the batch best.
+
+        From zero, an env whose rewards are all negative makes unvisited states look best, and a
+        time limit's bootstrap then teaches the policy to run away to them.
+        """
+        if not self._adapts:
+            return
+        level = rewards.mean() / (1 - discounts.mean()).clamp(min=1 / len(rewards))
+        self._head.bias.add_((self._updates == 0) * level / self.unit)
+
     def observe(self, targets: Tensor) -> None:
         if not self._adapts:
             return
