@@ -34,7 +34,10 @@ class A2C:
         self.policy = policy
         self.critic = policy.new_network(outputs=1)
         self.parameters = [*policy.parameters(), *self.critic.parameters()]
-        self.optimizer = torch.optim.Adam(self.parameters, lr=options.learning_rate)
+        # With one step for each batch, the critic needs larger ones to keep up with the returns.
+        faster = {"params": self.critic.parameters(), "lr": 10 * options.learning_rate}
+        groups = [{"params": policy.parameters()}, faster]
+        self.optimizer = torch.optim.Adam(groups, lr=options.learning_rate)
 
     def update(self, batch: Batch) -> Tensor:
         """One gradient step. What it returns sets the rows' priorities, if they are used again."""
