@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import pytest
 from click.testing import CliRunner
@@ -45,3 +46,15 @@ def test_they_reach_the_result_the_page_prometheus_and_tensorboard(tmp_path, mon
         assert f'aria-label="{name.replace("_", " ")} against samples"' in page.read_text()
     curve = events.Tensors("evaluation/mean_return")
     assert [(e.step, make_ndarray(e.tensor_proto)) for e in curve] == [(320, 4), (640, 4)]
+    for line in re.findall(r'<polyline [^>]* points="(.*?)"', page.read_text()) or [""]:
+        across, up = zip(*(map(float, point.split(",")) for point in line.split()), strict=True)
+        assert sorted(across) == list(across) and across[-1] == 290 and min(up) >= 28
+
+
+def test_a_missed_target_comes_with_the_training_returns_trend(tmp_path):
+    words = "--backend serial --actors 1 --envs-per-actor 2 --batch-size 64 --max-steps 640 "
+    words += f"--eval-episodes 2 --target-return 5 --out {tmp_path} --env-kwargs"
+    ran = CliRunner().invoke(cli, ["train", named("Clock"), *words.split(), '{"length": 4}'])
+    assert "returned 4 in the run's first quarter, and 4 in its last" in " ".join(
+        ran.stdout.split()
+    )

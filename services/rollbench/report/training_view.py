@@ -1,6 +1,7 @@
 """A training run as people read it."""
 
 from dataclasses import asdict, fields
+from statistics import fmean
 from typing import Any
 
 from rollbench.core.diagnostics import BY_EPISODE, Reading
@@ -37,6 +38,7 @@ def _summary(result: TrainResult) -> list[str]:
             f"return was {_return(curve[-1])}."
         )
     if run and evaluation:
+        lines += _trend(result) * (run.reached_target is False)
         lines += _training_cost(run, result.stalled_seconds)
         lines += [f"Actor {fault.actor} was lost: {fault.summary}" for fault in run.faults]
     lines += [f"The run went back to its last checkpoint: {why}" for why in result.restarts]
@@ -69,6 +71,17 @@ def _target(result: TrainResult) -> str:
     return f" {target} was {'reached' if result.training.reached_target else 'not reached'}."
 
 
+def _trend(result: TrainResult) -> list[str]:
+    returns = [value for _, value in _diagnostics(result.diagnostics).get("episode return", [])]
+    if not (part := len(returns) // 4):
+        return []
+    first, last = fmean(returns[:part]), fmean(returns[-part:])
+    return [
+        f"Training episodes returned {first:,.4g} in the run's first quarter, and {last:,.4g} in "
+        "its last. report.html has the diagnostics."
+    ]
+
+
 def _training_cost(run: Training, stalled: float) -> list[str]:
     speed = f": {figure(run.samples_per_second)} samples/s" if run.seconds > 0 else ""
     waited = f"Learning waited {figure(run.evaluation_seconds)} s for evaluation."
@@ -77,11 +90,12 @@ def _training_cost(run: Training, stalled: float) -> list[str]:
     elif alone := run.samples_per_second_without_evaluation:
         speed += f" with evaluation, and {figure(alone)} without"
     surplus = (
-        f"The saved policy is the one that was confirmed. Learning on {run.surplus_samples:,} "
-        "more samples meanwhile counts in the rate, and was undone."
+        f"The saved policy is the one that was confirmed, from {run.samples:,} samples. What was "
+        "learned meanwhile was undone."
     )
+    trained = run.samples + run.surplus_samples
     return [
-        f"Trained on {run.samples:,} samples in {figure(run.seconds)} s{speed}. {waited}",
+        f"Trained on {trained:,} samples in {figure(run.seconds)} s{speed}. {waited}",
         *[surplus] * bool(run.surplus_samples),
         f"{counted(run.updates, 'update')} on {run.device.name or run.device.device}, at a policy "
         f"lag of {run.policy_lag:.1f} and {figure(run.samples_per_insert)} samples per insert.",
