@@ -66,7 +66,7 @@ def set_beside(one: Stored, other: Stored) -> MeasureResult:
 
 def _judge(point: MeasuredPoint, in_env: float, cores: float) -> tuple[Limit, Verdict]:
     paused = fmean(each.paused_share for each in point.runs)
-    shares = f"a thread that steps envs spends {in_env:.0%} of its time in them"
+    shares = f"a thread that steps envs spends {in_env:.0%} of its time in step and reset"
     shares += f", and for {paused:.0%} of the time none is stepping" * (paused >= 0.05)
     if in_env >= 0.5 and not point.oversubscribed:
         advice = "Step more envs at once, in processes of their own, or make the env faster."

@@ -15,9 +15,9 @@ def compare(
 ) -> None:
     """Check whether run NEW is slower than run BASE.
 
-    Each is a result.json or its folder: two sweeps, two micro runs or two profiles. Exits with 1 if
-    a point is significantly slower by more than the threshold, or was measured in BASE and failed
-    in NEW.
+    Each is a result.json or its folder: both of sweep, of measure, of micro or of profile. Exits
+    with 1 if a point is significantly slower by more than the threshold, or was measured in BASE
+    and failed in NEW.
     """
     gate.check_one_format(as_markdown, as_json)
     from rollbench import bench

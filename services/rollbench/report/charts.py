@@ -138,7 +138,7 @@ def _draw_throughput(figure: "Figure", result: SweepResult) -> "Axes":
         points = [point for point in others if point.key[1:] == key]
         x, label = (
             [p.actors for p in points],
-            legend_text(f"rollbench, {key[0]} envs per actor", key[1]),
+            legend_text("rollbench's samples,", f"{counted(key[0], 'env')} per actor", key[1]),
         )
         axes.plot(x, list(map(median, points)), "s--", color=colour, lw=1.3, ms=4, label=label)
         _draw_intervals(axes, x, list(map(rate, points)), colour)

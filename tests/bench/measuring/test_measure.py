@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -50,7 +51,7 @@ def test_a_result_serves_every_reader(tmp_path):
 
     sweep = "tests/release/1e8a926/sweep"
     beside = run("report", tmp_path / "a", "--beside", sweep, "--html").stdout
-    assert "The work may differ" in beside and "rollbench, " in beside and "<b>$" not in beside
+    assert "The work may differ" in beside and "envs per actor" in beside and "<b>$" not in beside
     (rate, *_) = series.of_points("a", result)
     for output in (
         *(ran.stdout, beside, render(result, "csv"), rate.labels["algo"]),
@@ -87,9 +88,9 @@ open({str(tmp_path / "count")!r}, "w").write(str(real))
     ],
 )
 def test_a_command_that_cannot_be_measured_says_why(code, message):
-    (point,) = measure([*BARE, code, "1"], max_seconds=3 - 2 * ("99" in code), **QUICK).points
-    with pytest.raises(RuntimeError, match=message):
-        raise RuntimeError(point.error)
+    result = measure([*BARE, code, "1"], max_seconds=3 - 2 * ("99" in code), **QUICK)
+    assert re.search(message, result.points[0].error)
+    assert result.config["env"] == ("Simulator" if "Simulator" in code else "no env")
 
 
 @pytest.mark.parametrize(

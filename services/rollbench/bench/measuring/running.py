@@ -29,6 +29,7 @@ from rollbench.runtime.reference import machine_speed
 log = logging.getLogger("rollbench")
 
 _POLL_SECONDS = 0.25
+_NO_ENV = "no env"
 _NOT_COUNTED = (
     "Gymnasium's envs are counted in any Python that it starts on this machine, unless that "
     "ignores PYTHONPATH. For any other env, add: getattr(sys, 'rollbench_count', id)(env)"
@@ -48,10 +49,12 @@ def measure(command: Sequence[str], *, out: Folder = None, **settings: Any) -> M
 
 def run_measure(settings: MeasureSettings, out: Folder, observer: Observer | None) -> MeasureResult:
     recording = Recording(out)
+    here = machine.describe()
     result = MeasureResult(
         started_at=datetime.now(UTC),
-        config=settings.model_dump(mode="json") | {"algo": settings.trainer, "env": "no env"},
-        machine=machine.describe(),
+        config=settings.model_dump(mode="json") | {"algo": settings.trainer, "env": _NO_ENV},
+        # The command may have another Python, whose packages are not these.
+        machine=here.model_copy(update={"versions": {"rollbench": here.versions["rollbench"]}}),
         threads={},
         points=[
             MeasuredPoint(actors=n, overrides=each, command=settings.words(each | {"actors": n}))
@@ -82,8 +85,9 @@ def _repeat(settings: MeasureSettings, result: MeasureResult, point: MeasuredPoi
             failed = MeasuredPoint(status="failed", error=str(error), **kept)
             result.points[result.points.index(point)] = failed
             return
-        if not any(each.runs for each in result.points):
-            result.config["env"] = ", ".join(env_names(Path(folder))[:3])
+        finally:
+            seen = {*env_names(Path(folder)), *result.config["env"].split(", ")} - {_NO_ENV}
+            result.config["env"] = ", ".join(sorted(seen)[:3]) or _NO_ENV
     commands.add_run(point, run, result.machine.usable_cores)
     log.info("%s: %s env steps/s", name, figure(run.steps / run.seconds))
 
@@ -127,7 +131,8 @@ class _Run:
                 self._gpu.append((now, share))
             counts = Counts.read(self._folder)
             choice = choose(counts, settings.seconds)
-            log.debug("%s: %s steps", self._name, f"{counts.steps:,}")
+            why = f"; going on, as {choice.doubts[-1]}" if choice and choice.doubts else ""
+            log.debug("%s: %s steps%s", self._name, f"{counts.steps:,}", why)
             done = choice is not None and not choice.doubts
             if status is None and choice and (done or len(self._cpu) % 8 == 0 or not self._memory):
                 self._memory = command.memory()
