@@ -18,6 +18,8 @@ from rollbench.config.machines import Machines
 from rollbench.config.settings import Settings
 from rollbench.core.device import DeviceReport
 from rollbench.results import store
+from rollbench.results.figures import configuration
+from rollbench.results.tune import TuneResult
 from tests.bench import fakes, pipelines
 
 ROOT = Path(__file__).parents[2]
@@ -208,3 +210,26 @@ def test_a_price_may_have_a_currency_sign(tmp_path, price, amount, sign):
 def test_a_mistake_in_the_machines_file_is_named(tmp_path, price, more, message):
     with pytest.raises(BadInput, match=message):
         read(tmp_path, price, more)
+
+
+def test_a_search_won_by_one_process_is_planned_from_its_fastest_on_ray():
+    swept = result_of()
+    slow = pipelines.measured(actor_cpu=0.01)[0]
+    slow.sizing, slow.overrides = swept.points[0].sizing, {"learner_threads": 2}
+    alone = fakes.point(1, 10**6, overrides={"backend": "serial"})
+    alone.sizing = replace(slow.sizing, backend="serial")
+    fields = dict(swept) | {"kind": "tune", "points": [slow], "limits": {}}
+    finalists = [alone, slow, swept.points[-1]]
+    result = TuneResult(**fields, defaults=slow.identity(), finalists=finalists)
+    found = plan(result, samples=3600 * 10**6)
+    assert f"It rests on {configuration(swept.points[-1])}, at" in " ".join(found.answer)
+    assert "was faster here: 1,000,000 samples/s, or 1.00 hours" in found.warnings[0]
+    assert not any("was faster" in each for each in plan(swept, samples=HOUR).warnings)
+
+
+def test_the_settings_name_an_env_file_by_its_whole_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "sim.py").touch()
+    result = result_of()
+    result.config["env"] = "sim.py:Sim"
+    assert plan(result, samples=HOUR).settings["env"] == f"{tmp_path}/sim.py:Sim"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from rollbench.analysis.recommendation import by_problem, measured, problem, smallest_enough
+from rollbench.analysis.recommendation import by_problem, measured, median, problem, smallest_enough
 from rollbench.config.settings import Settings
 from rollbench.config.vary import applied
 from rollbench.core.errors import BadInput
@@ -49,7 +49,8 @@ def series(result: SweepResult) -> tuple[Point, list[Point]]:
     points = result.points
     if isinstance(result, TuneResult):
         points = list({p.key: p for p in measured(points) + measured(result.finalists)}.values())
-        ranked = [result.finalist(result.best), *result.finalists, *points]
+        fastest = sorted(measured(result.finalists), key=median, reverse=True)
+        ranked = [result.finalist(result.best), *fastest, *points]
         on_ray = (p for p in ranked if p and p.sizing and p.sizing.backend == "ray")
         chosen = next((p for p in on_ray if measured([p]) and len(p.repeats) > 1), result.points[0])
     else:

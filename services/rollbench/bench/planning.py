@@ -7,6 +7,7 @@ from pathlib import Path
 from rollbench.analysis.findings import Declined, findings, settings_at, swept
 from rollbench.analysis.forecasting import Model
 from rollbench.analysis.planning import Planner
+from rollbench.bench import paths
 from rollbench.config import settings_file
 from rollbench.config.machines import Machines
 from rollbench.config.plan_settings import Goal
@@ -58,10 +59,10 @@ def plan(
         options = [planner.option(each) for each in planner.shown()]
     except Declined as reason:
         raise BadInput(f"no plan can be made from this result: {reason}") from None
-    settings, best = settings_at(result, model.largest), options[0]
+    settings, best = paths.located(settings_at(result, model.largest)), options[0]
     changes = {"actors": best.actors, "learner_threads": best.learner_threads}
     changes |= {"max_steps": goal.samples}
-    answer = Answer(planner, settings, options)
+    answer = Answer(planner, result, settings, options)
     found = Plan(
         title=heading(result, f"{goal.samples:,} samples of {{}}"),
         **goal.model_dump(),

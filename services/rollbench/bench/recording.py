@@ -15,6 +15,8 @@ log = logging.getLogger("rollbench")
 
 Folder = str | os.PathLike[str] | None
 
+_RESUMABLE = ("sweep", "tune", "train")
+
 
 class Recording:
     """Make it before any user code runs. With None for a folder, nothing is kept."""
@@ -45,6 +47,8 @@ class Recording:
                 raise
             except BaseException:
                 result.status = "interrupted"
+                if folder and result.kind in _RESUMABLE:
+                    log.info("Stopping. --resume with the same --out goes on from here.")
                 raise
             finally:
                 if folder:

@@ -5,10 +5,22 @@ from collections.abc import Iterator
 from rollbench.analysis.fleets import SYSTEM_BYTES, USUAL_LINK, Staffed
 from rollbench.analysis.forecasting import FARTHEST
 from rollbench.analysis.planning import Planner
+from rollbench.analysis.recommendation import measured, median, problem
 from rollbench.config.machines import MachineKind
 from rollbench.config.settings import Settings
-from rollbench.results.figures import counted, duration, figure, joined, money, size, times
+from rollbench.results.figures import (
+    configuration,
+    counted,
+    duration,
+    figure,
+    joined,
+    money,
+    size,
+    times,
+)
 from rollbench.results.plan import Limit, Option
+from rollbench.results.sweep import SweepResult
+from rollbench.results.tune import TuneResult
 
 LIMITS: dict[Limit, str] = {
     "cpu": "the cores",
@@ -32,28 +44,52 @@ def fleet_name(option: Option) -> str:
 
 
 class Answer:
-    def __init__(self, planner: Planner, settings: Settings, options: list[Option]) -> None:
+    def __init__(
+        self, planner: Planner, result: SweepResult, settings: Settings, options: list[Option]
+    ) -> None:
         self._planner, self._settings, self._options = planner, settings, options
+        self._result = result
         self._goal, self._model = planner.goal, planner.model
         self._sign = planner.machines.currency if planner.machines else ""
         self._fastest = planner.frontier(planner.weighed)[-1]
 
     def lines(self) -> list[str]:
-        return [*self._choice(), *self._gpu(), *self._ceiling(), self._extrapolation()]
+        return [*self._choice(), *self._gpu(), *self._ceiling(), *self._extrapolation()]
 
     def warnings(self) -> Iterator[str]:
         best, sizing = self._options[0], self._model.findings.sizing
-        if best.hours_high > _WIDE * best.hours_low:
+        yield from self._one_process()
+        if isinstance(self._result, TuneResult):
+            yield (
+                "A search has short windows, and may shrink the batch, which makes messages and "
+                "updates look dearer. For a firmer plan, sweep this plan's train.yaml at several "
+                "--actors, and plan from that."
+            )
+        elif best.hours_high > _WIDE * best.hours_low:
             yield "The intervals are wide. Sweep again with more --repeats, and more actor counts."
         if self._model.crowding_hidden:
             yield (
-                "Every point was out of cores, which hides what an actor can do. With more cores, "
-                "fewer actors may be enough. Sweep with fewer actors or envs, or on more cores."
+                "Every point that it rests on was out of cores, which hides what an actor can do. "
+                "With more cores, fewer actors may be enough. Sweep with fewer actors or envs, or "
+                "on more cores."
             )
         if sizing.bytes is None and any(each.workers for each in self._options):
             yield (
                 "This result does not tell the size of a sample, so the network's bandwidth is not "
                 "counted. A new sweep would."
+            )
+
+    def _one_process(self) -> Iterator[str]:
+        result, used = self._result, self._model.findings.points
+        others = result.finalists if isinstance(result, TuneResult) else result.points
+        serial = [p for p in others if p.sizing and p.sizing.backend == "serial"]
+        alike = [p for p in measured(serial + result.baselines) if problem(p) == problem(used[0])]
+        rate = max(map(median, alike), default=0)
+        if rate > max(map(median, used)):
+            yield (
+                f"A plan is for Ray, and one process (--backend serial) was faster here: "
+                f"{figure(rate)} samples/s, or {figure(self._goal.samples / rate / 3600)} hours on "
+                "the machine that was measured."
             )
 
     def assumptions(self) -> Iterator[str]:
@@ -167,7 +203,8 @@ class Answer:
         with_it, without = planner.ranked(fast)[0], planner.ranked(plain)[0]
         what = "GPU" if with_it.fleet.learner.has_gpu else "faster learner"
         if _accelerated(planner.ranked(planner.weighed)[0].fleet.learner):
-            yield f"The {what} pays. The best without: {self._told(without)}."
+            verdict = "pays" if planner.meets_goal(with_it) else "comes closest"
+            yield f"The {what} {verdict}. The best without: {self._told(without)}."
         else:
             yield f"A {what} does not pay. The best with one: {self._told(with_it)}."
 
@@ -181,8 +218,10 @@ class Answer:
         elif fastest.limit not in ("cpu", "memory"):
             yield f"More {more} stop helping at {self._told(fastest)}."
 
-    def _extrapolation(self) -> str:
+    def _extrapolation(self) -> Iterator[str]:
         best, model = self._options[0], self._model
+        basis = f"{configuration(model.largest)}, at {figure(median(model.largest))} samples/s"
+        yield f"It rests on {basis}."
         most, cores = model.largest.actors, model.measured_on.cores.count
         text = (
             f"The choice has {times(best.actors / most)} the {counted(most, 'actor')} that "
@@ -190,8 +229,9 @@ class Answer:
         )
         if check := model.backtest:
             error = check.forecast / check.measured - 1
-            return f"{text} From the smaller points, the model missed the largest by {error:+.0%}."
-        return f"{text} With one actor count measured, the model is unchecked."
+            yield f"{text} From the smaller points, the model missed the largest by {error:+.0%}."
+        else:
+            yield f"{text} With one actor count measured, the model is unchecked."
 
     def _described(self, option: Option) -> str:
         text = (

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from rollbench.report import charts
 from rollbench.report.plan_answer import LIMITS, fleet_name
 from rollbench.report.view import Table
@@ -59,16 +61,15 @@ def page(plan: Plan) -> dict[str, Any]:
 def _chart(plan: Plan) -> str:
     """Cost, or else cores, against hours."""
     priced = plan.options[0].cost is not None
+    heights = [each.cores if each.cost is None else each.cost for each in plan.options]
     with charts.drawing(9, 4.4) as drawing:
         axes = drawing.subplots()
         drawing.subplots_adjust(left=0.1, right=0.8, bottom=0.14, top=0.94)
         for index, each in enumerate(plan.options):
-            low, y, high = (
-                each.cores if cost is None else cost
-                for cost in (each.cost_low, each.cost, each.cost_high)
-            )
+            y, hours = heights[index], np.geomspace(each.hours_low, each.hours_high)
+            curve = y * hours / each.hours if priced else np.full_like(hours, y)
             colour = charts.COLOURS[0] if each.meets_goal else charts.GREY
-            axes.plot([each.hours_low, each.hours_high], [low, high], color=colour, lw=1, alpha=0.5)
+            axes.plot(hours, curve, color=colour, lw=1, alpha=0.5, label="interval" * (not index))
             axes.plot(each.hours, y, "o", color=colour)
             name, place = charts.legend_text(fleet_name(each)), (each.hours, y)
             axes.annotate(name, place, (6, 6), textcoords="offset points", fontsize=8, rotation=30)
@@ -79,7 +80,7 @@ def _chart(plan: Plan) -> str:
         if plan.max_cost is not None:
             axes.axhline(plan.max_cost, color=charts.COLOURS[1], ls=":", lw=1, label="most cost")
         axes.set_xscale("log")
-        axes.set_ylim(0, 1.15 * axes.get_ylim()[1])
+        axes.set_ylim(0, 1.4 * max(*heights, plan.max_cost or 0) or 1)
         axes.xaxis.set_major_locator(charts.log_ticks(*axes.get_xlim()))
         axes.xaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")
         axes.xaxis.set_minor_formatter("")

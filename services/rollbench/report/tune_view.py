@@ -27,33 +27,49 @@ from rollbench.results.tune import BEST_FILE, Best, TuneResult
 def _tables(result: TuneResult) -> list[Table]:
     rated = sorted(measured(result.points), key=median, reverse=True)
     trials = rated + [point for point in result.points if not measured([point])]
-    search = _table("Search", trials, "Short windows, in which the best is flattered by its luck.")
-    final = _table("Final", result.finalists, "Fresh windows, taken in turn.")
-    final.add_column("is", [_role(result, point) for point in result.finalists])
+    search = _table(
+        "Search",
+        trials,
+        "Short windows, in which the best is flattered by its luck.",
+        {
+            "windows": [str(len(point.repeats)) for point in trials],
+            "bottleneck": [(point.bottleneck or ABSENT).replace("_", " ") for point in trials],
+        },
+    )
+    final = _table(
+        "Final",
+        result.finalists,
+        "Fresh windows, taken in turn.",
+        {
+            "95% interval": [interval(point.samples_per_second) for point in result.finalists],
+            "lag": [fixed(point.policy_lag, ".1f") for point in result.finalists],
+            "is": [_role(result, point) for point in result.finalists],
+        },
+    )
     ledgers = {short_name(point): point.ledger for point in result.finalists}
     trained = time_to_target(result.model_copy(update={"points": result.finalists}))
     return [search, final, ledger_table(POINT_HEADING, ledgers), trained]
 
 
-def _table(title: str, points: list[Point], note: str) -> Table:
+def _table(title: str, points: list[Point], note: str, columns: dict[str, list[str]]) -> Table:
     rows = [
         [
-            short_name(point),
+            f"{point.actors} × {point.envs_per_actor}",
             figure(median(point)) if measured([point]) else point.status,
-            interval(point.samples_per_second),
-            str(len(point.repeats)),
-            fixed(point.policy_lag, ".1f"),
-            (point.bottleneck or ABSENT).replace("_", " "),
+            *cells,
+            ", ".join(v if isinstance(v, str) else f"{n}={v}" for n, v in point.overrides.items()),
         ]
-        for point in points
+        for point, *cells in zip(points, *columns.values(), strict=True)
     ]
-    headings = [POINT_HEADING, "samples/s", "95% interval", "windows", "lag", "bottleneck"]
-    return Table(title, headings, rows, [note], words=frozenset({0, 5, 6}))
+    headings = [POINT_HEADING, "samples/s", *columns, "with"]
+    words = frozenset({0, len(headings) - 2, len(headings) - 1})
+    return Table(title, headings, rows, [note], words=words, ragged=True)
 
 
 def _role(result: TuneResult, point: Point) -> str:
     roles = {"best": result.best, "defaults": result.defaults}
-    return ", ".join(n for n, e in roles.items() if e and e.key == point.key) or "runner-up"
+    other = "runner-up" if result.finalists.index(point) < 2 else "best on Ray"
+    return ", ".join(n for n, e in roles.items() if e and e.key == point.key) or other
 
 
 def answer(result: TuneResult) -> list[str]:

@@ -6,7 +6,7 @@ import pytest
 
 from rollbench.analysis import moves
 from rollbench.bench import BadInput
-from rollbench.bench.tuning.search import cheapest_of_the_best
+from rollbench.bench.tuning.search import Search, cheapest_of_the_best
 from rollbench.bench.tuning.space import Candidate, Space
 from rollbench.cli import config_file
 from rollbench.config import settings_file
@@ -49,6 +49,16 @@ def test_among_equals_the_cheapest_wins():
     few, many = USUAL, USUAL._replace(actors=8)
     assert cheapest_of_the_best({many: fakes.point(8, 100), few: fakes.point(2, 96)}) == few
     assert cheapest_of_the_best({many: fakes.point(8, 100), few: fakes.point(2, 90)}) == many
+
+
+def test_the_final_has_a_candidate_on_ray_for_a_plan_to_rest_on():
+    alone = USUAL._replace(actors=1, backend="serial")
+    order = [alone, alone._replace(envs_per_actor=4), USUAL._replace(actors=4), USUAL]
+    tried = {each: fakes.point(each.actors, 100 / n) for n, each in enumerate(order, start=1)}
+    space = Space({}, TuneSettings(), cores=4)
+    assert Search(space, tried, None, 1, 1e12).finalists() == order[:3]
+    del tried[order[1]]
+    assert Search(space, tried, None, 1, 1e12).finalists() == [alone, order[2]]
 
 
 def test_the_best_file_gives_back_the_same_settings(tmp_path):

@@ -96,7 +96,7 @@ class _Tune:
         earlier = experiment.earlier(TuneResult)
         stored = earlier.limits if earlier else {}
         self._limits = limits = TuneSettings.parse(stored | limits.model_dump(exclude_unset=True))
-        self._began = began - (earlier.seconds if earlier else 0)
+        self._began = began
         self._space = Space.of(experiment, settings, limits)
         self._defaults = self._space.defaults(settings, experiment.settings.vectorization)
         self._runner = Runner(observer, attached=experiment.site.address is not None)
@@ -116,8 +116,11 @@ class _Tune:
 
     def run(self) -> TuneResult:
         needs = self._settings.overridden({"actors": self._defaults.actors, "baseline": False})
+        spent = self._result.seconds
         try:
             with self._experiment.running(self._result, needs) as runtimes:
+                if spent:  # a resume does not pay for start-up again
+                    self._began = time.monotonic() - spent
                 self._survey(runtimes)
                 self._explore(runtimes)
                 self._narrow_down(runtimes)

@@ -48,12 +48,14 @@ class Search:
                         yield end, min(expected, self.env_ceiling(end))
 
     def finalists(self) -> list[Candidate]:
-        """The winner and the runner-up."""
+        """The winner and the runner-up, and the best on Ray, which a plan rests on."""
         ranked = self.ranked()
         winner = (
             [cheapest_of_the_best({each: self.tried[each] for each in ranked})] if ranked else []
         )
-        return list(dict.fromkeys(winner + ranked))[:2]
+        best = list(dict.fromkeys(winner + ranked))[:2]
+        on_ray = [each for each in best + ranked if each.backend == "ray"]
+        return list(dict.fromkeys(best + on_ray[:1]))
 
     def env_ceiling(self, each: Candidate) -> float:
         """The rate if nothing but the env took time."""
