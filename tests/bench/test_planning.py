@@ -222,7 +222,7 @@ def test_a_search_won_by_one_process_is_planned_from_its_fastest_on_ray():
     finalists = [alone, slow, swept.points[-1]]
     result = TuneResult(**fields, defaults=slow.identity(), finalists=finalists)
     found = plan(result, samples=3600 * 10**6)
-    assert f"It rests on {configuration(swept.points[-1])}, at" in " ".join(found.answer)
+    assert f"plan rests on {configuration(swept.points[-1])}, at" in " ".join(found.answer)
     assert "was faster here: 1,000,000 samples/s, or 1.00 hours" in found.warnings[0]
     assert not any("was faster" in each for each in plan(swept, samples=HOUR).warnings)
 

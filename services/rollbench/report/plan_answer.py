@@ -221,7 +221,7 @@ class Answer:
     def _extrapolation(self) -> Iterator[str]:
         best, model = self._options[0], self._model
         basis = f"{configuration(model.largest)}, at {figure(median(model.largest))} samples/s"
-        yield f"It rests on {basis}."
+        yield f"The plan rests on {basis}."
         most, cores = model.largest.actors, model.measured_on.cores.count
         text = (
             f"The choice has {times(best.actors / most)} the {counted(most, 'actor')} that "

@@ -72,7 +72,7 @@ def _chart(plan: Plan) -> str:
             axes.plot(hours, curve, color=colour, lw=1, alpha=0.5, label="interval" * (not index))
             axes.plot(each.hours, y, "o", color=colour)
             name, place = charts.legend_text(fleet_name(each)), (each.hours, y)
-            axes.annotate(name, place, (6, 6), textcoords="offset points", fontsize=8, rotation=30)
+            axes.annotate(name, place, (10, -9), textcoords="offset points", fontsize=8)
             if not index:
                 axes.plot(each.hours, y, "o", ms=15, mfc="none", mec="#111827", label="chosen")
         if plan.deadline:
