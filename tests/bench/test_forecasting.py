@@ -1,10 +1,13 @@
 """Forecasts of a pipeline whose actors make 100 samples/s each."""
 
+import random
 from functools import partial
 
 import pytest
 
-from rollbench.analysis.forecasting import Question, forecast
+from rollbench.analysis.ceilings import Cores, Hardware
+from rollbench.analysis.findings import findings
+from rollbench.analysis.forecasting import Model, Question, forecast
 from rollbench.core.measurements import HostLoad
 from rollbench.core.survey import Link, Queueing
 from tests.bench.pipelines import measured, plan, point, swept, usage
@@ -57,6 +60,13 @@ def test_it_sees_a_limit_that_the_sweep_never_reached(pipeline, hardware, rate, 
     estimate = found.samples_per_second
     assert (estimate.median, found.bottleneck) == (pytest.approx(rate, rel=0.01), bottleneck)
     assert estimate.low < rate < estimate.high
+
+
+@pytest.mark.parametrize("actor_cpu", [1e-5, 0.001, 0.01])
+def test_actors_far_beyond_what_a_slow_learner_can_use_do_not_lower_its_rate(actor_cpu):
+    assert rate_of(measured(learner=250, actor_cpu=actor_cpu), forecast=64, forecast_cores=16) == (
+        pytest.approx(250, rel=0.01)
+    )
 
 
 def test_without_lag_collection_and_learning_take_turns():
@@ -201,3 +211,14 @@ def test_the_replays_cost_per_call_is_found_beneath_its_idle_work():
 
     (found,), _ = forecast_of([at(1), at(2), at(4)], forecast=64)
     assert found.ceilings["replay"] == pytest.approx(4096 / 65 / 0.002, rel=0.01)
+
+
+def test_any_pipelines_rate_is_near_its_lowest_ceiling_and_more_cores_never_lower_it():
+    rng = random.Random(0)
+    for _ in range(200):
+        stages = {name: 10 ** rng.uniform(2.4, 6) for name in ("learner", "replay")}
+        model = Model(findings(swept(measured(actor_cpu=10 ** rng.uniform(-5, -2), **stages))))
+        actors, cores = 2 ** rng.randrange(7), 2 ** rng.uniform(-1, 5)
+        few, more = (model.project(actors, Hardware(Cores(n))) for n in (cores, 2 * cores))
+        assert 0.3 < few.rate / min(few.ceilings.values()) <= 1
+        assert more.rate >= 0.999 * few.rate

@@ -98,7 +98,7 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
         return _sharing_cores(job.actors, work + waiting, costs.actor_cpu, left)
 
     lowest = min(rates, key=rates.__getitem__)
-    low = max(possible(rates[lowest]), _LEAST_CPU)
+    low = min(rates[lowest], max(possible(rates[lowest]), _LEAST_CPU))
     high = min(rates[lowest], possible(low))
     while high > _PRECISION * low:
         rate = (low + high) / 2
