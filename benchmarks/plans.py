@@ -25,7 +25,7 @@ from rollbench.report import cluster_file
 from rollbench.report.plan_answer import fleet_name
 from rollbench.results.figures import figure
 
-SAMPLES, SECONDS = 10**8, 15
+SAMPLES, SECONDS = 10**8, 20
 TRACE_ROUNDS, TRACE_SECONDS = 40, 0.4
 _HERE = Path(__file__).resolve().parent
 _SMALL = {"name": "small", "cores": 0.5, "memory_gib": 2, "price_per_hour": 0.3}
@@ -100,8 +100,9 @@ def _measured_hours(planner: Planner, each: Staffed, settings: Options) -> float
     steps = round(SECONDS * each.rate)
     changes = {"actors": each.actors, "learner_threads": planner.option(each).learner_threads}
     changes |= {"max_steps": steps, "eval_every": 10 * steps, "eval_episodes": 1}
-    run = staging.train_on_hosts(settings | changes, hosts).training
-    return SAMPLES * (run.seconds - run.evaluation_seconds) / run.samples / 3600
+    readings = staging.train_on_hosts(settings | changes, hosts).diagnostics
+    first, last = readings[len(readings) // 4], readings[-1]  # as a plan leaves out the start-up
+    return SAMPLES * (last.seconds - first.seconds) / (last.samples - first.samples) / 3600
 
 
 def _command_seconds(result: Path, machines: Path) -> float:
