@@ -7,7 +7,8 @@ batch_size: 2048
 minibatch_size: 256
 epochs: 10
 learning_rate: 5e-4
-initial_std: 0.37  # at 1, HalfCheetah stalls near a return of 1,500
+initial_std: 0.6  # at 1, HalfCheetah stalls near a return of 1,500
+entropy_coef: 0.01  # without it, the noise dies away before Hopper has learnt to hop
 max_policy_lag: 1
 eval_every: 100_000
 eval_episodes: 20
