@@ -34,7 +34,8 @@ def log_ratios(monkeypatch):
 
     def spy(rewards, values, next_values, ratios, *rest):
         seen.append(ratios)
-        return torch.linspace(-1, 1, len(rewards)), rewards
+        advantages = torch.linspace(-1, 1, len(rewards))
+        return advantages, values + advantages
 
     monkeypatch.setattr("rollbench.learner.ppo.update.vtrace", spy)
     return seen
