@@ -98,6 +98,11 @@ def fetched(laptop: Host, out: str) -> dict:
     return json.loads(laptop.path(f"{CHECKOUT}/{out}/result.json").read_text())
 
 
+def has_a_repeat(result) -> bool:
+    points = json.loads(result.read_text())["points"] if result.exists() else []
+    return any(point["repeats"] for point in points)
+
+
 def test_a_cluster_comes_up_sweeps_survives_losing_its_worker_and_goes_down():
     program("rsync")
     with private_network() as network:
@@ -120,9 +125,12 @@ def test_a_cluster_comes_up_sweeps_survives_losing_its_worker_and_goes_down():
         assert set(point["hosts"]["actors"]) == {head.address, worker.address}
         assert point["hosts"]["learner"] == point["hosts"]["replay"] == [head.address]
 
+        # The repeat that is cut holds a stall, and there is no room to redo it. The first is kept.
+        running = sweep(laptop, "cut", "--seconds 6 --repeats 3 --step-timeout 10")
+        saved = head.path("/root/cut/result.json")
+        until(lambda: has_a_repeat(saved) or not running.running, "the first repeat is saved")
         stepping = worker.path(shipped_env.STEPPING)
-        stepping.unlink(missing_ok=True)  # a slow worker may not have got that far
-        running = sweep(laptop, "cut", "--seconds 20 --repeats 1 --step-timeout 10")
+        stepping.unlink(missing_ok=True)
         until(lambda: stepping.exists() or not running.running, "the worker's actor steps")
         network.cut_off(worker)
         running.finish()
