@@ -99,7 +99,8 @@ def test_each_time_bar_is_whole(stack, first, title):
     for series in stack.replies(PANELS[title], first)["A"]:
         name = series["metric"]["point"]
         bars[name] = bars.get(name, 0) + float(series["value"][1])
-    assert bars == pytest.approx({f"{actors}×8 {first}": 1 for actors in (1, 2, 4)})
+    # The dashboard shows "-" for a point without a variant.
+    assert bars == pytest.approx({f"{actors}×8 {first} -": 1 for actors in (1, 2, 4)})
 
 
 @pytest.mark.parametrize("title", ["Samples per second", "Scaling efficiency"])
