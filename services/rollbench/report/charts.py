@@ -128,18 +128,14 @@ def _draw_throughput(figure: "Figure", result: SweepResult) -> "Axes":
     axes = figure.subplots()
     # Fixed margins: a layout engine would draw everything twice.
     figure.subplots_adjust(left=0.11, right=0.76, bottom=0.17, top=0.96)
-    counts = sorted({p.actors for p in result.points} | {f.actors for f in result.forecast})
     beside = result.beside if isinstance(result, MeasureResult) else None
     others = measured(beside.points) if beside else []
-    counts = sorted({*counts, *(point.actors for point in others)})
-    for key, colour in zip(
-        dict.fromkeys(p.key[1:] for p in others), itertools.cycle(COLOURS[::-1])
-    ):
+    counts = sorted({each.actors for each in (*result.points, *result.forecast, *others)})
+    theirs = dict.fromkeys(point.key[1:] for point in others)
+    for key, colour in zip(theirs, itertools.cycle(COLOURS[::-1])):
         points = [point for point in others if point.key[1:] == key]
-        x, label = (
-            [p.actors for p in points],
-            legend_text("rollbench's samples,", f"{counted(key[0], 'env')} per actor", key[1]),
-        )
+        x = [point.actors for point in points]
+        label = legend_text("rollbench's samples,", f"{counted(key[0], 'env')} per actor", key[1])
         axes.plot(x, list(map(median, points)), "s--", color=colour, lw=1.3, ms=4, label=label)
         _draw_intervals(axes, x, list(map(rate, points)), colour)
     every = dict.fromkeys(point.key[1:] for point in result.points if measured([point]))

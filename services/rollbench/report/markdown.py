@@ -1,6 +1,6 @@
 """A comparison as GitHub-flavoured Markdown, for a pull request."""
 
-from collections.abc import Iterable
+from collections.abc import Container
 
 from rollbench.analysis.comparison import Comparison
 from rollbench.report import changes
@@ -24,7 +24,7 @@ def render(comparison: Comparison) -> str:
         f"### {table.title}{changes.subject(comparison, markdown_code)}",
         f"**{changes.conclusion(comparison)}**",
         *changes.causes(comparison, markdown_code),
-        _table([table.headings, _alignments(table), *rows]),
+        _table(table.headings, rows, table.words),
         *map(named, table.notes),
         *map(_shifts, changes.shift_tables(comparison, markdown_code)),
         *(
@@ -37,13 +37,9 @@ def render(comparison: Comparison) -> str:
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
-def _alignments(table: Table) -> list[str]:
-    return [":--" if column in table.words else "--:" for column in range(len(table.headings))]
-
-
 def _shifts(table: Table) -> str:
     rows = [[*figures, markdown_code(name, in_table=True)] for *figures, name in table.rows]
-    return f"{table.title}:\n\n{_table([table.headings, _alignments(table), *rows])}"
+    return f"{table.title}:\n\n{_table(table.headings, rows, table.words)}"
 
 
 def _differences(comparison: Comparison) -> str:
@@ -55,8 +51,9 @@ def _differences(comparison: Comparison) -> str:
         for each in comparison.differences
     ]
     headings = ["differs", "BASE", "NEW", "can change the speed"]
-    return _table([headings, [":--"] * len(headings), *rows]) if rows else ""
+    return _table(headings, rows, words=range(len(headings))) if rows else ""
 
 
-def _table(rows: Iterable[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def _table(headings: list[str], rows: list[list[str]], words: Container[int]) -> str:
+    alignments = [":--" if column in words else "--:" for column in range(len(headings))]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, alignments, *rows))

@@ -118,8 +118,7 @@ def _rows(result: MeasureResult) -> list[Row]:
 
 
 def _page(result: MeasureResult) -> dict[str, Any]:
-    sections = [table for table in _tables(result) if table.rows]
-    return {"throughput_chart": throughput_svg(result), "sections": sections}
+    return {"throughput_chart": throughput_svg(result), "sections": _tables(result)}
 
 
 VIEW = View[MeasureResult](

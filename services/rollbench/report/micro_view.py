@@ -31,7 +31,7 @@ def tables(result: MicroResult, *, brief: bool = False) -> list[Table]:
         if suite in _UNEVEN or not brief:
             found.append(_calls(suite, measured))
         found += [_stages(suite, measured), _first_calls(suite, measured)]
-    return [table for table in found if table.rows]
+    return found
 
 
 def summary(result: MicroResult) -> list[str]:

@@ -24,9 +24,8 @@ _TITLES = {
 
 
 def tables(result: ProfileResult) -> list[Table]:
-    found = [_rates(result), _stages(result)]
-    found += [_functions(role, role is result.roles[-1]) for role in result.roles]
-    return [table for table in found if table.rows]
+    functions = [_functions(role, role is result.roles[-1]) for role in result.roles]
+    return [_rates(result), _stages(result), *functions]
 
 
 def summary(result: ProfileResult) -> list[str]:

@@ -28,13 +28,13 @@ def throughput(result: SweepResult) -> Table:
     rows = []
     for name, point in named:
         name += " *" * point.oversubscribed + " !" * (point.status == "degraded")
-        if point.status == "failed" or point.samples_per_second is None:
+        if not _has_figures(point):
             rows.append([name, "failed" if point.status == "failed" else "pending", *[""] * 5])
             continue
         rows.append(
             [
                 name,
-                figure(point.samples_per_second.median),
+                _median(point.samples_per_second),
                 interval(point.samples_per_second),
                 ABSENT if point.speedup is None else f"{point.speedup:.2f}×",
                 fixed(point.efficiency, ".0%"),

@@ -64,7 +64,7 @@ def _page(result: SweepResult) -> dict[str, Any]:
         "forecast": tables.forecast(result),
         "work": tables.work(result),
         "ledger": tables.ledger(result),
-        "sections": [each for each in sections if each.rows],
+        "sections": sections,
         "time_to_target": tables.time_to_target(result),
         "timed": [(name, point) for name, point in named if point.time],
         "judged": [(name, point) for name, point in named if point.verdict],

@@ -132,7 +132,7 @@ def _failures(result: TuneResult) -> list[tuple[str, str | None]]:
 
 def _page(result: TuneResult) -> dict[str, Any]:
     search, final, *rest = _tables(result)
-    return {"sections": [table for table in (final, search, *rest) if table.rows]}
+    return {"sections": [final, search, *rest]}
 
 
 def _rows(result: TuneResult) -> list[Row]:

@@ -37,7 +37,7 @@ class View(Generic[Result]):
     tables: Callable[[Result], list[Table]]  # for the terminal
     answer: Callable[[Result], list[str]]
     failures: Callable[[Result], list[tuple[str, str | None]]]  # each part's name, and any error
-    page: Callable[[Result], dict[str, Any]]  # for page.html.jinja
+    page: Callable[[Result], dict[str, Any]]  # for page.html.jinja, which skips empty `sections`
     columns: Sequence[str]
     rows: Callable[[Result], list[Row]]
     title: str = "{}"  # around "PPO on CartPole-v1"
@@ -56,9 +56,8 @@ class View(Generic[Result]):
 def heading(result: RunResult, title: str = "{}") -> str:
     config = result.config
     points = getattr(result, "points", [])
-    algos = [p.overrides["algo"] for p in points if "algo" in p.overrides] or [
-        config.get("algo", "")
-    ]
+    varied = [p.overrides["algo"] for p in points if "algo" in p.overrides]
+    algos = varied or [config.get("algo", "")]
     names = joined(list(dict.fromkeys(algorithm_title(str(each)) for each in algos)))
     names = str(config["algo"]) if "command" in config else names
     title = title.format(f"{names} on {config.get('env', '')}")
