@@ -149,10 +149,8 @@ class Model:
         elif largest.bottleneck == "cpu" and not self.crowding_hidden:
             others = min(rate for stage, rate in largest.ceilings.items() if stage != "cpu")
             cores = math.ceil(hardware.cores.count * others / largest.ceilings["cpu"])
-            better, change = (
-                replace(hardware, cores=replace(hardware.cores, count=cores)),
-                f"{cores} cores",
-            )
+            better = replace(hardware, cores=replace(hardware.cores, count=cores))
+            change = f"{cores} cores"
         else:
             return []
         actors, best = largest.actors, self.project(largest.actors, better)

@@ -94,12 +94,8 @@ def _rates(run: Outline) -> Iterator[tuple[str, str, str, Estimate | None]]:
         return run.status if own in ("ok", "pending") else own
 
     if run.kind == "tune":
-        yield (
-            "tune's best",
-            "samples",
-            run.status,
-            run.best.samples_per_second if run.best else None,
-        )
+        best = run.best.samples_per_second if run.best else None
+        yield "tune's best", "samples", run.status, best
         return
     for point in run.points:
         unit = "steps collected" if run.kind == "measure" else point.unit

@@ -172,15 +172,11 @@ def _transport(spend: str, meanwhile: str = "") -> Judgement:
 
 
 def _replay(busy: float, learner: Usage, settings: Settings) -> Judgement:
+    also = " and --steps-per-update" * isinstance(settings.algorithm_options, OffPolicyOptions)
     return "replay", Verdict(
         evidence=f"The replay is the limit: busy {busy:.0%} of the time, while the learner "
         f"trains for {learner.share('update'):.0%}.",
-        advice="Give it fewer, larger calls: raise --rollout-length"
-        + (
-            " and --steps-per-update."
-            if isinstance(settings.algorithm_options, OffPolicyOptions)
-            else "."
-        ),
+        advice=f"Give it fewer, larger calls: raise --rollout-length{also}.",
     )
 
 

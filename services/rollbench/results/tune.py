@@ -30,9 +30,8 @@ class TuneResult(SweepResult):
     limits: dict[str, Any]  # the budget among them
     defaults: Configuration  # what `train` would run, within the limits
     seconds: float = 0.0  # of the budget, spent so far
-    finalists: list[
-        Point
-    ] = []  # the best two, the best on Ray and the defaults; fresh repeats only
+    # The best two, the best on Ray and the defaults; fresh repeats only.
+    finalists: list[Point] = []
     best: Best | None = None
     gain: Gain | None = None  # over the defaults; None if they won, or failed
 
