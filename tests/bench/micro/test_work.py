@@ -25,7 +25,7 @@ class Scripted(Calls):
 
     def call(self):
         self.clock.now += self._first.pop(0) if self._first else 1
-        self.add_part("all", 1)
+        self.parts["all"] += 1
 
     def count(self):
         self.clock.now += 0.5

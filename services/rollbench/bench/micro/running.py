@@ -4,8 +4,9 @@ import importlib
 import logging
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
@@ -48,8 +49,7 @@ def micro(suites: Sequence[str] = (), *, out: Folder = None, **options: Any) -> 
             log.info("[%d/%d] %s", number, len(chosen), name)
             # Popped, so that one suite's tables and networks are freed before the next.
             with _closing(name, contexts.pop(name), result.warnings):
-                run = _SuiteRun(settings, result, lambda: recording.save(result))
-                run.measure(cases, recipes.pop(name))
+                _SuiteRun(settings, result, recording).measure(cases, recipes.pop(name))
     return result
 
 
@@ -74,31 +74,29 @@ def _closing(suite: str, context: Context, warnings: list[str]) -> Iterator[None
             warnings.append(f"Closing the {suite} suite failed: {str(error).splitlines()[-1]}")
 
 
+@dataclass(frozen=True)
 class _SuiteRun:
-    def __init__(
-        self, settings: MicroSettings, result: MicroResult, save: Callable[[], None]
-    ) -> None:
-        self._settings = settings
-        self._result = result
-        self._save = save
+    settings: MicroSettings
+    result: MicroResult
+    recording: Recording
 
     def measure(self, cases: list[Case], recipes: list[Recipe]) -> None:
         """Everything is built before the first window, so that no start-up competes with one."""
         works = [self._build(case, recipe) for case, recipe in zip(cases, recipes, strict=True)]
         built = [(case, work) for case, work in zip(cases, works, strict=True) if work]
-        rng = random.Random(self._settings.seed)
+        rng = random.Random(self.settings.seed)
         with threadpool_limits(1, user_api="blas"):  # as in an actor
-            for index in range(self._settings.repeats):
+            for index in range(self.settings.repeats):
                 for case, work in rng.sample(built, len(built)):
                     if case.status != "failed":
                         log.debug("%s: %s, repeat %d", case.suite, case.name, index + 1)
                         self._repeat(case, work)
-                        self._save()
+                        self.recording.save(self.result)
 
     def _build(self, case: Case, recipe: Recipe) -> Work | None:
         log.debug("%s: building %s", case.suite, case.name)
         began = time.perf_counter()
-        watchdog = Watchdog(self._settings.step_timeout)
+        watchdog = Watchdog(self.settings.step_timeout)
         deadline = watchdog.building(recipe.envs) if recipe.envs else nullcontext()
         try:
             with reporting_crashes("building it"), watchdog, deadline:
@@ -110,13 +108,13 @@ class _SuiteRun:
         return work
 
     def _repeat(self, case: Case, work: Work) -> None:
-        s = self._settings
+        s = self.settings
         try:
             with reporting_crashes("a call"):
                 summary.add_window(case, work.watched_window(s.seconds, s.step_timeout), work)
         except (BadInput, RunFailed) as error:
             self._fail(case, error)
-        warnings = self._result.warnings
+        warnings = self.result.warnings
         warnings += [each for each in dict.fromkeys(work.warnings) if each not in warnings]
 
     def _fail(self, case: Case, error: Exception) -> None:

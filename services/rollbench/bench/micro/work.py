@@ -2,6 +2,7 @@
 
 import time
 from array import array
+from collections import defaultdict
 
 from rollbench.core.errors import RunFailed
 from rollbench.core.timers import Clock
@@ -41,7 +42,7 @@ class Calls(Work):
 
     def __init__(self) -> None:
         super().__init__()
-        self.parts: dict[str, float] = {}  # a call may add its stages' seconds here
+        self.parts: dict[str, float] = defaultdict(float)  # a call may add its stages' seconds
         self.apart = 0.0  # a call may set this to seconds of its own that must not count
         self._calls_begun = 0
 
@@ -86,9 +87,6 @@ class Calls(Work):
     def progress(self) -> object:
         """Changes as the work goes on. Another thread reads it."""
         return self._calls_begun
-
-    def add_part(self, name: str, seconds: float) -> None:
-        self.parts[name] = self.parts.get(name, 0.0) + seconds
 
     def _repeat(self, seconds: float, least: int) -> tuple["array[float]", float]:
         clock, call = self.clock, self.call

@@ -63,12 +63,12 @@ class Loop(Calls):
         self._trained = run.totals.trained - before
         learner, actor = (Counter(each.phases()) for each in (run.timer, collector.timer))
         acting = actor["env_step"] + actor["reset"] + actor["inference"]
-        self.add_part("inference", self._in_network)
-        self.add_part("env step", actor["env_step"] + actor["reset"])
-        self.add_part("action sampling", actor["inference"] - self._in_network)
-        self.add_part("batching", learner["blocked"] - acting)
-        self.add_part("copy to device", learner["transport"])
-        self.add_part("backward pass", learner["update"])
+        self.parts["inference"] += self._in_network
+        self.parts["env step"] += actor["env_step"] + actor["reset"]
+        self.parts["action sampling"] += actor["inference"] - self._in_network
+        self.parts["batching"] += learner["blocked"] - acting
+        self.parts["copy to device"] += learner["transport"]
+        self.parts["backward pass"] += learner["update"]
 
     def progress(self) -> object:
         return self._collector.stepped

@@ -90,8 +90,8 @@ class Cycles(_OnTable):
         keys, _ = self.table.draw(1, self._size)
         drawn = self.clock()
         self.table.update(keys, self._errors[self._turn % _ERROR_BATCHES])
-        self.add_part("draw", drawn - began)
-        self.add_part("update", self.clock() - drawn)
+        self.parts["draw"] += drawn - began
+        self.parts["update"] += self.clock() - drawn
         self._turn += 1
         self._handled = len(keys)
 
