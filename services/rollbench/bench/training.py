@@ -12,7 +12,7 @@ from rollbench.bench.narration import FaultNarrator, TrainingNarrator
 from rollbench.bench.recording import Folder
 from rollbench.bench.tensorboard import TensorBoard, check_installed
 from rollbench.bench.tracing import Traces
-from rollbench.config.job import Job
+from rollbench.config.job import Job, resumed
 from rollbench.config.settings import Settings
 from rollbench.core.checkpoint import Checkpoint
 from rollbench.core.errors import BadInput, ProcessDied, RunFailed
@@ -22,7 +22,6 @@ from rollbench.results.training import TrainResult
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.launch import surrounding_cluster
 from rollbench.runtime.progress import Progress
-from rollbench.runtime.resuming import resumed
 from rollbench.runtime.stalls import RoleLost, Stalled
 
 log = logging.getLogger("rollbench")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from rollbench.config.job import Job
+from rollbench.config.job import Job, without_table
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.core.survey import Link
 from rollbench.core.timers import Laps
@@ -18,7 +18,6 @@ from rollbench.runtime.on_ray.monitor import Monitor
 from rollbench.runtime.on_ray.placement import Placement, RoleActor
 from rollbench.runtime.on_ray.replay import ReplayActor, replay_options
 from rollbench.runtime.on_ray.supervision import Supervisor, prepare_actors
-from rollbench.runtime.resuming import without_table
 from rollbench.runtime.stalls import RoleLost, Stalled, refuse_stalls
 from rollbench.runtime.trials import Finding, Trial
 
