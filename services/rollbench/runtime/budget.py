@@ -13,7 +13,7 @@ from rollbench.core.diagnostics import Reading, Readings
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation, Training
 from rollbench.core.messages import Draw, Episodes
-from rollbench.runtime.evaluation import Evaluators, Scoring
+from rollbench.runtime.evaluation import Evaluators
 from rollbench.runtime.learning import Run
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.rates import copy_figures
@@ -61,8 +61,9 @@ class Budget:
         self._counters = task.earlier  # as of the latest evaluation
         self._readings = Readings(task.earlier.diagnostics, _SHOW_SECONDS)
         self._episodes = Episodes()
-        scoring = task.eval_episodes, task.eval_episode_steps, task.target_return, task.eval_actors
-        self._evaluators = Evaluators(Scoring(*scoring), run)
+        self._evaluators = Evaluators(
+            run, task.eval_episodes, task.eval_episode_steps, task.target_return, task.eval_actors
+        )
         self._candidate: _Candidate | None = None
         self._checkpoint: Checkpoint | None = None
         self._started = run.timer.clock()

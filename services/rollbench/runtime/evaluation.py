@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 
@@ -19,23 +18,16 @@ SCREEN_EPISODES = 10
 _WORTH_A_PROCESS = 2.0  # seconds of work
 
 
-@dataclass(frozen=True)
-class Scoring:
-    """How a policy is scored."""
-
-    episodes: int  # of a full evaluation
-    longest: int  # steps after which an episode is cut off
-    target_return: float | None
-    most_processes: int
-
-
 class Evaluators:
-    def __init__(self, scoring: Scoring, run: Run) -> None:
+    def __init__(
+        self, run: Run, episodes: int, longest: int, target: float | None, most_processes: int
+    ) -> None:
+        """A full evaluation plays `episodes`, and cuts each off after `longest` steps."""
         self.progress: Evaluating | None = None
         self.short_of_cores = False  # in a full evaluation
         self.steps = 0
-        self._scoring, self._run = scoring, run
-        self._most = min(scoring.most_processes, run.job.actors) if run.source.parallel else 1
+        self._run, self._episodes, self._longest, self._target = run, episodes, longest, target
+        self._most = min(most_processes, run.job.actors) if run.source.parallel else 1
         self._evaluators = [self._evaluator(0)]
         self._threads = ThreadPoolExecutor(self._most, "evaluation")
         run.closing.callback(self._threads.shutdown, wait=False)
@@ -53,12 +45,11 @@ class Evaluators:
         return done
 
     def _score(self, weights: Weights, full: bool, show: Callable[[], None]) -> Score:
-        episodes, target = self._scoring.episodes, self._scoring.target_return
         if not full:
-            screen = self._play(weights, min(SCREEN_EPISODES, episodes), show, full=False)
-            if target is None or fmean(screen.returns) < target:
+            screen = self._play(weights, min(SCREEN_EPISODES, self._episodes), show, full=False)
+            if self._target is None or fmean(screen.returns) < self._target:
                 return screen
-        return self._play(weights, episodes, show, full=True)
+        return self._play(weights, self._episodes, show, full=True)
 
     def _play(self, weights: Weights, episodes: int, show: Callable[[], None], full: bool) -> Score:
         worth = int(episodes * self._episode_seconds / _WORTH_A_PROCESS) * full
@@ -70,9 +61,9 @@ class Evaluators:
             share = len(range(index, episodes, count))
             for score in self._evaluators[index].play(weights, share):
                 scores[index] = score
-                if len((total := _joined(scores)).returns) < episodes:
-                    longest = self._scoring.longest
-                    self.progress = Evaluating(len(total.returns), episodes, total.steps, longest)
+                total = _joined(scores)
+                if (finished := len(total.returns)) < episodes:
+                    self.progress = Evaluating(finished, episodes, total.steps, self._longest)
                     self.short_of_cores |= full and score.crowded
                     show()
 
@@ -89,7 +80,7 @@ class Evaluators:
         """Its copies get the numbers after the actors', and a process to themselves if they can."""
         run, job, each = self._run, self._run.job, self._run.job.collector
         first = (job.actors + index) * each.envs
-        recipe = partial(Evaluator, each, job.evaluation_seeds(index), first, self._scoring.longest)
+        recipe = partial(Evaluator, each, job.evaluation_seeds(index), first, self._longest)
         environment = each.environment
         here = environment.source.is_callers or environment.vectorization == "async"
         if here and not run.source.parallel:
