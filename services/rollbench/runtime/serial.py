@@ -31,8 +31,22 @@ class SerialRuntime:
     def __init__(self) -> None:
         self.laps: dict[str, Laps] = {}
 
-    def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
-        return run_here(job, task, watch, Watchdog(job.step_timeout), self.laps)
+    def run(
+        self, job: Job, task: Task[Figures], watch: Watcher, watchdog: Watchdog | None = None
+    ) -> Figures:
+        watchdog = watchdog or Watchdog(job.step_timeout)
+        with reporting_crashes("the run"), watchdog, threadpool_limits(1, user_api="blas"):
+            with in_this_process(job, watchdog, watch) as (run, source):
+                stalled_building = watchdog.stalled
+                with job.instrumented("process"):
+                    figures, ledger = learn(run, task)
+                memory = {"process": private_memory()}
+            ledger += source.replay.ledger({each.actor: each.sizes for each in source.collectors})
+        if job.trace:
+            actors = {each.actor: each.timer.laps() for each in source.collectors}
+            self.laps = by_role(actors, source.replay.timer.laps(), run.timer.laps())
+        stalls = {"the process": watchdog.stalled - stalled_building}
+        return account(figures, ledger, memory, stalls)
 
     def trial(self, job: Job, make: Callable[[], Trial[Finding]]) -> list[Finding]:
         findings, watchdog, began = [], Watchdog(job.step_timeout), time.monotonic()
@@ -46,24 +60,6 @@ class SerialRuntime:
 
     def link(self, actors: int) -> None:
         return None
-
-
-def run_here(
-    job: Job, task: Task[Figures], watch: Watcher, watchdog: Watchdog, laps: dict[str, Laps]
-) -> Figures:
-    """A trace replaces what is in `laps`."""
-    with reporting_crashes("the run"), watchdog, threadpool_limits(1, user_api="blas"):
-        with in_this_process(job, watchdog, watch) as (run, source):
-            stalled_building = watchdog.stalled
-            with job.instrumented("process"):
-                figures, ledger = learn(run, task)
-            memory = {"process": private_memory()}
-        ledger += source.replay.ledger({each.actor: each.sizes for each in source.collectors})
-    if job.trace:
-        actors = {each.actor: each.timer.laps() for each in source.collectors}
-        laps.clear()
-        laps |= by_role(actors, source.replay.timer.laps(), run.timer.laps())
-    return account(figures, ledger, memory, {"the process": watchdog.stalled - stalled_building})
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from rollbench.runtime.on_ray.protocol import Condition, WeightsRef, await_reply
 from rollbench.runtime.on_ray.relays import Feedback
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.resources import private_memory
-from rollbench.runtime.serial import run_here
+from rollbench.runtime.serial import SerialRuntime
 
 _WAITED_SECONDS = 1e-3  # fetching a reply that is already here takes less
 
@@ -33,9 +33,9 @@ class _WithTorch(Role):
 
 class BaselineActor(_WithTorch):
     def run(self, line: Line, job: Job, task: Task[Figures]) -> tuple[Figures, dict[str, Laps]]:
-        laps: dict[str, Laps] = {}
+        serial = SerialRuntime()
         with line.beating() as watchdog:
-            return run_here(job, task, lambda progress: None, watchdog, laps), laps
+            return serial.run(job, task, lambda progress: None, watchdog), serial.laps
 
 
 class LearnerActor(_WithTorch):
