@@ -23,7 +23,7 @@ def usable_cores(
     membership: Path = _MEMBERSHIP,
 ) -> float:
     """The least of CPU affinity, cgroup quota and SLURM allocation."""
-    limits = [len(_affinity()), *_quotas(cgroups, membership).values()]
+    limits = [len(os.sched_getaffinity(0)), *_quotas(cgroups, membership).values()]
     slurm = environ.get("SLURM_CPUS_PER_TASK") or environ.get("SLURM_CPUS_ON_NODE", "")
     if slurm.isdecimal() and int(slurm):
         limits.append(int(slurm))
@@ -32,7 +32,7 @@ def usable_cores(
 
 def describe_host(address: str, system: Path = _SYSTEM, boot_id: Path = _BOOT_ID) -> Host:
     """Hosts with one kernel and the same CPUs, as containers have, get the same `machine`."""
-    cpus, machine = sorted(_affinity()), None
+    cpus, machine = sorted(os.sched_getaffinity(0)), None
     with suppress(OSError):
         machine = hashlib.sha256(f"{boot_id.read_text()}{cpus}".encode()).hexdigest()[:12]
     cores = len(cpus)
@@ -51,7 +51,7 @@ def memory_limit(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> in
 
 def read_cpu(cores: float, cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> CpuReading:
     """The use of our `cores` by any program, such as an env's server or its child processes."""
-    now, ours = time.monotonic(), _affinity()
+    now, ours = time.monotonic(), os.sched_getaffinity(0)
     if cores >= len(ours):
         times = psutil.cpu_times(percpu=True)
         # The kernel times idleness exactly, and samples the rest, which misses short bursts.
@@ -71,12 +71,6 @@ def read_cpu(cores: float, cgroups: Path = _CGROUPS, membership: Path = _MEMBERS
 def private_memory() -> int:
     """The bytes that ending this process would free."""
     return int(psutil.Process().memory_full_info().uss)
-
-
-def _affinity() -> set[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return os.sched_getaffinity(0)
-    return set(range(os.cpu_count() or 1))
 
 
 def _quotas(cgroups: Path, membership: Path) -> dict[Path, float]:
