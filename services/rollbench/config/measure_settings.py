@@ -3,13 +3,13 @@
 import csv
 import math
 import re
-from itertools import pairwise, product
+from itertools import pairwise
 from pathlib import PurePath
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from rollbench.config.vary import MOST_VARIANTS
+from rollbench.config.vary import MOST_VARIANTS, combinations
 from rollbench.core.options import Declaration, Options, Positive, SomeCounts, option
 
 _MEASURING = Declaration("measuring", "measuring")
@@ -37,8 +37,7 @@ class MeasureSettings(Options):
         return PurePath([*named, self.command[0]][0]).name
 
     def variants(self) -> list[dict[str, str]]:
-        axes = dict(map(_axis, self.vary))
-        return [dict(zip(axes, each, strict=True)) for each in product(*axes.values())]
+        return combinations(dict(map(_axis, self.vary)))
 
     def words(self, values: dict[str, Any]) -> list[str]:
         """Other braces, as in JSON, stay as they are."""

@@ -5,7 +5,6 @@ A setting for every algorithm is declared here, and one for a single algorithm i
 
 import re
 from collections.abc import Mapping
-from itertools import product
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -300,8 +299,7 @@ class Settings(_Fields):
     def points(self) -> list[dict[str, Any]]:
         """The overrides of each point of a sweep, smallest first."""
         axes = [name for name, declared in self.declarations().items() if declared.axis][::-1]
-        values = product(*(sorted(getattr(self, name)) for name in axes))
-        return [dict(zip(axes, each, strict=True)) for each in values]
+        return combinations({name: sorted(getattr(self, name)) for name in axes})
 
     def overridden(self, overrides: Mapping[str, Any]) -> "Settings":
         return self.parse(applied(self.model_dump(exclude_unset=True), overrides))
@@ -311,7 +309,7 @@ class Settings(_Fields):
         if not self.vary:
             return [({}, self)]
         found: dict[str, tuple[dict[str, Any], Settings]] = {}
-        for typed in combinations(self.vary):
+        for typed in combinations(dict(map(axis, self.vary))):
             try:
                 settings = self.overridden(typed | {"vary": ()})
             except BadInput as error:

@@ -33,8 +33,7 @@ def axis(spec: str) -> tuple[str, list[Any]]:
     return option + dot + key, list(map(str, values)) if as_flags else documents.typed(values)
 
 
-def combinations(specs: Sequence[str]) -> list[dict[str, Any]]:
-    axes = dict(map(axis, specs))
+def combinations(axes: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(axes, each, strict=True)) for each in product(*axes.values())]
 
 
