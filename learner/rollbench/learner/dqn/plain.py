@@ -8,7 +8,7 @@ from torch import Tensor
 from rollbench.core.spaces import FORBIDDEN
 from rollbench.learner.dqn.networks import DQNNetworks
 from rollbench.learner.dqn.options import DQNOptions
-from rollbench.learner.engine.adam import BuildAdam
+from rollbench.learner.engine.adam import Adam
 from rollbench.learner.networks.layers import forward
 
 ADAM_EPS = 1e-8
@@ -40,7 +40,7 @@ def double_q_targets(rows: Transitions, next_q: Tensor, next_target_q: Tensor) -
 
 
 class PlainDQN:
-    def __init__(self, networks: DQNNetworks, options: DQNOptions, adam: BuildAdam) -> None:
+    def __init__(self, networks: DQNNetworks, options: DQNOptions, adam: type[Adam]) -> None:
         self._networks = networks
         self.optimizer = adam(networks.parameters, ADAM_EPS, options.max_grad_norm)
         for tensor in networks.parameters.tensors:

@@ -1,7 +1,6 @@
 """Adam over flat parameters. Importing `torch.optim`'s would cost a second of start-up."""
 
 import math
-from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -37,9 +36,6 @@ class Adam:
         self.square.lerp_(self.grad.square(), 1 - BETA2)
         spread = (self.square / (1 - BETA2**self.steps)).sqrt_().add_(self.eps)
         self.values -= learning_rate / (1 - BETA1**self.steps) * self.mean / spread
-
-
-BuildAdam = Callable[[Parameters, float, float | None], Adam]
 
 
 class FusedAdam(Adam):

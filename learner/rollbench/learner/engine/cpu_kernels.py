@@ -26,6 +26,26 @@ _WORTH_A_THREAD = 4_000_000
 _CODES = {"linear": loops.LINEAR, "relu": loops.RELU, "tanh": loops.TANH}
 
 
+class CompiledAdam(Adam):
+    """The same step in one loop."""
+
+    def __init__(self, parameters: Parameters, eps: float, max_norm: float | None = None) -> None:
+        super().__init__(parameters, eps, max_norm)
+        self._arrays = [t.numpy() for t in (self.values, self.grad, self.mean, self.square)]
+        self._steps = self.steps.numpy()
+
+    def step(self, learning_rate: Tensor) -> None:
+        values, grad, mean, square = self._arrays
+        self._steps += 1
+        steps, shrink = float(self._steps), 1.0
+        if self.max_norm is not None:
+            self._norm = math.sqrt(np.square(grad).sum())
+            shrink = min(1.0, self.max_norm / (self._norm + 1e-6))
+        rate, debias = learning_rate.item() / (1 - BETA1**steps), 1 / (1 - BETA2**steps)
+        constants = np.array([shrink, 1 - BETA1, 1 - BETA2, rate, debias, self.eps], np.float32)
+        loops.adam(values, grad, mean, square, constants)
+
+
 class CPUKernels(Kernels):
     """With two threads or more, a helper thread takes one of the twins.
 
@@ -34,6 +54,7 @@ class CPUKernels(Kernels):
     """
 
     xp = np  # on a few thousand numbers, a call costs under half of torch's
+    adam = CompiledAdam
 
     def __init__(self, threads: int = 1, precision: Precision = "float32") -> None:
         super().__init__(precision)
@@ -44,9 +65,6 @@ class CPUKernels(Kernels):
 
     def view(self, tensor: Tensor) -> View:
         return tensor.numpy()
-
-    def adam(self, parameters: Parameters, eps: float, max_norm: float | None = None) -> Adam:
-        return CompiledAdam(parameters, eps, max_norm)
 
     def twins(self, program: Callable[[slice], Program], work: int) -> Program:
         """One copy at a time, so that a layer finds its input still in the cache."""
@@ -78,26 +96,6 @@ def compiled_product(a: Tensor, b: Tensor, out: Tensor, torch_threads: int) -> C
     if min(result.shape) <= _THIN and left.flags.c_contiguous and right.flags.f_contiguous:
         return partial(loops.dots, left, right.T, result)
     return partial(matmul, left, right, result)
-
-
-class CompiledAdam(Adam):
-    """The same step in one loop."""
-
-    def __init__(self, parameters: Parameters, eps: float, max_norm: float | None = None) -> None:
-        super().__init__(parameters, eps, max_norm)
-        self._arrays = [t.numpy() for t in (self.values, self.grad, self.mean, self.square)]
-        self._steps = self.steps.numpy()
-
-    def step(self, learning_rate: Tensor) -> None:
-        values, grad, mean, square = self._arrays
-        self._steps += 1
-        steps, shrink = float(self._steps), 1.0
-        if self.max_norm is not None:
-            self._norm = math.sqrt(np.square(grad).sum())
-            shrink = min(1.0, self.max_norm / (self._norm + 1e-6))
-        rate, debias = learning_rate.item() / (1 - BETA1**steps), 1 / (1 - BETA2**steps)
-        constants = np.array([shrink, 1 - BETA1, 1 - BETA2, rate, debias, self.eps], np.float32)
-        loops.adam(values, grad, mean, square, constants)
 
 
 def _start_helper(torch_threads: int) -> None:

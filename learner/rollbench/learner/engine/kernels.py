@@ -10,7 +10,6 @@ from torch import Tensor
 from rollbench.core.device import Precision
 from rollbench.core.distributions import View
 from rollbench.learner.engine.adam import Adam, FusedAdam
-from rollbench.learner.networks.layers import Parameters
 
 Activation = Literal["linear", "relu", "tanh"]
 Program = list[Callable[[], object]]
@@ -31,15 +30,13 @@ class Kernels:
     """Activations are `[copies, width, rows]`. `work` counts multiplications."""
 
     xp: Any = torch  # the module whose functions apply to a `View`
+    adam: type[Adam] = FusedAdam
 
     def __init__(self, precision: Precision = "float32") -> None:
         self.precision = precision
 
     def view(self, tensor: Tensor) -> View:
         return tensor
-
-    def adam(self, parameters: Parameters, eps: float, max_norm: float | None = None) -> Adam:
-        return FusedAdam(parameters, eps, max_norm)
 
     def twins(self, program: Callable[[slice], Program], work: int) -> Program:
         """A program for both copies. On a GPU launches are dear, so each kernel takes the two."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from rollbench.core.distributions import View
-from rollbench.learner.engine.adam import BuildAdam
+from rollbench.learner.engine.adam import Adam
 from rollbench.learner.engine.update import record
 from rollbench.learner.ppo.networks import PPONetworks
 from rollbench.learner.ppo.options import PPOOptions
@@ -58,7 +58,7 @@ def step_diagnostics(
 
 
 class PlainPPO:
-    def __init__(self, networks: PPONetworks, options: PPOOptions, adam: BuildAdam) -> None:
+    def __init__(self, networks: PPONetworks, options: PPOOptions, adam: type[Adam]) -> None:
         self._networks, self._options = networks, options
         self.optimizer = adam(networks.parameters, ADAM_EPS, options.max_grad_norm)
         for tensor in networks.parameters.tensors:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from rollbench.core.memory import Memory
 from rollbench.core.rollout import BEGINS, Rollout
-from rollbench.learner.engine.adam import BuildAdam
+from rollbench.learner.engine.adam import Adam
 from rollbench.learner.engine.block import Block, Layout
 from rollbench.learner.networks.layers import forward
 from rollbench.learner.ppo.networks import POLICY, PPONetworks
@@ -38,7 +38,7 @@ def write_sequences(rollout: Rollout, into: Block, length: int) -> None:
 
 class RecurrentPPO(PlainPPO):
     def __init__(
-        self, networks: PPONetworks, options: PPOOptions, adam: BuildAdam, inputs: Block
+        self, networks: PPONetworks, options: PPOOptions, adam: type[Adam], inputs: Block
     ) -> None:
         super().__init__(networks, options, adam)
         assert networks.memory

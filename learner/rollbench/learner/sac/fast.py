@@ -5,7 +5,7 @@ from functools import partial
 
 from torch import Tensor
 
-from rollbench.core.distributions import LOG_STD_MAX, LOG_STD_MIN
+from rollbench.core.distributions import HALF_LOG_TAU, LOG_STD_MAX, LOG_STD_MIN
 from rollbench.learner.engine.kernels import Activation, Kernels, Program, run
 from rollbench.learner.engine.passes import Pass, input_buffer
 from rollbench.learner.networks.layers import grad_of
@@ -13,7 +13,7 @@ from rollbench.learner.sac.networks import SACNetworks
 from rollbench.learner.sac.options import SACOptions
 from rollbench.learner.sac.plain import ADAM_EPS, Transitions
 
-_LOG_DENSITY_OFFSET = 0.5 * math.log(math.tau) + 2 * math.log(2)
+_LOG_DENSITY_OFFSET = HALF_LOG_TAU + 2 * math.log(2)
 
 
 class FastSAC:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from rollbench.core.distributions import LOG_STD_MAX, LOG_STD_MIN
-from rollbench.learner.engine.adam import BuildAdam
+from rollbench.core.distributions import HALF_LOG_TAU, LOG_STD_MAX, LOG_STD_MIN
+from rollbench.learner.engine.adam import Adam
 from rollbench.learner.networks.layers import Layer, forward
 from rollbench.learner.sac.networks import SACNetworks
 from rollbench.learner.sac.options import SACOptions
@@ -33,7 +33,7 @@ def squashed_draw(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
     means, log_std = outputs.chunk(2, -1)
     log_std = log_std.clamp(LOG_STD_MIN, LOG_STD_MAX)
     draws = means + log_std.exp() * noise
-    gaussian = -0.5 * noise.square() - log_std - 0.5 * math.log(math.tau)
+    gaussian = -0.5 * noise.square() - log_std - HALF_LOG_TAU
     log_slope = 2 * (math.log(2) - draws - softplus(-2 * draws))  # log(1 − tanh²), but stable
     return draws.tanh(), (gaussian - log_slope).sum(-1)
 
@@ -58,10 +58,10 @@ def actor_loss(q: Tensor, log_probs: Tensor, log_temperature: Tensor, size: int)
 
 
 class PlainSAC:
-    def __init__(self, networks: SACNetworks, options: SACOptions, adam: BuildAdam) -> None:
+    def __init__(self, networks: SACNetworks, options: SACOptions, adam: type[Adam]) -> None:
         self._networks, self._options = networks, options
-        self.actor_optimizer = adam(networks.actor_parameters, ADAM_EPS, None)
-        self.critic_optimizer = adam(networks.critic_parameters, ADAM_EPS, None)
+        self.actor_optimizer = adam(networks.actor_parameters, ADAM_EPS)
+        self.critic_optimizer = adam(networks.critic_parameters, ADAM_EPS)
         for tensor in networks.actor_parameters.tensors + networks.critic_parameters.tensors:
             tensor.requires_grad_()
         inputs: Sequence[Callable[[Tensor], Tensor]] = networks.encoders or [nn.Identity()] * 3
