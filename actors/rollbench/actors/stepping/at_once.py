@@ -9,7 +9,6 @@ import numpy as np
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.surroundings import seed_globals
 from rollbench.actors.grid import Grid
-from rollbench.actors.stepping.batched import cpu_seconds
 from rollbench.actors.stepping.copies import Outcome
 from rollbench.actors.stepping.interface import Envs, Readiness, env_seeds
 from rollbench.actors.stepping.pools import Pool, Processes
@@ -32,7 +31,7 @@ class AtOnce(Envs):
         readiness: Readiness,
         closing: ExitStack,
     ) -> None:
-        super().__init__(closing)
+        super().__init__(closing, pool.processes)
         self._pool, self._count, self._timer = pool, count, timer
         self._least, self._patience = readiness.least(count), readiness.patience
         self._agents = width = environment.agents
@@ -84,9 +83,6 @@ class AtOnce(Envs):
     def counts(self) -> EnvCounts:
         self._binned, self._times = self._binned + binned(self._times), []
         return EnvCounts(np.array(self._samples), self._binned, self._seconds, self._straggling)
-
-    def subprocess_cpu(self) -> float:
-        return cpu_seconds(list(self._pool.processes))
 
     def _enter(self, index: int, outcome: Outcome, grid: Grid, step: int) -> None:
         columns = self._columns[index]

@@ -1,7 +1,7 @@
 """A vector env, in any autoreset mode."""
 
 from collections import deque
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import numpy as np
 import psutil
@@ -33,7 +33,8 @@ class Batched(Envs):
     def __init__(
         self, envs: VectorEnv, environment: Environment, timer: PhaseTimer, closing: ExitStack
     ) -> None:
-        super().__init__(closing)
+        children = (each for layer in layers(envs) for each in vars(layer).get("processes", ()))
+        super().__init__(closing, [psutil.Process(child.pid) for child in children])
         self._envs, self._timer, self._mode = envs, timer, environment.autoreset
         self._nest, space = environment.spaces.nest, environment.spaces.observations
         self._pack, self._pack_one = packer(space, envs.num_envs), packer(space)
@@ -42,8 +43,6 @@ class Batched(Envs):
         # Steps that reset faster than usual offset later ones, so jitter is not counted as resets.
         self._excess = 0.0
         self._resetting: Array | None = None  # the envs whose next step is a filler
-        children = (each for layer in layers(envs) for each in vars(layer).get("processes", ()))
-        self._processes = [psutil.Process(child.pid) for child in children]
 
     def reset(self, seeds: np.random.SeedSequence, grid: Grid) -> None:
         seed_globals(seeds)
@@ -97,14 +96,3 @@ class Batched(Envs):
             fresh = self._envs.reset(options={"reset_mask": done})
             grid.obs[step + 1, ended] = self._pack(*reset_values(fresh))[ended]
         return True
-
-    def subprocess_cpu(self) -> float:
-        return cpu_seconds(self._processes)
-
-
-def cpu_seconds(processes: list[psutil.Process]) -> float:
-    total = 0.0
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:2])
-    return total

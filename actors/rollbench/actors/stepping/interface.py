@@ -2,10 +2,12 @@
 
 import math
 from abc import ABC, abstractmethod
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 import numpy as np
+import psutil
 
 from rollbench.actors.grid import Grid
 from rollbench.core.env_counts import EnvCounts
@@ -31,8 +33,8 @@ class Envs(ABC):
     under_way = 0  # samples whose steps have begun, and are in no row yet
     quota: float = math.inf  # the env steps that may still be entered, where not all are waited for
 
-    def __init__(self, closing: ExitStack) -> None:
-        self._closing = closing
+    def __init__(self, closing: ExitStack, processes: Sequence[psutil.Process] = ()) -> None:
+        self._closing, self._processes = closing, processes
 
     @abstractmethod
     def reset(self, seeds: np.random.SeedSequence, grid: Grid) -> None:
@@ -48,7 +50,11 @@ class Envs(ABC):
 
     def subprocess_cpu(self) -> float:
         """CPU seconds used so far by the envs' own processes."""
-        return 0.0
+        total = 0.0
+        for process in self._processes:
+            with suppress(psutil.NoSuchProcess):
+                total += sum(process.cpu_times()[:2])
+        return total
 
     def close(self) -> None:
         self._closing.close()
