@@ -32,41 +32,37 @@ class Score:
     crowded: bool = False  # whether it has had to queue for a core
 
 
+@dataclass(frozen=True)
 class Evaluator:
     """It has no more envs at once than an actor has, and only while it evaluates."""
 
-    def __init__(
-        self,
-        settings: CollectorSettings,
-        seeds: np.random.SeedSequence,
-        first_index: int,
-        longest: int,
-        watchdog: Watchdog,
-    ) -> None:
-        self._settings, self._seeds, self._watchdog = settings, seeds, watchdog
-        self._first_index, self._longest = first_index, longest
+    settings: CollectorSettings
+    seeds: np.random.SeedSequence
+    first_index: int
+    longest: int
+    watchdog: Watchdog
 
     def play(self, weights: Weights, episodes: int) -> Iterator[Score]:
         """Episodes that no earlier call has seen. Yields the score now and then, and last."""
-        environment, watchdog, score = self._settings.environment, self._watchdog, Score()
+        environment, watchdog, score = self.settings.environment, self.watchdog, Score()
         most = episodes if environment.vectorization == "native" else min(episodes, _MOST_ENVS)
-        rounds = math.ceil(episodes / min(self._settings.envs, most))
+        rounds = math.ceil(episodes / min(self.settings.envs, most))
         count = environment.fixed_envs or math.ceil(episodes / rounds)
-        policy = self._settings.policy.build(1, count * environment.width)
+        policy = self.settings.policy.build(1, count * environment.width)
         policy.load(weights)
         grid = Grid(1, count, environment.spaces.observations, environment.agents)
         with watchdog.building(count):
-            envs = open_envs(environment, count, PhaseTimer(), self._seeds, self._first_index)
+            envs = open_envs(environment, count, PhaseTimer(), self.seeds, self.first_index)
         reported, timer = time.monotonic(), PhaseTimer()
         try:
             # One episode per env and round. Taking the first to finish would favour short ones.
             while (wanted := episodes - len(score.returns)) > 0:
                 with watchdog.building(count):
-                    envs.reset(self._seeds.spawn(1)[0], grid)
+                    envs.reset(self.seeds.spawn(1)[0], grid)
                 totals, running = np.zeros(count), np.ones(count, bool)
                 grid.starts[0] = True
                 with watchdog.stepping(lambda: (score.steps, envs.turn)):
-                    for _ in range(self._longest):
+                    for _ in range(self.longest):
                         envs.step(policy.act(grid.obs[0], grid.starts[0], 0), grid, 0)
                         score.steps += int(np.count_nonzero(grid.real))
                         totals += np.where(running, grid.scores[0], 0)

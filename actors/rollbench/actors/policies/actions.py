@@ -19,7 +19,7 @@ from rollbench.core.spaces import (
 def env_actions(space: Actions) -> Callable[[Array], Array]:
     """A function that gives a new array."""
     if isinstance(space, BoxActions):
-        return _Rescale(space)
+        return _rescaling(space)
     if isinstance(space, DiscreteActions):
         return lambda indices: indices.reshape(-1) + space.start
     starts = np.array(space.starts)
@@ -35,19 +35,16 @@ def random_allowed_actions(spaces: Spaces, obs: Array, rng: np.random.Generator)
     return env_actions(spaces.actions)(Categorical(spaces.actions.counts).sample(logits, noise))
 
 
-class _Rescale:
+def _rescaling(space: BoxActions) -> Callable[[Floats], Array]:
     """Maps −1 and 1 to the bounds of each bounded action, and keeps every action in the space."""
+    whole = np.dtype(space.dtype).kind != "f"
+    low, high = np.array(space.low), np.array(space.high)
+    centre, radius = space.centre_and_radius()
 
-    def __init__(self, space: BoxActions) -> None:
-        self._space = space
-        self._whole = np.dtype(space.dtype).kind != "f"
-        self._low, self._high = np.array(space.low), np.array(space.high)
-        self._centre, self._radius = space.centre_and_radius()
-
-    def __call__(self, actions: Floats) -> Array:
-        scaled: Array = np.minimum(
-            np.maximum(actions * self._radius + self._centre, self._low), self._high
-        )
-        if self._whole:
+    def rescale(actions: Floats) -> Array:
+        scaled: Array = np.minimum(np.maximum(actions * radius + centre, low), high)
+        if whole:
             scaled = scaled.round()
-        return scaled.astype(self._space.dtype).reshape(len(actions), *self._space.shape)
+        return scaled.astype(space.dtype).reshape(len(actions), *space.shape)
+
+    return rescale
