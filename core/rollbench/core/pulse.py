@@ -5,11 +5,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from rollbench.core.timers import Clock
+from rollbench.core.timers import Clock, starved_seconds
 
 PERIOD = 0.05
 """Seconds between two ticks."""
@@ -36,11 +35,8 @@ def waiting_seconds() -> float:
     A thread that wants the GIL wakes once in each switch interval, and the kernel counts that.
     So a native call that keeps the GIL is told from a stop, in which nothing wakes.
     """
-    queued = 0.0
-    with suppress(OSError):
-        for thread in (threading.current_thread(), threading.main_thread()):
-            stats = Path(f"/proc/self/task/{thread.native_id}/schedstat").read_bytes()
-            queued += int(stats.split()[1]) / 1e9
+    ids = threading.current_thread().native_id, threading.main_thread().native_id
+    queued = sum(starved_seconds(Path(f"/proc/self/task/{each}/schedstat")) for each in ids)
     if not _wakings_are_counted():
         return queued + time.process_time()
     wakings = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -121,9 +121,7 @@ class PackedObservations:
     parts: tuple[Part, ...]
     mask_parts: tuple[int, ...] = ()  # those that, end to end, are the action mask
 
-    @property
-    def dtype(self) -> str:
-        return "uint8"
+    dtype: ClassVar[str] = "uint8"
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -210,14 +208,11 @@ class BoxActions:
     high: tuple[float, ...]
     dtype: str = "float32"
 
+    counts: ClassVar[tuple[int, ...]] = ()  # it is made of no choices
+
     @property
     def size(self) -> int:
         return len(self.low)
-
-    @property
-    def counts(self) -> tuple[int, ...]:
-        """It is made of no choices."""
-        return ()
 
     @property
     def bounded(self) -> bool:

@@ -125,9 +125,9 @@ class PhaseTimer:
         return Usage(self.phases(), cpu, starved_seconds() - self._starved, samples)
 
 
-def starved_seconds() -> float:
-    """This thread's time on a run queue, or zero where the kernel does not count it."""
+def starved_seconds(stats: Path = _SCHEDULER_STATS) -> float:
+    """A thread's time on a run queue, by default this one's. Zero where the kernel has none."""
     try:
-        return int(_SCHEDULER_STATS.read_bytes().split()[1]) / 1e9
+        return int(stats.read_bytes().split()[1]) / 1e9
     except OSError:
         return 0.0
