@@ -12,9 +12,8 @@ from rollbench.config.settings import Settings
 from rollbench.core.measurements import Repeat
 from rollbench.results.sweep import Point
 from rollbench.runtime.interface import Runtime
-from rollbench.runtime.launch import Runtimes, launch
+from rollbench.runtime.launch import launch
 from rollbench.runtime.resources import usable_cores
-from rollbench.runtime.serial import SerialRuntime
 from rollbench.runtime.stalls import undisturbed
 from rollbench.runtime.window import Measure
 
@@ -22,15 +21,15 @@ from rollbench.runtime.window import Measure
 @contextmanager
 def started(actors: int) -> Iterator[Runtime]:
     settings = Settings.parse({"env": "none", "actors": actors, "baseline": False, "device": "cpu"})
-    with launch(settings, usable_cores(), gpus=0) as runtimes:
-        yield runtimes.main
+    with launch(settings, usable_cores(), gpus=0) as runtime:
+        yield runtime
 
 
 @contextmanager
 def shared(actors: int) -> Iterator[None]:
     """Sweeps in this process use one Ray, instead of starting one each."""
     with started(actors) as runtime, patch("rollbench.bench.experiment.launch") as launched:
-        launched.return_value = nullcontext(Runtimes(runtime, SerialRuntime()))
+        launched.return_value = nullcontext(runtime)
         yield
 
 

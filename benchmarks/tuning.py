@@ -23,7 +23,6 @@ from rollbench.core.survey import Survey
 from rollbench.results.common import variant
 from rollbench.results.figures import figure, typed
 from rollbench.runtime.interface import Runtime
-from rollbench.runtime.on_ray.runtime import BaselineRuntime
 from rollbench.runtime.stalls import undisturbed
 from rollbench.runtime.window import Measure
 
@@ -116,7 +115,7 @@ class _Bench:
         s = setup.settings
         stepping = s.actors[0] * (1 if s.vectorization == "sync" else s.envs_per_actor[0])
         rate = min(self._fastest, stepping / self._survey.sample_seconds)
-        found = self._run(setup, *windows.fitted(setup, self._survey, rate, WINDOW, False))
+        found = self._run(*windows.fitted(setup, self._survey, rate, WINDOW, False))
         self._fastest = max(self._fastest, found)
         return found
 
@@ -124,12 +123,10 @@ class _Bench:
         setup = self._setup(changes | {"seconds": 1.5})
         (job,) = setup.jobs
         window = env_trials.window_for(job, self._survey, setup.settings)
-        return self._run(setup, job, replace(window, longest=3))
+        return self._run(job, replace(window, longest=3))
 
     def _setup(self, changes: dict[str, Any]) -> Setup:
         return Setup(self._site, Settings.parse(self._options | changes), {})
 
-    def _run(self, setup: Setup, job: Job, window: Measure) -> float:
-        serial = setup.settings.backend == "serial"
-        runtime = BaselineRuntime(self._runtime) if serial else self._runtime
-        return undisturbed(lambda: runtime.run(job, window, id), 0, print).samples_per_second
+    def _run(self, job: Job, window: Measure) -> float:
+        return undisturbed(lambda: self._runtime.run(job, window, id), 0, print).samples_per_second

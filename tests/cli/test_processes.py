@@ -127,4 +127,5 @@ def test_a_local_run_stays_on_loopback_even_in_awkward_surroundings(tmp_path):
     assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     result = load(tmp_path / "out")
     assert result.points[0].status == result.baselines[0].status == "ok"
+    assert result.baselines[0].sizing.backend == "serial"
     assert not list(temp.glob(".ray"))

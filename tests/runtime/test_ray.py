@@ -34,7 +34,7 @@ HOME = os.environ.get("HOME")
 
 
 @pytest.fixture(scope="module")
-def runtimes():
+def runtime():
     with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
         patch.setenv("OMP_NUM_THREADS", "64")
         patch.setenv("CUDA_VISIBLE_DEVICES", "0")
@@ -45,10 +45,10 @@ def runtimes():
 
 
 @pytest.fixture
-def measure(runtimes):
+def measure(runtime):
     def measure(job, seconds=0.3, watch=lambda progress: None, strict=False):
         try:
-            return runtimes.main.run(job, Measure(seconds), watch)
+            return runtime.run(job, Measure(seconds), watch)
         except Stalled as stall:  # a virtual machine may pause of its own accord
             if strict:
                 raise
@@ -106,20 +106,20 @@ def test_actors_that_outrun_the_learner_are_held_at_the_lag_bound(measure):
     assert repeat.max_policy_lag == 2
 
 
-def test_trials_step_the_actors_own_envs_and_count_every_step(runtimes, tmp_path):
+def test_trials_step_the_actors_own_envs_and_count_every_step(runtime, tmp_path):
     planned = job(named("Clock"), 3, env_kwargs={"count_in": str(tmp_path), "length": 7})
-    survey = env_trials.take_survey(runtimes.main, planned, 0.05)
+    survey = env_trials.take_survey(runtime, planned, 0.05)
     assert (survey.steps, survey.resets.mean_gap) == (counted_steps(tmp_path), 7)
-    timings = runtimes.main.trial(planned, lambda: Meet(3, 0.002, 10, 2, time.time() + 0.3))
+    timings = runtime.trial(planned, lambda: Meet(3, 0.002, 10, 2, time.time() + 0.3))
     assert [len(each.together) for each in timings] == [10] * 3
     assert survey.steps + sum(each.samples for each in timings) == counted_steps(tmp_path)
-    assert runtimes.main.link(3) is None  # all on one host
+    assert runtime.link(3) is None  # all on one host
 
 
-def test_the_baseline_runs_in_a_process_of_its_own(runtimes, tmp_path):
+def test_the_baseline_runs_in_a_process_of_its_own(runtime, tmp_path):
     kwargs = {"folder": str(tmp_path), "count_in": str(tmp_path)}
-    repeat = runtimes.baseline.run(
-        job(named("Witness"), env_kwargs=kwargs, **PPO), Measure(0.1), print
+    repeat = runtime.run(
+        job(named("Witness"), env_kwargs=kwargs, backend="serial", **PPO), Measure(0.1), print
     )
     assert repeat.ledger.collected == counted_steps(tmp_path)
     assert {each["pid"] for each in witnessed(tmp_path)} == {workers("BaselineActor")[0].pid}
@@ -156,7 +156,7 @@ def test_actors_have_one_thread_no_torch_no_gpu_and_the_real_home(measure, tmp_p
         assert each["environ"] == {"HOME": HOME, "CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
 
 
-def test_the_dashboards_agents_stay_off_though_their_packages_are_installed(runtimes):
+def test_the_dashboards_agents_stay_off_though_their_packages_are_installed(runtime):
     importlib.import_module("ray.dashboard.optional_deps")  # ray[default], from the dev extra
     (raylet,) = workers("--dashboard_agent_command")
     assert "--minimal" in " ".join(raylet.cmdline())
@@ -321,20 +321,20 @@ def test_a_lost_learner_or_replay_is_named_and_ended(title, act, message, measur
 
 
 @pytest.mark.parametrize(("how", "shown"), [("hang", "time.sleep"), ("hang in C", "native code")])
-def test_a_hung_baseline_is_ended(how, shown, runtimes):
-    hanging = job(named("Faulty"), env_kwargs={"how": how}, step_timeout=0.5, **PPO)
+def test_a_hung_baseline_is_ended(how, shown, runtime):
+    hanging = job(named("Faulty"), env_kwargs={"how": how}, step_timeout=0.5, backend="serial")
     with pytest.raises(RunFailed, match=shown) as failure:
-        runtimes.baseline.run(hanging, Measure(1), print)
+        runtime.run(hanging, Measure(1), print)
     assert "--step-timeout" in str(failure.value)
 
 
-def test_a_hang_in_evaluation_ends_the_training(runtimes):
+def test_a_hang_in_evaluation_ends_the_training(runtime):
     # Only the evaluation's envs get this far.
     hanging = job(named("Faulty"), env_kwargs={"how": "hang", "at": 900}, step_timeout=1, **PPO)
     with pytest.raises(
         ProcessDied, match=r"(?s)the learner hung: no step finished in 1 s.*time\.sleep"
     ):
-        runtimes.main.run(hanging, Train(100, None, 10**6, 1000), print)
+        runtime.run(hanging, Train(100, None, 10**6, 1000), print)
 
 
 def test_the_death_of_ray_is_reported_as_that(measure):

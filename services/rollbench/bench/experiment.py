@@ -4,7 +4,7 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,7 +20,8 @@ from rollbench.results.common import variant
 from rollbench.results.sweep import SweepResult
 from rollbench.results.training import TrainResult
 from rollbench.results.tune import TuneResult
-from rollbench.runtime.launch import Runtimes, launch
+from rollbench.runtime.interface import Runtime
+from rollbench.runtime.launch import launch
 
 log = logging.getLogger("rollbench")
 
@@ -35,10 +36,10 @@ class Experiment:
     ) -> None:
         self._address = address
         self._began = time.perf_counter()
-        self._recording = Recording(out, resume)
+        self.recording = recording = Recording(out, resume)
         self._working_folder = Path.cwd()
         self.machine = machine.describe()
-        resumed = self.folder if isinstance(self._recording.earlier, TrainResult) else None
+        resumed = recording.folder if isinstance(recording.earlier, TrainResult) else None
         self.site = Site(self.machine, address, resumed)
         self.setups = [self._setup(*each) for each in settings.variants()]
         self.setup = first = self.setups[0]
@@ -80,7 +81,7 @@ class Experiment:
 
     def earlier(self, kind: type[Resumable]) -> Resumable | None:
         """The result to go on from, when resuming one that was measured the same way."""
-        if (result := self._recording.earlier) is None:
+        if (result := self.recording.earlier) is None:
             return None
         if type(result) is not kind:
             raise BadInput(f"cannot resume: --out holds a {result.kind} result")
@@ -111,21 +112,21 @@ class Experiment:
         return result
 
     @contextmanager
-    def running(self, result: store.Stored, needs: Settings | None = None) -> Iterator[Runtimes]:
+    def running(self, result: store.Stored, needs: Settings | None = None) -> Iterator[Runtime]:
         """However the block ends, the result is saved with a status that says how.
 
         `needs` are the settings to start the runtime for, if not the setups' own.
         """
-        with self._recording.keeping(result), ExitStack() as stack:
+        with self.recording.keeping(result), ExitStack() as stack:
             stack.callback(os.chdir, self._working_folder)  # the caller's, wherever an env went
             needs = needs or self._needs()
             if needs.backend == "ray":
                 log.info("Attaching to Ray" if self._address else "Starting Ray")
             cores, gpus = self.machine.usable_cores, len(self.machine.gpus)
             with chdir(self._working_folder):  # where Ray's workers will start
-                runtimes = stack.enter_context(launch(needs, cores, gpus, self._address))
+                runtime = stack.enter_context(launch(needs, cores, gpus, self._address))
             result.startup_seconds = time.perf_counter() - self._began
-            yield runtimes
+            yield runtime
 
     def _needs(self) -> Settings:
         every = [each.settings for each in self.setups]
@@ -136,15 +137,3 @@ class Experiment:
             "baseline": self.settings.baseline or len(backends) > 1,
         }
         return self.settings.model_copy(update=most)
-
-    @property
-    def folder(self) -> Path | None:
-        """Absolute, and for reading. To write, use `writing`."""
-        return self._recording.folder
-
-    def writing(self) -> AbstractContextManager[Path]:
-        """Yields the folder, within `running`. See `Recording.writing`."""
-        return self._recording.writing()
-
-    def save(self, result: store.Stored) -> None:
-        self._recording.save(result)

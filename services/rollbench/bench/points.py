@@ -15,8 +15,7 @@ from rollbench.config.job import Job
 from rollbench.core.errors import Hung, NoRoom, ProcessDied, RunFailed
 from rollbench.results.figures import configuration, figure
 from rollbench.results.sweep import Point
-from rollbench.runtime.interface import RayFailed, Watcher
-from rollbench.runtime.launch import Runtimes
+from rollbench.runtime.interface import RayFailed, Runtime, Watcher
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.progress import Progress
 from rollbench.runtime.reference import machine_speed
@@ -40,6 +39,8 @@ class Entry:
     def of(
         cls, setup: Setup, job: Job, earlier: Iterable[Point] = (), baseline: bool = False
     ) -> "Entry":
+        if baseline:
+            job = replace(job, sizing=replace(job.sizing, backend="serial"))
         point = Point(
             actors=job.actors,
             envs_per_actor=job.collector.envs,
@@ -90,12 +91,12 @@ class Runner:
             return None
 
     def measure(
-        self, runtimes: Runtimes, name: str, entry: Entry, job: Job, task: Measure, watch: Watcher
+        self, runtime: Runtime, name: str, entry: Entry, job: Job, task: Measure, watch: Watcher
     ) -> None:
         """Adds a repeat to the entry's point."""
         job = replace(job, repeat=len(entry.point.repeats), checkpoint=entry.setup.checkpoint)
         try:
-            repeat = self._run(runtimes, entry, job, task, watch)
+            repeat = self._run(runtime, entry, job, task, watch)
         except RayFailed:
             raise
         except RunFailed as error:
@@ -107,11 +108,11 @@ class Runner:
             summary.add_repeat(entry.point, repeat)
             log.info("%s: %s samples/s", name, figure(repeat.samples_per_second))
 
-    def train(self, runtimes: Runtimes, name: str, entry: Entry, seed: int) -> str | None:
+    def train(self, runtime: Runtime, name: str, entry: Entry, seed: int) -> str | None:
         """Adds a run to the point's time to target. Returns the error of one that broke."""
         job, narrator = replace(entry.job, seed=seed), TrainingNarrator(name, logging.DEBUG)
         try:
-            training = self._run(runtimes, entry, job, entry.setup.training_task(), narrator)
+            training = self._run(runtime, entry, job, entry.setup.training_task(), narrator)
         except RayFailed:
             raise
         except RunFailed as error:
@@ -127,7 +128,7 @@ class Runner:
         return None
 
     def _run(
-        self, runtimes: Runtimes, entry: Entry, job: Job, task: Task[Figures], narrator: Watcher
+        self, runtime: Runtime, entry: Entry, job: Job, task: Task[Figures], narrator: Watcher
     ) -> Figures:
         def watch(progress: Progress) -> None:
             narrator(progress)
@@ -135,10 +136,10 @@ class Runner:
 
         def attempt() -> Figures:
             if entry.baseline:
-                return runtimes.baseline.run(job, task, narrator)
+                return runtime.run(job, task, narrator)
             ledger = None
             try:
-                figures = runtimes.of(job).run(job, task, watch)
+                figures = runtime.run(job, task, watch)
                 ledger = figures.ledger
                 return figures
             except Stalled as error:

@@ -73,13 +73,13 @@ class _Probe:
     def run(self) -> dict[str, Any]:
         machine = self._machine
         log.info("Starting Ray")
-        with launch(self._settings, machine.usable_cores, len(machine.gpus)) as runtimes:
-            speed, efficiency = self._cores(runtimes.main)
+        with launch(self._settings, machine.usable_cores, len(machine.gpus)) as runtime:
+            speed, efficiency = self._cores(runtime)
             length = self._job.sizing.shortest_rollout
             brief = replace(
                 self._job, collector=replace(self._job.collector, rollout_length=length)
             )
-            (rollout,) = runtimes.main.trial(brief, lambda: methodcaller("collect"))
+            (rollout,) = runtime.trial(brief, lambda: methodcaller("collect"))
         with reporting_crashes("the learner"):
             seconds, threads = self._updates(brief, rollout)
         # Receiving a batch is the cores' work, on any device.

@@ -25,7 +25,8 @@ from rollbench.core.survey import Survey
 from rollbench.results.common import variant
 from rollbench.results.figures import configuration, counted
 from rollbench.results.sweep import SweepResult
-from rollbench.runtime.launch import Runtimes, surrounding_cluster
+from rollbench.runtime.interface import Runtime
+from rollbench.runtime.launch import surrounding_cluster
 
 log = logging.getLogger("rollbench")
 
@@ -94,27 +95,27 @@ class _Sweep:
             except BadInput as error:
                 log.warning("There will be no forecast for %s: %s", counted(actors, "actor"), error)
         try:
-            with self._experiment.running(self._result) as runtimes:
+            with self._experiment.running(self._result) as runtime:
                 self._publish()
-                self._take_surveys(runtimes)
-                self._measure(runtimes)
+                self._take_surveys(runtime)
+                self._measure(runtime)
                 if self._settings.forecast:
-                    self._inform_forecast(runtimes)
+                    self._inform_forecast(runtime)
                 if self._settings.target_return is not None:
-                    self._train(runtimes)
+                    self._train(runtime)
         finally:
             if self._observer is not None:
                 self._observer.saved(self._result)
         return self._result
 
-    def _take_surveys(self, runtimes: Runtimes) -> None:
+    def _take_surveys(self, runtime: Runtime) -> None:
         """One for each env, however many variants share it."""
         result, first = self._result, env_trials.surveyed(self._experiment.setup)
         found: dict[str, Survey | None] = {}
         for name, setup in self._setups.items():
             if (env := env_trials.surveyed(setup)) not in found:
                 found[env] = self._survey(setup) or self._runner.attempt(
-                    "Surveying one env alone", partial(_take_survey, runtimes, setup)
+                    "Surveying one env alone", partial(_take_survey, runtime, setup)
                 )
             if env == first:
                 result.survey = found[env]
@@ -126,24 +127,24 @@ class _Sweep:
             return self._result.survey
         return self._result.other_surveys.get(variant(setup.overrides))
 
-    def _inform_forecast(self, runtimes: Runtimes) -> None:
+    def _inform_forecast(self, runtime: Runtime) -> None:
         result, (chosen, points) = self._result, series(self._result)
         setup = self._setups[chosen.variant]
         if not points or setup.settings.backend == "serial":
             return
         job = replace(setup.plan(points[-1].changes()), checkpoint=setup.checkpoint)
         result.link = result.link or self._runner.attempt(
-            "Measuring the network", lambda: runtimes.main.link(job.actors)
+            "Measuring the network", lambda: runtime.link(job.actors)
         )
         if survey := self._survey(setup):
             seconds = setup.settings.seconds
             result.queueing = result.queueing or self._runner.attempt(
                 "Stepping envs at the same instant",
-                lambda: env_trials.find_queueing(runtimes.main, job, points[0], survey, seconds),
+                lambda: env_trials.find_queueing(runtime, job, points[0], survey, seconds),
             )
         self._publish()
 
-    def _measure(self, runtimes: Runtimes) -> None:
+    def _measure(self, runtime: Runtime) -> None:
         schedule = [
             (
                 entry,
@@ -161,18 +162,18 @@ class _Sweep:
                 narrator.begin(name)
                 untraced = not entry.baseline and entry.name not in self._traces.excerpts
                 job = replace(entry.job, trace=self._settings.trace and untraced)
-                self._runner.measure(runtimes, name, entry, job, window, narrator)
+                self._runner.measure(runtime, name, entry, job, window, narrator)
                 if job.trace and not entry.given_up:
-                    self._result.timeline = self._traces.add(entry.name, runtimes.of(job).laps)
+                    self._result.timeline = self._traces.add(entry.name, runtime.laps)
                 self._publish()
 
-    def _train(self, runtimes: Runtimes) -> None:
+    def _train(self, runtime: Runtime) -> None:
         entries = [entry for entry in self._entries if not (entry.baseline or entry.given_up)]
         schedule = self._shuffled(entries, self._settings.seeds)
         for done, (index, entry) in enumerate(schedule, start=1):
             if (seed := entry.job.seed + index) not in entry.trained_seeds:
                 name = f"[{done}/{len(schedule)}] training {entry.name}, seed {seed}"
-                error = self._runner.train(runtimes, name, entry, seed)
+                error = self._runner.train(runtime, name, entry, seed)
                 self._result.error = error or self._result.error
                 self._publish()
 
@@ -189,7 +190,7 @@ class _Sweep:
 
     def _publish(self) -> None:
         self._analyse()
-        self._experiment.save(self._result)
+        self._experiment.recording.save(self._result)
         if self._observer is not None:
             self._observer.saved(self._result)
 
@@ -225,6 +226,6 @@ class _Sweep:
         result.forecast, result.outlook = forecast(result, question)
 
 
-def _take_survey(runtimes: Runtimes, setup: Setup) -> Survey | None:
+def _take_survey(runtime: Runtime, setup: Setup) -> Survey | None:
     job = replace(setup.jobs[0], checkpoint=setup.checkpoint)
-    return env_trials.take_survey(runtimes.main, job, setup.settings.seconds)
+    return env_trials.take_survey(runtime, job, setup.settings.seconds)

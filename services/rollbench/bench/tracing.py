@@ -22,8 +22,8 @@ class Traces:
         """Returns its excerpt."""
         points = sum(len(setup.jobs) for setup in self._experiment.setups)
         self._timelines.append(timeline(name, laps, _SECONDS, _SLICES // points))
-        if self._experiment.folder:
-            with self._experiment.writing() as out:
+        if self._experiment.recording.folder:
+            with self._experiment.recording.writing() as out:
                 store.write_text(out / TRACE_FILE, chrome_trace(self._timelines))
         *actors, replay, learner = laps
         few = {role: laps[role] for role in (*actors[:_DRAWN_ACTORS], replay, learner)}

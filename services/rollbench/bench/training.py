@@ -98,18 +98,18 @@ class _Training:
         self._checkpoint: Checkpoint | None = None  # the latest
         if settings.save_replay:
             self._check_table()
-        if earlier and experiment.folder:
-            self._take_over(earlier, experiment.folder)
+        if earlier and experiment.recording.folder:
+            self._take_over(earlier, experiment.recording.folder)
 
     def run(self) -> TrainResult:
         result, most = self._result, self._job.max_restarts
         faults: list[Fault] = []
-        with self._experiment.running(result) as runtimes:
+        with self._experiment.running(result) as runtime:
             if self._checkpoint:
                 self._write(self._checkpoint)  # a kill may have left the policy one behind
             for restarts in count():
                 try:
-                    training = self._attempt(runtimes.main)
+                    training = self._attempt(runtime)
                     break
                 except ProcessDied as error:
                     if restarts == most:
@@ -123,8 +123,8 @@ class _Training:
             result.samples, result.evaluation = training.samples, training.evaluation
             result.curve = training.curve
             FaultNarrator()(training.faults)
-            if self._job.trace and runtimes.main.laps:
-                result.timeline = Traces(self._experiment).add("training", runtimes.main.laps)
+            if self._job.trace and runtime.laps:
+                result.timeline = Traces(self._experiment).add("training", runtime.laps)
         return result
 
     def _attempt(self, runtime: Runtime) -> Training:
@@ -137,7 +137,7 @@ class _Training:
 
         board = None
         if self._tensorboard:
-            with self._experiment.writing() as folder:
+            with self._experiment.recording.writing() as folder:
                 board = TensorBoard(folder, task.earlier)
 
         def watch(progress: Progress) -> None:
@@ -163,13 +163,13 @@ class _Training:
         result = self._result
         if result.evaluation or result.training:  # they go first, since they are the old policy's
             result.evaluation = result.training = None
-            self._experiment.save(result)
+            self._experiment.recording.save(result)
         self._follow(checkpoint)
         self._write(checkpoint)
 
     def _write(self, checkpoint: Checkpoint) -> None:
-        if self._experiment.folder:
-            with self._experiment.writing() as folder:
+        if self._experiment.recording.folder:
+            with self._experiment.recording.writing() as folder:
                 checkpoints.save(checkpoint, self._job.collector.policy, folder)
                 store.save(self._result, folder)
 

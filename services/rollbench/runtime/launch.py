@@ -4,27 +4,11 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from rollbench.config.job import Job
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput, NoRoom, ProcessDied
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.serial import SerialRuntime
-
-if TYPE_CHECKING:
-    from rollbench.runtime.on_ray.runtime import BaselineRuntime
-
-
-@dataclass(frozen=True)
-class Runtimes:
-    main: Runtime
-    baseline: "SerialRuntime | BaselineRuntime"
-
-    def of(self, job: Job) -> "Runtime | BaselineRuntime":
-        """Beside Ray, a serial job gets the baseline's process."""
-        return self.baseline if job.sizing.backend == "serial" else self.main
 
 
 def surrounding_cluster(settings: Settings) -> str | None:
@@ -41,15 +25,15 @@ def surrounding_cluster(settings: Settings) -> str | None:
 @contextmanager
 def launch(
     settings: Settings, cores: float, gpus: int, address: str | None = None
-) -> Iterator[Runtimes]:
+) -> Iterator[Runtime]:
     """`cores` and `gpus` are this host's, and matter only without a cluster's `address`."""
     if settings.backend == "serial":
-        yield Runtimes(SerialRuntime(), SerialRuntime())
+        yield SerialRuntime()
         return
 
     from rollbench.runtime.on_ray.connection import attached_ray, embedded_ray
     from rollbench.runtime.on_ray.placement import Placement
-    from rollbench.runtime.on_ray.runtime import BaselineRuntime, RayRuntime
+    from rollbench.runtime.on_ray.runtime import RayRuntime
     from rollbench.runtime.on_ray.waiting import Waiter, ray_servers
 
     with ExitStack() as stack:
@@ -60,11 +44,11 @@ def launch(
         patience = settings.cluster_wait if address else None
         placement = Placement(waiter, variables, settings.device, patience)
         stack.callback(placement.release)
-        main = RayRuntime(placement)
+        runtime = RayRuntime(placement)
         try:
             # A process that dies as it starts is started again by the first run.
             with suppress(ProcessDied):
-                main.start(max(settings.actors), settings.baseline)
+                runtime.start(max(settings.actors), settings.baseline)
         except NoRoom as error:
             raise BadInput(str(error)) from None
-        yield Runtimes(main, BaselineRuntime(main))
+        yield runtime

@@ -1,6 +1,6 @@
 """SAC's actor, temperature, twin critics and their targets."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,18 +11,26 @@ from rollbench.learner.networks.encoder import Encoder
 from rollbench.learner.networks.layers import Parameters, init_uniform, layer_shapes
 
 
+class Encoders(NamedTuple):
+    """The twins share one."""
+
+    actor: Encoder
+    critics: Encoder
+    targets: Encoder
+
+
 class SACNetworks:
     def __init__(
         self,
         spec: PolicySpec,
         device: torch.device,
         rng: np.random.Generator,
-        encoders: Sequence[Encoder] = (),  # the actor's, both critics' and both targets', or none
+        encoders: Encoders | None = None,
     ) -> None:
         self.encoders = encoders
         self.features, self.actions = spec.widths[0], spec.spaces.actions.size
         critic_shapes = layer_shapes(2, (self.features + self.actions, *spec.hidden, 1))
-        actor, critics, targets = [each.trained for each in encoders] or ([], [], [])
+        actor, critics, targets = [each.trained for each in encoders] if encoders else ([], [], [])
         # Adam treats each number alone, so the temperature can share the actor's optimiser.
         self.actor_parameters = Parameters([*layer_shapes(1, spec.widths), ()], device, actor)
         self.critic_parameters = Parameters(critic_shapes, device, critics)
@@ -34,10 +42,12 @@ class SACNetworks:
         for layer in (*self.actor, *self.critics):
             init_uniform(layer, rng)
         self.target_parameters.flat.copy_(self.critic_parameters.flat)
-        for own, target in zip(*(each.constants for each in encoders[1:]), strict=True):
-            target.copy_(own)
+        if encoders:
+            pairs = zip(encoders.targets.constants, encoders.critics.constants, strict=True)
+            for target, own in pairs:
+                target.copy_(own)
 
     def published(self) -> list[Tensor]:
         """The actor's tensors, flat and in the order of `PolicySpec`."""
         tensors = [tensor.view(-1) for layer in self.actor for tensor in (layer.weight, layer.bias)]
-        return [*(self.encoders[0].published() if self.encoders else ()), *tensors]
+        return [*(self.encoders.actor.published() if self.encoders else ()), *tensors]

@@ -16,7 +16,7 @@ from rollbench.learner.engine.update import by_autograd
 from rollbench.learner.networks.encoder import Encoder
 from rollbench.learner.networks.preprocessing import build_preprocessor
 from rollbench.learner.sac.fast import FastSAC
-from rollbench.learner.sac.networks import SACNetworks
+from rollbench.learner.sac.networks import Encoders, SACNetworks
 from rollbench.learner.sac.options import SACOptions
 from rollbench.learner.sac.plain import PlainSAC, Transitions
 
@@ -42,9 +42,13 @@ class SACUpdate:
         kernels: Kernels | None,
     ) -> None:
         self.preprocessor = build_preprocessor(spec.spaces.observations, False, device)
-        seeds = rng.integers(2**63, size=3).tolist() if spec.encoder else []
-        encoders = [Encoder(spec, self.preprocessor, seed, kernels) for seed in seeds]
-        self._constants = [tensor for encoder in encoders for tensor in encoder.constants]
+        encoders = None
+        if spec.encoder:
+            seeds = rng.integers(2**63, size=3).tolist()
+            encoders = Encoders(
+                *(Encoder(spec, self.preprocessor, seed, kernels) for seed in seeds)
+            )
+        self._constants = [tensor for encoder in encoders or () for tensor in encoder.constants]
         self.networks = SACNetworks(spec, device, rng, encoders)
         self.autograd = by_autograd(spec, kernels)
         self._steps = (
@@ -78,7 +82,7 @@ class SACUpdate:
             x = obs if self._x is None else self.preprocessor.encode(obs, self._x)
             self._steps.step(Transitions(x, *rest), self._learning_rate, td_errors)
         self._diagnose(td_errors)
-        for encoder in self.networks.encoders:
+        for encoder in self.networks.encoders or ():
             encoder.observe(obs[0])
         torch.mean(self._td_errors.abs_(), 1, out=self._errors.view(len(self._td_errors), -1))
         self.publish()

@@ -146,11 +146,11 @@ class _Profile:
         self._ownership = cache(lambda: Ownership(self._environment.module))  # once it is loaded
 
     def run(self) -> ProfileResult:
-        with self._experiment.running(self._result) as runtimes:
+        with self._experiment.running(self._result) as runtime:
             with self._stage(_ALONE):
                 self._env_alone()
             with self._stage(TRAINING):
-                self._training(runtimes.main)
+                self._training(runtime)
         return self._result
 
     def _env_alone(self) -> None:
@@ -193,7 +193,7 @@ class _Profile:
             warnings = [*self._result.warnings, *plain.warnings, *profiled.warnings]
             self._result.warnings = list(dict.fromkeys(warnings))
             yield
-            self._experiment.save(self._result)
+            self._experiment.recording.save(self._result)
 
     @contextmanager
     def _stage(self, stage: str) -> Iterator[None]:
@@ -228,7 +228,7 @@ class _Profile:
         self._result.roles = [known[role] for role in _ROLES if role in known]
 
     def _save_listings(self, role: str, parts: list[Path], files: set[str]) -> list[str]:
-        if self._experiment.folder is None:
+        if self._experiment.recording.folder is None:
             return []
-        with self._experiment.writing() as out:
+        with self._experiment.recording.writing() as out:
             return listings.save(role, parts, files, out)

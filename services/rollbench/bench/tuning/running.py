@@ -27,7 +27,8 @@ from rollbench.results import store
 from rollbench.results.figures import configuration, counted
 from rollbench.results.sweep import Recommendation
 from rollbench.results.tune import BEST_FILE, Best, Gain, TuneResult
-from rollbench.runtime.launch import Runtimes, surrounding_cluster
+from rollbench.runtime.interface import Runtime
+from rollbench.runtime.launch import surrounding_cluster
 
 log = logging.getLogger("rollbench")
 
@@ -118,15 +119,15 @@ class _Tune:
         needs = self._settings.overridden({"actors": self._defaults.actors, "baseline": False})
         spent = self._result.seconds
         try:
-            with self._experiment.running(self._result, needs) as runtimes:
+            with self._experiment.running(self._result, needs) as runtime:
                 if spent:  # a resume does not pay for start-up again
                     self._began = time.monotonic() - spent
-                self._survey(runtimes)
-                self._explore(runtimes)
-                self._narrow_down(runtimes)
-                self._final(runtimes)
+                self._survey(runtime)
+                self._explore(runtime)
+                self._narrow_down(runtime)
+                self._final(runtime)
                 if self._settings.target_return is not None:
-                    self._train(runtimes)
+                    self._train(runtime)
         finally:
             if self._observer is not None:
                 self._observer.saved(self._result)
@@ -145,16 +146,16 @@ class _Tune:
         whole, start = self._limits.budget - _CLOSING, self._result.startup_seconds or 0
         return self._began + start + share * (whole - start) - time.monotonic()
 
-    def _survey(self, runtimes: Runtimes) -> None:
+    def _survey(self, runtime: Runtime) -> None:
         setup, seconds = self._experiment.setup, _SURVEY * self._limits.budget
         job = replace(setup.jobs[0], checkpoint=setup.checkpoint)
         self._trials.survey = self._result.survey = self._result.survey or self._runner.attempt(
-            "Surveying one env alone", lambda: env_trials.take_survey(runtimes.main, job, seconds)
+            "Surveying one env alone", lambda: env_trials.take_survey(runtime, job, seconds)
         )
 
-    def _explore(self, runtimes: Runtimes) -> None:
+    def _explore(self, runtime: Runtime) -> None:
         while found := next(self._next_trials(), None):
-            self._trial(runtimes, *found)
+            self._trial(runtime, *found)
         if not self._search.ranked():
             first = next(iter(self._tried.values()), None)
             why = f". At {configuration(first)}: {first.error}" if first else " with these settings"
@@ -192,7 +193,7 @@ class _Tune:
     def _trial_seconds(self) -> float:
         return max(_SHORTEST_TRIAL, _TRIAL * self._limits.budget)
 
-    def _narrow_down(self, runtimes: Runtimes) -> None:
+    def _narrow_down(self, runtime: Runtime) -> None:
         """The contenders are measured again, for as long as they stay close to the leader."""
         while len(contenders := self._search.contenders()) > 1:
             each = min(contenders, key=lambda each: len(self._tried[each].repeats))
@@ -200,16 +201,16 @@ class _Tune:
             needed = self._trials.duration(each, expected, self._trial_seconds)
             if len(entry.point.repeats) >= _MOST_TRIALS or needed > self._left(_SEARCHING):
                 return
-            self._trial(runtimes, entry, expected)
+            self._trial(runtime, entry, expected)
 
-    def _trial(self, runtimes: Runtimes, entry: Entry, expected: float) -> None:
+    def _trial(self, runtime: Runtime, entry: Entry, expected: float) -> None:
         allowed = self._left(_SEARCHING + _OVERRUN) if self._search.ranked() else math.inf
         deadline, seconds = time.monotonic() + allowed, self._trial_seconds
-        self._trials.measure(runtimes, self._clock("search"), entry, expected, seconds, deadline)
+        self._trials.measure(runtime, self._clock("search"), entry, expected, seconds, deadline)
         self._tried[self._trials.candidate(entry.point)] = entry.point
         self._publish()
 
-    def _final(self, runtimes: Runtimes) -> None:
+    def _final(self, runtime: Runtime) -> None:
         """Fresh windows, since the best of many noisy trials is flattered by its luck."""
         search = self._search
         chosen = [*search.finalists(), *[self._defaults] * (self._defaults in search.ranked())]
@@ -224,7 +225,7 @@ class _Tune:
             for each, entry in list(entries.items())[:: -1 if number % 2 else 1]:
                 if len(entry.point.repeats) == number and entry.point.status != "failed":
                     name, expected = self._clock("final"), median(self._tried[each])
-                    self._trials.measure(runtimes, name, entry, expected, seconds, math.inf)
+                    self._trials.measure(runtime, name, entry, expected, seconds, math.inf)
                     self._finalists[each] = entry.point
                     self._publish()
             last = time.monotonic() - began
@@ -232,7 +233,7 @@ class _Tune:
             raise RunFailed("every finalist failed when it was measured again")
         self._publish()
 
-    def _train(self, runtimes: Runtimes) -> None:
+    def _train(self, runtime: Runtime) -> None:
         rivals = dict.fromkeys([self._fastest(), self._defaults])
         entries = [
             self._trials.entry(each, self._finalists[each])
@@ -243,7 +244,7 @@ class _Tune:
         for index in range(self._settings.seeds):
             for entry in entries[:: -1 if index % 2 else 1]:
                 if (seed := self._settings.seed + index) not in entry.trained_seeds:
-                    self._runner.train(runtimes, f"training {entry.name}, seed {seed}", entry, seed)
+                    self._runner.train(runtime, f"training {entry.name}, seed {seed}", entry, seed)
                     self._began = time.monotonic() - spent  # it is outside the budget
                     self._publish()
 
@@ -265,9 +266,9 @@ class _Tune:
         ]
         if measured(result.finalists):
             self._choose()
-        self._experiment.save(result)
-        if result.best and self._experiment.folder:
-            with self._experiment.writing() as out:
+        self._experiment.recording.save(result)
+        if result.best and self._experiment.recording.folder:
+            with self._experiment.recording.writing() as out:
                 store.write_text(out / BEST_FILE, settings_file.text(result.best.settings))
         if self._observer is not None:
             self._observer.saved(result)

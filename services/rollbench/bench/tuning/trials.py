@@ -17,7 +17,7 @@ from rollbench.core.errors import BadInput, RunFailed
 from rollbench.core.survey import Survey
 from rollbench.results.common import Configuration
 from rollbench.results.sweep import Point
-from rollbench.runtime.launch import Runtimes
+from rollbench.runtime.interface import Runtime
 from rollbench.runtime.progress import Progress
 from rollbench.runtime.window import Measure
 
@@ -78,7 +78,7 @@ class Trials:
 
     def measure(
         self,
-        runtimes: Runtimes,
+        runtime: Runtime,
         name: str,
         entry: Entry,
         rate: float,
@@ -98,7 +98,7 @@ class Trials:
         self.shrunk.pop(each, None)
         if job is not entry.job:
             self.shrunk[each] = job
-        self._runner.measure(runtimes, name, entry, replace(job, max_restarts=0), window, watch)
+        self._runner.measure(runtime, name, entry, replace(job, max_restarts=0), window, watch)
         if entry.given_up:
             return
         point, repeat = entry.point, entry.point.repeats[-1]

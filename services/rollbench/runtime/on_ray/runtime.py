@@ -57,6 +57,8 @@ class RayRuntime:
             placement.wait(self._learner + self._replay + self._baseline + self._pool, actors)
 
     def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
+        if job.sizing.backend == "serial":
+            return self._run_serial(job, task)
         monitor = self._monitor(job.actors, job.step_timeout)
         whole, job = job, without_table(job)
         supervisor = Supervisor(job, self._placement, self._pool, monitor)
@@ -85,7 +87,8 @@ class RayRuntime:
             stalls["Ray"] = ray_stalled
         return account(figures, ledger + learner_ledger, memory, stalls, supervisor.faults)
 
-    def run_baseline(self, job: Job, task: Task[Figures]) -> Figures:
+    def _run_serial(self, job: Job, task: Task[Figures]) -> Figures:
+        """In the baseline's process, which reports no progress."""
         monitor = self._monitor(0, job.step_timeout, baseline=True)
         with self._replacing(self._baseline):
             call = monitor.call("the baseline", self._baseline[0], "run", job, task)
@@ -141,17 +144,3 @@ class RayRuntime:
         except (BadInput, RunFailed):
             self._end(*groups)  # raises `RayFailed` if that was the cause
             raise
-
-
-class BaselineRuntime:
-    """The serial runtime in a process of its own."""
-
-    def __init__(self, runtime: RayRuntime) -> None:
-        self._runtime = runtime
-
-    def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
-        return self._runtime.run_baseline(job, task)
-
-    @property
-    def laps(self) -> dict[str, Laps]:
-        return self._runtime.laps

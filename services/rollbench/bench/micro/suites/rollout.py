@@ -31,7 +31,7 @@ def recipes(context: Context) -> Iterator[Recipe]:
 
     @cache
     def runtime() -> Runtime:
-        return context.own(launch(settings, machine.usable_cores, len(machine.gpus))).main
+        return context.own(launch(settings, machine.usable_cores, len(machine.gpus)))
 
     def build(job: Job) -> Pipeline:
         return Pipeline(runtime(), job)
