@@ -5,6 +5,7 @@ import click
 from benchmarks import (
     ab,
     chaos,
+    diagnostics,
     durations,
     endurance,
     forecasts,
@@ -56,6 +57,7 @@ BENCHMARKS = {
     "tune": tuning.tune,
     "plan": plans.plan,
     "trace": plans.trace,
+    "diagnostics": diagnostics.diagnostics,
     "measure": stopwatch.measure,
     "ab": ab.ab,
     "gate": gate.gate,

@@ -77,9 +77,7 @@ class DQNUpdate:
             self._steps.step(rows, self._learning_rate, td_errors)
             if not copy.is_cpu or copy:  # a CPU can skip it without waiting for the answer
                 networks.target_parameters.flat.lerp_(networks.parameters.flat, copy)
-        values = td_errors + torch.as_tensor(self._steps.targets)
-        norm = self._steps.optimizer.gradient_norm()
-        record([values.mean(), td_errors.square().mean(), norm], self._diagnostics)
+        self._diagnose(td_errors)
         for encoder in networks.encoders:
             encoder.observe(obs[0])
         errors.abs_()
@@ -89,3 +87,8 @@ class DQNUpdate:
     def publish(self) -> None:
         parts = [self.preprocessor.shift, self.preprocessor.scale, *self.networks.published()]
         torch.cat(parts, out=self._policy)
+
+    def _diagnose(self, td_errors: Tensor) -> None:
+        values = td_errors + torch.as_tensor(self._steps.targets)
+        norm = self._steps.optimizer.gradient_norm()
+        record([values.mean(), td_errors.square().mean(), norm], self._diagnostics)
