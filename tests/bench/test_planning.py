@@ -30,8 +30,9 @@ WORKER = {"name": "worker", "cores": 4, "price_per_hour": 1}
 
 
 @pytest.fixture(autouse=True)
-def actors_idle_for_free(monkeypatch):
-    monkeypatch.setattr("rollbench.analysis.costs._IDLE_ACTOR", 0)
+def ray_costs_nothing(monkeypatch):
+    for name in ("costs._IDLE_ACTOR", "ceilings.RAY_CORES", "ceilings._CPU_PER_BYTE"):
+        monkeypatch.setattr(f"rollbench.analysis.{name}", 0)
 
 
 def result_of(sizes=None, **pipeline):
@@ -109,6 +110,29 @@ def test_it_counts_hyperthreads_memory_and_the_network(planned, worker, sizes, r
     tiny = SMALL | {"cores": 0.2, "price_per_hour": 9}
     best = planned(result_of(sizes), [tiny], [WORKER | worker | {"max_count": 1}]).options[0]
     assert (best.samples_per_second.median, best.limit) == (pytest.approx(rate, rel=0.02), limit)
+
+
+def test_each_machine_loses_cores_to_ray(planned, monkeypatch):
+    monkeypatch.setattr("rollbench.analysis.ceilings.RAY_CORES", 0.25)
+    monkeypatch.setattr("rollbench.analysis.costs.RAY_CORES", 0.25)
+    result = result_of(learner=1e9, replay=1e9)
+    for point in result.points:  # the sweep's machine had its Ray too
+        (host,) = point.repeats[0].hosts
+        hosts = [replace(host, cores_used=point.actors + 0.25)]
+        point.repeats = [replace(each, hosts=hosts) for each in point.repeats]
+    workers = [WORKER | {"cores": 1, "max_count": 4}]
+    best = planned(result, [SMALL | {"cores": 1}], workers, deadline=1).options[0]
+    assert best.samples_per_second.median == pytest.approx(300, rel=0.02)
+
+
+@pytest.mark.parametrize(("learner_cores", "rate"), [(8, 200), (1, 100)])
+def test_bytes_between_machines_cost_cpu_at_both_ends(planned, monkeypatch, learner_cores, rate):
+    monkeypatch.setattr("rollbench.analysis.ceilings._CPU_PER_BYTE", 1e-6)
+    # Sending a sample takes as long as making it. The learner's machine has no room for actors.
+    result = result_of({"step": 10_000, "first_observation": 0})
+    learner = SMALL | {"cores": learner_cores, "memory_gib": 1.01}
+    best = planned(result, [learner], [WORKER | {"max_count": 1}]).options[0]
+    assert best.samples_per_second.median == pytest.approx(rate, rel=0.03)
 
 
 def test_a_learner_that_was_measured_on_a_gpu_is_not_taken_for_a_cpus(planned):

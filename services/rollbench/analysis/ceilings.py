@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rollbench.analysis.costs import Costs, core_equivalents, network_wait
+from rollbench.analysis.costs import RAY_CORES, Costs, core_equivalents, network_wait
 from rollbench.core.sizing import Bytes, Sizing
 from rollbench.core.survey import Link
 from rollbench.results.sweep import Bottleneck
 
 _FAIR_SHARE = 0.5  # a scheduler leaves the learner this much of a core that it must share
 _PRECISION = 1.0001
+_CPU_PER_BYTE = 4e-9  # seconds, on each of the two machines that it passes between
 _LEAST_CPU = 1e-9  # seconds; a coarse clock can show none
 _VERDICTS: dict[str, Bottleneck] = {
     "shared": "env",
@@ -30,6 +31,7 @@ class Cores:
     threads_per_core: float = 1.0
     speed: float = 1.0  # of one alone, against those that were measured
     efficiency: float | None = None  # of each when all are busy, if that was measured
+    machines: int = 1  # that they are spread over
 
     @property
     def equivalents(self) -> float:
@@ -37,6 +39,11 @@ class Cores:
         if self.efficiency:
             return self.count * self.efficiency
         return core_equivalents(self.count, self.count, self.threads_per_core)
+
+    def left(self, background: float) -> float:
+        """The equivalents for our roles. `background` holds the first machine's Ray."""
+        spare = self.equivalents - background - RAY_CORES * (self.machines - 1)
+        return max(spare, self.equivalents / 2)
 
 
 @dataclass(frozen=True)
@@ -58,16 +65,15 @@ class Projection:
 def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
     costs = measured.on_slower_cores(1 / hardware.cores.speed)
     apart, home = hardware.learner_cores, hardware.learner_cores or hardware.cores
-    cores = max(hardware.cores.equivalents - costs.background, hardware.cores.equivalents / 2)
+    cores = hardware.cores.left(costs.background)
     size, threads = job.rollout_size, hardware.learner_threads or job.learner_threads
     work = costs.env + costs.inference + costs.transport
     waiting = network_wait(work * size, hardware.link, job.looks_ahead(job.round_size)) / size
-    learner, replay_cpu = (
-        measured.learner / hardware.learner_speedup,
-        measured.replay_cpu / home.speed,
-    )
+    sending = _CPU_PER_BYTE * bytes_per_sample(job, job.bytes) if apart and job.bytes else 0.0
+    learner = measured.learner / hardware.learner_speedup
+    replay_cpu = (measured.replay_cpu + sending) / home.speed
     learner_cpu = measured.learner_cpu * threads / job.learner_threads / hardware.learner_speedup
-    beside_actors = 0.0 if apart else replay_cpu + learner_cpu
+    beside_actors = sending / hardware.cores.speed if apart else replay_cpu + learner_cpu
     rates = {
         "actors": job.actors / (work + waiting),
         "replay": home.speed / max(measured.replay, _LEAST_CPU),
@@ -75,7 +81,7 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
         "cpu": cores / max(costs.actor_cpu + beside_actors, _LEAST_CPU),
     }
     if apart:
-        rates["learner_cores"] = apart.equivalents / max(replay_cpu + learner_cpu, _LEAST_CPU)
+        rates["learner_cores"] = apart.left(RAY_CORES) / max(replay_cpu + learner_cpu, _LEAST_CPU)
     beside_learner = replay_cpu + (0.0 if apart else costs.actor_cpu)
     kept = _share_kept(beside_learner / learner, home.count, threads)
     if kept > _FAIR_SHARE:

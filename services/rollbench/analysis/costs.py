@@ -16,6 +16,9 @@ from rollbench.results.sweep import Point
 SECOND_THREAD = 0.15
 """What a core's second hyperthread adds to the work of its first."""
 
+RAY_CORES = 0.05
+"""What Ray's own processes use of each machine, whatever the rate."""
+
 _CORES_EXPLAIN = 1.5  # times the delay that queueing for cores alone would cause
 _STEADY = 0.25  # the most variation of a step's time with which actors can be made to meet
 _SLIGHT = 0.03  # of the env's time
@@ -188,7 +191,7 @@ def _unclaimed_cpu(points: list[Point]) -> tuple[float, float]:
 
     rates = [_typical(point, lambda r: r.trained / r.seconds) for point in points]
     used = [_typical(point, cores) for point in points]
-    background = _constant_part(rates, used)
+    background = max(_constant_part(rates, used), min(RAY_CORES, *used))
     return background, (used[-1] - background) / rates[-1]
 
 

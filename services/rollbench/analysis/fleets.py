@@ -136,7 +136,8 @@ class Staffing:
 
 
 def _cores(kind: MachineKind, count: int) -> Cores:
-    return Cores(count * kind.cores, kind.threads_per_core, kind.core_speed, kind.core_efficiency)
+    each = kind.threads_per_core, kind.core_speed, kind.core_efficiency
+    return Cores(count * kind.cores, *each, machines=count)
 
 
 def _usable_bytes(kind: MachineKind) -> float:
