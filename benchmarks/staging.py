@@ -1,6 +1,7 @@
 """Runs a workload as a command, with its server, its hosts or its share of the cores."""
 
 import json
+import math
 import os
 import shutil
 import signal
@@ -11,7 +12,7 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import product
+from itertools import cycle, product
 from pathlib import Path
 
 from benchmarks.real_workloads import Workload
@@ -28,7 +29,7 @@ RUNS = Path(os.environ.get("BENCHMARK_RUNS") or f"runs/benchmarks-{time.strftime
 
 _CLI = [sys.executable, "-m", "rollbench.cli"]
 _SWEEP = [*_CLI, "sweep"]
-_SHORT_PERIOD_US = 10_000  # so that a quota is more like a slower machine than one that pauses
+_PERIOD_US = 100_000  # as in Docker. At a tenth of it, the same work took half as much CPU again.
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
@@ -85,23 +86,23 @@ def _limited(cores: float) -> Iterator[list[str]]:
     if cores >= 1:
         yield ["taskset", "--cpu-list", ",".join(map(str, range(int(cores))))]
         return
-    with _quota(cores, period_us=100_000) as groups:
+    with _quota(cores) as groups:
         join = "".join(f"echo $$ >{group}/cgroup.procs; " for group in groups)
         yield ["sh", "-ec", f'{join}exec "$@"', "sh"]
 
 
 @contextmanager
-def _quota(cores: float, period_us: int) -> Iterator[list[Path]]:
+def _quota(cores: float) -> Iterator[list[Path]]:
     """The cgroups to join. Their processes must have ended when the block does."""
-    name, quota = f"rollbench-{uuid.uuid4().hex}", int(cores * period_us)
+    name, quota = f"rollbench-{uuid.uuid4().hex}", int(cores * _PERIOD_US)
     v1 = (_CGROUPS / "cpu").is_dir()
     parents = [_CGROUPS / "cpu", _CGROUPS / "cpuacct"] if v1 else [_CGROUPS]
     groups = list({(parent / name).resolve() for parent in parents})
     for group in groups:
         group.mkdir()
-    files = {"cpu.cfs_period_us": period_us, "cpu.cfs_quota_us": quota}
+    files = {"cpu.cfs_period_us": _PERIOD_US, "cpu.cfs_quota_us": quota}
     try:
-        for file, text in (files if v1 else {"cpu.max": f"{quota} {period_us}"}).items():
+        for file, text in (files if v1 else {"cpu.max": f"{quota} {_PERIOD_US}"}).items():
             (parents[0] / name / file).write_text(str(text))
         yield groups
     finally:
@@ -110,20 +111,27 @@ def _quota(cores: float, period_us: int) -> Iterator[list[Path]]:
 
 
 def train_on_hosts(settings: Options, hosts: list[tuple[float, int]]) -> TrainResult:
-    """Each host has a quota of cores and a count of Ray's CPUs. The learner is on the first."""
+    """Each host has a quota of cores and a count of Ray's CPUs. The learner is on the first.
+
+    A host keeps to as few CPUs as its quota needs, so that it is not stopped for using several.
+    """
     with ExitStack() as stack:
-        quotas = [stack.enter_context(_quota(cores, _SHORT_PERIOD_US)) for cores, _ in hosts]
+        quotas = [stack.enter_context(_quota(cores)) for cores, _ in hosts]
         network = stack.enter_context(private_network())
         started = [network.add(f"host{index}") for index in range(len(hosts))]
         variables = _start_ray(started, [cpus for _, cpus in hosts])
-        for host, groups in zip(started, quotas, strict=True):
+        cpus = cycle(sorted(os.sched_getaffinity(0)))
+        own = [",".join(str(next(cpus)) for _ in range(math.ceil(cores))) for cores, _ in hosts]
+        for host, groups, pinned in zip(started, quotas, own, strict=True):
             for pid, group in product(host.pids(), groups):
+                subprocess.run(["taskset", "-acp", pinned, str(pid)], capture_output=True)
                 with suppress(ProcessLookupError):
                     (group / "cgroup.procs").write_text(str(pid))
         join = "".join(f"echo $$ >{group}/cgroup.procs; " for group in quotas[0])
         config, out = network.shared / "config", network.shared / "out"
         config.write_text(json.dumps(settings))
-        command = [*_CLI, "train", f"--config={config}", f"--out={out}", "--address=auto"]
+        command = ["taskset", "--cpu-list", own[0], *_CLI, "train", "--address=auto"]
+        command += [f"--config={config}", f"--out={out}"]
         started[0].run("sh", "-ec", f'{join}exec "$@"', "sh", *command, variables=variables)
         return load(out)
 
