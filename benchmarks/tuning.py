@@ -1,17 +1,20 @@
 """`tune` against an exhaustive grid, on six unlike envs."""
 
+import json
 import shlex
 import sys
 import time
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
-from benchmarks import rig
+from benchmarks import rig, staging
 from benchmarks.durations import timed
-from benchmarks.page import table
+from benchmarks.page import ratios, table
+from benchmarks.workloads import Options
 from rollbench.bench import env_trials, machine
 from rollbench.bench.setup import Setup, Site
 from rollbench.bench.tuning import windows
@@ -26,10 +29,12 @@ from rollbench.runtime.interface import Runtime
 from rollbench.runtime.stalls import undisturbed
 from rollbench.runtime.window import Measure
 
-BUDGET, SEEDS, ROUNDS, WINDOW = 40, (0, 1), 3, 2.0
+MOST_BUDGET, SEEDS, WINDOW = 60, (0, 1), 2.0
+LEADERS, ROUNDS = 4, 3  # of the grid's last stage
+PAIRS = 5  # of windows, in which a winner meets the grid's best
 _HERE = Path(__file__).resolve().parent
 _WAITING = f"{_HERE}/envs.py:Waiting"
-ENVS: dict[str, dict[str, Any]] = {
+ENVS: dict[str, Options] = {
     "cheap and native": {"env": "CartPole-v1"},
     "computing": {"env": f"{_HERE}/particles.py:Particles", "batch_size": 512},
     "waiting": {"env": _WAITING, "env_kwargs": {"step": 5}},
@@ -49,65 +54,83 @@ GRID = [
 
 
 def tune() -> str:
-    header = [
-        "env",
-        "`tune` chose",
-        "÷ the grid's best",
-        "stated ÷ fresh",
-        "s",
-        "÷ the grid's time",
-    ]
+    header = ["env", "the grid's best", "`tune` chose", "÷ the best", "stated ÷ fresh"]
+    header += ["s ÷ budget", "÷ the grid's time"]
     rows = [row for name, options in ENVS.items() for row in _rows(name, options)]
-    targets = [
-        "target",
-        "",
-        "at least 0.9",
-        "0.9 to 1.1",
-        f"at most {1.15 * BUDGET:.0f}",
-        "at most 0.2",
-    ]
+    targets = ["target", "", "", "at least 0.9", "0.9 to 1.1", "at most 1.15", "at most 0.2"]
     return table(header, [*rows, targets])
 
 
-def _rows(name: str, options: dict[str, Any]) -> list[list[str]]:
-    flags = typed({n: v for n, v in options.items() if n != "env"})
-    tuned = [
-        timed("tune", options["env"], *shlex.split(flags), f"--budget={BUDGET}", f"--seed={seed}")
-        for seed in SEEDS
-    ]
-    bests = [result["best"] for _, result in tuned]
-    winners = [{n: v for n, v in b["settings"].items() if n in Candidate._fields} for b in bests]
-    with rig.started(4) as runtime:
-        bench = _Bench(runtime, options)
+def _rows(name: str, options: Options) -> list[list[str]]:
+    grid = searched_grid(name, options)
+    best, budget = grid["ranked"][0][1], min(MOST_BUDGET, int(grid["seconds"] / 5))
+    flags = shlex.split(typed({n: v for n, v in options.items() if n != "env"}))
+    rows = []
+    for seed in SEEDS:
+        seconds, result = timed(
+            "tune", options["env"], *flags, f"--budget={budget}", f"--seed={seed}"
+        )
+        chosen = result["best"]
+        winner = {n: v for n, v in chosen["settings"].items() if n in Candidate._fields}
+        with rig.started(4) as runtime:
+            ours, theirs = _Bench(runtime, options).in_turn([winner, best], PAIRS)
+        share = median(ratios(ours, theirs))
+        stated = chosen["samples_per_second"]["median"] / median(ours)
+        rows.append(
+            [
+                name * (not rows),
+                _name(best) * (not rows),
+                _name(chosen["overrides"] | {n: chosen[n] for n in Candidate._fields[:2]}),
+                _marked(share, share >= 0.9),
+                _marked(stated, abs(stated - 1) <= 0.1),
+                f"{seconds:.0f} ÷ {budget}",
+                _marked(seconds / grid["seconds"], seconds <= grid["seconds"] / 5),
+            ]
+        )
+        print(*rows[-1], *map(figure, ours + theirs), sep=" | ", file=sys.stderr, flush=True)
+    return rows
+
+
+def searched_grid(name: str, options: Options) -> dict[str, Any]:
+    """Its `seconds`, and its leaders `ranked` with their rates. An earlier run's is used again."""
+    file = staging.RUNS / f"grid {name}.json"
+    if not file.exists():
         began = time.monotonic()
-        grid = [(bench.screened(each), each) for each in GRID]
-        grid_seconds = time.monotonic() - began
-        rivals = winners + [each for _, each in sorted(grid, key=lambda pair: -pair[0])[:3]]
-        rounds = [[bench.fresh(each) for each in rivals] for _ in range(ROUNDS)]
-    fresh = [median(rates) for rates in zip(*rounds, strict=True)]
-    print(name, *zip(map(figure, fresh), rivals, strict=True), sep="\n", file=sys.stderr)
-    return [
-        [
-            name * (not index),
-            f"{best['actors']} × {best['envs_per_actor']} {variant(best['overrides'])}",
-            f"{fresh[index] / max(fresh[len(SEEDS) :]):.2f}",
-            f"{best['samples_per_second']['median'] / fresh[index]:.2f}",
-            f"{seconds:.0f}",
-            f"{seconds / grid_seconds:.2f}",
-        ]
-        for index, (best, (seconds, _)) in enumerate(zip(bests, tuned, strict=True))
-    ]
+        with rig.started(4) as runtime:
+            bench = _Bench(runtime, options)
+            first = _ranked(map(bench.screened, GRID), GRID)
+            rates, half = zip(*first[: len(first) // 2], strict=True)
+            second = _ranked(map(fmean, zip(rates, map(bench.screened, half), strict=True)), half)
+            leaders = [each for _, each in second[:LEADERS]]
+            ranked = _ranked(map(median, bench.in_turn(leaders, ROUNDS)), leaders)
+        found = {"seconds": time.monotonic() - began, "ranked": ranked, "screened": second}
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(found))
+    return json.loads(file.read_text())
+
+
+def _ranked(rates: Iterable[float], points: Sequence[Options]) -> list[tuple[float, Options]]:
+    return sorted(zip(rates, points, strict=True), key=lambda pair: -pair[0])
+
+
+def _name(point: Options) -> str:
+    rest = {n: v for n, v in point.items() if n not in Candidate._fields[:2]}
+    return f"{point['actors']} × {point['envs_per_actor']} {variant(rest)}".strip()
+
+
+def _marked(value: float, met: bool) -> str:
+    return f"{value:.2f}" if met else f"**{value:.2f}**"
 
 
 class _Bench:
-    def __init__(self, runtime: Runtime, options: dict[str, Any]) -> None:
+    def __init__(self, runtime: Runtime, options: Options) -> None:
         self._runtime, self._options = runtime, options | {"device": "cpu"}
         self._site = Site(machine.describe(), None, None)
         alone = self._setup({"actors": 1, "envs_per_actor": 1}).jobs[0]
         self._survey: Survey = env_trials.take_survey(runtime, alone, 0.5)
         self._fastest = 300.0
 
-    def screened(self, changes: dict[str, Any]) -> float:
+    def screened(self, changes: Options) -> float:
         try:
             setup = self._setup(changes)
         except BadInput:  # past the lag bound
@@ -119,13 +142,21 @@ class _Bench:
         self._fastest = max(self._fastest, found)
         return found
 
-    def fresh(self, changes: dict[str, Any]) -> float:
+    def in_turn(self, points: list[Options], rounds: int) -> list[list[float]]:
+        """Each point's rates, in full windows."""
+        rates: list[list[float]] = [[] for _ in points]
+        for number in range(rounds):
+            for each, found in list(zip(points, rates, strict=True))[:: -1 if number % 2 else 1]:
+                found.append(self._fresh(each))
+        return rates
+
+    def _fresh(self, changes: Options) -> float:
         setup = self._setup(changes | {"seconds": 1.5})
         (job,) = setup.jobs
         window = env_trials.window_for(job, self._survey, setup.settings)
         return self._run(job, replace(window, longest=3))
 
-    def _setup(self, changes: dict[str, Any]) -> Setup:
+    def _setup(self, changes: Options) -> Setup:
         return Setup(self._site, Settings.parse(self._options | changes), {})
 
     def _run(self, job: Job, window: Measure) -> float:
