@@ -55,7 +55,9 @@ def indicated(point: Point, vectorization: str) -> list[Move]:
             return [SHORTER, FEWER_ENVS]
         case "cpu":
             ready = [STEP_READY] * bool(point.copies and point.copies.straggling > 0.2)
-            return [*ready, *envs, MERGE, FEWER_THREADS, ONE_PROCESS]
+            # An actor's threads take the GIL in turn, so fewer actors rarely help them.
+            wiring = [LONGER, SPLIT] if vectorization == "threads" else [MERGE]
+            return [*ready, *envs, *wiring, FEWER_THREADS, ONE_PROCESS]
     return []
 
 

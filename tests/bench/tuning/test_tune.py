@@ -43,6 +43,14 @@ def test_a_candidate_that_fails_is_recorded_and_passed_over():
         tune(LICENSED, env_kwargs={"most": 4}, envs_per_actor=8, **QUICK)
 
 
+def test_a_learner_that_is_the_limit_is_measured_with_its_whole_minibatch():
+    network = f"{Path(__file__).with_name('networks.py')}:DearSteps"
+    held = {"envs_per_actor": 2, "vectorization": "sync", "rollout_length": 128, "budget": 60}
+    result = tune("Synthetic-v0", network=network, **QUICK | held)
+    repeats = [each for point in result.points + result.finalists for each in point.repeats]
+    assert {each.trained / each.updates for each in repeats} == {256}
+
+
 def test_an_interrupted_search_goes_on_with_what_it_had(tmp_path, caplog):
     def interrupt(record):
         if "final]" in record.getMessage() and record.levelno == logging.INFO:

@@ -33,10 +33,11 @@ from rollbench.runtime.launch import surrounding_cluster
 log = logging.getLogger("rollbench")
 
 # Shares of the budget.
-_SURVEY, _TRIAL, _EXPLORING, _SEARCHING, _OVERRUN = 1 / 200, 1 / 90, 0.55, 0.68, 0.1
+_SURVEY, _TRIAL, _EXPLORING, _SEARCHING, _OVERRUN = 1 / 200, 1 / 90, 0.52, 0.62, 0.1
 _SHORTEST_TRIAL, _CLOSING = 0.6, 2.5  # seconds
 _MOST_TRIALS = 3  # of a contender
 _FINAL_ROUNDS = 4  # that the windows are sized for
+_FAR_BEHIND = 0.5  # of the leader's rate
 _SLOW_NETWORK = 300.0  # samples per second, to assume of a CNN or a user's network at first
 _USABLE_MEMORY = 0.8
 
@@ -216,19 +217,25 @@ class _Tune:
         chosen = [*search.finalists(), *[self._defaults] * (self._defaults in search.ranked())]
         entries = {each: self._trials.entry(each, self._finalists.get(each)) for each in chosen}
         self._finalists = {each: entry.point for each, entry in entries.items()}
+        expected = {each: median(self._tried[each]) for each in entries}
+        close = [each for each in entries if expected[each] >= _FAR_BEHIND * max(expected.values())]
         seconds = max(_SHORTEST_TRIAL, self._left() / len(entries) / _FINAL_ROUNDS / 1.3)
-        last = 0.0  # the time that a round took
+        took = dict.fromkeys(entries, 0.0)  # in the latest round
         for number in range(self._settings.repeats):
-            if number >= 2 and 0.8 * last > self._left():
+            # Those far behind cannot win. If time is short, two windows give the gain its interval.
+            short = (self._settings.repeats - number) * sum(took.values()) > self._left()
+            rivals = close if number >= 2 and short else list(entries)
+            if number >= 2 and 0.8 * sum(took[each] for each in rivals) > self._left():
                 break
-            began = time.monotonic()
-            for each, entry in list(entries.items())[:: -1 if number % 2 else 1]:
+            for each in rivals[:: -1 if number % 2 else 1]:
+                entry, began = entries[each], time.monotonic()
                 if len(entry.point.repeats) == number and entry.point.status != "failed":
-                    name, expected = self._clock("final"), median(self._tried[each])
-                    self._trials.measure(runtime, name, entry, expected, seconds, math.inf)
+                    name = self._clock("final")
+                    length = seconds if each in close else self._trial_seconds
+                    self._trials.measure(runtime, name, entry, expected[each], length, math.inf)
                     self._finalists[each] = entry.point
                     self._publish()
-            last = time.monotonic() - began
+                took[each] = time.monotonic() - began
         if not measured(self._finalists.values()):
             raise RunFailed("every finalist failed when it was measured again")
         self._publish()

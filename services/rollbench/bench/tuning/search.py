@@ -79,8 +79,11 @@ class Search:
         ceiling = self.env_ceiling(end)
         if move == moves.ONE_PROCESS:  # where the stages take turns
             roles = usage_by_role(point.repeats)
-            acting = roles["actors"].working("env_step", "reset", "inference")
-            acting /= start.actors if start.at_once else 1
+            actors = roles["actors"]
+            acting = actors.working("env_step", "reset", "inference")
+            if start.at_once:  # the waits overlap, but threads compute in turn
+                computing = actors.cpu / actors.samples * (start.vectorization == "threads")
+                acting = max(acting / start.actors, min(acting, computing))
             ceiling = min(ceiling, 1 / (acting + roles["learner"].working("update")))
         return _SLACK * ceiling >= self._rate(best)
 

@@ -24,7 +24,7 @@ from rollbench.runtime.window import Measure
 log = logging.getLogger("rollbench")
 
 _ACTOR_START, _BASELINE_START = 0.7, 4.0  # seconds
-_BUSY_LEARNER = 0.25  # of the time, in updates
+_BUSY_LEARNER, _LIMITING_LEARNER = 0.25, 0.5  # of the time, in updates
 _SHARE_OF_TABLE = 1 / 50
 
 
@@ -41,6 +41,7 @@ class Trials:
         self._actors, self._has_baseline = defaults.actors, settings.backend == "serial"
         self._seconds_per_env: list[float] = []  # outside the steady state, as in making it
         self._update_seconds: list[float] = []  # for each sample
+        self._whole_minibatch: set[Candidate] = set()  # those that a smaller one slowed down
 
     def configuration(self, each: Candidate) -> Configuration:
         pairs = list(zip(each._asdict().items(), self._defaults, strict=True))[2:]
@@ -87,10 +88,10 @@ class Trials:
     ) -> None:
         """`rate` is the one to expect. At the `deadline`, by the monotonic clock, it fails."""
         began, each = time.monotonic(), self.candidate(entry.point)
-        name = f"{name} {entry.name}"
+        label = f"{name} {entry.name}"
 
         def watch(progress: Progress) -> None:
-            log.debug("%s: %s", name, progress.learner.stage)
+            log.debug("%s: %s", label, progress.learner.stage)
             if time.monotonic() > deadline:
                 raise RunFailed("it took too long for the budget, and was stopped")
 
@@ -98,10 +99,19 @@ class Trials:
         self.shrunk.pop(each, None)
         if job is not entry.job:
             self.shrunk[each] = job
-        self._runner.measure(runtime, name, entry, replace(job, max_restarts=0), window, watch)
+        before = entry.point.model_copy(deep=True)
+        self._runner.measure(runtime, label, entry, replace(job, max_restarts=0), window, watch)
         if entry.given_up:
             return
         point, repeat = entry.point, entry.point.repeats[-1]
+        learner = usage_by_role([repeat])["learner"]
+        limiting = learner.share("update") > _LIMITING_LEARNER
+        if limiting and windows.has_smaller_minibatch(job, entry.job):
+            log.info("%s: that window's small minibatch held it back, so it is redone", label)
+            self._whole_minibatch.add(each)
+            entry.point = before
+            self.measure(runtime, name, entry, rate, seconds, deadline)
+            return
         point.bottleneck, point.verdict = judge(point, entry.setup.settings)
         self._actors = max(self._actors, each.actors)
         self._has_baseline |= each.backend == "serial"
@@ -109,10 +119,11 @@ class Trials:
         self._seconds_per_env.append(
             max(0, time.monotonic() - began - steady) / each.envs_per_actor
         )
-        self._update_seconds.append(usage_by_role([repeat])["learner"].working("update"))
+        self._update_seconds.append(learner.working("update"))
 
     def _fitted(self, each: Candidate, rate: float, seconds: float) -> tuple[Job, Measure]:
         busy = min(self._update_seconds, default=0) * rate > _BUSY_LEARNER
+        busy |= each in self._whole_minibatch
         return windows.fitted(self._setups[each], self.survey, rate, seconds, keep_minibatch=busy)
 
     def _check_rollouts(self, job: Job, each: Candidate) -> None:

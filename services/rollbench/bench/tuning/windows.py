@@ -42,6 +42,13 @@ def duration(job: Job, window: Measure, rate: float) -> float:
     return warm_up + max(window.seconds, LEAST_UPDATES * cycle)
 
 
+def has_smaller_minibatch(shrunk: Job, whole: Job) -> bool:
+    ours, theirs = shrunk.options, whole.options
+    if not (isinstance(ours, OnPolicyOptions) and isinstance(theirs, OnPolicyOptions)):
+        return False
+    return ours.batch_multiple < theirs.batch_multiple
+
+
 def _cycle(job: Job) -> float:
     """In samples."""
     return max(job.round_size, job.demand.samples_per_update)
