@@ -2,7 +2,6 @@
 
 import gc
 import importlib
-import io
 import os
 import signal
 import sys
@@ -10,7 +9,7 @@ from typing import Any, NoReturn
 
 import click
 
-from rollbench.cli import progress
+from rollbench.cli import progress, stdout
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.report.text import printable
 
@@ -60,10 +59,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         signal.signal(signal.SIGHUP, _hang_up)
-    _guard_stdout()
+    stdout.guard()
     try:
         cli()
-    except _CannotPrint as error:
+    except stdout.CannotPrint as error:
         _exit(os.EX_IOERR, f"Error: {error}")
     finally:
         gc.freeze()  # or Python would search every module for cycles as it exits
@@ -71,31 +70,6 @@ def main() -> None:
             print(end="", file=sys.stderr, flush=True)
         except OSError:  # text that is stuck in its buffer would change the exit status
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-
-
-class _CannotPrint(Exception):
-    """Not an OSError: click and rich answer a broken pipe with exit status 1."""
-
-
-class _RawStdout(io.FileIO):
-    def write(self, content: Any) -> int:
-        try:
-            return super().write(content)
-        except OSError as error:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python tries again as it exits
-            raise _CannotPrint(f"cannot write to standard output: {error.strerror}") from None
-
-
-def _guard_stdout() -> None:
-    """From now on, a failed write raises `_CannotPrint`, and cannot pass for a regression."""
-    if sys.stdout is None:  # it was closed, and the next file opened would take its place
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 1)
-    sys.stdout = io.TextIOWrapper(
-        io.BufferedWriter(_RawStdout(1, "w", closefd=False)),
-        encoding=getattr(sys.stdout, "encoding", None),
-        errors="replace",  # not every locale can write × and →
-        line_buffering=True,
-    )
 
 
 def _hang_up(number: int, frame: object) -> None:

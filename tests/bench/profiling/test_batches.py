@@ -3,7 +3,7 @@
 import pytest
 
 from rollbench.bench.experiment import Experiment
-from rollbench.bench.profiling.running import with_quick_updates
+from rollbench.bench.profiling.batches import with_quick_updates
 from rollbench.config.settings import Settings
 
 

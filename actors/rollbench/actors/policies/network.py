@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from rollbench.actors.policies.actions import env_actions
-from rollbench.core.memory import Memory
+from rollbench.actors.policies.recurrence import Recurrence
 from rollbench.core.policy import OBS_CLIP, PolicySpec
 from rollbench.core.rollout import STATES, Bools
 from rollbench.core.spaces import FORBIDDEN, Array, Floats
@@ -33,7 +33,7 @@ class NetworkPolicy(ABC):
 
             self._encoder = Encoder(spec)
         memory, layers = spec.memory, self._arrays.layers[-3:-1]
-        self._recurrence = _Recurrence(memory, layers, steps, envs) if memory else None
+        self._recurrence = Recurrence(memory, layers, steps, envs) if memory else None
         self._masks = spaces.masks if spaces.masked else None
         self._outputs = np.zeros((steps, envs, spec.outputs), np.float32)
         self._noise = np.zeros((steps, envs, spaces.actions.size), np.float32)  # zeros are greedy
@@ -91,29 +91,3 @@ class NetworkPolicy(ABC):
     @abstractmethod
     def _choose(self, outputs: Floats, step: int) -> Array:
         """The actions, as they are stored. An action that a mask forbids has a very low output."""
-
-
-class _Recurrence:
-    """A recurrent policy's state, carried from step to step and across rollouts."""
-
-    def __init__(
-        self, memory: Memory, layers: list[tuple[Floats, Floats]], steps: int, envs: int
-    ) -> None:
-        self.states = np.zeros((steps, envs, memory.state_size), np.float32)  # before each step
-        self._memory, (self._on_input, self._on_output) = memory, layers
-        self._state: Floats = self.states[0].copy()
-        self._before = self.states[0]
-
-    def begin(self, episode_starts: Bools, step: int) -> None:
-        self._state[episode_starts] = 0
-        self._before = self.states[step]
-        self._before[:] = self._state
-
-    def __call__(self, x: Floats) -> Floats:
-        weight, bias = self._on_input
-        self._state = self._memory.step(np, x @ weight + bias, self._state, *self._on_output)
-        output: Floats = self._state[:, : self._memory.width]
-        return output
-
-    def take_back(self, envs: Bools) -> None:
-        self._state[envs] = self._before[envs]

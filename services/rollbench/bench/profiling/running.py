@@ -22,20 +22,19 @@ from rollbench.bench.micro.stepping import Stepping
 from rollbench.bench.micro.work import Calls, Work
 from rollbench.bench.profiling import listings
 from rollbench.bench.profiling.attribution import rank
+from rollbench.bench.profiling.batches import with_quick_updates
 from rollbench.bench.profiling.ownership import Ownership
 from rollbench.bench.profiling.profiler import Profiler
 from rollbench.bench.recording import Folder
 from rollbench.bench.tracing import Traces
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
-from rollbench.core.errors import BadInput, RunFailed, reporting_crashes
-from rollbench.core.learning_options import OnPolicyOptions
+from rollbench.core.errors import RunFailed, reporting_crashes
 from rollbench.core.watchdog import Watchdog
 from rollbench.results.micro import Case, Window
 from rollbench.results.profile import PROFILED, TRAINING, UNPROFILED, ProfileResult, RoleProfile
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.stalls import undisturbed
-from rollbench.runtime.window import LEAST_UPDATES
 
 log = logging.getLogger("rollbench")
 
@@ -53,28 +52,6 @@ def profile(env: str, *, out: Folder = None, **settings: Any) -> ProfileResult:
     experiment = Experiment(parsed, out)
     with tempfile.TemporaryDirectory(prefix="rollbench-profile-") as folder:
         return _Profile(experiment, Profiler(Path(folder)), set(given)).run()
-
-
-def with_quick_updates(experiment: Experiment, given: set[str], steps_per_second: float) -> Job:
-    """Halves the batch for as long as a window's least updates would still fill --seconds.
-
-    A slow env would take minutes to fill the default batch. Each sample goes through the learner
-    as often as before. `given` names the user's own settings.
-    """
-    settings, job = experiment.settings, experiment.jobs[0]
-    if "batch_size" in given or not isinstance(job.options, OnPolicyOptions):
-        return job
-    derived = {name for name, each in settings.declarations().items() if each.derive} - given
-    least = job.actors * steps_per_second * settings.seconds / LEAST_UPDATES
-    while (half := job.options.batch_size // 2) >= least:
-        try:
-            smaller = experiment.setup.plan({**dict.fromkeys(derived), "batch_size": half})
-        except BadInput:
-            break
-        if smaller.round_size >= 2 * smaller.demand.samples_per_update:  # which would add lag
-            break
-        job = smaller
-    return job
 
 
 class _Watched(Stepping):
