@@ -62,7 +62,7 @@ def tune() -> str:
 
 
 def _rows(name: str, options: Options) -> list[list[str]]:
-    grid = searched_grid(name, options)
+    grid = _searched_grid(name, options)
     best, budget = grid["ranked"][0][1], min(MOST_BUDGET, int(grid["seconds"] / 5))
     flags = shlex.split(typed({n: v for n, v in options.items() if n != "env"}))
     rows = []
@@ -91,7 +91,7 @@ def _rows(name: str, options: Options) -> list[list[str]]:
     return rows
 
 
-def searched_grid(name: str, options: Options) -> dict[str, Any]:
+def _searched_grid(name: str, options: Options) -> dict[str, Any]:
     """Its `seconds`, and its leaders `ranked` with their rates. An earlier run's is used again."""
     file = staging.RUNS / f"grid {name}.json"
     if not file.exists():
@@ -103,7 +103,7 @@ def searched_grid(name: str, options: Options) -> dict[str, Any]:
             second = _ranked(map(fmean, zip(rates, map(bench.screened, half), strict=True)), half)
             leaders = [each for _, each in second[:LEADERS]]
             ranked = _ranked(map(median, bench.in_turn(leaders, ROUNDS)), leaders)
-        found = {"seconds": time.monotonic() - began, "ranked": ranked, "screened": second}
+        found = {"seconds": time.monotonic() - began, "ranked": ranked}
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(found))
     return json.loads(file.read_text())
