@@ -199,7 +199,26 @@ def test_the_largest_point_checks_the_model_and_a_miss_widens_or_declines():
 
 def test_each_further_actor_takes_a_little_of_a_core_even_when_idle():
     points = measured(actor_cpu=1e-2, learner=1e9)
-    assert rate_of(points, forecast=52) == pytest.approx((4 - 50 * 0.008) / 1e-2, rel=0.01)
+    per_sample = (1 - 0.008) / 100
+    assert rate_of(points, forecast=52) == pytest.approx((4 - 52 * 0.008) / per_sample, rel=0.002)
+
+
+def test_an_actors_idle_use_is_counted_once():
+    # Each of them uses 0.014 of a core in all, so 128 have room on two.
+    points = measured(actor_cpu=1.4e-4, learner=1e9)
+    assert rate_of(points, forecast=128, forecast_cores=2) == pytest.approx(12_800, rel=0.03)
+
+
+def test_a_quota_limits_the_work_and_does_not_slow_what_fits_in_it():
+    light, heavy = (measured(actor_cpu=cpu, learner=1e9) for cpu in (4e-3, 1e-2))
+    assert rate_of(light, forecast=1, forecast_cores=0.5) == pytest.approx(100, rel=0.01)
+    assert rate_of(heavy, forecast=1, forecast_cores=0.5) == pytest.approx(50, rel=0.01)
+
+
+def test_a_quota_of_a_core_and_a_half_leaves_the_learner_a_core_to_itself():
+    points = measured(learner=1000, actor_cpu=3e-4)
+    one, more, two = (rate_of(points, forecast=32, forecast_cores=n) for n in (1, 1.5, 2))
+    assert 1.1 * one < more == pytest.approx(two, rel=0.01)
 
 
 def test_the_replays_cost_per_call_is_found_beneath_its_idle_work():

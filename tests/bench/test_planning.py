@@ -31,7 +31,7 @@ WORKER = {"name": "worker", "cores": 4, "price_per_hour": 1}
 
 @pytest.fixture(autouse=True)
 def ray_costs_nothing(monkeypatch):
-    for name in ("costs._IDLE_ACTOR", "ceilings.RAY_CORES", "ceilings._CPU_PER_BYTE"):
+    for name in ("costs._IDLE_ACTOR", "ceilings._IDLE_WORKER", "ceilings._CPU_PER_BYTE"):
         monkeypatch.setattr(f"rollbench.analysis.{name}", 0)
 
 
@@ -112,13 +112,12 @@ def test_it_counts_hyperthreads_memory_and_the_network(planned, worker, sizes, r
     assert (best.samples_per_second.median, best.limit) == (pytest.approx(rate, rel=0.02), limit)
 
 
-def test_each_machine_loses_cores_to_ray(planned, monkeypatch):
-    monkeypatch.setattr("rollbench.analysis.ceilings.RAY_CORES", 0.25)
-    monkeypatch.setattr("rollbench.analysis.costs.RAY_CORES", 0.25)
+def test_each_worker_loses_cores_to_its_own_ray_and_none_to_the_head(planned, monkeypatch):
+    monkeypatch.setattr("rollbench.analysis.ceilings._IDLE_WORKER", 0.25)
     result = result_of(learner=1e9, replay=1e9)
-    for point in result.points:  # the sweep's machine had its Ray too
+    for point in result.points:  # the sweep's machine ran the head, and other programs
         (host,) = point.repeats[0].hosts
-        hosts = [replace(host, cores_used=point.actors + 0.25)]
+        hosts = [replace(host, cores_used=point.actors + 0.75)]
         point.repeats = [replace(each, hosts=hosts) for each in point.repeats]
     workers = [WORKER | {"cores": 1, "max_count": 4}]
     best = planned(result, [SMALL | {"cores": 1}], workers, deadline=1).options[0]

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rollbench.analysis.costs import RAY_CORES, Costs, core_equivalents, network_wait
+from rollbench.analysis.costs import Costs, core_equivalents, network_wait
 from rollbench.core.sizing import Bytes, Sizing
 from rollbench.core.survey import Link
 from rollbench.results.sweep import Bottleneck
 
 _FAIR_SHARE = 0.5  # a scheduler leaves the learner this much of a core that it must share
 _PRECISION = 1.0001
+_IDLE_WORKER = 0.025  # the cores that Ray's own processes use on each worker
 _CPU_PER_BYTE = 4e-9  # seconds, on each of the two machines that it passes between
 _LEAST_CPU = 1e-9  # seconds; a coarse clock can show none
 _VERDICTS: dict[str, Bottleneck] = {
@@ -40,10 +41,14 @@ class Cores:
             return self.count * self.efficiency
         return core_equivalents(self.count, self.count, self.threads_per_core)
 
-    def left(self, background: float) -> float:
-        """The equivalents for our roles. `background` holds the first machine's Ray."""
-        spare = self.equivalents - background - RAY_CORES * (self.machines - 1)
-        return max(spare, self.equivalents / 2)
+    @property
+    def at_once(self) -> int:
+        """A part of a core is a quota, under which work runs at full speed on a whole one."""
+        return self.machines * math.ceil(self.count / self.machines)
+
+    def left(self, taken: float) -> float:
+        """The equivalents for work on samples, when so many are taken at any rate."""
+        return max(self.equivalents - taken, self.equivalents / 2)
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,8 @@ class Projection:
 def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
     costs = measured.on_slower_cores(1 / hardware.cores.speed)
     apart, home = hardware.learner_cores, hardware.learner_cores or hardware.cores
-    cores = hardware.cores.left(costs.background)
+    background = _IDLE_WORKER * hardware.cores.machines if apart else costs.background
+    cores = hardware.cores.left(background + costs.idle_actors)
     size, threads = job.rollout_size, hardware.learner_threads or job.learner_threads
     work = costs.env + costs.inference + costs.transport
     waiting = network_wait(work * size, hardware.link, job.looks_ahead(job.round_size)) / size
@@ -81,9 +87,10 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
         "cpu": cores / max(costs.actor_cpu + beside_actors, _LEAST_CPU),
     }
     if apart:
-        rates["learner_cores"] = apart.left(RAY_CORES) / max(replay_cpu + learner_cpu, _LEAST_CPU)
+        central_cpu = max(replay_cpu + learner_cpu, _LEAST_CPU)
+        rates["learner_cores"] = apart.left(costs.background) / central_cpu
     beside_learner = replay_cpu + (0.0 if apart else costs.actor_cpu)
-    kept = _share_kept(beside_learner / learner, home.count, threads)
+    kept = _share_kept(beside_learner / learner, home.at_once, threads)
     if kept > _FAIR_SHARE:
         rates["learner"] *= kept
     else:  # it would share its cores all the time: the machine is out of them
@@ -100,7 +107,7 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
 
     def possible(rate: float) -> float:
         """Actors queue for cores before the machine is full. Learner and replay take theirs."""
-        left = cores - rate * beside_actors
+        left = cores + hardware.cores.at_once - hardware.cores.count - rate * beside_actors
         return _sharing_cores(job.actors, work + waiting, costs.actor_cpu, left)
 
     lowest = min(rates, key=rates.__getitem__)
@@ -139,13 +146,13 @@ def bytes_per_sample(job: Sizing, sizes: Bytes) -> float:
     return max(rollouts, copies * sizes.weights / max(job.round_size, job.samples_per_update))
 
 
-def _share_kept(other_load: float, cores: float, threads: int) -> float:
+def _share_kept(other_load: float, cores: int, threads: int) -> float:
     """The share of its cores that a flat-out learner keeps, although the machine has room.
 
     Actors and replay wake at random, and would use `other_load` cores at the learner's full rate.
     Work that finds every spare core taken, by Erlang's loss formula, interrupts the learner.
     """
-    spare = max(0, int(cores) - threads)
+    spare = max(0, cores - threads)
     low, high = _FAIR_SHARE, 1.0
     for _ in range(20):
         kept = (low + high) / 2

@@ -16,15 +16,13 @@ from rollbench.results.sweep import Point
 SECOND_THREAD = 0.15
 """What a core's second hyperthread adds to the work of its first."""
 
-RAY_CORES = 0.05
-"""What Ray's own processes use of each machine, whatever the rate."""
-
 _CORES_EXPLAIN = 1.5  # times the delay that queueing for cores alone would cause
 _STEADY = 0.25  # the most variation of a step's time with which actors can be made to meet
 _SLIGHT = 0.03  # of the env's time
 _DEAREST_CALL = 3e-3  # seconds of the replay; any more is taken for work on the samples
 _IDLE_REPLAY = 0.03  # the most cores that it spends on reporting progress
-_IDLE_ACTOR = 0.008  # the cores that Ray spends on each actor, whatever its rate
+_IDLE_ACTOR = 0.008  # the cores that Ray spends in each actor's process, whatever its rate
+_IDLE_HEAD = 0.05  # the cores that Ray's own processes and the driver use
 _SPREAD = 1.3  # the least ratio between the points' loads through which a line is fitted
 
 Cost = Callable[[Repeat], float]
@@ -43,7 +41,9 @@ class Costs:
     actor_cpu: float  # with the env's child processes and servers, and Ray's own
     replay_cpu: float
     learner_cpu: float
-    background: float  # cores, not seconds: what Ray and other programs use at any rate
+    # These two are in cores, and are used at any rate.
+    idle_actors: float
+    background: float  # Ray's head and other programs
 
     def on_slower_cores(self, factor: float) -> "Costs":
         waits = ("env", "shared", "background")
@@ -74,6 +74,8 @@ def costs(findings: Findings, actors: int, repeat: int | None = None) -> Costs:
     own_cpu = _typical(largest, lambda r: _whole_cores(r) * r.actors.cpu / r.actors.samples)
     cores = sum(machine.usable_cores for machine in machines(largest.repeats[0].hosts))
     crowding = _CORES_EXPLAIN * (own_cpu + unclaimed_cpu) / min(cores, largest.actors)
+    actor_seconds = _typical(largest, lambda r: r.actors.seconds / r.actors.samples)
+    idle = min(_IDLE_ACTOR, own_cpu / actor_seconds)
     env, shared = _env(roomy, findings.queueing, job.actors, crowding, grows)
     learner = [each.learner for point in roomy for each in point.repeats]
     return Costs(
@@ -83,10 +85,11 @@ def costs(findings: Findings, actors: int, repeat: int | None = None) -> Costs:
         transport=transport,
         replay=_replay(roomy, job, lambda r: serving(r.replay)),
         learner=Usage.total(learner).working("update", "transport"),
-        actor_cpu=own_cpu + unclaimed_cpu + more_transport,
+        actor_cpu=own_cpu - idle * actor_seconds + unclaimed_cpu + more_transport,
         replay_cpu=_replay(points, job, lambda r: _whole_cores(r) * r.replay.cpu),
         learner_cpu=_typical(largest, lambda r: _whole_cores(r) * r.learner.cpu / r.trained),
-        background=background + _IDLE_ACTOR * max(0, job.actors - largest.actors),
+        idle_actors=idle * job.actors,
+        background=background,
     )
 
 
@@ -191,7 +194,7 @@ def _unclaimed_cpu(points: list[Point]) -> tuple[float, float]:
 
     rates = [_typical(point, lambda r: r.trained / r.seconds) for point in points]
     used = [_typical(point, cores) for point in points]
-    background = max(_constant_part(rates, used), min(RAY_CORES, *used))
+    background = max(_constant_part(rates, used), min(_IDLE_HEAD, *used))
     return background, (used[-1] - background) / rates[-1]
 
 
