@@ -3,10 +3,14 @@
 import json
 import subprocess
 import sys
-import tempfile
 import time
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
+from statistics import median
+from typing import NamedTuple
 
 import yaml
 
@@ -24,11 +28,12 @@ from rollbench.config.plan_settings import Goal
 from rollbench.report import cluster_file
 from rollbench.report.plan_answer import fleet_name
 from rollbench.results.figures import figure
+from rollbench.results.plan import Option
 
-SAMPLES, SECONDS = 10**8, 20
+SAMPLES, ROUNDS, SECONDS = 10**8, 3, 20
 TRACE_ROUNDS, TRACE_SECONDS = 40, 0.4
 _HERE = Path(__file__).resolve().parent
-_SMALL = {"name": "small", "cores": 0.5, "memory_gib": 2, "price_per_hour": 0.3}
+_SMALL = {"name": "small", "cores": 0.5, "memory_gib": 2.25, "price_per_hour": 0.3}
 MACHINES = {
     "learner": [
         _SMALL,
@@ -50,43 +55,65 @@ ENVS: dict[str, Options] = {
 }
 
 
+class Run(NamedTuple):
+    """A fleet's plan, and the hours that it then took."""
+
+    option: Option
+    cheapest: bool  # by the plan
+    hours: float
+    cost: float
+
+
 def plan() -> str:
-    header = ["env", "machines", "actors", "planned hours", "measured", "error", "cost ÷ the least"]
-    with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, "machines.yaml")).write_text(json.dumps(MACHINES))
-        rows = [row for name in ENVS for row in _rows(name, file)]
-        example = _HERE.parent / "examples" / "machines.yaml"
-        seconds = [_command_seconds(Path(folder, "waiting"), example) for _ in range(5)]
+    header = ["env", "machines", "actors", "planned hours", "measured", "error"]
+    header += ["within the interval", "called cheapest", "cost ÷ the least"]
+    folder = staging.RUNS.absolute() / "plans"
+    folder.mkdir(parents=True)
+    (file := folder / "machines.yaml").write_text(json.dumps(MACHINES))
+    runs: dict[str, dict[str, list[Run]]] = {name: defaultdict(list) for name in ENVS}
+    for index, name in product(range(ROUNDS), ENVS):
+        for run in _round(name, file, folder / f"{name}-{index}"):
+            runs[name][fleet := fleet_name(run.option)].append(run)
+            planned = run.option.actors, run.option.limit, figure(run.option.hours)
+            print(name, fleet, *planned, figure(run.hours), file=sys.stderr, flush=True)
+    example = _HERE.parent / "examples" / "machines.yaml"
+    seconds = [_command_seconds(folder / "waiting-0", example) for _ in range(5)]
+    rows = [row for name in ENVS for row in _rows(name, runs[name])]
     return (
         f"{table(header, rows)}\n\n`rollbench plan` on `examples/machines.yaml` took "
         f"{spread(seconds)} s from launch to exit. The target is 2."
     )
 
 
-def _rows(name: str, file: Path) -> list[list[str]]:
+def _round(name: str, file: Path, out: Path) -> Iterator[Run]:
     options = {"actors": (1, 2), "repeats": 3, "baseline": False, "device": "cpu"} | ENVS[name]
-    result = bench.sweep(**options, out=file.with_name(name))
+    result = bench.sweep(**options, out=out)
     chosen = bench.plan(result, samples=SAMPLES, machines=file)
     planner = Planner(Model(findings(result)), Machines.read([file]), Goal(samples=SAMPLES))
-    hours = [_measured_hours(planner, each, chosen.settings) for each in planner.weighed]
-    costs = [each.fleet.price * span for each, span in zip(planner.weighed, hours, strict=True)]
-    rows = []
-    for each, measured, cost in zip(planner.weighed, hours, costs, strict=True):
-        option = planner.option(each)
-        error = option.hours / measured - 1
-        rows.append(
-            [
-                name * (not rows),
-                fleet_name(option) + " ←" * (option.machines == chosen.options[0].machines),
-                str(option.actors),
-                spread([option.hours_low, option.hours, option.hours_high]),
-                figure(measured),
-                f"{error:+.0%}" if abs(error) <= 0.2 else f"**{error:+.0%}**",
-                f"{cost / min(costs):.2f}",
-            ]
-        )
-        print(*rows[-1], option.limit, file=sys.stderr, flush=True)
-    return rows
+    for each in planner.weighed:
+        option, hours = planner.option(each), _measured_hours(planner, each, chosen.settings)
+        cheapest = option.machines == chosen.options[0].machines
+        yield Run(option, cheapest, hours, each.fleet.price * hours)
+
+
+def _rows(name: str, fleets: dict[str, list[Run]]) -> Iterator[list[str]]:
+    costs = {fleet: median(run.cost for run in runs) for fleet, runs in fleets.items()}
+    for index, (fleet, runs) in enumerate(fleets.items()):
+        planned, measured = [run.option.hours for run in runs], [run.hours for run in runs]
+        errors = [ratio - 1 for ratio in ratios(planned, measured)]
+        error, bold = median(errors), "**" * (abs(median(errors)) > 0.2)
+        called = sum(run.cheapest for run in runs)
+        yield [
+            name * (not index),
+            fleet,
+            ", ".join(str(run.option.actors) for run in runs),
+            figure(median(planned)),
+            figure(median(measured)),
+            f"{bold}{error:+.0%}{bold} ({min(errors):+.0%} to {max(errors):+.0%})",
+            f"{sum(r.option.hours_low <= r.hours <= r.option.hours_high for r in runs)}",
+            f"{called} of {ROUNDS}" * bool(called),
+            f"{costs[fleet] / min(costs.values()):.2f}",
+        ]
 
 
 def _measured_hours(planner: Planner, each: Staffed, settings: Options) -> float:
