@@ -56,7 +56,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# About five hours, on an otherwise idle machine. Rewrites the tables in docs/performance.md.
+# About six hours, on an otherwise idle machine. Rewrites the tables in docs/performance.md.
 benchmarks: install
 	$(BIN)/python -m benchmarks
 
