@@ -232,6 +232,16 @@ def test_the_replays_cost_per_call_is_found_beneath_its_idle_work():
     assert found.ceilings["replay"] == pytest.approx(4096 / 65 / 0.002, rel=0.01)
 
 
+def test_the_replays_idle_work_takes_its_share_of_a_small_machine():
+    def at(n):
+        hosts = [HostLoad("here", 4, 0.03 + 0.5 * n, n, True)]
+        learner, replay = usage(update=1e-4, blocked=1), usage(cpu=0.03, blocked=1)
+        return point(usage(cpu=0.5 * n, env_step=n), learner, replay, n, 100 * n, hosts=hosts)
+
+    (found,), _ = forecast_of([at(1), at(2), at(4)], forecast=4, forecast_cores=0.5)
+    assert found.ceilings["cpu"] == pytest.approx((0.5 - 0.03 - 4 * 0.008) / 0.00492, rel=0.005)
+
+
 def test_any_pipelines_rate_is_near_its_lowest_ceiling_and_more_cores_never_lower_it():
     rng = random.Random(0)
     for _ in range(200):

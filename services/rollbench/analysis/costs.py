@@ -43,7 +43,7 @@ class Costs:
     learner_cpu: float
     # These two are in cores, and are used at any rate.
     idle_actors: float
-    background: float  # Ray's head and other programs
+    background: float  # Ray's head, the idle replay and other programs
 
     def on_slower_cores(self, factor: float) -> "Costs":
         waits = ("env", "shared", "background")
@@ -77,19 +77,21 @@ def costs(findings: Findings, actors: int, repeat: int | None = None) -> Costs:
     actor_seconds = _typical(largest, lambda r: r.actors.seconds / r.actors.samples)
     idle = min(_IDLE_ACTOR, own_cpu / actor_seconds)
     env, shared = _env(roomy, findings.queueing, job.actors, crowding, grows)
+    _, replay = _replay(roomy, job, lambda r: serving(r.replay))
+    idle_replay, replay_cpu = _replay(points, job, lambda r: _whole_cores(r) * r.replay.cpu)
     learner = [each.learner for point in roomy for each in point.repeats]
     return Costs(
         env=env,
         shared=min(shared, 1 / max(_typical(p, lambda r: r.samples_per_second) for p in points)),
         inference=_typical(roomy[-1], lambda r: r.actors.working("inference")),
         transport=transport,
-        replay=_replay(roomy, job, lambda r: serving(r.replay)),
+        replay=replay,
         learner=Usage.total(learner).working("update", "transport"),
         actor_cpu=own_cpu - idle * actor_seconds + unclaimed_cpu + more_transport,
-        replay_cpu=_replay(points, job, lambda r: _whole_cores(r) * r.replay.cpu),
+        replay_cpu=replay_cpu,
         learner_cpu=_typical(largest, lambda r: _whole_cores(r) * r.learner.cpu / r.trained),
         idle_actors=idle * job.actors,
-        background=background,
+        background=background + idle_replay,
     )
 
 
@@ -114,8 +116,8 @@ def _per_call(points: Sequence[Point], measured: list[float], length: int) -> fl
     return measured[-1] + slope * (1 / length - calls[-1])
 
 
-def _replay(points: Sequence[Point], job: Sizing, seconds: Cost) -> float:
-    """Per sample, from a line through the replay's load against the calls that it served."""
+def _replay(points: Sequence[Point], job: Sizing, seconds: Cost) -> tuple[float, float]:
+    """A constant load plus seconds per sample, from a line through the load against the calls."""
 
     def calls(rollout_length: int) -> float:
         return 1 / (job.columns * rollout_length) + 1 / job.samples_per_update
@@ -124,12 +126,12 @@ def _replay(points: Sequence[Point], job: Sizing, seconds: Cost) -> float:
     served = [rate * calls(point.rollout_length) for rate, point in zip(rates, points, strict=True)]
     loads = [_typical(point, lambda r: seconds(r) / r.replay.seconds) for point in points]
     if max(served) < _SPREAD * min(served):
-        return loads[-1] / rates[-1]
+        return 0.0, loads[-1] / rates[-1]
     slope = max(linear_regression(served, loads).slope, 0.0)
     per_call = min(slope, loads[-1] / served[-1], _DEAREST_CALL)
     rest = [load - per_call * count for load, count in zip(loads, served, strict=True)]
     idle = min(_constant_part(rates, rest), _IDLE_REPLAY)
-    return (rest[-1] - idle) / rates[-1] + per_call * calls(job.rollout_length)
+    return idle, (rest[-1] - idle) / rates[-1] + per_call * calls(job.rollout_length)
 
 
 def _constant_part(rates: list[float], loads: list[float]) -> float:
