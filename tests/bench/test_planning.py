@@ -76,6 +76,12 @@ def test_a_gpu_pays_only_where_the_learner_is_the_limit(planned):
     assert fast.options[0].learner == "small" and "A GPU does not pay" in " ".join(fast.answer)
 
 
+def test_a_gpu_of_unknown_speed_gets_no_verdict(planned):
+    unknown = {key: value for key, value in GPU.items() if key != "learner_speed"}
+    answer = " ".join(planned(result_of(learner=1000), [SMALL, unknown], deadline=10).answer)
+    assert "Whether a GPU pays is unknown for gpu" in answer and "does not pay" not in answer
+
+
 def test_the_fastest_within_a_cost(planned):
     dear = GPU | {"price_per_hour": 30}
     for most, learner in ((200, "small"), (300, "gpu")):

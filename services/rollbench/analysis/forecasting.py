@@ -66,7 +66,10 @@ class Model:
             raise Declined("a serial run measures neither transport nor parallel actors")
         points = [point for point in found.points if len(point.repeats) > 1]
         if not points:
-            raise Declined("an interval needs a point with at least 2 repeats")
+            raise Declined(
+                "an interval needs a point with at least 2 repeats. Raise --repeats, or finish an "
+                "interrupted sweep with --resume"
+            )
         self.findings, self.largest = replace(found, points=points), points[-1]
         self.costs = cache(partial(costs, self.findings))
         used = machines(self.largest.repeats[-1].hosts)

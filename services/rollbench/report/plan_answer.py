@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rollbench.analysis.fleets import SYSTEM_BYTES, USUAL_LINK, Staffed
+from rollbench.analysis.fleets import SAME, SYSTEM_BYTES, USUAL_LINK, Staffed
 from rollbench.analysis.forecasting import FARTHEST
 from rollbench.analysis.planning import Planner
 from rollbench.analysis.recommendation import measured, median, problem
@@ -121,6 +121,7 @@ class Answer:
                 f"{duration(link.round_trip_seconds)}."
             )
         yield "The hours leave out start-up and evaluation."
+        yield f"Of two options within {SAME - 1:.0%} in speed, the cheaper counts as the faster."
         yield self._model.unseen()
 
     def _choice(self) -> Iterator[str]:
@@ -196,6 +197,12 @@ class Answer:
 
     def _gpu(self) -> Iterator[str]:
         planner = self._planner
+        learners = planner.machines.learner if planner.machines else []
+        if names := _names([k for k in learners if k.has_gpu and not k.learner_speed]):
+            yield (
+                f"Whether a GPU pays is unknown for {names}: without learner_speed it is given no "
+                "speed-up. `rollbench probe` there would tell."
+            )
         fast = [each for each in planner.weighed if _accelerated(each.fleet.learner)]
         plain = [each for each in planner.weighed if not _accelerated(each.fleet.learner)]
         if not (fast and plain):
@@ -256,7 +263,7 @@ class Answer:
 
 
 def _accelerated(kind: MachineKind) -> bool:
-    return kind.has_gpu or (kind.learner_speed or 0) > _FASTER_LEARNER * kind.core_speed
+    return (kind.learner_speed or 0) > (0 if kind.has_gpu else _FASTER_LEARNER * kind.core_speed)
 
 
 def _names(kinds: list[MachineKind]) -> str:
