@@ -80,6 +80,9 @@ def test_a_gpu_of_unknown_speed_gets_no_verdict(planned):
     unknown = {key: value for key, value in GPU.items() if key != "learner_speed"}
     answer = " ".join(planned(result_of(learner=1000), [SMALL, unknown], deadline=10).answer)
     assert "Whether a GPU pays is unknown for gpu" in answer and "does not pay" not in answer
+    machines = [SMALL, unknown | {"name": "cheap-gpu", "price_per_hour": 0.01}, GPU]
+    answer = " ".join(planned(result_of(learner=1000), machines, deadline=10).answer)
+    assert "The GPU pays. The best without: small" in answer
 
 
 def test_the_fastest_within_a_cost(planned):

@@ -198,18 +198,20 @@ class Answer:
     def _gpu(self) -> Iterator[str]:
         planner = self._planner
         learners = planner.machines.learner if planner.machines else []
-        if names := _names([k for k in learners if k.has_gpu and not k.learner_speed]):
+        unknown = [kind for kind in learners if kind.has_gpu and not kind.learner_speed]
+        if names := _names(unknown):
             yield (
                 f"Whether a GPU pays is unknown for {names}: without learner_speed it is given no "
                 "speed-up. `rollbench probe` there would tell."
             )
-        fast = [each for each in planner.weighed if _accelerated(each.fleet.learner)]
-        plain = [each for each in planner.weighed if not _accelerated(each.fleet.learner)]
+        known = [each for each in planner.weighed if each.fleet.learner not in unknown]
+        fast = [each for each in known if _accelerated(each.fleet.learner)]
+        plain = [each for each in known if not _accelerated(each.fleet.learner)]
         if not (fast and plain):
             return
         with_it, without = planner.ranked(fast)[0], planner.ranked(plain)[0]
         what = "GPU" if with_it.fleet.learner.has_gpu else "faster learner"
-        if _accelerated(planner.ranked(planner.weighed)[0].fleet.learner):
+        if _accelerated(planner.ranked(known)[0].fleet.learner):
             verdict = "pays" if planner.meets_goal(with_it) else "comes closest"
             yield f"The {what} {verdict}. The best without: {self._told(without)}."
         else:
@@ -263,7 +265,7 @@ class Answer:
 
 
 def _accelerated(kind: MachineKind) -> bool:
-    return (kind.learner_speed or 0) > (0 if kind.has_gpu else _FASTER_LEARNER * kind.core_speed)
+    return kind.has_gpu or (kind.learner_speed or 0) > _FASTER_LEARNER * kind.core_speed
 
 
 def _names(kinds: list[MachineKind]) -> str:
