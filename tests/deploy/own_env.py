@@ -9,9 +9,10 @@ HOLD, HELD = "/tmp/hold", "/tmp/held"
 
 
 class Own(gym.Wrapper):
-    """In a container with a HOLD file, it stops at its 100th step until that is removed.
+    """In a container with a HOLD file, it stops at its 10th step until that is removed.
 
-    It does so only beside another copy: in a run, and not in the survey.
+    It does so only beside another copy: in a run, and not in the survey. A slow machine's window
+    may close within 100 steps, but no window's five updates fit in 10.
     """
 
     open_copies = 0
@@ -24,7 +25,7 @@ class Own(gym.Wrapper):
     def step(self, action):
         time.sleep(0.001)
         self._steps += 1
-        while self._steps == 100 and Own.open_copies > 1 and Path(HOLD).exists():
+        while self._steps == 10 and Own.open_copies > 1 and Path(HOLD).exists():
             Path(HELD).touch()
             time.sleep(0.1)
         return super().step(action)
