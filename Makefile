@@ -3,9 +3,9 @@ VENV ?= .venv
 EXTRAS ?= dev
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed-$(EXTRAS)
-PLAIN_TESTS := "not hosts and not compose and not grafana"
+PLAIN_TESTS := not hosts and not compose and not grafana
 
-.PHONY: install demo test test-cluster test-compose test-grafana test-gpu test-lowest lint benchmarks constraints
+.PHONY: install demo test test-slow test-cluster test-compose test-grafana test-gpu test-lowest lint benchmarks constraints
 
 install: $(INSTALLED)
 
@@ -18,10 +18,13 @@ demo: install
 	$(BIN)/rollbench sweep CartPole-v1 --algo ppo --actors 1,2,4 --repeats 3
 	$(BIN)/rollbench sweep Pendulum-v1 --algo sac --actors 1,2,4 --repeats 3
 
+test: CHOSEN := not slow and $(PLAIN_TESTS)
+test-slow: CHOSEN := slow
+
 # The tests start hundreds of processes, which would each compile the source where Python may not cache it.
-test: install
+test test-slow: install
 	$(BIN)/python -m compileall -q core actors learner services proto
-	$(BIN)/python -m pytest -m $(PLAIN_TESTS) --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m pytest -m "$(CHOSEN)" --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # Needs root, and the programs that .ci/install-tools installs.
 test-cluster: install
@@ -48,7 +51,7 @@ test-lowest:
 	test -x .venv-lowest/bin/python || $(PYTHON) -m venv .venv-lowest
 	sed -n 's/^    "\([a-z0-9-]*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml > .venv-lowest/lowest.txt
 	.venv-lowest/bin/python -m pip install --quiet -c .venv-lowest/lowest.txt --editable ".[dev]"
-	.venv-lowest/bin/python -m pytest -m $(PLAIN_TESTS)
+	.venv-lowest/bin/python -m pytest -m "$(PLAIN_TESTS)"
 
 lint: install
 	$(BIN)/ruff check .

@@ -14,6 +14,8 @@ from rollbench.bench.checking.running import check
 from rollbench.bench.micro.running import micro
 from rollbench.core.timers import PhaseTimer
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 

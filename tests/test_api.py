@@ -26,6 +26,7 @@ def test_a_format_that_does_not_apply_is_refused():
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_the_example_sweeps_twice_in_one_process():
     output = subprocess.check_output(
         [sys.executable, ROOT / "examples/sweep_and_compare.py"], text=True

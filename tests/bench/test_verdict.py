@@ -76,6 +76,7 @@ AT_ANY_PACE = {
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PLANTS)
 def test_a_planted_bottleneck_is_named(name, runtime):
     plant, change = PLANTS[name], AT_ANY_PACE.get(name)

@@ -16,6 +16,8 @@ from rollbench.core.errors import BadInput
 from rollbench.results.history import outlines
 from tests.needs import program
 
+pytestmark = pytest.mark.slow
+
 WORKFLOW = Path(__file__).parents[2] / "examples/github-workflow.yml"
 ENV = """
 import fcntl

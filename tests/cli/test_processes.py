@@ -15,7 +15,7 @@ from rollbench.bench import load
 from tests import needs
 from tests.envs import named, witnessed
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.slow]
 
 SWEEP = [sys.executable, "-m", "rollbench.cli", "sweep", "--batch-size=64", "--envs-per-actor=2"]
 

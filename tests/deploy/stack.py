@@ -1,10 +1,14 @@
-"""docker-compose.yml on the Docker engine, as a project of its own, from a private checkout."""
+"""docker-compose.yml on the Docker engine, as a project of its own, from a private checkout.
+
+Run as a module, it only builds the image, whose layers the tests then find ready.
+"""
 
 import json
 import os
 import secrets
 import shutil
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -140,3 +144,8 @@ def project(folder: Path) -> Iterator[Stack]:
                 docker("rmi", LAST_BUILD)
             docker("tag", stack.name, LAST_BUILD)
             docker("rmi", stack.name)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, project(Path(scratch)) as unstarted:
+        unstarted.compose("build")

@@ -7,6 +7,8 @@ import pytest
 from tests.habits.using import collected, trained
 from tests.needs import missing
 
+pytestmark = pytest.mark.slow
+
 
 def need(module):
     if importlib.util.find_spec(module) is None:

@@ -11,6 +11,8 @@ from rollbench.v1 import runs_pb2 as pb
 from tests import needs
 from tests.server.services import ended, served, tiny, until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def disk(tmp_path):

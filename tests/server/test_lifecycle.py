@@ -17,6 +17,8 @@ from rollbench.server.limits import Limits
 from rollbench.v1 import runs_pb2 as pb
 from tests.server.services import PATIENCE, TOKEN, alive, ended, scrape, served, tiny, until, values
 
+pytestmark = pytest.mark.slow
+
 RATE = "rollbench_sweep_samples_per_second"
 
 

@@ -9,6 +9,8 @@ from rollbench import bench
 from rollbench.bench import load_policy, train
 from tests.spaces import envs
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PPO = {"batch_size": 256, "minibatch_size": 64, "learning_rate": 3e-3, "hidden": 32}
 SAC = {

@@ -17,6 +17,8 @@ from rollbench.runtime.serial import in_this_process
 from tests.jobs import job
 from tests.spaces.envs import named
 
+pytestmark = pytest.mark.slow
+
 NETWORKS = Path(__file__).with_name("networks.py")
 
 

@@ -7,6 +7,8 @@ import pytest
 from tests.bench.measuring.trainers.checks import HERE, checked
 from tests.needs import module
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     "words", [("single_file.py", 2), ("with_sb3.py", 2, "dummy"), ("with_sb3.py", 1, "subproc")]

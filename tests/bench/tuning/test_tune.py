@@ -12,6 +12,8 @@ from rollbench.cli.main import cli
 from rollbench.results.sweep import TimeToTarget
 from tests.bench import fakes
 
+pytestmark = pytest.mark.slow
+
 LICENSED = f"{Path(__file__).with_name('envs.py')}:Licensed"
 QUICK = {"backend": "serial", "hidden": 4, "device": "cpu", "learner_threads": 1}
 QUICK |= {"seconds": 0.05, "repeats": 2, "batch_size": 256, "budget": 200}
