@@ -40,3 +40,33 @@ class Network(torch.nn.Module):
 
     def forward(self, obs):
         return self.layer(obs["numbers"]).tanh()
+
+
+class Tank(gym.Env):
+    """Observes float64 levels far from zero, and pays for telling which of the two is higher."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (2,), np.float64)
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        reward = float((np.sum(action) > 0) == (self.levels[0] > self.levels[1]))
+        self.steps += 1
+        return self.observe(), reward, self.steps == 4, False, {}
+
+    def observe(self):
+        self.levels = self.np_random.uniform(-30, 30, 2)
+        return self.levels
+
+
+class Valves(Tank):
+    """The same with a choice, and a mask that comes from a method."""
+
+    action_space = spaces.Discrete(3)
+
+    def action_masks(self):
+        return np.array([True, True, False])

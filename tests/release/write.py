@@ -29,18 +29,38 @@ COMMANDS = {
     "ppo": f"train CartPole-v1 {TRAIN}",
     "sac": f"train Pendulum-v1 --algo sac {TRAIN} --prefill 64",
     "custom": f"train custom.py:Signs --network custom.py:Network {TRAIN}",
+    "dqn": f"train custom.py:Valves --algo dqn {TRAIN} --prefill 64 --save-replay"
+    " --replay-capacity 256",
+    "raw": f"train custom.py:Tank --algo sac {TRAIN} --prefill 64",
+    "recurrent": f"train custom.py:Tank --recurrent lstm {TRAIN}",
+    "own": f"train custom.py:Valves --algo a2c.py:A2C {TRAIN}",
+    "tune": f"tune CartPole-v1 {SMALL} --budget 20 --max-actors 2 --max-envs 16",
     "micro": "micro replay env --backend serial --device cpu --seconds 0.02 --repeats 2"
     " --capacities 1000 --priority-capacities 1000 --envs 4",
     "profile": f"profile CartPole-v1 {SMALL} --seconds 0.1 --repeats 2",
+    "ab": "ab custom.py:Tank --base base --budget 2",
 }
+TRAINER = """import gymnasium
+
+env = gymnasium.make("CartPole-v1")
+while True:
+    env.reset()
+    while not any(env.step(env.action_space.sample())[2:4]):
+        pass
+"""
 
 
 def main(code):
     for package in code.glob("*/rollbench/*/__init__.py"):
         _require_inside(code, find_spec(f"rollbench.{package.parent.name}").origin)
     shutil.copy(custom.__file__, ".")
+    shutil.copy(code / "examples" / "a2c.py", ".")
+    Path("trainer.py").write_text(TRAINER)
+    Path("base").mkdir()
+    shutil.copy(custom.__file__, "base")
     for name, command in COMMANDS.items():
         _rollbench(f"{command} --out {name}")
+    _rollbench(f"measure --seconds 0.5 --repeats 2 --out measure -- {sys.executable} trainer.py")
     if not bench.load("sweep").forecast:
         sys.exit("the sweep has no forecast")
     for role in bench.load("profile").roles:  # Ray's workers ran the release too
@@ -51,6 +71,10 @@ def main(code):
     _actions("ppo", gym.make("CartPole-v1"))
     _actions("sac", gym.make("Pendulum-v1"))
     _actions("custom", custom.Signs())
+    for name in ("dqn", "own"):
+        _actions(name, custom.Valves())
+    for name in ("raw", "recurrent"):
+        _actions(name, custom.Tank())
     _run_store()
     Path("surface.json").write_text(surface.to_json(surface.describe(Path())))
 

@@ -1,0 +1,73 @@
+"""Advantage actor-critic (Mnih et al. 2016), as an algorithm of your own.
+
+    rollbench train CartPole-v1 --algo examples/a2c.py:A2C --target-return 475
+    rollbench sweep CartPole-v1 --algo examples/a2c.py:A2C --algo-kwargs '{"entropy_coef": 0}'
+
+docs/algorithms.md describes the protocol.
+"""
+
+import torch
+from torch import Tensor
+
+from rollbench.bench import AlgorithmOptions, Batch, PolicyNetwork
+
+
+class A2C:
+    # Actors draw from the policy as PPO's do, and each batch holds fresh segments of episodes.
+    acts_like = "ppo"
+
+    def __init__(
+        self,
+        policy: PolicyNetwork,
+        options: AlgorithmOptions,
+        gae_lambda: float = 0.95,
+        value_coef: float = 0.5,
+        entropy_coef: float = 0.01,
+        max_grad_norm: float = 0.5,
+    ) -> None:
+        """The arguments after `options` come from --algo-kwargs."""
+        self.gae_lambda = gae_lambda
+        self.value_coef = value_coef
+        self.entropy_coef = entropy_coef
+        self.max_grad_norm = max_grad_norm
+        # Attributes that are modules, optimizers or tensors go into checkpoints.
+        self.policy = policy
+        self.critic = policy.new_network(outputs=1)
+        self.parameters = [*policy.parameters(), *self.critic.parameters()]
+        # With one step for each batch, the critic needs larger ones to keep up with the returns.
+        faster = {"params": self.critic.parameters(), "lr": 10 * options.learning_rate}
+        groups = [{"params": policy.parameters()}, faster]
+        self.optimizer = torch.optim.Adam(groups, lr=options.learning_rate)
+
+    def update(self, batch: Batch) -> Tensor:
+        """One gradient step. What it returns sets the rows' priorities, if they are used again."""
+        log_probs, entropy = self.policy.log_probs_and_entropy(
+            batch.obs, batch.actions, batch.masks
+        )
+        values = self.critic(batch.obs).squeeze(1)
+        with torch.no_grad():
+            # Actors run a few versions behind, so an action that has since become rare counts less.
+            ratios = (log_probs - batch.log_probs).exp().clamp(max=1)
+            advantages = self.advantages(batch, values)
+            targets = values + ratios * advantages
+            scaled = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+
+        losses = (
+            -ratios * scaled * log_probs
+            + self.value_coef * torch.nn.functional.huber_loss(values, targets, reduction="none")
+            - self.entropy_coef * entropy
+        )
+        self.optimizer.zero_grad()
+        (batch.weights * losses).mean().backward()
+        torch.nn.utils.clip_grad_norm_(self.parameters, self.max_grad_norm)
+        self.optimizer.step()
+        return advantages
+
+    def advantages(self, batch: Batch, values: Tensor) -> Tensor:
+        """Generalized advantage estimates (Schulman et al. 2016), summed along each segment."""
+        next_values = self.critic(batch.next_obs).squeeze(1)
+        sums = (batch.rewards + batch.discounts * next_values - values).tolist()
+        decays = (self.gae_lambda * batch.discounts).masked_fill(batch.last, 0).tolist()
+        for row in reversed(range(len(sums) - 1)):
+            sums[row] += decays[row] * sums[row + 1]
+        return values.new_tensor(sums)

@@ -1,0 +1,12 @@
+env: "CartPole-v1"
+algo: "ppo"
+actors: 1
+envs_per_actor: 8
+vectorization: "native"
+step_ready: 1.0
+learner_threads: 1
+device: "cpu"
+backend: "ray"
+hidden: [8]
+batch_size: 64
+minibatch_size: 64
