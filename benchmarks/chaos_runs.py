@@ -27,6 +27,7 @@ from rollbench.bench import load
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Repeat
 from rollbench.results import checkpoints
+from rollbench.results.policy_file import POLICY
 from tests.deploy.hosts import Host, Job, Network
 from tests.deploy.quiet import quiet_variables
 
@@ -321,7 +322,7 @@ class Train(Command):
     def check_result(self) -> None:
         result, checkpoint = load(self.out), checkpoints.load(self.out)
         self.check_ledger(result.training.ledger)
-        with np.load(self.out / checkpoints.POLICY) as policy:
+        with np.load(self.out / POLICY) as policy:
             same_weights = np.array_equal(policy["weights"], checkpoint.weights.flat)
         if not same_weights or result.evaluation.samples != checkpoint.counters.samples:
             raise Broken("lost", "the score, the checkpoint and the policy do not belong together")

@@ -15,6 +15,7 @@ from rollbench.config.settings import Settings
 from rollbench.results.figures import figure
 from rollbench.results.sweep import Point
 from rollbench.runtime.budget import Train
+from rollbench.runtime.evaluation import Rules
 
 # These differ from their namesakes only in the forecast's benchmark.
 _TWINS = ("brief wait", "brief lock", "computes, from half a core")
@@ -88,7 +89,7 @@ def _against_training(workload: Workload) -> list[Cell]:
             while seconds < _ALL_TRAINING_SECONDS or len(repeats) < 3:
                 job = replace(job, repeat=len(repeats))
                 if seconds < _ALL_TRAINING_SECONDS:
-                    run = runtime.run(job, Train(budget, None, budget, 1), lambda _: None)
+                    run = runtime.run(job, Train(budget, None, budget, Rules(1)), lambda _: None)
                     samples += run.samples
                     seconds += run.seconds - run.evaluation_seconds
                 repeats.append(runtime.run(job, window, lambda _: None))

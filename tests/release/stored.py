@@ -1,6 +1,20 @@
 """Tells whether what a release stored is all still there."""
 
 import json
+from pathlib import Path
+
+import pytest
+
+RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/surface.json"))
+assert RELEASES, "no frozen release was found"
+
+
+def for_releases_with(names):
+    """Runs a test once for each of these runs in each release that has stored it."""
+    pairs = [(folder, name) for folder in RELEASES for name in names if (folder / name).exists()]
+    assert {name for _, name in pairs} == set(names)
+    ids = [f"{folder.name}-{name}" for folder, name in pairs]
+    return pytest.mark.parametrize(("frozen", "name"), pairs, ids=ids)
 
 
 def read(folder):

@@ -11,9 +11,10 @@ from rollbench import bench
 from rollbench.bench import machine
 from rollbench.cli.main import cli
 from rollbench.runtime.launch import launch
-from tests.release.stored import losses, read
+from tests.release.stored import for_releases_with, losses, read
 
 RESULTS = ["sweep", "interrupted", "serial", "ppo", "sac", "custom", "micro", "profile"]
+RESULTS += ["dqn", "raw", "recurrent", "own", "tune", "ab", "measure"]
 
 
 def rollbench(*arguments):
@@ -26,7 +27,8 @@ def medians(stored):
     """The measured rates, of points or of cases, that a stored result holds."""
     rates = [point["samples_per_second"] for point in stored.get("points", [])]
     rates += [case["per_second"] for case in stored.get("cases", [])]
-    return [rate["median"] for rate in rates]
+    rates += [stored[side]["samples_per_second"] for side in ("base", "new") if side in stored]
+    return [rate["median"] for rate in rates if rate]
 
 
 def as_if_measured_here(folder):
@@ -43,12 +45,12 @@ def test_a_changed_or_missing_value_is_a_loss_and_a_new_one_is_not():
     assert losses(then, {"a": [{"b": 2}], "d": []}) == [".a.0.c", ".a.0.b", ".d"]
 
 
-@pytest.mark.parametrize("name", RESULTS)
+@for_releases_with(RESULTS)
 def test_it_opens_whole(release, name):
     assert losses(read(release / name), json.loads(bench.render(bench.load(name), "json"))) == []
 
 
-@pytest.mark.parametrize("name", RESULTS)
+@for_releases_with(RESULTS)
 def test_it_is_reported_as_a_table_csv_and_page(release, name):
     stored = read(release / name)
     subject = stored["cases"][0]["suite"] if name == "micro" else stored["config"]["env"]

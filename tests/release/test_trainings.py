@@ -4,15 +4,15 @@ import json
 from dataclasses import asdict, replace
 
 import numpy as np
-import pytest
 
 from rollbench import bench
 from rollbench.bench.experiment import Experiment
 from rollbench.config.settings import Settings
 from rollbench.results import checkpoints
-from tests.release.stored import losses, read
+from rollbench.results.policy_file import read_policy
+from tests.release.stored import for_releases_with, losses, read
 
-pytestmark = pytest.mark.parametrize("name", ["ppo", "sac", "custom"])
+pytestmark = for_releases_with(["ppo", "sac", "custom", "dqn", "raw", "recurrent", "own"])
 
 
 def arrays(file):
@@ -35,12 +35,17 @@ def test_a_learner_takes_up_all_of_the_checkpoint(release, name):
     counters = json.loads(json.dumps(asdict(checkpoint.counters)))
     assert losses(json.loads(str(stored["counters"])), counters) == []
 
-    (job,) = Experiment(Settings.parse(read(release / name)["config"]), None).jobs
-    learner = replace(job, checkpoint=checkpoint).build_learner()
-    np.testing.assert_allclose(learner.weights().flat, stored["weights"], rtol=1e-5, atol=1e-6)
-    state = learner.state()
-    for key in stored.keys() - {"format_version", "counters", "weights"}:
-        np.testing.assert_array_equal(state[key.removeprefix("learner.")], stored[key], key)
+    (job,) = Experiment(Settings.parse(read(release / name)["config"]), name, resume=True).jobs
+    job = replace(job, checkpoint=checkpoint)
+    learner = job.build_learner()
+    weights, added = np.split(learner.weights().flat, [len(stored["weights"])])
+    np.testing.assert_allclose(weights, stored["weights"], rtol=1e-5, atol=1e-6)
+    assert not added.any()
+    state = {f"learner.{key}": value for key, value in learner.state().items()}
+    if checkpoint.table:
+        state |= {f"table.{key}": value for key, value in job.build_replay().table.state().items()}
+    for key in stored.keys() - {"format_version", "counters", "weights", "kinds", "scales"}:
+        np.testing.assert_array_equal(state[key], stored[key], key)
 
 
 def test_training_goes_on_from_the_checkpoint(release, name):
@@ -51,3 +56,12 @@ def test_training_goes_on_from_the_checkpoint(release, name):
     assert result.status == "complete" and result.samples >= budget
     assert after["resumed_at"] == stored["samples"] and after["updates"] > before["updates"]
     assert losses(before["curve"], after["curve"][: len(before["curve"])]) == []
+
+
+def test_a_resumed_run_reads_observations_as_its_checkpoint_did(release, name):
+    config, policy = read(release / name)["config"], f"{name}/policy.npz"
+    before = read_policy(policy, config["network"]).spec
+    for more in (256, 512):  # the second goes on from a checkpoint of today's format
+        bench.train(**config | {"max_steps": 4224 + more}, out=name, resume=True)
+        after = read_policy(policy, config["network"]).spec
+        assert (after.clips, after.spaces) == (before.clips, before.spaces)

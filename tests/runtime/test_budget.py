@@ -1,86 +1,98 @@
-"""Evaluation beside learning, with a serial pipeline that claims to be parallel."""
-
-import threading
+"""When a training run evaluates and stops, with scores that are made up."""
 
 import numpy as np
 import pytest
 
-from rollbench.actors.evaluator import Score
 from rollbench.core.diagnostics import MOST_READINGS, Reading, Readings
+from rollbench.core.evaluation import Episode, Play, Score
 from rollbench.core.watchdog import Watchdog
-from rollbench.runtime import budget, evaluation
-from rollbench.runtime.budget import Train
+from rollbench.runtime import budget
+from rollbench.runtime.budget import CheckPacer, Train
+from rollbench.runtime.evaluation import Rules
 from rollbench.runtime.learning import learn
 from rollbench.runtime.serial import in_this_process
+from tests.envs import named
 from tests.jobs import job
 
 BATCH = 32
 
 
 class Pipeline:
-    """Each evaluation takes as long as `updates` updates, and scores the next of `returns`."""
+    """Each order to play scores the next of the returns for its way of acting."""
 
-    def __init__(self, monkeypatch, returns, updates=0, crowded=False):
-        self.played, self.checkpoints, self.shares = [], [], []
-        self._returns, self._updates, self._crowded = iter(returns), updates, crowded
-        self._moved, self._over = threading.Condition(), False
-        monkeypatch.setattr(evaluation.Evaluators, "_evaluator", lambda _, index: self)
+    def __init__(self, greedy, sampled=(), spread=0.0):
+        self.played, self.checkpoints = [], []
+        self._returns, self._spread = {"greedy": iter(greedy), "sampled": iter(sampled)}, spread
 
-    def play(self, weights, episodes):
-        self.played.append(weights)
-        self.shares.append(episodes)
-        until = self._run.totals.updates + self._updates
-        yield Score(crowded=self._crowded)
-        with self._moved:
-            self._moved.wait_for(lambda: self._run.totals.updates >= until or self._over)
-        yield Score([next(self._returns)] * episodes, steps=episodes)
+    def train(self, task, **options):
+        planned = job(named("Clock"), batch_size=BATCH, **options)  # it returns 2 in training
+        with in_this_process(planned, Watchdog(60)) as (run, source):
+            source.evaluate = self._evaluate
+            source.show = lambda state: self.checkpoints.append(state.checkpoint)
+            return learn(run, task)[0]
 
-    def train(self, task, actors=1):
-        planned = job("CartPole-v1", actors, batch_size=BATCH, max_policy_lag=8)
-        with in_this_process(planned, Watchdog(60)) as (self._run, source):
-            source.parallel, source.show = True, self._shown
-            source.between_steps = self._notify
-            return learn(self._run, task)[0]
+    def orders(self):
+        return [(order.policy.acting, order.episodes) for order in self.played]
 
-    def _shown(self, state):
-        self.checkpoints += [state.checkpoint] * bool(state.checkpoint)
-        self._over = not state.checkpoint  # learning is waiting
-        self._notify()
-
-    def _notify(self):
-        with self._moved:
-            self._moved.notify_all()
+    def _evaluate(self, order):
+        if not isinstance(order, Play):
+            return [Score(finished=True)]
+        self.played.append(order)
+        mean = next(self._returns[order.policy.acting])
+        values = [mean + self._spread * (-1) ** index for index in range(order.episodes)]
+        return [Score([[Episode(value, value, 1) for value in values]], finished=True)]
 
 
-def test_learning_goes_on_and_the_policy_that_is_saved_is_the_one_confirmed(monkeypatch):
-    pipeline = Pipeline(monkeypatch, [1, 9, 1, 9, 9], updates=3)
-    run = pipeline.train(Train(10**6, 5, BATCH, 100, checkpoint_seconds=1e-9))
+def test_a_lucky_check_does_not_stop_training_and_the_saved_policy_is_the_one_confirmed():
+    pipeline = Pipeline(greedy=[3, 9, 3, 9, 9], sampled=[0, 0])
+    run = pipeline.train(Train(10**6, 5, BATCH, checkpoint_seconds=1e-9))
+    curve = [(each.samples, each.mean_return, each.episodes) for each in run.curve]
+    assert curve == [(32, 3, 10), (64, 3, 100), (96, 9, 100)]
     saved = pipeline.checkpoints[-1]
-    assert [(each.mean_return, each.episodes) for each in run.curve] == [
-        (1, 10),
-        (1, 100),
-        (9, 100),
+    np.testing.assert_array_equal(saved.weights.flat, pipeline.played[-1].policy.weights.flat)
+    assert run.samples == saved.counters.samples == BATCH * saved.learner["updates"] == 96
+    assert run.reached_target and run.surplus_samples == 0
+
+
+def test_a_check_tries_sampling_only_when_training_episodes_score_more():
+    pipeline = Pipeline(greedy=[3, 1, 1], sampled=[6, 6, 6])
+    run = pipeline.train(Train(10**6, 5, BATCH))
+    assert pipeline.orders() == [
+        ("greedy", 10),
+        *[("greedy", 10), ("sampled", 10)],
+        *[("greedy", 100), ("sampled", 10), ("sampled", 100)],
     ]
-    np.testing.assert_array_equal(saved.weights.flat, pipeline.played[-1].flat)
-    assert run.samples == run.evaluation.samples == saved.counters.samples
-    assert run.samples == BATCH * saved.weights.version == BATCH * saved.learner["updates"]
-    assert run.surplus_samples >= 6 * BATCH
-    assert run.samples + run.surplus_samples == pipeline._run.totals.used
-    assert saved.counters.diagnostics[-1].samples == run.samples
+    assert (run.evaluation.acting, run.evaluation.mean_return) == ("sampled", 6)
 
 
-def test_learning_gives_way_to_a_confirmation_that_is_short_of_cores(monkeypatch):
-    pipeline = Pipeline(monkeypatch, [9, 9], updates=20, crowded=True)
-    run = pipeline.train(Train(10**6, 5, BATCH, 100))
-    assert 20 * BATCH <= run.surplus_samples < 40 * BATCH
+@pytest.mark.parametrize(
+    ("sampled", "target", "acting"),
+    [(5.1, None, "greedy"), (5.5, None, "sampled"), (5.1, 5.05, "sampled")],
+)
+def test_sampling_must_be_clearly_better_or_alone_meet_the_target(sampled, target, acting):
+    pipeline = Pipeline(greedy=[5], sampled=[sampled] * 2, spread=1.0)
+    evaluation = pipeline.train(Train(BATCH, target, 10**6)).evaluation
+    assert evaluation.acting == acting
+    assert (evaluation.greedy_return, evaluation.sampled_return) == pytest.approx((5, sampled))
 
 
-def test_a_long_evaluation_is_shared(monkeypatch):
-    monkeypatch.setattr(evaluation, "_WORTH_A_PROCESS", 1e-12)
-    pipeline = Pipeline(monkeypatch, [9] * 4)
-    run = pipeline.train(Train(10**6, 5, BATCH, 100, eval_actors=8), actors=3)
-    assert sorted(pipeline.shares) == [10, 33, 33, 34]
-    assert (run.evaluation.episodes, run.evaluation_steps) == (100, 110)
+def test_dqn_is_scored_greedily_alone():
+    pipeline = Pipeline(greedy=[0])
+    pipeline.train(Train(1, None, 10**6, Rules(20)), algo="dqn", prefill=32)
+    assert pipeline.orders() == [("greedy", 20)]
+
+
+def test_costly_checks_take_a_shrinking_share_of_a_long_run():
+    def share(length):
+        pacer, spent = CheckPacer(free=5), 0
+        for trained in range(1, length):
+            if pacer.allows(trained):
+                spent += 2
+                pacer.checked(spent, trained)
+        return spent / length
+
+    assert share(4) == 6 / 4  # no check is put off at first
+    assert share(1000) < 0.1 and share(100_000) < 0.01
 
 
 def test_a_long_curve_is_thinned_evenly(monkeypatch):

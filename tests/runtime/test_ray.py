@@ -17,11 +17,13 @@ from rollbench.bench import env_trials
 from rollbench.config.settings import Settings
 from rollbench.core.errors import ProcessDied, RunFailed
 from rollbench.runtime.budget import Train
+from rollbench.runtime.evaluation import Opponent, Rules
 from rollbench.runtime.interface import RayFailed
 from rollbench.runtime.launch import launch
 from rollbench.runtime.stalls import Stalled, undisturbed
 from rollbench.runtime.window import Measure
 from tests.envs import counted_steps, named, witnessed
+from tests.games import boards as games
 from tests.jobs import job
 
 pytestmark = pytest.mark.ray
@@ -220,10 +222,7 @@ def test_an_env_that_fails_to_launch_once_is_replaced(measure, tmp_path):
 
 def test_envs_that_fail_to_close_cost_no_restarts_and_no_measurement(measure):
     repeat = measure(job(named("Faulty"), 2, env_kwargs={"how": "close"}, max_restarts=0, **PPO))
-    assert [fault.recovery_seconds for fault in repeat.faults] == [
-        None,
-        None,
-    ]  # neither is replaced
+    assert not repeat.faults and repeat.samples_per_second > 0
 
 
 def test_a_slow_step_is_not_a_hang_though_a_round_of_them_exceeds_the_timeout(measure):
@@ -328,13 +327,44 @@ def test_a_hung_baseline_is_ended(how, shown, runtime):
     assert "--step-timeout" in str(failure.value)
 
 
-def test_a_hang_in_evaluation_ends_the_training(runtime):
-    # Only the evaluation's envs get this far.
-    hanging = job(named("Faulty"), env_kwargs={"how": "hang", "at": 900}, step_timeout=1, **PPO)
-    with pytest.raises(
-        ProcessDied, match=r"(?s)the learner hung: no step finished in 1 s.*time\.sleep"
-    ):
-        runtime.run(hanging, Train(100, None, 10**6, 1000), print)
+def trained(runtime, job, task):
+    try:
+        return runtime.run(job, task, lambda progress: None)
+    except Stalled as stall:
+        return stall.figures
+
+
+@pytest.mark.parametrize("options", [PPO, PPO | {"max_policy_lag": 0}, SAC])
+def test_the_actors_own_envs_evaluate_and_those_steps_stay_out_of_the_ledger(
+    runtime, options, tmp_path
+):
+    kwargs = {"box": True, "length": 7, "count_in": str(tmp_path)}
+    planned = job(named("Clock"), 2, env_kwargs=kwargs, rollout_length=25, **options)
+    copies_before = len(list(tmp_path.iterdir()))
+    training = trained(runtime, planned, Train(1000, None, 200, Rules(30)))
+    assert len(list(tmp_path.iterdir())) - copies_before == 2 * 2
+    assert [each.mean_return for each in training.curve] == [7] * len(training.curve)
+    assert training.evaluation.episodes == 30 and len(training.curve) > 1
+    assert training.ledger.collected + training.evaluation_steps == counted_steps(tmp_path)
+
+
+@pytest.mark.parametrize(("how", "actors"), [("hang", 1), ("exit", 2)])
+def test_an_actor_that_is_lost_in_evaluation_is_replaced_and_its_share_is_played(
+    runtime, how, actors, tmp_path
+):
+    # Only an evaluation gets this far.
+    kwargs = {"how": how, "at": 900, "once": str(tmp_path / "once")}
+    faulty = job(named("Faulty"), actors, env_kwargs=kwargs, step_timeout=1, **PPO)
+    training = trained(runtime, faulty, Train(100, None, 10**6, Rules(1000)))
+    assert len(training.faults) == 1
+    assert (training.evaluation.episodes, training.evaluation.mean_return) == (1000, 10)
+
+
+def test_a_game_is_played_from_every_seat_on_ray(runtime):
+    rules = Rules(40, opponent=Opponent("random"))
+    planned = job(games.named("FirstWins"), 2, **PPO)
+    evaluation = trained(runtime, planned, Train(300, None, 100, rules)).evaluation
+    assert (evaluation.wins, evaluation.draws, evaluation.losses) == (20, 0, 20)
 
 
 def test_the_death_of_ray_is_reported_as_that(measure):

@@ -1,15 +1,15 @@
 import subprocess
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 
-from rollbench.actors.evaluator import Score
 from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.core.errors import Hung, RunFailed
 from rollbench.core.ledger import Ledger
 from rollbench.runtime.budget import Train
+from rollbench.runtime.evaluation import Rules
 from rollbench.runtime.interface import account
 from rollbench.runtime.serial import SerialRuntime
 from rollbench.runtime.stalls import Stalled
@@ -40,7 +40,7 @@ class Keeping:
 @pytest.mark.parametrize("options", [PPO, PPO | {"max_uses": 3}, SAC, SAC | {"learner_threads": 2}])
 def test_one_seed_gives_identical_weights_and_another_does_not(options):
     def weights(seed):
-        task = Keeping(Train(600, None, 10**6, 1))
+        task = Keeping(Train(600, None, 250, Rules(1)))
         run(job("Pendulum-v1", actors=2, seed=seed, **options), task)
         return task.run.learner.weights().flat
 
@@ -61,7 +61,7 @@ def test_the_ledger_equals_the_envs_own_count(options, mode, tmp_path):
 def test_without_lag_a_round_cut_short_by_filler_steps_is_only_topped_up():
     kwargs = {"mode": "NextStep", "length": 19}
     strict = job(named("clocks"), 2, env_kwargs=kwargs, batch_size=200, max_policy_lag=0)
-    training = run(strict, Train(2000, None, 10**6, 1))
+    training = run(strict, Train(2000, None, 10**6, Rules(1)))
     assert training.policy_lag == 0
     assert training.ledger.dropped < 2 * training.updates  # under one step of an actor's 2 envs
 
@@ -89,7 +89,9 @@ def test_an_unbalanced_ledger_gives_no_figure():
 
 
 def test_training_stops_at_the_budget_and_evaluates_the_final_policy():
-    training = run(job(named("Clock"), env_kwargs={"length": 4}, **PPO), Train(450, 5, 200, 30))
+    training = run(
+        job(named("Clock"), env_kwargs={"length": 4}, **PPO), Train(450, 5, 200, Rules(30))
+    )
     assert (training.samples, training.reached_target) == (500, False)
     assert [(each.samples, each.episodes) for each in training.curve] == [
         (200, 10),
@@ -97,17 +99,6 @@ def test_training_stops_at_the_budget_and_evaluates_the_final_policy():
         (500, 30),
     ]
     assert training.evaluation.mean_return == 4
-
-
-def test_a_lucky_screen_does_not_stop_training(monkeypatch):
-    returns = iter([9, 1, 1, 9, 9])
-    monkeypatch.setattr(
-        "rollbench.actors.evaluator.EvaluatorApart.play",
-        lambda self, weights, episodes: [Score([next(returns)] * episodes)],
-    )
-    training = run(replace(job(named("Clock"), **PPO), seed=7), Train(10**6, 5, 100, 100))
-    assert (training.seed, training.samples, training.reached_target) == (7, 300, True)
-    assert training.evaluation.episodes == 100
 
 
 def test_the_serial_backend_needs_no_ray():
@@ -134,4 +125,4 @@ def test_a_hang_shows_the_deadline_and_only_the_envs_own_frames():
 def test_slow_steps_are_no_hang_though_a_round_of_them_exceeds_the_timeout():
     options = {"batch_size": 8, "rollout_length": 1, "step_timeout": 0.5}
     slow = job(named("Clock"), envs=8, env_kwargs={"sleep": 0.1, "length": 1}, **options)
-    assert run(slow, Train(8, None, 10**6, 8)).evaluation.episodes == 8
+    assert run(slow, Train(8, None, 10**6, Rules(8))).evaluation.episodes == 8

@@ -2,19 +2,20 @@
 
 import math
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from rollbench.actors.driver import EnvDriver
 from rollbench.actors.envs.environment import Environment
-from rollbench.actors.grid import Grid
 from rollbench.actors.late_steps import LateSteps
-from rollbench.actors.stepping import open_envs
 from rollbench.actors.stepping.interface import EVERY_ENV, Readiness
+from rollbench.core.env_counts import EnvCounts
 from rollbench.core.errors import Misfit
-from rollbench.core.messages import Episodes, HandOff
+from rollbench.core.messages import HandOff
 from rollbench.core.policy import ALONE, Place, PolicySpec
 from rollbench.core.rollout import Rollout
 from rollbench.core.timers import PhaseTimer
@@ -51,6 +52,16 @@ class TimedStep(NamedTuple):
     episodes: int  # that it ended
 
 
+class _Rollouts(NamedTuple):
+    rows: int  # of the grid
+    own: Rollout  # of the steps that the present weights began
+    late: tuple[tuple[int, Rollout], ...]  # of those that older versions began, by version
+
+    @property
+    def samples(self) -> int:
+        return len(self.own) + sum(len(rollout) for _, rollout in self.late)
+
+
 class Collector:
     """Load weights into `policy`, then `collect`. Lap `timer` for whatever happens in between."""
 
@@ -62,136 +73,144 @@ class Collector:
         place: Place = ALONE,
     ) -> None:
         rows, envs, environment = settings.rows, settings.envs, settings.environment
-        self.actor = actor
-        self._settings = settings
+        self.actor, self.settings = actor, settings
         self.timer = PhaseTimer()
         self.policy = settings.policy.build(rows, settings.columns, place)
-        self._late = LateSteps(settings.columns) if rows > settings.rollout_length else None
         self.sizes = array("q")  # of each hand-off, by sequence number
         self._collected = 0
-        self._steps = 0
-        self._returns = np.zeros(envs)  # of the episodes under way
-        self._ages = np.zeros(envs, np.int64)
+        self._lent_counts: EnvCounts | None = None  # of the steps that the envs took while lent
         self._space = space = environment.spaces.observations
         self._floats = [  # the parts that could hold a NaN
             (index, part.title)
             for index, part in enumerate(space.parts)
             if np.dtype(part.dtype).kind == "f"
         ]
-        self._grid = Grid(rows, envs, space, environment.agents)
-        env_seeds, action_seeds = seeds.spawn(2)
+        env_seeds, action_seeds, self.evaluation_seeds = seeds.spawn(3)
         self._rng = np.random.default_rng(action_seeds)
         first = settings.first_index + place.slot * envs
-        self._envs = open_envs(environment, envs, self.timer, env_seeds, first, settings.readiness)
+        self.driver = driver = EnvDriver(
+            environment, envs, rows, self.timer, env_seeds, first, settings.readiness
+        )
+        self._late = LateSteps() if environment.agents or not driver.waits_for_all else None
         try:
-            self._envs.reset(env_seeds, self._grid)
+            driver.reset(env_seeds)
         except BaseException as error:
             self.close()
             if isinstance(error, Misfit):
                 raise self._located(error, "the first reset") from None
             raise
-        self._start_up_cpu = self._envs.subprocess_cpu()
+        self._start_up_cpu = driver.envs.subprocess_cpu()
 
     @property
     def stepped(self) -> int:
         """About how many env steps have been taken. Another thread may watch it move."""
-        return self._steps * self._settings.envs + self._envs.turn
+        return self.driver.steps * self.settings.envs + self.driver.envs.turn
 
     def collect(
         self, keep_going: Callable[[], bool] = lambda: True, wanted: int | None = None
     ) -> HandOff:
         """One rollout, or less if fewer samples are `wanted` or after a step `keep_going` fails."""
-        grid, lap, act, step_envs = self._grid, self.timer.lap, self.policy.act, self._envs.step
-        self.policy.begin_rollout(self._rng)
+        envs, length = self.driver.envs, self.settings.rollout_length
         self.timer.note("acting", self.policy.version)
-        length, envs = self._settings.rollout_length, self._envs
         if wanted:
-            length = min(length, math.ceil(wanted / self._settings.columns))
-        if self._late:
-            envs.quota, length = length * self._settings.envs, len(grid.rewards)
+            length = min(length, math.ceil(wanted / self.settings.columns))
         try:
-            for step in range(length):
-                actions = act(grid.obs[step], grid.starts[step], step)
-                if self._late:
-                    self.policy.take_back(self._late.busy(grid, step))
-                lap("inference")
-                step_envs(actions, grid, step)
-                lap("env_step")
-                self._steps += 1
-                if not (keep_going() and envs.quota):
-                    break
+            rollouts = self._roll_out(length, keep_going)
         except Misfit as error:
-            raise self._located(error, f"step {self._steps}") from None
-        steps = step + 1
-        columns = self.policy.columns(steps)
-        lap("inference")
-
-        version = self.policy.version
-        rollout, late = (
-            self._late.pack(grid, steps, columns, version)
-            if self._late
-            else (grid.pack(steps, columns), ())
-        )
-        if memory := self._settings.policy.memory:
-            rollout = rollout.in_sequences(memory.sequence_length)
-            late = tuple((v, each.in_sequences(memory.sequence_length)) for v, each in late)
-        self.sizes.append(len(rollout) + sum(len(each) for _, each in late))
-        for _, each in (*late, (version, rollout)):
-            self._check(each, steps)
-        episodes = self._finished_episodes(steps)
-        grid.advance(steps)
-        self._collected += self.sizes[-1]
-        lap("transport")
+            raise self._located(error, f"step {self.driver.steps}") from None
+        for _, each in (*rollouts.late, (0, rollouts.own)):
+            self._check(each, rollouts.rows)
+        episodes = self.driver.advance(rollouts.rows).total()
+        self.sizes.append(rollouts.samples)
+        self._collected += rollouts.samples
+        self.timer.lap("transport")
         self.timer.note("collected", self.actor, len(self.sizes) - 1)
-        usage = self.timer.usage(self._collected, self._envs.subprocess_cpu() - self._start_up_cpu)
+        usage = self.timer.usage(self._collected, envs.subprocess_cpu() - self._start_up_cpu)
         return HandOff(
-            *(self.actor, len(self.sizes) - 1, version, rollout, episodes, usage),
-            envs=envs.counts(),
-            late=late,
+            *(self.actor, len(self.sizes) - 1, self.policy.version, rollouts.own, episodes, usage),
+            envs=self._own_counts(),
+            late=rollouts.late,
             under_way=envs.under_way,
         )
 
+    def skip(self, steps: int) -> int:
+        """Steps each env as `collect` does, but hands nothing off. Returns the samples skipped."""
+        skipped = 0
+        while steps > 0:
+            length = min(steps, self.settings.rollout_length)
+            rollouts = self._roll_out(length, lambda: True)
+            self.driver.advance(rollouts.rows)
+            skipped, steps = skipped + rollouts.samples, steps - length
+        return skipped
+
+    @contextmanager
+    def lending_envs(self) -> Iterator[None]:
+        """Keeps what the envs do within the block out of this actor's timers and counts."""
+        self.timer.lap("transport")
+        phases, counts = self.timer.phases(), self._own_counts()
+        try:
+            yield
+        except Misfit as error:
+            raise self._located(error, "in evaluation") from None
+        self.timer.lap("blocked")
+        for phase, seconds in self.timer.phases().items():
+            self.timer.move(seconds - phases.get(phase, 0.0), phase, "blocked")
+        if counts and (now := self.driver.envs.counts()):
+            self._lent_counts = now - counts
+
     def timed_step(self) -> TimedStep:
         """One step of every env, which goes into no rollout. Not to be mixed with `collect`."""
-        grid, timer = self._grid, self.timer
-        row = self._steps % len(grid.rewards)
+        driver, grid = self.driver, self.driver.grid
+        row = driver.steps % len(grid.rewards)
         if not row:
             self.policy.begin_rollout(self._rng)
-        actions = self.policy.act(grid.obs[row], grid.starts[row], row)
-        reset_before, began = timer.phases().get("reset", 0.0), timer.clock()
+        before = self.timer.phases()
         try:
-            self._envs.step(actions, grid, row)
+            driver.run(self.policy, range(row, row + 1))
         except Misfit as error:
-            raise self._located(error, f"step {self._steps}") from None
-        seconds = timer.clock() - began
-        self._steps += 1
-        samples, episodes = (int(np.count_nonzero(each[row])) for each in (grid.real, grid.over))
+            raise self._located(error, f"step {driver.steps}") from None
+        after = self.timer.phases()
+        stepping = after["env_step"] - before.get("env_step", 0.0)
+        resetting = after.get("reset", 0.0) - before.get("reset", 0.0)
+        samples, episodes = grid.samples(row), int(np.count_nonzero(grid.over[row]))
         if row + 1 == len(grid.rewards):
-            grid.advance(row + 1)
-        reset = timer.phases().get("reset", 0.0) - reset_before
-        return TimedStep(seconds, reset, samples, episodes)
+            driver.advance(row + 1)
+        return TimedStep(stepping + resetting, resetting, samples, episodes)
 
     def close(self) -> None:
-        self._envs.close()
+        self.driver.close()
+
+    def _roll_out(self, length: int, keep_going: Callable[[], bool]) -> _Rollouts:
+        """Takes `length` steps of the mean env, and packs them. The grid is not advanced."""
+        driver, grid = self.driver, self.driver.grid
+        self.policy.begin_rollout(self._rng)
+        if driver.waits_for_all:
+            rows = driver.run(self.policy, range(length), keep_going)
+        else:
+            quota = length * self.settings.envs
+            rows = driver.run(self.policy, range(len(grid.rewards)), keep_going, quota)
+        columns = self.policy.columns(rows)
+        self.timer.lap("inference")
+        own, late = (
+            self._late.pack(grid, rows, columns, self.policy.version)
+            if self._late
+            else (grid.pack(rows, columns), ())
+        )
+        if memory := self.settings.policy.memory:
+            own = own.in_sequences(memory.sequence_length)
+            late = tuple((v, each.in_sequences(memory.sequence_length)) for v, each in late)
+        return _Rollouts(rows, own, late)
+
+    def _own_counts(self) -> EnvCounts | None:
+        counts = self.driver.envs.counts()
+        return counts - self._lent_counts if counts and self._lent_counts else counts
 
     def _located(self, error: Misfit, when: str) -> Misfit:
         env = "" if error.env is None else f"env {error.env}, "
         return Misfit(f"actor {self.actor}, {env}{when}: {error}")
 
-    def _finished_episodes(self, steps: int) -> Episodes:
-        done, rewards = self._grid.over[:steps], self._grid.scores[:steps]
-        finished = np.logical_or.accumulate(done[::-1])[::-1]  # the step's episode has ended
-        total = self._returns[finished[0]].sum() + rewards[finished].sum(dtype=float)
-        self._returns[finished[0]] = 0
-        self._returns += np.where(finished, 0, rewards).sum(axis=0)
-        real = self._grid.stepped[:steps]
-        lived = self._ages.sum() + np.count_nonzero(real)
-        self._ages[finished[0]] = 0
-        self._ages += (real & ~finished).sum(axis=0)
-        return Episodes(int(np.count_nonzero(done)), float(total), int(lived - self._ages.sum()))
-
     def _check(self, rollout: Rollout, steps: int) -> None:
-        grid, first = self._grid, self._steps - steps
+        grid, first = self.driver.grid, self.driver.steps - steps
         obs, last_obs, seen = map(
             self._space.split, (rollout.obs, rollout.last_obs, grid.obs[: steps + 1])
         )
@@ -203,9 +222,8 @@ class Collector:
             if not np.isfinite(packed).all():
                 places = np.argwhere(~np.isfinite(unpacked))
                 where = (
-                    f"env {places[0][1] // self._settings.environment.width}, "
-                    f"step {first + places[0][0]}"
+                    f"env {places[0][1] // (grid.agents or 1)}, step {first + places[0][0]}"
                     if len(places)
-                    else f"an episode's end in steps {first} to {self._steps}"
+                    else f"an episode's end in steps {first} to {first + steps}"
                 )
                 raise Misfit(f"actor {self.actor}, {where}: the {field} is NaN or infinite")

@@ -1,129 +1,206 @@
-"""Scores a policy acting deterministically, on envs and seeds of its own."""
+"""Plays evaluation episodes on an actor's own envs, between two of its rollouts.
+
+Fresh copies would not be the task that is being trained on if the env has a curriculum, or works
+through a list of problems. They would also compile again, and need licences of their own.
+"""
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from rollbench.actors.collector import CollectorSettings
-from rollbench.actors.grid import Grid
-from rollbench.actors.stepping import open_envs
-from rollbench.core.errors import Hung, Misfit
-from rollbench.core.isolation import Subprocess
-from rollbench.core.timers import PhaseTimer
-from rollbench.core.watchdog import Watchdog, building_seconds
-from rollbench.core.weights import Weights
+from rollbench.actors.collector import Collector
+from rollbench.actors.episodes import EndedEpisodes
+from rollbench.actors.policies.players import Match, RandomPlayer
+from rollbench.core.errors import Misfit
+from rollbench.core.evaluation import Episode, FrozenPolicy, Order, Play, Score
+from rollbench.core.policy import Player, Policy
+from rollbench.core.watchdog import Watchdog
 
-_MOST_ENVS = 10  # but for a vector env's
 _REPORT_SECONDS = 0.5
-_CROWDED = 0.2  # of its time
+_MOST_ROWS = 64  # that are stepped between two looks at the episodes
 
 
-@dataclass
-class Score:
-    """Of an evaluation, finished or not."""
-
-    returns: list[float] = field(default_factory=list)
-    cut: int = 0  # of those episodes, at the limit of steps
-    steps: int = 0  # samples' worth
-    crowded: bool = False  # whether it has had to queue for a core
-
-
-@dataclass(frozen=True)
 class Evaluator:
-    """It has no more envs at once than an actor has, and only while it evaluates."""
+    """Carries out the learner's orders: one or more to play, and then one to resume training."""
 
-    settings: CollectorSettings
-    seeds: np.random.SeedSequence
-    first_index: int
-    longest: int
-    watchdog: Watchdog
+    def __init__(self, collector: Collector, watchdog: Watchdog) -> None:
+        self._collector, self._driver, self._watchdog = collector, collector.driver, watchdog
+        self._rng = np.random.default_rng(collector.evaluation_seeds)
+        self._rows = min(_MOST_ROWS, len(self._driver.grid.rewards))
+        # How old the training episodes were when they were interrupted, or None if they were not.
+        self._interrupted_at: int | None = None
+        self._given_up = 0  # the samples that were under way then
 
-    def play(self, weights: Weights, episodes: int) -> Iterator[Score]:
-        """Episodes that no earlier call has seen. Yields the score now and then, and last."""
-        environment, watchdog, score = self.settings.environment, self.watchdog, Score()
-        most = episodes if environment.vectorization == "native" else min(episodes, _MOST_ENVS)
-        rounds = math.ceil(episodes / min(self.settings.envs, most))
-        count = environment.fixed_envs or math.ceil(episodes / rounds)
-        policy = self.settings.policy.build(1, count * environment.width)
-        policy.load(weights)
-        grid = Grid(1, count, environment.spaces.observations, environment.agents)
-        with watchdog.building(count):
-            envs = open_envs(environment, count, PhaseTimer(), self.seeds, self.first_index)
-        reported, timer = time.monotonic(), PhaseTimer()
-        try:
-            # One episode per env and round. Taking the first to finish would favour short ones.
-            while (wanted := episodes - len(score.returns)) > 0:
-                with watchdog.building(count):
-                    envs.reset(self.seeds.spawn(1)[0], grid)
-                totals, running = np.zeros(count), np.ones(count, bool)
-                grid.starts[0] = True
-                with watchdog.stepping(lambda: (score.steps, envs.turn)):
-                    for _ in range(self.longest):
-                        envs.step(policy.act(grid.obs[0], grid.starts[0], 0), grid, 0)
-                        score.steps += int(np.count_nonzero(grid.real))
-                        totals += np.where(running, grid.scores[0], 0)
-                        running &= ~grid.over[0]
-                        grid.advance(1)
-                        if not running.any():
-                            break
-                        if time.monotonic() - reported > _REPORT_SECONDS:
-                            reported = time.monotonic()
-                            timer.lap("env_step")
-                            usage = timer.usage(score.steps)
-                            score.crowded = usage.starved > _CROWDED * usage.seconds
-                            yield score
-                score.returns += totals[:wanted].tolist()
-                score.cut += int(np.count_nonzero(running[:wanted]))
-        except Misfit as error:
-            raise Misfit(f"in evaluation: {error}") from None
-        finally:
-            watchdog.close(envs.close, count)
-        yield score
+    def carry_out(self, order: Order) -> Iterator[Score]:
+        """Yields the score so far about twice a second, and the whole score last."""
+        began = reported = time.monotonic()
+        collector = self._collector
+        with collector.lending_envs(), self._watchdog.stepping(lambda: collector.stepped):
+            for score in self._play(order) if isinstance(order, Play) else [self._resume()]:
+                if time.monotonic() - reported > _REPORT_SECONDS:
+                    reported = time.monotonic()
+                    yield score
+        yield replace(score, seconds=time.monotonic() - began, finished=True)
+
+    def _play(self, order: Play) -> Iterator[Score]:
+        driver, tally = self._driver, self._driver.episodes
+        if self._interrupted_at is None:
+            self._interrupted_at = min(round(tally.ages.mean()), order.longest)
+            # The ledger has these as pending, so they count as evaluation's only if it resumes.
+            self._given_up = driver.envs.under_way
+        player, policies = self._players(order)
+        self._end_episodes_under_way()
+        quotas, steps = _Quotas(order, tally.ages, tally.has_lives), 0
+        while quotas.cut_off(tally.returns):
+            if not (rows := min(self._rows, quotas.steps_to_next_cut())):
+                self._reset()
+                quotas.begin_afresh()
+                continue
+            for policy in policies:
+                policy.begin_rollout(self._rng)
+            rows = self._step(player, rows, int(quotas.missing.sum()))
+            steps += int(np.count_nonzero(driver.grid.real[:rows]))
+            ended = driver.advance(rows)
+            if not np.isfinite(ended.returns).all():
+                raise Misfit("a reward is NaN or infinite")
+            if tally.has_lives and not quotas.has_lives:  # what has been counted were only lives
+                quotas = _Quotas(order, tally.ages, has_lives=True)
+            else:
+                quotas.count(ended)
+            yield Score(quotas.played, steps, has_lives=quotas.has_lives)
+        yield Score(quotas.played, steps, has_lives=quotas.has_lives)
+
+    def _resume(self) -> Score:
+        """Brings the episodes back to the age at which training was interrupted.
+
+        Otherwise, if evaluations came more often than episodes end, training would only ever see
+        the first steps of an episode.
+        """
+        if self._interrupted_at is None:
+            return Score()
+        self._end_episodes_under_way()
+        self._driver.grid.starts[0] = True  # for the memory of a recurrent policy
+        behind = self._interrupted_at - round(self._driver.episodes.ages.mean())
+        self._interrupted_at = None
+        return Score(steps=self._given_up + self._collector.skip(behind))
+
+    def _players(self, order: Play) -> tuple[Player, list[Policy]]:
+        """Who acts, and which of the policies involved draw their actions."""
+        policies: list[Policy] = []
+
+        def built(frozen: FrozenPolicy) -> Policy:
+            policy = frozen.spec.build(self._rows, self._collector.settings.columns)
+            policy.load(frozen.weights)
+            if frozen.acting == "sampled":
+                policies.append(policy)
+            return policy
+
+        player = built(order.policy)
+        if order.seat is None:
+            return player, policies
+        spaces = self._driver.environment.spaces
+        opponent = built(order.opponent) if order.opponent else RandomPlayer(spaces, self._rng)
+        return Match(player, order.seat, opponent), policies
+
+    def _end_episodes_under_way(self) -> None:
+        """Resets plain envs. A vector env plays its episodes out instead.
+
+        Training resets a vector env only once, so its reset() may well clear its history too. And
+        a reset does not end a game that has lives left.
+        """
+        driver = self._driver
+        under_way = driver.episodes.ages.any() or driver.envs.under_way
+        native = driver.environment.vectorization == "native"
+        if under_way and not (native or driver.episodes.has_lives):
+            self._reset()
+
+    def _reset(self) -> None:
+        driver = self._driver
+        native = driver.environment.vectorization == "native"  # which may require a seed
+        with self._watchdog.building(driver.grid.envs):
+            driver.reset(self._collector.evaluation_seeds.spawn(1)[0] if native else None)
+
+    def _step(self, player: Player, rows: int, episodes: int) -> int:
+        """Up to `rows` steps, and fewer once so many episodes have ended."""
+        over, ended, row = self._driver.grid.over, 0, 0
+
+        def keep_going() -> bool:
+            nonlocal ended, row
+            ended, row = ended + int(np.count_nonzero(over[row])), row + 1
+            return ended < episodes
+
+        return self._driver.run(player, range(rows), keep_going)
 
 
-class EvaluatorApart:
-    """The same in a subprocess, which starts to load at once. Any one thread may use it."""
+class _Quotas:
+    """Each copy's share of an order's episodes, and those that it has played.
 
-    def __init__(self, recipe: Callable[[Watchdog], Evaluator], step_timeout: float) -> None:
-        self._process = Subprocess("the evaluation", partial(_Served, recipe, step_timeout))
-        self._process.begin()
-        self._patience = math.ceil(building_seconds(step_timeout, 3 * _MOST_ENVS))
-        self._built = False
+    The shares are fixed in advance, since taking the first episodes to end would favour short ones.
+    Where the env has lives, an episode here is a whole game.
+    """
 
-    def wait_until_up(self) -> None:
-        if not self._built:
-            self._built = self._receive() is None
+    def __init__(self, order: Play, ages: np.ndarray, has_lives: bool) -> None:
+        """`ages` is the tally's own array, which changes as the envs are stepped."""
+        self._order, self._ages, self.has_lives = order, ages, has_lives
+        copies = order.copies
+        shares = [len(range(index, order.episodes, copies)) for index in range(copies)]
+        self.missing = np.array(shares + [0] * (len(ages) - copies))
+        self.played: list[list[Episode]] = [[] for _ in shares]
+        # Whether the episode under way counts, which it does if this order began it.
+        self._counts = (ages == 0) & (not has_lives)
+        self._lives: list[list[tuple[float, int]]] = [[] for _ in ages]  # return and length
 
-    def play(self, weights: Weights, episodes: int) -> Iterator[Score]:
-        self.wait_until_up()
-        self._process.send("begin", weights, episodes)
-        while (score := self._receive()) is not None:
-            yield score
-            self._process.send("next")
+    def begin_afresh(self) -> None:
+        self._counts[:] = True
+        self._lives = [[] for _ in self._ages]
 
-    def close(self) -> None:
-        self._process.stop()
+    def cut_off(self, returns: np.ndarray) -> bool:
+        """Counts the episodes that have reached the limit, and says whether more are missing."""
+        for env in np.flatnonzero((self._steps_left() <= 0) & self._counts).tolist():
+            self._enter(env, returns[env], int(self._ages[env]), None, cut=True)
+            self._counts[env] = False
+        return bool(self.missing.any())
 
-    def _receive(self) -> Score | None:
-        """The subprocess has a watchdog. This deadline is for a hang that it cannot interrupt."""
-        # A second at a time, so that a pause of the whole machine does not count.
-        if not any(self._process.connection.poll(1) for _ in range(self._patience)):
-            raise Hung(f"the evaluation gave no sign of life for {self._patience} s")
-        score: Score | None = self._process.receive()
-        return score
+    def steps_to_next_cut(self) -> int:
+        """It is 0 if every copy with episodes left to play is past the limit and needs a reset."""
+        left = self._steps_left()
+        left = left[(left > 0) & (self.missing > 0)]
+        return int(left.min()) if len(left) else 0
 
+    def count(self, ended: EndedEpisodes) -> None:
+        for env, returns, length, recorded in zip(*ended, strict=True):
+            if self.has_lives and recorded is None:
+                self._lives[env].append((float(returns.mean()), int(length)))
+                continue
+            if self._counts[env]:
+                self._enter(env, returns, int(length), recorded and recorded.score, cut=False)
+            self._counts[env], self._lives[env] = True, []
 
-class _Served:
-    def __init__(self, recipe: Callable[[Watchdog], Evaluator], step_timeout: float) -> None:
-        self._evaluator = recipe(Watchdog(step_timeout).__enter__())  # for the process's life
+    def _steps_left(self) -> np.ndarray:
+        left: np.ndarray = self._order.longest - self._ages
+        if self.has_lives:
+            left -= [sum(length for _, length in lives) for lives in self._lives]
+        return left
 
-    def begin(self, weights: Weights, episodes: int) -> Score | None:
-        self._scores = self._evaluator.play(weights, episodes)
-        return self.next()
-
-    def next(self) -> Score | None:
-        return next(self._scores, None)
+    def _enter(
+        self, env: int, returns: np.ndarray, length: int, game_score: float | None, cut: bool
+    ) -> None:
+        if not self.missing[env]:
+            return
+        seat, lives = self._order.seat, self._lives[env]
+        own = float(returns.mean() if seat is None else returns[seat])
+        margin = None if seat is None else own - np.delete(returns, seat).max(initial=-math.inf)
+        total = own + sum(value for value, _ in lives)
+        self.played[env].append(
+            Episode(
+                score=total if game_score is None else game_score,
+                learner_return=total / (len(lives) + 1),
+                length=length + sum(steps for _, steps in lives),
+                outcome=None if margin is None else int(np.sign(margin)),
+                cut=cut,
+            )
+        )
+        self.missing[env] -= 1

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from rollbench.actors.envs.game_scores import GameScore
 from rollbench.core.rollout import Bools, Ints, Rollout
 from rollbench.core.spaces import Array, Floats, Observations, PackedObservations
 
@@ -11,7 +12,9 @@ from rollbench.core.spaces import Array, Floats, Observations, PackedObservation
 class Grid:
     """`obs[t]` is what the policy saw at step `t`; after an episode's end, a reset observation.
 
-    It has a column for each env, or with `agents` for each agent of each env.
+    It has a column for each env, or with `agents` for each agent of each env. A step is entered
+    in the row in which its outcome is known. That is later than the row in which the policy acted
+    if the env was not waited for, or if the agent had to wait for its reward or its next turn.
     """
 
     def __init__(
@@ -20,8 +23,10 @@ class Grid:
         envs: int,
         observations: Observations | PackedObservations,
         agents: int | None = None,
+        seats: int = 1,
     ) -> None:
         columns = envs * (agents or 1)
+        self.envs, self.agents = envs, agents
         self.obs: Array = np.zeros((steps + 1, columns, *observations.shape), observations.dtype)
         self.rewards: Floats = np.zeros((steps, columns), np.float32)
         self.terminated: Bools = np.zeros((steps, columns), bool)
@@ -30,10 +35,17 @@ class Grid:
         self.real: Bools = np.ones((steps, columns), bool)
         self.starts: Bools = np.zeros((steps + 1, columns), bool)  # `obs` may begin an episode
         self.starts[0] = True
-        # `rewards`, `done` and `real` for each env as a whole.
-        self.scores: Floats = np.zeros((steps, envs), np.float32) if agents else self.rewards
+        # True where the env takes the action that is chosen for this observation.
+        self.acting: Bools = np.ones((steps + 1, columns), bool)
+        # True for the last step of an agent that left, and was held back for a later reward.
+        self.paid_late: Bools = np.zeros((steps, columns), bool)
+        # `rewards`, `done` and `real` for each env as a whole. Each seat has a score of its own.
+        self.scores: Floats = (
+            np.zeros((steps, envs, seats), np.float32) if agents else self.rewards[:, :, None]
+        )
         self.over: Bools = np.zeros((steps, envs), bool) if agents else self.done
         self.stepped: Bools = np.ones((steps, envs), bool) if agents else self.real
+        self.game_scores: dict[tuple[int, int], GameScore] = {}  # by step and env
         self._final_obs: list[Array] = []  # in the order of `done.nonzero()`
 
     def end_episodes(
@@ -44,13 +56,25 @@ class Grid:
         self.terminated[step, columns] = terminated
         self._final_obs.append(np.array(final_obs, self.obs.dtype))
 
+    def movers(self, step: int) -> tuple[Ints, Ints]:
+        """In a turn-based game: the seat whose turn it is in each env, and that seat's column."""
+        acting = self.acting[step].reshape(self.envs, -1)
+        seats = acting.argmax(1)
+        return seats, np.arange(0, acting.size, acting.shape[1]) + seats
+
+    def samples(self, step: int) -> int:
+        """The actions that envs took in this row, if all were waited for."""
+        return int(np.count_nonzero(self.acting[step] if self.agents else self.real[step]))
+
     def advance(self, steps: int) -> None:
         """Start again from where `steps` steps ended."""
         self.obs[0] = self.obs[steps]
         self.starts[0] = self.starts[steps]
+        self.acting[0] = self.acting[steps]
         self.terminated[:steps] = self.done[:steps] = self.over[:steps] = False
         self.starts[1 : steps + 1] = False
         self.real[:steps] = True
+        self.game_scores.clear()
         self._final_obs.clear()
 
     def pack(self, steps: int, columns: Mapping[str, Array], cut: Bools | None = None) -> Rollout:

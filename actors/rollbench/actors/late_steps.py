@@ -1,9 +1,9 @@
-"""Joins each step's outcome to the action that began it, where not all envs are waited for."""
+"""Joins each step's outcome to the action that began it, where the two are in different rows."""
 
 import numpy as np
 
 from rollbench.actors.grid import Grid
-from rollbench.core.rollout import Bools, Rollout
+from rollbench.core.rollout import Rollout
 from rollbench.core.spaces import Array
 
 _VERSION = "version of the weights"
@@ -14,31 +14,29 @@ class LateSteps:
 
     That may be in a later rollout, under newer weights. Such a step becomes a segment of its own,
     and keeps its version, so that the bound on policy lag holds for it too.
+
+    The exception is a step that was held back for a reward at the episode's end. It takes the
+    version of the rollout in which it was paid, or long episodes would lose all such rewards.
     """
 
-    def __init__(self, columns: int) -> None:
-        self._idle = np.ones(columns, bool)  # its latest step has been entered
+    def __init__(self) -> None:
         self._carried: dict[str, Array] = {}  # each column's values at its latest action
-
-    def busy(self, grid: Grid, step: int) -> Bools:
-        """The columns whose steps are still under way as this row begins."""
-        width = len(self._idle) // grid.stepped.shape[1]
-        return ~(grid.stepped[step - 1].repeat(width) if step else self._idle)
 
     def pack(
         self, grid: Grid, steps: int, columns: dict[str, Array], version: int
     ) -> tuple[Rollout, tuple[tuple[int, Rollout], ...]]:
         """The rollout of this version, and those of older ones."""
-        width = len(self._idle)
-        entered = grid.stepped[:steps].repeat(width // grid.stepped.shape[1], axis=1)
-        began = np.concatenate([self._idle[None], entered[:-1]])
+        began = grid.acting[:steps]
+        width = began.shape[1]
         rows = np.maximum.accumulate(np.where(began, np.arange(1, steps + 1)[:, None], 0))
-        aligned = {
-            name: np.concatenate([self._carried.get(name, each[:1]), each])[rows, np.arange(width)]
-            for name, each in {**columns, _VERSION: np.full((steps, width), version)}.items()
-        }
-        self._idle = entered[-1]
-        self._carried = {name: each[-1:] for name, each in aligned.items()}
+        aligned = {}
+        for name, chosen in {**columns, _VERSION: np.full((steps, width), version)}.items():
+            # In a turn-based game the policy has one row for all the seats of an env.
+            each = chosen.repeat(width // chosen.shape[1], axis=1)
+            history = np.concatenate([self._carried.get(name, each[:1]), each])
+            aligned[name] = history[rows, np.arange(width)]
+        self._carried = {name: each[-1:].copy() for name, each in aligned.items()}
+        aligned[_VERSION][grid.paid_late[:steps]] = version
 
         whole = grid.pack(steps, aligned, cut=aligned[_VERSION] != version)
         versions = whole.extras.pop(_VERSION)[whole.last]

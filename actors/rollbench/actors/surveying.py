@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from rollbench.actors.collector import Collector
+from rollbench.actors.start_up import are_start_up, long_pauses
 from rollbench.core.rollout import Bools, Ints
 from rollbench.core.survey import Recurring, Survey
 from rollbench.core.timers import starved_seconds
@@ -85,6 +86,7 @@ def analyse(
     `queued` is any time in each step that was spent waiting for a core.
     """
     total = float(steps.sum() + resets.sum())
+    steps, resets, compiling_steps, compiling = _without_start_up(steps, resets, ends)
     padded = np.pad(steps, _NEIGHBOURS // 2, "symmetric")
     usual = np.median(sliding_window_view(padded, _NEIGHBOURS), axis=1)
     paused: Bools = steps > _PAUSE * usual
@@ -104,7 +106,7 @@ def analyse(
         slow_steps = 0
     level = float(steady[slow_steps:].sum() / shape[slow_steps:].sum())
     extra[:slow_steps] = 0
-    pauses = _pauses(extra, total)
+    pauses = _pauses(extra, total - compiling)
     if pauses is None:
         level += float(extra.mean())
     return Survey(
@@ -114,9 +116,26 @@ def analyse(
         by_age=by_age,
         resets=_recurring(float(resets[ends].mean()), lengths, ends[0]) if len(ends) else None,
         pauses=pauses,
-        slow_steps=slow_steps,
-        slow_seconds=float((steady - level * shape)[:slow_steps].sum()),
+        slow_steps=max(slow_steps, compiling_steps),
+        slow_seconds=float((steady - level * shape)[:slow_steps].sum()) + compiling,
     )
+
+
+def _without_start_up(
+    steps: Seconds, resets: Seconds, ends: Ints
+) -> tuple[Seconds, Seconds, int, float]:
+    """Takes out the long pauses that the env makes only once, as when it compiles.
+
+    Returns the steps' and the resets' times, the steps up to the last pause, and the time removed.
+    """
+    pauses = long_pauses(steps + resets)
+    if not are_start_up(pauses, len(steps), ends):
+        return steps, resets, 0, 0.0
+    usual_steps, usual_resets = steps.copy(), resets.copy()
+    usual_steps[pauses] = np.median(steps)
+    usual_resets[pauses] = np.minimum(resets[pauses], np.median(resets[ends]) if len(ends) else 0)
+    removed = float((steps + resets - usual_steps - usual_resets).sum())
+    return usual_steps, usual_resets, int(pauses[-1]) + 1, removed
 
 
 def _by_age(steps: Seconds, lengths: Ints) -> tuple[list[float], Seconds]:

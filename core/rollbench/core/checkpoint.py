@@ -17,7 +17,8 @@ class Counters:
     evaluation_steps: int = 0
     curve: tuple[Evaluation, ...] = ()
     diagnostics: tuple[Reading, ...] = ()
-    overlap_seconds: float = 0.0  # in which it learned beside an evaluation
+    # These three are zero unless the run began under a release that learned beside evaluations.
+    overlap_seconds: float = 0.0
     overlap_samples: int = 0
     surplus_samples: int = 0  # of those, after a policy that then met the target
 

@@ -30,6 +30,9 @@ class LearningOptions(Options):
     )
     learning_rate: Positive = option(LEARNING, 1e-3, "Adam's step size.")
     gamma: Fraction = option(LEARNING, 0.99, "The discount.")
+    normalize: bool = option(
+        LEARNING, True, "Normalise observations, and scale values to suit the rewards."
+    )
     rollout_length: Count | None = option(
         LEARNING,
         None,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from rollbench.core.device import DeviceReport
 from rollbench.core.ledger import Ledger
+from rollbench.core.policy import Acting
 from rollbench.core.timers import Usage
 
 
@@ -124,14 +125,28 @@ class Repeat:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The policy acting deterministically, over fresh episodes."""
+    """A policy's score on the envs that it is trained on, in the better way of acting."""
 
-    mean_return: float
+    mean_return: float  # the game's own score, if the env records one in info["episode"]
     std_return: float
     episodes: int
     samples: int  # used in training so far
     seconds: float  # since training began
     cut: int = 0  # of the episodes, at --eval-episode-steps
+    acting: Acting = "greedy"  # the way that the figures above are of
+    # The mean return in each way that was tried. The worse way may have had fewer episodes.
+    greedy_return: float | None = None
+    sampled_return: float | None = None
+    learner_return: float | None = None  # for each of the learner's episodes, if not the score
+    opponent: str | None = None  # in a turn-based game, which also has the three counts below
+    wins: int | None = None
+    draws: int | None = None
+    losses: int | None = None
+
+    @property
+    def decimals(self) -> int:
+        """How many a reader needs. A game's return lies between −1 and 1."""
+        return 2 if abs(self.mean_return) < 1 or self.opponent else 1
 
 
 @dataclass(frozen=True)
@@ -154,7 +169,8 @@ class Training:
     faults: list[Fault] = field(default_factory=list)
     resumed_at: int = 0  # samples
     copies: CopyFigures | None = None
-    surplus_samples: int = 0  # trained on while the final policy was being confirmed, and undone
+    # Trained on while the final policy was being confirmed, and undone. Only older runs have any.
+    surplus_samples: int = 0
     samples_per_second_without_evaluation: float | None = None  # in the time when none was running
 
     @property

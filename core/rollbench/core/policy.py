@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 import numpy as np
 
 from rollbench.core.memory import Memory
-from rollbench.core.rollout import Bools
-from rollbench.core.spaces import Array, Floats, Spaces
+from rollbench.core.rollout import Bools, Ints
+from rollbench.core.spaces import Array, Floats, Spaces, is_wide
 from rollbench.core.user_code import UserCode
 from rollbench.core.weights import Weights
 
@@ -27,7 +27,26 @@ class Place(NamedTuple):
 ALONE = Place()
 
 
-class Policy(Protocol):
+Acting = Literal["greedy", "sampled"]
+"""Whether a policy takes its most likely action, or draws one as it does in training."""
+
+
+class Player(Protocol):
+    """Chooses the actions of a batch of envs."""
+
+    def act(
+        self, observations: Array, episode_starts: Bools, step: int, seats: Ints | None = None
+    ) -> Array:
+        """A new array of actions, in the env's own units, for this step of the rollout.
+
+        In a turn-based game, `seats` says whose turn it is in each env.
+        """
+
+    def take_back(self, envs: Bools) -> None:
+        """These envs were still stepping, and were not given the latest actions."""
+
+
+class Policy(Player, Protocol):
     """Acts for a batch of envs, one rollout at a time. It owns any state that it needs."""
 
     version: int  # of its weights
@@ -35,13 +54,7 @@ class Policy(Protocol):
     def load(self, weights: Weights) -> None: ...
 
     def begin_rollout(self, rng: np.random.Generator) -> None:
-        """Draw the rollout's noise. A policy that is never asked to acts deterministically."""
-
-    def act(self, observations: Array, episode_starts: Bools, step: int) -> Array:
-        """A new array of actions, in the env's own units, for this step of the rollout."""
-
-    def take_back(self, envs: Bools) -> None:
-        """These envs were still stepping, and were not given the latest actions."""
+        """Draw the rollout's noise. A policy that is never asked to acts greedily."""
 
     def columns(self, steps: int) -> dict[str, Array]:
         """`[steps, envs, ...]` each: the "actions" as they are stored, and any extra columns."""
@@ -56,6 +69,14 @@ class PolicyArrays:
     encoder: Floats  # its trained tensors and then its constants, flat; empty without one
     layers: list[tuple[Floats, Floats]]  # weight [inputs, outputs], bias [outputs]
     log_std: Floats  # [actions] under the gaussian head, otherwise empty
+    # What float32 has rounded off `shift`, [features]. It is empty unless observations are wide.
+    shift_remainder: Floats
+
+    def full_shift(self) -> Array:
+        """In float64 if it has a remainder."""
+        if len(self.shift_remainder):
+            return np.add(self.shift, self.shift_remainder, dtype=np.float64)
+        return self.shift
 
 
 @dataclass(frozen=True)
@@ -76,15 +97,19 @@ class PolicySpec(ABC):
     hidden: tuple[int, ...]
     encoder: EncoderSpec | None = None
     memory: Memory | None = field(default=None, kw_only=True)  # before the last layer
+    normalizes: bool = field(default=False, kw_only=True)  # observations, by running statistics
+    seats: int = field(default=1, kw_only=True)  # of a turn-based game; each has its own memory
 
     algo: ClassVar[str]  # the algorithm that defines it, as policy files name it
     activation: ClassVar[Literal["relu", "tanh"]] = "relu"
-    clips: ClassVar[bool] = False
+    stochastic: ClassVar[bool] = (
+        True  # whether it learns a distribution that actions are drawn from
+    )
     squashes: ClassVar[bool] = False  # whether an action is the tanh of an output
 
     @classmethod
     def of(cls, options: Any, spaces: Spaces, encoder: EncoderSpec | None) -> Self:
-        return cls(spaces, options.hidden, encoder)
+        return cls(spaces, options.hidden, encoder, normalizes=options.normalize)
 
     @staticmethod
     def unsuited(spaces: Spaces, env: str) -> str | None:
@@ -98,6 +123,15 @@ class PolicySpec(ABC):
     @abstractmethod
     def head(self) -> str:
         """The name of its distribution of actions."""
+
+    @property
+    def clips(self) -> bool:
+        return self.normalizes
+
+    @property
+    def shift_remainders(self) -> int:
+        observations = self.spaces.observations
+        return observations.features if is_wide(observations) else 0
 
     @property
     def outputs(self) -> int:
@@ -138,12 +172,13 @@ class PolicySpec(ABC):
         return f"{policy}, and {memory.width} {memory.cell.upper()} units" if memory else policy
 
     def unpack(self, flat: Floats) -> PolicyArrays:
-        shift, scale, encoder, *rest, log_std = np.split(flat, np.cumsum(self._lengths())[:-1])
+        pieces = np.split(flat, np.cumsum(self._lengths())[:-1])
+        shift, scale, encoder, *rest, log_std, remainder = pieces
         layers = [(w.reshape(-1, len(b)), b) for w, b in zip(rest[::2], rest[1::2], strict=True)]
-        return PolicyArrays(shift, scale, encoder, layers, log_std)
+        return PolicyArrays(shift, scale, encoder, layers, log_std, remainder)
 
     def _lengths(self) -> list[int]:
         features = self.spaces.observations.features
         encoder = self.encoder.size if self.encoder else 0
         layers = [n for i, o in self.layers for n in (i * o, o)]
-        return [features, features, encoder, *layers, self.log_stds]
+        return [features, features, encoder, *layers, self.log_stds, self.shift_remainders]

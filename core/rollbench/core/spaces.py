@@ -23,7 +23,7 @@ FORBIDDEN = -1e9
 class Part:
     """One array of an observation, and how a network reads it.
 
-    - numbers: normalised by running statistics if the algorithm keeps them, else times `scale`
+    - numbers: normalised by running statistics, or with --no-normalize multiplied by `scale`
     - levels: multiplied by `scale`, as bits are
     - codes: each entry one-hot, over `categories` values from `starts`
     - image: multiplied by `scale`, as `[channels, height, width]`
@@ -55,6 +55,11 @@ class Part:
     def features(self) -> int:
         """Its share of the flat vector that `encode` makes. Images stay out of that."""
         return 0 if self.kind in ("image", "info") else math.prod(self.input_shape)
+
+    @property
+    def wide(self) -> bool:
+        """Whether float32 could lose its numbers' differences, as it would those of a Unix time."""
+        return self.kind == "numbers" and not np.can_cast(self.dtype, np.float32)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -151,7 +156,7 @@ class PackedObservations:
         return [obs[..., s].view(p.dtype) for p, s in zip(self.parts, self.spans, strict=True)]
 
     def encode(self, obs: Array) -> Array:
-        """`[n, nbytes]` as `[n, features]`."""
+        """`[n, nbytes]` as `[n, features]`, in float64 if any part needs that."""
         columns = [np.zeros((len(obs), 0), np.float32)]
         for part, values in zip(self.parts, self.split(obs), strict=True):
             if part.kind == "codes":
@@ -159,7 +164,16 @@ class PackedObservations:
                 columns.append(values[:, entries] == codes)
             elif part.features:
                 columns.append(values)
-        return np.concatenate(columns, axis=1, dtype=np.float32)
+        return np.concatenate(columns, axis=1, dtype=self._float)
+
+    @cached_property
+    def _float(self) -> type[np.floating[Any]]:
+        return np.float64 if is_wide(self) else np.float32
+
+
+def is_wide(space: Observations | PackedObservations) -> bool:
+    """Whether its mean must be subtracted in float64, before a network gets it as float32."""
+    return any(part.wide for part in space.parts)
 
 
 @dataclass(frozen=True)
@@ -246,6 +260,7 @@ class Spaces:
     actions: Actions  # of nested ones, their leaves end to end
     nest: NestedActions | None = None
     stacks: tuple[int, ...] = ()  # the observation's parts that are stacks of frames
+    mask_method: bool = False  # whether the env has an action_masks() method
 
     def with_scales(self, scales: Sequence[float]) -> "Spaces":
         """With these scales for its parts, as a checkpoint was trained with."""
@@ -253,6 +268,18 @@ class Spaces:
             return self
         parts = tuple(replace(p, scale=float(s)) for p, s in zip(space.parts, scales, strict=True))
         return replace(self, observations=replace(space, parts=parts))
+
+    def without_info_mask(self) -> "Spaces":
+        """As the env would be described if it gave no mask in `info`."""
+        *parts, last = self.observations.parts
+        if last.kind != "info":
+            return self
+        first = parts[0]
+        plain = Observations(first.shape, first.dtype)
+        if first.kind == "codes" and not first.shape:
+            plain = Observations((), "int64", *first.categories, *first.starts)
+        observations = plain if plain.parts == tuple(parts) else PackedObservations(tuple(parts))
+        return replace(self, observations=observations, mask_method=False)
 
     def masks(self, obs: Array) -> Array:
         """Of masked spaces: `[n, actions]`, true where an action is allowed."""

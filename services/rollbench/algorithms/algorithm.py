@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rollbench.core.device import Compute
@@ -22,6 +22,8 @@ class Algorithm:
     table: type[Table]
     # From the policy, the options, the device and a seed. Only this call may import torch.
     learner: Callable[[PolicySpec, Any, Compute, int], Learner]
+    # Defaults for a turn-based game whose players compete, where they differ from the usual ones.
+    self_play_defaults: Mapping[str, Any] = field(default_factory=dict)
 
 
 def on_engine(update: str, *arguments: Any) -> Learner:

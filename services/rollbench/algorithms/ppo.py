@@ -16,4 +16,6 @@ ALGORITHM = Algorithm(
     policy=StochasticSpec,
     table=SegmentTable,
     learner=partial(on_engine, "rollbench.learner.ppo.update:PPOUpdate"),
+    # Without a bonus, self-play settles on a few lines of play and is lost on any other.
+    self_play_defaults={"entropy_coef": 0.2},
 )

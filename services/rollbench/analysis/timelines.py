@@ -17,9 +17,10 @@ def timeline(name: str, laps: Mapping[str, Laps], seconds: float, most: int) -> 
     """The last `seconds` before the last update's end, or three updates if they take longer.
 
     It is shorter where a role has not kept its laps for so long. It has about `most` slices at the
-    most, and as many arrows.
+    most, and as many arrows. If a run was interrupted before any update, it ends at the last lap.
     """
     trained = [time for _, time, _ in _events(laps, "trained")]
+    trained = trained or [max(each.ends[-1][1] + each.epoch for each in laps.values() if each.ends)]
     end = trained[-1]
     start = min(end - seconds, trained[max(0, len(trained) - 1 - _LEAST_UPDATES)])
     start = max(start, *(each.ends[0][1] + each.epoch for each in laps.values() if each.ends))

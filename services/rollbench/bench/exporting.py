@@ -1,7 +1,6 @@
 """A trained policy as an ONNX model."""
 
 import logging
-import os
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,26 +8,29 @@ from pathlib import Path
 import torch
 
 from rollbench.core.errors import BadInput
+from rollbench.core.policy import Acting
 from rollbench.learner.networks.portable import PortablePolicy
 from rollbench.results import atomic
-from rollbench.results.checkpoints import POLICY
-from rollbench.results.policy_file import read_policy
+from rollbench.results.policy_file import policy_path, read_policy
 
 
-def export(source: Path, out: Path | None, network: str | None) -> Path:
-    """`source` is a policy file or its folder. Returns the file that was written."""
-    source = source / POLICY if os.path.isdir(source) else source  # noqa: PTH112
+def export(
+    source: Path, out: Path | None, network: str | None, acting: Acting | None = None
+) -> tuple[Path, Acting]:
+    """`source` is a policy file or its folder. Returns the file written, and how its model acts."""
+    source = policy_path(source)
     out = out or source.with_suffix(".onnx")
     if out.suffix.lower() != ".onnx":
         raise BadInput(f"--out must end in .onnx (got {out.name!r})")
     if find_spec("onnxscript") is None:
         raise BadInput("export needs an extra: pip install 'rollbench[onnx]'")
-    model = _as_onnx(PortablePolicy(*read_policy(source, network)))
+    frozen = read_policy(source, network, acting)
+    model = _as_onnx(PortablePolicy(frozen))
     try:
         atomic.write_bytes(out, model)
     except OSError as error:
         raise BadInput(f"cannot write {out}: {error.strerror}") from None
-    return out
+    return out, frozen.acting
 
 
 def _as_onnx(policy: PortablePolicy) -> bytes:

@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rollbench.actors.envs.environment import Environment
+from rollbench.actors.envs.packing import UnexpectedMask
 from rollbench.actors.envs.probe import own_files, probe_source
 from rollbench.actors.envs.source import EnvSource
 from rollbench.actors.trying_out import Unfit, try_out
+from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput, Crashed, Hung
 from rollbench.core.isolation import call_apart
@@ -50,21 +52,29 @@ def examine(settings: Settings, work: Callable[[EnvSource], Found], steps: int) 
     return _apart(work, replace(source, folder=last), seconds)
 
 
-def described(settings: Settings, source: EnvSource) -> Environment:
+def described(settings: Settings, source: EnvSource, later_mask: Any = None) -> Environment:
     with _in_time(settings, envs=1):
-        return probe_source(source, settings.vectorization, settings.autoreset)
+        return probe_source(source, settings.vectorization, settings.autoreset, later_mask)
 
 
-def tried_out(settings: Settings, environment: Environment) -> None:
-    with _in_time(settings, envs=2):
-        try_out(environment, settings.seed, shares_process(settings, environment))
+def tried_out(settings: Settings, environment: Environment) -> Environment:
+    """The environment with what its first steps show, such as a mask that a reset does not give."""
+    try:
+        with _in_time(settings, envs=2):
+            return try_out(environment, settings.seed, shares_process(settings, environment))
+    except UnexpectedMask as found:
+        return tried_out(settings, described(settings, environment.source, found.mask))
 
 
-def sized(settings: Settings, environment: Environment) -> Settings:
-    """With the size of a vector env that has one of its own, unless the user gave another."""
-    if environment.fixed_envs and "envs_per_actor" not in settings.model_fields_set:
-        return settings.overridden({"envs_per_actor": environment.fixed_envs})
-    return settings
+def with_env_defaults(settings: Settings, environment: Environment) -> Settings:
+    """With the defaults that depend on the env, where the user has given no value."""
+    defaults: dict[str, Any] = {}
+    if environment.fixed_envs:
+        defaults["envs_per_actor"] = environment.fixed_envs
+    if environment.competitive and settings.algo in ALGORITHMS:
+        defaults |= ALGORITHMS[settings.algo].self_play_defaults
+    unset = {name: defaults[name] for name in defaults.keys() - settings.model_fields_set}
+    return settings.overridden(unset) if unset else settings
 
 
 def shares_process(settings: Settings, environment: Environment) -> bool:
@@ -77,8 +87,7 @@ def shares_process(settings: Settings, environment: Environment) -> bool:
 
 
 def _validated(settings: Settings, source: EnvSource) -> Environment:
-    environment = described(settings, source)
-    tried_out(settings, environment)
+    environment = tried_out(settings, described(settings, source))
     if source.is_callers:
         return environment
     return replace(environment, files=own_files([*sys.modules]))  # all were loaded for the env

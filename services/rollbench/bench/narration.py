@@ -5,13 +5,14 @@ import time
 
 from rollbench.config.job import Job
 from rollbench.core.checkpoint import Counters
-from rollbench.core.measurements import Fault
+from rollbench.core.measurements import Evaluation, Fault
 from rollbench.runtime.progress import Progress
 from rollbench.runtime.window import LEAST_UPDATES, LONGEST, WARM_UP_UPDATES, Measure
 
 log = logging.getLogger("rollbench")
 
 _QUIET_SECONDS = 10.0  # the longest that training goes without a line
+_SLOW_START_SECONDS = 0.25
 _SLOW = 3  # times --seconds, from which a repeat's length is worth announcing
 
 
@@ -32,15 +33,24 @@ class SweepNarrator:
         log.debug("%s: %s, %s samples", self._name, progress.learner.stage, collected)
         if progress.actor_pace and not self._estimated:
             self._estimated = True
-            each = [_duration(*repeat, progress.actor_pace) for repeat in self._schedule]
+            pace = _steady_pace(progress.actor_pace, self._schedule[0][1])
+            each = [_duration(*repeat, pace) for repeat in self._schedule]
             if max(each) > _SLOW * self._schedule[0][1].seconds + 5:
                 log.info(
                     "An actor makes about %.3g samples/s, so a repeat takes up to %s and the "
                     "sweep about %s. A smaller --batch-size or fewer --repeats would shorten it.",
-                    progress.actor_pace,
+                    pace,
                     _rounded(max(each)),
                     _rounded(sum(each)),
                 )
+
+
+def _steady_pace(first_pace: float, task: Measure) -> float:
+    """An actor's first steps hold the env's start-up, if the survey found one."""
+    coverage = task.coverage
+    if coverage and coverage.surplus[coverage.settled] > _SLOW_START_SECONDS:
+        return max(first_pace, 1 / coverage.sample_seconds)
+    return first_pace
 
 
 def _duration(job: Job, task: Measure, pace: float) -> float:
@@ -59,6 +69,7 @@ class TrainingNarrator:
     ) -> None:
         self._name = name
         self._level = evaluation_level
+        self._self_play = False  # whose mean return shows nothing
         self._resumed_at = earlier.samples if earlier else 0
         self._told = earlier.curve[-1].samples if earlier and earlier.curve else 0
         self._spoke = time.monotonic()
@@ -66,17 +77,19 @@ class TrainingNarrator:
     def __call__(self, progress: Progress) -> None:
         for each in [each for each in progress.learner.curve if each.samples > self._told]:
             self._told, self._spoke = each.samples, time.monotonic()
+            self._self_play = each.opponent is not None
             log.log(
                 self._level,
-                "%s samples, %.1f s: mean return %.1f over %d episodes%s",
+                "%s samples, %.1f s: mean return %.*f over %d episodes%s",
                 f"{each.samples:,}",
                 each.seconds,
+                each.decimals,
                 each.mean_return,
                 each.episodes,
-                f", {each.cut} of them cut off" * bool(each.cut),
+                _details(each),
             )
         text = f"{self._name}: {self._resumed_at + progress.ledger.used:,} samples"
-        if progress.episode_return is not None:
+        if progress.episode_return is not None and not self._self_play:
             text += f", training return {progress.episode_return:.4g}"
         advice = ""
         if now := progress.learner.evaluating:
@@ -87,6 +100,13 @@ class TrainingNarrator:
         if time.monotonic() - self._spoke > _QUIET_SECONDS:
             self._spoke = time.monotonic()
             log.log(logging.INFO if now else self._level, "%s%s", text, advice)
+
+
+def _details(evaluation: Evaluation) -> str:
+    text = ", with sampled actions" if evaluation.acting == "sampled" else ""
+    if evaluation.opponent:
+        text += f": {evaluation.wins} won, {evaluation.draws} drawn, {evaluation.losses} lost"
+    return f"{text}, {evaluation.cut} of them cut off" if evaluation.cut else text
 
 
 class FaultNarrator:

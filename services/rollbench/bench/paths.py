@@ -11,14 +11,20 @@ from rollbench.core.user_code import names_a_file
 
 Located = TypeVar("Located", bound=SharedOptions)
 
-PATH_SETTINGS = ("env", "algo", "network", "wrapper", "checkpoint")
+PATH_SETTINGS = ("env", "algo", "network", "wrapper", "checkpoint", "opponent")
 
 
 def located(settings: Located) -> Located:
     """A path that leads nowhere stays as it was typed, for the message that refuses it."""
     if checkpoint := getattr(settings, "checkpoint", None):
         settings = settings.model_copy(update={"checkpoint": _absolute(checkpoint)})
+    if (opponent := getattr(settings, "opponent", None)) and not is_random(opponent):
+        settings = settings.model_copy(update={"opponent": _absolute(opponent)})
     return moved(settings, _absolute)
+
+
+def is_random(opponent: str) -> bool:
+    return opponent.strip().lower() == "random"
 
 
 def moved(settings: Located, move: Callable[[str], str]) -> Located:

@@ -8,12 +8,14 @@ from typing import Any
 from rollbench.actors.envs.environment import Environment
 from rollbench.bench import first_look, paths, preflight
 from rollbench.bench.code_hashes import code_hashes
+from rollbench.bench.opponents import find_opponent
 from rollbench.config.job import Job, learner_threads, plan
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from rollbench.results import checkpoints
 from rollbench.results.common import Machine
 from rollbench.runtime.budget import Train
+from rollbench.runtime.evaluation import Rules
 
 _SEEN_BY_THE_LOOK = {"env_kwargs", "wrapper", "vectorization", "autoreset"}
 
@@ -55,27 +57,34 @@ class Setup:
         else:
             preflight.check_address(site.address, settings.backend)
         local = site.look(settings)
+        self._inputs = None
         if start := settings.checkpoint or site.resumed:
-            local = replace(local, spaces=checkpoints.trained_spaces(start, local))
+            self._inputs = checkpoints.trained_inputs(start, local)
+        self.warnings = [*settings.unused(), *local.warnings]
+        if self._inputs:
+            self.warnings += self._inputs.warnings(local.spaces, settings.normalize)
+            local = replace(local, spaces=self._inputs.spaces)
         threads = learner_threads(settings, machine.usable_cores)
-        self.settings = first_look.sized(settings, local).model_copy(
+        self.settings = first_look.with_env_defaults(settings, local).model_copy(
             update={"learner_threads": threads, "vectorization": local.vectorization}
         )
         self.environment = replace(local, source=local.source.shipped()) if site.address else local
         self.user_code = code_hashes(settings, local.files)
-        self.warnings = [*settings.unused(), *local.warnings]
         # The largest is planned first, so that a refusal's advice suits them all.
         self.jobs = [self.plan(point) for point in reversed(self.settings.points())][::-1]
         if site.address is None:
             preflight.check_memory(self.jobs[-1], machine)
         path, policy = settings.checkpoint, self.jobs[0].collector.policy
         self.checkpoint = None if path is None else checkpoints.to_start_from(path, policy)
+        self._opponent = find_opponent(settings, self._typed["opponent"], self.jobs[0].collector)
 
     def plan(self, changes: Mapping[str, Any]) -> Job:
         """`changes` may repeat its own overrides."""
         settings = self.settings.overridden(
             {name: value for name, value in changes.items() if name not in self.overrides}
         )
+        if self._inputs and self._inputs.normalized is not None:
+            settings = settings.model_copy(update={"normalize": self._inputs.normalized})
         memory, attached = self._site.machine.memory_bytes, self._site.address is not None
         return plan(settings, self.environment, memory, attached)
 
@@ -85,5 +94,5 @@ class Setup:
 
     def training_task(self) -> Train:
         s = self.settings
-        evaluation = s.eval_every, s.eval_episodes, s.eval_episode_steps, s.eval_actors
-        return Train(s.max_steps, s.target_return, *evaluation)
+        rules = Rules(s.eval_episodes, s.eval_episode_steps, s.eval_actors, self._opponent)
+        return Train(s.max_steps, s.target_return, s.eval_every, rules)

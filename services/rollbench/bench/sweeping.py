@@ -162,9 +162,8 @@ class _Sweep:
                 narrator.begin(name)
                 untraced = not entry.baseline and entry.name not in self._traces.excerpts
                 job = replace(entry.job, trace=self._settings.trace and untraced)
-                self._runner.measure(runtime, name, entry, job, window, narrator)
-                if job.trace and not entry.given_up:
-                    self._result.timeline = self._traces.add(entry.name, runtime.laps)
+                with self._traces.keeping(entry.name, runtime, self._result):
+                    self._runner.measure(runtime, name, entry, job, window, narrator)
                 self._publish()
 
     def _train(self, runtime: Runtime) -> None:

@@ -70,7 +70,7 @@ def run_training(
     experiment = Experiment(parsed, out, address=address, resume=resume)
     earlier, task = experiment.earlier(TrainResult), experiment.setup.training_task()
     final = earlier.evaluation if earlier and earlier.status == "complete" else None
-    if earlier and final and task.is_met_by(final):
+    if earlier and final and task.is_met_by(final) and task.is_scored_like(final):
         log.info("This run is complete; raise --max-steps or --target-return to go on")
         return earlier
     return _Training(experiment, earlier, tensorboard, observer).run()
@@ -104,7 +104,10 @@ class _Training:
     def run(self) -> TrainResult:
         result, most = self._result, self._job.max_restarts
         faults: list[Fault] = []
-        with self._experiment.running(result) as runtime:
+        with (
+            self._experiment.running(result) as runtime,
+            Traces(self._experiment).keeping("training", runtime, result),
+        ):
             if self._checkpoint:
                 self._write(self._checkpoint)  # a kill may have left the policy one behind
             for restarts in count():
@@ -123,8 +126,6 @@ class _Training:
             result.samples, result.evaluation = training.samples, training.evaluation
             result.curve = training.curve
             FaultNarrator()(training.faults)
-            if self._job.trace and runtime.laps:
-                result.timeline = Traces(self._experiment).add("training", runtime.laps)
         return result
 
     def _attempt(self, runtime: Runtime) -> Training:
@@ -187,7 +188,7 @@ class _Training:
                     "To start again, choose another --out."
                 )
             return
-        self._follow(checkpoint)
+        self._follow(checkpoints.fitted_to(checkpoint, self._job.collector.policy))
         result.restarts, result.stalled_seconds = list(earlier.restarts), earlier.stalled_seconds
         if (run := earlier.training) and run.updates == checkpoint.counters.updates:
             met = None if task.target_return is None else task.meets_target(run.evaluation)

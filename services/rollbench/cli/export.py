@@ -1,6 +1,7 @@
 """The `export` command."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -17,7 +18,12 @@ from rollbench.report.text import printable
     help="The file to write. [policy.onnx, beside the policy]",
 )
 @click.option("--network", metavar="FILE.py:NAME", help="The run's own, if it had one.")
-def export(source: Path, out: Path | None, network: str | None) -> None:
+@click.option(
+    "--acting",
+    type=click.Choice(["greedy", "sampled"], case_sensitive=False),
+    help="Take the most likely action, or draw one. [the way that the run scored]",
+)
+def export(source: Path, out: Path | None, network: str | None, acting: Any) -> None:
     """Write a trained policy as an ONNX model, with its normalisation inside.
 
     POLICY is a training run's folder, or its policy.npz.
@@ -25,5 +31,7 @@ def export(source: Path, out: Path | None, network: str | None) -> None:
     with prints_diverted():
         from rollbench.bench import exporting
 
-        written = exporting.export(source, out, network)
+        written, acting = exporting.export(source, out, network, acting)
     progress.write(f"Saved {printable(str(written))}\n")
+    if acting == "sampled":
+        progress.write("The model draws its actions at random, as the policy does.\n")

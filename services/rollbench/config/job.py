@@ -25,7 +25,7 @@ from rollbench.learner.interface import Learner
 from rollbench.replay.replay import Replay
 from rollbench.replay.table import TableShape
 
-_ACTOR, _TABLE, _LEARNER, _EVALUATOR = range(4)
+_ACTOR, _TABLE, _LEARNER = range(3)
 _LAPS, _LEAST_LAPS = 150_000, 4096  # that the roles keep for a trace: in all, and each
 
 
@@ -102,9 +102,6 @@ class Job:
             learner.restore(self.checkpoint.learner)
         return learner
 
-    def evaluation_seeds(self, evaluator: int = 0) -> np.random.SeedSequence:
-        return self._seeds(_EVALUATOR + evaluator)
-
     def _seeds(self, *role: int) -> np.random.SeedSequence:
         return np.random.SeedSequence(self.seed, spawn_key=(self.repeat, *role))
 
@@ -128,6 +125,7 @@ def plan(s: Settings, environment: Environment, memory_limit: int, attached: boo
         raise BadInput(f"{algorithm_title(s.algo)} {reason}")
     encoder = _encoder(s, environment, memory_limit, attached)
     policy = algorithm.policy.of(options, environment.spaces, encoder)
+    policy = replace(policy, seats=environment.seats)
     if environment.fixed_envs not in (None, envs):
         raise BadInput(
             f"{s.env} always makes {environment.fixed_envs} envs: use --envs-per-actor "

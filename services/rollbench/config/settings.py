@@ -197,10 +197,16 @@ class _RunOptions(LearningOptions, SharedOptions):
     )
     eval_episodes: Count = option(TRAINING, 100, "Episodes in an evaluation.")
     eval_actors: Annotated[int, Field(gt=0, le=1024)] = option(
-        TRAINING, 8, "The most processes that share a long evaluation; never more than --actors."
+        TRAINING, 8, "The most actors whose envs share an evaluation."
     )
     eval_episode_steps: Count = option(
         TRAINING, 30_000, "Steps after which an evaluation's episode is cut off."
+    )
+    opponent: Annotated[str, Field(min_length=1)] | None = option(
+        TRAINING,
+        None,
+        "Whom evaluation plays in a turn-based game: random, or a saved policy.npz. By default "
+        "random, unless the players cooperate.",
     )
 
     vary: Axes = option(

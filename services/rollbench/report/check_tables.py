@@ -32,8 +32,17 @@ def _spaces(checkup: Checkup) -> Table:
         for leaf in checkup.observations + checkup.actions
     ]
     headings = ["", "space", "shape", "dtype", "values"]
-    notes = [f"These are each agent's, of {checkup.agents}. A sample is one agent's step."]
-    return Table("Spaces", headings, rows, notes * bool(checkup.agents), words=frozenset(range(5)))
+    notes = []
+    if checkup.turn_based:
+        notes.append(
+            f"This is a turn-based game of {checkup.agents} players, who share one policy. A "
+            "sample is one move."
+        )
+    elif checkup.agents:
+        notes.append(f"These are each agent's, of {checkup.agents}. A sample is one agent's step.")
+    if checkup.masked:
+        notes.append("The env gives an action mask, and policies keep to it.")
+    return Table("Spaces", headings, rows, notes, words=frozenset(range(5)))
 
 
 def _algorithms(checkup: Checkup) -> Table:
@@ -61,6 +70,11 @@ def _cost(cost: Cost) -> Table:
         notes.append(
             f"{figure(cost.samples_per_second)} steps/s from {source}, {resets}. "
             f"{cost.waiting or 0:.0%} of the time is spent waiting rather than computing."
+        )
+    if cost.start_up:
+        notes.append(
+            f"The env also paused for {duration(cost.start_up)} in its first steps, and not again. "
+            "That is start-up, and is not in the rate."
         )
     return Table(
         "Cost" if cost.envs == 1 else f"Cost of a batch of {cost.envs}",

@@ -26,9 +26,10 @@ def _summary(result: TrainResult) -> list[str]:
         lines.append(f"Trained on {result.samples:,} samples.")
     if evaluation := _score(result):
         lines.append(f"Mean return {_return(evaluation)}.{_target(result)}")
+        lines += _about_the_score(evaluation)
         if evaluation.cut:
             lines.append(
-                f"{evaluation.cut:,} of them had not ended, and were cut off at "
+                f"{evaluation.cut:,} of the episodes had not ended, and were cut off at "
                 f"{result.config['eval_episode_steps']:,} steps (--eval-episode-steps), so the "
                 "return depends on that limit."
             )
@@ -57,10 +58,37 @@ def _curve(result: TrainResult) -> list[Evaluation]:
 
 
 def _return(evaluation: Evaluation) -> str:
+    places = evaluation.decimals
     return (
-        f"{evaluation.mean_return:,.1f} ± {evaluation.std_return:,.1f} "
+        f"{evaluation.mean_return:,.{places}f} ± {evaluation.std_return:,.{places}f} "
         f"over {counted(evaluation.episodes, 'episode')}"
     )
+
+
+def _about_the_score(evaluation: Evaluation) -> list[str]:
+    lines = []
+    if evaluation.opponent is not None:
+        opponent = "random legal moves" if evaluation.opponent == "random" else evaluation.opponent
+        lines.append(
+            f"Playing {opponent} from every seat, it won {evaluation.wins:,}, drew "
+            f"{evaluation.draws:,} and lost {evaluation.losses:,} of those games."
+        )
+    if evaluation.learner_return is not None:
+        lines.append(
+            "That is the game's own score, from info['episode']. The learner sees a return of "
+            f"{evaluation.learner_return:,.4g} in each of its episodes."
+        )
+    if evaluation.acting == "sampled":
+        lines.append(
+            "The policy draws its actions at random, and so does the saved one. Always taking the "
+            f"most likely action scored {evaluation.greedy_return:,.4g}."
+        )
+    elif evaluation.sampled_return is not None:
+        lines.append(
+            "The policy takes its most likely action, and so does the saved one. Drawing actions "
+            f"at random, as in training, scored {evaluation.sampled_return:,.4g}."
+        )
+    return lines
 
 
 def _target(result: TrainResult) -> str:
@@ -72,6 +100,8 @@ def _target(result: TrainResult) -> str:
 
 
 def _trend(result: TrainResult) -> list[str]:
+    if result.evaluation and result.evaluation.opponent:  # self-play's mean return shows nothing
+        return []
     returns = [value for _, value in _diagnostics(result.diagnostics).get("episode return", [])]
     if not (part := len(returns) // 4):
         return []

@@ -5,6 +5,7 @@ import os
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,10 @@ from rollbench.core.policy import PolicySpec
 from rollbench.core.spaces import Array, Spaces
 from rollbench.core.weights import Weights
 from rollbench.results import atomic
-from rollbench.results.policy_file import save_policy
+from rollbench.results.policy_file import POLICY, save_policy, with_shift_remainders
 
-FORMAT_VERSION = 1
-CHECKPOINT, POLICY = "checkpoint.npz", "policy.npz"
+FORMAT_VERSION = 2
+CHECKPOINT = "checkpoint.npz"
 
 _LEARNER, _TABLE = "learner.", "table."
 _UNREADABLE = OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile
@@ -40,10 +41,12 @@ def save(checkpoint: Checkpoint, spec: PolicySpec, folder: Path) -> None:
         weights=checkpoint.weights.flat,
         kinds=[part.kind for part in spec.spaces.observations.parts],
         scales=[part.scale for part in spec.spaces.observations.parts],
+        normalized=spec.normalizes,
         **arrays,
     )
     policy = io.BytesIO()
-    save_policy(policy, spec, checkpoint.weights)
+    curve = checkpoint.counters.curve  # the policy acts in the way that was scored last
+    save_policy(policy, spec, checkpoint.weights, curve[-1].acting if curve else "greedy")
     atomic.write_bytes(folder / CHECKPOINT, state.getvalue())
     atomic.write_bytes(folder / POLICY, policy.getvalue())
 
@@ -63,17 +66,47 @@ def to_start_from(path: str, spec: PolicySpec) -> Checkpoint:
             f"--checkpoint holds {held}, but this sweep trains {spec.summary}. "
             "Give it the env, --algo, --hidden and --network of that training run."
         )
-    return checkpoint
+    return fitted_to(checkpoint, spec)
 
 
-def trained_spaces(path: str | Path, environment: Environment) -> Spaces:
-    """The env's spaces, with bytes scaled as this checkpoint's policy has learnt to read them."""
-    kinds = [part.kind for part in environment.spaces.observations.parts]
+@dataclass(frozen=True)
+class TrainedInputs:
+    """How a checkpoint's policy has learnt to read observations. A run from it must do the same."""
+
+    spaces: Spaces
+    normalized: bool | None  # None under PPO, whose checkpoints fit either setting
+
+    def warnings(self, spaces: Spaces, normalize: bool) -> list[str]:
+        """Where that differs from what a new run would do."""
+        found = []
+        if spaces.masked and not self.spaces.masked:
+            found.append(
+                "The checkpoint was trained without the env's action mask, so this run ignores "
+                "the mask too. A new run would keep to it."
+            )
+        if self.normalized not in (None, normalize):
+            how = "normalised" if self.normalized else "raw"
+            found.append(f"The checkpoint was trained on {how} observations, so this run is too.")
+        return found
+
+
+def trained_inputs(path: str | Path, environment: Environment) -> TrainedInputs | None:
+    """None if the checkpoint cannot be read. Reading it in full then says what is wrong."""
     with suppress(*_UNREADABLE), np.load(_file(path), allow_pickle=False) as arrays:
-        if "kinds" in arrays and arrays["kinds"].tolist() == kinds:
-            return environment.spaces.with_scales(arrays["scales"])
-        return environment.declared_spaces or environment.spaces
-    return environment.spaces  # reading it in full says what is wrong
+        is_ppo = str(arrays[f"{_LEARNER}networks"]).startswith("PPO")
+        normalized = None if is_ppo else bool(arrays.get("normalized", False))
+        for spaces in (environment.spaces, environment.spaces.without_info_mask()):
+            kinds = [part.kind for part in spaces.observations.parts]
+            if "kinds" in arrays and arrays["kinds"].tolist() == kinds:
+                return TrainedInputs(spaces.with_scales(arrays["scales"]), normalized)
+        return TrainedInputs(environment.declared_spaces or environment.spaces, normalized)
+    return None
+
+
+def fitted_to(checkpoint: Checkpoint, spec: PolicySpec) -> Checkpoint:
+    """With the weights of an earlier format laid out as they are today."""
+    flat = with_shift_remainders(checkpoint.weights.flat, spec)
+    return replace(checkpoint, weights=replace(checkpoint.weights, flat=flat))
 
 
 def _file(path: str | Path) -> Path:

@@ -15,6 +15,7 @@ Kind = Literal[
     "seeding",
     "interference",
     "autoreset",
+    "close",
 ]
 
 
@@ -53,6 +54,7 @@ class Cost(BaseModel):
     reset: float | None = None  # the median of the later ones
     step: float | None = None  # the mean of the later ones
     step_p99: float | None = None
+    start_up: float | None = None  # in later pauses that came only once, as when the env compiles
     waiting: float | None = None  # the share of stepping that used no CPU of this process
     samples_per_second: float | None = None  # resets included
     steps: int = 0
@@ -63,6 +65,8 @@ class Checkup(BaseModel):
     env: str
     vectorization: str
     agents: int | None = None  # that may take part, in a PettingZoo env
+    turn_based: bool = False
+    masked: bool = False  # whether the env says which actions are allowed
     observations: list[Leaf] = []
     actions: list[Leaf] = []
     fits: list[Fit] = []

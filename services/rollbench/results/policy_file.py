@@ -1,12 +1,13 @@
 """A trained policy as an .npz file that holds numbers and text, and never code."""
 
 import json
+import os
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, get_args
 
 import numpy as np
 
@@ -14,12 +15,14 @@ from rollbench.actors.envs.nested_actions import nested
 from rollbench.actors.envs.packing import packer
 from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.core.errors import BadInput
+from rollbench.core.evaluation import FrozenPolicy
 from rollbench.core.memory import Memory
-from rollbench.core.policy import EncoderSpec, PolicySpec
+from rollbench.core.policy import Acting, EncoderSpec, PolicySpec
 from rollbench.core.spaces import (
     MASK,
     BoxActions,
     DiscreteActions,
+    Floats,
     MultiDiscreteActions,
     NestedActions,
     Observations,
@@ -30,7 +33,8 @@ from rollbench.core.spaces import (
 from rollbench.core.user_code import UserCode
 from rollbench.core.weights import Weights
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+POLICY = "policy.npz"
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class _StoredSpec:
     hidden: tuple[int, ...]
     encoder: EncoderSpec | None
     memory: Memory | None = None
+    normalizes: bool = False
+    acting: Acting = "greedy"
 
 
 # Records and fields that the format calls by other names.
@@ -60,51 +66,103 @@ _RECORDS = {
 }
 
 
-def save_policy(file: BinaryIO, spec: PolicySpec, weights: Weights) -> None:
+def save_policy(
+    file: BinaryIO, spec: PolicySpec, weights: Weights, acting: Acting = "greedy"
+) -> None:
     if spec.encoder and (source := spec.encoder.source):  # its name alone is kept, for messages
         named = UserCode(Path(source.file).name, source.name)
         spec = replace(spec, encoder=replace(spec.encoder, source=named))
-    stored = _StoredSpec(spec.algo, spec.spaces, spec.hidden, spec.encoder, spec.memory)
+    stored = _StoredSpec(
+        spec.algo, spec.spaces, spec.hidden, spec.encoder, spec.memory, spec.normalizes, acting
+    )
     description = json.dumps(_plain(stored))
     np.savez(file, format_version=FORMAT_VERSION, spec=description, weights=weights.flat)
 
 
 class LoadedPolicy:
-    """A function from one observation of the env to the policy's deterministic action."""
+    """A function from one observation of the env to the policy's action.
 
-    def __init__(self, spec: PolicySpec, weights: Weights) -> None:
-        self._policy = spec.build(1, 1)
-        self._policy.load(weights)
-        space = spec.spaces.observations
-        self._pack = packer(space)
-        self._nest = spec.spaces.nest
-        self._needs_info = space.parts[-1].kind == "info"
+    `acting` says whether it takes the most likely action ("greedy") or draws one ("sampled").
+    """
+
+    def __init__(self, frozen: FrozenPolicy, seed: int | None) -> None:
+        self.acting = frozen.acting
+        self._policy = frozen.spec.build(1, 1)
+        self._policy.load(frozen.weights)
+        self._rng = np.random.default_rng(seed)
+        self._spaces = frozen.spec.spaces
+        self._pack = packer(self._spaces.observations)
+        self._needs_mask = self._spaces.observations.parts[-1].kind == "info"
         self.reset()
 
     def reset(self) -> None:
         """Call this as an episode starts. It clears a recurrent policy's memory."""
         self._starts = np.ones(1, bool)
 
-    def __call__(self, obs: Any, info: Mapping[str, Any] | None = None) -> Any:
-        if self._needs_info and info is None:
+    def __call__(
+        self, obs: Any, info: Mapping[str, Any] | None = None, *, action_masks: Any = None
+    ) -> Any:
+        if action_masks is not None:
+            info = {MASK: action_masks}
+        if self._needs_mask and self._spaces.mask_method and MASK not in (info or {}):
+            raise BadInput(
+                "this policy needs the env's mask: call it as "
+                "policy(obs, action_masks=env.get_wrapper_attr('action_masks')())"
+            )
+        if self._needs_mask and info is None:
             raise BadInput(f"this policy reads info[{MASK!r}]: call it as policy(obs, info)")
+        if self.acting == "sampled":
+            self._policy.begin_rollout(self._rng)
         action = self._policy.act(self._pack(obs, info)[None], self._starts, 0)[0]
         self._starts[:] = False
-        return nested(self._nest, action)
+        return nested(self._spaces.nest, action)
 
 
-def load_policy(path: str | PathLike[str], network: str | None = None) -> LoadedPolicy:
-    """`network` is the run's `--network`, if it had one: the file cannot name code to run."""
-    return LoadedPolicy(*read_policy(path, network))
+def load_policy(
+    path: str | PathLike[str],
+    network: str | None = None,
+    *,
+    acting: Acting | None = None,
+    seed: int | None = None,
+) -> LoadedPolicy:
+    """`network` is the run's `--network`, if it had one: the file cannot name code to run.
+
+    The policy acts in the way that its run scored, unless `acting` is "greedy" or "sampled".
+    `seed` makes sampled actions repeatable.
+    """
+    return LoadedPolicy(read_policy(path, network, acting), seed)
 
 
-def read_policy(path: str | PathLike[str], network: str | None) -> tuple[PolicySpec, Weights]:
-    spec, weights = _read(path)
-    saved = spec.encoder
+def policy_path(path: str | PathLike[str]) -> Path:
+    """The file itself, or the one in a training run's folder."""
+    return Path(path, POLICY) if os.path.isdir(path) else Path(path)  # noqa: PTH112
+
+
+def uses_own_network(path: Path) -> bool:
+    encoder = _read(path).spec.encoder
+    return encoder is not None and encoder.source is not None
+
+
+def with_shift_remainders(flat: Floats, spec: PolicySpec) -> Floats:
+    """Format 1 kept the mean of wide observations in float32 alone, so its remainders are zero."""
+    lacks_them = flat.shape == (spec.size - spec.shift_remainders,)
+    return np.pad(flat, (0, spec.shift_remainders)) if lacks_them else flat
+
+
+def read_policy(
+    path: str | PathLike[str], network: str | None, acting: Acting | None = None
+) -> FrozenPolicy:
+    frozen = _read(path)
+    spec, saved = frozen.spec, frozen.spec.encoder
+    if acting not in (None, *get_args(Acting)):
+        raise BadInput(f"acting must be 'greedy' or 'sampled' (got {acting!r:.80})")
+    if acting == "sampled" and not spec.stochastic:
+        raise BadInput(f"{path} holds a {spec.algo.upper()} policy, which can only act greedily")
+    frozen = replace(frozen, acting=acting or frozen.acting)
     if saved is None or saved.source is None:
         if network is not None:
             raise BadInput(f"{path} holds a built-in network, so load it without `network`")
-        return spec, weights
+        return frozen
     if network is None:
         raise BadInput(
             f"{path} holds the weights of a network of your own. Say where its code is, as in "
@@ -118,10 +176,10 @@ def read_policy(path: str | PathLike[str], network: str | None) -> tuple[PolicyS
             f"{network} has {encoder.size:,} numbers and {encoder.features} features, but {path} "
             f"was trained with {saved.size:,} and {saved.features}"
         )
-    return replace(spec, encoder=encoder), weights
+    return replace(frozen, spec=replace(spec, encoder=encoder))
 
 
-def _read(path: str | PathLike[str]) -> tuple[PolicySpec, Weights]:
+def _read(path: str | PathLike[str]) -> FrozenPolicy:
     try:
         with np.load(path, allow_pickle=False) as file:
             version = int(file["format_version"])
@@ -133,6 +191,8 @@ def _read(path: str | PathLike[str]) -> tuple[PolicySpec, Weights]:
             stored, flat = _rebuilt(json.loads(str(file["spec"]))), file["weights"]
         kind = ALGORITHMS[stored.algo].policy
         spec = kind(stored.spaces, stored.hidden, stored.encoder, memory=stored.memory)
+        spec = replace(spec, normalizes=stored.normalizes)
+        flat = with_shift_remainders(flat, spec) if version == 1 else flat
         if flat.shape != (spec.size,):
             raise ValueError("its weights do not fit its description")
     except BadInput:
@@ -141,7 +201,7 @@ def _read(path: str | PathLike[str]) -> tuple[PolicySpec, Weights]:
         raise BadInput(f"cannot read {path}: {error.strerror or error}") from None
     except (ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile) as error:
         raise BadInput(f"{path} is not a whole rollbench policy file") from error
-    return spec, Weights(0, flat)
+    return FrozenPolicy(spec, Weights(0, flat), stored.acting)
 
 
 def _plain(value: Any) -> Any:

@@ -1,19 +1,14 @@
 """Training to a step budget or a target return, with evaluations and checkpoints on the way."""
 
 import math
-from concurrent.futures import Future, wait
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
-import numpy as np
-
-from rollbench.actors.evaluator import Score
 from rollbench.core.checkpoint import Checkpoint, Counters
 from rollbench.core.diagnostics import Reading, Readings
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation, Training
 from rollbench.core.messages import Draw, Episodes
-from rollbench.runtime.evaluation import Evaluators
+from rollbench.runtime.evaluation import Rules, Scorer
 from rollbench.runtime.learning import Run
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.rates import copy_figures
@@ -22,6 +17,7 @@ MOST_EVALUATIONS = 500  # in a curve
 
 _SHOWN_EVALUATIONS = 16  # that travel with each update
 _SHOW_SECONDS = 0.5
+_FREE_SECONDS, _FREE_STEPS = 5.0, 1_000_000  # of checks, before any is put off
 
 
 @dataclass(frozen=True)
@@ -29,14 +25,16 @@ class Train:
     max_steps: int
     target_return: float | None
     eval_every: int
-    eval_episodes: int
-    eval_episode_steps: int = 30_000
-    eval_actors: int = 1
+    rules: Rules = field(default_factory=Rules)
     checkpoint_seconds: float | None = None
     earlier: Counters = field(default_factory=Counters)  # where a resumed run starts
 
     def start(self, run: Run) -> "Budget":
         return Budget(self, run)
+
+    def is_scored_like(self, evaluation: Evaluation) -> bool:
+        opponent = self.rules.opponent
+        return evaluation.opponent == (opponent and opponent.name)
 
     def meets_target(self, evaluation: Evaluation) -> bool:
         return self.target_return is not None and evaluation.mean_return >= self.target_return
@@ -45,26 +43,38 @@ class Train:
         return evaluation.samples >= self.max_steps or self.meets_target(evaluation)
 
 
-class _Candidate(NamedTuple):
-    """A policy under evaluation."""
+class CheckPacer:
+    """Puts periodic checks off when they would take much of a run, since training waits for them.
 
-    checkpoint: Checkpoint
-    score: Future[Score]
-    since: float  # when learning went on beside it
+    After a check that cost c, with T spent on training so far, the next waits for √(c·T) more. That
+    balances the cost of the checks against the delay in noticing the target. The first checks are
+    never put off, until they have cost `free` in all.
+    """
+
+    def __init__(self, free: float) -> None:
+        self._free = free
+        self._spent = self._next = 0.0
+
+    def allows(self, trained: float) -> bool:
+        return trained >= self._next
+
+    def checked(self, spent: float, trained: float) -> None:
+        """`spent` is the cost of all checks so far, in the same unit as `trained`."""
+        cost, self._spent = spent - self._spent, spent
+        if spent > self._free:
+            self._next = trained + math.sqrt(cost * trained)
 
 
 class Budget:
-    """A run that meets its target goes back to the policy that was scored."""
+    """Training waits for each evaluation, so the run ends with the very policy that was scored."""
 
     def __init__(self, task: Train, run: Run) -> None:
         self._task, self._run = task, run
-        self._counters = task.earlier  # as of the latest evaluation
+        self._curve = task.earlier.curve
         self._readings = Readings(task.earlier.diagnostics, _SHOW_SECONDS)
-        self._episodes = Episodes()
-        self._evaluators = Evaluators(
-            run, task.eval_episodes, task.eval_episode_steps, task.target_return, task.eval_actors
-        )
-        self._candidate: _Candidate | None = None
+        self._episodes = self._episodes_at_check = Episodes()
+        self._scorer = Scorer(run, task.rules, task.target_return, self._show)
+        self._pacer = CheckPacer(_FREE_SECONDS if run.source.parallel else _FREE_STEPS)
         self._checkpoint: Checkpoint | None = None
         self._started = run.timer.clock()
         self._checks = task.earlier.samples // task.eval_every
@@ -73,28 +83,26 @@ class Budget:
     def reached(self, draw: Draw, waited: bool) -> bool:
         self._checkpoint, run, period = None, self._run, self._task.checkpoint_seconds
         self._read(draw)
-        if final := self._check():
+        if ended := self._evaluate_if_due():
             self._readings.close_recent()
-            self._counters = self._gone_back_to(final.counters)
-            self._checkpoint = replace(final, counters=self._counters) if period else None
-        elif period and run.timer.clock() - self._checkpointed >= period:
+        if period and (ended or run.timer.clock() - self._checkpointed >= period):
             self._checkpointed = run.timer.clock()
             self._checkpoint = Checkpoint(self._now(), run.learner.state(), run.learner.weights())
-        return final is not None
+        return ended
 
     def state(self) -> LearnerState:
         return LearnerState(
             "training",
             self._run.totals,
             self._run.timer.phases(),
-            self._counters.curve[-_SHOWN_EVALUATIONS:],
+            self._curve[-_SHOWN_EVALUATIONS:],
             self._readings.recent,
             self._checkpoint,
-            self._evaluators.progress,
+            self._scorer.progress,
         )
 
     def figures(self) -> Training:
-        run, task, end = self._run, self._task, self._counters
+        run, task, end = self._run, self._task, self._now()
         final = end.curve[-1]
         alone = end.samples + end.surplus_samples - end.overlap_samples
         seconds_alone = final.seconds - end.evaluation_seconds - end.overlap_seconds
@@ -136,75 +144,48 @@ class Budget:
         self._episodes = draw.episodes
         self._readings.add(Reading(self._samples, self._seconds, 1, ended, values))
 
-    def _check(self) -> Checkpoint | None:
-        """The policy that ends the run, if there is one yet."""
-        task, candidate = self._task, self._candidate
-        spent = self._samples >= task.max_steps
-        # A full evaluation is likely to end the run, so learning leaves the cores to it.
-        due = candidate and (spent or candidate.score.done() or self._evaluators.short_of_cores)
-        if candidate and due and self._conclude(candidate):
-            return candidate.checkpoint
-        checks = self._samples // task.eval_every
-        if self._candidate or not (spent or checks > self._checks):
-            return None
-        self._checks, self._candidate = checks, (candidate := self._begin(full=spent))
-        waits = spent or not self._run.source.parallel
-        return candidate.checkpoint if waits and self._conclude(candidate) else None
+    def _evaluate_if_due(self) -> bool:
+        """Returns whether the run has ended."""
+        task, checks = self._task, self._samples // self._task.eval_every
+        if self._samples >= task.max_steps:
+            evaluation = self._scorer.full()
+        elif checks > self._checks and self._pacer.allows(self._costs()[1]):
+            evaluation = self._scorer.check(self._episodes.mean_since(self._episodes_at_check))
+        else:
+            return False
+        evaluation = replace(evaluation, samples=self._samples, seconds=self._seconds)
+        self._curve = _thinned((*self._curve, evaluation))
+        if task.is_met_by(evaluation):
+            return True
+        self._scorer.resume()
+        self._checks, self._episodes_at_check = checks, self._episodes
+        self._pacer.checked(*self._costs())
+        return False
 
-    def _begin(self, full: bool) -> _Candidate:
-        learner, task = self._run.learner, self._task
-        may_be_saved = task.checkpoint_seconds and (full or task.target_return is not None)
-        state = learner.state() if may_be_saved else {}
-        checkpoint = Checkpoint(self._now(), state, learner.weights())
-        score = self._evaluators.begin(checkpoint.weights, full, self._show)
-        self._count_the_wait()
-        return _Candidate(checkpoint, score, self._seconds)
+    def _costs(self) -> tuple[float, float]:
+        """Of evaluation and of training so far, in seconds.
 
-    def _conclude(self, candidate: _Candidate) -> bool:
-        """Waits for its score, and says whether that ends the run."""
-        samples, counters = candidate.checkpoint.counters.samples, self._counters
-        if self._samples > samples:
-            self._counters = replace(
-                counters,
-                overlap_samples=counters.overlap_samples + self._samples - samples,
-                overlap_seconds=counters.overlap_seconds + self._seconds - candidate.since,
-            )
-        while wait([candidate.score], _SHOW_SECONDS).not_done:
-            self._show()
-        score, self._candidate = candidate.score.result(), None
-        self._count_the_wait()
-        returns = np.array(score.returns)
-        mean, std = float(returns.mean()), float(returns.std())
-        evaluation = Evaluation(mean, std, len(returns), samples, self._seconds, score.cut)
-        self._counters = replace(self._counters, curve=_thinned((*counters.curve, evaluation)))
-        return self._task.is_met_by(evaluation)
+        The serial backend must repeat bit for bit, so it counts env steps and gradient rows.
+        """
+        run, scorer = self._run, self._scorer
+        if run.source.parallel:
+            return scorer.seconds, run.timer.clock() - self._started - scorer.seconds
+        return scorer.steps, run.totals.rows * run.job.demand.passes
 
     def _show(self) -> None:
         self._run.source.show(self.state())
 
-    def _count_the_wait(self) -> None:
-        waited = self._counters.evaluation_seconds + self._run.timer.lap("blocked")
-        self._counters = replace(self._counters, evaluation_seconds=waited)
-
     def _now(self) -> Counters:
         earlier = self._task.earlier
         return replace(
-            self._counters,
+            earlier,
             samples=self._samples,
             updates=earlier.updates + self._run.totals.updates,
             seconds=self._seconds,
-            evaluation_steps=earlier.evaluation_steps + self._evaluators.steps,
+            evaluation_seconds=earlier.evaluation_seconds + self._scorer.seconds,
+            evaluation_steps=earlier.evaluation_steps + self._scorer.steps,
+            curve=self._curve,
             diagnostics=tuple(self._readings.all),
-        )
-
-    def _gone_back_to(self, then: Counters) -> Counters:
-        now = self._now()
-        return replace(
-            now,
-            samples=then.samples,
-            updates=then.updates,
-            diagnostics=then.diagnostics,
-            surplus_samples=now.surplus_samples + now.samples - then.samples,
         )
 
 

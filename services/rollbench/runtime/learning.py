@@ -1,12 +1,12 @@
 """The learner's loop, which both runtimes run."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from rollbench.config.job import Job
 from rollbench.core.batches import Outcome
+from rollbench.core.evaluation import Order, Score
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Repeat, Training
 from rollbench.core.messages import Draw, Host, Snapshot
@@ -37,6 +37,9 @@ class BatchSource(Protocol):
     def show(self, state: LearnerState) -> None:
         """Tell the watcher, between updates."""
 
+    def evaluate(self, order: Order) -> Iterator[Score]:
+        """Has the actors carry out an order. Yields the score so far now and then, and last."""
+
     def snapshot(self) -> Callable[[], Snapshot]:
         """Ask for the other roles' counters now, to be read later."""
 
@@ -55,7 +58,6 @@ class Run:
     watchdog: Watchdog  # over updates, and envs that run in this process
     totals: Totals = field(default_factory=Totals)
     diagnostics: dict[str, float] = field(default_factory=dict)  # of the latest update
-    closing: ExitStack = field(default_factory=ExitStack)  # what `learn` closes as it ends
 
 
 class Goal(Protocol[Figures_co]):
@@ -111,14 +113,13 @@ class LearnerLoop:
 
 def learn(run: Run, task: Task[Figures]) -> tuple[Figures, Ledger]:
     """Train until the task is done. The ledger holds the terms that the learner counts."""
-    with run.closing:
-        loop, goal = LearnerLoop(run), task.start(run)
-        while True:
-            draw, waited, outcome = loop.update()
-            reached = goal.reached(draw, waited)
-            state = goal.state()
-            if reached:
-                break
-            run.source.settle(outcome, state)
+    loop, goal = LearnerLoop(run), task.start(run)
+    while True:
+        draw, waited, outcome = loop.update()
+        reached = goal.reached(draw, waited)
+        state = goal.state()
+        if reached:
+            break
+        run.source.settle(outcome, state)
     pending = run.source.close(state) + (loop.staged[0].stats.first_uses if loop.staged else 0)
     return goal.figures(), Ledger(used=run.totals.first_uses, pending=pending)

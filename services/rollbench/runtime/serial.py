@@ -9,9 +9,11 @@ from itertools import cycle
 from threadpoolctl import threadpool_limits
 
 from rollbench.actors.collector import Collector
+from rollbench.actors.evaluator import Evaluator
 from rollbench.config.job import Job
 from rollbench.core.batches import Outcome
 from rollbench.core.errors import RunFailed, reporting_crashes
+from rollbench.core.evaluation import Order, Score
 from rollbench.core.messages import Draw, Snapshot
 from rollbench.core.timers import Laps, PhaseTimer, Usage
 from rollbench.core.watchdog import Watchdog
@@ -38,13 +40,16 @@ class SerialRuntime:
         with reporting_crashes("the run"), watchdog, threadpool_limits(1, user_api="blas"):
             with in_this_process(job, watchdog, watch) as (run, source):
                 stalled_building = watchdog.stalled
-                with job.instrumented("process"):
-                    figures, ledger = learn(run, task)
+                try:
+                    with job.instrumented("process"):
+                        figures, ledger = learn(run, task)
+                except KeyboardInterrupt:
+                    self.laps = _laps(run, source)
+                    raise
                 memory = {"process": private_memory()}
             ledger += source.replay.ledger({each.actor: each.sizes for each in source.collectors})
         if job.trace:
-            actors = {each.actor: each.timer.laps() for each in source.collectors}
-            self.laps = by_role(actors, source.replay.timer.laps(), run.timer.laps())
+            self.laps = _laps(run, source)
         stalls = {"the process": watchdog.stalled - stalled_building}
         return account(figures, ledger, memory, stalls)
 
@@ -100,6 +105,7 @@ class SerialSource:
         for collector in collectors:
             replay.join(collector.actor, self.host)
         self._turns = cycle(collectors)
+        self._evaluators = [Evaluator(collector, watchdog) for collector in collectors]
         self._weights, self._watch, self._watchdog = weights, watch, watchdog
         self._save_table = save_table
         self._state = LearnerState()
@@ -124,6 +130,14 @@ class SerialSource:
         if state.checkpoint:
             self.show(state)
         self.timer.lap("blocked")
+
+    def evaluate(self, order: Order) -> Iterator[Score]:
+        scores: list[Score] = []
+        shares = order.shares(len(self._evaluators))
+        for evaluator, share in zip(self._evaluators, shares, strict=False):
+            for score in evaluator.carry_out(share):
+                yield Score.join([*scores, score])
+            scores.append(score)
 
     def snapshot(self) -> Callable[[], Snapshot]:
         taken = self.replay.snapshot()
@@ -159,6 +173,11 @@ class SerialSource:
             pace = stepped / (now - self._began) / len(self.collectors)
             self._watch(Progress.of(self.replay, self._state, pace))
         return True
+
+
+def _laps(run: Run, source: SerialSource) -> dict[str, Laps]:
+    actors = {each.actor: each.timer.laps() for each in source.collectors}
+    return by_role(actors, source.replay.timer.laps(), run.timer.laps())
 
 
 def _without_cpu(usage: Usage) -> Usage:

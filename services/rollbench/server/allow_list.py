@@ -8,13 +8,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rollbench.bench.paths import PATH_SETTINGS
+from rollbench.bench.paths import PATH_SETTINGS, is_random
 from rollbench.config.settings import Settings
 from rollbench.config.vary import axis
 from rollbench.core.calls import parse_call
 from rollbench.core.errors import BadInput
 from rollbench.core.user_code import names_a_file
 from rollbench.results.checkpoints import CHECKPOINT
+from rollbench.results.policy_file import POLICY
 
 
 class NotAllowed(BadInput):
@@ -38,8 +39,10 @@ class AllowList:
             "env": env,
             "wrapper": tuple(map(self._wrapper, settings.wrapper)),
             "network": settings.network and self._in_folder(settings.network, "network"),
-            "checkpoint": settings.checkpoint and self._checkpoint(settings.checkpoint),
+            "checkpoint": settings.checkpoint and self._saved(settings.checkpoint, CHECKPOINT),
         }
+        if settings.opponent and not is_random(settings.opponent):
+            paths["opponent"] = self._saved(settings.opponent, POLICY)
         if names_a_file(settings.algo):
             paths["algo"] = self._in_folder(settings.algo, "algorithm")
         return settings.model_copy(update=paths)
@@ -77,11 +80,14 @@ class AllowList:
         self._check_arguments(call.kwargs.items())
         return target + spec.removeprefix(call.target)
 
-    def _checkpoint(self, path: str) -> str:
-        for each in (Path(path), Path(path, CHECKPOINT)):
+    def _saved(self, path: str, name: str) -> str:
+        """A training run's file, which `path` names or whose folder it names."""
+        for each in (Path(path), Path(path, name)):
             if self.folder and (file := _inside(self.folder, self.folder / each, ".npz")):
                 return str(file)
-        raise NotAllowed(f"there is no checkpoint {path!r:.200} in this service's env folder")
+        raise NotAllowed(
+            f"there is no {Path(name).stem} {path!r:.200} in this service's env folder"
+        )
 
     def _in_folder(self, env: str, what: str = "env") -> str:
         where, _, name = env.rpartition(":")

@@ -8,6 +8,7 @@ import gymnasium as gym
 from rollbench.actors.envs.old_gym import AnyGym
 from rollbench.actors.envs.pettingzoo import is_parallel
 from rollbench.actors.envs.sb3 import FromVecEnv
+from rollbench.actors.envs.turn_based import PETTINGZOOS_CONVERTER, TurnBased
 from rollbench.core.errors import BadInput
 
 _INNER = ("env", "venv", "aec_env")
@@ -15,16 +16,15 @@ _NORMALIZING = {"NormalizeObservation", "NormalizeReward", "VecNormalize"}
 
 
 def adopt(made: Any, name: str) -> Any:
-    """A Gymnasium env, a Gymnasium vector env or a PettingZoo parallel env."""
+    """A Gymnasium env, a Gymnasium vector env, or an env with PettingZoo's parallel API."""
+    if type(made).__name__ == PETTINGZOOS_CONVERTER:
+        made = made.aec_env
     if isinstance(made, gym.vector.VectorEnv | AnyGym) or is_parallel(made):
         return made
     if is_vec_env(made):
         return FromVecEnv(made)
     if hasattr(made, "agent_iter"):
-        raise BadInput(
-            f"{name} has PettingZoo's turn-based (AEC) API, and rollbench needs the parallel one. "
-            "Name its parallel_env, or add --wrapper pettingzoo.utils:aec_to_parallel."
-        )
+        return TurnBased(made)
     needed = ("reset", "step", "observation_space", "action_space")
     if lacking := [each for each in needed if getattr(made, each, None) is None]:
         raise BadInput(
@@ -37,6 +37,14 @@ def adopt(made: Any, name: str) -> Any:
 
 def is_vec_env(env: object) -> bool:
     return hasattr(env, "step_wait") and hasattr(env, "env_method")
+
+
+def turn_keeper(env: Any) -> Any:
+    """The AEC env whose `agent_selection` says who moves next, or None if all act at once."""
+    for layer in layers(env):
+        if isinstance(layer, TurnBased) or type(layer).__name__ == PETTINGZOOS_CONVERTER:
+            return layer.aec_env
+    return None
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -58,7 +66,7 @@ def refuse_running_statistics(env: object) -> None:
         if names and learning:
             raise BadInput(
                 f"the env is wrapped in {names.pop()}, which keeps statistics of its own in each "
-                "copy, so actors, evaluation and the saved policy would each see other numbers. "
-                "Remove it: rollbench normalises by itself under PPO (--normalize). For a fixed "
+                "copy, so the copies and the saved policy would each see other numbers. Remove "
+                "it: rollbench normalises observations by itself (--normalize). For a fixed "
                 "scale, use RescaleObservation or TransformReward."
             )

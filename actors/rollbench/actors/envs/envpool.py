@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from rollbench.actors.envs.adapter import Adapter, Env, VectorEnv, require, separate_seeds
@@ -29,7 +30,9 @@ class EnvPool(Adapter):
         raise BadInput("EnvPool makes vector envs: use --vectorization native")
 
     def make_native(self, count: int, kwargs: dict[str, Any]) -> VectorEnv:
-        return _Pool(self._module(), self.name, {"num_threads": 1, **kwargs, "num_envs": count})
+        pool = _Pool(self._module(), self.name, {"num_threads": 1, **kwargs, "num_envs": count})
+        hides_the_score = kwargs.get("episodic_life") or kwargs.get("reward_clip")
+        return _ScoredGames(pool) if hides_the_score else pool
 
     def _module(self) -> ModuleType:
         envpool = require("envpool", "envpool")
@@ -66,3 +69,18 @@ class _Pool(gym.vector.VectorEnv):
 
     def close_extras(self, **kwargs: Any) -> None:
         self._pool.close()
+
+
+class _ScoredGames(gym.vector.VectorWrapper):
+    """Records each Atari game's own score, from the unclipped rewards that EnvPool puts in info."""
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        self._scores = np.zeros(self.num_envs)
+        return self.env.reset(seed=seed)
+
+    def step(self, actions: Any) -> Any:
+        obs, rewards, terminated, truncated, info = self.env.step(actions)
+        scores, over = self._scores + info["reward"], info["terminated"].astype(bool) | truncated
+        self._scores = np.where(over, 0, scores)
+        info = {**info, "episode": {"r": scores}, "_episode": over}
+        return obs, rewards, terminated, truncated, info

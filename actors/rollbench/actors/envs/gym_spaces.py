@@ -76,7 +76,8 @@ def describe(
 
 def flat_mask(mask: Any) -> Any:
     """Gymnasium gives a MultiDiscrete space's mask as a tuple, with an array for each choice."""
-    return np.concatenate(mask, axis=None) if isinstance(mask, tuple) else np.ravel(mask)
+    by_choice = isinstance(mask, tuple | list) and len(mask) and np.ndim(mask[0])
+    return np.concatenate(mask, axis=None) if by_choice else np.ravel(mask)
 
 
 def _parts(space: Space[Any], path: Path) -> Iterator[Part]:

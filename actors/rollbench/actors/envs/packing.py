@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.fitting import fitted
 from rollbench.actors.envs.gym_spaces import flat_mask
 from rollbench.core.errors import Misfit
@@ -22,6 +23,39 @@ def packer(space: Observations | PackedObservations, count: int | None = None) -
         return Packer(space, count)
     shape, dtype = space.shape if count is None else (count, *space.shape), np.dtype(space.dtype)
     return lambda obs, info: fitted(obs, shape, dtype, "observation")
+
+
+class UnexpectedMask(Misfit):
+    """An env gave an action mask, although its spaces were described without one."""
+
+    mask: Any = None
+
+
+def env_packer(environment: Environment, count: int | None = None) -> Pack:
+    """The same, but it raises `UnexpectedMask` rather than ignore a mask."""
+    pack = packer(environment.spaces.observations, count)
+    if not environment.watches_for_masks:
+        return pack
+
+    def watching(obs: Any, info: Any) -> Array:
+        if (mask := mask_in(info, batched=count is not None)) is not None:
+            error = UnexpectedMask(
+                f"info has an {MASK!r} now, but had none in the env's first steps, so the run was "
+                "set up without masks. Give one from reset() too, even if it allows every action."
+            )
+            error.mask = mask
+            raise error
+        return pack(obs, info)
+
+    return watching
+
+
+def mask_in(info: Any, batched: bool) -> Any:
+    """The action mask in an info, or of a vector env the first copy's that has one, or None."""
+    mask = info.get(MASK) if isinstance(info, Mapping) else None
+    if mask is None or not batched:
+        return mask
+    return mask[int(np.argmax(info.get(f"_{MASK}", True)))]
 
 
 class Packer:

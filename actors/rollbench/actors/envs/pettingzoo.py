@@ -1,4 +1,4 @@
-"""PettingZoo's parallel envs, whose agents all share one policy."""
+"""PettingZoo's envs, whose agents all share one policy."""
 
 from typing import Any
 
@@ -8,8 +8,12 @@ from rollbench.actors.envs.old_gym import converted
 from rollbench.core.errors import BadInput
 
 
+def is_pettingzoo(env: object) -> bool:
+    return callable(getattr(env, "observation_space", None))
+
+
 def is_parallel(env: object) -> bool:
-    return callable(getattr(env, "observation_space", None)) and not hasattr(env, "agent_iter")
+    return is_pettingzoo(env) and not hasattr(env, "agent_iter")
 
 
 def shared_spaces(env: Any) -> tuple[Space[Any], Space[Any]]:

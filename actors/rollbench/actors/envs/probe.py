@@ -1,8 +1,8 @@
 """Makes one copy of an env before anything starts, to describe it, or to refuse it."""
 
 import sys
-from collections.abc import Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -12,14 +12,15 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from rollbench.actors.envs import autoreset
-from rollbench.actors.envs.apis import layers, refuse_running_statistics
+from rollbench.actors.envs.apis import layers, refuse_running_statistics, turn_keeper
 from rollbench.actors.envs.environment import Environment, Vectorization
 from rollbench.actors.envs.gym_spaces import describe
+from rollbench.actors.envs.mask_methods import has_mask_method
+from rollbench.actors.envs.packing import mask_in
 from rollbench.actors.envs.pettingzoo import is_parallel, shared_spaces
 from rollbench.actors.envs.source import EnvSource
 from rollbench.actors.envs.surroundings import seed_globals, surroundings
 from rollbench.core.errors import BadInput, Misfit, users_traceback
-from rollbench.core.spaces import MASK
 from rollbench.core.user_code import is_installed
 
 Choice = Vectorization | Literal["auto"]
@@ -29,12 +30,17 @@ def probe(name: str, kwargs: dict[str, Any], vectorization: Choice = "auto") -> 
     return probe_source(EnvSource.resolve(name, kwargs), vectorization)
 
 
-def probe_source(source: EnvSource, vectorization: Choice, mode: str = "auto") -> Environment:
-    """The env is reset once. Only a vector env is stepped, and only to learn how it resets."""
+def probe_source(
+    source: EnvSource, vectorization: Choice, mode: str = "auto", later_mask: Any = None
+) -> Environment:
+    """The env is reset once. Only a vector env is stepped, and only to learn how it resets.
+
+    `later_mask` is an action mask that the env is known to give at a step, but not at a reset.
+    """
     try:
         with surroundings(source):
             seed_globals(np.random.SeedSequence(0))
-            return _probe(source, vectorization, mode)
+            return _probe(source, vectorization, mode, later_mask)
     except BadInput:
         raise
     except Misfit as error:
@@ -52,13 +58,13 @@ def gym_spaces_of(env: Any) -> tuple[gym.Space[Any], gym.Space[Any]]:
     return shared_spaces(env) if is_parallel(env) else (env.observation_space, env.action_space)
 
 
-def _probe(source: EnvSource, how: Choice, mode: str) -> Environment:
+def _probe(source: EnvSource, how: Choice, mode: str, later_mask: Any) -> Environment:
     adapter = source.adapter()
     # Wrappers are written for one env, so where there is a choice they get one.
     sized = adapter.has_native and (
         how == "native" or (how == "auto" and not (source.wrappers and adapter.has_plain))
     )
-    with closing(source.make_native(1) if sized else source.make()) as env:
+    with _closed_quietly(source.make_native(1) if sized else source.make()) as env:
         vector = isinstance(env, gym.vector.VectorEnv)
         if how == "auto":
             how = "native" if vector else "sync"
@@ -70,12 +76,16 @@ def _probe(source: EnvSource, how: Choice, mode: str) -> Environment:
         observations, actions = gym_spaces_of(env)
         describe(observations, actions)  # a refusal should not wait for a reset
         obs, mask = _first_sight(env, vector)
+        mask = later_mask if mask is None else mask
+        spaces = describe(observations, actions, mask, obs)
         *_, innermost = modules = [type(each).__module__ for each in layers(env)]
         found = Environment(
             source,
             how,
-            describe(observations, actions, mask, obs),
+            replace(spaces, mask_method=has_mask_method(env)),
             agents=len(env.possible_agents) if is_parallel(env) else None,
+            turn_based=turn_keeper(env) is not None,
+            watches_for_masks=bool(spaces.actions.counts) and not spaces.masked,
             frames_per_sample=adapter.frames_per_sample(source.kwargs),
             module=innermost,
             files=own_files(modules),
@@ -95,6 +105,16 @@ def _probe(source: EnvSource, how: Choice, mode: str) -> Environment:
         return replace(found, autoreset=resets, fixed_envs=fixed, warnings=warnings)
 
 
+@contextmanager
+def _closed_quietly(env: Any) -> Iterator[Any]:
+    """An error in close() is ignored here. It is reported when the env is tried out."""
+    try:
+        yield env
+    finally:
+        with suppress(Exception, SystemExit):
+            env.close()
+
+
 def own_files(modules: list[str]) -> tuple[str, ...]:
     """Those of the modules that are the user's own."""
     files = (vars(module).get("__file__") for name in modules if (module := sys.modules.get(name)))
@@ -108,7 +128,7 @@ def _first_sight(env: Any, vector: bool) -> tuple[Any, Any]:
     with suppress(Exception):  # a reset that fails does so again when the env is tried out
         obs, info = env.reset(seed=0)
         if is_parallel(env):
-            obs, info = obs[env.agents[0]], info.get(env.agents[0])
-        if isinstance(info, Mapping) and info.get(MASK) is not None:
-            mask = info[MASK][0] if vector else info[MASK]
+            agent = game.agent_selection if (game := turn_keeper(env)) else env.agents[0]
+            obs, info = obs[agent], info.get(agent)
+        mask = mask_in(info, vector)
     return obs, mask

@@ -33,9 +33,10 @@ class FromVecEnv(gym.vector.VectorEnv):
         truncated = done & np.array([each.get("TimeLimit.truncated", False) for each in infos])
         after = zip(done, self._reset_infos(), infos, strict=True)
         info = _masks([new if ended else old for ended, new, old in after])
-        if done.any() and all("terminal_observation" in infos[i] for i in np.flatnonzero(done)):
-            final = [each.get("terminal_observation") for each in infos]
-            info |= {"final_obs": final, "final_info": infos}
+        if done.any():
+            info["final_info"] = infos
+            if all("terminal_observation" in infos[i] for i in np.flatnonzero(done)):
+                info["final_obs"] = [each.get("terminal_observation") for each in infos]
         return obs, rewards, done & ~truncated, truncated, info
 
     def close_extras(self, **kwargs: Any) -> None:

@@ -17,6 +17,8 @@ from rollbench.actors.envs.atari import Atari
 from rollbench.actors.envs.envpool import EnvPool
 from rollbench.actors.envs.factory import Factory
 from rollbench.actors.envs.gymnax import Gymnax
+from rollbench.actors.envs.mask_methods import with_masks_in_info
+from rollbench.actors.envs.pettingzoo import is_pettingzoo
 from rollbench.actors.envs.registered import Registered
 from rollbench.core.bundle import Bundle
 from rollbench.core.calls import Call, parse_call
@@ -122,10 +124,10 @@ class EnvSource:
         for code, call in self.wrappers:
             wrapper = code.load()
             # These three are wrapped in the env's own API, before it is changed.
-            if not (is_vec_env(env) or hasattr(env, "agent_iter") or _is_old_wrapper(wrapper)):
+            if not (is_vec_env(env) or is_pettingzoo(env) or _is_old_wrapper(wrapper)):
                 env = self._adopted(env)
             env = wrapper(env, *numbered(call.args, index), **numbered(call.kwargs, index))
-        return self._adopted(env)
+        return with_masks_in_info(self._adopted(env))
 
     def _adopted(self, env: Any) -> Any:
         # What the registry makes has Gymnasium's API, and is spared a layer.

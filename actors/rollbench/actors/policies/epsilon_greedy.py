@@ -17,11 +17,12 @@ class EpsilonGreedySpec(PolicySpec):
     epsilon: float = 0.0
     alpha: float = 0.0
 
-    algo, head = "dqn", "ε-greedy"
+    algo, head, stochastic = "dqn", "ε-greedy", False
 
     @classmethod
     def of(cls, options: Any, spaces: Spaces, encoder: EncoderSpec | None) -> Self:
-        return cls(spaces, options.hidden, encoder, options.epsilon, options.epsilon_alpha)
+        exploration = options.epsilon, options.epsilon_alpha
+        return cls(spaces, options.hidden, encoder, *exploration, normalizes=options.normalize)
 
     @staticmethod
     def unsuited(spaces: Spaces, env: str) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 from rollbench.actors.policies.actions import env_actions
 from rollbench.actors.policies.recurrence import Recurrence
 from rollbench.core.policy import OBS_CLIP, PolicySpec
-from rollbench.core.rollout import STATES, Bools
+from rollbench.core.rollout import STATES, Bools, Ints
 from rollbench.core.spaces import FORBIDDEN, Array, Floats
 from rollbench.core.weights import Weights
 
@@ -25,6 +25,7 @@ class NetworkPolicy(ABC):
         self._spec = spec
         self._flat = np.zeros(spec.size, np.float32)
         self._arrays = spec.unpack(self._flat)
+        self._shift, self._clips = self._arrays.full_shift(), spec.clips
         self._input = np.zeros((envs, spaces.observations.features), np.float32)
         self._hidden = [np.zeros((envs, n), np.float32) for n in spec.widths[1:-1]]
         self._encoder = None
@@ -33,7 +34,7 @@ class NetworkPolicy(ABC):
 
             self._encoder = Encoder(spec)
         memory, layers = spec.memory, self._arrays.layers[-3:-1]
-        self._recurrence = Recurrence(memory, layers, steps, envs) if memory else None
+        self._recurrence = Recurrence(memory, layers, steps, envs, spec.seats) if memory else None
         self._masks = spaces.masks if spaces.masked else None
         self._outputs = np.zeros((steps, envs, spec.outputs), np.float32)
         self._noise = np.zeros((steps, envs, spaces.actions.size), np.float32)  # zeros are greedy
@@ -44,6 +45,7 @@ class NetworkPolicy(ABC):
 
     def load(self, weights: Weights) -> None:
         self._flat[:] = weights.flat
+        self._shift = self._arrays.full_shift()
         if self._encoder is not None:
             self._encoder.load(self._arrays.encoder)
         self.version = weights.version
@@ -51,10 +53,12 @@ class NetworkPolicy(ABC):
     def begin_rollout(self, rng: np.random.Generator) -> None:
         rng.standard_normal(dtype=np.float32, out=self._noise)
 
-    def act(self, observations: Array, episode_starts: Bools, step: int) -> Array:
+    def act(
+        self, observations: Array, episode_starts: Bools, step: int, seats: Ints | None = None
+    ) -> Array:
         outputs = self._outputs[step]
         if self._recurrence:
-            self._recurrence.begin(episode_starts, step)
+            self._recurrence.begin(episode_starts, step, seats)
         self.forward(observations, outputs)
         if self._masks is not None:
             outputs[~self._masks(observations)] = FORBIDDEN
@@ -71,9 +75,9 @@ class NetworkPolicy(ABC):
 
     def forward(self, obs: Array, output: Floats) -> None:
         spec, arrays, x = self._spec, self._arrays, self._input
-        np.subtract(spec.spaces.observations.encode(obs), arrays.shift, out=x)
+        np.subtract(spec.spaces.observations.encode(obs), self._shift, out=x)
         x *= arrays.scale
-        if spec.clips:
+        if self._clips:
             np.minimum(np.maximum(x, -OBS_CLIP, out=x), OBS_CLIP, out=x)
         if self._encoder is not None:
             x = self._encoder(obs, x)

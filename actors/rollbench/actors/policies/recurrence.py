@@ -3,29 +3,35 @@
 import numpy as np
 
 from rollbench.core.memory import Memory
-from rollbench.core.rollout import Bools
+from rollbench.core.rollout import Bools, Ints
 from rollbench.core.spaces import Floats
 
 
 class Recurrence:
+    """Each env has a state, or in a turn-based game each of its `seats` has one."""
+
     def __init__(
-        self, memory: Memory, layers: list[tuple[Floats, Floats]], steps: int, envs: int
+        self, memory: Memory, layers: list[tuple[Floats, Floats]], steps: int, envs: int, seats: int
     ) -> None:
         self.states = np.zeros((steps, envs, memory.state_size), np.float32)  # before each step
         self._memory, (self._on_input, self._on_output) = memory, layers
-        self._state: Floats = self.states[0].copy()
+        self._by_seat = np.zeros((seats, envs, memory.state_size), np.float32)
+        self._movers: tuple[Ints, Ints] | int = 0  # indexes the states that the step moves on
         self._before = self.states[0]
 
-    def begin(self, episode_starts: Bools, step: int) -> None:
-        self._state[episode_starts] = 0
+    def begin(self, episode_starts: Bools, step: int, seats: Ints | None) -> None:
+        self._movers = 0 if seats is None else (seats, np.arange(len(seats)))
         self._before = self.states[step]
-        self._before[:] = self._state
+        self._before[:] = self._by_seat[self._movers]
+        self._before[episode_starts] = 0
 
     def __call__(self, x: Floats) -> Floats:
         weight, bias = self._on_input
-        self._state = self._memory.step(np, x @ weight + bias, self._state, *self._on_output)
-        output: Floats = self._state[:, : self._memory.width]
+        state = self._memory.step(np, x @ weight + bias, self._before, *self._on_output)
+        self._by_seat[self._movers] = state
+        output: Floats = state[:, : self._memory.width]
         return output
 
     def take_back(self, envs: Bools) -> None:
-        self._state[envs] = self._before[envs]
+        after = self._by_seat[self._movers]
+        self._by_seat[self._movers] = np.where(envs[:, None], self._before, after)

@@ -14,13 +14,17 @@ from rollbench.core.spaces import Array, Floats, Spaces
 class StochasticSpec(PolicySpec):
     """The outputs are logits, or for Box actions means."""
 
-    algo, activation, clips = "ppo", "tanh", True
+    algo, activation = "ppo", "tanh"
 
     @classmethod
     def of(cls, options: Any, spaces: Spaces, encoder: EncoderSpec | None) -> Self:
         cell = getattr(options, "recurrent", None)  # a user's algorithm has no such option
         memory = Memory(cell, options.hidden[-1], options.sequence_length) if cell else None
-        return cls(spaces, options.hidden, encoder, memory=memory)
+        return cls(spaces, options.hidden, encoder, memory=memory, normalizes=options.normalize)
+
+    @property
+    def clips(self) -> bool:
+        return True
 
     @property
     def head(self) -> str:

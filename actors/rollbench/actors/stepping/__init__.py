@@ -10,9 +10,10 @@ import numpy as np
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.source import NUMBERING
 from rollbench.actors.envs.surroundings import enter_folder, seed_globals, surroundings
+from rollbench.actors.stepping.agents import Agents
 from rollbench.actors.stepping.at_once import AtOnce
 from rollbench.actors.stepping.batched import Batched
-from rollbench.actors.stepping.copies import Agents, Copy, Single
+from rollbench.actors.stepping.copies import Copy, Single
 from rollbench.actors.stepping.in_turn import InTurn
 from rollbench.actors.stepping.interface import EVERY_ENV, Envs, Readiness
 from rollbench.actors.stepping.pools import InThisThread, Pool, Processes, Threads
@@ -59,7 +60,7 @@ def _copy(environment: Environment, index: int) -> Copy:
         if error.errno == errno.EADDRINUSE:
             error.add_note(f"{error.strerror}. {NUMBERING}")
         raise
-    return (Agents if environment.agents else Single)(env, environment.spaces)
+    return (Agents if environment.agents else Single)(env, environment)
 
 
 _FOR_LIFE = ExitStack()

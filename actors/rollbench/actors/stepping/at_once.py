@@ -9,7 +9,7 @@ import numpy as np
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.surroundings import seed_globals
 from rollbench.actors.grid import Grid
-from rollbench.actors.stepping.copies import Outcome
+from rollbench.actors.stepping.copies import Outcome, View
 from rollbench.actors.stepping.interface import Envs, Readiness, env_seeds
 from rollbench.actors.stepping.pools import Pool, Processes
 from rollbench.core.env_counts import EnvCounts, binned
@@ -36,8 +36,11 @@ class AtOnce(Envs):
         self._least, self._patience = readiness.least(count), readiness.patience
         self._agents = width = environment.agents
         self._columns = [slice(i * width, (i + 1) * width) if width else i for i in range(count)]
+        # In a turn-based game, the policy gives one action for each copy.
+        self._action_rows = list(range(count)) if environment.turn_based else self._columns
         self._began: dict[int, float] = {}  # of the steps under way, oldest first
         self._acting = [1] * count  # the samples in each copy's next step
+        self._open = [0] * count  # the steps of each copy's agents that wait for their outcome
         self._samples = [0] * count
         self._times: list[float] = []
         self._binned = binned([])
@@ -49,25 +52,28 @@ class AtOnce(Envs):
 
     @property
     def under_way(self) -> int:  # type: ignore[override]
-        return sum(self._acting[index] for index in self._began)
+        return sum(self._open) + sum(self._acting[index] for index in self._began)
 
-    def reset(self, seeds: np.random.SeedSequence, grid: Grid) -> None:
-        if not isinstance(self._pool, Processes):
+    def reset(self, seeds: np.random.SeedSequence | None, grid: Grid) -> None:
+        pool, count = self._pool, self._count
+        pool.wait(len(self._began))
+        while self._began:
+            del self._began[pool.take()[0]]
+        if seeds and not isinstance(pool, Processes):
             seed_globals(seeds)
-        for index, seed in enumerate(env_seeds(seeds, self._count)):
-            self._pool.send(index, "start", seed)
-        self._pool.wait(self._count)
-        for _ in range(self._count):
-            index, (obs, self._acting[index]) = self._pool.take()
-            grid.obs[0, self._columns[index]] = obs
+        for index, seed in enumerate(env_seeds(seeds, count) if seeds else [None] * count):
+            pool.send(index, "start", seed)
+        pool.wait(count)
+        for _ in range(count):
+            self._show(*pool.take(), grid, 0)
 
     def step(self, actions: Array, grid: Grid, step: int) -> None:
         pool, began, now = self._pool, self._began, time.perf_counter()
         each: Any = actions.tolist() if actions.ndim == 1 and actions.dtype.kind == "i" else actions
-        for index, columns in enumerate(self._columns):
+        for index, rows in enumerate(self._action_rows):
             if index not in began:
                 began[index] = now
-                pool.send(index, "step", each[columns])
+                pool.send(index, "step", each[rows])
         overdue = now - next(iter(began.values())) > self._patience
         pool.wait(self._count if overdue else int(min(self._least, self.quota)))
         outcomes = dict(pool.take() for _ in range(int(min(len(pool.finished), self.quota))))
@@ -75,6 +81,7 @@ class AtOnce(Envs):
         if len(outcomes) < self._count:
             grid.obs[step + 1] = grid.obs[step]
             grid.rewards[step] = grid.scores[step] = grid.real[step] = grid.stepped[step] = 0
+            grid.acting[step + 1] = False
         self._account(outcomes, now)
         for index in sorted(outcomes):
             del began[index]
@@ -86,20 +93,27 @@ class AtOnce(Envs):
 
     def _enter(self, index: int, outcome: Outcome, grid: Grid, step: int) -> None:
         columns = self._columns[index]
-        grid.obs[step + 1, columns] = outcome.obs
         grid.rewards[step, columns] = outcome.reward
         grid.real[step, columns] = outcome.real
         self._samples[index] += self._acting[index]
-        self._acting[index] = outcome.acting
+        self._show(index, outcome.view, grid, step + 1)
+        if outcome.game_score:
+            grid.game_scores[step, index] = outcome.game_score
         if self._agents:
             grid.scores[step, index], grid.over[step, index] = outcome.score, outcome.over
-            grid.stepped[step, index] = True
-            grid.starts[step + 1, columns] = ~outcome.real  # for an agent that joins
+            grid.stepped[step, index], grid.paid_late[step, columns] = True, outcome.paid_late
         if outcome.final_obs is not None:
             (ended,) = np.atleast_1d(outcome.done).nonzero()
             terminated = np.atleast_1d(outcome.terminated)[ended]
             first = index * (self._agents or 1)
             grid.end_episodes(step, first + ended, terminated, outcome.final_obs)
+
+    def _show(self, index: int, view: View, grid: Grid, row: int) -> None:
+        columns = self._columns[index]
+        grid.obs[row, columns], grid.acting[row, columns] = view.obs, view.acting
+        self._acting[index], self._open[index] = view.samples, view.open_steps
+        if self._agents:
+            grid.starts[row, columns] = view.starts
 
     def _account(self, outcomes: dict[int, Outcome], since: float) -> None:
         """By the copies' own clocks, which leave out the cost of reaching them."""

@@ -1,6 +1,7 @@
 """A vector env, in any autoreset mode."""
 
 from collections import deque
+from collections.abc import Mapping
 from contextlib import ExitStack
 
 import numpy as np
@@ -11,8 +12,9 @@ from rollbench.actors.envs.adapter import VectorEnv
 from rollbench.actors.envs.apis import layers
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.fitting import fitted, reset_values, step_values
+from rollbench.actors.envs.game_scores import KEY, game_score_in_batch
 from rollbench.actors.envs.nested_actions import nested
-from rollbench.actors.envs.packing import entry, final_mask, final_observations, packer
+from rollbench.actors.envs.packing import entry, env_packer, final_mask, final_observations, packer
 from rollbench.actors.envs.surroundings import seed_globals
 from rollbench.actors.grid import Grid
 from rollbench.actors.stepping.interface import Envs, env_seeds
@@ -37,17 +39,17 @@ class Batched(Envs):
         super().__init__(closing, [psutil.Process(child.pid) for child in children])
         self._envs, self._timer, self._mode = envs, timer, environment.autoreset
         self._nest, space = environment.spaces.nest, environment.spaces.observations
-        self._pack, self._pack_one = packer(space, envs.num_envs), packer(space)
+        self._pack, self._pack_one = env_packer(environment, envs.num_envs), packer(space)
         self._shape = (envs.num_envs,)
         self._plain: deque[float] = deque(maxlen=_RECENT_STEPS)  # seconds
         # Steps that reset faster than usual offset later ones, so jitter is not counted as resets.
         self._excess = 0.0
         self._resetting: Array | None = None  # the envs whose next step is a filler
 
-    def reset(self, seeds: np.random.SeedSequence, grid: Grid) -> None:
-        seed_globals(seeds)
-        # It takes one seed. Those written in C often want it to fit an int32.
-        seed = env_seeds(seeds, self._envs.num_envs)[0] % 2**31
+    def reset(self, seeds: np.random.SeedSequence | None, grid: Grid) -> None:
+        if seeds:
+            seed_globals(seeds)
+        seed = env_seeds(seeds, self._envs.num_envs)[0] if seeds else None
         grid.obs[0] = self._pack(*reset_values(self._envs.reset(seed=seed)))
         self._resetting = None
 
@@ -90,6 +92,10 @@ class Batched(Envs):
             pack = self._pack_one
             final_obs = [pack(entry(given, i), final_mask(info, i)).copy() for i in ended.tolist()]
         grid.end_episodes(step, ended, terminated[ended], final_obs)
+        if isinstance(info, Mapping) and (KEY in info or "final_info" in info):
+            for index in ended.tolist():
+                if score := game_score_in_batch(info, index):
+                    grid.game_scores[step, index] = score
         if self._mode is AutoresetMode.NEXT_STEP:
             self._resetting = ended
         elif self._mode is AutoresetMode.DISABLED:

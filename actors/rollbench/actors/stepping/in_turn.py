@@ -8,13 +8,14 @@ import numpy as np
 
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.fitting import scalars, step_values
+from rollbench.actors.envs.game_scores import game_score
 from rollbench.actors.envs.nested_actions import nested
 from rollbench.actors.envs.surroundings import seed_globals
 from rollbench.actors.grid import Grid
 from rollbench.actors.stepping.copies import Copy
 from rollbench.actors.stepping.interface import Envs, env_seeds
 from rollbench.core.errors import Misfit
-from rollbench.core.spaces import Array, Observations
+from rollbench.core.spaces import MASK, Array, Observations
 from rollbench.core.timers import PhaseTimer
 
 
@@ -35,10 +36,12 @@ class InTurn(Envs):
         self._shape = space.shape
         self._dtype = np.dtype(space.dtype) if isinstance(space, Observations) else None
 
-    def reset(self, seeds: np.random.SeedSequence, grid: Grid) -> None:
-        seed_globals(seeds)
-        for index, seed in enumerate(env_seeds(seeds, len(self._copies))):
-            grid.obs[0, index] = self._copies[index].reset(seed=seed)
+    def reset(self, seeds: np.random.SeedSequence | None, grid: Grid) -> None:
+        if seeds:
+            seed_globals(seeds)
+        count = len(self._copies)
+        for index, seed in enumerate(env_seeds(seeds, count) if seeds else [None] * count):
+            grid.obs[0, index] = self._copies[index].start(seed).obs
 
     def step(self, actions: Array, grid: Grid, step: int) -> None:
         next_obs, shape, dtype, rewards = grid.obs[step + 1], self._shape, self._dtype, []
@@ -52,7 +55,7 @@ class InTurn(Envs):
                 result = step_env(each[index])
                 try:
                     obs, reward, terminated, truncated, info = result
-                    usual = obs.dtype is dtype and obs.shape == shape
+                    usual = obs.dtype is dtype and obs.shape == shape and MASK not in info
                 except (AttributeError, TypeError, ValueError):
                     (obs, reward, terminated, truncated, info), usual = step_values(result), False
                 if not usual:
@@ -61,8 +64,10 @@ class InTurn(Envs):
                     reward, terminated, truncated = scalars(reward, terminated, truncated)
                     if terminated or truncated:
                         grid.end_episodes(step, [index], terminated, [obs])
+                        if score := game_score(info):
+                            grid.game_scores[step, index] = score
                         self._timer.lap("env_step")
-                        obs = self._copies[index].reset()
+                        obs = self._copies[index].reset().obs
                         self._timer.lap("reset")
                 next_obs[index] = obs
                 rewards.append(reward)

@@ -37,8 +37,11 @@ class Envs(ABC):
         self._closing, self._processes = closing, processes
 
     @abstractmethod
-    def reset(self, seeds: np.random.SeedSequence, grid: Grid) -> None:
-        """Give each env a random stream of its own, and fill `grid.obs[0]`."""
+    def reset(self, seeds: np.random.SeedSequence | None, grid: Grid) -> None:
+        """Begin an episode in each env, and fill `grid.obs[0]`. Steps under way are given up.
+
+        With `seeds`, each env gets a new random stream of its own.
+        """
 
     @abstractmethod
     def step(self, actions: Array, grid: Grid, step: int) -> None:
@@ -56,10 +59,15 @@ class Envs(ABC):
                 total += sum(process.cpu_times()[:2])
         return total
 
-    def close(self) -> None:
-        self._closing.close()
+    def close(self) -> str | None:
+        """Closes every copy. If that raised an error, returns its last line."""
+        try:
+            self._closing.close()
+        except (Exception, SystemExit) as error:
+            return f"{type(error).__name__}: {error}".rstrip().splitlines()[-1]
+        return None
 
 
 def env_seeds(seeds: np.random.SeedSequence, count: int) -> list[int]:
-    # 32 bits, since many envs pass their seed on to generators that take no more.
-    return [int(child.generate_state(1)[0]) for child in seeds.spawn(count)]
+    """Many simulators take a signed 32-bit integer. A vector env adds each copy's index to it."""
+    return [int(child.generate_state(1)[0]) % (2**31 - count) for child in seeds.spawn(count)]

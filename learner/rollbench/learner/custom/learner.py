@@ -12,7 +12,7 @@ from rollbench.core.batches import Outcome
 from rollbench.core.device import Compute, DeviceReport
 from rollbench.core.encoder import batch_norms, gathering_statistics
 from rollbench.core.errors import BadInput
-from rollbench.core.learning_options import AlgorithmOptions
+from rollbench.core.learning_options import AlgorithmOptions, OffPolicyOptions
 from rollbench.core.policy import PolicySpec
 from rollbench.core.spaces import Array
 from rollbench.core.weights import Weights
@@ -51,17 +51,17 @@ class CustomLearner:
         )
         torch.set_num_threads(compute.threads)
         torch.manual_seed(seed)
-        # Observations that will be clipped must be normalised first.
-        self._preprocessor = build_preprocessor(spec.spaces.observations, spec.clips, self._device)
+        self._preprocessor = preprocessor = build_preprocessor(
+            spec.spaces.observations, spec.normalizes, self._device
+        )
+        if isinstance(options, OffPolicyOptions):
+            preprocessor.start_blind()
         self._policy = PolicyNetwork(spec).to(self._device)
-        self._views = [
-            self._preprocessor.shift,
-            self._preprocessor.scale,
-            *published_views(self._policy),
-        ]
+        self._views = published_views(self._policy)
         self._addresses = [tensor.data_ptr() for tensor in self._policy.parameters()]
         self._algorithm = make(self._policy, options)
-        self._saved = {"ours": self._views + self._preprocessor.state(), "self": self._algorithm}
+        ours = [preprocessor.shift, preprocessor.scale, *self._views, *preprocessor.state()]
+        self._saved = {"ours": ours, "self": self._algorithm}
         self._weights = Weights(0, self._published().cpu().numpy())
 
     def weights(self) -> Weights:
@@ -132,4 +132,5 @@ class CustomLearner:
                 f"{type(self._algorithm).__name__} must train the policy's parameters in place, "
                 "and not add to them, replace them or move them"
             )
-        return torch.cat([view.reshape(-1).float() for view in self._views])
+        flat = [view.reshape(-1).float() for view in self._views]
+        return torch.cat(self._preprocessor.published(flat))

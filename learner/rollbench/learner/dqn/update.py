@@ -15,10 +15,13 @@ from rollbench.learner.dqn.plain import PlainDQN, Transitions
 from rollbench.learner.engine.adam import Adam
 from rollbench.learner.engine.block import Block
 from rollbench.learner.engine.kernels import Kernels
-from rollbench.learner.engine.transitions import transition_layout, write_transitions
+from rollbench.learner.engine.transitions import (
+    TransitionInputs,
+    transition_layout,
+    write_transitions,
+)
 from rollbench.learner.engine.update import by_autograd, record
 from rollbench.learner.networks.encoder import Encoder
-from rollbench.learner.networks.preprocessing import build_preprocessor
 
 
 class DQNUpdate:
@@ -35,7 +38,8 @@ class DQNUpdate:
         kernels: Kernels | None,
     ) -> None:
         self._options = options
-        self.preprocessor = build_preprocessor(spec.spaces.observations, False, device)
+        self._network_inputs = TransitionInputs(spec, options, device)
+        self.preprocessor = self._network_inputs.preprocessor
         seeds = rng.integers(2**63, size=2).tolist() if spec.encoder else []
         encoders = [Encoder(spec, self.preprocessor, seed, kernels) for seed in seeds]
         self.networks = networks = DQNNetworks(spec, device, rng, encoders)
@@ -53,11 +57,11 @@ class DQNUpdate:
         self.outputs = torch.zeros(sum(sizes), device=device)
         self._policy, self._errors, self._diagnostics = self.outputs.split(sizes)
         self._learning_rate = torch.full((), options.learning_rate, device=device)
-        self._x = None if encoders else torch.zeros(2, n, spec.widths[0], device=device)
 
     def state(self) -> list[Tensor]:
         constants = [tensor for each in self.networks.encoders for tensor in each.constants]
-        return [*self._steps.optimizer.state(), self.networks.target_parameters.flat, *constants]
+        networks = [*self._steps.optimizer.state(), self.networks.target_parameters.flat]
+        return [*networks, *constants, *self._network_inputs.state()]
 
     def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> int:
         write_transitions(batch, into, self.preprocessor)
@@ -69,10 +73,12 @@ class DQNUpdate:
     @torch.no_grad()
     def run(self, steps: int | None = None) -> None:
         networks, preprocessor = self.networks, self.preprocessor
+        inputs = {name: self.inputs[name] for name in self.inputs.layout}
+        inputs["rewards"] = self._network_inputs.observe(self.inputs)
         errors = self._errors.view(self.inputs["rewards"].shape)
-        columns = zip(errors, *(self.inputs[name] for name in self.inputs.layout), strict=True)
+        columns = zip(errors, *inputs.values(), strict=True)
         for td_errors, obs, actions, rewards, discounts, weights, copy in islice(columns, steps):
-            x = obs if self._x is None else preprocessor.encode(obs, self._x)
+            x = self._network_inputs(obs)
             rows = Transitions(x, actions, rewards, discounts, weights, preprocessor.masks(obs[1]))
             self._steps.step(rows, self._learning_rate, td_errors)
             if not copy.is_cpu or copy:  # a CPU can skip it without waiting for the answer
@@ -85,10 +91,10 @@ class DQNUpdate:
 
     @torch.no_grad()
     def publish(self) -> None:
-        parts = [self.preprocessor.shift, self.preprocessor.scale, *self.networks.published()]
-        torch.cat(parts, out=self._policy)
+        torch.cat(self.preprocessor.published(self.networks.published()), out=self._policy)
 
     def _diagnose(self, td_errors: Tensor) -> None:
         values = td_errors + torch.as_tensor(self._steps.targets)
         norm = self._steps.optimizer.gradient_norm()
-        record([values.mean(), td_errors.square().mean(), norm], self._diagnostics)
+        unit = self._network_inputs.reward_unit
+        record([values.mean() * unit, td_errors.square().mean(), norm], self._diagnostics)

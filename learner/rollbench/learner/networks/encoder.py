@@ -26,7 +26,7 @@ def network_input(
     spec: PolicySpec, preprocessor: Preprocessor, obs: Tensor, channels_last: bool = False
 ) -> Any:
     """From `[n, width]` as stored: `[n, features]` for the MLP, or what an encoder takes."""
-    vector = preprocessor.shift.new_empty(len(obs), len(preprocessor.shift))
+    vector = preprocessor.scale.new_empty(len(obs), len(preprocessor.scale))
     preprocessor.encode(obs, out=vector)
     if spec.clips:
         vector.clamp_(-OBS_CLIP, OBS_CLIP)

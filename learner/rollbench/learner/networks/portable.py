@@ -1,31 +1,40 @@
-"""A policy acting deterministically, as one torch module from raw observations to actions."""
+"""A trained policy, as one torch module from raw observations to actions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rollbench.core.distributions import LOG_STD_MAX, LOG_STD_MIN
 from rollbench.core.encoder import build_encoder, constants, encoder_input, load_tensors, trained
-from rollbench.core.policy import OBS_CLIP, PolicySpec
+from rollbench.core.evaluation import FrozenPolicy
+from rollbench.core.policy import OBS_CLIP
 from rollbench.core.spaces import (
     FORBIDDEN,
+    Actions,
     BoxActions,
     DiscreteActions,
+    MultiDiscreteActions,
+    NestedActions,
     PackedObservations,
     Part,
 )
-from rollbench.core.weights import Weights
 
 
 class PortablePolicy(nn.Module):
-    """It takes each part of a batch of observations, and then any state, and gives the next."""
+    """It takes each part of a batch of observations, and gives each part of their actions.
 
-    def __init__(self, spec: PolicySpec, weights: Weights) -> None:
+    A recurrent policy also takes its state last, and gives the next state last.
+    """
+
+    def __init__(self, frozen: FrozenPolicy) -> None:
         super().__init__()
-        self._spec, self._parts = spec, spec.spaces.observations.parts
-        arrays = spec.unpack(weights.flat)
-        self.shift, self.scale = map(_constant, (arrays.shift, arrays.scale))
+        self._spec = spec = frozen.spec
+        self._parts, self._samples = spec.spaces.observations.parts, frozen.acting == "sampled"
+        arrays = spec.unpack(frozen.weights.flat)
+        self.shift, self.scale = map(_constant, (arrays.full_shift(), arrays.scale))
+        self.std = _constant(np.exp(arrays.log_std))
         self.weights = nn.ParameterList(_constant(weight) for weight, _ in arrays.layers)
         self.biases = nn.ParameterList(_constant(bias) for _, bias in arrays.layers)
         self.encoder = None
@@ -42,7 +51,8 @@ class PortablePolicy(nn.Module):
         return names + ["state"] * bool(self._spec.memory)
 
     def output_names(self) -> list[str]:
-        return ["action"] + ["next_state"] * bool(self._spec.memory)
+        names = list(_action_names(self._spec.spaces.nest, "action"))
+        return names + ["next_state"] * bool(self._spec.memory)
 
     def example(self, rows: int) -> list[Tensor]:
         inputs = [torch.from_numpy(np.ones((rows, *p.shape), p.dtype)) for p in self._parts]
@@ -61,18 +71,31 @@ class PortablePolicy(nn.Module):
             states.append(memory.step(torch, x @ weight + bias, inputs[-1], *layers[-2]))
             x = states[0][:, : memory.width]
         weight, bias = layers[-1]
-        outputs = (x @ weight + bias)[:, : spec.spaces.actions.size]
+        outputs = self._with_noise(x @ weight + bias)
         if isinstance(space, PackedObservations) and space.mask_parts:
             allowed = torch.cat([flat[index].bool() for index in space.mask_parts], 1)
             outputs = torch.where(allowed, outputs, FORBIDDEN)
-        return [self._actions(outputs), *states]
+        actions = _in_env_units(spec.spaces.actions, outputs.tanh() if spec.squashes else outputs)
+        nest = spec.spaces.nest
+        return [*(_leaves(nest, actions) if nest else [actions]), *states]
+
+    def _with_noise(self, outputs: Tensor) -> Tensor:
+        """The logits or the means, plus the noise of a draw if the policy samples."""
+        space = self._spec.spaces.actions
+        values, log_std = outputs[:, : space.size], outputs[:, space.size :]
+        if not self._samples:
+            return values
+        if space.counts:  # the largest logit with Gumbel noise is a draw from their softmax
+            return values - (-torch.rand_like(values).clamp(1e-20, 1 - 1e-7).log()).log()
+        std = log_std.clamp(LOG_STD_MIN, LOG_STD_MAX).exp() if self._spec.squashes else self.std
+        return values + std * torch.randn_like(values)
 
     def _features(self, flat: Sequence[Tensor]) -> Tensor:
         pairs = list(zip(self._parts, flat, strict=True))
-        columns = [_numbers(part, values) for part, values in pairs if part.features]
+        columns = [_numbers(part, each).to(self.shift) for part, each in pairs if part.features]
         x = flat[0][:, :0].float()
         if columns:
-            x = (torch.cat(columns, 1) - self.shift) * self.scale
+            x = (torch.cat(columns, 1) - self.shift).float() * self.scale
             x = x.clamp(-OBS_CLIP, OBS_CLIP) if self._spec.clips else x
         if self.encoder is None:
             return x
@@ -80,21 +103,47 @@ class PortablePolicy(nn.Module):
         features: Tensor = self.encoder(encoder_input(self._parts, x, images))
         return features
 
-    def _actions(self, outputs: Tensor) -> Tensor:
-        space = self._spec.spaces.actions
-        if isinstance(space, DiscreteActions):
-            return outputs.argmax(1) + space.start
-        dtype: torch.dtype = getattr(torch, space.dtype)
-        if isinstance(space, BoxActions):
-            bounds = (*space.centre_and_radius(), space.low, space.high)
-            centre, radius, low, high = (torch.tensor(b, dtype=torch.float32) for b in bounds)
-            actions = (outputs.tanh() if self._spec.squashes else outputs) * radius + centre
-            actions = torch.minimum(torch.maximum(actions, low), high)
-            actions = actions if dtype.is_floating_point else actions.round()
+
+def _in_env_units(space: Actions, outputs: Tensor) -> Tensor:
+    """From logits, or from numbers whose bounds are −1 and 1."""
+    if isinstance(space, DiscreteActions):
+        return outputs.argmax(1) + space.start
+    if isinstance(space, BoxActions):
+        bounds = (*space.centre_and_radius(), space.low, space.high)
+        centre, radius, low, high = (torch.tensor(b, dtype=torch.float32) for b in bounds)
+        return _shaped(space, torch.minimum(torch.maximum(outputs * radius + centre, low), high))
+    choices = [each.argmax(1) for each in outputs.split(list(space.counts), 1)]
+    return _shaped(space, torch.stack(choices, 1) + torch.tensor(space.starts))
+
+
+def _shaped(space: BoxActions | MultiDiscreteActions, actions: Tensor) -> Tensor:
+    dtype: torch.dtype = getattr(torch, space.dtype)
+    if actions.is_floating_point() and not dtype.is_floating_point:
+        actions = actions.float().round()
+    return actions.to(dtype).reshape(-1, *space.shape)
+
+
+def _leaves(nest: NestedActions, flat: Tensor) -> Iterator[Tensor]:
+    """Cuts a flat action into its parts, as `actors.envs.nested_actions` does for the env."""
+    scores, leaves = flat.is_floating_point(), nest.leaves()
+    widths = [leaf.size if scores else len(leaf.counts) for leaf in leaves]
+    for leaf, values in zip(leaves, flat.split(widths, 1), strict=True):
+        if isinstance(leaf, BoxActions):
+            yield _shaped(leaf, values)
+        elif scores:
+            yield _in_env_units(leaf, values.float())
+        elif isinstance(leaf, DiscreteActions):
+            yield values[:, 0] + leaf.start
         else:
-            choices = [each.argmax(1) for each in outputs.split(list(space.counts), 1)]
-            actions = torch.stack(choices, 1) + torch.tensor(space.starts)
-        return actions.to(dtype).reshape(-1, *space.shape)
+            yield _shaped(leaf, values + torch.tensor(leaf.starts))
+
+
+def _action_names(node: NestedActions | Actions | None, name: str) -> Iterator[str]:
+    if not isinstance(node, NestedActions):
+        yield name
+        return
+    for key, child in zip(node.keys or range(len(node.children)), node.children, strict=True):
+        yield from _action_names(child, f"{name}.{key}")
 
 
 def _constant(array: np.ndarray) -> nn.Parameter:
@@ -103,6 +152,6 @@ def _constant(array: np.ndarray) -> nn.Parameter:
 
 def _numbers(part: Part, values: Tensor) -> Tensor:
     if part.kind != "codes":
-        return values.float()
+        return values
     entries, codes = map(torch.tensor, part.one_hot)
     return (values.long().index_select(1, entries) == codes).float()

@@ -1,18 +1,24 @@
 """Observations on their way from the environment's dtype to a network's input."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rollbench.core.spaces import Array, Observations, PackedObservations
+from rollbench.core.spaces import Array, Observations, PackedObservations, is_wide
 
-_VARIANCE_FLOOR = 1e-8
+# A feature's standard deviation counts as at least this, and at least its mean's rounding error.
+_LEAST_DEVIATION = 1e-15
+_ROUNDING, _WIDE_ROUNDING = 5e-7, 1e-13  # as shares of the mean
 
 
 class Preprocessor:
-    """Computes `(obs − shift) × scale`, after one-hot coding a Discrete observation."""
+    """Computes `(obs − shift) × scale`, after one-hot coding a Discrete observation.
+
+    Wide observations, such as float64 ones, are shifted in float64 and only then made float32.
+    """
 
     def __init__(
         self, space: Observations | PackedObservations, normalize: bool, device: torch.device
@@ -22,11 +28,17 @@ class Preprocessor:
             categories, start = space.categories, space.start
         # Bytes and indices travel as they are, and widen on the device.
         as_bytes = space.dtype == "uint8"
-        self.dtype = torch.int64 if categories else torch.uint8 if as_bytes else torch.float32
+        self._float = torch.float64 if is_wide(space) else torch.float32
+        self.dtype = torch.int64 if categories else torch.uint8 if as_bytes else self._float
         self.width = math.prod(space.shape)
-        self.shift = torch.zeros(space.features, device=device)
-        scales = np.repeat([part.scale for part in parts], [part.features for part in parts])
-        self.scale = torch.tensor(scales, dtype=torch.float32, device=device)
+        self.shift = torch.zeros(space.features, dtype=self._float, device=device)
+
+        def by_feature(values: Sequence[float]) -> Tensor:
+            return torch.tensor(np.repeat(values, [p.features for p in parts]), device=device)
+
+        self.scale = by_feature([part.scale for part in parts]).float()
+        self._numbers = by_feature([part.kind == "numbers" for part in parts])
+        self._rounding = by_feature([_WIDE_ROUNDING if p.wide else _ROUNDING for p in parts])
         self._codes = torch.arange(start, start + categories, device=device) if categories else None
         self._adapts = normalize and any(part.kind == "numbers" for part in parts)
         self._count = torch.zeros((), dtype=torch.float64, device=device)
@@ -35,6 +47,20 @@ class Preprocessor:
 
     def state(self) -> list[Tensor]:
         return [self.shift, self.scale, self._count, self._mean, self._variance]
+
+    def start_blind(self) -> None:
+        """Hides the numbers from the network until there are statistics of them.
+
+        Raw units would saturate an untrained policy, and fill a replay with one action.
+        """
+        if self._adapts:
+            self.scale.masked_fill_(self._numbers, 0)
+
+    def published(self, networks: Sequence[Tensor]) -> list[Tensor]:
+        """A policy's flat tensors with the statistics around them, in `PolicySpec`'s order."""
+        shift = self.shift.float()
+        remainder = [(self.shift - shift).float()] if self._float is torch.float64 else []
+        return [shift, self.scale, *networks, *remainder]
 
     def write(self, obs: Array, into: Tensor) -> None:
         """Copy `[..., *shape]` into a host tensor `[..., width]`."""
@@ -64,7 +90,8 @@ class Preprocessor:
         gap = mean - self._mean
         self._variance.lerp_(variance + (1 - share) * gap.square(), share)
         self._mean.add_(share * gap)
-        self._adopt(self._mean, (self._variance + _VARIANCE_FLOOR).rsqrt())
+        floor = (self._mean * self._rounding).square_().add_(_LEAST_DEVIATION**2)
+        self._adopt(self._mean, floor.add_(self._variance).rsqrt_())
 
     def _adopt(self, shift: Tensor, scale: Tensor) -> None:
         self.shift.copy_(shift)
@@ -77,8 +104,6 @@ class PackedPreprocessor(Preprocessor):
     def __init__(self, space: PackedObservations, normalize: bool, device: torch.device) -> None:
         super().__init__(space, normalize, device)
         self._space, parts = space, space.parts
-        numbers = np.repeat([p.kind == "numbers" for p in parts], [p.features for p in parts])
-        self._numbers = torch.tensor(numbers, device=device)
         self._one_hot = {
             index: [torch.tensor(array, device=device) for array in part.one_hot]
             for index, part in enumerate(parts)
@@ -86,7 +111,8 @@ class PackedPreprocessor(Preprocessor):
         }
 
     def encode(self, obs: Tensor, out: Tensor) -> Tensor:
-        return self._unscaled(obs, out).sub_(self.shift).mul_(self.scale)
+        exact = out if out.dtype is self._float else self.shift.new_empty(out.shape)
+        return torch.sub(self._unscaled(obs, exact), self.shift, out=out).mul_(self.scale)
 
     def images(self, obs: Tensor) -> list[Tensor]:
         parts = enumerate(self._space.parts)

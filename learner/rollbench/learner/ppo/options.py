@@ -31,7 +31,9 @@ class PPOOptions(OnPolicyOptions):
     epochs: Count = option(_PPO, 4, "Passes over each batch.")
     gae_lambda: Fraction = option(_PPO, 0.95, "GAE's λ.")
     clip_range: Positive = option(_PPO, 0.2, "How far the probability ratio may leave 1.")
-    entropy_coef: Annotated[float, Field(ge=0)] = option(_PPO, 0.0, "The entropy bonus.")
+    entropy_coef: Annotated[float, Field(ge=0)] = option(
+        _PPO, 0.0, "The entropy bonus. In a turn-based game of rivals, the default is 0.2."
+    )
     value_coef: Annotated[float, Field(ge=0)] = option(_PPO, 0.5, "The value loss's weight.")
     max_grad_norm: Positive = option(_PPO, 0.5, "A longer gradient is scaled down to this norm.")
     initial_std: Positive = option(_PPO, 1.0, "The first standard deviation of Box actions.")
@@ -41,7 +43,6 @@ class PPOOptions(OnPolicyOptions):
     sequence_length: Annotated[int, Field(gt=0, le=4096)] = option(
         _PPO, 16, "With --recurrent, the most steps that a gradient goes back through."
     )
-    normalize: bool = option(_PPO, True, "Normalise observations, and scale the value targets.")
     anneal: bool = option(_PPO, True, "Take the learning rate to zero over --max-steps.")
 
     @property

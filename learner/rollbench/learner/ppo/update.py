@@ -124,8 +124,7 @@ class PPOUpdate:
 
     @torch.no_grad()
     def publish(self) -> None:
-        parts = [self.preprocessor.shift, self.preprocessor.scale, *self.networks.published()]
-        torch.cat(parts, out=self._policy)
+        torch.cat(self.preprocessor.published(self.networks.published()), out=self._policy)
 
     def _prepare(self) -> Rows:
         inputs, options, n = self.inputs, self._options, self._options.batch_size

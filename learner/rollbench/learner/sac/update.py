@@ -11,10 +11,13 @@ from rollbench.core.policy import PolicySpec
 from rollbench.learner.engine.adam import Adam
 from rollbench.learner.engine.block import Block
 from rollbench.learner.engine.kernels import Kernels
-from rollbench.learner.engine.transitions import transition_layout, write_transitions
+from rollbench.learner.engine.transitions import (
+    TransitionInputs,
+    transition_layout,
+    write_transitions,
+)
 from rollbench.learner.engine.update import by_autograd
 from rollbench.learner.networks.encoder import Encoder
-from rollbench.learner.networks.preprocessing import build_preprocessor
 from rollbench.learner.sac.fast import FastSAC
 from rollbench.learner.sac.networks import Encoders, SACNetworks
 from rollbench.learner.sac.options import SACOptions
@@ -41,7 +44,8 @@ class SACUpdate:
         rng: np.random.Generator,
         kernels: Kernels | None,
     ) -> None:
-        self.preprocessor = build_preprocessor(spec.spaces.observations, False, device)
+        self._network_inputs = TransitionInputs(spec, options, device)
+        self.preprocessor = self._network_inputs.preprocessor
         encoders = None
         if spec.encoder:
             seeds = rng.integers(2**63, size=3).tolist()
@@ -63,12 +67,12 @@ class SACUpdate:
         self.outputs = torch.zeros(sum(sizes), device=device)
         self._policy, self._errors, self._diagnostics = self.outputs.split(sizes)
         self._learning_rate = torch.full((), options.learning_rate, device=device)
-        self._x = None if encoders else torch.zeros(2, n, self.networks.features, device=device)
         self._td_errors = torch.zeros(count, 2, n, device=device)
 
     def state(self) -> list[Tensor]:
         optimizers = self._steps.actor_optimizer.state() + self._steps.critic_optimizer.state()
-        return [*optimizers, self.networks.target_parameters.flat, *self._constants]
+        targets = self.networks.target_parameters.flat
+        return [*optimizers, targets, *self._constants, *self._network_inputs.state()]
 
     def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> int:
         write_transitions(batch, into, self.preprocessor)
@@ -77,9 +81,11 @@ class SACUpdate:
 
     @torch.no_grad()
     def run(self, steps: int | None = None) -> None:
-        columns = (self.inputs[name] for name in ("obs", *Transitions._fields[1:]))
+        inputs = {name: self.inputs[name] for name in ("obs", *Transitions._fields[1:])}
+        inputs["rewards"] = self._network_inputs.observe(self.inputs)
+        columns = inputs.values()
         for td_errors, obs, *rest in islice(zip(self._td_errors, *columns, strict=True), steps):
-            x = obs if self._x is None else self.preprocessor.encode(obs, self._x)
+            x = self._network_inputs(obs)
             self._steps.step(Transitions(x, *rest), self._learning_rate, td_errors)
         self._diagnose(td_errors)
         for encoder in self.networks.encoders or ():
@@ -89,8 +95,7 @@ class SACUpdate:
 
     @torch.no_grad()
     def publish(self) -> None:
-        parts = [self.preprocessor.shift, self.preprocessor.scale, *self.networks.published()]
-        torch.cat(parts, out=self._policy)
+        torch.cat(self.preprocessor.published(self.networks.published()), out=self._policy)
 
     def _diagnose(self, td_errors: Tensor) -> None:
         q, log_probs = map(torch.as_tensor, self._steps.latest)
@@ -98,4 +103,5 @@ class SACUpdate:
         temperature = self.networks.log_temperature.exp()
         losses = td_errors.square().mean(), -value - temperature * entropy
         norm = self._steps.critic_optimizer.gradient_norm()
+        value = value * self._network_inputs.reward_unit
         torch.stack([value, *losses, entropy, temperature, norm], out=self._diagnostics)

@@ -6,7 +6,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
+from rollbench.actors.driver import close_warning
 from rollbench.actors.envs.environment import Environment
+from rollbench.actors.envs.packing import UnexpectedMask
 from rollbench.actors.envs.probe import gym_spaces_of
 from rollbench.actors.envs.source import EnvSource
 from rollbench.actors.trying_out import Unfit
@@ -60,21 +62,28 @@ def _check(settings: Settings, host: Machine, source: EnvSource) -> Checkup:
         checkup.findings.append(_error("unsupported", "No algorithm fits."))
         return checkup
     environment = replace(environment, source=source)
-    settings = first_look.sized(settings, environment)
+    settings = first_look.with_env_defaults(settings, environment)
     checkup.vectorization, checkup.agents = environment.vectorization, environment.agents
+    checkup.turn_based = environment.turn_based
+    environment = _step(settings, environment, checkup)
+    checkup.masked = environment.spaces.masked
     checkup.fits = [planning.fit(settings, algo, environment, host) for algo in ALGORITHMS]
     if all(fit.refusal for fit in checkup.fits):
-        checkup.findings.append(_error("unsupported", "No algorithm fits."))
-    _step(settings, environment, checkup)
+        checkup.findings.insert(0, _error("unsupported", "No algorithm fits."))
     for warning in environment.warnings:
-        checkup.findings.append(Finding(severity="warning", kind="autoreset", message=warning))
+        closing = environment.close_error and warning == close_warning(environment.close_error)
+        kind: Kind = "close" if closing else "autoreset"
+        checkup.findings.append(Finding(severity="warning", kind=kind, message=warning))
     if checkup.works:
         checkup.next_command = planning.next_command(settings, environment, checkup.cost, host)
     return checkup
 
 
-def _step(settings: Settings, environment: Environment, checkup: Checkup) -> None:
-    """The trial comes before a run's own first look, since it can say more of what goes wrong."""
+def _step(settings: Settings, environment: Environment, checkup: Checkup) -> Environment:
+    """Fills in the cost and the findings, and returns the environment as a run would see it.
+
+    The trial comes before a run's own first look, since it can say more of what goes wrong.
+    """
     native, timeout = environment.vectorization == "native", settings.step_timeout
     checkup.cost = Cost(envs=settings.envs_per_actor[0] if native else 1, construction=0.0)
     trial = Trial(environment, checkup.cost, settings.seed, settings.seconds)
@@ -85,11 +94,13 @@ def _step(settings: Settings, environment: Environment, checkup: Checkup) -> Non
         with watchdog.stepping(lambda: trial.when):
             trial.time_and_inspect()
     _close(trial, timeout, findings)
-    if not findings:
+    if trial.saw_mask or not findings:
         try:
-            first_look.tried_out(settings, environment)
+            environment = first_look.tried_out(settings, environment)
         except Unfit as error:
             findings.append(_error(cast(Kind, error.kind), str(error)))
+        if trial.saw_mask and environment.spaces.masked:
+            return _step(settings, environment, checkup)
     if not findings:
         with _noting_breaks(trial, findings), Watchdog(timeout) as watchdog:
             with watchdog.stepping(lambda: trial.when):
@@ -100,6 +111,7 @@ def _step(settings: Settings, environment: Environment, checkup: Checkup) -> Non
             findings += [_seeding(difference)] if difference else []
         _close(trial, timeout, findings)
     checkup.findings += trial.findings + findings
+    return environment
 
 
 def _close(trial: Trial, timeout: float, findings: list[Finding]) -> None:
@@ -114,6 +126,7 @@ def _noting_breaks(trial: Trial, findings: list[Finding]) -> Iterator[None]:
         with reporting_crashes("the env"):
             yield
     except Misfit as error:
+        trial.saw_mask |= isinstance(error, UnexpectedMask)
         findings.append(_error("structure", f"{trial.when.capitalize()}: {error}"))
     except Crashed as error:
         trace = str(error).partition("\n")[2]

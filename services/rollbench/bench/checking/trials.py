@@ -2,17 +2,18 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import count
-from statistics import fmean, median
-from typing import Any
+from statistics import median
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.surroundings import seed_globals
-from rollbench.actors.trying_out import Handled
+from rollbench.actors.start_up import MOST_PAUSES, are_start_up, long_pauses
+from rollbench.actors.trying_out import RandomPlay
 from rollbench.bench.checking.inspection import Inspector
 from rollbench.bench.checking.watching import WatchedSource, watch
 from rollbench.core.timers import PhaseTimer
@@ -22,6 +23,15 @@ _LEAST_STEPS = 3
 _MOST_STEPS = 5000
 _MOST_TWIN_STEPS = 1000
 _SEEDING_SHARE = 0.5  # of the seconds
+_LONGEST = 5  # times the seconds, to see whether a pause returns
+_LOOK_SECONDS = 0.1
+
+
+class _Step(NamedTuple):
+    seconds: float
+    reset_seconds: float  # after it
+    samples: int
+    ended: bool  # an episode
 
 
 class Trial:
@@ -35,6 +45,7 @@ class Trial:
         self._steps: list[float] = []
         self._resets: list[float] = []
         self.when = "as it was made"
+        self.saw_mask = False  # although the env was described without one
         self.closing = ExitStack()
 
     @property
@@ -48,36 +59,68 @@ class Trial:
         self._cost.construction = time.perf_counter() - began
 
     def time_and_inspect(self) -> None:
-        copy, cost, steps, resets = self._copy, self._cost, self._steps, self._resets
+        copy, cost, resets = self._copy, self._cost, self._resets
         self.when = "at the first reset"
         copy.reset(self._seed)
         cost.first_reset = resets.pop()
         rng, timer = np.random.default_rng(self._seed), PhaseTimer()
-        deadline, samples, last_end = float("inf"), 0, 0
-        while _goes_on(cost.steps, _MOST_STEPS, deadline):
-            self.when = f"at step {cost.steps + 1:,}"
-            copy.step(rng)
-            cost.steps += 1
-            samples += int(np.count_nonzero(copy.grid.real))
-            if ended := int(np.count_nonzero(copy.grid.over)):
-                cost.episodes, last_end = cost.episodes + ended, cost.steps
-            if cost.first_step is None:
-                cost.first_step, deadline = steps.pop(), time.perf_counter() + self._seconds
-                timer.restart()
+        first = self._timed_step(rng)
+        cost.first_step = first.seconds
+        timer.restart()
+        later = self._later_steps(rng)
         timer.lap("env_step")
         usage = timer.usage(0)
-        cost.step, cost.step_p99 = fmean(steps), float(np.percentile(steps, 99))
+
+        steps, resetting, samples, ended = map(np.array, zip(*later, strict=True))
+        pauses = long_pauses(steps + resetting)
+        if are_start_up(pauses, len(later), np.flatnonzero(ended)):
+            cost.start_up = float((steps + resetting)[pauses].sum())
+            steps, resetting, samples, ended = (
+                np.delete(each, pauses) for each in (steps, resetting, samples, ended)
+            )
+        cost.step, cost.step_p99 = float(steps.mean()), float(np.percentile(steps, 99))
         # Time spent queuing for a core is not the env's waiting.
         idle = usage.seconds - usage.cpu - usage.starved
-        cost.waiting = min(1.0, max(0.0, idle / (sum(steps) + sum(resets))))
+        in_the_env = sum(each.seconds + each.reset_seconds for each in later)
+        cost.waiting = min(1.0, max(0.0, idle / in_the_env))
         # The resets are spread over the finished episodes. A vector env's are within its steps.
-        resetting = sum(resets) / last_end if last_end else 0.0
-        cost.samples_per_second = samples / cost.steps / (cost.step + resetting)
+        finished_steps = np.flatnonzero(ended)[-1] + 2 if ended.any() else 1
+        resets_per_step = (first.reset_seconds + resetting.sum()) / finished_steps
+        cost.samples_per_second = float(samples.mean() / (cost.step + resets_per_step))
 
         if not resets:
             self.when = "at a second reset"
             copy.reset(self._seed)
         cost.reset = median(resets)
+
+    def _later_steps(self, rng: np.random.Generator) -> list[_Step]:
+        """Steps for the trial's seconds, and for longer if it is open whether a pause returns."""
+        steps: list[_Step] = []
+        began = time.perf_counter()
+        while _goes_on(len(steps) + 1, _MOST_STEPS, began + self._seconds):
+            steps.append(self._timed_step(rng))
+        pauses = long_pauses(np.array([each.seconds + each.reset_seconds for each in steps]))
+        paused = sum(steps[index].seconds + steps[index].reset_seconds for index in pauses)
+        while 0 < len(pauses) <= MOST_PAUSES:
+            elapsed, ends = time.perf_counter() - began, np.flatnonzero([s.ended for s in steps])
+            settled = are_start_up(pauses, len(steps), ends)
+            if elapsed > paused + self._seconds * (0.5 if settled else _LONGEST):
+                break
+            if settled and len(steps) >= _MOST_STEPS:
+                break
+            until = time.perf_counter() + _LOOK_SECONDS
+            while time.perf_counter() < until:
+                steps.append(self._timed_step(rng))
+            pauses = long_pauses(np.array([each.seconds + each.reset_seconds for each in steps]))
+        return steps
+
+    def _timed_step(self, rng: np.random.Generator) -> _Step:
+        cost, grid, resets = self._cost, self._copy.grid, len(self._resets)
+        self.when = f"at step {cost.steps + 1:,}"
+        self._copy.step(rng)
+        cost.steps, cost.episodes = cost.steps + 1, self._copy.episodes
+        resetting = sum(self._resets[resets:])
+        return _Step(self._steps.pop(), resetting, grid.samples(0), bool(grid.over.any()))
 
     def first_difference(self, side_by_side: bool) -> str | None:
         """When two plays with one seed and the same actions first differ, if they do.
@@ -97,7 +140,7 @@ class Trial:
                 return f"at step {step:,}" if step else "at a reset with the same seed"
         return None
 
-    def _play(self, copy: Handled) -> Iterator[bytes]:
+    def _play(self, copy: RandomPlay) -> Iterator[bytes]:
         deadline = time.perf_counter() + _SEEDING_SHARE * self._seconds
         self.when = "at a reset with the same seed"
         yield copy.reset(self._seed)
@@ -108,8 +151,10 @@ class Trial:
             seed_globals(seeds := np.random.SeedSequence([self._seed, step]))
             yield copy.step(np.random.default_rng(seeds))
 
-    def _made(self, environment: Environment, index: int) -> Handled:
-        return self.closing.enter_context(closing(Handled(environment, index, self._cost.envs)))
+    def _made(self, environment: Environment, index: int) -> RandomPlay:
+        copy = RandomPlay(environment, index, self._cost.envs)
+        self.closing.callback(copy.close)  # the first look reports an error in that
+        return copy
 
     def _watch(self, env: Any) -> None:
         self._inspector = inspector = Inspector(env)

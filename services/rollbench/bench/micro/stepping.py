@@ -6,12 +6,12 @@ from itertools import cycle
 
 import numpy as np
 
+from rollbench.actors.driver import EnvDriver, close_warning
 from rollbench.actors.envs.environment import Environment
-from rollbench.actors.grid import Grid
 from rollbench.actors.policies.actions import random_allowed_actions
 from rollbench.actors.policies.stochastic import StochasticSpec
-from rollbench.actors.stepping import open_envs
 from rollbench.bench.micro.work import Calls
+from rollbench.core.errors import Crashed
 from rollbench.core.spaces import Array, Observations, Spaces
 from rollbench.core.timers import Clock, Phase, PhaseTimer
 
@@ -61,22 +61,22 @@ class Stepping(Calls):
         super().__init__()
         env_seeds, action_seeds = seeds.spawn(2)
         rng = np.random.default_rng(action_seeds)
-        self.grid = Grid(steps, envs, environment.spaces.observations, environment.agents)
+        self._timer = _ResetTimer(self.clock)
+        self._driver = EnvDriver(environment, envs, steps, self._timer, env_seeds, first_index)
+        self.grid, self._envs = self._driver.grid, self._driver.envs
         self._steps = steps
         # Under a mask they cannot be drawn ahead, so the cost of drawing them is in the figure.
         self._actions: Iterator[Array] = (
             (
-                random_allowed_actions(environment.spaces, self.grid.obs[step], rng)
+                random_allowed_actions(environment.spaces, self._observations(step), rng)
                 for step in cycle(range(steps))
             )
             if environment.spaces.masked
             else cycle(random_actions(environment.spaces, envs * environment.width, rng))
         )
-        self._timer = _ResetTimer(self.clock)
-        self._envs = open_envs(environment, envs, self._timer, env_seeds, first_index)
         try:
             began = self.clock()
-            self._envs.reset(env_seeds, self.grid)
+            self._driver.reset(env_seeds)
             self.facts.first_reset_seconds = self.clock() - began
         except BaseException:
             self.close()
@@ -84,7 +84,7 @@ class Stepping(Calls):
 
     def call(self) -> None:
         before = self._timer.reset_seconds
-        for step in range(self._steps):
+        for step in range(self._steps):  # the driver's own loop would add its timers to the figure
             self._envs.step(next(self._actions), self.grid, step)
         self.apart = self._timer.reset_seconds - before
 
@@ -99,4 +99,9 @@ class Stepping(Calls):
         return real
 
     def close(self) -> None:
-        self._envs.close()
+        if error := self._envs.close():
+            raise Crashed(close_warning(error))
+
+    def _observations(self, step: int) -> Array:
+        obs: Array = self.grid.obs[step]
+        return obs[self.grid.movers(step)[1]] if self._driver.environment.turn_based else obs

@@ -10,11 +10,13 @@ from typing import Any
 import ray
 
 from rollbench.actors.collector import Collector
+from rollbench.actors.evaluator import Evaluator
 from rollbench.config.job import Job
 from rollbench.core.frames import for_pickling
 from rollbench.core.messages import HandOff
 from rollbench.core.watchdog import Watchdog
 from rollbench.runtime.on_ray.beats import Line
+from rollbench.runtime.on_ray.orders import Assignment
 from rollbench.runtime.on_ray.process import Role, Variables, this_host
 from rollbench.runtime.on_ray.protocol import Condition, await_reply, pack
 from rollbench.runtime.resources import private_memory, read_cpu
@@ -75,11 +77,23 @@ def _collect(collector: Collector, job: Job, replay: Any, watchdog: Watchdog) ->
             hand_off = replace(hand_off, rollout=for_pickling(hand_off.rollout, spaces))
         return replay.exchange.remote(pack((actor, hand_off, policy.version, asking)))
 
+    def evaluate(assignment: Assignment) -> None:
+        for score in evaluator.carry_out(assignment.order):
+            ray.get(replay.report.remote(actor, score))
+        timer.lap("blocked")
+
+    evaluator, last_order = Evaluator(collector, watchdog), 0
     timer.restart()
     dismissed = replay.join_until_stopped.remote(actor, this_host()).future()
     replies, look_ahead = deque([exchange(None)]), job.look_ahead
     cpu_read = -math.inf
     while (permit := await_reply(replies.popleft(), timer)[0]) and not dismissed.done():
+        if isinstance(permit, Assignment):
+            if permit.number > last_order:
+                last_order = permit.number
+                evaluate(permit)
+            replies.append(exchange(None))
+            continue
         if permit.weights and permit.weights.version > policy.version:
             policy.load(permit.weights.open())
         if look_ahead and not replies:

@@ -2,13 +2,15 @@
 
 import importlib
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import ray
 
 from rollbench.config.job import Job
 from rollbench.core.batches import Outcome
+from rollbench.core.evaluation import Order, Score
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import Draw, Snapshot
 from rollbench.core.timers import Laps, PhaseTimer
@@ -23,6 +25,10 @@ from rollbench.runtime.resources import private_memory
 from rollbench.runtime.serial import SerialRuntime
 
 _WAITED_SECONDS = 1e-3  # fetching a reply that is already here takes less
+
+
+class _Closed(Exception):
+    """The replay was closed while the learner waited for a batch."""
 
 
 class _WithTorch(Role):
@@ -43,13 +49,18 @@ class LearnerActor(_WithTorch):
         with line.watching("the learner") as watchdog, watchdog.loading():
             self._learner = job.build_learner()
 
-    def run(self, line: Line, job: Job, task: Task[Figures]) -> tuple[Figures, Ledger, Condition]:
+    def run(
+        self, line: Line, job: Job, task: Task[Figures]
+    ) -> tuple[Figures | None, Ledger, Condition]:
+        """The figures are None if the driver closed the run, as it does at Ctrl-C."""
+        figures, ledger = None, Ledger()
         learner = self._learner
         del self._learner
         with line.watching("the learner") as watchdog, job.instrumented("learner"):
             timer = job.traced(PhaseTimer())
             source = _PrefetchingSource(line.replay, job.actors, learner.weights(), timer)
-            figures, ledger = learn(Run(job, learner, source, timer, watchdog), task)
+            with suppress(_Closed):
+                figures, ledger = learn(Run(job, learner, source, timer, watchdog), task)
         return figures, ledger, Condition(private_memory(), watchdog.stalled, timer.laps())
 
 
@@ -73,6 +84,8 @@ class _PrefetchingSource:
 
     def take(self) -> tuple[Draw, bool]:
         draw, blocked = await_reply(self._replies.popleft(), self._timer)
+        if draw is None:
+            raise _Closed
         return draw, blocked > _WAITED_SECONDS
 
     def settle(self, outcome: Outcome, state: LearnerState) -> None:
@@ -82,6 +95,13 @@ class _PrefetchingSource:
 
     def show(self, state: LearnerState) -> None:
         self._replay.show.remote(state)
+
+    def evaluate(self, order: Order) -> Iterator[Score]:
+        score, done = unpack(ray.get(self._replay.evaluate.remote(pack(order))))
+        while not done:
+            yield score
+            score, done = unpack(ray.get(self._replay.score.remote()))
+        yield score
 
     def snapshot(self) -> Callable[[], Snapshot]:
         pending = self._replay.snapshot.remote()

@@ -23,6 +23,10 @@ class Membership:
         for dismissal in self._dismissals.values():
             dismissal.set()
 
+    def live(self) -> list[int]:
+        """The first actors come before their replacements, whose envs have less history."""
+        return sorted(self._dismissals)
+
     def ages(self) -> dict[int, float]:
         """Seconds since each actor joined."""
         now = time.perf_counter()

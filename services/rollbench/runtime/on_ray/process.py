@@ -43,7 +43,7 @@ class Role:
 def set_up(variables: Variables) -> None:
     """One thread, whatever the cluster exports. The learner then asks for its own count.
 
-    A JAX env steps on the CPU, in the baseline and in evaluation as in the actors.
+    A JAX env steps on the CPU, in the baseline as in the actors.
     """
     set_variables({**ONE_THREAD, "JAX_PLATFORMS": "cpu", **variables})
     threadpool_limits(1)

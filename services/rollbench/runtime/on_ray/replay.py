@@ -6,11 +6,13 @@ from typing import Any
 
 from rollbench.config.job import Job
 from rollbench.core.errors import reporting_crashes
+from rollbench.core.evaluation import Score
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import HandOff, Host, Snapshot
 from rollbench.core.watchdog import Watchdog
 from rollbench.runtime.on_ray.beats import Beat
 from rollbench.runtime.on_ray.membership import Membership
+from rollbench.runtime.on_ray.orders import OrderRelay
 from rollbench.runtime.on_ray.process import Role
 from rollbench.runtime.on_ray.protocol import Condition, Reply, pack, unpack
 from rollbench.runtime.on_ray.relays import ProgressRelay, Status, WeightsRelay
@@ -18,12 +20,14 @@ from rollbench.runtime.on_ray.requests import Request, Requests
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.resources import private_memory
 
+_SCORE_SECONDS = 0.5  # the longest that the learner waits to hear how an evaluation is going
+
 
 def replay_options(actors: int) -> dict[str, Any]:
     """Ray's options for a replay that serves up to this many actors."""
     return {
-        # An actor keeps at most three calls waiting and the learner two. Four more serve the rest.
-        "max_concurrency": 3 * actors + 2 + 4,
+        # Each actor and the learner keep at most three calls waiting. Four more serve the rest.
+        "max_concurrency": 3 * (actors + 1) + 4,
         # Or each thread would keep a heap of its own, as large as the batches that it has seen.
         "runtime_env": {"env_vars": {"MALLOC_ARENA_MAX": "1"}},
     }
@@ -43,7 +47,7 @@ class ReplayActor(Role):
     def prepare(self, job: Job) -> None:
         with self._turn, reporting_crashes("the replay"):
             self._replay = job.build_replay()
-            self._requests, self._members = Requests(), Membership()
+            self._requests, self._members, self._orders = Requests(), Membership(), OrderRelay()
             self._weights, self._progress = WeightsRelay(), ProgressRelay(job.save_replay)
             self._closed = False
 
@@ -59,10 +63,11 @@ class ReplayActor(Role):
                 return
             self._replay.join(actor, host)
             dismissed = self._members.join(actor)
+            self._serve()
         dismissed.wait()
 
     def exchange(self, message: object) -> object:
-        """Take a rollout and, if asked, reply with a `RolloutPermit` once there is room."""
+        """Take a rollout and, if asked, reply with a `RolloutPermit` or an `Assignment`."""
         hand_off: HandOff | None
         actor, hand_off, version, asking = unpack(message)
         request = Request(actor, version)
@@ -88,6 +93,7 @@ class ReplayActor(Role):
         with self._turn:
             self._members.remove(actor)
             self._requests.refuse(actor)
+            self._orders.forget(actor)
             owed = self._replay.forget(actor)
             self._serve()
         return owed
@@ -103,6 +109,24 @@ class ReplayActor(Role):
             self._requests.draws[index] = request = Request()
             self._serve()
         return request.reply()
+
+    def evaluate(self, order: object) -> object:
+        """Gives the actors an evaluation `Order`, and replies as `score` does."""
+        with self._turn:
+            self._orders.begin(unpack(order))
+            self._serve()
+        return self.score()
+
+    def score(self) -> object:
+        """The order's `Score` and whether it is complete, once it is or after half a second."""
+        self._orders.done.wait(_SCORE_SECONDS)
+        with self._turn:
+            return pack((self._orders.score(), self._orders.done.is_set()))
+
+    def report(self, actor: int, score: Score) -> None:
+        with self._turn:
+            self._orders.report(actor, score)
+            self._serve()
 
     def snapshot(self) -> Snapshot:
         with self._turn:
@@ -144,4 +168,5 @@ class ReplayActor(Role):
         if self._closed:
             self._requests.refuse_all()
         else:
-            self._requests.serve(self._replay, self._weights)
+            self._orders.deal(self._members)
+            self._requests.serve(self._replay, self._weights, self._orders)

@@ -5,6 +5,7 @@ from collections import deque
 from queue import SimpleQueue
 
 from rollbench.replay.replay import Replay
+from rollbench.runtime.on_ray.orders import OrderRelay
 from rollbench.runtime.on_ray.protocol import Reply, RolloutPermit, pack
 from rollbench.runtime.on_ray.relays import WeightsRelay
 
@@ -35,10 +36,16 @@ class Requests:
         self.draws: dict[int, Request] = {}  # by number, since Ray keeps no order among them
         self._next_draw = 0
 
-    def serve(self, replay: Replay, weights: WeightsRelay) -> None:
+    def serve(self, replay: Replay, weights: WeightsRelay, orders: OrderRelay) -> None:
         while self._next_draw in self.draws and (draw := replay.draw()):
             self.draws.pop(self._next_draw).answer(draw)
             self._next_draw += 1
+        if orders.holds_permits:
+            # An actor awaits its replies in turn, so each of them must bring it the order.
+            for request in [each for each in self.permits if each.actor in orders.open]:
+                self.permits.remove(request)
+                request.answer(orders.open[request.actor])
+            return
         while weights.latest and self.permits and replay.reserve(self.permits[0].actor):
             request = self.permits.popleft()
             newer = weights.newer_than(request.version)

@@ -1,7 +1,7 @@
 """Drives the roles' Ray actors, which serve run after run. No sample passes through here."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from rollbench.config.job import Job, without_table
@@ -73,7 +73,14 @@ class RayRuntime:
                 supervisor.wait_until_prepared()
                 monitor.replay("begin", job.step_timeout)
                 before = self._waiter.ray_stalled
-                learned = supervisor.run(learner("run", job, task), watch)
+                learning = learner("run", job, task)
+                try:
+                    learned = supervisor.run(learning, watch)
+                except KeyboardInterrupt:
+                    if job.trace:
+                        with suppress(RunFailed):  # the signal may have reached Ray too
+                            self.laps = supervisor.stop_for_laps(learning)
+                    raise
                 ledger, replay = monitor.replay("finish", supervisor.sizes)
         except RoleLost as error:
             raise RoleLost(str(error), supervisor.faults) from None

@@ -9,12 +9,15 @@ from rollbench.config.job import Job
 from rollbench.core.errors import Crashed, Hung, RunFailed
 from rollbench.core.measurements import Fault
 from rollbench.core.timers import Laps
-from rollbench.runtime.interface import Watcher
+from rollbench.runtime.interface import Watcher, by_role
 from rollbench.runtime.on_ray.actor import CollectorActor
 from rollbench.runtime.on_ray.monitor import Call, Monitor
 from rollbench.runtime.on_ray.placement import Placement, RoleActor
 from rollbench.runtime.on_ray.relays import Status
+from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.stalls import RoleLost
+
+_STOPPING_SECONDS = 3.0
 
 
 def prepare_actors(monitor: Monitor, job: Job, pool: list[RoleActor]) -> list[Call]:
@@ -25,7 +28,7 @@ def prepare_actors(monitor: Monitor, job: Job, pool: list[RoleActor]) -> list[Ca
 def _learned(learning: Call) -> Any:
     try:
         return learning.result()
-    except Hung as error:  # in an update, or in an evaluation's env
+    except Hung as error:
         raise RoleLost(f"the learner hung: {error}") from None
 
 
@@ -82,6 +85,24 @@ class Supervisor:
                 elif member.replaces is not None:
                     self._check_successor(actor, member, status.stopping)
         return learned
+
+    def stop_for_laps(self, learning: Call) -> dict[str, Laps]:
+        """Ends an interrupted run, and returns the laps of the roles that stop soon enough."""
+        waiter = self._monitor.waiter
+        self._monitor.replay("close", LearnerState())
+        running = {actor: each.call for actor, each in self._members.items() if each.running}
+        deadline = waiter.now + _STOPPING_SECONDS
+        while pending := [c.reply for c in (learning, *running.values()) if not c.reply.done()]:
+            if not waiter.wait(pending, deadline - waiter.now):
+                break
+
+        def laps(call: Call) -> Laps | None:
+            """Each role's result ends with its `Condition`."""
+            stopped = call.reply.done() and not call.reply.exception()
+            return call.reply.result()[-1].laps if stopped else None
+
+        actors = self.laps | {actor: laps(call) for actor, call in running.items()}
+        return by_role(actors, self._monitor.replay("finish", {})[1].laps, laps(learning))
 
     def _note_recoveries(self, ages: Mapping[int, float]) -> None:
         """Of every replacement that has joined, even one that has already finished."""

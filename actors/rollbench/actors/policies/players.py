@@ -1,0 +1,42 @@
+"""Players that are not trained: one that acts at random, and two that share a game's seats."""
+
+import numpy as np
+
+from rollbench.actors.policies.actions import random_allowed_actions
+from rollbench.core.policy import Player
+from rollbench.core.rollout import Bools, Ints
+from rollbench.core.spaces import Array, Spaces
+
+
+class RandomPlayer:
+    """Takes any action that the mask allows, each with the same chance."""
+
+    def __init__(self, spaces: Spaces, rng: np.random.Generator) -> None:
+        self._spaces, self._rng = spaces, rng
+
+    def act(
+        self, observations: Array, episode_starts: Bools, step: int, seats: Ints | None = None
+    ) -> Array:
+        return random_allowed_actions(self._spaces, observations, self._rng)
+
+    def take_back(self, envs: Bools) -> None:
+        pass
+
+
+class Match:
+    """In a turn-based game, `player` moves for one seat and `opponent` for all the others."""
+
+    def __init__(self, player: Player, seat: int, opponent: Player) -> None:
+        self._player, self._seat, self._opponent = player, seat, opponent
+
+    def act(
+        self, observations: Array, episode_starts: Bools, step: int, seats: Ints | None = None
+    ) -> Array:
+        actions = self._opponent.act(observations, episode_starts, step, seats)
+        own = seats == self._seat
+        actions[own] = self._player.act(observations, episode_starts, step, seats)[own]
+        return actions
+
+    def take_back(self, envs: Bools) -> None:
+        self._player.take_back(envs)
+        self._opponent.take_back(envs)
