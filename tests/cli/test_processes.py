@@ -82,6 +82,27 @@ def test_ctrl_c_and_sigterm_stop_their_own_run_cleanly_and_touch_no_other(sweepi
         assert (result.status, result.points[0].status) == ("interrupted", "ok")
 
 
+@pytest.mark.parametrize("moment", ["Ray starts", "the warm-up"])
+def test_sigterm_before_the_first_window_is_like_any_other(moment, tmp_path):
+    kwargs = f'--env-kwargs={{"folder": "{tmp_path}", "sleep": 0.01}}'
+    options = ["--actors=1", "--no-baseline", "--seconds=0.1", "--batch-size=4096", "--trace"]
+    command = [*SWEEP, named("Witness"), kwargs, *options, f"--out={tmp_path}/out"]
+    with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        if moment == "Ray starts":
+            until(lambda: "raylet" in (each.name() for each in alive(process.children())))
+        else:  # two envs of the first look, the survey's, and then the first repeat's two
+            until(lambda: len(witnessed(tmp_path)) >= 5)
+        for _ in range(5):  # `timeout` and init systems send more than one
+            process.terminate()
+            time.sleep(0.05 if moment == "the warm-up" else 0)
+        printed = process.stderr.read()
+    assert process.returncode == 130 and "SIGTERM received" not in printed
+    result = load(tmp_path / "out")
+    assert result.status == "interrupted"
+    if moment == "the warm-up":
+        assert "actor 0" in result.timeline.tracks and (tmp_path / "out/trace.json").exists()
+
+
 def test_after_sigkill_the_repeats_are_on_disk_the_workers_go_and_resume_finishes(sweeping):
     process, members, folder = sweeping("killed")
     # Ray's two agents linger for a minute or so, and then leave by themselves.

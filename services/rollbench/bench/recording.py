@@ -51,11 +51,18 @@ class Recording:
                     log.info("Stopping. --resume with the same --out goes on from here.")
                 raise
             finally:
-                if folder:
-                    with self.writing() as out:
-                        store.save(result, out, self._encoded)
-                        store.write_text(out / REPORT, html.render(result))
-                    log.info("Saved %s and %s", out / store.FILE_NAME, REPORT)
+                try:
+                    self._save_with_page(result)
+                except KeyboardInterrupt:  # or the folder would say for ever that it is running
+                    self._save_with_page(result)
+                    raise
+
+    def _save_with_page(self, result: store.Stored) -> None:
+        if self._folder:
+            with self.writing() as out:
+                store.save(result, out, self._encoded)
+                store.write_text(out / REPORT, html.render(result))
+            log.info("Saved %s and %s", out / store.FILE_NAME, REPORT)
 
     @contextmanager
     def writing(self) -> Iterator[Path]:

@@ -5,6 +5,7 @@ import importlib
 import os
 import signal
 import sys
+import time
 from typing import Any, NoReturn
 
 import click
@@ -12,6 +13,8 @@ import click
 from rollbench.cli import progress, stdout
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.report.text import printable
+
+_SAVING_SECONDS = 30
 
 # Each command, in the order of --help, and the module that defines it.
 _COMMANDS = {
@@ -56,9 +59,9 @@ def cli() -> None:
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, _Interrupter())
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
-        signal.signal(signal.SIGHUP, _hang_up)
+        signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
     stdout.guard()
     try:
         cli()
@@ -72,10 +75,19 @@ def main() -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
-def _hang_up(number: int, frame: object) -> None:
-    """A closing terminal and its shell each send one, and the second must not spoil the save."""
-    signal.signal(signal.SIGHUP, lambda number, frame: None)
-    raise KeyboardInterrupt
+class _Interrupter:
+    """Treats a signal as Ctrl-C, and ignores its echoes while the run is being saved.
+
+    `timeout` and init systems send SIGTERM twice, and a closing terminal and its shell both SIGHUP.
+    """
+
+    def __init__(self) -> None:
+        self._deaf_until = 0.0
+
+    def __call__(self, number: int, frame: object) -> None:
+        if time.monotonic() >= self._deaf_until:
+            self._deaf_until = time.monotonic() + _SAVING_SECONDS
+            raise KeyboardInterrupt
 
 
 def _exit(status: int, message: str) -> NoReturn:

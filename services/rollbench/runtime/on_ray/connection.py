@@ -149,7 +149,11 @@ def _connection() -> Iterator[ExitStack]:
     if ray.is_initialized():
         raise BadInput("this starts a Ray of its own; call ray.shutdown() first")
     # We explain a dead worker ourselves. Ray would add a page about it, on standard output.
-    with patch.multiple(ray_worker, _worker_logs_enabled=False), ExitStack() as stack:
+    quiet = patch.multiple(ray_worker, _worker_logs_enabled=False)
+    # Ray's native handler would print a C++ trace at SIGTERM. And when Ray removes that handler,
+    # it leaves the default action, which would end this process in the middle of a save.
+    ours_alone = patch.multiple(ray_constants, RAY_DISABLE_FAILURE_SIGNAL_HANDLER=True)
+    with quiet, ours_alone, ExitStack() as stack:
         yield stack
 
 
@@ -165,10 +169,16 @@ def _variables(values: Variables) -> Iterator[None]:
 
 @contextmanager
 def _keeping_sigterm() -> Iterator[None]:
-    """`ray.init` would replace the caller's handler."""
+    """`ray.init` replaces the caller's SIGTERM handler with one that exits. This undoes both."""
     handler = signal.getsignal(signal.SIGTERM)
-    try:
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
         yield
-    finally:
-        if callable(handler) and threading.current_thread() is threading.main_thread():
+        return
+    try:
+        try:
+            yield
+        finally:
             signal.signal(signal.SIGTERM, handler)
+    except SystemExit:
+        handler(signal.SIGTERM, None)
+        raise
