@@ -42,6 +42,7 @@ BENCHMARKS = {
     "waiting": scaling.waiting,
     "uneven": uneven.uneven,
     "learning": learning.learning,
+    "games": learning.games,
     "wall-time": learning.wall_time,
     "slow-wall-time": learning.slow_wall_time,
     "recurrent-learning": learning.memory,

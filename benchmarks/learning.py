@@ -36,6 +36,10 @@ TASKS = (
     "--target-return 0.9 --max-steps 300000",
     "mpe2.simple_spread_v4:parallel_env --max-steps 300000",
 )
+GAMES = {  # each with its budget, and the least share of wins and the most of losses
+    "pettingzoo.classic.connect_four_v3:env": (400_000, 0.9, 1.0),
+    "pettingzoo.classic.tictactoe_v3:env": (300_000, 0.0, 0.05),
+}
 
 
 def learning() -> str:
@@ -45,6 +49,21 @@ def learning() -> str:
 
 def memory() -> str:
     return _table([BLIND, f"{BLIND} --recurrent lstm", f"{BLIND} --recurrent gru"])
+
+
+def games() -> str:
+    rows = []
+    with rig.shared(2):
+        for (game, (budget, least_wins, most_losses)), seed in product(GAMES.items(), range(3)):
+            task = f"{game} --max-steps {budget}"
+            end = _trained(*task.split(), "--eval-episodes=1000", f"--seed={seed}").evaluation
+            wins, draws, losses = (n / end.episodes for n in (end.wins, end.draws, end.losses))
+            target = f"wins {least_wins:.0%}" if least_wins else f"loses under {most_losses:.0%}"
+            met = "met" if wins >= least_wins and losses < most_losses else "**missed**"
+            shares = (f"{each:.1%}" for each in (wins, draws, losses))
+            rows.append(("" if seed else f"`{task}`", seed, *shares, f"{target}: {met}"))
+            print(*rows[-1], file=sys.stderr)
+    return table(["`rollbench train …`", "seed", "won", "drawn", "lost", "target"], rows)
 
 
 def _table(tasks: list[str]) -> str:
