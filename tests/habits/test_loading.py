@@ -107,7 +107,7 @@ def test_wrappers_take_arguments_and_apply_innermost_first():
 
 
 def test_a_wrapper_with_running_statistics_is_refused_by_name():
-    with pytest.raises(BadInput, match=r"NormalizeObservation.*normalises by itself"):
+    with pytest.raises(BadInput, match=r"NormalizeObservation.*normalises observations by itself"):
         planned("Pendulum-v1", wrapper="gymnasium.wrappers:NormalizeObservation")
 
 

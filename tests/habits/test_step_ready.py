@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rollbench.bench import sweep
-from tests.envs import FIRST_LOOK_AT_TWO, counted_steps
+from tests.envs import counted_steps
 from tests.habits.simulators import named
 from tests.habits.using import SMALL, planned, trained
 
@@ -41,11 +41,12 @@ def test_every_step_arrives_once_in_order_with_its_own_action_and_version(how):
 def test_the_ledger_holds_every_step_that_the_envs_took(backend, tmp_path):
     kwargs = {"number": "{index}", "log": str(tmp_path), "slow": 0.01}
     options = {"backend": backend, "actors": 2, "max_steps": 1024, "max_policy_lag": 2}
-    run = trained("Uneven", **UNEVEN | {"env_kwargs": kwargs}, step_ready=0.5, **options).training
+    options |= UNEVEN | {"env_kwargs": kwargs, "step_ready": 0.5, "eval_every": 300}
+    planned("Uneven", **options)
+    first_look = counted_steps(tmp_path)
+    run = trained("Uneven", **options).training
     assert run.ledger.balanced
-    assert (
-        counted_steps(tmp_path) == run.ledger.collected + run.evaluation_steps + FIRST_LOOK_AT_TWO
-    )
+    assert counted_steps(tmp_path) == run.ledger.collected + run.evaluation_steps + 2 * first_look
     assert run.policy_lag <= 2
     assert run.copies.shares[0] < min(run.copies.shares[1:]) and sum(
         run.copies.shares

@@ -27,7 +27,6 @@ def medians(stored):
     """The measured rates, of points or of cases, that a stored result holds."""
     rates = [point["samples_per_second"] for point in stored.get("points", [])]
     rates += [case["per_second"] for case in stored.get("cases", [])]
-    rates += [stored[side]["samples_per_second"] for side in ("base", "new") if side in stored]
     return [rate["median"] for rate in rates if rate]
 
 
@@ -59,7 +58,8 @@ def test_it_is_reported_as_a_table_csv_and_page(release, name):
     cells = {
         cell for row in csv.reader(rollbench("report", name, "--csv").splitlines()) for cell in row
     }
-    figures = medians(stored) or [stored["evaluation"]["mean_return"]]
+    slices = [pair["new"]["seconds"] for pair in stored.get("pairs", [])]  # of `ab`
+    figures = medians(stored) or slices or [stored["evaluation"]["mean_return"]]
     assert set(map(str, figures)) <= cells
 
 

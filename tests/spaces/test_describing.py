@@ -62,7 +62,7 @@ def test_actors_and_the_learner_read_every_dtype_as_gymnasium_flattens_it():
     space, samples = describe(nest, TWO).observations, [nest.sample() for _ in range(5)]
     rows = np.array([Packer(space)(sample, {}) for sample in samples])
     expected = np.float32([spaces.flatten(nest, sample) for sample in samples])
-    np.testing.assert_array_equal(space.encode(rows), expected)
+    np.testing.assert_array_equal(space.encode(rows), [spaces.flatten(nest, s) for s in samples])
     encoder, stored = build_preprocessor(space, True, torch.device("cpu")), torch.from_numpy(rows)
     np.testing.assert_array_equal(encoder.encode(stored, torch.empty(expected.shape)), expected)
     encoder.observe(stored)  # moves the boxes, and leaves codes and bits alone

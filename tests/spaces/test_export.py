@@ -57,7 +57,7 @@ def test_a_file_that_is_missing_cut_short_pickled_or_newer_is_refused(tmp_path):
         (lambda: path.write_bytes(whole[:-50]), "not a whole"),
         (lambda: np.savez(path, **arrays | {"weights": arrays["weights"][1:]}), "not a whole"),
         (lambda: np.savez(path, **arrays | {"spec": np.array([print])}), "not a whole"),
-        (lambda: np.savez(path, **arrays | {"format_version": 2}), "Upgrade"),
+        (lambda: np.savez(path, **arrays | {"format_version": 3}), "Upgrade"),
     ]:
         spoil()
         with pytest.raises(BadInput, match=message):

@@ -32,12 +32,13 @@ class Evaluator:
         self._rows = min(_MOST_ROWS, len(self._driver.grid.rewards))
         # How old the training episodes were when they were interrupted, or None if they were not.
         self._interrupted_at: int | None = None
-        self._given_up = 0  # the samples that were under way then
+        self._pending = 0  # the samples that were under way then
+        self._steps = 0  # of the present order: samples' worth, less those still under way
 
     def carry_out(self, order: Order) -> Iterator[Score]:
         """Yields the score so far about twice a second, and the whole score last."""
         began = reported = time.monotonic()
-        collector = self._collector
+        collector, self._steps = self._collector, -self._driver.envs.under_way
         with collector.lending_envs(), self._watchdog.stepping(lambda: collector.stepped):
             for score in self._play(order) if isinstance(order, Play) else [self._resume()]:
                 if time.monotonic() - reported > _REPORT_SECONDS:
@@ -50,10 +51,10 @@ class Evaluator:
         if self._interrupted_at is None:
             self._interrupted_at = min(round(tally.ages.mean()), order.longest)
             # The ledger has these as pending, so they count as evaluation's only if it resumes.
-            self._given_up = driver.envs.under_way
+            self._pending = driver.envs.under_way
         player, policies = self._players(order)
         self._end_episodes_under_way()
-        quotas, steps = _Quotas(order, tally.ages, tally.has_lives), 0
+        quotas = _Quotas(order, tally.ages, tally.has_lives)
         while quotas.cut_off(tally.returns):
             if not (rows := min(self._rows, quotas.steps_to_next_cut())):
                 self._reset()
@@ -62,7 +63,7 @@ class Evaluator:
             for policy in policies:
                 policy.begin_rollout(self._rng)
             rows = self._step(player, rows, int(quotas.missing.sum()))
-            steps += int(np.count_nonzero(driver.grid.real[:rows]))
+            self._steps += int(np.count_nonzero(driver.grid.real[:rows]))
             ended = driver.advance(rows)
             if not np.isfinite(ended.returns).all():
                 raise Misfit("a reward is NaN or infinite")
@@ -70,8 +71,12 @@ class Evaluator:
                 quotas = _Quotas(order, tally.ages, has_lives=True)
             else:
                 quotas.count(ended)
-            yield Score(quotas.played, steps, has_lives=quotas.has_lives)
-        yield Score(quotas.played, steps, has_lives=quotas.has_lives)
+            yield self._score(quotas)
+        yield self._score(quotas)
+
+    def _score(self, quotas: "_Quotas") -> Score:
+        steps = self._steps + self._driver.envs.under_way
+        return Score(quotas.played, steps, has_lives=quotas.has_lives)
 
     def _resume(self) -> Score:
         """Brings the episodes back to the age at which training was interrupted.
@@ -85,7 +90,8 @@ class Evaluator:
         self._driver.grid.starts[0] = True  # for the memory of a recurrent policy
         behind = self._interrupted_at - round(self._driver.episodes.ages.mean())
         self._interrupted_at = None
-        return Score(steps=self._given_up + self._collector.skip(behind))
+        # Any steps that are under way after these will be handed off as training's.
+        return Score(steps=self._steps + self._pending + self._collector.skip(behind))
 
     def _players(self, order: Play) -> tuple[Player, list[Policy]]:
         """Who acts, and which of the policies involved draw their actions."""
@@ -120,6 +126,7 @@ class Evaluator:
     def _reset(self) -> None:
         driver = self._driver
         native = driver.environment.vectorization == "native"  # which may require a seed
+        self._steps += driver.envs.under_way
         with self._watchdog.building(driver.grid.envs):
             driver.reset(self._collector.evaluation_seeds.spawn(1)[0] if native else None)
 
