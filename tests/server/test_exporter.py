@@ -1,18 +1,22 @@
 """What /metrics shows."""
 
+import http.client
 import re
 import socket
 import subprocess
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import psutil
 import pytest
+import yaml
 from prometheus_client import generate_latest
 
 from rollbench.bench.live import Live
 from rollbench.core.errors import BadInput
 from rollbench.core.ledger import Ledger
+from rollbench.server.access import admits_host
 from rollbench.server.exporter import Exporter, SweepObserver, exporting, listening
 from rollbench.server.series import LONGEST_LABEL, MOST_ACTOR_SERIES
 from tests.bench import fakes
@@ -161,3 +165,30 @@ def test_a_taken_port_is_bad_input():
         exporting(taken.getsockname()[1], "s"),
     ):
         pass
+
+
+def status_under(host, port):
+    with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", "/metrics", headers={"Host": host})
+        reply = connection.getresponse()
+        assert (b"rollbench_queued_runs" in reply.read()) == (reply.status == 200)
+        return reply.status
+
+
+def test_on_loopback_it_refuses_a_foreign_host():
+    with listening(Exporter(), "127.0.0.1", 0) as port:
+        for host in (f"localhost:{port}", f"127.0.0.1:{port}", "[::1]"):
+            assert status_under(host, port) == 200
+        for host in (f"rebound.example:{port}", "127.0.0.1.example", "[", ""):
+            assert status_under(host, port) == 403
+
+
+def test_the_host_check_lets_composes_prometheus_in():
+    root = Path(__file__).parents[2]
+    compose = yaml.safe_load((root / "docker-compose.yml").read_text())
+    address = re.search(r"--metrics-host (\S+)", compose["services"]["service"]["command"])[1]
+    (job,) = yaml.safe_load((root / "deploy/prometheus/prometheus.yml").read_text())[
+        "scrape_configs"
+    ]
+    (target,) = job["static_configs"][0]["targets"]
+    assert admits_host(address, target) and not admits_host("127.0.0.1", target)

@@ -120,12 +120,21 @@ def test_beyond_loopback_it_needs_the_token(service):
         web.listening(service.queue.store, "0.0.0.0", 0, OPEN),
     ):
         pass
-    client = web.application(service.queue.store, TOKEN).test_client()
+    client = web.application(service.queue.store, "0.0.0.0", TOKEN).test_client()
     for path in ("/", "/history.csv", "/runs/x"):
         assert client.get(path).headers["WWW-Authenticate"].startswith("Basic")
         assert client.get(path, auth=(TOKEN, "wröng")).status_code == 401
     assert client.get("/", auth=("anyone", TOKEN)).status_code == 200
     assert client.get("/", headers={"Authorization": f"Bearer {TOKEN}"}).status_code == 200
+
+
+def test_on_loopback_it_asks_for_a_token_that_is_set(service):
+    login = {"Authorization": f"Bearer {TOKEN}"}
+    guarded = Endpoint("127.0.0.1", 0, TOKEN)
+    with web.listening(service.queue.store, "127.0.0.1", 0, guarded) as url:
+        assert [get(url + path)[0] for path in ("", "history.csv", "runs/x")] == [401] * 3
+        assert get(url, **login)[0] == 200
+        assert get(url, Host="rebound.example", **login)[0] == 403
 
 
 def test_it_uses_the_apis_certificate(service, tmp_path):
@@ -142,5 +151,5 @@ def test_it_uses_the_apis_certificate(service, tmp_path):
 def test_serve_shows_its_pages_on_loopback(tmp_path):
     with served(tmp_path, "--web-port", "0") as service:
         [url] = re.findall(r"shown at (http://127\.0\.0\.1:\d+/)", service.log.read_text())
-        assert "Nothing has been submitted" in get(url)[1]
+        assert "Nothing has been submitted" in get(url, Authorization=f"Bearer {TOKEN}")[1]
     assert service.process.returncode == 0

@@ -52,7 +52,7 @@ _PARAMETERS = [
         ("--metrics-port", "The port of /metrics.", _PORT | {"default": 9464}),
         ("--metrics-sweeps", "How many sweeps stay exported.", _COUNT | {"default": 20}),
         ("--web-port", "Show the queue, the history and the reports to browsers.", _PORT),
-        ("--web-host", "The address of those pages. Any but loopback asks for the token.", _HOST),
+        ("--web-host", "The address of those pages. Any but loopback needs a token.", _HOST),
     ),
     *_group(
         "running",

@@ -4,11 +4,13 @@ import ipaddress
 import os
 import re
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from rollbench.core.errors import BadInput
 
 TOKEN_VARIABLE = "ROLLBENCH_TOKEN"
 SHORTEST_TOKEN = 16
+FOREIGN_HOST = "Open this page as localhost or 127.0.0.1."
 
 _LARGEST_FILE = 2**20
 
@@ -43,6 +45,20 @@ def is_loopback(host: str) -> bool:
         return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return False
+
+
+def admits_host(listening_on: str, host_header: str) -> bool:
+    """Whether an HTTP server at this address answers a request with this `Host` header.
+
+    On loopback the header must name loopback. Otherwise any site could point its own name at
+    127.0.0.1, and have a browser read the runs. At another address, clients use names that the
+    service cannot know, such as `service` in Compose.
+    """
+    try:
+        named = urlsplit(f"//{host_header}").hostname or ""
+    except ValueError:
+        named = ""
+    return is_loopback(named) or not is_loopback(listening_on)
 
 
 def check_guarded(option: str, host: str, token: str | None) -> None:

@@ -2,19 +2,20 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from time import monotonic, sleep
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from prometheus_client import CollectorRegistry, start_http_server
+from prometheus_client import CollectorRegistry, make_wsgi_app, start_http_server
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from rollbench.bench.live import Live
 from rollbench.core.errors import BadInput
 from rollbench.results.sweep import SweepResult
-from rollbench.server import series
+from rollbench.server import access, series
 
 log = logging.getLogger("rollbench")
 
@@ -100,7 +101,8 @@ def listening(exporter: Exporter, host: str, port: int) -> Iterator[int]:
     registry = CollectorRegistry()
     registry.register(exporter)
     try:
-        server, thread = start_http_server(port, host.strip("[]"), registry)
+        # It starts with nothing to show, and gets the metrics together with the Host check.
+        server, thread = start_http_server(port, host.strip("[]"), CollectorRegistry())
     except (OSError, OverflowError, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise BadInput(
@@ -108,11 +110,22 @@ def listening(exporter: Exporter, host: str, port: int) -> Iterator[int]:
             "Choose another --metrics-port."
         ) from None
     try:
+        server.set_app(_checking_host(make_wsgi_app(registry), host))
         yield server.server_port
     finally:
         server.shutdown()
         server.server_close()
         thread.join()
+
+
+def _checking_host(application: WSGIApplication, host: str) -> WSGIApplication:
+    def checked(request: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        if access.admits_host(host, request.get("HTTP_HOST", "localhost")):
+            return application(request, start_response)
+        start_response("403 Forbidden", [("Content-Type", "text/plain")])
+        return [access.FOREIGN_HOST.encode()]
+
+    return checked
 
 
 @contextmanager

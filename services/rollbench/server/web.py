@@ -4,7 +4,7 @@ import hmac
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 from cheroot.wsgi import Server
@@ -29,16 +29,16 @@ _HEADERS = {
 }
 
 
-def application(runs: RunStore, token: str | None) -> Flask:
-    """Without a token, it answers only requests that name loopback."""
+def application(runs: RunStore, host: str, token: str | None) -> Flask:
+    """`host` is the address that it listens on. If there is a token, every page asks for it."""
     app = Flask(__name__, static_folder=None)
 
     @app.before_request
     def admit() -> Response | None:
+        if not access.admits_host(host, request.host):
+            return _reply(access.FOREIGN_HOST, 403)
         if token is None:
-            # Or any site could point its own name at 127.0.0.1, and have a browser read the runs.
-            local = access.is_loopback(urlsplit(f"//{request.host}").hostname or "")
-            return None if local else _reply("Open this page as localhost or 127.0.0.1.", 403)
+            return None
         login = request.authorization
         given = (login.password or login.token or "") if login else ""
         if hmac.compare_digest(given.encode(errors="replace"), token.encode()):
@@ -83,10 +83,9 @@ def _reply(text: str, status: int = 200, kind: str = "text/plain") -> Response:
 @contextmanager
 def listening(runs: RunStore, host: str, port: int, api: Endpoint) -> Iterator[str]:
     """Serve the pages with the API's token and certificate, and yield their address."""
-    local = access.is_loopback(host)
     access.check_guarded("--web-host", host, api.token)
     address = "127.0.0.1" if host == "localhost" else host.strip("[]")
-    server = Server((address, port), application(runs, None if local else api.token))
+    server = Server((address, port), application(runs, host, api.token))
     server.max_request_header_size = server.max_request_body_size = 2**16
     if api.certificate and api.key:
         server.ssl_adapter = BuiltinSSLAdapter(str(api.certificate), str(api.key))
