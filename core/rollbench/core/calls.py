@@ -1,17 +1,58 @@
 """A call as a user types one: module:Name, or module:Name(1, size=4)."""
 
 import ast
+import inspect
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
+
+from rollbench.core.errors import BadInput
+from rollbench.core.secrets.finding import hidden
+from rollbench.core.secrets.variables import for_use
 
 _FORM = re.compile(r"(?P<target>(?:.+?\.py|[\w.]+):\w+)\s*(?P<arguments>\(.*\))?", re.DOTALL)
 _LONGEST = 10_000
+# Positional arguments go under this name. Like any `key`, they are secrets if they look random.
+_UNNAMED = "an unnamed key"
 
 
 class Call(NamedTuple):
     target: str  # module:Name or file.py:Name
     args: list[Any]
     kwargs: dict[str, Any]
+    stored_args: tuple[Any, ...] = ()  # `args` as a result shows them, which `resolved` notes
+
+    def arguments(self) -> dict[str, Any]:
+        """All of its arguments in one mapping, to be searched for secrets."""
+        return {_UNNAMED: self.args, **self.kwargs}
+
+    def with_arguments(self, arguments: dict[str, Any]) -> "Call":
+        kwargs = {name: arguments[name] for name in self.kwargs}
+        return self._replace(args=arguments[_UNNAMED], kwargs=kwargs)
+
+    def text(self) -> str:
+        named = [f"{name}={value!r}" for name, value in self.kwargs.items()]
+        return f"{self.target}({', '.join([*map(repr, self.args), *named])})"
+
+    def resolved(self) -> "Call":
+        """The call with each ${NAME} filled in. Raises `BadInput`."""
+        call = self.with_arguments(for_use(self.arguments(), "--wrapper"))
+        return call._replace(stored_args=tuple(hidden(self.args, _UNNAMED)))
+
+    def refuse_unnamed_secrets(self, wrapper: Any) -> None:
+        """Only the wrapper's signature tells that `Login("abc")` holds a password.
+
+        Settings are hidden without importing any code, so such an argument needs its name.
+        """
+        parameters: list[str] = []
+        with suppress(TypeError, ValueError):  # some built-in callables have no signature
+            parameters = list(inspect.signature(wrapper).parameters)[1:] if self.args else []
+        for name, value in zip(parameters, self.stored_args, strict=False):
+            if hidden(value, name) != value:
+                raise BadInput(
+                    f"--wrapper {self.target} takes a secret as its argument {name}. Give that "
+                    "argument by name, or as ${NAME}, so that it is kept out of results."
+                )
 
 
 def parse_call(text: str) -> Call:

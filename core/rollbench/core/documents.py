@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import yaml
 
 from rollbench.core.errors import BadInput
+from rollbench.core.secrets.finding import hidden
 
 Meaning = TypeVar("Meaning")
 
@@ -93,7 +94,7 @@ def typed(value: Any) -> Any:
     if isinstance(value, list):
         return [typed(each) for each in value]
     if isinstance(value, dict):
-        return {str(key): typed(each) for key, each in value.items()}
+        return {str(key): typed_under(key, each) for key, each in value.items()}
     if not isinstance(value, Plain):
         return value
     if value.is_null:
@@ -116,6 +117,16 @@ def typed(value: Any) -> Any:
             "comment, or put text in quotes"
         )
     return str(value)
+
+
+def typed_under(name: str, value: Any) -> Any:
+    """Like `typed`, for the value of an argument. A refusal does not quote a secret."""
+    try:
+        return typed(value)
+    except BadInput:
+        if hidden(value, name) == value or isinstance(value, dict):
+            raise
+        raise BadInput(f"has a value for {name} that must be put in quotes") from None
 
 
 def check_commas(numbers: str) -> None:
@@ -143,9 +154,9 @@ def _mapping(loader: _Loader, node: yaml.MappingNode) -> Any:
             if len(node.value) == 1 and _INDEX.fullmatch(str(key.value)):
                 return f"{{{key.value}}}"
             raise BadInput(
-                f"has no value for {key.value!r:.60} in line {key.start_mark.line + 1}: write "
-                "{name: value}, with a space after the colon, a number without commas, and a list "
-                "in square brackets"
+                f"has no value for {hidden(key.value)!r:.60} in line {key.start_mark.line + 1}: "
+                "write {name: value}, with a space after the colon, a number without commas, and a "
+                "list in square brackets"
             )
     return _unique(loader.construct_pairs(node, deep=True))
 
@@ -227,5 +238,7 @@ def _explained(error: yaml.MarkedYAMLError, text: str) -> str:
         return f"line {number + 1} mixes tabs with spaces; indent with spaces alone"
     if re.search(r"""(?<!["'])\{index""", line):
         return f"line {number + 1}: put text that holds {{index}} in quotes"
+    if re.search(r"""(?<!["'])\$\{\w""", line):
+        return f"line {number + 1}: put text that holds ${{NAME}} in quotes"
     problem = ", ".join(filter(None, (error.context, error.problem)))
-    return f"line {number + 1}, {line.strip()!r:.60}: {problem}"
+    return f"line {number + 1}, {hidden(line.strip())!r:.60}: {problem}"

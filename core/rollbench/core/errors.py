@@ -5,14 +5,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import TracebackType
 
+from rollbench.core.secrets.messages import hide_message
+
 _NOT_THEIRS = ("rollbench.", "contextlib", "importlib")
 
 
-class BadInput(ValueError):
+class _Explained(Exception):
+    """An error whose message has its secrets hidden, since it will be printed and stored."""
+
+    def __init__(self, message: object = "") -> None:
+        super().__init__(hide_message(str(message)))
+
+
+class BadInput(_Explained, ValueError):
     """The request cannot work as given. The command line exits with 2."""
 
 
-class RunFailed(RuntimeError):
+class RunFailed(_Explained, RuntimeError):
     """A valid request broke while it ran. The command line exits with 1."""
 
 

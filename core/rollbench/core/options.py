@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from rollbench.core import documents
 from rollbench.core.errors import BadInput
+from rollbench.core.secrets.finding import hidden
 
 _SCIENTIFIC = re.compile(r"\d+\.?\d*[eE]\+?\d+")
 _SUFFIXED = re.compile(r"(\d+(?:\.\d\d?)?) ?([kKmMB])")
@@ -130,7 +131,7 @@ class Options(BaseModel):
             return f"unknown setting {name!r}" + (f"; did you mean {near[0]!r}?" if near else "")
         if problem["type"] == "missing":
             return f"{flag(name)} is required"
-        return f"{flag(name)}: {message} (got {problem['input']!r:.80})"
+        return f"{flag(name)}: {message} (got {hidden(problem['input'])!r:.80})"
 
 
 def flag(name: str) -> str:

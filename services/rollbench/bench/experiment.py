@@ -13,6 +13,7 @@ from rollbench.bench import machine
 from rollbench.bench.code_hashes import changed
 from rollbench.bench.recording import Folder, Recording
 from rollbench.bench.setup import Setup, Site
+from rollbench.config.secret_settings import differ_beyond_secrets, hidden_settings, hidden_variants
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from rollbench.results import store
@@ -41,11 +42,12 @@ class Experiment:
         self.machine = machine.describe()
         resumed = recording.folder if isinstance(recording.earlier, TrainResult) else None
         self.site = Site(self.machine, address, resumed)
-        self.setups = [self._setup(*each) for each in settings.variants()]
+        overrides, variants = zip(*settings.variants(), strict=True)
+        self.setups = list(map(self._setup, hidden_variants(overrides, {}), variants))
         self.setup = first = self.setups[0]
         self.settings, self.jobs = first.settings, first.jobs
         self._user_code = {name: code for s in self.setups for name, code in s.user_code.items()}
-        self.config = self._config(settings)
+        self.config = hidden_settings(self._config(settings))
         told = [text for each in self.setups for text in each.warnings]
         self.warnings = list(dict.fromkeys(told))
         for warning in self.warnings:
@@ -95,7 +97,7 @@ class Experiment:
         reasons = [
             f"{name} was {then[name]!r} and is {value!r}"
             for name, value in now.items()
-            if then[name] != value and name not in free
+            if name not in free and differ_beyond_secrets(name, then[name], value)
         ]
         edited = ", ".join(changed(result.user_code or {}, self._user_code))
         if edited and not training:

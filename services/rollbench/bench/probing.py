@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from operator import methodcaller
 from pathlib import Path
@@ -17,6 +18,8 @@ from rollbench.bench.experiment import Experiment
 from rollbench.bench.points import Runner
 from rollbench.config import machines
 from rollbench.config.job import Job
+from rollbench.config.secret_settings import given_again
+from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput, RunFailed, reporting_crashes
 from rollbench.core.messages import HandOff
 from rollbench.core.timers import Phase, Usage
@@ -40,13 +43,18 @@ _COMPUTING = 0.7  # the share of its time in which an actor computes, if its env
 _WORTH_A_THREAD = 1.25  # what twice the learner's threads must gain
 
 
-def probe_machine(source: Path, name: str, price: str) -> str:
-    """A machines file with this machine alone. Raises `BadInput` or `RunFailed`."""
+def probe_machine(
+    source: Path, name: str, price: str, secrets: Mapping[str, Any] | None = None
+) -> str:
+    """A machines file with this machine alone. Raises `BadInput` or `RunFailed`.
+
+    `secrets` are the settings that give again what the result hides.
+    """
     named = {"name": name, "price_per_hour": price}
     amount = machines.machine_kind(named | {"cores": 1}).price_per_hour
     result = swept(store.load(source), "a probe")
     try:
-        probe = _Probe(result, Model(findings(result)))
+        probe = _Probe(result, Model(findings(result)), secrets or {})
     except Declined as reason:
         raise BadInput(f"no plan can be made from this result: {reason}") from None
     entry = named | {"price_per_hour": amount} | probe.run()
@@ -55,10 +63,12 @@ def probe_machine(source: Path, name: str, price: str) -> str:
 
 
 class _Probe:
-    def __init__(self, result: SweepResult, model: Model) -> None:
+    def __init__(self, result: SweepResult, model: Model, secrets: Mapping[str, Any]) -> None:
         self._result, self._point = result, model.findings.points[0]
         here = {"actors": 1, "device": "auto", "baseline": False}
-        experiment = Experiment(settings_at(result, self._point).overridden(here), None)
+        stored = settings_at(result, self._point).overridden(here)
+        settings = Settings.parse(given_again(stored.model_dump(exclude_unset=True), secrets))
+        experiment = Experiment(settings, None)
         if edited := changed(result.user_code or {}, experiment.setup.user_code):
             raise BadInput(f"{', '.join(edited)} changed since that result: sweep again first")
         self._settings, self._machine = experiment.settings, experiment.machine

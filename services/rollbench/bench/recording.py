@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
+from rollbench.config.secret_settings import remember_secrets
 from rollbench.core.errors import BadInput, RunFailed
+from rollbench.core.secrets.messages import hide_message
 from rollbench.report import html
 from rollbench.results import store
 from rollbench.results.folder import REPORT, RunFolder
+from rollbench.results.hiding import without_secrets
 
 log = logging.getLogger("rollbench")
 
@@ -35,15 +38,19 @@ class Recording:
 
     @contextmanager
     def keeping(self, result: store.Stored) -> Iterator[None]:
-        """However the block ends, the result is saved with a status that says how."""
+        """However the block ends, the result is saved with a status that says how.
+
+        From then on its secrets are hidden in memory too, for whoever prints or returns it.
+        """
         folder = self._folder
+        remember_secrets(result.config)
         with folder.claimed(result.kind, result.started_at) if folder else nullcontext():
             self.save(result)
             try:
                 yield
                 result.status = "complete"
             except Exception as error:
-                result.status, result.error = "failed", str(error)
+                result.status, result.error = "failed", hide_message(str(error))
                 raise
             except BaseException:
                 result.status = "interrupted"
@@ -51,6 +58,8 @@ class Recording:
                     log.info("Stopping. --resume with the same --out goes on from here.")
                 raise
             finally:
+                for name, value in without_secrets(result):
+                    setattr(result, name, value)
                 if folder:
                     with self.writing() as out:
                         store.save(result, out, self._encoded)

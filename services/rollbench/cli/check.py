@@ -26,11 +26,12 @@ def check(env: str, as_json: bool, **options: Any) -> None:
     ENV is a Gymnasium id, module:EnvId, module:Name or file.py:Name. Exits with 1 if something
     is wrong that would stop a sweep or spoil its training.
     """
-    with progress.shown() as log, prints_diverted():
+    with progress.shown() as log, prints_diverted(options):
         log.info("Checking %s", env)
         from rollbench.bench.checking import running
+        from rollbench.results.hiding import without_secrets
 
-        checkup = running.check(env, **options)
+        checkup = without_secrets(running.check(env, **options))
 
     show(checkup, as_json)
     if checkup.next_command and not as_json:

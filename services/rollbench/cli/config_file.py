@@ -4,13 +4,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from rollbench.config.secret_settings import MAY_HOLD_SECRETS
 from rollbench.config.settings import Settings
 from rollbench.core import documents
 from rollbench.core.documents import Plain
 from rollbench.core.errors import BadInput
 from rollbench.core.options import flag
+from rollbench.core.secrets.variables import expanded
 
 _FLAGS_ONLY = {"out", "address", "resume", "metrics_port", "json", "config"}
+# These keep ${NAME} as it is written: arguments until the env is made, and a label for good.
+_NOT_EXPANDED = {*MAY_HOLD_SECRETS, "label"}
 _SECTIONS = {each.group.lower().replace("-", "_") for each in Settings.declarations().values()}
 
 
@@ -26,7 +30,7 @@ def _values(document: Any) -> dict[str, Any]:
             raise BadInput(f"gives {name} twice")
         if name in _FLAGS_ONLY:
             raise BadInput(f"cannot hold {flag(name)}: give it on the command line")
-        values[name] = value
+        values[name] = value if name in _NOT_EXPANDED else expanded(value, f"has {name}, which")
     return values
 
 

@@ -5,12 +5,15 @@ import importlib
 import os
 import signal
 import sys
+import traceback
 from typing import Any, NoReturn
 
 import click
 
 from rollbench.cli import progress, stdout
 from rollbench.core.errors import BadInput, RunFailed
+from rollbench.core.secrets.finding import hidden
+from rollbench.core.secrets.messages import hide_message
 from rollbench.report.text import printable
 
 # Each command, in the order of --help, and the module that defines it.
@@ -42,6 +45,9 @@ class _Group(click.Group):
             _exit(2, f"Error: {error}")
         except RunFailed as error:
             _exit(1, f"Error: {error}")
+        except click.UsageError as error:  # it may quote an argument that the shell has split
+            error.message = hidden(error.message)
+            raise
         except KeyboardInterrupt:
             _exit(130, "Interrupted.")
 
@@ -64,6 +70,8 @@ def main() -> None:
         cli()
     except stdout.CannotPrint as error:
         _exit(os.EX_IOERR, f"Error: {error}")
+    except Exception as error:  # Python's own report of it could quote a secret
+        _exit(1, hide_message("".join(traceback.format_exception(error))))
     finally:
         gc.freeze()  # or Python would search every module for cycles as it exits
         try:

@@ -24,7 +24,7 @@ from rollbench.config.micro_settings import MicroSettings
     help=f"Time the parts alone.\n\nThe suites are {', '.join(NAMES)}. Without any, all run.",
 )
 def micro(suites: tuple[str, ...], out: Path | None, as_json: bool, **options: Any) -> None:
-    with progress.shown(), prints_diverted():
+    with progress.shown(), prints_diverted(options):
         from rollbench.bench.micro import running
 
         with folder_for(out, "micro", "-".join(suites) or "all") as folder:

@@ -9,6 +9,7 @@ import click
 
 from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.cli import config_file
+from rollbench.config.secret_settings import given_again
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from rollbench.core.options import Options, flag
@@ -74,8 +75,8 @@ def merged(
     config: Path | None, flags: dict[str, Any], stored: dict[str, Any] | None = None
 ) -> dict[str, Any]:
     """The `stored` settings, overridden by the config file's, then by the flags that were given."""
-    values = (stored or {}) | (config_file.read(config) if config else {})
-    values |= {name: value for name, value in flags.items() if value is not None}
+    values = given_again(stored or {}, config_file.read(config) if config else {})
+    values = given_again(values, {name: each for name, each in flags.items() if each is not None})
     if "env" not in values:
         raise BadInput("name an environment, such as CartPole-v1")
     return values

@@ -4,7 +4,7 @@ import ctypes
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from datetime import datetime
 from pathlib import Path
@@ -15,7 +15,9 @@ from pydantic import BaseModel
 
 from rollbench.cli import progress
 from rollbench.cli.options import Option, merged
+from rollbench.config.secret_settings import remember_secrets
 from rollbench.core.errors import BadInput
+from rollbench.core.secrets.output import filtered_output
 
 if TYPE_CHECKING:
     from rollbench.analysis.comparison import Comparison
@@ -50,19 +52,24 @@ def begun(
             advice = f"; use `rollbench {earlier.kind} --resume`" if can else ""
             raise BadInput(f"cannot resume: {out} holds a {earlier.kind} result{advice}")
     values = merged(config, flags, earlier.config if earlier else None)
-    with progress.shown() as log, prints_diverted():
+    with progress.shown() as log, prints_diverted(values):
         log.info("Checking %s", values["env"])
         with folder_for(out, command, str(values["env"])) as folder:
             yield values, folder
 
 
 @contextmanager
-def prints_diverted() -> Iterator[None]:
-    """Keeps standard output for results, whatever an env, its C code or its children print."""
+def prints_diverted(*settings: Mapping[str, Any]) -> Iterator[None]:
+    """Keeps standard output for results, whatever an env, its C code or its children print.
+
+    What they print goes to standard error, without the secrets that are in `settings`.
+    """
+    for each in settings:
+        remember_secrets(each)
     results = os.dup(1)
     os.dup2(2, 1)
     try:
-        with redirect_stdout(sys.stderr):
+        with filtered_output(), redirect_stdout(sys.stderr):
             yield
     finally:
         ctypes.CDLL(None).fflush(None)  # C would otherwise write its buffer at exit

@@ -11,6 +11,7 @@ from rollbench.cli import progress
 from rollbench.cli.options import FILE, Option, settings_options
 from rollbench.cli.output import prints_diverted, show
 from rollbench.config.plan_settings import Goal
+from rollbench.config.secret_settings import GIVEN_AGAIN
 from rollbench.core.errors import BadInput
 from rollbench.report.text import printable
 
@@ -54,24 +55,28 @@ def plan(result: Path, as_json: bool, out: Path | None, **options: Any) -> None:
         _RESULT,
         Option("--name", required=True, help="Of this kind of machine, such as its instance type."),
         Option("--price", required=True, metavar="N", help="For an hour of it."),
+        *(each for each in settings_options() if each.name in GIVEN_AGAIN),
         Option("--out", help="Write to this file instead of standard output.", **FILE),
     ]
 )
-def probe(result: Path, name: str, price: str, out: Path | None) -> None:
+def probe(result: Path, name: str, price: str, out: Path | None, **flags: Any) -> None:
     """Time your env and learner on this machine, and write its entry for `plan --machines`.
 
     RESULT is the sweep or search that you will plan from. Run this where its ENV can be found.
+    If it hides a secret, give that again with --env-kwargs, --algo-kwargs or --wrapper.
     """
     if out and os.path.lexists(out):
         raise BadInput(f"{out} exists: choose another --out. `plan` takes several files.")
-    out = out and out.absolute()  # an env may change the working folder
-    with progress.shown(), prints_diverted():
-        from rollbench.bench.probing import probe_machine
-        from rollbench.results.store import write_text
+    from rollbench.results import store
 
-        text = probe_machine(result, name, price)
+    secrets = {option: value for option, value in flags.items() if value is not None}
+    out = out and out.absolute()  # an env may change the working folder
+    with progress.shown(), prints_diverted(store.load(result).config, secrets):
+        from rollbench.bench.probing import probe_machine
+
+        text = probe_machine(result, name, price, secrets)
     try:
-        write_text(out, text) if out else click.echo(text, nl=False)
+        store.write_text(out, text) if out else click.echo(text, nl=False)
     except OSError as error:
         if out is None:
             raise

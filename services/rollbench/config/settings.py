@@ -38,6 +38,8 @@ from rollbench.core.options import (
     option,
     parsed,
 )
+from rollbench.core.secrets.finding import hidden
+from rollbench.core.secrets.variables import for_use
 from rollbench.core.user_code import UserCode, names_a_file
 
 _WORKLOAD = Declaration("workload", "workload")
@@ -93,7 +95,8 @@ class SharedOptions(Options):
     env_kwargs: Arguments = option(
         _WORKLOAD,
         {},
-        'Arguments for the environment, as a JSON object. "{index}" numbers its copies.',
+        'Arguments for the environment, as a JSON object. "{index}" numbers its copies, and '
+        '"${NAME}" reads an environment variable.',
     )
     wrapper: Wrappers = option(
         _WORKLOAD,
@@ -273,7 +276,8 @@ class Settings(_Fields):
         if self.algo in ALGORITHMS:
             return ALGORITHMS[self.algo]
         code = UserCode.resolve(self.algo, "--algo")
-        return custom(code.shipped() if shipped else code, self.algo_kwargs)
+        kwargs = for_use(self.algo_kwargs, "--algo-kwargs")
+        return custom(code.shipped() if shipped else code, kwargs)
 
     @property
     def algorithm_options(self) -> AlgorithmOptions:
@@ -313,7 +317,7 @@ class Settings(_Fields):
             try:
                 settings = self.overridden(typed | {"vary": ()})
             except BadInput as error:
-                named = ", ".join(f"{name}={value!s:.80}" for name, value in typed.items())
+                named = ", ".join(f"{name}={hidden(v, name)!s:.80}" for name, v in typed.items())
                 raise BadInput(f"with {named}: {error}") from None
             values = typed | settings.model_dump(mode="json", include=set(typed))
             if found.setdefault(repr(values), (values, settings))[1] is not settings:

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from rollbench.config.secret_settings import hidden_settings
 from rollbench.config.settings import Settings
 
 _ALWAYS = (
@@ -12,7 +13,10 @@ _ALWAYS = (
 
 
 def settings_of(settings: Settings) -> dict[str, Any]:
-    """How it is run, and whatever else a default would not give, but for how it is measured."""
+    """How it is run, and whatever else a default would not give, but for how it is measured.
+
+    Its secrets are hidden, so a run from the file asks for them again.
+    """
     values, declared = settings.model_dump(mode="json"), Settings.declarations()
     kept = {name: values[name] for name in _ALWAYS}
     kept |= {name: values[name][0] for name in kept if declared[name].axis}
@@ -23,7 +27,7 @@ def settings_of(settings: Settings) -> dict[str, Any]:
             for name, value in values.items()
             if value != usual[name] and declared[name].group not in ("measuring", "in and out")
         }
-    return {name: value for name, value in kept.items() if value is not None}
+    return hidden_settings({name: value for name, value in kept.items() if value is not None})
 
 
 def text(settings: dict[str, Any]) -> str:

@@ -30,7 +30,8 @@ def axis(spec: str) -> tuple[str, list[Any]]:
     if not values:
         raise ValueError(f"gives {name} no values")
     as_flags = not dot and all(isinstance(each, Plain) and not each.is_null for each in values)
-    return option + dot + key, list(map(str, values)) if as_flags else documents.typed(values)
+    name = option + dot + key
+    return name, list(map(str, values)) if as_flags else documents.typed_under(name, values)
 
 
 def combinations(axes: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:

@@ -12,6 +12,7 @@ from rollbench.report import csv, html, markdown, plan_view, terminal
 from rollbench.report.kinds import VIEWS
 from rollbench.results import store
 from rollbench.results.ab import AbResult
+from rollbench.results.hiding import without_secrets
 from rollbench.results.plan import Plan
 from rollbench.results.sweep import SweepResult
 
@@ -22,6 +23,7 @@ def render(result: store.Stored | Comparison | Plan, format: str = "table") -> s
     A result can also be `csv` or `html`, a plan `html`, a sweep or a search its `answer`, and a
     comparison or an ab result `markdown`.
     """
+    result = without_secrets(result)
     if format == "json":
         return store.to_json(result)
     if format == "table":

@@ -1,4 +1,4 @@
-"""Reading and writing result.json."""
+"""Reading and writing result.json. Secrets are hidden in both directions."""
 
 import json
 import math
@@ -16,6 +16,7 @@ from rollbench.core.measurements import Repeat
 from rollbench.results import atomic
 from rollbench.results.ab import AbResult
 from rollbench.results.common import FORMAT_VERSION
+from rollbench.results.hiding import hidden_document
 from rollbench.results.measure import MeasureResult
 from rollbench.results.micro import MicroResult
 from rollbench.results.profile import ProfileResult
@@ -57,7 +58,7 @@ def save(result: Stored, directory: Path, encoded: Encoded | None = None) -> Pat
             if point.repeats:
                 fields["repeats"] = [marker]
                 lists.append(f",{_LINE}".join(_repeat(each, encoded) for each in point.repeats))
-    around = _dumps(document).split(f'"{marker}"')
+    around = _dumps(hidden_document(document)).split(f'"{marker}"')
     text = "".join(chain.from_iterable(zip(around, [*lists, "\n"], strict=True)))
     return write_text(directory / FILE_NAME, text)
 
@@ -100,7 +101,7 @@ def _read(file: Path) -> tuple[Path, dict[str, Any]]:
     kind = str(document.get("kind"))
     if kind not in _KINDS:
         raise BadInput(f"{file} is no result that this rollbench knows: its kind is {kind!r:.40}")
-    return file, document
+    return file, hidden_document(document)
 
 
 def _validated(model: type[Model], file: Path, document: dict[str, Any]) -> Model:
@@ -114,7 +115,7 @@ def _validated(model: type[Model], file: Path, document: dict[str, Any]) -> Mode
 
 def to_json(model: BaseModel) -> str:
     """JSON that strict parsers accept. It is ASCII, so it is also safe to print to a terminal."""
-    return _dumps(model.model_dump()) + "\n"
+    return _dumps(hidden_document(model.model_dump())) + "\n"
 
 
 def write_text(path: Path, text: str) -> Path:

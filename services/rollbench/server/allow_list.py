@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rollbench.bench.paths import PATH_SETTINGS
+from rollbench.config.secret_settings import arguments_of
 from rollbench.config.settings import Settings
 from rollbench.config.vary import axis
 from rollbench.core.calls import parse_call
 from rollbench.core.errors import BadInput
+from rollbench.core.secrets.variables import placeholders, references
 from rollbench.core.user_code import names_a_file
 from rollbench.results.checkpoints import CHECKPOINT
 
@@ -32,6 +34,7 @@ class AllowList:
         """`settings`, with its files' full paths filled in. Raises `NotAllowed`."""
         if settings.vary:
             return self._admit_variants(settings)
+        _check_values_are_given(settings)
         env = settings.env if settings.env in self.names else self._in_folder(settings.env)
         self._check_arguments([*settings.env_kwargs.items(), *settings.algo_kwargs.items()])
         paths = {
@@ -101,6 +104,20 @@ class AllowList:
         if name.startswith("_") or not _defines(file, name):
             raise NotAllowed(f"{file.name} itself defines no public {name!r:.80}")
         return f"{file}:{name}"
+
+
+def _check_values_are_given(settings: Settings) -> None:
+    arguments = arguments_of(dict(settings))
+    if name := next(references(arguments), None):
+        raise NotAllowed(
+            f"this service does not read its environment for a client, so it refuses "
+            f"${{{name:.80}}}. Send the value itself, which is hidden if its name marks a secret."
+        )
+    if names := placeholders(arguments):
+        raise BadInput(
+            f"the value of {', '.join(names):.200} is hidden. A service keeps a secret only in its "
+            "memory, and forgets it at a restart. Submit the run again with the value itself."
+        )
 
 
 def registered_ids() -> frozenset[str]:

@@ -1,6 +1,8 @@
 """Stands between the service and a runner, and sees to it that nothing of a run outlives it.
 
-    keeper LOG_FILE GRACE_SECONDS EVENTS_FD COMMAND...
+    keeper LOG_FILE GRACE_SECONDS FD,FD COMMAND...
+
+The command inherits the descriptors that are listed.
 
 The service holds the other end of our standard input. When that closes, because the service wants
 the run stopped or was itself killed, the runner gets SIGTERM, and SIGKILL after the grace. The
@@ -26,7 +28,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _TICK = 0.2
 
 
-def main(log_file: str, grace: str, events: str, *command: str) -> int:
+def main(log_file: str, grace: str, descriptors: str, *command: str) -> int:
     # Orphans, such as Ray's agents and an env's daemons, become our children and not init's.
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     # An init system signals all of a service's processes. The service will tell us when to stop.
@@ -39,7 +41,7 @@ def main(log_file: str, grace: str, events: str, *command: str) -> int:
         stdin=subprocess.DEVNULL,
         stdout=sink,
         stderr=sink,
-        pass_fds=[int(events)],
+        pass_fds=[int(each) for each in descriptors.split(",")],
         preexec_fn=_prepare_runner,
     )
     try:

@@ -43,17 +43,19 @@ class RunProcess:
     def __init__(self, order: Order, claim: IO[str], grace: float) -> None:
         folder = Path(order.folder)
         folder.mkdir(parents=True, exist_ok=True)
-        order_file = folder / "order.json"
-        order_file.write_text(order.model_dump_json(), encoding="utf-8")
+        # The order may hold secrets, so it travels in memory, and not in a file or an argument.
+        orders = os.memfd_create("order")
+        os.pwrite(orders, order.model_dump_json().encode(), 0)
         self._events, sink = os.pipe()
         python = [sys.executable, "-P", "-m"]  # -P: the working folder shadows none of our modules
-        keeper = [*python, "rollbench.server.keeper", str(folder / LOG), str(grace), str(sink)]
-        runner = [*python, "rollbench.server.runner", str(order_file), str(sink)]
+        passed = f"{orders},{sink}"
+        keeper = [*python, "rollbench.server.keeper", str(folder / LOG), str(grace), passed]
+        runner = [*python, "rollbench.server.runner", str(orders), str(sink)]
         try:
             self._keeper = subprocess.Popen(
                 keeper + runner,
                 stdin=subprocess.PIPE,
-                pass_fds=[sink, claim.fileno()],
+                pass_fds=[orders, sink, claim.fileno()],
                 cwd=_working_folder(order.settings["env"]),
                 start_new_session=True,  # a terminal's Ctrl-C is for the service to act on
                 env={name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE},
@@ -62,6 +64,7 @@ class RunProcess:
             os.close(self._events)
             raise
         finally:
+            os.close(orders)
             os.close(sink)
 
     def events(self) -> Iterator[Event | None]:

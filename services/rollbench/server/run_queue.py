@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
+from rollbench.config.secret_settings import hidden_settings
 from rollbench.config.settings import Settings
 from rollbench.config.tune_settings import TuneSettings
 from rollbench.core.errors import BadInput, RunFailed
@@ -16,6 +18,7 @@ from rollbench.results.folder import RunFolder
 from rollbench.server.allow_list import AllowList
 from rollbench.server.exporter import Exporter
 from rollbench.server.limits import LONGEST_TEXT, Limits
+from rollbench.server.old_secrets import remove_stored_secrets
 from rollbench.server.run_store import Run, RunStore, State
 
 log = logging.getLogger("rollbench")
@@ -48,6 +51,8 @@ class RunQueue:
         self._changed = threading.Condition()
         self._version = 0
         self._messages: deque[tuple[int, str, str]] = deque(maxlen=_KEPT_MESSAGES)
+        # The settings of runs that have not ended, with the secrets that the store never gets.
+        self._submitted = remove_stored_secrets(store)
         for run in store.in_state("running"):
             self.requeue(run.id, crashed=True)
         for run_id in store.measured(exporter.kept_sweeps):
@@ -79,7 +84,9 @@ class RunQueue:
                     "(serve --max-queue). Try again later, or cancel a run."
                 )
             given = settings.model_dump(mode="json", exclude_unset=True)
-            run = self.store.add(given, request_id, tune.model_dump() if tune else None)
+            limits = tune.model_dump() if tune else None
+            run = self.store.add(hidden_settings(given), request_id, limits)
+            self._submitted[run.id] = given
             log.info("%s: queued, for %s", run.id, settings.env)
             self._count_queued()
             self._announce()
@@ -140,6 +147,11 @@ class RunQueue:
                 self._move(run, "running")
             return run
 
+    def settings_of(self, run: Run) -> dict[str, Any]:
+        """They hold the run's secrets, unless the service has restarted since it was submitted."""
+        with self._changed:
+            return self._submitted.get(run.id, run.settings)
+
     def say(self, run_id: str, text: str) -> None:
         with self._changed:
             self._announce()
@@ -177,6 +189,8 @@ class RunQueue:
                 _mark_interrupted(self.store.folder(run))
             run.end_time = datetime.now(UTC) if run.ended else None
         self.store.update(run)
+        if run.ended:
+            self._submitted.pop(run.id, None)
         if state != before:
             log.info("%s: %s%s", run.id, state, run.error and f": {run.error.splitlines()[-1]}")
         self._count_queued()

@@ -43,7 +43,8 @@ class CannotWrite(BadInput):
 class Run(BaseModel):
     id: str
     request_id: str = ""
-    settings: dict[str, Any]  # validated again when it starts, perhaps by a newer rollbench
+    # Its secrets are hidden. It is validated again when it starts, perhaps by a newer rollbench.
+    settings: dict[str, Any]
     tune: dict[str, Any] | None = None  # a search's budget and limits
     state: State = "queued"
     submit_time: datetime
@@ -126,6 +127,14 @@ class RunStore:
 
     def newest(self, count: int, before: str = "") -> list[Run]:
         return self._select("(?1 = '' OR id < ?1) ORDER BY id DESC LIMIT ?2", before, count)
+
+    def every(self) -> list[Run]:
+        return self._select("1 ORDER BY id")
+
+    def erase_overwritten(self) -> None:
+        """SQLite keeps the earlier contents of a row in its free pages and in its log."""
+        self._write("VACUUM")
+        self._write("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def set_summary(self, run_id: str, summary: str) -> None:
         self._write("UPDATE runs SET summary = ? WHERE id = ?", summary, run_id)

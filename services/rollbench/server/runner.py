@@ -1,4 +1,4 @@
-"""The process that runs one sweep for the service: `runner ORDER_FILE EVENTS_FD`."""
+"""The process that runs one sweep for the service: `runner ORDER_FD EVENTS_FD`."""
 
 import logging
 import os
@@ -12,9 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from rollbench.bench.live import Live
+from rollbench.config.secret_settings import remember_secrets
 from rollbench.config.settings import Settings
 from rollbench.config.tune_settings import TuneSettings
 from rollbench.core.errors import BadInput, RunFailed
+from rollbench.core.secrets.messages import hide_message
+from rollbench.core.secrets.output import filtered_output
 from rollbench.report.text import printable, printable_lines
 from rollbench.results import store
 from rollbench.results.figures import configuration
@@ -53,7 +56,7 @@ class _Reporter(logging.Handler):
         self.send(Saved(summary=store.to_json(result.model_copy(update=slim))))
 
 
-def main(order_file: str, descriptor: str) -> None:
+def main(order_descriptor: str, descriptor: str) -> None:
     reporter = _Reporter(int(descriptor))
     log = logging.getLogger("rollbench")
     log.setLevel(logging.INFO)
@@ -61,7 +64,11 @@ def main(order_file: str, descriptor: str) -> None:
     log.addHandler(reporter)
     try:
         _handle(_interrupt_once)
-        ended = _sweep(Order.model_validate_json(Path(order_file).read_bytes()), reporter)
+        with os.fdopen(int(order_descriptor), "rb") as file:
+            order = Order.model_validate_json(file.read())
+        remember_secrets(order.settings)
+        with filtered_output():  # all that the env prints goes into the run's log
+            ended = _sweep(order, reporter)
     except KeyboardInterrupt:
         ended = Ended(outcome="interrupted")
     except BadInput as error:
@@ -69,8 +76,8 @@ def main(order_file: str, descriptor: str) -> None:
     except RunFailed as error:
         ended = Ended(outcome="disk_full" if disk_is_full(error) else "failed", error=str(error))
     except BaseException as error:  # an env may call sys.exit
-        traceback.print_exc()
-        ended = Ended(outcome="failed", error=f"{type(error).__name__}: {error}")
+        print(hide_message(traceback.format_exc()), end="", file=sys.stderr)
+        ended = Ended(outcome="failed", error=hide_message(f"{type(error).__name__}: {error}"))
     _handle(signal.SIG_IGN)
     ended.error = _shortened(printable_lines(ended.error))
     if ended.error:

@@ -9,6 +9,7 @@ from prometheus_client.metrics_core import Metric
 from rollbench.analysis.recommendation import measured, rate
 from rollbench.bench.live import Live
 from rollbench.report.text import printable
+from rollbench.results.hiding import without_secrets
 from rollbench.results.measure import MeasureResult
 from rollbench.results.sweep import Point, SweepResult
 
@@ -48,6 +49,8 @@ class Sample:
 
 
 def of_points(sweep: str, result: SweepResult) -> Iterator[Sample]:
+    result = without_secrets(result)
+
     def common(point: Point) -> dict[str, str]:
         config = result.config | point.overrides
         if isinstance(result, MeasureResult):

@@ -59,7 +59,7 @@ class QueueWorker:
         try:
             # Again, since the operator's rules or the env folder may have changed meanwhile.
             tune = None if run.tune is None else TuneSettings.parse(run.tune)
-            settings = queue.admit(Settings.parse(run.settings), tune)
+            settings = queue.admit(Settings.parse(queue.settings_of(run)), tune)
             order = Order(
                 settings=settings.model_dump(mode="json", exclude_unset=True),
                 tune=queue.limits.capped(tune).model_dump() if tune else None,

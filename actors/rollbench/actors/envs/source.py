@@ -21,6 +21,7 @@ from rollbench.actors.envs.registered import Registered
 from rollbench.core.bundle import Bundle
 from rollbench.core.calls import Call, parse_call
 from rollbench.core.errors import BadInput
+from rollbench.core.secrets.variables import for_use
 from rollbench.core.user_code import UserCode
 
 NUMBERING = (
@@ -50,9 +51,9 @@ class EnvSource:
     ) -> "EnvSource":
         synthetic.register()
         folders = tuple(dict.fromkeys(str(Path(folder).resolve()) for folder in [*sys.path, "."]))
-        calls = [parse_call(each) for each in wrappers]
+        calls = [parse_call(each).resolved() for each in wrappers]
         wrapping = tuple((UserCode.resolve_any(each.target, "--wrapper"), each) for each in calls)
-        source = cls(name, kwargs, folders, Path.cwd(), wrappers=wrapping)
+        source = cls(name, for_use(kwargs, "--env-kwargs"), folders, Path.cwd(), wrappers=wrapping)
         if ":" in name or name.endswith(".py"):
             return replace(source, code=UserCode.resolve_any(name, "ENV"))
         return source if name.startswith("ALE/") else replace(source, registered=_registered(name))
@@ -121,6 +122,7 @@ class EnvSource:
         """In the user's wrappers, and in ours where its API needs one."""
         for code, call in self.wrappers:
             wrapper = code.load()
+            call.refuse_unnamed_secrets(wrapper)
             # These three are wrapped in the env's own API, before it is changed.
             if not (is_vec_env(env) or hasattr(env, "agent_iter") or _is_old_wrapper(wrapper)):
                 env = self._adopted(env)

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from rollbench.actors.envs.environment import Environment
 from rollbench.config.job import plan
+from rollbench.config.secret_settings import hidden_settings
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from rollbench.results.checkup import Cost, Fit
@@ -34,13 +35,14 @@ def next_command(settings: Settings, environment: Environment, cost: Cost, machi
     most = _MOST_ACTORS if (cost.waiting or 0) > _MOSTLY else max(2, machine.usable_cores)
     actors = [2**power for power in range(_MOST_ACTORS.bit_length()) if 2**power <= most]
     words = ["rollbench", "sweep", settings.env]
+    shown = hidden_settings(dict(settings))
     if settings.env_kwargs:
-        words += ["--env-kwargs", json.dumps(settings.env_kwargs)]
+        words += ["--env-kwargs", json.dumps(shown["env_kwargs"])]
     if settings.vectorization != "auto":
         words += ["--vectorization", settings.vectorization]
     if settings.autoreset != "auto":
         words += ["--autoreset", settings.autoreset]
-    words += [word for wrapper in settings.wrapper for word in ("--wrapper", wrapper)]
+    words += [word for wrapper in shown["wrapper"] for word in ("--wrapper", wrapper)]
     words += ["--actors", ",".join(map(str, actors))]
 
     usual = Settings.parse({"env": settings.env})

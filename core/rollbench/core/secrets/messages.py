@@ -1,0 +1,69 @@
+"""Hides secrets in free text: errors, tracebacks, log lines and what an env prints.
+
+An env may quote its key in any words, so a process remembers the secrets that it was given, and
+looks for those values themselves.
+"""
+
+import json
+import logging
+import re
+from collections.abc import Iterable
+from urllib.parse import quote, quote_plus, unquote
+
+from rollbench.core.secrets.finding import masking, replaced_in_text, secrets_in
+from rollbench.core.secrets.names import HIDDEN
+
+_SHORTEST = 4  # characters; a shorter value would be found in every message
+_DISTINCTIVE = 8  # characters; a shorter value is hidden only where it is a whole word
+
+_remembered: set[str] = set()
+
+
+def remember(values: Iterable[str]) -> None:
+    """Hide these values in every message of this process from now on."""
+    _remembered.update(spellings(values))
+
+
+def remembered() -> frozenset[str]:
+    return frozenset(_remembered)
+
+
+def spellings(values: Iterable[str]) -> set[str]:
+    """The forms in which these values may be quoted: escaped, encoded for a URL, or in part."""
+    found = set()
+    for value in values:
+        # The password of user:password, the token of "Bearer token", each line of a PEM file.
+        parts = [part for part in value.split() if len(part) >= _DISTINCTIVE]
+        parts += [value.partition(":")[2], *(each.value for each in secrets_in(value))]
+        for text in (value, *parts):
+            data = text.encode(errors="replace")
+            found |= {text, repr(text)[1:-1], json.dumps(text)[1:-1]}
+            found |= {unquote(text), quote(data, safe=""), quote_plus(data)}
+    stars = ("***", "%2A%2A%2A")
+    return {each for each in found if len(each) >= _SHORTEST and not each.startswith(stars)}
+
+
+def hide_message(text: str, others: Iterable[str] = ()) -> str:
+    """Hide the remembered secrets, the `others`, and whatever has the form of a credential."""
+    return replaced_in_text(hide_values(text, _remembered.union(others)), masking(), prose=True)
+
+
+def hide_values(text: str, values: Iterable[str]) -> str:
+    """The longest value goes first, since it may contain another."""
+    for value in sorted(values, key=len, reverse=True):
+        if len(value) >= _DISTINCTIVE:
+            text = text.replace(value, HIDDEN)
+        elif value in text:
+            text = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", HIDDEN, text)
+    return text
+
+
+def _hide_in_record(record: logging.LogRecord) -> bool:
+    message = record.getMessage()
+    if (shown := hide_message(message)) != message:
+        record.msg, record.args = shown, ()
+    return True
+
+
+# A filter on the logger itself also covers the handlers of a program that uses the Python API.
+logging.getLogger("rollbench").addFilter(_hide_in_record)

@@ -1,0 +1,87 @@
+"""Decides from an argument's name whether its value is a secret.
+
+`api_key`, `DB_PASSWORD` and `accessToken` hold secrets. `max_tokens`, `eos_token`, `token_file`
+and `key: "observation"` do not.
+"""
+
+import re
+from enum import Enum
+from functools import lru_cache
+
+HIDDEN = "***"
+# The values of a --vary axis that would all read *** are numbered, as ***#1 and ***#2.
+PLACEHOLDER = re.compile(r"\*\*\*(?:[#]\d+)?")
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_KINDS_OF_KEY = (
+    "api|access|secret|private|licen[cs]e|auth|signing|encryption|ssh|client|app|account|session"
+    "|subscription|master|service|refresh|bearer|admin|consumer|wandb|openai|anthropic"
+)
+# These are matched against a name without its separators, so they also find PGPASSWORD.
+_SECRET = (
+    rf"pass(?:words?|wd|phrase|code)|secrets?|credentials?|authori[sz]ation|webhook(?:url)?"
+    rf"|(?:{_KINDS_OF_KEY})(?:key|token)s?"
+)
+_SECRET_ANYWHERE = re.compile(_SECRET)
+_SECRET_ENDING = re.compile(rf"(?:{_SECRET}|token)$")
+# These are too short or too common to look for inside other words.
+_SECRET_WORDS = frozenset({"auth", "bearer", "cookie", "creds", "jwt", "pass", "pw", "pwd"})
+_AMBIGUOUS_ENDINGS = ("key", "keys", "tokens", "sig", "signature")
+_LANGUAGE_MODEL_TOKEN = re.compile(
+    r"(?:^|_)(?:bos|eos|eot|pad|unk|sep|cls|mask|start|end|stop|special|next|per|action)_token$"
+)
+# A name with one of these words describes a secret, and does not hold it.
+_DESCRIBING_FIRST = frozenset({"num", "n", "max", "min", "use", "has", "no", "allow"})
+_DESCRIBING_LAST = frozenset(
+    {"file", "path", "dir", "env", "var", "name", "type", "mode", "url", "id", "ids", "pattern"}
+)
+_SWITCHES = frozenset({"", "true", "false", "yes", "no", "on", "off", "none", "null"})
+_NUMBER = re.compile(r"[-+]?\d++(?:\.\d*+)?(?:e[-+]?\d++)?")
+_KEY_PREFIXES = ("sk-", "sk_", "ghp_", "hf_", "xoxb-", "AKIA", "-----BEGIN")
+_LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}")
+_LONGEST_NAME = 200
+
+
+class Secrecy(Enum):
+    """Which of the values under a name are secrets."""
+
+    NONE = 0
+    RANDOM_TEXT = 1  # under `key`, which more often names an entry of an observation
+    TEXT = 2  # under `token_prod`, since `token_budget` holds an ordinary number
+    TEXT_AND_NUMBERS = 3  # under `password`
+
+
+def secrecy(name: str) -> Secrecy:
+    """Of a dotted name such as `env_kwargs.api_key`, the end counts most."""
+    return _secrecy(name[-_LONGEST_NAME:])
+
+
+@lru_cache(maxsize=1024)
+def _secrecy(name: str) -> Secrecy:
+    words = [word.lower() for word in _WORD.findall(name)]
+    letters = "".join(words)
+    if not words or words[0] in _DESCRIBING_FIRST or _LANGUAGE_MODEL_TOKEN.search("_".join(words)):
+        return Secrecy.NONE
+    if _SECRET_ENDING.search(letters) or {words[-1], letters} & _SECRET_WORDS:
+        return Secrecy.TEXT_AND_NUMBERS
+    if words[-1] in _DESCRIBING_LAST:
+        return Secrecy.NONE
+    if _SECRET_ANYWHERE.search(letters) or "token" in words:
+        return Secrecy.TEXT
+    return Secrecy.RANDOM_TEXT if letters.endswith(_AMBIGUOUS_ENDINGS) else Secrecy.NONE
+
+
+def is_secret(value: str, level: Secrecy) -> bool:
+    """Whether a value, written as text, is a secret under a name of this level."""
+    if level is Secrecy.NONE or value.lower() in _SWITCHES:
+        return False
+    if PLACEHOLDER.fullmatch(value):
+        return True
+    if _NUMBER.fullmatch(value):  # a count such as `auth: {retries: 3}` is no password
+        return level is Secrecy.TEXT_AND_NUMBERS and len(value.lstrip("+-0.")) > 2
+    return level is not Secrecy.RANDOM_TEXT or _looks_random(value)
+
+
+def _looks_random(value: str) -> bool:
+    runs = _LONG_RUN.findall(value)
+    return value.startswith(_KEY_PREFIXES) or any(not run.isalpha() for run in runs)
