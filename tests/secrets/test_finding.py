@@ -14,14 +14,20 @@ from rollbench.core.secrets.variables import placeholders
 SECRET_NAMES = """api_key API_KEY apiKey aPi_KeY apikey X-Api-Key api_key_2 api_keys token hf_token
 authToken token_prod access_tokens password PASSWORD pAsSwOrD PGPASSWORD db_pass passwd pwd secret
 client_secret aws_secret_access_key private_key license_key Authorization auth credentials cookie
-webhook_url"""
+webhook_url use_auth_token"""
 ORDINARY = {
     **{"max_tokens": 512, "key": "observation", "num_keys": 3, "keys": ["pixels", "state"]},
     **{"obs_key": "robot0_eye_in_hand_image", "keyboard": "qwerty", "monkey": "rhesus"},
     **{"eos_token": 50256, "pad_token": "<pad>", "stop_tokens": ["\n"], "tokenizer": "gpt2"},
     **{"token_budget": 4096, "reward_per_token": 0.125, "token_file": "/run/token", "secret": 7},
     **{"use_auth": True, "auth": "none", "password": None, "token": "", "author": "Ada"},
-    **{"passengers": 400, "compass": "north", "desc": ["***", "*S*"], "port": "{index+5000}"},
+    **{
+        "passengers": 400,
+        "reward_token": 1.5,
+        "compass": "north",
+        "desc": ["***", "*S*"],
+        "port": "{index+5000}",
+    },
     "url": "http://sim:8080/users/ada@example.org?level=3&max_tokens=9",
     "repository": "ssh://git@example.org/maps.git",
     "argv": ["sim", "--max-tokens", "512", "--use-auth", "--key", "pixels", "-u", "run.py"],
@@ -35,6 +41,9 @@ INSIDE = [
     ("https://ada:hun@ter2@sim/a", "https://***@sim/a"),
     ("https://ada:hun/ter#2@sim/a", "https://***@sim/a"),
     ("https://hunter2@sim/a", "https://***@sim/a"),
+    ("https://x-access-token:hunter2@sim/a?pwd=hunter3", "https://***@sim/a?pwd=***"),
+    ("https://token:${A}@sim/a?pwd=hunter3", "https://token:${A}@sim/a?pwd=***"),
+    ("https://token:@sim/a", "https://***@sim/a"),
     ("https://${USER}:hunter2@sim", "https://***@sim"),
     ("wss://sim/a?level=3&key=hunter2&sig=abc", "wss://sim/a?level=3&key=***&sig=***"),
     ("http://sim?a=${A}&Access_Token=hunter2", "http://sim?a=${A}&Access_Token=***"),

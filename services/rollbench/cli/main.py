@@ -46,8 +46,9 @@ class _Group(click.Group):
         except RunFailed as error:
             _exit(1, f"Error: {error}")
         except click.UsageError as error:  # it may quote an argument that the shell has split
-            error.message = hidden(error.message)
-            raise
+            if (message := hidden(error.format_message())) == error.format_message():
+                raise
+            raise click.UsageError(message, error.ctx) from None
         except KeyboardInterrupt:
             _exit(130, "Interrupted.")
 

@@ -16,7 +16,7 @@ REFERENCE = re.compile(r"(?<!\$)\$\{([A-Za-z_]\w*+)\}", re.ASCII)
 _CREDENTIALS = re.compile(
     # The user and password of a URL. A password may hold a slash or an @ that nobody escaped.
     rf"""(?<!ssh)://({PLACEHOLDER.pattern}|[^\s/?#"']+|[^\s/:@"']*+:(?!\d++[/?#])[^\s@"']{{1,200}})@
-    | \b[Bb]earer\ ++([^\s"'\\,]{{8,}}+|{PLACEHOLDER.pattern})
+    | \b[Bb]earer\ ++([\w.~+/=-]{{8,}}+|{PLACEHOLDER.pattern})
     | (?<!\S)(?:-u|--user)[\ =][^\s:]{{1,200}}+:([^\s"']++)""",
     re.VERBOSE,
 )
@@ -30,7 +30,7 @@ _NAMED = re.compile(
 )
 _VALUE = re.compile(
     r"""b?"((?:\\.|[^"\\\n])*+) | b?'((?:\\.|[^'\\\n])*+) | \\["']([^\\\n]*+)
-    | \[([^\]\n]*+) | (?:(?:[Bb]earer|Basic|[Tt]oken)\ ++)?([^\s"'&;]*+)""",
+    | \[([^\]\n]*+) | (?:(?:[Bb]earer|Basic|[Tt]oken)\ ++)?((?:[^\s"'&;?]|\?(?![\w.-]{1,80}+=))*+)""",
     re.VERBOSE,
 )
 _HEADER_OR_FLAG = re.compile(r"\w*+-[\w.-]++")
@@ -110,10 +110,12 @@ def replaced_in_text(text: str, replace: Replace, name: str = "", prose: bool = 
     `token = load()` hold no secret, so a value without quotes must look unlike words or code.
     """
     pieces, done = [], 0
-    for start, end in sorted([*_credentials(text), *_named_values(text, prose)]):
-        if start >= done:
+    # Of two that overlap, the earlier counts: in https://token:abc@host, the host is no secret.
+    spans = [*_credentials(text), *_named_values(text, prose)]
+    for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if start > done:
             pieces += [text[done:start], replace(Secret(name, text[start:end]))]
-        done = max(done, end)
+            done = end
     return "".join([*pieces, text[done:]])
 
 
@@ -139,10 +141,9 @@ def _named_values(text: str, prose: bool) -> Iterator[tuple[int, int]]:
         if prose and not (quoted or in_query) and (spaced or _WORD_OR_CODE.match(text, position)):
             continue
         start, end = _value(text, position, position + _ENOUGH_TO_JUDGE)
-        if is_secret(text[start:end], level):
+        if is_secret(text[start:end], level) and not REFERENCE.search(text, start, end):
             start, position = _value(text, position, len(text))
-            if not REFERENCE.search(text, start, position):
-                yield start, position
+            yield start, position
 
 
 def _value(text: str, start: int, limit: int) -> tuple[int, int]:

@@ -30,8 +30,8 @@ _AMBIGUOUS_ENDINGS = ("key", "keys", "tokens", "sig", "signature")
 _LANGUAGE_MODEL_TOKEN = re.compile(
     r"(?:^|_)(?:bos|eos|eot|pad|unk|sep|cls|mask|start|end|stop|special|next|per|action)_token$"
 )
-# A name with one of these words describes a secret, and does not hold it.
-_DESCRIBING_FIRST = frozenset({"num", "n", "max", "min", "use", "has", "no", "allow"})
+_COUNTING_FIRST = frozenset({"num", "n", "max", "min"})
+# A name that ends in one of these words most likely describes a secret, and does not hold it.
 _DESCRIBING_LAST = frozenset(
     {"file", "path", "dir", "env", "var", "name", "type", "mode", "url", "id", "ids", "pattern"}
 )
@@ -60,14 +60,12 @@ def secrecy(name: str) -> Secrecy:
 def _secrecy(name: str) -> Secrecy:
     words = [word.lower() for word in _WORD.findall(name)]
     letters = "".join(words)
-    if not words or words[0] in _DESCRIBING_FIRST or _LANGUAGE_MODEL_TOKEN.search("_".join(words)):
+    if not words or words[0] in _COUNTING_FIRST or _LANGUAGE_MODEL_TOKEN.search("_".join(words)):
         return Secrecy.NONE
     if _SECRET_ENDING.search(letters) or {words[-1], letters} & _SECRET_WORDS:
         return Secrecy.TEXT_AND_NUMBERS
-    if words[-1] in _DESCRIBING_LAST:
-        return Secrecy.NONE
     if _SECRET_ANYWHERE.search(letters) or "token" in words:
-        return Secrecy.TEXT
+        return Secrecy.RANDOM_TEXT if words[-1] in _DESCRIBING_LAST else Secrecy.TEXT
     return Secrecy.RANDOM_TEXT if letters.endswith(_AMBIGUOUS_ENDINGS) else Secrecy.NONE
 
 
@@ -78,7 +76,7 @@ def is_secret(value: str, level: Secrecy) -> bool:
     if PLACEHOLDER.fullmatch(value):
         return True
     if _NUMBER.fullmatch(value):  # a count such as `auth: {retries: 3}` is no password
-        return level is Secrecy.TEXT_AND_NUMBERS and len(value.lstrip("+-0.")) > 2
+        return level is Secrecy.TEXT_AND_NUMBERS and value.isdigit() and len(value) > 2
     return level is not Secrecy.RANDOM_TEXT or _looks_random(value)
 
 
