@@ -30,7 +30,9 @@ _NAMED = re.compile(
 )
 _VALUE = re.compile(
     r"""b?"((?:\\.|[^"\\\n])*+) | b?'((?:\\.|[^'\\\n])*+) | \\["']([^\\\n]*+)
-    | \[([^\]\n]*+) | (?:(?:[Bb]earer|Basic|[Tt]oken)\ ++)?((?:[^\s"'&;?]|\?(?![\w.-]{1,80}+=))*+)""",
+    | \[([^\]\n]*+)
+    # A value without quotes ends at a space, or where a URL's next parameter begins.
+    | (?:(?:[Bb]earer|Basic|[Tt]oken)\ ++)?((?:[^\s"'&;?]|\?(?![\w.-]{1,80}+=))*+)""",
     re.VERBOSE,
 )
 _HEADER_OR_FLAG = re.compile(r"\w*+-[\w.-]++")
