@@ -32,7 +32,6 @@ class Evaluator:
         self._rows = min(_MOST_ROWS, len(self._driver.grid.rewards))
         # How old the training episodes were when they were interrupted, or None if they were not.
         self._interrupted_at: int | None = None
-        self._pending = 0  # the samples that were under way then
         self._steps = 0  # of the present order: samples' worth, less those still under way
 
     def carry_out(self, order: Order) -> Iterator[Score]:
@@ -50,8 +49,7 @@ class Evaluator:
         driver, tally = self._driver, self._driver.episodes
         if self._interrupted_at is None:
             self._interrupted_at = min(round(tally.ages.mean()), order.longest)
-            # The ledger has these as pending, so they count as evaluation's only if it resumes.
-            self._pending = driver.envs.under_way
+            self._steps = 0  # training's steps that are under way now become evaluation's
         player, policies = self._players(order)
         self._end_episodes_under_way()
         quotas = _Quotas(order, tally.ages, tally.has_lives)
@@ -76,7 +74,7 @@ class Evaluator:
 
     def _score(self, quotas: "_Quotas") -> Score:
         steps = self._steps + self._driver.envs.under_way
-        return Score(quotas.played, steps, has_lives=quotas.has_lives)
+        return Score(quotas.played, steps, has_lives=quotas.has_lives, pending=0)
 
     def _resume(self) -> Score:
         """Brings the episodes back to the age at which training was interrupted.
@@ -90,8 +88,8 @@ class Evaluator:
         self._driver.grid.starts[0] = True  # for the memory of a recurrent policy
         behind = self._interrupted_at - round(self._driver.episodes.ages.mean())
         self._interrupted_at = None
-        # Any steps that are under way after these will be handed off as training's.
-        return Score(steps=self._steps + self._pending + self._collector.skip(behind))
+        steps = self._steps + self._collector.skip(behind)
+        return Score(steps=steps, pending=self._driver.envs.under_way)
 
     def _players(self, order: Play) -> tuple[Player, list[Policy]]:
         """Who acts, and which of the policies involved draw their actions."""

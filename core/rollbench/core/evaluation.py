@@ -71,6 +71,8 @@ class Score:
     seconds: float = 0.0  # that the slowest actor has spent on it
     finished: bool = False
     has_lives: bool = False  # whether an `Episode` is a game of several of the learner's episodes
+    # The samples under way that the actor will hand off as training's. None if that is unchanged.
+    pending: int | None = None
 
     @property
     def episodes(self) -> list[Episode]:

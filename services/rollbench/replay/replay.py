@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from rollbench.core.evaluation import Score
 from rollbench.core.ledger import Ledger
 from rollbench.core.messages import Draw, Episodes, HandOff, Host, Snapshot
 from rollbench.core.spaces import Floats
@@ -67,6 +68,11 @@ class Replay:
             self._older_episodes = self._episodes
         elif not self._older_episodes.count:
             self.recent_return = self._episodes.mean_since(self._older_episodes)
+
+    def note_score(self, actor: int, score: Score) -> None:
+        """An evaluation changes which of an actor's samples are under way."""
+        if score.pending is not None:
+            self._accounts[actor].under_way = score.pending
 
     def draw(self) -> Draw | None:
         self.timer.lap("blocked")

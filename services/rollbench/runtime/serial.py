@@ -134,9 +134,10 @@ class SerialSource:
     def evaluate(self, order: Order) -> Iterator[Score]:
         scores: list[Score] = []
         shares = order.shares(len(self._evaluators))
-        for evaluator, share in zip(self._evaluators, shares, strict=False):
-            for score in evaluator.carry_out(share):
+        for actor, share in enumerate(shares):
+            for score in self._evaluators[actor].carry_out(share):
                 yield Score.join([*scores, score])
+            self.replay.note_score(actor, score)
             scores.append(score)
 
     def snapshot(self) -> Callable[[], Snapshot]:

@@ -125,6 +125,7 @@ class ReplayActor(Role):
 
     def report(self, actor: int, score: Score) -> None:
         with self._turn:
+            self._replay.note_score(actor, score)
             self._orders.report(actor, score)
             self._serve()
 
