@@ -18,10 +18,11 @@ from rollbench.results.figures import (
     varied,
     with_interval,
 )
-from rollbench.results.measure import CommandRun, MeasuredPoint, MeasureResult
+from rollbench.results.measure import CommandRun, MeasuredPoint, MeasureResult, SeenEnv
 from rollbench.results.sweep import Point
 
 COLLECTED = "Rates are env steps collected: what was trained on cannot be seen from outside."
+_LATER_COLUMNS = ("evaluation_share", "saw_updates", "envs_seen")  # The others keep their places.
 
 
 def _rated(result: MeasureResult) -> list[MeasuredPoint]:
@@ -45,12 +46,29 @@ def _tables(result: MeasureResult) -> list[Table]:
     costs = ["actors", "envs", "step", "reset", "outside", "paused", "cores", "memory", "GPU"]
     note = (
         "Step, reset and outside the env are shares of the time of a thread that steps envs. "
-        "Paused is the time in which none was stepping."
+        "Paused is the time in which none of training's envs was stepping."
     )
     return [
         Table("Env steps collected", headings, rates, words=frozenset({0, 4})),
         Table("Time and resources", costs, list(map(_costs, _rated(result))), [note]),
+        *filter(lambda table: table.rows, [_envs_table(result)]),
     ]
+
+
+def _envs_table(result: MeasureResult) -> Table:
+    rows = [
+        [
+            _name(point),
+            env.name if env.name == env.env_class else f"{env.name} in {env.env_class}",
+            *(f"{env.copies:,}" if env.copies else ABSENT, str(env.process), f"{env.steps:,}"),
+            "yes" if env.in_rate else f"no: {env.role}",
+        ]
+        for point in result.points
+        for env in point.envs_seen
+    ]
+    headings = ["actors", "env", "copies", "process", "steps", "in the rate"]
+    note = "The steps are those of each point's latest run, start-up included."
+    return Table("Envs seen", headings, rows, [note], words=frozenset({0, 1, 5}))
 
 
 def _costs(point: MeasuredPoint) -> list[str]:
@@ -73,6 +91,7 @@ def _answer(result: MeasureResult) -> list[str]:
         chosen, beyond = rated[index], rated[index + 1 :]
         verb = "Use" if len(rated) > 1 else "At"
         lines.append(f"{verb} {configuration(chosen)}: {_steps(chosen)}.")
+        lines += _evaluation(next(each for each in result.points if each is chosen))
         trend = "More were no faster. " if beyond else "That is the most measured. " * bool(index)
         limited = [*beyond, chosen][0]
         if verdict := limited.verdict:
@@ -82,7 +101,21 @@ def _answer(result: MeasureResult) -> list[str]:
         lines.append("No variant is recommended over another, since a faster one may learn less.")
     if not _rated(result):
         return [*lines, "Nothing was measured."]
+    if all(run.saw_updates is False for point in _rated(result) for run in point.runs):
+        lines.append("No torch optimizer took a step, so the rate may not include learning.")
     return [*lines, *_beside(result), COLLECTED]
+
+
+def _evaluation(point: MeasuredPoint) -> list[str]:
+    seen = [env for run in point.runs for env in run.envs_seen if env.role == "evaluation"]
+    if not (steps := sum(env.window_steps for env in seen)):
+        return []
+    per_second = steps / sum(run.seconds for run in point.runs)
+    share = fmean(run.evaluation_share for run in point.runs)
+    return [
+        f"Evaluation took another {figure(per_second)} steps/s, which are not in the rate. "
+        f"Training's envs waited for it for {share:.0%} of the time."
+    ]
 
 
 def _steps(point: Point) -> str:
@@ -113,8 +146,16 @@ def _rows(result: MeasureResult) -> list[Row]:
         rows.append(row)
         for run in point.runs:
             figures = dict(run) | {"collected_per_second": run.steps / run.seconds}
+            figures["envs_seen"] = "; ".join(map(_env_text, run.envs_seen))
             rows.append({"kind": "run", **common, **figures, "doubts": "; ".join(run.doubts)})
     return rows
+
+
+def _env_text(env: SeenEnv) -> str:
+    return (
+        f"{env.copies} of {env.name} in {env.env_class}, process {env.process}, "
+        f"{env.steps} steps, {env.role}"
+    )
 
 
 def _page(result: MeasureResult) -> dict[str, Any]:
@@ -128,7 +169,9 @@ VIEW = View[MeasureResult](
     page=_page,
     columns=(
         *("kind", "actors", "variant", "status", "collected_per_second", "low", "high"),
-        *("bottleneck", *CommandRun.model_fields, "error"),
+        "bottleneck",
+        *(name for name in CommandRun.model_fields if name not in _LATER_COLUMNS),
+        *("error", *_LATER_COLUMNS),
     ),
     rows=_rows,
 )

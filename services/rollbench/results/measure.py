@@ -7,6 +7,20 @@ from pydantic import BaseModel
 from rollbench.results.sweep import Point, SweepResult
 
 Limit = Literal["env", "cpu", "trainer"]  # the trainer's parts cannot be told apart
+Role = Literal["training", "evaluation", "behind another env", "outside the window", "other"]
+
+
+class SeenEnv(BaseModel):
+    """The envs of one class that one process stepped for one purpose."""
+
+    name: str  # the registered id of the env beneath any wrappers, or else its class
+    env_class: str  # of the object that the trainer calls, which may be a wrapper or a vector env
+    copies: int
+    process: int  # its id
+    steps: int  # in the whole run
+    window_steps: int
+    role: Role
+    in_rate: bool
 
 
 class Span(BaseModel):
@@ -20,13 +34,15 @@ class Span(BaseModel):
     threads: int  # that stepped them, in all processes
     step_share: float  # of such a thread's time, as is the next
     reset_share: float
-    paused_share: float  # of the window, in which no env was stepping
+    paused_share: float  # of the window, in which none of training's envs was stepping
+    evaluation_share: float = 0.0  # of the window, in which training's envs waited for evaluation
+    saw_updates: bool | None = None  # whether a torch optimizer stepped in the window
 
 
 class CommandRun(Span):
     """One repeat."""
 
-    total_steps: int  # from its start until it was stopped
+    total_steps: int  # of training's envs, from its start until it was stopped
     startup_seconds: float  # until its first step
     cores_used: float
     memory_bytes: int
@@ -34,6 +50,7 @@ class CommandRun(Span):
     gpu_utilization: float | None  # of the busiest GPU, by any program
     machine_speed: float
     doubts: list[str]
+    envs_seen: list[SeenEnv] = []
 
 
 class MeasuredPoint(Point):
@@ -44,6 +61,7 @@ class MeasuredPoint(Point):
     bottleneck: Limit | None = None  # type: ignore[assignment]
     command: list[str]
     runs: list[CommandRun] = []
+    envs_seen: list[SeenEnv] = []  # in its latest run, even if that gave no figure
 
 
 class MeasureResult(SweepResult):

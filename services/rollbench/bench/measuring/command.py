@@ -1,10 +1,9 @@
-"""Runs a user's command with the counter in it, and ends all that it started."""
+"""Runs a user's command under a keeper, with the counter in it, and reads its use of resources."""
 
-import os
-import signal
+import select
+import shutil
 import subprocess
-import time
-import uuid
+import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,40 +11,76 @@ from typing import Self
 
 import psutil
 
-from rollbench.bench.measuring import counts
-from rollbench.core.errors import BadInput
+from rollbench.bench.measuring import files, inside, keeper
+from rollbench.core.errors import BadInput, RunFailed
 from rollbench.runtime.on_ray.remains import end_processes
 
-_TOKEN = "ROLLBENCH_COMMAND"  # inherited even by a daemon
-_GRACE_SECONDS = 3
-_TAIL_BYTES, _TAIL_LINES = 8192, 15
+_PACKAGE = "rollbench_counter"
+_TAIL_LINES = 15
+
+
+def _install_counter(folder: Path) -> None:
+    """Make every Python that has `folder` on its path count its steps into that folder."""
+    source = Path(inside.__file__).parent
+    shutil.copytree(source, folder / _PACKAGE, ignore=shutil.ignore_patterns("__pycache__"))
+    (folder / "sitecustomize.py").write_text(
+        f"import {_PACKAGE}.libraries\n\n{_PACKAGE}.libraries.install()\n"
+    )
 
 
 class Command:
+    """A running command. Leaving its `with` block ends it and all that it started."""
+
     def __init__(self, words: Sequence[str], folder: Path) -> None:
-        counts.install(folder)
-        self._token, self._output = uuid.uuid4().hex, folder / "output"
-        path = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+        _install_counter(folder)
+        self._folder = folder
+        self._status: int | None = None
+        self._cpu: dict[psutil.Process, float] = {}  # for every process that has been seen
         try:
-            with self._output.open("wb") as output:
-                self.process = subprocess.Popen(
-                    words,
-                    env=os.environ | {"PYTHONPATH": path, _TOKEN: self._token},
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    start_new_session=True,
-                )
+            self._keeper = subprocess.Popen(
+                [sys.executable, "-P", "-m", keeper.__name__, folder, *words],
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                start_new_session=True,
+            )
         except (OSError, ValueError) as error:
-            advice = " No shell is used, so do not quote the whole command." * (" " in words[0])
-            reason = getattr(error, "strerror", error)
-            raise BadInput(f"cannot run {words[0]!r}: {reason}.{advice}") from None
-        self._cpu = {psutil.Process(self.process.pid): 0.0}  # of all that have been seen
+            raise BadInput(f"cannot run {words[0]!r}: {error}.") from None
+        self._program = words[0]
+
+    def __enter__(self) -> Self:
+        try:
+            if reason := self._next_message():
+                advice = " No shell is used, so do not quote the whole command."
+                advice = advice if " " in self._program else ""
+                raise BadInput(f"cannot run {self._program!r}: {reason}.{advice}")
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._keeper.communicate(b"\n")
+        if self._keeper.returncode:  # The keeper was killed, so its work falls to us.
+            end_processes(self._cpu.__contains__)
+            files.restore(self._folder)
+
+    def status(self) -> int | None:
+        """Return the command's exit status, or None while it runs."""
+        if self._status is None and select.select([self._keeper.stdout], [], [], 0)[0]:
+            self._status = int(self._next_message())
+        return self._status
+
+    def _next_message(self) -> str:
+        assert self._keeper.stdout is not None
+        if not (line := self._keeper.stdout.readline()):
+            raise RunFailed("the process that supervises the command has died.")
+        return line.decode().strip()
 
     def cpu_seconds(self) -> float:
-        """Also notes the processes that have started since the last call."""
+        """Add up the CPU time of the command's processes, including those that have ended."""
         with suppress(psutil.Error):
-            for child in next(iter(self._cpu)).children(recursive=True):
+            for child in psutil.Process(self._keeper.pid).children(recursive=True):
                 self._cpu.setdefault(child, 0.0)
         for each in self._cpu:
             with suppress(psutil.Error):
@@ -53,7 +88,7 @@ class Command:
         return sum(self._cpu.values())
 
     def memory(self) -> list[int]:
-        """Of each live process, with shared pages divided among those that share them."""
+        """List each live process's memory, with shared pages divided among their users."""
         found = []
         for each in self._cpu:
             with suppress(psutil.Error):
@@ -61,26 +96,8 @@ class Command:
         return list(filter(None, found))
 
     def last_output(self) -> str:
-        with self._output.open("rb") as file:
-            file.seek(max(0, self._output.stat().st_size - _TAIL_BYTES))
+        output = self._folder / keeper.OUTPUT
+        with output.open("rb") as file:
+            file.seek(max(0, output.stat().st_size - keeper.TAIL_BYTES))
             lines = file.read().decode(errors="replace").splitlines()[-_TAIL_LINES:]
         return "\n".join(["The end of its output:", *lines]) if lines else "It printed nothing."
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        """SIGTERM first, so that it can tidy up."""
-        try:
-            self.cpu_seconds()
-            with suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGTERM)
-            deadline = time.monotonic() + _GRACE_SECONDS
-            while self.process.poll() is None and time.monotonic() < deadline:
-                time.sleep(0.02)
-        finally:
-            end_processes(self._is_its_own)
-            self.process.wait()
-
-    def _is_its_own(self, process: psutil.Process) -> bool:
-        return process in self._cpu or process.environ().get(_TOKEN) == self._token

@@ -1,59 +1,94 @@
 """Reads what the counter has written in all of a command's processes."""
 
-import shutil
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from rollbench.bench.measuring import counter
-from rollbench.bench.measuring.counter import ENVS, FIELDS, STEPS, TIME
+from rollbench.bench.measuring.inside import layout
+from rollbench.bench.measuring.inside.layout import (
+    BEGAN,
+    CALL_FIELDS,
+    FIELDS,
+    HEADER_DOUBLES,
+    STATES,
+    STEPS,
+    TIME,
+)
 from rollbench.core.spaces import Array
 
-_NAME = "rollbench_counter"
 
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """The steps that one thread took in one class of env, from one place in the trainer's code."""
 
-def install(folder: Path) -> None:
-    """A Python that has this folder on its path counts into it."""
-    shutil.copy(counter.__file__, folder / f"{_NAME}.py")
-    (folder / "sitecustomize.py").write_text(f"import {_NAME}\n\n{_NAME}.install()\n")
+    key: str
+    origin: str
+    env_class: str  # of the object that the trainer calls
+    name: str  # the registered id of the env beneath any wrappers, or else its class
+    process: int
+    thread: int
+    instance: int  # identifies the first env object that it stepped, within the process
+    places: list[str]  # the call stack, as FILE:FUNCTION:LINE, innermost first
+    evaluation_names: int  # how many of those have a name such as `evaluate` or `test`
+    rows: Array  # one for each mark, with what was done until the next one
+    totals: Array
+    calls: Array  # the most recent ones, oldest first
 
-
-@dataclass(frozen=True)
-class Counts:
-    """A row for each mark, in order of time, with what its thread did until its next one."""
-
-    rows: Array
-    threads: Array  # which each row is from
-    learned: float | None  # when torch's first optimizer step ended
-    has_torch: bool
-
-    @classmethod
-    def read(cls, folder: Path) -> "Counts":
-        parts = [_increments(file) for file in sorted(folder.glob("*.steps"))]
-        rows = np.concatenate([np.zeros((0, len(FIELDS))), *parts])
-        threads = np.repeat(np.arange(len(parts)), list(map(len, parts)) or 0)
-        order = rows[:, TIME].argsort()
-        learned = min(map(float, _lines(folder, counter.LEARNED)), default=None)
-        return cls(rows[order], threads[order], learned, (folder / counter.HAS_TORCH).exists())
+    @property
+    def times(self) -> Array:
+        return self.rows[:, TIME]
 
     @property
     def steps(self) -> int:
         return int(self.rows[:, STEPS].sum())
 
 
-def env_names(folder: Path) -> list[str]:
-    return sorted(set(_lines(folder, "*.env")))
+def _no_times() -> Array:
+    return np.zeros(0)
 
 
-def _lines(folder: Path, pattern: str) -> list[str]:
-    return [line for file in folder.glob(pattern) for line in file.read_text("utf-8").splitlines()]
+@dataclass(frozen=True)
+class Counts:
+    """All that a command has been seen to do so far. Times are by the monotonic clock."""
+
+    streams: list[Stream]
+    updates: Array = field(default_factory=_no_times)  # when a torch optimizer stepped
+    optax_updates: Array = field(default_factory=_no_times)  # compiled ones are seen only once
+    has_optimizer: bool = False  # of torch's
+    has_optax: bool = False
+    has_jax: bool = False
+
+    @classmethod
+    def read(cls, folder: Path) -> "Counts":
+        streams = map(_read_stream, sorted(folder.glob("*.json")))
+        return cls(
+            streams=[each for each in streams if len(each.rows)],
+            updates=_read_times(folder / layout.UPDATES),
+            optax_updates=_read_times(folder / layout.OPTAX_APPLIED),
+            has_optimizer=(folder / layout.OPTIMIZER_MADE).exists(),
+            has_optax=(folder / layout.OPTAX_IMPORTED).exists(),
+            has_jax=(folder / layout.JAX_IMPORTED).exists(),
+        )
 
 
-def _increments(file: Path) -> Array:
-    numbers = np.fromfile(file)
-    table = numbers[: len(numbers) // len(FIELDS) * len(FIELDS)].reshape(-1, len(FIELDS))
-    totals, marks = table[:1], table[1:]
-    rows: Array = np.diff(np.concatenate([marks, totals]), axis=0).clip(0)
-    rows[:, [TIME, ENVS]] = marks[:, [TIME, ENVS]]
-    return rows
+def _read_times(file: Path) -> Array:
+    return np.sort(np.fromfile(file)) if file.exists() else _no_times()
+
+
+def _read_stream(description: Path) -> Stream:
+    numbers = np.fromfile(description.with_suffix(".steps"))
+    totals, ring, rest = np.split(numbers, [len(FIELDS), HEADER_DOUBLES])
+    marks = rest[: len(rest) // len(FIELDS) * len(FIELDS)].reshape(-1, len(FIELDS))
+    rows = np.diff(np.vstack([marks, totals]), axis=0).clip(0)
+    rows[:, STATES] = marks[:, STATES]
+    calls = ring.reshape(-1, len(CALL_FIELDS))
+    calls = calls[calls[:, BEGAN] > 0]
+    return Stream(
+        key=description.stem,
+        **json.loads(description.read_text("utf-8")),
+        rows=rows,
+        totals=totals,
+        calls=calls[calls[:, BEGAN].argsort()],
+    )

@@ -1,0 +1,265 @@
+"""Counts the calls that a trainer makes to its envs.
+
+Only the outermost call on a thread counts, because its result is what the trainer receives. The
+calls that it makes in turn, to wrapped envs or to a vector env's copies, pass straight through.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+import weakref
+from contextlib import suppress
+from time import monotonic
+from types import FunctionType
+from typing import Any
+
+from . import outcome
+from .layout import (
+    CALLS,
+    DECLARED,
+    ENVS,
+    EPISODES,
+    FOUND,
+    LIBRARY,
+    MARK_SECONDS,
+    ON_DEVICE,
+    REPORTED,
+    RESET_SECONDS,
+    STEP_SECONDS,
+    STEPS,
+    TURNS,
+)
+from .streams import Stream, callers
+
+
+class _EnvState:
+    """What is known of one env object."""
+
+    def __init__(self, env: object) -> None:
+        self.has_fillers = outcome.has_fillers(env)
+        self.stream: Stream | None = None
+        self.streams: list[Stream] = []  # all that have stepped it
+        self.placed_until = 0.0
+        self.copies = 0
+        self.fresh = True  # No copy is in the middle of an episode.
+        self.fillers = 0  # the copies that will spend their next step on a reset
+        self.sent = 0.0  # when an asynchronous step began
+
+
+class _ThreadState(threading.local):
+    inside = False  # a counted call
+    last: Stream | None = None
+    calls = 0
+
+    def __init__(self) -> None:
+        self.streams: dict[object, Stream] = {}
+
+
+class _ReportedSteps:
+    """Stands for the env, where the trainer reports a number of steps."""
+
+
+_thread = _ThreadState()
+_envs: dict[int, _EnvState] = {}
+_declared: set[int] = set()
+_reported: list[Stream] = []
+
+
+def _state_of(env: object) -> _EnvState:
+    key = id(env)
+    if key not in _envs:
+        _envs[key] = _EnvState(env)
+        with suppress(TypeError):  # A class with slots may allow no weak reference.
+            weakref.finalize(env, _forget, key).atexit = False
+    return _envs[key]
+
+
+def _forget(key: int) -> None:
+    _declared.discard(key)
+    if state := _envs.pop(key, None):
+        for stream in state.streams:
+            stream.copies.pop(key, None)
+
+
+def _stream_for(env: Any, state: _EnvState, origin: str, now: float) -> Stream:
+    """Find the stream of the code that is stepping the env.
+
+    Reading the stack takes microseconds, so a single env's episode stays with the code that began
+    it. A batch's episodes overlap, so its caller is looked up again at every mark.
+    """
+    stream = state.stream
+    if stream and stream.thread == threading.get_ident():
+        is_due = state.fresh or state.copies > 1
+        if not is_due or now < state.placed_until:
+            return stream
+    frames = callers()
+    key = type(env), *((frame.f_code, frame.f_lineno) for frame in frames)
+    if key not in _thread.streams:
+        _thread.streams[key] = Stream(env, origin, frames)
+    stream = state.stream = _thread.streams[key]
+    state.placed_until = now + MARK_SECONDS * (state.copies > 1)
+    if stream not in state.streams:
+        state.streams.append(stream)
+        state.copies = 0  # The new stream has yet to record them.
+    if _declared and not _declared.isdisjoint(_identities(env)):
+        stream.totals[DECLARED] = 1
+    return stream
+
+
+def _record(env: Any, result: Any, began: float, origin: str) -> None:
+    ended = monotonic()
+    copies, finished = outcome.read(env, result)
+    if not copies:
+        return
+    state = _state_of(env)
+    stream = _stream_for(env, state, origin, began)
+    totals = stream.totals
+    if copies != state.copies:
+        state.copies = stream.copies[id(env)] = copies
+        totals[ENVS] = max(totals[ENVS], sum(list(stream.copies.values())))
+    if finished is None:
+        finished, totals[ON_DEVICE] = 0, 1
+    if began > stream.next_mark:
+        stream.mark(began, state.fresh)
+    stream.note_call(state.sent or began, ended, True)
+    totals[STEPS] += max(0, copies - state.fillers)
+    totals[EPISODES] += finished
+    totals[STEP_SECONDS] += ended - began
+    totals[CALLS] += 1
+    if _thread.last is not stream:
+        _thread.last = stream
+        totals[TURNS] += 1
+    _thread.calls += 1
+    state.fresh, state.fillers, state.sent = finished == copies, finished * state.has_fillers, 0.0
+
+
+def _outermost(method: Any, env: Any, args: Any, kwargs: Any) -> Any:
+    _thread.inside = True
+    try:
+        return method(env, *args, **kwargs)
+    finally:
+        _thread.inside = False
+
+
+def _step(method: Any, env: Any, args: Any, kwargs: Any) -> Any:
+    if _thread.inside:
+        return method(env, *args, **kwargs)
+    began = monotonic()
+    result = _outermost(method, env, args, kwargs)
+    _record(env, result, began, LIBRARY)
+    return result
+
+
+def _send(method: Any, env: Any, args: Any, kwargs: Any) -> Any:
+    if _thread.inside:
+        return method(env, *args, **kwargs)
+    state = _state_of(env)
+    state.sent = began = monotonic()
+    result = _outermost(method, env, args, kwargs)
+    if state.stream:
+        state.stream.totals[STEP_SECONDS] += monotonic() - began
+    return result
+
+
+def _reset(method: Any, env: Any, args: Any, kwargs: Any) -> Any:
+    if _thread.inside:
+        return method(env, *args, **kwargs)
+    began = monotonic()
+    result = _outermost(method, env, args, kwargs)
+    _record_reset(env, began)
+    return result
+
+
+def _record_reset(env: object, began: float) -> None:
+    ended, state = monotonic(), _state_of(env)
+    if stream := state.stream:
+        stream.note_call(began, ended, False)
+        stream.totals[RESET_SECONDS] += ended - began
+        stream.totals[EPISODES] += not state.fresh and state.copies == 1  # It was cut short.
+    state.fresh, state.fillers, state.placed_until = True, 0, 0.0
+
+
+def _step_of_found(method: Any, env: Any, args: Any, kwargs: Any) -> Any:
+    """A class that was only found may be an agent or a runner, so it hides no env inside it."""
+    calls, began = _thread.calls, monotonic()
+    result = method(env, *args, **kwargs)
+    if not _thread.inside and _thread.calls == calls and outcome.is_a_step(result):
+        _record(env, result, began, FOUND)
+    return result
+
+
+def _reset_of_found(method: Any, env: Any, args: Any, kwargs: Any) -> Any:
+    began = monotonic()
+    result = method(env, *args, **kwargs)
+    if not _thread.inside and id(env) in _envs:
+        _record_reset(env, began)
+    return result
+
+
+ENV_METHODS = {"step": _step, "step_wait": _step, "step_async": _send, "reset": _reset}
+ENVPOOL_METHODS = {"step": _step, "recv": _step, "send": _send, "reset": _reset}
+FOUND_METHODS = {"step": _step_of_found, "reset": _reset_of_found}
+
+
+def count_class(cls: type, methods: dict[str, Any]) -> None:
+    """Count the calls of a class's methods.
+
+    Each method is replaced in the class that defines it. Instances, their pickles and the order
+    in which methods are resolved therefore stay as they were.
+    """
+    for name, counter in methods.items():
+        owner = next((each for each in cls.__mro__ if name in vars(each)), None)
+        method = vars(owner)[name] if owner else None
+        if not callable(method) or isinstance(method, staticmethod):
+            continue
+        present = getattr(method, "_rollbench_counter", None)
+        if present is None or (present in FOUND_METHODS.values() and methods is not FOUND_METHODS):
+            original = method.__wrapped__ if present else method
+            is_python = isinstance(original, FunctionType)  # A compiled class may be immutable.
+            setattr(owner if is_python else cls, name, _through(counter, original))
+
+
+def _through(counter: Any, method: Any) -> Any:
+    @functools.wraps(method)
+    def counted(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return counter(method, self, args, kwargs)
+
+    counted._rollbench_counter = counter  # type: ignore[attr-defined]
+    return counted
+
+
+def declare(env_or_steps: Any) -> None:
+    """This is `sys.rollbench_count`. It takes training's env, or a number of steps just taken."""
+    if hasattr(env_or_steps, "step"):
+        count_class(type(env_or_steps), ENV_METHODS)
+        _declared.update(_identities(env_or_steps))
+        return
+    try:
+        steps = int(env_or_steps)
+    except (TypeError, ValueError):
+        raise TypeError(
+            "rollbench_count takes an env with a step method, or a number of steps, "
+            f"but was given a {type(env_or_steps).__name__}"
+        ) from None
+    if not _reported:  # JAX runs callbacks on various threads, which all share this stream.
+        _reported.append(Stream(_ReportedSteps(), REPORTED, []))
+    _reported[0].mark(monotonic(), False)
+    _reported[0].totals[STEPS] += steps
+
+
+def _identities(env: Any) -> set[int]:
+    with suppress(Exception):
+        return {id(env), id(env.unwrapped)}
+    return {id(env)}
+
+
+def _start_afresh() -> None:
+    """A forked child must not write to its parent's streams, even if forked within a reset."""
+    _thread.streams, _thread.inside, _thread.last = {}, False, None
+    _envs.clear()
+    _reported.clear()
+
+
+os.register_at_fork(after_in_child=_start_afresh)

@@ -1,0 +1,81 @@
+"""Reads from the result of an env's step how many copies stepped and how many episodes ended."""
+
+from __future__ import annotations
+
+import math
+import sys
+from contextlib import suppress
+from typing import Any
+
+_LAST = 2  # dm_env's `StepType.LAST`
+
+
+def read(env: Any, result: Any) -> tuple[int, int | None]:
+    """Return the number of copies that stepped, and the number whose episode ended.
+
+    The size comes from the `terminated` flags, since a reward may be a vector of objectives. The
+    second number is None for flags on a GPU, because reading them would make the trainer wait.
+    """
+    try:
+        if type(result) is tuple and type(result[2]) is bool:
+            return 1, result[2] or (len(result) == 5 and bool(result[3]))
+        return _read_flags(*_flags(result))
+    except Exception:  # The result has a form of its own, which must not break the trainer.
+        return int(getattr(env, "num_envs", 1)), 0
+
+
+def _flags(result: Any) -> tuple[Any, Any]:
+    if hasattr(result, "step_type"):
+        return result.step_type == _LAST, False
+    return result[2], len(result) == 5 and result[3]
+
+
+def _read_flags(terminated: Any, truncated: Any) -> tuple[int, int | None]:
+    if isinstance(terminated, dict):  # The keys are the agents of one env.
+        ended = {name: done or (truncated and truncated[name]) for name, done in terminated.items()}
+        return 1, bool(ended.get("__all__", all(ended.values())))
+    if isinstance(terminated, (list, tuple)):
+        cut = [False] * len(terminated) if truncated is False else truncated
+        return len(terminated), sum(bool(a or b) for a, b in zip(terminated, cut))  # noqa: B905
+    if not hasattr(terminated, "shape"):
+        return 1, bool(terminated or truncated)
+    if type(terminated).__name__.endswith("Tracer"):  # JAX is compiling the step, not running it.
+        return 0, 0
+    copies = math.prod(terminated.shape)
+    if "cpu" not in str(getattr(terminated, "device", "cpu")).lower():
+        return copies, None
+    return copies, int(sys.modules["numpy"].count_nonzero(terminated + truncated))
+
+
+def is_a_step(result: Any) -> bool:
+    """Say whether a result looks like an env's: observations, rewards, done flags and so on."""
+    if hasattr(result, "step_type"):
+        return True
+    if not isinstance(result, tuple) or not 3 <= len(result) <= 5:
+        return False
+    done = result[2]
+    has_info = len(result) > 3 and isinstance(result[-1], dict)
+    return has_info or isinstance(done, bool) or "bool" in str(getattr(done, "dtype", ""))
+
+
+def has_fillers(env: Any) -> bool:
+    """Say whether a copy spends the step after each episode on a reset, which gives no sample."""
+    with suppress(Exception):
+        if hasattr(type(env), "step_wait") and not _is_gymnasium_1_vector(env):
+            return False  # Stable-Baselines3, Gym and Gymnasium 0.29 reset within the last step.
+        inner = getattr(env, "unwrapped", env)
+        mode = getattr(env, "metadata", {}).get("autoreset_mode")
+        if mode is not None:
+            return bool(getattr(mode, "value", mode) == "NextStep")
+        is_envpool = any(each.__name__ == "EnvPoolMixin" for each in type(inner).__mro__)
+        return is_envpool or _is_gymnasium_1_vector(inner)
+    return False
+
+
+def _is_gymnasium_1_vector(env: Any) -> bool:
+    module = sys.modules.get("gymnasium.vector.vector_env")
+    return (
+        module is not None
+        and hasattr(module, "VectorWrapper")
+        and isinstance(env, module.VectorEnv)
+    )
