@@ -25,6 +25,7 @@ from benchmarks import (
     stopwatch,
     throughput,
     tuning,
+    unchanged,
     uneven,
 )
 from rollbench.core.gpus import gpu_names
@@ -59,6 +60,7 @@ BENCHMARKS = {
     "trace": plans.trace,
     "diagnostics": diagnostics.diagnostics,
     "measure": stopwatch.measure,
+    "measure-accuracy": unchanged.measure_accuracy,
     "ab": ab.ab,
     "gate": gate.gate,
     "history": history.history,

@@ -32,21 +32,27 @@ class PeerError(RuntimeError):
     """A peer could not be installed, failed, or ran out of time."""
 
 
-def ensure() -> Path:
-    """The peers' Python, after installing them if requirements.txt has changed."""
-    python = VENV / "bin" / "python"
-    installed = VENV / "installed-requirements.txt"
-    wanted = REQUIREMENTS.read_text()
+def ensure(peer: str | None = None) -> Path:
+    """Return the peers' Python, after installing them if requirements.txt has changed.
+
+    A `peer` that conflicts with the others has its own environment, from requirements-PEER.txt.
+    """
+    suffix = f"-{peer}" if peer else ""
+    venv = VENV.with_name(VENV.name + suffix)
+    requirements = REQUIREMENTS.with_stem(REQUIREMENTS.stem + suffix)
+    python = venv / "bin" / "python"
+    installed = venv / "installed-requirements.txt"
+    wanted = requirements.read_text()
     if python.exists() and installed.exists() and installed.read_text() == wanted:
         return python
-    print(f"Installing the peers into {VENV}", file=sys.stderr)
+    print(f"Installing the peers into {venv}", file=sys.stderr)
     installed.unlink(missing_ok=True)
-    if not (python.exists() and (VENV / "bin" / "pip").exists()):
-        _install(sys.executable, "-m", "venv", "--clear", VENV)
+    if not (python.exists() and (venv / "bin" / "pip").exists()):
+        _install(sys.executable, "-m", "venv", "--clear", venv)
     # Alone and first, so that the resolver never fetches another torch, at gigabytes each.
     torch = next(line for line in wanted.splitlines() if line.startswith("torch=="))
     _install(python, "-m", "pip", "install", torch)
-    _install(python, "-m", "pip", "install", "-r", REQUIREMENTS)
+    _install(python, "-m", "pip", "install", "-r", requirements)
     installed.write_text(wanted)
     return python
 
