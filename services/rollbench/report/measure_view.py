@@ -61,14 +61,20 @@ def _envs_table(result: MeasureResult) -> Table:
             _name(point),
             env.name if env.name == env.env_class else f"{env.name} in {env.env_class}",
             *(f"{env.copies:,}" if env.copies else ABSENT, str(env.process), f"{env.steps:,}"),
-            "yes" if env.in_rate else f"no: {env.role}",
+            _in_rate(env),
         ]
         for point in result.points
         for env in point.envs_seen
     ]
     headings = ["actors", "env", "copies", "process", "steps", "in the rate"]
     note = "The steps are those of each point's latest run, start-up included."
-    return Table("Envs seen", headings, rows, [note], words=frozenset({0, 1, 5}))
+    return Table("Envs seen", headings, rows, [note], words=frozenset({0, 1, 5}), ragged=True)
+
+
+def _in_rate(env: SeenEnv) -> str:
+    if env.in_rate:
+        return "yes"
+    return "no" if env.role in ("training", "other") else f"no: {env.role}"
 
 
 def _costs(point: MeasuredPoint) -> list[str]:
@@ -102,7 +108,7 @@ def _answer(result: MeasureResult) -> list[str]:
     if not _rated(result):
         return [*lines, "Nothing was measured."]
     if all(run.saw_updates is False for point in _rated(result) for run in point.runs):
-        lines.append("No torch optimizer took a step, so the rate may not include learning.")
+        lines.append("No update by torch or Optax was seen, so the rate may not include learning.")
     return [*lines, *_beside(result), COLLECTED]
 
 

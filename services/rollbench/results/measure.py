@@ -36,7 +36,7 @@ class Span(BaseModel):
     reset_share: float
     paused_share: float  # of the window, in which none of training's envs was stepping
     evaluation_share: float = 0.0  # of the window, in which training's envs waited for evaluation
-    saw_updates: bool | None = None  # whether a torch optimizer stepped in the window
+    saw_updates: bool | None = None  # whether learning is known to have begun before the window
 
 
 class CommandRun(Span):

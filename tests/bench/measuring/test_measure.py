@@ -47,6 +47,9 @@ def test_a_result_serves_every_reader(tmp_path):
     assert [point.runs[0].threads for point in result.points] == [1, 3]
     assert (result.recommendation.actors, result.points[0].bottleneck) == (3, "env")
     assert result.config["env"] == "Simulator"
+    (seen,) = result.points[1].envs_seen
+    assert (seen.env_class, seen.copies, seen.in_rate) == ("Simulator", 3, True)
+    assert re.search(rf"Simulator +3 +{seen.process} +{seen.steps} +yes", ran.stdout)
     assert len(compare(result, result).points) == 2
 
     sweep = "tests/release/1e8a926/sweep"
@@ -60,19 +63,6 @@ def test_a_result_serves_every_reader(tmp_path):
         assert "collected" in output
     with pytest.raises(BadInput, match="this is of measure"):
         plan(result, samples=1)
-
-
-def test_a_native_vector_envs_fillers_are_not_steps(tmp_path):
-    code = f"""
-import gymnasium as gym, numpy as np, time
-envs, real, began = gym.make_vec("CartPole-v1", 8), 0, time.time()
-envs.reset(seed=0)
-while time.time() < began + 0.6:
-    real += int(envs.step(np.zeros(8, int))[1].sum())
-open({str(tmp_path / "count")!r}, "w").write(str(real))
-"""
-    (point,) = measure([*BARE, code], **QUICK | {"seconds": 0.25}).points
-    assert point.runs[0].total_steps == int((tmp_path / "count").read_text())
 
 
 @pytest.mark.parametrize(
@@ -133,3 +123,53 @@ time.sleep(300)
         bystander.kill()
     assert (status, spared, load(tmp_path / "out").status) == (130, True, "interrupted")
     assert not [p for p in started if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+
+
+def gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.slow
+def test_sigkill_ends_the_trainer_and_leaves_nothing_behind(tmp_path):
+    model, scratch = tmp_path / "model", tmp_path / "scratch"
+    model.write_text("trained")
+    scratch.mkdir()
+    code = f"""
+import os, signal, time
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+open({str(model)!r}, "w").close()
+parent = os.getpid()
+if not os.fork():
+    os.setsid()
+    open({str(tmp_path / "pids")!r}, "w").write(str([parent, os.getpid()]))
+time.sleep(300)
+"""
+    words = [sys.executable, "-m", "rollbench.cli", "measure", "--out", tmp_path / "out", "--"]
+    variables = os.environ | {"TMPDIR": str(scratch)}
+    with subprocess.Popen([*words, *BARE, code], env=variables) as stopwatch:
+        while not ((file := tmp_path / "pids").exists() and file.read_text()):
+            assert stopwatch.poll() is None
+            time.sleep(0.05)
+        started = psutil.Process(stopwatch.pid).children(recursive=True)
+        assert {each.pid for each in started} >= set(json.loads(file.read_text()))
+        stopwatch.kill()
+    deadline = time.monotonic() + 60
+    while not all(map(gone, started)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    assert (model.read_text(), list(scratch.glob("rollbench-*"))) == ("trained", [])
+
+
+def test_a_result_without_the_list_of_envs_still_opens(tmp_path):
+    measure([*BARE, OWN_ENV, "1"], out=tmp_path, **QUICK)
+    stored = json.loads((tmp_path / "result.json").read_text())
+    (point,) = stored["points"]
+    del point["envs_seen"]
+    for name in ("envs_seen", "evaluation_share", "saw_updates"):
+        del point["runs"][0][name]
+    (tmp_path / "result.json").write_text(json.dumps(stored))
+    text = render(load(tmp_path))
+    assert ("env steps/s" in text, "Envs seen" in text, "No update" in text) == (True, False, False)

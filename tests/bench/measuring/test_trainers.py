@@ -18,5 +18,5 @@ def test_the_count_is_the_envs_own_and_the_rate_the_trainers(words, tmp_path):
         module("stable_baselines3")
     run, steps, rate = checked([sys.executable, HERE / words[0], *words[1:]], tmp_path, seconds=2)
     assert run.envs == words[1]
-    assert 0 <= steps - run.total_steps <= run.threads  # one may be stopped within its step
+    assert 0 <= steps - run.total_steps <= run.envs  # The stop may come within a vector's step.
     assert run.steps / run.seconds == pytest.approx(rate, rel=0.05)

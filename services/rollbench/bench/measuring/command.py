@@ -60,7 +60,13 @@ class Command:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._keeper.communicate(b"\n")
+        try:
+            self._keeper.communicate(b"\n")
+        finally:
+            # Even a second Ctrl-C must wait, since the folder holds copies of the user's files.
+            while self._keeper.returncode is None:
+                with suppress(KeyboardInterrupt):
+                    self._keeper.wait()
         if self._keeper.returncode:  # The keeper was killed, so its work falls to us.
             end_processes(self._cpu.__contains__)
             files.restore(self._folder)

@@ -100,7 +100,7 @@ def choose(counts: Counts, roles: Roles, seconds: float) -> Choice | None:
     elif _evaluation_matters(line, evaluations, edges):
         doubts.append("the window holds no whole cycle of training and evaluation")
     first, last = int(edges[0]), int(edges[-1])
-    span = _span(line, counts.updates, first, last)
+    span = _span(line, first, last, saw_updates=is_reported or learned is not None)
     if span.seconds < seconds:
         doubts.append("the window is shorter than --seconds")
     if span.episodes < span.envs and not any(each.totals[ON_DEVICE] for each in training):
@@ -187,7 +187,7 @@ def _shows_learning(
     return bool(has_pauses or np.ptp(line.times) >= _UNSEEN * seconds)
 
 
-def _span(line: _Timeline, updates: Array, first: int, last: int) -> Span:
+def _span(line: _Timeline, first: int, last: int, saw_updates: bool) -> Span:
     rows, owners = line.rows[first:last], line.owners[first:last]
     began, ended = line.times[[first, last]]
     seconds = ended - began
@@ -207,7 +207,7 @@ def _span(line: _Timeline, updates: Array, first: int, last: int) -> Span:
         reset_share=np.average(reset, weights=weights) / seconds,
         paused_share=line.idle[first + 1 : last + 1].sum() / seconds,
         evaluation_share=line.evaluating[first + 1 : last + 1].sum() / seconds,
-        saw_updates=bool(((updates >= began) & (updates <= ended)).any()),
+        saw_updates=saw_updates,
     )
 
 

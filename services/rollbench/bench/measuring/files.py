@@ -8,6 +8,7 @@ import ctypes
 import os
 import shutil
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -75,7 +76,9 @@ def restore(folder: Path) -> None:
             try:
                 _put_back(before, path)
             except OSError as error:
-                print(f"rollbench could not put back {path}: {error}", file=sys.stderr)
+                kept = before.rename(Path(tempfile.mkdtemp(dir=folder.parent), path.name))
+                message = f"rollbench could not put back {path}: {error}. Its copy is at {kept}."
+                print(message, file=sys.stderr)
     shutil.rmtree(folder / JOURNAL, ignore_errors=True)
 
 

@@ -43,6 +43,7 @@ class _Habit:
     stream: Stream
     visits: int
     plays_whole_episodes: bool  # Its visits begin with a new episode.
+    ended_before_learning: bool
 
     @classmethod
     def of(cls, stream: Stream, updates: Array) -> "_Habit":
@@ -53,7 +54,8 @@ class _Habit:
             usual = np.median(gaps) if len(gaps) else 0
             breaks = gaps > max(_LONG_GAP_SECONDS, _LONG_GAP_TIMES * float(usual))
         fresh = stream.rows[np.append(True, breaks), FRESH]
-        return cls(stream, len(fresh), bool(fresh.mean() >= _MOSTLY))
+        ended_early = bool(len(updates) and stream.times[-1] < updates[0])
+        return cls(stream, len(fresh), bool(fresh.mean() >= _MOSTLY), ended_early)
 
     @property
     def turns(self) -> int:
@@ -98,12 +100,15 @@ def _acts_as_evaluation(habit: _Habit, other: _Habit) -> bool:
     same_thread = one.thread == two.thread
     if one.times[-1] < two.times[0] or (same_thread and one.places == two.places):
         return False
+    if habit.ended_before_learning and not same_thread:  # It may be a slower worker's start-up.
+        return False
     # Evaluation plays its episodes with one policy, while updates interrupt training's episodes.
     if habit.plays_whole_episodes and not other.plays_whole_episodes:
         return other.visits >= habit.visits - 1
     # A thread that evaluates makes no update until it has gone back to training's env.
     never_learns = habit.visits <= habit.turns and habit.takes_long_turns
-    return same_thread and never_learns and other.visits > 1.5 * other.turns
+    is_another_env = same_thread and one.instance != two.instance
+    return is_another_env and never_learns and other.visits > 1.5 * other.turns
 
 
 def _is_named_as_evaluation(habit: _Habit, other: _Habit) -> bool:
@@ -122,7 +127,10 @@ def _why_unclear(training: list[_Habit], counts: Counts) -> str | None:
         one, two = a.stream, b.stream
         is_apart = one.places != two.places and one.instance != two.instance
         both_learn = a.visits > a.turns and b.visits > b.turns
-        if one.thread == two.thread and is_apart and not both_learn:
+        began = max(one.times[0], two.times[0])
+        earlier_end, later_end = sorted((one.times[-1], two.times[-1]))
+        both_go_on = earlier_end - began > later_end - earlier_end
+        if one.thread == two.thread and is_apart and both_go_on and not both_learn:
             return (
                 f"the command takes turns between {_where(one)} and {_where(two)}, and rollbench "
                 f"cannot tell whether it trains on both. {advice}"

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import functools
 import os
-import threading
 import weakref
 from contextlib import suppress
+from threading import get_ident, local
 from time import monotonic
 from types import FunctionType
 from typing import Any
@@ -23,7 +23,6 @@ from .layout import (
     EPISODES,
     FOUND,
     LIBRARY,
-    MARK_SECONDS,
     ON_DEVICE,
     REPORTED,
     RESET_SECONDS,
@@ -41,14 +40,13 @@ class _EnvState:
         self.has_fillers = outcome.has_fillers(env)
         self.stream: Stream | None = None
         self.streams: list[Stream] = []  # all that have stepped it
-        self.placed_until = 0.0
         self.copies = 0
         self.fresh = True  # No copy is in the middle of an episode.
         self.fillers = 0  # the copies that will spend their next step on a reset
         self.sent = 0.0  # when an asynchronous step began
 
 
-class _ThreadState(threading.local):
+class _ThreadState(local):
     inside = False  # a counted call
     last: Stream | None = None
     calls = 0
@@ -86,20 +84,17 @@ def _forget(key: int) -> None:
 def _stream_for(env: Any, state: _EnvState, origin: str, now: float) -> Stream:
     """Find the stream of the code that is stepping the env.
 
-    Reading the stack takes microseconds, so a single env's episode stays with the code that began
-    it. A batch's episodes overlap, so its caller is looked up again at every mark.
+    Reading the stack takes microseconds, so it is read only when an episode begins or when the
+    env's present stream is due for a mark.
     """
     stream = state.stream
-    if stream and stream.thread == threading.get_ident():
-        is_due = state.fresh or state.copies > 1
-        if not is_due or now < state.placed_until:
-            return stream
+    if stream and not state.fresh and now <= stream.next_mark and stream.thread == get_ident():
+        return stream
     frames = callers()
     key = type(env), *((frame.f_code, frame.f_lineno) for frame in frames)
     if key not in _thread.streams:
         _thread.streams[key] = Stream(env, origin, frames)
     stream = state.stream = _thread.streams[key]
-    state.placed_until = now + MARK_SECONDS * (state.copies > 1)
     if stream not in state.streams:
         state.streams.append(stream)
         state.copies = 0  # The new stream has yet to record them.
@@ -178,7 +173,7 @@ def _record_reset(env: object, began: float) -> None:
         stream.note_call(began, ended, False)
         stream.totals[RESET_SECONDS] += ended - began
         stream.totals[EPISODES] += not state.fresh and state.copies == 1  # It was cut short.
-    state.fresh, state.fillers, state.placed_until = True, 0, 0.0
+    state.fresh, state.fillers = True, 0
 
 
 def _step_of_found(method: Any, env: Any, args: Any, kwargs: Any) -> Any:

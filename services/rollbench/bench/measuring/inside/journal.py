@@ -67,7 +67,7 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
 def protect(path: Any, follow_links: bool = True) -> None:
     """Enter a path in the journal, unless it is there already or is none of the user's."""
     path = os.fsdecode(path)
-    if path.startswith(_NEVER[0]):
+    if path.startswith(f"{FOLDER}/"):
         return
     parent, name = os.path.split(path.rstrip("/"))
     path = os.path.realpath(path) if follow_links else os.path.join(os.path.realpath(parent), name)
@@ -86,7 +86,7 @@ def _is_the_users(path: str) -> bool:
     # Elsewhere, new files stay, and so do changes to caches, which other programs share.
     if "/.cache/" in path or not os.path.lexists(path):
         return False
-    return os.lstat(path).st_mtime < os.stat(f"{FOLDER}/sitecustomize.py").st_mtime
+    return os.lstat(path).st_mtime <= os.stat(f"{FOLDER}/sitecustomize.py").st_mtime
 
 
 def _enter(path: str) -> None:
