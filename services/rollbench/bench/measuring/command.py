@@ -73,6 +73,7 @@ class Command:
 
     def status(self) -> int | None:
         """Return the command's exit status, or None while it runs."""
+        assert self._keeper.stdout is not None
         if self._status is None and select.select([self._keeper.stdout], [], [], 0)[0]:
             self._status = int(self._next_message())
         return self._status

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from importlib.util import find_spec
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 import torch
@@ -80,7 +81,7 @@ def run_rewarded(envs):
 
 
 run(SkipFrames(Short()), 1)
-run(TwoObjectives(), 1)
+run(cloudpickle.loads(cloudpickle.dumps(TwoObjectives))(), 1)
 run(Tensors(), 7)
 run(Arrays(), 5)
 run_rewarded(CartPoleVectorEnv(8))

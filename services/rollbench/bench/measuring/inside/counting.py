@@ -54,6 +54,10 @@ class _ThreadState(local):
     def __init__(self) -> None:
         self.streams: dict[object, Stream] = {}
 
+    def __reduce__(self) -> str:
+        """cloudpickle copies a script's classes with their counted methods, which refer to this."""
+        return "_thread"
+
 
 class _ReportedSteps:
     """Stands for the env, where the trainer reports a number of steps."""
@@ -139,8 +143,6 @@ def _outermost(method: Any, env: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _step(method: Any, env: Any, args: Any, kwargs: Any) -> Any:
-    if _thread.inside:
-        return method(env, *args, **kwargs)
     began = monotonic()
     result = _outermost(method, env, args, kwargs)
     _record(env, result, began, LIBRARY)
@@ -148,8 +150,6 @@ def _step(method: Any, env: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _send(method: Any, env: Any, args: Any, kwargs: Any) -> Any:
-    if _thread.inside:
-        return method(env, *args, **kwargs)
     state = _state_of(env)
     state.sent = began = monotonic()
     result = _outermost(method, env, args, kwargs)
@@ -159,8 +159,6 @@ def _send(method: Any, env: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _reset(method: Any, env: Any, args: Any, kwargs: Any) -> Any:
-    if _thread.inside:
-        return method(env, *args, **kwargs)
     began = monotonic()
     result = _outermost(method, env, args, kwargs)
     _record_reset(env, began)
@@ -180,7 +178,7 @@ def _step_of_found(method: Any, env: Any, args: Any, kwargs: Any) -> Any:
     """A class that was only found may be an agent or a runner, so it hides no env inside it."""
     calls, began = _thread.calls, monotonic()
     result = method(env, *args, **kwargs)
-    if not _thread.inside and _thread.calls == calls and outcome.is_a_step(result):
+    if _thread.calls == calls and outcome.is_a_step(result):
         _record(env, result, began, FOUND)
     return result
 
@@ -188,7 +186,7 @@ def _step_of_found(method: Any, env: Any, args: Any, kwargs: Any) -> Any:
 def _reset_of_found(method: Any, env: Any, args: Any, kwargs: Any) -> Any:
     began = monotonic()
     result = method(env, *args, **kwargs)
-    if not _thread.inside and id(env) in _envs:
+    if id(env) in _envs:
         _record_reset(env, began)
     return result
 
@@ -219,6 +217,8 @@ def count_class(cls: type, methods: dict[str, Any]) -> None:
 def _through(counter: Any, method: Any) -> Any:
     @functools.wraps(method)
     def counted(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if _thread.inside:
+            return method(self, *args, **kwargs)
         return counter(method, self, args, kwargs)
 
     counted._rollbench_counter = counter  # type: ignore[attr-defined]

@@ -21,7 +21,7 @@ OVERLAID = "ROLLBENCH_OVERLAID"  # is set if the working folder is already safe 
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # For each audit event, the positions of a path that it changes and of that path's `dir_fd`.
-_CHANGES = {
+_CHANGES: dict[str, list[tuple[int, int | None]]] = {
     "open": [(0, None)],
     "os.chmod": [(0, 2)],
     "os.link": [(1, 3)],

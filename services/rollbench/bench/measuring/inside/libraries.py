@@ -19,7 +19,7 @@ def _family(base: type) -> set[type]:
     """Collect a class and all that derive from it."""
     found, waiting = {base}, [base]
     while waiting:
-        children = set(type.__subclasses__(waiting.pop())) - found
+        children: set[type] = set(type.__subclasses__(waiting.pop())) - found
         found |= children
         waiting += children
     return found
