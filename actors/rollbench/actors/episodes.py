@@ -40,17 +40,17 @@ class EpisodeTally:
     def add(self, grid: Grid, steps: int) -> EndedEpisodes:
         """Takes in the grid's first `steps` rows."""
         envs, rows = grid.over[:steps].T.nonzero()
-        firsts = np.diff(envs, prepend=-1) != 0  # of each env's episodes, and then the lasts
-        lasts = np.roll(firsts, -1)
+        follows = envs[1:] == envs[:-1]  # an episode is of the same env as the one before it
+        lasts = np.ones(len(envs), bool)
+        lasts[:-1] = ~follows
         ended = []
         for running, gains in ((self.returns, grid.scores), (self.ages, grid.stepped)):
             sums = gains[:steps].cumsum(0, running.dtype)
             at_ends = sums[rows, envs] + running[envs]
             running += sums[-1]
             running[envs[lasts]] -= at_ends[lasts]
-            earlier = np.roll(at_ends, 1, axis=0)
-            earlier[firsts] = 0
-            ended.append(at_ends - earlier)
+            at_ends[1:][follows] -= at_ends[:-1][follows]
+            ended.append(at_ends)
         returns, lengths = ended
         return EndedEpisodes(envs, returns, lengths, self._game_scores(grid, envs, rows, lengths))
 

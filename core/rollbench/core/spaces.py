@@ -89,7 +89,7 @@ class Observations:
     categories: int = 0
     start: int = 0
 
-    @property
+    @cached_property
     def features(self) -> int:
         """The width of a network's input."""
         return self.categories or math.prod(self.shape)

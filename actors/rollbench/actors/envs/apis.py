@@ -53,10 +53,20 @@ def layers(env: Any) -> Iterator[Any]:
     while env is not None and id(env) not in seen:
         seen.add(id(env))
         yield env
-        own = getattr(env, "__dict__", {})
-        inner = [own.get(name) for name in _INNER]
-        inner += own["envs"][:1] if isinstance(own.get("envs"), list) else []
+        inner = [own_attribute(env, name) for name in _INNER]
+        inner += copies[:1] if isinstance(copies := own_attribute(env, "envs"), list) else []
         env = next((each for each in inner if hasattr(each, "step")), None)
+
+
+def own_attribute(layer: object, name: str) -> Any:
+    """None unless this layer has it. A wrapper's `__getattr__` would pass the name on.
+
+    `vars` would do too, but Python then gives the object a dict, and its step takes a tenth longer.
+    """
+    try:
+        return object.__getattribute__(layer, name)
+    except AttributeError:
+        return None
 
 
 def refuse_running_statistics(env: object) -> None:

@@ -20,8 +20,8 @@ class GameScore(NamedTuple):
 
 def game_score(info: Any) -> GameScore | None:
     """From the info of the step that ended one env's episode."""
-    record = info.get(KEY) if isinstance(info, Mapping) else None
-    if not isinstance(record, Mapping) or "r" not in record:
+    record = info.get(KEY) if hasattr(info, "get") else None
+    if record is None or not isinstance(record, Mapping) or "r" not in record:
         return None
     return GameScore(np.asarray(record["r"]).item(), np.asarray(record.get("l", math.inf)).item())
 

@@ -52,7 +52,7 @@ def env_packer(environment: Environment, count: int | None = None) -> Pack:
 
 def mask_in(info: Any, batched: bool) -> Any:
     """The action mask in an info, or of a vector env the first copy's that has one, or None."""
-    mask = info.get(MASK) if isinstance(info, Mapping) else None
+    mask = info.get(MASK) if hasattr(info, "get") else None
     if mask is None or not batched:
         return mask
     return mask[int(np.argmax(info.get(f"_{MASK}", True)))]

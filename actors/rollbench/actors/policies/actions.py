@@ -21,6 +21,8 @@ def env_actions(space: Actions) -> Callable[[Array], Array]:
     if isinstance(space, BoxActions):
         return _rescaling(space)
     if isinstance(space, DiscreteActions):
+        if not space.start:
+            return lambda indices: indices.flatten()
         return lambda indices: indices.reshape(-1) + space.start
     starts = np.array(space.starts)
     return lambda indices: (indices + starts).astype(space.dtype).reshape(-1, *space.shape)

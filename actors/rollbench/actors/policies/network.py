@@ -11,6 +11,9 @@ from rollbench.core.rollout import STATES, Bools, Ints
 from rollbench.core.spaces import FORBIDDEN, Array, Floats
 from rollbench.core.weights import Weights
 
+# NumPy takes longer to convert a Python number than to clip a small batch.
+_LOWEST, _HIGHEST = np.array(-OBS_CLIP, np.float32), np.array(OBS_CLIP, np.float32)
+
 
 class NetworkPolicy(ABC):
     """Remembers a rollout's worth of the network's outputs, the noise and the actions.
@@ -78,7 +81,7 @@ class NetworkPolicy(ABC):
         np.subtract(spec.spaces.observations.encode(obs), self._shift, out=x)
         x *= arrays.scale
         if self._clips:
-            np.minimum(np.maximum(x, -OBS_CLIP, out=x), OBS_CLIP, out=x)
+            np.minimum(np.maximum(x, _LOWEST, out=x), _HIGHEST, out=x)
         if self._encoder is not None:
             x = self._encoder(obs, x)
         tanh = spec.activation == "tanh"

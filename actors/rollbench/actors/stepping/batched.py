@@ -1,7 +1,6 @@
 """A vector env, in any autoreset mode."""
 
 from collections import deque
-from collections.abc import Mapping
 from contextlib import ExitStack
 
 import numpy as np
@@ -9,7 +8,7 @@ import psutil
 from gymnasium.vector import AutoresetMode
 
 from rollbench.actors.envs.adapter import VectorEnv
-from rollbench.actors.envs.apis import layers
+from rollbench.actors.envs.apis import layers, own_attribute
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.fitting import fitted, reset_values, step_values
 from rollbench.actors.envs.game_scores import KEY, game_score_in_batch
@@ -35,7 +34,7 @@ class Batched(Envs):
     def __init__(
         self, envs: VectorEnv, environment: Environment, timer: PhaseTimer, closing: ExitStack
     ) -> None:
-        children = (each for layer in layers(envs) for each in vars(layer).get("processes", ()))
+        children = (p for layer in layers(envs) for p in own_attribute(layer, "processes") or ())
         super().__init__(closing, [psutil.Process(child.pid) for child in children])
         self._envs, self._timer, self._mode = envs, timer, environment.autoreset
         self._nest, space = environment.spaces.nest, environment.spaces.observations
@@ -92,7 +91,7 @@ class Batched(Envs):
             pack = self._pack_one
             final_obs = [pack(entry(given, i), final_mask(info, i)).copy() for i in ended.tolist()]
         grid.end_episodes(step, ended, terminated[ended], final_obs)
-        if isinstance(info, Mapping) and (KEY in info or "final_info" in info):
+        if hasattr(info, "get") and (KEY in info or "final_info" in info):
             for index in ended.tolist():
                 if score := game_score_in_batch(info, index):
                     grid.game_scores[step, index] = score
