@@ -11,8 +11,10 @@ from rollbench.analysis.differences import code_differences
 from rollbench.analysis.shifts import effort_phases, shifts
 from rollbench.analysis.statistics import RatioTest, overall, sequential
 from rollbench.results.ab import AbResult, Pair
+from rollbench.results.figures import counted
 
 _SECONDS_PER_PAUSE = 10
+_MOST_LISTED = 8
 _OUTLYING = 7.5  # median absolute deviations: five standard deviations of normal noise
 
 
@@ -30,8 +32,49 @@ def conclude(result: AbResult) -> None:
         for pair in _by_launch(result)[odd]:
             pair.set_aside = True
     _judge(result)
-    if launches_differ(result):
+    if launches_differ(result) or (result.change == "no change" and doubts(result)):
         result.change = "inconclusive"
+
+
+def doubts(result: AbResult) -> list[str]:
+    """Give the reasons why equal rates would not show that the change is harmless."""
+    found = []
+    if result.unexercised:
+        places = [_place(name, lines) for name, lines in result.unexercised.items()]
+        found.append(
+            f"These changes were not seen to run in {counted(result.longest_launch, 'step')} of "
+            f"each env, so their cost is unknown: {'; '.join(_first_few(places))}."
+        )
+    if result.unwatched:
+        found.append(
+            f"A child process ({', '.join(result.unwatched)}) was started with its own PYTHONPATH "
+            "or with -I, -E or -S, so it may have run the same code on both sides. Pass "
+            "PYTHONPATH on to it, and add your own entries to that."
+        )
+    if result.changed_files and any(pair.set_aside for pair in result.pairs):
+        ratio, test = _test(result.pairs)
+        if test and test.low < 1 - result.threshold <= (result.low or 0):
+            found.append(
+                f"With the pairs that were set aside, NEW ÷ BASE is {ratio:.3f}, so NEW may have "
+                f"a rare pause. The run saw {counted(result.longest_launch, 'step')} of each env. "
+                "Raise --budget to see more."
+            )
+    found += [
+        f"The {each.scope} scope was inconclusive."
+        for each in result.earlier_scopes
+        if each.change == "inconclusive"
+    ]
+    return found
+
+
+def _place(name: str, lines: list[int]) -> str:
+    numbers = ", ".join(_first_few([str(line) for line in lines]))
+    return f"{name}, {'line' if len(lines) == 1 else 'lines'} {numbers}" if lines else name
+
+
+def _first_few(items: list[str]) -> list[str]:
+    more = len(items) - _MOST_LISTED
+    return [*items[:_MOST_LISTED], f"and {more} more"] if more > 0 else items
 
 
 def launches_differ(result: AbResult) -> bool:
@@ -69,18 +112,29 @@ def _set_aside_pauses(result: AbResult) -> None:
     pairs = result.pairs
     logs = np.log([p.new.seconds / p.new.samples * p.base.samples / p.base.seconds for p in pairs])
     distances = np.abs(logs - np.median(logs))
-    allowed = min(int(result.seconds / _SECONDS_PER_PAUSE), len(pairs) // 10)
+    allowed = min(int(result.scope_seconds / _SECONDS_PER_PAUSE), len(pairs) // 10)
     least = max(_OUTLYING * np.median(distances), np.sort(distances)[-allowed - 1])
     for pair, distance in zip(pairs, distances, strict=True):
         pair.set_aside = bool(distance > least)
 
 
 def is_clear(result: AbResult) -> bool:
-    """Whether the whole interval lies on one side of the threshold."""
+    """Whether the run may stop, which needs the whole interval on one side of the threshold.
+
+    Changed code is cleared only by the whole budget, because it may have a cost that comes rarely.
+    """
+    if result.changed_files and result.change != "slower":
+        return False
     if result.low is None or result.high is None or result.change == "inconclusive":
         return False
     beyond = result.high < 1 - result.threshold or result.low > 1 + result.threshold
     return beyond or result.change == "no change"
+
+
+def episodes_ended(result: AbResult) -> int:
+    """Count the episodes that ended in the pairs, on the side that has fewer."""
+    base = sum(pair.base.episodes for pair in result.pairs)
+    return min(base, sum(pair.new.episodes for pair in result.pairs))
 
 
 def latest_launch_is_enough(result: AbResult) -> bool:
@@ -96,7 +150,10 @@ def latest_launch_is_enough(result: AbResult) -> bool:
 def has_changed(result: AbResult) -> bool:
     """Whether there is a difference to explain, even if it may be under the threshold."""
     significant = result.p_value is not None and result.p_value < SIGNIFICANCE
-    return significant and result.change not in ("no change", "failed")
+    within = (
+        1 - result.threshold <= (result.low or 0) and (result.high or 0) <= 1 + result.threshold
+    )
+    return significant and not within and result.change != "failed"
 
 
 def as_comparison(result: AbResult) -> Comparison:

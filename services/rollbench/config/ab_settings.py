@@ -11,12 +11,12 @@ Scope = Literal["env", "pipeline"]
 
 
 class AbSettings(Options):
-    scope: Annotated[Scope, Choice] = option(
+    scope: Annotated[Literal["auto", "env", "pipeline"], Choice] = option(
         MEASURING,
-        "env",
+        "auto",
         "env is the env, its wrappers and the network's inference. pipeline adds the replay and "
-        "the learner.",
+        "the learner. auto measures those that run the files that changed.",
     )
     budget: Annotated[float, Field(gt=0, le=86_400)] = option(
-        MEASURING, 40.0, "The most seconds to measure for. It stops once the answer is clear."
+        MEASURING, 40.0, "The most seconds to measure for. It stops once a slowdown is clear."
     )

@@ -1,10 +1,10 @@
 """A run of `ab` as people read it."""
 
-from rollbench.analysis.paired import as_comparison
+from rollbench.analysis.paired import as_comparison, doubts
 from rollbench.report import changes
 from rollbench.report.view import Row, Table, View
 from rollbench.results.ab import AbResult, Effort
-from rollbench.results.figures import ABSENT, counted, figure
+from rollbench.results.figures import ABSENT, counted, figure, fixed
 
 _FIGURES = [name for name in Effort.model_fields if name != "phases"]
 
@@ -14,6 +14,16 @@ def versions(result: AbResult) -> Table:
     aside = f", of which {pauses} set aside" if pauses else ""
     pairs = counted(len(result.pairs), "pair")
     envs = counted(result.config["envs_per_actor"][0], "env")
+    notes = [f"{pairs} in {figure(result.scope_seconds)} s{aside}, with {envs} on each side."]
+    if result.longest_launch:
+        notes.append(f"Each env was timed for up to {counted(result.longest_launch, 'step')}.")
+    if result.paced:
+        notes.append("The env paces itself by the wall clock, so both sides ran at the same time.")
+    notes += [
+        f"The {each.scope} scope came first: NEW ÷ BASE was {fixed(each.ratio, '.3f')} "
+        f"({each.change})."
+        for each in result.earlier_scopes
+    ]
     return Table(
         "Versions",
         ["side", "from", "commit", "samples", "episodes"],
@@ -23,7 +33,7 @@ def versions(result: AbResult) -> Table:
                 ("BASE", "NEW"), (result.base, result.new), result.totals(), strict=True
             )
         ],
-        [f"{pairs} in {figure(result.seconds)} s{aside}, with {envs} on each side."],
+        notes,
         words=frozenset({0, 1, 2}),
     )
 
@@ -36,7 +46,10 @@ def _tables(result: AbResult) -> list[Table]:
 def _answer(result: AbResult) -> list[str]:
     comparison = as_comparison(result)
     status = [] if result.status == "complete" else [f"The run's status is {result.status}."]
-    return [changes.conclusion(comparison), *changes.causes(comparison, str), *status]
+    conclusion = changes.conclusion(comparison)
+    if result.inconclusive and result.pairs and doubts(result):
+        conclusion = "No regression shown: it is inconclusive, for the reasons in the warnings."
+    return [conclusion, *changes.causes(comparison, str), *status]
 
 
 def _rows(result: AbResult) -> list[Row]:

@@ -1,5 +1,6 @@
 """The contents of the result.json of `ab`."""
 
+from collections import Counter
 from typing import Literal
 
 from pydantic import BaseModel, computed_field
@@ -16,6 +17,7 @@ class Effort(BaseModel):
     queued: float = 0.0  # ready to run, but waiting for a core
     samples: float = 0.0
     episodes: int = 0  # that ended
+    steps: int = 0  # of each env
     phases: dict[Phase, float] = {}  # seconds, likewise without `queued`
 
     def __add__(self, other: "Effort") -> "Effort":
@@ -43,6 +45,17 @@ class Version(BaseModel):
     functions: dict[str, float] = {}  # the user's own: seconds per sample, outside the pairs
 
 
+class ScopeVerdict(BaseModel):
+    """What was found in a scope that was measured before the one that the result details."""
+
+    scope: Scope
+    change: Change
+    ratio: float | None
+    low: float | None
+    high: float | None
+    seconds: float
+
+
 class AbResult(RunResult):
     kind: Literal["ab"] = "ab"
     scope: Scope
@@ -57,6 +70,12 @@ class AbResult(RunResult):
     p_value: float | None = None
     seconds: float = 0.0  # of the budget
     pairs: list[Pair] = []
+    earlier_scopes: list[ScopeVerdict] = []
+    paced: bool = False  # whether the env keeps time by the wall clock, so both sides ran at once
+    changed_files: list[str] = []  # that differ between the versions in a way that could matter
+    # Those with a change that was not seen to run. Its lines are given if the file was loaded.
+    unexercised: dict[str, list[int]] = {}
+    unwatched: list[str] = []  # Python child processes whose imports could not be checked
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -66,6 +85,19 @@ class AbResult(RunResult):
     @property
     def inconclusive(self) -> bool:
         return self.change == "inconclusive"
+
+    @property
+    def scope_seconds(self) -> float:
+        """The part of `seconds` that went into `pairs`."""
+        return self.seconds - sum(each.seconds for each in self.earlier_scopes)
+
+    @property
+    def longest_launch(self) -> int:
+        """The most steps that an env was timed for without a restart, on both sides."""
+        steps: Counter[int] = Counter()
+        for pair in self.pairs:
+            steps[pair.launch] += min(pair.base.steps, pair.new.steps)
+        return max(steps.values(), default=0)
 
     def totals(self) -> tuple[Effort, Effort]:
         """BASE's and NEW's, over the pairs that count."""

@@ -2,21 +2,27 @@
 
 import logging
 import os
+import pickle
 import sys
+import time
+from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import cloudpickle
 from threadpoolctl import threadpool_limits
 
-from rollbench.bench import paths
+from rollbench.actors.envs.probe import own_files
 from rollbench.bench.experiment import Experiment
-from rollbench.bench.paired.checkouts import Checkout
+from rollbench.bench.paired.injected.imports import moved
 from rollbench.bench.paired.own_time import Reading
+from rollbench.bench.paired.pacing import StepTiming, time_steps
 from rollbench.bench.paired.sampler import Sampler
 from rollbench.bench.paired.work import Acting, Training, Work
 from rollbench.bench.profiling.ownership import Ownership
+from rollbench.bench.setup import Setup
 from rollbench.config.ab_settings import Scope
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
@@ -24,92 +30,135 @@ from rollbench.core.watchdog import Watchdog
 from rollbench.results.ab import Effort
 
 
-class Side:
-    """Call `prepare`, `open`, and then `take` for each slice."""
+@dataclass(frozen=True)
+class Workload:
+    """What both sides run."""
 
-    def __init__(self, checkout: Checkout, settings: Settings, core: int) -> None:
+    scope: Scope
+    envs: int
+    learning: dict[str, int] = field(default_factory=dict)  # Settings that `ab` has scaled down.
+
+
+class Prepared(NamedTuple):
+    header: dict[str, Any]  # The first fields of a result.
+    learner_files: tuple[str, ...]  # What the user's network and algorithm have imported.
+    setup: bytes  # For `restore`. It stays pickled, since the driver loads neither side's code.
+
+
+class Side:
+    """Call `prepare` or `restore`, then `open`, and then `take` for each slice."""
+
+    def __init__(self, folder: Path, moves: dict[str, str], core: int) -> None:
         self._core = core
-        self._checkout = checkout
-        self._is_yours = Ownership("")
-        self._given = settings
         self._closing = ExitStack()
         self._sampler: Sampler | None = None
-        sys.dont_write_bytecode, os.environ["PYTHONDONTWRITEBYTECODE"] = True, "1"
+        self._samples = 0.0  # Since the profile began.
         logging.getLogger("rollbench").addHandler(logging.NullHandler())  # the driver warns
+        sys.path[:] = [moved(str(Path(each).absolute()), moves) for each in sys.path]
+        os.environ["PWD"] = str(folder)
+        os.chdir(folder)
 
-    def prepare(self) -> dict[str, Any]:
-        """Takes the first look at the env, and returns the start of a result."""
-        settings = paths.moved(self._given, self._moved)
-        sys.path[:] = [self._moved(str(Path(folder).absolute())) for folder in sys.path]
-        os.environ["PWD"] = str(self._checkout.folder)
-        os.chdir(self._checkout.folder)
-        self._experiment = Experiment(settings, None)
-        return self._experiment.header()
+    def prepare(self, settings: Settings) -> Prepared:
+        """Take the first look at the env. That has a process of its own, unlike the learner."""
+        experiment = Experiment(settings, None)
+        self._setup: Setup = experiment.setup
+        files = own_files(list(sys.modules))
+        return Prepared(experiment.header(), files, cloudpickle.dumps(self._setup))
 
-    def open(self, scope: Scope, envs: int, first_index: int) -> None:
+    def restore(self, setup: bytes) -> None:
+        """Take over from an earlier process of this side, which saves another first look."""
+        self._setup = pickle.loads(setup)
+
+    def rows_per_update(self, workload: Workload) -> int | None:
+        """Return None if the workload's settings do not fit the ones that the user gave."""
+        try:
+            job = self._setup.plan({"envs_per_actor": workload.envs, **workload.learning})
+        except BadInput:
+            return None
+        return job.demand.rows_per_update
+
+    def open(self, workload: Workload, first_index: int) -> None:
         """The copies' {index} counts from `first_index`, since the other side's are live too."""
         self.close()
-        job = self._experiment.setup.plan({"envs_per_actor": envs})
+        job = self._setup.plan({"envs_per_actor": workload.envs, **workload.learning})
         collector = replace(job.collector, first_index=first_index)
-        job = replace(job, collector=collector, checkpoint=self._experiment.setup.checkpoint)
+        job = replace(job, collector=collector, checkpoint=self._setup.checkpoint)
         watchdog = self._closing.enter_context(Watchdog(job.step_timeout))
-        self._work: Work = (Acting if scope == "env" else Training)(job, watchdog, self._closing)
+        work = Acting if workload.scope == "env" else Training
+        self._work: Work = work(job, watchdog, self._closing)
+        self._envs = workload.envs
         self._closing.enter_context(threadpool_limits(1, user_api="blas"))
-        self._refuse_shared_code()
+
+    def time_steps(self) -> StepTiming:
+        """Time the envs alone, without inference. The scope must be `env`."""
+
+        def step() -> float:
+            phases = self._run(1, lambda ended: False)[0].phases
+            return phases["env_step"] + phases["reset"]
+
+        return time_steps(step)
 
     def take(self, steps: int, episodes: int | None = None) -> tuple[Effort, bool]:
-        """Up to `steps` steps. Also says whether it stopped early, with so many `episodes` ended.
+        """Take up to `steps` steps, and say whether `episodes` episodes ended before that.
 
         With 0 for those, it stops at the first step that gives samples.
         """
         _move_to(self._core)
-        step, before = self._work.step, self._work.phases()
+        return self._run(steps, lambda ended: episodes is not None and ended >= episodes)
+
+    def run_until(self, deadline: float, steps: int = sys.maxsize) -> Effort:
+        """Stop at the first samples after a time on the monotonic clock, or after `steps` steps.
+
+        Time spent waiting for a core counts here, since a paced env makes up for it.
+        """
+        last = self._steps() + steps
+        effort, _ = self._run(
+            sys.maxsize, lambda ended: time.monotonic() >= deadline or self._steps() >= last
+        )
+        return effort.model_copy(update={"seconds": effort.seconds + effort.queued, "queued": 0.0})
+
+    def start_profile(self) -> None:
+        self._sampler = Sampler(Ownership(""))
+        self._samples = 0.0
+
+    def functions(self) -> dict[str, float]:
+        """Return the seconds per sample in each of the user's functions, since `start_profile`."""
+        assert self._sampler is not None
+        return {name: seconds / self._samples for name, seconds in self._sampler.seconds.items()}
+
+    def close(self) -> None:
+        self._closing.close()
+
+    def _steps(self) -> int:
+        return self._work.collector.stepped // self._envs
+
+    def _run(self, steps: int, is_done: Callable[[int], bool]) -> tuple[Effort, bool]:
+        """After each step that gives samples, `is_done` is told how many episodes have ended."""
+        step, before, first = self._work.step, self._work.phases(), self._steps()
         samples, ended, done = 0.0, 0, False
         with self._sampler.running() if self._sampler else nullcontext():
             began = Reading.now()
             for _ in range(steps):
                 more, ending = step()
                 samples, ended = samples + more, ended + ending
-                if done := episodes is not None and more > 0 and ended >= episodes:
+                if done := more > 0 and is_done(ended):
                     break
             now = Reading.now()
+        self._samples += samples
         elapsed, seconds = now.clock - began.clock, now.own_seconds_since(began)
-        queued = max(0.0, elapsed - seconds)
         phases = {
             phase: (total - before.get(phase, 0.0)) * seconds / elapsed
             for phase, total in self._work.phases().items()
         }
         effort = Effort(
-            seconds=seconds, queued=queued, samples=samples, episodes=ended, phases=phases
+            seconds=seconds,
+            queued=max(0.0, elapsed - seconds),
+            samples=samples,
+            episodes=ended,
+            steps=self._steps() - first,
+            phases=phases,
         )
         return effort, done
-
-    def start_profile(self) -> None:
-        self._sampler = Sampler(self._is_yours)
-
-    def functions(self) -> dict[str, float]:
-        """The seconds in each of the user's, since `start_profile`."""
-        return dict(self._sampler.seconds) if self._sampler else {}
-
-    def close(self) -> None:
-        self._closing.close()
-
-    def _moved(self, path: str) -> str:
-        """A virtual environment may lie within the user's folder, and serves both sides."""
-        full = Path(path).expanduser()
-        if not full.is_absolute() or not self._is_yours(f"{full}/_.py"):
-            return path
-        return str(self._checkout.counterpart(full.resolve()))
-
-    def _refuse_shared_code(self) -> None:
-        """Otherwise the working folder would be compared with itself, and always pass."""
-        for module in list(sys.modules.values()):
-            file = getattr(module, "__dict__", {}).get("__file__")
-            if isinstance(file, str) and Path(self._moved(file)).resolve() != Path(file).resolve():
-                raise BadInput(
-                    f"it imports {file}, which is outside its checkout. Import it from the working "
-                    "folder or through PYTHONPATH, and by no absolute path of its own."
-                )
 
 
 def _move_to(core: int) -> None:

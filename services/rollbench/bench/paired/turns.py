@@ -19,21 +19,21 @@ class Turns:
         self._order = [0, 1]
         self._steps = 1  # in a slice
 
-    def warm_up(self) -> float:
-        """Sizes the slices for the slower side. Returns the quicker side's seconds per step."""
+    def warm_up(self) -> None:
+        """Size the slices for the slower side."""
         for take in self._sides:  # a first step may compile
             take(2, None)
         while True:
             seconds = [take(self._steps, None)[0].seconds for take in self._sides]
             if max(seconds) >= SLICE_SECONDS * 0.7:
-                return min(seconds) / self._steps
+                return
             self._steps *= 2
 
     def pair(self, least_seconds: float, most_seconds: float) -> Pair:
         """Goes on until as many episodes have ended as there are envs, and stops with one.
 
         Both sides take the same number of slices first, so that with the same seeds they stay on
-        the same steps.
+        the same steps. After `most_seconds`, it stops at the next step that gives samples.
         """
         efforts, done, began = [Effort(), Effort()], [False, False], self._clock()
         while not all(done):

@@ -6,7 +6,9 @@ from typing import Protocol
 import numpy as np
 from greenlet import greenlet
 
+from rollbench.actors.collector import Collector
 from rollbench.config.job import Job
+from rollbench.core.policy import PolicySpec
 from rollbench.core.timers import Phase, Usage
 from rollbench.core.watchdog import Watchdog
 from rollbench.core.weights import Weights
@@ -16,11 +18,30 @@ from rollbench.runtime.serial import in_this_process
 
 
 class Work(Protocol):
+    collector: Collector
+
     def step(self) -> tuple[float, int]:
         """Returns the samples, and the episodes that ended."""
 
     def phases(self) -> dict[Phase, float]:
         """The seconds in each so far."""
+
+
+def untrained_weights(policy: PolicySpec) -> Weights:
+    """An encoder gets its own initial weights and buffers, since its speed may depend on them.
+
+    The layers after it are zero, so that both sides draw the same actions whatever it computes.
+    """
+    flat = np.zeros(policy.size, np.float32)
+    if policy.encoder:
+        from rollbench.core.encoder import build_encoder, constants, trained  # imports torch
+
+        module = build_encoder(policy.encoder, policy.spaces.observations.parts, 0)
+        tensors = trained(module) + constants(module)
+        arrays = policy.unpack(flat)
+        arrays.scale[:] = 1
+        arrays.encoder[:] = np.concatenate([t.detach().float().numpy().ravel() for t in tensors])
+    return Weights(0, flat)
 
 
 class Acting:
@@ -29,15 +50,15 @@ class Acting:
     def __init__(self, job: Job, watchdog: Watchdog, closing: ExitStack) -> None:
         envs = job.collector.envs
         with watchdog.building(envs):
-            self._collector = collector = job.build_collector(0)
+            self.collector = collector = job.build_collector(0)
         closing.callback(watchdog.close, collector.close, envs)
-        untrained = Weights(0, np.zeros(job.collector.policy.size, np.float32))
-        collector.policy.load(job.checkpoint.weights if job.checkpoint else untrained)
+        start = job.checkpoint
+        collector.policy.load(start.weights if start else untrained_weights(job.collector.policy))
         self._watchdog = watchdog
         self._phases: dict[Phase, float] = {"env_step": 0.0, "reset": 0.0, "inference": 0.0}
 
     def step(self) -> tuple[float, int]:
-        collector, phases = self._collector, self._phases
+        collector, phases = self.collector, self._phases
         with self._watchdog.stepping(lambda: collector.stepped):
             collector.timer.lap("blocked")
             began = collector.timer.clock()
@@ -60,7 +81,8 @@ class Training:
     def __init__(self, job: Job, watchdog: Watchdog, closing: ExitStack) -> None:
         self._run, self._source = closing.enter_context(in_this_process(job, watchdog))
         self._source.between_steps = lambda: self._pause(0, 0)
-        self._timers = [self._run.timer, self._source.collectors[0].timer]
+        self.collector = self._source.collectors[0]
+        self._timers = [self._run.timer, self.collector.timer]
         self._caller, self._loop = greenlet.getcurrent(), greenlet(self._train)
         closing.callback(self._loop.throw)
 

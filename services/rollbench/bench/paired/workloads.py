@@ -1,0 +1,78 @@
+"""Chooses what `ab` runs: the scopes that cover the changes, and sizes that give short pairs."""
+
+from collections.abc import Container, Sequence
+from dataclasses import replace
+from typing import Any
+
+from rollbench.bench.paired.pacing import StepTiming
+from rollbench.bench.paired.side import Workload
+from rollbench.bench.paired.sides import Sides
+from rollbench.config.ab_settings import Scope
+from rollbench.config.settings import Settings
+from rollbench.core.user_code import names_a_file
+
+_SLOW_STEP = 5e-4  # From these seconds on, inference costs little even for one env.
+_UPDATES_IN_BUDGET = 60  # A side should have time for about half as many.
+_SCALED_SETTINGS = ("batch_size", "steps_per_update", "prefill")
+_DIVISORS = (8, 4, 2)
+
+
+def scopes_for(
+    changed: Sequence[str],
+    settings: Settings,
+    env_files: Container[str],
+    learner_files: Container[str],
+) -> list[Scope]:
+    """Return the scopes to measure in turn, given the changed files that each part has loaded.
+
+    `env` comes first, because it shows a change in acting at full size.
+    """
+    has_learner_code = settings.network or names_a_file(settings.algo)
+    # A file that nothing has loaded yet may be imported during an update.
+    if not has_learner_code or all(n in env_files and n not in learner_files for n in changed):
+        return ["env"]
+    algorithm = settings.algo.rpartition(":")[0].rpartition("/")[2]
+    in_network = settings.network and any(
+        name in learner_files and name.rpartition("/")[2] != algorithm for name in changed
+    )
+    acts = in_network or any(name in env_files for name in changed)
+    return ["env", "pipeline"] if acts else ["pipeline"]
+
+
+def survey(sides: Sides, settings: Settings, config: dict[str, Any]) -> tuple[int, bool]:
+    """Return the number of envs for the `env` scope, and whether the env paces itself.
+
+    A slow env runs as one copy, whose episodes end sooner than those of several.
+    """
+    (envs,) = config["envs_per_actor"]
+    may_choose = (
+        config["vectorization"] == "sync" and "envs_per_actor" not in settings.model_fields_set
+    )
+    sides.open(Workload("env", 1 if may_choose else envs))
+    timings: list[StepTiming] = sides.call("time_steps")
+    is_slow = min(each.seconds for each in timings) >= _SLOW_STEP
+    return 1 if may_choose and is_slow else envs, any(each.paced for each in timings)
+
+
+def pipeline_workload(sides: Sides, settings: Settings, envs: int, budget: float) -> Workload:
+    """Scale the batches down if an update is so slow that the budget would hold too few pairs.
+
+    Settings that the user gave stay. The smallest size is timed, and the others follow from it.
+    """
+    whole = Workload("pipeline", envs)
+    free = [name for name in _SCALED_SETTINGS if name not in settings.model_fields_set]
+    if "batch_size" not in free:
+        return whole
+    sizes = [
+        replace(whole, learning={name: max(1, getattr(settings, name) // by) for name in free})
+        for by in _DIVISORS
+    ]
+    rows = [(each, sides.base.call("rows_per_update", each)) for each in (*sizes, whole)]
+    (smallest, least_rows), *larger = [(each, count) for each, count in rows if count]
+    sides.open(smallest)
+    sides.call("run_until", 0.0)  # The first update includes the pre-fill, and may compile.
+    seconds = max(each.seconds for each in sides.call("run_until", 0.0))
+    limit = budget / _UPDATES_IN_BUDGET
+    return [smallest, *(each for each, count in larger if seconds * count / least_rows <= limit)][
+        -1
+    ]
