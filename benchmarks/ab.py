@@ -1,72 +1,90 @@
-"""How often `ab` cries wolf, and how often it catches more work, on a machine that is disturbed."""
+"""How often `ab` fails identical code, and how often it catches a slowdown, on a busy machine.
+
+`python -m benchmarks.ab CASE… [--runs N]` runs single cases, and leaves the docs alone.
+"""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from statistics import median
-from timeit import timeit
-from typing import Any
+from typing import Any, NamedTuple
 
-from benchmarks import particles
+import click
+
+from benchmarks import ab_projects as projects
 from benchmarks.page import spread, table
 
-ROUNDS, AT_ONCE = 20, 2
-EACH_ROUND = (0.0, 0.1, 0.0, 0.05)  # the extra work
-TARGETS = {0.0: "at most 1", 0.1: "at least 19", 0.05: "none"}
-PLANTED = "collide (particles.py)"
+AT_ONCE = 2
+
+
+class Case(NamedTuple):
+    title: str
+    project: Callable[[], projects.Project]
+    runs: int
+    target: str  # For the number of regressions.
+
+
+CASES = {
+    "identical": Case("identical", projects.identical, 40, "at most 1"),
+    "env": Case("10% more work in the env", partial(projects.slower_env, 0.1), 20, "at least 19"),
+    "child": Case("30% more work in a child process", projects.slower_child, 3, "all"),
+    "installed": Case("20% more work in an installed package", projects.slower_package, 3, "all"),
+    "network": Case("a seventh block in a ResNet", projects.slower_network, 3, "all"),
+    "algorithm": Case("more work in an algorithm", projects.slower_algorithm, 3, "all"),
+    "harmless": Case("an edit that costs nothing", projects.harmless, 6, "none"),
+    "borderline": Case("5% more work in the env", partial(projects.slower_env, 0.05), 6, "any"),
+}
 
 
 def ab() -> str:
-    share, runs = _share_of_collide(), defaultdict(list)
+    return _measure(["identical"])
+
+
+def slower_env() -> str:
+    return _measure(["env"])
+
+
+def planted() -> str:
+    return _measure(["child", "installed", "network", "algorithm"])
+
+
+def borderline() -> str:
+    """Most of these runs use their whole budget."""
+    return _measure(["harmless", "borderline"])
+
+
+def _measure(names: Sequence[str], runs: int | None = None) -> str:
+    made = {name: CASES[name].project() for name in names}
+    order = [name for name in names for _ in range(runs or CASES[name].runs)]
+    found: dict[str, list[dict[str, Any]]] = {name: [] for name in names}
     with subprocess.Popen([sys.executable, Path(__file__).with_name("bursts.py")]) as load:
         try:
             with ThreadPoolExecutor(AT_ONCE) as pool:
-                extras = EACH_ROUND * ROUNDS
-                checks = [round(particles.CHECKS * (1 + extra / share)) for extra in extras]
-                for extra, run in zip(extras, pool.map(_run, checks), strict=True):
-                    runs[extra].append(run)
-                    print(f"+{extra:.0%}", json.dumps(run), file=sys.stderr)
+                for name, run in zip(order, pool.map(_run, map(made.get, order)), strict=True):
+                    found[name].append(run)
+                    print(name, json.dumps(run), file=sys.stderr)
         finally:
             load.kill()
-    header = ["NEW's work", "regressions", "target", "outcomes", "function named", "NEW ÷ BASE"]
-    return table([*header, "seconds"], [_row(extra, each) for extra, each in runs.items()])
+    header = ["NEW", "regressions", "target", "outcomes", "function named", "NEW ÷ BASE", "seconds"]
+    return table(header, [_row(CASES[name], made[name].culprit, found[name]) for name in names])
 
 
-def _share_of_collide() -> float:
-    """Of the env's time, resets included."""
-    env = particles.Particles()
-    env.reset(seed=0)
-
-    def share() -> float:
-        step, reset, collide = (
-            timeit(work, timer=time.thread_time, number=1)
-            for work in (lambda: env.step(0), env.reset, lambda: particles.collide(env._balls))
-        )
-        return collide / (step + reset / 90)
-
-    return median(share() for _ in range(300))
-
-
-def _run(checks: int) -> dict[str, Any]:
-    """The whole command, as CI would run it, on an edit that is not committed."""
-    source = Path(particles.__file__).read_text()
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "particles.py")
-        file.write_text(source)
-        git = ["git", "-C", folder, "-c", "user.name=rollbench", "-c", "user.email="]
-        for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Base"]):
-            subprocess.run([*git, *arguments], check=True)
-        file.write_text(source.replace(f"CHECKS = {particles.CHECKS}", f"CHECKS = {checks}"))
-        command = [Path(sys.executable).with_name("rollbench"), "ab", "particles.py:Particles"]
+def _run(project: projects.Project) -> dict[str, Any]:
+    """Run the whole command as CI would, on an edit that is not committed."""
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary, "project")
+        variables = os.environ | project.write(folder)
+        program = Path(sys.executable).with_name("rollbench")
+        command = [program, "ab", *project.arguments, "--base", "HEAD", "--json"]
         began = time.monotonic()
-        done = subprocess.run(
-            [*command, "--base", "HEAD", "--json"], cwd=folder, capture_output=True, text=True
-        )
+        done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
     assert done.stdout, done.stderr
     result = json.loads(done.stdout)
     base, new = (Counter(result[side]["functions"]) for side in ("base", "new"))
@@ -74,18 +92,29 @@ def _run(checks: int) -> dict[str, Any]:
         "status": done.returncode,
         "seconds": time.monotonic() - began,
         "function": max(new - base, key=(new - base).get, default=None),
-        **{name: result[name] for name in ("change", "ratio", "low", "high", "p_value")},
+        **{name: result[name] for name in ("scope", "change", "ratio", "low", "high", "warnings")},
     }
 
 
-def _row(extra: float, runs: list[dict[str, Any]]) -> list[str]:
+def _row(case: Case, culprit: str | None, runs: list[dict[str, Any]]) -> list[str]:
     outcomes = Counter(run["change"] for run in runs).most_common()
     return [
-        f"{extra:.0%} more" if extra else "identical",
+        case.title,
         f"{sum(run['status'] != 0 for run in runs)} of {len(runs)}",
-        TARGETS[extra],
+        case.target,
         ", ".join(f"{count} {outcome}" for outcome, count in outcomes),
-        f"{sum(run['function'] == PLANTED for run in runs)} of {len(runs)}" if extra else "",
+        f"{sum(run['function'] == culprit for run in runs)} of {len(runs)}" if culprit else "",
         spread([run["ratio"] for run in runs]),
         spread([run["seconds"] for run in runs]),
     ]
+
+
+@click.command()
+@click.argument("names", nargs=-1, required=True, type=click.Choice(list(CASES)))
+@click.option("--runs", type=click.IntRange(1), help="Runs of each case, in place of its own.")
+def main(names: tuple[str, ...], runs: int | None) -> None:
+    print(_measure(names, runs))
+
+
+if __name__ == "__main__":
+    main()
