@@ -14,6 +14,7 @@ from rollbench.analysis.history import history
 from rollbench.bench.paired.checkouts import check_out
 from rollbench.core.errors import BadInput
 from rollbench.results.history import outlines
+from tests.bench.paired.projects import git
 from tests.needs import program
 
 pytestmark = pytest.mark.slow
@@ -48,12 +49,18 @@ class Env(gym.Env):
             self.port.close()
 """
 COMPUTES = "def settle():\n    sum(range(100_000))\n"
-WAITS = "import time\ndef settle():\n    time.sleep(0.003)\n"
+ALGORITHM = """
+import time
 
+class Algorithm:
+    acts_like = "ppo"
 
-def git(*arguments):
-    who = ["-c", "user.name=test", "-c", "user.email=", "-c", "commit.gpgsign=false"]
-    return subprocess.check_output([program("git"), *who, *arguments], text=True).strip()
+    def __init__(self, policy, options):
+        pass
+
+    def update(self, batch):
+        time.sleep(0)
+"""
 
 
 @pytest.fixture
@@ -112,15 +119,19 @@ def test_the_workflows_command_names_a_slow_function_and_touches_nothing(reposit
         bench.compare(result, result)
 
 
-def test_the_pipeline_counts_the_learner_and_an_env_that_waits(repository):
-    (repository / "lib/physics.py").write_text(WAITS)
-    small = {"envs_per_actor": 2, "batch_size": 20, "epochs": 1, "device": "cpu"}
-    result = bench.ab("env.py:Env", base="HEAD", scope="pipeline", budget=2, **small)
+def test_a_changed_algorithm_is_measured_in_the_pipeline(repository):
+    Path("algorithm.py").write_text(ALGORITHM)
+    git("add", ".")
+    git("commit", "-qm", "Algorithm")
+    Path("algorithm.py").write_text(ALGORITHM.replace("sleep(0)", "sleep(0.06)"))
+    small = {"envs_per_actor": 2, "batch_size": 20, "device": "cpu"}
+    result = bench.ab("env.py:Env", base="HEAD", algo="algorithm.py:Algorithm", budget=5, **small)
+    assert (result.scope, result.change, result.earlier_scopes) == ("pipeline", "slower", [])
     base, new = result.totals()
     assert base.samples == new.samples and base.samples % 20 == 0
     assert base.phases["update"] > 0 and base.phases["replay"] > 0
     assert sum(new.phases.values()) == pytest.approx(new.seconds, rel=0.2)
-    assert new.phases["env_step"] / new.samples > 0.002 > base.phases["env_step"] / base.samples
+    assert new.phases["update"] / new.samples > 0.002 > base.phases["update"] / base.samples
 
 
 def test_strict_fails_an_inconclusive_result_and_copies_have_indexes_of_their_own(
@@ -145,10 +156,11 @@ def test_code_that_breaks_is_a_regression_in_new_and_bad_input_in_base(repositor
         bench.ab("env.py:Env", base=".", new="HEAD")
 
 
-def test_a_side_that_imports_the_working_copy_is_refused(repository):
-    pinned = f"import sys\nsys.path.insert(0, {str(repository / 'lib')!r})\n"
+def test_a_side_that_runs_a_changed_file_of_the_working_copy_is_refused(repository):
+    pinned = f"import runpy\nrunpy.run_path({str(repository / 'lib/physics.py')!r})\n"
     Path("env.py").write_text(pinned + ENV)
     git("commit", "-qam", "Pinned")
+    (repository / "lib/physics.py").write_text(COMPUTES)
     with pytest.raises(BadInput, match=r"physics\.py, which is outside its checkout"):
         bench.ab("env.py:Env", base="HEAD")
 

@@ -50,9 +50,9 @@ class ScopeVerdict(BaseModel):
 
     scope: Scope
     change: Change
-    ratio: float | None
-    low: float | None
-    high: float | None
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
     seconds: float
 
 

@@ -7,11 +7,11 @@ import pytest
 from scipy import integrate, stats
 
 from rollbench.analysis.comparison import SIGNIFICANCE
-from rollbench.analysis.paired import conclude
+from rollbench.analysis.paired import conclude, doubts, is_clear
 from rollbench.analysis.statistics import overall, sequential
 from rollbench.bench.paired.own_time import Reading
 from rollbench.bench.paired.turns import Turns
-from rollbench.results.ab import AbResult, Effort, Pair, Version
+from rollbench.results.ab import AbResult, Effort, Pair, ScopeVerdict, Version
 
 
 def pairs(random, count, slower=1.0, noise=0.05):
@@ -88,6 +88,45 @@ def test_a_process_that_is_slow_by_chance_is_outvoted(launches, change, counted)
     conclude(result)
     assert result.change == change
     assert {pair.launch for pair in result.pairs if not pair.set_aside} == counted
+
+
+def concluded(pause=0.0, **fields):
+    """Equally fast versions, of which NEW may have stood still once."""
+    base, new = pairs(np.random.default_rng(0), 80, noise=0.02)
+    new[40, 1] += pause * new[:, 1].sum()
+    versions = {"base": Version(name="a"), "new": Version(name="b")}
+    result = AbResult.model_construct(threshold=0.05, seconds=30, **versions, **fields)
+    for rows in zip(base, new, strict=True):
+        old, now = (Effort(samples=samples, seconds=seconds, steps=50) for samples, seconds in rows)
+        result.pairs.append(Pair(base=old, new=now, whole=True))
+    conclude(result)
+    return result
+
+
+def test_only_identical_code_is_cleared_before_the_budget_is_spent():
+    identical, edited = concluded(), concluded(changed_files=["env.py"])
+    assert identical.change == edited.change == "no change"
+    assert is_clear(identical) and not is_clear(edited)
+
+
+def test_one_long_pause_in_changed_code_is_not_put_down_to_the_machine():
+    assert concluded(pause=0.2).change == "no change"
+    assert concluded(pause=0.005, changed_files=["env.py"]).change == "no change"
+    result = concluded(pause=0.2, changed_files=["env.py"])
+    assert result.change == "inconclusive"
+    assert "rare pause. The run saw 4,000 steps" in doubts(result)[0]
+
+
+@pytest.mark.parametrize(
+    "doubt",
+    [
+        {"unexercised": {"train.py": []}},
+        {"unwatched": ["worker.py"]},
+        {"earlier_scopes": [ScopeVerdict(scope="env", change="inconclusive", seconds=1)]},
+    ],
+)
+def test_equal_rates_are_inconclusive_while_a_change_is_unaccounted_for(doubt):
+    assert concluded(**doubt).change == "inconclusive"
 
 
 class Machine:

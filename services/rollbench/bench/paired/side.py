@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -18,7 +19,7 @@ from rollbench.actors.envs.probe import own_files
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.paired.injected.imports import moved
 from rollbench.bench.paired.own_time import Reading
-from rollbench.bench.paired.pacing import StepTiming, time_steps
+from rollbench.bench.paired.pacing import paces_itself
 from rollbench.bench.paired.sampler import Sampler
 from rollbench.bench.paired.work import Acting, Training, Work
 from rollbench.bench.profiling.ownership import Ownership
@@ -43,6 +44,11 @@ class Prepared(NamedTuple):
     header: dict[str, Any]  # The first fields of a result.
     learner_files: tuple[str, ...]  # What the user's network and algorithm have imported.
     setup: bytes  # For `restore`. It stays pickled, since the driver loads neither side's code.
+
+
+class StepTiming(NamedTuple):
+    seconds: float  # For one step of every env, without inference.
+    paced: bool
 
 
 class Side:
@@ -89,14 +95,17 @@ class Side:
         self._envs = workload.envs
         self._closing.enter_context(threadpool_limits(1, user_api="blas"))
 
-    def time_steps(self) -> StepTiming:
-        """Time the envs alone, without inference. The scope must be `env`."""
+    def time_steps(self, idle: float) -> StepTiming:
+        """The scope must be `env`, and the envs were made up to `idle` seconds ago."""
+        in_envs = []
 
         def step() -> float:
-            phases = self._run(1, lambda ended: False)[0].phases
-            return phases["env_step"] + phases["reset"]
+            effort, _ = self._run(1, lambda ended: False)
+            in_envs.append(effort.seconds - effort.phases["inference"])
+            return effort.seconds
 
-        return time_steps(step)
+        paced = paces_itself(step, idle)
+        return StepTiming(median(in_envs), paced)
 
     def take(self, steps: int, episodes: int | None = None) -> tuple[Effort, bool]:
         """Take up to `steps` steps, and say whether `episodes` episodes ended before that.

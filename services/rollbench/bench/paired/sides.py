@@ -1,5 +1,6 @@
 """Starts, restarts and opens BASE and NEW together."""
 
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -51,18 +52,21 @@ class Sides:
             side.send(method, *arguments)
         return [side.receive() for side in self.both]
 
-    def open(self, workload: Workload) -> None:
+    def open(self, workload: Workload) -> float:
+        """Make both sides' envs, and return the seconds that this took."""
+        began = time.monotonic()
         self.call("close")  # One side's new {index} may be the other's old one.
         for number, side in enumerate(self.both):
             side.send("open", workload, number * workload.envs)
         for side in self.both:
             side.receive()
+        return time.monotonic() - began
 
     def warmed_up(self, workload: Workload, paced: bool) -> Turns | Together:
         """Open a workload, and return what takes its pairs."""
-        self.open(workload)
+        idle = self.open(workload)
         takes = [partial(side.call, "take") for side in self.both]
-        pairs = Together(self.both) if paced else Turns(takes, workload.envs)
+        pairs = Together(self.both, idle) if paced else Turns(takes, workload.envs)
         pairs.warm_up()
         return pairs
 

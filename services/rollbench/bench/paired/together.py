@@ -3,23 +3,22 @@
 import time
 from collections.abc import Sequence
 
+from rollbench.bench.paired.pacing import catch_up_seconds
 from rollbench.bench.paired.remote import Remote
 from rollbench.results.ab import Pair
-
-_CATCH_UP_SECONDS = 1.0
 
 
 class Together:
     """Stands in for `Turns`. Each side always has its next request waiting, so it never rests."""
 
-    def __init__(self, sides: Sequence[Remote]) -> None:
-        self._sides = sides
+    def __init__(self, sides: Sequence[Remote], idle: float) -> None:
+        self._sides, self._idle = sides, idle
         self._deadline = 0.0
         self._longest = 0.0  # That a side takes to give samples.
 
     def warm_up(self) -> None:
         """The envs make up for the time that they have stood still since their reset."""
-        for deadline in (time.monotonic() + _CATCH_UP_SECONDS, 0.0):
+        for deadline in (time.monotonic() + catch_up_seconds(self._idle), 0.0):
             for side in self._sides:
                 side.send("run_until", deadline)
             self._longest = max(side.receive().seconds for side in self._sides)

@@ -4,8 +4,7 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rollbench.bench.paired.pacing import StepTiming
-from rollbench.bench.paired.side import Workload
+from rollbench.bench.paired.side import StepTiming, Workload
 from rollbench.bench.paired.sides import Sides
 from rollbench.config.ab_settings import Scope
 from rollbench.config.settings import Settings
@@ -48,8 +47,8 @@ def survey(sides: Sides, settings: Settings, config: dict[str, Any]) -> tuple[in
     may_choose = (
         config["vectorization"] == "sync" and "envs_per_actor" not in settings.model_fields_set
     )
-    sides.open(Workload("env", 1 if may_choose else envs))
-    timings: list[StepTiming] = sides.call("time_steps")
+    idle = sides.open(Workload("env", 1 if may_choose else envs))
+    timings: list[StepTiming] = sides.call("time_steps", idle)
     is_slow = min(each.seconds for each in timings) >= _SLOW_STEP
     return 1 if may_choose and is_slow else envs, any(each.paced for each in timings)
 
