@@ -31,7 +31,7 @@ jobs:
       - name: Install
         run: |
           pip install ./vendor/rollbench  # wherever you keep a copy of rollbench
-          pip install --editable .  # yours; editable, so that each side imports its own checkout
+          pip install .  # yours
 
       - name: Compare with the base branch
         run: >-

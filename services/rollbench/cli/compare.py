@@ -98,7 +98,8 @@ def ab(strict: bool, as_markdown: bool, as_json: bool, **options: Any) -> None:
     """Check whether a change to your code slowed it down.
 
     Both versions run at once, and take turns, so a busy machine slows both alike. Exits with 1 if
-    NEW is significantly slower by more than the threshold, or fails. ENV is as for sweep.
+    NEW is significantly slower by more than the threshold, or fails. A change that the workload
+    never ran is inconclusive. ENV is as for sweep.
     """
     _check_one_format(as_markdown, as_json)
     with begun("ab", False, **options) as (values, out):

@@ -30,7 +30,7 @@ class Evidence:
 
     def unexercised(self, changes: Sequence[ChangedFile]) -> dict[str, list[int]]:
         """Return the files with a change that never ran, with its lines if others in it did."""
-        found = {}
+        found: dict[str, list[int]] = {}
         for change in changes:
             name = change.name
             compiled = self.rebuilt and Path(name).suffix in COMPILED_SOURCES

@@ -40,8 +40,8 @@ class Sandbox:
         copies = (copy_package(p, own, other, folder / str(n)) for n, p in enumerate(packages))
         self._copies = [each for each in copies if each]
         # The project may contain Python itself, rollbench or the temporary folder. These stay.
-        kept = [sys.prefix, sys.base_prefix, *rollbench.__path__, self._scratch]
-        kept += [Path(each).parent for each in rollbench.__path__]
+        kept = [sys.prefix, sys.base_prefix, *rollbench.__path__, str(self._scratch)]
+        kept += [str(Path(each).parent) for each in rollbench.__path__]
         self.moves = {str(Path(each).resolve()): str(Path(each).resolve()) for each in kept}
         self.moves |= {str(own.original): str(own.root), str(own.root): str(own.root)}
         self.moves |= {str(each.installed): str(each.path) for each in self._copies}

@@ -24,9 +24,9 @@ def changed_statements(base: bytes, new: bytes) -> tuple[list[range], list[range
     and blocks that end in `raise` do not count. Raises `SyntaxError` if a version has one.
     """
     before, after = (list(_flattened(ast.parse(each).body, "", None)) for each in (base, new))
-    identities = ([each.identity for each in version] for version in (before, after))
+    old, now = ([each.identity for each in version] for version in (before, after))
     removed, added = [], []
-    matcher = SequenceMatcher(None, *identities, autojunk=False)
+    matcher = SequenceMatcher(None, old, now, autojunk=False)
     for operation, start, end, new_start, new_end in matcher.get_opcodes():
         if operation == "delete":
             removed += [each.lines for each in before[start:end]]

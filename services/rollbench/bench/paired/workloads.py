@@ -31,10 +31,11 @@ def scopes_for(
     if not has_learner_code or all(n in env_files and n not in learner_files for n in changed):
         return ["env"]
     algorithm = settings.algo.rpartition(":")[0].rpartition("/")[2]
-    in_network = settings.network and any(
+    # The wrappers of a registered env are loaded in the same process as the network.
+    in_actor = (settings.network or settings.wrapper) and any(
         name in learner_files and name.rpartition("/")[2] != algorithm for name in changed
     )
-    acts = in_network or any(name in env_files for name in changed)
+    acts = in_actor or any(name in env_files for name in changed)
     return ["env", "pipeline"] if acts else ["pipeline"]
 
 
