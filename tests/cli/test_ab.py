@@ -123,12 +123,13 @@ def test_a_changed_algorithm_is_measured_in_the_pipeline(repository):
     Path("algorithm.py").write_text(ALGORITHM)
     git("add", ".")
     git("commit", "-qm", "Algorithm")
-    Path("algorithm.py").write_text(ALGORITHM.replace("sleep(0)", "sleep(0.06)"))
-    small = {"envs_per_actor": 2, "batch_size": 20, "device": "cpu"}
+    Path("algorithm.py").write_text(ALGORITHM.replace("sleep(0)", "sleep(0.004 * len(batch.obs))"))
+    small = {"envs_per_actor": 2, "device": "cpu"}
     result = bench.ab("env.py:Env", base="HEAD", algo="algorithm.py:Algorithm", budget=5, **small)
     assert (result.scope, result.change, result.earlier_scopes) == ("pipeline", "slower", [])
     base, new = result.totals()
-    assert base.samples == new.samples and base.samples % 20 == 0
+    assert result.config["batch_size"] == 16  # The default of 256 would take a second an update.
+    assert base.samples == new.samples and base.samples % 16 == 0
     assert base.phases["update"] > 0 and base.phases["replay"] > 0
     assert sum(new.phases.values()) == pytest.approx(new.seconds, rel=0.2)
     assert new.phases["update"] / new.samples > 0.002 > base.phases["update"] / base.samples

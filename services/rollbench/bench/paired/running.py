@@ -47,14 +47,16 @@ def ab(
     recording = Recording(out)
     with started(str(base), str(new)) as sides:
         try:
-            return _Ab(sides, parsed, own).run(threshold, recording)
+            return _Ab(sides, parsed, own, set(given)).run(threshold, recording)
         except SideFailed as error:
             raise BadInput(str(error)) from None
 
 
 class _Ab:
-    def __init__(self, sides: Sides, settings: Settings, own: AbSettings) -> None:
+    def __init__(self, sides: Sides, settings: Settings, own: AbSettings, given: set[str]) -> None:
+        """`given` names the settings that the user gave, which `ab` must not adapt."""
         self._sides, self._settings, self._own = sides, settings, own
+        self._smaller_batches = workloads.smaller_batches(settings, given)
         self._began = time.monotonic()
         self._sandboxes = [side.sandbox for side in sides.both]
         self._changes = diff.changed_files(*(each.checkout for each in self._sandboxes))
@@ -121,7 +123,7 @@ class _Ab:
             if scope == "env":
                 workload = Workload(scope, acting_envs)
             else:
-                workload = workloads.pipeline_workload(sides, self._settings, envs, budget)
+                workload = workloads.pipeline_workload(sides, envs, self._smaller_batches, budget)
             self._record(workload)
             launches = Launches(sides, result, workload, budget)
             try:

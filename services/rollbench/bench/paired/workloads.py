@@ -12,8 +12,8 @@ from rollbench.core.user_code import names_a_file
 
 _SLOW_STEP = 5e-4  # From these seconds on, inference costs little even for one env.
 _UPDATES_IN_BUDGET = 60  # A side should have time for about half as many.
-_SCALED_SETTINGS = ("batch_size", "steps_per_update", "prefill")
-_DIVISORS = (8, 4, 2)
+_LEAST_SIZES = {"batch_size": 16, "minibatch_size": 16, "steps_per_update": 1, "prefill": 64}
+_DIVISORS = (32, 16, 8, 4, 2)
 
 
 def scopes_for(
@@ -54,19 +54,28 @@ def survey(sides: Sides, settings: Settings, config: dict[str, Any]) -> tuple[in
     return 1 if may_choose and is_slow else envs, any(each.paced for each in timings)
 
 
-def pipeline_workload(sides: Sides, settings: Settings, envs: int, budget: float) -> Workload:
-    """Scale the batches down if an update is so slow that the budget would hold too few pairs.
+def smaller_batches(settings: Settings, given: Container[str]) -> list[dict[str, int]]:
+    """Return scaled-down learning settings, smallest first. Those that the user gave stay."""
+    if "batch_size" in given:
+        return []
+    free = {name: least for name, least in _LEAST_SIZES.items() if name not in given}
+    return [
+        {name: max(least, getattr(settings, name) // divisor) for name, least in free.items()}
+        for divisor in _DIVISORS
+    ]
 
-    Settings that the user gave stay. The smallest size is timed, and the others follow from it.
+
+def pipeline_workload(
+    sides: Sides, envs: int, smaller: Sequence[dict[str, int]], budget: float
+) -> Workload:
+    """Use `smaller` batches if an update is so slow that the budget would hold too few pairs.
+
+    Only the smallest size is timed. The others are taken to cost as much for each row.
     """
     whole = Workload("pipeline", envs)
-    free = [name for name in _SCALED_SETTINGS if name not in settings.model_fields_set]
-    if "batch_size" not in free:
+    if not smaller:
         return whole
-    sizes = [
-        replace(whole, learning={name: max(1, getattr(settings, name) // by) for name in free})
-        for by in _DIVISORS
-    ]
+    sizes = [replace(whole, learning=each) for each in smaller]
     rows = [(each, sides.base.call("rows_per_update", each)) for each in (*sizes, whole)]
     (smallest, least_rows), *larger = [(each, count) for each, count in rows if count]
     sides.open(smallest)
