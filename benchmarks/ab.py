@@ -22,6 +22,7 @@ from benchmarks import ab_projects as projects
 from benchmarks.page import spread, table
 
 AT_ONCE = 2
+_LOGGED = ("scope", "paced", "change", "ratio", "low", "high", "warnings")
 
 
 class Case(NamedTuple):
@@ -92,7 +93,7 @@ def _run(project: projects.Project) -> dict[str, Any]:
         "status": done.returncode,
         "seconds": time.monotonic() - began,
         "function": max(new - base, key=(new - base).get, default=None),
-        **{name: result[name] for name in ("scope", "change", "ratio", "low", "high", "warnings")},
+        **{name: result[name] for name in _LOGGED},
     }
 
 

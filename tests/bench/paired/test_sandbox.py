@@ -1,10 +1,12 @@
 """Which code a side's processes import, and what is known of the changes that they run."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 from rollbench.bench.paired import diff
@@ -153,6 +155,30 @@ def test_data_counts_only_if_each_side_reads_its_own(top, tmp_path):
     write(top, dict.fromkeys(names, "2"))
     code = f"open('read.txt').read(); open({str(top / 'absolute.txt')!r}).read()"
     assert observed(tmp_path, code)[0] == {"unread.txt": [], "absolute.txt": []}
+
+
+@pytest.mark.parametrize(("rebuilt", "missed"), [(False, {"sim.c": []}), (True, {})])
+def test_compiled_source_counts_only_if_the_sides_load_different_builds(
+    top, tmp_path, rebuilt, missed
+):
+    commit(top, {"sim.c": "1", ".gitignore": "*.so"})
+    write(top, {"sim.c": "2"})
+    shutil.copy(next(Path(psutil.__file__).parent.glob("*linux*.so")), "sim.so")
+    sides = sandboxes(tmp_path)
+    with (top / "sim.so").open("ab") as library:
+        library.write(bytes(rebuilt))
+    changes = diff.changed_files(*(side.checkout for side in sides))
+    command = [sys.executable, "-c", "import ctypes; ctypes.CDLL('./sim.so'); input('.')"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    observer = Observer(sides, changes)
+    with observer.watching(lines=True):
+        running = [subprocess.Popen(command, cwd=s.checkout.folder, **pipes) for s in sides]
+        for process in running:
+            process.stdout.read(1)
+        evidence = observer.evidence([process.pid for process in running])
+        for process in running:
+            process.communicate(b"\n")
+    assert evidence.unexercised(changes) == missed
 
 
 @pytest.mark.parametrize("escape", ["'-c', ''], env={}", "'-I', '-c', '']"])

@@ -105,5 +105,6 @@ def test_an_env_that_paces_itself_has_its_true_rate(top):
     commit(top, {"env.py": env(step, "self.due = time.monotonic()")})
     result = bench.ab("env.py:Env", base="HEAD", budget=2)
     assert result.paced
+    assert list(result.base.user_code) == ["env.py"] and result.base.user_code == result.user_code
     for side in (result.base, result.new):
         assert side.samples_per_second.median == pytest.approx(20, rel=0.25)

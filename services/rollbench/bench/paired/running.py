@@ -133,6 +133,8 @@ class _Ab:
                 raise
             if result.change == "slower":
                 break
+        for side in sides.both:
+            side.drain()  # A paced side is still stepping, and only an idle one closes its envs.
         result.warnings += launches.warnings()
         if paired.has_changed(result):
             launches.profile()
@@ -160,23 +162,30 @@ class _Ab:
         result.config |= {name: value for name, value in after.items() if value != before[name]}
 
     def _check_what_ran(self, workload: Workload) -> None:
-        """Repeat the timed steps with a tracer, until every changed statement has been seen."""
-        result, sides = self._result, self._sides
-        sides.progress.announce("Checking that the changes were run")
+        result = self._result
+        self._sides.progress.announce("Checking that the changes were run")
         result.change = "inconclusive"  # It stays so if the check is interrupted.
+        result.unexercised = {change.name: [] for change in self._changes}
         observer = Observer(self._sandboxes, self._changes)
-        with observer.watching(lines=True, resets_count=paired.episodes_ended(result) > 0):
-            sides.restart()
-            sides.open(workload)
-            end = time.monotonic() + _CHECK_SHARE * result.budget
-            steps = result.longest_launch
-            while True:
-                efforts = sides.call("run_until", time.monotonic() + _CHECK_SLICE_SECONDS, steps)
-                steps -= min(each.steps for each in efforts)
-                evidence = observer.evidence([side.pid for side in sides.both])
-                result.unexercised = evidence.unexercised(self._changes)
-                if not result.unexercised or steps <= 0 or time.monotonic() > end:
-                    break
-        if any(change.is_python for change in self._changes):
-            result.unwatched = sorted(evidence.unwatched)
+        try:
+            with observer.watching(lines=True, resets_count=paired.episodes_ended(result) > 0):
+                self._repeat_steps(workload, observer)
+        except SideFailed as error:  # The same steps have worked without the tracer.
+            result.warnings.append(f"The check of what ran failed: {error.cause.splitlines()[-1]}")
         paired.conclude(result)
+
+    def _repeat_steps(self, workload: Workload, observer: Observer) -> None:
+        """Repeat the timed steps in new processes, until every change has been seen."""
+        result, sides = self._result, self._sides
+        sides.restart()
+        sides.open(workload)
+        end, steps = time.monotonic() + _CHECK_SHARE * result.budget, result.longest_launch
+        while True:
+            efforts = sides.call("run_until", time.monotonic() + _CHECK_SLICE_SECONDS, steps)
+            steps -= min(each.steps for each in efforts)
+            evidence = observer.evidence([side.pid for side in sides.both])
+            result.unexercised = evidence.unexercised(self._changes)
+            if any(change.is_python for change in self._changes):
+                result.unwatched = sorted(evidence.unwatched)
+            if not result.unexercised or steps <= 0 or time.monotonic() > end:
+                return

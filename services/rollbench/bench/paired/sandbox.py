@@ -35,8 +35,8 @@ class Sandbox:
     def __init__(
         self, own: Checkout, other: Checkout, packages: Sequence[InstalledPackage], folder: Path
     ) -> None:
-        self.checkout, self._startup = own, folder / "startup"
-        self._scratch = folder.parent
+        self.checkout, self._scratch = own, folder.parent
+        self._startup = folder / "site-packages"  # This name keeps it from counting as user code.
         copies = (copy_package(p, own, other, folder / str(n)) for n, p in enumerate(packages))
         self._copies = [each for each in copies if each]
         # The project may contain Python itself, rollbench or the temporary folder. These stay.
