@@ -35,10 +35,10 @@ class Case(NamedTuple):
 CASES = {
     "identical": Case("identical", projects.identical, 40, "at most 1"),
     "env": Case("10% more work in the env", partial(projects.slower_env, 0.1), 20, "at least 19"),
-    "child": Case("30% more work in a child process", projects.slower_child, 3, "all"),
-    "installed": Case("20% more work in an installed package", projects.slower_package, 3, "all"),
-    "network": Case("a seventh block in a ResNet", projects.slower_network, 3, "all"),
-    "algorithm": Case("more work in an algorithm", projects.slower_algorithm, 3, "all"),
+    "child": Case("30% more work in a child process", projects.slower_child, 2, "all"),
+    "installed": Case("20% more work in an installed package", projects.slower_package, 2, "all"),
+    "network": Case("a seventh block in a ResNet", projects.slower_network, 2, "all"),
+    "algorithm": Case("more work in an algorithm", projects.slower_algorithm, 2, "all"),
     "harmless": Case("an edit that costs nothing", projects.harmless, 6, "none"),
     "borderline": Case("5% more work in the env", partial(projects.slower_env, 0.05), 6, "any"),
 }

@@ -10,8 +10,8 @@ from rollbench.config.ab_settings import Scope
 from rollbench.config.settings import Settings
 from rollbench.core.user_code import names_a_file
 
-_SLOW_STEP = 5e-4  # From these seconds on, inference costs little even for one env.
-_UPDATES_IN_BUDGET = 60  # A side should have time for about half as many.
+_SLOW_STEP = 5e-4  # For a step of this many seconds, inference costs little even with one env.
+_UPDATES_IN_BUDGET = 60  # The budget should hold this many, for both sides together.
 _LEAST_SIZES = {"batch_size": 16, "minibatch_size": 16, "steps_per_update": 1, "prefill": 64}
 _DIVISORS = (32, 16, 8, 4, 2)
 
