@@ -113,7 +113,7 @@ def _paired_conclusion(comparison: Comparison) -> str:
         "faster": f"No regression: NEW is {change} faster {terms}.",
         "no change": f"No regression: NEW is as fast as BASE {terms}.",
         "inconclusive": f"No regression shown: it is inconclusive {terms}. "
-        "A larger --budget narrows the interval.",
+        "Any warnings say why; otherwise a larger --budget narrows the interval.",
     }[case.change]
 
 

@@ -15,6 +15,7 @@ from rollbench.bench.paired.side import Prepared, Workload
 from rollbench.bench.paired.sides import Sides, started
 from rollbench.bench.recording import Folder, Recording
 from rollbench.config.ab_settings import AbSettings, Scope
+from rollbench.config.secret_settings import remember_secrets
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from rollbench.results.ab import AbResult, ScopeVerdict
@@ -43,6 +44,7 @@ def ab(
     own = AbSettings.parse({name: given.pop(name, None) for name in AbSettings.model_fields})
     one_process = {"actors": 1, "backend": "serial", "baseline": False}
     parsed = Settings.parse({"env": env, **given, **one_process})
+    remember_secrets(dict(parsed))
     parsed.require_one_point("ab")
     recording = Recording(out)
     with started(str(base), str(new)) as sides:
