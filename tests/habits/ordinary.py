@@ -151,8 +151,11 @@ class Syllabus(Timed):
 
     length = 1
 
+    def __init__(self, problems=25):
+        self.problems = problems
+
     def reward(self, action):
-        return self.episode % 25 + self.np_random.normal(0, 0.3)
+        return self.episode % self.problems + self.np_random.normal(0, 0.3)
 
 
 class Arcade(Timed):

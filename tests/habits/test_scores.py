@@ -27,6 +27,23 @@ def test_a_list_of_problems_is_scored_whole(actors, envs):
     assert score(named("Syllabus"), **options) == pytest.approx(12, abs=0.2)
 
 
+def test_a_list_that_is_longer_than_an_evaluation_is_played_on_or_said_to_be_unfinished():
+    options = {"envs_per_actor": 8, "eval_episodes": 100}
+    longer = trained(named("Syllabus"), env_kwargs={"problems": 300}, target_return=200, **options)
+    assert longer.evaluation.mean_return == pytest.approx(149.5, abs=15)
+    assert not longer.training.reached_target
+    endless = trained(named("Syllabus"), env_kwargs={"problems": 10**6}, **options)
+    assert (endless.evaluation.acting, endless.evaluation.episodes) == ("greedy", 1000)
+    assert "have not covered them" in said(endless)
+
+
+def test_a_game_with_long_lives_is_scored_whole_and_once():
+    options = {"batch_size": 8, "max_steps": 8, "rollout_length": 1, "envs_per_actor": 8}
+    result = trained(named("arcade"), eval_episodes=16, **options)
+    assert (result.evaluation.greedy_return, result.evaluation.sampled_return) == (450, 450)
+    assert result.training.evaluation_steps <= 8 * 9 * (1 + 3 + 3)
+
+
 @pytest.mark.parametrize(
     ("env", "options", "seen"),
     [
@@ -45,7 +62,7 @@ def test_the_games_own_score_is_reported_and_is_what_a_target_means(env, options
     result = trained(named(env), target_return=400, **options)
     assert (result.evaluation.mean_return, result.evaluation.learner_return) == (450, seen)
     assert result.training.reached_target
-    assert f"The learner sees a return of {seen} " in said(result)
+    assert f"The learner sees a return of {seen:.1f} " in said(result)
 
 
 @pytest.mark.slow

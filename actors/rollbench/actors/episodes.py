@@ -31,6 +31,7 @@ class EpisodeTally:
         self.ages = np.zeros(envs, np.int64)
         # Whether a game lasts for several episodes, as it does when each lost life ends one.
         self.has_lives = False
+        self.has_scores = False  # whether any episode has ended with a game's own score
         self._game_goes_on = np.zeros(envs, bool)  # its latest episode ended without a score
 
     def clear(self) -> None:
@@ -60,7 +61,7 @@ class EpisodeTally:
         if not grid.game_scores:
             self._game_goes_on[envs] = grid.terminated[rows, envs]
             return [None] * len(envs)
-        scores = []
+        self.has_scores, scores = True, []
         for env, row, length in zip(envs.tolist(), rows.tolist(), lengths.tolist(), strict=True):
             scores.append(score := grid.game_scores.get((row, env)))
             if score and self._game_goes_on[env] and score.length > length:

@@ -32,6 +32,7 @@ class Evaluator:
         self._rows = min(_MOST_ROWS, len(self._driver.grid.rewards))
         # How old the training episodes were when they were interrupted, or None if they were not.
         self._interrupted_at: int | None = None
+        self._expects_scores = self._driver.environment.has_recorder
         self._steps = 0  # of the present order: samples' worth, less those still under way
 
     def carry_out(self, order: Order) -> Iterator[Score]:
@@ -46,11 +47,12 @@ class Evaluator:
         yield replace(score, seconds=time.monotonic() - began, finished=True)
 
     def _play(self, order: Play) -> Iterator[Score]:
-        driver, tally = self._driver, self._driver.episodes
+        tally = self._driver.episodes
         if self._interrupted_at is None:
             self._interrupted_at = min(round(tally.ages.mean()), order.longest)
             self._steps = 0  # training's steps that are under way now become evaluation's
         player, policies = self._players(order)
+        yield from self._finish_a_game(player, policies, order.longest)
         self._end_episodes_under_way()
         quotas = _Quotas(order, tally.ages, tally.has_lives)
         while quotas.cut_off(tally.returns):
@@ -58,19 +60,24 @@ class Evaluator:
                 self._reset()
                 quotas.begin_afresh()
                 continue
-            for policy in policies:
-                policy.begin_rollout(self._rng)
-            rows = self._step(player, rows, int(quotas.missing.sum()))
-            self._steps += int(np.count_nonzero(driver.grid.real[:rows]))
-            ended = driver.advance(rows)
-            if not np.isfinite(ended.returns).all():
-                raise Misfit("a reward is NaN or infinite")
+            ended = self._step(player, policies, rows, int(quotas.missing.sum()))
             if tally.has_lives and not quotas.has_lives:  # what has been counted were only lives
                 quotas = _Quotas(order, tally.ages, has_lives=True)
             else:
                 quotas.count(ended)
             yield self._score(quotas)
         yield self._score(quotas)
+
+    def _finish_a_game(
+        self, player: Player, policies: list[Policy], longest: int
+    ) -> Iterator[Score]:
+        """Plays on until a game has ended, since only that shows whether the env has lives."""
+        driver = self._driver
+        until = driver.steps + longest
+        while self._expects_scores and not driver.episodes.has_scores and driver.steps < until:
+            self._step(player, policies, min(self._rows, until - driver.steps), 1)
+            yield Score(steps=self._steps, pending=0)
+        self._expects_scores = False
 
     def _score(self, quotas: "_Quotas") -> Score:
         steps = self._steps + self._driver.envs.under_way
@@ -128,16 +135,26 @@ class Evaluator:
         with self._watchdog.building(driver.grid.envs):
             driver.reset(self._collector.evaluation_seeds.spawn(1)[0] if native else None)
 
-    def _step(self, player: Player, rows: int, episodes: int) -> int:
-        """Up to `rows` steps, and fewer once so many episodes have ended."""
-        over, ended, row = self._driver.grid.over, 0, 0
+    def _step(
+        self, player: Player, policies: list[Policy], rows: int, episodes: int
+    ) -> EndedEpisodes:
+        """Takes up to `rows` steps, and fewer once so many episodes have ended."""
+        driver = self._driver
+        over, ended, row = driver.grid.over, 0, 0
 
         def keep_going() -> bool:
             nonlocal ended, row
             ended, row = ended + int(np.count_nonzero(over[row])), row + 1
             return ended < episodes
 
-        return self._driver.run(player, range(rows), keep_going)
+        for policy in policies:
+            policy.begin_rollout(self._rng)
+        rows = driver.run(player, range(rows), keep_going)
+        self._steps += int(np.count_nonzero(driver.grid.real[:rows]))
+        finished = driver.advance(rows)
+        if not np.isfinite(finished.returns).all():
+            raise Misfit("a reward is NaN or infinite")
+        return finished
 
 
 class _Quotas:

@@ -137,6 +137,10 @@ class Evaluation:
     # The mean return in each way that was tried. The worse way may have had fewer episodes.
     greedy_return: float | None = None
     sampled_return: float | None = None
+    sampled_episodes: int = 0
+    # Where the env works through a list of problems that these episodes did not cover: how far the
+    # mean returns of their two halves differ.
+    drift: float = 0.0
     learner_return: float | None = None  # for each of the learner's episodes, if not the score
     opponent: str | None = None  # in a turn-based game, which also has the three counts below
     wins: int | None = None

@@ -4,8 +4,8 @@ import logging
 import time
 
 from rollbench.config.job import Job
-from rollbench.core.checkpoint import Counters
 from rollbench.core.measurements import Evaluation, Fault
+from rollbench.runtime.budget import Train
 from rollbench.runtime.progress import Progress
 from rollbench.runtime.window import LEAST_UPDATES, LONGEST, WARM_UP_UPDATES, Measure
 
@@ -64,20 +64,18 @@ def _duration(job: Job, task: Measure, pace: float) -> float:
 
 
 class TrainingNarrator:
-    def __init__(
-        self, name: str, evaluation_level: int = logging.INFO, earlier: Counters | None = None
-    ) -> None:
+    def __init__(self, name: str, task: Train, evaluation_level: int = logging.INFO) -> None:
+        earlier = task.earlier
         self._name = name
         self._level = evaluation_level
-        self._self_play = False  # whose mean return shows nothing
-        self._resumed_at = earlier.samples if earlier else 0
-        self._told = earlier.curve[-1].samples if earlier and earlier.curve else 0
+        self._self_play = task.rules.opponent is not None  # whose mean return shows nothing
+        self._resumed_at = earlier.samples
+        self._told = earlier.curve[-1].samples if earlier.curve else 0
         self._spoke = time.monotonic()
 
     def __call__(self, progress: Progress) -> None:
         for each in [each for each in progress.learner.curve if each.samples > self._told]:
             self._told, self._spoke = each.samples, time.monotonic()
-            self._self_play = each.opponent is not None
             log.log(
                 self._level,
                 "%s samples, %.1f s: mean return %.*f over %d episodes%s",
@@ -93,7 +91,8 @@ class TrainingNarrator:
             text += f", training return {progress.episode_return:.4g}"
         advice = ""
         if now := progress.learner.evaluating:
-            text += f". Evaluating: {now.finished} of {now.episodes} episodes, {now.steps:,} steps"
+            doing = "Evaluating with sampled actions" if now.acting == "sampled" else "Evaluating"
+            text += f". {doing}: {now.finished} of {now.episodes} episodes, {now.steps:,} steps"
             cut = f". An episode is cut off at {now.longest:,} (--eval-episode-steps)."
             advice = cut * (not now.finished)
         log.debug("%s", text)

@@ -110,9 +110,10 @@ class Runner:
 
     def train(self, runtime: Runtime, name: str, entry: Entry, seed: int) -> str | None:
         """Adds a run to the point's time to target. Returns the error of one that broke."""
-        job, narrator = replace(entry.job, seed=seed), TrainingNarrator(name, logging.DEBUG)
+        job, task = replace(entry.job, seed=seed), entry.setup.training_task()
+        narrator = TrainingNarrator(name, task, logging.DEBUG)
         try:
-            training = self._run(runtime, entry, job, entry.setup.training_task(), narrator)
+            training = self._run(runtime, entry, job, task, narrator)
         except RayFailed:
             raise
         except RunFailed as error:

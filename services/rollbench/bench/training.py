@@ -133,7 +133,7 @@ class _Training:
         if checkpoint := self._checkpoint:
             job, task = resumed(job, checkpoint), replace(task, earlier=checkpoint.counters)
             log.info("Resuming at %s samples%s", f"{job.resumed_at:,}", _refilling(job, checkpoint))
-        narrator = TrainingNarrator("Training", earlier=task.earlier)
+        narrator = TrainingNarrator("Training", task)
         stalled_before = self._result.stalled_seconds
 
         board = None

@@ -66,27 +66,34 @@ def _return(evaluation: Evaluation) -> str:
 
 
 def _about_the_score(evaluation: Evaluation) -> list[str]:
-    lines = []
+    lines, places = [], evaluation.decimals
+    if evaluation.drift:
+        lines.append(
+            "The env's problems come in an order, and these episodes have not covered them: the "
+            f"means of their two halves differ by {evaluation.drift:,.{places}f}. For a score of "
+            "the whole list, raise --eval-episodes."
+        )
     if evaluation.opponent is not None:
         opponent = "random legal moves" if evaluation.opponent == "random" else evaluation.opponent
         lines.append(
-            f"Playing {opponent} from every seat, it won {evaluation.wins:,}, drew "
+            f"Against {opponent}, from every seat, it won {evaluation.wins:,}, drew "
             f"{evaluation.draws:,} and lost {evaluation.losses:,} of those games."
         )
     if evaluation.learner_return is not None:
         lines.append(
             "That is the game's own score, from info['episode']. The learner sees a return of "
-            f"{evaluation.learner_return:,.4g} in each of its episodes."
+            f"{evaluation.learner_return:,.{places}f} in each of its episodes."
         )
     if evaluation.acting == "sampled":
         lines.append(
             "The policy draws its actions at random, and so does the saved one. Always taking the "
-            f"most likely action scored {evaluation.greedy_return:,.4g}."
+            f"most likely action scored {evaluation.greedy_return:,.{places}f}."
         )
     elif evaluation.sampled_return is not None:
         lines.append(
             "The policy takes its most likely action, and so does the saved one. Drawing actions "
-            f"at random, as in training, scored {evaluation.sampled_return:,.4g}."
+            f"at random, as in training, scored {evaluation.sampled_return:,.{places}f} over "
+            f"{counted(evaluation.sampled_episodes, 'episode')}."
         )
     return lines
 

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, get_args
 
 import numpy as np
 
+from rollbench.actors.envs.gym_spaces import flat_mask
 from rollbench.actors.envs.nested_actions import nested
 from rollbench.actors.envs.packing import packer
 from rollbench.algorithms.registry import ALGORITHMS
@@ -103,7 +104,9 @@ class LoadedPolicy:
         self, obs: Any, info: Mapping[str, Any] | None = None, *, action_masks: Any = None
     ) -> Any:
         if action_masks is not None:
-            info = {MASK: action_masks}
+            info, size = {MASK: action_masks}, self._spaces.actions.size
+            if (given := flat_mask(action_masks).size) != size:
+                raise BadInput(f"action_masks has {given} entries, and this policy needs {size}")
         if self._needs_mask and self._spaces.mask_method and MASK not in (info or {}):
             raise BadInput(
                 "this policy needs the env's mask: call it as "
@@ -130,7 +133,7 @@ def load_policy(
     The policy acts in the way that its run scored, unless `acting` is "greedy" or "sampled".
     `seed` makes sampled actions repeatable.
     """
-    return LoadedPolicy(read_policy(path, network, acting), seed)
+    return LoadedPolicy(read_policy(policy_path(path), network, acting), seed)
 
 
 def policy_path(path: str | PathLike[str]) -> Path:
@@ -188,6 +191,8 @@ def _read(path: str | PathLike[str]) -> FrozenPolicy:
                     f"{path} has format version {version}, and this rollbench reads up to "
                     f"{FORMAT_VERSION}. Upgrade rollbench."
                 )
+            if "counters" in file:
+                raise BadInput(f"{path} is a checkpoint. Name the {POLICY} beside it.")
             stored, flat = _rebuilt(json.loads(str(file["spec"]))), file["weights"]
         kind = ALGORITHMS[stored.algo].policy
         spec = kind(stored.spaces, stored.hidden, stored.encoder, memory=stored.memory)

@@ -5,18 +5,20 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rollbench.core.evaluation import Episode, FrozenPolicy, Order, Play, Resume, Score
 from rollbench.core.measurements import Evaluation
 from rollbench.core.policy import Acting
 from rollbench.runtime.learning import Run
+from rollbench.runtime.problem_lists import copies_are_in_step, drift_of
 from rollbench.runtime.progress import Evaluating
 
 SCREEN_EPISODES = 10
 """A periodic check plays this many, and goes on to a full evaluation if they meet the target."""
 
 _CLEARLY_BETTER = 2.0  # standard errors
-_SHUFFLES, _MOST_COMPARED = 999, 50
+_MOST_IN_TURN = 10  # times the episodes that were asked for
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,24 @@ class Rules:
     opponent: Opponent | None = None  # in a turn-based game
 
 
+@dataclass(frozen=True)
+class _Played:
+    """The episodes of one way of acting."""
+
+    episodes: list[Episode]
+    has_lives: bool
+    in_turn: bool  # one copy played them all, since the copies go through one list of problems
+    drift: float  # between the means of their two halves, if it is more than chance gives
+
+    @property
+    def mean(self) -> float:
+        return float(_returns(self.episodes).mean())
+
+    @property
+    def spread(self) -> float:
+        return float(_returns(self.episodes).std())
+
+
 class Scorer:
     """Has the actors score the learner's present policy. They collect nothing until `resume`."""
 
@@ -47,6 +67,7 @@ class Scorer:
         self._run, self._rules, self._show = run, rules, show
         self._target = math.inf if target is None else target
         self._collecting = True
+        self._acting: Acting = "greedy"
 
     def check(self, training_return: float | None) -> Evaluation:
         """Plays a few episodes, and if those meet the target, a full evaluation.
@@ -54,35 +75,44 @@ class Scorer:
         Training episodes are played by sampling, so they show for free whether that is worth a try.
         """
         episodes = min(SCREEN_EPISODES, self._rules.episodes)
-        played: dict[Acting, list[Episode]] = {"greedy": self._play("greedy", episodes)}
-        greedy_return = np.mean([each.learner_return for each in played["greedy"]])
+        greedy, sampled = self._play("greedy", episodes), None
+        greedy_return = np.mean([each.learner_return for each in greedy.episodes])
         promising = training_return is not None and training_return > greedy_return
         if promising and self._run.job.collector.policy.stochastic:
-            played["sampled"] = self._play("sampled", episodes)
-        screen = self._evaluation(played)
+            sampled = self._play("sampled", episodes)
+            if sampled.has_lives != greedy.has_lives:
+                return self.check(training_return)
+        screen = self._evaluation(greedy, sampled)
         return self.full() if screen.mean_return >= self._target else screen
 
     def full(self) -> Evaluation:
         """Sampling gets a few episodes, and as many as greedy acting if those are ahead."""
         episodes = self._rules.episodes
-        played: dict[Acting, list[Episode]] = {"greedy": self._play("greedy", episodes)}
+        greedy, sampled = self._play("greedy", episodes), None
         if self._run.job.collector.policy.stochastic:
-            played["sampled"] = self._play("sampled", min(SCREEN_EPISODES, episodes))
-            if episodes > SCREEN_EPISODES and _mean(played["sampled"]) > _mean(played["greedy"]):
-                played["sampled"] = self._play("sampled", episodes)
-        return self._evaluation(played)
+            if episodes > SCREEN_EPISODES and not greedy.in_turn:
+                sampled = self._play("sampled", SCREEN_EPISODES)
+            if sampled is None or sampled.mean > greedy.mean:
+                sampled = self._play("sampled", episodes, greedy.in_turn)
+            if sampled.has_lives != greedy.has_lives:  # the first game has only just ended
+                return self.full()
+        return self._evaluation(greedy, sampled)
 
     def resume(self) -> None:
         self._carry_out(Resume(), 0, 0)
         self._collecting = True
 
-    def _play(self, acting: Acting, episodes: int) -> list[Episode]:
-        """Against an opponent, every seat gets the same number of games."""
+    def _play(self, acting: Acting, episodes: int, in_turn: bool = False) -> _Played:
+        """Against an opponent, every seat gets the same number of games.
+
+        With `in_turn`, one copy plays them all. It also does if the copies prove to be in step.
+        """
         run, rules = self._run, self._rules
         collector, opponent = run.job.collector, rules.opponent
         seats = list(range(collector.environment.seats)) if opponent else [None]
         share = math.ceil(episodes / len(seats))
         played: list[Episode] = []
+        drift, self._acting = 0.0, acting
         for seat in seats:
             order = Play(
                 FrozenPolicy(collector.policy, run.learner.weights(), acting),
@@ -94,11 +124,24 @@ class Scorer:
                 seat=seat,
                 opponent=opponent.policy if opponent else None,
             )
-            score = self._fulfil(order, len(played), share * len(seats))
-            if _in_step(score.by_copy):
-                score = self._fulfil(replace(order, rounds=share), len(played), share * len(seats))
+            if not in_turn:
+                score = self._fulfil(order, len(played), share * len(seats))
+                in_turn = copies_are_in_step(_returns_by_copy(score))
+            if in_turn:
+                score = self._play_in_turn(order)
+                drift = max(drift, drift_of(_returns(score.episodes)))
             played += score.episodes
-        return played
+        return _Played(played, score.has_lives, in_turn, drift)
+
+    def _play_in_turn(self, order: Play) -> Score:
+        """One copy plays on until the mean of its returns has settled, or for a limited time."""
+        score = Score()
+        while (done := len(score.episodes)) < _MOST_IN_TURN * order.episodes:
+            more = replace(order, rounds=order.episodes)
+            score = Score.join([score, self._fulfil(more, done, done + order.episodes)])
+            if not drift_of(_returns(score.episodes)):
+                break
+        return score
 
     def _fulfil(self, order: Play, finished: int, total: int) -> Score:
         """Orders again whatever is missing, as it is when an actor is lost."""
@@ -113,7 +156,9 @@ class Scorer:
         run.timer.lap("transport")
         for score in run.source.evaluate(order):
             if (done := finished + len(score.episodes)) < total:
-                self.progress = Evaluating(done, total, score.steps, self._rules.longest)
+                self.progress = Evaluating(
+                    done, total, score.steps, self._rules.longest, self._acting
+                )
                 self._show()
         waited = run.timer.lap("blocked")
         # Actors finish the rollouts that they have permits for first, and that is training time.
@@ -123,65 +168,45 @@ class Scorer:
         self.progress, self._collecting = None, False
         return score
 
-    def _evaluation(self, played: dict[Acting, list[Episode]]) -> Evaluation:
+    def _evaluation(self, greedy: _Played, sampled: _Played | None) -> Evaluation:
         """Its `samples` and `seconds` are left at zero."""
-        acting = self._better(played)
-        episodes, opponent = played[acting], self._rules.opponent
-        scores = [each.score for each in episodes]
+        chosen = sampled if sampled and self._is_better(sampled, greedy) else greedy
+        episodes, opponent = chosen.episodes, self._rules.opponent
         learner_returns = [each.learner_return for each in episodes]
         # A recorder adds up the same rewards in another precision.
-        differ = not np.allclose(scores, learner_returns, rtol=1e-4, atol=1e-4)
+        differ = not np.allclose(_returns(episodes), learner_returns, rtol=1e-4, atol=1e-4)
         evaluation = Evaluation(
-            mean_return=float(np.mean(scores)),
-            std_return=float(np.std(scores)),
+            mean_return=chosen.mean,
+            std_return=float(_returns(episodes).std()),
             episodes=len(episodes),
             samples=0,
             seconds=0.0,
             cut=sum(each.cut for each in episodes),
-            acting=acting,
-            greedy_return=_mean(played["greedy"]),
-            sampled_return=_mean(played["sampled"]) if "sampled" in played else None,
+            acting="greedy" if chosen is greedy else "sampled",
+            greedy_return=greedy.mean,
+            sampled_return=sampled.mean if sampled else None,
+            sampled_episodes=len(sampled.episodes) if sampled else 0,
             learner_return=float(np.mean(learner_returns)) if differ else None,
+            drift=chosen.drift,
         )
         if opponent is None:
             return evaluation
         wins, draws, losses = (sum(e.outcome == each for e in episodes) for each in (1, 0, -1))
         return replace(evaluation, opponent=opponent.name, wins=wins, draws=draws, losses=losses)
 
-    def _better(self, played: dict[Acting, list[Episode]]) -> Acting:
+    def _is_better(self, sampled: _Played, greedy: _Played) -> bool:
         """Greedy acting is repeatable, so sampling must be clearly better, or meet the target."""
-        if "sampled" not in played:
-            return "greedy"
-        greedy, sampled = (np.array([each.score for each in way]) for way in played.values())
-        error = math.sqrt(greedy.var() / len(greedy) + sampled.var() / len(sampled))
-        clearly = sampled.mean() - greedy.mean() > _CLEARLY_BETTER * error + _rounding(greedy)
-        only_one_to_meet = sampled.mean() >= self._target > greedy.mean()
-        return "sampled" if clearly or only_one_to_meet else "greedy"
+        # Where the problems come in turn, the two ways may have met different ones.
+        doubt = sum(max(each.spread, 2 * each.drift) for each in (sampled, greedy) if each.drift)
+        error = math.hypot(*(e.spread / math.sqrt(len(e.episodes)) for e in (sampled, greedy)))
+        margin = sampled.mean - greedy.mean - doubt - 1e-9 * abs(greedy.mean)
+        only_one_to_meet = sampled.mean >= self._target > greedy.mean
+        return margin > (0 if only_one_to_meet else _CLEARLY_BETTER * error)
 
 
-def _mean(episodes: list[Episode]) -> float:
-    return float(np.mean([each.score for each in episodes]))
+def _returns(episodes: list[Episode]) -> NDArray[np.float64]:
+    return np.array([each.score for each in episodes], np.float64)
 
 
-def _rounding(scores: np.ndarray) -> float:
-    return 1e-9 * float(np.abs(scores).max())
-
-
-def _in_step(by_copy: list[list[Episode]]) -> bool:
-    """Whether the copies' returns rise and fall together, from one episode to the next.
-
-    They do if each copy works through the same list of problems. A few episodes from many copies
-    then cover only a few problems, and one copy must play them all in turn.
-
-    This is Friedman's test on each copy's ranks, with a p-value of 0.001 by permutation.
-    """
-    by_copy = [played for played in by_copy if len(played) > 1][:_MOST_COMPARED]
-    if len(by_copy) < 2:
-        return False
-    rounds = min(_MOST_COMPARED, *map(len, by_copy))
-    scores = np.array([[each.score for each in played[:rounds]] for played in by_copy])
-    gaps = scores[:, :, None] - scores[:, None, :]
-    ranks = np.where(np.abs(gaps) > _rounding(scores), np.sign(gaps), 0).sum(2)
-    shuffled = np.random.default_rng(0).permuted(np.tile(ranks, (_SHUFFLES, 1, 1)), axis=2)
-    agreement, by_chance = (np.square(each.sum(-2)).sum(-1) for each in (ranks, shuffled))
-    return bool(agreement > by_chance.max())
+def _returns_by_copy(score: Score) -> list[NDArray[np.float64]]:
+    return [_returns(played) for played in score.by_copy]

@@ -7,6 +7,7 @@ from rollbench.core.diagnostics import Reading
 from rollbench.core.ledger import Ledger
 from rollbench.core.measurements import Evaluation
 from rollbench.core.messages import BatchStats
+from rollbench.core.policy import Acting
 from rollbench.core.timers import Phase, Usage
 from rollbench.replay.replay import Replay
 
@@ -48,6 +49,7 @@ class Evaluating:
     episodes: int
     steps: int
     longest: int  # steps after which an episode is cut off
+    acting: Acting = "greedy"
 
 
 @dataclass(frozen=True)

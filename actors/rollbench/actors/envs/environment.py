@@ -23,6 +23,7 @@ class Environment:
     cooperative: bool = False  # whether the players of a turn-based game are all paid alike
     # Whether the actions could be masked and no mask has been seen, so that one may yet come.
     watches_for_masks: bool = False
+    has_recorder: bool = False  # of each game's own score, such as RecordEpisodeStatistics
     autoreset: AutoresetMode | None = None  # of a vector env; None if it could not be found
     fixed_envs: int | None = None  # the size of a vector env that takes no number
     frames_per_sample: int = 1

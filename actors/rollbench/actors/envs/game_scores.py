@@ -10,12 +10,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rollbench.actors.envs.apis import layers
+
 KEY = "episode"
+
+_RECORDERS = {"RecordEpisodeStatistics", "Monitor", "VecMonitor", "_ScoredGames"}
 
 
 class GameScore(NamedTuple):
     score: float
     length: float  # in the recorder's steps, or infinite if it gives none
+
+
+def has_recorder(env: Any) -> bool:
+    """Whether the env has one of the usual wrappers that record a score."""
+    return any(type(layer).__name__ in _RECORDERS for layer in layers(env))
 
 
 def game_score(info: Any) -> GameScore | None:

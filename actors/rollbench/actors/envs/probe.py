@@ -14,6 +14,7 @@ from gymnasium.vector import AutoresetMode
 from rollbench.actors.envs import autoreset
 from rollbench.actors.envs.apis import layers, refuse_running_statistics, turn_keeper
 from rollbench.actors.envs.environment import Environment, Vectorization
+from rollbench.actors.envs.game_scores import has_recorder
 from rollbench.actors.envs.gym_spaces import describe
 from rollbench.actors.envs.mask_methods import has_mask_method
 from rollbench.actors.envs.packing import mask_in
@@ -86,6 +87,7 @@ def _probe(source: EnvSource, how: Choice, mode: str, later_mask: Any) -> Enviro
             agents=len(env.possible_agents) if is_parallel(env) else None,
             turn_based=turn_keeper(env) is not None,
             watches_for_masks=bool(spaces.actions.counts) and not spaces.masked,
+            has_recorder=has_recorder(env) and not is_parallel(env),
             frames_per_sample=adapter.frames_per_sample(source.kwargs),
             module=innermost,
             files=own_files(modules),

@@ -5,7 +5,7 @@ import numpy as np
 from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.core.distributions import LOG_STD_MAX, LOG_STD_MIN
 from rollbench.core.policy import ALONE, Place, PolicySpec
-from rollbench.core.spaces import Array, BoxActions, Floats, Spaces
+from rollbench.core.spaces import Array, BoxActions, DiscreteActions, Floats, Spaces
 
 
 class SquashedSpec(PolicySpec):
@@ -16,7 +16,8 @@ class SquashedSpec(PolicySpec):
     @staticmethod
     def unsuited(spaces: Spaces, env: str) -> str | None:
         if not isinstance(spaces.actions, BoxActions):
-            return f"needs Box actions, and {env} has discrete ones. Use --algo ppo."
+            others = "ppo or dqn" if isinstance(spaces.actions, DiscreteActions) else "ppo"
+            return f"needs Box actions, and {env} has discrete ones. Use --algo {others}."
         if not spaces.actions.bounded:
             return (
                 f"needs bounded actions, and {env} has unbounded ones. "
