@@ -1,5 +1,7 @@
 """Which values are hidden, in arguments and in messages."""
 
+import json
+import shlex
 import time
 
 import pytest
@@ -10,6 +12,7 @@ from rollbench.core.secrets.finding import hidden
 from rollbench.core.secrets.messages import hide_message, remember
 from rollbench.core.secrets.output import filtered
 from rollbench.core.secrets.variables import placeholders
+from rollbench.results.hiding import hidden_document
 
 SECRET_NAMES = """api_key API_KEY apiKey aPi_KeY apikey X-Api-Key api_key_2 api_keys token hf_token
 authToken token_prod access_tokens password PASSWORD pAsSwOrD PGPASSWORD db_pass passwd pwd secret
@@ -94,12 +97,16 @@ def test_a_remembered_value_is_hidden_in_each_spelling():
     remember(["hun'ter\\2 &é", "Bearer abcdefgh1", "4711"])
     quoted = ["hun'ter\\2 &é", "hun'ter\\\\2 &\\u00e9", "hun%27ter%5C2+%26%C3%A9", "abcdefgh1"]
     assert hide_message(f"bad: {' | '.join(quoted)}") == "bad: *** | *** | *** | ***"
+    remember(["p@ss/word <1>"])
+    encoded = "p%40ss/word%20%3C1%3E p@ss/word%20%3C1%3E p@ss/word &lt;1&gt; cEBzcy93b3JkIDwxPg=="
+    assert hide_message(encoded) == "*** *** *** ***=="
     assert hide_message("4711 refused after 147110 steps") == "*** refused after 147110 steps"
 
 
 def test_messages_and_source_lines_about_secrets_stay_readable():
     text = "it needs a token: give one\n--api-key is required\n    self.token = load(api_key=key)"
     assert hide_message(text) == text
+    assert hide_message("pw={self.login[0]!r}") == "pw={self.login[0]!r}"
     assert hide_message("connect(password='hunter2')") == "connect(password='***')"
 
 
@@ -119,3 +126,11 @@ def test_a_long_input_takes_no_quadratic_time(piece):
     began = time.process_time()
     hidden({text: [text, text], "key": text}), hide_message(text)
     assert time.process_time() - began < 5
+
+
+def test_the_command_that_check_suggests_is_whole_but_for_its_secrets():
+    arguments = {"auth": {"token": "${SIM_KEY}", "mode": "forest"}, "level": "forest"}
+    command = shlex.join(["rollbench", "--env-kwargs", json.dumps(hidden(arguments))])
+    remember(["forest"])
+    assert hidden_document({"next_command": command}) == {"next_command": command}
+    assert '"level": "forest"' in command and '"mode": "***"' in command

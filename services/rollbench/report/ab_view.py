@@ -6,6 +6,7 @@ from rollbench.report.view import Row, Table, View
 from rollbench.results.ab import AbResult, Effort
 from rollbench.results.figures import ABSENT, counted, figure, fixed
 
+_NAMED_FILES = 5
 _FIGURES = [name for name in Effort.model_fields if name != "phases"]
 
 
@@ -17,6 +18,9 @@ def versions(result: AbResult) -> Table:
     notes = [f"{pairs} in {figure(result.scope_seconds)} s{aside}, with {envs} on each side."]
     if result.longest_launch:
         notes.append(f"Each env was timed for up to {counted(result.longest_launch, 'step')}.")
+    if changed := result.changed_files:
+        more = f", and {len(changed) - _NAMED_FILES:,} more" if len(changed) > _NAMED_FILES else ""
+        notes.append(f"Files that differ: {', '.join(changed[:_NAMED_FILES])}{more}.")
     if result.paced:
         notes.append("The env paces itself by the wall clock, so both sides ran at the same time.")
     notes += [

@@ -67,7 +67,7 @@ def _envs_table(result: MeasureResult) -> Table:
         for env in point.envs_seen
     ]
     headings = ["actors", "env", "copies", "process", "steps", "in the rate"]
-    note = "The steps are those of each point's latest run, start-up included."
+    note = "The steps are those of each point's latest run, from when the env was first seen."
     return Table("Envs seen", headings, rows, [note], words=frozenset({0, 1, 5}), ragged=True)
 
 

@@ -67,6 +67,8 @@ def _hidden(
         if field == "other_surveys":  # whose keys are the names of variants
             return {variant(variants[n]) if n in variants else n: v for n, v in value.items()}
         return {name: _hidden(each, name, secrets, variants) for name, each in value.items()}
+    if field == "next_command":  # it is built from settings that are hidden already
+        return value
     if field == "command":
         return hidden(value)
     if isinstance(value, list | tuple):

@@ -142,6 +142,8 @@ def _named_values(text: str, prose: bool) -> Iterator[tuple[int, int]]:
         spaced = named["sign"] == ":" or " =" in named[0]
         if prose and not (quoted or in_query) and (spaced or _WORD_OR_CODE.match(text, position)):
             continue
+        if prose and text.startswith("{", position):  # its entries are judged by their own names
+            continue
         start, end = _value(text, position, position + _ENOUGH_TO_JUDGE)
         if is_secret(text[start:end], level) and not REFERENCE.search(text, start, end):
             start, position = _value(text, position, len(text))

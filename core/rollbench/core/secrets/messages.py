@@ -4,9 +4,11 @@ An env may quote its key in any words, so a process remembers the secrets that i
 looks for those values themselves.
 """
 
+import html
 import json
 import logging
 import re
+from base64 import b64encode
 from collections.abc import Iterable
 from urllib.parse import quote, quote_plus, unquote
 
@@ -15,6 +17,8 @@ from rollbench.core.secrets.names import HIDDEN
 
 _SHORTEST = 4  # characters; a shorter value would be found in every message
 _DISTINCTIVE = 8  # characters; a shorter value is hidden only where it is a whole word
+# Libraries differ in the characters that they leave as they are in a URL.
+_SAFE_IN_URLS = "", "/", "!#$%&'()*+,/:;=?@[]~"
 
 _remembered: set[str] = set()
 
@@ -29,7 +33,7 @@ def remembered() -> frozenset[str]:
 
 
 def spellings(values: Iterable[str]) -> set[str]:
-    """The forms in which these values may be quoted: escaped, encoded for a URL, or in part."""
+    """The forms in which these values may be quoted: escaped, encoded, or in part."""
     found = set()
     for value in values:
         # The password of user:password, the token of "Bearer token", each line of a PEM file.
@@ -38,7 +42,10 @@ def spellings(values: Iterable[str]) -> set[str]:
         for text in (value, *parts):
             data = text.encode(errors="replace")
             found |= {text, repr(text)[1:-1], json.dumps(text)[1:-1]}
-            found |= {unquote(text), quote(data, safe=""), quote_plus(data)}
+            found |= {unquote(text), quote_plus(data), html.escape(text)}
+            found |= {quote(data, safe) for safe in _SAFE_IN_URLS}
+            if len(text) >= _DISTINCTIVE:
+                found.add(b64encode(data).decode().rstrip("="))
     stars = ("***", "%2A%2A%2A")
     return {each for each in found if len(each) >= _SHORTEST and not each.startswith(stars)}
 

@@ -48,6 +48,17 @@ class Arrays(Short):
         return np.zeros((5, 1)), np.ones(5), np.arange(5) < 2, np.zeros(5, bool), {}
 
 
+class Undeclared(gym.vector.VectorEnv):
+    """It does not say that it resets within an episode's last step."""
+
+    num_envs = 5
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros((5, 1)), {}
+
+    step = Arrays.step
+
+
 class NoBaseClass:
     def reset(self):
         return np.zeros(9)
@@ -84,6 +95,7 @@ run(SkipFrames(Short()), 1)
 run(cloudpickle.loads(cloudpickle.dumps(TwoObjectives))(), 1)
 run(Tensors(), 7)
 run(Arrays(), 5)
+run_rewarded(Undeclared())
 run_rewarded(CartPoleVectorEnv(8))
 run_rewarded(gym.make_vec("CartPole-v1", 3))
 run_rewarded(gym.vector.SyncVectorEnv([Short] * 3))

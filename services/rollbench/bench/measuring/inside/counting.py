@@ -123,6 +123,8 @@ def _record(env: Any, result: Any, began: float, origin: str) -> None:
     if began > stream.next_mark:
         stream.mark(began, state.fresh)
     stream.note_call(state.sent or began, ended, True)
+    if state.has_fillers is None and outcome.rules_out_fillers(result, state.fillers):
+        state.has_fillers, state.fillers = False, 0
     totals[STEPS] += max(0, copies - state.fillers)
     totals[EPISODES] += finished
     totals[STEP_SECONDS] += ended - began
@@ -131,7 +133,8 @@ def _record(env: Any, result: Any, began: float, origin: str) -> None:
         _thread.last = stream
         totals[TURNS] += 1
     _thread.calls += 1
-    state.fresh, state.fillers, state.sent = finished == copies, finished * state.has_fillers, 0.0
+    state.fresh, state.sent = finished == copies, 0.0
+    state.fillers = 0 if state.has_fillers is False else finished
 
 
 def _outermost(method: Any, env: Any, args: Any, kwargs: Any) -> Any:

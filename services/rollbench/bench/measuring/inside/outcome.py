@@ -58,8 +58,11 @@ def is_a_step(result: Any) -> bool:
     return has_info or isinstance(done, bool) or "bool" in str(getattr(done, "dtype", ""))
 
 
-def has_fillers(env: Any) -> bool:
-    """Say whether a copy spends the step after each episode on a reset, which gives no sample."""
+def has_fillers(env: Any) -> bool | None:
+    """Say whether a copy spends the step after each episode on a reset, which gives no sample.
+
+    The answer is None for a Gymnasium vector env that does not say. Its default is that it does.
+    """
     with suppress(Exception):
         if hasattr(type(env), "step_wait") and not _is_gymnasium_1_vector(env):
             return False  # Stable-Baselines3, Gym and Gymnasium 0.29 reset within the last step.
@@ -68,7 +71,18 @@ def has_fillers(env: Any) -> bool:
         if mode is not None:
             return bool(getattr(mode, "value", mode) == "NextStep")
         is_envpool = any(each.__name__ == "EnvPoolMixin" for each in type(inner).__mro__)
-        return is_envpool or _is_gymnasium_1_vector(inner)
+        return is_envpool or (None if _is_gymnasium_1_vector(inner) else False)
+    return False
+
+
+def rules_out_fillers(result: Any, fillers: int) -> bool:
+    """Say whether a step shows that copies reset within an episode's last step after all.
+
+    A step that is spent on a reset pays nothing, and comes with no final observation.
+    """
+    with suppress(Exception):
+        unpaid = int((result[1] == 0).sum()) if fillers else 0
+        return unpaid < fillers or "final_obs" in result[-1]
     return False
 
 
