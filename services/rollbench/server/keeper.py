@@ -9,7 +9,6 @@ the run stopped or was itself killed, the runner gets SIGTERM, and SIGKILL after
 runner cannot watch for this itself: an env stuck in native code would keep it from looking.
 """
 
-import ctypes
 import os
 import select
 import signal
@@ -19,18 +18,15 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
+from rollbench.core.orphans import adopt_orphans, die_with_parent, kill_descendants
 
 LARGEST_LOG = 8 * 2**20
 
-_PR_SET_PDEATHSIG = 1
-_PR_SET_CHILD_SUBREAPER = 36
 _TICK = 0.2
 
 
 def main(log_file: str, grace: str, descriptors: str, *command: str) -> int:
-    # Orphans, such as Ray's agents and an env's daemons, become our children and not init's.
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    adopt_orphans()
     # An init system signals all of a service's processes. The service will tell us when to stop.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, frame: None)
@@ -47,13 +43,13 @@ def main(log_file: str, grace: str, descriptors: str, *command: str) -> int:
     try:
         status = _wait(runner.pid, output, Path(log_file), float(grace))
     finally:
-        _kill_descendants()
+        kill_descendants()
     _copy(output, Path(log_file))
     return status if status >= 0 else 128 - status
 
 
 def _prepare_runner() -> None:
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent()
     with suppress(OSError):  # when memory runs out, the kernel should pick the run
         Path("/proc/self/oom_score_adj").write_text("500")
 
@@ -85,21 +81,6 @@ def _copy(output: int, log: Path) -> None:
                 file.write(content)
                 if file.tell() >= LARGEST_LOG:
                     file.write(b"\n[The log is full. The rest is left out.]\n")
-
-
-def _kill_descendants() -> None:
-    """A generation at a time: each one's children fall to us when it dies."""
-    while children := psutil.Process().children():
-        for child in children:
-            with suppress(psutil.Error):
-                child.kill()
-        for child in children:
-            os.waitpid(child.pid, 0)
-
-
-def _prctl(option: int, value: int) -> None:
-    if ctypes.CDLL(None, use_errno=True).prctl(option, ctypes.c_ulong(value), 0, 0, 0):
-        raise OSError(ctypes.get_errno(), "prctl failed")
 
 
 if __name__ == "__main__":

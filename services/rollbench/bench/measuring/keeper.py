@@ -8,7 +8,6 @@ a line that is empty once the command has started, or else says why it could not
 with the command's exit status.
 """
 
-import ctypes
 import os
 import select
 import shutil
@@ -18,10 +17,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from rollbench.bench.measuring import files
 from rollbench.bench.measuring.inside import journal
+from rollbench.core.orphans import adopt_orphans, die_with_parent, kill_descendants
 
 OUTPUT = "output"
 TAIL_BYTES = 8192
@@ -29,12 +27,10 @@ TAIL_BYTES = 8192
 _LARGEST_OUTPUT = 8 * 2**20
 _GRACE_SECONDS = 3
 _TICK_SECONDS = 0.05
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def main(folder: Path, words: list[str]) -> None:
-    # The command's orphans, daemons included, become our children instead of init's.
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    adopt_orphans()
     # A scheduler may signal every process of a job. We must outlive the command.
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda number, frame: None)
@@ -51,7 +47,7 @@ def main(folder: Path, words: list[str]) -> None:
             os.killpg(command.pid, signal.SIGTERM)
             command.wait(_GRACE_SECONDS)
     finally:
-        _kill_descendants()
+        kill_descendants()
         files.restore(folder)
     _tell(command.returncode or 0)
     if not os.read(sys.stdin.fileno(), 1):
@@ -67,7 +63,7 @@ def _start(folder: Path, words: list[str]) -> subprocess.Popen[bytes]:
     def prepare() -> None:
         if overlaid:
             files.overlay(working, folder / "overlay")
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        die_with_parent()
 
     variables = {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")])),
@@ -104,21 +100,6 @@ def _trim(output: Path) -> None:
             file.seek(0)
             file.write(tail)
             file.truncate()
-
-
-def _kill_descendants() -> None:
-    """Kill one generation at a time. Each process's children become ours when it dies."""
-    while children := psutil.Process().children():
-        for child in children:
-            with suppress(psutil.Error):
-                child.kill()
-        for child in children:
-            os.waitpid(child.pid, 0)
-
-
-def _prctl(option: int, value: int) -> None:
-    if ctypes.CDLL(None, use_errno=True).prctl(option, ctypes.c_ulong(value), 0, 0, 0):
-        raise OSError(ctypes.get_errno(), "prctl failed")
 
 
 if __name__ == "__main__":
