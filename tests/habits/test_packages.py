@@ -51,7 +51,7 @@ def test_mpe2_gives_a_sample_for_each_agent():
     need("mpe2")
     run = trained("mpe2.simple_spread_v4:parallel_env", batch_size=96).training
     assert run.copies.samples_per_step == 3
-    assert run.evaluation_steps == 4 * 25 * 3
+    assert run.evaluation_steps == 2 * 4 * 25 * 3  # greedy, and sampled
 
 
 OLD_WRAPPER = """
