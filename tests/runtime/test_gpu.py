@@ -20,7 +20,7 @@ def test_the_learner_and_the_baseline_get_the_gpu_and_the_actors_do_not(tmp_path
     for repeat in point.repeats + baseline.repeats:
         assert repeat.device.cuda_graph and repeat.device.gpu_memory_bytes > 0
     assert 0 < point.gpu_utilization < 1
-    outside = result.survey.steps + FIRST_LOOK_AT_TWO
+    outside = result.survey.steps + FIRST_LOOK_AT_TWO + 9  # to the end of an episode, for a mask
     assert (point.ledger + baseline.ledger).collected + outside == counted_steps(tmp_path)
     actors = [e for e in witnessed(tmp_path) if e["environ"]["CUDA_VISIBLE_DEVICES"] == ""]
     assert len(actors) == 2 * 2 * 8 + 1  # and the survey's env

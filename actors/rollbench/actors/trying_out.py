@@ -78,10 +78,13 @@ def try_out(environment: Environment, seed: int, shares_process: bool) -> Enviro
     name = environment.source.name
     close_errors: list[str | None] = []
 
-    def made(index: int) -> RandomPlay:
+    @contextmanager
+    def made(index: int) -> Iterator[RandomPlay]:
         copy = RandomPlay(environment, index)
-        stack.callback(lambda: close_errors.append(copy.close()))
-        return copy
+        try:
+            yield copy
+        finally:
+            close_errors.append(copy.close())
 
     def step(copy: RandomPlay) -> bytes:
         """With the same action and the same global generators every time."""
@@ -90,14 +93,13 @@ def try_out(environment: Environment, seed: int, shares_process: bool) -> Enviro
 
     with ExitStack() as stack:
         with _refusing(f"{name} broke at its first reset"):
-            first = made(0)
+            first = stack.enter_context(made(0))
             first.reset(seed)
         with _refusing(f"{name} broke in its first steps"):
             alone = [step(first) for _ in range(STEPS)]
         if shares_process:
             beside = f"{name} broke when a second copy was made beside the first"
-            with _refusing(beside, _REMEDIES):
-                second = made(environment.fixed_envs or 1)
+            with _refusing(beside, _REMEDIES), made(environment.fixed_envs or 1) as second:
                 for each in (first, second):
                     each.reset(seed)
                 together = [step(first), step(second)]

@@ -43,9 +43,8 @@ class TransitionInputs:
             return rewards
         self.preprocessor.observe(inputs["obs"][:_OBSERVED_STEPS, 0].flatten(0, 1))
         torch.maximum(largest, rewards.abs().max(), out=largest)
-        self.reward_unit.copy_(
-            torch.where(largest > 0, largest / largest.clamp(*_USUAL_REWARDS), 1)
-        )
+        torch.div(largest, largest.clamp(*_USUAL_REWARDS), out=self.reward_unit)
+        self.reward_unit.masked_fill_(largest == 0, 1)
         return rewards / self.reward_unit
 
     def __call__(self, obs: Tensor) -> Tensor:
