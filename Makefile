@@ -23,7 +23,7 @@ test-slow: CHOSEN := slow
 
 # The tests start hundreds of processes, which would each compile the source where Python may not cache it.
 test test-slow: install
-	$(BIN)/python -m compileall -q core actors learner services proto
+	$(BIN)/python -m compileall -q core actors learner engine experiments services proto
 	$(BIN)/python -m pytest -m "$(CHOSEN)" --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # Needs root, and the programs that .ci/install-tools installs.

@@ -14,7 +14,7 @@ from benchmarks.peers.environment import inherited
 
 RELEASE = "1e8a926"
 ROOT = Path(__file__).parents[1]
-_FOLDERS = ("core", "actors", "learner", "services", "proto")
+_FOLDERS = ("core", "actors", "learner", "engine", "experiments", "services", "proto")
 _SLOW_ENV = ("Synthetic-v0", "--env-kwargs", '{"wait_ms": 4}')
 
 

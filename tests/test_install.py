@@ -16,6 +16,8 @@ SHIPPED = [
     "core",
     "actors",
     "learner",
+    "engine",
+    "experiments",
     "services",
     "proto",
     "pyproject.toml",

@@ -1,1 +1,1 @@
-../../services/rollbench/report/aws.yaml
+../../experiments/rollbench/report/aws.yaml
