@@ -28,7 +28,7 @@ from benchmarks import (
     unchanged,
     uneven,
 )
-from rollbench.core.gpus import gpu_names
+from rollbench.core.process.gpus import gpu_names
 
 BENCHMARKS = {
     "ppo": throughput.ppo,

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from rollbench.actors.synthetic import Synthetic
+from rollbench.actors.envs.synthetic import Synthetic
 
 STEP_SECONDS = 0.1
 

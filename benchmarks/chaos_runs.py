@@ -24,8 +24,8 @@ from benchmarks.chaos_faults import (
     strike,
 )
 from rollbench.bench import load
-from rollbench.core.ledger import Ledger
-from rollbench.core.measurements import Repeat
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.metrics.measurements import Repeat
 from rollbench.results import checkpoints
 from rollbench.results.policy_file import POLICY
 from tests.deploy.hosts import Host, Job, Network

@@ -10,7 +10,7 @@ from benchmarks import workloads
 from benchmarks.page import table
 from rollbench import bench
 
-_UPDATES = ["rollbench.learner.engine.pipeline.Pipeline.launch"]
+_UPDATES = ["rollbench.learner.compute.pipeline.Pipeline.launch"]
 _SHARED = ["rollbench.runtime.budget.Budget._read"]
 _RUNS = {
     "PPO": (
@@ -18,7 +18,7 @@ _RUNS = {
         [
             "rollbench.learner.ppo.fast.step_diagnostics",
             "rollbench.learner.ppo.fast.record",
-            "rollbench.core.distributions.Categorical.mean_entropy",
+            "rollbench.core.models.distributions.Categorical.mean_entropy",
             "torch.Tensor.var",  # for the explained variance
         ],
     ),

@@ -56,7 +56,9 @@ def small_sweep(name: str) -> SweepResult:
 def large_point(name: str, actors: int) -> Point:
     workload = WORKLOADS[name].for_many_actors()
     asked = {"actors": actors, "envs_per_actor": 8 if workload.simulator else 1}
-    with patch("rollbench.bench.env_trials.take_survey", return_value=small_sweep(name).survey):
+    with patch(
+        "rollbench.bench.harness.env_trials.take_survey", return_value=small_sweep(name).survey
+    ):
         return staging.sweep(f"{actors} {name}", workload, here=True, **asked).points[0]
 
 

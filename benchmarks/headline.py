@@ -10,7 +10,7 @@ from benchmarks import rig, staging
 from benchmarks.page import table
 from benchmarks.real_workloads import WORKLOADS, Workload
 from rollbench.analysis.recommendation import median as median_rate
-from rollbench.bench import env_trials
+from rollbench.bench.harness import env_trials
 from rollbench.config.settings import Settings
 from rollbench.results.figures import figure
 from rollbench.results.sweep import Point

@@ -16,16 +16,22 @@ from threadpoolctl import threadpool_limits
 from rollbench.actors.policies.epsilon_greedy import EpsilonGreedySpec
 from rollbench.actors.policies.squashed import SquashedSpec
 from rollbench.actors.policies.stochastic import StochasticSpec
-from rollbench.core.batches import Batch
-from rollbench.core.device import Compute
-from rollbench.core.encoder_check import check_encoder
-from rollbench.core.learning_options import AlgorithmOptions, OffPolicyOptions
-from rollbench.core.policy import PolicySpec
-from rollbench.core.spaces import DiscreteActions, Observations, PackedObservations, Part, Spaces
-from rollbench.core.user_code import UserCode
+from rollbench.core.data.batches import Batch
+from rollbench.core.data.spaces import (
+    DiscreteActions,
+    Observations,
+    PackedObservations,
+    Part,
+    Spaces,
+)
+from rollbench.core.metrics.device import Compute
+from rollbench.core.models.encoder_check import check_encoder
+from rollbench.core.models.policy import PolicySpec
+from rollbench.core.options.learning import AlgorithmOptions, OffPolicyOptions
+from rollbench.core.user_code.loading import UserCode
+from rollbench.learner.compute.device import gpu_names, has_bf16
+from rollbench.learner.compute.matmul import matmul
 from rollbench.learner.dqn.options import DQNOptions
-from rollbench.learner.engine.device import gpu_names, has_bf16
-from rollbench.learner.engine.matmul import matmul
 from rollbench.learner.interface import Learner
 from rollbench.learner.ppo.options import PPOOptions
 from rollbench.learner.sac.options import SACOptions

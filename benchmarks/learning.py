@@ -17,8 +17,8 @@ from benchmarks.page import against, ratios, spread, table
 from benchmarks.peers import environment
 from rollbench.bench import load
 from rollbench.cli.main import cli
-from rollbench.core.measurements import Training
-from rollbench.learner.engine.device import has_bf16
+from rollbench.core.metrics.measurements import Training
+from rollbench.learner.compute.device import has_bf16
 
 CARTPOLE = "CartPole-v1 --target-return 475 --max-steps 300000"
 BLIND = "benchmarks/peers/poles.py:blind --target-return 475 --max-steps 500000"

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import rig, workloads
 from benchmarks.page import against, ratios, spread, table
 from rollbench.config.job import Job
-from rollbench.core.watchdog import Watchdog
+from rollbench.core.process.watchdog import Watchdog
 from rollbench.runtime.serial import in_this_process
 
 # Many short rounds: a shared machine's speed changes within seconds.

@@ -18,10 +18,10 @@ from benchmarks import rig, staging, workloads
 from benchmarks.page import ratios, spread, table
 from benchmarks.workloads import Options
 from rollbench import bench
-from rollbench.analysis.findings import findings
-from rollbench.analysis.fleets import Staffed
-from rollbench.analysis.forecasting import Model
-from rollbench.analysis.planning import Planner
+from rollbench.analysis.forecast.findings import findings
+from rollbench.analysis.forecast.fleets import Staffed
+from rollbench.analysis.forecast.forecasting import Model
+from rollbench.analysis.forecast.planning import Planner
 from rollbench.analysis.statistics import estimate
 from rollbench.config.machines import Machines
 from rollbench.config.plan_settings import Goal

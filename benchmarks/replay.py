@@ -8,8 +8,8 @@ import psutil
 from benchmarks import rig
 from benchmarks.page import against, ratios, spread, table
 from benchmarks.peers import environment
-from rollbench.core.rollout import Rollout
-from rollbench.core.spaces import BoxActions, Observations, Spaces
+from rollbench.core.data.rollout import Rollout
+from rollbench.core.data.spaces import BoxActions, Observations, Spaces
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.transitions import Transitions
 

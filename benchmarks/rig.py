@@ -9,7 +9,7 @@ from rollbench.analysis import summary
 from rollbench.bench.experiment import Experiment
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
-from rollbench.core.measurements import Repeat
+from rollbench.core.metrics.measurements import Repeat
 from rollbench.results.sweep import Point
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.launch import launch

@@ -11,7 +11,7 @@ from benchmarks.page import ratios, spread, table
 from benchmarks.peers import environment
 from rollbench.bench import measure as measure_command
 from rollbench.results.figures import figure
-from tests.bench.measuring.trainers.checks import HERE, checked
+from tests.bench.commands.measure.trainers.checks import HERE, checked
 
 TRAINERS = {
     "Stable-Baselines3, `DummyVecEnv`": ("with_sb3.py", 4, "dummy"),

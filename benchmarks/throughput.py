@@ -16,8 +16,8 @@ from benchmarks.peers import environment
 from benchmarks.peers.candidates import candidates
 from benchmarks.workloads import Options
 from rollbench.config.job import Job
-from rollbench.core.learning_options import OffPolicyOptions
-from rollbench.learner.engine.device import has_bf16
+from rollbench.core.options.learning import OffPolicyOptions
+from rollbench.learner.compute.device import has_bf16
 from rollbench.runtime.resources import usable_cores
 
 ROUNDS, SECONDS, TRIAL_SECONDS = 5, 3.0, 2.0

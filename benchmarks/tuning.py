@@ -15,14 +15,15 @@ from benchmarks import rig, staging
 from benchmarks.durations import timed
 from benchmarks.page import ratios, table
 from benchmarks.workloads import Options
-from rollbench.bench import env_trials, machine
-from rollbench.bench.setup import Setup, Site
-from rollbench.bench.tuning import windows
-from rollbench.bench.tuning.space import Candidate
+from rollbench.bench import machine
+from rollbench.bench.commands.tune import windows
+from rollbench.bench.commands.tune.space import Candidate
+from rollbench.bench.harness import env_trials
+from rollbench.bench.harness.setup import Setup, Site
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
-from rollbench.core.survey import Survey
+from rollbench.core.metrics.survey import Survey
 from rollbench.results.common import variant
 from rollbench.results.figures import figure, typed
 from rollbench.runtime.interface import Runtime

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rollbench.actors.envs.probe import probe
+from rollbench.actors.inspection.describing import probe
 from rollbench.config.job import plan
 from rollbench.config.settings import Settings
-from rollbench.core.rollout import Rollout
+from rollbench.core.data.rollout import Rollout
 
 
 def job(env, actors=1, envs=2, memory=2**34, **options):

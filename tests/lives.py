@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rollbench.actors.surveying import analyse
+from rollbench.actors.inspection.surveying import analyse
 
 
 def life(steps, seed=0, reset=0.0, length=200, spread=0.0, ramp=0.0, slow=0, pause=0.0, every=0):

@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from rollbench.core.data.rollout import Rollout
 from rollbench.core.errors import RunFailed
-from rollbench.core.rollout import Rollout
 from tests.envs import counted_steps, named
 from tests.jobs import job
 

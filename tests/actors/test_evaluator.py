@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from rollbench.actors.evaluator import Evaluator
+from rollbench.core.data.evaluation import FrozenPolicy, Play, Resume
+from rollbench.core.data.rollout import Rollout
+from rollbench.core.data.weights import Weights
 from rollbench.core.errors import Misfit
-from rollbench.core.evaluation import FrozenPolicy, Play, Resume
-from rollbench.core.rollout import Rollout
-from rollbench.core.watchdog import Watchdog
-from rollbench.core.weights import Weights
+from rollbench.core.process.watchdog import Watchdog
 from tests.envs import counted_steps, named
 from tests.jobs import job
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from rollbench.bench import BadInput, RunFailed, load_policy, render, sweep, train
-from rollbench.core.watchdog import Watchdog
+from rollbench.core.process.watchdog import Watchdog
 from rollbench.runtime.serial import in_this_process
+from tests.end_to_end.spaces import envs
 from tests.jobs import job
 from tests.learner.cases import train as train_on
-from tests.spaces import envs
 
 A2C = f"{Path(__file__).parents[2] / 'examples/a2c.py'}:A2C"
 OWN = Path(__file__).with_name("own.py")

@@ -10,11 +10,11 @@ import pytest
 import yaml
 
 from rollbench import bench
-from rollbench.analysis.history import history
-from rollbench.bench.paired.checkouts import check_out
+from rollbench.analysis.compare.history import history
+from rollbench.bench.commands.ab.checkouts import check_out
 from rollbench.core.errors import BadInput
 from rollbench.results.history import outlines
-from tests.bench.paired.projects import git
+from tests.bench.commands.ab.projects import git
 from tests.needs import program
 
 pytestmark = pytest.mark.slow

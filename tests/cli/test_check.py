@@ -7,7 +7,7 @@ import sys
 from click.testing import CliRunner
 
 from rollbench.cli.main import cli
-from tests.bench.checking import planted
+from tests.bench.commands.check import planted
 
 
 def run(env, *options):

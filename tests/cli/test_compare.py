@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from rollbench.cli.compare import compare
 from rollbench.results import store
-from tests.bench.fakes import failed, point, sweep
+from tests.fakes import failed, point, sweep
 
 
 @pytest.fixture

@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from rollbench.analysis.steps import steps
+from rollbench.analysis.compare.steps import steps
 from rollbench.cli.main import cli
 from rollbench.results import store
-from tests.bench.fakes import HOSTILE, failed, machine, point, sweep
+from tests.fakes import HOSTILE, failed, machine, point, sweep
 
 RELEASES = Path(__file__).parents[1] / "release"
 

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from rollbench.cli.main import cli
 from rollbench.results import store
-from tests.bench.profiling import planted
+from tests.bench.commands.profile import planted
 
 # One env of 16 steps an update, so that the planted cost dwarfs the rest on any machine.
 QUICK = "--seconds 1e-9 --repeats 1 --envs-per-actor 1 --batch-size 16 --epochs 1 --hidden 4"

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from rollbench.cli.report import report
 from rollbench.core.errors import BadInput
 from rollbench.results import store
-from tests.bench import fakes
+from tests import fakes
 
 
 @pytest.fixture

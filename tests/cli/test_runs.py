@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from rollbench.cli.main import cli
 from rollbench.results import store
 from rollbench.server.limits import Limits
-from tests.bench import fakes
+from tests import fakes
 from tests.server.services import TOKEN, api, certificate
 
 

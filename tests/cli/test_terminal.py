@@ -9,13 +9,13 @@ import sys
 import pytest
 
 from rollbench.results import store
-from tests.bench import fakes
+from tests import fakes
 
 ROLLBENCH = [sys.executable, "-m", "rollbench.cli"]
 # The real `main` and `Recording`, around a run that says how it is doing until it is stopped.
 ENDLESS = """
 import itertools, sys, time
-from rollbench.bench.recording import Recording
+from rollbench.bench.harness.recording import Recording
 from rollbench.cli import main, progress
 from tests.bench import fakes
 

@@ -9,7 +9,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
-from rollbench.core.ledger import Ledger
+from rollbench.core.metrics.ledger import Ledger
 from tests.deploy import own_env
 from tests.deploy.dashboards import DASHBOARDS, PANELS
 from tests.deploy.hosts import until

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from rollbench.core.batches import Batch, SegmentBatch, TransitionBatch
-from rollbench.core.learning_options import AlgorithmOptions, OffPolicyOptions
-from rollbench.core.policy import PolicySpec
-from rollbench.core.rollout import STATES, Rollout
-from rollbench.core.spaces import Array, BoxActions, Observations, PackedObservations
+from rollbench.core.data.batches import Batch, SegmentBatch, TransitionBatch
+from rollbench.core.data.rollout import STATES, Rollout
+from rollbench.core.data.spaces import Array, BoxActions, Observations, PackedObservations
+from rollbench.core.models.policy import PolicySpec
+from rollbench.core.options.learning import AlgorithmOptions, OffPolicyOptions
 
 
 def box(size: int) -> BoxActions:

@@ -10,11 +10,8 @@ import torch
 from rollbench.actors.policies.epsilon_greedy import EpsilonGreedySpec
 from rollbench.actors.policies.squashed import SquashedSpec
 from rollbench.actors.policies.stochastic import StochasticSpec
-from rollbench.core.batches import Batch, Outcome
-from rollbench.core.encoder_check import check_encoder
-from rollbench.core.learning_options import AlgorithmOptions
-from rollbench.core.policy import PolicySpec
-from rollbench.core.spaces import (
+from rollbench.core.data.batches import Batch, Outcome
+from rollbench.core.data.spaces import (
     DiscreteActions,
     MultiDiscreteActions,
     Observations,
@@ -22,10 +19,13 @@ from rollbench.core.spaces import (
     Part,
     Spaces,
 )
-from rollbench.core.user_code import UserCode
+from rollbench.core.models.encoder_check import check_encoder
+from rollbench.core.models.policy import PolicySpec
+from rollbench.core.options.learning import AlgorithmOptions
+from rollbench.core.user_code.loading import UserCode
+from rollbench.learner.compute import build
 from rollbench.learner.dqn.options import DQNOptions
 from rollbench.learner.dqn.update import DQNUpdate
-from rollbench.learner.engine import build
 from rollbench.learner.interface import Learner
 from rollbench.learner.ppo.options import PPOOptions
 from rollbench.learner.ppo.update import PPOUpdate
@@ -69,7 +69,7 @@ _NESTED, _MASKED = PackedObservations(_PARTS[:2]), PackedObservations(_PARTS, (2
 _SEEING = PackedObservations((Part(("eye",), (9, 8, 2), "uint8", "image", 1 / 255), *_PARTS), (3,))
 _EYE = PackedObservations(_SEEING.parts[:1])
 _DIALS = MultiDiscreteActions((3,), (2, 4, 3), (0, 0, 0))
-_OWN = UserCode(str(Path(__file__).parents[1] / "spaces/networks.py"), "Small")
+_OWN = UserCode(str(Path(__file__).parents[1] / "end_to_end/spaces/networks.py"), "Small")
 
 CASES: dict[str, tuple[PolicySpec, AlgorithmOptions]] = {
     "ppo": (StochasticSpec(Spaces(_VECTOR, DiscreteActions(3)), (16, 16)), PPO),

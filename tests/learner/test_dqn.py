@@ -6,9 +6,9 @@ import torch
 from torch import tensor
 
 from rollbench.actors.policies.epsilon_greedy import EpsilonGreedySpec
-from rollbench.core.batches import TransitionBatch
-from rollbench.core.device import Compute
-from rollbench.core.spaces import DiscreteActions, Observations, Spaces
+from rollbench.core.data.batches import TransitionBatch
+from rollbench.core.data.spaces import DiscreteActions, Observations, Spaces
+from rollbench.core.metrics.device import Compute
 from rollbench.learner.dqn.options import DQNOptions
 from rollbench.learner.dqn.plain import Transitions, double_q_targets, dueling_q
 from rollbench.learner.networks.layers import forward

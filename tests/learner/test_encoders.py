@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from rollbench.core.device import Compute
-from rollbench.learner.engine.cpu_kernels import CPUKernels
-from rollbench.learner.engine.kernels import Kernels
-from rollbench.learner.engine.operators import compiled_operators
+from rollbench.core.metrics.device import Compute
+from rollbench.learner.compute.cpu_kernels import CPUKernels
+from rollbench.learner.compute.kernels import Kernels
+from rollbench.learner.compute.operators import compiled_operators
 from tests.learner.cases import (
     ENCODER_CASES,
     batches,

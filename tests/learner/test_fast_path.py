@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 import torch
 
-from rollbench.learner.engine import loops
-from rollbench.learner.engine.cpu_kernels import CPUKernels
-from rollbench.learner.engine.kernels import Kernels
+from rollbench.learner.compute import loops
+from rollbench.learner.compute.cpu_kernels import CPUKernels
+from rollbench.learner.compute.kernels import Kernels
 from tests.learner.cases import CASES, CPU, batches, build_update
 
 

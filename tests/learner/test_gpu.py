@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 
-from rollbench.core.device import Compute
-from rollbench.learner.engine.cuda_executor import synchronisation_forbidden
-from rollbench.learner.engine.device import gpu_names
+from rollbench.core.metrics.device import Compute
+from rollbench.learner.compute.cuda_executor import synchronisation_forbidden
+from rollbench.learner.compute.device import gpu_names
 from rollbench.learner.ppo.update import PPOUpdate
 from tests.learner.cases import (
     ALL_CASES,

@@ -8,11 +8,11 @@ import torch
 
 from rollbench.actors.policies.squashed import SquashedSpec
 from rollbench.actors.policies.stochastic import StochasticSpec
-from rollbench.core.batches import SegmentBatch, TransitionBatch
-from rollbench.core.device import Compute
-from rollbench.core.policy import OBS_CLIP
-from rollbench.core.rollout import Rollout
-from rollbench.core.spaces import DiscreteActions, Observations, Spaces
+from rollbench.core.data.batches import SegmentBatch, TransitionBatch
+from rollbench.core.data.rollout import Rollout
+from rollbench.core.data.spaces import DiscreteActions, Observations, Spaces
+from rollbench.core.metrics.device import Compute
+from rollbench.core.models.policy import OBS_CLIP
 from rollbench.learner.networks.layers import forward
 from rollbench.learner.ppo.options import PPOOptions
 from rollbench.learner.sac.options import SACOptions

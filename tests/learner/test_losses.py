@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch import distributions, tensor
 
-from rollbench.learner.engine.adam import Adam, FusedAdam
-from rollbench.learner.engine.cpu_kernels import CompiledAdam
+from rollbench.learner.compute.adam import Adam, FusedAdam
+from rollbench.learner.compute.cpu_kernels import CompiledAdam
 from rollbench.learner.networks.head import Head
 from rollbench.learner.networks.layers import Parameters
 from rollbench.learner.ppo.plain import Rows, ppo_loss

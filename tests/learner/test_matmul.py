@@ -12,9 +12,9 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from rollbench.core.device import Compute
-from rollbench.learner.engine import matmul, operators
-from rollbench.learner.engine.operators import compiled_operators
+from rollbench.core.metrics.device import Compute
+from rollbench.learner.compute import matmul, operators
+from rollbench.learner.compute.operators import compiled_operators
 from tests.learner.cases import ALL_CASES, build_learner
 
 SIDES = (1, 6, 7, 16, 33, 64, 131)

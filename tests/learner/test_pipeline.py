@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 import torch
 
-from rollbench.core.device import Compute
 from rollbench.core.errors import BadInput, RunFailed
-from rollbench.learner.engine import cpu_kernels
-from rollbench.learner.engine.cpu_kernels import CPUKernels
-from rollbench.learner.engine.device import gpu_names
-from rollbench.learner.engine.kernels import Kernels, run
+from rollbench.core.metrics.device import Compute
+from rollbench.learner.compute import cpu_kernels
+from rollbench.learner.compute.cpu_kernels import CPUKernels
+from rollbench.learner.compute.device import gpu_names
+from rollbench.learner.compute.kernels import Kernels, run
 from tests.learner.cases import (
     CASES,
     CPU,
@@ -122,8 +122,10 @@ def test_a_nan_fails_the_run(case, column):
 
 
 def test_without_a_gpu_auto_is_the_cpu_and_cuda_is_refused(monkeypatch):
-    monkeypatch.setattr("rollbench.learner.engine.device._cuda_problem", lambda: "torch finds none")
-    monkeypatch.setattr("rollbench.core.gpus.gpu_names", list)
+    monkeypatch.setattr(
+        "rollbench.learner.compute.device._cuda_problem", lambda: "torch finds none"
+    )
+    monkeypatch.setattr("rollbench.core.process.gpus.gpu_names", list)
     assert gpu_names() == []
     assert build_learner(*CASES["ppo"], Compute("auto"), 0).report().device == "cpu"
     with pytest.raises(BadInput, match="--device cuda needs an NVIDIA GPU"):

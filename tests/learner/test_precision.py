@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from rollbench.config.settings import Settings
-from rollbench.core.device import Compute
 from rollbench.core.errors import BadInput
-from rollbench.learner.engine import device, kernels
-from rollbench.learner.engine.cpu_kernels import CPUKernels
+from rollbench.core.metrics.device import Compute
+from rollbench.learner.compute import device, kernels
+from rollbench.learner.compute.cpu_kernels import CPUKernels
 from tests.learner.cases import ALL_CASES, build_learner, first_step
 
 BF16 = Compute(precision="bf16")

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from rollbench.core.device import Compute
 from rollbench.core.errors import BadInput
+from rollbench.core.metrics.device import Compute
 from tests.learner.cases import ALL_CASES, CASES, batches, build_learner, train
 
 GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from rollbench.core.device import Compute
+from rollbench.core.metrics.device import Compute
 from rollbench.learner.networks.layers import Layer, forward
 from rollbench.learner.ppo.plain import PlainPPO
 from rollbench.learner.ppo.update import PPOUpdate

@@ -13,7 +13,7 @@ import numpy as np
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-SOURCES = ("core", "actors", "learner", "services", "proto")
+SOURCES = ("core", "actors", "learner", "engine", "experiments", "services", "proto")
 
 # The release runs under a neutral host name, so that no file has to be edited to hide the real one.
 ANONYMOUS = ["unshare", "--map-root-user", "--uts", "sh", "-c", 'hostname localhost && "$@"', "-"]

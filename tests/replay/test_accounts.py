@@ -1,6 +1,6 @@
-from rollbench.core.ledger import Ledger
-from rollbench.core.messages import Episodes, HandOff
-from rollbench.core.timers import Usage
+from rollbench.core.data.messages import Episodes, HandOff
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.metrics.timers import Usage
 from rollbench.replay.replay import Replay
 from tests.jobs import rollout
 from tests.replay.test_tables import ppo_table

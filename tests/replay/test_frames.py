@@ -9,8 +9,8 @@ import pytest
 from gymnasium.wrappers import FrameStackObservation
 
 from rollbench.actors.envs.gym_spaces import describe
-from rollbench.core.frames import for_pickling
-from rollbench.core.rollout import Rollout
+from rollbench.core.data.frames import for_pickling
+from rollbench.core.data.rollout import Rollout
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.transitions import Transitions, transition_bytes
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rollbench.core.data.spaces import Observations
 from rollbench.core.errors import BadInput
-from rollbench.core.spaces import Observations
 from rollbench.replay.n_step import n_step
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.transitions import Transitions

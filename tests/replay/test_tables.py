@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rollbench.core.learning_options import OffPolicyOptions, OnPolicyOptions
-from rollbench.core.ledger import Ledger
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.options.learning import OffPolicyOptions, OnPolicyOptions
 from rollbench.replay.segment_table import SegmentTable
 from rollbench.replay.table import TableShape
 from rollbench.replay.transition_table import TransitionTable

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from rollbench.core.data.spaces import BoxActions, Observations, Spaces
 from rollbench.core.errors import RunFailed
-from rollbench.core.spaces import BoxActions, Observations, Spaces
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.transitions import Transitions, transition_bytes
 from tests.jobs import rollout

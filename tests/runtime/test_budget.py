@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from rollbench.core.diagnostics import MOST_READINGS, Reading, Readings
-from rollbench.core.evaluation import Episode, Play, Score
-from rollbench.core.watchdog import Watchdog
+from rollbench.core.data.evaluation import Episode, Play, Score
+from rollbench.core.metrics.diagnostics import MOST_READINGS, Reading, Readings
+from rollbench.core.process.watchdog import Watchdog
 from rollbench.runtime import budget
 from rollbench.runtime.budget import CheckPacer, Train
 from rollbench.runtime.evaluation import Rules

@@ -3,7 +3,7 @@
 import pytest
 
 from rollbench.bench import sweep, train
-from rollbench.core.gpus import gpu_names
+from rollbench.core.process.gpus import gpu_names
 from tests.envs import FIRST_LOOK_AT_TWO, counted_steps, named, witnessed
 
 pytestmark = [

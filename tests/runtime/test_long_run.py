@@ -5,11 +5,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from rollbench.core.coverage import Coverage
-from rollbench.core.device import DeviceReport
-from rollbench.core.learning_options import Demand
-from rollbench.core.messages import BatchStats, Draw, Episodes, Host, Snapshot
-from rollbench.core.timers import PhaseTimer, Usage
+from rollbench.core.data.messages import BatchStats, Draw, Episodes, Host, Snapshot
+from rollbench.core.metrics.coverage import Coverage
+from rollbench.core.metrics.device import DeviceReport
+from rollbench.core.metrics.timers import PhaseTimer, Usage
+from rollbench.core.options.learning import Demand
 from rollbench.runtime.learning import Run
 from rollbench.runtime.window import LONGEST, Measure
 from tests.lives import life, survey_of

@@ -7,7 +7,7 @@ import pytest
 
 from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.core.errors import Hung, RunFailed
-from rollbench.core.ledger import Ledger
+from rollbench.core.metrics.ledger import Ledger
 from rollbench.runtime.budget import Train
 from rollbench.runtime.evaluation import Rules
 from rollbench.runtime.interface import account

@@ -5,11 +5,11 @@ from itertools import count
 import pytest
 
 from rollbench.bench import load, render, sweep, train
-from rollbench.bench.micro.running import micro
-from rollbench.bench.profiling.profiler import Profiler
-from rollbench.bench.profiling.running import profile
+from rollbench.bench.commands.micro import micro
+from rollbench.bench.commands.profile.profile import profile
+from rollbench.bench.commands.profile.profiler import Profiler
 from rollbench.core.errors import ProcessDied, RunFailed
-from rollbench.core.pulse import Pulse
+from rollbench.core.process.pulse import Pulse
 from rollbench.runtime.interface import RayFailed
 from rollbench.runtime.serial import SerialRuntime
 from rollbench.runtime.stalls import MOST_TRIES, Stalled, refuse_stalls

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 from rollbench.config.settings import Settings
-from rollbench.core.device import DeviceReport
-from rollbench.core.learning_options import Demand
-from rollbench.core.messages import BatchStats, Draw, Episodes, Host, Snapshot
-from rollbench.core.timers import PhaseTimer, Usage
+from rollbench.core.data.messages import BatchStats, Draw, Episodes, Host, Snapshot
+from rollbench.core.metrics.device import DeviceReport
+from rollbench.core.metrics.timers import PhaseTimer, Usage
+from rollbench.core.options.learning import Demand
 from rollbench.runtime.learning import Run
 from rollbench.runtime.window import Measure
 

@@ -16,7 +16,7 @@ from rollbench.server import wire
 from rollbench.server.client import Client
 from rollbench.server.limits import MOST_WATCHES, Limits
 from rollbench.v1 import runs_pb2 as pb
-from tests.bench import fakes
+from tests import fakes
 from tests.needs import program
 from tests.server.services import TOKEN, api, certificate, tiny, until
 

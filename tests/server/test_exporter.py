@@ -15,11 +15,11 @@ from prometheus_client import generate_latest
 
 from rollbench.bench.live import Live
 from rollbench.core.errors import BadInput
-from rollbench.core.ledger import Ledger
+from rollbench.core.metrics.ledger import Ledger
 from rollbench.server.access import admits_host
 from rollbench.server.exporter import Exporter, SweepObserver, exporting, listening
 from rollbench.server.series import LONGEST_LABEL, MOST_ACTOR_SERIES
-from tests.bench import fakes
+from tests import fakes
 from tests.needs import program
 from tests.server.services import scrape, until, values
 

@@ -13,7 +13,7 @@ from rollbench.server.exporter import Exporter
 from rollbench.server.limits import Limits
 from rollbench.server.run_queue import MOST_CRASHES, RunQueue
 from rollbench.server.run_store import FORMAT_VERSION, RunStore
-from tests.bench import fakes
+from tests import fakes
 from tests.server.services import tiny, values
 
 

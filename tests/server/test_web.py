@@ -14,7 +14,7 @@ from rollbench.core.errors import BadInput
 from rollbench.report.text import printable_lines
 from rollbench.server import web
 from rollbench.server.listener import Endpoint
-from tests.bench.fakes import HOSTILE, full_sweep, hostile_sweep, machine
+from tests.fakes import HOSTILE, full_sweep, hostile_sweep, machine
 from tests.needs import program
 from tests.server.services import TOKEN, api, certificate, served, tiny
 

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rollbench.actors.driver import EnvDriver
 from rollbench.actors.envs.environment import Environment
-from rollbench.actors.late_steps import LateSteps
+from rollbench.actors.stepping.driver import EnvDriver
 from rollbench.actors.stepping.interface import EVERY_ENV, Readiness
-from rollbench.core.env_counts import EnvCounts
+from rollbench.actors.stepping.late_steps import LateSteps
+from rollbench.core.data.env_counts import EnvCounts
+from rollbench.core.data.messages import HandOff
+from rollbench.core.data.rollout import Rollout
 from rollbench.core.errors import Misfit
-from rollbench.core.messages import HandOff
-from rollbench.core.policy import ALONE, Place, PolicySpec
-from rollbench.core.rollout import Rollout
-from rollbench.core.timers import PhaseTimer
+from rollbench.core.metrics.timers import PhaseTimer
+from rollbench.core.models.policy import ALONE, Place, PolicySpec
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from dataclasses import replace
 import numpy as np
 
 from rollbench.actors.collector import Collector
-from rollbench.actors.episodes import EndedEpisodes
 from rollbench.actors.policies.players import Match, RandomPlayer
 from rollbench.actors.quotas import Quotas
+from rollbench.actors.stepping.episodes import EndedEpisodes
+from rollbench.core.data.evaluation import FrozenPolicy, Order, Play, Score
 from rollbench.core.errors import Misfit
-from rollbench.core.evaluation import FrozenPolicy, Order, Play, Score
-from rollbench.core.policy import Player, Policy
-from rollbench.core.watchdog import Watchdog
+from rollbench.core.models.policy import Player, Policy
+from rollbench.core.process.watchdog import Watchdog
 
 _REPORT_SECONDS = 0.5
 _MOST_ROWS = 64  # that are stepped between two looks at the episodes

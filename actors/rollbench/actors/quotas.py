@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from rollbench.actors.episodes import EndedEpisodes
-from rollbench.core.evaluation import Episode, Play
+from rollbench.actors.stepping.episodes import EndedEpisodes
+from rollbench.core.data.evaluation import Episode, Play
 
 
 class Quotas:

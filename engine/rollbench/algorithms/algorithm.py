@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from rollbench.core.device import Compute
-from rollbench.core.learning_options import AlgorithmOptions
-from rollbench.core.policy import PolicySpec
+from rollbench.core.metrics.device import Compute
+from rollbench.core.models.policy import PolicySpec
+from rollbench.core.options.learning import AlgorithmOptions
 from rollbench.learner.interface import Learner
 from rollbench.replay.table import Table
 
@@ -28,6 +28,6 @@ class Algorithm:
 
 def on_engine(update: str, *arguments: Any) -> Learner:
     """A learner that runs the `Update` with this name, "module:Class", on a CPU or a GPU."""
-    from rollbench.learner.engine.build import build_learner
+    from rollbench.learner.compute.build import build_learner
 
     return build_learner(pkgutil.resolve_name(update), *arguments)

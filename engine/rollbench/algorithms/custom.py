@@ -9,7 +9,7 @@ from typing import Any
 from rollbench.algorithms.algorithm import Algorithm
 from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.core.errors import BadInput, users_traceback
-from rollbench.core.user_code import UserCode
+from rollbench.core.user_code.loading import UserCode
 from rollbench.learner.interface import Learner
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from rollbench.actors.policies.stochastic import StochasticSpec
 from rollbench.algorithms.algorithm import Algorithm, on_engine
-from rollbench.core.learning_options import OnPolicyOptions
+from rollbench.core.options.learning import OnPolicyOptions
 from rollbench.learner.ppo.options import PPOOptions
 from rollbench.replay.segment_table import SegmentTable
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from rollbench.actors.policies.squashed import SquashedSpec
 from rollbench.algorithms.algorithm import Algorithm, on_engine
-from rollbench.core.learning_options import OffPolicyOptions
+from rollbench.core.options.learning import OffPolicyOptions
 from rollbench.learner.sac.options import SACOptions
 from rollbench.replay.transition_table import TransitionTable
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from rollbench.config.settings import MEASURING
-from rollbench.core.options import Choice, Options, option
+from rollbench.core.options.declaration import Choice, Options, option
 
 Scope = Literal["env", "pipeline"]
 

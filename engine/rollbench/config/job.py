@@ -12,15 +12,15 @@ from rollbench.actors.envs.environment import Environment
 from rollbench.actors.stepping.interface import Readiness
 from rollbench.algorithms.algorithm import Algorithm
 from rollbench.config.settings import Settings, algorithm_title
-from rollbench.core.checkpoint import Checkpoint
-from rollbench.core.device import Compute
+from rollbench.core.data.checkpoint import Checkpoint
+from rollbench.core.data.frames import new_bytes
 from rollbench.core.errors import BadInput
-from rollbench.core.frames import new_bytes
-from rollbench.core.learning_options import AlgorithmOptions, Demand
-from rollbench.core.policy import EncoderSpec, Place
-from rollbench.core.sizing import Bytes, Sizing
-from rollbench.core.timers import PhaseTimer
-from rollbench.core.user_code import UserCode
+from rollbench.core.metrics.device import Compute
+from rollbench.core.metrics.sizing import Bytes, Sizing
+from rollbench.core.metrics.timers import PhaseTimer
+from rollbench.core.models.policy import EncoderSpec, Place
+from rollbench.core.options.learning import AlgorithmOptions, Demand
+from rollbench.core.user_code.loading import UserCode
 from rollbench.learner.interface import Learner
 from rollbench.replay.replay import Replay
 from rollbench.replay.table import TableShape
@@ -186,7 +186,7 @@ def _encoder(
     if s.network is None and all(part.kind != "image" for part in parts):
         return None
     source = None if s.network is None else UserCode.resolve(s.network, "--network")
-    from rollbench.core.encoder_check import check_cnn_fits, check_encoder  # imports torch
+    from rollbench.core.models.encoder_check import check_cnn_fits, check_encoder  # imports torch
 
     if source is None:
         check_cnn_fits(parts, memory_limit)

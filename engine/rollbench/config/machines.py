@@ -10,10 +10,10 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from rollbench.config.plan_settings import CoreCount, Money, Speed, currency
-from rollbench.core import documents
-from rollbench.core.documents import Plain
 from rollbench.core.errors import BadInput
-from rollbench.core.options import Positive
+from rollbench.core.options import documents
+from rollbench.core.options.declaration import Positive
+from rollbench.core.options.documents import Plain
 
 MOST_KINDS = 32  # in each list
 

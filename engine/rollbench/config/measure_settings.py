@@ -10,7 +10,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from rollbench.config.vary import MOST_VARIANTS, combinations
-from rollbench.core.options import Declaration, Options, Positive, SomeCounts, option
+from rollbench.core.options.declaration import Declaration, Options, Positive, SomeCounts, option
 
 _MEASURING = Declaration("measuring", "measuring")
 

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, field_validator
 
 from rollbench.config.settings import MEASURING, SharedOptions
-from rollbench.core.options import (
+from rollbench.core.options.declaration import (
     Choice,
     Counts,
     Declaration,

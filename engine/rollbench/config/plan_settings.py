@@ -6,7 +6,15 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from rollbench.core.options import Count, Counts, Declaration, Options, Positive, listed, option
+from rollbench.core.options.declaration import (
+    Count,
+    Counts,
+    Declaration,
+    Options,
+    Positive,
+    listed,
+    option,
+)
 
 _FORECAST = Declaration("forecast", "measuring")
 _GOAL = Declaration("goal", "measuring")

@@ -9,12 +9,12 @@ from contextlib import suppress
 from typing import Any
 
 from rollbench.config.vary import ARGUMENTS, axis
-from rollbench.core.calls import parse_call
-from rollbench.core.options import parsed
+from rollbench.core.options.declaration import parsed
 from rollbench.core.secrets.finding import Replace, hidden, masking, replaced, secrets_in
 from rollbench.core.secrets.messages import remember
 from rollbench.core.secrets.names import HIDDEN
 from rollbench.core.secrets.variables import placeholders, private_values, without_references
+from rollbench.core.user_code.calls import parse_call
 
 GIVEN_AGAIN = (*ARGUMENTS, "wrapper")  # the settings with which a user supplies a hidden value
 # The settings that reach a user's code. They are stored with each ${NAME} as it was written.

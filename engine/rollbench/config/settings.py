@@ -20,11 +20,9 @@ from rollbench.algorithms.algorithm import Algorithm
 from rollbench.algorithms.custom import custom
 from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.config.vary import Axes, applied, axis, combinations
-from rollbench.core.calls import parse_call
-from rollbench.core.device import Precision
 from rollbench.core.errors import BadInput
-from rollbench.core.learning_options import TRAINING, AlgorithmOptions, LearningOptions
-from rollbench.core.options import (
+from rollbench.core.metrics.device import Precision
+from rollbench.core.options.declaration import (
     Choice,
     Count,
     Counts,
@@ -38,9 +36,11 @@ from rollbench.core.options import (
     option,
     parsed,
 )
+from rollbench.core.options.learning import TRAINING, AlgorithmOptions, LearningOptions
 from rollbench.core.secrets.finding import hidden
 from rollbench.core.secrets.variables import for_use
-from rollbench.core.user_code import UserCode, names_a_file
+from rollbench.core.user_code.calls import parse_call
+from rollbench.core.user_code.loading import UserCode, names_a_file
 
 _WORKLOAD = Declaration("workload", "workload")
 _SCALE = Declaration("scale", "system")

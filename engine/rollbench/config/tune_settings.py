@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field
 
-from rollbench.core.options import Count, Declaration, Options, Positive, option
+from rollbench.core.options.declaration import Count, Declaration, Options, Positive, option
 
 _LIMITS = Declaration("limits", "measuring")
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator
 
-from rollbench.core import documents
-from rollbench.core.documents import Plain
+from rollbench.core.options import documents
+from rollbench.core.options.documents import Plain
 
 MOST_VARIANTS = 256
 ARGUMENTS = ("env_kwargs", "algo_kwargs")  # each of whose keys can be an axis

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from rollbench.core.env_counts import EnvCounts
-from rollbench.core.ledger import Ledger
-from rollbench.core.messages import CpuReading, Host
-from rollbench.core.timers import Usage
+from rollbench.core.data.env_counts import EnvCounts
+from rollbench.core.data.messages import CpuReading, Host
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.metrics.timers import Usage
 
 
 @dataclass

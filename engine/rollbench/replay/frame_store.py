@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from rollbench.core import frames
+from rollbench.core.data import frames
+from rollbench.core.data.rollout import Ints, Rollout
+from rollbench.core.data.spaces import Array, Spaces
 from rollbench.core.errors import BadInput
-from rollbench.core.rollout import Ints, Rollout
-from rollbench.core.spaces import Array, Spaces
 
 
 class FrameStore:

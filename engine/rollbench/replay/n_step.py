@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rollbench.core.rollout import Ints, Rollout
-from rollbench.core.spaces import Floats
+from rollbench.core.data.rollout import Ints, Rollout
+from rollbench.core.data.spaces import Floats
 
 
 class NStep(NamedTuple):

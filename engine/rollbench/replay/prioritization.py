@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from rollbench.core.data.spaces import Array, Floats
 from rollbench.core.errors import RunFailed
-from rollbench.core.learning_options import LearningOptions
-from rollbench.core.spaces import Array, Floats
+from rollbench.core.options.learning import LearningOptions
 
 _FLOOR = 1e-6  # an item whose error was zero can still be drawn
 

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from rollbench.core.evaluation import Score
-from rollbench.core.ledger import Ledger
-from rollbench.core.messages import Draw, Episodes, HandOff, Host, Snapshot
-from rollbench.core.spaces import Floats
-from rollbench.core.timers import PhaseTimer
+from rollbench.core.data.evaluation import Score
+from rollbench.core.data.messages import Draw, Episodes, HandOff, Host, Snapshot
+from rollbench.core.data.spaces import Floats
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.metrics.timers import PhaseTimer
 from rollbench.replay.accounts import Account
 from rollbench.replay.table import Table
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rollbench.core.rollout import Ints, Rollout
-from rollbench.core.spaces import Array, Floats
+from rollbench.core.data.rollout import Ints, Rollout
+from rollbench.core.data.spaces import Array, Floats
 from rollbench.replay.prioritization import Prioritization
 
 _SEGMENT = np.dtype(

@@ -8,13 +8,13 @@ from itertools import count
 
 import numpy as np
 
-from rollbench.core.batches import SegmentBatch
+from rollbench.core.data.batches import SegmentBatch
+from rollbench.core.data.messages import BatchStats
+from rollbench.core.data.rollout import Ints, Rollout
+from rollbench.core.data.spaces import Array, Floats, Spaces
 from rollbench.core.errors import BadInput
-from rollbench.core.learning_options import OnPolicyOptions
-from rollbench.core.ledger import Ledger
-from rollbench.core.messages import BatchStats
-from rollbench.core.rollout import Ints, Rollout
-from rollbench.core.spaces import Array, Floats, Spaces
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.options.learning import OnPolicyOptions
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.reuse import ReusePool
 from rollbench.replay.table import TableShape

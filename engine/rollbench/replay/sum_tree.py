@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rollbench.core.compiled import compiled
-from rollbench.core.rollout import Ints
+from rollbench.core.data.rollout import Ints
 
 Doubles = NDArray[np.float64]
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from rollbench.core.batches import Batch
-from rollbench.core.ledger import Ledger
-from rollbench.core.messages import BatchStats
-from rollbench.core.rollout import Rollout
-from rollbench.core.spaces import Array, Floats, Spaces
+from rollbench.core.data.batches import Batch
+from rollbench.core.data.messages import BatchStats
+from rollbench.core.data.rollout import Rollout
+from rollbench.core.data.spaces import Array, Floats, Spaces
+from rollbench.core.metrics.ledger import Ledger
 
 
 class TableShape(NamedTuple):

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rollbench.core.batches import TransitionBatch
+from rollbench.core.data.batches import TransitionBatch
+from rollbench.core.data.messages import BatchStats
+from rollbench.core.data.rollout import Ints, Rollout
+from rollbench.core.data.spaces import Array, Floats, Spaces
 from rollbench.core.errors import BadInput
-from rollbench.core.learning_options import OffPolicyOptions
-from rollbench.core.ledger import Ledger
-from rollbench.core.messages import BatchStats
-from rollbench.core.rollout import Ints, Rollout
-from rollbench.core.spaces import Array, Floats, Spaces
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.options.learning import OffPolicyOptions
 from rollbench.replay.limiter import SamplesPerInsert
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.table import TableShape

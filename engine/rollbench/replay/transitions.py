@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from rollbench.core.batches import TransitionBatch
+from rollbench.core.data.batches import TransitionBatch
+from rollbench.core.data.frames import frame_spans, new_bytes, shares_frames
+from rollbench.core.data.rollout import Ints, Rollout
+from rollbench.core.data.spaces import Array, Floats, Spaces
 from rollbench.core.errors import BadInput
-from rollbench.core.frames import frame_spans, new_bytes, shares_frames
-from rollbench.core.rollout import Ints, Rollout
-from rollbench.core.spaces import Array, Floats, Spaces
 from rollbench.replay.frame_store import FrameStore
 from rollbench.replay.n_step import n_step
 from rollbench.replay.prioritization import Prioritization

@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass, field, replace
 
-from rollbench.core.checkpoint import Checkpoint, Counters
-from rollbench.core.diagnostics import Reading, Readings
-from rollbench.core.ledger import Ledger
-from rollbench.core.measurements import Evaluation, Training
-from rollbench.core.messages import Draw, Episodes
+from rollbench.core.data.checkpoint import Checkpoint, Counters
+from rollbench.core.data.messages import Draw, Episodes
+from rollbench.core.metrics.diagnostics import Reading, Readings
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.metrics.measurements import Evaluation, Training
 from rollbench.runtime.evaluation import Rules, Scorer
 from rollbench.runtime.learning import Run
 from rollbench.runtime.progress import LearnerState

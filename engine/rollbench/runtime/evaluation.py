@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from rollbench.core.evaluation import Episode, FrozenPolicy, Order, Play, Resume, Score
-from rollbench.core.measurements import Evaluation
-from rollbench.core.policy import Acting
+from rollbench.core.data.evaluation import Episode, FrozenPolicy, Order, Play, Resume, Score
+from rollbench.core.metrics.measurements import Evaluation
+from rollbench.core.models.policy import Acting
 from rollbench.runtime.learning import Run
 from rollbench.runtime.problem_lists import copies_are_in_step, drift_of
 from rollbench.runtime.progress import Evaluating

@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 from rollbench.config.job import Job
 from rollbench.core.errors import RunFailed
-from rollbench.core.ledger import Ledger
-from rollbench.core.measurements import Fault, Repeat
-from rollbench.core.survey import Link
-from rollbench.core.timers import Laps
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.metrics.measurements import Fault, Repeat
+from rollbench.core.metrics.survey import Link
+from rollbench.core.metrics.timers import Laps
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.progress import Progress
 from rollbench.runtime.stalls import refuse_stalls

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from rollbench.config.job import Job
-from rollbench.core.batches import Outcome
-from rollbench.core.evaluation import Order, Score
-from rollbench.core.ledger import Ledger
-from rollbench.core.measurements import Repeat, Training
-from rollbench.core.messages import Draw, Host, Snapshot
-from rollbench.core.timers import PhaseTimer
-from rollbench.core.watchdog import Watchdog
+from rollbench.core.data.batches import Outcome
+from rollbench.core.data.evaluation import Order, Score
+from rollbench.core.data.messages import Draw, Host, Snapshot
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.metrics.measurements import Repeat, Training
+from rollbench.core.metrics.timers import PhaseTimer
+from rollbench.core.process.watchdog import Watchdog
 from rollbench.learner.interface import Learner
 from rollbench.runtime.progress import LearnerState, Totals
 

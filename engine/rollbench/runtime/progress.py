@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 
-from rollbench.core.checkpoint import Checkpoint
-from rollbench.core.diagnostics import Reading
-from rollbench.core.ledger import Ledger
-from rollbench.core.measurements import Evaluation
-from rollbench.core.messages import BatchStats
-from rollbench.core.policy import Acting
-from rollbench.core.timers import Phase, Usage
+from rollbench.core.data.checkpoint import Checkpoint
+from rollbench.core.data.messages import BatchStats
+from rollbench.core.metrics.diagnostics import Reading
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.metrics.measurements import Evaluation
+from rollbench.core.metrics.timers import Phase, Usage
+from rollbench.core.models.policy import Acting
 from rollbench.replay.replay import Replay
 
 

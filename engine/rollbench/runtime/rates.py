@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rollbench.core.coverage import TOLERANCE, Coverage
-from rollbench.core.device import DeviceReport
-from rollbench.core.env_counts import quantile
-from rollbench.core.ledger import Ledger
-from rollbench.core.measurements import CopyFigures, HostLoad, Repeat
-from rollbench.core.messages import CpuReading, Host, Snapshot
-from rollbench.core.timers import Phase, Usage
+from rollbench.core.data.env_counts import quantile
+from rollbench.core.data.messages import CpuReading, Host, Snapshot
+from rollbench.core.metrics.coverage import TOLERANCE, Coverage
+from rollbench.core.metrics.device import DeviceReport
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.metrics.measurements import CopyFigures, HostLoad, Repeat
+from rollbench.core.metrics.timers import Phase, Usage
 from rollbench.runtime.learning import Run
 from rollbench.runtime.progress import Totals
 from rollbench.runtime.resources import read_cpu

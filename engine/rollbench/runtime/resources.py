@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from rollbench.core.messages import CpuReading, Host
+from rollbench.core.data.messages import CpuReading, Host
 
 _CGROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")

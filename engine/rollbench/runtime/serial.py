@@ -11,13 +11,13 @@ from threadpoolctl import threadpool_limits
 from rollbench.actors.collector import Collector
 from rollbench.actors.evaluator import Evaluator
 from rollbench.config.job import Job
-from rollbench.core.batches import Outcome
+from rollbench.core.data.batches import Outcome
+from rollbench.core.data.evaluation import Order, Score
+from rollbench.core.data.messages import Draw, Snapshot
+from rollbench.core.data.weights import Weights
 from rollbench.core.errors import RunFailed, reporting_crashes
-from rollbench.core.evaluation import Order, Score
-from rollbench.core.messages import Draw, Snapshot
-from rollbench.core.timers import Laps, PhaseTimer, Usage
-from rollbench.core.watchdog import Watchdog
-from rollbench.core.weights import Weights
+from rollbench.core.metrics.timers import Laps, PhaseTimer, Usage
+from rollbench.core.process.watchdog import Watchdog
 from rollbench.replay.replay import Replay
 from rollbench.runtime.interface import Watcher, account, by_role
 from rollbench.runtime.learning import Figures, Run, Task, learn

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import TypeVar
 
 from rollbench.core.errors import ProcessDied, RunFailed
-from rollbench.core.ledger import Ledger
-from rollbench.core.measurements import Fault, Repeat, Training
-from rollbench.core.pulse import NEGLIGIBLE
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.metrics.measurements import Fault, Repeat, Training
+from rollbench.core.process.pulse import NEGLIGIBLE
 
 MOST_TRIES = 6
 """Runs in a row that may hold a stall."""

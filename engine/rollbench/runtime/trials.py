@@ -7,8 +7,8 @@ import numpy as np
 
 from rollbench.actors.collector import Collector
 from rollbench.config.job import Job
-from rollbench.core.watchdog import Watchdog
-from rollbench.core.weights import Weights
+from rollbench.core.data.weights import Weights
+from rollbench.core.process.watchdog import Watchdog
 
 Finding = TypeVar("Finding")
 Trial = Callable[[Collector], Finding]

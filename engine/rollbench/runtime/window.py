@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from rollbench.core.coverage import Coverage
-from rollbench.core.measurements import Repeat
-from rollbench.core.messages import Draw
+from rollbench.core.data.messages import Draw
+from rollbench.core.metrics.coverage import Coverage
+from rollbench.core.metrics.measurements import Repeat
 from rollbench.runtime.learning import Run
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.rates import Edge, between

@@ -7,10 +7,10 @@ from statistics import fmean, median
 from rollbench.analysis.recommendation import measured
 from rollbench.analysis.recommendation import median as median_rate
 from rollbench.analysis.statistics import estimate
-from rollbench.core.coverage import TOLERANCE
-from rollbench.core.ledger import Ledger
-from rollbench.core.measurements import CopyFigures, Repeat, Training
-from rollbench.core.timers import Usage
+from rollbench.core.metrics.coverage import TOLERANCE
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.metrics.measurements import CopyFigures, Repeat, Training
+from rollbench.core.metrics.timers import Usage
 from rollbench.results.common import Role
 from rollbench.results.figures import configuration
 from rollbench.results.sweep import Point, TimeToTarget

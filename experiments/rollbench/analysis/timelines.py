@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from operator import itemgetter
 
-from rollbench.core.timers import Event, Laps, Phase
+from rollbench.core.metrics.timers import Event, Laps, Phase
 from rollbench.results.timeline import Arrow, Kind, Slice, Timeline
 
 _LEAST_UPDATES = 3

@@ -2,8 +2,8 @@
 
 from rollbench.analysis import leaks
 from rollbench.analysis.recommendation import measured
-from rollbench.core.coverage import Coverage
-from rollbench.core.survey import Survey
+from rollbench.core.metrics.coverage import Coverage
+from rollbench.core.metrics.survey import Survey
 from rollbench.results.figures import configuration, counted, figure
 from rollbench.results.sweep import Point, SweepResult
 

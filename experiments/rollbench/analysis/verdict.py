@@ -5,9 +5,9 @@ from statistics import median
 
 from rollbench.analysis.summary import serving, usage_by_role
 from rollbench.config.settings import Settings
-from rollbench.core.learning_options import OffPolicyOptions, OnPolicyOptions
-from rollbench.core.measurements import machines
-from rollbench.core.timers import Usage
+from rollbench.core.metrics.measurements import machines
+from rollbench.core.metrics.timers import Usage
+from rollbench.core.options.learning import OffPolicyOptions, OnPolicyOptions
 from rollbench.results.figures import configuration, counted, duration, times
 from rollbench.results.sweep import Bottleneck, Point, Verdict
 

@@ -4,15 +4,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rollbench.analysis.comparison import compare
-    from rollbench.bench.measuring.running import measure
-    from rollbench.bench.paired.running import ab
-    from rollbench.bench.planning import plan
-    from rollbench.bench.sweeping import sweep
-    from rollbench.bench.training import train
-    from rollbench.bench.tuning.running import tune
+    from rollbench.analysis.compare.comparison import compare
+    from rollbench.bench.commands.ab.ab import ab
+    from rollbench.bench.commands.measure.measure import measure
+    from rollbench.bench.commands.plan import plan
+    from rollbench.bench.commands.sweep import sweep
+    from rollbench.bench.commands.train import train
+    from rollbench.bench.commands.tune.tune import tune
     from rollbench.core.errors import BadInput, RunFailed
-    from rollbench.core.learning_options import AlgorithmOptions
+    from rollbench.core.options.learning import AlgorithmOptions
     from rollbench.learner.custom.batch import Batch
     from rollbench.learner.custom.network import PolicyNetwork
     from rollbench.report.rendering import render
@@ -38,21 +38,21 @@ __all__ = [
 ]
 
 _HOMES = {
-    "AlgorithmOptions": "core.learning_options",
+    "AlgorithmOptions": "core.options.learning",
     "Batch": "learner.custom.batch",
     "PolicyNetwork": "learner.custom.network",
     "BadInput": "core.errors",
     "RunFailed": "core.errors",
-    "ab": "bench.paired.running",
-    "compare": "analysis.comparison",
+    "ab": "bench.commands.ab.ab",
+    "compare": "analysis.compare.comparison",
     "load": "results.store",
     "load_policy": "results.policy_file",
-    "measure": "bench.measuring.running",
-    "plan": "bench.planning",
+    "measure": "bench.commands.measure.measure",
+    "plan": "bench.commands.plan",
     "render": "report.rendering",
-    "sweep": "bench.sweeping",
-    "train": "bench.training",
-    "tune": "bench.tuning.running",
+    "sweep": "bench.commands.sweep",
+    "train": "bench.commands.train",
+    "tune": "bench.commands.tune.tune",
 }
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rollbench.bench import machine
-from rollbench.bench.code_hashes import changed
-from rollbench.bench.recording import Folder, Recording
-from rollbench.bench.setup import Setup, Site
+from rollbench.bench.harness.code_hashes import changed
+from rollbench.bench.harness.recording import Folder, Recording
+from rollbench.bench.harness.setup import Setup, Site
 from rollbench.config.secret_settings import differ_beyond_secrets, hidden_settings, hidden_variants
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput

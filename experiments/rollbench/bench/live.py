@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from rollbench.config.job import Job
-from rollbench.core.ledger import Ledger
-from rollbench.core.timers import Phase, Usage
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.metrics.timers import Phase, Usage
 from rollbench.results.common import Role
 from rollbench.results.sweep import SweepResult
 from rollbench.runtime.progress import Progress, Totals

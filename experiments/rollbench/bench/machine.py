@@ -6,7 +6,7 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from rollbench.core.gpus import gpu_names
+from rollbench.core.process.gpus import gpu_names
 from rollbench.results.common import Machine
 from rollbench.runtime import resources
 

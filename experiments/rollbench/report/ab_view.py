@@ -1,6 +1,6 @@
 """A run of `ab` as people read it."""
 
-from rollbench.analysis.paired import as_comparison, doubts
+from rollbench.analysis.compare.paired import as_comparison, doubts
 from rollbench.report import changes
 from rollbench.report.view import Row, Table, View
 from rollbench.results.ab import AbResult, Effort

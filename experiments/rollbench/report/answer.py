@@ -2,6 +2,7 @@
 
 import math
 
+from rollbench.analysis.compare.time_to_target import overlap
 from rollbench.analysis.moves import FEWER_THREADS, indicated
 from rollbench.analysis.recommendation import (
     TOLERANCE,
@@ -12,9 +13,8 @@ from rollbench.analysis.recommendation import (
     rate,
     recommend,
 )
-from rollbench.analysis.time_to_target import overlap
 from rollbench.config.settings import Settings
-from rollbench.core.options import flag
+from rollbench.core.options.declaration import flag
 from rollbench.report.text import printable
 from rollbench.results.common import Estimate
 from rollbench.results.figures import (

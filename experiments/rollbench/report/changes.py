@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 
-from rollbench.analysis.comparison import (
+from rollbench.analysis.compare.comparison import (
     SIGNIFICANCE,
     CaseComparison,
     Comparison,
@@ -11,7 +11,7 @@ from rollbench.analysis.comparison import (
     PointComparison,
     title,
 )
-from rollbench.analysis.shifts import Shift
+from rollbench.analysis.compare.shifts import Shift
 from rollbench.report.sweep_tables import POINT_HEADING
 from rollbench.report.view import Table
 from rollbench.results.figures import ABSENT, counted, duration, figure, fixed, joined

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rollbench.analysis.recommendation import by_problem, measured, median, rate
 from rollbench.core.errors import BadInput
-from rollbench.core.measurements import Evaluation
+from rollbench.core.metrics.measurements import Evaluation
 from rollbench.report.answer import on_cores, recommended_point
 from rollbench.report.text import printable
 from rollbench.report.view import heading

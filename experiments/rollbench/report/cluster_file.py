@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import yaml
 
-from rollbench.analysis.fleets import Staffed
+from rollbench.analysis.forecast.fleets import Staffed
 from rollbench.config.machines import MachineKind
 
 _HEADER = """\

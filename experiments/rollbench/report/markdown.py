@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 
-from rollbench.analysis.comparison import Comparison
+from rollbench.analysis.compare.comparison import Comparison
 from rollbench.report import changes
 from rollbench.report.text import markdown_block, markdown_code
 from rollbench.report.view import Table

@@ -3,8 +3,8 @@
 from statistics import fmean, median
 from typing import Any
 
-from rollbench.analysis.commands import by_variant, outside_share
 from rollbench.analysis.recommendation import measured, rate, smallest_enough
+from rollbench.analysis.trainers import by_variant, outside_share
 from rollbench.report.charts import throughput_svg
 from rollbench.report.view import Row, Table, View, heading
 from rollbench.results.figures import (

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from rollbench.analysis.fleets import SAME, SYSTEM_BYTES, USUAL_LINK, Staffed
-from rollbench.analysis.forecasting import FARTHEST
-from rollbench.analysis.planning import Planner
+from rollbench.analysis.forecast.fleets import SAME, SYSTEM_BYTES, USUAL_LINK, Staffed
+from rollbench.analysis.forecast.forecasting import FARTHEST
+from rollbench.analysis.forecast.planning import Planner
 from rollbench.analysis.recommendation import measured, median, problem
 from rollbench.config.machines import MachineKind
 from rollbench.config.settings import Settings

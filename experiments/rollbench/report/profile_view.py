@@ -3,7 +3,7 @@
 from pathlib import PurePath
 from typing import get_args
 
-from rollbench.core.timers import Phase
+from rollbench.core.metrics.timers import Phase
 from rollbench.report.micro_view import CASE_COLUMNS, case_failures, case_rows
 from rollbench.report.view import Row, Table, View
 from rollbench.results.figures import ABSENT, figure, fixed, interval, joined, times

@@ -4,9 +4,9 @@ import io
 
 from rich.console import Console
 
-from rollbench.analysis.comparison import Comparison
-from rollbench.analysis.history import History
-from rollbench.analysis.paired import as_comparison
+from rollbench.analysis.compare.comparison import Comparison
+from rollbench.analysis.compare.history import History
+from rollbench.analysis.compare.paired import as_comparison
 from rollbench.core.errors import BadInput
 from rollbench.report import csv, html, markdown, plan_view, terminal
 from rollbench.report.kinds import VIEWS

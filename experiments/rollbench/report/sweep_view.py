@@ -3,8 +3,8 @@
 from dataclasses import asdict, fields
 from typing import Any, get_args
 
-from rollbench.core.ledger import Ledger
-from rollbench.core.timers import Phase
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.metrics.timers import Phase
 from rollbench.report import charts
 from rollbench.report import sweep_tables as tables
 from rollbench.report.answer import answer, recommended_point

@@ -9,8 +9,8 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.text import Text
 
-from rollbench.analysis.comparison import Comparison
-from rollbench.analysis.history import History
+from rollbench.analysis.compare.comparison import Comparison
+from rollbench.analysis.compare.history import History
 from rollbench.report import changes, check_tables, history_view, plan_view
 from rollbench.report.kinds import VIEWS
 from rollbench.report.text import printable, printable_lines

@@ -4,9 +4,9 @@ from dataclasses import asdict, fields
 from statistics import fmean
 from typing import Any
 
-from rollbench.core.diagnostics import BY_EPISODE, Reading
-from rollbench.core.measurements import Evaluation, Training
-from rollbench.core.pulse import NEGLIGIBLE
+from rollbench.core.metrics.diagnostics import BY_EPISODE, Reading
+from rollbench.core.metrics.measurements import Evaluation, Training
+from rollbench.core.process.pulse import NEGLIGIBLE
 from rollbench.report.charts import Learning, learning_svg
 from rollbench.report.view import Row, Table, View, copies_table, ledger_table
 from rollbench.results.figures import counted, figure

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from rollbench.analysis.compare.time_to_target import learns_slower
 from rollbench.analysis.recommendation import measured, median
-from rollbench.analysis.time_to_target import learns_slower
 from rollbench.report import sweep_view
 from rollbench.report.answer import forecast_lines
 from rollbench.report.sweep_tables import POINT_HEADING, short_name, time_to_target

@@ -5,8 +5,8 @@ from dataclasses import astuple, dataclass, field, fields
 from typing import Any, Generic, TypeVar
 
 from rollbench.config.settings import algorithm_title
-from rollbench.core.ledger import Ledger
-from rollbench.core.measurements import CopyFigures
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.metrics.measurements import CopyFigures
 from rollbench.results.common import RunResult
 from rollbench.results.figures import duration, joined
 

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, computed_field
 
 from rollbench.config.ab_settings import Scope
-from rollbench.core.timers import Phase, Usage
+from rollbench.core.metrics.timers import Phase, Usage
 from rollbench.results.common import Change, Estimate, RunResult
 
 

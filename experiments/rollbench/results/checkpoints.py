@@ -13,11 +13,11 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from rollbench.actors.envs.environment import Environment
-from rollbench.core.checkpoint import Checkpoint, Counters
+from rollbench.core.data.checkpoint import Checkpoint, Counters
+from rollbench.core.data.spaces import Array, Spaces
+from rollbench.core.data.weights import Weights
 from rollbench.core.errors import BadInput
-from rollbench.core.policy import PolicySpec
-from rollbench.core.spaces import Array, Spaces
-from rollbench.core.weights import Weights
+from rollbench.core.models.policy import PolicySpec
 from rollbench.results import atomic
 from rollbench.results.policy_file import POLICY, save_policy, with_shift_remainders
 

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from rollbench.core.options import flag
+from rollbench.core.options.declaration import flag
 from rollbench.results.common import Configuration, Estimate
 
 ABSENT = "–"

@@ -15,11 +15,8 @@ from rollbench.actors.envs.gym_spaces import flat_mask
 from rollbench.actors.envs.nested_actions import nested
 from rollbench.actors.envs.packing import packer
 from rollbench.algorithms.registry import ALGORITHMS
-from rollbench.core.errors import BadInput
-from rollbench.core.evaluation import FrozenPolicy
-from rollbench.core.memory import Memory
-from rollbench.core.policy import Acting, EncoderSpec, PolicySpec
-from rollbench.core.spaces import (
+from rollbench.core.data.evaluation import FrozenPolicy
+from rollbench.core.data.spaces import (
     MASK,
     BoxActions,
     DiscreteActions,
@@ -31,8 +28,11 @@ from rollbench.core.spaces import (
     Part,
     Spaces,
 )
-from rollbench.core.user_code import UserCode
-from rollbench.core.weights import Weights
+from rollbench.core.data.weights import Weights
+from rollbench.core.errors import BadInput
+from rollbench.core.models.policy import Acting, EncoderSpec, PolicySpec
+from rollbench.core.models.recurrent_cell import Memory
+from rollbench.core.user_code.loading import UserCode
 
 FORMAT_VERSION = 2
 POLICY = "policy.npz"
@@ -171,7 +171,7 @@ def read_policy(
             f"{path} holds the weights of a network of your own. Say where its code is, as in "
             f"load_policy(path, network={str(saved.source)!r}), or with export's --network."
         )
-    from rollbench.core.encoder_check import check_encoder  # imports torch
+    from rollbench.core.models.encoder_check import check_encoder  # imports torch
 
     encoder = check_encoder(UserCode.resolve(network, "--network"), spec.spaces.observations.parts)
     if (encoder.size, encoder.features) != (saved.size, saved.features):

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from rollbench.core.timers import Phase
+from rollbench.core.metrics.timers import Phase
 from rollbench.results.common import Role, RunResult
 from rollbench.results.micro import Case
 

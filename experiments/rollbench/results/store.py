@@ -12,7 +12,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from rollbench.core.errors import BadInput
-from rollbench.core.measurements import Repeat
+from rollbench.core.metrics.measurements import Repeat
 from rollbench.results import atomic
 from rollbench.results.ab import AbResult
 from rollbench.results.common import FORMAT_VERSION

@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from rollbench.core.ledger import Ledger
-from rollbench.core.measurements import CopyFigures, Repeat, Training
-from rollbench.core.sizing import Sizing
-from rollbench.core.survey import Link, Queueing, Survey
-from rollbench.core.timers import Phase
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.metrics.measurements import CopyFigures, Repeat, Training
+from rollbench.core.metrics.sizing import Sizing
+from rollbench.core.metrics.survey import Link, Queueing, Survey
+from rollbench.core.metrics.timers import Phase
 from rollbench.results.common import Configuration, Estimate, Role, RunResult
 
 Bottleneck = Literal[

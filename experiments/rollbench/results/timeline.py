@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from rollbench.core.timers import Phase
+from rollbench.core.metrics.timers import Phase
 
 TRACE_FILE = "trace.json"
 

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from rollbench.core.diagnostics import Reading
-from rollbench.core.measurements import Evaluation, Training
+from rollbench.core.metrics.diagnostics import Reading
+from rollbench.core.metrics.measurements import Evaluation, Training
 from rollbench.results.common import RunResult
 
 

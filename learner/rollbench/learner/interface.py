@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from rollbench.core.batches import Batch, Outcome
-from rollbench.core.device import DeviceReport
-from rollbench.core.spaces import Array
-from rollbench.core.weights import Weights
+from rollbench.core.data.batches import Batch, Outcome
+from rollbench.core.data.spaces import Array
+from rollbench.core.data.weights import Weights
+from rollbench.core.metrics.device import DeviceReport
 
 
 class Learner(Protocol):

@@ -28,10 +28,10 @@ def check(env: str, as_json: bool, **options: Any) -> None:
     """
     with progress.shown() as log, prints_diverted(options):
         log.info("Checking %s", env)
-        from rollbench.bench.checking import running
+        from rollbench.bench.commands.check import check as check_command
         from rollbench.results.hiding import without_secrets
 
-        checkup = without_secrets(running.check(env, **options))
+        checkup = without_secrets(check_command.check(env, **options))
 
     show(checkup, as_json)
     if checkup.next_command and not as_json:

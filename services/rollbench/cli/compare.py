@@ -11,7 +11,7 @@ from rollbench.cli.output import OUT, begun, show
 from rollbench.config.ab_settings import AbSettings
 
 if TYPE_CHECKING:
-    from rollbench.analysis.comparison import Comparison
+    from rollbench.analysis.compare.comparison import Comparison
     from rollbench.results.ab import AbResult
 
 REGRESSED, INCONCLUSIVE = 1, 3

@@ -6,10 +6,10 @@ from typing import Any
 
 from rollbench.config.secret_settings import MAY_HOLD_SECRETS
 from rollbench.config.settings import Settings
-from rollbench.core import documents
-from rollbench.core.documents import Plain
 from rollbench.core.errors import BadInput
-from rollbench.core.options import flag
+from rollbench.core.options import documents
+from rollbench.core.options.declaration import flag
+from rollbench.core.options.documents import Plain
 from rollbench.core.secrets.variables import expanded
 
 _FLAGS_ONLY = {"out", "address", "resume", "metrics_port", "json", "config"}

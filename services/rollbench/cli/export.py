@@ -29,9 +29,9 @@ def export(source: Path, out: Path | None, network: str | None, acting: Any) -> 
     POLICY is a training run's folder, or its policy.npz.
     """
     with prints_diverted():
-        from rollbench.bench import exporting
+        from rollbench.bench.commands import export as export_command
 
-        written, acting = exporting.export(source, out, network, acting)
+        written, acting = export_command.export(source, out, network, acting)
     progress.write(f"Saved {printable(str(written))}\n")
     if acting == "sampled":
         progress.write("The model draws its actions at random, as the policy does.\n")

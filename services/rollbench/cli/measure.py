@@ -28,7 +28,7 @@ def measure(out: Path | None, as_json: bool, metrics_port: int | None, **options
 
     rollbench measure --actors 1,2,4 -- python train.py --workers {actors}
     """
-    from rollbench.bench.measuring.running import run_measure
+    from rollbench.bench.commands.measure.measure import run_measure
 
     settings = MeasureSettings.parse(options)
     with (

@@ -25,10 +25,10 @@ from rollbench.config.micro_settings import MicroSettings
 )
 def micro(suites: tuple[str, ...], out: Path | None, as_json: bool, **options: Any) -> None:
     with progress.shown(), prints_diverted(options):
-        from rollbench.bench.micro import running
+        from rollbench.bench.commands import micro as micro_command
 
         with folder_for(out, "micro", "-".join(suites) or "all") as folder:
-            result = running.micro(suites, out=folder, **options)
+            result = micro_command.micro(suites, out=folder, **options)
     show(result, as_json)
     if any(case.status == "failed" for case in result.cases):
         sys.exit(1)

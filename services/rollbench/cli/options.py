@@ -12,7 +12,7 @@ from rollbench.cli import config_file
 from rollbench.config.secret_settings import given_again
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
-from rollbench.core.options import Options, flag
+from rollbench.core.options.declaration import Options, flag
 
 FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "metavar": "FILE"}
 _IN_AND_OUT = "in and out"

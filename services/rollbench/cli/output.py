@@ -20,8 +20,8 @@ from rollbench.core.errors import BadInput
 from rollbench.core.secrets.output import filtered_output
 
 if TYPE_CHECKING:
-    from rollbench.analysis.comparison import Comparison
-    from rollbench.analysis.history import History
+    from rollbench.analysis.compare.comparison import Comparison
+    from rollbench.analysis.compare.history import History
     from rollbench.results.checkup import Checkup
     from rollbench.results.plan import Plan
     from rollbench.results.store import Stored
@@ -42,7 +42,7 @@ def begun(
     """Yields the settings and the output folder, with progress on display."""
     earlier = None
     if resume:
-        from rollbench.bench.recording import Recording
+        from rollbench.bench.harness.recording import Recording
 
         earlier = Recording(out, resume).earlier
         if earlier is None and not (config or flags["env"]):

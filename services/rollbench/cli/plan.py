@@ -72,7 +72,7 @@ def probe(result: Path, name: str, price: str, out: Path | None, **flags: Any) -
     secrets = {option: value for option, value in flags.items() if value is not None}
     out = out and out.absolute()  # an env may change the working folder
     with progress.shown(), prints_diverted(store.load(result).config, secrets):
-        from rollbench.bench.probing import probe_machine
+        from rollbench.bench.commands.probe import probe_machine
 
         text = probe_machine(result, name, price, secrets)
     try:

@@ -38,9 +38,9 @@ def profile(as_json: bool, **options: Any) -> None:
     processes. ENV is a Gymnasium id, module:EnvId, module:Name or file.py:Name.
     """
     with begun("profile", False, **options) as (values, out):
-        from rollbench.bench.profiling import running
+        from rollbench.bench.commands.profile import profile as profile_command
 
-        result = running.profile(out=out, **values)
+        result = profile_command.profile(out=out, **values)
     show(result, as_json)
     if any(case.status == "failed" for case in result.cases):
         sys.exit(1)

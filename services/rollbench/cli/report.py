@@ -88,12 +88,12 @@ def _write(
         return
     result = store.load(source)
     if beside:
-        from rollbench.analysis.commands import set_beside
+        from rollbench.analysis.trainers import set_beside
 
         result = set_beside(result, store.load(beside))
     if asked.forecast:
-        from rollbench.analysis.findings import swept
-        from rollbench.analysis.forecasting import Question, forecast
+        from rollbench.analysis.forecast.findings import swept
+        from rollbench.analysis.forecast.forecasting import Question, forecast
 
         result = swept(result, "--forecast")
         question = Question(asked.forecast, asked.forecast_cores, asked.forecast_learner_speedup)
@@ -117,7 +117,7 @@ def _write(
 
 
 def _write_history(source: Path, form: str, out: Path | None) -> None:
-    from rollbench.analysis.history import history
+    from rollbench.analysis.compare.history import history
     from rollbench.report import history_view
     from rollbench.report.rendering import as_table
     from rollbench.results import folder, store

@@ -65,7 +65,7 @@ def sweep(metrics_port: int | None, as_json: bool, **options: Any) -> None:
     """
     address, resume = options.pop("address"), options.pop("resume")
     with begun("sweep", resume, **options) as (values, out):
-        from rollbench.bench.sweeping import run_sweep
+        from rollbench.bench.commands.sweep import run_sweep
 
         settings = Settings.parse(values)
         with exporting_to(metrics_port, out) as observer:
@@ -105,7 +105,7 @@ def train(metrics_port: int | None, tensorboard: bool, as_json: bool, **options:
     """
     address, resume = options.pop("address"), options.pop("resume")
     with begun("train", resume, **options) as (values, out):
-        from rollbench.bench.training import run_training
+        from rollbench.bench.commands.train import run_training
 
         with exporting_to(metrics_port, out) as observer:
             result = run_training(values, out, resume, address, tensorboard, observer)

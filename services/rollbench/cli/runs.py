@@ -22,7 +22,7 @@ from rollbench.cli.options import (
 from rollbench.config.settings import Settings
 from rollbench.config.tune_settings import TuneSettings
 from rollbench.core.errors import BadInput, RunFailed
-from rollbench.core.options import flag
+from rollbench.core.options.declaration import flag
 from rollbench.report.text import printable, printable_lines
 from rollbench.results.common import RunResult, variant
 from rollbench.results.figures import figure, typed

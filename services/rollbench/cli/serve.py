@@ -125,7 +125,7 @@ def serve(**given: Any) -> None:
 
     Runs take turns, and survive a restart. `rollbench runs` is the client.
     """
-    from rollbench.bench.preflight import check_address
+    from rollbench.bench.harness.preflight import check_address
     from rollbench.server import access, serving
     from rollbench.server.allow_list import AllowList, registered_ids
     from rollbench.server.listener import Endpoint

@@ -8,14 +8,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rollbench.bench.paths import PATH_SETTINGS, is_random
+from rollbench.bench.harness.paths import PATH_SETTINGS, is_random
 from rollbench.config.secret_settings import arguments_of
 from rollbench.config.settings import Settings
 from rollbench.config.vary import axis
-from rollbench.core.calls import parse_call
 from rollbench.core.errors import BadInput
 from rollbench.core.secrets.variables import placeholders, references
-from rollbench.core.user_code import names_a_file
+from rollbench.core.user_code.calls import parse_call
+from rollbench.core.user_code.loading import names_a_file
 from rollbench.results.checkpoints import CHECKPOINT
 from rollbench.results.policy_file import POLICY
 
@@ -129,7 +129,7 @@ def _check_values_are_given(settings: Settings) -> None:
 def registered_ids() -> frozenset[str]:
     import gymnasium
 
-    from rollbench.actors import synthetic
+    from rollbench.actors.envs import synthetic
 
     synthetic.register()
     return frozenset(gymnasium.registry)

@@ -18,7 +18,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from rollbench.core.orphans import adopt_orphans, die_with_parent, kill_descendants
+from rollbench.core.process.orphans import adopt_orphans, die_with_parent, kill_descendants
 
 LARGEST_LOG = 8 * 2**20
 

@@ -7,7 +7,7 @@ from pydantic import JsonValue
 from rollbench.config.settings import Settings
 from rollbench.config.tune_settings import TuneSettings
 from rollbench.core.errors import BadInput
-from rollbench.core.user_code import names_a_file
+from rollbench.core.user_code.loading import names_a_file
 
 LARGEST_REQUEST = 64 * 1024
 MOST_WATCHES = 128

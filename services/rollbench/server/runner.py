@@ -87,8 +87,8 @@ def main(order_descriptor: str, descriptor: str) -> None:
 
 def _sweep(order: Order, reporter: _Reporter) -> Ended:
     # These are slow to import, so that comes after the signal handler is in place.
-    from rollbench.bench.sweeping import run_sweep
-    from rollbench.bench.tuning.running import run_tune
+    from rollbench.bench.commands.sweep import run_sweep
+    from rollbench.bench.commands.tune.tune import run_tune
 
     settings, folder = Settings.parse(order.settings), Path(order.folder)
     how: dict[str, Any] = {"resume": True, "address": order.address, "observer": reporter}

@@ -10,7 +10,7 @@ from cheroot.ssl.builtin import BuiltinSSLAdapter
 from cheroot.wsgi import Server
 from flask import Flask, Response, request
 
-from rollbench.analysis.history import history
+from rollbench.analysis.compare.history import history
 from rollbench.core.errors import BadInput
 from rollbench.report import history_view, html
 from rollbench.results import store

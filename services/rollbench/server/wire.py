@@ -12,8 +12,8 @@ from rollbench.config.settings import Settings
 from rollbench.config.tune_settings import TuneSettings
 from rollbench.config.vary import ARGUMENTS
 from rollbench.core.errors import BadInput
-from rollbench.core.options import flag
-from rollbench.core.user_code import names_a_file
+from rollbench.core.options.declaration import flag
+from rollbench.core.user_code.loading import names_a_file
 from rollbench.results.common import Configuration
 from rollbench.results.sweep import Point, SweepResult
 from rollbench.server.run_store import Run

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 from rich.console import Console
 
-from rollbench.analysis.comparison import compare
+from rollbench.analysis.compare.comparison import compare
 from rollbench.analysis.statistics import estimate
 from rollbench.core.errors import BadInput
 from rollbench.report import csv as csv_report
@@ -16,7 +16,7 @@ from rollbench.results import store
 from rollbench.results.figures import duration, size
 from rollbench.results.micro import Case, Facts, MicroResult, Spread, Window
 from rollbench.results.profile import Function, ProfileResult, RoleProfile
-from tests.bench.fakes import HOSTILE, around, machine, point, sweep
+from tests.fakes import HOSTILE, around, machine, point, sweep
 
 
 def case(suite, name, rate, **fields):

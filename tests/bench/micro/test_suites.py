@@ -6,13 +6,13 @@ from contextlib import ExitStack, closing
 import numpy as np
 import pytest
 
-from rollbench.bench.micro.running import load_suite, micro
+from rollbench.bench.commands.micro import load_suite, micro
 from rollbench.bench.micro.suite import Context
 from rollbench.config.micro_settings import MicroSettings
 from rollbench.core.errors import BadInput
 from rollbench.replay.transitions import Transitions
-from tests.bench.fakes import machine
 from tests.bench.micro import planted
+from tests.fakes import machine
 
 INSTANT = 1e-9  # so a window is two calls of warm-up and three timed ones
 QUICK = {"seconds": INSTANT, "repeats": 2, "hidden": 8, "device": "cpu"}
@@ -70,7 +70,7 @@ def test_replay_counts_an_image_once_against_the_memory():
 
 
 def test_ppo_runs_both_networks_and_one_epoch_of_minibatches(build, monkeypatch):
-    from rollbench.learner.engine import build as building
+    from rollbench.learner.compute import build as building
 
     given, build_learner = [], building.build_learner
     monkeypatch.setattr(building, "build_learner", lambda *a: given.append(a) or build_learner(*a))

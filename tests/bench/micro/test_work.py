@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rollbench.actors.envs.probe import probe
 from rollbench.actors.envs.source import EnvSource
+from rollbench.actors.inspection.describing import probe
 from rollbench.bench.micro import summary
 from rollbench.bench.micro.stepping import Stepping, random_actions
 from rollbench.bench.micro.work import Calls

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from rollbench.actors.synthetic import Synthetic
+from rollbench.actors.envs.synthetic import Synthetic
 
 
 class Stalling(Synthetic):

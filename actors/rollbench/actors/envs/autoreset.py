@@ -15,8 +15,8 @@ from rollbench.actors.envs.nested_actions import nested
 from rollbench.actors.envs.packing import final_observations, packer
 from rollbench.actors.envs.sb3 import FromVecEnv
 from rollbench.actors.policies.actions import random_allowed_actions
+from rollbench.core.data.spaces import Spaces
 from rollbench.core.errors import BadInput
-from rollbench.core.spaces import Spaces
 
 _SECONDS, _MOST_STEPS = 3.0, 20_000
 _REPLAYS = 6

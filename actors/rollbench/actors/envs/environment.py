@@ -6,7 +6,7 @@ from typing import Literal
 from gymnasium.vector import AutoresetMode
 
 from rollbench.actors.envs.source import EnvSource
-from rollbench.core.spaces import Spaces
+from rollbench.core.data.spaces import Spaces
 
 Vectorization = Literal["sync", "threads", "async", "native"]
 

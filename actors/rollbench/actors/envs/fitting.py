@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from rollbench.core.data.spaces import Array
 from rollbench.core.errors import Misfit
-from rollbench.core.spaces import Array
 
 
 def fitted(value: Any, shape: tuple[int, ...], dtype: Any, name: str) -> Array:

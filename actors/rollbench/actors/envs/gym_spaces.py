@@ -11,8 +11,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from rollbench.actors.envs.nested_actions import flattened
-from rollbench.core.errors import BadInput
-from rollbench.core.spaces import (
+from rollbench.core.data.spaces import (
     MASK,
     Actions,
     BoxActions,
@@ -24,6 +23,7 @@ from rollbench.core.spaces import (
     Part,
     Spaces,
 )
+from rollbench.core.errors import BadInput
 
 Path = tuple[str | int, ...]
 

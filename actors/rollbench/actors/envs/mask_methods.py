@@ -16,7 +16,7 @@ from rollbench.actors.envs.apis import is_vec_env, layers
 from rollbench.actors.envs.fitting import reset_values, step_values
 from rollbench.actors.envs.gym_spaces import flat_mask
 from rollbench.actors.envs.pettingzoo import is_parallel
-from rollbench.core.spaces import MASK
+from rollbench.core.data.spaces import MASK
 
 METHOD = "action_masks"
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rollbench.core.spaces import (
+from rollbench.core.data.spaces import (
     Actions,
     Array,
     BoxActions,

@@ -10,8 +10,8 @@ import numpy as np
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.fitting import fitted
 from rollbench.actors.envs.gym_spaces import flat_mask
+from rollbench.core.data.spaces import MASK, Array, Observations, PackedObservations
 from rollbench.core.errors import Misfit
-from rollbench.core.spaces import MASK, Array, Observations, PackedObservations
 
 Pack = Callable[[Any, Any], Array]
 """From an observation and its info. The result holds only until the next call."""

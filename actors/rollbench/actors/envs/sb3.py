@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from rollbench.actors.envs.old_gym import converted
-from rollbench.core.spaces import MASK
+from rollbench.core.data.spaces import MASK
 
 
 class FromVecEnv(gym.vector.VectorEnv):

@@ -10,7 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rollbench.actors import synthetic
+from rollbench.actors.envs import synthetic
 from rollbench.actors.envs.adapter import Adapter
 from rollbench.actors.envs.apis import adopt, is_vec_env
 from rollbench.actors.envs.atari import Atari
@@ -20,11 +20,11 @@ from rollbench.actors.envs.gymnax import Gymnax
 from rollbench.actors.envs.mask_methods import with_masks_in_info
 from rollbench.actors.envs.pettingzoo import is_pettingzoo
 from rollbench.actors.envs.registered import Registered
-from rollbench.core.bundle import Bundle
-from rollbench.core.calls import Call, parse_call
 from rollbench.core.errors import BadInput
 from rollbench.core.secrets.variables import for_use
-from rollbench.core.user_code import UserCode
+from rollbench.core.user_code.bundle import Bundle
+from rollbench.core.user_code.calls import Call, parse_call
+from rollbench.core.user_code.loading import UserCode
 
 NUMBERING = (
     "If each copy needs a port, a display or a folder of its own, pass it a number, as in "

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from rollbench.actors.envs.source import EnvSource
-from rollbench.core.user_code import without_arguments
+from rollbench.core.user_code.loading import without_arguments
 
 # Actors see no GPU, so a JAX that an env imports is set to the CPU in every process. One that the
 # user has set up otherwise at least does not take most of the GPU's memory.

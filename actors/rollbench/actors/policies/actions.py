@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rollbench.core.distributions import Categorical
-from rollbench.core.spaces import (
+from rollbench.core.data.spaces import (
     FORBIDDEN,
     Actions,
     Array,
@@ -14,6 +13,7 @@ from rollbench.core.spaces import (
     Floats,
     Spaces,
 )
+from rollbench.core.models.distributions import Categorical
 
 
 def env_actions(space: Actions) -> Callable[[Array], Array]:

@@ -2,9 +2,15 @@
 
 import torch
 
-from rollbench.core.encoder import build_encoder, constants, encoder_input, load_tensors, trained
-from rollbench.core.policy import PolicySpec
-from rollbench.core.spaces import Array, Floats
+from rollbench.core.data.spaces import Array, Floats
+from rollbench.core.models.encoder import (
+    build_encoder,
+    constants,
+    encoder_input,
+    load_tensors,
+    trained,
+)
+from rollbench.core.models.policy import PolicySpec
 
 
 class Encoder:

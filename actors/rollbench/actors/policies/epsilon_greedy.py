@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from rollbench.actors.policies.network import NetworkPolicy
-from rollbench.core.policy import ALONE, EncoderSpec, Place, PolicySpec
-from rollbench.core.spaces import FORBIDDEN, Array, BoxActions, DiscreteActions, Floats, Spaces
+from rollbench.core.data.spaces import FORBIDDEN, Array, BoxActions, DiscreteActions, Floats, Spaces
+from rollbench.core.models.policy import ALONE, EncoderSpec, Place, PolicySpec
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ import numpy as np
 
 from rollbench.actors.policies.actions import env_actions
 from rollbench.actors.policies.recurrence import Recurrence
-from rollbench.core.policy import OBS_CLIP, PolicySpec
-from rollbench.core.rollout import STATES, Bools, Ints
-from rollbench.core.spaces import FORBIDDEN, Array, Floats
-from rollbench.core.weights import Weights
+from rollbench.core.data.rollout import STATES, Bools, Ints
+from rollbench.core.data.spaces import FORBIDDEN, Array, Floats
+from rollbench.core.data.weights import Weights
+from rollbench.core.models.policy import OBS_CLIP, PolicySpec
 
 # NumPy takes longer to convert a Python number than to clip a small batch.
 _LOWEST, _HIGHEST = np.array(-OBS_CLIP, np.float32), np.array(OBS_CLIP, np.float32)

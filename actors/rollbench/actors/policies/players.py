@@ -3,9 +3,9 @@
 import numpy as np
 
 from rollbench.actors.policies.actions import random_allowed_actions
-from rollbench.core.policy import Player
-from rollbench.core.rollout import Bools, Ints
-from rollbench.core.spaces import Array, Spaces
+from rollbench.core.data.rollout import Bools, Ints
+from rollbench.core.data.spaces import Array, Spaces
+from rollbench.core.models.policy import Player
 
 
 class RandomPlayer:

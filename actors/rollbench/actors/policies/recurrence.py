@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rollbench.core.memory import Memory
-from rollbench.core.rollout import Bools, Ints
-from rollbench.core.spaces import Floats
+from rollbench.core.data.rollout import Bools, Ints
+from rollbench.core.data.spaces import Floats
+from rollbench.core.models.recurrent_cell import Memory
 
 
 class Recurrence:

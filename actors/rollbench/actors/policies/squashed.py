@@ -3,9 +3,9 @@
 import numpy as np
 
 from rollbench.actors.policies.network import NetworkPolicy
-from rollbench.core.distributions import LOG_STD_MAX, LOG_STD_MIN
-from rollbench.core.policy import ALONE, Place, PolicySpec
-from rollbench.core.spaces import Array, BoxActions, DiscreteActions, Floats, Spaces
+from rollbench.core.data.spaces import Array, BoxActions, DiscreteActions, Floats, Spaces
+from rollbench.core.models.distributions import LOG_STD_MAX, LOG_STD_MIN
+from rollbench.core.models.policy import ALONE, Place, PolicySpec
 
 
 class SquashedSpec(PolicySpec):

@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 
 from rollbench.actors.policies.network import NetworkPolicy
-from rollbench.core.distributions import Categorical, Gaussian
-from rollbench.core.memory import Memory
-from rollbench.core.policy import ALONE, EncoderSpec, Place, PolicySpec
-from rollbench.core.spaces import Array, Floats, Spaces
+from rollbench.core.data.spaces import Array, Floats, Spaces
+from rollbench.core.models.distributions import Categorical, Gaussian
+from rollbench.core.models.policy import ALONE, EncoderSpec, Place, PolicySpec
+from rollbench.core.models.recurrent_cell import Memory
 
 
 class StochasticSpec(PolicySpec):

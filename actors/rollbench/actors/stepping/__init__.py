@@ -17,7 +17,7 @@ from rollbench.actors.stepping.copies import Copy, Single
 from rollbench.actors.stepping.in_turn import InTurn
 from rollbench.actors.stepping.interface import EVERY_ENV, Envs, Readiness
 from rollbench.actors.stepping.pools import InThisThread, Pool, Processes, Threads
-from rollbench.core.timers import PhaseTimer
+from rollbench.core.metrics.timers import PhaseTimer
 
 
 def open_envs(

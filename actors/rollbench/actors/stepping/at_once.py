@@ -8,13 +8,13 @@ import numpy as np
 
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.surroundings import seed_globals
-from rollbench.actors.grid import Grid
 from rollbench.actors.stepping.copies import Outcome, View
+from rollbench.actors.stepping.grid import Grid
 from rollbench.actors.stepping.interface import Envs, Readiness, env_seeds
 from rollbench.actors.stepping.pools import Pool, Processes
-from rollbench.core.env_counts import EnvCounts, binned
-from rollbench.core.spaces import Array
-from rollbench.core.timers import PhaseTimer
+from rollbench.core.data.env_counts import EnvCounts, binned
+from rollbench.core.data.spaces import Array
+from rollbench.core.metrics.timers import PhaseTimer
 
 _MOST_UNBINNED = 10_000
 

@@ -15,11 +15,11 @@ from rollbench.actors.envs.game_scores import KEY, game_score_in_batch
 from rollbench.actors.envs.nested_actions import nested
 from rollbench.actors.envs.packing import entry, env_packer, final_mask, final_observations, packer
 from rollbench.actors.envs.surroundings import seed_globals
-from rollbench.actors.grid import Grid
+from rollbench.actors.stepping.grid import Grid
 from rollbench.actors.stepping.interface import Envs, env_seeds
+from rollbench.core.data.spaces import Array
 from rollbench.core.errors import Misfit
-from rollbench.core.spaces import Array
-from rollbench.core.timers import PhaseTimer
+from rollbench.core.metrics.timers import PhaseTimer
 
 _RECENT_STEPS = 5
 _BOOL, _FLOAT = np.dtype(bool), np.dtype(np.float32)

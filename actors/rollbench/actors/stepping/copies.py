@@ -12,7 +12,7 @@ from rollbench.actors.envs.game_scores import GameScore, game_score
 from rollbench.actors.envs.nested_actions import nested
 from rollbench.actors.envs.packing import env_packer
 from rollbench.actors.envs.surroundings import seed_globals
-from rollbench.core.spaces import Array
+from rollbench.core.data.spaces import Array
 
 
 class View(NamedTuple):

@@ -11,12 +11,12 @@ from rollbench.actors.envs.fitting import scalars, step_values
 from rollbench.actors.envs.game_scores import game_score
 from rollbench.actors.envs.nested_actions import nested
 from rollbench.actors.envs.surroundings import seed_globals
-from rollbench.actors.grid import Grid
 from rollbench.actors.stepping.copies import Copy
+from rollbench.actors.stepping.grid import Grid
 from rollbench.actors.stepping.interface import Envs, env_seeds
+from rollbench.core.data.spaces import MASK, Array, Observations
 from rollbench.core.errors import Misfit
-from rollbench.core.spaces import MASK, Array, Observations
-from rollbench.core.timers import PhaseTimer
+from rollbench.core.metrics.timers import PhaseTimer
 
 
 class InTurn(Envs):

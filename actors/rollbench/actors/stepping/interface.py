@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
-from rollbench.actors.grid import Grid
-from rollbench.core.env_counts import EnvCounts
-from rollbench.core.spaces import Array
+from rollbench.actors.stepping.grid import Grid
+from rollbench.core.data.env_counts import EnvCounts
+from rollbench.core.data.spaces import Array
 
 
 class Readiness(NamedTuple):

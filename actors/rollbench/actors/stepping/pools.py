@@ -13,7 +13,7 @@ import psutil
 
 from rollbench.actors.stepping.copies import Copy
 from rollbench.core.errors import Misfit
-from rollbench.core.isolation import Subprocess
+from rollbench.core.process.isolation import Subprocess
 
 Makers = Sequence[Callable[[], Copy]]
 

@@ -12,9 +12,9 @@ import ray
 from rollbench.actors.collector import Collector
 from rollbench.actors.evaluator import Evaluator
 from rollbench.config.job import Job
-from rollbench.core.frames import for_pickling
-from rollbench.core.messages import HandOff
-from rollbench.core.watchdog import Watchdog
+from rollbench.core.data.frames import for_pickling
+from rollbench.core.data.messages import HandOff
+from rollbench.core.process.watchdog import Watchdog
 from rollbench.runtime.on_ray.beats import Line
 from rollbench.runtime.on_ray.orders import Assignment
 from rollbench.runtime.on_ray.process import Role, Variables, this_host

@@ -12,7 +12,7 @@ import ray
 from ray.exceptions import RayError
 
 from rollbench.core.errors import reporting_crashes
-from rollbench.core.watchdog import Activity, Watchdog
+from rollbench.core.process.watchdog import Activity, Watchdog
 from rollbench.runtime.on_ray.output import Output
 
 _BEATS_PER_TIMEOUT = 4

@@ -9,12 +9,12 @@ from typing import Any
 import ray
 
 from rollbench.config.job import Job
-from rollbench.core.batches import Outcome
-from rollbench.core.evaluation import Order, Score
-from rollbench.core.ledger import Ledger
-from rollbench.core.messages import Draw, Snapshot
-from rollbench.core.timers import Laps, PhaseTimer
-from rollbench.core.weights import Weights
+from rollbench.core.data.batches import Outcome
+from rollbench.core.data.evaluation import Order, Score
+from rollbench.core.data.messages import Draw, Snapshot
+from rollbench.core.data.weights import Weights
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.metrics.timers import Laps, PhaseTimer
 from rollbench.runtime.learning import Figures, Run, Task, learn
 from rollbench.runtime.on_ray.beats import Line
 from rollbench.runtime.on_ray.process import Role, Variables, this_host
@@ -34,7 +34,7 @@ class _Closed(Exception):
 class _WithTorch(Role):
     def set_up(self, variables: Variables) -> None:
         super().set_up(variables)
-        importlib.import_module("rollbench.learner.engine.build")
+        importlib.import_module("rollbench.learner.compute.build")
 
 
 class BaselineActor(_WithTorch):

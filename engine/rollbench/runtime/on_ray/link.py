@@ -7,7 +7,7 @@ from typing import Any
 
 import ray
 
-from rollbench.core.survey import Link
+from rollbench.core.metrics.survey import Link
 from rollbench.runtime.on_ray.monitor import Monitor
 from rollbench.runtime.on_ray.placement import RoleActor
 from rollbench.runtime.on_ray.protocol import MESSAGE_BYTES

@@ -9,7 +9,7 @@ from typing import Any
 from ray.exceptions import RayError, RayTaskError
 
 from rollbench.core.errors import BadInput, Hung, RunFailed
-from rollbench.core.watchdog import IMPORT_SECONDS
+from rollbench.core.process.watchdog import IMPORT_SECONDS
 from rollbench.runtime.on_ray.beats import Beat, Line, silence_allowed
 from rollbench.runtime.on_ray.placement import START_SECONDS, RoleActor
 from rollbench.runtime.on_ray.protocol import unpack

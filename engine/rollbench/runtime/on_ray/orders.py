@@ -3,7 +3,7 @@
 import threading
 from dataclasses import dataclass
 
-from rollbench.core.evaluation import Order, Play, Score
+from rollbench.core.data.evaluation import Order, Play, Score
 from rollbench.runtime.on_ray.membership import Membership
 
 

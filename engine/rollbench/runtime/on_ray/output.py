@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from rollbench.core.timers import Clock
+from rollbench.core.metrics.timers import Clock
 
 LARGEST_LOG = 2**20
 SHOWN_BYTES = 8 * 2**10

@@ -9,7 +9,7 @@ import psutil
 import ray
 from threadpoolctl import threadpool_limits
 
-from rollbench.core.messages import Host
+from rollbench.core.data.messages import Host
 from rollbench.runtime.on_ray.remains import WORKER, Identity, end_workers
 from rollbench.runtime.resources import describe_host
 

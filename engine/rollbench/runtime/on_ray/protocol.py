@@ -6,8 +6,8 @@ from typing import Any, Generic, TypeVar
 
 import ray
 
-from rollbench.core.timers import Laps, PhaseTimer
-from rollbench.core.weights import Weights
+from rollbench.core.data.weights import Weights
+from rollbench.core.metrics.timers import Laps, PhaseTimer
 
 MESSAGE_BYTES = 2**20
 """Up to about this size, copying a value into a call costs less than the object store does."""

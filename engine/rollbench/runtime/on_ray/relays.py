@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from rollbench.core.spaces import Floats
+from rollbench.core.data.spaces import Floats
 from rollbench.replay.replay import Replay
 from rollbench.runtime.on_ray.beats import Beat
 from rollbench.runtime.on_ray.protocol import WeightsRef

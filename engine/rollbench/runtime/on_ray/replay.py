@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rollbench.config.job import Job
+from rollbench.core.data.evaluation import Score
+from rollbench.core.data.messages import HandOff, Host, Snapshot
 from rollbench.core.errors import reporting_crashes
-from rollbench.core.evaluation import Score
-from rollbench.core.ledger import Ledger
-from rollbench.core.messages import HandOff, Host, Snapshot
-from rollbench.core.watchdog import Watchdog
+from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.process.watchdog import Watchdog
 from rollbench.runtime.on_ray.beats import Beat
 from rollbench.runtime.on_ray.membership import Membership
 from rollbench.runtime.on_ray.orders import OrderRelay

@@ -6,8 +6,8 @@ from functools import partial
 
 from rollbench.config.job import Job, without_table
 from rollbench.core.errors import BadInput, RunFailed
-from rollbench.core.survey import Link
-from rollbench.core.timers import Laps
+from rollbench.core.metrics.survey import Link
+from rollbench.core.metrics.timers import Laps
 from rollbench.runtime.interface import Watcher, account, by_role
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.on_ray.actor import CollectorActor

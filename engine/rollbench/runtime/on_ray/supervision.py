@@ -7,8 +7,8 @@ from typing import Any
 
 from rollbench.config.job import Job
 from rollbench.core.errors import Crashed, Hung, RunFailed
-from rollbench.core.measurements import Fault
-from rollbench.core.timers import Laps
+from rollbench.core.metrics.measurements import Fault
+from rollbench.core.metrics.timers import Laps
 from rollbench.runtime.interface import Watcher, by_role
 from rollbench.runtime.on_ray.actor import CollectorActor
 from rollbench.runtime.on_ray.monitor import Call, Monitor

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from rollbench.actors.envs.environment import Environment
-from rollbench.actors.envs.probe import probe
+from rollbench.actors.inspection.describing import probe
 from rollbench.bench.micro.suite import Context
 from rollbench.config.job import Job, plan
 from rollbench.config.settings import Settings

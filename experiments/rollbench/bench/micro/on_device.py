@@ -9,10 +9,10 @@ from torch import Tensor
 from rollbench.bench.micro.work import Calls
 from rollbench.config.job import Job
 from rollbench.config.micro_settings import MicroSettings
-from rollbench.core.batches import Batch
-from rollbench.core.policy import PolicySpec
-from rollbench.core.watchdog import Watchdog
-from rollbench.learner.engine.device import resolve_device
+from rollbench.core.data.batches import Batch
+from rollbench.core.models.policy import PolicySpec
+from rollbench.core.process.watchdog import Watchdog
+from rollbench.learner.compute.device import resolve_device
 from rollbench.learner.networks.layers import forward
 from rollbench.learner.ppo.networks import PPONetworks
 from rollbench.learner.sac.networks import SACNetworks

@@ -5,7 +5,7 @@ from functools import partial
 
 from rollbench.bench.micro.work import Work
 from rollbench.config.job import Job
-from rollbench.core.measurements import Repeat
+from rollbench.core.metrics.measurements import Repeat
 from rollbench.results.micro import Window
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.stalls import undisturbed

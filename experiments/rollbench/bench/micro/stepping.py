@@ -6,14 +6,14 @@ from itertools import cycle
 
 import numpy as np
 
-from rollbench.actors.driver import EnvDriver, close_warning
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.policies.actions import random_allowed_actions
 from rollbench.actors.policies.stochastic import StochasticSpec
+from rollbench.actors.stepping.driver import EnvDriver, close_warning
 from rollbench.bench.micro.work import Calls
+from rollbench.core.data.spaces import Array, Observations, Spaces
 from rollbench.core.errors import Crashed
-from rollbench.core.spaces import Array, Observations, Spaces
-from rollbench.core.timers import Clock, Phase, PhaseTimer
+from rollbench.core.metrics.timers import Clock, Phase, PhaseTimer
 
 _MOST_ACTIONS = 1024  # steps' worth, after which they repeat
 _MOST_ACTION_FLOATS = 2**22

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Literal, TypeVar
 
 from rollbench.actors.envs.environment import Environment
-from rollbench.bench import first_look
+from rollbench.bench.harness import first_look
 from rollbench.bench.micro.work import Work
 from rollbench.bench.micro.workers import BenchWorker
 from rollbench.config.micro_settings import MicroSettings

@@ -5,8 +5,8 @@ from array import array
 from collections import defaultdict
 
 from rollbench.core.errors import RunFailed
-from rollbench.core.timers import Clock
-from rollbench.core.watchdog import Watchdog
+from rollbench.core.metrics.timers import Clock
+from rollbench.core.process.watchdog import Watchdog
 from rollbench.results.micro import Facts, Window
 from rollbench.runtime.stalls import refuse_stalls, undisturbed
 from rollbench.runtime.window import LEAST_UPDATES, WARM_UP_UPDATES

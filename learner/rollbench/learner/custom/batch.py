@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from rollbench.core import batches
-from rollbench.core.batches import TransitionBatch
-from rollbench.core.spaces import Array
+from rollbench.core.data import batches
+from rollbench.core.data.batches import TransitionBatch
+from rollbench.core.data.spaces import Array
 
 
 @dataclass(frozen=True)

@@ -7,24 +7,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rollbench.core import batches
-from rollbench.core.batches import Outcome
-from rollbench.core.device import Compute, DeviceReport
-from rollbench.core.encoder import batch_norms, gathering_statistics
+from rollbench.core.data import batches
+from rollbench.core.data.batches import Outcome
+from rollbench.core.data.spaces import Array
+from rollbench.core.data.weights import Weights
 from rollbench.core.errors import BadInput
-from rollbench.core.learning_options import AlgorithmOptions, OffPolicyOptions
-from rollbench.core.policy import PolicySpec
-from rollbench.core.spaces import Array
-from rollbench.core.weights import Weights
+from rollbench.core.metrics.device import Compute, DeviceReport
+from rollbench.core.models.encoder import batch_norms, gathering_statistics
+from rollbench.core.models.policy import PolicySpec
+from rollbench.core.options.learning import AlgorithmOptions, OffPolicyOptions
+from rollbench.learner.compute.cpu_executor import denormals_flushed
+from rollbench.learner.compute.cuda_executor import matmul_precision
+from rollbench.learner.compute.device import cpu_reason, resolve_device
+from rollbench.learner.compute.matmul import KERNEL
+from rollbench.learner.compute.operators import compiled_operators
+from rollbench.learner.compute.pipeline import checked
 from rollbench.learner.custom.batch import Batch, arrays_by_step
 from rollbench.learner.custom.network import PolicyNetwork, published_views
 from rollbench.learner.custom.state import restore_state, save_state
-from rollbench.learner.engine.cpu_executor import denormals_flushed
-from rollbench.learner.engine.cuda_executor import matmul_precision
-from rollbench.learner.engine.device import cpu_reason, resolve_device
-from rollbench.learner.engine.matmul import KERNEL
-from rollbench.learner.engine.operators import compiled_operators
-from rollbench.learner.engine.pipeline import checked
 from rollbench.learner.networks.encoder import network_input
 from rollbench.learner.networks.preprocessing import build_preprocessor
 

@@ -6,8 +6,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from rollbench.core.encoder import build_encoder, constants, trained
-from rollbench.core.policy import PolicySpec
+from rollbench.core.models.encoder import build_encoder, constants, trained
+from rollbench.core.models.policy import PolicySpec
 from rollbench.learner.networks.head import Head
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rollbench.core.spaces import Array
+from rollbench.core.data.spaces import Array
 
 
 def save_state(owners: Mapping[str, object]) -> dict[str, Array]:

@@ -3,13 +3,13 @@
 import torch
 from torch import Tensor
 
-from rollbench.core.distributions import View
-from rollbench.core.spaces import FORBIDDEN
+from rollbench.core.data.spaces import FORBIDDEN
+from rollbench.core.models.distributions import View
+from rollbench.learner.compute.kernels import Activation, Kernels, run
+from rollbench.learner.compute.passes import Pass, input_buffer
 from rollbench.learner.dqn.networks import DQNNetworks
 from rollbench.learner.dqn.options import DQNOptions
 from rollbench.learner.dqn.plain import ADAM_EPS, Transitions
-from rollbench.learner.engine.kernels import Activation, Kernels, run
-from rollbench.learner.engine.passes import Pass, input_buffer
 
 
 class FastDQN:

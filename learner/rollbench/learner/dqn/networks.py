@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rollbench.core.policy import PolicySpec
+from rollbench.core.models.policy import PolicySpec
 from rollbench.learner.networks.encoder import Encoder
 from rollbench.learner.networks.layers import Parameters, init_uniform, layer_shapes
 

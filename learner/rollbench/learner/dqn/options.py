@@ -4,8 +4,8 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from rollbench.core.learning_options import OffPolicyOptions
-from rollbench.core.options import Count, Declaration, Fraction, option
+from rollbench.core.options.declaration import Count, Declaration, Fraction, option
+from rollbench.core.options.learning import OffPolicyOptions
 
 _DQN = Declaration("DQN", "learning")
 

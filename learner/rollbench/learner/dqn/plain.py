@@ -5,10 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rollbench.core.spaces import FORBIDDEN
+from rollbench.core.data.spaces import FORBIDDEN
+from rollbench.learner.compute.adam import Adam
 from rollbench.learner.dqn.networks import DQNNetworks
 from rollbench.learner.dqn.options import DQNOptions
-from rollbench.learner.engine.adam import Adam
 from rollbench.learner.networks.layers import forward
 
 ADAM_EPS = 1e-8

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rollbench.core.encoder import (
+from rollbench.core.models.encoder import (
     batch_norms,
     build_encoder,
     constants,
@@ -15,8 +15,8 @@ from rollbench.core.encoder import (
     gathering_statistics,
     trained,
 )
-from rollbench.core.policy import OBS_CLIP, PolicySpec
-from rollbench.learner.engine.kernels import Kernels
+from rollbench.core.models.policy import OBS_CLIP, PolicySpec
+from rollbench.learner.compute.kernels import Kernels
 from rollbench.learner.networks.preprocessing import Preprocessor
 
 _FEW_CHANNELS = 16

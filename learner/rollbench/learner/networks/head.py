@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from rollbench.core.distributions import HALF_LOG_TAU
-from rollbench.core.spaces import FORBIDDEN, choice_table
+from rollbench.core.data.spaces import FORBIDDEN, choice_table
+from rollbench.core.models.distributions import HALF_LOG_TAU
 
 
 class Head:

@@ -6,11 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rollbench.core.distributions import LOG_STD_MAX, LOG_STD_MIN
-from rollbench.core.encoder import build_encoder, constants, encoder_input, load_tensors, trained
-from rollbench.core.evaluation import FrozenPolicy
-from rollbench.core.policy import OBS_CLIP
-from rollbench.core.spaces import (
+from rollbench.core.data.evaluation import FrozenPolicy
+from rollbench.core.data.spaces import (
     FORBIDDEN,
     Actions,
     BoxActions,
@@ -20,6 +17,15 @@ from rollbench.core.spaces import (
     PackedObservations,
     Part,
 )
+from rollbench.core.models.distributions import LOG_STD_MAX, LOG_STD_MIN
+from rollbench.core.models.encoder import (
+    build_encoder,
+    constants,
+    encoder_input,
+    load_tensors,
+    trained,
+)
+from rollbench.core.models.policy import OBS_CLIP
 
 
 class PortablePolicy(nn.Module):

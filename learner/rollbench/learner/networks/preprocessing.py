@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rollbench.core.spaces import Array, Observations, PackedObservations, is_wide
+from rollbench.core.data.spaces import Array, Observations, PackedObservations, is_wide
 
 # A feature's standard deviation counts as at least this, and at least its mean's rounding error.
 _LEAST_DEVIATION = 1e-15

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from rollbench.core.distributions import Categorical, Gaussian, View
-from rollbench.learner.engine.kernels import Kernels, run
-from rollbench.learner.engine.passes import Pass, input_buffer
-from rollbench.learner.engine.update import record
+from rollbench.core.models.distributions import Categorical, Gaussian, View
+from rollbench.learner.compute.kernels import Kernels, run
+from rollbench.learner.compute.passes import Pass, input_buffer
+from rollbench.learner.compute.update import record
 from rollbench.learner.networks.layers import grad_of
 from rollbench.learner.ppo.networks import PPONetworks
 from rollbench.learner.ppo.options import PPOOptions

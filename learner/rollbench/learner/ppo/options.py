@@ -6,9 +6,16 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from rollbench.core.learning_options import Demand, OnPolicyOptions
-from rollbench.core.memory import Cell
-from rollbench.core.options import Count, Declaration, Fraction, Positive, as_count, option
+from rollbench.core.models.recurrent_cell import Cell
+from rollbench.core.options.declaration import (
+    Count,
+    Declaration,
+    Fraction,
+    Positive,
+    as_count,
+    option,
+)
+from rollbench.core.options.learning import Demand, OnPolicyOptions
 
 _PPO = Declaration("PPO", "learning")
 _MINIBATCH_ROWS = 512

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from rollbench.core.distributions import View
-from rollbench.learner.engine.adam import Adam
-from rollbench.learner.engine.update import record
+from rollbench.core.models.distributions import View
+from rollbench.learner.compute.adam import Adam
+from rollbench.learner.compute.update import record
 from rollbench.learner.ppo.networks import PPONetworks
 from rollbench.learner.ppo.options import PPOOptions
 

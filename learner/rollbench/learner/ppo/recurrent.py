@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rollbench.core.memory import Memory
-from rollbench.core.rollout import BEGINS, Rollout
-from rollbench.learner.engine.adam import Adam
-from rollbench.learner.engine.block import Block, Layout
+from rollbench.core.data.rollout import BEGINS, Rollout
+from rollbench.core.models.recurrent_cell import Memory
+from rollbench.learner.compute.adam import Adam
+from rollbench.learner.compute.block import Block, Layout
 from rollbench.learner.networks.layers import forward
 from rollbench.learner.ppo.networks import POLICY, PPONetworks
 from rollbench.learner.ppo.options import PPOOptions

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rollbench.core.batches import Batch, SegmentBatch
-from rollbench.core.policy import OBS_CLIP, PolicySpec
-from rollbench.learner.engine.adam import Adam
-from rollbench.learner.engine.block import Block
-from rollbench.learner.engine.kernels import Kernels
-from rollbench.learner.engine.update import by_autograd
+from rollbench.core.data.batches import Batch, SegmentBatch
+from rollbench.core.models.policy import OBS_CLIP, PolicySpec
+from rollbench.learner.compute.adam import Adam
+from rollbench.learner.compute.block import Block
+from rollbench.learner.compute.kernels import Kernels
+from rollbench.learner.compute.update import by_autograd
 from rollbench.learner.networks.encoder import Encoder
 from rollbench.learner.networks.preprocessing import build_preprocessor
 from rollbench.learner.ppo.fast import FastPPO

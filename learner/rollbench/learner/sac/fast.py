@@ -5,9 +5,9 @@ from functools import partial
 
 from torch import Tensor
 
-from rollbench.core.distributions import HALF_LOG_TAU, LOG_STD_MAX, LOG_STD_MIN
-from rollbench.learner.engine.kernels import Activation, Kernels, Program, run
-from rollbench.learner.engine.passes import Pass, input_buffer
+from rollbench.core.models.distributions import HALF_LOG_TAU, LOG_STD_MAX, LOG_STD_MIN
+from rollbench.learner.compute.kernels import Activation, Kernels, Program, run
+from rollbench.learner.compute.passes import Pass, input_buffer
 from rollbench.learner.networks.layers import grad_of
 from rollbench.learner.sac.networks import SACNetworks
 from rollbench.learner.sac.options import SACOptions

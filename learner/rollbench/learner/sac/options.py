@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from rollbench.core.learning_options import Demand, OffPolicyOptions
-from rollbench.core.options import Declaration, option
+from rollbench.core.options.declaration import Declaration, option
+from rollbench.core.options.learning import Demand, OffPolicyOptions
 
 
 class SACOptions(OffPolicyOptions):

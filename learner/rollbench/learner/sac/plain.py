@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
-from rollbench.core.distributions import HALF_LOG_TAU, LOG_STD_MAX, LOG_STD_MIN
-from rollbench.learner.engine.adam import Adam
+from rollbench.core.models.distributions import HALF_LOG_TAU, LOG_STD_MAX, LOG_STD_MIN
+from rollbench.learner.compute.adam import Adam
 from rollbench.learner.networks.layers import Layer, forward
 from rollbench.learner.sac.networks import SACNetworks
 from rollbench.learner.sac.options import SACOptions

@@ -6,17 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rollbench.core.batches import Batch
-from rollbench.core.policy import PolicySpec
-from rollbench.learner.engine.adam import Adam
-from rollbench.learner.engine.block import Block
-from rollbench.learner.engine.kernels import Kernels
-from rollbench.learner.engine.transitions import (
+from rollbench.core.data.batches import Batch
+from rollbench.core.models.policy import PolicySpec
+from rollbench.learner.compute.adam import Adam
+from rollbench.learner.compute.block import Block
+from rollbench.learner.compute.kernels import Kernels
+from rollbench.learner.compute.transitions import (
     TransitionInputs,
     transition_layout,
     write_transitions,
 )
-from rollbench.learner.engine.update import by_autograd
+from rollbench.learner.compute.update import by_autograd
 from rollbench.learner.networks.encoder import Encoder
 from rollbench.learner.sac.fast import FastSAC
 from rollbench.learner.sac.networks import Encoders, SACNetworks

@@ -10,9 +10,9 @@ from rollbench.bench.micro.on_device import Forward, ppo_policy_from_host
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.work import Calls
 from rollbench.config.micro_settings import MicroSettings
-from rollbench.core.policy import PolicySpec
-from rollbench.core.spaces import Array, BoxActions, Observations, Spaces
-from rollbench.core.weights import Weights
+from rollbench.core.data.spaces import Array, BoxActions, Observations, Spaces
+from rollbench.core.data.weights import Weights
+from rollbench.core.models.policy import PolicySpec
 
 
 def recipes(context: Context) -> Iterator[Recipe]:

@@ -9,9 +9,9 @@ from typing import Any
 from rollbench.bench.micro import jobs
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.work import Calls
+from rollbench.core.data.spaces import Array
 from rollbench.core.errors import BadInput
-from rollbench.core.spaces import Array
-from rollbench.core.watchdog import Watchdog
+from rollbench.core.process.watchdog import Watchdog
 from rollbench.runtime.learning import LearnerLoop, Run
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.serial import SerialSource, in_this_process

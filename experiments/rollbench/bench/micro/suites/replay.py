@@ -10,10 +10,10 @@ from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.work import Calls
 from rollbench.bench.micro.workers import BenchWorker
 from rollbench.config.micro_settings import MicroSettings
+from rollbench.core.data.frames import shares_frames
+from rollbench.core.data.rollout import Rollout
+from rollbench.core.data.spaces import BoxActions, Observations, Spaces
 from rollbench.core.errors import BadInput
-from rollbench.core.frames import shares_frames
-from rollbench.core.rollout import Rollout
-from rollbench.core.spaces import BoxActions, Observations, Spaces
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.transitions import Transitions, transition_bytes
 

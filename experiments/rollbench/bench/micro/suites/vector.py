@@ -13,8 +13,8 @@ from rollbench.bench.micro.stepping import Stepping
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.work import Calls
 from rollbench.bench.micro.workers import BenchWorker, LocalWorker, ProcessWorker
+from rollbench.core.data.spaces import Array
 from rollbench.core.errors import BadInput
-from rollbench.core.spaces import Array
 
 Backend = Callable[[Callable[[], object]], BenchWorker]
 

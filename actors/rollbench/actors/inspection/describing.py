@@ -1,0 +1,136 @@
+"""Makes one copy of an env before anything starts, to describe it, or to refuse it."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from rollbench.actors.envs import autoreset
+from rollbench.actors.envs.apis import layers, refuse_running_statistics, turn_keeper
+from rollbench.actors.envs.environment import Environment, Vectorization
+from rollbench.actors.envs.game_scores import has_recorder
+from rollbench.actors.envs.gym_spaces import describe
+from rollbench.actors.envs.mask_methods import has_mask_method
+from rollbench.actors.envs.packing import mask_in
+from rollbench.actors.envs.pettingzoo import is_parallel, shared_spaces
+from rollbench.actors.envs.source import EnvSource
+from rollbench.actors.envs.surroundings import seed_globals, surroundings
+from rollbench.core.errors import BadInput, Misfit, users_traceback
+from rollbench.core.user_code.loading import is_installed
+
+Choice = Vectorization | Literal["auto"]
+
+
+def probe(name: str, kwargs: dict[str, Any], vectorization: Choice = "auto") -> Environment:
+    return probe_source(EnvSource.resolve(name, kwargs), vectorization)
+
+
+def probe_source(
+    source: EnvSource, vectorization: Choice, mode: str = "auto", later_mask: Any = None
+) -> Environment:
+    """The env is reset once. Only a vector env is stepped, and only to learn how it resets.
+
+    `later_mask` is an action mask that the env is known to give at a step, but not at a reset.
+    """
+    try:
+        with surroundings(source):
+            seed_globals(np.random.SeedSequence(0))
+            return _probe(source, vectorization, mode, later_mask)
+    except BadInput:
+        raise
+    except Misfit as error:
+        raise BadInput(f"{source.name} cannot be used: {error}") from error
+    except SystemExit as error:
+        raise BadInput(f"{source.name} called exit({error.code!r}) as it was made") from None
+    except Exception as error:
+        raise BadInput(f"cannot create {source.name}:\n{users_traceback(error)}") from error
+
+
+def gym_spaces_of(env: Any) -> tuple[gym.Space[Any], gym.Space[Any]]:
+    """Those of one copy, or of one agent."""
+    if isinstance(env, gym.vector.VectorEnv):
+        return env.single_observation_space, env.single_action_space
+    return shared_spaces(env) if is_parallel(env) else (env.observation_space, env.action_space)
+
+
+def _probe(source: EnvSource, how: Choice, mode: str, later_mask: Any) -> Environment:
+    adapter = source.adapter()
+    # Wrappers are written for one env, so where there is a choice they get one.
+    sized = adapter.has_native and (
+        how == "native" or (how == "auto" and not (source.wrappers and adapter.has_plain))
+    )
+    with _closed_quietly(source.make_native(1) if sized else source.make()) as env:
+        vector = isinstance(env, gym.vector.VectorEnv)
+        if how == "auto":
+            how = "native" if vector else "sync"
+        if vector and how != "native":
+            raise BadInput(f"{source.name} makes a vector env: use --vectorization native")
+        if how == "native" and not vector:
+            raise BadInput(f"{source.name} has no native vector env; use another --vectorization")
+        refuse_running_statistics(env)
+        observations, actions = gym_spaces_of(env)
+        describe(observations, actions)  # a refusal should not wait for a reset
+        obs, mask = _first_sight(env, vector)
+        mask = later_mask if mask is None else mask
+        spaces = describe(observations, actions, mask, obs)
+        *_, innermost = modules = [type(each).__module__ for each in layers(env)]
+        found = Environment(
+            source,
+            how,
+            replace(spaces, mask_method=has_mask_method(env)),
+            agents=len(env.possible_agents) if is_parallel(env) else None,
+            turn_based=turn_keeper(env) is not None,
+            watches_for_masks=bool(spaces.actions.counts) and not spaces.masked,
+            has_recorder=has_recorder(env) and not is_parallel(env),
+            frames_per_sample=adapter.frames_per_sample(source.kwargs),
+            module=innermost,
+            files=own_files(modules),
+            declared_spaces=describe(observations, actions, mask),
+        )
+        if not vector:
+            return found
+        stated = None if mode == "auto" else AutoresetMode[mode.upper()]
+        resets, warnings = autoreset.find(env, found.spaces, stated)
+        fixed = None if sized else env.num_envs
+        if fixed and fixed > 1:
+            warnings += (
+                f"{source.name} always makes {fixed} envs, so one cannot be surveyed alone, and a "
+                "sweep's windows may hold too many resets or too few. A num_envs parameter "
+                "would mend that.",
+            )
+        return replace(found, autoreset=resets, fixed_envs=fixed, warnings=warnings)
+
+
+@contextmanager
+def _closed_quietly(env: Any) -> Iterator[Any]:
+    """An error in close() is ignored here. It is reported when the env is tried out."""
+    try:
+        yield env
+    finally:
+        with suppress(Exception, SystemExit):
+            env.close()
+
+
+def own_files(modules: list[str]) -> tuple[str, ...]:
+    """Those of the modules that are the user's own."""
+    files = (vars(module).get("__file__") for name in modules if (module := sys.modules.get(name)))
+    paths = {Path(file).resolve() for file in files if isinstance(file, str)}
+    return tuple(sorted(str(path) for path in paths if path.is_file() and not is_installed(path)))
+
+
+def _first_sight(env: Any, vector: bool) -> tuple[Any, Any]:
+    """An observation, and any action mask in its `info`."""
+    obs, mask = None, None
+    with suppress(Exception):  # a reset that fails does so again when the env is tried out
+        obs, info = env.reset(seed=0)
+        if is_parallel(env):
+            agent = game.agent_selection if (game := turn_keeper(env)) else env.agents[0]
+            obs, info = obs[agent], info.get(agent)
+        mask = mask_in(info, vector)
+    return obs, mask

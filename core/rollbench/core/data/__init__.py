@@ -1,0 +1,1 @@
+"""The records that pass between the roles: rollouts, batches, weights and messages."""

@@ -1,0 +1,123 @@
+"""Tries an encoder out before anything starts, and refuses one that cannot work."""
+
+import traceback
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from rollbench.core.data.spaces import Part
+from rollbench.core.errors import BadInput
+from rollbench.core.models.cnn import least_weights
+from rollbench.core.models.encoder import build_encoder, constants, input_shapes, trained
+from rollbench.core.models.policy import EncoderSpec
+from rollbench.core.user_code.loading import UserCode
+
+_ROWS = 3
+
+
+def check_cnn_fits(parts: tuple[Part, ...], memory_limit: int) -> None:
+    """Comes first, since trying out the CNN of a large image could itself use up the memory."""
+    size = sum(least_weights(part.input_shape) for part in parts if part.kind == "image")
+    # Weights, gradients, Adam's two moments, and the published copy.
+    if (needed := 5 * 4 * size) > memory_limit:
+        raise BadInput(
+            f"the built-in CNN for {input_shapes(parts)} needs over {needed / 2**30:,.1f} GiB of "
+            f"memory, and there are {memory_limit / 2**30:.1f}. Shrink the images, or give a "
+            "--network."
+        )
+
+
+@cache  # a sweep plans many points
+def check_encoder(source: UserCode | None, parts: tuple[Part, ...]) -> EncoderSpec:
+    try:
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            for eval_mode in (False, True):
+                module = build_encoder(EncoderSpec(0, 0, source, eval_mode), parts, 0)
+                _check_tensors(module)
+                if _is_steady(module, parts):
+                    size = sum(tensor.numel() for tensor in trained(module) + constants(module))
+                    return EncoderSpec(size, _width(module, parts), source, eval_mode)
+            raise _Unfit(
+                "must give the same features for the same observation, whatever else is in the "
+                "batch, at least after its eval(). Otherwise the policy that acts is not the one "
+                "that learns."
+            )
+    except BadInput:
+        raise
+    except _Unfit as unfit:
+        raise BadInput(f"--network {source} {unfit}") from None
+    except (Exception, SystemExit) as error:
+        if source is None:
+            raise
+        raise BadInput(
+            f"--network {source} raised {type(error).__name__}{_place(error, source)}: {error}\n"
+            f"It is called as {source.name}({input_shapes(parts)}), and the module that this "
+            "returns receives batches of float32 observations of that shape."
+        ) from error
+
+
+class _Unfit(Exception):
+    """Completes a sentence that begins with the network's name."""
+
+
+def _check_tensors(module: nn.Module) -> None:
+    if not trained(module):
+        raise _Unfit("has no parameters to train")
+    for tensor in trained(module) + constants(module):
+        if not tensor.is_cpu:
+            raise _Unfit("must be built on the CPU. The learner moves it to its own device.")
+        if tensor.dtype != torch.float32 and (tensor.is_floating_point() or tensor.is_complex()):
+            raise _Unfit(f"holds {tensor.dtype} numbers. Use float32.")
+        if not tensor.is_floating_point() and not tensor.float().to(tensor.dtype).equal(tensor):
+            raise _Unfit("has a buffer of integers too large for float32, in which weights travel")
+
+
+def _is_steady(module: nn.Module, parts: Sequence[Part]) -> bool:
+    before = [tensor.clone() for tensor in module.state_dict().values() if torch.is_tensor(tensor)]
+    features = _features(module, parts, _ROWS)
+    after = [tensor for tensor in module.state_dict().values() if torch.is_tensor(tensor)]
+    return all(map(torch.equal, before, after)) and all(
+        torch.allclose(_features(module, parts, rows), features[:rows], rtol=1e-3, atol=1e-4)
+        for rows in (_ROWS, _ROWS - 1, 1)
+    )
+
+
+def _width(module: nn.Module, parts: Sequence[Part]) -> int:
+    features = _features(module, parts, _ROWS)
+    if not features.requires_grad:
+        raise _Unfit("gives an output that does not depend on its parameters")
+    features.sum().backward()
+    return features.shape[1]
+
+
+def _features(module: nn.Module, parts: Sequence[Part], rows: int) -> Tensor:
+    """For the first rows of one fixed batch."""
+    shapes, generator = input_shapes(parts), torch.Generator().manual_seed(0)
+
+    def draw(shape: tuple[int, ...]) -> Tensor:
+        return torch.rand(_ROWS, *shape, generator=generator)[:rows]
+
+    out = module(
+        {n: draw(s) for n, s in shapes.items()} if isinstance(shapes, dict) else draw(shapes)
+    )
+    if not isinstance(out, Tensor):
+        raise _Unfit(f"must return one tensor of [rows, features], not a {type(out).__name__}")
+    if out.ndim != 2 or len(out) != rows or not out.numel() or out.dtype != torch.float32:
+        raise _Unfit(
+            f"must return float32 [rows, features], but for {rows} rows gave "
+            f"{out.dtype} {list(out.shape)}"
+        )
+    if not out.isfinite().all():
+        raise _Unfit("gives NaN or infinite features")
+    return out
+
+
+def _place(error: BaseException, source: UserCode) -> str:
+    """The last line of the user's own code that the error passed through."""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if Path(frame.filename).parent == Path(source.file).parent:
+            return f" at {Path(frame.filename).name}, line {frame.lineno}"
+    return ""

@@ -1,0 +1,146 @@
+"""Declaring a setting. One declaration gives its flag, config key, help text and checks."""
+
+import difflib
+import re
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from rollbench.core.errors import BadInput
+from rollbench.core.options import documents
+from rollbench.core.secrets.finding import hidden
+
+_SCIENTIFIC = re.compile(r"\d+\.?\d*[eE]\+?\d+")
+_SUFFIXED = re.compile(r"(\d+(?:\.\d\d?)?) ?([kKmMB])")
+_POWERS = {"k": 3, "m": 6, "b": 9}
+_DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
+
+
+class Declaration(NamedTuple):
+    """What the rest of the product knows of a setting, besides its type and default."""
+
+    group: str  # its heading in --help
+    # A system setting changes the speed alone, a learning one what is learned, and a workload one
+    # the task. A measuring setting changes none of them.
+    kind: Literal["system", "learning", "workload", "measuring"]
+    may_change: Literal["never", "train", "always"] = "never"  # on --resume
+    axis: bool = False  # it is a list, and each value is measured apart
+    derive: Callable[[Mapping[str, Any]], Any] | None = None  # its default, from the values typed
+
+
+def option(like: Declaration, default: Any, text: str, **differences: Any) -> Any:
+    """A field of `Options`. `differences` are fields of the `Declaration`."""
+    extra: Any = {"declaration": like._replace(**differences)}
+    return Field(default, description=text, json_schema_extra=extra)
+
+
+def listed(value: Any) -> Any:
+    if isinstance(value, str):
+        documents.check_commas(value)
+        return [part.strip() for part in value.strip(" []()").removesuffix(",").split(",")]
+    return [value] if isinstance(value, int) else value
+
+
+def _whole(value: Any) -> Any:
+    """Takes 2e6, 2M and 2,000,000 too."""
+    if not isinstance(value, str):
+        return value
+    if _DOTTED_THOUSANDS.fullmatch(value):
+        raise ValueError(f"is ambiguous: write {value[:-4]} or {value.replace('.', '')}")
+    if documents.THOUSANDS.fullmatch(value):
+        return value.replace(",", "")
+    if found := _SUFFIXED.fullmatch(value):
+        return float(f"{found[1]}e{_POWERS[found[2].lower()]}")
+    return float(value) if _SCIENTIFIC.fullmatch(value) else value
+
+
+def lowered(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def parsed(value: Any) -> Any:
+    """Text is read as a config file's value is."""
+    try:
+        return documents.typed(documents.load(value)) if isinstance(value, str) else value
+    except RecursionError:
+        raise ValueError("is nested too deep") from None
+
+
+Count = Annotated[int, Field(gt=0, le=10**12), BeforeValidator(_whole)]
+Counts = Annotated[tuple[Annotated[int, Field(gt=0, le=10**6)], ...], BeforeValidator(listed)]
+SomeCounts = Annotated[Counts, Field(min_length=1)]
+Positive = Annotated[float, Field(gt=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Choice = BeforeValidator(lowered)
+
+
+class Options(BaseModel):
+    """Settings as a user types them or a program passes them. None means not given."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Raises `BadInput`, with one line for each problem."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise BadInput("\n".join(dict.fromkeys(map(cls._explain, error.errors())))) from None
+
+    @classmethod
+    def declarations(cls) -> dict[str, Declaration]:
+        fields: Any = cls.model_fields
+        return {name: each.json_schema_extra["declaration"] for name, each in fields.items()}
+
+    @classmethod
+    def _with_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
+        for name, declared in cls.declarations().items():
+            if declared.derive and name not in given:
+                usual = {name: field.default for name, field in cls.model_fields.items()}
+                given[name] = declared.derive(usual | given)
+        return given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_defaults(cls, given: Mapping[str, Any]) -> Any:
+        fields = cls.model_fields
+        for name, value in given.items():
+            # pydantic would take YAML's `yes` for the number 1.
+            if isinstance(value, bool) and name in fields and fields[name].annotation is not bool:
+                raise ValueError(f"{flag(name)} takes a value, not yes or no")
+        return cls._with_defaults(
+            {n: v for n, v in given.items() if v is not None or n not in fields}
+        )
+
+    @model_validator(mode="after")
+    def _check_axes(self) -> Self:
+        for name, declared in self.declarations().items():
+            if declared.axis and len(set(values := getattr(self, name))) != len(values):
+                raise ValueError(f"{flag(name)} names a value twice")
+        return self
+
+    @classmethod
+    def _explain(cls, problem: Any) -> str:
+        message = str(problem["msg"]).removeprefix("Value error, ")
+        if not problem["loc"]:
+            return message
+        name = str(problem["loc"][0])
+        if problem["type"] == "extra_forbidden":
+            near = difflib.get_close_matches(name, cls.model_fields, n=1)
+            return f"unknown setting {name!r}" + (f"; did you mean {near[0]!r}?" if near else "")
+        if problem["type"] == "missing":
+            return f"{flag(name)} is required"
+        return f"{flag(name)}: {message} (got {hidden(problem['input'])!r:.80})"
+
+
+def flag(name: str) -> str:
+    return "ENV" if name == "env" else "--" + name.replace("_", "-")
+
+
+def as_count(value: Any) -> int:
+    """A value as a count, for deriving defaults. If it is none, its own field reports that."""
+    try:
+        return max(1, int(float(_whole(value))))
+    except (TypeError, ValueError, OverflowError):
+        return 1

@@ -1,0 +1,1 @@
+"""Decides whether one run is slower than another, and what changed."""

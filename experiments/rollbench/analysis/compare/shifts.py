@@ -1,0 +1,83 @@
+"""What slowed down: the phases and the user's functions whose time per sample changed."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import PurePath
+from statistics import fmean
+from typing import Any
+
+from pydantic import BaseModel
+
+from rollbench.analysis.summary import usage_by_role
+from rollbench.analysis.trainers import outside_share
+from rollbench.results.ab import Effort
+from rollbench.results.common import RunResult
+from rollbench.results.measure import MeasuredPoint
+from rollbench.results.micro import Case
+from rollbench.results.profile import PROFILED, TRAINING, ProfileResult
+from rollbench.results.sweep import Point
+
+Costs = Mapping[str, float]  # seconds per sample, by name
+
+_MOST = 5
+_SLIGHT = 0.005  # of the time that is being divided up
+
+
+class Shift(BaseModel):
+    """Seconds per sample. A side that does not have it has 0."""
+
+    name: str
+    base: float
+    new: float
+
+
+def shifts(base: Costs, new: Costs, slower: bool) -> list[Shift]:
+    """Largest first. Those in the direction of the whole change come before the others."""
+    least = _SLIGHT * max(sum(base.values()), sum(new.values()))
+    found = [Shift(name=n, base=base.get(n, 0.0), new=new.get(n, 0.0)) for n in {**base, **new}]
+    found = [each for each in found if abs(each.new - each.base) > least]
+    found.sort(key=lambda each: ((each.new > each.base) != slower, -abs(each.new - each.base)))
+    return found[:_MOST]
+
+
+def phase_costs(result: RunResult, item: Point | Case) -> Costs:
+    """Time spent blocked is left out, since it only mirrors another role's."""
+    if isinstance(item, MeasuredPoint) and item.samples_per_second:
+        each = fmean(run.threads for run in item.runs) / item.samples_per_second.median
+        parts: dict[Any, float] = {**item.time["actors"], "outside the env": outside_share(item)}
+        return {_spaced(name): share * each for name, share in parts.items()}
+    if isinstance(item, Point):
+        return {
+            f"{role}: {_spaced(phase)}": usage.working(phase)
+            for role, usage in usage_by_role(item.repeats).items()
+            for phase in usage.phases
+            if phase != "blocked" and usage.samples and usage.busy
+        }
+    shares = item.parts
+    if isinstance(result, ProfileResult) and item.suite == TRAINING:
+        shares = {f"{role}: {p}": x for role, own in result.time.items() for p, x in own.items()}
+    rate = item.per_second.median if item.per_second else math.inf
+    return {_spaced(n): share / rate for n, share in shares.items() if not n.endswith("blocked")}
+
+
+def effort_phases(effort: Effort) -> Costs:
+    return {_spaced(phase): seconds / effort.samples for phase, seconds in effort.phases.items()}
+
+
+def function_costs(result: RunResult, item: Point | Case) -> Costs:
+    """The user's, named without line or folder, which differ between two versions."""
+    costs: dict[str, float] = defaultdict(float)
+    if not (isinstance(result, ProfileResult) and isinstance(item, Case)):
+        return costs
+    rates = {case.suite: case.per_second for case in result.cases if case.name == PROFILED}
+    for role in result.roles:
+        if (rate := rates.get(item.suite)) and (role.role != "env") == (item.suite == TRAINING):
+            for each in filter(lambda function: function.yours, role.functions):
+                name = f"{each.name} ({PurePath(each.file).name})"
+                costs[name] += each.own_seconds / role.seconds / rate.median
+    return costs
+
+
+def _spaced(phase: str) -> str:
+    return phase.replace("_", " ")

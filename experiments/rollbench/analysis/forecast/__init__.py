@@ -1,0 +1,1 @@
+"""Predicts throughput for actor counts and machines that were not measured."""

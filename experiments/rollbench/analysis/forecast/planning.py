@@ -1,0 +1,140 @@
+"""Weighs the machines that could be rented against a goal. docs/plan.md has the method."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
+from itertools import pairwise, product
+
+from rollbench.analysis.forecast.ceilings import bytes_per_sample
+from rollbench.analysis.forecast.fleets import SAME, Fleet, Staffed, Staffing
+from rollbench.analysis.forecast.forecasting import Model
+from rollbench.config.machines import MachineKind, Machines
+from rollbench.config.plan_settings import Goal
+from rollbench.core.errors import BadInput
+from rollbench.results.figures import size
+from rollbench.results.plan import Option
+
+_MOST = 10**5  # workers, or cores
+_STEP = 1.3  # from one count that is tried to the next, before the best places are looked into
+_SHOWN = 10
+
+
+class Planner:
+    """Without `machines`, a fleet is one machine with some count of cores like those measured."""
+
+    def __init__(self, model: Model, machines: Machines | None, goal: Goal) -> None:
+        self.model, self.machines, self.goal = model, machines, goal
+        self.staffing = Staffing(model)
+        self.weighed = list(self._weigh())
+        if not self.weighed:
+            needed = self.staffing.memory(Fleet(self._cores(1)), 1)
+            raise BadInput(f"no machine has room for the run, which needs {size(needed)} at least")
+
+    def hours(self, each: Staffed) -> float:
+        return self.goal.samples / each.rate / 3600
+
+    def cost(self, each: Staffed) -> float:
+        return each.fleet.price * self.hours(each)
+
+    def in_time(self, each: Staffed) -> bool:
+        return self.hours(each) <= (self.goal.deadline or math.inf)
+
+    def affordable(self, each: Staffed) -> bool:
+        return self.goal.max_cost is None or self.cost(each) <= self.goal.max_cost
+
+    def meets_goal(self, each: Staffed) -> bool:
+        return self.in_time(each) and self.affordable(each)
+
+    def frontier(self, among: Iterable[Staffed]) -> list[Staffed]:
+        """From the cheapest to the fastest, without any that costs more and is no quicker."""
+        found: list[Staffed] = []
+        for each in sorted(among, key=lambda each: (self._expense(each), each.fleet.cores)):
+            last = found[-1] if found else None
+            if not last or each.rate > SAME * last.rate or self.in_time(each) > self.in_time(last):
+                found.append(each)
+        return found
+
+    def ranked(self, among: Iterable[Staffed]) -> list[Staffed]:
+        """The frontier, with the best for the goal first."""
+        goal = self.goal
+        wants_speed = goal.deadline is None and (goal.max_cost is not None or not self.machines)
+
+        def rank(each: Staffed) -> tuple[int, float]:
+            if self.meets_goal(each):
+                return 0, self.hours(each) if wants_speed else self._expense(each)
+            return (1, self.hours(each)) if self.affordable(each) else (2, self.cost(each))
+
+        return sorted(self.frontier(among), key=rank)
+
+    def shown(self) -> list[Staffed]:
+        """The best, the cheapest, the fastest within the cost and of all, and some between."""
+        frontier, ranked = self.frontier(self.weighed), self.ranked(self.weighed)
+        within = [each for each in frontier if self.affordable(each)][-1:]
+        spaced = frontier[:: math.ceil(len(frontier) / (_SHOWN - 4))]
+        kept = [*ranked[:2], *within, *spaced, frontier[-1]]
+        return [each for each in ranked if len(ranked) <= _SHOWN or each in kept]
+
+    def option(self, each: Staffed) -> Option:
+        fleet, rate = each.fleet, self.model.rate(each.actors, each.hardware)
+        assert rate.low and rate.high
+        hours = [self.goal.samples / r / 3600 for r in (rate.median, rate.high, rate.low)]
+        costs = [fleet.price * span if self.machines else None for span in hours]
+        job = self.model.findings.sizing.at(each.actors)
+        return Option(
+            machines=fleet.machines if self.machines else {},
+            learner=fleet.learner.name if self.machines else None,
+            worker=fleet.worker.name if fleet.worker else None,
+            workers=fleet.workers,
+            cores=fleet.cores,
+            actors=each.actors,
+            learner_threads=fleet.learner.learner_threads or job.learner_threads,
+            samples_per_second=rate,
+            hours=hours[0],
+            hours_low=hours[1],
+            hours_high=hours[2],
+            cost=costs[0],
+            cost_low=costs[1],
+            cost_high=costs[2],
+            limit=each.limit,
+            ceilings=each.projection.ceilings,
+            memory_bytes=self.staffing.memory(fleet, each.actors),
+            bytes_per_second=job.bytes and each.rate * bytes_per_sample(job, job.bytes),
+            meets_goal=self.meets_goal(each),
+        )
+
+    def _expense(self, each: Staffed) -> float:
+        return self.cost(each) if self.machines else each.fleet.cores
+
+    def _weigh(self) -> Iterator[Staffed]:
+        if self.machines is None:
+            yield from self._along(lambda cores: Fleet(self._cores(cores)), _MOST)
+            return
+        yield from filter(None, (self.staffing.best(Fleet(k)) for k in self.machines.learner))
+        for learner, worker in product(self.machines.learner, self.machines.workers):
+            most = (worker.max_count or _MOST) - (worker.name == learner.name)
+            yield from self._along(partial(Fleet, learner, worker), most)
+
+    def _cores(self, count: int) -> MachineKind:
+        threads = min(count, self.model.measured_on.cores.threads_per_core)
+        return MachineKind(name="cores", cores=count, price_per_hour=0, threads_per_core=threads)
+
+    def _along(self, fleet: Callable[[int], Fleet], most: int) -> Iterator[Staffed]:
+        """Counts in growing steps until more stop helping, and then each exact turning point."""
+        best = cache(lambda count: self.staffing.best(fleet(count)))
+        found: dict[int, Staffed] = {}
+        count, rates = 1, [0.0, 0.0]
+        while count <= most and (each := best(count)):
+            found[count] = each
+            if count == most or each.rate < SAME * rates[-2]:
+                break
+            rates.append(each.rate)
+            count = min(most, max(count + 1, int(count * _STEP)))
+        top = max((each.rate for each in found.values()), default=0.0)
+        tests = self.in_time, self.affordable, lambda each: each.rate * SAME >= top
+        for test, (low, high) in product(tests, list(pairwise(found))):
+            while high - low > 1 and test(found[low]) != test(found[high]):
+                if (each := best(middle := (low + high) // 2)) is None:
+                    break
+                found[middle] = each
+                low, high = (middle, high) if test(each) == test(found[low]) else (low, middle)
+        yield from found.values()

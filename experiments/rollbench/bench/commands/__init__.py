@@ -1,0 +1,1 @@
+"""What each command does, in one module or package for each."""

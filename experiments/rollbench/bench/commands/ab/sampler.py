@@ -1,0 +1,60 @@
+"""A sampling profiler of the main thread, for telling which of the user's functions changed.
+
+cProfile would make code with many calls several times as slow, and the noise in that extra time
+hides a change of a few per cent elsewhere.
+"""
+
+import random
+import signal
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import PurePath
+from types import FrameType
+
+from rollbench.bench.commands.ab.own_time import Reading
+
+_PERIOD = 2e-4, 6e-4  # seconds; random, so as not to fall in step with the env
+
+
+class Sampler:
+    """Gives the time since the last sample to the innermost function that is the user's.
+
+    So a function's time includes the libraries that it calls and its waits, but no queueing for
+    a core. Functions are named without line or folder, which differ between two versions.
+    """
+
+    def __init__(self, is_yours: Callable[[str], bool]) -> None:
+        self.seconds: dict[str, float] = defaultdict(float)
+        self._is_yours = cache(is_yours)
+        self._random = random.Random(0)
+        self._running = False
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        signal.signal(signal.SIGALRM, self._sample)
+        signal.siginterrupt(signal.SIGALRM, False)
+        self._running = True
+        self._arm()
+        try:
+            yield
+        finally:
+            self._running = False
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+    def _arm(self) -> None:
+        self._mark = Reading.now()
+        signal.setitimer(signal.ITIMER_REAL, self._random.uniform(*_PERIOD))
+
+    def _sample(self, number: int, frame: FrameType | None) -> None:
+        if not self._running:
+            return
+        spent = Reading.now().own_seconds_since(self._mark)
+        while frame and not self._is_yours(frame.f_code.co_filename):
+            frame = frame.f_back
+        if frame:
+            code = frame.f_code
+            name = code.co_qualname.partition(".<locals>.<")[0]  # without a comprehension
+            self.seconds[f"{name} ({PurePath(code.co_filename).name})"] += spent
+        self._arm()

@@ -1,0 +1,109 @@
+"""The work that `ab` times, in steps that are the same on both sides."""
+
+from contextlib import ExitStack
+from typing import Protocol
+
+import numpy as np
+from greenlet import greenlet
+
+from rollbench.actors.collector import Collector
+from rollbench.config.job import Job
+from rollbench.core.data.weights import Weights
+from rollbench.core.metrics.timers import Phase, Usage
+from rollbench.core.models.policy import PolicySpec
+from rollbench.core.process.watchdog import Watchdog
+from rollbench.runtime.learning import LearnerLoop
+from rollbench.runtime.progress import LearnerState
+from rollbench.runtime.serial import in_this_process
+
+
+class Work(Protocol):
+    collector: Collector
+
+    def step(self) -> tuple[float, int]:
+        """Returns the samples, and the episodes that ended."""
+
+    def phases(self) -> dict[Phase, float]:
+        """The seconds in each so far."""
+
+
+def untrained_weights(policy: PolicySpec) -> Weights:
+    """An encoder gets its own initial weights and buffers, since its speed may depend on them.
+
+    The layers after it are zero, so that both sides draw the same actions whatever it computes.
+    """
+    flat = np.zeros(policy.size, np.float32)
+    if policy.encoder:
+        from rollbench.core.models.encoder import build_encoder, constants, trained  # imports torch
+
+        module = build_encoder(policy.encoder, policy.spaces.observations.parts, 0)
+        tensors = trained(module) + constants(module)
+        arrays = policy.unpack(flat)
+        arrays.scale[:] = 1
+        arrays.encoder[:] = np.concatenate([t.detach().float().numpy().ravel() for t in tensors])
+    return Weights(0, flat)
+
+
+class Acting:
+    """A step of every env, with actions from the checkpoint's policy or else at random."""
+
+    def __init__(self, job: Job, watchdog: Watchdog, closing: ExitStack) -> None:
+        envs = job.collector.envs
+        with watchdog.building(envs):
+            self.collector = collector = job.build_collector(0)
+        closing.callback(watchdog.close, collector.close, envs)
+        start = job.checkpoint
+        collector.policy.load(start.weights if start else untrained_weights(job.collector.policy))
+        self._watchdog = watchdog
+        self._phases: dict[Phase, float] = {"env_step": 0.0, "reset": 0.0, "inference": 0.0}
+
+    def step(self) -> tuple[float, int]:
+        collector, phases = self.collector, self._phases
+        with self._watchdog.stepping(lambda: collector.stepped):
+            collector.timer.lap("blocked")
+            began = collector.timer.clock()
+            step = collector.timed_step()
+            phases["inference"] += collector.timer.clock() - began - step.seconds
+        phases["env_step"] += step.seconds - step.reset_seconds
+        phases["reset"] += step.reset_seconds
+        return step.samples, step.episodes
+
+    def phases(self) -> dict[Phase, float]:
+        return dict(self._phases)
+
+
+class Training:
+    """The serial backend's loop. A step is one of the envs, or an update, which gives the samples.
+
+    The loop runs in a greenlet, so that it can stop in mid-rollout: a whole one may take seconds.
+    """
+
+    def __init__(self, job: Job, watchdog: Watchdog, closing: ExitStack) -> None:
+        self._run, self._source = closing.enter_context(in_this_process(job, watchdog))
+        self._source.between_steps = lambda: self._pause(0, 0)
+        self.collector = self._source.collectors[0]
+        self._timers = [self._run.timer, self.collector.timer]
+        self._caller, self._loop = greenlet.getcurrent(), greenlet(self._train)
+        closing.callback(self._loop.throw)
+
+    def step(self) -> tuple[float, int]:
+        counts: tuple[float, int] = self._loop.switch()
+        return counts
+
+    def phases(self) -> dict[Phase, float]:
+        usages = [self._source.replay.snapshot().replay, *(Usage(t.phases()) for t in self._timers)]
+        phases = Usage.total(usages).phases
+        return {phase: seconds for phase, seconds in phases.items() if phase != "blocked"}
+
+    def _train(self) -> None:
+        loop, episodes = LearnerLoop(self._run), 0
+        while True:
+            draw, _, outcome = loop.update()
+            self._source.settle(outcome, LearnerState())
+            before, episodes = episodes, self._source.replay.snapshot().episodes.count
+            self._pause(draw.stats.trained, episodes - before)
+
+    def _pause(self, samples: float, episodes: int) -> None:
+        self._caller.switch((samples, episodes))
+        for timer in self._timers:
+            timer.lap("blocked")

@@ -1,0 +1,88 @@
+"""Runs a trainer's command for each point and repeat, in turn."""
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from rollbench.analysis import trainers
+from rollbench.bench import machine
+from rollbench.bench.commands.measure.watch import Watch
+from rollbench.bench.harness.recording import Folder, Recording
+from rollbench.bench.live import Observer
+from rollbench.config.measure_settings import MeasureSettings
+from rollbench.core.errors import BadInput, RunFailed
+from rollbench.results.figures import configuration, figure
+from rollbench.results.measure import MeasuredPoint, MeasureResult
+
+log = logging.getLogger("rollbench")
+
+_NO_ENV = "no env"
+
+
+def measure(command: Sequence[str], *, out: Folder = None, **settings: Any) -> MeasureResult:
+    """Count the env steps per second of a trainer's command, for each value of its placeholders.
+
+    `settings` are the command line's options, with underscores. A point whose command fails is
+    marked `failed`. Raises `BadInput`.
+    """
+    if isinstance(command, str):
+        raise BadInput("give the command as a list of arguments: no shell is used")
+    return run_measure(MeasureSettings.parse({"command": command, **settings}), out, None)
+
+
+def run_measure(settings: MeasureSettings, out: Folder, observer: Observer | None) -> MeasureResult:
+    recording = Recording(out)
+    here = machine.describe()
+    result = MeasureResult(
+        started_at=datetime.now(UTC),
+        config=settings.model_dump(mode="json") | {"algo": settings.trainer, "env": _NO_ENV},
+        # The command may have another Python, whose packages are not these.
+        machine=here.model_copy(update={"versions": {"rollbench": here.versions["rollbench"]}}),
+        threads={},
+        points=[
+            MeasuredPoint(actors=n, overrides=each, command=settings.words(each | {"actors": n}))
+            for each in settings.variants()
+            for n in sorted(settings.actors)
+        ],
+    )
+    with recording.keeping(result):
+        for number in range(settings.repeats):
+            for point in result.points[:: -1 if number % 2 else 1]:
+                if point.status != "failed":
+                    _repeat(settings, result, point)
+                    trainers.conclude(result)
+                    recording.save(result)
+                    if observer:
+                        observer.saved(result)
+    return result
+
+
+def _repeat(settings: MeasureSettings, result: MeasureResult, point: MeasuredPoint) -> None:
+    name = f"[{len(point.runs) + 1}/{settings.repeats}] {configuration(point)}"
+    with tempfile.TemporaryDirectory(prefix="rollbench-", ignore_cleanup_errors=True) as folder:
+        watch = Watch(settings, name, Path(folder).resolve(), bool(result.machine.gpus))
+        try:
+            run = watch.run(point.command)
+        except RunFailed as error:
+            log.info("%s: failed: %s", name, str(error).splitlines()[0])
+            kept = {each: getattr(point, each) for each in (*point.identity(), "command", "runs")}
+            failed = MeasuredPoint(status="failed", error=str(error), **kept)
+            failed.envs_seen = watch.envs_seen(None)
+            result.points[result.points.index(point)] = failed
+        else:
+            point.envs_seen = run.envs_seen
+            trainers.add_run(point, run, result.machine.usable_cores)
+            log.info("%s: %s env steps/s", name, figure(run.steps / run.seconds))
+    result.config["env"] = _env_names(result)
+
+
+def _env_names(result: MeasureResult) -> str:
+    """Name training's envs. A vector env whose copies are in other processes goes by theirs."""
+    seen = [each for point in result.points for each in point.envs_seen]
+    behind = [each for each in seen if each.role == "behind another env"]
+    training = [each for each in seen if each.role == "training"]
+    named = [each for each in training if each.name != each.env_class] or behind or training
+    return ", ".join(sorted({each.name for each in named})[:3]) or _NO_ENV

@@ -1,0 +1,123 @@
+"""Runs suites one after another, with each suite's repeats interleaved."""
+
+import importlib
+import logging
+import random
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from rollbench.bench import machine
+from rollbench.bench.harness import paths
+from rollbench.bench.harness.recording import Folder, Recording
+from rollbench.bench.micro import summary
+from rollbench.bench.micro.suite import Context, Recipe, Suite
+from rollbench.bench.micro.suites import NAMES
+from rollbench.bench.micro.work import Work
+from rollbench.config.micro_settings import MicroSettings
+from rollbench.core.errors import BadInput, RunFailed, reporting_crashes
+from rollbench.core.process.watchdog import IMPORT_SECONDS, Watchdog
+from rollbench.results.micro import Case, MicroResult
+
+log = logging.getLogger("rollbench")
+
+
+def micro(suites: Sequence[str] = (), *, out: Folder = None, **options: Any) -> MicroResult:
+    """Time the named suites, or all. A case that breaks is marked failed, and the rest go on."""
+    recording, typed = Recording(out), MicroSettings.parse(options)
+    settings, host = paths.located(typed), machine.describe()
+    if settings.device == "cuda" and not host.gpus:
+        raise BadInput("--device cuda needs an NVIDIA GPU, and none is visible. Use --device cpu.")
+    chosen = {name: load_suite(name) for name in suites or NAMES}
+    contexts = {name: Context(settings, host) for name in chosen}
+    recipes = {name: list(suite.recipes(contexts[name])) for name, suite in chosen.items()}
+    result = MicroResult(
+        started_at=datetime.now(UTC),
+        config=typed.model_dump(mode="json"),
+        machine=host,
+        threads={"actors": 1, "replay": 1, "learner": settings.learner_threads},
+        suites={name: suite.call(settings) for name, suite in chosen.items()},
+        cases=[Case(suite=s, name=r.name, unit=r.unit) for s in chosen for r in recipes[s]],
+    )
+    with recording.keeping(result):
+        for number, name in enumerate(chosen, start=1):
+            cases = [case for case in result.cases if case.suite == name]
+            log.info("[%d/%d] %s", number, len(chosen), name)
+            # Popped, so that one suite's tables and networks are freed before the next.
+            with _closing(name, contexts.pop(name), result.warnings):
+                _SuiteRun(settings, result, recording).measure(cases, recipes.pop(name))
+    return result
+
+
+def load_suite(name: str) -> Suite:
+    if name not in NAMES:
+        raise BadInput(f"there is no suite {name!r}; choose from {', '.join(NAMES)}")
+    suite: Suite = importlib.import_module(f"rollbench.bench.micro.suites.{name}").SUITE
+    return suite
+
+
+@contextmanager
+def _closing(suite: str, context: Context, warnings: list[str]) -> Iterator[None]:
+    """An env that breaks in `close` spoils no figure, and must not stop the later suites."""
+    try:
+        yield
+    finally:
+        try:
+            patience = context.settings.step_timeout + IMPORT_SECONDS  # Ray may be among them
+            with reporting_crashes("closing"), Watchdog(patience) as watchdog:
+                watchdog.close(context.close, 1)
+        except RunFailed as error:
+            warnings.append(f"Closing the {suite} suite failed: {str(error).splitlines()[-1]}")
+
+
+@dataclass(frozen=True)
+class _SuiteRun:
+    settings: MicroSettings
+    result: MicroResult
+    recording: Recording
+
+    def measure(self, cases: list[Case], recipes: list[Recipe]) -> None:
+        """Everything is built before the first window, so that no start-up competes with one."""
+        works = [self._build(case, recipe) for case, recipe in zip(cases, recipes, strict=True)]
+        built = [(case, work) for case, work in zip(cases, works, strict=True) if work]
+        rng = random.Random(self.settings.seed)
+        with threadpool_limits(1, user_api="blas"):  # as in an actor
+            for index in range(self.settings.repeats):
+                for case, work in rng.sample(built, len(built)):
+                    if case.status != "failed":
+                        log.debug("%s: %s, repeat %d", case.suite, case.name, index + 1)
+                        self._repeat(case, work)
+                        self.recording.save(self.result)
+
+    def _build(self, case: Case, recipe: Recipe) -> Work | None:
+        log.debug("%s: building %s", case.suite, case.name)
+        began = time.perf_counter()
+        watchdog = Watchdog(self.settings.step_timeout)
+        deadline = watchdog.building(recipe.envs) if recipe.envs else nullcontext()
+        try:
+            with reporting_crashes("building it"), watchdog, deadline:
+                work = recipe.build()
+        except (BadInput, RunFailed) as error:
+            self._fail(case, error)
+            return None
+        case.setup_seconds = time.perf_counter() - began
+        return work
+
+    def _repeat(self, case: Case, work: Work) -> None:
+        s = self.settings
+        try:
+            with reporting_crashes("a call"):
+                summary.add_window(case, work.watched_window(s.seconds, s.step_timeout), work)
+        except (BadInput, RunFailed) as error:
+            self._fail(case, error)
+        warnings = self.result.warnings
+        warnings += [each for each in dict.fromkeys(work.warnings) if each not in warnings]
+
+    def _fail(self, case: Case, error: Exception) -> None:
+        summary.fail(case, str(error))
+        log.info("%s: %s: failed: %s", case.suite, case.name, str(error).splitlines()[-1])

@@ -1,0 +1,106 @@
+"""What to rent, and how long it will take, from a stored result alone."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from rollbench.analysis.forecast.findings import Declined, findings, settings_at, swept
+from rollbench.analysis.forecast.forecasting import Model
+from rollbench.analysis.forecast.planning import Planner
+from rollbench.bench.harness import paths
+from rollbench.config import settings_file
+from rollbench.config.machines import Machines
+from rollbench.config.plan_settings import Goal
+from rollbench.core.errors import BadInput
+from rollbench.report import cluster_file
+from rollbench.report.plan_answer import Answer
+from rollbench.report.rendering import render
+from rollbench.report.view import heading
+from rollbench.results import store
+from rollbench.results.plan import Plan
+from rollbench.results.sweep import SweepResult
+
+File = str | os.PathLike[str]
+
+PLAN, PAGE, SETTINGS, CLUSTER = "plan.json", "plan.html", "train.yaml", "cluster.yaml"
+
+
+def plan(
+    result: SweepResult | File,
+    *,
+    samples: int | str,
+    machines: File | Sequence[File] = (),
+    deadline: float | str | None = None,
+    max_cost: float | str | None = None,
+    out: File | None = None,
+) -> Plan:
+    """Weigh the machines in those files for a run of so many samples, or without any, cores.
+
+    `result` is of `sweep` or `tune`, or its path. With `out`, that folder gets plan.json,
+    plan.html, and the best option's train.yaml and cluster.yaml. Raises `BadInput`.
+    """
+    goal = Goal.parse({"samples": samples, "deadline": deadline, "max_cost": max_cost})
+    files = [machines] if isinstance(machines, str | os.PathLike) else machines
+    offered = Machines.read([Path(each) for each in files]) if files else None
+    if max_cost is not None:
+        if offered is None:
+            raise BadInput("--max-cost needs prices: give --machines")
+        try:
+            offered.note_currency(max_cost)
+        except BadInput as error:
+            raise BadInput(f"--max-cost {error}") from None
+    result = swept(
+        store.load(result) if isinstance(result, str | os.PathLike) else result, "a plan"
+    )
+    try:
+        model = Model(findings(result))
+        _check_learners(model, offered)
+        planner = Planner(model, offered, goal)
+        options = [planner.option(each) for each in planner.shown()]
+    except Declined as reason:
+        raise BadInput(f"no plan can be made from this result: {reason}") from None
+    settings, best = paths.located(settings_at(result, model.largest)), options[0]
+    changes = {"actors": best.actors, "learner_threads": best.learner_threads}
+    changes |= {"max_steps": goal.samples}
+    answer = Answer(planner, result, settings, options)
+    found = Plan(
+        title=heading(result, f"{goal.samples:,} samples of {{}}"),
+        **goal.model_dump(),
+        currency=offered.currency if offered else "",
+        options=options,
+        answer=answer.lines(),
+        assumptions=list(answer.assumptions()),
+        warnings=list(answer.warnings()),
+        settings=settings_file.settings_of(settings) | changes,
+    )
+    if offered:
+        found.settings["device"] = "auto"
+    if out is not None:
+        texts = {PLAN: render(found, "json"), PAGE: render(found, "html")}
+        texts[SETTINGS] = settings_file.text(found.settings)
+        if offered:
+            texts[CLUSTER] = cluster_file.text(planner.shown()[0])
+        _write(Path(out), texts)
+    return found
+
+
+def _check_learners(model: Model, offered: Machines | None) -> None:
+    if offered and model.largest.repeats[-1].device.device == "cuda":
+        for kind in offered.learner:
+            if not (kind.learner_speed or kind.has_gpu):
+                raise BadInput(
+                    f"the learner was measured on a GPU, so {kind.name!r} needs a learner_speed, "
+                    "which `rollbench probe` measures, or `gpus: 1` if it has the same GPU"
+                )
+
+
+def _write(folder: Path, texts: dict[str, str]) -> None:
+    """A user may have filled in an earlier plan's files, so none is replaced."""
+    for name in (PLAN, PAGE, SETTINGS, CLUSTER):
+        if os.path.lexists(folder / name):
+            raise BadInput(f"{folder / name} exists: choose another --out, or remove it")
+    try:
+        for name, text in texts.items():
+            store.write_text(folder / name, text)
+    except OSError as error:
+        raise BadInput(f"cannot write to --out {folder}: {error.strerror}") from None

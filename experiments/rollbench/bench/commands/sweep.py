@@ -1,0 +1,230 @@
+"""The main job: throughput across actor counts."""
+
+import logging
+import random
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from rollbench.analysis import summary, unseen
+from rollbench.analysis.forecast.findings import series
+from rollbench.analysis.forecast.forecasting import Question, forecast
+from rollbench.analysis.recommendation import by_problem, measured, problem, recommend
+from rollbench.analysis.verdict import judge
+from rollbench.bench.experiment import Experiment
+from rollbench.bench.harness import env_trials
+from rollbench.bench.harness.narration import SweepNarrator
+from rollbench.bench.harness.points import Entry, Runner
+from rollbench.bench.harness.recording import Folder
+from rollbench.bench.harness.setup import Setup
+from rollbench.bench.harness.tracing import Traces
+from rollbench.bench.live import Observer
+from rollbench.config.settings import Settings
+from rollbench.core.errors import BadInput
+from rollbench.core.metrics.survey import Survey
+from rollbench.results.common import variant
+from rollbench.results.figures import configuration, counted
+from rollbench.results.sweep import SweepResult
+from rollbench.runtime.interface import Runtime
+from rollbench.runtime.launch import surrounding_cluster
+
+log = logging.getLogger("rollbench")
+
+
+def sweep(
+    env: str,
+    *,
+    out: Folder = None,
+    resume: bool = False,
+    address: str | None = None,
+    **settings: Any,
+) -> SweepResult:
+    """Measure samples per second at each actor count.
+
+    `settings` are the command line's options, with underscores. With `out`, result.json is kept
+    up to date in that folder, and report.html is written at the end. A point that breaks is
+    marked failed and the sweep goes on. Raises `BadInput`, or `RunFailed` if Ray cannot start.
+    """
+    return run_sweep(Settings.parse({"env": env, **settings}), out, resume=resume, address=address)
+
+
+def run_sweep(
+    settings: Settings,
+    out: Folder,
+    *,
+    resume: bool = False,
+    address: str | None = None,
+    observer: Observer | None = None,
+) -> SweepResult:
+    address = surrounding_cluster(settings) if address is None else address
+    experiment = Experiment(settings, out, address=address, resume=resume)
+    return _Sweep(experiment, observer, attached=address is not None).run()
+
+
+class _Sweep:
+    def __init__(self, experiment: Experiment, observer: Observer | None, attached: bool) -> None:
+        self._experiment = experiment
+        self._observer = observer
+        self._runner = Runner(observer, attached)
+        self._settings = experiment.settings
+        self._traces = Traces(experiment)
+        result = experiment.earlier(SweepResult) or SweepResult(points=[], **experiment.header())
+        result.status, result.error, result.config = "running", None, experiment.config
+        self._result = result
+        self._setups = {variant(setup.overrides): setup for setup in experiment.setups}
+        setups = self._setups.values()
+        self._entries = [Entry.of(s, job, result.points) for s in setups for job in s.jobs]
+        self._entries += [
+            Entry.of(setup, setup.plan(alone), result.baselines, baseline=True)
+            for setup in setups
+            if setup.settings.baseline and setup.settings.backend == "ray"
+            for alone in setup.settings.overridden({"actors": 1}).points()
+        ]
+        then, now = result.machine, experiment.machine
+        if (then.commit, then.versions) != (now.commit, now.versions):
+            self._runner.notes["resumed"] = (
+                "The sweep was resumed at another commit or with other library versions, "
+                "so its repeats may not all measure the same code."
+            )
+
+    def run(self) -> SweepResult:
+        self._analyse()
+        for actors in self._settings.forecast:  # now, while it costs nothing to start again
+            try:
+                self._experiment.setup.plan(self._entries[0].point.changes() | {"actors": actors})
+            except BadInput as error:
+                log.warning("There will be no forecast for %s: %s", counted(actors, "actor"), error)
+        try:
+            with self._experiment.running(self._result) as runtime:
+                self._publish()
+                self._take_surveys(runtime)
+                self._measure(runtime)
+                if self._settings.forecast:
+                    self._inform_forecast(runtime)
+                if self._settings.target_return is not None:
+                    self._train(runtime)
+        finally:
+            if self._observer is not None:
+                self._observer.saved(self._result)
+        return self._result
+
+    def _take_surveys(self, runtime: Runtime) -> None:
+        """One for each env, however many variants share it."""
+        result, first = self._result, env_trials.surveyed(self._experiment.setup)
+        found: dict[str, Survey | None] = {}
+        for name, setup in self._setups.items():
+            if (env := env_trials.surveyed(setup)) not in found:
+                found[env] = self._survey(setup) or self._runner.attempt(
+                    "Surveying one env alone", partial(_take_survey, runtime, setup)
+                )
+            if env == first:
+                result.survey = found[env]
+            elif survey := found[env]:
+                result.other_surveys[name] = survey
+
+    def _survey(self, setup: Setup) -> Survey | None:
+        if env_trials.surveyed(setup) == env_trials.surveyed(self._experiment.setup):
+            return self._result.survey
+        return self._result.other_surveys.get(variant(setup.overrides))
+
+    def _inform_forecast(self, runtime: Runtime) -> None:
+        result, (chosen, points) = self._result, series(self._result)
+        setup = self._setups[chosen.variant]
+        if not points or setup.settings.backend == "serial":
+            return
+        job = replace(setup.plan(points[-1].changes()), checkpoint=setup.checkpoint)
+        result.link = result.link or self._runner.attempt(
+            "Measuring the network", lambda: runtime.link(job.actors)
+        )
+        if survey := self._survey(setup):
+            seconds = setup.settings.seconds
+            result.queueing = result.queueing or self._runner.attempt(
+                "Stepping envs at the same instant",
+                lambda: env_trials.find_queueing(runtime, job, points[0], survey, seconds),
+            )
+        self._publish()
+
+    def _measure(self, runtime: Runtime) -> None:
+        schedule = [
+            (
+                entry,
+                env_trials.window_for(entry.job, self._survey(entry.setup), entry.setup.settings),
+            )
+            for index, entry in self._shuffled(self._entries, self._settings.repeats)
+            if index >= len(entry.point.repeats)
+        ]
+        narrator = SweepNarrator([(entry.job, window) for entry, window in schedule])
+        for done, (entry, window) in enumerate(schedule, start=1):
+            if not entry.given_up:
+                name = (
+                    f"[{done}/{len(schedule)}] {entry.name}, repeat {len(entry.point.repeats) + 1}"
+                )
+                narrator.begin(name)
+                untraced = not entry.baseline and entry.name not in self._traces.excerpts
+                job = replace(entry.job, trace=self._settings.trace and untraced)
+                with self._traces.keeping(entry.name, runtime, self._result):
+                    self._runner.measure(runtime, name, entry, job, window, narrator)
+                self._publish()
+
+    def _train(self, runtime: Runtime) -> None:
+        entries = [entry for entry in self._entries if not (entry.baseline or entry.given_up)]
+        schedule = self._shuffled(entries, self._settings.seeds)
+        for done, (index, entry) in enumerate(schedule, start=1):
+            if (seed := entry.job.seed + index) not in entry.trained_seeds:
+                name = f"[{done}/{len(schedule)}] training {entry.name}, seed {seed}"
+                error = self._runner.train(runtime, name, entry, seed)
+                self._result.error = error or self._result.error
+                self._publish()
+
+    def _shuffled(self, entries: list[Entry], passes: int) -> list[tuple[int, Entry]]:
+        """Each entry once in a pass, so that a drift in the machine falls on all of them alike."""
+        rng = random.Random(self._settings.seed)
+        schedule = []
+        for index in range(passes):
+            order = rng.sample(entries, len(entries))
+            if not index:  # only a Ray point reports its pace, for the estimate of the duration
+                order.sort(key=lambda entry: entry.baseline)
+            schedule += [(index, entry) for entry in order]
+        return schedule
+
+    def _publish(self) -> None:
+        self._analyse()
+        self._experiment.recording.save(self._result)
+        if self._observer is not None:
+            self._observer.saved(self._result)
+
+    def _analyse(self) -> None:
+        result = self._result
+        result.points = [entry.point for entry in self._entries if not entry.baseline]
+        result.baselines = [entry.point for entry in self._entries if entry.baseline]
+        summary.add_scaling(result.points)
+        for name, setup in self._setups.items():
+            alike = [point for point in result.points if point.variant == name]
+            failed = [point for point in alike if point.status == "failed"]
+            for point in (points := measured(alike)):
+                fewest = next(p for p in points if p.envs_per_actor == point.envs_per_actor)
+                point.bottleneck, point.verdict = judge(point, setup.settings, fewest, failed)
+        result.recommendation, _ = recommend(result.points, result.baselines)
+        if best := result.recommendation:
+            result.timeline = self._traces.excerpts.get(configuration(best), result.timeline)
+        doubts = [
+            warning
+            for name, points in by_problem(result.points).items()
+            for warning in recommend(points, [p for p in result.baselines if problem(p) == name])[1]
+        ]
+        result.warnings = [
+            *self._experiment.warnings,
+            *unseen.warnings(result),
+            *dict.fromkeys(doubts),
+            *summary.run_warnings(result.points, self._experiment.config["cuda_graph"]),
+            *self._runner.notes.values(),
+        ]
+        s = self._settings
+        cores = [s.forecast_cores] if s.forecast_cores else []
+        question = Question(s.forecast, cores, s.forecast_learner_speedup)
+        result.forecast, result.outlook = forecast(result, question)
+
+
+def _take_survey(runtime: Runtime, setup: Setup) -> Survey | None:
+    job = replace(setup.jobs[0], checkpoint=setup.checkpoint)
+    return env_trials.take_survey(runtime, job, setup.settings.seconds)

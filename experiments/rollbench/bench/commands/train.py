@@ -1,0 +1,218 @@
+"""One configuration, trained to a step budget or a target return."""
+
+import logging
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from rollbench.bench.experiment import Experiment
+from rollbench.bench.harness.narration import FaultNarrator, TrainingNarrator
+from rollbench.bench.harness.recording import Folder
+from rollbench.bench.harness.tensorboard import TensorBoard, check_installed
+from rollbench.bench.harness.tracing import Traces
+from rollbench.bench.live import LiveFeed, Observer
+from rollbench.config.job import Job, resumed
+from rollbench.config.settings import Settings
+from rollbench.core.data.checkpoint import Checkpoint
+from rollbench.core.errors import BadInput, ProcessDied, RunFailed
+from rollbench.core.metrics.measurements import Fault, Training
+from rollbench.results import checkpoints, store
+from rollbench.results.training import TrainResult
+from rollbench.runtime.interface import Runtime
+from rollbench.runtime.launch import surrounding_cluster
+from rollbench.runtime.progress import Progress
+from rollbench.runtime.stalls import RoleLost, Stalled
+
+log = logging.getLogger("rollbench")
+
+DEFAULT_ACTORS = 2
+
+_TABLE_COPIES = 5  # the replay's own, one to send, two in Ray's store, and the file's bytes
+
+
+def train(
+    env: str,
+    *,
+    out: Folder = None,
+    resume: bool = False,
+    address: str | None = None,
+    tensorboard: bool = False,
+    **settings: Any,
+) -> TrainResult:
+    """Train until `max_steps` samples are used, or an evaluation confirms `target_return`.
+
+    `settings` are the command line's options, with underscores. With `out`, that folder gets
+    result.json, report.html, checkpoint.npz and policy.npz. Raises `BadInput` or `RunFailed`.
+    """
+    return run_training({"env": env, **settings}, out, resume, address, tensorboard, None)
+
+
+def run_training(
+    settings: dict[str, Any],
+    out: Folder,
+    resume: bool,
+    address: str | None,
+    tensorboard: bool,
+    observer: Observer | None,
+) -> TrainResult:
+    if tensorboard:
+        if out is None:
+            raise BadInput("tensorboard needs a folder: give `out`")
+        check_installed()
+    if settings.get("actors") is None:
+        settings["actors"] = DEFAULT_ACTORS
+    parsed = Settings.parse(settings | {"baseline": False})
+    if parsed.checkpoint is not None:
+        raise BadInput("checkpoint is a sweep's setting; train goes on from its own by --resume")
+    parsed.require_one_point("train")
+    address = surrounding_cluster(parsed) if address is None else address
+    experiment = Experiment(parsed, out, address=address, resume=resume)
+    earlier, task = experiment.earlier(TrainResult), experiment.setup.training_task()
+    final = earlier.evaluation if earlier and earlier.status == "complete" else None
+    if earlier and final and task.is_met_by(final) and task.is_scored_like(final):
+        log.info("This run is complete; raise --max-steps or --target-return to go on")
+        return earlier
+    return _Training(experiment, earlier, tensorboard, observer).run()
+
+
+class _Training:
+    """Keeps the result, the checkpoint and the policy in step, and restarts from the checkpoint."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        earlier: TrainResult | None,
+        tensorboard: bool,
+        observer: Observer | None,
+    ) -> None:
+        self._experiment, settings = experiment, experiment.settings
+        self._tensorboard, self._feed = tensorboard, LiveFeed(observer)
+        self._job = replace(
+            experiment.jobs[0], save_replay=settings.save_replay, trace=settings.trace
+        )
+        self._task = replace(
+            experiment.setup.training_task(), checkpoint_seconds=settings.checkpoint_seconds
+        )
+        self._result = TrainResult(**experiment.header())
+        self._checkpoint: Checkpoint | None = None  # the latest
+        if settings.save_replay:
+            self._check_table()
+        if earlier and experiment.recording.folder:
+            self._take_over(earlier, experiment.recording.folder)
+
+    def run(self) -> TrainResult:
+        result, most = self._result, self._job.max_restarts
+        faults: list[Fault] = []
+        with (
+            self._experiment.running(result) as runtime,
+            Traces(self._experiment).keeping("training", runtime, result),
+        ):
+            if self._checkpoint:
+                self._write(self._checkpoint)  # a kill may have left the policy one behind
+            for restarts in count():
+                try:
+                    training = self._attempt(runtime)
+                    break
+                except ProcessDied as error:
+                    if restarts == most:
+                        raise RunFailed(
+                            f"after {most} restarts (--max-restarts), {error}"
+                        ) from None
+                    log.warning("Going back to the last checkpoint, since %s", error)
+                    result.restarts.append(str(error).splitlines()[0])
+                    faults += error.faults if isinstance(error, RoleLost) else []
+            result.training = training = replace(training, faults=faults + training.faults)
+            result.samples, result.evaluation = training.samples, training.evaluation
+            result.curve = training.curve
+            FaultNarrator()(training.faults)
+        return result
+
+    def _attempt(self, runtime: Runtime) -> Training:
+        job, task = self._job, self._task
+        if checkpoint := self._checkpoint:
+            job, task = resumed(job, checkpoint), replace(task, earlier=checkpoint.counters)
+            log.info("Resuming at %s samples%s", f"{job.resumed_at:,}", _refilling(job, checkpoint))
+        narrator = TrainingNarrator("Training", task)
+        stalled_before = self._result.stalled_seconds
+
+        board = None
+        if self._tensorboard:
+            with self._experiment.recording.writing() as folder:
+                board = TensorBoard(folder, task.earlier)
+
+        def watch(progress: Progress) -> None:
+            narrator(progress)
+            self._feed.update(job, progress)
+            if board:
+                board(progress)
+            self._result.stalled_seconds = stalled_before + progress.stalled
+            if progress.learner.checkpoint:
+                self._keep(progress.learner.checkpoint)
+
+        try:
+            return runtime.run(job, task, watch)
+        except Stalled as error:  # the policy is none the worse
+            assert isinstance(error.figures, Training)
+            return error.figures
+        finally:
+            self._feed.end_run(None)
+            if board:
+                board.close()
+
+    def _keep(self, checkpoint: Checkpoint) -> None:
+        result = self._result
+        if result.evaluation or result.training:  # they go first, since they are the old policy's
+            result.evaluation = result.training = None
+            self._experiment.recording.save(result)
+        self._follow(checkpoint)
+        self._write(checkpoint)
+
+    def _write(self, checkpoint: Checkpoint) -> None:
+        if self._experiment.recording.folder:
+            with self._experiment.recording.writing() as folder:
+                checkpoints.save(checkpoint, self._job.collector.policy, folder)
+                store.save(self._result, folder)
+
+    def _follow(self, checkpoint: Checkpoint) -> None:
+        self._checkpoint, counters = checkpoint, checkpoint.counters
+        self._result.samples, self._result.curve = counters.samples, list(counters.curve)
+        self._result.diagnostics = list(counters.diagnostics)
+
+    def _take_over(self, earlier: TrainResult, folder: Path) -> None:
+        result, task = self._result, self._task
+        if (checkpoint := checkpoints.load(folder)) is None:
+            if earlier.samples:
+                raise BadInput(
+                    f"cannot resume: {folder / checkpoints.CHECKPOINT} is missing. "
+                    "To start again, choose another --out."
+                )
+            return
+        self._follow(checkpoints.fitted_to(checkpoint, self._job.collector.policy))
+        result.restarts, result.stalled_seconds = list(earlier.restarts), earlier.stalled_seconds
+        if (run := earlier.training) and run.updates == checkpoint.counters.updates:
+            met = None if task.target_return is None else task.meets_target(run.evaluation)
+            result.training, result.evaluation = replace(run, reached_target=met), run.evaluation
+
+    def _check_table(self) -> None:
+        job, memory = self._job, self._experiment.machine.memory_bytes
+        if not job.demand.prefill:
+            self._result.warnings.append(
+                warning := "--save-replay is ignored: it is for off-policy runs."
+            )
+            log.warning("%s", warning)
+            return
+        row = job.algorithm.table.sample_bytes(job.collector.policy.spaces)
+        if (needed := _TABLE_COPIES * row * job.demand.capacity) > memory:
+            raise BadInput(
+                f"--save-replay needs room for {_TABLE_COPIES} copies of the table, which is "
+                f"{needed / 2**30:.1f} GiB, and this machine has {memory / 2**30:.1f}. "
+                f"--replay-capacity {memory // (_TABLE_COPIES * row)} would fit."
+            )
+
+
+def _refilling(job: Job, checkpoint: Checkpoint) -> str:
+    if checkpoint.table:
+        return ", with the saved replay"
+    prefill = job.demand.prefill
+    return f"; the replay starts empty, and refills with {prefill:,} samples" if prefill else ""

@@ -1,0 +1,114 @@
+"""Chooses the next candidate to measure. docs/tune.md has the method."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from rollbench.analysis import moves
+from rollbench.analysis.recommendation import TOLERANCE, measured, median
+from rollbench.analysis.summary import usage_by_role
+from rollbench.bench.commands.tune.space import Candidate, Space
+from rollbench.core.metrics.sizing import ACTOR_BYTES
+from rollbench.core.metrics.survey import Survey
+from rollbench.results.sweep import Point
+
+_CLOSE = 0.85  # of the leader's rate: noise in a short window could hide a better candidate
+_SLACK = 1.15  # by which a ceiling may be too low
+_MOST_CONTENDERS = 4
+
+
+@dataclass(frozen=True)
+class Search:
+    space: Space
+    tried: Mapping[Candidate, Point]
+    survey: Survey | None
+    width: int  # samples in a step of one env
+    memory_bytes: float
+
+    def ranked(self) -> list[Candidate]:
+        """Those with a rate, the fastest first."""
+        rated = [each for each, point in self.tried.items() if measured([point])]
+        return sorted(rated, key=self._rate, reverse=True)
+
+    def contenders(self) -> list[Candidate]:
+        ranked = self.ranked()[:_MOST_CONTENDERS]
+        return [each for each in ranked if self._rate(each) >= _CLOSE * self._rate(ranked[0])]
+
+    def proposals(self) -> Iterator[tuple[Candidate, float]]:
+        """Each with the rate to expect. The verdicts' moves come first, and the leader's first."""
+        contenders = self.contenders()
+        for kind in (moves.indicated, moves.others):
+            for start in contenders[:2] if kind is moves.indicated else contenders:
+                point = self.tried[start]
+                for move in kind(point, start.vectorization):
+                    end = self.space.moved(start, point.rollout_length, move)
+                    if end and self._may_win(end, start, move, contenders[0]):
+                        growth = end.stepping / start.stepping
+                        expected = median(point) * min(growth, math.sqrt(growth))
+                        yield end, min(expected, self.env_ceiling(end))
+
+    def finalists(self) -> list[Candidate]:
+        """The winner and the runner-up, and the best on Ray, which a plan rests on."""
+        ranked = self.ranked()
+        winner = (
+            [cheapest_of_the_best({each: self.tried[each] for each in ranked})] if ranked else []
+        )
+        best = list(dict.fromkeys(winner + ranked))[:2]
+        on_ray = [each for each in best + ranked if each.backend == "ray"]
+        return list(dict.fromkeys(best + on_ray[:1]))
+
+    def env_ceiling(self, each: Candidate) -> float:
+        """The rate if nothing but the env took time."""
+        if self.survey is None:
+            return math.inf
+        return each.stepping * self.width / self.survey.sample_seconds
+
+    def _may_win(self, end: Candidate, start: Candidate, move: moves.Move, best: Candidate) -> bool:
+        if end in self.tried or self._memory(end) > self.memory_bytes:
+            return False
+        for other, point in self.tried.items():
+            alike = (other.vectorization, other.backend) == (end.vectorization, end.backend)
+            larger = end.actors >= other.actors and end.envs_per_actor >= other.envs_per_actor
+            if point.status == "failed" and alike and larger and end[:2] != start[:2]:
+                return False
+        point = self.tried[start]
+        if move == moves.CPU and point.gpu_utilization is None:
+            return False
+        if move == moves.ASYNC and self._threads_work():
+            return False
+        ceiling = self.env_ceiling(end)
+        if move == moves.ONE_PROCESS:  # where the stages take turns
+            roles = usage_by_role(point.repeats)
+            actors = roles["actors"]
+            acting = actors.working("env_step", "reset", "inference")
+            if start.at_once:  # the waits overlap, but threads compute in turn
+                computing = actors.cpu / actors.samples * (start.vectorization == "threads")
+                acting = max(acting / start.actors, min(acting, computing))
+            ceiling = min(ceiling, 1 / (acting + roles["learner"].working("update")))
+        return _SLACK * ceiling >= self._rate(best)
+
+    def _threads_work(self) -> bool:
+        return any(each.vectorization == "threads" for each in self.ranked())
+
+    def _memory(self, each: Candidate) -> float:
+        """Each process's own memory counts as its envs', so the largest point tells it best."""
+        seen = [(c, self.tried[c].repeats[-1].memory_bytes) for c in self.ranked()]
+        per_env = [
+            max(0, used.get("actor", used.get("process", 0)) - ACTOR_BYTES) / c.envs_per_actor
+            for c, used in seen
+            if c.vectorization != "async"
+        ]
+        central = max(used.get("learner", 0) + used.get("replay", 0) for _, used in seen)
+        return central + each.processes * ACTOR_BYTES + each.envs * min(per_env, default=0)
+
+    def _rate(self, each: Candidate) -> float:
+        return median(self.tried[each])
+
+
+def cheapest_of_the_best(points: Mapping[Candidate, Point]) -> Candidate:
+    def cost(each: Candidate) -> tuple[float, ...]:
+        on_gpu = points[each].gpu_utilization is not None
+        return on_gpu, each.processes, each.learner_threads, each.envs, -median(points[each])
+
+    enough = (1 - TOLERANCE) * max(map(median, points.values()))
+    return min((each for each, point in points.items() if median(point) >= enough), key=cost)

@@ -1,0 +1,305 @@
+"""A search from start to end: exploring, the final, and the check that the winner learns."""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from rollbench.analysis import summary
+from rollbench.analysis.compare.time_to_target import learns_slower
+from rollbench.analysis.recommendation import measured, median, rate
+from rollbench.analysis.statistics import welch
+from rollbench.bench.commands.tune.search import Search, cheapest_of_the_best
+from rollbench.bench.commands.tune.space import Candidate, Space, held
+from rollbench.bench.commands.tune.trials import Trials, Unfit
+from rollbench.bench.experiment import Experiment
+from rollbench.bench.harness import env_trials, paths
+from rollbench.bench.harness.points import Entry, Runner
+from rollbench.bench.harness.recording import Folder
+from rollbench.bench.live import Observer
+from rollbench.config import settings_file
+from rollbench.config.settings import Settings
+from rollbench.config.tune_settings import TuneSettings
+from rollbench.core.errors import BadInput, RunFailed
+from rollbench.results import store
+from rollbench.results.figures import configuration, counted
+from rollbench.results.sweep import Recommendation
+from rollbench.results.tune import BEST_FILE, Best, Gain, TuneResult
+from rollbench.runtime.interface import Runtime
+from rollbench.runtime.launch import surrounding_cluster
+
+log = logging.getLogger("rollbench")
+
+# Shares of the budget.
+_SURVEY, _TRIAL, _EXPLORING, _SEARCHING, _OVERRUN = 1 / 200, 1 / 90, 0.52, 0.62, 0.1
+_SHORTEST_TRIAL, _CLOSING = 0.6, 2.5  # seconds
+_MOST_TRIALS = 3  # of a contender
+_FINAL_ROUNDS = 4  # that the windows are sized for
+_FAR_BEHIND = 0.5  # of the leader's rate
+_SLOW_NETWORK = 300.0  # samples per second, to assume of a CNN or a user's network at first
+_USABLE_MEMORY = 0.8
+
+
+def tune(
+    env: str,
+    *,
+    out: Folder = None,
+    resume: bool = False,
+    address: str | None = None,
+    **settings: Any,
+) -> TuneResult:
+    """Search for the fastest way to run an env, for `budget` seconds.
+
+    `settings` are the command line's options, with underscores. One that would be searched is held
+    if it is given. With `out`, that folder gets result.json, report.html and best.yaml. Raises
+    `BadInput`, or `RunFailed` if Ray cannot start or no candidate works.
+    """
+    limits = TuneSettings.taken_from(settings)
+    parsed = Settings.parse({"env": env, **settings})
+    return run_tune(parsed, limits, out, resume=resume, address=address)
+
+
+def run_tune(
+    settings: Settings,
+    limits: TuneSettings,
+    out: Folder,
+    *,
+    resume: bool = False,
+    address: str | None = None,
+    observer: Observer | None = None,
+) -> TuneResult:
+    began = time.monotonic()
+    if settings.vary or settings.forecast or settings.trace:
+        raise BadInput("--vary, --forecast and --trace are for sweep; give it tune's best.yaml")
+    address = surrounding_cluster(settings) if address is None else address
+    choices = held(settings)
+    # The least that any candidate needs. A vector env of a fixed size may still overrule it.
+    least = settings.overridden({n: min(choices.get(n, (1,))) for n in Candidate._fields[:2]})
+    least.model_fields_set.difference_update({"envs_per_actor"} - set(choices))
+    experiment = Experiment(least, out, address=address, resume=resume)
+    experiment.config |= dict.fromkeys(Candidate._fields)
+    experiment.config |= settings.model_dump(mode="json", include=set(choices))
+    return _Tune(experiment, settings, limits, observer, began).run()
+
+
+class _Tune:
+    def __init__(
+        self,
+        experiment: Experiment,
+        settings: Settings,
+        limits: TuneSettings,
+        observer: Observer | None,
+        began: float,
+    ) -> None:
+        self._experiment, self._observer = experiment, observer
+        self._settings = settings = paths.located(settings)
+        earlier = experiment.earlier(TuneResult)
+        stored = earlier.limits if earlier else {}
+        self._limits = limits = TuneSettings.parse(stored | limits.model_dump(exclude_unset=True))
+        self._began = began
+        self._space = Space.of(experiment, settings, limits)
+        self._defaults = self._space.defaults(settings, experiment.settings.vectorization)
+        self._runner = Runner(observer, attached=experiment.site.address is not None)
+        self._trials = trials = Trials(experiment.site, settings, self._defaults, self._runner)
+        self._result = result = earlier or TuneResult(
+            points=[],
+            limits={},
+            defaults=trials.configuration(self._defaults),
+            **experiment.header(),
+        )
+        if any(getattr(limits, name) != stored[name] for name in stored.keys() - {"budget"}):
+            raise BadInput("cannot resume with other limits: only --budget may change")
+        result.status, result.error, result.limits = "running", None, limits.model_dump()
+        self._tried = {trials.candidate(point): point for point in result.points}
+        self._finalists = {trials.candidate(point): point for point in result.finalists}
+        self._passed_over: set[Candidate] = set()
+
+    def run(self) -> TuneResult:
+        needs = self._settings.overridden({"actors": self._defaults.actors, "baseline": False})
+        spent = self._result.seconds
+        try:
+            with self._experiment.running(self._result, needs) as runtime:
+                if spent:  # a resume does not pay for start-up again
+                    self._began = time.monotonic() - spent
+                self._survey(runtime)
+                self._explore(runtime)
+                self._narrow_down(runtime)
+                self._final(runtime)
+                if self._settings.target_return is not None:
+                    self._train(runtime)
+        finally:
+            if self._observer is not None:
+                self._observer.saved(self._result)
+        return self._result
+
+    @property
+    def _search(self) -> Search:
+        site, most = self._experiment.site, self._limits.max_memory
+        memory = math.inf if site.address else _USABLE_MEMORY * site.machine.memory_bytes
+        width = self._experiment.setup.environment.width
+        survey = self._result.survey
+        return Search(self._space, self._tried, survey, width, most * 2**30 if most else memory)
+
+    def _left(self, share: float = 1.0) -> float:
+        """Seconds until this share of the budget is spent, start-up and closing aside."""
+        whole, start = self._limits.budget - _CLOSING, self._result.startup_seconds or 0
+        return self._began + start + share * (whole - start) - time.monotonic()
+
+    def _survey(self, runtime: Runtime) -> None:
+        setup, seconds = self._experiment.setup, _SURVEY * self._limits.budget
+        job = replace(setup.jobs[0], checkpoint=setup.checkpoint)
+        self._trials.survey = self._result.survey = self._result.survey or self._runner.attempt(
+            "Surveying one env alone", lambda: env_trials.take_survey(runtime, job, seconds)
+        )
+
+    def _explore(self, runtime: Runtime) -> None:
+        while found := next(self._next_trials(), None):
+            self._trial(runtime, *found)
+        if not self._search.ranked():
+            first = next(iter(self._tried.values()), None)
+            why = f". At {configuration(first)}: {first.error}" if first else " with these settings"
+            raise RunFailed(f"no candidate works{why}")
+
+    def _next_trials(self) -> Iterator[tuple[Entry, float]]:
+        """Each with the rate to expect."""
+        search, usual = self._search, self._defaults
+        if not (started := bool(search.ranked())):
+            slow = _SLOW_NETWORK if self._experiment.jobs[0].collector.policy.encoder else 1e4
+            one_each = usual._replace(envs_per_actor=1)
+            starts = map(self._space.within, (usual, one_each, one_each._replace(actors=1)))
+            proposals = ((each, min(slow, search.env_ceiling(each))) for each in starts)
+        for each, expected in search.proposals() if started else proposals:
+            if each in self._tried or each in self._passed_over:
+                continue
+            if started and self._left(_EXPLORING) < self._trial_seconds:
+                return
+            try:
+                entry = self._trials.entry(each)
+            except BadInput as error:
+                self._pass_over(each, error, record=isinstance(error, Unfit) or not started)
+                continue
+            needed = self._trials.duration(each, expected, self._trial_seconds)
+            if not started or needed < self._left(_SEARCHING):
+                yield entry, expected
+
+    def _pass_over(self, each: Candidate, error: BadInput, record: bool) -> None:
+        self._passed_over.add(each)
+        if record and all(point.error != str(error) for point in self._tried.values()):
+            self._tried[each] = point = self._trials.refused(each, error)
+            log.info("%s: refused: %s", configuration(point), str(error).splitlines()[0])
+
+    @property
+    def _trial_seconds(self) -> float:
+        return max(_SHORTEST_TRIAL, _TRIAL * self._limits.budget)
+
+    def _narrow_down(self, runtime: Runtime) -> None:
+        """The contenders are measured again, for as long as they stay close to the leader."""
+        while len(contenders := self._search.contenders()) > 1:
+            each = min(contenders, key=lambda each: len(self._tried[each].repeats))
+            entry, expected = self._trials.entry(each, self._tried[each]), median(self._tried[each])
+            needed = self._trials.duration(each, expected, self._trial_seconds)
+            if len(entry.point.repeats) >= _MOST_TRIALS or needed > self._left(_SEARCHING):
+                return
+            self._trial(runtime, entry, expected)
+
+    def _trial(self, runtime: Runtime, entry: Entry, expected: float) -> None:
+        allowed = self._left(_SEARCHING + _OVERRUN) if self._search.ranked() else math.inf
+        deadline, seconds = time.monotonic() + allowed, self._trial_seconds
+        self._trials.measure(runtime, self._clock("search"), entry, expected, seconds, deadline)
+        self._tried[self._trials.candidate(entry.point)] = entry.point
+        self._publish()
+
+    def _final(self, runtime: Runtime) -> None:
+        """Fresh windows, since the best of many noisy trials is flattered by its luck."""
+        search = self._search
+        chosen = [*search.finalists(), *[self._defaults] * (self._defaults in search.ranked())]
+        entries = {each: self._trials.entry(each, self._finalists.get(each)) for each in chosen}
+        self._finalists = {each: entry.point for each, entry in entries.items()}
+        expected = {each: median(self._tried[each]) for each in entries}
+        close = [each for each in entries if expected[each] >= _FAR_BEHIND * max(expected.values())]
+        seconds = max(_SHORTEST_TRIAL, self._left() / len(entries) / _FINAL_ROUNDS / 1.3)
+        took = dict.fromkeys(entries, 0.0)  # in the latest round
+        for number in range(self._settings.repeats):
+            # Those far behind cannot win. If time is short, two windows give the gain its interval.
+            short = (self._settings.repeats - number) * sum(took.values()) > self._left()
+            rivals = close if number >= 2 and short else list(entries)
+            if number >= 2 and 0.8 * sum(took[each] for each in rivals) > self._left():
+                break
+            for each in rivals[:: -1 if number % 2 else 1]:
+                entry, began = entries[each], time.monotonic()
+                if len(entry.point.repeats) == number and entry.point.status != "failed":
+                    name = self._clock("final")
+                    length = seconds if each in close else self._trial_seconds
+                    self._trials.measure(runtime, name, entry, expected[each], length, math.inf)
+                    self._finalists[each] = entry.point
+                    self._publish()
+                took[each] = time.monotonic() - began
+        if not measured(self._finalists.values()):
+            raise RunFailed("every finalist failed when it was measured again")
+        self._publish()
+
+    def _train(self, runtime: Runtime) -> None:
+        rivals = dict.fromkeys([self._fastest(), self._defaults])
+        entries = [
+            self._trials.entry(each, self._finalists[each])
+            for each in rivals
+            if each in self._finalists and measured([self._finalists[each]])
+        ]
+        spent = self._result.seconds
+        for index in range(self._settings.seeds):
+            for entry in entries[:: -1 if index % 2 else 1]:
+                if (seed := self._settings.seed + index) not in entry.trained_seeds:
+                    self._runner.train(runtime, f"training {entry.name}, seed {seed}", entry, seed)
+                    self._began = time.monotonic() - spent  # it is outside the budget
+                    self._publish()
+
+    def _clock(self, stage: str) -> str:
+        return f"[{time.monotonic() - self._began:.0f}/{self._limits.budget:g} s, {stage}]"
+
+    def _fastest(self) -> Candidate:
+        return cheapest_of_the_best({e: p for e, p in self._finalists.items() if measured([p])})
+
+    def _publish(self) -> None:
+        result = self._result
+        result.seconds = time.monotonic() - self._began
+        result.points, result.finalists = list(self._tried.values()), [*self._finalists.values()]
+        result.warnings = [
+            *self._experiment.warnings,
+            *summary.run_warnings(result.finalists, self._settings.cuda_graph),
+            *self._runner.notes.values(),
+            *self._caveats(),
+        ]
+        if measured(result.finalists):
+            self._choose()
+        self._experiment.recording.save(result)
+        if result.best and self._experiment.recording.folder:
+            with self._experiment.recording.writing() as out:
+                store.write_text(out / BEST_FILE, settings_file.text(result.best.settings))
+        if self._observer is not None:
+            self._observer.saved(result)
+
+    def _choose(self) -> None:
+        result, each = self._result, self._fastest()
+        usual = self._finalists.get(self._defaults)
+        if usual and learns_slower(self._finalists[each], usual):
+            each = self._defaults
+        point = self._finalists[each]
+        settings = settings_file.settings_of(self._trials.entry(each).setup.settings)
+        result.best = Best(**point.identity(), settings=settings, samples_per_second=rate(point))
+        result.recommendation = Recommendation(**point.identity())
+        others = rate(usual).values if usual and usual is not point and measured([usual]) else []
+        test = welch(others, rate(point).values)
+        result.gain = Gain(ratio=test.ratio, low=test.low, high=test.high) if test else None
+
+    def _caveats(self) -> Iterator[str]:
+        for each, point in self._finalists.items():
+            if point.repeats and (job := self._trials.shrunk.get(each)):
+                yield (
+                    f"To fit the budget, {configuration(point)} was measured with a batch of "
+                    f"{job.options.batch_size:,} and rollouts of "
+                    f"{counted(job.collector.rollout_length, 'step')}."
+                )
+        if self._result.seconds > (1 + _OVERRUN) * self._limits.budget:
+            yield "The budget was too short for this env: it went over, and tried little."

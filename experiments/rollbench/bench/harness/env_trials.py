@@ -1,0 +1,73 @@
+"""A sweep's trials of the env alone: the survey, and whether its copies queue for each other."""
+
+import time
+from dataclasses import replace
+from functools import partial
+
+from rollbench.actors.inspection import queueing
+from rollbench.actors.inspection.surveying import TakeSurvey
+from rollbench.actors.stepping.interface import EVERY_ENV
+from rollbench.bench.harness.setup import Setup
+from rollbench.config.job import Job
+from rollbench.config.settings import Settings
+from rollbench.core.metrics.coverage import Coverage
+from rollbench.core.metrics.survey import Queueing, Survey
+from rollbench.core.metrics.timers import Usage
+from rollbench.results.sweep import Point
+from rollbench.runtime.interface import Runtime
+from rollbench.runtime.window import LONGEST, Measure
+
+_SURVEY = 5  # times --seconds, once enough episodes have ended
+_ROLLOUT_LENGTH = 256
+_MOST_MEETING = 8  # actors
+_NOTICE_SECONDS = 0.3  # for the order to meet to reach every actor
+
+
+def surveyed(setup: Setup) -> str:
+    """The same for setups that one survey serves."""
+    workload = setup.settings.model_dump_json(include={"env_kwargs", "wrapper", "checkpoint"})
+    return f"{workload} {setup.environment.vectorization == 'native'}"
+
+
+def take_survey(runtime: Runtime, job: Job, seconds: float) -> Survey | None:
+    """None for an env that cannot be had alone."""
+    if (job.collector.environment.fixed_envs or 1) > 1:
+        return None
+    trial = TakeSurvey(_SURVEY * seconds, LONGEST * seconds)
+    (survey,) = runtime.trial(_resized(job, actors=1, envs=1), lambda: trial)
+    return survey
+
+
+def window_for(job: Job, survey: Survey | None, settings: Settings) -> Measure:
+    how, envs = job.collector.environment.vectorization, job.collector.envs
+    in_lock_step = how in ("threads", "async") and job.collector.readiness.least(envs) == envs
+    at_once, batched = envs if in_lock_step else 1, 1 if how == "sync" else envs
+    coverage = Coverage.of(survey, at_once, batched) if survey else None
+    return Measure(settings.seconds, coverage, settings.quick_seconds)
+
+
+def find_queueing(
+    runtime: Runtime, job: Job, alone: Point, survey: Survey, seconds: float
+) -> Queueing | None:
+    """Of the job's actors. `alone` is the point with the fewest, which tells a step's time."""
+    in_turn = job.collector.environment.vectorization == "sync"
+    actors, envs = min(job.actors, _MOST_MEETING), 1 if in_turn else job.collector.envs
+    usage = Usage.total(each.actors for each in alone.repeats)
+    samples = envs * job.collector.environment.width  # in a step
+    step = samples * usage.share("env_step") * usage.seconds / usage.samples
+    turn = 1.3 * step * max(survey.by_age) + 1e-3
+    period = queueing.Meet.round_seconds(actors, turn)
+    rounds = max(queueing.LEAST_ROUNDS, int(2 * seconds / period))
+    settling = min(survey.slow_steps, int(_SURVEY * seconds / turn)) + 2
+    wait = _NOTICE_SECONDS + settling * turn + min(survey.slow_seconds, _SURVEY * seconds)
+    if actors < 2 or rounds * period > 2 * LONGEST * seconds:
+        return None
+    meet = partial(queueing.Meet, actors, turn, rounds, settling)
+    timings = runtime.trial(_resized(job, actors, envs), lambda: meet(time.time() + wait))
+    return queueing.analyse(timings, samples)
+
+
+def _resized(job: Job, actors: int, envs: int) -> Job:
+    length = min(job.collector.rollout_length, _ROLLOUT_LENGTH)
+    collector = replace(job.collector, envs=envs, rollout_length=length, readiness=EVERY_ENV)
+    return replace(job, actors=actors, collector=collector)

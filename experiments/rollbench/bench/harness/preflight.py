@@ -1,0 +1,62 @@
+"""Refuses, before anything starts, what this machine cannot possibly run."""
+
+import re
+from itertools import pairwise
+
+from rollbench.config.job import Job
+from rollbench.config.settings import Settings
+from rollbench.core.errors import BadInput
+from rollbench.core.metrics.sizing import ACTOR_BYTES
+from rollbench.results.common import Machine
+
+
+def check_address(address: str, backend: str = "ray") -> None:
+    if backend == "serial":
+        raise BadInput("--address needs --backend ray")
+    if not re.fullmatch(r"auto|[^/\s]+:\d+", address):
+        raise BadInput(f"--address must be auto or HOST:PORT, not {address!r}")
+
+
+def check_machine(settings: Settings, machine: Machine) -> None:
+    if settings.device == "cuda" and not machine.gpus:
+        raise BadInput(
+            "--device cuda needs an NVIDIA GPU, and none is visible (check nvidia-smi and "
+            "CUDA_VISIBLE_DEVICES). Use --device cpu."
+        )
+    if settings.precision != "float32" and (settings.device == "cpu" or not machine.gpus):
+        from rollbench.learner.compute.device import (  # imports torch
+            check_precision,
+            resolve_device,
+        )
+
+        check_precision(resolve_device("cpu"), settings.precision)
+    actors = max(settings.actors)
+    if settings.backend == "ray" and actors * ACTOR_BYTES > machine.memory_bytes:
+        raise BadInput(
+            f"{actors:,} actors of at least {ACTOR_BYTES // 2**20} MiB each do not fit in "
+            f"{machine.memory_bytes / 2**30:.1f} GiB. Measure fewer, and use --forecast."
+        )
+
+
+def check_memory(job: Job, machine: Machine) -> None:
+    """The sizes here are lower bounds, and the refusal names the largest."""
+    s, policy = job.options, job.collector.policy
+    observation = policy.spaces.observations.nbytes
+    row = observation + 4 * (policy.spaces.actions.size + 2)
+    mlp = sum(i * o for i, o in pairwise((policy.widths[0], *s.hidden)))
+    # Only the MLP is copied for every network, since they may share an encoder.
+    learner = max(job.demand.weight_copies * mlp, 4 * policy.size)
+    sizes = {
+        "the networks (--hidden or --network)": 4 * (learner + policy.size),
+        "the batches (--batch-size)": (
+            2 * job.demand.rows_per_update * row + 4 * s.batch_size * max(s.hidden)
+        ),
+        "the rollouts (--rollout-length with --envs-per-actor)": 2 * job.round_size * row,
+    }
+    if (needed := sum(sizes.values())) > machine.memory_bytes:
+        largest = max(sizes, key=sizes.__getitem__)
+        raise BadInput(
+            f"with observations of {observation:,} bytes, this run needs over "
+            f"{needed / 2**30:,.1f} GiB of memory, and there are "
+            f"{machine.memory_bytes / 2**30:.1f}. {sizes[largest] / 2**30:,.1f} are for {largest}."
+        )

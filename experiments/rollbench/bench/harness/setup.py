@@ -1,0 +1,98 @@
+"""Settings that have been held against the env and the machine, and the jobs that they give."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rollbench.actors.envs.environment import Environment
+from rollbench.bench.harness import first_look, paths, preflight
+from rollbench.bench.harness.code_hashes import code_hashes
+from rollbench.bench.harness.opponents import find_opponent
+from rollbench.config.job import Job, learner_threads, plan
+from rollbench.config.settings import Settings
+from rollbench.core.errors import BadInput
+from rollbench.results import checkpoints
+from rollbench.results.common import Machine
+from rollbench.runtime.budget import Train
+from rollbench.runtime.evaluation import Rules
+
+_SEEN_BY_THE_LOOK = {"env_kwargs", "wrapper", "vectorization", "autoreset"}
+
+
+class Site:
+    """Where a run takes place. It takes the first look once for each way of making the env."""
+
+    def __init__(self, machine: Machine, address: str | None, resumed: Path | None) -> None:
+        self.machine, self.address = machine, address
+        self.resumed = resumed  # the folder of a training run to go on with
+        self._looks: dict[tuple[str, bool, bool], Environment | BadInput] = {}
+
+    def look(self, settings: Settings) -> Environment:
+        key = (
+            settings.model_dump_json(include=_SEEN_BY_THE_LOOK),
+            max(settings.envs_per_actor) > 1,
+            settings.backend == "serial" and max(settings.actors) > 1,
+        )
+        if key not in self._looks:
+            try:
+                self._looks[key] = first_look.look(settings)
+            except BadInput as error:
+                self._looks[key] = error
+        if isinstance(found := self._looks[key], BadInput):
+            raise found
+        return found
+
+
+class Setup:
+    """Making one raises `BadInput` for whatever can be known to be wrong before Ray starts."""
+
+    def __init__(self, site: Site, settings: Settings, overrides: Mapping[str, Any]) -> None:
+        self.overrides = dict(overrides)  # that tell it from the run's other setups
+        self._site, machine = site, site.machine
+        self._typed = settings.model_dump(mode="json", include=set(paths.PATH_SETTINGS))
+        settings = paths.located(settings)
+        if site.address is None:
+            preflight.check_machine(settings, machine)
+        else:
+            preflight.check_address(site.address, settings.backend)
+        local = site.look(settings)
+        self._inputs = None
+        if start := settings.checkpoint or site.resumed:
+            self._inputs = checkpoints.trained_inputs(start, local)
+        self.warnings = [*settings.unused(), *local.warnings]
+        if self._inputs:
+            self.warnings += self._inputs.warnings(local.spaces, settings.normalize)
+            local = replace(local, spaces=self._inputs.spaces)
+        threads = learner_threads(settings, machine.usable_cores)
+        self.settings = first_look.with_env_defaults(settings, local).model_copy(
+            update={"learner_threads": threads, "vectorization": local.vectorization}
+        )
+        self.environment = replace(local, source=local.source.shipped()) if site.address else local
+        self.user_code = code_hashes(settings, local.files)
+        # The largest is planned first, so that a refusal's advice suits them all.
+        self.jobs = [self.plan(point) for point in reversed(self.settings.points())][::-1]
+        if site.address is None:
+            preflight.check_memory(self.jobs[-1], machine)
+        path, policy = settings.checkpoint, self.jobs[0].collector.policy
+        self.checkpoint = None if path is None else checkpoints.to_start_from(path, policy)
+        self._opponent = find_opponent(settings, self._typed["opponent"], self.jobs[0].collector)
+
+    def plan(self, changes: Mapping[str, Any]) -> Job:
+        """`changes` may repeat its own overrides."""
+        settings = self.settings.overridden(
+            {name: value for name, value in changes.items() if name not in self.overrides}
+        )
+        if self._inputs and self._inputs.normalized is not None:
+            settings = settings.model_copy(update={"normalize": self._inputs.normalized})
+        memory, attached = self._site.machine.memory_bytes, self._site.address is not None
+        return plan(settings, self.environment, memory, attached)
+
+    def config(self) -> dict[str, Any]:
+        """Every setting, with defaults filled in and paths as they were typed."""
+        return self.settings.model_dump(mode="json") | self._typed
+
+    def training_task(self) -> Train:
+        s = self.settings
+        rules = Rules(s.eval_episodes, s.eval_episode_steps, s.eval_actors, self._opponent)
+        return Train(s.max_steps, s.target_return, s.eval_every, rules)

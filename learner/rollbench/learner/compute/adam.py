@@ -1,0 +1,63 @@
+"""Adam over flat parameters. Importing `torch.optim`'s would cost a second of start-up."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from rollbench.core.models.distributions import View
+from rollbench.learner.networks.layers import Parameters
+
+BETA1, BETA2 = 0.9, 0.999
+
+
+class Adam:
+    def __init__(self, parameters: Parameters, eps: float, max_norm: float | None = None) -> None:
+        self.values, self.grad = parameters.flat, parameters.flat_grad
+        self.eps, self.max_norm = eps, max_norm
+        self.mean = torch.zeros_like(self.values)
+        self.square = torch.zeros_like(self.values)
+        self.steps = self.values.new_zeros(())
+        self._norm: View = None
+
+    def state(self) -> list[Tensor]:
+        return [self.values, self.mean, self.square, self.steps]
+
+    def gradient_norm(self) -> View:
+        """In the latest step, before any clipping."""
+        return self.grad.norm() if self.max_norm is None else self._norm
+
+    def step(self, learning_rate: Tensor) -> None:
+        if self.max_norm is not None:
+            self._norm = self.grad.norm()
+            self.grad *= (self.max_norm / (self._norm + 1e-6)).clamp_(max=1)
+        self.steps += 1
+        self.mean.lerp_(self.grad, 1 - BETA1)
+        self.square.lerp_(self.grad.square(), 1 - BETA2)
+        spread = (self.square / (1 - BETA2**self.steps)).sqrt_().add_(self.eps)
+        self.values -= learning_rate / (1 - BETA1**self.steps) * self.mean / spread
+
+
+class FusedAdam(Adam):
+    """The same step, clipping included, in the one kernel behind `torch.optim.Adam(fused=True)`."""
+
+    def __init__(self, parameters: Parameters, eps: float, max_norm: float | None = None) -> None:
+        super().__init__(parameters, eps, max_norm)
+        # The CUDA kernel gives up to 65,536 numbers of a tensor to one block of threads, so a flat
+        # tensor would leave the GPU idle. One launch takes 32 pieces, and reads them by fours.
+        length = 4 * math.ceil(len(self.values) / (4 * 32))
+        self._pieces = [t.split(length) for t in (self.values, self.grad, self.mean, self.square)]
+        self._steps = [self.steps] * len(self._pieces[0])
+
+    def step(self, learning_rate: Tensor) -> None:
+        excess = None
+        if self.max_norm is not None:
+            self._norm = torch.linalg.vector_norm(self.grad)
+            excess = (self._norm + 1e-6).div_(self.max_norm).clamp_(min=1)
+        self.steps += 1
+        values, grads, means, squares = self._pieces
+        torch._fused_adam_(
+            values, grads, means, squares, [], self._steps,
+            lr=learning_rate, beta1=BETA1, beta2=BETA2, eps=self.eps, grad_scale=excess,
+            weight_decay=0.0, amsgrad=False, maximize=False,
+        )  # fmt: skip

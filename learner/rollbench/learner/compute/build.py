@@ -1,0 +1,49 @@
+"""Putting a learner together."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from rollbench.core.metrics.device import Compute
+from rollbench.core.models.policy import PolicySpec
+from rollbench.core.options.learning import AlgorithmOptions
+from rollbench.learner.compute.cpu_executor import CPUExecutor
+from rollbench.learner.compute.cpu_kernels import CPUKernels
+from rollbench.learner.compute.cuda_executor import CUDAExecutor
+from rollbench.learner.compute.device import check_precision, resolve_device
+from rollbench.learner.compute.kernels import Kernels
+from rollbench.learner.compute.pipeline import Executor, Pipeline
+from rollbench.learner.compute.update import Update
+from rollbench.learner.interface import Learner
+
+# Without kernels, the update is the reference that tests compare with: all of it is plain torch.
+BuildUpdate = Callable[[PolicySpec, Any, torch.device, np.random.Generator, Kernels | None], Update]
+
+
+def build_learner(
+    build_update: BuildUpdate,
+    spec: PolicySpec,
+    options: AlgorithmOptions,
+    compute: Compute,
+    seed: int,
+    plain: bool = False,
+) -> Learner:
+    """A learner that is warm, yet untrained. `plain` builds the reference."""
+    device = resolve_device(compute.device)
+    check_precision(device, compute.precision)
+    rng = np.random.default_rng(seed)
+    kernels, torch_threads = None if plain else Kernels(compute.precision), compute.threads
+    if device.type == "cpu" and not plain:
+        # An encoder is one network with large layers, so torch gets all the threads.
+        kernels = CPUKernels(1 if spec.encoder else compute.threads, compute.precision)
+        torch_threads = compute.threads if spec.encoder else kernels.torch_threads
+    torch.set_num_threads(torch_threads)
+    update = build_update(spec, options, device, rng, kernels)
+    executor: Executor
+    if device.type == "cpu":
+        executor = CPUExecutor(update, compute, compiled=not plain)
+    else:
+        executor = CUDAExecutor(update, compute)
+    return Pipeline(update, executor, spec, rng)

@@ -1,0 +1,112 @@
+"""The same operations for a CPU: a compiled matrix product, and compiled loops for the rest."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rollbench.core.metrics.device import Precision
+from rollbench.core.models.distributions import View
+from rollbench.learner.compute import loops
+from rollbench.learner.compute.adam import BETA1, BETA2, Adam
+from rollbench.learner.compute.kernels import Activation, Kernels, Program, run
+from rollbench.learner.compute.matmul import matmul
+from rollbench.learner.networks.layers import Parameters
+
+# `matmul` works in tiles, which pays only for a result wider and higher than this.
+_THIN = 8
+# `matmul` has one thread. From this many multiplications, several of torch's are faster.
+_WORTH_TORCHS_THREADS = 100_000_000
+# Fewer multiplications than this are over too soon to repay waking a thread.
+_WORTH_A_THREAD = 4_000_000
+_CODES = {"linear": loops.LINEAR, "relu": loops.RELU, "tanh": loops.TANH}
+
+
+class CompiledAdam(Adam):
+    """The same step in one loop."""
+
+    def __init__(self, parameters: Parameters, eps: float, max_norm: float | None = None) -> None:
+        super().__init__(parameters, eps, max_norm)
+        self._arrays = [t.numpy() for t in (self.values, self.grad, self.mean, self.square)]
+        self._steps = self.steps.numpy()
+
+    def step(self, learning_rate: Tensor) -> None:
+        values, grad, mean, square = self._arrays
+        self._steps += 1
+        steps, shrink = float(self._steps), 1.0
+        if self.max_norm is not None:
+            self._norm = math.sqrt(np.square(grad).sum())
+            shrink = min(1.0, self.max_norm / (self._norm + 1e-6))
+        rate, debias = learning_rate.item() / (1 - BETA1**steps), 1 / (1 - BETA2**steps)
+        constants = np.array([shrink, 1 - BETA1, 1 - BETA2, rate, debias, self.eps], np.float32)
+        loops.adam(values, grad, mean, square, constants)
+
+
+class CPUKernels(Kernels):
+    """With two threads or more, a helper thread takes one of the twins.
+
+    That stands up to busy cores. BLAS's own threads spin at a barrier in every product, and make
+    an update several times slower than one thread does once an actor wants one of their cores.
+    """
+
+    xp = np  # on a few thousand numbers, a call costs under half of torch's
+    adam = CompiledAdam
+
+    def __init__(self, threads: int = 1, precision: Precision = "float32") -> None:
+        super().__init__(precision)
+        self.torch_threads = max(1, threads // 2)  # for the caller and the helper, each
+        self._helper = None
+        if threads > 1:  # its thread ends when it is collected
+            self._helper = ThreadPoolExecutor(1, "learner", _start_helper, (self.torch_threads,))
+
+    def view(self, tensor: Tensor) -> View:
+        return tensor.numpy()
+
+    def twins(self, program: Callable[[slice], Program], work: int) -> Program:
+        """One copy at a time, so that a layer finds its input still in the cache."""
+        return self.together([program(slice(0, 1)), program(slice(1, 2))], work)
+
+    def together(self, programs: list[Program], work: int) -> Program:
+        if self._helper and len(programs) == 2 and work >= _WORTH_A_THREAD:
+            return [partial(_run_both, self._helper, *programs)]
+        return super().together(programs, work)
+
+    def float_product(self, a: Tensor, b: Tensor, out: Tensor) -> Program:
+        return [compiled_product(a[0], b[0], out[0], self.torch_threads)]
+
+    def activate(self, out: Tensor, bias: Tensor, activation: Activation) -> Program:
+        return [partial(loops.activate, out[0].numpy(), bias[0].numpy(), _CODES[activation])]
+
+    def slope(
+        self, grad: Tensor, out: Tensor, bias_grad: Tensor | None, activation: Activation
+    ) -> Program:
+        sums = np.empty(grad.shape[1], np.float32) if bias_grad is None else bias_grad[0].numpy()
+        return [partial(loops.slope, grad[0].numpy(), out[0].numpy(), sums, _CODES[activation])]
+
+
+def compiled_product(a: Tensor, b: Tensor, out: Tensor, torch_threads: int) -> Callable[[], object]:
+    """A call that computes out = a @ b. The kernel follows from the shapes, never from a timing."""
+    if torch_threads > 1 and a.numel() * b.shape[1] >= _WORTH_TORCHS_THREADS:
+        return partial(torch.mm, a, b, out=out)
+    left, right, result = a.numpy(), b.numpy(), out.numpy()
+    if min(result.shape) <= _THIN and left.flags.c_contiguous and right.flags.f_contiguous:
+        return partial(loops.dots, left, right.T, result)
+    return partial(matmul, left, right, result)
+
+
+def _start_helper(torch_threads: int) -> None:
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(torch_threads)
+
+
+def _run_both(helper: ThreadPoolExecutor, first: Program, second: Program) -> None:
+    offered = helper.submit(run, second)
+    run(first)
+    if offered.cancel():  # the helper has not been given a core
+        run(second)
+    else:
+        offered.result()

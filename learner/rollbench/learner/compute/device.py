@@ -1,0 +1,71 @@
+"""Finding the device that the learner computes on."""
+
+import warnings
+from functools import cache
+
+import torch
+from llvmlite.binding import get_host_cpu_features
+
+from rollbench.core.errors import BadInput
+from rollbench.core.metrics.device import Precision
+from rollbench.core.process import gpus
+
+
+def gpu_names() -> list[str]:
+    """The GPUs that torch can use."""
+    if _cuda_problem():
+        return []
+    return [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+
+
+def resolve_device(choice: str) -> torch.device:
+    if choice != "cpu" and not _cuda_problem():
+        return torch.device("cuda", torch.cuda.current_device())
+    if choice == "cuda":
+        raise BadInput(
+            f"--device cuda needs an NVIDIA GPU, but {_cuda_problem()}. Use --device cpu."
+        )
+    return torch.device("cpu")
+
+
+def check_precision(device: torch.device, precision: Precision) -> None:
+    if precision == "bf16" and not has_bf16(device):
+        raise BadInput(
+            f"--precision bf16 needs bfloat16 instructions, which the learner's "
+            f"{'CPU' if device.type == 'cpu' else 'GPU'} lacks: it would be slower than float32."
+        )
+
+
+def has_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return any(get_host_cpu_features().get(name) for name in ("avx512bf16", "amx-bf16", "bf16"))
+
+
+def cpu_reason(choice: str) -> str | None:
+    """Why `auto` leaves a GPU of this host unused. None if it does not, or there is no GPU."""
+    if choice == "auto" and (problem := _cuda_problem()) and (present := gpus.gpu_names()):
+        return f"this host has a GPU ({present[0]}), but {problem}"
+    return None
+
+
+@cache  # torch warns of an old driver only once
+def _cuda_problem() -> str | None:
+    """None if a kernel runs. `is_available` alone is true of a GPU that is too old for torch."""
+    if not (torch.version.cuda or torch.version.hip):
+        return f"torch {torch.__version__} was built without CUDA"
+    this_torch = f"torch {torch.__version__} (CUDA {torch.version.cuda})"
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            if torch.cuda.is_available():
+                torch.ones(1, device="cuda").add(1).item()
+                return None
+        except RuntimeError as error:
+            return f"{this_torch} cannot run a kernel on it: {_first_sentence(error)}"
+    if caught:
+        return f"{this_torch} cannot start CUDA: {_first_sentence(caught[0].message)}"
+    return "torch finds none (check nvidia-smi and CUDA_VISIBLE_DEVICES)"
+
+
+def _first_sentence(message: object) -> str:
+    return str(message).strip().partition("\n")[0].partition(". ")[0]

@@ -1,0 +1,86 @@
+"""The operations that a hand-written pass is made of, in torch, for any device."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from rollbench.core.metrics.device import Precision
+from rollbench.core.models.distributions import View
+from rollbench.learner.compute.adam import Adam, FusedAdam
+
+Activation = Literal["linear", "relu", "tanh"]
+Program = list[Callable[[], object]]
+"""Calls with their buffers already bound, so that running them checks and slices nothing."""
+
+# A batched product does not spread one long sum over the GPU, as a single product does.
+_LONG_SUM = 1024
+# Where a side is shorter, converting to bfloat16 and back costs more than it saves.
+_WORTH_NARROWING = 128
+
+
+def run(program: Program) -> None:
+    for call in program:
+        call()
+
+
+class Kernels:
+    """Activations are `[copies, width, rows]`. `work` counts multiplications."""
+
+    xp: Any = torch  # the module whose functions apply to a `View`
+    adam: type[Adam] = FusedAdam
+
+    def __init__(self, precision: Precision = "float32") -> None:
+        self.precision = precision
+
+    def view(self, tensor: Tensor) -> View:
+        return tensor
+
+    def twins(self, program: Callable[[slice], Program], work: int) -> Program:
+        """A program for both copies. On a GPU launches are dear, so each kernel takes the two."""
+        return program(slice(2))
+
+    def together(self, programs: list[Program], work: int) -> Program:
+        """Programs that may overlap, each of about this much work."""
+        return [call for program in programs for call in program]
+
+    def product(self, a: Tensor, b: Tensor, out: Tensor) -> Program:
+        """out = a @ b, where a factor with one copy serves every copy of the other."""
+        if self.precision == "float32" or min(*a.shape[1:], b.shape[2]) < _WORTH_NARROWING:
+            return self.float_product(a, b, out)
+        left, right, result = (torch.empty_like(x, dtype=torch.bfloat16) for x in (a, b, out))
+        return [
+            partial(left.copy_, a),
+            partial(right.copy_, b),
+            *Kernels.float_product(self, left, right, result),
+            partial(out.copy_, result),
+        ]
+
+    def float_product(self, a: Tensor, b: Tensor, out: Tensor) -> Program:
+        if a.shape[2] == 1:
+            return [partial(torch.mul, a, b, out=out)]
+        a, b = (factor.expand(len(out), -1, -1) for factor in (a, b))
+        if a.shape[2] >= _LONG_SUM or len(out) == 1:
+            copies = zip(a, b, out, strict=True)
+            return [partial(torch.mm, left, right, out=result) for left, right, result in copies]
+        return [partial(torch.bmm, a, b, out=out)]
+
+    def activate(self, out: Tensor, bias: Tensor, activation: Activation) -> Program:
+        """out = activation(out + bias), with a bias of `[copies, width]`."""
+        functions: dict[str, Program] = {"linear": [], "relu": [out.relu_], "tanh": [out.tanh_]}
+        return [partial(out.add_, bias.unsqueeze(2)), *functions[activation]]
+
+    def slope(
+        self, grad: Tensor, out: Tensor, bias_grad: Tensor | None, activation: Activation
+    ) -> Program:
+        """Carry `grad` back through the activation that gave `out`, and sum it into `bias_grad`."""
+        program: Program = []
+        if activation == "tanh":
+            program += [partial(torch.ops.aten.tanh_backward, grad, out, grad_input=grad)]
+        if activation == "relu":
+            program += [partial(torch.ops.aten.threshold_backward, grad, out, 0, grad_input=grad)]
+        if bias_grad is not None:
+            program += [partial(torch.sum, grad, 2, out=bias_grad)]
+        return program

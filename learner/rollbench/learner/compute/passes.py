@@ -1,0 +1,84 @@
+"""Forward and backward passes through layers, written out over preallocated buffers.
+
+Activations are `[copies, width, rows]`. With the rows last, every loop is long and contiguous,
+however narrow the observation or the action.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from rollbench.learner.compute.kernels import Activation, Kernels, Program
+from rollbench.learner.networks.layers import Layer
+
+_WIDE_INPUT = 32
+_FIRST = slice(1)
+
+
+def input_buffer(copies: int, width: int, rows: int, device: torch.device) -> Tensor:
+    """A wide input is stored row by row, as it arrives, since a product transposes it cheaply."""
+    if width >= _WIDE_INPUT:
+        return torch.zeros(copies, rows, width, device=device).mT
+    return torch.zeros(copies, width, rows, device=device)
+
+
+class Pass:
+    """Layers applied to `x`, each followed by its activation.
+
+    Twins may share one copy of `x`. One network may also run on two copies of it, and then the
+    gradient flows through the first alone. A `lane` picks the copies that a program covers.
+    """
+
+    def __init__(
+        self,
+        layers: Sequence[Layer],
+        activations: Sequence[Activation],
+        x: Tensor,
+        kernels: Kernels,
+    ) -> None:
+        self._layers, self._activations, self._kernels = layers, activations, kernels
+        copies, rows = len(layers[0].weight), x.shape[2]
+        widths = [layer.weight.shape[2] for layer in layers]
+        self._values = [x, *(x.new_zeros(max(copies, len(x)), width, rows) for width in widths)]
+        self._grads = [x.new_zeros(copies, width, rows) for width in widths]
+        self.work = rows * sum(layer.weight[0].numel() for layer in layers)  # products per copy
+        self.out = self._values[-1]
+        self.out_grad = self._grads[-1]  # the caller fills it, and a backward pass overwrites it
+
+    def forward(self, lane: slice = _FIRST) -> Program:
+        program: Program = []
+        for depth, layer in enumerate(self._layers):
+            weight, bias = _part(layer.weight, lane), _part(layer.bias, lane)
+            x, out = (_part(values, lane) for values in self._values[depth : depth + 2])
+            program += self._kernels.product(weight.mT, x, out)
+            program += self._kernels.activate(out, bias[:, 0], self._activations[depth])
+        return program
+
+    def backward(
+        self, lane: slice = _FIRST, x_grad: Tensor | None = None, learn: bool = True
+    ) -> Program:
+        """From `out_grad` to the layers' gradients if `learn`, and to `x_grad` if it is given.
+
+        An `x_grad` narrower than `x` receives the gradient of its last features.
+        """
+        kernels = self._kernels
+        program: Program = []
+        for depth, layer in reversed(list(enumerate(self._layers))):
+            x, out = (_part(values, lane) for values in self._values[depth : depth + 2])
+            grad, below = self._grads[depth][lane], self._grads[depth - 1] if depth else x_grad
+            bias_grad = layer.grad.bias[lane, 0] if learn else None
+            program += kernels.slope(grad, out, bias_grad, self._activations[depth])
+            products = [kernels.product(x, grad.mT, layer.grad.weight[lane])] if learn else []
+            if below is not None:
+                weight = layer.weight[lane, -below.shape[1] :]
+                products.append(kernels.product(weight, grad, below[lane]))
+            # Twins keep both threads busy already. A lone network shares out its two products.
+            work = 0 if len(layer.weight) > 1 else layer.weight.numel() * x.shape[2]
+            program += kernels.together(products, work)
+        return program
+
+
+def _part(tensor: Tensor, lane: slice) -> Tensor:
+    """A lane's copies, or the one copy that all lanes share."""
+    return tensor if len(tensor) == 1 else tensor[lane]

@@ -1,0 +1,134 @@
+"""The learner: takes batches through an update, in order, and checks what comes out."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from rollbench.core.data.batches import Batch, Outcome
+from rollbench.core.data.spaces import Array, Floats
+from rollbench.core.data.weights import Weights
+from rollbench.core.errors import BadInput, RunFailed
+from rollbench.core.metrics.device import DeviceReport
+from rollbench.core.models.policy import PolicySpec
+from rollbench.learner.compute.block import Block
+from rollbench.learner.compute.update import Update
+
+
+class Executor(Protocol):
+    """Runs an update on one kind of device. It is built warm, with the update's state untouched."""
+
+    def host_block(self) -> Block:
+        """Where to write the next batch."""
+
+    def send(self, used: int) -> None:
+        """Start moving that block's first `used` bytes to the device."""
+
+    def launch(self) -> None: ...
+
+    def wait(self) -> Floats:
+        """The update's outputs, valid until the next launch."""
+
+    def report(self) -> DeviceReport: ...
+
+
+class Pipeline:
+    """Runs updates on an executor, overlapping each batch's transfer with the update before it."""
+
+    def __init__(
+        self, update: Update, executor: Executor, spec: PolicySpec, rng: np.random.Generator
+    ) -> None:
+        self.update = update
+        self._executor, self._spec, self._rng = executor, spec, rng
+        self._staged = self._running = False
+        self._earlier_updates = 0  # of the run that this one was restored from
+        self._weights = self._first_weights()
+
+    def weights(self) -> Weights:
+        return self._weights
+
+    def stage(self, batch: Batch) -> None:
+        if self._staged:
+            raise RuntimeError("a batch is already staged")
+        number = self._earlier_updates + self._weights.version + self._running
+        used = self.update.write(batch, self._executor.host_block(), number, self._rng)
+        self._executor.send(used)
+        self._staged = True
+
+    def launch(self) -> None:
+        if self._running or not self._staged:
+            raise RuntimeError("launch needs a staged batch, and the previous update finished")
+        self._executor.launch()
+        self._staged, self._running = False, True
+
+    def finish(self) -> Outcome:
+        if not self._running:
+            raise RuntimeError("no update was launched")
+        outputs, self._running = self._executor.wait(), False
+        outcome = checked(outputs, self._weights, self.update.diagnostics)
+        self._weights = outcome.weights
+        return outcome
+
+    def report(self) -> DeviceReport:
+        return self._executor.report()
+
+    def state(self) -> dict[str, Array]:
+        if self._running:
+            raise RuntimeError("an update is running")
+        return {
+            "networks": np.array(self._spec.summary),
+            "updates": np.array(self._earlier_updates + self._weights.version),
+            "random": np.array(json.dumps(self._rng.bit_generator.state)),
+            **{name: t.cpu().numpy().copy() for name, t in self._tensors().items()},
+        }
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        if self._staged or self._running:
+            raise RuntimeError("a batch is under way")
+        _check_fit(state, self.state())
+        try:
+            self._rng.bit_generator.state = json.loads(str(state["random"]))
+        except (ValueError, TypeError, KeyError, OverflowError):
+            raise BadInput("the checkpoint is damaged: its random state cannot be read") from None
+        for name, tensor in self._tensors().items():
+            tensor.copy_(torch.tensor(state[name]))  # in place, as a CUDA graph holds its address
+        self._earlier_updates = int(state["updates"])
+        self._weights = self._first_weights()
+
+    def _tensors(self) -> dict[str, torch.Tensor]:
+        return {f"tensor_{index}": tensor for index, tensor in enumerate(self.update.state())}
+
+    def _first_weights(self) -> Weights:
+        self.update.publish()
+        return Weights(0, self.update.outputs[: self._spec.size].cpu().numpy().copy())
+
+
+def checked(outputs: Floats, before: Weights, names: Sequence[str] = ()) -> Outcome:
+    """A copy of an update's outputs: the weights that follow `before`, errors and diagnostics."""
+    version, size, end = before.version + 1, len(before.flat), len(outputs) - len(names)
+    if not np.isfinite(outputs[:end]).all():
+        raise RunFailed(
+            f"training diverged: update {version} gave numbers that are not finite. Check the "
+            "environment for NaN or huge observations and rewards, or lower --learning-rate."
+        )
+    named = zip(names, outputs[end:].tolist(), strict=True)
+    diagnostics = {name: value for name, value in named if math.isfinite(value)}
+    return Outcome(Weights(version, outputs[:size].copy()), outputs[size:end].copy(), diagnostics)
+
+
+def _check_fit(given: Mapping[str, Array], own: Mapping[str, Array]) -> None:
+    if "networks" in given and str(given["networks"]) != str(own["networks"]):
+        raise BadInput(
+            f"the checkpoint holds {given['networks']}, but this run trains {own['networks']}"
+        )
+    for name, array in own.items():
+        found = given.get(name)
+        if found is None or (found.shape, found.dtype.kind) != (array.shape, array.dtype.kind):
+            raise BadInput(
+                f"the checkpoint does not fit this learner: {name} is missing or differs"
+            )
+        if found.dtype.kind == "f" and not np.isfinite(found).all():
+            raise BadInput(f"the checkpoint is damaged: {name} is not finite")
