@@ -10,7 +10,7 @@ from benchmarks import workloads
 from benchmarks.page import table
 from rollbench import bench
 
-_UPDATES = ["rollbench.learner.compute.pipeline.Pipeline.launch"]
+_UPDATES = ["rollbench.learner.compute.pipeline.PipelinedLearner.launch"]
 _SHARED = ["rollbench.runtime.budget.Budget._read"]
 _RUNS = {
     "PPO": (

@@ -24,11 +24,11 @@ from rollbench.analysis.forecast.forecasting import Model
 from rollbench.analysis.forecast.planning import Planner
 from rollbench.analysis.statistics import estimate
 from rollbench.config.machines import Machines
-from rollbench.config.plan_settings import Goal
+from rollbench.config.plan_settings import PlanGoal
 from rollbench.report import cluster_file
 from rollbench.report.plan_answer import fleet_name
 from rollbench.results.figures import figure
-from rollbench.results.plan import Option
+from rollbench.results.plan import PlanOption
 
 SAMPLES, ROUNDS, SECONDS = 10**8, 3, 20
 TRACE_ROUNDS, TRACE_SECONDS = 40, 0.4
@@ -58,7 +58,7 @@ ENVS: dict[str, Options] = {
 class Run(NamedTuple):
     """A fleet's plan, and the hours that it then took."""
 
-    option: Option
+    option: PlanOption
     cheapest: bool  # by the plan
     hours: float
     cost: float
@@ -89,7 +89,7 @@ def _round(name: str, file: Path, out: Path) -> Iterator[Run]:
     options = {"actors": (1, 2), "repeats": 3, "baseline": False, "device": "cpu"} | ENVS[name]
     result = bench.sweep(**options, out=out)
     chosen = bench.plan(result, samples=SAMPLES, machines=file)
-    planner = Planner(Model(findings(result)), Machines.read([file]), Goal(samples=SAMPLES))
+    planner = Planner(Model(findings(result)), Machines.read([file]), PlanGoal(samples=SAMPLES))
     for each in planner.weighed:
         option, hours = planner.option(each), _measured_hours(planner, each, chosen.settings)
         cheapest = option.machines == chosen.options[0].machines

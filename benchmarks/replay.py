@@ -11,7 +11,7 @@ from benchmarks.peers import environment
 from rollbench.core.data.rollout import Rollout
 from rollbench.core.data.spaces import BoxActions, Observations, Spaces
 from rollbench.replay.prioritization import Prioritization
-from rollbench.replay.transitions import Transitions
+from rollbench.replay.transitions import TransitionRing
 
 ROUNDS, SECONDS, CAPACITY, BATCH = 5, 1.5, 100_000, 256
 
@@ -71,7 +71,7 @@ def _samples_per_cpu_second(runtime, job) -> float:
 def _microseconds(capacity: int) -> float:
     rng = np.random.default_rng(0)
     spaces = Spaces(Observations((8,)), BoxActions((4,), (-1.0,) * 4, (1.0,) * 4))
-    store = Transitions(spaces, capacity, Prioritization(anneal_samples=10**12), rng)
+    store = TransitionRing(spaces, capacity, Prioritization(anneal_samples=10**12), rng)
     obs, rewards = rng.random((1000, 8), np.float32), rng.random(1000, np.float32)
     last = np.arange(1000) % 200 == 199
     while store.inserted < capacity:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rollbench.actors.inspection.describing import probe
+from rollbench.actors.inspection.describing import describe_env
 from rollbench.config.job import plan
 from rollbench.config.settings import Settings
 from rollbench.core.data.rollout import Rollout
@@ -11,7 +11,7 @@ from rollbench.core.data.rollout import Rollout
 def job(env, actors=1, envs=2, memory=2**34, **options):
     settings = Settings.parse({"env": env, "hidden": 8, "device": "cpu", **options})
     point = settings.overridden({"actors": actors, "envs_per_actor": envs})
-    environment = probe(env, settings.env_kwargs, settings.vectorization)
+    environment = describe_env(env, settings.env_kwargs, settings.vectorization)
     return plan(point, environment, memory)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rollbench.actors.inspection.describing import probe
+from rollbench.actors.inspection.describing import describe_env
 from rollbench.actors.stepping import open_envs
 from rollbench.actors.stepping.grid import Grid
 from rollbench.bench import sweep, train
@@ -31,7 +31,7 @@ def test_check_finds_nothing_wrong(env):
 
 
 def test_episodes_end_rightly_and_no_transition_crosses_a_reset(env):
-    environment = probe(env, {"episode_length": 25})
+    environment = describe_env(env, {"episode_length": 25})
     grid = Grid(60, 8, environment.spaces.observations)
     actions = np.zeros((60, 8, 2), np.float32)
     actions[:, :4, 0] = 1  # these slide off, and the others run out of time

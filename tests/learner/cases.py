@@ -10,7 +10,7 @@ import torch
 from rollbench.actors.policies.epsilon_greedy import EpsilonGreedySpec
 from rollbench.actors.policies.squashed import SquashedSpec
 from rollbench.actors.policies.stochastic import StochasticSpec
-from rollbench.core.data.batches import Batch, Outcome
+from rollbench.core.data.batches import Batch, UpdateOutcome
 from rollbench.core.data.spaces import (
     DiscreteActions,
     MultiDiscreteActions,
@@ -135,13 +135,13 @@ def first_step(case, kernels):
     return update.state()
 
 
-def train(learner: Learner, batch: Batch) -> Outcome:
+def train(learner: Learner, batch: Batch) -> UpdateOutcome:
     learner.stage(batch)
     learner.launch()
     return learner.finish()
 
 
-def train_overlapped(learner: Learner, sequence: list[Batch]) -> list[Outcome]:
+def train_overlapped(learner: Learner, sequence: list[Batch]) -> list[UpdateOutcome]:
     """Stage each batch while the one before it is in flight."""
     learner.stage(sequence[0])
     outcomes = []
@@ -153,7 +153,9 @@ def train_overlapped(learner: Learner, sequence: list[Batch]) -> list[Outcome]:
     return outcomes
 
 
-def assert_alike(ours: list[Outcome], theirs: list[Outcome], tolerance: float = 0) -> None:
+def assert_alike(
+    ours: list[UpdateOutcome], theirs: list[UpdateOutcome], tolerance: float = 0
+) -> None:
     for a, b in zip(ours, theirs, strict=True):
         assert a.weights.version == b.weights.version
         np.testing.assert_allclose(a.weights.flat, b.weights.flat, tolerance, tolerance)

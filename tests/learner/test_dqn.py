@@ -10,7 +10,7 @@ from rollbench.core.data.batches import TransitionBatch
 from rollbench.core.data.spaces import DiscreteActions, Observations, Spaces
 from rollbench.core.metrics.device import Compute
 from rollbench.learner.dqn.options import DQNOptions
-from rollbench.learner.dqn.plain import Transitions, double_q_targets, dueling_q
+from rollbench.learner.dqn.plain import DQNMinibatch, double_q_targets, dueling_q
 from rollbench.learner.networks.layers import forward
 from tests.learner.cases import CASES, batches, build_learner, changed, train
 
@@ -22,7 +22,7 @@ def test_dueling_q_is_the_value_plus_centred_advantages():
 def test_the_network_picks_an_allowed_action_and_the_target_values_it():
     next_q, next_target_q = tensor([[1.0, 3, 2]] * 3), tensor([[90.0, 10, 20]] * 3)
     masks = tensor([[1, 1, 1], [1, 0, 1], [1, 1, 1]]).bool()
-    rows = Transitions(None, None, tensor([1.0, 1, 1]), tensor([0.5, 0.5, 0]), None, masks)
+    rows = DQNMinibatch(None, None, tensor([1.0, 1, 1]), tensor([0.5, 0.5, 0]), None, masks)
     assert double_q_targets(rows, next_q, next_target_q).tolist() == [6, 11, 1]
 
 

@@ -12,7 +12,7 @@ from rollbench.learner.networks.head import Head
 from rollbench.learner.networks.layers import Parameters
 from rollbench.learner.ppo.plain import Rows, ppo_loss
 from rollbench.learner.sac.plain import (
-    Transitions,
+    SACMinibatch,
     actor_loss,
     critic_loss,
     soft_targets,
@@ -70,7 +70,9 @@ def test_the_squashed_head_matches_torch_distributions():
 
 def test_sac_losses_give_the_worked_numbers():
     q, log_probs = tensor([[4.0, 7], [5, 6]]), tensor([-2.0, 1])
-    rows = Transitions(UNUSED, UNUSED, UNUSED, tensor([1.0, 2]), tensor([0.9, 0]), tensor([1, 0.5]))
+    rows = SACMinibatch(
+        UNUSED, UNUSED, UNUSED, tensor([1.0, 2]), tensor([0.9, 0]), tensor([1, 0.5])
+    )
     # 1 + 0.9·(4 + 0.5·2), and the bare reward where the episode terminated.
     assert soft_targets(rows, q, log_probs, tensor(0.5)).tolist() == pytest.approx([5.5, 2])
     # ½·(1 + 0.5·4)/2 for one twin, and ½·(9 + 0)/2 for the other.

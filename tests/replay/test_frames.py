@@ -12,7 +12,7 @@ from rollbench.actors.envs.gym_spaces import describe
 from rollbench.core.data.frames import for_pickling
 from rollbench.core.data.rollout import Rollout
 from rollbench.replay.prioritization import Prioritization
-from rollbench.replay.transitions import Transitions, transition_bytes
+from rollbench.replay.transitions import TransitionRing, transition_bytes
 
 FRAME = 84 * 84
 
@@ -47,7 +47,7 @@ def rollouts(env, count, length=16):
 
 
 def table(spaces, capacity):
-    return Transitions(spaces, capacity, Prioritization(), np.random.default_rng(0))
+    return TransitionRing(spaces, capacity, Prioritization(), np.random.default_rng(0))
 
 
 @pytest.mark.parametrize("padding", ["reset", "zero"])

@@ -11,7 +11,7 @@ from rollbench.core.data.spaces import Observations
 from rollbench.core.errors import BadInput
 from rollbench.replay.n_step import n_step
 from rollbench.replay.prioritization import Prioritization
-from rollbench.replay.transitions import Transitions
+from rollbench.replay.transitions import TransitionRing
 from tests.jobs import job, rollout
 from tests.replay.test_transitions import SPACES
 
@@ -32,7 +32,7 @@ def test_sums_stop_at_a_termination_and_bootstrap_at_a_cut():
 )
 def test_the_table_gives_each_row_its_own_return_and_successor(lengths, steps, capacity, images):
     spaces = replace(SPACES, observations=Observations((64,), "uint8")) if images else SPACES
-    store = Transitions(spaces, capacity, Prioritization(), np.random.default_rng(0), 0.5, steps)
+    store = TransitionRing(spaces, capacity, Prioritization(), np.random.default_rng(0), 0.5, steps)
     expected = {}
     for first in (0, 50):
         new = rollout(lengths, first)

@@ -6,14 +6,14 @@ import pytest
 from rollbench.core.data.spaces import BoxActions, Observations, Spaces
 from rollbench.core.errors import RunFailed
 from rollbench.replay.prioritization import Prioritization
-from rollbench.replay.transitions import Transitions, transition_bytes
+from rollbench.replay.transitions import TransitionRing, transition_bytes
 from tests.jobs import rollout
 
 SPACES = Spaces(Observations((1,)), BoxActions((1,), (-1.0,), (1.0,)))
 
 
 def filled(rows, capacity=None, **priority):
-    store = Transitions(
+    store = TransitionRing(
         SPACES, capacity or rows, Prioritization(**priority), np.random.default_rng(0)
     )
     store.insert(rollout([rows]))
@@ -41,7 +41,7 @@ def test_images_are_stored_once_and_drawn_with_the_right_successor(capacity):
         np.random.default_rng(0),
     )
     assert transition_bytes(spaces) < 2 * 64 + 16
-    store, successors = Transitions(spaces, capacity, Prioritization(), rng), []
+    store, successors = TransitionRing(spaces, capacity, Prioritization(), rng), []
     keys = np.zeros(0, int)
     for _ in range(15):
         new = rollout(rng.integers(1, 4, rng.integers(1, 4)), len(successors))

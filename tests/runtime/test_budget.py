@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rollbench.core.data.evaluation import Episode, Play, Score
-from rollbench.core.metrics.diagnostics import MOST_READINGS, Reading, Readings
+from rollbench.core.metrics.diagnostics import MOST_READINGS, DiagnosticsReading, Readings
 from rollbench.core.process.watchdog import Watchdog
 from rollbench.runtime import budget
 from rollbench.runtime.budget import CheckPacer, Train
@@ -99,7 +99,7 @@ def test_a_long_curve_is_thinned_evenly(monkeypatch):
     monkeypatch.setattr(budget, "MOST_EVALUATIONS", 10)
     curve = ()
     for samples in range(1, 1001):
-        curve = budget._thinned((*curve, Reading(samples)))
+        curve = budget._thinned((*curve, DiagnosticsReading(samples)))
     places = [each.samples for each in curve]
     assert (len(places), places[0], places[-1]) == (10, 1, 1000)
     assert max(np.diff(places)) < 250
@@ -110,8 +110,8 @@ def test_readings_stay_few_and_keep_their_means():
     losses, episodes = rng.random(5000), rng.integers(0, 3, 5000)
     for number, (loss, ended) in enumerate(zip(losses, episodes, strict=True), start=1):
         values = {"loss": loss} | ({"episode_return": number} if ended else {})
-        readings.add(Reading(number, number / 100, 1, ended, values))
-    whole = sum(readings.all, Reading())
+        readings.add(DiagnosticsReading(number, number / 100, 1, ended, values))
+    whole = sum(readings.all, DiagnosticsReading())
     assert MOST_READINGS / 2 <= len(readings.all) <= MOST_READINGS
     assert (whole.samples, whole.updates) == (5000, 5000)
     returns = np.average(np.arange(1, 5001), weights=episodes)

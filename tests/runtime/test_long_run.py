@@ -10,7 +10,7 @@ from rollbench.core.metrics.coverage import Coverage
 from rollbench.core.metrics.device import DeviceReport
 from rollbench.core.metrics.timers import PhaseTimer, Usage
 from rollbench.core.options.learning import Demand
-from rollbench.runtime.learning import Run
+from rollbench.runtime.learning import LearnerSession
 from rollbench.runtime.window import LONGEST, Measure
 from tests.lives import life, survey_of
 
@@ -37,7 +37,9 @@ class OneActor:
         )
         job.steps_per_env = lambda trained: trained / self.envs
         learner = SimpleNamespace(report=lambda: DeviceReport("cpu", 1))
-        run = Run(job, learner, self, PhaseTimer(lambda: self.clock[self.position]), None)
+        run = LearnerSession(
+            job, learner, self, PhaseTimer(lambda: self.clock[self.position]), None
+        )
         window = Measure(SECONDS, coverage).start(run)
         while True:
             self.position += BATCH // self.envs

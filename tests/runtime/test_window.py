@@ -9,7 +9,7 @@ from rollbench.core.data.messages import BatchStats, Draw, Episodes, Host, Snaps
 from rollbench.core.metrics.device import DeviceReport
 from rollbench.core.metrics.timers import PhaseTimer, Usage
 from rollbench.core.options.learning import Demand
-from rollbench.runtime.learning import Run
+from rollbench.runtime.learning import LearnerSession
 from rollbench.runtime.window import Measure
 
 HOST = Host("here", 0.5)
@@ -29,7 +29,7 @@ class Pipeline:
             demand=Demand(100, 400, 16, 400, passes=3),
         )
         learner = SimpleNamespace(report=lambda: DeviceReport("cpu", 1))
-        self.run = Run(job, learner, self, PhaseTimer(lambda: self.now), watchdog=None)
+        self.run = LearnerSession(job, learner, self, PhaseTimer(lambda: self.now), watchdog=None)
         self.window = Measure(seconds, **task).start(self.run)
 
     def snapshot(self):

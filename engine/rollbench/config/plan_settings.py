@@ -58,7 +58,7 @@ class ForecastSettings(Options):
         return self
 
 
-class Goal(Options):
+class PlanGoal(Options):
     samples: Count = option(_GOAL, ..., "Samples to train on, such as 500M or 5e8.")
     deadline: Positive | None = option(_GOAL, None, "The most hours that it may take.")
     max_cost: Money | None = option(_GOAL, None, "The most that it may cost, as prices are given.")

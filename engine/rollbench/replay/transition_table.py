@@ -15,7 +15,7 @@ from rollbench.core.options.learning import OffPolicyOptions
 from rollbench.replay.limiter import SamplesPerInsert
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.table import TableShape
-from rollbench.replay.transitions import Transitions, transition_bytes
+from rollbench.replay.transitions import TransitionRing, transition_bytes
 
 _SHARE_OF_MEMORY = 0.75
 
@@ -27,7 +27,7 @@ class TransitionTable:
         self._options = options
         self._request = options.demand.rows_per_update
         prioritization = Prioritization.of(options, shape.resumed_at)
-        self._store = Transitions(
+        self._store = TransitionRing(
             shape.spaces,
             options.replay_capacity,
             prioritization,

@@ -32,7 +32,7 @@ def transition_bytes(spaces: Spaces) -> int:
     return row_dtype(spaces).itemsize + references + sys.getsizeof(b"") + new_bytes(spaces)
 
 
-class Transitions:
+class TransitionRing:
     """A row's key is the number of rows written before it, and its slot is key % capacity.
 
     Images are kept beside the rows, in a `FrameStore`.

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from rollbench.core.data.checkpoint import Checkpoint, Counters
 from rollbench.core.data.messages import Draw, Episodes
-from rollbench.core.metrics.diagnostics import Reading, Readings
+from rollbench.core.metrics.diagnostics import DiagnosticsReading, Readings
 from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.measurements import Evaluation, Training
 from rollbench.runtime.evaluation import Rules, Scorer
-from rollbench.runtime.learning import Run
+from rollbench.runtime.learning import LearnerSession
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.rates import copy_figures
 
@@ -29,7 +29,7 @@ class Train:
     checkpoint_seconds: float | None = None
     earlier: Counters = field(default_factory=Counters)  # where a resumed run starts
 
-    def start(self, run: Run) -> "Budget":
+    def start(self, run: LearnerSession) -> "Budget":
         return Budget(self, run)
 
     def is_scored_like(self, evaluation: Evaluation) -> bool:
@@ -68,7 +68,7 @@ class CheckPacer:
 class Budget:
     """Training waits for each evaluation, so the run ends with the very policy that was scored."""
 
-    def __init__(self, task: Train, run: Run) -> None:
+    def __init__(self, task: Train, run: LearnerSession) -> None:
         self._task, self._run = task, run
         self._curve = task.earlier.curve
         self._readings = Readings(task.earlier.diagnostics, _SHOW_SECONDS)
@@ -142,7 +142,7 @@ class Budget:
             values["episode_return"] = (draw.episodes.total_return - before.total_return) / ended
             values["episode_length"] = (draw.episodes.steps - before.steps) / ended
         self._episodes = draw.episodes
-        self._readings.add(Reading(self._samples, self._seconds, 1, ended, values))
+        self._readings.add(DiagnosticsReading(self._samples, self._seconds, 1, ended, values))
 
     def _evaluate_if_due(self) -> bool:
         """Returns whether the run has ended."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rollbench.core.data.evaluation import Episode, FrozenPolicy, Order, Play, Resume, Score
 from rollbench.core.metrics.measurements import Evaluation
 from rollbench.core.models.policy import Acting
-from rollbench.runtime.learning import Run
+from rollbench.runtime.learning import LearnerSession
 from rollbench.runtime.problem_lists import copies_are_in_step, drift_of
 from rollbench.runtime.progress import Evaluating
 
@@ -59,7 +59,7 @@ class Scorer:
     """Has the actors score the learner's present policy. They collect nothing until `resume`."""
 
     def __init__(
-        self, run: Run, rules: Rules, target: float | None, show: Callable[[], None]
+        self, run: LearnerSession, rules: Rules, target: float | None, show: Callable[[], None]
     ) -> None:
         self.progress: Evaluating | None = None
         self.steps = 0  # in all evaluations so far

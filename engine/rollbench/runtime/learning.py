@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
 from rollbench.config.job import Job
-from rollbench.core.data.batches import Outcome
+from rollbench.core.data.batches import UpdateOutcome
 from rollbench.core.data.evaluation import Order, Score
 from rollbench.core.data.messages import Draw, Host, Snapshot
 from rollbench.core.metrics.ledger import Ledger
@@ -31,7 +31,7 @@ class BatchSource(Protocol):
     def take(self) -> tuple[Draw, bool]:
         """The next batch, and whether it had to wait for the actors. Laps the learner's timer."""
 
-    def settle(self, outcome: Outcome, state: LearnerState) -> None:
+    def settle(self, outcome: UpdateOutcome, state: LearnerState) -> None:
         """Publish the weights and return the errors, without waiting."""
 
     def show(self, state: LearnerState) -> None:
@@ -48,7 +48,7 @@ class BatchSource(Protocol):
 
 
 @dataclass
-class Run:
+class LearnerSession:
     """The learner's live objects, and its totals so far."""
 
     job: Job
@@ -60,7 +60,7 @@ class Run:
     diagnostics: dict[str, float] = field(default_factory=dict)  # of the latest update
 
 
-class Goal(Protocol[Figures_co]):
+class StopRule(Protocol[Figures_co]):
     """A `Task` under way, which decides when to stop: a `Window`, or a training `Budget`."""
 
     def state(self) -> LearnerState:
@@ -76,19 +76,19 @@ class Goal(Protocol[Figures_co]):
 class Task(Protocol[Figures_co]):
     """A picklable description of when to stop and what to measure."""
 
-    def start(self, run: Run) -> Goal[Figures_co]: ...
+    def start(self, run: LearnerSession) -> StopRule[Figures_co]: ...
 
 
 class LearnerLoop:
     """Takes batches through the learner. A GPU gets the next one while it trains on this one."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: LearnerSession) -> None:
         self._run = run
         self._overlap = run.learner.report().device == "cuda"
         self.staged: tuple[Draw, bool] | None = None
         self._taken = 0
 
-    def update(self) -> tuple[Draw, bool, Outcome]:
+    def update(self) -> tuple[Draw, bool, UpdateOutcome]:
         """The batch, whether the learner had to wait for it, and what came of training on it."""
         run = self._run
         draw, waited = self.staged or self._stage()
@@ -111,7 +111,7 @@ class LearnerLoop:
         return draw, waited
 
 
-def learn(run: Run, task: Task[Figures]) -> tuple[Figures, Ledger]:
+def learn(run: LearnerSession, task: Task[Figures]) -> tuple[Figures, Ledger]:
     """Train until the task is done. The ledger holds the terms that the learner counts."""
     loop, goal = LearnerLoop(run), task.start(run)
     while True:

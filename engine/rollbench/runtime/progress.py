@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from rollbench.core.data.checkpoint import Checkpoint
 from rollbench.core.data.messages import BatchStats
-from rollbench.core.metrics.diagnostics import Reading
+from rollbench.core.metrics.diagnostics import DiagnosticsReading
 from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.measurements import Evaluation
 from rollbench.core.metrics.timers import Phase, Usage
@@ -58,7 +58,7 @@ class LearnerState:
     totals: Totals = Totals()
     phases: dict[Phase, float] = field(default_factory=dict)
     curve: tuple[Evaluation, ...] = ()  # the latest few
-    reading: Reading | None = None
+    reading: DiagnosticsReading | None = None
     checkpoint: Checkpoint | None = None  # a watcher sees none twice, and always the last
     evaluating: Evaluating | None = None
 

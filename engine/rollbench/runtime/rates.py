@@ -12,7 +12,7 @@ from rollbench.core.metrics.device import DeviceReport
 from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.measurements import CopyFigures, HostLoad, Repeat
 from rollbench.core.metrics.timers import Phase, Usage
-from rollbench.runtime.learning import Run
+from rollbench.runtime.learning import LearnerSession
 from rollbench.runtime.progress import Totals
 from rollbench.runtime.resources import read_cpu
 
@@ -31,7 +31,7 @@ class Edge:
     others: Callable[[], Snapshot]
 
     @classmethod
-    def of(cls, run: Run, backlog: float) -> "Edge":
+    def of(cls, run: LearnerSession, backlog: float) -> "Edge":
         return cls(
             run.timer.clock(),
             run.totals,
@@ -44,7 +44,7 @@ class Edge:
 
 
 def between(
-    opening: Edge, closing: Edge, run: Run, lag_max: int, coverage: Coverage | None
+    opening: Edge, closing: Edge, run: LearnerSession, lag_max: int, coverage: Coverage | None
 ) -> Repeat:
     """With `coverage`, the env's time is scaled to its long-run mean, resets and pauses too."""
     before, after = opening.others(), closing.others()
@@ -150,7 +150,7 @@ def copy_figures(before: Snapshot | None, after: Snapshot) -> CopyFigures | None
     )
 
 
-def _sustainable(spans: list[Usage], run: Run) -> float:
+def _sustainable(spans: list[Usage], run: LearnerSession) -> float:
     """The actors' rate if nothing held them back."""
     if run.source.parallel:
         return sum(span.samples / span.busy for span in spans)

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from rollbench.actors.collector import Collector
 from rollbench.actors.evaluator import Evaluator
 from rollbench.config.job import Job
-from rollbench.core.data.batches import Outcome
+from rollbench.core.data.batches import UpdateOutcome
 from rollbench.core.data.evaluation import Order, Score
 from rollbench.core.data.messages import Draw, Snapshot
 from rollbench.core.data.weights import Weights
@@ -20,7 +20,7 @@ from rollbench.core.metrics.timers import Laps, PhaseTimer, Usage
 from rollbench.core.process.watchdog import Watchdog
 from rollbench.replay.replay import Replay
 from rollbench.runtime.interface import Watcher, account, by_role
-from rollbench.runtime.learning import Figures, Run, Task, learn
+from rollbench.runtime.learning import Figures, LearnerSession, Task, learn
 from rollbench.runtime.progress import LearnerState, Progress
 from rollbench.runtime.resources import describe_host, private_memory
 from rollbench.runtime.stalls import refuse_stalls
@@ -70,7 +70,7 @@ class SerialRuntime:
 @contextmanager
 def in_this_process(
     job: Job, watchdog: Watchdog, watch: Watcher = lambda progress: None
-) -> Iterator[tuple[Run, "SerialSource"]]:
+) -> Iterator[tuple[LearnerSession, "SerialSource"]]:
     """A job's learner, replay and collectors, wired together. The envs are closed afterwards."""
     with watchdog.loading():
         learner, replay, envs = job.build_learner(), job.build_replay(), job.collector.envs
@@ -83,7 +83,7 @@ def in_this_process(
         source = SerialSource(
             collectors, replay, learner.weights(), watch, watchdog, job.save_replay
         )
-        yield Run(job, learner, source, job.traced(source.timer), watchdog), source
+        yield LearnerSession(job, learner, source, job.traced(source.timer), watchdog), source
 
 
 class SerialSource:
@@ -124,7 +124,7 @@ class SerialSource:
         self.timer.lap("blocked")
         return draw, waited
 
-    def settle(self, outcome: Outcome, state: LearnerState) -> None:
+    def settle(self, outcome: UpdateOutcome, state: LearnerState) -> None:
         self._weights, self._state = outcome.weights, replace(state, checkpoint=None)
         self.replay.settle(outcome.errors)
         if state.checkpoint:
@@ -176,7 +176,7 @@ class SerialSource:
         return True
 
 
-def _laps(run: Run, source: SerialSource) -> dict[str, Laps]:
+def _laps(run: LearnerSession, source: SerialSource) -> dict[str, Laps]:
     actors = {each.actor: each.timer.laps() for each in source.collectors}
     return by_role(actors, source.replay.timer.laps(), run.timer.laps())
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rollbench.core.data.messages import Draw
 from rollbench.core.metrics.coverage import Coverage
 from rollbench.core.metrics.measurements import Repeat
-from rollbench.runtime.learning import Run
+from rollbench.runtime.learning import LearnerSession
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.rates import Edge, between
 
@@ -32,7 +32,7 @@ class Measure:
             return True
         return updates >= LEAST_UPDATES and seconds >= self.seconds
 
-    def start(self, run: Run) -> "Window":
+    def start(self, run: LearnerSession) -> "Window":
         return Window(self, run)
 
 
@@ -44,7 +44,7 @@ class Window:
     alone, and never on the rates that are being measured.
     """
 
-    def __init__(self, task: Measure, run: Run) -> None:
+    def __init__(self, task: Measure, run: LearnerSession) -> None:
         self.stage = "warming up"
         self._task = task
         self._run = run

@@ -2,7 +2,7 @@
 
 from rollbench.analysis.compare.paired import as_comparison, doubts
 from rollbench.report import changes
-from rollbench.report.view import Row, Table, View
+from rollbench.report.view import Row, TextTable, View
 from rollbench.results.ab import AbResult, Effort
 from rollbench.results.figures import ABSENT, counted, figure, fixed
 
@@ -10,7 +10,7 @@ _NAMED_FILES = 5
 _FIGURES = [name for name in Effort.model_fields if name != "phases"]
 
 
-def versions(result: AbResult) -> Table:
+def versions(result: AbResult) -> TextTable:
     pauses = sum(pair.set_aside for pair in result.pairs)
     aside = f", of which {pauses} set aside" if pauses else ""
     pairs = counted(len(result.pairs), "pair")
@@ -28,7 +28,7 @@ def versions(result: AbResult) -> Table:
         f"({each.change})."
         for each in result.earlier_scopes
     ]
-    return Table(
+    return TextTable(
         "Versions",
         ["side", "from", "commit", "samples", "episodes"],
         [
@@ -42,7 +42,7 @@ def versions(result: AbResult) -> Table:
     )
 
 
-def _tables(result: AbResult) -> list[Table]:
+def _tables(result: AbResult) -> list[TextTable]:
     comparison = as_comparison(result)
     return [versions(result), changes.table(comparison), *changes.shift_tables(comparison)]
 

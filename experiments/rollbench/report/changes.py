@@ -13,7 +13,7 @@ from rollbench.analysis.compare.comparison import (
 )
 from rollbench.analysis.compare.shifts import Shift
 from rollbench.report.sweep_tables import POINT_HEADING
-from rollbench.report.view import Table
+from rollbench.report.view import TextTable
 from rollbench.results.figures import ABSENT, counted, duration, figure, fixed, joined
 
 
@@ -30,7 +30,7 @@ def has_variants(comparison: Comparison) -> bool:
     )
 
 
-def table(comparison: Comparison) -> Table:
+def table(comparison: Comparison) -> TextTable:
     notes = [
         f"Only in {side}, so not compared: {', '.join(map(_named, points))}."
         for side, points in (("BASE", comparison.only_in_base), ("NEW", comparison.only_in_new))
@@ -38,7 +38,7 @@ def table(comparison: Comparison) -> Table:
     ]
     units = {"sweep": "Samples", "ab": "Samples", "measure": "Env steps collected"}
     first = {"sweep": POINT_HEADING, "measure": "actors"}.get(comparison.kind, "case")
-    return Table(
+    return TextTable(
         f"{units.get(comparison.kind, 'Items')} per second",
         [first, "BASE", "NEW", "ratio", "95% interval", "p", "change"],
         [_row(point) for point in comparison.points],
@@ -47,10 +47,10 @@ def table(comparison: Comparison) -> Table:
     )
 
 
-def shift_tables(comparison: Comparison, quoted: Callable[[str], str] = str) -> list[Table]:
+def shift_tables(comparison: Comparison, quoted: Callable[[str], str] = str) -> list[TextTable]:
     """The names of functions are the user's text."""
     return [
-        Table(
+        TextTable(
             f"{heading}{_at(comparison, point, quoted)}",
             ["BASE", "NEW", "change", name],
             [[duration(each.base), duration(each.new), _gain(each), each.name] for each in found],

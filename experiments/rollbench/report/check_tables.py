@@ -1,6 +1,6 @@
 """What `check` prints."""
 
-from rollbench.report.view import Table
+from rollbench.report.view import TextTable
 from rollbench.results.checkup import Checkup, Cost, Kind
 from rollbench.results.figures import ABSENT, counted, duration, figure, fixed, size
 
@@ -15,7 +15,7 @@ _CHECKS: dict[str, tuple[Kind, ...]] = {
 }
 
 
-def tables(checkup: Checkup) -> list[Table]:
+def tables(checkup: Checkup) -> list[TextTable]:
     return [_spaces(checkup), _algorithms(checkup), _cost(checkup.cost), _checks(checkup)]
 
 
@@ -26,7 +26,7 @@ def machine(checkup: Checkup) -> str:
     )
 
 
-def _spaces(checkup: Checkup) -> Table:
+def _spaces(checkup: Checkup) -> TextTable:
     rows = [
         [leaf.path, leaf.space, str(leaf.shape or "()"), leaf.dtype or ABSENT, leaf.values]
         for leaf in checkup.observations + checkup.actions
@@ -42,11 +42,11 @@ def _spaces(checkup: Checkup) -> Table:
         notes.append(f"These are each agent's, of {checkup.agents}. A sample is one agent's step.")
     if checkup.masked:
         notes.append("The env gives an action mask, and policies keep to it.")
-    return Table("Spaces", headings, rows, notes, words=frozenset(range(5)))
+    return TextTable("Spaces", headings, rows, notes, words=frozenset(range(5)))
 
 
-def _algorithms(checkup: Checkup) -> Table:
-    return Table(
+def _algorithms(checkup: Checkup) -> TextTable:
+    return TextTable(
         "Algorithms, at their default settings",
         ["", "fits", "replay samples", "replay memory"],
         [
@@ -62,7 +62,7 @@ def _algorithms(checkup: Checkup) -> Table:
     )
 
 
-def _cost(cost: Cost) -> Table:
+def _cost(cost: Cost) -> TextTable:
     notes = []
     if cost.samples_per_second:
         resets = "resets included" if cost.episodes else "without resets, as no episode ended"
@@ -76,7 +76,7 @@ def _cost(cost: Cost) -> Table:
             f"The env also paused for {duration(cost.start_up)} in its first steps, and not again. "
             "That is start-up, and is not in the rate."
         )
-    return Table(
+    return TextTable(
         "Cost" if cost.envs == 1 else f"Cost of a batch of {cost.envs}",
         ["", "first", "later", "p99"],
         [
@@ -88,11 +88,11 @@ def _cost(cost: Cost) -> Table:
     )
 
 
-def _checks(checkup: Checkup) -> Table:
+def _checks(checkup: Checkup) -> TextTable:
     found = {finding.kind for finding in checkup.findings}
     unfinished = checkup.seeding_repeats is None
     cost = checkup.cost
-    return Table(
+    return TextTable(
         f"Over {counted(cost.steps, 'step')} of random actions and "
         f"{counted(cost.episodes, 'finished episode')}",
         ["", ""],

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rollbench.analysis.compare.history import Entry, History, Series
+from rollbench.analysis.compare.history import History, HistoryEntry, Series
 from rollbench.analysis.compare.steps import LASTING, LEAST_STEP
 from rollbench.report import csv, html
-from rollbench.report.view import Row, Table
+from rollbench.report.view import Row, TextTable
 from rollbench.results.figures import ABSENT, counted, figure, interval
 
 Link = Callable[[Path], str | None]  # the URL of a run's report, from its folder
@@ -46,7 +46,7 @@ def answer(history: History) -> list[str]:
     ] or [f"No rate has stepped by {LEAST_STEP:.0%} or more for {LASTING} runs or more."]
 
 
-def tables(history: History) -> list[Table]:
+def tables(history: History) -> list[TextTable]:
     found = []
     for series in history.series:
         older, latest = series.entries[:-LATEST], series.entries[-LATEST:]
@@ -55,7 +55,7 @@ def tables(history: History) -> list[Table]:
         note = f"--csv and --html also have {counted(left_out, 'earlier run')}."
         rows = list(map(_cells, shown))
         notes, words = [note] if left_out else [], frozenset({0, 1, 4, 5})
-        found.append(Table(series.title, _headings(series), rows, notes, words, ragged=True))
+        found.append(TextTable(series.title, _headings(series), rows, notes, words, ragged=True))
     return found
 
 
@@ -88,7 +88,7 @@ def _section(series: Series) -> dict[str, object]:
     }
 
 
-def _marks(entries: Sequence[Entry], top: float) -> list[_Mark | None]:
+def _marks(entries: Sequence[HistoryEntry], top: float) -> list[_Mark | None]:
     """Runs are evenly spaced, on an axis from zero. An interval may be cut off at the top."""
     marks: list[_Mark | None] = []
     for index, entry in enumerate(entries):
@@ -105,7 +105,7 @@ def _headings(series: Series) -> list[str]:
     return ["date (UTC)", "commit", f"{series.unit}/s", "95% interval", "note", "run"]
 
 
-def _cells(entry: Entry) -> list[str]:
+def _cells(entry: HistoryEntry) -> list[str]:
     label, status = entry.run.config.get("label"), entry.status
     notes = [_step(entry), "" if status == "complete" else status]
     return [
@@ -118,17 +118,17 @@ def _cells(entry: Entry) -> list[str]:
     ]
 
 
-def _date(entry: Entry) -> str:
+def _date(entry: HistoryEntry) -> str:
     return f"{entry.run.started_at:%Y-%m-%d %H:%M}"
 
 
-def _step(entry: Entry) -> str:
+def _step(entry: HistoryEntry) -> str:
     if entry.step is None:
         return ""
     return f"{abs(1 - entry.step):.0%} {'slower' if entry.step < 1 else 'faster'}"
 
 
-def _row(series: Series, entry: Entry) -> Row:
+def _row(series: Series, entry: HistoryEntry) -> Row:
     run, rate = entry.run, entry.rate
     values = (
         *(series.workload, series.point, series.variant, run.started_at.isoformat()),

@@ -5,7 +5,7 @@ from collections.abc import Container
 from rollbench.analysis.compare.comparison import Comparison
 from rollbench.report import changes
 from rollbench.report.text import markdown_block, markdown_code
-from rollbench.report.view import Table
+from rollbench.report.view import TextTable
 
 
 def render(comparison: Comparison) -> str:
@@ -37,7 +37,7 @@ def render(comparison: Comparison) -> str:
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
-def _shifts(table: Table) -> str:
+def _shifts(table: TextTable) -> str:
     rows = [[*figures, markdown_code(name, in_table=True)] for *figures, name in table.rows]
     return f"{table.title}:\n\n{_table(table.headings, rows, table.words)}"
 

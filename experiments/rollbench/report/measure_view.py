@@ -6,7 +6,7 @@ from typing import Any
 from rollbench.analysis.recommendation import measured, rate, smallest_enough
 from rollbench.analysis.trainers import by_variant, outside_share
 from rollbench.report.charts import throughput_svg
-from rollbench.report.view import Row, Table, View, heading
+from rollbench.report.view import Row, TextTable, View, heading
 from rollbench.results.figures import (
     ABSENT,
     configuration,
@@ -33,7 +33,7 @@ def _name(point: Point) -> str:
     return varied(f"{point.actors:,}", point)
 
 
-def _tables(result: MeasureResult) -> list[Table]:
+def _tables(result: MeasureResult) -> list[TextTable]:
     rates = [
         [
             *(_name(point), figure(rate(point).median), interval(rate(point))),
@@ -49,13 +49,13 @@ def _tables(result: MeasureResult) -> list[Table]:
         "Paused is the time in which none of training's envs was stepping."
     )
     return [
-        Table("Env steps collected", headings, rates, words=frozenset({0, 4})),
-        Table("Time and resources", costs, list(map(_costs, _rated(result))), [note]),
+        TextTable("Env steps collected", headings, rates, words=frozenset({0, 4})),
+        TextTable("Time and resources", costs, list(map(_costs, _rated(result))), [note]),
         *filter(lambda table: table.rows, [_envs_table(result)]),
     ]
 
 
-def _envs_table(result: MeasureResult) -> Table:
+def _envs_table(result: MeasureResult) -> TextTable:
     rows = [
         [
             _name(point),
@@ -68,7 +68,7 @@ def _envs_table(result: MeasureResult) -> Table:
     ]
     headings = ["actors", "env", "copies", "process", "steps", "in the rate"]
     note = "The steps are those of each point's latest run, from when the env was first seen."
-    return Table("Envs seen", headings, rows, [note], words=frozenset({0, 1, 5}), ragged=True)
+    return TextTable("Envs seen", headings, rows, [note], words=frozenset({0, 1, 5}), ragged=True)
 
 
 def _in_rate(env: SeenEnv) -> str:

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from rollbench.report.view import Row, Table, View
+from rollbench.report.view import Row, TextTable, View
 from rollbench.results.figures import ABSENT, counted, duration, figure, fixed, interval
 from rollbench.results.micro import Case, Facts, MicroResult, Spread
 from rollbench.results.profile import ProfileResult
@@ -21,7 +21,7 @@ CASE_COLUMNS = (
 _UNEVEN = ("env", "vector")  # suites whose calls run the user's code, and so can vary widely
 
 
-def tables(result: MicroResult, *, brief: bool = False) -> list[Table]:
+def tables(result: MicroResult, *, brief: bool = False) -> list[TextTable]:
     """`brief` gives the spread of the calls only where it is likely to say something."""
     found = []
     for suite, call in result.suites.items():
@@ -42,7 +42,7 @@ def summary(result: MicroResult) -> list[str]:
     return [line if result.status == "complete" else f"{line} The run's status is {result.status}."]
 
 
-def _rates(suite: str, call: str, cases: list[Case]) -> Table:
+def _rates(suite: str, call: str, cases: list[Case]) -> TextTable:
     rows = []
     for case in cases:
         if case.per_second is None:
@@ -55,38 +55,40 @@ def _rates(suite: str, call: str, cases: list[Case]) -> Table:
     device = next((f" on {case.facts.device}" for case in cases if case.facts.device), "")
     sizes = {case.facts.bytes_per_transition for case in cases}
     notes = [call, *(f"A transition takes {size:,} bytes." for size in sizes if size)]
-    table = Table(suite + device, ["case", f"{unit}/s", "95% interval", "mean call"], rows, notes)
+    table = TextTable(
+        suite + device, ["case", f"{unit}/s", "95% interval", "mean call"], rows, notes
+    )
     if any(case.facts.checksum for case in cases):
         table.add_column("checksum", [case.facts.checksum or ABSENT for case in cases])
     return table
 
 
-def _calls(suite: str, cases: list[Case]) -> Table:
+def _calls(suite: str, cases: list[Case]) -> TextTable:
     rows = [
         [case.name, *(duration(getattr(case.call_seconds, name)) for name in _SPREAD)]
         for case in cases
         if case.call_seconds
     ]
-    return Table(f"{suite}: one call", ["case", *_SPREAD], rows)
+    return TextTable(f"{suite}: one call", ["case", *_SPREAD], rows)
 
 
-def _stages(suite: str, cases: list[Case]) -> Table:
+def _stages(suite: str, cases: list[Case]) -> TextTable:
     staged = [case for case in cases if case.parts]
     rows = [
         [stage.replace("_", " "), *(fixed(case.parts.get(stage), ".1%") for case in staged)]
         for stage in dict.fromkeys(stage for case in staged for stage in case.parts)
     ]
-    return Table(f"{suite}: time by stage", ["stage", *(case.name for case in staged)], rows)
+    return TextTable(f"{suite}: time by stage", ["stage", *(case.name for case in staged)], rows)
 
 
-def _first_calls(suite: str, cases: list[Case]) -> Table:
+def _first_calls(suite: str, cases: list[Case]) -> TextTable:
     """For envs, which may compile on first use."""
     rows = [
         [case.name, *(duration(getattr(case.facts, name)) for name in _APART.values())]
         for case in cases
         if case.facts.first_reset_seconds is not None
     ]
-    return Table(f"{suite}: timed apart", ["case", *_APART], rows)
+    return TextTable(f"{suite}: timed apart", ["case", *_APART], rows)
 
 
 def case_rows(cases: list[Case]) -> list[Row]:

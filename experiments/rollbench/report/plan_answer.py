@@ -18,7 +18,7 @@ from rollbench.results.figures import (
     size,
     times,
 )
-from rollbench.results.plan import Limit, Option
+from rollbench.results.plan import Limit, PlanOption
 from rollbench.results.sweep import SweepResult
 from rollbench.results.tune import TuneResult
 
@@ -37,7 +37,7 @@ _FASTER_LEARNER = 1.5  # times its machine's cores' speed
 _WIDE = 3.0  # high ÷ low
 
 
-def fleet_name(option: Option) -> str:
+def fleet_name(option: PlanOption) -> str:
     if option.learner is None:
         return counted(round(option.cores), "core")
     return option.learner + (f" + {option.workers:,} × {option.worker}" if option.worker else "")
@@ -45,7 +45,7 @@ def fleet_name(option: Option) -> str:
 
 class Answer:
     def __init__(
-        self, planner: Planner, result: SweepResult, settings: Settings, options: list[Option]
+        self, planner: Planner, result: SweepResult, settings: Settings, options: list[PlanOption]
     ) -> None:
         self._planner, self._settings, self._options = planner, settings, options
         self._result = result
@@ -242,7 +242,7 @@ class Answer:
         else:
             yield f"{text} With one actor count measured, the model is unchecked."
 
-    def _described(self, option: Option) -> str:
+    def _described(self, option: PlanOption) -> str:
         text = (
             f"{fleet_name(option)}, with {counted(option.actors, 'actor')}, in "
             f"{figure(option.hours)} hours ({figure(option.hours_low)} to "
@@ -255,7 +255,7 @@ class Answer:
         )
         return "{}, for {} ({} to {})".format(text, *costs)
 
-    def _brief(self, option: Option) -> str:
+    def _brief(self, option: PlanOption) -> str:
         cost = "" if option.cost is None else f" for {money(option.cost, self._sign)}"
         return f"{fleet_name(option)}, in {figure(option.hours)} hours{cost}"
 

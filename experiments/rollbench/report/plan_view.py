@@ -6,22 +6,22 @@ import numpy as np
 
 from rollbench.report import charts
 from rollbench.report.plan_answer import LIMITS, fleet_name
-from rollbench.report.view import Table
+from rollbench.report.view import TextTable
 from rollbench.results.figures import figure, interval, money
-from rollbench.results.plan import Option, Plan
+from rollbench.results.plan import Plan, PlanOption
 
 
-def tables(plan: Plan) -> list[Table]:
+def tables(plan: Plan) -> list[TextTable]:
     """From the slowest option to the fastest."""
     options = sorted(plan.options, key=lambda each: -each.hours)
     chosen, priced = options.index(plan.options[0]), plan.options[0].cost is not None
     first = "machines" if priced else "cores"
 
-    def amounts(option: Option) -> list[str]:
+    def amounts(option: PlanOption) -> list[str]:
         costs = (money(c or 0, plan.currency) for c in (option.cost_low, option.cost_high))
         return [money(option.cost or 0, plan.currency), " to ".join(costs)] * priced
 
-    times = Table(
+    times = TextTable(
         "Options",
         [first, "hours", "interval", *["cost", "interval"] * priced],
         [
@@ -36,7 +36,7 @@ def tables(plan: Plan) -> list[Table]:
     )
     if plan.deadline or plan.max_cost is not None:
         times.add_column("meets the goal", ["yes" if e.meets_goal else "no" for e in options])
-    rates = Table(
+    rates = TextTable(
         "How they run",
         [first, "actors", "samples/s", "interval", "limit"],
         [

@@ -5,7 +5,7 @@ from typing import get_args
 
 from rollbench.core.metrics.timers import Phase
 from rollbench.report.micro_view import CASE_COLUMNS, case_failures, case_rows
-from rollbench.report.view import Row, Table, View
+from rollbench.report.view import Row, TextTable, View
 from rollbench.results.figures import ABSENT, figure, fixed, interval, joined, times
 from rollbench.results.micro import Case
 from rollbench.results.profile import PROFILED, UNPROFILED, Function, ProfileResult, RoleProfile
@@ -23,7 +23,7 @@ _TITLES = {
 }
 
 
-def tables(result: ProfileResult) -> list[Table]:
+def tables(result: ProfileResult) -> list[TextTable]:
     functions = [_functions(role, role is result.roles[-1]) for role in result.roles]
     return [_rates(result), _stages(result), *functions]
 
@@ -41,10 +41,10 @@ def summary(result: ProfileResult) -> list[str]:
     return lines
 
 
-def _rates(result: ProfileResult) -> Table:
+def _rates(result: ProfileResult) -> TextTable:
     cases = {(case.suite, case.name): case for case in result.cases}
     stages = dict.fromkeys(case.suite for case in result.cases)
-    return Table(
+    return TextTable(
         "Speed, and what the profiler costs",
         ["", "per second", "95% interval", "profiled", "overhead"],
         [_rate(cases[stage, UNPROFILED], cases[stage, PROFILED]) for stage in stages],
@@ -62,10 +62,10 @@ def _rate(plain: Case, profiled: Case) -> list[str]:
     return [name, figure(rate), interval(plain.per_second), figure(slowed), overhead]
 
 
-def _stages(result: ProfileResult) -> Table:
+def _stages(result: ProfileResult) -> TextTable:
     seen = {phase for shares in result.time.values() for phase in shares}
     order = [phase for phase in get_args(Phase) if phase in seen]
-    return Table(
+    return TextTable(
         "Time by stage, unprofiled",
         ["role", *(phase.replace("_", " ") for phase in order)],
         [
@@ -75,8 +75,8 @@ def _stages(result: ProfileResult) -> Table:
     )
 
 
-def _functions(role: RoleProfile, last: bool) -> Table:
-    return Table(
+def _functions(role: RoleProfile, last: bool) -> TextTable:
+    return TextTable(
         f"{_TITLES.get(role.role, role.role)}: {figure(role.seconds)} s profiled",
         ["own", "total", "calls", "function"],
         [

@@ -2,7 +2,7 @@
 
 from rollbench.analysis.recommendation import median
 from rollbench.report.answer import on_cores, recommended_point
-from rollbench.report.view import Table, copies_table, ledger_table
+from rollbench.report.view import TextTable, copies_table, ledger_table
 from rollbench.results.common import Configuration, Estimate, Role
 from rollbench.results.figures import ABSENT, duration, figure, fixed, interval, varied
 from rollbench.results.sweep import Point, SweepResult
@@ -23,7 +23,7 @@ def short_name(point: Configuration) -> str:
     return varied(f"{point.actors} × {point.envs_per_actor}", point)
 
 
-def throughput(result: SweepResult) -> Table:
+def throughput(result: SweepResult) -> TextTable:
     named = named_points(result)
     rows = []
     for name, point in named:
@@ -48,7 +48,7 @@ def throughput(result: SweepResult) -> Table:
     if any(point.status == "degraded" for _, point in named):
         notes.append("! degraded: a process was restarted, or the cluster shrank")
     chosen = recommended_point(result)
-    return Table(
+    return TextTable(
         "Throughput",
         [POINT_HEADING, "samples/s", "95% interval", "speed-up", "effic.", "lag", "bottleneck"],
         rows,
@@ -58,7 +58,7 @@ def throughput(result: SweepResult) -> Table:
     )
 
 
-def work(result: SweepResult) -> Table:
+def work(result: SweepResult) -> TextTable:
     headings = [POINT_HEADING, "collected/s", "gradient/s", "samples/insert", "rollout", "cores"]
     named = [(name, point) for name, point in named_points(result) if _has_figures(point)]
     rows = [
@@ -72,7 +72,7 @@ def work(result: SweepResult) -> Table:
         ]
         for name, point in named
     ]
-    table, points = Table("Work", headings, rows), [point for _, point in named]
+    table, points = TextTable("Work", headings, rows), [point for _, point in named]
     if any(point.gpu_utilization is not None for point in points):
         table.add_column("GPU", [fixed(point.gpu_utilization, ".0%") for point in points])
     if (frames := result.frames_per_sample) > 1:
@@ -82,12 +82,12 @@ def work(result: SweepResult) -> Table:
     return table
 
 
-def copies(result: SweepResult) -> Table:
+def copies(result: SweepResult) -> TextTable:
     named = {name: point.copies for name, point in named_points(result) if point.copies}
     return copies_table(POINT_HEADING, named)
 
 
-def episodes(result: SweepResult) -> Table:
+def episodes(result: SweepResult) -> TextTable:
     rows = [
         [
             name,
@@ -100,10 +100,10 @@ def episodes(result: SweepResult) -> Table:
         if _has_figures(point) and point.episodes is not None
     ]
     headings = [POINT_HEADING, "ended", "mean steps", "time in resets", "window, steps per env"]
-    return Table("Episodes", headings, rows)
+    return TextTable("Episodes", headings, rows)
 
 
-def ledger(result: SweepResult) -> Table:
+def ledger(result: SweepResult) -> TextTable:
     table = ledger_table(POINT_HEADING, {name: p.ledger for name, p in named_points(result)})
     others = {each.seconds: each for each in result.other_surveys.values()}  # variants share them
     if trials := sum(e.steps for e in (result.survey, *others.values(), result.queueing) if e):
@@ -111,13 +111,13 @@ def ledger(result: SweepResult) -> Table:
     return table
 
 
-def restarts(result: SweepResult) -> Table:
+def restarts(result: SweepResult) -> TextTable:
     rows = [
         [name, f"{point.restarts:,}", duration(point.recovery_seconds), f"{point.unsent_samples:,}"]
         for name, point in named_points(result)
         if point.restarts
     ]
-    return Table(
+    return TextTable(
         "Restarts",
         [POINT_HEADING, "restarts", "longest recovery", "unsent samples"],
         rows,
@@ -125,16 +125,16 @@ def restarts(result: SweepResult) -> Table:
     )
 
 
-def hosts(result: SweepResult) -> Table:
+def hosts(result: SweepResult) -> TextTable:
     """Empty when everything ran on one host."""
     named = [(name, point.hosts) for name, point in named_points(result) if point.hosts]
     several = len({host for _, roles in named for each in roles.values() for host in each}) > 1
     roles: tuple[Role, ...] = ("actors", "replay", "learner")
     rows = [[name, *(", ".join(on.get(role, [])) for role in roles)] for name, on in named]
-    return Table("Hosts", [POINT_HEADING, *roles], rows * several, words=frozenset(range(4)))
+    return TextTable("Hosts", [POINT_HEADING, *roles], rows * several, words=frozenset(range(4)))
 
 
-def time_to_target(result: SweepResult) -> Table:
+def time_to_target(result: SweepResult) -> TextTable:
     rows = []
     for name, point in named_points(result):
         if target := point.time_to_target:
@@ -149,13 +149,13 @@ def time_to_target(result: SweepResult) -> Table:
                 ]
             )
     headings = [POINT_HEADING, "seconds", "samples", "policy lag", "seeds arrived"]
-    return Table("Time to target", headings, rows)
+    return TextTable("Time to target", headings, rows)
 
 
-def forecast(result: SweepResult) -> Table:
+def forecast(result: SweepResult) -> TextTable:
     stages = list(dict.fromkeys(stage for each in result.forecast for stage in each.ceilings))
     ceilings = [f"{stage.replace('_', ' ')} ceiling" for stage in stages]
-    return Table(
+    return TextTable(
         "Forecast",
         [POINT_HEADING, "samples/s", "interval", "bottleneck", *ceilings],
         [

@@ -14,7 +14,7 @@ from rollbench.analysis.compare.history import History
 from rollbench.report import changes, check_tables, history_view, plan_view
 from rollbench.report.kinds import VIEWS
 from rollbench.report.text import printable, printable_lines
-from rollbench.report.view import Table, heading
+from rollbench.report.view import TextTable, heading
 from rollbench.results.checkup import Checkup
 from rollbench.results.plan import Plan
 
@@ -102,7 +102,7 @@ class _Grid:
     It closes up its gaps first, and then moves the columns that are left to a second block.
     """
 
-    table: Table
+    table: TextTable
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         table = self.table

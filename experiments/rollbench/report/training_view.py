@@ -4,11 +4,11 @@ from dataclasses import asdict, fields
 from statistics import fmean
 from typing import Any
 
-from rollbench.core.metrics.diagnostics import BY_EPISODE, Reading
+from rollbench.core.metrics.diagnostics import BY_EPISODE, DiagnosticsReading
 from rollbench.core.metrics.measurements import Evaluation, Training
 from rollbench.core.process.pulse import NEGLIGIBLE
 from rollbench.report.charts import Learning, learning_svg
-from rollbench.report.view import Row, Table, View, copies_table, ledger_table
+from rollbench.report.view import Row, TextTable, View, copies_table, ledger_table
 from rollbench.results.figures import counted, figure
 from rollbench.results.training import TrainResult
 
@@ -150,7 +150,7 @@ def _agents(run: Training) -> list[str]:
     ]
 
 
-def _copies(result: TrainResult) -> Table:
+def _copies(result: TrainResult) -> TextTable:
     copies = result.training.copies if result.training else None
     return copies_table("", {"envs": copies} if copies else {})
 
@@ -162,14 +162,14 @@ def _rows(result: TrainResult) -> list[Row]:
     return rows
 
 
-def _ledger(result: TrainResult) -> Table:
+def _ledger(result: TrainResult) -> TextTable:
     if (run := result.training) is None:
         return ledger_table("", {})
     name = f"after sample {run.resumed_at:,}" if run.resumed_at else "samples"
     return ledger_table("", {name: run.ledger})
 
 
-def _diagnostics(readings: list[Reading]) -> dict[str, list[tuple[int, float]]]:
+def _diagnostics(readings: list[DiagnosticsReading]) -> dict[str, list[tuple[int, float]]]:
     """Each one's line against samples, the episodes' first."""
     lines: dict[str, list[tuple[int, float]]] = {name: [] for name in BY_EPISODE}
     for each in readings:

@@ -8,7 +8,7 @@ from rollbench.report import sweep_view
 from rollbench.report.answer import forecast_lines
 from rollbench.report.sweep_tables import POINT_HEADING, short_name, time_to_target
 from rollbench.report.text import printable
-from rollbench.report.view import Row, Table, View, ledger_table
+from rollbench.report.view import Row, TextTable, View, ledger_table
 from rollbench.results.figures import (
     ABSENT,
     configuration,
@@ -24,7 +24,7 @@ from rollbench.results.sweep import Point
 from rollbench.results.tune import BEST_FILE, Best, TuneResult
 
 
-def _tables(result: TuneResult) -> list[Table]:
+def _tables(result: TuneResult) -> list[TextTable]:
     rated = sorted(measured(result.points), key=median, reverse=True)
     trials = rated + [point for point in result.points if not measured([point])]
     search = _table(
@@ -51,7 +51,7 @@ def _tables(result: TuneResult) -> list[Table]:
     return [search, final, ledger_table(POINT_HEADING, ledgers), trained]
 
 
-def _table(title: str, points: list[Point], note: str, columns: dict[str, list[str]]) -> Table:
+def _table(title: str, points: list[Point], note: str, columns: dict[str, list[str]]) -> TextTable:
     rows = [
         [
             f"{point.actors} × {point.envs_per_actor}",
@@ -63,7 +63,7 @@ def _table(title: str, points: list[Point], note: str, columns: dict[str, list[s
     ]
     headings = [POINT_HEADING, "samples/s", *columns, "with"]
     words = frozenset({0, len(headings) - 2, len(headings) - 1})
-    return Table(title, headings, rows, [note], words=words, ragged=True)
+    return TextTable(title, headings, rows, [note], words=words, ragged=True)
 
 
 def _role(result: TuneResult, point: Point) -> str:

@@ -15,7 +15,7 @@ Result = TypeVar("Result", bound=RunResult)
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Plain text throughout. The first column names the row."""
 
     title: str
@@ -34,7 +34,7 @@ class Table:
 
 @dataclass(frozen=True)
 class View(Generic[Result]):
-    tables: Callable[[Result], list[Table]]  # for the terminal
+    tables: Callable[[Result], list[TextTable]]  # for the terminal
     answer: Callable[[Result], list[str]]
     failures: Callable[[Result], list[tuple[str, str | None]]]  # each part's name, and any error
     page: Callable[[Result], dict[str, Any]]  # for page.html.jinja, which skips empty `sections`
@@ -64,9 +64,9 @@ def heading(result: RunResult, title: str = "{}") -> str:
     return f"{title}: {config['label']}" if config.get("label") else title
 
 
-def ledger_table(first_heading: str, ledgers: dict[str, Ledger]) -> Table:
+def ledger_table(first_heading: str, ledgers: dict[str, Ledger]) -> TextTable:
     named = [(name, each) for name, each in ledgers.items() if each != Ledger()]
-    return Table(
+    return TextTable(
         "Ledger",
         [first_heading, *(each.name for each in fields(Ledger))],
         [[name, *(f"{count:,}" for count in astuple(each))] for name, each in named],
@@ -74,7 +74,7 @@ def ledger_table(first_heading: str, ledgers: dict[str, Ledger]) -> Table:
     )
 
 
-def copies_table(heading: str, named: dict[str, CopyFigures]) -> Table:
+def copies_table(heading: str, named: dict[str, CopyFigures]) -> TextTable:
     rows = [
         [
             name,
@@ -87,4 +87,4 @@ def copies_table(heading: str, named: dict[str, CopyFigures]) -> Table:
     headings = [heading, "median step", "p99", "slowest", "straggling", "each env's share"]
     uneven = any(max(each.shares) > 1.2 * min(each.shares) for each in named.values())
     note = "Quick envs and episodes give more of the samples, so the policy learns more from them."
-    return Table("Env copies", headings, rows, [note] * uneven)
+    return TextTable("Env copies", headings, rows, [note] * uneven)

@@ -23,7 +23,7 @@ class SeenEnv(BaseModel):
     in_rate: bool
 
 
-class Span(BaseModel):
+class CycleWindow(BaseModel):
     """A window, from the start of one cycle of collecting and learning to that of a later one."""
 
     began: float  # seconds after the run's first step
@@ -39,7 +39,7 @@ class Span(BaseModel):
     saw_updates: bool | None = None  # whether learning is known to have begun before the window
 
 
-class CommandRun(Span):
+class CommandRun(CycleWindow):
     """One repeat."""
 
     total_steps: int  # of training's envs, from its start until it was stopped

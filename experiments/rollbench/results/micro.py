@@ -19,7 +19,7 @@ class Spread(BaseModel):
     greatest: float
 
 
-class Window(BaseModel):
+class CaseRepeat(BaseModel):
     """One repeat of one case."""
 
     seconds: float  # inside the timed calls
@@ -54,7 +54,7 @@ class Case(BaseModel):
     parts: dict[str, float] = {}  # shares, which add up to 1
     setup_seconds: float | None = None
     facts: Facts = Facts()
-    repeats: list[Window] = []
+    repeats: list[CaseRepeat] = []
 
 
 class MicroResult(RunResult):

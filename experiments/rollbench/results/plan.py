@@ -20,7 +20,7 @@ Limit = Literal[
 ]
 
 
-class Option(BaseModel):
+class PlanOption(BaseModel):
     """One way to run. Without a machines file, it has cores and no machines or cost."""
 
     machines: dict[str, int]  # by name, the learner's included
@@ -50,7 +50,7 @@ class Plan(BaseModel):
     deadline: float | None
     max_cost: float | None
     currency: str
-    options: list[Option]  # the best first
+    options: list[PlanOption]  # the best first
     answer: list[str]
     assumptions: list[str]
     warnings: list[str]

@@ -31,7 +31,7 @@ from rollbench.core.data.spaces import (
 from rollbench.core.data.weights import Weights
 from rollbench.core.errors import BadInput
 from rollbench.core.models.policy import Acting, EncoderSpec, PolicySpec
-from rollbench.core.models.recurrent_cell import Memory
+from rollbench.core.models.recurrent_cell import RecurrentCell
 from rollbench.core.user_code.loading import UserCode
 
 FORMAT_VERSION = 2
@@ -44,7 +44,7 @@ class _StoredSpec:
     spaces: Spaces
     hidden: tuple[int, ...]
     encoder: EncoderSpec | None
-    memory: Memory | None = None
+    memory: RecurrentCell | None = None
     normalizes: bool = False
     acting: Acting = "greedy"
 
@@ -52,6 +52,7 @@ class _StoredSpec:
 # Records and fields that the format calls by other names.
 _STORED_NAMES = {
     "UserCode": "NetworkSource",
+    "RecurrentCell": "Memory",
     "_StoredSpec": "PolicySpec",
     "EncoderSpec": "TorsoSpec",
     "encoder": "torso",
@@ -60,7 +61,7 @@ _OWN_NAMES = {stored: own for own, stored in _STORED_NAMES.items()}
 _RECORDS = {
     record.__name__: record
     for record in (
-        *(_StoredSpec, EncoderSpec, Memory, UserCode, Spaces),
+        *(_StoredSpec, EncoderSpec, RecurrentCell, UserCode, Spaces),
         *(Observations, PackedObservations, Part),
         *(DiscreteActions, MultiDiscreteActions, BoxActions, NestedActions),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from rollbench.core.data.batches import Batch, Outcome
+from rollbench.core.data.batches import Batch, UpdateOutcome
 from rollbench.core.data.spaces import Array
 from rollbench.core.data.weights import Weights
 from rollbench.core.metrics.device import DeviceReport
@@ -25,7 +25,7 @@ class Learner(Protocol):
     def launch(self) -> None:
         """Start the update on the staged batch. On a GPU this returns at once."""
 
-    def finish(self) -> Outcome:
+    def finish(self) -> UpdateOutcome:
         """Wait for the update. Raises `RunFailed` if its weights or errors are not finite."""
 
     def state(self) -> dict[str, Array]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rollbench import bench
-from rollbench.cli.options import CONFIG, ENV, GroupedCommand, Option, settings_options
+from rollbench.cli.options import CONFIG, ENV, GroupedCommand, GroupedOption, settings_options
 from rollbench.cli.output import OUT, begun, show
 from rollbench.config.ab_settings import AbSettings
 
@@ -36,7 +36,7 @@ def _threshold(context: click.Context, parameter: click.Parameter, text: str) ->
 
 
 _GATE: list[click.Parameter] = [
-    Option(
+    GroupedOption(
         "--threshold",
         default="5%",
         show_default=True,
@@ -44,11 +44,13 @@ _GATE: list[click.Parameter] = [
         metavar="PERCENT",
         help="The least change that matters, as 5% or 0.05.",
     ),
-    Option(
+    GroupedOption(
         "--strict", is_flag=True, help=f"Exit with {INCONCLUSIVE} if the result is inconclusive."
     ),
-    Option("--markdown", "as_markdown", is_flag=True, help="Print Markdown for a pull request."),
-    Option("--json", "as_json", is_flag=True, help="Print JSON."),
+    GroupedOption(
+        "--markdown", "as_markdown", is_flag=True, help="Print Markdown for a pull request."
+    ),
+    GroupedOption("--json", "as_json", is_flag=True, help="Print JSON."),
 ]
 
 
@@ -72,14 +74,14 @@ def compare(
     cls=GroupedCommand,
     params=[
         ENV,
-        Option(
+        GroupedOption(
             "--base",
             group="versions",
             required=True,
             metavar="REF_OR_FOLDER",
             help="The version to compare with: a git reference, or a folder like the working one.",
         ),
-        Option(
+        GroupedOption(
             "--new",
             group="versions",
             default=".",

@@ -20,14 +20,14 @@ _REPEATABLE = {"wrapper": "SPEC", "vary": "NAME=V1,V2"}
 _MANY: dict[str, Any] = {"multiple": True, "callback": lambda context, option, given: given or None}
 
 
-class Option(click.Option):
+class GroupedOption(click.Option):
     def __init__(self, *names: str, group: str = _IN_AND_OUT, **details: Any) -> None:
         super().__init__(names, **details)
         self.group = group
 
 
 ENV = click.Argument(["env"], required=False, metavar="ENV")
-CONFIG = Option(
+CONFIG = GroupedOption(
     "--config",
     type=click.Path(path_type=Path),
     metavar="FILE",
@@ -61,12 +61,12 @@ def settings_options(
         switch = "--" + name.replace("_", "-")
         if field.annotation is bool:
             both = f"{switch}/{flag('no_' + name)}"
-            options.append(Option(both, group=group, default=None, help=text))
+            options.append(GroupedOption(both, group=group, default=None, help=text))
         elif metavar := _REPEATABLE.get(name):
-            options.append(Option(switch, group=group, metavar=metavar, help=text, **_MANY))
+            options.append(GroupedOption(switch, group=group, metavar=metavar, help=text, **_MANY))
         else:
             options.append(
-                Option(switch, group=group, metavar=_metavar(field.annotation), help=text)
+                GroupedOption(switch, group=group, metavar=_metavar(field.annotation), help=text)
             )
     return options
 

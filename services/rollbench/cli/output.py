@@ -14,7 +14,7 @@ import click
 from pydantic import BaseModel
 
 from rollbench.cli import progress
-from rollbench.cli.options import Option, merged
+from rollbench.cli.options import GroupedOption, merged
 from rollbench.config.secret_settings import remember_secrets
 from rollbench.core.errors import BadInput
 from rollbench.core.secrets.output import filtered_output
@@ -26,13 +26,13 @@ if TYPE_CHECKING:
     from rollbench.results.plan import Plan
     from rollbench.results.store import Stored
 
-OUT = Option(
+OUT = GroupedOption(
     "--out",
     type=click.Path(path_type=Path),
     metavar="DIR",
     help="The folder for result.json and report.html. [a new one under runs/]",
 )
-JSON = Option("--json", "as_json", is_flag=True, help="Print result.json, not the tables.")
+JSON = GroupedOption("--json", "as_json", is_flag=True, help="Print result.json, not the tables.")
 
 
 @contextmanager

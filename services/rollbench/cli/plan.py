@@ -8,9 +8,9 @@ import click
 
 from rollbench import bench
 from rollbench.cli import progress
-from rollbench.cli.options import FILE, Option, settings_options
+from rollbench.cli.options import FILE, GroupedOption, settings_options
 from rollbench.cli.output import prints_diverted, show
-from rollbench.config.plan_settings import Goal
+from rollbench.config.plan_settings import PlanGoal
 from rollbench.config.secret_settings import GIVEN_AGAIN
 from rollbench.core.errors import BadInput
 from rollbench.report.text import printable
@@ -21,21 +21,21 @@ _RESULT = click.Argument(["result"], type=click.Path(path_type=Path))
 @click.command(
     params=[
         _RESULT,
-        Option(
+        GroupedOption(
             "--machines",
             multiple=True,
             help="The machines that you could rent, and their prices. Repeat it for several files. "
             "Without one, the answer is in cores.",
             **FILE,
         ),
-        *settings_options(model=Goal),
-        Option(
+        *settings_options(model=PlanGoal),
+        GroupedOption(
             "--out",
             type=click.Path(path_type=Path),
             metavar="DIR",
             help="A folder for plan.html, and the best option's train.yaml and `ray up` file.",
         ),
-        Option("--json", "as_json", is_flag=True, help="Print the plan as JSON."),
+        GroupedOption("--json", "as_json", is_flag=True, help="Print the plan as JSON."),
     ]
 )
 def plan(result: Path, as_json: bool, out: Path | None, **options: Any) -> None:
@@ -53,10 +53,12 @@ def plan(result: Path, as_json: bool, out: Path | None, **options: Any) -> None:
 @click.command(
     params=[
         _RESULT,
-        Option("--name", required=True, help="Of this kind of machine, such as its instance type."),
-        Option("--price", required=True, metavar="N", help="For an hour of it."),
+        GroupedOption(
+            "--name", required=True, help="Of this kind of machine, such as its instance type."
+        ),
+        GroupedOption("--price", required=True, metavar="N", help="For an hour of it."),
         *(each for each in settings_options() if each.name in GIVEN_AGAIN),
-        Option("--out", help="Write to this file instead of standard output.", **FILE),
+        GroupedOption("--out", help="Write to this file instead of standard output.", **FILE),
     ]
 )
 def probe(result: Path, name: str, price: str, out: Path | None, **flags: Any) -> None:

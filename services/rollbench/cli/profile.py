@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from rollbench.cli.options import CONFIG, ENV, GroupedCommand, Option, settings_options
+from rollbench.cli.options import CONFIG, ENV, GroupedCommand, GroupedOption, settings_options
 from rollbench.cli.output import JSON, OUT, begun, show
 
 
@@ -13,14 +13,14 @@ from rollbench.cli.output import JSON, OUT, begun, show
     cls=GroupedCommand,
     params=[
         ENV,
-        Option("--actors", group="scale", metavar="N", help="The number of actors. [1]"),
+        GroupedOption("--actors", group="scale", metavar="N", help="The number of actors. [1]"),
         *(
             each
             for each in settings_options(["measuring", "training"])
             if each.name not in ("actors", "cluster_wait")  # it never attaches to a cluster
         ),
-        Option("--seconds", group="measuring", metavar="N", help="The least window. [2.0]"),
-        Option(
+        GroupedOption("--seconds", group="measuring", metavar="N", help="The least window. [2.0]"),
+        GroupedOption(
             "--repeats",
             group="measuring",
             metavar="N",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rollbench import bench
-from rollbench.cli.options import CONFIG, ENV, GroupedCommand, Option, settings_options
+from rollbench.cli.options import CONFIG, ENV, GroupedCommand, GroupedOption, settings_options
 from rollbench.cli.output import JSON, OUT, begun, show
 from rollbench.config.settings import Settings
 from rollbench.config.tune_settings import TuneSettings
@@ -21,13 +21,13 @@ def _parameters(*without: str) -> list[click.Parameter]:
     return [
         ENV,
         *settings_options(without),
-        Option(
+        GroupedOption(
             "--address",
             group="scale",
             metavar="auto|HOST:PORT",
             help="Run on this Ray cluster, from one of its nodes, instead of starting a Ray.",
         ),
-        Option(
+        GroupedOption(
             "--resume",
             is_flag=True,
             help="Go on with the run in --out, with its settings.",
@@ -38,13 +38,13 @@ def _parameters(*without: str) -> list[click.Parameter]:
     ]
 
 
-METRICS_PORT = Option(
+METRICS_PORT = GroupedOption(
     "--metrics-port",
     type=click.IntRange(1, 65535),
     metavar="PORT",
     help="Serve Prometheus metrics on loopback while it runs.",
 )
-_TENSORBOARD = Option(
+_TENSORBOARD = GroupedOption(
     "--tensorboard", is_flag=True, help="Write the diagnostics to the folder tensorboard in --out."
 )
 

@@ -15,7 +15,7 @@ from rollbench.cli.options import (
     ENV,
     FILE,
     GroupedCommand,
-    Option,
+    GroupedOption,
     merged,
     settings_options,
 )
@@ -44,7 +44,7 @@ def _command(name: str, *parameters: click.Parameter) -> Callable[[_Command], cl
     """Registers a command that takes the connection's options, and is called with a client."""
     group = "connection"
     connection = [
-        Option(
+        GroupedOption(
             "--server",
             group=group,
             default="127.0.0.1:50051",
@@ -52,9 +52,15 @@ def _command(name: str, *parameters: click.Parameter) -> Callable[[_Command], cl
             metavar="HOST:PORT",
             help="The service. Or set ROLLBENCH_SERVER. [127.0.0.1:50051]",
         ),
-        Option("--token-file", group=group, help="Its token. Or set ROLLBENCH_TOKEN.", **FILE),
-        Option("--tls", group=group, is_flag=True, help="Use TLS, trusting public authorities."),
-        Option("--tls-ca", group=group, help="Use TLS, trusting this PEM certificate.", **FILE),
+        GroupedOption(
+            "--token-file", group=group, help="Its token. Or set ROLLBENCH_TOKEN.", **FILE
+        ),
+        GroupedOption(
+            "--tls", group=group, is_flag=True, help="Use TLS, trusting public authorities."
+        ),
+        GroupedOption(
+            "--tls-ca", group=group, help="Use TLS, trusting this PEM certificate.", **FILE
+        ),
     ]
 
     def register(function: _Command) -> click.Command:
@@ -75,19 +81,23 @@ def _command(name: str, *parameters: click.Parameter) -> Callable[[_Command], cl
 
 
 _ID = click.Argument(["run_id"], metavar="ID")
-_JSON = Option("--json", "as_json", is_flag=True, help="Print JSON.")
+_JSON = GroupedOption("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @_command(
     "submit",
     ENV,
     *settings_options(),
-    Option("--tune", group="limits", is_flag=True, help="Queue a search, as `rollbench tune` is."),
+    GroupedOption(
+        "--tune", group="limits", is_flag=True, help="Queue a search, as `rollbench tune` is."
+    ),
     *settings_options(model=TuneSettings),
     CONFIG,
-    Option("--wait", is_flag=True, help="Follow the run to its end, and exit as `sweep` would."),
-    Option("--out", help="Wait, and then save the run's files in this folder.", **_FOLDER),
-    Option(
+    GroupedOption(
+        "--wait", is_flag=True, help="Follow the run to its end, and exit as `sweep` would."
+    ),
+    GroupedOption("--out", help="Wait, and then save the run's files in this folder.", **_FOLDER),
+    GroupedOption(
         "--request-id",
         default="",
         metavar="TEXT",
@@ -126,7 +136,9 @@ def submit(
 
 @_command(
     "list",
-    Option("--limit", type=click.IntRange(1, 10**9), default=20, metavar="N", help="How many."),
+    GroupedOption(
+        "--limit", type=click.IntRange(1, 10**9), default=20, metavar="N", help="How many."
+    ),
     _JSON,
 )
 def list_runs(client: "Client", limit: int, as_json: bool) -> None:
@@ -170,9 +182,11 @@ def cancel(client: "Client", run_id: str) -> None:
 @_command(
     "fetch",
     _ID,
-    Option("--out", help="Save result.json, report.html and run.log in this folder.", **_FOLDER),
-    Option("--log", is_flag=True, help="Print the run's log instead of its result."),
-    Option("--json", is_flag=True, hidden=True, expose_value=False),  # what it prints anyway
+    GroupedOption(
+        "--out", help="Save result.json, report.html and run.log in this folder.", **_FOLDER
+    ),
+    GroupedOption("--log", is_flag=True, help="Print the run's log instead of its result."),
+    GroupedOption("--json", is_flag=True, hidden=True, expose_value=False),  # what it prints anyway
 )
 def fetch(client: "Client", run_id: str, out: Path | None, log: bool) -> None:
     """Print a run's result.json, or save its files."""

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from rollbench.cli import progress
-from rollbench.cli.options import FILE, GroupedCommand, Option
+from rollbench.cli.options import FILE, GroupedCommand, GroupedOption
 from rollbench.server.limits import Limits
 
 _HOST = {"default": "127.0.0.1", "metavar": "HOST"}
@@ -24,7 +24,7 @@ def _seconds(context: click.Context, parameter: click.Parameter, value: float) -
 _SECONDS = {"type": float, "metavar": "N", "callback": _seconds}
 
 
-class _Option(Option):
+class _Option(GroupedOption):
     """Shows its default as `sweep`'s options do, without click's note on the range."""
 
     def __init__(self, group: str, name: str, text: str, **details: Any) -> None:

@@ -19,7 +19,7 @@ from rollbench.server.allow_list import AllowList
 from rollbench.server.exporter import Exporter
 from rollbench.server.limits import LONGEST_TEXT, Limits
 from rollbench.server.old_secrets import remove_stored_secrets
-from rollbench.server.run_store import Run, RunStore, State
+from rollbench.server.run_store import RunStore, State, StoredRun
 
 log = logging.getLogger("rollbench")
 
@@ -71,7 +71,7 @@ class RunQueue:
 
     def submit(
         self, settings: Settings, request_id: str = "", tune: TuneSettings | None = None
-    ) -> Run:
+    ) -> StoredRun:
         if len(request_id) > LONGEST_TEXT:
             raise BadInput(f"a request id has at most {LONGEST_TEXT} characters")
         with self._changed:
@@ -92,12 +92,12 @@ class RunQueue:
             self._announce()
             return run
 
-    def get(self, run_id: str) -> Run:
+    def get(self, run_id: str) -> StoredRun:
         if run := self.store.get(run_id):
             return run
         raise NoSuchRun(f"there is no run {run_id!r:.80}")
 
-    def cancel(self, run_id: str) -> Run:
+    def cancel(self, run_id: str) -> StoredRun:
         with self._changed:
             run = self.get(run_id)
             if run.state in ("complete", "failed"):
@@ -106,7 +106,9 @@ class RunQueue:
             self._move(run, "cancelled" if run.state == "queued" else run.state)
             return run
 
-    def watch(self, run_id: str, wanted: Callable[[], bool]) -> Iterator[tuple[Run, list[str]]]:
+    def watch(
+        self, run_id: str, wanted: Callable[[], bool]
+    ) -> Iterator[tuple[StoredRun, list[str]]]:
         """The run and its new messages, now and at each change, until it ends or we close."""
         seen, last = -1, None
         while wanted():
@@ -138,7 +140,7 @@ class RunQueue:
             self._changed.wait_for(lambda: self.closed or self.store.in_state("queued"))
             return not self.closed
 
-    def start_next(self) -> Run | None:
+    def start_next(self) -> StoredRun | None:
         with self._changed:
             run = next(iter(self.store.in_state("queued")), None)
             if run:
@@ -147,7 +149,7 @@ class RunQueue:
                 self._move(run, "running")
             return run
 
-    def settings_of(self, run: Run) -> dict[str, Any]:
+    def settings_of(self, run: StoredRun) -> dict[str, Any]:
         """They hold the run's secrets, unless the service has restarted since it was submitted."""
         with self._changed:
             return self._submitted.get(run.id, run.settings)
@@ -182,7 +184,7 @@ class RunQueue:
             else:
                 self._move(run, "queued")
 
-    def _move(self, run: Run, state: State) -> None:
+    def _move(self, run: StoredRun, state: State) -> None:
         before, run.state = run.state, state
         if state != before:
             if before == "running":

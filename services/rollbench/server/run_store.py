@@ -40,7 +40,7 @@ class CannotWrite(BadInput):
     """Nothing was changed, and the same write may work later. Most likely the disk is full."""
 
 
-class Run(BaseModel):
+class StoredRun(BaseModel):
     id: str
     request_id: str = ""
     # Its secrets are hidden. It is validated again when it starts, perhaps by a newer rollbench.
@@ -89,18 +89,18 @@ class RunStore:
         with self._lock:
             self._open.close()
 
-    def folder(self, run: Run) -> Path:
+    def folder(self, run: StoredRun) -> Path:
         return self.root / "runs" / run.id
 
     def add(
         self, settings: dict[str, Any], request_id: str = "", tune: dict[str, Any] | None = None
-    ) -> Run:
+    ) -> StoredRun:
         """The id is the time in UTC, moved on where needed so that ids only ever grow."""
         now = datetime.now(UTC)
         moment = now.replace(tzinfo=None)
         if last := self._execute("SELECT max(id) FROM runs")[0][0]:
             moment = max(moment, datetime.strptime(last, _ID_FORMAT) + timedelta(seconds=1))
-        run = Run(
+        run = StoredRun(
             id=moment.strftime(_ID_FORMAT),
             request_id=request_id,
             settings=settings,
@@ -111,24 +111,24 @@ class RunStore:
         self._write("INSERT INTO runs VALUES (?, ?, ?, ?, NULL)", *row)
         return run
 
-    def update(self, run: Run) -> None:
+    def update(self, run: StoredRun) -> None:
         row = run.state, run.model_dump_json(), run.id
         self._write("UPDATE runs SET state = ?, record = ? WHERE id = ?", *row)
 
-    def get(self, run_id: str) -> Run | None:
+    def get(self, run_id: str) -> StoredRun | None:
         return next(iter(self._select("id = ?", run_id)), None)
 
-    def requested(self, request_id: str) -> Run | None:
+    def requested(self, request_id: str) -> StoredRun | None:
         return next(iter(self._select("request_id = ?", request_id)), None)
 
-    def in_state(self, state: State) -> list[Run]:
+    def in_state(self, state: State) -> list[StoredRun]:
         """Oldest first."""
         return self._select("state = ? ORDER BY id", state)
 
-    def newest(self, count: int, before: str = "") -> list[Run]:
+    def newest(self, count: int, before: str = "") -> list[StoredRun]:
         return self._select("(?1 = '' OR id < ?1) ORDER BY id DESC LIMIT ?2", before, count)
 
-    def every(self) -> list[Run]:
+    def every(self) -> list[StoredRun]:
         return self._select("1 ORDER BY id")
 
     def erase_overwritten(self) -> None:
@@ -168,9 +168,9 @@ class RunStore:
         if not version:
             self._db.executescript(_SCHEMA)
 
-    def _select(self, where: str, *values: object) -> list[Run]:
+    def _select(self, where: str, *values: object) -> list[StoredRun]:
         rows = self._execute(f"SELECT record FROM runs WHERE {where}", *values)
-        return [Run.model_validate_json(record) for (record,) in rows]
+        return [StoredRun.model_validate_json(record) for (record,) in rows]
 
     def _write(self, statement: str, *values: object) -> None:
         try:

@@ -16,7 +16,7 @@ from rollbench.server import wire
 from rollbench.server.allow_list import NotAllowed
 from rollbench.server.limits import MOST_FETCHES, MOST_WATCHES
 from rollbench.server.run_queue import NoSuchRun, QueueFull, RunQueue, WrongState
-from rollbench.server.run_store import CannotWrite, Run
+from rollbench.server.run_store import CannotWrite, StoredRun
 from rollbench.v1 import runs_pb2 as pb
 from rollbench.v1.runs_pb2_grpc import RunServiceServicer
 
@@ -104,7 +104,7 @@ class Servicer(RunServiceServicer):
                 while content := file.read(_PIECE_BYTES):
                     yield pb.FetchResultResponse(content=content)
 
-    def _whole(self, run: Run) -> pb.Run:
+    def _whole(self, run: StoredRun) -> pb.Run:
         return wire.run_message(run, self._queue.store.summary(run.id))
 
 

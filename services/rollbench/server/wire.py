@@ -16,7 +16,7 @@ from rollbench.core.options.declaration import flag
 from rollbench.core.user_code.loading import names_a_file
 from rollbench.results.common import Configuration
 from rollbench.results.sweep import Point, SweepResult
-from rollbench.server.run_store import Run
+from rollbench.server.run_store import StoredRun
 from rollbench.v1 import runs_pb2 as pb
 
 
@@ -67,7 +67,7 @@ def settings_message(values: Mapping[str, Any]) -> pb.Settings:
     return message
 
 
-def run_message(run: Run, summary: SweepResult | None = None) -> pb.Run:
+def run_message(run: StoredRun, summary: SweepResult | None = None) -> pb.Run:
     message = pb.Run(
         id=run.id,
         state=constant(pb.RunState.DESCRIPTOR, run.state),

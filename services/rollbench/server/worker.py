@@ -17,7 +17,7 @@ from rollbench.server.events import Counted, Ended, Order, Said, Saved, disk_is_
 from rollbench.server.exporter import Exporter, SweepObserver
 from rollbench.server.run_process import RunProcess, claim_machine
 from rollbench.server.run_queue import RunQueue
-from rollbench.server.run_store import CannotWrite, Run
+from rollbench.server.run_store import CannotWrite, StoredRun
 
 log = logging.getLogger("rollbench")
 
@@ -53,7 +53,7 @@ class QueueWorker:
                 if run := self._patiently(self._queue.start_next):
                     self._run(run, claim)
 
-    def _run(self, run: Run, claim: IO[str]) -> None:
+    def _run(self, run: StoredRun, claim: IO[str]) -> None:
         queue = self._queue
         finish = partial(self._patiently, queue.finish, run.id)
         try:
@@ -99,7 +99,7 @@ class QueueWorker:
         else:
             finish("failed", f"the run's process {how}. Its log may say more.")
 
-    def _follow(self, run: Run, process: RunProcess) -> tuple[Ended | None, bool]:
+    def _follow(self, run: StoredRun, process: RunProcess) -> tuple[Ended | None, bool]:
         """Pass the runner's news on. Returns its last word, and whether it ran out of time."""
         queue, observer = self._queue, SweepObserver(self._exporter, run.id)
         deadline = time.monotonic() + queue.limits.run_seconds
@@ -140,7 +140,7 @@ class QueueWorker:
                 told = True
                 time.sleep(_RETRY_SECONDS)
 
-    def _await_room(self, run: Run) -> None:
+    def _await_room(self, run: StoredRun) -> None:
         """The run goes back to the queue, to resume once its result fits on the disk again."""
         log.warning("%s: the disk is full; the run resumes when there is room", run.id)
         self._room_needed = _SPARE_BYTES

@@ -7,7 +7,7 @@ import pytest
 from gymnasium.vector import SyncVectorEnv
 
 from rollbench.actors.envs.source import EnvSource
-from rollbench.actors.inspection.describing import probe
+from rollbench.actors.inspection.describing import describe_env
 from rollbench.bench import sweep
 from rollbench.core.errors import BadInput
 from tests import needs
@@ -29,7 +29,7 @@ def need(module):
 def test_a_missing_extra_is_named_with_its_install_command(env, module, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(BadInput, match=rf'pip install "\.\[{extra}\]"'):
-        probe(env, {})
+        describe_env(env, {})
 
 
 @pytest.mark.parametrize(("env", "module", "extra"), EXTRAS)
@@ -46,7 +46,7 @@ def test_each_extra_runs_a_sweep_and_frames_are_apart_from_samples(env, module, 
 @pytest.mark.parametrize("vectorization", ["native", "sync"])
 def test_atari_gets_the_standard_preprocessing(vectorization):
     need("ale_py")
-    (seen,) = probe("ALE/Pong-v5", {}, vectorization).spaces.observations.parts
+    (seen,) = describe_env("ALE/Pong-v5", {}, vectorization).spaces.observations.parts
     assert (seen.shape, seen.dtype, seen.kind) == ((4, 84, 84), "uint8", "image")
 
 
@@ -82,4 +82,4 @@ def test_envpools_seeds_repeat_and_differ_between_envs():
 def test_a_mistyped_id_gets_the_nearest(env, module):
     need(module)
     with pytest.raises(BadInput, match=r"Pendulum|Pong"):
-        probe(env, {})
+        describe_env(env, {})

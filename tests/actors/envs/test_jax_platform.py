@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from rollbench.actors.inspection.describing import probe
+from rollbench.actors.inspection.describing import describe_env
 
 JAX_VARIABLES = ("JAX_PLATFORMS", "XLA_PYTHON_CLIENT_PREALLOCATE")
 
@@ -26,6 +26,6 @@ def test_the_driver_leaves_the_gpus_memory_alone_and_its_variables_as_they_were(
     if chosen:
         monkeypatch.setenv("JAX_PLATFORMS", chosen)
     (file := tmp_path / f"recording_{chosen}.py").write_text(RECORDING_ENV)
-    probe(f"{file}:make", {"file": str(tmp_path / "seen"), "names": JAX_VARIABLES})
+    describe_env(f"{file}:make", {"file": str(tmp_path / "seen"), "names": JAX_VARIABLES})
     assert (tmp_path / "seen").read_text() == seen
     assert [os.environ.get(name) for name in JAX_VARIABLES] == [chosen, None]

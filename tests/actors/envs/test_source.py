@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from rollbench.actors.inspection.describing import probe
+from rollbench.actors.inspection.describing import describe_env
 from rollbench.core.errors import BadInput
 from tests.envs import Clock, counted_steps, named
 
@@ -38,13 +38,13 @@ def shape_in_another_process(source):
 
 def test_a_file_that_imports_its_neighbour_loads_in_any_process(project, monkeypatch):
     monkeypatch.chdir(project.parent)
-    source = probe("my project/random.py:Mine", {}).source
+    source = describe_env("my project/random.py:Mine", {}).source
     monkeypatch.chdir("/")
     assert shape_in_another_process(source) == b"(5,)"
 
 
 def test_a_shipped_file_loads_where_the_original_does_not_exist(project):
-    source = probe(f"{project}/random.py:Mine", {}).source.shipped()
+    source = describe_env(f"{project}/random.py:Mine", {}).source.shipped()
     shutil.rmtree(project)
     assert shape_in_another_process(source) == b"(5,)"
 
@@ -55,7 +55,7 @@ def test_a_module_in_the_working_folder_can_register_the_id(tmp_path, monkeypatc
         "gym.register('Mine-v0', 'gymnasium.envs.classic_control:PendulumEnv')"
     )
     monkeypatch.chdir(tmp_path)
-    source = probe("registers_one:Mine-v0", {}).source
+    source = describe_env("registers_one:Mine-v0", {}).source
     monkeypatch.chdir("/")
     assert shape_in_another_process(source) == b"(3,)"
 
@@ -63,16 +63,16 @@ def test_a_module_in_the_working_folder_can_register_the_id(tmp_path, monkeypatc
 def test_an_id_that_only_the_caller_registered_travels(monkeypatch):
     spec = gym.envs.registration.EnvSpec("OnlyHere-v0", Clock)
     monkeypatch.setitem(gym.registry, spec.id, spec)
-    assert shape_in_another_process(probe(spec.id, {}).source) == b"(3,)"
+    assert shape_in_another_process(describe_env(spec.id, {}).source) == b"(3,)"
 
 
 def test_auto_is_native_where_there_is_a_native_env():
-    assert probe("CartPole-v1", {}).vectorization == "native"
-    assert probe("Pendulum-v1", {}).vectorization == "sync"
+    assert describe_env("CartPole-v1", {}).vectorization == "native"
+    assert describe_env("Pendulum-v1", {}).vectorization == "sync"
 
 
 def test_probing_takes_no_step(tmp_path):
-    probe(named("Clock"), {"count_in": str(tmp_path)})
+    describe_env(named("Clock"), {"count_in": str(tmp_path)})
     assert list(tmp_path.iterdir()) and counted_steps(tmp_path) == 0
 
 
@@ -92,12 +92,12 @@ def test_probing_takes_no_step(tmp_path):
 )
 def test_what_cannot_load_is_bad_input(name, kwargs, vectorization, message):
     with pytest.raises(BadInput, match=message):
-        probe(name, kwargs, vectorization)
+        describe_env(name, kwargs, vectorization)
 
 
 def test_synthetic_spends_its_cost_waiting_or_computing():
     def cost(**kwargs):
-        env = probe("Synthetic-v0", {"episode_length": 3, **kwargs}).source.make()
+        env = describe_env("Synthetic-v0", {"episode_length": 3, **kwargs}).source.make()
         env.reset(seed=0)
         wall, cpu = time.perf_counter(), time.thread_time()
         ends = [env.step(np.zeros(4, np.float32))[3] for _ in range(3)]

@@ -14,13 +14,13 @@ from rollbench.report import csv as csv_report
 from rollbench.report import html, markdown, terminal
 from rollbench.results import store
 from rollbench.results.figures import duration, size
-from rollbench.results.micro import Case, Facts, MicroResult, Spread, Window
+from rollbench.results.micro import Case, CaseRepeat, Facts, MicroResult, Spread
 from rollbench.results.profile import Function, ProfileResult, RoleProfile
 from tests.fakes import HOSTILE, around, machine, point, sweep
 
 
 def case(suite, name, rate, **fields):
-    window = Window(seconds=2, calls=8000, items=2 * rate, per_second=rate)
+    window = CaseRepeat(seconds=2, calls=8000, items=2 * rate, per_second=rate)
     figures = {"status": "ok", "per_second": estimate(around(rate)), "repeats": [window]}
     return Case(suite=suite, name=name, unit="steps", **figures | fields)
 

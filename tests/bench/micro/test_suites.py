@@ -10,7 +10,7 @@ from rollbench.bench.commands.micro import load_suite, micro
 from rollbench.bench.micro.suite import Context
 from rollbench.config.micro_settings import MicroSettings
 from rollbench.core.errors import BadInput
-from rollbench.replay.transitions import Transitions
+from rollbench.replay.transitions import TransitionRing
 from tests.bench.micro import planted
 from tests.fakes import machine
 
@@ -48,8 +48,8 @@ def test_replay_inserts_and_draws_on_full_tables(build, monkeypatch):
     assert inserts.table.inserted == 300 + 5 * 10
     assert inserts.facts.bytes_per_transition == 2 * 6 + 4 * (4 + 2)
 
-    batches, draw = [], Transitions.draw
-    monkeypatch.setattr(Transitions, "draw", lambda *a: batches.append(draw(*a)) or batches[-1])
+    batches, draw = [], TransitionRing.draw
+    monkeypatch.setattr(TransitionRing, "draw", lambda *a: batches.append(draw(*a)) or batches[-1])
     assert counted(draws) == counted(cycles) == (3, 96)
     assert len(batches) == 10
     uniform, prioritized = batches[4][1], batches[9][1]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rollbench.actors.envs.source import EnvSource
-from rollbench.actors.inspection.describing import probe
+from rollbench.actors.inspection.describing import describe_env
 from rollbench.bench.micro import summary
 from rollbench.bench.micro.stepping import Stepping, random_actions
 from rollbench.bench.micro.work import Calls
@@ -65,7 +65,7 @@ def stepping(kind, envs):
         def make(self, index):
             return kind()
 
-    plain = probe(f"{planted.__file__}:Plain", {})
+    plain = describe_env(f"{planted.__file__}:Plain", {})
     environment = replace(plain, source=Source(**vars(plain.source)))
     return closing(OnFakeClock(environment, envs, np.random.SeedSequence(0)))
 
@@ -88,7 +88,7 @@ def test_the_clock_waits_for_an_array_that_is_computed_later():
 
 
 def test_autoreset_filler_steps_are_not_counted():
-    environment = probe("CartPole-v1", {"max_episode_steps": 4}, "native")
+    environment = describe_env("CartPole-v1", {"max_episode_steps": 4}, "native")
     with closing(Stepping(environment, 3, np.random.SeedSequence(0), steps=10)) as work:
         work.call()
         assert work.count() == 3 * 8
@@ -96,7 +96,7 @@ def test_autoreset_filler_steps_are_not_counted():
 
 @pytest.mark.parametrize("env", ["CartPole-v1", "Pendulum-v1"])
 def test_random_actions_vary_and_stay_in_the_space(env):
-    environment = probe(env, {})
+    environment = describe_env(env, {})
     space = environment.source.make().action_space
     actions = np.concatenate(random_actions(environment.spaces, 2, np.random.default_rng(0)))
     assert all(space.contains(action) for action in actions)

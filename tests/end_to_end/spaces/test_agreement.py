@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from rollbench.core.models.recurrent_cell import Memory
+from rollbench.core.models.recurrent_cell import RecurrentCell
 from rollbench.core.process.watchdog import Watchdog
 from rollbench.runtime.learning import LearnerLoop
 from rollbench.runtime.progress import LearnerState
@@ -87,7 +87,7 @@ def test_a_state_outlasts_the_cuts_between_rollouts_and_batches(env, options, lo
 @pytest.mark.parametrize("cell", [torch.nn.LSTMCell, torch.nn.GRUCell])
 def test_the_cells_are_torchs(cell):
     theirs, x = cell(3, 5).requires_grad_(False), torch.randn(4, 3)
-    memory = Memory(cell.__name__[:-4].lower(), 5, 1)
+    memory = RecurrentCell(cell.__name__[:-4].lower(), 5, 1)
     state = torch.randn(4, memory.state_size)
     gates = torch.arange(memory.gates).view(-1, 5)[[0, 1, 3, 2] if memory.cell == "lstm" else ...]
     w, u, b, c = (each[gates.flatten()].t() for each in theirs.parameters())

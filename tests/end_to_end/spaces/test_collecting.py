@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from rollbench.actors.envs.packing import Packer, entry, final_mask
-from rollbench.actors.inspection.describing import probe
+from rollbench.actors.inspection.describing import describe_env
 from rollbench.core.errors import RunFailed
 from tests.end_to_end.spaces.envs import named
 from tests.jobs import job
@@ -68,7 +68,7 @@ def test_taxi_never_takes_an_action_that_its_info_forbids():
 
 def test_a_final_observation_keeps_its_mask_under_same_step_autoreset():
     name = next(name for name in gym.registry if name.startswith("Taxi-"))
-    space = probe(name, {}).spaces
+    space = describe_env(name, {}).spaces
     make = partial(gym.make, name, max_episode_steps=1)
     envs = gym.vector.SyncVectorEnv([make] * 3, autoreset_mode="SameStep")
     envs.reset(seed=0)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from rollbench.actors.inspection.describing import probe
+from rollbench.actors.inspection.describing import describe_env
 from rollbench.config.job import plan
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
@@ -66,7 +66,7 @@ def test_a_network_and_the_file_beside_it_reach_a_host_that_has_neither(tmp_path
     )
     settings = Settings.parse({"env": "CartPole-v1", "network": f"{folder}/net.py:net"})
     planned = plan(
-        settings.overridden({"actors": 1}), probe("CartPole-v1", {}), 2**30, attached=True
+        settings.overridden({"actors": 1}), describe_env("CartPole-v1", {}), 2**30, attached=True
     )
     assert planned.collector.policy.encoder.features == 13
     shutil.rmtree(folder)

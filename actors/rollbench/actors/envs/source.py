@@ -23,7 +23,7 @@ from rollbench.actors.envs.registered import Registered
 from rollbench.core.errors import BadInput
 from rollbench.core.secrets.variables import for_use
 from rollbench.core.user_code.bundle import Bundle
-from rollbench.core.user_code.calls import Call, parse_call
+from rollbench.core.user_code.calls import TypedCall, parse_call
 from rollbench.core.user_code.loading import UserCode
 
 NUMBERING = (
@@ -45,7 +45,7 @@ class EnvSource:
     folder: Path  # the working folder in which envs are made
     code: UserCode | None = None
     registered: Registered | None = None  # carried, since only the caller may have registered it
-    wrappers: tuple[tuple[UserCode, Call], ...] = ()
+    wrappers: tuple[tuple[UserCode, TypedCall], ...] = ()
 
     @classmethod
     def resolve(

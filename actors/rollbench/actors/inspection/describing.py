@@ -27,11 +27,11 @@ from rollbench.core.user_code.loading import is_installed
 Choice = Vectorization | Literal["auto"]
 
 
-def probe(name: str, kwargs: dict[str, Any], vectorization: Choice = "auto") -> Environment:
-    return probe_source(EnvSource.resolve(name, kwargs), vectorization)
+def describe_env(name: str, kwargs: dict[str, Any], vectorization: Choice = "auto") -> Environment:
+    return describe_source(EnvSource.resolve(name, kwargs), vectorization)
 
 
-def probe_source(
+def describe_source(
     source: EnvSource, vectorization: Choice, mode: str = "auto", later_mask: Any = None
 ) -> Environment:
     """The env is reset once. Only a vector env is stepped, and only to learn how it resets.

@@ -29,7 +29,7 @@ _REMEDIES = (
 )
 
 
-class Unfit(BadInput):
+class EnvRefused(BadInput):
     """A refusal, with the `kind` of finding that `check` makes of it."""
 
     kind = "crash"
@@ -72,7 +72,7 @@ class RandomPlay:
 def try_out(environment: Environment, seed: int, shares_process: bool) -> Environment:
     """Returns the environment with what its steps have shown.
 
-    With `shares_process`, a second copy is made beside the first. Raises `Unfit`, or
+    With `shares_process`, a second copy is made beside the first. Raises `EnvRefused`, or
     `UnexpectedMask` if the env should be described again with a mask.
     """
     name = environment.source.name
@@ -140,8 +140,8 @@ def _pays_all_alike(payoffs: list[np.ndarray]) -> bool:
     return between_players < _COOPERATIVE * sum(float(each.mean()) ** 2 for each in payoffs)
 
 
-def _interference(name: str) -> Unfit:
-    error = Unfit(
+def _interference(name: str) -> EnvRefused:
+    error = EnvRefused(
         f"copies of {name} interfere: a step of one moves the other on, so they drive the same "
         f"simulation. {_REMEDIES}"
     )
@@ -159,6 +159,6 @@ def _refusing(what: str, advice: str = "") -> Iterator[None]:
     except (Crashed, Misfit) as cause:
         text = str(cause).removeprefix("it failed:")
         advice = "" if NUMBERING in text else advice
-        error = Unfit(f"{what}:{'' if text[0].isspace() else ' '}{text}\n{advice}".rstrip())
+        error = EnvRefused(f"{what}:{'' if text[0].isspace() else ' '}{text}\n{advice}".rstrip())
         error.kind = "structure" if isinstance(cause, Misfit) else "crash"
         raise error from None

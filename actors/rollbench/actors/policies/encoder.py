@@ -13,7 +13,7 @@ from rollbench.core.models.encoder import (
 from rollbench.core.models.policy import PolicySpec
 
 
-class Encoder:
+class ActorEncoder:
     def __init__(self, spec: PolicySpec) -> None:
         assert spec.encoder is not None
         self._space = spec.spaces.observations

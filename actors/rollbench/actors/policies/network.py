@@ -33,9 +33,9 @@ class NetworkPolicy(ABC):
         self._hidden = [np.zeros((envs, n), np.float32) for n in spec.widths[1:-1]]
         self._encoder = None
         if spec.encoder:
-            from rollbench.actors.policies.encoder import Encoder
+            from rollbench.actors.policies.encoder import ActorEncoder
 
-            self._encoder = Encoder(spec)
+            self._encoder = ActorEncoder(spec)
         memory, layers = spec.memory, self._arrays.layers[-3:-1]
         self._recurrence = Recurrence(memory, layers, steps, envs, spec.seats) if memory else None
         self._masks = spaces.masks if spaces.masked else None

@@ -4,14 +4,19 @@ import numpy as np
 
 from rollbench.core.data.rollout import Bools, Ints
 from rollbench.core.data.spaces import Floats
-from rollbench.core.models.recurrent_cell import Memory
+from rollbench.core.models.recurrent_cell import RecurrentCell
 
 
 class Recurrence:
     """Each env has a state, or in a turn-based game each of its `seats` has one."""
 
     def __init__(
-        self, memory: Memory, layers: list[tuple[Floats, Floats]], steps: int, envs: int, seats: int
+        self,
+        memory: RecurrentCell,
+        layers: list[tuple[Floats, Floats]],
+        steps: int,
+        envs: int,
+        seats: int,
     ) -> None:
         self.states = np.zeros((steps, envs, memory.state_size), np.float32)  # before each step
         self._memory, (self._on_input, self._on_output) = memory, layers

@@ -8,7 +8,7 @@ from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.core.data.spaces import Array, Floats, Spaces
 from rollbench.core.models.distributions import Categorical, Gaussian
 from rollbench.core.models.policy import ALONE, EncoderSpec, Place, PolicySpec
-from rollbench.core.models.recurrent_cell import Memory
+from rollbench.core.models.recurrent_cell import RecurrentCell
 
 
 class StochasticSpec(PolicySpec):
@@ -19,7 +19,7 @@ class StochasticSpec(PolicySpec):
     @classmethod
     def of(cls, options: Any, spaces: Spaces, encoder: EncoderSpec | None) -> Self:
         cell = getattr(options, "recurrent", None)  # a user's algorithm has no such option
-        memory = Memory(cell, options.hidden[-1], options.sequence_length) if cell else None
+        memory = RecurrentCell(cell, options.hidden[-1], options.sequence_length) if cell else None
         return cls(spaces, options.hidden, encoder, memory=memory, normalizes=options.normalize)
 
     @property

@@ -10,7 +10,7 @@ from rollbench.actors.envs.apis import turn_keeper
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.fitting import reset_values, scalars, step_values
 from rollbench.actors.envs.nested_actions import nested
-from rollbench.actors.stepping.copies import Copy, Outcome, View
+from rollbench.actors.stepping.copies import Copy, PolicyInput, StepOutcome
 from rollbench.core.errors import Misfit
 
 
@@ -37,7 +37,7 @@ class Agents(Copy):
         self._final_obs = self._obs.copy()
         self._pays_late = False
 
-    def reset(self, **seed: int) -> View:
+    def reset(self, **seed: int) -> PolicyInput:
         obs, infos = reset_values(self.env.reset(**seed))
         self._listed = self._living = list(self.env.agents)
         if not self._living:
@@ -50,7 +50,7 @@ class Agents(Copy):
         self._acting = self._next_to_act()
         return self._next_view(obs, infos)
 
-    def step(self, action: Any) -> Outcome:
+    def step(self, action: Any) -> StepOutcome:
         began = time.perf_counter()
         self._open |= dict.fromkeys(self._acting, 0.0)
         self._begun.update(self._acting)
@@ -82,7 +82,7 @@ class Agents(Copy):
         view = view or self.reset()
         finished = time.perf_counter() if over else stepped
         times = finished - began, finished - stepped
-        return Outcome(
+        return StepOutcome(
             view, reward, terminated, done, real, final_obs, score, over, *times, None, paid_late
         )
 
@@ -126,11 +126,11 @@ class Agents(Copy):
     def _next_to_act(self) -> list[Any]:
         return [self._game.agent_selection] if self._game and self._living else self._living
 
-    def _next_view(self, obs: Any, infos: Any) -> View:
+    def _next_view(self, obs: Any, infos: Any) -> PolicyInput:
         for agent in self._acting:
             self._obs[self._place(agent)] = self._packed(agent, obs, infos)
         acting, starts = self._by_place(self._acting), ~self._by_place(self._begun)
-        return View(self._obs, acting, starts, len(self._acting), len(self._open))
+        return PolicyInput(self._obs, acting, starts, len(self._acting), len(self._open))
 
     def _by_place(self, agents: Iterable[Any]) -> Any:
         flags = np.zeros(len(self._places), bool)

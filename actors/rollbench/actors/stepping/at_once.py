@@ -8,7 +8,7 @@ import numpy as np
 
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.surroundings import seed_globals
-from rollbench.actors.stepping.copies import Outcome, View
+from rollbench.actors.stepping.copies import PolicyInput, StepOutcome
 from rollbench.actors.stepping.grid import Grid
 from rollbench.actors.stepping.interface import Envs, Readiness, env_seeds
 from rollbench.actors.stepping.pools import Pool, Processes
@@ -91,7 +91,7 @@ class AtOnce(Envs):
         self._binned, self._times = self._binned + binned(self._times), []
         return EnvCounts(np.array(self._samples), self._binned, self._seconds, self._straggling)
 
-    def _enter(self, index: int, outcome: Outcome, grid: Grid, step: int) -> None:
+    def _enter(self, index: int, outcome: StepOutcome, grid: Grid, step: int) -> None:
         columns = self._columns[index]
         grid.rewards[step, columns] = outcome.reward
         grid.real[step, columns] = outcome.real
@@ -108,14 +108,14 @@ class AtOnce(Envs):
             first = index * (self._agents or 1)
             grid.end_episodes(step, first + ended, terminated, outcome.final_obs)
 
-    def _show(self, index: int, view: View, grid: Grid, row: int) -> None:
+    def _show(self, index: int, view: PolicyInput, grid: Grid, row: int) -> None:
         columns = self._columns[index]
         grid.obs[row, columns], grid.acting[row, columns] = view.obs, view.acting
         self._acting[index], self._open[index] = view.samples, view.open_steps
         if self._agents:
             grid.starts[row, columns] = view.starts
 
-    def _account(self, outcomes: dict[int, Outcome], since: float) -> None:
+    def _account(self, outcomes: dict[int, StepOutcome], since: float) -> None:
         """By the copies' own clocks, which leave out the cost of reaching them."""
         times = [each.seconds for each in outcomes.values()]
         self._times += times

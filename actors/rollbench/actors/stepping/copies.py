@@ -15,7 +15,7 @@ from rollbench.actors.envs.surroundings import seed_globals
 from rollbench.core.data.spaces import Array
 
 
-class View(NamedTuple):
+class PolicyInput(NamedTuple):
     """What the policy acts on next. With several agents, the first three have an entry for each."""
 
     obs: Array
@@ -25,10 +25,10 @@ class View(NamedTuple):
     open_steps: int = 0  # that agents have taken, and that wait for their outcome
 
 
-class Outcome(NamedTuple):
+class StepOutcome(NamedTuple):
     """What came of a step. With several agents, `reward` to `real` have an entry for each."""
 
-    view: View
+    view: PolicyInput
     reward: Any
     terminated: Any
     done: Any
@@ -50,7 +50,7 @@ class Copy(ABC):
         self.pack = env_packer(environment)
         self._nest = environment.spaces.nest
 
-    def start(self, seed: int | None) -> View:
+    def start(self, seed: int | None) -> PolicyInput:
         """Begins an episode. Without a seed, the env's random stream goes on."""
         if seed is None:
             return self.reset()
@@ -59,10 +59,10 @@ class Copy(ABC):
         return self.reset(seed=seed)
 
     @abstractmethod
-    def reset(self, **seed: int) -> View: ...
+    def reset(self, **seed: int) -> PolicyInput: ...
 
     @abstractmethod
-    def step(self, action: Any) -> Outcome: ...
+    def step(self, action: Any) -> StepOutcome: ...
 
     def close(self) -> None:
         self.env.close()
@@ -71,17 +71,17 @@ class Copy(ABC):
 class Single(Copy):
     """A Gymnasium env."""
 
-    def reset(self, **seed: int) -> View:
-        return View(self.pack(*reset_values(self.env.reset(**seed))))
+    def reset(self, **seed: int) -> PolicyInput:
+        return PolicyInput(self.pack(*reset_values(self.env.reset(**seed))))
 
-    def step(self, action: Any) -> Outcome:
+    def step(self, action: Any) -> StepOutcome:
         began = time.perf_counter()
         obs, *numbers, info = step_values(self.env.step(nested(self._nest, action)))
-        view, (reward, terminated, truncated) = View(self.pack(obs, info)), scalars(*numbers)
+        view, (reward, terminated, truncated) = PolicyInput(self.pack(obs, info)), scalars(*numbers)
         done, final, score = terminated or truncated, None, None
         stepped = ended = time.perf_counter()
         if done:
             final, score = view.obs[None].copy(), game_score(info)
             view, ended = self.reset(), time.perf_counter()
         times = ended - began, ended - stepped
-        return Outcome(view, reward, terminated, done, True, final, reward, done, *times, score)
+        return StepOutcome(view, reward, terminated, done, True, final, reward, done, *times, score)

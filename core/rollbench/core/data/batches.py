@@ -34,7 +34,7 @@ Batch = SegmentBatch | TransitionBatch
 
 
 @dataclass(frozen=True)
-class Outcome:
+class UpdateOutcome:
     """The result of one update. Its arrays are the receiver's to keep."""
 
     weights: Weights

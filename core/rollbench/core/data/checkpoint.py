@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from rollbench.core.data.spaces import Array
 from rollbench.core.data.weights import Weights
-from rollbench.core.metrics.diagnostics import Reading
+from rollbench.core.metrics.diagnostics import DiagnosticsReading
 from rollbench.core.metrics.measurements import Evaluation
 
 
@@ -16,7 +16,7 @@ class Counters:
     evaluation_seconds: float = 0.0
     evaluation_steps: int = 0
     curve: tuple[Evaluation, ...] = ()
-    diagnostics: tuple[Reading, ...] = ()
+    diagnostics: tuple[DiagnosticsReading, ...] = ()
     # These three are zero unless the run began under a release that learned beside evaluations.
     overlap_seconds: float = 0.0
     overlap_samples: int = 0

@@ -7,7 +7,7 @@ BY_EPISODE = ("episode_return", "episode_length")  # the others are means over u
 
 
 @dataclass(frozen=True)
-class Reading:
+class DiagnosticsReading:
     """Of the stretch that ends at so many samples and seconds."""
 
     samples: int = 0
@@ -16,26 +16,28 @@ class Reading:
     episodes: int = 0  # that ended in it
     values: dict[str, float] = field(default_factory=dict)
 
-    def __add__(self, later: "Reading") -> "Reading":
+    def __add__(self, later: "DiagnosticsReading") -> "DiagnosticsReading":
         updates, episodes = self.updates + later.updates, self.episodes + later.episodes
         values = dict(self.values)
         for name, value in later.values.items():
             share = later.episodes / episodes if name in BY_EPISODE else later.updates / updates
             earlier = values.get(name, value)
             values[name] = earlier + share * (value - earlier)
-        return Reading(later.samples, later.seconds, updates, episodes, values)
+        return DiagnosticsReading(later.samples, later.seconds, updates, episodes, values)
 
 
 class Readings:
     """When there are too many, neighbours are joined, and later ones cover twice the updates."""
 
-    def __init__(self, earlier: tuple[Reading, ...], recent_seconds: float) -> None:
+    def __init__(self, earlier: tuple[DiagnosticsReading, ...], recent_seconds: float) -> None:
         self.all = list(earlier)
-        self.recent: Reading | None = None  # the latest stretch of about `recent_seconds`
+        self.recent: DiagnosticsReading | None = (
+            None  # the latest stretch of about `recent_seconds`
+        )
         self._stride = max((each.updates for each in earlier), default=1)
-        self._recent_seconds, self._gathering = recent_seconds, Reading()
+        self._recent_seconds, self._gathering = recent_seconds, DiagnosticsReading()
 
-    def add(self, update: Reading) -> None:
+    def add(self, update: DiagnosticsReading) -> None:
         if len(self.all) == MOST_READINGS and self.all[-1].updates >= self._stride:
             self.all = [a + b for a, b in zip(self.all[::2], self.all[1::2], strict=True)]
             self._stride *= 2
@@ -49,4 +51,4 @@ class Readings:
 
     def close_recent(self) -> None:
         if self._gathering.updates:
-            self.recent, self._gathering = self._gathering, Reading()
+            self.recent, self._gathering = self._gathering, DiagnosticsReading()

@@ -10,7 +10,7 @@ import numpy as np
 from rollbench.core.data.rollout import Bools, Ints
 from rollbench.core.data.spaces import Array, Floats, Spaces, is_wide
 from rollbench.core.data.weights import Weights
-from rollbench.core.models.recurrent_cell import Memory
+from rollbench.core.models.recurrent_cell import RecurrentCell
 from rollbench.core.user_code.loading import UserCode
 
 OBS_CLIP = 10.0
@@ -96,7 +96,7 @@ class PolicySpec(ABC):
     spaces: Spaces
     hidden: tuple[int, ...]
     encoder: EncoderSpec | None = None
-    memory: Memory | None = field(default=None, kw_only=True)  # before the last layer
+    memory: RecurrentCell | None = field(default=None, kw_only=True)  # before the last layer
     normalizes: bool = field(default=False, kw_only=True)  # observations, by running statistics
     seats: int = field(default=1, kw_only=True)  # of a turn-based game; each has its own memory
 

@@ -9,7 +9,7 @@ Cell = Literal["lstm", "gru"]
 
 
 @dataclass(frozen=True)
-class Memory:
+class RecurrentCell:
     """A state is `[n, state_size]`: the output, and for an LSTM then the cell's contents."""
 
     cell: Cell

@@ -32,7 +32,7 @@ class _Overdue(KeyboardInterrupt):
 
 
 @dataclass
-class Span:
+class WatchedBlock:
     """A `with` block that raises `Hung` once `progress` has stood still for `seconds`."""
 
     watchdog: "Watchdog"
@@ -43,7 +43,7 @@ class Span:
     seen: object = None
     still: float = 0.0  # only while the process ran, so that a stall is no hang
     hang: str | None = None
-    outer: "Span | None" = None
+    outer: "WatchedBlock | None" = None
 
     @property
     def long(self) -> bool:
@@ -75,7 +75,7 @@ class Watchdog:
     def __init__(self, step_timeout: float, announce: Callable[[], None] = lambda: None) -> None:
         """`announce` is called as a `long` span begins and ends."""
         self.announce = announce
-        self.span: Span | None = None
+        self.span: WatchedBlock | None = None
         self.stalled = 0.0  # seconds; complete once the block has ended
         self.hang: str | None = None
         self.hung_in: Activity | None = None  # the first time
@@ -84,31 +84,31 @@ class Watchdog:
         self._running, self._stopped = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._look, daemon=True)
 
-    def building(self, envs: int) -> Span:
+    def building(self, envs: int) -> WatchedBlock:
         seconds = building_seconds(self._timeout, envs)
         complaint = f"making and resetting {envs} env{'s' * (envs > 1)} took over {seconds:g} s"
-        return Span(self, "building", seconds, complaint)
+        return WatchedBlock(self, "building", seconds, complaint)
 
-    def stepping(self, progress: Callable[[], object], unit: str = "step") -> Span:
+    def stepping(self, progress: Callable[[], object], unit: str = "step") -> WatchedBlock:
         """`progress` is read from another thread, and must change with every env step."""
         complaint = f"no {unit} finished in {self._timeout:g} s"
-        return Span(self, "stepping", self._timeout, complaint, progress)
+        return WatchedBlock(self, "stepping", self._timeout, complaint, progress)
 
-    def updating(self) -> Span:
+    def updating(self) -> WatchedBlock:
         """An update may take any time, so long as it computes."""
         seconds = _IDLE_UPDATE * self._timeout
         complaint = f"an update neither finished nor computed for {seconds:g} s"
-        return Span(self, "updating", seconds, complaint, self._cpu_seconds)
+        return WatchedBlock(self, "updating", seconds, complaint, self._cpu_seconds)
 
-    def loading(self) -> Span:
+    def loading(self) -> WatchedBlock:
         """Building a learner, which may compile for any time, and keep the GIL while it imports."""
         seconds = building_seconds(self._timeout, 1)
         complaint = f"building the learner neither finished nor computed for {seconds:g} s"
-        return Span(self, "building", seconds, complaint, self._cpu_seconds)
+        return WatchedBlock(self, "building", seconds, complaint, self._cpu_seconds)
 
     def close(self, close: Callable[[], object], envs: int) -> None:
         seconds = self._timeout * envs
-        with Span(self, "closing", seconds, f"closing envs took over {seconds:g} s"):
+        with WatchedBlock(self, "closing", seconds, f"closing envs took over {seconds:g} s"):
             close()
 
     def __enter__(self) -> Self:
@@ -147,7 +147,7 @@ class Watchdog:
                 if self._interrupts:
                     signal.pthread_kill(self._watched, _SIGNAL)
 
-    def _describe(self, span: Span) -> str:
+    def _describe(self, span: WatchedBlock) -> str:
         """With the frames below our own."""
         theirs = takewhile(
             lambda each: not each[0].f_globals.get("__name__", "").startswith("rollbench."),

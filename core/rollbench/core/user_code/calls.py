@@ -16,7 +16,7 @@ _LONGEST = 10_000
 _UNNAMED = "an unnamed key"
 
 
-class Call(NamedTuple):
+class TypedCall(NamedTuple):
     target: str  # module:Name or file.py:Name
     args: list[Any]
     kwargs: dict[str, Any]
@@ -26,7 +26,7 @@ class Call(NamedTuple):
         """All of its arguments in one mapping, to be searched for secrets."""
         return {_UNNAMED: self.args, **self.kwargs}
 
-    def with_arguments(self, arguments: dict[str, Any]) -> "Call":
+    def with_arguments(self, arguments: dict[str, Any]) -> "TypedCall":
         kwargs = {name: arguments[name] for name in self.kwargs}
         return self._replace(args=arguments[_UNNAMED], kwargs=kwargs)
 
@@ -34,7 +34,7 @@ class Call(NamedTuple):
         named = [f"{name}={value!r}" for name, value in self.kwargs.items()]
         return f"{self.target}({', '.join([*map(repr, self.args), *named])})"
 
-    def resolved(self) -> "Call":
+    def resolved(self) -> "TypedCall":
         """The call with each ${NAME} filled in. Raises `BadInput`."""
         call = self.with_arguments(for_use(self.arguments(), "--wrapper"))
         return call._replace(stored_args=tuple(hidden(self.args, _UNNAMED)))
@@ -55,7 +55,7 @@ class Call(NamedTuple):
                 )
 
 
-def parse_call(text: str) -> Call:
+def parse_call(text: str) -> TypedCall:
     """Nothing is imported or evaluated. Raises `ValueError`."""
     if len(text) > _LONGEST or not (match := _FORM.fullmatch(text.strip())):
         raise ValueError("is not module:Name or file.py:Name, with any arguments as Name(size=4)")
@@ -64,7 +64,7 @@ def parse_call(text: str) -> Call:
         kwargs = {each.arg: ast.literal_eval(each.value) for each in call.keywords}
         if not isinstance(call.func, ast.Name) or None in kwargs:
             raise ValueError
-        return Call(match["target"], list(map(ast.literal_eval, call.args)), kwargs)
+        return TypedCall(match["target"], list(map(ast.literal_eval, call.args)), kwargs)
     except (SyntaxError, ValueError, TypeError, AttributeError, RecursionError):
         raise ValueError(
             "takes only plain Python values as arguments: 4, 'text', True, None, [1, 2]"

@@ -15,10 +15,10 @@ from rollbench.config.job import Job
 from rollbench.core.data.frames import for_pickling
 from rollbench.core.data.messages import HandOff
 from rollbench.core.process.watchdog import Watchdog
-from rollbench.runtime.on_ray.beats import Line
+from rollbench.runtime.on_ray.beats import HeartbeatChannel
 from rollbench.runtime.on_ray.orders import Assignment
 from rollbench.runtime.on_ray.process import Role, Variables, this_host
-from rollbench.runtime.on_ray.protocol import Condition, await_reply, pack
+from rollbench.runtime.on_ray.protocol import ProcessHealth, await_reply, pack
 from rollbench.runtime.resources import private_memory, read_cpu
 from rollbench.runtime.trials import Trial, run_trial
 
@@ -31,25 +31,29 @@ class CollectorActor(Role):
         # Ray leaves GPUs visible to an actor that asked for none.
         super().set_up({**variables, "CUDA_VISIBLE_DEVICES": ""})
 
-    def call(self, line: Line, function: Callable[[Any], object]) -> tuple[object, float]:
+    def call(
+        self, line: HeartbeatChannel, function: Callable[[Any], object]
+    ) -> tuple[object, float]:
         """What `function` makes of the replay, and the seconds for which we stalled."""
         with line.beating() as watchdog, watchdog:
             value = function(line.replay)
         return value, watchdog.stalled
 
-    def prepare(self, line: Line, job: Job, actor: int, slot: int | None = None) -> None:
+    def prepare(
+        self, line: HeartbeatChannel, job: Job, actor: int, slot: int | None = None
+    ) -> None:
         with line.watching(f"actor {actor}") as watchdog, watchdog.building(job.collector.envs):
             self._collector = job.build_collector(actor, slot)
         self._job = job
 
-    def trial(self, line: Line, trial: Trial[object]) -> tuple[object, float]:
+    def trial(self, line: HeartbeatChannel, trial: Trial[object]) -> tuple[object, float]:
         collector = self._collector
         del self._collector
         with line.watching("the env") as watchdog:
             finding = run_trial(trial, collector, self._job, watchdog)
         return finding, watchdog.stalled
 
-    def run(self, line: Line) -> tuple[Sequence[int], Condition]:
+    def run(self, line: HeartbeatChannel) -> tuple[Sequence[int], ProcessHealth]:
         """Collect until the replay is closed. Returns the hand-offs' sizes."""
         collector, job, began = self._collector, self._job, time.monotonic()
         del self._collector
@@ -65,7 +69,7 @@ class CollectorActor(Role):
                 memory = private_memory()
             finally:
                 watchdog.close(collector.close, job.collector.envs)
-        return collector.sizes, Condition(memory, watchdog.stalled, collector.timer.laps())
+        return collector.sizes, ProcessHealth(memory, watchdog.stalled, collector.timer.laps())
 
 
 def _collect(collector: Collector, job: Job, replay: Any, watchdog: Watchdog) -> None:

@@ -38,7 +38,7 @@ class Beat:
 
 
 @dataclass(frozen=True)
-class Line:
+class HeartbeatChannel:
     """The first argument of every call that the driver waits for."""
 
     replay: Any
@@ -66,7 +66,7 @@ class Line:
 
 
 class _Beats(threading.Thread):
-    def __init__(self, line: Line, pace: Callable[[], float | None]) -> None:
+    def __init__(self, line: HeartbeatChannel, pace: Callable[[], float | None]) -> None:
         super().__init__(daemon=True)
         self.watchdog = Watchdog(line.step_timeout, announce=self._send)
         self._line, self._pace = line, pace

@@ -9,16 +9,16 @@ from typing import Any
 import ray
 
 from rollbench.config.job import Job
-from rollbench.core.data.batches import Outcome
+from rollbench.core.data.batches import UpdateOutcome
 from rollbench.core.data.evaluation import Order, Score
 from rollbench.core.data.messages import Draw, Snapshot
 from rollbench.core.data.weights import Weights
 from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.timers import Laps, PhaseTimer
-from rollbench.runtime.learning import Figures, Run, Task, learn
-from rollbench.runtime.on_ray.beats import Line
+from rollbench.runtime.learning import Figures, LearnerSession, Task, learn
+from rollbench.runtime.on_ray.beats import HeartbeatChannel
 from rollbench.runtime.on_ray.process import Role, Variables, this_host
-from rollbench.runtime.on_ray.protocol import Condition, WeightsRef, await_reply, pack, unpack
+from rollbench.runtime.on_ray.protocol import ProcessHealth, WeightsRef, await_reply, pack, unpack
 from rollbench.runtime.on_ray.relays import Feedback
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.resources import private_memory
@@ -38,20 +38,22 @@ class _WithTorch(Role):
 
 
 class BaselineActor(_WithTorch):
-    def run(self, line: Line, job: Job, task: Task[Figures]) -> tuple[Figures, dict[str, Laps]]:
+    def run(
+        self, line: HeartbeatChannel, job: Job, task: Task[Figures]
+    ) -> tuple[Figures, dict[str, Laps]]:
         serial = SerialRuntime()
         with line.beating() as watchdog:
             return serial.run(job, task, lambda progress: None, watchdog), serial.laps
 
 
 class LearnerActor(_WithTorch):
-    def prepare(self, line: Line, job: Job) -> None:
+    def prepare(self, line: HeartbeatChannel, job: Job) -> None:
         with line.watching("the learner") as watchdog, watchdog.loading():
             self._learner = job.build_learner()
 
     def run(
-        self, line: Line, job: Job, task: Task[Figures]
-    ) -> tuple[Figures | None, Ledger, Condition]:
+        self, line: HeartbeatChannel, job: Job, task: Task[Figures]
+    ) -> tuple[Figures | None, Ledger, ProcessHealth]:
         """The figures are None if the driver closed the run, as it does at Ctrl-C."""
         figures, ledger = None, Ledger()
         learner = self._learner
@@ -60,8 +62,8 @@ class LearnerActor(_WithTorch):
             timer = job.traced(PhaseTimer())
             source = _PrefetchingSource(line.replay, job.actors, learner.weights(), timer)
             with suppress(_Closed):
-                figures, ledger = learn(Run(job, learner, source, timer, watchdog), task)
-        return figures, ledger, Condition(private_memory(), watchdog.stalled, timer.laps())
+                figures, ledger = learn(LearnerSession(job, learner, source, timer, watchdog), task)
+        return figures, ledger, ProcessHealth(private_memory(), watchdog.stalled, timer.laps())
 
 
 class _PrefetchingSource:
@@ -88,7 +90,7 @@ class _PrefetchingSource:
             raise _Closed
         return draw, blocked > _WAITED_SECONDS
 
-    def settle(self, outcome: Outcome, state: LearnerState) -> None:
+    def settle(self, outcome: UpdateOutcome, state: LearnerState) -> None:
         weights = WeightsRef.wrap(outcome.weights, self._actors)
         self._request(Feedback(weights, outcome.errors, state))
         self._timer.lap("transport")

@@ -10,7 +10,7 @@ from ray.exceptions import RayError, RayTaskError
 
 from rollbench.core.errors import BadInput, Hung, RunFailed
 from rollbench.core.process.watchdog import IMPORT_SECONDS
-from rollbench.runtime.on_ray.beats import Beat, Line, silence_allowed
+from rollbench.runtime.on_ray.beats import Beat, HeartbeatChannel, silence_allowed
 from rollbench.runtime.on_ray.placement import START_SECONDS, RoleActor
 from rollbench.runtime.on_ray.protocol import unpack
 from rollbench.runtime.on_ray.relays import Status
@@ -24,7 +24,7 @@ _BUILDING_SECONDS = 60  # more, for a table, whose sum tree is compiled
 
 
 @dataclass(eq=False)
-class Call:
+class MonitoredCall:
     role: str  # as a message names it
     worker: RoleActor
     reply: Future[Any]
@@ -66,18 +66,18 @@ class Monitor:
         self.waiter = waiter
         self._replay = replay
         self._timeout = step_timeout
-        self._calls: dict[str, Call] = {}  # the latest on each worker
+        self._calls: dict[str, MonitoredCall] = {}  # the latest on each worker
         self._looked = waiter.now
 
-    def call(self, role: str, worker: RoleActor, method: str, *arguments: object) -> Call:
-        line = Line(self._replay.handle, worker.token, self._timeout)
+    def call(self, role: str, worker: RoleActor, method: str, *arguments: object) -> MonitoredCall:
+        line = HeartbeatChannel(self._replay.handle, worker.token, self._timeout)
         submit = getattr(worker.handle, method).remote
         reply = self.waiter.ask(lambda: submit(line, *arguments).future())
         # Before its first beat a worker unpickles the call, which may import the user's code.
         first = worker.token not in self._calls
         allowed = silence_allowed(self._timeout) + IMPORT_SECONDS * first
         allowed += 0 if worker.started.done() else START_SECONDS
-        self._calls[worker.token] = call = Call(role, worker, reply, allowed)
+        self._calls[worker.token] = call = MonitoredCall(role, worker, reply, allowed)
         return call
 
     def replay(self, method: str, *arguments: object, building: bool = False) -> Any:
@@ -87,9 +87,9 @@ class Monitor:
         reply = self.waiter.ask(lambda: submit(*arguments).future())
         if not self.waiter.wait([reply], allowed):
             raise _silent("the replay", allowed)
-        return Call("the replay", self._replay, reply, allowed).result()
+        return MonitoredCall("the replay", self._replay, reply, allowed).result()
 
-    def look(self, calls: Sequence[Call]) -> tuple[list[Call], Status]:
+    def look(self, calls: Sequence[MonitoredCall]) -> tuple[list[MonitoredCall], Status]:
         """Wait a little. Returns the calls that have ended or are in trouble, and the status.
 
         The status is the later, so a dead replay is not blamed on those who were calling it.
@@ -106,7 +106,9 @@ class Monitor:
             self._hear(beat)
         return [c for c, ended in zip(calls, done, strict=True) if ended or c.trouble()], status
 
-    def settle(self, calls: Sequence[Call], tolerated: tuple[type[RunFailed], ...] = ()) -> None:
+    def settle(
+        self, calls: Sequence[MonitoredCall], tolerated: tuple[type[RunFailed], ...] = ()
+    ) -> None:
         """Wait for all of them, and raise the first error that is not `tolerated`."""
         pending = list(calls)
         while pending:
@@ -118,7 +120,7 @@ class Monitor:
                     if call.trouble():
                         raise
 
-    def results(self, calls: Sequence[Call]) -> list[Any]:
+    def results(self, calls: Sequence[MonitoredCall]) -> list[Any]:
         self.settle(calls)
         return [call.result() for call in calls]
 

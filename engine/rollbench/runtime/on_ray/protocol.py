@@ -72,7 +72,7 @@ class RolloutPermit:
 
 
 @dataclass(frozen=True)
-class Condition:
+class ProcessHealth:
     """Of a role's process, at the end of a run."""
 
     memory: int  # private bytes

@@ -14,7 +14,7 @@ from rollbench.runtime.on_ray.beats import Beat
 from rollbench.runtime.on_ray.membership import Membership
 from rollbench.runtime.on_ray.orders import OrderRelay
 from rollbench.runtime.on_ray.process import Role
-from rollbench.runtime.on_ray.protocol import Condition, Reply, pack, unpack
+from rollbench.runtime.on_ray.protocol import ProcessHealth, Reply, pack, unpack
 from rollbench.runtime.on_ray.relays import ProgressRelay, Status, WeightsRelay
 from rollbench.runtime.on_ray.requests import Request, Requests
 from rollbench.runtime.progress import LearnerState
@@ -153,11 +153,11 @@ class ReplayActor(Role):
             self._members.dismiss_all()
             self._serve()
 
-    def finish(self, sizes: Mapping[int, Sequence[int]]) -> tuple[Ledger, Condition]:
+    def finish(self, sizes: Mapping[int, Sequence[int]]) -> tuple[Ledger, ProcessHealth]:
         """Also frees the table."""
         with self._turn:
             self._watchdog.__exit__(None, None, None)
-            condition = Condition(
+            condition = ProcessHealth(
                 private_memory(), self._watchdog.stalled, self._replay.timer.laps()
             )
             counts = self._replay.ledger(sizes), condition

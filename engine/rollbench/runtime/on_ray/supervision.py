@@ -11,7 +11,7 @@ from rollbench.core.metrics.measurements import Fault
 from rollbench.core.metrics.timers import Laps
 from rollbench.runtime.interface import Watcher, by_role
 from rollbench.runtime.on_ray.actor import CollectorActor
-from rollbench.runtime.on_ray.monitor import Call, Monitor
+from rollbench.runtime.on_ray.monitor import Monitor, MonitoredCall
 from rollbench.runtime.on_ray.placement import Placement, RoleActor
 from rollbench.runtime.on_ray.relays import Status
 from rollbench.runtime.progress import LearnerState
@@ -20,12 +20,12 @@ from rollbench.runtime.stalls import RoleLost
 _STOPPING_SECONDS = 3.0
 
 
-def prepare_actors(monitor: Monitor, job: Job, pool: list[RoleActor]) -> list[Call]:
+def prepare_actors(monitor: Monitor, job: Job, pool: list[RoleActor]) -> list[MonitoredCall]:
     """Have each actor make and reset its envs."""
     return [monitor.call(f"actor {n}", pool[n], "prepare", job, n) for n in range(job.actors)]
 
 
-def _learned(learning: Call) -> Any:
+def _learned(learning: MonitoredCall) -> Any:
     try:
         return learning.result()
     except Hung as error:
@@ -35,7 +35,7 @@ def _learned(learning: Call) -> Any:
 @dataclass
 class _Member:
     slot: int  # in the pool of workers
-    call: Call  # `prepare`, and then `run`
+    call: MonitoredCall  # `prepare`, and then `run`
     running: bool = False
     replaces: int | None = None  # an index into the faults, until it has joined
     since: float = 0.0  # when the one that it replaces stopped working
@@ -66,7 +66,7 @@ class Supervisor:
         # An actor that crashes or dies here is replaced once the run has begun.
         self._monitor.settle([each.call for each in self._members.values()], (Crashed, RoleLost))
 
-    def run(self, learning: Call, watch: Watcher) -> Any:
+    def run(self, learning: MonitoredCall, watch: Watcher) -> Any:
         """Start the actors, and return the learner's result once they have all stopped."""
         learned = None
         while self._members or learned is None:
@@ -86,7 +86,7 @@ class Supervisor:
                     self._check_successor(actor, member, status.stopping)
         return learned
 
-    def stop_for_laps(self, learning: Call) -> dict[str, Laps]:
+    def stop_for_laps(self, learning: MonitoredCall) -> dict[str, Laps]:
         """Ends an interrupted run, and returns the laps of the roles that stop soon enough."""
         waiter = self._monitor.waiter
         self._monitor.replay("close", LearnerState())
@@ -96,7 +96,7 @@ class Supervisor:
             if not waiter.wait(pending, deadline - waiter.now):
                 break
 
-        def laps(call: Call) -> Laps | None:
+        def laps(call: MonitoredCall) -> Laps | None:
             """Each role's result ends with its `Condition`."""
             stopped = call.reply.done() and not call.reply.exception()
             return call.reply.result()[-1].laps if stopped else None

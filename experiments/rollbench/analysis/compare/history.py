@@ -17,7 +17,7 @@ from rollbench.results.profile import PROFILED
 
 
 @dataclass
-class Entry:
+class HistoryEntry:
     folder: Path
     run: Outline
     status: str
@@ -33,7 +33,7 @@ class Series:
     point: str
     unit: str
     variant: str  # the settings and hardware that tell it from others of the same name
-    entries: list[Entry]
+    entries: list[HistoryEntry]
 
     @property
     def title(self) -> str:
@@ -49,14 +49,16 @@ class History:
 
 def history(runs: Mapping[Path, Outline], warnings: list[str]) -> History:
     """The series of the latest run come first."""
-    named: dict[tuple[str, str, str], dict[str, list[Entry]]] = defaultdict(dict)
+    named: dict[tuple[str, str, str], dict[str, list[HistoryEntry]]] = defaultdict(dict)
     for folder in sorted(runs, key=lambda each: (runs[each].started_at, each), reverse=True):
         run = runs[folder]
         facts = json.dumps(
             speed_settings(run.kind, run.config) | run.machine.hardware(), sort_keys=True
         )
         for point, unit, status, rate in _rates(run):
-            entry = Entry(folder, run, status, rate if rate and positive([rate.median]) else None)
+            entry = HistoryEntry(
+                folder, run, status, rate if rate and positive([rate.median]) else None
+            )
             named[_workload(run), point, unit].setdefault(facts, []).append(entry)
     series = [
         Series(*name, variant, entries[::-1])

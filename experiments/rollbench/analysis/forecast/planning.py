@@ -9,10 +9,10 @@ from rollbench.analysis.forecast.ceilings import bytes_per_sample
 from rollbench.analysis.forecast.fleets import SAME, Fleet, Staffed, Staffing
 from rollbench.analysis.forecast.forecasting import Model
 from rollbench.config.machines import MachineKind, Machines
-from rollbench.config.plan_settings import Goal
+from rollbench.config.plan_settings import PlanGoal
 from rollbench.core.errors import BadInput
 from rollbench.results.figures import size
-from rollbench.results.plan import Option
+from rollbench.results.plan import PlanOption
 
 _MOST = 10**5  # workers, or cores
 _STEP = 1.3  # from one count that is tried to the next, before the best places are looked into
@@ -22,7 +22,7 @@ _SHOWN = 10
 class Planner:
     """Without `machines`, a fleet is one machine with some count of cores like those measured."""
 
-    def __init__(self, model: Model, machines: Machines | None, goal: Goal) -> None:
+    def __init__(self, model: Model, machines: Machines | None, goal: PlanGoal) -> None:
         self.model, self.machines, self.goal = model, machines, goal
         self.staffing = Staffing(model)
         self.weighed = list(self._weigh())
@@ -74,13 +74,13 @@ class Planner:
         kept = [*ranked[:2], *within, *spaced, frontier[-1]]
         return [each for each in ranked if len(ranked) <= _SHOWN or each in kept]
 
-    def option(self, each: Staffed) -> Option:
+    def option(self, each: Staffed) -> PlanOption:
         fleet, rate = each.fleet, self.model.rate(each.actors, each.hardware)
         assert rate.low and rate.high
         hours = [self.goal.samples / r / 3600 for r in (rate.median, rate.high, rate.low)]
         costs = [fleet.price * span if self.machines else None for span in hours]
         job = self.model.findings.sizing.at(each.actors)
-        return Option(
+        return PlanOption(
             machines=fleet.machines if self.machines else {},
             learner=fleet.learner.name if self.machines else None,
             worker=fleet.worker.name if fleet.worker else None,

@@ -18,7 +18,7 @@ from rollbench.bench.harness.recording import Folder, Recording
 from rollbench.bench.micro import summary
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.suites import NAMES
-from rollbench.bench.micro.work import Work
+from rollbench.bench.micro.work import TimedWork
 from rollbench.config.micro_settings import MicroSettings
 from rollbench.core.errors import BadInput, RunFailed, reporting_crashes
 from rollbench.core.process.watchdog import IMPORT_SECONDS, Watchdog
@@ -94,7 +94,7 @@ class _SuiteRun:
                         self._repeat(case, work)
                         self.recording.save(self.result)
 
-    def _build(self, case: Case, recipe: Recipe) -> Work | None:
+    def _build(self, case: Case, recipe: Recipe) -> TimedWork | None:
         log.debug("%s: building %s", case.suite, case.name)
         began = time.perf_counter()
         watchdog = Watchdog(self.settings.step_timeout)
@@ -108,7 +108,7 @@ class _SuiteRun:
         case.setup_seconds = time.perf_counter() - began
         return work
 
-    def _repeat(self, case: Case, work: Work) -> None:
+    def _repeat(self, case: Case, work: TimedWork) -> None:
         s = self.settings
         try:
             with reporting_crashes("a call"):

@@ -10,7 +10,7 @@ from rollbench.analysis.forecast.planning import Planner
 from rollbench.bench.harness import paths
 from rollbench.config import settings_file
 from rollbench.config.machines import Machines
-from rollbench.config.plan_settings import Goal
+from rollbench.config.plan_settings import PlanGoal
 from rollbench.core.errors import BadInput
 from rollbench.report import cluster_file
 from rollbench.report.plan_answer import Answer
@@ -39,7 +39,7 @@ def plan(
     `result` is of `sweep` or `tune`, or its path. With `out`, that folder gets plan.json,
     plan.html, and the best option's train.yaml and cluster.yaml. Raises `BadInput`.
     """
-    goal = Goal.parse({"samples": samples, "deadline": deadline, "max_cost": max_cost})
+    goal = PlanGoal.parse({"samples": samples, "deadline": deadline, "max_cost": max_cost})
     files = [machines] if isinstance(machines, str | os.PathLike) else machines
     offered = Machines.read([Path(each) for each in files]) if files else None
     if max_cost is not None:

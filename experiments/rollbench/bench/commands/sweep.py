@@ -14,7 +14,7 @@ from rollbench.analysis.verdict import judge
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness import env_trials
 from rollbench.bench.harness.narration import SweepNarrator
-from rollbench.bench.harness.points import Entry, Runner
+from rollbench.bench.harness.points import PlannedPoint, Runner
 from rollbench.bench.harness.recording import Folder
 from rollbench.bench.harness.setup import Setup
 from rollbench.bench.harness.tracing import Traces
@@ -73,9 +73,9 @@ class _Sweep:
         self._result = result
         self._setups = {variant(setup.overrides): setup for setup in experiment.setups}
         setups = self._setups.values()
-        self._entries = [Entry.of(s, job, result.points) for s in setups for job in s.jobs]
+        self._entries = [PlannedPoint.of(s, job, result.points) for s in setups for job in s.jobs]
         self._entries += [
-            Entry.of(setup, setup.plan(alone), result.baselines, baseline=True)
+            PlannedPoint.of(setup, setup.plan(alone), result.baselines, baseline=True)
             for setup in setups
             if setup.settings.baseline and setup.settings.backend == "ray"
             for alone in setup.settings.overridden({"actors": 1}).points()
@@ -176,7 +176,7 @@ class _Sweep:
                 self._result.error = error or self._result.error
                 self._publish()
 
-    def _shuffled(self, entries: list[Entry], passes: int) -> list[tuple[int, Entry]]:
+    def _shuffled(self, entries: list[PlannedPoint], passes: int) -> list[tuple[int, PlannedPoint]]:
         """Each entry once in a pass, so that a drift in the machine falls on all of them alike."""
         rng = random.Random(self._settings.seed)
         schedule = []

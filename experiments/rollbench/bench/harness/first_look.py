@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.packing import UnexpectedMask
 from rollbench.actors.envs.source import EnvSource
-from rollbench.actors.inspection.describing import own_files, probe_source
-from rollbench.actors.inspection.trying_out import Unfit, try_out
+from rollbench.actors.inspection.describing import describe_source, own_files
+from rollbench.actors.inspection.trying_out import EnvRefused, try_out
 from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput, Crashed, Hung
@@ -54,7 +54,7 @@ def examine(settings: Settings, work: Callable[[EnvSource], Found], steps: int) 
 
 def described(settings: Settings, source: EnvSource, later_mask: Any = None) -> Environment:
     with _in_time(settings, envs=1):
-        return probe_source(source, settings.vectorization, settings.autoreset, later_mask)
+        return describe_source(source, settings.vectorization, settings.autoreset, later_mask)
 
 
 def tried_out(settings: Settings, environment: Environment) -> Environment:
@@ -99,7 +99,7 @@ def _in_time(settings: Settings, envs: int) -> Iterator[None]:
         with Watchdog(settings.step_timeout) as watchdog, watchdog.building(envs):
             yield
     except Hung as error:
-        raise Unfit(f"cannot create {settings.env}: {error}") from None
+        raise EnvRefused(f"cannot create {settings.env}: {error}") from None
 
 
 def _apart(work: Callable[[EnvSource], Found], source: EnvSource, seconds: float) -> Found:

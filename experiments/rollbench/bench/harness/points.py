@@ -28,7 +28,7 @@ Finding = TypeVar("Finding")
 
 
 @dataclass
-class Entry:
+class PlannedPoint:
     setup: Setup
     job: Job
     point: Point
@@ -38,7 +38,7 @@ class Entry:
     @classmethod
     def of(
         cls, setup: Setup, job: Job, earlier: Iterable[Point] = (), baseline: bool = False
-    ) -> "Entry":
+    ) -> "PlannedPoint":
         if baseline:
             job = replace(job, sizing=replace(job.sizing, backend="serial"))
         point = Point(
@@ -91,7 +91,13 @@ class Runner:
             return None
 
     def measure(
-        self, runtime: Runtime, name: str, entry: Entry, job: Job, task: Measure, watch: Watcher
+        self,
+        runtime: Runtime,
+        name: str,
+        entry: PlannedPoint,
+        job: Job,
+        task: Measure,
+        watch: Watcher,
     ) -> None:
         """Adds a repeat to the entry's point."""
         job = replace(job, repeat=len(entry.point.repeats), checkpoint=entry.setup.checkpoint)
@@ -108,7 +114,7 @@ class Runner:
             summary.add_repeat(entry.point, repeat)
             log.info("%s: %s samples/s", name, figure(repeat.samples_per_second))
 
-    def train(self, runtime: Runtime, name: str, entry: Entry, seed: int) -> str | None:
+    def train(self, runtime: Runtime, name: str, entry: PlannedPoint, seed: int) -> str | None:
         """Adds a run to the point's time to target. Returns the error of one that broke."""
         job, task = replace(entry.job, seed=seed), entry.setup.training_task()
         narrator = TrainingNarrator(name, task, logging.DEBUG)
@@ -129,7 +135,12 @@ class Runner:
         return None
 
     def _run(
-        self, runtime: Runtime, entry: Entry, job: Job, task: Task[Figures], narrator: Watcher
+        self,
+        runtime: Runtime,
+        entry: PlannedPoint,
+        job: Job,
+        task: Task[Figures],
+        narrator: Watcher,
     ) -> Figures:
         def watch(progress: Progress) -> None:
             narrator(progress)
@@ -165,7 +176,7 @@ class Runner:
         log.warning("%s is being redone: %s", name, cause)
         self.notes[f"{name} {re.sub(r'[0-9.]', '', cause)}"] = f"{name} was redone: {cause}"
 
-    def _give_up(self, entry: Entry, error: RunFailed) -> None:
+    def _give_up(self, entry: PlannedPoint, error: RunFailed) -> None:
         entry.given_up = True
         if isinstance(error, NoRoom | Stalled) and entry.point.repeats:  # no fault of the point's
             entry.point.status = "degraded"

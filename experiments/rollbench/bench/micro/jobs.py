@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from rollbench.actors.envs.environment import Environment
-from rollbench.actors.inspection.describing import probe
+from rollbench.actors.inspection.describing import describe_env
 from rollbench.bench.micro.suite import Context
 from rollbench.config.job import Job, plan
 from rollbench.config.settings import Settings
@@ -35,9 +35,9 @@ def job(
     environment: Environment | None = None,
 ) -> Job:
     if environment is None:
-        environment = probe(settings.env, settings.env_kwargs)
+        environment = describe_env(settings.env, settings.env_kwargs)
         if settings.algorithm().policy.unsuited(environment.spaces, settings.env):
-            environment = probe(settings.env, {**settings.env_kwargs, "discrete": True})
+            environment = describe_env(settings.env, {**settings.env_kwargs, "discrete": True})
     return plan(
         settings.overridden({"actors": actors, "envs_per_actor": envs}),
         environment,

@@ -16,7 +16,7 @@ from rollbench.learner.compute.device import resolve_device
 from rollbench.learner.networks.layers import forward
 from rollbench.learner.ppo.networks import PPONetworks
 from rollbench.learner.sac.networks import SACNetworks
-from rollbench.results.micro import Window
+from rollbench.results.micro import CaseRepeat
 from rollbench.runtime.serial import in_this_process
 
 STANDING_STILL = 1e-7
@@ -38,7 +38,7 @@ class Updates(Calls):
         self._rows = 0
         self.facts.device = self.learner.report().device
 
-    def window(self, seconds: float) -> Window:
+    def window(self, seconds: float) -> CaseRepeat:
         torch.set_num_threads(self._threads)
         return super().window(seconds)
 
@@ -64,7 +64,7 @@ class Forward(Calls):
         self.outputs: list[Tensor] = []
         self.facts.device = device.type
 
-    def window(self, seconds: float) -> Window:
+    def window(self, seconds: float) -> CaseRepeat:
         torch.set_num_threads(self._threads)
         with torch.no_grad():
             return super().window(seconds)

@@ -3,16 +3,16 @@
 from dataclasses import replace
 from functools import partial
 
-from rollbench.bench.micro.work import Work
+from rollbench.bench.micro.work import TimedWork
 from rollbench.config.job import Job
 from rollbench.core.metrics.measurements import Repeat
-from rollbench.results.micro import Window
+from rollbench.results.micro import CaseRepeat
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.stalls import undisturbed
 from rollbench.runtime.window import Measure
 
 
-class Pipeline(Work):
+class PipelineWork(TimedWork):
     """A call is one update. Each window has a fresh learner and table."""
 
     def __init__(self, runtime: Runtime, job: Job) -> None:
@@ -21,14 +21,14 @@ class Pipeline(Work):
         self._runtime = runtime
         self._job = job
 
-    def window(self, seconds: float) -> Window:
+    def window(self, seconds: float) -> CaseRepeat:
         job = replace(self._job, repeat=len(self.repeats))
         run = partial(self._runtime.run, job, Measure(seconds), lambda progress: None)
         repeat = undisturbed(run, job.max_restarts, self.redoing)
         self.repeats.append(repeat)
         self.warnings += [f"An actor was replaced: {fault.summary}" for fault in repeat.faults]
         self.facts.device = repeat.device.device
-        return Window(
+        return CaseRepeat(
             seconds=repeat.seconds,
             calls=repeat.updates,
             items=repeat.trained,

@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 
 from rollbench.actors.envs.environment import Environment
 from rollbench.bench.harness import first_look
-from rollbench.bench.micro.work import Work
+from rollbench.bench.micro.work import TimedWork
 from rollbench.bench.micro.workers import BenchWorker
 from rollbench.config.micro_settings import MicroSettings
 from rollbench.config.settings import Settings
@@ -67,7 +67,7 @@ class Context:
 class Recipe:
     name: str  # `compare` matches cases by it, so it holds the sizes that tell them apart
     unit: str
-    build: Callable[[], Work]
+    build: Callable[[], TimedWork]
     envs: int = 0  # copies of the user's env that it makes, which sets a deadline for that
 
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from rollbench.analysis.statistics import estimate
-from rollbench.bench.micro.work import Work
-from rollbench.results.micro import Case, Spread, Window
+from rollbench.bench.micro.work import TimedWork
+from rollbench.results.micro import Case, CaseRepeat, Spread
 from rollbench.runtime.reference import machine_speed
 
 
-def add_window(case: Case, window: Window, work: Work) -> None:
+def add_window(case: Case, window: CaseRepeat, work: TimedWork) -> None:
     case.repeats.append(window.model_copy(update={"machine_speed": machine_speed()}))
     case.status = "ok"
     case.per_second = estimate([each.per_second for each in case.repeats])

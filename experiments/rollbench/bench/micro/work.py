@@ -7,14 +7,14 @@ from collections import defaultdict
 from rollbench.core.errors import RunFailed
 from rollbench.core.metrics.timers import Clock
 from rollbench.core.process.watchdog import Watchdog
-from rollbench.results.micro import Facts, Window
+from rollbench.results.micro import CaseRepeat, Facts
 from rollbench.runtime.stalls import refuse_stalls, undisturbed
 from rollbench.runtime.window import LEAST_UPDATES, WARM_UP_UPDATES
 
 _WARM_UP_SHARE = 0.1  # of a window
 
 
-class Work:
+class TimedWork:
     """Built once, and then measured in one window after another."""
 
     def __init__(self) -> None:
@@ -22,10 +22,10 @@ class Work:
         self.facts = Facts()
         self.warnings: list[str] = []
 
-    def window(self, seconds: float) -> Window:
+    def window(self, seconds: float) -> CaseRepeat:
         raise NotImplementedError
 
-    def watched_window(self, seconds: float, step_timeout: float) -> Window:
+    def watched_window(self, seconds: float, step_timeout: float) -> CaseRepeat:
         """A window that holds no stall. Raises `Hung` for work that stands still."""
         return self.window(seconds)
 
@@ -33,7 +33,7 @@ class Work:
         self.warnings.append(f"A window was redone: {str(error).splitlines()[0]}")
 
 
-class Calls(Work):
+class Calls(TimedWork):
     """Work done by one call after another. The clock runs only inside `call`."""
 
     clock: Clock = staticmethod(time.perf_counter)
@@ -54,7 +54,7 @@ class Calls(Work):
         """The items that the last call handled. It may also get ready for the next."""
         raise NotImplementedError
 
-    def window(self, seconds: float) -> Window:
+    def window(self, seconds: float) -> CaseRepeat:
         # Every window warms up, since the other cases have had the caches in between.
         warm_up, _ = self._repeat(_WARM_UP_SHARE * seconds, self.warm_up_calls)
         if self.facts.first_call_seconds is None:
@@ -63,7 +63,7 @@ class Calls(Work):
         durations, items = self._repeat(seconds, self.least_calls)
         self.durations += durations
         timed = sum(durations)
-        return Window(
+        return CaseRepeat(
             seconds=timed,
             calls=len(durations),
             items=items,
@@ -71,10 +71,10 @@ class Calls(Work):
             parts=dict(self.parts),
         )
 
-    def watched_window(self, seconds: float, step_timeout: float) -> Window:
+    def watched_window(self, seconds: float, step_timeout: float) -> CaseRepeat:
         return undisturbed(lambda: self.attempt(seconds, step_timeout), 0, self.redoing)
 
-    def attempt(self, seconds: float, step_timeout: float) -> Window:
+    def attempt(self, seconds: float, step_timeout: float) -> CaseRepeat:
         """One window. Raises `Stalled`, and keeps nothing of it, if it holds a stall."""
         timed = len(self.durations)
         with Watchdog(step_timeout) as watchdog, watchdog.stepping(self.progress, "call or step"):

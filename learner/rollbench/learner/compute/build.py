@@ -14,7 +14,7 @@ from rollbench.learner.compute.cpu_kernels import CPUKernels
 from rollbench.learner.compute.cuda_executor import CUDAExecutor
 from rollbench.learner.compute.device import check_precision, resolve_device
 from rollbench.learner.compute.kernels import Kernels
-from rollbench.learner.compute.pipeline import Executor, Pipeline
+from rollbench.learner.compute.pipeline import Executor, PipelinedLearner
 from rollbench.learner.compute.update import Update
 from rollbench.learner.interface import Learner
 
@@ -46,4 +46,4 @@ def build_learner(
         executor = CPUExecutor(update, compute, compiled=not plain)
     else:
         executor = CUDAExecutor(update, compute)
-    return Pipeline(update, executor, spec, rng)
+    return PipelinedLearner(update, executor, spec, rng)

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from rollbench.core.data.batches import Batch, Outcome
+from rollbench.core.data.batches import Batch, UpdateOutcome
 from rollbench.core.data.spaces import Array, Floats
 from rollbench.core.data.weights import Weights
 from rollbench.core.errors import BadInput, RunFailed
@@ -35,7 +35,7 @@ class Executor(Protocol):
     def report(self) -> DeviceReport: ...
 
 
-class Pipeline:
+class PipelinedLearner:
     """Runs updates on an executor, overlapping each batch's transfer with the update before it."""
 
     def __init__(
@@ -64,7 +64,7 @@ class Pipeline:
         self._executor.launch()
         self._staged, self._running = False, True
 
-    def finish(self) -> Outcome:
+    def finish(self) -> UpdateOutcome:
         if not self._running:
             raise RuntimeError("no update was launched")
         outputs, self._running = self._executor.wait(), False
@@ -106,7 +106,7 @@ class Pipeline:
         return Weights(0, self.update.outputs[: self._spec.size].cpu().numpy().copy())
 
 
-def checked(outputs: Floats, before: Weights, names: Sequence[str] = ()) -> Outcome:
+def checked(outputs: Floats, before: Weights, names: Sequence[str] = ()) -> UpdateOutcome:
     """A copy of an update's outputs: the weights that follow `before`, errors and diagnostics."""
     version, size, end = before.version + 1, len(before.flat), len(outputs) - len(names)
     if not np.isfinite(outputs[:end]).all():
@@ -116,7 +116,9 @@ def checked(outputs: Floats, before: Weights, names: Sequence[str] = ()) -> Outc
         )
     named = zip(names, outputs[end:].tolist(), strict=True)
     diagnostics = {name: value for name, value in named if math.isfinite(value)}
-    return Outcome(Weights(version, outputs[:size].copy()), outputs[size:end].copy(), diagnostics)
+    return UpdateOutcome(
+        Weights(version, outputs[:size].copy()), outputs[size:end].copy(), diagnostics
+    )
 
 
 def _check_fit(given: Mapping[str, Array], own: Mapping[str, Array]) -> None:

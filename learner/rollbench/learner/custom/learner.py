@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rollbench.core.data import batches
-from rollbench.core.data.batches import Outcome
+from rollbench.core.data.batches import UpdateOutcome
 from rollbench.core.data.spaces import Array
 from rollbench.core.data.weights import Weights
 from rollbench.core.errors import BadInput
@@ -84,7 +84,7 @@ class CustomLearner:
                 self._policy(network_input(self._spec, self._preprocessor, obs))
         self._outputs = torch.cat([self._published(), *errors]).cpu().numpy()
 
-    def finish(self) -> Outcome:
+    def finish(self) -> UpdateOutcome:
         outcome = checked(self._outputs, self._weights)
         self._weights = outcome.weights
         return outcome

@@ -9,7 +9,7 @@ from rollbench.learner.compute.kernels import Activation, Kernels, run
 from rollbench.learner.compute.passes import Pass, input_buffer
 from rollbench.learner.dqn.networks import DQNNetworks
 from rollbench.learner.dqn.options import DQNOptions
-from rollbench.learner.dqn.plain import ADAM_EPS, Transitions
+from rollbench.learner.dqn.plain import ADAM_EPS, DQNMinibatch
 
 
 class FastDQN:
@@ -30,7 +30,7 @@ class FastDQN:
         self._target_outputs, self._grad = view(target.out[0]), view(online.out_grad[0])
         self._options = view(torch.arange(len(self._grad) - 1, device=first.device)[:, None])
 
-    def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None:
+    def step(self, rows: DQNMinibatch, learning_rate: Tensor, td_errors: Tensor) -> None:
         xp, view = self._kernels.xp, self._kernels.view
         x, actions, rewards, discounts, weights = map(view, rows[:-1])
         self._x[...] = x.mT

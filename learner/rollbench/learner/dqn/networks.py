@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rollbench.core.models.policy import PolicySpec
-from rollbench.learner.networks.encoder import Encoder
+from rollbench.learner.networks.encoder import LearnerEncoder
 from rollbench.learner.networks.layers import Parameters, init_uniform, layer_shapes
 
 
@@ -19,7 +19,7 @@ class DQNNetworks:
         spec: PolicySpec,
         device: torch.device,
         rng: np.random.Generator,
-        encoders: Sequence[Encoder] = (),  # the network's and the target's, or none
+        encoders: Sequence[LearnerEncoder] = (),  # the network's and the target's, or none
     ) -> None:
         self.encoders = encoders
         shapes = layer_shapes(1, (*spec.widths[:-1], spec.outputs + 1))

@@ -14,7 +14,7 @@ from rollbench.learner.networks.layers import forward
 ADAM_EPS = 1e-8
 
 
-class Transitions(NamedTuple):
+class DQNMinibatch(NamedTuple):
     """The rows of one gradient step."""
 
     x: Tensor  # [2, n, features]: the observations, then the next ones; for an encoder, as stored
@@ -31,7 +31,7 @@ def dueling_q(outputs: Tensor) -> Tensor:
     return values + advantages - advantages.mean(1, keepdim=True)
 
 
-def double_q_targets(rows: Transitions, next_q: Tensor, next_target_q: Tensor) -> Tensor:
+def double_q_targets(rows: DQNMinibatch, next_q: Tensor, next_target_q: Tensor) -> Tensor:
     """The network picks the next action and its target values it (van Hasselt et al. 2016)."""
     if rows.next_masks is not None:
         next_q = next_q.masked_fill(~rows.next_masks, FORBIDDEN)
@@ -46,7 +46,7 @@ class PlainDQN:
         for tensor in networks.parameters.tensors:
             tensor.requires_grad_()
 
-    def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None:
+    def step(self, rows: DQNMinibatch, learning_rate: Tensor, td_errors: Tensor) -> None:
         """`td_errors`, `[n]`, gets the errors before the step."""
         x, next_x = rows.x
         self.targets = targets = double_q_targets(

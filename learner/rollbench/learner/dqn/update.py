@@ -20,8 +20,8 @@ from rollbench.learner.compute.update import by_autograd, record
 from rollbench.learner.dqn.fast import FastDQN
 from rollbench.learner.dqn.networks import DQNNetworks
 from rollbench.learner.dqn.options import DQNOptions
-from rollbench.learner.dqn.plain import PlainDQN, Transitions
-from rollbench.learner.networks.encoder import Encoder
+from rollbench.learner.dqn.plain import DQNMinibatch, PlainDQN
+from rollbench.learner.networks.encoder import LearnerEncoder
 
 
 class DQNUpdate:
@@ -41,7 +41,7 @@ class DQNUpdate:
         self._network_inputs = TransitionInputs(spec, options, device)
         self.preprocessor = self._network_inputs.preprocessor
         seeds = rng.integers(2**63, size=2).tolist() if spec.encoder else []
-        encoders = [Encoder(spec, self.preprocessor, seed, kernels) for seed in seeds]
+        encoders = [LearnerEncoder(spec, self.preprocessor, seed, kernels) for seed in seeds]
         self.networks = networks = DQNNetworks(spec, device, rng, encoders)
         self.autograd = by_autograd(spec, kernels)
         self._steps = (
@@ -79,7 +79,7 @@ class DQNUpdate:
         columns = zip(errors, *inputs.values(), strict=True)
         for td_errors, obs, actions, rewards, discounts, weights, copy in islice(columns, steps):
             x = self._network_inputs(obs)
-            rows = Transitions(x, actions, rewards, discounts, weights, preprocessor.masks(obs[1]))
+            rows = DQNMinibatch(x, actions, rewards, discounts, weights, preprocessor.masks(obs[1]))
             self._steps.step(rows, self._learning_rate, td_errors)
             if not copy.is_cpu or copy:  # a CPU can skip it without waiting for the answer
                 networks.target_parameters.flat.lerp_(networks.parameters.flat, copy)

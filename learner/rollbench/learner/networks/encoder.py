@@ -36,7 +36,7 @@ def network_input(
     return encoder_input(parts, vector, preprocessor.images(obs), channels_last)
 
 
-class Encoder:
+class LearnerEncoder:
     """It widens each minibatch as it comes, since a whole batch of images as floats is huge."""
 
     def __init__(

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rollbench.core.models.policy import PolicySpec
-from rollbench.learner.networks.encoder import Encoder
+from rollbench.learner.networks.encoder import LearnerEncoder
 from rollbench.learner.networks.head import Head
 from rollbench.learner.networks.layers import Parameters, forward, init_orthogonal, layer_shapes
 
@@ -25,7 +25,7 @@ class PPONetworks:
         spec: PolicySpec,
         device: torch.device,
         rng: np.random.Generator,
-        encoder: Encoder | None = None,
+        encoder: LearnerEncoder | None = None,
     ) -> None:
         self.encoder, self.memory = encoder, spec.memory
         self.counts = spec.spaces.actions.counts

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from rollbench.core.data.rollout import BEGINS, Rollout
-from rollbench.core.models.recurrent_cell import Memory
+from rollbench.core.models.recurrent_cell import RecurrentCell
 from rollbench.learner.compute.adam import Adam
 from rollbench.learner.compute.block import Block, Layout
 from rollbench.learner.networks.layers import forward
@@ -19,7 +19,7 @@ from rollbench.learner.ppo.options import PPOOptions
 from rollbench.learner.ppo.plain import PlainPPO, Rows
 
 
-def sequence_layout(memory: Memory, n: int) -> Layout:
+def sequence_layout(memory: RecurrentCell, n: int) -> Layout:
     return {
         "states": ((n, memory.state_size), torch.float32),  # before each row that begins
         "begins": ((n,), torch.bool),  # a sequence

@@ -15,7 +15,7 @@ from rollbench.learner.compute.adam import Adam
 from rollbench.learner.compute.block import Block
 from rollbench.learner.compute.kernels import Kernels
 from rollbench.learner.compute.update import by_autograd
-from rollbench.learner.networks.encoder import Encoder
+from rollbench.learner.networks.encoder import LearnerEncoder
 from rollbench.learner.networks.preprocessing import build_preprocessor
 from rollbench.learner.ppo.fast import FastPPO
 from rollbench.learner.ppo.networks import PPONetworks
@@ -43,7 +43,7 @@ class PPOUpdate:
         self.preprocessor = build_preprocessor(spec.spaces.observations, options.normalize, device)
         encoder = None
         if spec.encoder:
-            encoder = Encoder(spec, self.preprocessor, int(rng.integers(2**63)), kernels)
+            encoder = LearnerEncoder(spec, self.preprocessor, int(rng.integers(2**63)), kernels)
         self._constants = encoder.constants if encoder else []
         self.networks = PPONetworks(spec, device, rng, encoder)
         self.networks.log_std.fill_(math.log(options.initial_std))

@@ -11,7 +11,7 @@ from rollbench.learner.compute.passes import Pass, input_buffer
 from rollbench.learner.networks.layers import grad_of
 from rollbench.learner.sac.networks import SACNetworks
 from rollbench.learner.sac.options import SACOptions
-from rollbench.learner.sac.plain import ADAM_EPS, Transitions
+from rollbench.learner.sac.plain import ADAM_EPS, SACMinibatch
 
 _LOG_DENSITY_OFFSET = HALF_LOG_TAU + 2 * math.log(2)
 
@@ -53,7 +53,7 @@ class FastSAC:
         self._log_temperature = view(networks.log_temperature)
         self._log_temperature_grad = view(grad_of(networks.log_temperature))
 
-    def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None:
+    def step(self, rows: SACMinibatch, learning_rate: Tensor, td_errors: Tensor) -> None:
         networks, options, xp = self._networks, self._options, self._kernels.xp
         x, noise, taken, rewards, discounts, weights = map(self._kernels.view, rows)
         n, noise, temperature = len(rewards), noise.mT, xp.exp(self._log_temperature)

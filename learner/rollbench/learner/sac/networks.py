@@ -7,16 +7,16 @@ import torch
 from torch import Tensor
 
 from rollbench.core.models.policy import PolicySpec
-from rollbench.learner.networks.encoder import Encoder
+from rollbench.learner.networks.encoder import LearnerEncoder
 from rollbench.learner.networks.layers import Parameters, init_uniform, layer_shapes
 
 
 class Encoders(NamedTuple):
     """The twins share one."""
 
-    actor: Encoder
-    critics: Encoder
-    targets: Encoder
+    actor: LearnerEncoder
+    critics: LearnerEncoder
+    targets: LearnerEncoder
 
 
 class SACNetworks:

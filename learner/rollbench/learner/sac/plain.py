@@ -17,7 +17,7 @@ from rollbench.learner.sac.options import SACOptions
 ADAM_EPS = 1e-8
 
 
-class Transitions(NamedTuple):
+class SACMinibatch(NamedTuple):
     """The rows of one gradient step."""
 
     x: Tensor  # [2, n, features]: the observations, then the next ones; for an encoder, as stored
@@ -39,7 +39,7 @@ def squashed_draw(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def soft_targets(
-    rows: Transitions, next_q: Tensor, next_log_probs: Tensor, temperature: Tensor
+    rows: SACMinibatch, next_q: Tensor, next_log_probs: Tensor, temperature: Tensor
 ) -> Tensor:
     """r + discount·(min Q − α·log π), from the twins' `next_q` of `[2, n]`."""
     next_values = next_q.amin(0) - temperature * next_log_probs
@@ -67,7 +67,7 @@ class PlainSAC:
         inputs: Sequence[Callable[[Tensor], Tensor]] = networks.encoders or [nn.Identity()] * 3
         self._actor_input, self._critic_input, self._target_input = inputs
 
-    def step(self, rows: Transitions, learning_rate: Tensor, td_errors: Tensor) -> None:
+    def step(self, rows: SACMinibatch, learning_rate: Tensor, td_errors: Tensor) -> None:
         """One step of every network. `td_errors`, `[2, n]`, gets the twins' errors before it."""
         networks, options = self._networks, self._options
         (x, next_x), (noise, next_noise) = rows.x, rows.noise

@@ -17,11 +17,11 @@ from rollbench.learner.compute.transitions import (
     write_transitions,
 )
 from rollbench.learner.compute.update import by_autograd
-from rollbench.learner.networks.encoder import Encoder
+from rollbench.learner.networks.encoder import LearnerEncoder
 from rollbench.learner.sac.fast import FastSAC
 from rollbench.learner.sac.networks import Encoders, SACNetworks
 from rollbench.learner.sac.options import SACOptions
-from rollbench.learner.sac.plain import PlainSAC, Transitions
+from rollbench.learner.sac.plain import PlainSAC, SACMinibatch
 
 
 class SACUpdate:
@@ -50,7 +50,7 @@ class SACUpdate:
         if spec.encoder:
             seeds = rng.integers(2**63, size=3).tolist()
             encoders = Encoders(
-                *(Encoder(spec, self.preprocessor, seed, kernels) for seed in seeds)
+                *(LearnerEncoder(spec, self.preprocessor, seed, kernels) for seed in seeds)
             )
         self._constants = [tensor for encoder in encoders or () for tensor in encoder.constants]
         self.networks = SACNetworks(spec, device, rng, encoders)
@@ -81,12 +81,12 @@ class SACUpdate:
 
     @torch.no_grad()
     def run(self, steps: int | None = None) -> None:
-        inputs = {name: self.inputs[name] for name in ("obs", *Transitions._fields[1:])}
+        inputs = {name: self.inputs[name] for name in ("obs", *SACMinibatch._fields[1:])}
         inputs["rewards"] = self._network_inputs.observe(self.inputs)
         columns = inputs.values()
         for td_errors, obs, *rest in islice(zip(self._td_errors, *columns, strict=True), steps):
             x = self._network_inputs(obs)
-            self._steps.step(Transitions(x, *rest), self._learning_rate, td_errors)
+            self._steps.step(SACMinibatch(x, *rest), self._learning_rate, td_errors)
         self._diagnose(td_errors)
         for encoder in self.networks.encoders or ():
             encoder.observe(obs[0])

@@ -11,7 +11,7 @@ import pytest
 
 from rollbench.bench.commands.ab import diff
 from rollbench.bench.commands.ab.checkouts import check_out
-from rollbench.bench.commands.ab.evidence import Observer
+from rollbench.bench.commands.ab.evidence import EvidenceGatherer
 from rollbench.bench.commands.ab.installs import installed_packages
 from rollbench.bench.commands.ab.sandbox import Sandbox
 from rollbench.core.errors import BadInput
@@ -113,7 +113,7 @@ def test_another_projects_package_of_the_same_name_stays_as_it_is(site, tmp_path
 def observed(tmp_path, code, **options):
     sides = sandboxes(tmp_path)
     changes = diff.relevant(diff.changed_files(*(side.checkout for side in sides)), ())
-    observer = Observer(sides, changes)
+    observer = EvidenceGatherer(sides, changes)
     with observer.watching(lines=True, **options):
         assert in_children(sides, code) == ["", ""]
     evidence = observer.evidence()
@@ -170,7 +170,7 @@ def test_compiled_source_counts_only_if_the_sides_load_different_builds(
     changes = diff.changed_files(*(side.checkout for side in sides))
     command = [sys.executable, "-c", "import ctypes; ctypes.CDLL('./sim.so'); input('.')"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    observer = Observer(sides, changes)
+    observer = EvidenceGatherer(sides, changes)
     with observer.watching(lines=True):
         running = [subprocess.Popen(command, cwd=s.checkout.folder, **pipes) for s in sides]
         for process in running:

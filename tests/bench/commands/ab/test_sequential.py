@@ -9,7 +9,7 @@ from scipy import integrate, stats
 from rollbench.analysis.compare.comparison import SIGNIFICANCE
 from rollbench.analysis.compare.paired import conclude, doubts, is_clear
 from rollbench.analysis.statistics import overall, sequential
-from rollbench.bench.commands.ab.own_time import Reading
+from rollbench.bench.commands.ab.own_time import ClockReading
 from rollbench.bench.commands.ab.turns import Turns
 from rollbench.results.ab import AbResult, Effort, Pair, ScopeVerdict, Version
 
@@ -180,4 +180,4 @@ def test_an_episode_that_never_ends_is_cut():
 
 @pytest.mark.parametrize(("before", "after", "own"), [(5, 5, 1), (5, 6, 7), (0, 0, 7)])
 def test_own_time_is_cpu_time_only_if_the_thread_is_known_not_to_have_blocked(before, after, own):
-    assert Reading(10, 3, 1, after).own_seconds_since(Reading(0, 0, 0, before)) == own
+    assert ClockReading(10, 3, 1, after).own_seconds_since(ClockReading(0, 0, 0, before)) == own

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from rollbench.actors.inspection.describing import probe
+from rollbench.actors.inspection.describing import describe_env
 from rollbench.bench.commands.check import planning
 from rollbench.bench.commands.check.check import check
 from rollbench.bench.experiment import Experiment
@@ -110,7 +110,7 @@ def test_an_algorithm_is_refused_in_the_products_own_words():
 def test_the_next_command_suits_the_cost_and_would_be_accepted(step, waiting, cores, expected):
     settings = Settings.parse({"env": "Synthetic-v0", "env_kwargs": {"obs_size": 3}})
     cost = Cost(envs=1, construction=0, samples_per_second=1 / step, waiting=waiting)
-    environment = probe(settings.env, settings.env_kwargs)
+    environment = describe_env(settings.env, settings.env_kwargs)
     command = planning.next_command(settings, environment, cost, machine(usable_cores=cores))
     assert (
         command == f"""rollbench sweep Synthetic-v0 --env-kwargs '{{"obs_size": 3}}' {expected}"""

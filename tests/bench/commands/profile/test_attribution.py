@@ -7,7 +7,7 @@ import pytest
 
 from rollbench.actors import collector
 from rollbench.actors.envs import synthetic
-from rollbench.actors.inspection.describing import probe
+from rollbench.actors.inspection.describing import describe_env
 from rollbench.bench.commands.profile.attribution import rank
 from rollbench.bench.commands.profile.ownership import Ownership
 
@@ -62,7 +62,7 @@ def test_recursion_in_a_library_hides_nothing():
 
 
 def test_your_code_is_what_is_not_installed_and_the_envs_own():
-    yours = Ownership(probe("Pendulum-v1", {}).module)
+    yours = Ownership(describe_env("Pendulum-v1", {}).module)
     pendulum = gymnasium.envs.classic_control.pendulum
     assert yours(__file__) and yours(pendulum.__file__)
     theirs = (json.__file__, gymnasium.core.__file__, collector.__file__, synthetic.__file__)

@@ -7,7 +7,7 @@ from typing import Any
 from rollbench.analysis.compare import paired
 from rollbench.analysis.compare.comparison import check_threshold
 from rollbench.bench.commands.ab import diff, workloads
-from rollbench.bench.commands.ab.evidence import Observer
+from rollbench.bench.commands.ab.evidence import EvidenceGatherer
 from rollbench.bench.commands.ab.launches import Launches
 from rollbench.bench.commands.ab.remote import SideFailed
 from rollbench.bench.commands.ab.side import Prepared, Workload
@@ -65,7 +65,7 @@ class _Ab:
 
     def run(self, threshold: float, recording: Recording) -> AbResult:
         base, new = self._sides.both
-        first_looks = Observer(self._sandboxes, self._changes)
+        first_looks = EvidenceGatherer(self._sandboxes, self._changes)
         for side in self._sides.both:
             side.drain()  # These processes will be timed, so they must start unwatched.
         with first_looks.watching(lines=False):
@@ -168,7 +168,7 @@ class _Ab:
         self._sides.progress.announce("Checking that the changes were run")
         result.change = "inconclusive"  # It stays so if the check is interrupted.
         result.unexercised = {change.name: [] for change in self._changes}
-        observer = Observer(self._sandboxes, self._changes)
+        observer = EvidenceGatherer(self._sandboxes, self._changes)
         try:
             with observer.watching(lines=True, resets_count=paired.episodes_ended(result) > 0):
                 self._repeat_steps(workload, observer)
@@ -176,7 +176,7 @@ class _Ab:
             result.warnings.append(f"The check of what ran failed: {error.cause.splitlines()[-1]}")
         paired.conclude(result)
 
-    def _repeat_steps(self, workload: Workload, observer: Observer) -> None:
+    def _repeat_steps(self, workload: Workload, observer: EvidenceGatherer) -> None:
         """Repeat the timed steps in new processes, until every change has been seen."""
         result, sides = self._result, self._sides
         sides.restart()

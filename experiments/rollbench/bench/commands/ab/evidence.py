@@ -47,7 +47,7 @@ class Evidence:
                     yield lines[0]
 
 
-class Observer:
+class EvidenceGatherer:
     """Watches the processes that the two sides start within `watching`."""
 
     def __init__(self, sandboxes: Sequence[Sandbox], changes: Sequence[ChangedFile]) -> None:

@@ -8,7 +8,7 @@ log = logging.getLogger("rollbench")
 TICK_SECONDS = 1.0
 
 
-class Progress:
+class ProgressLog:
     def __init__(self) -> None:
         self._began = self._shown = time.monotonic()
         self.state = ""

@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from rollbench.bench.commands.ab.progress import TICK_SECONDS, Progress
+from rollbench.bench.commands.ab.progress import TICK_SECONDS, ProgressLog
 from rollbench.bench.commands.ab.sandbox import Sandbox
 from rollbench.bench.commands.ab.side import Side
 from rollbench.core.errors import BadInput, RunFailed
@@ -20,7 +20,7 @@ class SideFailed(RunFailed):
 
 class Remote:
     def __init__(
-        self, title: str, name: str, sandbox: Sandbox, core: int, progress: Progress
+        self, title: str, name: str, sandbox: Sandbox, core: int, progress: ProgressLog
     ) -> None:
         self.title, self.sandbox = title, sandbox
         self.version = Version(name=name, commit=sandbox.checkout.commit)

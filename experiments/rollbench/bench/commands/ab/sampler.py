@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import PurePath
 from types import FrameType
 
-from rollbench.bench.commands.ab.own_time import Reading
+from rollbench.bench.commands.ab.own_time import ClockReading
 
 _PERIOD = 2e-4, 6e-4  # seconds; random, so as not to fall in step with the env
 
@@ -44,13 +44,13 @@ class Sampler:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
     def _arm(self) -> None:
-        self._mark = Reading.now()
+        self._mark = ClockReading.now()
         signal.setitimer(signal.ITIMER_REAL, self._random.uniform(*_PERIOD))
 
     def _sample(self, number: int, frame: FrameType | None) -> None:
         if not self._running:
             return
-        spent = Reading.now().own_seconds_since(self._mark)
+        spent = ClockReading.now().own_seconds_since(self._mark)
         while frame and not self._is_yours(frame.f_code.co_filename):
             frame = frame.f_back
         if frame:

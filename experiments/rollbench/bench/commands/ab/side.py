@@ -17,10 +17,10 @@ from threadpoolctl import threadpool_limits
 
 from rollbench.actors.inspection.describing import own_files
 from rollbench.bench.commands.ab.injected.imports import moved
-from rollbench.bench.commands.ab.own_time import Reading
+from rollbench.bench.commands.ab.own_time import ClockReading
 from rollbench.bench.commands.ab.pacing import paces_itself
 from rollbench.bench.commands.ab.sampler import Sampler
-from rollbench.bench.commands.ab.work import Acting, Training, Work
+from rollbench.bench.commands.ab.work import ActingWork, SideWork, TrainingWork
 from rollbench.bench.commands.profile.ownership import Ownership
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness.setup import Setup
@@ -90,8 +90,8 @@ class Side:
         collector = replace(job.collector, first_index=first_index)
         job = replace(job, collector=collector, checkpoint=self._setup.checkpoint)
         watchdog = self._closing.enter_context(Watchdog(job.step_timeout))
-        work = Acting if workload.scope == "env" else Training
-        self._work: Work = work(job, watchdog, self._closing)
+        work = ActingWork if workload.scope == "env" else TrainingWork
+        self._work: SideWork = work(job, watchdog, self._closing)
         self._envs = workload.envs
         self._closing.enter_context(threadpool_limits(1, user_api="blas"))
 
@@ -146,13 +146,13 @@ class Side:
         step, before, first = self._work.step, self._work.phases(), self._steps()
         samples, ended, done = 0.0, 0, False
         with self._sampler.running() if self._sampler else nullcontext():
-            began = Reading.now()
+            began = ClockReading.now()
             for _ in range(steps):
                 more, ending = step()
                 samples, ended = samples + more, ended + ending
                 if done := more > 0 and is_done(ended):
                     break
-            now = Reading.now()
+            now = ClockReading.now()
         self._samples += samples
         elapsed, seconds = now.clock - began.clock, now.own_seconds_since(began)
         phases = {

@@ -10,7 +10,7 @@ import psutil
 
 from rollbench.bench.commands.ab.checkouts import check_out
 from rollbench.bench.commands.ab.installs import installed_packages
-from rollbench.bench.commands.ab.progress import Progress
+from rollbench.bench.commands.ab.progress import ProgressLog
 from rollbench.bench.commands.ab.remote import Remote
 from rollbench.bench.commands.ab.sandbox import Sandbox
 from rollbench.bench.commands.ab.scratch import scratch_folder
@@ -22,7 +22,7 @@ from rollbench.config.settings import Settings
 
 
 class Sides:
-    def __init__(self, base: Remote, new: Remote, progress: Progress) -> None:
+    def __init__(self, base: Remote, new: Remote, progress: ProgressLog) -> None:
         self.base, self.new, self.progress = base, new, progress
         self.both = base, new
         self._setups: dict[Remote, bytes] = {}
@@ -74,7 +74,7 @@ class Sides:
 @contextmanager
 def started(base: str, new: str) -> Iterator[Sides]:
     """Check out both versions, each a git reference or a folder, and start their processes."""
-    progress, core = Progress(), psutil.Process().cpu_num()
+    progress, core = ProgressLog(), psutil.Process().cpu_num()
     with scratch_folder() as scratch, ExitStack() as stack:
         names = {"BASE": base, "NEW": new}
         checkouts = [

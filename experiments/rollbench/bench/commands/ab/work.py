@@ -17,7 +17,7 @@ from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.serial import in_this_process
 
 
-class Work(Protocol):
+class SideWork(Protocol):
     collector: Collector
 
     def step(self) -> tuple[float, int]:
@@ -44,7 +44,7 @@ def untrained_weights(policy: PolicySpec) -> Weights:
     return Weights(0, flat)
 
 
-class Acting:
+class ActingWork:
     """A step of every env, with actions from the checkpoint's policy or else at random."""
 
     def __init__(self, job: Job, watchdog: Watchdog, closing: ExitStack) -> None:
@@ -72,7 +72,7 @@ class Acting:
         return dict(self._phases)
 
 
-class Training:
+class TrainingWork:
     """The serial backend's loop. A step is one of the envs, or an update, which gives the samples.
 
     The loop runs in a greenlet, so that it can stop in mid-rollout: a whole one may take seconds.

@@ -10,13 +10,13 @@ from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.packing import UnexpectedMask
 from rollbench.actors.envs.source import EnvSource
 from rollbench.actors.inspection.describing import gym_spaces_of
-from rollbench.actors.inspection.trying_out import Unfit
+from rollbench.actors.inspection.trying_out import EnvRefused
 from rollbench.actors.stepping.driver import close_warning
 from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.bench import machine
 from rollbench.bench.commands.check import planning
 from rollbench.bench.commands.check.structure import describe
-from rollbench.bench.commands.check.trials import Trial
+from rollbench.bench.commands.check.trials import InspectedPlay
 from rollbench.bench.commands.check.watching import WatchedSource
 from rollbench.bench.harness import first_look, paths
 from rollbench.config.settings import Settings
@@ -56,7 +56,7 @@ def _check(settings: Settings, host: Machine, source: EnvSource) -> Checkup:
     except BadInput as refusal:
         if not made:
             raise
-        if isinstance(refusal, Unfit):
+        if isinstance(refusal, EnvRefused):
             checkup.findings.append(_error("crash", str(refusal)))
             return checkup
         checkup.fits = [Fit(algo=algo, refusal=str(refusal)) for algo in ALGORITHMS]
@@ -87,7 +87,7 @@ def _step(settings: Settings, environment: Environment, checkup: Checkup) -> Env
     """
     native, timeout = environment.vectorization == "native", settings.step_timeout
     checkup.cost = Cost(envs=settings.envs_per_actor[0] if native else 1, construction=0.0)
-    trial = Trial(environment, checkup.cost, settings.seed, settings.seconds)
+    trial = InspectedPlay(environment, checkup.cost, settings.seed, settings.seconds)
     findings: list[Finding] = []
     with _noting_breaks(trial, findings), Watchdog(timeout) as watchdog:
         with watchdog.building(1):
@@ -98,7 +98,7 @@ def _step(settings: Settings, environment: Environment, checkup: Checkup) -> Env
     if trial.saw_mask or not findings:
         try:
             environment = first_look.tried_out(settings, environment)
-        except Unfit as error:
+        except EnvRefused as error:
             findings.append(_error(cast(Kind, error.kind), str(error)))
         if trial.saw_mask and environment.spaces.masked:
             return _step(settings, environment, checkup)
@@ -115,14 +115,14 @@ def _step(settings: Settings, environment: Environment, checkup: Checkup) -> Env
     return environment
 
 
-def _close(trial: Trial, timeout: float, findings: list[Finding]) -> None:
+def _close(trial: InspectedPlay, timeout: float, findings: list[Finding]) -> None:
     trial.when = "in close()"
     with _noting_breaks(trial, findings), Watchdog(timeout) as watchdog:
         watchdog.close(trial.closing.close, 2)
 
 
 @contextmanager
-def _noting_breaks(trial: Trial, findings: list[Finding]) -> Iterator[None]:
+def _noting_breaks(trial: InspectedPlay, findings: list[Finding]) -> Iterator[None]:
     try:
         with reporting_crashes("the env"):
             yield

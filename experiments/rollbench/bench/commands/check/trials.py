@@ -34,7 +34,7 @@ class _Step(NamedTuple):
     ended: bool  # an episode
 
 
-class Trial:
+class InspectedPlay:
     """`when` says how far it got, for the watchdog, and for the message if the env breaks."""
 
     def __init__(self, environment: Environment, cost: Cost, seed: int, seconds: float) -> None:

@@ -18,7 +18,7 @@ from rollbench.bench.commands.measure.inside.layout import (
 )
 from rollbench.bench.commands.measure.roles import Roles
 from rollbench.core.data.spaces import Array
-from rollbench.results.measure import Span
+from rollbench.results.measure import CycleWindow
 
 _WARM_UP = 0.2  # of --seconds, after a thread's first step
 _SLIGHT = 0.02  # of a window: a shorter pause may be cut anywhere
@@ -29,7 +29,7 @@ _UNSEEN = 3  # times --seconds, to wait for a pause where updates cannot be seen
 
 @dataclass(frozen=True)
 class Choice:
-    span: Span
+    span: CycleWindow
     doubts: list[str]  # which more time might clear
     began: float  # by the monotonic clock
     is_pre_fill: bool  # The trainer has an optimizer, which has not stepped along with its envs.
@@ -187,7 +187,7 @@ def _shows_learning(
     return bool(has_pauses or np.ptp(line.times) >= _UNSEEN * seconds)
 
 
-def _span(line: _Timeline, first: int, last: int, saw_updates: bool) -> Span:
+def _span(line: _Timeline, first: int, last: int, saw_updates: bool) -> CycleWindow:
     rows, owners = line.rows[first:last], line.owners[first:last]
     began, ended = line.times[[first, last]]
     seconds = ended - began
@@ -196,7 +196,7 @@ def _span(line: _Timeline, first: int, last: int, saw_updates: bool) -> Span:
         np.bincount(thread_of[owners], rows[:, n]) for n in (STEPS, STEP_SECONDS, RESET_SECONDS)
     )
     weights = steps if steps.any() else None
-    return Span(
+    return CycleWindow(
         began=began - line.times[0],
         seconds=seconds,
         steps=int(steps.sum()),

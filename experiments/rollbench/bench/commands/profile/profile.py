@@ -24,14 +24,14 @@ from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness.recording import Folder
 from rollbench.bench.harness.tracing import Traces
 from rollbench.bench.micro import summary
-from rollbench.bench.micro.pipeline import Pipeline
+from rollbench.bench.micro.pipeline import PipelineWork
 from rollbench.bench.micro.stepping import Stepping
-from rollbench.bench.micro.work import Calls, Work
+from rollbench.bench.micro.work import Calls, TimedWork
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
 from rollbench.core.errors import RunFailed, reporting_crashes
 from rollbench.core.process.watchdog import Watchdog
-from rollbench.results.micro import Case, Window
+from rollbench.results.micro import Case, CaseRepeat
 from rollbench.results.profile import PROFILED, TRAINING, UNPROFILED, ProfileResult, RoleProfile
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.stalls import undisturbed
@@ -64,15 +64,15 @@ class _Watched(Stepping):
         self._watchdog.close(super().close, self._count)
 
 
-class _Profiled(Work):
+class _Profiled(TimedWork):
     """The same work, in this process, under the profiler."""
 
     def __init__(self, work: Calls, profiler: Profiler) -> None:
         super().__init__()
         self._work, self._profiler = work, profiler
 
-    def watched_window(self, seconds: float, step_timeout: float) -> Window:
-        def attempt() -> Window:
+    def watched_window(self, seconds: float, step_timeout: float) -> CaseRepeat:
+        def attempt() -> CaseRepeat:
             with self._profiler("env"):  # which keeps nothing of a block that raises
                 return self._work.attempt(seconds, step_timeout)
 
@@ -82,14 +82,14 @@ class _Profiled(Work):
         return window
 
 
-class _ProfiledPipeline(Pipeline):
+class _ProfiledPipeline(PipelineWork):
     """The profiles of a window that is redone are thrown away."""
 
     def __init__(self, runtime: Runtime, job: Job, profiler: Profiler) -> None:
         super().__init__(runtime, replace(job, instrument=profiler))
         self._folder = profiler.folder
 
-    def window(self, seconds: float) -> Window:
+    def window(self, seconds: float) -> CaseRepeat:
         self._kept = set(self._folder.iterdir())
         return super().window(seconds)
 
@@ -148,7 +148,7 @@ class _Profile:
                 f"The env is slow, so training was profiled with batches of {batch:,} in place of "
                 f"{self._settings.batch_size:,}. Give --batch-size to choose your own."
             )
-        plain = Pipeline(runtime, replace(job, trace=self._settings.trace))
+        plain = PipelineWork(runtime, replace(job, trace=self._settings.trace))
         profiled = _ProfiledPipeline(runtime, job, self._profiler)
         for _ in self._alternate(TRAINING, plain, profiled):
             self._result.time = {
@@ -159,7 +159,7 @@ class _Profile:
         if self._settings.trace:
             self._result.timeline = Traces(self._experiment).add(UNPROFILED, runtime.laps)
 
-    def _alternate(self, stage: str, plain: Work, profiled: Work) -> Iterator[None]:
+    def _alternate(self, stage: str, plain: TimedWork, profiled: TimedWork) -> Iterator[None]:
         """Yields after each pair of windows. The first is unprofiled, and takes any compilation."""
         pair = list(zip(self._cases(stage), (plain, profiled), strict=True))
         for index in range(self._settings.repeats):

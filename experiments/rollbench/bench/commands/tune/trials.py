@@ -9,7 +9,7 @@ from rollbench.analysis.summary import failed, usage_by_role
 from rollbench.analysis.verdict import judge
 from rollbench.bench.commands.tune import windows
 from rollbench.bench.commands.tune.space import Candidate
-from rollbench.bench.harness.points import Entry, Runner
+from rollbench.bench.harness.points import PlannedPoint, Runner
 from rollbench.bench.harness.setup import Setup, Site
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
@@ -28,7 +28,7 @@ _BUSY_LEARNER, _LIMITING_LEARNER = 0.25, 0.5  # of the time, in updates
 _SHARE_OF_TABLE = 1 / 50
 
 
-class Unfit(BadInput):
+class CandidateRefused(BadInput):
     """The first look refused the env as this candidate would run it."""
 
 
@@ -53,19 +53,22 @@ class Trials:
     def candidate(self, point: Configuration) -> Candidate:
         return self._defaults._replace(**point.changes())
 
-    def entry(self, each: Candidate, earlier: Point | None = None) -> Entry:
-        """Raises `Unfit`, or `BadInput` for one that cannot be planned or would learn otherwise."""
+    def entry(self, each: Candidate, earlier: Point | None = None) -> PlannedPoint:
+        """Raises `CandidateRefused` if the env fails its first look with these settings.
+
+        Raises `BadInput` if the candidate cannot be planned, or would change the learning problem.
+        """
         if each not in self._setups:
             settings = self._settings.overridden(each._asdict())
             try:
                 self._site.look(settings)
             except BadInput as error:
-                raise Unfit(str(error)) from None
+                raise CandidateRefused(str(error)) from None
             self._setups[each] = Setup(self._site, settings, self.configuration(each).overrides)
         setup = self._setups[each]
         if each != self._defaults:
             self._check_rollouts(setup.jobs[0], each)
-        entry = Entry.of(setup, setup.jobs[0])
+        entry = PlannedPoint.of(setup, setup.jobs[0])
         return replace(entry, point=earlier) if earlier else entry
 
     def refused(self, each: Candidate, error: BadInput) -> Point:
@@ -81,7 +84,7 @@ class Trials:
         self,
         runtime: Runtime,
         name: str,
-        entry: Entry,
+        entry: PlannedPoint,
         rate: float,
         seconds: float,
         deadline: float,

@@ -13,10 +13,10 @@ from rollbench.analysis.recommendation import measured, median, rate
 from rollbench.analysis.statistics import welch
 from rollbench.bench.commands.tune.search import Search, cheapest_of_the_best
 from rollbench.bench.commands.tune.space import Candidate, Space, held
-from rollbench.bench.commands.tune.trials import Trials, Unfit
+from rollbench.bench.commands.tune.trials import CandidateRefused, Trials
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness import env_trials, paths
-from rollbench.bench.harness.points import Entry, Runner
+from rollbench.bench.harness.points import PlannedPoint, Runner
 from rollbench.bench.harness.recording import Folder
 from rollbench.bench.live import Observer
 from rollbench.config import settings_file
@@ -162,7 +162,7 @@ class _Tune:
             why = f". At {configuration(first)}: {first.error}" if first else " with these settings"
             raise RunFailed(f"no candidate works{why}")
 
-    def _next_trials(self) -> Iterator[tuple[Entry, float]]:
+    def _next_trials(self) -> Iterator[tuple[PlannedPoint, float]]:
         """Each with the rate to expect."""
         search, usual = self._search, self._defaults
         if not (started := bool(search.ranked())):
@@ -178,7 +178,9 @@ class _Tune:
             try:
                 entry = self._trials.entry(each)
             except BadInput as error:
-                self._pass_over(each, error, record=isinstance(error, Unfit) or not started)
+                self._pass_over(
+                    each, error, record=isinstance(error, CandidateRefused) or not started
+                )
                 continue
             needed = self._trials.duration(each, expected, self._trial_seconds)
             if not started or needed < self._left(_SEARCHING):
@@ -204,7 +206,7 @@ class _Tune:
                 return
             self._trial(runtime, entry, expected)
 
-    def _trial(self, runtime: Runtime, entry: Entry, expected: float) -> None:
+    def _trial(self, runtime: Runtime, entry: PlannedPoint, expected: float) -> None:
         allowed = self._left(_SEARCHING + _OVERRUN) if self._search.ranked() else math.inf
         deadline, seconds = time.monotonic() + allowed, self._trial_seconds
         self._trials.measure(runtime, self._clock("search"), entry, expected, seconds, deadline)

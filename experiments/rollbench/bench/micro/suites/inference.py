@@ -21,11 +21,11 @@ def recipes(context: Context) -> Iterator[Recipe]:
         actions = BoxActions((size,), (-1.0,) * size, (1.0,) * size)
         spec = StochasticSpec(Spaces(Observations((features,)), actions), s.hidden)
         in_torch = partial(Forward, s, spec, s.inference_batch, ppo_policy_from_host)
-        yield Recipe(f"actor, {features} × {size}", "rows", partial(Acting, s, spec))
+        yield Recipe(f"actor, {features} × {size}", "rows", partial(ActingCalls, s, spec))
         yield Recipe(f"torch, {features} × {size}", "rows", in_torch)
 
 
-class Acting(Calls):
+class ActingCalls(Calls):
     def __init__(self, settings: MicroSettings, spec: PolicySpec) -> None:
         super().__init__()
         rows, rng = settings.inference_batch, np.random.default_rng(settings.seed)

@@ -12,7 +12,7 @@ from rollbench.bench.micro.work import Calls
 from rollbench.core.data.spaces import Array
 from rollbench.core.errors import BadInput
 from rollbench.core.process.watchdog import Watchdog
-from rollbench.runtime.learning import LearnerLoop, Run
+from rollbench.runtime.learning import LearnerLoop, LearnerSession
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.serial import SerialSource, in_this_process
 
@@ -44,7 +44,7 @@ class Loop(Calls):
 
     warm_up_calls = least_calls = 1  # each holds many updates
 
-    def __init__(self, run: Run, source: SerialSource, steps: int) -> None:
+    def __init__(self, run: LearnerSession, source: SerialSource, steps: int) -> None:
         super().__init__()
         self.run, self._loop, (self._collector,) = run, LearnerLoop(run), source.collectors
         self._steps = steps * run.job.collector.envs

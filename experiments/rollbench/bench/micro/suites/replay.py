@@ -15,7 +15,7 @@ from rollbench.core.data.rollout import Rollout
 from rollbench.core.data.spaces import BoxActions, Observations, Spaces
 from rollbench.core.errors import BadInput
 from rollbench.replay.prioritization import Prioritization
-from rollbench.replay.transitions import Transitions, transition_bytes
+from rollbench.replay.transitions import TransitionRing, transition_bytes
 
 _NEVER = 10**18  # samples, so that β stays where it is set
 _SHARE_OF_MEMORY = 0.75
@@ -39,9 +39,9 @@ def recipes(context: Context) -> Iterator[Recipe]:
         yield Recipe(name, "transitions", partial(Writers, context, count))
 
 
-def full_table(s: MicroSettings, alpha: float, capacity: int) -> Transitions:
+def full_table(s: MicroSettings, alpha: float, capacity: int) -> TransitionRing:
     prioritization = Prioritization(alpha, s.priority_beta, _NEVER)
-    table = Transitions(_spaces(s), capacity, prioritization, np.random.default_rng(s.seed))
+    table = TransitionRing(_spaces(s), capacity, prioritization, np.random.default_rng(s.seed))
     rollout = _rollout(s, min(capacity, 1024))
     while table.inserted < capacity:
         table.insert(_renewed(rollout))
@@ -49,7 +49,7 @@ def full_table(s: MicroSettings, alpha: float, capacity: int) -> Transitions:
 
 
 class _OnTable(Calls):
-    def __init__(self, settings: MicroSettings, table: Callable[[], Transitions]) -> None:
+    def __init__(self, settings: MicroSettings, table: Callable[[], TransitionRing]) -> None:
         super().__init__()
         self.table = table()
         self._size = settings.batch_size
@@ -61,7 +61,7 @@ class _OnTable(Calls):
 
 
 class Inserts(_OnTable):
-    def __init__(self, settings: MicroSettings, table: Callable[[], Transitions]) -> None:
+    def __init__(self, settings: MicroSettings, table: Callable[[], TransitionRing]) -> None:
         super().__init__(settings, table)
         self._rollout = _rollout(settings, settings.rollout_length)
         self._handled = len(self._rollout)
@@ -79,7 +79,7 @@ class Draws(_OnTable):
 class Cycles(_OnTable):
     """A draw with its importance weights, and then new priorities for the rows drawn."""
 
-    def __init__(self, settings: MicroSettings, table: Callable[[], Transitions]) -> None:
+    def __init__(self, settings: MicroSettings, table: Callable[[], TransitionRing]) -> None:
         super().__init__(settings, table)
         rng = np.random.default_rng(settings.seed)
         self._errors = rng.standard_exponential((_ERROR_BATCHES, self._size), np.float32)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 from rollbench.bench.micro import jobs
-from rollbench.bench.micro.pipeline import Pipeline
+from rollbench.bench.micro.pipeline import PipelineWork
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.config.job import Job
 from rollbench.config.settings import algorithm_title
@@ -33,8 +33,8 @@ def recipes(context: Context) -> Iterator[Recipe]:
     def runtime() -> Runtime:
         return context.own(launch(settings, machine.usable_cores, len(machine.gpus)))
 
-    def build(job: Job) -> Pipeline:
-        return Pipeline(runtime(), job)
+    def build(job: Job) -> PipelineWork:
+        return PipelineWork(runtime(), job)
 
     for actors in s.actors:
         job = jobs.job(context, settings, actors)

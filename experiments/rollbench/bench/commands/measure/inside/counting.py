@@ -30,7 +30,7 @@ from .layout import (
     STEPS,
     TURNS,
 )
-from .streams import Stream, callers
+from .streams import StreamWriter, callers
 
 
 class _EnvState:
@@ -38,8 +38,8 @@ class _EnvState:
 
     def __init__(self, env: object) -> None:
         self.has_fillers = outcome.has_fillers(env)
-        self.stream: Stream | None = None
-        self.streams: list[Stream] = []  # all that have stepped it
+        self.stream: StreamWriter | None = None
+        self.streams: list[StreamWriter] = []  # all that have stepped it
         self.copies = 0
         self.fresh = True  # No copy is in the middle of an episode.
         self.fillers = 0  # the copies that will spend their next step on a reset
@@ -48,11 +48,11 @@ class _EnvState:
 
 class _ThreadState(local):
     inside = False  # a counted call
-    last: Stream | None = None
+    last: StreamWriter | None = None
     calls = 0
 
     def __init__(self) -> None:
-        self.streams: dict[object, Stream] = {}
+        self.streams: dict[object, StreamWriter] = {}
 
     def __reduce__(self) -> str:
         """cloudpickle copies a script's classes with their counted methods, which refer to this."""
@@ -66,7 +66,7 @@ class _ReportedSteps:
 _thread = _ThreadState()
 _envs: dict[int, _EnvState] = {}
 _declared: set[int] = set()
-_reported: list[Stream] = []
+_reported: list[StreamWriter] = []
 
 
 def _state_of(env: object) -> _EnvState:
@@ -85,7 +85,7 @@ def _forget(key: int) -> None:
             stream.copies.pop(key, None)
 
 
-def _stream_for(env: Any, state: _EnvState, origin: str, now: float) -> Stream:
+def _stream_for(env: Any, state: _EnvState, origin: str, now: float) -> StreamWriter:
     """Find the stream of the code that is stepping the env.
 
     Reading the stack takes microseconds, so it is read only when an episode begins or when the
@@ -97,7 +97,7 @@ def _stream_for(env: Any, state: _EnvState, origin: str, now: float) -> Stream:
     frames = callers()
     key = type(env), *((frame.f_code, frame.f_lineno) for frame in frames)
     if key not in _thread.streams:
-        _thread.streams[key] = Stream(env, origin, frames)
+        _thread.streams[key] = StreamWriter(env, origin, frames)
     stream = state.stream = _thread.streams[key]
     if stream not in state.streams:
         state.streams.append(stream)
@@ -242,7 +242,7 @@ def declare(env_or_steps: Any) -> None:
             f"but was given a {type(env_or_steps).__name__}"
         ) from None
     if not _reported:  # JAX runs callbacks on various threads, which all share this stream.
-        _reported.append(Stream(_ReportedSteps(), REPORTED, []))
+        _reported.append(StreamWriter(_ReportedSteps(), REPORTED, []))
     _reported[0].mark(monotonic(), False)
     _reported[0].totals[STEPS] += steps
 

@@ -30,7 +30,7 @@ _CALL = struct.Struct(f"{len(CALL_FIELDS)}d")
 _OWN_CODE = os.path.dirname(__file__)  # noqa: PTH120
 
 
-class Stream:
+class StreamWriter:
     """The steps that one thread takes in one class of env, from one place in the trainer's code."""
 
     def __init__(self, env: object, origin: str, frames: list[FrameType]) -> None:
