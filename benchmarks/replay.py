@@ -12,6 +12,7 @@ from rollbench.core.data.rollout import Rollout
 from rollbench.core.data.spaces import BoxActions, Observations, Spaces
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.transitions import TransitionRing
+from rollbench.runtime.roles import REPLAY
 
 ROUNDS, SECONDS, CAPACITY, BATCH = 5, 1.5, 100_000, 256
 
@@ -62,7 +63,7 @@ def replay_process() -> str:
 
 
 def _samples_per_cpu_second(runtime, job) -> float:
-    process = psutil.Process(runtime._replay[0].identity.pid)
+    process = psutil.Process(runtime.pools[REPLAY][0].identity.pid)
     before = sum(process.cpu_times()[:2])
     repeat = rig.measure(runtime, job, 2 * SECONDS)
     return repeat.ledger.collected / (sum(process.cpu_times()[:2]) - before)

@@ -1,10 +1,19 @@
+"""The verdict names the stage that limits a point, and gives the evidence."""
+
 import pytest
 
 from benchmarks import rig
-from benchmarks.planted import PLANTS
+from benchmarks.planted import Plant
+from rollbench.actors.envs.synthetic import Synthetic
+from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.analysis.verdict import judge
 from rollbench.config.settings import Settings
 from rollbench.core.metrics.measurements import CopyFigures
+from rollbench.core.metrics.timers import PhaseTimer
+from rollbench.learner.compute.pipeline import PipelinedLearner
+from rollbench.replay.segment_table import SegmentTable
+from rollbench.runtime.serial import SerialRuntime
+from tests.jobs import job
 from tests.pipelines import point, usage
 
 IDLE_LEARNER = usage(update=0.1, blocked=0.9)
@@ -60,36 +69,45 @@ def test_in_one_process_it_is_the_largest_cost():
     assert judged(serial, backend="serial")[0] == "learner"
 
 
-@pytest.fixture(scope="module")
-def runtime():
-    with rig.started(1) as runtime:
-        yield runtime
-
-
-# A sleep takes as long on any machine, and computing does not. Where a plant sets one against the
-# other, these changes make it hold on a machine several times faster or slower.
-AT_ANY_PACE = {
-    "policy_lag": {"wait_ms": 0, "envs_per_actor": 1, "epochs": 4},  # both sides compute
-    "replay": {"replay_ms": 120},
-    "cpu": {"epochs": 1},  # so that the learner keeps up with the actors of many cores
+STAGES = {
+    "env": (Synthetic, "step"),
+    "inference": (NetworkPolicy, "act"),
+    "replay": (SegmentTable, "insert"),
+    "learner": (PipelinedLearner, "launch"),
 }
+
+
+@pytest.mark.parametrize("slow", STAGES)
+def test_the_slow_stage_of_a_real_pipeline_is_named(slow, monkeypatch):
+    """The timers read a fake clock, which each stage advances by its own cost for each call."""
+    clock = [0.0]
+
+    def costing(method, seconds):
+        def call(*arguments, **options):
+            clock[0] += seconds
+            return method(*arguments, **options)
+
+        return call
+
+    monkeypatch.setattr(PhaseTimer.__init__, "__defaults__", (lambda: clock[0],))
+    for stage, (owner, name) in STAGES.items():
+        seconds = 1.0 if stage == slow else 1e-4
+        monkeypatch.setattr(owner, name, costing(getattr(owner, name), seconds))
+    planned = job("Synthetic-v0", 1, 2, batch_size=64, epochs=1, backend="serial")
+    repeat = rig.measure(SerialRuntime(), planned, seconds=2)
+    assert judged(rig.point_of(planned, [repeat]), backend="serial")[0] == slow
 
 
 @pytest.mark.ray
 @pytest.mark.slow
-@pytest.mark.parametrize("name", PLANTS)
-def test_a_planted_bottleneck_is_named(name, runtime):
-    plant, change = PLANTS[name], AT_ANY_PACE.get(name)
-    job = plant.job(change)
-    found = rig.point_of(job, [rig.measure(runtime, job, 1)])
-    # A small or busy machine is rightly called out of cores, but its timers still show the plant.
-    crowded = found.oversubscribed and name != "cpu"
-    if crowded:
-        found.oversubscribed = False
-    bottleneck, verdict = judge(found, Settings.parse(plant.settings(change)))
-    if crowded and bottleneck != name:
-        pytest.skip(f"other work has filled the machine. {verdict.evidence}")
-    assert bottleneck == name, verdict.evidence
+def test_planted_waits_are_charged_to_their_own_roles_on_ray():
+    """A busy host can only add to these times. The benchmarks check the verdicts on an idle one."""
+    planned = Plant({"wait_ms": 1, "replay_ms": 60}, {}, {}).job()
+    with rig.started(1) as runtime:
+        repeat = rig.measure(runtime, planned, 1)
+    assert repeat.actors.phases["env_step"] >= 0.001 * repeat.actors.samples > 0
+    # Batches are drawn ahead of training, so two of them may lie outside the window.
+    assert repeat.replay.phases["replay"] >= 0.06 * (repeat.updates - 2) > 0
 
 
 @pytest.mark.parametrize(("cpu", "blamed"), [(0.3, True), (3.5, False)])

@@ -1,4 +1,4 @@
-"""A table, with an account of what each actor has reserved and handed off."""
+"""The replay: a table of samples, and an account of what each actor has reserved and sent."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,10 @@ _RECENT_EPISODES = 20
 
 
 class Replay:
-    """Time inside the table is the replay's `replay` phase, and all other time is `blocked`."""
+    """Passes rollouts into a table and batches out of it, and counts every sample on the way.
+
+    Its timer counts time inside the table as the `replay` phase, and all other time as `blocked`.
+    """
 
     def __init__(self, table: Table, actors: int) -> None:
         self.table = table
@@ -32,12 +35,20 @@ class Replay:
         self._accounts[actor].host = host
 
     def reserve(self, actor: int) -> bool:
+        """Reserve room for one of this actor's rollouts, and return whether there was any."""
         room = self.table.reserve()
         self._accounts[actor].reserved += room
         return room
 
+    def wanted(self) -> int | None:
+        """Return the size that the rollout just reserved should be cut to, if it should be cut."""
+        return self.table.wanted()
+
+    def has_forgotten(self, actor: int) -> bool:
+        return self._accounts[actor].gone
+
     def forget(self, actor: int) -> int:
-        """The actor is dead. Returns the number of rollouts that it still owed."""
+        """Free a lost actor's reservations, and return how many rollouts it had yet to send."""
         account = self._accounts[actor]
         owed, account.reserved, account.gone = account.reserved, 0, True
         self.table.release(owed)
@@ -70,7 +81,7 @@ class Replay:
             self.recent_return = self._episodes.mean_since(self._older_episodes)
 
     def note_score(self, actor: int, score: Score) -> None:
-        """An evaluation changes which of an actor's samples are under way."""
+        """Update the count of an actor's unfinished steps, which an evaluation may have changed."""
         if score.pending is not None:
             self._accounts[actor].under_way = score.pending
 
@@ -86,7 +97,7 @@ class Replay:
         return draw
 
     def settle(self, errors: Floats) -> None:
-        """The oldest batch in training has finished, and these errors set its priorities."""
+        """Set the priorities of the oldest batch in training from its rows' errors."""
         self.timer.lap("blocked")
         self.table.settle(errors)
         self.timer.lap("replay")
@@ -97,7 +108,7 @@ class Replay:
         return Snapshot(
             latest={actor: each.latest for actor, each in seen.items()},
             previous={actor: each.previous for actor, each in seen.items()},
-            # Queueing for a core is counted by thread, and calls may come on any.
+            # The wait for a core is counted for one thread, and our calls may come on any thread.
             replay=replace(self.timer.usage(self.samples), starved=0.0),
             episodes=self._episodes,
             hosts={actor: each.host for actor, each in seen.items() if each.host},
@@ -107,6 +118,10 @@ class Replay:
         )
 
     def ledger(self, sizes: Mapping[int, Sequence[int]]) -> Ledger:
-        """All but the learner's terms, given the sizes of each surviving actor's hand-offs."""
+        """Count the samples that were collected, dropped, lost or left in the table.
+
+        `sizes` has the size of every rollout that each surviving actor says it sent. The learner
+        adds the samples that it took.
+        """
         actors = self._accounts.keys() | sizes.keys()
         return sum((self._accounts[a].ledger(sizes.get(a)) for a in actors), self.table.ledger())

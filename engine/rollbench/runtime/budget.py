@@ -1,4 +1,4 @@
-"""Training to a step budget or a target return, with evaluations and checkpoints on the way."""
+"""Trains to a step budget or a target return, and schedules evaluations and checkpoints."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -13,15 +13,18 @@ from rollbench.runtime.learning import LearnerSession
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.rates import copy_figures
 
-MOST_EVALUATIONS = 500  # in a curve
+MOST_EVALUATIONS = 500  # the most points that a learning curve keeps
 
-_SHOWN_EVALUATIONS = 16  # that travel with each update
+_SHOWN_EVALUATIONS = 16  # the latest evaluations that are sent to the driver with each update
 _SHOW_SECONDS = 0.5
-_FREE_SECONDS, _FREE_STEPS = 5.0, 1_000_000  # of checks, before any is put off
+# No periodic evaluation is postponed until they have cost this much in total.
+_FREE_SECONDS, _FREE_STEPS = 5.0, 1_000_000
 
 
 @dataclass(frozen=True)
 class Train:
+    """The task of training until a step budget is used up or a target return is reached."""
+
     max_steps: int
     target_return: float | None
     eval_every: int
@@ -44,11 +47,11 @@ class Train:
 
 
 class CheckPacer:
-    """Puts periodic checks off when they would take much of a run, since training waits for them.
+    """Postpones periodic evaluations that would take much of a run, since training waits for them.
 
-    After a check that cost c, with T spent on training so far, the next waits for √(c·T) more. That
-    balances the cost of the checks against the delay in noticing the target. The first checks are
-    never put off, until they have cost `free` in all.
+    After an evaluation that cost c, with T spent on training so far, the next one waits for √(c·T)
+    more training. That balances their cost against the delay in noticing that the target is met.
+    None is postponed until they have cost `free` in total.
     """
 
     def __init__(self, free: float) -> None:
@@ -59,14 +62,17 @@ class CheckPacer:
         return trained >= self._next
 
     def checked(self, spent: float, trained: float) -> None:
-        """`spent` is the cost of all checks so far, in the same unit as `trained`."""
+        """Note that an evaluation has ended. `spent` and `trained` are total costs, in one unit."""
         cost, self._spent = spent - self._spent, spent
         if spent > self._free:
             self._next = trained + math.sqrt(cost * trained)
 
 
 class Budget:
-    """Training waits for each evaluation, so the run ends with the very policy that was scored."""
+    """Evaluates and checkpoints between the updates of a training run, and decides when it ends.
+
+    Training waits for each evaluation, so the run ends with exactly the policy that was scored.
+    """
 
     def __init__(self, task: Train, run: LearnerSession) -> None:
         self._task, self._run = task, run
@@ -145,7 +151,7 @@ class Budget:
         self._readings.add(DiagnosticsReading(self._samples, self._seconds, 1, ended, values))
 
     def _evaluate_if_due(self) -> bool:
-        """Returns whether the run has ended."""
+        """Evaluate the policy if an evaluation is due, and return whether the run should end."""
         task, checks = self._task, self._samples // self._task.eval_every
         if self._samples >= task.max_steps:
             evaluation = self._scorer.full()
@@ -163,9 +169,9 @@ class Budget:
         return False
 
     def _costs(self) -> tuple[float, float]:
-        """Of evaluation and of training so far, in seconds.
+        """Return the seconds spent so far on evaluation, and those spent on training.
 
-        The serial backend must repeat bit for bit, so it counts env steps and gradient rows.
+        The serial backend must be repeatable, so it counts env steps and gradient rows instead.
         """
         run, scorer = self._run, self._scorer
         if run.source.parallel:
@@ -190,7 +196,7 @@ class Budget:
 
 
 def _thinned(curve: tuple[Evaluation, ...]) -> tuple[Evaluation, ...]:
-    """If there are too many, without the one whose neighbours are closest."""
+    """Drop one evaluation from a curve that is too long: the one whose neighbours are closest."""
     if len(curve) <= MOST_EVALUATIONS:
         return curve
     index = min(range(1, len(curve) - 1), key=lambda i: curve[i + 1].samples - curve[i - 1].samples)

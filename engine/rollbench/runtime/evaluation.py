@@ -1,4 +1,4 @@
-"""The learner's side of an evaluation: what the actors must play, and what their scores come to."""
+"""Decides which evaluation episodes the actors play, and turns their returns into a score."""
 
 import math
 from collections.abc import Callable
@@ -15,10 +15,10 @@ from rollbench.runtime.problem_lists import copies_are_in_step, drift_of
 from rollbench.runtime.progress import Evaluating
 
 SCREEN_EPISODES = 10
-"""A periodic check plays this many, and goes on to a full evaluation if they meet the target."""
+"""A periodic check plays this many episodes, and a full evaluation if they meet the target."""
 
-_CLEARLY_BETTER = 2.0  # standard errors
-_MOST_IN_TURN = 10  # times the episodes that were asked for
+_CLEARLY_BETTER = 2.0  # sampling must beat greedy acting by this many standard errors
+_MOST_IN_TURN = 10  # one env copy plays at most this many times the episodes that were asked for
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class Opponent:
 
 @dataclass(frozen=True)
 class Rules:
-    """How a training run's policy is scored."""
+    """The settings for evaluating a training run's policy."""
 
-    episodes: int = 100  # of a full evaluation
+    episodes: int = 100  # the episodes in a full evaluation
     longest: int = 30_000  # steps after which an episode is cut off
     most_actors: int = 8
     opponent: Opponent | None = None  # in a turn-based game
@@ -39,12 +39,12 @@ class Rules:
 
 @dataclass(frozen=True)
 class _Played:
-    """The episodes of one way of acting."""
+    """The evaluation episodes that were played with greedy actions, or those with sampled ones."""
 
     episodes: list[Episode]
     has_lives: bool
     in_turn: bool  # one copy played them all, since the copies go through one list of problems
-    drift: float  # between the means of their two halves, if it is more than chance gives
+    drift: float  # the gap between the mean returns of the two halves, or 0 if it is only noise
 
     @property
     def mean(self) -> float:
@@ -56,23 +56,24 @@ class _Played:
 
 
 class Scorer:
-    """Has the actors score the learner's present policy. They collect nothing until `resume`."""
+    """Has the actors evaluate the current policy. They collect no rollouts until `resume`."""
 
     def __init__(
         self, run: LearnerSession, rules: Rules, target: float | None, show: Callable[[], None]
     ) -> None:
         self.progress: Evaluating | None = None
-        self.steps = 0  # in all evaluations so far
-        self.seconds = 0.0  # likewise
+        self.steps = 0  # the env steps of all evaluations so far
+        self.seconds = 0.0  # the time that training has waited for them
         self._run, self._rules, self._show = run, rules, show
         self._target = math.inf if target is None else target
         self._collecting = True
         self._acting: Acting = "greedy"
 
     def check(self, training_return: float | None) -> Evaluation:
-        """Plays a few episodes, and if those meet the target, a full evaluation.
+        """Play a few episodes, and go on to a full evaluation if they meet the target.
 
-        Training episodes are played by sampling, so they show for free whether that is worth a try.
+        Training episodes use sampled actions, so sampling is tried only if `training_return` is
+        above the greedy return.
         """
         episodes = min(SCREEN_EPISODES, self._rules.episodes)
         greedy, sampled = self._play("greedy", episodes), None
@@ -86,7 +87,7 @@ class Scorer:
         return self.full() if screen.mean_return >= self._target else screen
 
     def full(self) -> Evaluation:
-        """Sampling gets a few episodes, and as many as greedy acting if those are ahead."""
+        """Evaluate greedy actions in full, and sampled ones too if a few episodes score higher."""
         episodes = self._rules.episodes
         greedy, sampled = self._play("greedy", episodes), None
         if self._run.job.collector.policy.stochastic:
@@ -103,9 +104,10 @@ class Scorer:
         self._collecting = True
 
     def _play(self, acting: Acting, episodes: int, in_turn: bool = False) -> _Played:
-        """Against an opponent, every seat gets the same number of games.
+        """Have the actors play so many episodes, shared equally among the seats of a game.
 
-        With `in_turn`, one copy plays them all. It also does if the copies prove to be in step.
+        With `in_turn`, a single env copy plays them all. That is also done if the copies turn out
+        to be going through the same list of problems.
         """
         run, rules = self._run, self._rules
         collector, opponent = run.job.collector, rules.opponent
@@ -134,7 +136,7 @@ class Scorer:
         return _Played(played, score.has_lives, in_turn, drift)
 
     def _play_in_turn(self, order: Play) -> Score:
-        """One copy plays on until the mean of its returns has settled, or for a limited time."""
+        """Have one env copy play until its mean return stops drifting, up to a limit."""
         score = Score()
         while (done := len(score.episodes)) < _MOST_IN_TURN * order.episodes:
             more = replace(order, rounds=order.episodes)
@@ -144,7 +146,7 @@ class Scorer:
         return score
 
     def _fulfil(self, order: Play, finished: int, total: int) -> Score:
-        """Orders again whatever is missing, as it is when an actor is lost."""
+        """Carry out an order, and order again any episodes that a lost actor did not finish."""
         score = Score()
         while (done := len(score.episodes)) < order.episodes:
             rest = replace(order, episodes=order.episodes - done)
@@ -169,11 +171,11 @@ class Scorer:
         return score
 
     def _evaluation(self, greedy: _Played, sampled: _Played | None) -> Evaluation:
-        """Its `samples` and `seconds` are left at zero."""
+        """Summarise the better way of acting. The caller fills in `samples` and `seconds`."""
         chosen = sampled if sampled and self._is_better(sampled, greedy) else greedy
         episodes, opponent = chosen.episodes, self._rules.opponent
         learner_returns = [each.learner_return for each in episodes]
-        # A recorder adds up the same rewards in another precision.
+        # An env's own episode statistics may add up the same rewards in another precision.
         differ = not np.allclose(_returns(episodes), learner_returns, rtol=1e-4, atol=1e-4)
         evaluation = Evaluation(
             mean_return=chosen.mean,
@@ -195,7 +197,7 @@ class Scorer:
         return replace(evaluation, opponent=opponent.name, wins=wins, draws=draws, losses=losses)
 
     def _is_better(self, sampled: _Played, greedy: _Played) -> bool:
-        """Greedy acting is repeatable, so sampling must be clearly better, or meet the target."""
+        """Return whether sampled actions clearly beat greedy ones, or alone meet the target."""
         # Where the problems come in turn, the two ways may have met different ones.
         doubt = sum(max(each.spread, 2 * each.drift) for each in (sampled, greedy) if each.drift)
         error = math.hypot(*(e.spread / math.sqrt(len(e.episodes)) for e in (sampled, greedy)))

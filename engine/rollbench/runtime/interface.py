@@ -1,10 +1,11 @@
-"""A runtime as the bench sees it, and the accounting that every runtime ends a run with."""
+"""The interface that the Ray and serial runtimes share, and the checks that end each run."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
 from rollbench.config.job import Job
+from rollbench.core.data.messages import Member
 from rollbench.core.errors import RunFailed
 from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.measurements import Fault, Repeat
@@ -13,7 +14,7 @@ from rollbench.core.metrics.timers import Laps
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.progress import Progress
 from rollbench.runtime.stalls import refuse_stalls
-from rollbench.runtime.trials import Finding, Trial
+from rollbench.runtime.trials import Trial, TrialResult
 
 Watcher = Callable[[Progress], None]
 
@@ -23,29 +24,21 @@ class RayFailed(RunFailed):
 
 
 class Runtime(Protocol):
-    laps: dict[str, Laps]  # of each role, in the latest run whose job had `trace`
+    laps: dict[Member, Laps]  # each process's laps in the latest run whose job had `trace` set
 
     def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
-        """Run a fresh learner and table. When this returns or raises, nothing of it still runs.
+        """Run a job with a new learner and table until the task is done, and return its figures.
 
-        Raises `Stalled` if its time holds a stall, `ProcessDied`, or another `RunFailed`. After
-        all but `RayFailed`, the runtime can be used again.
+        Nothing of the job is still running when this returns or raises. It raises `Stalled` if a
+        process was paused during the run, `ProcessDied` if one was lost for good, or another
+        `RunFailed`. The runtime can be used again after any error but `RayFailed`.
         """
 
-    def trial(self, job: Job, make: Callable[[], Trial[Finding]]) -> list[Finding]:
-        """Give each of the job's actors new envs, and then have it run the trial that is made."""
+    def trial(self, job: Job, make: Callable[[], Trial[TrialResult]]) -> list[TrialResult]:
+        """Give each actor new envs, then run `make()` on each of them, and return their results."""
 
     def link(self, actors: int) -> Link | None:
-        """The network from this many actors to the replay. None if they are all beside it."""
-
-
-def by_role(
-    actors: Mapping[int, Laps | None], replay: Laps | None, learner: Laps | None
-) -> dict[str, Laps]:
-    """Empty for a run without a trace."""
-    named = {f"actor {number}": actors[number] for number in sorted(actors)}
-    named |= {"replay": replay, "learner": learner}
-    return {role: laps for role, laps in named.items() if laps}
+        """Measure the network from so many actors to the replay. Return None on a single host."""
 
 
 def account(
@@ -55,6 +48,7 @@ def account(
     stalls: Mapping[str, float],
     faults: Sequence[Fault] = (),
 ) -> Figures:
+    """Add the ledger, memory and faults to a run's figures, and check that they can be trusted."""
     if not ledger.balanced:
         raise RunFailed(f"the ledger does not balance, so no figure can be trusted: {ledger}")
     more: dict[str, Any] = {"memory_bytes": memory_bytes} if isinstance(figures, Repeat) else {}

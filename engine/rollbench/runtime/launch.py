@@ -12,7 +12,7 @@ from rollbench.runtime.serial import SerialRuntime
 
 
 def surrounding_cluster(settings: Settings) -> str | None:
-    """The address of the Ray that the caller is connected to, or that runs it as a job."""
+    """Return the address of the Ray cluster that this process is connected to or is a job of."""
     if settings.backend == "serial":
         return None
     ray = sys.modules.get("ray")  # importing it here would slow every refusal of bad input
@@ -26,7 +26,10 @@ def surrounding_cluster(settings: Settings) -> str | None:
 def launch(
     settings: Settings, cores: float, gpus: int, address: str | None = None
 ) -> Iterator[Runtime]:
-    """`cores` and `gpus` are this host's, and matter only without a cluster's `address`."""
+    """Start a runtime for the block: the serial one, a Ray of our own, or the cluster at `address`.
+
+    `cores` and `gpus` describe this host, and are used only for a Ray of our own.
+    """
     if settings.backend == "serial":
         yield SerialRuntime()
         return

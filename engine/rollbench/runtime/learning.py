@@ -1,4 +1,4 @@
-"""The learner's loop, which both runtimes run."""
+"""The learner's loop of fetching a batch and training on it, which both runtimes use."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -20,67 +20,76 @@ Figures = TypeVar("Figures", Repeat, Training)
 
 
 class BatchSource(Protocol):
-    """Where the learner gets its batches, and sends its weights and priorities."""
+    """The learner's view of the other roles.
 
-    host: Host  # the learner's
+    It supplies batches, and takes weights and priorities.
+    """
+
+    host: Host  # the host that the learner runs on
     parallel: bool  # whether the actors run at the same time as each other
 
     def ready(self) -> bool:
-        """Whether `take` would return at once."""
+        """Return whether the next batch has arrived, so that `take` would not wait."""
 
     def take(self) -> tuple[Draw, bool]:
-        """The next batch, and whether it had to wait for the actors. Laps the learner's timer."""
+        """Return the next batch, and whether the learner had to wait for the actors to fill it."""
 
     def settle(self, outcome: UpdateOutcome, state: LearnerState) -> None:
-        """Publish the weights and return the errors, without waiting."""
+        """Send an update's weights to the actors and its errors to the replay, without waiting."""
 
     def show(self, state: LearnerState) -> None:
-        """Tell the watcher, between updates."""
+        """Send the learner's state to the driver at a time when no update does so."""
 
     def evaluate(self, order: Order) -> Iterator[Score]:
-        """Has the actors carry out an order. Yields the score so far now and then, and last."""
+        """Have the actors carry out an evaluation order.
+
+        Yield partial scores, then the final one.
+        """
 
     def snapshot(self) -> Callable[[], Snapshot]:
-        """Ask for the other roles' counters now, to be read later."""
+        """Request the other roles' counters now, and return a function that waits for the reply."""
 
     def close(self, state: LearnerState) -> int:
-        """Stop the actors. Returns the first uses in batches that were drawn but never taken."""
+        """Stop the actors, and return the count of new samples in prefetched, untrained batches."""
 
 
 @dataclass
 class LearnerSession:
-    """The learner's live objects, and its totals so far."""
+    """The objects that the learner's loop works with during one run, and its totals so far."""
 
     job: Job
     learner: Learner
     source: BatchSource
     timer: PhaseTimer
-    watchdog: Watchdog  # over updates, and envs that run in this process
+    watchdog: Watchdog  # watches the updates, and any envs that run in this process
     totals: Totals = field(default_factory=Totals)
-    diagnostics: dict[str, float] = field(default_factory=dict)  # of the latest update
+    diagnostics: dict[str, float] = field(default_factory=dict)  # from the latest update
 
 
 class StopRule(Protocol[Figures_co]):
-    """A `Task` under way, which decides when to stop: a `Window`, or a training `Budget`."""
+    """Decides after each update whether the learner should stop, and then reports the figures."""
 
     def state(self) -> LearnerState:
-        """With any checkpoint that was taken at the latest update."""
+        """Return the state to show the driver, with any checkpoint taken at the latest update."""
 
     def reached(self, draw: Draw, waited: bool) -> bool:
-        """Called after each update, with the device idle."""
+        """Return whether to stop. This is called after each update, while the device is idle."""
 
     def figures(self) -> Figures_co:
-        """The ledger, and the memory of other processes, are left for the runtime to fill in."""
+        """Return the run's figures. The runtime fills in the ledger and the processes' memory."""
 
 
 class Task(Protocol[Figures_co]):
-    """A picklable description of when to stop and what to measure."""
+    """Describes when a run stops and what it measures. It is pickled and sent to the learner."""
 
     def start(self, run: LearnerSession) -> StopRule[Figures_co]: ...
 
 
 class LearnerLoop:
-    """Takes batches through the learner. A GPU gets the next one while it trains on this one."""
+    """Feeds batches to the learner.
+
+    On a GPU, it copies the next batch during the current update.
+    """
 
     def __init__(self, run: LearnerSession) -> None:
         self._run = run
@@ -89,7 +98,7 @@ class LearnerLoop:
         self._taken = 0
 
     def update(self) -> tuple[Draw, bool, UpdateOutcome]:
-        """The batch, whether the learner had to wait for it, and what came of training on it."""
+        """Run one update. Return its batch, whether the learner waited for it, and its outcome."""
         run = self._run
         draw, waited = self.staged or self._stage()
         with run.watchdog.updating():
@@ -112,7 +121,7 @@ class LearnerLoop:
 
 
 def learn(run: LearnerSession, task: Task[Figures]) -> tuple[Figures, Ledger]:
-    """Train until the task is done. The ledger holds the terms that the learner counts."""
+    """Train until the task is done. Return its figures, and the learner's part of the ledger."""
     loop, goal = LearnerLoop(run), task.start(run)
     while True:
         draw, waited, outcome = loop.update()

@@ -1,7 +1,7 @@
-"""Notices that an env works through a list of problems, and whether a score has covered it.
+"""Detects an env that plays a fixed list of problems in order, which can bias an evaluation.
 
-A few episodes from each of many copies then cover only a few problems, since all copies are at the
-same place in the list.
+All copies of such an env are at the same place in the list, so a few episodes from each of many
+copies cover only a few of the problems.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ _BY_CHANCE = 3.0  # standard errors
 
 
 def copies_are_in_step(by_copy: list[Returns]) -> bool:
-    """Whether the copies' returns rise and fall together, from one episode to the next.
+    """Return whether the env copies' returns rise and fall together from episode to episode.
 
     This is Friedman's test on each copy's ranks, with a p-value of 0.001 by permutation.
     """
@@ -32,7 +32,7 @@ def copies_are_in_step(by_copy: list[Returns]) -> bool:
 
 
 def drift_of(returns: Returns) -> float:
-    """How far the means of a sequence's two halves differ, or 0 if chance can explain that.
+    """Return the gap between the mean returns of the first and second halves, or 0 if it is noise.
 
     The noise is estimated from neighbouring episodes, so that a trend does not count as noise.
     """

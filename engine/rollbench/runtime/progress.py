@@ -1,20 +1,22 @@
-"""How far a run has come: the learner's own account, and the whole pipeline's."""
+"""Records of how far a run has come, which feed the progress line and the live metrics."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from rollbench.core.data.checkpoint import Checkpoint
-from rollbench.core.data.messages import BatchStats
+from rollbench.core.data.messages import BatchStats, Member, UsageReport
 from rollbench.core.metrics.diagnostics import DiagnosticsReading
 from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.measurements import Evaluation
 from rollbench.core.metrics.timers import Phase, Usage
 from rollbench.core.models.policy import Acting
 from rollbench.replay.replay import Replay
+from rollbench.runtime.roles import ACTORS, LEARNER, REPLAY
 
 
 @dataclass(frozen=True)
 class Totals:
-    """Sums over the batches trained on so far. `BatchStats` explains the terms."""
+    """The sums of `BatchStats` over all the batches that the learner has trained on so far."""
 
     updates: int = 0
     trained: float = 0.0
@@ -43,9 +45,9 @@ class Totals:
 
 @dataclass(frozen=True)
 class Evaluating:
-    """How far an evaluation has come."""
+    """The progress of an evaluation that is under way."""
 
-    finished: int  # episodes
+    finished: int  # the episodes that have ended
     episodes: int
     steps: int
     longest: int  # steps after which an episode is cut off
@@ -54,16 +56,18 @@ class Evaluating:
 
 @dataclass(frozen=True)
 class LearnerState:
+    """What the learner tells the driver after each update."""
+
     stage: str = "warming up"
     totals: Totals = Totals()
     phases: dict[Phase, float] = field(default_factory=dict)
-    curve: tuple[Evaluation, ...] = ()  # the latest few
+    curve: tuple[Evaluation, ...] = ()  # the latest few evaluations
     reading: DiagnosticsReading | None = None
-    checkpoint: Checkpoint | None = None  # a watcher sees none twice, and always the last
+    checkpoint: Checkpoint | None = None  # delivered once; a newer one may overtake it
     evaluating: Evaluating | None = None
 
     def with_table(self, replay: Replay) -> "LearnerState":
-        """Adds the table to a checkpoint that the learner has just taken."""
+        """Add the replay's contents to the checkpoint, if the learner has just taken one."""
         if self.checkpoint is None:
             return self
         return replace(self, checkpoint=replace(self.checkpoint, table=replay.table.state()))
@@ -71,35 +75,46 @@ class LearnerState:
 
 @dataclass(frozen=True)
 class Progress:
-    """For watching only: its parts are read at slightly different moments."""
+    """A live view of a run. Its parts are read at different moments, so no result rests on it."""
 
     learner: LearnerState
     actor_pace: float | None  # samples per second of one actor that is not held back
     ledger: Ledger
-    actor_samples: dict[int, int]  # of the actors that are alive
-    actors: Usage
-    replay: Usage
+    actor_samples: dict[int, int]  # the samples collected by each live actor
+    roles: dict[str, Usage]  # the timer totals of each role, summed over its processes
     fill: float
     episode_return: float | None
     restarts: int
-    stalled: float = 0.0  # seconds, of the process that has stalled for longest in this run
+    stalled: float = 0.0  # the most seconds for which any one process has been paused
 
     @classmethod
     def of(
-        cls, replay: Replay, learner: LearnerState, actor_pace: float | None, stalled: float = 0.0
+        cls,
+        replay: Replay,
+        learner: LearnerState,
+        actor_pace: float | None,
+        stalled: float = 0.0,
+        reported: Mapping[Member, UsageReport] | None = None,
+        restarts: int = 0,
     ) -> "Progress":
         now, table = replay.snapshot(), replay.table.ledger()
         used = table.used + learner.totals.first_uses
         pending = replay.samples - used - table.dropped
+        roles = {
+            ACTORS.name: Usage.total(now.latest.values()),
+            REPLAY.name: now.replay,
+            LEARNER.name: Usage(learner.phases),
+        }
+        for member, report in (reported or {}).items():
+            roles[member.role] = roles.get(member.role, Usage()) + report.usage
         return cls(
             learner,
             actor_pace,
             Ledger(replay.samples, used, table.dropped, pending=pending),
             {a: int(usage.samples) for a, usage in now.latest.items() if a not in now.gone},
-            Usage.total(now.latest.values()),
-            now.replay,
+            roles,
             replay.table.fill(),
             replay.recent_return,
-            len(now.gone),
+            restarts,
             stalled,
         )

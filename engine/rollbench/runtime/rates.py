@@ -1,4 +1,4 @@
-"""A repeat's figures, from the counters at its window's two edges."""
+"""Computes a repeat's rates and timings from the counters at the start and end of its window."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,12 +16,14 @@ from rollbench.runtime.learning import LearnerSession
 from rollbench.runtime.progress import Totals
 from rollbench.runtime.resources import read_cpu
 
-_ACTOR_BOUND = 0.8  # of what the actors can sustain
-_NEGLIGIBLE = 0.005  # of the env's time
+_ACTOR_BOUND = 0.8  # at this share of the rate that the actors can sustain, they are the limit
+_NEGLIGIBLE = 0.005  # a smaller correction to the env's time, as a share, is not applied
 
 
 @dataclass(frozen=True)
 class Edge:
+    """The counters of every role at the start or the end of a window."""
+
     time: float
     totals: Totals
     delivered: float  # the samples trained on, and those that wait in the table
@@ -46,7 +48,11 @@ class Edge:
 def between(
     opening: Edge, closing: Edge, run: LearnerSession, lag_max: int, coverage: Coverage | None
 ) -> Repeat:
-    """With `coverage`, the env's time is scaled to its long-run mean, resets and pauses too."""
+    """Compute the figures of the window between two edges.
+
+    A short window may hold more or fewer resets and pauses than the env has in the long run. With
+    `coverage`, the env's time is scaled to its long-run mean, and the rates are corrected to match.
+    """
     before, after = opening.others(), closing.others()
     start, end = opening.totals, closing.totals
     seconds, trained = closing.time - opening.time, end.trained - start.trained
@@ -61,7 +67,7 @@ def between(
             length = span.seconds if throughout else seconds
             collected += span.samples / length
             cores[actor] = span.cpu / length
-        else:  # it handed nothing off in the window, so its latest rollout must speak for it
+        else:  # it sent nothing in the window, so its latest rollout stands for its timings
             span = after.latest[actor] - after.previous[actor]
         spans[actor] = span
     rate, correction = trained / seconds, None
@@ -90,6 +96,14 @@ def between(
         ours[host] = ours.get(host, 0.0) + own
         if actor in before.host_cpu:
             everyone.setdefault(host, after.host_cpu[actor].cores_since(before.host_cpu[actor]))
+    other_roles: dict[str, Usage] = {}
+    for member, report in after.reported.items():
+        earlier = before.reported.get(member)
+        span = report.usage - earlier.usage if earlier else report.usage
+        if span.seconds > 0:
+            other_roles[member.role] = other_roles.get(member.role, Usage()) + span
+            cores_used = span.cpu / max(span.seconds, seconds)
+            ours[report.host] = ours.get(report.host, 0.0) + cores_used
     placed = [after.hosts[actor] for actor in cores]
     hosts = [
         _load(host, max(own, everyone.get(host, 0.0)), placed.count(host), host == home)
@@ -126,11 +140,15 @@ def between(
         episode_steps=after.episodes.steps - before.episodes.steps,
         correction=correction,
         copies=copy_figures(before, after),
+        other_roles=other_roles,
     )
 
 
 def copy_figures(before: Snapshot | None, after: Snapshot) -> CopyFigures | None:
-    """Between two snapshots, or from the start. None where the actors keep no such counts."""
+    """Summarise how evenly the env copies stepped since `before`, or since the run began.
+
+    Returns None for envs that step one after another, for which the actors keep no such counts.
+    """
     counts, busy = [], 0.0
     for actor, now in sorted(after.envs.items()):
         began = before is not None and actor in before.envs
@@ -151,7 +169,7 @@ def copy_figures(before: Snapshot | None, after: Snapshot) -> CopyFigures | None
 
 
 def _sustainable(spans: list[Usage], run: LearnerSession) -> float:
-    """The actors' rate if nothing held them back."""
+    """Return the samples per second that the actors would collect if they never had to wait."""
     if run.source.parallel:
         return sum(span.samples / span.busy for span in spans)
     return sum(span.samples for span in spans) / sum(span.busy for span in spans)
@@ -162,7 +180,7 @@ def _env_seconds(usage: Usage) -> float:
 
 
 def _long_run(span: Usage, samples_so_far: float, envs: int, coverage: Coverage) -> Usage:
-    """An actor's time for as many samples, had they cost what the env's do in the long run."""
+    """Rescale an actor's timings as if each step had taken the env's long-run mean time."""
     start, end = (samples_so_far - span.samples) / envs, samples_so_far / envs
     cost = coverage.cost_seen(start, end, _env_seconds(span) / span.samples)
     env, reset = _env_seconds(span) / cost, span.phases.get("reset", 0.0) / cost

@@ -1,4 +1,4 @@
-"""How fast this machine is at the moment, by some 30 ms of work that never changes.
+"""Measures how fast this machine is at the moment, by timing about 30 ms of fixed work.
 
 Results are compared by this figure across releases, so the work must stay as it is.
 """
@@ -17,7 +17,7 @@ _MOST_CORES = 8
 
 
 def machine_speed() -> float:
-    """Turns of a Python loop per second of CPU time, times the share of the cores that we get."""
+    """Return a Python loop's iterations per CPU second, times our share of the cores."""
     began, total = time.thread_time(), 0.0
     for turn in range(_TURNS):
         total += math.sqrt(turn)
@@ -28,7 +28,7 @@ def machine_speed() -> float:
 
 
 def _share_of(core: int) -> float:
-    os.sched_setaffinity(0, {core})  # this thread alone
+    os.sched_setaffinity(0, {core})  # this pins only the calling thread
     began, cpu = time.perf_counter(), time.thread_time()
-    hashlib.pbkdf2_hmac("sha256", b"", b"", _HASHES)  # without the GIL
+    hashlib.pbkdf2_hmac("sha256", b"", b"", _HASHES)  # this releases the GIL
     return (time.thread_time() - cpu) / (time.perf_counter() - began)

@@ -1,4 +1,4 @@
-"""What this host lets us use, and how much of it is in use."""
+"""Reads how many cores and how much memory this host lets us use, and how much is in use."""
 
 import hashlib
 import os
@@ -22,7 +22,7 @@ def usable_cores(
     cgroups: Path = _CGROUPS,
     membership: Path = _MEMBERSHIP,
 ) -> float:
-    """The least of CPU affinity, cgroup quota and SLURM allocation."""
+    """Return the usable cores: the least of CPU affinity, cgroup quota and Slurm allocation."""
     limits = [len(os.sched_getaffinity(0)), *_quotas(cgroups, membership).values()]
     slurm = environ.get("SLURM_CPUS_PER_TASK") or environ.get("SLURM_CPUS_ON_NODE", "")
     if slurm.isdecimal() and int(slurm):
@@ -31,7 +31,7 @@ def usable_cores(
 
 
 def describe_host(address: str, system: Path = _SYSTEM, boot_id: Path = _BOOT_ID) -> Host:
-    """Hosts with one kernel and the same CPUs, as containers have, get the same `machine`."""
+    """Describe this host's CPUs. Containers that share a kernel and CPUs get the same `machine`."""
     cpus, machine = sorted(os.sched_getaffinity(0)), None
     with suppress(OSError):
         machine = hashlib.sha256(f"{boot_id.read_text()}{cpus}".encode()).hexdigest()[:12]
@@ -50,7 +50,7 @@ def memory_limit(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> in
 
 
 def read_cpu(cores: float, cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> CpuReading:
-    """The use of our `cores` by any program, such as an env's server or its child processes."""
+    """Read the CPU time that all programs, an env's server included, have used on our cores."""
     now, ours = time.monotonic(), os.sched_getaffinity(0)
     if cores >= len(ours):
         times = psutil.cpu_times(percpu=True)
@@ -69,12 +69,12 @@ def read_cpu(cores: float, cgroups: Path = _CGROUPS, membership: Path = _MEMBERS
 
 
 def private_memory() -> int:
-    """The bytes that ending this process would free."""
+    """Return the bytes of memory that ending this process would free."""
     return int(psutil.Process().memory_full_info().uss)
 
 
 def _quotas(cgroups: Path, membership: Path) -> dict[Path, float]:
-    """In cores, by the cgroup that sets it."""
+    """Return each CPU quota that applies to us, in cores, keyed by the cgroup that sets it."""
     quotas = {}
     for folder in _cgroup_folders("cpu", cgroups, membership):
         v1 = _numbers(folder / "cpu.cfs_quota_us") + _numbers(folder / "cpu.cfs_period_us")
@@ -85,7 +85,7 @@ def _quotas(cgroups: Path, membership: Path) -> dict[Path, float]:
 
 
 def _cgroup_folders(controller: str, cgroups: Path, membership: Path) -> Iterator[Path]:
-    """Our cgroup and its ancestors, any of which can set a limit, under v2 and v1."""
+    """Yield the folders of our cgroup (v1 or v2) and its ancestors, which may all set limits."""
     with suppress(OSError):
         for line in membership.read_text().splitlines():
             _, controllers, path = line.split(":", 2)
@@ -95,7 +95,7 @@ def _cgroup_folders(controller: str, cgroups: Path, membership: Path) -> Iterato
 
 
 def _numbers(file: Path) -> list[int]:
-    """The file's whole numbers. "max" and -1, which mean no limit, are left out."""
+    """Read the whole numbers in a file, leaving out "max" and -1, which mean no limit."""
     try:
         return [int(word) for word in file.read_text().split() if word.isdecimal()]
     except OSError:

@@ -1,4 +1,4 @@
-"""The whole pipeline in this process, taking turns: repeatable bit for bit for a seed."""
+"""Runs actors, replay and learner in turn in this process. A seed gives the same bits each time."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -13,25 +13,26 @@ from rollbench.actors.evaluator import Evaluator
 from rollbench.config.job import Job
 from rollbench.core.data.batches import UpdateOutcome
 from rollbench.core.data.evaluation import Order, Score
-from rollbench.core.data.messages import Draw, Snapshot
+from rollbench.core.data.messages import Draw, Member, Snapshot
 from rollbench.core.data.weights import Weights
 from rollbench.core.errors import RunFailed, reporting_crashes
 from rollbench.core.metrics.timers import Laps, PhaseTimer, Usage
 from rollbench.core.process.watchdog import Watchdog
 from rollbench.replay.replay import Replay
-from rollbench.runtime.interface import Watcher, account, by_role
+from rollbench.runtime.interface import Watcher, account
 from rollbench.runtime.learning import Figures, LearnerSession, Task, learn
 from rollbench.runtime.progress import LearnerState, Progress
 from rollbench.runtime.resources import describe_host, private_memory
+from rollbench.runtime.roles import ACTORS, LEARNER, REPLAY, in_role_order
 from rollbench.runtime.stalls import refuse_stalls
-from rollbench.runtime.trials import Finding, Trial, run_trial
+from rollbench.runtime.trials import Trial, TrialResult, run_trial
 
 _WATCH_SECONDS = 0.5
 
 
 class SerialRuntime:
     def __init__(self) -> None:
-        self.laps: dict[str, Laps] = {}
+        self.laps: dict[Member, Laps] = {}
 
     def run(
         self, job: Job, task: Task[Figures], watch: Watcher, watchdog: Watchdog | None = None
@@ -53,15 +54,15 @@ class SerialRuntime:
         stalls = {"the process": watchdog.stalled - stalled_building}
         return account(figures, ledger, memory, stalls)
 
-    def trial(self, job: Job, make: Callable[[], Trial[Finding]]) -> list[Finding]:
-        findings, watchdog, began = [], Watchdog(job.step_timeout), time.monotonic()
+    def trial(self, job: Job, make: Callable[[], Trial[TrialResult]]) -> list[TrialResult]:
+        results, watchdog, began = [], Watchdog(job.step_timeout), time.monotonic()
         with reporting_crashes("the env"), watchdog, threadpool_limits(1, user_api="blas"):
             for actor in range(job.actors):
                 with watchdog.building(job.collector.envs):
                     collector = job.build_collector(actor)
-                findings.append(run_trial(make(), collector, job, watchdog))
+                results.append(run_trial(make(), collector, job, watchdog))
         refuse_stalls({"the process": watchdog.stalled}, time.monotonic() - began)
-        return findings
+        return results
 
     def link(self, actors: int) -> None:
         return None
@@ -71,7 +72,7 @@ class SerialRuntime:
 def in_this_process(
     job: Job, watchdog: Watchdog, watch: Watcher = lambda progress: None
 ) -> Iterator[tuple[LearnerSession, "SerialSource"]]:
-    """A job's learner, replay and collectors, wired together. The envs are closed afterwards."""
+    """Build a job's learner, replay and collectors in this process, and close the envs after."""
     with watchdog.loading():
         learner, replay, envs = job.build_learner(), job.build_replay(), job.collector.envs
     with ExitStack() as stack:
@@ -87,7 +88,7 @@ def in_this_process(
 
 
 class SerialSource:
-    """Collects just enough for the next batch, when it is asked for."""
+    """Supplies the learner by collecting rollouts on demand, just enough for each batch."""
 
     parallel = False
 
@@ -158,7 +159,9 @@ class SerialSource:
 
     def _collect(self, collector: Collector) -> None:
         if not self.replay.reserve(collector.actor):
-            raise RunFailed("the table can neither be drawn from nor added to")
+            raise RunFailed(
+                "the replay is stuck: it has too few samples for a batch, and no room for more"
+            )
         with self._watchdog.stepping(lambda: collector.stepped):
             collector.timer.lap("blocked")
             collector.policy.load(self._weights)
@@ -176,11 +179,12 @@ class SerialSource:
         return True
 
 
-def _laps(run: LearnerSession, source: SerialSource) -> dict[str, Laps]:
-    actors = {each.actor: each.timer.laps() for each in source.collectors}
-    return by_role(actors, source.replay.timer.laps(), run.timer.laps())
+def _laps(run: LearnerSession, source: SerialSource) -> dict[Member, Laps]:
+    timers = {ACTORS.member(each.actor): each.timer for each in source.collectors}
+    timers |= {REPLAY.member(): source.replay.timer, LEARNER.member(): run.timer}
+    return in_role_order({member: timer.laps() for member, timer in timers.items()})
 
 
 def _without_cpu(usage: Usage) -> Usage:
-    """The one process's CPU time is counted once, under the learner."""
+    """Clear a role's CPU time. All roles share one process, whose time the learner reports."""
     return replace(usage, cpu=0.0, starved=0.0)

@@ -1,4 +1,4 @@
-"""Keeps a run that held a stall from becoming a figure, and has it measured again."""
+"""Rejects a measurement during which a process was paused, and has it taken again."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -10,13 +10,13 @@ from rollbench.core.metrics.measurements import Fault, Repeat, Training
 from rollbench.core.process.pulse import NEGLIGIBLE
 
 MOST_TRIES = 6
-"""Runs in a row that may hold a stall."""
+"""A measurement fails once this many attempts in a row have stalled."""
 
 Outcome = TypeVar("Outcome")
 
 
 class Stalled(RunFailed):
-    """A run finished, but a process stood still in it. Its `figures` are good for all but speed."""
+    """A run finished, but a process was paused during it. Only its `figures`' rates are wrong."""
 
     def __init__(self, message: str, figures: Repeat | Training | None = None) -> None:
         super().__init__(message)
@@ -28,13 +28,16 @@ class RoleLost(ProcessDied):
 
     def __init__(self, message: str, faults: Sequence[Fault] = ()) -> None:
         super().__init__(message)
-        self.faults = list(faults)  # of the run's actors until then
+        self.faults = list(faults)  # the actors that the run had lost before this
 
 
 def refuse_stalls(
     stalls: Mapping[str, float], seconds: float, figures: Repeat | Training | None = None
 ) -> None:
-    """`stalls` has every process of a measurement that took `seconds`, and its time stalled."""
+    """Raise `Stalled` if any process was paused for more than a negligible share of `seconds`.
+
+    `stalls` names every process of the measurement, with the seconds for which it was paused.
+    """
     stalled = {role: each for role, each in stalls.items() if each > NEGLIGIBLE * seconds}
     if len(stalled) == len(stalls) > 1:
         raise Stalled(f"every process was paused for {min(stalled.values()):.1f} s", figures)
@@ -46,9 +49,10 @@ def refuse_stalls(
 def undisturbed(
     attempt: Callable[[], Outcome], restarts: int, redoing: Callable[[RunFailed], None]
 ) -> Outcome:
-    """The first attempt that holds no stall and loses no process. `redoing` is told of the others.
+    """Repeat `attempt` until it runs without a stall or a lost process, and return its outcome.
 
-    Their actors' faults are added to its own, and so are a stalled repeat's samples to its ledger.
+    `redoing` is called with the error of each failed attempt. The faults of those attempts, and the
+    samples of stalled repeats, are added to the outcome, so that the ledger stays complete.
     """
     faults: list[Fault] = []
     ledger, stalls, deaths = Ledger(), 0, 0

@@ -1,4 +1,4 @@
-"""Work that actors do with their envs alone, outside any run."""
+"""Runs a trial: work that an actor does with its envs alone, with no replay or learner."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -10,12 +10,17 @@ from rollbench.config.job import Job
 from rollbench.core.data.weights import Weights
 from rollbench.core.process.watchdog import Watchdog
 
-Finding = TypeVar("Finding")
-Trial = Callable[[Collector], Finding]
+TrialResult = TypeVar("TrialResult")
+Trial = Callable[[Collector], TrialResult]
 
 
-def run_trial(trial: Trial[Finding], collector: Collector, job: Job, watchdog: Watchdog) -> Finding:
-    """Acts as the job's checkpoint does, or else at random. Closes the collector."""
+def run_trial(
+    trial: Trial[TrialResult], collector: Collector, job: Job, watchdog: Watchdog
+) -> TrialResult:
+    """Run a trial on a collector, and then close the collector.
+
+    The policy has the weights of the job's checkpoint, or all-zero weights if there is none.
+    """
     try:
         untrained = Weights(0, np.zeros(job.collector.policy.size, np.float32))
         collector.policy.load(job.checkpoint.weights if job.checkpoint else untrained)

@@ -1,4 +1,4 @@
-"""The measuring window: when it opens and when it closes."""
+"""Decides when the measured window of a repeat opens and when it closes."""
 
 import math
 from dataclasses import dataclass
@@ -14,17 +14,19 @@ WARM_UP_UPDATES = 2
 LEAST_UPDATES = 3
 MANY_UPDATES = 10
 LONGEST = 15
-"""Times --seconds: how long a repeat may go on for the sake of an uneven env."""
+"""A repeat on an env with uneven step times may last up to this many times --seconds."""
 
-_OPENINGS = 8  # the most candidates noted in --seconds
+_OPENINGS = 8  # the most candidate starts of the window that are noted within --seconds
 _PART_ROUND = 0.05  # the share of a window's samples by which it may miss whole rounds
 
 
 @dataclass(frozen=True)
 class Measure:
+    """The task of measuring throughput over one window of at least so many seconds."""
+
     seconds: float
     coverage: Coverage | None = None  # without it, every step is taken to cost the same
-    quick_seconds: float = math.inf  # enough, in place of `seconds`, once there are many updates
+    quick_seconds: float = math.inf  # a shorter length that is enough if it holds many updates
     longest: float = LONGEST
 
     def is_long_enough(self, seconds: float, updates: int) -> bool:
@@ -37,11 +39,11 @@ class Measure:
 
 
 class Window:
-    """The measured part of a repeat, from one update's end to another's. These are its edges.
+    """The measured part of a repeat. Its two edges, the start and the end, are ends of updates.
 
-    It notes candidate openings after the warm-up, and closes once the time since one of them is
-    long enough and holds a typical mix of steps, resets and pauses. The choice rests on the survey
-    alone, and never on the rates that are being measured.
+    After the warm-up, it notes candidate starts. It closes once the time since one of them is long
+    enough and holds a typical mix of steps, resets and pauses. That choice rests on the survey of
+    the env alone, and never on the rates that are being measured.
     """
 
     def __init__(self, task: Measure, run: LearnerSession) -> None:
@@ -88,7 +90,7 @@ class Window:
         return between(*self._edges, self._run, self._lag_max, self._task.coverage)
 
     def _choose_opening(self, now: float, waited: bool, backlog: float) -> Edge | None:
-        """The opening edge of a window that could close now, if there is one."""
+        """Return the start of a valid window that ends now, or None if measuring must go on."""
         totals, coverage = self._run.totals, self._task.coverage
         edges = [
             edge
@@ -106,7 +108,7 @@ class Window:
             enough = totals.trained - edge.totals.trained >= coverage.least_samples
             if coverage.spanned(start, end) and (enough or spent >= limit):
                 return edge
-        # Going on is of use only if a whole cycle is within reach.
+        # Measuring for longer helps only if a whole cycle of the env fits within the time limit.
         needed = max(end, max(starts[0], coverage.settled) + coverage.cycle)
         if spent * coverage.seconds(starts[0], needed) / coverage.seconds(starts[0], end) < limit:
             return None
@@ -114,12 +116,16 @@ class Window:
         return (settled or edges)[0]
 
     def _whole_rounds(self, samples: float) -> bool:
-        """Actors in step deliver together, so part of a round may take far more than its share."""
+        """Return whether these samples are close to a whole number of rollouts from every actor.
+
+        Actors tend to deliver at the same moment, so a window with part of a round is biased.
+        """
         size = self._run.job.round_size
         left_over = abs(samples - size * round(samples / size))
         return self._updates_per_round == 1 or left_over <= _PART_ROUND * samples
 
     def _warm(self, draw: Draw, waited: bool) -> bool:
+        """Return whether every actor has delivered, and the backlog of start-up is used up."""
         totals = self._run.totals
         # With one batch prefetched, the third is drawn as the first update ends: what is queued
         # behind it piled up during start-up.

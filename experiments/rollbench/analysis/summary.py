@@ -1,4 +1,4 @@
-"""A point's figures, from its raw repeats and training runs."""
+"""Computes a point's summary figures from its raw repeats and training runs."""
 
 import math
 from itertools import zip_longest
@@ -11,28 +11,25 @@ from rollbench.core.metrics.coverage import TOLERANCE
 from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.measurements import CopyFigures, Repeat, Training
 from rollbench.core.metrics.timers import Usage
-from rollbench.results.common import Role
 from rollbench.results.figures import configuration
 from rollbench.results.sweep import Point, TimeToTarget
+from rollbench.runtime.roles import ACTORS, ROLES
 
-OVERSUBSCRIBED = 0.9  # of the usable cores
-_WASTEFUL = 0.1  # of the samples collected, dropped
-
-
-def usage_by_role(repeats: list[Repeat]) -> dict[Role, Usage]:
-    return {
-        "actors": Usage.total(each.actors for each in repeats),
-        "replay": Usage.total(each.replay for each in repeats),
-        "learner": Usage.total(each.learner for each in repeats),
-    }
+OVERSUBSCRIBED = 0.9  # a host is out of cores once this share of them is in use
+_WASTEFUL = 0.1  # dropping more than this share of the collected samples gets a warning
 
 
-def serving(replay: Usage) -> float:
-    """The replay's busy seconds. Ray handles its calls outside our timers, so CPU time counts."""
-    return min(replay.seconds, max(replay.busy, replay.cpu))
+def usage_by_role(repeats: list[Repeat]) -> dict[str, Usage]:
+    """Add up each role's timers over these repeats."""
+    totals: dict[str, Usage] = {}
+    for repeat in repeats:
+        for role, usage in repeat.roles.items():
+            totals[role] = totals.get(role, Usage()) + usage
+    return totals
 
 
 def add_repeat(point: Point, repeat: Repeat) -> None:
+    """Add a repeat to a point, and recompute the point's figures from all of its repeats."""
     point.repeats.append(repeat)
     repeats = point.repeats
     faults = [fault for each in repeats for fault in each.faults]
@@ -44,7 +41,11 @@ def add_repeat(point: Point, repeat: Repeat) -> None:
     hosts = [host for each in repeats for host in each.hosts]
     home = sorted({host.address for host in hosts if host.learner})
     actors = sorted({host.address for host in hosts if host.actors})
-    point.hosts = {"actors": actors, "replay": home, "learner": home}
+    point.hosts = {
+        role.name: actors if role.placement == "spread" else home
+        for role in ROLES
+        if role.name in repeat.roles
+    }
     point.samples_per_second = estimate([each.samples_per_second for each in repeats])
     point.collected_per_second = estimate([each.collected_per_second for each in repeats])
     point.gradient_samples_per_second = estimate(
@@ -101,13 +102,14 @@ def _add_copies(point: Point) -> None:
 
 
 def failed(point: Point, error: str) -> Point:
-    """The point without figures. The repeats and training runs that finished stay."""
+    """Return a failed copy of a point, which keeps its raw repeats but has no summary figures."""
     kept = (*point.identity(), "rollout_length", "sizing", "ledger", "restarts")
     kept += ("repeats", "time_to_target")
     return Point(status="failed", error=error, **{name: getattr(point, name) for name in kept})
 
 
 def add_scaling(points: list[Point]) -> None:
+    """Set each point's speed-up and efficiency, against the like point with the fewest actors."""
     fewest: dict[tuple[int, str], Point] = {}
     for point in measured(points):
         base = fewest.setdefault((point.envs_per_actor, point.variant), point)
@@ -116,7 +118,10 @@ def add_scaling(points: list[Point]) -> None:
 
 
 def add_training(point: Point, seed: int, training: Training | None) -> None:
-    """`training` is None for a run that broke, which counts as one that never arrived."""
+    """Add a training run to a point's time to target.
+
+    `training` is None for a run that failed, which counts as never having reached the target.
+    """
     before = point.time_to_target
     runs = list(before.runs) if before else []
     broken = [each for each in (before.failed_seeds if before else []) if each != seed]
@@ -141,13 +146,16 @@ def add_training(point: Point, seed: int, training: Training | None) -> None:
 
 
 def run_warnings(points: list[Point], cuda_graph: bool) -> list[str]:
-    """Each kind of fault once, any fall-back on or from the GPU, and waste."""
+    """Warn of lost processes, of a GPU or CUDA graph that went unused, and of dropped samples."""
     found: dict[str, str] = {}
     for repeat in (repeat for point in points for repeat in point.repeats):
         for fault in repeat.faults:
-            found.setdefault(fault.kind, f"Lost an actor: {fault.summary}")
+            lost = (
+                "an actor" if fault.role == ACTORS.name else f"a process of the {fault.role} role"
+            )
+            found.setdefault(fault.kind, f"Lost {lost}: {fault.summary}")
         if cuda_graph and (reason := repeat.device.eager_reason):
-            found.setdefault(reason, f"The GPU update ran eagerly: {reason}")
+            found.setdefault(reason, f"The GPU update ran eagerly, without a CUDA graph: {reason}")
         if reason := repeat.device.cpu_reason:
             found.setdefault(reason, f"The learner ran on the CPU: {reason}")
     wasteful = [

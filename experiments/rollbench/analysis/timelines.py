@@ -1,4 +1,4 @@
-"""Joins the roles' laps into one timeline of bounded size."""
+"""Builds one timeline of bounded size from the laps that each process of a run recorded."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
@@ -8,16 +8,17 @@ from rollbench.core.metrics.timers import Event, Laps, Phase
 from rollbench.results.timeline import Arrow, Kind, Slice, Timeline
 
 _LEAST_UPDATES = 3
-_PHASES_MERGED = 4  # as a rule, in a run of short laps
+_PHASES_MERGED = 4  # the usual number of slices that a merged series of short laps becomes
 
-Events = list[tuple[str, float, tuple[float, ...]]]  # each with its role, time and numbers
+Events = list[tuple[str, float, tuple[float, ...]]]  # each with its process, time and ids
 
 
 def timeline(name: str, laps: Mapping[str, Laps], seconds: float, most: int) -> Timeline:
-    """The last `seconds` before the last update's end, or three updates if they take longer.
+    """Build the timeline of a run's last `seconds`, or of its last three updates if that is longer.
 
-    It is shorter where a role has not kept its laps for so long. It has about `most` slices at the
-    most, and as many arrows. If a run was interrupted before any update, it ends at the last lap.
+    The timeline is shorter if some process has not kept its laps for so long. It has at most about
+    `most` slices, and as many arrows. It ends with the last update, or with the last lap if the run
+    was interrupted before any update.
     """
     trained = [time for _, time, _ in _events(laps, "trained")]
     trained = trained or [max(each.ends[-1][1] + each.epoch for each in laps.values() if each.ends)]
@@ -37,23 +38,23 @@ def timeline(name: str, laps: Mapping[str, Laps], seconds: float, most: int) -> 
 
 
 def _slices(laps: Laps, start: float, end: float, shortest: float) -> Iterator[Slice]:
-    """Within each stretch of `shortest` seconds, the laps of a phase are joined into one."""
+    """Turn laps into slices, merging those of one phase within each `shortest` seconds."""
     offset, span = start - laps.epoch, end - start
-    stretch: dict[Phase, float] = {}
+    merged: dict[Phase, float] = {}
     began = before = 0.0
     for phase, time in laps.ends[bisect_right(laps.ends, offset, key=itemgetter(1)) :]:
         now = min(time - offset, span)
         if now - began > shortest:
-            yield from _laid_out(stretch, began)
-            stretch, began = {}, before
-        stretch[phase], before = stretch.get(phase, 0.0) + now - before, now
+            yield from _laid_out(merged, began)
+            merged, began = {}, before
+        merged[phase], before = merged.get(phase, 0.0) + now - before, now
         if now == span:
             break
-    yield from _laid_out(stretch, began)
+    yield from _laid_out(merged, began)
 
 
-def _laid_out(stretch: Mapping[Phase, float], time: float) -> Iterator[Slice]:
-    for phase, seconds in stretch.items():
+def _laid_out(merged: Mapping[Phase, float], time: float) -> Iterator[Slice]:
+    for phase, seconds in merged.items():
         time += seconds
         yield phase, round(time, 6)
 
@@ -69,7 +70,7 @@ def _arrows(
     for role, time, (actor, sequence, samples_ahead) in _events(laps, "received"):
         if source := collected.get((actor, sequence)):
             yield "rollout", source, (role, time)
-        # Samples leave in the order in which they came. This is the batch with its first.
+        # Samples leave the replay in order, so find the batch with this rollout's first sample.
         after = bisect_left(drawn, time, key=itemgetter(1))
         later = (drawn[index] for index in range(after, len(drawn)))
         if batch := next((each for each in later if each[2][1] > samples_ahead), None):
@@ -77,7 +78,7 @@ def _arrows(
     for role, time, (number, _) in drawn:
         if target := taken.get((number,)):
             yield "batch", (role, time), target
-    # Backwards, so that each actor's first use of a version is the one that stays.
+    # The events are read backwards, so that the dict keeps each actor's first use of a version.
     uses = {(role, version): time for role, time, version in reversed(_events(laps, "acting"))}
     for (role, version), time in uses.items():
         if source := trained.get(version):

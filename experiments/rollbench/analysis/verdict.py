@@ -1,30 +1,37 @@
 """Names a point's bottleneck from where each role's time went. docs/method.md gives the rules."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from statistics import median
 
-from rollbench.analysis.summary import serving, usage_by_role
+from rollbench.analysis.summary import usage_by_role
 from rollbench.config.settings import Settings
 from rollbench.core.metrics.measurements import machines
 from rollbench.core.metrics.timers import Usage
-from rollbench.core.options.learning import OffPolicyOptions, OnPolicyOptions
+from rollbench.core.options.learning import OnPolicyOptions
+from rollbench.results.common import Role as RoleName
 from rollbench.results.figures import configuration, counted, duration, times
 from rollbench.results.sweep import Bottleneck, Point, Verdict
+from rollbench.runtime.roles import ROLES, serving_seconds
 
 _SATURATED = 0.8  # a role that is busy for this share of the time has no slack worth using
-_HELD_BACK = 0.2  # actors blocked, or a learner without a core, for this share
-_COSTLY_RESETS = 0.2  # of the actors' working time
-_SLOWED = 1.3  # times the env's time for a sample at the fewest actors
-_WORTH_UNLOCKING = 1.3  # times the rate
+_HELD_BACK = 0.2  # a role is held back if it waits, or lacks a core, for this share of the time
+_COSTLY_RESETS = 0.2  # resets are mentioned from this share of the actors' working time
+_SLOWED = 1.3  # an env is slowed if its step takes this many times as long as at the fewest actors
+_WORTH_UNLOCKING = 1.3  # --step-ready is advised if it could multiply the rate by this much
 _WITH_RESETS = ("env", "straggler", "cpu", "policy_lag")
 
-Judgement = tuple[Bottleneck, Verdict]
+Judgement = tuple[Bottleneck | RoleName, Verdict]
 
 
 def judge(
     point: Point, settings: Settings, fewest: Point | None = None, failed: Sequence[Point] = ()
 ) -> Judgement:
-    """`fewest` is the point with the fewest actors and as many envs for each."""
+    """Name a point's bottleneck, with the evidence for it and advice on what to change.
+
+    `fewest` is the point with the fewest actors and the same envs per actor. `failed` lists the
+    sweep's failed points, so that the advice does not lead to one of them.
+    """
     bottleneck, verdict = _limit(point, settings, fewest)
     straggler = _straggler(point, settings)
     if straggler and bottleneck == "env":
@@ -35,7 +42,7 @@ def judge(
     larger = [each for each in failed if each.actors * each.envs_per_actor > copies]
     if larger and bottleneck in ("env", "inference"):  # the advice would be more copies
         verdict.advice = (
-            f"More copies of it would help, but {configuration(larger[0])} failed: mend that first."
+            f"More env copies would help, but {configuration(larger[0])} failed: fix that first."
         )
     if bottleneck in _WITH_RESETS and (point.reset_share or 0) >= _COSTLY_RESETS:
         every = f", one in {point.episode_length:,.0f} steps" if point.episode_length else ""
@@ -53,10 +60,9 @@ def _limit(point: Point, settings: Settings, fewest: Point | None) -> Judgement:
         return _in_one_process(point, actors, replay, learner)
 
     waiting, busy = actors.share("blocked"), learner.busy / learner.seconds
-    replay_busy = serving(replay) / replay.seconds
     kept_waiting = actors.share("blocked", "transport") >= _HELD_BACK
-    if kept_waiting and replay_busy >= _SATURATED and replay_busy > learner.share("update"):
-        return _replay(replay_busy, learner, settings)
+    if kept_waiting and (saturated := _saturated_server(roles, settings)):
+        return saturated
     if point.oversubscribed and (
         busy < _SATURATED or waiting < _HELD_BACK or learner.starved >= _HELD_BACK * learner.busy
     ):
@@ -86,10 +92,10 @@ def _limit(point: Point, settings: Settings, fewest: Point | None) -> Judgement:
 
 
 def _straggler(point: Point, settings: Settings) -> Judgement | None:
-    """None unless much would be gained by not waiting for slow copies."""
+    """Blame slow env copies, if not waiting for them would raise the rate by enough."""
     roles = usage_by_role(point.repeats)
     actors, learner, copies = roles["actors"], roles["learner"], point.copies
-    # Threads that compute wait for the GIL, and no order of stepping mends that.
+    # Threads that compute wait for the GIL, and no order of stepping changes that.
     if not copies or (settings.vectorization == "threads" and actors.cpu > actors.busy / 2):
         return None
     if settings.backend == "serial":
@@ -109,7 +115,7 @@ def _straggler(point: Point, settings: Settings) -> Judgement | None:
 
 
 def _sharing(verdict: Verdict, point: Point, fewest: Point) -> Verdict:
-    """The env's verdict, with other advice if its steps get slower as actors are added."""
+    """Change the advice for an env-bound point if the env's steps slow down as actors are added."""
     alone, now = (usage_by_role(each.repeats)["actors"] for each in (fewest, point))
     growth = now.working("env_step", "reset") / alone.working("env_step", "reset")
     if growth < _SLOWED or now.cpu > now.busy / 2:  # computing is slower on a busy machine, too
@@ -122,6 +128,7 @@ def _sharing(verdict: Verdict, point: Point, fewest: Point) -> Verdict:
 
 
 def _in_one_process(point: Point, actors: Usage, replay: Usage, learner: Usage) -> Judgement:
+    """Judge a serial run, whose bottleneck is simply the stage that takes the most time."""
     total = actors.busy + replay.busy + learner.busy
     most = max(learner.busy, replay.busy, *_actor_costs(actors).values())
     if most == learner.busy:
@@ -171,12 +178,21 @@ def _transport(spend: str, meanwhile: str = "") -> Judgement:
     )
 
 
-def _replay(busy: float, learner: Usage, settings: Settings) -> Judgement:
-    also = " and --steps-per-update" * isinstance(settings.algorithm_options, OffPolicyOptions)
-    return "replay", Verdict(
-        evidence=f"The replay is the limit: busy {busy:.0%} of the time, while the learner "
-        f"trains for {learner.share('update'):.0%}.",
-        advice=f"Give it fewer, larger calls: raise --rollout-length{also}.",
+def _saturated_server(roles: Mapping[str, Usage], settings: Settings) -> Judgement | None:
+    """Blame the busiest role that serves others, if it is saturated and busier than the learner."""
+    training = roles["learner"].share("update")
+    servers = [
+        (serving_seconds(roles[role.name]) / roles[role.name].seconds, role.name, role.advice)
+        for role in ROLES
+        if role.advice and role.name in roles
+    ]
+    busy, name, advice = max(servers, key=itemgetter(0))
+    if busy < _SATURATED or busy <= training:
+        return None
+    return name, Verdict(
+        evidence=f"The {name} is the limit: busy {busy:.0%} of the time, while the learner "
+        f"trains for {training:.0%}.",
+        advice=advice(settings.algorithm_options),
     )
 
 
@@ -202,7 +218,7 @@ def _cpu(point: Point, actors: Usage, learner: Usage) -> Judgement:
             f"time, and the learner for {learner.starved / learner.busy:.0%}"
         )
     advice = "Use more cores; --forecast with --forecast-cores estimates what they would buy."
-    ours = median((r.actors.cpu + r.replay.cpu + r.learner.cpu) / r.seconds for r in point.repeats)
+    ours = median(Usage.total(r.roles.values()).cpu / r.seconds for r in point.repeats)
     if alone and 0 < ours < used / 2:
         advice = (
             f"Only {ours:.1f} of that is rollbench's own processes. If the rest is not the env's "

@@ -1,4 +1,4 @@
-"""What an observer, such as the Prometheus exporter, is told while a sweep runs."""
+"""Feeds a running sweep's counters to an observer, such as the Prometheus exporter."""
 
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -13,6 +13,8 @@ from rollbench.runtime.progress import Progress, Totals
 
 @dataclass(frozen=True)
 class Live:
+    """The counters of a sweep or a training run while it is under way."""
+
     # Totals over the sweep's points so far. All but `ledger.pending` only grow.
     ledger: Ledger = field(default_factory=Ledger)
     updates: int = 0
@@ -23,27 +25,27 @@ class Live:
     actors: int = 0
     envs_per_actor: int = 0
     policy_lag: float | None = None
-    # Of the capacity (off-policy), or of the outstanding limit (on-policy).
+    # The share in use of the replay's capacity (off-policy) or of the lag bound (on-policy).
     replay_fill: float | None = None
     episode_return: float | None = None
     actor_samples: dict[int, int] = field(default_factory=dict)
-    # Of a training run.
+    # Only a training run has these.
     diagnostics: dict[str, float] = field(default_factory=dict)
     evaluation_return: float | None = None
 
 
 class Observer(Protocol):
-    """Called on the sweep's own thread, so it must not block."""
+    """Receives a sweep's progress. It is called on the sweep's own thread, and must not block."""
 
     def live(self, live: Live) -> None:
-        """About twice a second during a run, and at its end."""
+        """Receive the current counters, about twice a second during a run and once at its end."""
 
     def saved(self, result: SweepResult) -> None:
-        """At the start, after every repeat, and at the end. The sweep goes on changing `result`."""
+        """Receive the result each time it is saved. The sweep goes on changing the same object."""
 
 
 class LiveFeed:
-    """Adds the run under way to the totals of those before it, for an observer."""
+    """Adds the current run's counters to those of a sweep's earlier runs, and tells an observer."""
 
     def __init__(self, observer: Observer | None) -> None:
         self._observer = observer
@@ -54,20 +56,16 @@ class LiveFeed:
         if self._observer is None:
             return
         earlier, totals = self._earlier, progress.learner.totals
-        spent: dict[Role, Usage] = {
-            "actors": progress.actors,
-            "replay": progress.replay,
-            "learner": Usage(progress.learner.phases),
-        }
         used, lag = totals.used - self._totals.used, totals.lag_sum - self._totals.lag_sum
         self._totals = totals
         self._latest = Live(
             ledger=earlier.ledger + progress.ledger,
             updates=earlier.updates + totals.updates,
             restarts=earlier.restarts + progress.restarts,
-            seconds={
+            seconds=earlier.seconds
+            | {
                 role: (Usage(earlier.seconds.get(role, {})) + usage).phases
-                for role, usage in spent.items()
+                for role, usage in progress.roles.items()
             },
             actors=job.actors,
             envs_per_actor=job.collector.envs,
@@ -81,7 +79,7 @@ class LiveFeed:
         self._observer.live(self._latest)
 
     def end_run(self, ledger: Ledger | None) -> None:
-        """`ledger` is the run's final one. A run that failed has none, and keeps its last."""
+        """Add a run to the totals, with its final ledger, or its latest live one if it failed."""
         latest = self._latest
         total = latest.ledger if ledger is None else self._earlier.ledger + ledger
         self._earlier = self._latest = Live(total, latest.updates, latest.restarts, latest.seconds)

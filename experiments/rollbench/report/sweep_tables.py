@@ -3,7 +3,7 @@
 from rollbench.analysis.recommendation import median
 from rollbench.report.answer import on_cores, recommended_point
 from rollbench.report.view import TextTable, copies_table, ledger_table
-from rollbench.results.common import Configuration, Estimate, Role
+from rollbench.results.common import Configuration, Estimate
 from rollbench.results.figures import ABSENT, duration, figure, fixed, interval, varied
 from rollbench.results.sweep import Point, SweepResult
 
@@ -129,9 +129,11 @@ def hosts(result: SweepResult) -> TextTable:
     """Empty when everything ran on one host."""
     named = [(name, point.hosts) for name, point in named_points(result) if point.hosts]
     several = len({host for _, roles in named for each in roles.values() for host in each}) > 1
-    roles: tuple[Role, ...] = ("actors", "replay", "learner")
+    roles = list(dict.fromkeys(role for _, on in named for role in on))
     rows = [[name, *(", ".join(on.get(role, [])) for role in roles)] for name, on in named]
-    return TextTable("Hosts", [POINT_HEADING, *roles], rows * several, words=frozenset(range(4)))
+    return TextTable(
+        "Hosts", [POINT_HEADING, *roles], rows * several, words=frozenset(range(1 + len(roles)))
+    )
 
 
 def time_to_target(result: SweepResult) -> TextTable:

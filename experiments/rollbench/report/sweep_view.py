@@ -66,6 +66,7 @@ def _page(result: SweepResult) -> dict[str, Any]:
         "ledger": tables.ledger(result),
         "sections": sections,
         "time_to_target": tables.time_to_target(result),
+        "roles": list(dict.fromkeys(role for _, point in named for role in point.time)),
         "timed": [(name, point) for name, point in named if point.time],
         "judged": [(name, point) for name, point in named if point.verdict],
         "phases": {phase: phase.replace("_", " ") for phase in get_args(Phase) if phase in seen},

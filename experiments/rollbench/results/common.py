@@ -11,7 +11,8 @@ from rollbench.results.timeline import Timeline
 
 FORMAT_VERSION = 1
 
-Role = Literal["actors", "replay", "learner"]
+Role = Literal["actors", "replay", "learner"] | str
+"""The name of a role: one of the three that every run has, or any other in `runtime/roles.py`."""
 Change = Literal["faster", "slower", "no change", "inconclusive", "failed"]
 Status = Literal["running", "complete", "interrupted", "failed"]
 

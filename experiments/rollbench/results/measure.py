@@ -58,7 +58,7 @@ class MeasuredPoint(Point):
 
     envs_per_actor: int = 0  # the command decides
     rollout_length: int = 0
-    bottleneck: Limit | None = None  # type: ignore[assignment]
+    bottleneck: Limit | None = None
     command: list[str]
     runs: list[CommandRun] = []
     envs_seen: list[SeenEnv] = []  # in its latest run, even if that gave no figure

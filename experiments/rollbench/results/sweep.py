@@ -63,7 +63,7 @@ class Point(Configuration):
     recovery_seconds: float | None = None  # the longest
     unsent_samples: int = 0  # at most this many steps of dead actors are outside the ledger
     hosts: dict[Role, list[str]] = {}
-    bottleneck: Bottleneck | None = None
+    bottleneck: Bottleneck | Role | None = None
     verdict: Verdict | None = None
     speedup: float | None = None  # over the fewest actors with the same envs per actor
     efficiency: float | None = None  # speedup ÷ the factor by which actors grew

@@ -1,4 +1,4 @@
-"""What each role did and when, and its form in trace.json."""
+"""The timeline of what each process did and when, and its export as trace.json."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -11,28 +11,39 @@ from rollbench.core.metrics.timers import Phase
 TRACE_FILE = "trace.json"
 
 Kind = Literal["rollout", "queued", "batch", "weights"]
-Slice = tuple[Phase, float]  # and its end, which is where the next begins
+Slice = tuple[Phase, float]  # a phase and its end time, at which the next slice begins
 
 
 class Arrow(BaseModel):
+    """A message from one process to another on a timeline."""
+
     kind: Kind
-    source: str  # a role
+    """What the message carried."""
+    source: str
+    """The process that sent it."""
     start: float
+    """When it was sent."""
     target: str
+    """The process that received it."""
     end: float
+    """When it was received."""
 
 
 class Timeline(BaseModel):
-    """Times are in seconds from its own start."""
+    """The phases of each process over a short interval. Times are seconds from its start."""
 
     name: str
+    """The point or run that it shows."""
     seconds: float
-    tracks: dict[str, list[Slice]]  # by role
+    """Its length."""
+    tracks: dict[str, list[Slice]]
+    """For each process, its phases in order, each with the time at which it ended."""
     arrows: list[Arrow]
+    """The messages between the processes."""
 
 
 def chrome_trace(timelines: Sequence[Timeline]) -> str:
-    """In the Chrome trace format. Each timeline is a process there, and each role a thread."""
+    """Write timelines in the Chrome trace format, with one thread for each process of a run."""
     events = [e for pid, each in enumerate(timelines, start=1) for e in _events(each, pid)]
     return json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}, separators=(",", ":"))
 

@@ -24,7 +24,7 @@ _LONGEST_WAIT_FOR_SCRAPE = 60.0
 
 
 class Exporter(Collector):
-    """Each scrape is built from the latest state, so a series that has ended is simply absent."""
+    """Builds the metrics for each scrape from the latest state, so that ended series disappear."""
 
     def __init__(self, kept_sweeps: int = KEPT_SWEEPS) -> None:
         self.kept_sweeps = kept_sweeps
@@ -32,14 +32,14 @@ class Exporter(Collector):
         self._changed = threading.Condition()
         self._points: dict[str, list[series.Sample]] = {}  # by sweep, oldest first
         self._live: tuple[str, Live] | None = None
-        self._scrapes: list[float] = []  # when the last two came
+        self._scrapes: list[float] = []  # the times of the last two scrapes
 
     def show_live(self, sweep: str, live: Live) -> None:
         with self._changed:
             self._live = sweep, live
 
     def end_live(self) -> None:
-        """The totals stay until the next sweep, so that a scrape sees their final values."""
+        """Clear the gauges of a finished sweep. Its counters stay, so that a scrape sees them."""
         with self._changed:
             if self._live:
                 sweep, live = self._live
@@ -49,7 +49,7 @@ class Exporter(Collector):
     def show_points(self, sweep: str, result: SweepResult) -> None:
         samples = list(series.of_points(sweep, result))
         with self._changed:
-            if not samples:  # a sweep without figures pushes no other out
+            if not samples:  # a sweep without figures must not evict one that has some
                 self._points.pop(sweep, None)
                 return
             self._points[sweep] = samples
@@ -66,7 +66,7 @@ class Exporter(Collector):
         return series.families([*samples, series.Sample("queued_runs", {}, self.queued_runs)])
 
     def await_scrape(self) -> None:
-        """If something scrapes regularly, wait for its next visit."""
+        """Wait for the next scrape, if the metrics are being scraped regularly."""
         with self._changed:
             if len(self._scrapes) < 2:
                 return
@@ -79,7 +79,7 @@ class Exporter(Collector):
 
 
 class SweepObserver:
-    """Passes one sweep's news to an exporter."""
+    """Passes one sweep's live counters and saved results to an exporter."""
 
     def __init__(self, exporter: Exporter, sweep: str) -> None:
         self._exporter, self._sweep = exporter, sweep
@@ -97,7 +97,7 @@ class SweepObserver:
 
 @contextmanager
 def listening(exporter: Exporter, host: str, port: int) -> Iterator[int]:
-    """Serve /metrics, and yield its port: 0 asks for any free one."""
+    """Serve /metrics during the block, and yield the port in use. Port 0 picks any free one."""
     registry = CollectorRegistry()
     registry.register(exporter)
     try:

@@ -22,10 +22,10 @@ _HELP = {
     "sweep_low_samples_per_second": "The lower end of the rate's 95% interval.",
     "sweep_high_samples_per_second": "The upper end of the rate's 95% interval.",
     "sweep_efficiency_ratio": "Speed-up divided by the factor by which actors grew.",
-    "sweep_bottleneck": "1, labelled with what holds the point back.",
+    "sweep_bottleneck": "Always 1. Its label names the point's bottleneck.",
     "sweep_time_ratio": "The share of a role's time that a phase took.",
-    "sweep_baseline_samples_per_second": "The rate of the same work in one process.",
-    "samples_total": "Samples, by ledger term.",
+    "sweep_baseline_samples_per_second": "Samples per second for the same work in one process.",
+    "samples_total": "Samples, by whether they were collected, used, dropped or lost.",
     "pending_samples": "Samples collected, and not yet used, dropped or lost.",
     "updates_total": "The learner's updates.",
     "policy_lag_versions": "How many published versions old the samples trained on are.",
@@ -35,9 +35,9 @@ _HELP = {
     "episode_return": "The mean return of recent episodes.",
     "evaluation_return": "The mean return in training's latest evaluation.",
     "training_diagnostic": "A loss or another diagnostic of training, by name: its recent mean.",
-    "actors": "Actors at work now: 0 between repeats and during a baseline.",
-    "actor_samples_total": "Samples collected by each actor at work now.",
-    "queued_runs": "Runs waiting for their turn.",
+    "actors": "The actors that are running. It is 0 between repeats and during a baseline.",
+    "actor_samples_total": "Samples collected by each running actor.",
+    "queued_runs": "Runs that wait in the service's queue.",
 }
 
 
@@ -112,13 +112,16 @@ def families(samples: Iterable[Sample]) -> list[Metric]:
 
 
 def _label(text: str) -> str:
-    """The end is kept, since that is where two paths differ."""
+    """Shorten text to fit a label. The end is kept, since that is where two paths differ."""
     text = printable(text)
     return text if len(text) <= LONGEST_LABEL else "…" + text[1 - LONGEST_LABEL :]
 
 
 def _variant_label(variant: str) -> str:
-    """A checksum keeps apart those that would be cut to the same label."""
+    """Make a variant's label.
+
+    A long one gets a checksum, so that it stays unique when shortened.
+    """
     if len(text := printable(variant)) > LONGEST_LABEL:
         text += f" #{zlib.crc32(text.encode()):08x}"
     return _label(text)

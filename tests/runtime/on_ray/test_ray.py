@@ -207,8 +207,8 @@ def test_a_faulty_actor_is_replaced_and_the_ledger_stays_whole(how, cause, measu
     assert 0 < counted_steps(tmp_path) - repeat.ledger.collected <= fault.unsent_samples <= 200
 
 
-def test_recovery_is_timed_when_the_run_ends_between_two_looks(measure, tmp_path, monkeypatch):
-    monkeypatch.setattr("rollbench.runtime.on_ray.monitor._LOOK_SECONDS", 60)
+def test_recovery_is_timed_when_the_run_ends_between_two_polls(measure, tmp_path, monkeypatch):
+    monkeypatch.setattr("rollbench.runtime.on_ray.monitor._POLL_SECONDS", 60)
     kwargs = {"how": "exit", "once": str(tmp_path / "once")}
     (fault,) = measure(job(named("Faulty"), env_kwargs=kwargs, **PPO)).faults
     assert fault.recovery_seconds is not None

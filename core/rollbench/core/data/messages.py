@@ -1,4 +1,4 @@
-"""What the roles tell each other, besides samples and weights."""
+"""The messages that the roles of a run send to each other, and the counters that they carry."""
 
 from dataclasses import dataclass, field
 
@@ -9,8 +9,27 @@ from rollbench.core.metrics.timers import Usage
 
 
 @dataclass(frozen=True)
+class Member:
+    """Identifies one process of a run, such as actor 3 or the learner."""
+
+    role: str  # the role's key in results, such as "actors"
+    noun: str  # what one of its processes is called, such as "actor"
+    number: int | None = None  # None in a role that only ever has one process
+
+    @property
+    def name(self) -> str:
+        """The label of this process on a timeline: "actor 3" or "learner"."""
+        return self.noun if self.number is None else f"{self.noun} {self.number}"
+
+    @property
+    def title(self) -> str:
+        """What a sentence calls this process: "actor 3" or "the learner"."""
+        return f"the {self.noun}" if self.number is None else self.name
+
+
+@dataclass(frozen=True)
 class Episodes:
-    """Finished episodes."""
+    """The count, total return and total length of some finished episodes."""
 
     count: int = 0
     total_return: float = 0.0
@@ -21,18 +40,20 @@ class Episodes:
         return Episodes(self.count + other.count, total_return, self.steps + other.steps)
 
     def mean_since(self, earlier: "Episodes") -> float | None:
+        """Average the returns of the episodes that ended after `earlier`, if any did."""
         count = self.count - earlier.count
         return (self.total_return - earlier.total_return) / count if count else None
 
 
 @dataclass(frozen=True)
 class CpuReading:
-    """A host's clock, and the CPU time that all programs had used by then on our share of it."""
+    """The CPU seconds that all programs had used on our cores of a host, at one moment."""
 
     time: float
     busy: float
 
     def cores_since(self, earlier: "CpuReading") -> float:
+        """Return the mean number of cores in use between an earlier reading and this one."""
         seconds = self.time - earlier.time
         return (self.busy - earlier.busy) / seconds if seconds > 0 else 0.0
 
@@ -43,14 +64,15 @@ class HandOff:
 
     actor: int
     sequence: int  # counts this actor's hand-offs from zero
-    version: int  # of the weights that acted
+    version: int  # the version of the weights that chose the actions
     rollout: Rollout
-    episodes: Episodes  # that ended in this rollout
-    usage: Usage  # the actor's totals so far
+    episodes: Episodes  # the episodes that ended in this rollout
+    usage: Usage  # the actor's timers, totalled since the run began
     host_cpu: CpuReading | None = None
     envs: EnvCounts | None = None
-    # With --step-ready, a step may begin in one rollout and end in a later one.
-    late: tuple[tuple[int, Rollout], ...] = ()  # those that older versions of the weights began
+    # With --step-ready, a step may begin in one rollout and end in a later one. Such steps are
+    # sent apart, each group with the older version of the weights that chose its actions.
+    late: tuple[tuple[int, Rollout], ...] = ()
     under_way: int = 0  # samples whose steps have begun, and are not in any hand-off yet
 
     @property
@@ -60,15 +82,17 @@ class HandOff:
 
 @dataclass(frozen=True)
 class BatchStats:
-    """What one batch adds to the measurements."""
+    """The amounts by which training on one batch advances a run's counters."""
 
-    trained: float  # towards the headline: first uses, or off-policy rows ÷ samples per insert
-    rows: int  # drawn, reuse included
-    first_uses: int  # samples that the ledger calls used once this batch is trained on (on-policy)
-    used: int  # first uses (on-policy), or samples admitted since the previous batch (off-policy)
-    lag_sum: int  # over the `used` samples
+    # The samples that count towards samples per second. On-policy, they are those used for the
+    # first time. Off-policy, they are the batch's rows ÷ samples per insert.
+    trained: float
+    rows: int  # all rows in the batch, including those that were drawn before
+    first_uses: int  # on-policy samples that the ledger counts as used after this batch
+    used: int  # first uses (on-policy), or samples inserted since the previous batch (off-policy)
+    lag_sum: int  # the policy lag, summed over the `used` samples
     lag_max: int
-    backlog: float  # samples left in the table that the learner could train on at once
+    backlog: float  # samples left in the table that the learner could train on without waiting
 
 
 @dataclass(frozen=True)
@@ -77,13 +101,13 @@ class Draw:
 
     batch: Batch
     stats: BatchStats
-    all_actors_seen: bool = False
-    episodes: Episodes = Episodes()  # in the run so far
+    all_actors_seen: bool = False  # whether every actor has handed off a rollout by now
+    episodes: Episodes = Episodes()  # the episodes that have ended in the run so far
 
 
 @dataclass(frozen=True)
 class Host:
-    """A Ray node. `HostLoad` explains the fields."""
+    """Describes the CPUs of one Ray node. `HostLoad` explains the fields."""
 
     address: str
     cores: float
@@ -93,14 +117,24 @@ class Host:
 
 
 @dataclass(frozen=True)
+class UsageReport:
+    """The timer totals that a process has sent to the coordinator, and the host that it runs on."""
+
+    host: Host
+    usage: Usage
+
+
+@dataclass(frozen=True)
 class Snapshot:
-    """The replay's view of the pipeline at one moment."""
+    """The counters of every role but the learner at one moment. The int keys are actor numbers."""
 
     latest: dict[int, Usage]  # each actor's totals at its latest hand-off
-    previous: dict[int, Usage]  # and at the one before
+    previous: dict[int, Usage]  # each actor's totals at the hand-off before that
     replay: Usage
     episodes: Episodes
-    hosts: dict[int, Host]  # by actor
-    gone: frozenset[int]  # a replacement has a number of its own
-    host_cpu: dict[int, CpuReading] = field(default_factory=dict)  # the latest, by actor
-    envs: dict[int, EnvCounts] = field(default_factory=dict)  # likewise
+    hosts: dict[int, Host]
+    gone: frozenset[int]  # the actors that were lost; a replacement has a new number
+    host_cpu: dict[int, CpuReading] = field(default_factory=dict)
+    envs: dict[int, EnvCounts] = field(default_factory=dict)
+    # The processes of any further roles, which send their totals to the coordinator.
+    reported: dict[Member, UsageReport] = field(default_factory=dict)

@@ -11,20 +11,28 @@ from rollbench.core.models.policy import Acting
 
 @dataclass(frozen=True)
 class HostLoad:
-    """A Ray node in a window. Containers that run on the same CPUs have the same `machine`."""
+    """The CPU load on one Ray node during a window."""
 
     address: str
+    """The node's IP address."""
     usable_cores: float
-    cores_used: float  # of those, by any program
+    """The cores that its affinity, quota and allocation let it use."""
+    cores_used: float
+    """The mean number of those cores that any program used."""
     actors: int
-    learner: bool  # the replay runs beside it
+    """How many actors ran on it."""
+    learner: bool
+    """Whether the learner and the replay ran on it."""
     machine: str | None = None
-    cpus: int | None = None  # that it may run on; a quota makes its usable cores fewer
+    """An id that containers on the same CPUs share, or null if it is unknown."""
+    cpus: int | None = None
+    """The CPUs that it may run on, which a quota does not reduce."""
     threads_per_core: float = 1.0
+    """The hardware threads of each physical core."""
 
 
 def machines(hosts: list[HostLoad]) -> list[HostLoad]:
-    """One entry for each machine, so that containers' common cores are counted once."""
+    """Merge the nodes that share a machine, so that containers' common cores are counted once."""
     groups: dict[str, list[HostLoad]] = {}
     for host in hosts:
         groups.setdefault(host.machine or host.address, []).append(host)
@@ -46,68 +54,113 @@ def _joined(hosts: list[HostLoad]) -> HostLoad:
 
 @dataclass(frozen=True)
 class Fault:
-    """An actor that died, raised or hung."""
+    """The loss of an actor or another replaceable process, which died, raised or hung."""
 
     actor: int
+    """The number of the lost process within its role."""
     cause: str
-    unsent_samples: int  # at most this many of its steps are outside the ledger
-    recovery_seconds: float | None = None  # until its replacement began; None if none did
+    """What happened, with any traceback."""
+    unsent_samples: int
+    """At most this many of its env steps are missing from the ledger."""
+    recovery_seconds: float | None = None
+    """The time until its replacement began, or null if none did."""
+    role: str = "actors"
+    """The role of the lost process."""
 
     @property
     def summary(self) -> str:
-        """The cause on one line: a traceback gives its last."""
+        """The cause on one line: its first line, and the last line of any traceback."""
         first, *rest = self.cause.splitlines()
         return f"{first} {rest[-1]}" if rest else first
 
     @property
     def kind(self) -> str:
-        """The same for the same fault in another actor, or at another step."""
+        """The summary without its numbers, so that one fault in several actors is reported once."""
         return re.sub(r"\d+", "", self.summary)
 
 
 @dataclass(frozen=True)
 class CopyFigures:
-    """Of envs that step side by side, or have several agents. A step includes any reset."""
+    """Step times of env copies that run in parallel or have several agents, including resets."""
 
-    shares: list[float]  # of the samples: each copy's, actor by actor
-    samples_per_step: float  # the agents in the mean step
-    step_median: float  # seconds, as are the next two
+    shares: list[float]
+    """Each env copy's share of the samples, listed actor by actor."""
+    samples_per_step: float
+    """The mean number of agents that acted in a step."""
+    step_median: float
+    """The median time of a step, in seconds."""
     step_p99: float
+    """The 99th percentile of a step's time, in seconds."""
     step_slowest: float
-    straggling: float  # the share of the actors' working time in which the mean copy was idle
+    """The time of the slowest step, in seconds."""
+    straggling: float
+    """The share of the actors' working time in which the average copy waited for slower ones."""
 
 
 @dataclass(frozen=True)
 class Repeat:
-    """One window. Everything but the ledger covers the window alone."""
+    """The measurements from one window. Only the ledger also covers the warm-up before it."""
 
     seconds: float
+    """The length of the window."""
     updates: int
-    # Distinct samples: first uses (on-policy), or rows ÷ samples per insert (off-policy).
+    """The learner's updates."""
     trained: float
+    """The distinct samples trained on: first uses (on-policy), or rows drawn ÷ samples per insert
+    (off-policy).
+    """
     gradient_rows: int
-    samples_per_second: float  # trained ÷ seconds, but no more than the actors can sustain
+    """The rows that went through a gradient step, counting each use."""
+    samples_per_second: float
+    """`trained` ÷ `seconds`, capped at the rate that the actors can sustain."""
     collected_per_second: float
-    # Mean versions between acting and training (on-policy) or admission (off-policy).
+    """The samples that the actors collected per second."""
     policy_lag: float
+    """The mean number of weight versions between choosing an action and training on it (on-policy)
+    or inserting it (off-policy).
+    """
     max_policy_lag: int
-    samples_per_insert: float  # rows drawn per sample used
-    episode_return: float | None  # mean over the episodes that ended
-    actors: Usage  # summed over the actors
+    """The largest policy lag of any sample."""
+    samples_per_insert: float
+    """The rows drawn for each sample used."""
+    episode_return: float | None
+    """The mean return of the episodes that ended, or null if none did."""
+    actors: Usage
+    """The actors' timers, summed over all actors."""
     replay: Usage
+    """The replay's timers."""
     learner: Usage
+    """The learner's timers."""
     hosts: list[HostLoad]
-    memory_bytes: dict[str, int]  # private memory at the end: "actor" (largest), "replay", ...
+    """The load on each node."""
+    memory_bytes: dict[str, int]
+    """The private memory of the largest process of each kind, at the end."""
     device: DeviceReport
-    ledger: Ledger  # the whole repeat, warm-up included
+    """The learner's device."""
+    ledger: Ledger
+    """The ledger of the whole repeat, including its warm-up."""
     faults: list[Fault] = field(default_factory=list)
-    episodes: int | None = None  # that ended, each with a reset
-    episode_steps: int | None = None  # their lengths, summed
-    # The env's time for a sample in the long run ÷ that in the window, by the survey, where the two
-    # differ. `actors` and the rates per second have been corrected by it.
+    """The processes that were lost."""
+    episodes: int | None = None
+    """How many episodes ended."""
+    episode_steps: int | None = None
+    """The total length of those episodes, in steps."""
     correction: float | None = None
+    """The env's long-run time for a sample ÷ its time in this window. The rates and `actors` are
+    corrected by it. It is null if the two agree.
+    """
     copies: CopyFigures | None = None
-    machine_speed: float | None = None  # of fixed work just afterwards; None on a cluster
+    """How evenly the env copies stepped, or null if they step one after another."""
+    machine_speed: float | None = None
+    """The speed of a fixed piece of work just afterwards, or null on a cluster."""
+    other_roles: dict[str, Usage] = field(default_factory=dict)
+    """The timers of any further roles, by role."""
+
+    @property
+    def roles(self) -> dict[str, Usage]:
+        """The timers of every role that took part, by the role's name."""
+        built_in = {"actors": self.actors, "replay": self.replay, "learner": self.learner}
+        return built_in | self.other_roles
 
     @property
     def cores_used(self) -> float:
@@ -125,57 +178,91 @@ class Repeat:
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A policy's score on the envs that it is trained on, in the better way of acting."""
+    """A policy's score on its training envs, with the better of greedy and sampled actions."""
 
-    mean_return: float  # the game's own score, if the env records one in info["episode"]
+    mean_return: float
+    """The mean return, or the game's own score if the env records one in `info["episode"]`."""
     std_return: float
+    """The standard deviation of the returns."""
     episodes: int
-    samples: int  # used in training so far
-    seconds: float  # since training began
-    cut: int = 0  # of the episodes, at --eval-episode-steps
-    acting: Acting = "greedy"  # the way that the figures above are of
-    # The mean return in each way that was tried. The worse way may have had fewer episodes.
+    """How many episodes were played."""
+    samples: int
+    """The samples that the policy had been trained on."""
+    seconds: float
+    """The time since training began."""
+    cut: int = 0
+    """How many episodes were cut off at --eval-episode-steps."""
+    acting: Acting = "greedy"
+    """The way of choosing actions that these figures describe and that is saved."""
     greedy_return: float | None = None
+    """The mean return with greedy actions."""
     sampled_return: float | None = None
+    """The mean return with sampled actions, or null if they were not tried."""
     sampled_episodes: int = 0
-    # Where the env works through a list of problems that these episodes did not cover: how far the
-    # mean returns of their two halves differ.
+    """How many episodes were played with sampled actions."""
     drift: float = 0.0
-    learner_return: float | None = None  # for each of the learner's episodes, if not the score
-    opponent: str | None = None  # in a turn-based game, which also has the three counts below
+    """0, unless the episodes covered only part of the env's list of problems. It is then the gap
+    between the mean returns of their first and second halves.
+    """
+    learner_return: float | None = None
+    """The mean return that the learner sees, if it differs from the game's own score."""
+    opponent: str | None = None
+    """The opponent in a turn-based game, and otherwise null."""
     wins: int | None = None
+    """The games won against the opponent."""
     draws: int | None = None
+    """The games drawn."""
     losses: int | None = None
+    """The games lost."""
 
     @property
     def decimals(self) -> int:
-        """How many a reader needs. A game's return lies between −1 and 1."""
+        """The decimal places to print the return with. Small returns, such as a game's, get two."""
         return 2 if abs(self.mean_return) < 1 or self.opponent else 1
 
 
 @dataclass(frozen=True)
 class Training:
-    """One run to a step budget or a target return."""
+    """The measurements from one training run, which ends at a step budget or a target return."""
 
     seed: int
+    """The run's seed."""
     samples: int
-    seconds: float  # from the first step to the end, evaluation included
-    evaluation_seconds: float  # for which learning waited
-    evaluation_steps: int  # env steps outside the ledger
+    """The samples trained on."""
+    seconds: float
+    """The time from the first step to the end, including evaluation."""
+    evaluation_seconds: float
+    """The time for which training waited for evaluation."""
+    evaluation_steps: int
+    """The env steps of evaluation, which are outside the ledger."""
     updates: int
-    reached_target: bool | None  # None without a target
-    evaluation: Evaluation  # of the final policy
+    """The learner's updates."""
+    reached_target: bool | None
+    """Whether the target return was reached, or null without a target."""
+    evaluation: Evaluation
+    """The evaluation of the final policy."""
     curve: list[Evaluation]
+    """The evaluations during training."""
     policy_lag: float
+    """The mean policy lag since `resumed_at`."""
     samples_per_insert: float
+    """The rows drawn for each sample used, since `resumed_at`."""
     device: DeviceReport
-    ledger: Ledger  # since `resumed_at`, like the lag and the samples per insert
+    """The learner's device."""
+    ledger: Ledger
+    """The ledger since `resumed_at`."""
     faults: list[Fault] = field(default_factory=list)
-    resumed_at: int = 0  # samples
+    """The processes that were lost."""
+    resumed_at: int = 0
+    """The samples trained on before the run was last resumed."""
     copies: CopyFigures | None = None
-    # Trained on while the final policy was being confirmed, and undone. Only older runs have any.
+    """How evenly the env copies stepped, or null if they step one after another."""
     surplus_samples: int = 0
-    samples_per_second_without_evaluation: float | None = None  # in the time when none was running
+    """Samples trained on during the final evaluation and then undone. It is 0 except in results of
+    releases up to `12d73d7`.
+    """
+    samples_per_second_without_evaluation: float | None = None
+    """The rate over the time in which no evaluation ran."""
 
     @property
     def samples_per_second(self) -> float:

@@ -1,4 +1,4 @@
-"""Where a role's time goes."""
+"""Measures how a process's time is divided among phases such as stepping, inference and waiting."""
 
 import time
 from collections import deque
@@ -16,12 +16,16 @@ _SCHEDULER_STATS = Path("/proc/thread-self/schedstat")
 
 @dataclass(frozen=True)
 class Usage:
-    """A role's seconds over some span, and the samples that it handled in them."""
+    """How a role spent an interval of time, and how many samples it handled in that interval."""
 
-    phases: dict[Phase, float] = field(default_factory=dict)  # they add up to the span
-    cpu: float = 0.0  # all threads, and environment subprocesses
-    starved: float = 0.0  # ready to run but waiting for a core; a part of the phases
+    phases: dict[Phase, float] = field(default_factory=dict)
+    """The seconds in each phase, which add up to the whole interval."""
+    cpu: float = 0.0
+    """The CPU seconds of all its threads and env subprocesses."""
+    starved: float = 0.0
+    """The seconds, within the phases, that it spent waiting for a free core."""
     samples: float = 0.0
+    """The samples that it handled."""
 
     @property
     def seconds(self) -> float:
@@ -36,7 +40,7 @@ class Usage:
         return spent / self.seconds if spent else 0.0
 
     def working(self, *phases: Phase) -> float:
-        """Seconds per sample in these phases, less their part of the queueing for a core."""
+        """Return the seconds per sample in these phases, without the wait for a free core."""
         had_a_core = max(0.05, 1 - self.starved / self.busy)
         return self.share(*phases) * self.seconds * had_a_core / self.samples
 
@@ -64,15 +68,15 @@ class Usage:
 
 
 class Laps(NamedTuple):
-    """The end of a role's run, for a trace."""
+    """The last phases and events that a process's timer recorded, from which a trace is built."""
 
-    ends: list[tuple[Phase, float]]  # of each lap
-    events: list[tuple[Event, float, tuple[float, ...]]]  # each with its time and its numbers
+    ends: list[tuple[Phase, float]]  # the phase of each lap, and the time at which it ended
+    events: list[tuple[Event, float, tuple[float, ...]]]  # each with its time and its ids
     epoch: float  # the wall clock's time when the timer's was zero
 
 
 class PhaseTimer:
-    """A lap timer: `lap` gives the time since the previous lap to a phase, so none goes missing."""
+    """Divides time among phases. Each `lap` charges all time since the previous one to a phase."""
 
     def __init__(self, clock: Clock = time.perf_counter) -> None:
         self.clock = clock
@@ -94,7 +98,7 @@ class PhaseTimer:
         return seconds
 
     def move(self, seconds: float, source: Phase, target: Phase) -> None:
-        """Relabel time already given to `source`."""
+        """Move seconds that were charged to the phase `source` to the phase `target`."""
         self._phases[source] = self._phases.get(source, 0.0) - seconds
         self._phases[target] = self._phases.get(target, 0.0) + seconds
         if (ends := self._ends) and len(ends) > 1 and ends[-1][0] == source and seconds > 0:
@@ -102,12 +106,12 @@ class PhaseTimer:
             ends += (target, min(ends[-1][1] + seconds, last[1])), last
 
     def record(self, most: int) -> None:
-        """From now on, keep the latest so many laps and events."""
+        """Start recording laps and events for a trace, and keep the latest `most` of each."""
         self._ends = deque(maxlen=most)
         self._events: deque[tuple[Event, float, tuple[float, ...]]] = deque(maxlen=most)
 
     def note(self, event: Event, *numbers: float) -> None:
-        """At the end of the latest lap."""
+        """Record an event for the trace, timed at the end of the latest lap."""
         if self._ends is not None:
             self._events.append((event, self._mark, numbers))
 
@@ -120,13 +124,13 @@ class PhaseTimer:
         return dict(self._phases)
 
     def usage(self, samples: float, other_cpu: float = 0.0) -> Usage:
-        """Totals up to the latest lap. Call it on the thread that does the work."""
+        """Return the totals up to the latest lap. Call this on the thread that does the work."""
         cpu = time.process_time() - self._cpu + other_cpu
         return Usage(self.phases(), cpu, starved_seconds() - self._starved, samples)
 
 
 def starved_seconds(stats: Path = _SCHEDULER_STATS) -> float:
-    """A thread's time on a run queue, by default this one's. Zero where the kernel has none."""
+    """Return how long this thread has waited for a core, or zero if the kernel does not say."""
     try:
         return int(stats.read_bytes().split()[1]) / 1e9
     except OSError:

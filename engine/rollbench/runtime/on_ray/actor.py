@@ -1,9 +1,9 @@
-"""A collector as a Ray actor."""
+"""The worker of the actor role, which steps envs and hands their rollouts to the replay."""
 
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -15,64 +15,65 @@ from rollbench.config.job import Job
 from rollbench.core.data.frames import for_pickling
 from rollbench.core.data.messages import HandOff
 from rollbench.core.process.watchdog import Watchdog
-from rollbench.runtime.on_ray.beats import HeartbeatChannel
-from rollbench.runtime.on_ray.orders import Assignment
-from rollbench.runtime.on_ray.process import Role, Variables, this_host
-from rollbench.runtime.on_ray.protocol import ProcessHealth, await_reply, pack
-from rollbench.runtime.resources import private_memory, read_cpu
+from rollbench.runtime.on_ray.beats import CoordinatorChannel
+from rollbench.runtime.on_ray.coordinator.orders import Assignment
+from rollbench.runtime.on_ray.process import RoleWorker, Variables, this_host
+from rollbench.runtime.on_ray.protocol import FinalReport, await_reply, pack
+from rollbench.runtime.resources import read_cpu
 from rollbench.runtime.trials import Trial, run_trial
 
-_CROWDED = 0.2  # of its working time spent queueing for a core
+_CROWDED = 0.2  # an actor is short of CPU if it waits for a core for this share of its work
 _CPU_READING_SECONDS = 0.2
 
 
-class CollectorActor(Role):
+class CollectorActor(RoleWorker):
     def set_up(self, variables: Variables) -> None:
         # Ray leaves GPUs visible to an actor that asked for none.
         super().set_up({**variables, "CUDA_VISIBLE_DEVICES": ""})
 
     def call(
-        self, line: HeartbeatChannel, function: Callable[[Any], object]
+        self, channel: CoordinatorChannel, function: Callable[[Any], object]
     ) -> tuple[object, float]:
-        """What `function` makes of the replay, and the seconds for which we stalled."""
-        with line.beating() as watchdog, watchdog:
-            value = function(line.replay)
+        """Call `function` with the replay's handle. Return its result and the seconds stalled."""
+        with channel.beating() as watchdog, watchdog:
+            value = function(channel.coordinator)
         return value, watchdog.stalled
 
-    def prepare(
-        self, line: HeartbeatChannel, job: Job, actor: int, slot: int | None = None
-    ) -> None:
-        with line.watching(f"actor {actor}") as watchdog, watchdog.building(job.collector.envs):
-            self._collector = job.build_collector(actor, slot)
+    def prepare(self, channel: CoordinatorChannel, job: Job, slot: int) -> None:
+        with channel.watching() as watchdog, watchdog.building(job.collector.envs):
+            self._collector = job.build_collector(channel.member.number or 0, slot)
         self._job = job
 
-    def trial(self, line: HeartbeatChannel, trial: Trial[object]) -> tuple[object, float]:
+    def trial(self, channel: CoordinatorChannel, trial: Trial[object]) -> tuple[object, float]:
         collector = self._collector
         del self._collector
-        with line.watching("the env") as watchdog:
-            finding = run_trial(trial, collector, self._job, watchdog)
-        return finding, watchdog.stalled
+        with channel.watching(blame="the env") as watchdog:
+            result = run_trial(trial, collector, self._job, watchdog)
+        return result, watchdog.stalled
 
-    def run(self, line: HeartbeatChannel) -> tuple[Sequence[int], ProcessHealth]:
-        """Collect until the replay is closed. Returns the hand-offs' sizes."""
+    def run(self, channel: CoordinatorChannel) -> FinalReport:
+        """Collect rollouts until the run ends. The report's result is the size of each one."""
         collector, job, began = self._collector, self._job, time.monotonic()
         del self._collector
 
         def pace() -> float | None:
-            """Until the first hand-off gives a better one."""
+            """Estimate this actor's samples per second, until its first hand-off measures it."""
             return None if collector.sizes else collector.stepped / (time.monotonic() - began)
 
-        with line.watching(f"actor {collector.actor}", pace) as watchdog:
+        with channel.watching(pace) as watchdog:
             try:
                 with job.instrumented(f"actor-{collector.actor}"):
-                    _collect(collector, job, line.replay, watchdog)
-                memory = private_memory()
+                    _collect(collector, job, channel, watchdog)
+                report = FinalReport.of(watchdog, collector.timer, collector.sizes)
             finally:
                 watchdog.close(collector.close, job.collector.envs)
-        return collector.sizes, ProcessHealth(memory, watchdog.stalled, collector.timer.laps())
+        return replace(report, stalled=watchdog.stalled)
 
 
-def _collect(collector: Collector, job: Job, replay: Any, watchdog: Watchdog) -> None:
+def _collect(
+    collector: Collector, job: Job, channel: CoordinatorChannel, watchdog: Watchdog
+) -> None:
+    replay = channel.coordinator
     actor, timer, policy = collector.actor, collector.timer, collector.policy
     spaces = job.collector.policy.spaces
 
@@ -88,7 +89,7 @@ def _collect(collector: Collector, job: Job, replay: Any, watchdog: Watchdog) ->
 
     evaluator, last_order = Evaluator(collector, watchdog), 0
     timer.restart()
-    dismissed = replay.join_until_stopped.remote(actor, this_host()).future()
+    dismissed = channel.join()
     replies, look_ahead = deque([exchange(None)]), job.look_ahead
     cpu_read = -math.inf
     while (permit := await_reply(replies.popleft(), timer)[0]) and not dismissed.done():
@@ -101,7 +102,8 @@ def _collect(collector: Collector, job: Job, replay: Any, watchdog: Watchdog) ->
         if permit.weights and permit.weights.version > policy.version:
             policy.load(permit.weights.open())
         if look_ahead and not replies:
-            # The reply that we need next travels while we collect.
+            # Ask for the next permit now, so that the reply travels while this rollout is
+            # collected.
             replies.append(exchange(None))
         timer.lap("transport")
         with watchdog.stepping(lambda: collector.stepped):

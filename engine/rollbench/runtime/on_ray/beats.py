@@ -1,8 +1,9 @@
-"""A worker's signs of life. They go to the replay, where the driver's `Monitor` collects them."""
+"""Sends a worker's heartbeats to the coordinator, where the driver's `Monitor` collects them."""
 
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -11,45 +12,65 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
+from rollbench.core.data.messages import Member, UsageReport
 from rollbench.core.errors import reporting_crashes
+from rollbench.core.metrics.timers import Usage
 from rollbench.core.process.watchdog import Activity, Watchdog
 from rollbench.runtime.on_ray.output import Output
+from rollbench.runtime.on_ray.process import this_host
 
 _BEATS_PER_TIMEOUT = 4
-_LOOK_SECONDS = 0.5
-_LEAST_SILENCE = 4.0  # a busy machine can hold a beat up for a second or two
-_LOOKS_TO_UNWIND = 4  # that code which was interrupted gets, to end by itself
+_CHECK_SECONDS = 0.5
+_LEAST_SILENCE = 4.0  # a busy machine can delay a heartbeat for a second or two
+_CHECKS_TO_UNWIND = 4  # code that was interrupted gets this many checks to end by itself
 
 
 def silence_allowed(step_timeout: float) -> float:
+    """Return the seconds without a heartbeat after which a worker counts as lost."""
     return max(step_timeout * (1 + 1 / _BEATS_PER_TIMEOUT), _LEAST_SILENCE)
 
 
 @dataclass(frozen=True)
 class Beat:
-    sender: str
-    sent: float  # on the sender's clock, since Ray keeps no order among them
+    """One heartbeat, which also carries what the worker is doing and what it has printed."""
+
+    sender: str  # the worker's token
+    sent: float  # the time on the sender's clock, since Ray may reorder heartbeats
     activity: Activity | None
-    next_within: float  # seconds
-    stalled: float  # in this call so far
-    hang: str | None  # one that could not be interrupted
+    next_within: float  # the longest that the next heartbeat may take, in seconds
+    stalled: float  # the seconds for which the process has been paused during this call
+    hang: str | None  # describes code that hangs and could not be interrupted
     output: str
     pace: float | None  # an actor's samples per second, for an estimate of the sweep's duration
 
 
 @dataclass(frozen=True)
-class HeartbeatChannel:
-    """The first argument of every call that the driver waits for."""
+class CoordinatorChannel:
+    """A worker's connection to the coordinator. The driver passes one with every call to a role."""
 
-    replay: Any
+    coordinator: Any  # the Ray handle of the process that hosts the coordinator and the replay
+    member: Member
     sender: str
     step_timeout: float
 
+    def join(self) -> Future[None]:
+        """Join the run, and return a future that is done when this worker should stop."""
+        joined = self.coordinator.join_until_stopped.remote(self.member, this_host())
+        dismissed: Future[None] = joined.future()
+        return dismissed
+
+    def report_usage(self, usage: Usage) -> None:
+        """Send this worker's timer totals, for windows and metrics. Call it a few times a second.
+
+        The actors, the replay and the learner need not, since their other calls carry their totals.
+        """
+        self.coordinator.note_usage.remote(self.member, UsageReport(this_host(), usage))
+
     @contextmanager
     def beating(self, pace: Callable[[], float | None] = lambda: None) -> Iterator[Watchdog]:
-        """Beats until the block ends. The block is to enter the watchdog."""
-        _output()  # so that it reads from here on
-        beats = _Beats(self, pace)
+        """Send heartbeats until the block ends, and yield a watchdog that the block must enter."""
+        _output()  # starts reading the worker's output from this point on
+        beats = _HeartbeatThread(self, pace)
         beats.start()
         try:
             yield beats.watchdog
@@ -58,58 +79,63 @@ class HeartbeatChannel:
 
     @contextmanager
     def watching(
-        self, role: str, pace: Callable[[], float | None] = lambda: None
+        self, pace: Callable[[], float | None] = lambda: None, blame: str | None = None
     ) -> Iterator[Watchdog]:
-        """The same with the watchdog entered, and any error reported as a crash of `role`."""
-        with reporting_crashes(role), self.beating(pace) as watchdog, watchdog:
+        """Run the block with heartbeats and a watchdog, and report any error as a crash.
+
+        The crash is put down to this worker, unless `blame` names something else.
+        """
+        title = blame or self.member.title
+        with reporting_crashes(title), self.beating(pace) as watchdog, watchdog:
             yield watchdog
 
 
-class _Beats(threading.Thread):
-    def __init__(self, line: HeartbeatChannel, pace: Callable[[], float | None]) -> None:
+class _HeartbeatThread(threading.Thread):
+    def __init__(self, channel: CoordinatorChannel, pace: Callable[[], float | None]) -> None:
         super().__init__(daemon=True)
-        self.watchdog = Watchdog(line.step_timeout, announce=self._send)
-        self._line, self._pace = line, pace
+        self.watchdog = Watchdog(channel.step_timeout, announce=self._send)
+        self._channel, self._pace = channel, pace
         self._finished = threading.Event()
-        self._hung_looks = 0
-        self._told_stalled = 0.0
+        self._checks_while_hung = 0
+        self._reported_stalled = 0.0
 
     def run(self) -> None:
-        """The first beats come sooner, to bring the pace."""
-        period = self._line.step_timeout / _BEATS_PER_TIMEOUT
-        sent, pause = time.monotonic(), _LOOK_SECONDS
-        while not self._finished.wait(_LOOK_SECONDS):
-            self._hung_looks += bool(self.watchdog.hang)
-            output, next_look = _output().take(), time.monotonic() + _LOOK_SECONDS
-            if output or self._news() or next_look - sent > pause:
+        """Send heartbeats at growing intervals, so that the driver learns an actor's pace early."""
+        period = self._channel.step_timeout / _BEATS_PER_TIMEOUT
+        sent, pause = time.monotonic(), _CHECK_SECONDS
+        while not self._finished.wait(_CHECK_SECONDS):
+            self._checks_while_hung += bool(self.watchdog.hang)
+            output, next_check = _output().take(), time.monotonic() + _CHECK_SECONDS
+            if output or self._has_news() or next_check - sent > pause:
                 self._send(output)
                 sent, pause = time.monotonic(), min(2 * pause, period)
 
     def finish(self) -> None:
         self._finished.set()
         self.join()
-        if (output := _output().take()) or self._news():
-            with suppress(RayError):  # so that it is there before our result is
+        if (output := _output().take()) or self._has_news():
+            # Waiting makes the last heartbeat reach the driver before the call's result does.
+            with suppress(RayError):
                 ray.get(self._send(output), timeout=_LEAST_SILENCE / 2)
 
-    def _news(self) -> bool:
-        return self._hung_looks > 0 or self.watchdog.stalled > self._told_stalled
+    def _has_news(self) -> bool:
+        return self._checks_while_hung > 0 or self.watchdog.stalled > self._reported_stalled
 
     def _send(self, output: str = "") -> Any:
-        watchdog, line, span = self.watchdog, self._line, self.watchdog.span
+        watchdog, channel, span = self.watchdog, self._channel, self.watchdog.span
         long = span.seconds if span and span.long else 0.0
         beat = Beat(
-            line.sender,
+            channel.sender,
             time.monotonic(),
             watchdog.hung_in or (span.activity if span else None),
-            silence_allowed(max(line.step_timeout, long)),
+            silence_allowed(max(channel.step_timeout, long)),
             watchdog.stalled,
-            watchdog.hang if self._hung_looks > _LOOKS_TO_UNWIND else None,
+            watchdog.hang if self._checks_while_hung > _CHECKS_TO_UNWIND else None,
             output,
             self._pace(),
         )
-        self._told_stalled = beat.stalled
-        return line.replay.beat.remote(beat)
+        self._reported_stalled = beat.stalled
+        return channel.coordinator.beat.remote(beat)
 
 
 @cache

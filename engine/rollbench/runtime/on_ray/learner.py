@@ -1,4 +1,4 @@
-"""The learner, and the single-process baseline, as Ray actors."""
+"""The workers that train: the learner of a run, and the single-process baseline."""
 
 import importlib
 from collections import deque
@@ -11,27 +11,26 @@ import ray
 from rollbench.config.job import Job
 from rollbench.core.data.batches import UpdateOutcome
 from rollbench.core.data.evaluation import Order, Score
-from rollbench.core.data.messages import Draw, Snapshot
+from rollbench.core.data.messages import Draw, Member, Snapshot
 from rollbench.core.data.weights import Weights
 from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.timers import Laps, PhaseTimer
 from rollbench.runtime.learning import Figures, LearnerSession, Task, learn
-from rollbench.runtime.on_ray.beats import HeartbeatChannel
-from rollbench.runtime.on_ray.process import Role, Variables, this_host
-from rollbench.runtime.on_ray.protocol import ProcessHealth, WeightsRef, await_reply, pack, unpack
-from rollbench.runtime.on_ray.relays import Feedback
+from rollbench.runtime.on_ray.beats import CoordinatorChannel
+from rollbench.runtime.on_ray.coordinator.relays import Feedback
+from rollbench.runtime.on_ray.process import RoleWorker, Variables, this_host
+from rollbench.runtime.on_ray.protocol import FinalReport, WeightsRef, await_reply, pack, unpack
 from rollbench.runtime.progress import LearnerState
-from rollbench.runtime.resources import private_memory
 from rollbench.runtime.serial import SerialRuntime
 
 _WAITED_SECONDS = 1e-3  # fetching a reply that is already here takes less
 
 
 class _Closed(Exception):
-    """The replay was closed while the learner waited for a batch."""
+    """The run was closed while the learner waited for a batch."""
 
 
-class _WithTorch(Role):
+class _WithTorch(RoleWorker):
     def set_up(self, variables: Variables) -> None:
         super().set_up(variables)
         importlib.import_module("rollbench.learner.compute.build")
@@ -39,35 +38,40 @@ class _WithTorch(Role):
 
 class BaselineActor(_WithTorch):
     def run(
-        self, line: HeartbeatChannel, job: Job, task: Task[Figures]
-    ) -> tuple[Figures, dict[str, Laps]]:
+        self, channel: CoordinatorChannel, job: Job, task: Task[Figures]
+    ) -> tuple[Figures, dict[Member, Laps]]:
         serial = SerialRuntime()
-        with line.beating() as watchdog:
+        with channel.beating() as watchdog:
             return serial.run(job, task, lambda progress: None, watchdog), serial.laps
 
 
 class LearnerActor(_WithTorch):
-    def prepare(self, line: HeartbeatChannel, job: Job) -> None:
-        with line.watching("the learner") as watchdog, watchdog.loading():
-            self._learner = job.build_learner()
+    def prepare(self, channel: CoordinatorChannel, job: Job, slot: int) -> None:
+        with channel.watching() as watchdog, watchdog.loading():
+            self._learner, self._job = job.build_learner(), job
 
-    def run(
-        self, line: HeartbeatChannel, job: Job, task: Task[Figures]
-    ) -> tuple[Figures | None, Ledger, ProcessHealth]:
-        """The figures are None if the driver closed the run, as it does at Ctrl-C."""
+    def run(self, channel: CoordinatorChannel, task: Task[Figures]) -> FinalReport:
+        """Train until the task is done. The report's result is the task's figures.
+
+        The result is None if the driver closed the run first, as it does at Ctrl-C.
+        """
         figures, ledger = None, Ledger()
-        learner = self._learner
-        del self._learner
-        with line.watching("the learner") as watchdog, job.instrumented("learner"):
+        learner, job = self._learner, self._job
+        del self._learner, self._job
+        with channel.watching() as watchdog, job.instrumented("learner"):
             timer = job.traced(PhaseTimer())
-            source = _PrefetchingSource(line.replay, job.actors, learner.weights(), timer)
+            source = _PrefetchingSource(channel.coordinator, job.actors, learner.weights(), timer)
             with suppress(_Closed):
                 figures, ledger = learn(LearnerSession(job, learner, source, timer, watchdog), task)
-        return figures, ledger, ProcessHealth(private_memory(), watchdog.stalled, timer.laps())
+        return FinalReport.of(watchdog, timer, figures, ledger)
 
 
 class _PrefetchingSource:
-    """Keeps a request open for the batch after the one in training. One call serves an update."""
+    """Fetches the learner's batches from the replay, always one ahead of the batch in training.
+
+    Each request also carries the previous update's weights and priorities, so an update costs one
+    Ray call.
+    """
 
     parallel = True
 

@@ -1,4 +1,4 @@
-"""Measures the network between the actors' hosts and the replay's, with calls like a run's."""
+"""Measures the latency and bandwidth between the actors' hosts and the replay, with Ray calls."""
 
 import time
 from collections.abc import Callable
@@ -9,8 +9,9 @@ import ray
 
 from rollbench.core.metrics.survey import Link
 from rollbench.runtime.on_ray.monitor import Monitor
-from rollbench.runtime.on_ray.placement import RoleActor
+from rollbench.runtime.on_ray.placement import WorkerHandle
 from rollbench.runtime.on_ray.protocol import MESSAGE_BYTES
+from rollbench.runtime.roles import ACTORS
 from rollbench.runtime.stalls import refuse_stalls
 
 _ROUND_TRIPS = 9
@@ -19,15 +20,18 @@ _PAYLOAD = MESSAGE_BYTES // 4
 _IN_FLIGHT = 4
 
 
-def measure_link(monitor: Monitor, actors: list[RoleActor], replay: RoleActor) -> Link | None:
-    """The slowest round trip, and what all remote actors can send together. None if none is."""
+def measure_link(monitor: Monitor, actors: list[WorkerHandle], replay: WorkerHandle) -> Link | None:
+    """Measure the slowest round trip to the replay, and the bytes per second that it can receive.
+
+    Only actors on other hosts take part. Returns None if all of them are on the replay's host.
+    """
     home, *nodes = (worker.started.result().node for worker in (replay, *actors))
     remote = [number for number, node in enumerate(nodes) if node != home]
     if not remote:
         return None
 
     def measured(measure: Callable[[Any], float], numbers: list[int]) -> list[float]:
-        calls = [monitor.call(f"actor {n}", actors[n], "call", measure) for n in numbers]
+        calls = [monitor.call(ACTORS.member(n), actors[n], "call", measure) for n in numbers]
         values, stalls = zip(*monitor.results(calls), strict=True)
         refuse_stalls({"an actor": max(stalls)}, _SENDING_SECONDS)
         return list(values)
@@ -47,7 +51,7 @@ def _round_trip(replay: Any) -> float:
 
 
 def _send(replay: Any) -> float:
-    """Bytes per second."""
+    """Send payloads to the replay for a second, and return the bytes sent per second."""
     payload, began = bytes(_PAYLOAD), time.perf_counter()
     pending = [replay.discard.remote(payload) for _ in range(_IN_FLIGHT)]
     calls = len(pending)

@@ -1,4 +1,4 @@
-"""What a worker prints: a little of it is passed on, and Ray's log of it is kept small."""
+"""Forwards a limited amount of what a worker prints, and keeps Ray's log files from growing."""
 
 import os
 import stat
@@ -14,9 +14,10 @@ SHOWN_EVERY = 600  # seconds
 
 
 class Output:
-    """Reads the files to which Ray appends these descriptors, so it sees C code and children too.
+    """Reads a worker's stdout and stderr back from Ray's log files.
 
-    A pipe would stop code that prints much while it keeps the GIL.
+    That includes the output of C code and of child processes. A pipe would do so too, but it would
+    block code that prints a lot while it holds the GIL.
     """
 
     def __init__(self, *descriptors: int, clock: Clock = time.monotonic) -> None:
@@ -26,7 +27,7 @@ class Output:
         self._allowed, self._since = SHOWN_BYTES, clock()
 
     def take(self) -> str:
-        """What is new, up to `SHOWN_BYTES` in each `SHOWN_EVERY`. Empties a log that is full."""
+        """Return the new output, up to a limit for each period, and empty any log that is full."""
         if self._clock() - self._since > SHOWN_EVERY:
             self._allowed, self._since = SHOWN_BYTES, self._clock()
         text = b""

@@ -1,10 +1,11 @@
-"""Starts worker processes where they belong, ends them, and knows when a cluster has no room."""
+"""Starts worker processes on the right nodes, ends them, and notices when a cluster is full."""
 
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Any
 
 import ray
@@ -16,19 +17,22 @@ from ray.util.scheduling_strategies import (
 
 from rollbench.core.errors import NoRoom
 from rollbench.runtime.interface import RayFailed
-from rollbench.runtime.on_ray.process import Role, Variables
+from rollbench.runtime.on_ray.process import RoleWorker, Variables
 from rollbench.runtime.on_ray.remains import Identity, end_workers
 from rollbench.runtime.on_ray.waiting import Waiter
+from rollbench.runtime.roles import Role
 from rollbench.runtime.stalls import RoleLost
 
 START_SECONDS = 180.0
-"""How long a process that has a place may take to start."""
+"""The seconds that a worker may take to start, once Ray has found a node for it."""
 
 _RELEASE_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
-class RoleActor:
+class WorkerHandle:
+    """The driver's reference to one worker process."""
+
     handle: Any
     token: str
     started: Future[Identity]  # done once the process is up
@@ -40,11 +44,12 @@ class RoleActor:
 
 
 class Placement:
-    """Our own Ray reserves no CPUs, so a sweep may run more actors than cores, and is labelled.
+    """Decides which Ray resources each worker reserves, and so which node it runs on.
 
-    A cluster is shared and may grow, so there each actor reserves one CPU. The learner, the replay
-    and the baseline share a placement group of one CPU, and one GPU if they use it. That keeps them
-    on one node, which an autoscaler can start if there is none yet.
+    On the Ray that rollbench starts itself, workers reserve no CPUs, so a sweep may run more actors
+    than there are cores. A cluster is shared and may grow, so there each actor reserves one CPU.
+    The roles beside the learner share a placement group of one CPU, and one GPU if they use it.
+    That keeps them on one node, which an autoscaler can start if there is none yet.
     """
 
     def __init__(
@@ -59,17 +64,20 @@ class Placement:
             device == "cuda" or (device == "auto" and bool(waiter.ask(_nodes_with, 1)))
         )
         self._group = waiter.ask(_learners_group, self._gpus) if self._cpus else None
-        self._live: list[RoleActor] = []
-        self._ended: dict[Identity, float] = {}  # on a cluster, and when
+        self._live: list[WorkerHandle] = []
+        self._ended: dict[Identity, float] = {}  # a cluster's ended workers, and when they ended
 
-    def actor(self, role: type[Role]) -> RoleActor:
-        return self._spawn(role, num_cpus=self._cpus, scheduling_strategy="SPREAD")
-
-    def beside_learner(self, role: type[Role], gpu: bool = False, **options: Any) -> RoleActor:
+    def start(self, role: Role, processes: int) -> WorkerHandle:
+        """Start one worker of a role, for runs of up to so many processes, without waiting."""
+        worker: type[RoleWorker] = resolve_name(role.worker)
+        options = worker.ray_options(processes)
+        if role.placement == "spread":
+            return self._spawn(worker, num_cpus=self._cpus, scheduling_strategy="SPREAD", **options)
         if self._group:
             options["scheduling_strategy"] = PlacementGroupSchedulingStrategy(self._group)
         # The learner and the baseline never run at once, so they share a GPU.
-        return self._spawn(role, num_cpus=0, num_gpus=self._gpus / 2 if gpu else 0, **options)
+        gpus = self._gpus / 2 if role.uses_gpu else 0
+        return self._spawn(worker, num_cpus=0, num_gpus=gpus, **options)
 
     def check_room(self, actors: int) -> None:
         if self._cpus and (total := self.waiter.ask(_cpus)) - self._taken < actors + 1:
@@ -80,7 +88,7 @@ class Placement:
             )
 
     def wait_for_learners_node(self, actors: int) -> None:
-        """Comes before starting actors, one of which might take that node's last CPU."""
+        """Wait until the learner has a node. An actor started sooner might take its last CPU."""
         waiter, began = self.waiter, self.waiter.now
         while self._group and not waiter.ask(self._group.wait, 1):
             waited = waiter.now - began
@@ -94,8 +102,8 @@ class Placement:
             if waited > self.patience + START_SECONDS:
                 raise NoRoom(f"other jobs have held the learner's CPU or GPU for {waited:.0f} s")
 
-    def wait(self, workers: list[RoleActor], actors: int = 0) -> None:
-        """Until they are all up, so that no start-up competes with a window."""
+    def wait(self, workers: list[WorkerHandle], actors: int = 0) -> None:
+        """Wait until these workers are all up, so that no start-up takes CPU from a measurement."""
         began = self.waiter.now
         while pending := [each.started for each in workers if not each.started.done()]:
             if self.waiter.wait(pending, 0.5):
@@ -113,8 +121,8 @@ class Placement:
             if error := worker.started.exception():
                 raise RoleLost(f"a process died as it started: {error}")
 
-    def end(self, workers: Sequence[RoleActor]) -> None:
-        """Kill them and all that they started. No later process of a host starts before that."""
+    def end(self, workers: Sequence[WorkerHandle]) -> None:
+        """Kill these workers and their child processes, before any new one starts on their host."""
         self._live = [worker for worker in self._live if worker not in workers]
         known = [identity for worker in workers if (identity := worker.identity)]
         if self._group is None:
@@ -127,7 +135,7 @@ class Placement:
             self.waiter.ask(ray.kill, worker.handle)
 
     def release(self) -> None:
-        """Give a cluster back all that we hold. The caller's script may go on using it."""
+        """Free all of our workers and reservations on a cluster, which others may go on using."""
         if self._group is None:
             return
         waiter = self.waiter
@@ -140,28 +148,28 @@ class Placement:
             while waiter.ask(_cpus_in_use) > self._taken and waiter.now < deadline:
                 waiter.wait([], 0.05)
 
-    def _spawn(self, role: type[Role], **options: Any) -> RoleActor:
+    def _spawn(self, worker: type[RoleWorker], **options: Any) -> WorkerHandle:
         since = self.waiter.now - START_SECONDS
         self._ended = {identity: when for identity, when in self._ended.items() if when > since}
 
-        def spawn() -> RoleActor:
-            remote: Any = ray.remote(role)
+        def spawn() -> WorkerHandle:
+            remote: Any = ray.remote(worker)
             handle, token = remote.options(**options).remote(), uuid.uuid4().hex
             started = handle.start.remote(self._variables, token, list(self._ended))
-            return RoleActor(handle, token, started.future())
+            return WorkerHandle(handle, token, started.future())
 
         self._live.append(self.waiter.ask(spawn))
         return self._live[-1]
 
 
 def _end_on(node: str, workers: list[Identity]) -> None:
-    """Without waiting, since the node itself may be what stalled."""
+    """Ask a node to kill these workers. Do not wait, since the node itself may have stalled."""
     there = NodeAffinitySchedulingStrategy(node, soft=False)
     ray.remote(end_workers).options(num_cpus=0, scheduling_strategy=there).remote(workers)
 
 
 def _learners_group(gpus: int) -> PlacementGroup:
-    """On the driver's node if that has what the learner needs, and otherwise on any."""
+    """Reserve the learner's CPU and GPU: on the driver's node if it has them, or else on any."""
     here = ray.get_runtime_context().get_node_id()
     labels = {"ray.io/node-id": here} if here in _nodes_with(gpus) else {}
     group: PlacementGroup = ray.util.placement_group(
@@ -171,7 +179,7 @@ def _learners_group(gpus: int) -> PlacementGroup:
 
 
 def _nodes_with(gpus: int) -> list[str]:
-    """The ids of the live nodes that have a CPU and this many GPUs."""
+    """List the ids of the live nodes that have a CPU and this many GPUs."""
     nodes = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
     return [
         node for node, has in nodes.items() if has.get("CPU", 0) >= 1 and has.get("GPU", 0) >= gpus

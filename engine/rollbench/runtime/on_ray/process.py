@@ -1,9 +1,10 @@
-"""What every worker process does first."""
+"""The base class of every role's Ray actor, and the set-up of a new worker process."""
 
 import gc
 import os
 from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import Any
 
 import psutil
 import ray
@@ -20,14 +21,28 @@ ONE_THREAD = dict.fromkeys(
 )
 
 
-class Role:
-    """What the Ray actors of a run have in common."""
+class RoleWorker:
+    """The Ray actor that runs one process of a role. It serves one run after another.
+
+    For each run, the supervisor calls `prepare(channel, job, slot)` and then `run(channel)`, which
+    works until the future from `channel.join()` is done, and returns a `FinalReport`. Both do their
+    work inside `channel.watching()`, which sends the heartbeats.
+    """
+
+    @classmethod
+    def ray_options(cls, processes: int) -> dict[str, Any]:
+        """Return any further Ray options that this worker needs in a run of so many processes."""
+        return {}
 
     def start(self, variables: Variables, token: str, ended: Sequence[Identity]) -> Identity:
-        """The `ended` workers go first, since their envs may hold the ports that ours will need."""
+        """Set this process up, and return its identity.
+
+        It first kills what is left of the `ended` workers on this node, because their envs may
+        still hold ports that the new envs will need.
+        """
         node = ray.get_runtime_context().get_node_id()
         end_workers([worker for worker in ended if worker.node == node])
-        gc.disable()  # collecting while torch is imported would add a third to the time
+        gc.disable()  # garbage collection would make importing torch a third slower
         self.set_up({**variables, WORKER: token})
         gc.freeze()
         gc.enable()
@@ -41,9 +56,10 @@ class Role:
 
 
 def set_up(variables: Variables) -> None:
-    """One thread, whatever the cluster exports. The learner then asks for its own count.
+    """Set the environment variables of a worker, and limit it to one compute thread.
 
-    A JAX env steps on the CPU, in the baseline as in the actors.
+    The limit overrides what a cluster exports, and the learner raises it later. JAX is kept on the
+    CPU, so that a JAX env does the same work in the baseline as in the actors.
     """
     set_variables({**ONE_THREAD, "JAX_PLATFORMS": "cpu", **variables})
     threadpool_limits(1)

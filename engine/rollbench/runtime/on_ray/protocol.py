@@ -1,18 +1,21 @@
-"""How messages to and from the replay travel, and how the wait for a reply is accounted for."""
+"""Defines the messages between workers, serialises them, and times the wait for a reply."""
 
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import ray
 
 from rollbench.core.data.weights import Weights
+from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.timers import Laps, PhaseTimer
+from rollbench.core.process.watchdog import Watchdog
+from rollbench.runtime.resources import private_memory
 
 MESSAGE_BYTES = 2**20
 """Up to about this size, copying a value into a call costs less than the object store does."""
 
-_SMALL_BYTES = 100 * 1024  # cheaper to copy to each actor than to share, however many there are
+_SMALL_BYTES = 100 * 1024  # smaller weights are copied to each actor, however many there are
 
 Value = TypeVar("Value")
 
@@ -22,9 +25,10 @@ class _Large(Exception):
 
 
 def pack(value: object) -> object:
-    """Ray passes bytes on untouched, and takes a third longer over a call that holds anything else.
+    """Pickle a message before Ray sees it, since Ray sends plain bytes a third faster.
 
-    Large arrays are left to Ray, which need not copy them. `value` must hold no `ObjectRef`.
+    A message with a large array is returned as it is, because Ray can share that without a copy.
+    `value` must hold no `ObjectRef`.
     """
 
     def in_band(buffer: pickle.PickleBuffer) -> bool:
@@ -44,7 +48,7 @@ def unpack(packed: object) -> Any:
 
 @dataclass(frozen=True)
 class WeightsRef:
-    """One version of the weights: small ones inline, large ones once in the object store."""
+    """One version of the weights, held inline if they are small, or else in Ray's object store."""
 
     version: int
     content: Any
@@ -65,19 +69,27 @@ class WeightsRef:
 
 @dataclass(frozen=True)
 class RolloutPermit:
-    """Room for one rollout, with weights if there are newer ones than the actor had."""
+    """Permission for an actor to collect one rollout, with newer weights if there are any."""
 
     weights: WeightsRef | None
     wanted: int | None  # see `Table.wanted`
 
 
 @dataclass(frozen=True)
-class ProcessHealth:
-    """Of a role's process, at the end of a run."""
+class FinalReport:
+    """What each process of a run returns to the driver when the run ends."""
 
-    memory: int  # private bytes
-    stalled: float  # seconds
-    laps: Laps | None
+    memory: int  # the bytes of private memory that it holds
+    stalled: float  # the seconds for which it was paused
+    laps: Laps | None  # None unless the job is traced
+    result: Any = None  # anything further that its role produces
+    ledger: Ledger = field(default_factory=Ledger)  # the terms that it counts
+
+    @classmethod
+    def of(
+        cls, watchdog: Watchdog, timer: PhaseTimer, result: Any = None, ledger: Ledger | None = None
+    ) -> "FinalReport":
+        return cls(private_memory(), watchdog.stalled, timer.laps(), result, ledger or Ledger())
 
 
 @dataclass(frozen=True)
@@ -87,7 +99,10 @@ class Reply(Generic[Value]):
 
 
 def await_reply(pending: Any, timer: PhaseTimer) -> tuple[Any, float]:
-    """The value, and the seconds blocked. Any wait beyond what was held is transport."""
+    """Wait for a reply, and return its value and the seconds that the caller was blocked.
+
+    The time for which the request was held back counts as blocked, and the rest as transport.
+    """
     timer.lap("transport")
     reply: Reply[Any] = unpack(ray.get(pending))
     blocked = min(timer.lap("transport"), reply.held)

@@ -1,153 +1,122 @@
-"""Drives the roles' Ray actors, which serve run after run. No sample passes through here."""
+"""Runs jobs on Ray, from the driver's process. No sample passes through the driver."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from rollbench.config.job import Job, without_table
-from rollbench.core.errors import BadInput, RunFailed
+from rollbench.core.data.messages import Member
+from rollbench.core.errors import RunFailed
+from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.survey import Link
 from rollbench.core.metrics.timers import Laps
-from rollbench.runtime.interface import Watcher, account, by_role
+from rollbench.runtime.interface import Watcher, account
 from rollbench.runtime.learning import Figures, Task
-from rollbench.runtime.on_ray.actor import CollectorActor
-from rollbench.runtime.on_ray.beats import silence_allowed
-from rollbench.runtime.on_ray.learner import BaselineActor, LearnerActor
 from rollbench.runtime.on_ray.link import measure_link
 from rollbench.runtime.on_ray.monitor import Monitor
-from rollbench.runtime.on_ray.placement import Placement, RoleActor
-from rollbench.runtime.on_ray.replay import ReplayActor, replay_options
-from rollbench.runtime.on_ray.supervision import Supervisor, prepare_actors
-from rollbench.runtime.stalls import RoleLost, Stalled, refuse_stalls
-from rollbench.runtime.trials import Finding, Trial
+from rollbench.runtime.on_ray.placement import Placement
+from rollbench.runtime.on_ray.pools import Pools
+from rollbench.runtime.on_ray.protocol import FinalReport
+from rollbench.runtime.on_ray.supervision import Supervisor, prepare_role
+from rollbench.runtime.roles import ACTORS, LEARNER, REPLAY, ROLES, Role, in_role_order
+from rollbench.runtime.stalls import RoleLost, refuse_stalls
+from rollbench.runtime.trials import Trial, TrialResult
 
 _LINK_TIMEOUT = 60.0
 
+# The baseline is a whole serial run in one worker, so it is never part of a run with other roles.
+_BASELINE = Role(
+    "baseline", "baseline", "rollbench.runtime.on_ray.learner:BaselineActor", uses_gpu=True
+)
+
 
 class RayRuntime:
-    """Actors beyond a job's count sit idle, with their envs closed."""
+    """Runs one job after another on the same worker processes, with new envs for each."""
 
     def __init__(self, placement: Placement) -> None:
-        self.laps: dict[str, Laps] = {}
-        self._placement = placement
+        self.laps: dict[Member, Laps] = {}
+        self.pools = Pools(placement)
         self._waiter = placement.waiter
-        # Each of the first three holds one process, or none until it is next needed.
-        self._learner: list[RoleActor] = []
-        self._replay: list[RoleActor] = []
-        self._baseline: list[RoleActor] = []
-        self._pool: list[RoleActor] = []
-        self._most_actors = 0  # that the replay has threads for
 
     def start(self, actors: int, baseline: bool = False) -> None:
-        """Have at least this many actors up, the learner and the replay, and maybe the baseline."""
-        placement = self._placement
-        with self._replacing(self._learner, self._replay, self._baseline, self._pool):
-            placement.wait_for_learners_node(actors)
-            if baseline and not self._baseline:
-                self._baseline.append(placement.beside_learner(BaselineActor, gpu=True))
-            if not self._learner:
-                self._learner.append(placement.beside_learner(LearnerActor, gpu=True))
-            if actors > self._most_actors:
-                self._most_actors = actors
-                self._end(self._replay)
-            if not self._replay:
-                options = replay_options(self._most_actors)
-                self._replay.append(placement.beside_learner(ReplayActor, **options))
-            self._pool += [placement.actor(CollectorActor) for _ in range(len(self._pool), actors)]
-            placement.wait(self._learner + self._replay + self._baseline + self._pool, actors)
+        """Start the workers that every sweep needs, so that no run has to wait for them."""
+        self.pools.fill({_BASELINE: int(baseline), LEARNER: 1, REPLAY: 1, ACTORS: actors})
 
     def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
         if job.sizing.backend == "serial":
             return self._run_serial(job, task)
-        monitor = self._monitor(job.actors, job.step_timeout)
-        whole, job = job, without_table(job)
-        supervisor = Supervisor(job, self._placement, self._pool, monitor)
-        learner = partial(monitor.call, "the learner", self._learner[0])
+        monitor = self._monitor({role: role.count(job) for role in ROLES}, job.step_timeout)
+        # The replay shares the coordinator's process, which the monitor calls and watches itself.
+        supervised = [role for role in ROLES if role is not REPLAY]
+        supervisor = Supervisor(without_table(job), supervised, self.pools, monitor)
         try:
-            with self._replacing(self._learner, self._replay, self._pool):
+            with self.pools.ending_on_failure(*ROLES):
                 # Everything is built and warm before the first step, so no backlog piles up.
-                preparing = learner("prepare", job)
                 supervisor.prepare()
-                monitor.replay("prepare", whole, building=True)
-                monitor.settle([preparing])
+                monitor.coordinator("prepare", job, building=True)
                 supervisor.wait_until_prepared()
-                monitor.replay("begin", job.step_timeout)
-                before = self._waiter.ray_stalled
-                learning = learner("run", job, task)
+                monitor.coordinator("begin", job.step_timeout)
+                ray_stalled_before = self._waiter.ray_stalled
                 try:
-                    learned = supervisor.run(learning, watch)
+                    supervisor.run({LEARNER: (task,)}, watch)
                 except KeyboardInterrupt:
                     if job.trace:
                         with suppress(RunFailed):  # the signal may have reached Ray too
-                            self.laps = supervisor.stop_for_laps(learning)
+                            supervisor.stop()
+                            self._finish(supervisor, monitor)
                     raise
-                ledger, replay = monitor.replay("finish", supervisor.sizes)
+                reports = self._finish(supervisor, monitor)
         except RoleLost as error:
             raise RoleLost(str(error), supervisor.faults) from None
-        figures: Figures = learned[0]
-        _, learner_ledger, condition = learned
-        self.laps = by_role(supervisor.laps, replay.laps, condition.laps) or self.laps
-        memory = {"actor": supervisor.memory, "replay": replay.memory, "learner": condition.memory}
-        stalls = {"the learner": condition.stalled, "the replay": replay.stalled}
-        stalls |= supervisor.stalls
-        if ray_stalled := self._waiter.ray_stalled - before:
+        memory: dict[str, int] = {}
+        for member, report in reports.items():
+            memory[member.noun] = max(memory.get(member.noun, 0), report.memory)
+        stalled = supervisor.stalls | {member: each.stalled for member, each in reports.items()}
+        stalls = {member.title: seconds for member, seconds in stalled.items()}
+        if ray_stalled := self._waiter.ray_stalled - ray_stalled_before:
             stalls["Ray"] = ray_stalled
-        return account(figures, ledger + learner_ledger, memory, stalls, supervisor.faults)
+        ledger = sum((report.ledger for report in reports.values()), Ledger())
+        figures: Figures = reports[LEARNER.member()].result
+        return account(figures, ledger, memory, stalls, supervisor.faults)
+
+    def trial(self, job: Job, make: Callable[[], Trial[TrialResult]]) -> list[TrialResult]:
+        monitor = self._monitor({ACTORS: job.actors}, job.step_timeout)
+        with self.pools.ending_on_failure(ACTORS):
+            monitor.settle(prepared := prepare_role(monitor, job, ACTORS, self.pools))
+            trial, began = make(), self._waiter.now
+            calls = [monitor.call(each.member, each.worker, "trial", trial) for each in prepared]
+            results, stalls = zip(*monitor.results(calls), strict=True)
+        titles = (call.member.title for call in calls)
+        refuse_stalls(dict(zip(titles, stalls, strict=True)), self._waiter.now - began)
+        return list(results)
+
+    def link(self, actors: int) -> Link | None:
+        monitor = self._monitor({ACTORS: actors}, _LINK_TIMEOUT)
+        with self.pools.ending_on_failure(ACTORS):
+            return measure_link(monitor, self.pools[ACTORS][:actors], self.pools[REPLAY][0])
 
     def _run_serial(self, job: Job, task: Task[Figures]) -> Figures:
-        """In the baseline's process, which reports no progress."""
-        monitor = self._monitor(0, job.step_timeout, baseline=True)
-        with self._replacing(self._baseline):
-            call = monitor.call("the baseline", self._baseline[0], "run", job, task)
-            done: tuple[Figures, dict[str, Laps]] = monitor.results([call])[0]
+        """Run a serial job in the baseline's worker process, which reports no progress."""
+        monitor = self._monitor({_BASELINE: 1}, job.step_timeout)
+        with self.pools.ending_on_failure(_BASELINE):
+            call = monitor.call(_BASELINE.member(), self.pools[_BASELINE][0], "run", job, task)
+            done: tuple[Figures, dict[Member, Laps]] = monitor.results([call])[0]
         self.laps = done[1] or self.laps
         return done[0]
 
-    def trial(self, job: Job, make: Callable[[], Trial[Finding]]) -> list[Finding]:
-        monitor = self._monitor(job.actors, job.step_timeout)
-        with self._replacing(self._pool):
-            monitor.settle(prepared := prepare_actors(monitor, job, self._pool))
-            trial, began = make(), self._waiter.now
-            calls = [monitor.call(each.role, each.worker, "trial", trial) for each in prepared]
-            findings, stalls = zip(*monitor.results(calls), strict=True)
-        roles = (call.role for call in calls)
-        refuse_stalls(dict(zip(roles, stalls, strict=True)), self._waiter.now - began)
-        return list(findings)
+    def _finish(self, supervisor: Supervisor, monitor: Monitor) -> dict[Member, FinalReport]:
+        """Return every process's final report, the replay's included, and keep their laps."""
+        sizes = {
+            member.number: report.result
+            for member, report in supervisor.reports.items()
+            if member.role == ACTORS.name
+        }
+        reports = supervisor.reports | {REPLAY.member(): monitor.coordinator("finish", sizes)}
+        laps = in_role_order({member: report.laps for member, report in reports.items()})
+        self.laps = laps or self.laps
+        return reports
 
-    def link(self, actors: int) -> Link | None:
-        monitor = self._monitor(actors, _LINK_TIMEOUT)
-        with self._replacing(self._pool):
-            return measure_link(monitor, self._pool[:actors], self._replay[0])
-
-    def _monitor(self, actors: int, step_timeout: float, baseline: bool = False) -> Monitor:
-        """Over processes that all answer. Any that died or stalled while idle are replaced."""
-        groups, waiter = (self._learner, self._replay, self._baseline, self._pool), self._waiter
-        workers = [worker for group in groups for worker in group]
-        pings = waiter.ask(lambda: [worker.handle.host.remote().future() for worker in workers])
-        deadline = waiter.now + silence_allowed(step_timeout)
-        while waiting := [ping for ping in pings if not ping.done()]:
-            if not waiter.wait(waiting, deadline - waiter.now):
-                break
-        lost = [w for w, p in zip(workers, pings, strict=True) if not p.done() or p.exception()]
-        self._placement.end(lost)
-        for group in groups:
-            group[:] = [worker for worker in group if worker not in lost]
-        self.start(actors, baseline)
-        return Monitor(waiter, self._replay[0], step_timeout)
-
-    def _end(self, *groups: list[RoleActor]) -> None:
-        workers = [worker for group in groups for worker in group]
-        for group in groups:
-            group.clear()
-        self._placement.end(workers)
-
-    @contextmanager
-    def _replacing(self, *groups: list[RoleActor]) -> Iterator[None]:
-        """After a failure nothing can be trusted to have stopped, so the next run starts afresh."""
-        try:
-            yield
-        except Stalled:  # it ran to its end
-            raise
-        except (BadInput, RunFailed):
-            self._end(*groups)  # raises `RayFailed` if that was the cause
-            raise
+    def _monitor(self, counts: Mapping[Role, int], step_timeout: float) -> Monitor:
+        """Make sure that these workers and the coordinator are up, and return a new monitor."""
+        self.pools.drop_unresponsive(step_timeout)
+        self.pools.fill({LEARNER: 1, REPLAY: 1, **counts})
+        return Monitor(self._waiter, self.pools[REPLAY][0], step_timeout)

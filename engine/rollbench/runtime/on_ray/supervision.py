@@ -1,165 +1,175 @@
-"""Watches one run's actors, and replaces those that die, raise, hang or stall."""
+"""Watches the processes of one run, and deals with those that die, raise, hang or stall."""
 
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from rollbench.config.job import Job
+from rollbench.core.data.messages import Member
 from rollbench.core.errors import Crashed, Hung, RunFailed
 from rollbench.core.metrics.measurements import Fault
-from rollbench.core.metrics.timers import Laps
-from rollbench.runtime.interface import Watcher, by_role
-from rollbench.runtime.on_ray.actor import CollectorActor
+from rollbench.runtime.interface import Watcher
+from rollbench.runtime.on_ray.coordinator.relays import Status
 from rollbench.runtime.on_ray.monitor import Monitor, MonitoredCall
-from rollbench.runtime.on_ray.placement import Placement, RoleActor
-from rollbench.runtime.on_ray.relays import Status
+from rollbench.runtime.on_ray.pools import Pools
+from rollbench.runtime.on_ray.protocol import FinalReport
 from rollbench.runtime.progress import LearnerState
+from rollbench.runtime.roles import Role
 from rollbench.runtime.stalls import RoleLost
 
 _STOPPING_SECONDS = 3.0
 
 
-def prepare_actors(monitor: Monitor, job: Job, pool: list[RoleActor]) -> list[MonitoredCall]:
-    """Have each actor make and reset its envs."""
-    return [monitor.call(f"actor {n}", pool[n], "prepare", job, n) for n in range(job.actors)]
-
-
-def _learned(learning: MonitoredCall) -> Any:
-    try:
-        return learning.result()
-    except Hung as error:
-        raise RoleLost(f"the learner hung: {error}") from None
+def prepare_role(monitor: Monitor, job: Job, role: Role, pools: Pools) -> list[MonitoredCall]:
+    """Have each process of a role build what it needs. An actor makes and resets its envs."""
+    return [
+        monitor.call(role.member(slot), pools[role][slot], "prepare", job, slot)
+        for slot in range(role.count(job))
+    ]
 
 
 @dataclass
-class _Member:
-    slot: int  # in the pool of workers
-    call: MonitoredCall  # `prepare`, and then `run`
+class _Supervised:
+    role: Role
+    slot: int  # its index in the role's pool of workers
+    call: MonitoredCall  # first `prepare`, and then `run`
     running: bool = False
-    replaces: int | None = None  # an index into the faults, until it has joined
-    since: float = 0.0  # when the one that it replaces stopped working
+    replaces: int | None = None  # the index of the fault that it makes good, until it has joined
+    since: float = 0.0  # when the process that it replaces stopped working
 
 
 class Supervisor:
-    """`pool` is changed in place, so that later runs get the replacements."""
+    """Takes each process of some roles through `prepare` and `run`, and collects their reports.
 
-    def __init__(
-        self, job: Job, placement: Placement, pool: list[RoleActor], monitor: Monitor
-    ) -> None:
+    A lost process of a replaceable role is replaced, in its pool too, so that later runs get the
+    replacement. The loss of any other process ends the run.
+    """
+
+    def __init__(self, job: Job, roles: Sequence[Role], pools: Pools, monitor: Monitor) -> None:
         self.faults: list[Fault] = []
-        self.sizes: dict[int, Sequence[int]] = {}
-        self.stalls: dict[str, float] = {}
-        self.laps: dict[int, Laps | None] = {}
-        self.memory = 0
+        self.reports: dict[Member, FinalReport] = {}
+        self.stalls: dict[Member, float] = {}  # in seconds, for lost processes too
         self._job = job
-        self._placement = placement
-        self._pool = pool
+        # If the learner fails, its error must be raised before any actor is blamed or replaced.
+        self._roles = sorted(roles, key=lambda role: role.replaceable)
+        self._pools = pools
         self._monitor = monitor
-        self._members: dict[int, _Member] = {}
+        self._active: dict[Member, _Supervised] = {}
 
     def prepare(self) -> None:
-        calls = prepare_actors(self._monitor, self._job, self._pool)
-        self._members = {actor: _Member(actor, call) for actor, call in enumerate(calls)}
+        for role in self._roles:
+            for slot, call in enumerate(prepare_role(self._monitor, self._job, role, self._pools)):
+                self._active[call.member] = _Supervised(role, slot, call)
 
     def wait_until_prepared(self) -> None:
-        # An actor that crashes or dies here is replaced once the run has begun.
-        self._monitor.settle([each.call for each in self._members.values()], (Crashed, RoleLost))
+        """Wait for `prepare`. A replaceable process that fails in it is replaced during `run`."""
+        for role in self._roles:
+            calls = [each.call for each in self._active.values() if each.role is role]
+            self._monitor.settle(calls, (Crashed, RoleLost) if role.replaceable else ())
 
-    def run(self, learning: MonitoredCall, watch: Watcher) -> Any:
-        """Start the actors, and return the learner's result once they have all stopped."""
-        learned = None
-        while self._members or learned is None:
-            calls = [member.call for member in self._members.values()]
-            ended, status = self._monitor.look(calls if learned else [learning, *calls])
+    def run(self, arguments: Mapping[Role, tuple[object, ...]], watch: Watcher) -> None:
+        """Call `run` on each process, with its role's `arguments`, and wait until all return."""
+        while self._active:
+            calls = [each.call for each in self._active.values()]
+            ended, status = self._monitor.poll(calls)
             self._note_recoveries(status.ages)
             if progress := status.progress:
-                heard = [call.beat.stalled for call in (learning, *calls) if call.beat]
+                heard = [call.beat.stalled for call in self._running_calls() if call.beat]
                 stalled = max([progress.stalled, *heard, *self.stalls.values()])
                 watch(replace(progress, stalled=stalled))
-            if learning in ended:
-                learned = _learned(learning)
-            for actor, member in list(self._members.items()):
-                if member.call in ended:
-                    self._collect(actor, member, status)
-                elif member.replaces is not None:
-                    self._check_successor(actor, member, status.stopping)
-        return learned
+            for each in list(self._active.values()):
+                if each.call in ended:
+                    self._advance(each, arguments.get(each.role, ()), status)
+                elif each.replaces is not None:
+                    self._check_successor(each, status.stopping)
 
-    def stop_for_laps(self, learning: MonitoredCall) -> dict[str, Laps]:
-        """Ends an interrupted run, and returns the laps of the roles that stop soon enough."""
-        waiter = self._monitor.waiter
-        self._monitor.replay("close", LearnerState())
-        running = {actor: each.call for actor, each in self._members.items() if each.running}
+    def stop(self) -> None:
+        """End an interrupted run, and keep the reports of the processes that stop soon enough."""
+        waiter, calls = self._monitor.waiter, self._running_calls()
+        self._monitor.coordinator("close", LearnerState())
         deadline = waiter.now + _STOPPING_SECONDS
-        while pending := [c.reply for c in (learning, *running.values()) if not c.reply.done()]:
+        while pending := [call.reply for call in calls if not call.reply.done()]:
             if not waiter.wait(pending, deadline - waiter.now):
                 break
+        for call in calls:
+            if call.reply.done() and not call.reply.exception():
+                self.reports[call.member] = call.reply.result()
 
-        def laps(call: MonitoredCall) -> Laps | None:
-            """Each role's result ends with its `Condition`."""
-            stopped = call.reply.done() and not call.reply.exception()
-            return call.reply.result()[-1].laps if stopped else None
+    def _running_calls(self) -> list[MonitoredCall]:
+        return [each.call for each in self._active.values() if each.running]
 
-        actors = self.laps | {actor: laps(call) for actor, call in running.items()}
-        return by_role(actors, self._monitor.replay("finish", {})[1].laps, laps(learning))
+    def _note_recoveries(self, ages: Mapping[Member, float]) -> None:
+        """Record the recovery time of each replacement that has joined, even if it has ended."""
+        for member, each in self._active.items():
+            if each.replaces is not None and member in ages:
+                recovery = max(0.0, time.monotonic() - each.since - ages[member])
+                fault = self.faults[each.replaces]
+                self.faults[each.replaces] = replace(fault, recovery_seconds=recovery)
+                each.replaces = None
 
-    def _note_recoveries(self, ages: Mapping[int, float]) -> None:
-        """Of every replacement that has joined, even one that has already finished."""
-        for actor, member in self._members.items():
-            if member.replaces is not None and actor in ages:
-                recovery = max(0.0, time.monotonic() - member.since - ages[actor])
-                fault = self.faults[member.replaces]
-                self.faults[member.replaces] = replace(fault, recovery_seconds=recovery)
-                member.replaces = None
-
-    def _collect(self, actor: int, member: _Member, status: Status) -> None:
-        call = member.call
+    def _advance(self, each: _Supervised, arguments: tuple[object, ...], status: Status) -> None:
+        """Act on a call that has ended: start `run`, keep its report, or deal with its failure."""
+        call, member = each.call, each.call.member
         try:
             result = call.result()
         except Hung as error:
-            self._replace(actor, f"{call.role} hung: {error}", self._job.step_timeout, status)
-        except (Crashed, RoleLost) as error:  # any other, such as a NaN, would happen again
-            self._replace(actor, str(error), 0.0 if call.reply.done() else call.silence, status)
+            cause = f"{member.title} hung: {error}"
+            if not each.role.replaceable:
+                raise RoleLost(cause) from None
+            self._replace(each, cause, self._job.step_timeout, status)
+        except (Crashed, RoleLost) as error:  # any other error, such as a NaN, would happen again
+            if not each.role.replaceable:
+                raise
+            self._replace(each, str(error), 0.0 if call.reply.done() else call.silence, status)
         else:
-            if member.running:
-                self.sizes[actor], condition = result
-                self.memory = max(self.memory, condition.memory)
-                self.stalls[call.role], self.laps[actor] = condition.stalled, condition.laps
-                del self._members[actor]
+            if each.running:
+                self.reports[member], self.stalls[member] = result, result.stalled
+                del self._active[member]
             else:
-                member.call = self._monitor.call(call.role, call.worker, "run")
-                member.running = True
+                each.call = self._monitor.call(member, call.worker, "run", *arguments)
+                each.running = True
 
-    def _check_successor(self, actor: int, member: _Member, stopping: bool) -> None:
-        if stopping and not member.running:  # too late to be of use
-            self._remove(actor)
-        elif member.call.silence > self._placement.patience and all(
-            other.replaces is not None for other in self._members.values()
+    def _check_successor(self, each: _Supervised, stopping: bool) -> None:
+        """Give up on a replacement that comes too late, or for which the cluster has no room."""
+        placement = self._pools.placement
+        peers = [other for other in self._active.values() if other.role is each.role]
+        if stopping and not each.running:
+            self._remove(each)
+        elif each.call.silence > placement.patience and all(
+            other.replaces is not None for other in peers
         ):
-            self._placement.check_room(1)
+            placement.check_room(1)
 
-    def _remove(self, actor: int) -> int:
-        self._placement.end([self._members.pop(actor).call.worker])
-        owed: int = self._monitor.replay("forget", actor)
+    def _remove(self, each: _Supervised) -> int:
+        """End a process, and return how many rollouts it had permits for but never sent."""
+        del self._active[each.call.member]
+        self._pools.placement.end([each.call.worker])
+        owed: int = self._monitor.coordinator("forget", each.call.member)
         return owed
 
-    def _replace(self, actor: int, cause: str, stood_still: float, status: Status) -> None:
-        job, member = self._job, self._members[actor]
-        if member.running and (beat := member.call.beat):
-            # Envs that are being closed at the end have done their work.
+    def _replace(self, lost: _Supervised, cause: str, stood_still: float, status: Status) -> None:
+        job, role, member = self._job, lost.role, lost.call.member
+        if lost.running and (beat := lost.call.beat):
+            # Envs that hang while they are closed at the end have done their work.
             done = status.stopping and beat.activity == "closing"
-            self.stalls[member.call.role] = beat.stalled + (0.0 if done else stood_still)
-        elif member.running:
-            self.stalls[member.call.role] = stood_still
-        unsent = self._remove(actor) * job.collector.rollout_size
-        self.faults.append(Fault(actor, cause, unsent))
+            self.stalls[member] = beat.stalled + (0.0 if done else stood_still)
+        elif lost.running:
+            self.stalls[member] = stood_still
+        unsent = self._remove(lost) * job.collector.rollout_size
+        self.faults.append(Fault(member.number or 0, cause, unsent, role=role.name))
         if status.stopping:
             return
         if len(self.faults) > job.max_restarts:
             raise RunFailed(f"after {job.max_restarts} restarts (--max-restarts), {cause}")
-        successor, slot = job.actors + len(self.faults) - 1, member.slot  # a new number, new seeds
-        self._pool[slot] = worker = self._placement.actor(CollectorActor)
-        call = self._monitor.call(f"actor {successor}", worker, "prepare", job, successor, slot)
-        since = time.monotonic() - stood_still
-        self._members[successor] = _Member(slot, call, replaces=len(self.faults) - 1, since=since)
+        # The successor gets the next unused number, and so new seeds.
+        losses = sum(fault.role == role.name for fault in self.faults)
+        successor = role.member(role.count(job) + losses - 1)
+        worker = self._pools.replace(role, lost.slot)
+        call = self._monitor.call(successor, worker, "prepare", job, lost.slot)
+        self._active[successor] = _Supervised(
+            role,
+            lost.slot,
+            call,
+            replaces=len(self.faults) - 1,
+            since=time.monotonic() - stood_still,
+        )

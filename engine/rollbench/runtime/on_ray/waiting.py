@@ -1,4 +1,4 @@
-"""How the driver waits: never without a deadline, and with an eye on Ray's own processes."""
+"""Lets the driver wait for Ray calls with a deadline, and notice if Ray itself dies or stalls."""
 
 import threading
 import time
@@ -13,15 +13,18 @@ import ray
 
 from rollbench.runtime.interface import RayFailed
 
-_LOOK_SECONDS = 0.1
-_LONGEST_LOOK = 0.5  # one that took longer held a pause, or other work of the driver's
-_LEAST_PATIENCE = 20.0  # for Ray itself
+_POLL_SECONDS = 0.1
+_LONGEST_POLL = 0.5  # any more time between two polls was a pause, or the driver's other work
+_LEAST_PATIENCE = 20.0  # Ray itself gets at least this many seconds to answer
 
 Value = TypeVar("Value")
 
 
 class Waiter:
-    """`now` is the clock of every deadline. It stands still while the driver or Ray does."""
+    """Does all of the driver's waiting, and checks Ray's own processes meanwhile.
+
+    Every deadline uses the clock `now`, which stands still while the driver or Ray is paused.
+    """
 
     def __init__(self, step_timeout: float, servers: dict[str, psutil.Process]) -> None:
         self.now = 0.0
@@ -30,35 +33,35 @@ class Waiter:
         self._patience = max(step_timeout, _LEAST_PATIENCE)
         self._servers = servers
         self._stopped_for = 0.0
-        self._looked = time.monotonic()
+        self._polled = time.monotonic()
 
     def wait(self, pending: Iterable[Future[Any]], seconds: float) -> bool:
-        """Whether any of them is done within this time. Raises `RayFailed`."""
-        self._look()
+        """Return whether any future is done within `seconds`. Raises `RayFailed` if Ray is lost."""
+        self._poll()
         pending, deadline = list(pending), self.now + seconds
         while self.now < deadline:
             if pending:
-                futures.wait(pending, _LOOK_SECONDS, futures.FIRST_COMPLETED)
+                futures.wait(pending, _POLL_SECONDS, futures.FIRST_COMPLETED)
             else:
-                time.sleep(_LOOK_SECONDS)
-            self._look()
+                time.sleep(_POLL_SECONDS)
+            self._poll()
             if any(each.done() for each in pending):
                 return True
         return False
 
     def ask(self, request: Callable[..., Value], *arguments: Any, **options: Any) -> Value:
-        """Make a call of Ray's API that would wait for ever if Ray did not answer."""
-        self._look()
+        """Call a blocking function of Ray's API, and raise `RayFailed` if it does not return."""
+        self._poll()
         answer = detached(lambda: request(*arguments, **options))
         if not self.wait([answer], self._patience):
             raise self._fail(f"Ray stalled: it has not answered for {self._patience:g} s")
         return answer.result()
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         if self.failure:
             raise self.failure
-        before, self._looked = self._looked, time.monotonic()
-        seconds, stopped = min(self._looked - before, _LONGEST_LOOK), None
+        before, self._polled = self._polled, time.monotonic()
+        seconds, stopped = min(self._polled - before, _LONGEST_POLL), None
         for name, process in self._servers.items():
             if (status := _status(process)) in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
                 raise self._fail(f"Ray died: its {name} process has ended")
@@ -79,7 +82,7 @@ class Waiter:
 
 
 def ray_servers() -> dict[str, psutil.Process]:
-    """This node's raylet, and the GCS if it is of the same Ray and on this host."""
+    """Find the process of this node's raylet, and that of the GCS if it runs on this host."""
     found: dict[str, list[tuple[psutil.Process, list[str]]]] = {"raylet": [], "gcs_server": []}
     for process in psutil.process_iter():
         with suppress(psutil.Error):
@@ -97,7 +100,7 @@ def ray_servers() -> dict[str, psutil.Process]:
 
 
 def detached(call: Callable[[], Value]) -> Future[Value]:
-    """On a thread that, unlike a pool's, cannot keep the process from exiting."""
+    """Run a call on a daemon thread, so that a call which never returns cannot block our exit."""
     answer: Future[Value] = Future()
 
     def run() -> None:

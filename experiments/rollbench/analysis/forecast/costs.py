@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from statistics import linear_regression, median, variance
 
 from rollbench.analysis.forecast.findings import Findings
-from rollbench.analysis.summary import serving
 from rollbench.core.metrics.measurements import HostLoad, Repeat, machines
 from rollbench.core.metrics.sizing import Sizing
 from rollbench.core.metrics.survey import Link, Queueing
 from rollbench.core.metrics.timers import Usage
 from rollbench.results.sweep import Point
+from rollbench.runtime.roles import serving_seconds
 
 SECOND_THREAD = 0.15
 """What a core's second hyperthread adds to the work of its first."""
@@ -77,7 +77,7 @@ def costs(findings: Findings, actors: int, repeat: int | None = None) -> Costs:
     actor_seconds = _typical(largest, lambda r: r.actors.seconds / r.actors.samples)
     idle = min(_IDLE_ACTOR, own_cpu / actor_seconds)
     env, shared = _env(roomy, findings.queueing, job.actors, crowding, grows)
-    _, replay = _replay(roomy, job, lambda r: serving(r.replay))
+    _, replay = _replay(roomy, job, lambda r: serving_seconds(r.replay))
     idle_replay, replay_cpu = _replay(points, job, lambda r: _whole_cores(r) * r.replay.cpu)
     learner = [each.learner for point in roomy for each in point.repeats]
     return Costs(

@@ -1,18 +1,21 @@
-"""Keeps a run's trace.json, and the excerpts of it that a page can draw."""
+"""Writes a run's trace.json, and keeps a short excerpt of each timeline for the report to draw."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from rollbench.analysis.timelines import timeline
 from rollbench.bench.experiment import Experiment
+from rollbench.core.data.messages import Member
 from rollbench.core.metrics.timers import Laps
 from rollbench.results import store
 from rollbench.results.common import RunResult
 from rollbench.results.timeline import TRACE_FILE, Timeline, chrome_trace
 from rollbench.runtime.interface import Runtime
 
-_SECONDS, _SLICES = 10.0, 100_000  # of a point in the file, and of all its points
-_DRAWN_SECONDS, _DRAWN_SLICES, _DRAWN_ACTORS = 1.0, 3000, 8
+_SECONDS = 10.0  # the length of each point's timeline in the file
+_SLICES = 100_000  # the most slices in the file, over all points
+_DRAWN_SECONDS, _DRAWN_SLICES, _DRAWN_PER_ROLE = 1.0, 3000, 8
 
 
 class Traces:
@@ -23,7 +26,7 @@ class Traces:
 
     @contextmanager
     def keeping(self, name: str, runtime: Runtime, result: RunResult) -> Iterator[None]:
-        """Adds the trace of the run in the block, even if Ctrl-C or SIGTERM ends that."""
+        """Save the trace of the run inside the block, even if Ctrl-C or SIGTERM ends that run."""
         runtime.laps = {}
         try:
             yield
@@ -31,14 +34,18 @@ class Traces:
             if any(each.ends for each in runtime.laps.values()):
                 result.timeline = self.add(name, runtime.laps)
 
-    def add(self, name: str, laps: Mapping[str, Laps]) -> Timeline:
-        """Returns its excerpt."""
+    def add(self, name: str, laps: Mapping[Member, Laps]) -> Timeline:
+        """Add one run's laps to trace.json, and return the excerpt that the report draws."""
         points = sum(len(setup.jobs) for setup in self._experiment.setups)
-        self._timelines.append(timeline(name, laps, _SECONDS, _SLICES // points))
+        tracks = {member.name: each for member, each in laps.items()}
+        self._timelines.append(timeline(name, tracks, _SECONDS, _SLICES // points))
         if self._experiment.recording.folder:
             with self._experiment.recording.writing() as out:
                 store.write_text(out / TRACE_FILE, chrome_trace(self._timelines))
-        undrawn = [role for role in laps if role not in ("replay", "learner")][_DRAWN_ACTORS:]
-        few = {role: each for role, each in laps.items() if role not in undrawn}
+        few, drawn = {}, Counter[str]()
+        for member, each in laps.items():
+            drawn[member.role] += 1
+            if drawn[member.role] <= _DRAWN_PER_ROLE:
+                few[member.name] = each
         self.excerpts[name] = timeline(name, few, _DRAWN_SECONDS, _DRAWN_SLICES)
         return self.excerpts[name]

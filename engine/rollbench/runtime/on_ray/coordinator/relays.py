@@ -1,10 +1,10 @@
-"""What the replay's process passes on: weights to the actors, and progress to the driver."""
+"""Passes the learner's weights on to the actors, and its progress on to the driver."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from rollbench.core.data.messages import Member
 from rollbench.core.data.spaces import Floats
-from rollbench.replay.replay import Replay
 from rollbench.runtime.on_ray.beats import Beat
 from rollbench.runtime.on_ray.protocol import WeightsRef
 from rollbench.runtime.progress import LearnerState, Progress
@@ -12,32 +12,32 @@ from rollbench.runtime.progress import LearnerState, Progress
 
 @dataclass(frozen=True)
 class Feedback:
-    """Rides on the learner's next request."""
+    """The results of one update, which the learner sends with its next request for a batch."""
 
     weights: WeightsRef
-    errors: Floats | None  # of the update that made these weights; None for the initial ones
+    errors: Floats | None  # the rows' errors, which set priorities; None with the initial weights
     state: LearnerState
 
 
 @dataclass(frozen=True)
 class Status:
-    """What the driver polls. Between runs there are only beats."""
+    """The coordinator's reply to the driver's poll. Between runs it holds only heartbeats."""
 
-    beats: list[Beat]  # since it last asked
+    beats: list[Beat]  # those that arrived since the previous poll
     progress: Progress | None = None
-    ages: dict[int, float] = field(default_factory=dict)  # seconds since each actor joined
+    ages: dict[Member, float] = field(default_factory=dict)  # seconds since each process joined
     stopping: bool = False
 
 
 class WeightsRelay:
-    """Publishes each version in order, whatever order Ray delivers them in."""
+    """Publishes the versions of the weights in order, even if Ray delivers them out of order."""
 
     def __init__(self) -> None:
         self.latest: WeightsRef | None = None
         self._early: dict[int, Feedback] = {}
 
     def receive(self, feedback: Feedback) -> Iterator[Feedback]:
-        """Yields the feedback whose turn has now come."""
+        """Store this feedback, and yield each one whose earlier versions have all arrived."""
         self._early[feedback.weights.version] = feedback
         while due := self._early.pop(self.latest.version + 1 if self.latest else 0, None):
             self.latest = due.weights
@@ -48,17 +48,15 @@ class WeightsRelay:
 
 
 class ProgressRelay:
-    """Keeps the learner's latest state, and any checkpoint until it has been read."""
+    """Keeps the learner's latest state for the driver, and keeps a checkpoint until it is read."""
 
-    def __init__(self, save_table: bool) -> None:
-        self._save_table = save_table
+    def __init__(self) -> None:
         self.actor_pace: float | None = None
         self._state = LearnerState()
 
     def update(self, state: LearnerState) -> None:
         self._state = replace(state, checkpoint=state.checkpoint or self._state.checkpoint)
 
-    def read(self, replay: Replay, stalled: float) -> Progress:
+    def read(self) -> LearnerState:
         state, self._state = self._state, replace(self._state, checkpoint=None)
-        state = state.with_table(replay) if self._save_table else state
-        return Progress.of(replay, state, self.actor_pace, stalled)
+        return state

@@ -4,19 +4,20 @@ import threading
 from dataclasses import dataclass
 
 from rollbench.core.data.evaluation import Order, Play, Score
-from rollbench.runtime.on_ray.membership import Membership
+from rollbench.runtime.on_ray.coordinator.membership import Membership
+from rollbench.runtime.roles import ACTORS
 
 
 @dataclass(frozen=True)
 class Assignment:
     """An actor's share of an order. The actor gets it in place of a rollout permit."""
 
-    number: int  # of the order, since each of the actor's open requests is answered with it
+    number: int  # identifies the order, since the actor may get it in several replies
     order: Order
 
 
 class OrderRelay:
-    """It lives in the replay's process, and has one order at a time."""
+    """Shares one evaluation order at a time among the actors, and joins their scores."""
 
     def __init__(self) -> None:
         self.done = threading.Event()
@@ -28,7 +29,7 @@ class OrderRelay:
 
     @property
     def holds_permits(self) -> bool:
-        """No actor collects until all have resumed, so that the pause is no training time."""
+        """Whether an evaluation is under way, during which no actor may collect rollouts."""
         return isinstance(self._order, Play) or bool(self.open)
 
     def begin(self, order: Order) -> None:
@@ -36,8 +37,8 @@ class OrderRelay:
         self.done.clear()
 
     def deal(self, members: Membership) -> None:
-        """Shares a new order among the live actors. Without any, it waits for a replacement."""
-        if self._order and not self._dealt and (actors := members.live()):
+        """Share a new order among the live actors. If there are none, the order stays pending."""
+        if self._order and not self._dealt and (actors := members.live(ACTORS.name)):
             shares = zip(actors, self._order.shares(len(actors)), strict=False)
             self.open = {actor: Assignment(self._number, share) for actor, share in shares}
             self._dealt = True
@@ -49,7 +50,7 @@ class OrderRelay:
                 self._close(actor)
 
     def forget(self, actor: int) -> None:
-        """The actor is dead. Its unfinished share is dropped, as short episodes would fill it."""
+        """Drop a lost actor's unfinished share, whose score would be biased to short episodes."""
         if actor in self.open:
             self._scores.pop(actor, None)
             self._close(actor)

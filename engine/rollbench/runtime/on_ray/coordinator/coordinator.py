@@ -1,0 +1,102 @@
+"""The coordinator decides who may do what in a run. It handles small messages, and no samples."""
+
+import threading
+from collections import deque
+from typing import Protocol
+
+from rollbench.core.data.messages import Member, UsageReport
+from rollbench.runtime.on_ray.coordinator.membership import Membership
+from rollbench.runtime.on_ray.coordinator.orders import OrderRelay
+from rollbench.runtime.on_ray.coordinator.relays import Feedback, ProgressRelay, WeightsRelay
+from rollbench.runtime.on_ray.coordinator.requests import Request
+from rollbench.runtime.on_ray.protocol import RolloutPermit
+from rollbench.runtime.progress import LearnerState
+from rollbench.runtime.roles import ACTORS
+
+
+class Capacity(Protocol):
+    """The two questions that the coordinator asks the replay before it lets an actor collect."""
+
+    def reserve(self, actor: int) -> bool:
+        """Reserve room for one of this actor's rollouts, and return whether there was any."""
+
+    def wanted(self) -> int | None:
+        """Return the size that the rollout just reserved should be cut to, if it should be cut."""
+
+
+class Coordinator:
+    """Holds one run's membership, permits, weights, evaluation orders and progress.
+
+    No method blocks, and none is thread-safe. The Ray actor that hosts the coordinator holds a lock
+    around each call, and then calls `serve`.
+    """
+
+    def __init__(self) -> None:
+        self.closed = False
+        self.members = Membership()
+        self.orders = OrderRelay()
+        self.progress = ProgressRelay()
+        self.reported: dict[Member, UsageReport] = {}
+        self._weights = WeightsRelay()
+        self._waiting: deque[Request] = deque()
+
+    def join(self, member: Member) -> threading.Event | None:
+        """Admit a process, and return the event that will tell it to stop.
+
+        Returns None if the run is over, or if the process has been given up for lost.
+        """
+        if self.closed or member in self.members.gone:
+            return None
+        return self.members.join(member)
+
+    def forget(self, member: Member) -> None:
+        """Remove a lost process, with any permit requests and evaluation work that it had."""
+        self.members.remove(member)
+        if member.role == ACTORS.name and member.number is not None:
+            for request in self._take_requests({member.number}):
+                request.answer(None)
+            self.orders.forget(member.number)
+
+    def ask_permit(self, request: Request) -> None:
+        self._waiting.append(request)
+
+    def publish(self, feedback: Feedback) -> list[Feedback]:
+        """Take the learner's feedback on one update, and return all that is now due, in order."""
+        due = [] if self.closed else list(self._weights.receive(feedback))
+        for each in due:
+            self.progress.update(each.state)
+        return due
+
+    def note_usage(self, member: Member, report: UsageReport) -> None:
+        """Keep a process's latest timer totals. Ray may deliver an older report after a newer."""
+        known = self.reported.get(member)
+        if known is None or report.usage.seconds > known.usage.seconds:
+            self.reported[member] = report
+
+    def close(self, state: LearnerState) -> None:
+        """End the run: keep the learner's final state, and tell every process to stop."""
+        self.closed = True
+        self.progress.update(state)
+        self.members.dismiss_all()
+
+    def serve(self, capacity: Capacity) -> None:
+        """Answer each waiting actor that can now get a permit or a share of an evaluation."""
+        if self.closed:
+            while self._waiting:
+                self._waiting.pop().answer(None)
+            return
+        self.orders.deal(self.members)
+        if self.orders.holds_permits:
+            # An actor awaits its replies in turn, so each of them must bring it the order.
+            for request in self._take_requests(set(self.orders.open)):
+                request.answer(self.orders.open[request.actor])
+            return
+        while self._weights.latest and self._waiting and capacity.reserve(self._waiting[0].actor):
+            request = self._waiting.popleft()
+            newer = self._weights.newer_than(request.version)
+            request.answer(RolloutPermit(newer, capacity.wanted()))
+
+    def _take_requests(self, actors: set[int]) -> list[Request]:
+        taken = [request for request in self._waiting if request.actor in actors]
+        self._waiting = deque(request for request in self._waiting if request.actor not in actors)
+        return taken

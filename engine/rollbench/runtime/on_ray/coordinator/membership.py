@@ -1,0 +1,35 @@
+"""Tracks which processes belong to a run, and when each of them joined."""
+
+import threading
+import time
+
+from rollbench.core.data.messages import Member
+
+
+class Membership:
+    def __init__(self) -> None:
+        self.gone: set[Member] = set()
+        self._dismissals: dict[Member, threading.Event] = {}
+        self._joined: dict[Member, float] = {}
+
+    def join(self, member: Member) -> threading.Event:
+        """Add a process, and return an event that is set when it should stop."""
+        self._joined[member] = time.perf_counter()
+        return self._dismissals.setdefault(member, threading.Event())
+
+    def remove(self, member: Member) -> None:
+        self.gone.add(member)
+        self._dismissals.pop(member, threading.Event()).set()
+
+    def dismiss_all(self) -> None:
+        for dismissal in self._dismissals.values():
+            dismissal.set()
+
+    def live(self, role: str) -> list[int]:
+        """List the numbers of a role's live processes, with the originals before replacements."""
+        return sorted(member.number or 0 for member in self._dismissals if member.role == role)
+
+    def ages(self) -> dict[Member, float]:
+        """Return the seconds since each process joined."""
+        now = time.perf_counter()
+        return {member: now - since for member, since in self._joined.items()}

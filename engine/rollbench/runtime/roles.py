@@ -1,0 +1,82 @@
+"""The roles of a run: the kinds of process that it consists of.
+
+Starting processes, supervision, windows, metrics, the timeline and the verdict all go through
+`ROLES`. To add a role, write its `RoleWorker` in a file of its own and list it there. This module
+imports neither Ray nor an env, so that reports can use it.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from rollbench.core.data.messages import Member
+from rollbench.core.metrics.timers import Laps, Usage
+from rollbench.core.options.learning import AlgorithmOptions, OffPolicyOptions
+
+if TYPE_CHECKING:
+    from rollbench.config.job import Job
+
+
+@dataclass(frozen=True)
+class Role:
+    """Describes one kind of process: what it is called, and how it is started and supervised."""
+
+    name: str
+    """The role's key in results and metrics, such as "actors"."""
+    noun: str
+    """What one of its processes is called in messages and on the timeline, such as "actor"."""
+    worker: str
+    """The `RoleWorker` subclass that Ray runs, as "module:Class"."""
+    count: Callable[["Job"], int] = lambda job: 1
+    """Returns how many processes a job needs. It is zero for a job that does without the role."""
+    placement: Literal["spread", "beside_learner"] = "beside_learner"
+    """Whether the processes are spread over a cluster's nodes or share the learner's node."""
+    uses_gpu: bool = False
+    replaceable: bool = False
+    """Whether a lost process is replaced while the run goes on. Otherwise the run fails."""
+    advice: Callable[[AlgorithmOptions], str] | None = None
+    """Returns what to tell a user whose run waits for this role.
+
+    A role that serves the actors or the learner needs this to be named as the bottleneck.
+    """
+
+    def member(self, number: int = 0) -> Member:
+        """Name one process. Replaceable ones are numbered, to tell them from their successors."""
+        return Member(self.name, self.noun, number if self.replaceable else None)
+
+
+def _replay_advice(options: AlgorithmOptions) -> str:
+    also = " and --steps-per-update" if isinstance(options, OffPolicyOptions) else ""
+    return f"Give it fewer, larger calls: raise --rollout-length{also}."
+
+
+ACTORS = Role(
+    "actors",
+    "actor",
+    "rollbench.runtime.on_ray.actor:CollectorActor",
+    count=lambda job: job.actors,
+    placement="spread",
+    replaceable=True,
+)
+REPLAY = Role(
+    "replay", "replay", "rollbench.runtime.on_ray.replay:ReplayActor", advice=_replay_advice
+)
+LEARNER = Role("learner", "learner", "rollbench.runtime.on_ray.learner:LearnerActor", uses_gpu=True)
+
+ROLES = [ACTORS, REPLAY, LEARNER]
+"""Every role, in the order in which reports and timelines show them."""
+
+
+def serving_seconds(usage: Usage) -> float:
+    """Return the time for which a role that answers calls, such as the replay, was busy.
+
+    Ray receives and answers calls outside our timers, so CPU time counts too where it is larger.
+    """
+    return min(usage.seconds, max(usage.busy, usage.cpu))
+
+
+def in_role_order(laps: Mapping[Member, Laps | None]) -> dict[Member, Laps]:
+    """Sort the processes' laps for a timeline, and leave out processes that recorded none."""
+    names = [role.name for role in ROLES]
+    members = sorted(laps, key=lambda member: (names.index(member.role), member.number))
+    return {member: recorded for member in members if (recorded := laps[member])}
