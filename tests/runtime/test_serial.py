@@ -75,8 +75,9 @@ def test_a_frozen_actors_samples_are_dropped_not_throughput(monkeypatch):
             load(policy, weights)
 
     monkeypatch.setattr(NetworkPolicy, "load", load_unless_frozen)
+    monkeypatch.setattr("rollbench.runtime.window.LEAST_UPDATES", 20)  # on a slow machine too
     frozen = job(named("Clock"), actors=2, max_policy_lag=1, **PPO)
-    repeat = run(frozen, Measure(0.2))
+    repeat = run(frozen, Measure(0.01))
     assert repeat.ledger.dropped > 0.4 * repeat.ledger.collected
     assert repeat.max_policy_lag <= 1
     assert repeat.trained == pytest.approx(repeat.actors.samples / 2, abs=100)
