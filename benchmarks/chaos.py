@@ -13,7 +13,7 @@ from statistics import fmean, median
 from benchmarks import chaos_runs as runs
 from benchmarks.chaos_faults import Fault
 from benchmarks.chaos_runs import Broken, Command, Seen, wait
-from benchmarks.page import table
+from benchmarks.page import show_details, table
 from tests.deploy.hosts import private_network
 
 FAULTS = 300
@@ -106,7 +106,8 @@ def chaos(faults: int = FAULTS, seed: int = 0) -> str:
     tally, began = Tally(), time.monotonic()
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         list(pool.map(lambda run: inflict(*run, tally), plan(faults, seed)))
-    return f"{_faults(tally)}\n\n{_checks(tally, time.monotonic() - began)}"
+    show_details(_faults(tally))
+    return _checks(tally, time.monotonic() - began)
 
 
 def _faults(tally: Tally) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from benchmarks.page import ratios, spread, table
+from benchmarks.page import ratios, show_details, spread, table
 from benchmarks.peers.environment import inherited
 
 RELEASE = "1e8a926"
@@ -40,7 +40,7 @@ def timed(*arguments: str, root: Path = ROOT) -> tuple[float, dict[str, Any]]:
 
 def _beside_release(arguments: tuple[str, ...], rounds: int, most: float) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", RELEASE, *_FOLDERS], cwd=ROOT)
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
         roots = {"this version": ROOT, f"`{RELEASE}`": Path(folder)}
         for root in roots.values():  # which leaves its bytecode and compiled loops cached
@@ -55,10 +55,10 @@ def _beside_release(arguments: tuple[str, ...], rounds: int, most: float) -> str
         for name, found in runs.items()
     ]
     share = ratios(*seconds.values())
+    show_details(table(["version", "seconds", "width of the intervals, % of the rate"], rows))
     return (
-        table(["version", "seconds", "width of the intervals, % of the rate"], rows)
-        + f"\n\nThis version's time ÷ the release's: {spread(share)}. Target at most {most:.2f}: "
-        + ("met." if median(share) <= most else "**missed**.")
+        f"It takes {rows[0][1]} s, which is {spread(share)} of the time of `{RELEASE}`. "
+        f"Target at most {most:.2f}: {'met' if median(share) <= most else '**missed**'}."
     )
 
 

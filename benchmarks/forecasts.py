@@ -5,7 +5,7 @@ from statistics import median
 from unittest.mock import patch
 
 from benchmarks import rig, staging
-from benchmarks.page import table
+from benchmarks.page import show_details, table
 from benchmarks.real_workloads import WORKLOADS
 from rollbench.analysis.recommendation import median as median_rate
 from rollbench.results.figures import figure, interval
@@ -69,7 +69,7 @@ def trial(name: str, small: SweepResult, found: Point) -> Trial:
 
 def report(all_trials: list[Trial]) -> str:
     totals = []
-    for chosen_on, title in ((False, "held out"), (True, "chosen on (‡)")):
+    for chosen_on, title in ((False, "held out"), (True, "tuned on")):
         group = [each for each in all_trials if WORKLOADS[each.workload].chosen_on == chosen_on]
         if made := [each for each in group if each.told]:
             errors = [abs(each.error) for each in made]
@@ -85,18 +85,13 @@ def report(all_trials: list[Trial]) -> str:
                 )
             )
     header = ["workloads", "forecasts", "declined", "median error", "worst", "intervals that held"]
-    return (
-        table(header, [*totals, ("target", "", "", "10%", "25%", "85%")])
-        + "\n\n"
-        + table(
-            ["workload", "check", "actors", "forecast", "limit", "measured", "error"],
-            map(_row, all_trials),
-        )
-    )
+    details = ["workload", "check", "actors", "forecast", "limit", "measured", "error"]
+    show_details(table(details, map(_row, all_trials)))
+    return table(header, [*totals, ("target", "", "", "10%", "25%", "85%")])
 
 
 def _row(trial: Trial) -> tuple[object, ...]:
-    name = trial.workload + " ‡" * WORKLOADS[trial.workload].chosen_on
+    name = trial.workload + " (tuned on)" * WORKLOADS[trial.workload].chosen_on
     check = trial.outlook.backtest
     checked = f"{check.forecast / check.measured - 1:+.0%}" if check else ""
     start, measured = (name, checked, trial.found.actors), figure(median_rate(trial.found))

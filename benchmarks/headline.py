@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import rig, staging
-from benchmarks.page import table
+from benchmarks.page import show_details, table
 from benchmarks.real_workloads import WORKLOADS, Workload
 from rollbench.analysis.recommendation import median as median_rate
 from rollbench.bench.harness import env_trials
@@ -45,10 +45,10 @@ def headline() -> str:
         for name, each in _WORKLOADS.items()
     ]
     errors = [abs(rate / truth - 1) for row in found.values() for rate, truth, _ in row]
+    show_details(table(["workload", "truth by", *(f"{n} env{'s' * (n > 1)}" for n in ENVS)], rows))
     return (
-        table(["workload", "truth by", *(f"{n} env{'s' * (n > 1)}" for n in ENVS)], rows)
-        + f"\n\n{sum(error <= TARGET for error in errors)} of {len(errors)} are within "
-        + f"{TARGET:.0%}. The median error is {median(errors):.1%}, the worst {max(errors):.1%}."
+        f"{sum(error <= TARGET for error in errors)} of {len(errors)} are within "
+        f"{TARGET:.0%}. The median error is {median(errors):.1%}, the worst {max(errors):.1%}."
     )
 
 

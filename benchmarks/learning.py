@@ -4,7 +4,6 @@ import json
 import sys
 import tempfile
 import time
-from itertools import product
 from statistics import fmean, median
 
 import numpy as np
@@ -54,33 +53,36 @@ def memory() -> str:
 def games() -> str:
     rows = []
     with rig.shared(2):
-        for (game, (budget, least_wins, most_losses)), seed in product(GAMES.items(), range(3)):
+        for game, (budget, least_wins, most_losses) in GAMES.items():
             task = f"{game} --max-steps {budget}"
-            end = _trained(*task.split(), "--eval-episodes=1000", f"--seed={seed}").evaluation
-            wins, draws, losses = (n / end.episodes for n in (end.wins, end.draws, end.losses))
+            ends = [run.evaluation for run in _on_three_seeds(f"{task} --eval-episodes=1000")]
+            wins = [end.wins / end.episodes for end in ends]
+            losses = [end.losses / end.episodes for end in ends]
             target = f"wins {least_wins:.0%}" if least_wins else f"loses under {most_losses:.0%}"
-            met = "met" if wins >= least_wins and losses < most_losses else "**missed**"
-            shares = (f"{each:.1%}" for each in (wins, draws, losses))
-            rows.append(("" if seed else f"`{task}`", seed, *shares, f"{target}: {met}"))
+            met = "met" if min(wins) >= least_wins and max(losses) < most_losses else "**missed**"
+            shares = (", ".join(f"{share:.1%}" for share in each) for each in (wins, losses))
+            rows.append((f"`{task}`", *shares, f"{target}: {met}"))
             print(*rows[-1], file=sys.stderr)
-    return table(["`rollbench train …`", "seed", "won", "drawn", "lost", "target"], rows)
+    return table(["`rollbench train …`", "won", "lost", "target"], rows)
 
 
 def _table(tasks: list[str]) -> str:
     rows = []
     with rig.shared(2):
-        for task, seed in product(tasks, range(3)):
-            run = _trained(*task.split(), f"--seed={seed}")
-            reached = {True: "yes", False: "**no**", None: ""}[run.reached_target]
-            figures = (
-                f"{run.samples:,}",
-                f"{run.evaluation.mean_return:.4g}",
-                f"{run.policy_lag:.1f}",
+        for task in tasks:
+            runs = _on_three_seeds(task)
+            samples = (
+                "**missed**" if run.reached_target is False else f"{run.samples / 1000:.0f}"
+                for run in runs
             )
-            rows.append(("" if seed else f"`{task}`", seed, reached, *figures))
+            returns = (f"{run.evaluation.mean_return:.4g}" for run in runs)
+            rows.append((f"`{task}`", ", ".join(samples), ", ".join(returns)))
             print(*rows[-1], file=sys.stderr)
-    header = ["`rollbench train …`", "seed", "reached", "samples", "return", "lag"]
-    return table(header, rows)
+    return table(["`rollbench train …`", "thousands of samples", "return"], rows)
+
+
+def _on_three_seeds(task: str) -> list[Training]:
+    return [_trained(*task.split(), f"--seed={seed}") for seed in range(3)]
 
 
 def _trained(*arguments: str) -> Training:

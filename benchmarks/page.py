@@ -17,13 +17,18 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
+def show_details(text: str) -> None:
+    """Print figures that are too detailed for the manual, which gets a benchmark's summary."""
+    print(f"\n{text}\n", flush=True)
+
+
 def spread(values: Sequence[float]) -> str:
-    """The median, and the least and greatest."""
+    """Format the median of these values, with their range in brackets."""
     return f"{figure(median(values))} ({figure(min(values))} to {figure(max(values))})"
 
 
 def ratios(top: Sequence[float], bottom: Sequence[float]) -> list[float]:
-    """Round by round, since only runs that are neighbours in time can be compared."""
+    """Divide round by round, since only runs that are neighbours in time can be compared."""
     return [a / b for a, b in zip(top, bottom, strict=True)]
 
 
@@ -34,9 +39,8 @@ def against(values: Sequence[float], target: float) -> str:
 def write(name: str, text: str) -> None:
     here = machine.describe()
     stamp = (
-        f"`python -m benchmarks {name}` on {date.today()}: {here.usable_cores:g} cores of "
-        f"{', '.join([here.cpu, *here.gpus])}, "
-        f"Python {here.versions['python']}, torch {here.versions['torch']}."
+        f"*`{name}`, {date.today()}, {here.usable_cores:g} cores of "
+        f"{', '.join([here.cpu, *here.gpus])}.*"
     )
     block = f"<!-- {name} -->\n{text}\n\n{stamp}\n<!-- /{name} -->"
     page, found = re.subn(

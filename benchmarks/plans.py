@@ -15,7 +15,7 @@ from typing import NamedTuple
 import yaml
 
 from benchmarks import rig, staging, workloads
-from benchmarks.page import ratios, spread, table
+from benchmarks.page import ratios, show_details, spread, table
 from benchmarks.workloads import Options
 from rollbench import bench
 from rollbench.analysis.forecast.findings import findings
@@ -79,9 +79,18 @@ def plan() -> str:
     example = _HERE.parent / "examples" / "machines.yaml"
     seconds = [_command_seconds(folder / "waiting-0", example) for _ in range(5)]
     rows = [row for name in ENVS for row in _rows(name, runs[name])]
+    show_details(table(header, rows))
+    errors = [
+        [run.option.hours / run.hours - 1 for run in fleet]
+        for fleets in runs.values()
+        for fleet in fleets.values()
+    ]
+    single = [error for fleet in errors for error in fleet]
     return (
-        f"{table(header, rows)}\n\n`rollbench plan` on `examples/machines.yaml` took "
-        f"{spread(seconds)} s from launch to exit. The target is 2."
+        f"The planned hours are within 20% for {sum(abs(median(e)) <= 0.2 for e in errors)} of "
+        f"{len(errors)} fleets, and in {sum(abs(e) <= 0.2 for e in single)} of {len(single)} "
+        f"single runs, whose errors range from {min(single):+.0%} to {max(single):+.0%}. "
+        f"`rollbench plan` itself takes {spread(seconds)} s, against a target of 2."
     )
 
 

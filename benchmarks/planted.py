@@ -7,7 +7,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks import envs, rig
-from benchmarks.page import ratios, spread, table
+from benchmarks.page import ratios, show_details, spread, table
 from benchmarks.workloads import Options
 from rollbench.analysis.verdict import judge
 from rollbench.config.job import Job
@@ -87,7 +87,7 @@ PLANTS = {
 
 
 def bottlenecks() -> str:
-    rows = []
+    rows, reliefs, others, named = [], [], [], 0
     with rig.started(2 * _CROWD) as runtime:
         for name, plant in PLANTS.items():
             jobs = [plant.job(change) for change in (None, plant.relief, plant.other)]
@@ -97,6 +97,9 @@ def bottlenecks() -> str:
             )
             point = rig.point_of(jobs[0], [runs[0] for runs in rounds])
             verdict, _ = judge(point, Settings.parse(plant.settings()))
+            named += verdict == name
+            reliefs.append(median(ratios(relieved, base)))
+            others.append(median(ratios(other, base)))
             rows.append(
                 (
                     name,
@@ -106,7 +109,12 @@ def bottlenecks() -> str:
                     f"{_named(plant.other)}: {spread(ratios(other, base))}",
                 )
             )
-    return table(["planted", "verdict", "samples/s", "relieving it, ×", "another stage, ×"], rows)
+    header = ["planted", "verdict", "samples/s", "relieving it, ×", "another stage, ×"]
+    show_details(table(header, rows))
+    return (
+        f"The verdict names {named} of {len(PLANTS)}. Relieving the planted stage multiplies the "
+        f"rate by {spread(reliefs)}, and relieving another by {spread(others)}."
+    )
 
 
 def _named(change: Options) -> str:

@@ -25,7 +25,7 @@ def simulators() -> str:
                     point.actors if point.verdict else "one process",
                     f"{figure(estimate.median)} ({interval(estimate)})",
                     figure(estimate.median * frames) if frames > 1 else "",
-                    point.verdict.evidence if point.verdict else "",
+                    point.bottleneck or "",
                 )
             )
-    return table(["sweep", "actors", "samples/s (95% interval)", "frames/s", "verdict"], rows)
+    return table(["sweep", "actors", "samples/s (95% interval)", "frames/s", "bottleneck"], rows)

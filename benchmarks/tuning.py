@@ -4,7 +4,7 @@ import json
 import shlex
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks import rig, staging
 from benchmarks.durations import timed
-from benchmarks.page import ratios, table
+from benchmarks.page import ratios, show_details, table
 from benchmarks.workloads import Options
 from rollbench.bench import machine
 from rollbench.bench.commands.tune import windows
@@ -57,12 +57,22 @@ GRID = [
 def tune() -> str:
     header = ["env", "the grid's best", "`tune` chose", "÷ the best", "stated ÷ fresh"]
     header += ["s ÷ budget", "÷ the grid's time"]
-    rows = [row for name, options in ENVS.items() for row in _rows(name, options)]
+    rows, shares, stated = zip(
+        *(search for name, options in ENVS.items() for search in _searches(name, options)),
+        strict=True,
+    )
     targets = ["target", "", "", "at least 0.9", "0.9 to 1.1", "at most 1.15", "at most 0.2"]
-    return table(header, [*rows, targets])
+    show_details(table(header, [*rows, targets]))
+    return (
+        f"In {sum(share >= 0.9 for share in shares)} of {len(rows)} searches, the winner has at "
+        f"least 0.9 of the rate of the grid's best. The least is {min(shares):.2f}. In "
+        f"{sum(abs(each - 1) <= 0.1 for each in stated)}, the stated rate is within 10% of a fresh "
+        f"measurement. Its error ranges from {min(stated) - 1:+.0%} to {max(stated) - 1:+.0%}."
+    )
 
 
-def _rows(name: str, options: Options) -> list[list[str]]:
+def _searches(name: str, options: Options) -> Iterator[tuple[list[str], float, float]]:
+    """Yield each search's table row, its winner's rate ÷ the grid's best, and stated ÷ fresh."""
     grid = _searched_grid(name, options)
     best, budget = grid["ranked"][0][1], min(MOST_BUDGET, int(grid["seconds"] / 5))
     flags = shlex.split(typed({n: v for n, v in options.items() if n != "env"}))
@@ -89,7 +99,7 @@ def _rows(name: str, options: Options) -> list[list[str]]:
             ]
         )
         print(*rows[-1], *map(figure, ours + theirs), sep=" | ", file=sys.stderr, flush=True)
-    return rows
+        yield rows[-1], share, stated
 
 
 def _searched_grid(name: str, options: Options) -> dict[str, Any]:
