@@ -42,7 +42,7 @@ def test_a_quiet_plateau_has_no_warning():
 def test_intervals_that_leave_the_choice_open_name_the_rival(smaller, chosen, rival):
     points = [point(1, 500), point(2, around(smaller, 0.06)), point(4, around(1000, 0.06))]
     (warning,) = recommend(points, [])[1]
-    assert f"leave {rival} × 8 envs open as well as {chosen}" in warning
+    assert f"{rival} × 8 envs could be the right choice instead of {chosen}" in warning
     assert "--repeats" in warning
 
 
@@ -55,6 +55,6 @@ def test_a_wide_spread_is_warned_of_even_when_the_choice_is_clear():
 
 def test_one_repeat_is_warned_of():
     (warning,) = recommend([point(1, [100]), point(2, [101])], [])[1]
-    assert warning.startswith("One repeat gives no interval")
+    assert warning.startswith("One repeat gives no confidence interval")
     (warning,) = recommend([point(1, 100), point(2, [200])], [])[1]
     assert warning.startswith("One repeat at 2 actors × 8 envs")

@@ -1,1 +1,1 @@
-"""Pure functions of results: statistics, verdicts, forecasts and comparisons."""
+"""Computes statistics, bottleneck verdicts, forecasts and comparisons from stored results."""

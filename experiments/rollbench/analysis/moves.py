@@ -1,18 +1,27 @@
-"""The changes that a point's verdict calls for, among those that leave learning alone."""
+"""Lists the setting changes that `tune` should try, given a point's bottleneck.
+
+The changes affect throughput only, and leave the learning problem as it is.
+"""
 
 from typing import NamedTuple
 
 from rollbench.analysis.summary import usage_by_role
 from rollbench.results.sweep import Point
 
-_WAITING = 0.7  # an actor that computes for less of its working time has an env that waits
-_WORTH_SHARING = 0.08  # of an actor's work, spent outside the env
+# An env counts as waiting, as for I/O, if its actor uses the CPU for less than this fraction of its
+# working time.
+_WAITING_CPU_SHARE = 0.7
+# More envs per actor are worth trying if inference and transport take more than this fraction of an
+# actor's working time.
+_LARGE_OVERHEAD = 0.08
 
 
 class Move(NamedTuple):
+    """A change to one setting, which leads from one candidate configuration to a neighbour."""
+
     setting: str
-    change: float | str  # a factor, or the new value
-    same_envs: bool = False  # whether the envs are shared out again among the new actors
+    change: float | str  # A factor to multiply the setting by, or its new value.
+    same_envs: bool = False  # If True, the total number of envs stays fixed as the actors change.
 
 
 THREADS, ASYNC = Move("vectorization", "threads"), Move("vectorization", "async")
@@ -25,23 +34,24 @@ STEP_READY, CPU = Move("step_ready", 1 / 4), Move("device", "cpu")
 ONE_PROCESS, RAY = Move("backend", "serial"), Move("backend", "ray")
 
 
-def waits(point: Point) -> bool:
+def _env_waits(point: Point) -> bool:
+    """Return whether a point's env spends much of its step time waiting and not computing."""
     roles = usage_by_role(point.repeats)
     actors, learner = roles["actors"], roles["learner"]
     if actors.cpu:
-        return actors.cpu < _WAITING * (actors.busy - actors.starved)
-    # One process counts all its CPU time under the learner.
-    return learner.cpu < _WAITING * (learner.seconds - learner.starved)
+        return actors.cpu < _WAITING_CPU_SHARE * (actors.busy - actors.starved)
+    # The serial backend has one process, and records all of its CPU time under the learner.
+    return learner.cpu < _WAITING_CPU_SHARE * (learner.seconds - learner.starved)
 
 
 def indicated(point: Point, vectorization: str) -> list[Move]:
-    """The most promising first."""
+    """Return the setting changes that address a point's bottleneck, the most promising first."""
     actors = usage_by_role(point.repeats)["actors"]
     at_once = vectorization in ("threads", "async")
     overhead = actors.share("inference", "transport") * actors.seconds
-    envs = [MANY_MORE_ENVS, MORE_ENVS] * (at_once or overhead > _WORTH_SHARING * actors.busy)
+    envs = [MANY_MORE_ENVS, MORE_ENVS] * (at_once or overhead > _LARGE_OVERHEAD * actors.busy)
     match point.bottleneck:
-        case "env" if vectorization == "sync" and waits(point):
+        case "env" if vectorization == "sync" and _env_waits(point):
             return [THREADS, ASYNC, MORE_ACTORS]
         case "env" | "inference":
             return [*envs, MORE_ACTORS, SPLIT]
@@ -62,8 +72,11 @@ def indicated(point: Point, vectorization: str) -> list[Move]:
 
 
 def others(point: Point, vectorization: str) -> list[Move]:
-    """Worth a try when those are used up, since the verdict sees only the largest cost."""
-    alone = [THREADS, ASYNC] * (vectorization == "sync" and waits(point))
+    """Return the setting changes to try after those that address the bottleneck are exhausted.
+
+    They may still help, because the bottleneck verdict names only the largest cost.
+    """
+    alone = [THREADS, ASYNC] * (vectorization == "sync" and _env_waits(point))
     return [
         *(*alone, MORE_ENVS, MERGE, SPLIT, STEP_READY, FEWER_ENVS, MORE_ACTORS, FEWER_ACTORS),
         *(MORE_THREADS, FEWER_THREADS, CPU, ONE_PROCESS, RAY, LONGER, SHORTER),

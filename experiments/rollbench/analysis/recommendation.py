@@ -1,4 +1,4 @@
-"""Which configuration to use, and whether the measurements can tell."""
+"""Recommends one of a sweep's configurations, and warns if noise makes the choice uncertain."""
 
 from collections.abc import Iterable
 from statistics import fmean, stdev
@@ -9,8 +9,9 @@ from rollbench.results.common import Estimate, variant
 from rollbench.results.figures import configuration, joined
 from rollbench.results.sweep import Point, Recommendation
 
-TOLERANCE = 0.05  # how far below the best median still counts as the best
-NOISY_SPREAD = 0.10  # standard deviation over mean; pyperf warns at the same level
+TOLERANCE = 0.05  # A median rate within this fraction of the best counts as equally good.
+# Repeats are noisy if their standard deviation ÷ mean reaches this. pyperf uses the same level.
+NOISY_SPREAD = 0.10
 
 _REMEDY = "Raise --repeats or --seconds, or use a quieter machine."
 
@@ -18,9 +19,10 @@ _REMEDY = "Raise --repeats or --seconds, or use a quieter machine."
 def recommend(
     points: list[Point], baselines: list[Point]
 ) -> tuple[Recommendation | None, list[str]]:
-    """The smallest configuration within 5% of the best median, and warnings about that choice.
+    """Recommend the smallest configuration whose median rate is within 5% of the best.
 
-    There is none across learning problems, since the fastest may be the one that learns least.
+    Also returns warnings about that choice. If the points differ in learning settings, there is no
+    recommendation, because the fastest point may be the one that learns least.
     """
     candidates = measured(points)
     if not candidates or len(by_problem(points)) > 1:
@@ -35,17 +37,23 @@ def recommend(
 
 
 def smallest_enough(rated: list[Point]) -> Point:
+    """Return the point with the fewest actors, then envs, among those within 5% of the best."""
     least = (1 - TOLERANCE) * max(map(median, rated))
     enough = [point for point in rated if median(point) >= least]
     return min(enough, key=lambda point: (_size(point), -median(point)))
 
 
 def problem(point: Point) -> str:
-    """Its variant, without the settings that change the speed alone."""
+    """Return a label for the learning problem that a point solves.
+
+    The label lists the point's varied settings that affect learning, such as the batch size. It
+    omits those that affect only speed.
+    """
     return variant({n: v for n, v in point.overrides.items() if Settings.changes_the_problem(n)})
 
 
 def by_problem(points: Iterable[Point]) -> dict[str, list[Point]]:
+    """Group points that share all the settings that affect learning."""
     groups: dict[str, list[Point]] = {}
     for point in points:
         groups.setdefault(problem(point), []).append(point)
@@ -53,13 +61,13 @@ def by_problem(points: Iterable[Point]) -> dict[str, list[Point]]:
 
 
 def measured(points: Iterable[Point]) -> list[Point]:
-    """The points that have a rate, smallest configuration first."""
+    """Return the points that have a measured rate, sorted by actors and then by envs per actor."""
     found = [p for p in points if p.status != "failed" and p.samples_per_second and median(p) > 0]
     return sorted(found, key=_size)
 
 
 def rate(point: Point) -> Estimate:
-    """The samples per second of a point that `measured` returned."""
+    """Return the samples per second of a point, which must have a measured rate."""
     assert point.samples_per_second is not None
     return point.samples_per_second
 
@@ -77,34 +85,38 @@ def _warnings(points: list[Point], chosen: Point, best: Point, baseline: Point |
     if once := [configuration(point) for point in points if len(rate(point).values) < 2]:
         where = "" if len(once) == len(points) else f" at {joined(once)}"
         warnings.append(
-            f"One repeat{where} gives no interval, so noise may have made this choice. "
-            "Use --repeats 5."
+            f"One repeat{where} gives no confidence interval, so the recommended configuration "
+            "may have been chosen by noise. Use --repeats 5."
         )
 
-    spreads = {configuration(point): _spread(point) for point in points}
+    spreads = {configuration(point): _coefficient_of_variation(point) for point in points}
     if baseline:
-        spreads["the baseline"] = _spread(baseline)
+        spreads["the baseline"] = _coefficient_of_variation(baseline)
     if noisy := [f"{s:.0%} at {name}" for name, s in spreads.items() if s >= NOISY_SPREAD]:
-        warnings.append(f"The run was noisy: repeats vary by {joined(noisy)}. {_REMEDY}")
+        warnings.append(
+            f"The run was noisy: throughput varies between repeats by {joined(noisy)}. {_REMEDY}"
+        )
 
     if rivals := [configuration(point) for point in points if _is_rival(point, chosen, best)]:
         warnings.append(
-            f"Too noisy to decide: the intervals leave {joined(rivals)} open as well as "
-            f"{configuration(chosen)}. {'Raise --repeats.' if noisy else _REMEDY}"
+            f"Too noisy to decide: by the confidence intervals, {joined(rivals)} could be the "
+            f"right choice instead of {configuration(chosen)}. "
+            f"{'Raise --repeats.' if noisy else _REMEDY}"
         )
     return warnings
 
 
-def _spread(point: Point) -> float:
+def _coefficient_of_variation(point: Point) -> float:
     values = rate(point).values
     return stdev(values) / fmean(values) if len(values) > 1 else 0.0
 
 
 def _is_rival(point: Point, chosen: Point, best: Point) -> bool:
-    """Whether the rule could pick `point` instead, for true rates that the data allow.
+    """Return whether `point` could be the right recommendation, given the measurement noise.
 
-    This takes the interval of the ratio. Setting the ends of two separate intervals against
-    each other would call nearly every plateau undecided.
+    A smaller point could be, if it may be within 5% of `best`. A larger point could be, if `chosen`
+    may be more than 5% slower than it. Both tests use the confidence interval of the ratio of two
+    rates. Comparing the ends of two separate intervals would leave nearly every plateau undecided.
     """
     if _size(point) < _size(chosen):
         test = welch(rate(best).values, rate(point).values)

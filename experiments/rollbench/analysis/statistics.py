@@ -1,4 +1,7 @@
-"""Intervals and tests for rates, which vary by factors and so are treated on a log scale."""
+"""Computes confidence intervals and significance tests for rates, such as samples per second.
+
+The noise in a rate is multiplicative, so everything is computed on the logs of the rates.
+"""
 
 import math
 import warnings
@@ -13,11 +16,13 @@ from rollbench.results.common import Estimate
 
 CONFIDENCE = 0.95
 
-Spans = Sequence[tuple[float, float]]  # samples, and the seconds that they took
+Spans = Sequence[tuple[float, float]]  # (samples, seconds) for each timed interval.
 
 
 @dataclass(frozen=True)
 class RatioTest:
+    """A ratio of two rates, with its 95% confidence interval and the p-value for a ratio of 1."""
+
     ratio: float
     low: float
     high: float
@@ -25,7 +30,12 @@ class RatioTest:
 
 
 def estimate(values: Sequence[float]) -> Estimate:
-    """The median, and a t-interval on the logs: that is, for the geometric mean."""
+    """Return the median of the values, with a 95% confidence interval for their geometric mean.
+
+    The interval is exp(m ± t · s ÷ √n), where m and s are the mean and standard deviation of the
+    logs, and t is Student's quantile for n − 1 degrees of freedom. There is no interval for a
+    single value, or if a value is not positive.
+    """
     if len(values) < 2 or min(values) <= 0:
         return Estimate(median=median(values), values=list(values))
     from scipy.special import stdtrit
@@ -37,7 +47,11 @@ def estimate(values: Sequence[float]) -> Estimate:
 
 
 def welch(base: Sequence[float], new: Sequence[float]) -> RatioTest | None:
-    """Welch's two-sided test on log rates, or None without two positive rates a side."""
+    """Compare two sets of rates with Welch's two-sided t-test on their logs.
+
+    The ratio is that of the geometric means, `new` ÷ `base`. Returns None unless each set has at
+    least two rates and all the rates are positive and finite.
+    """
     if min(len(base), len(new)) < 2 or not positive([*base, *new]):
         return None
     if len(set(base)) == len(set(new)) == 1:
@@ -45,14 +59,18 @@ def welch(base: Sequence[float], new: Sequence[float]) -> RatioTest | None:
         return RatioTest(ratio, ratio, ratio, p_value=float(ratio == 1))
     from scipy.stats import ttest_ind
 
-    with warnings.catch_warnings(action="ignore"):  # about a side whose rates are all but equal
+    # SciPy warns of lost precision if the rates in one set are nearly identical.
+    with warnings.catch_warnings(action="ignore"):
         test = ttest_ind(np.log(new), np.log(base), equal_var=False)
     low, high = map(math.exp, test.confidence_interval(CONFIDENCE))
     return RatioTest(geometric_mean(new) / geometric_mean(base), low, high, float(test.pvalue))
 
 
 def overall(spans: Spans) -> Estimate:
-    """All the samples over all the seconds, in place of a median, with a t-interval."""
+    """Return the rate Σ samples ÷ Σ seconds of some timed intervals, with a 95% t-interval.
+
+    The rate is stored in the estimate's `median` field.
+    """
     rate, deviations = _linearized(spans)
     return estimate((rate * np.exp(deviations)).tolist()).model_copy(
         update={"median": rate, "values": []}
@@ -60,17 +78,23 @@ def overall(spans: Spans) -> Estimate:
 
 
 def sequential(base: Spans, new: Spans) -> tuple[float, RatioTest | None]:
-    """NEW ÷ BASE of the rates over paired spans, and a test once there are enough.
+    """Return the ratio of two rates, `new` ÷ `base`, and an anytime-valid paired test of it.
 
-    The test is the paired t-test's Bayes factor, with a unit normal prior on the effect size. With
-    no change, that is a martingale, so by Ville's inequality the p-value and the interval hold
-    however often they are looked at, and wherever the run stops.
+    The test is None while there are too few pairs for a finite confidence interval.
+
+    The test uses the Bayes factor B of the paired t-test, with a standard normal prior on the
+    effect size. For n pairs whose log ratios have mean m and variance v, the p-value is
+
+        1 ÷ B = √(n + 1) · (1 − n ÷ (n + 1) · m² ÷ (m² + v)) ^ (n ÷ 2)
+
+    If the rates are equal, B is a martingale. By Ville's inequality, the p-value and the interval
+    therefore stay valid however often they are computed, and whenever the run stops.
     """
     (base_rate, before), (new_rate, after) = _linearized(base), _linearized(new)
     n, ratio = len(base), new_rate / base_rate
     log_ratio, variance = math.log(ratio), float(np.var(after - before))
     shrink = n / (n + 1)
-    # Of mean² ÷ (mean² + variance), the value at which the factor reaches 1 ÷ (1 - CONFIDENCE).
+    # The value of m² ÷ (m² + v) at which the p-value falls to 1 − CONFIDENCE.
     limit = (1 - ((1 - CONFIDENCE) ** 2 / (n + 1)) ** (1 / n)) / shrink
     if limit >= 1:
         return ratio, None
@@ -81,13 +105,16 @@ def sequential(base: Spans, new: Spans) -> tuple[float, RatioTest | None]:
 
 
 def _linearized(spans: Spans) -> tuple[float, NDArray[np.float64]]:
-    """The overall rate, and each span's deviation from its log, by the delta method."""
+    """Return the rate Σ samples ÷ Σ seconds, and each interval's deviation from that rate's log.
+
+    By the delta method, a deviation is samples ÷ mean samples − seconds ÷ mean seconds.
+    """
     samples, seconds = np.array(spans).T
     return float(samples.sum() / seconds.sum()), samples / samples.mean() - seconds / seconds.mean()
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's step-down correction, so that more points do not mean more false alarms."""
+    """Return p-values adjusted for multiple comparisons by the Holm–Bonferroni method."""
     corrected = [0.0] * len(p_values)
     floor = 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):

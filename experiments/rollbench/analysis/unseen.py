@@ -1,4 +1,7 @@
-"""Says what a sweep's windows did not see of the env, and what its figures assume instead."""
+"""Warns when a sweep's measurement windows were too short to show the env's typical cost.
+
+Each warning says what the reported rates assume in place of the missing measurement.
+"""
 
 from rollbench.analysis import leaks
 from rollbench.analysis.recommendation import measured
@@ -7,30 +10,34 @@ from rollbench.core.metrics.survey import Survey
 from rollbench.results.figures import configuration, counted, figure
 from rollbench.results.sweep import Point, SweepResult
 
-_REMEDY = "A larger --seconds would measure it."
+_REMEDY = "Raise --seconds to measure it."
 
 
 def warnings(result: SweepResult) -> list[str]:
+    """Return a sweep's warnings about leaks, and about env costs that its windows missed."""
     found = leaks.warnings(result)
     points = measured(result.points)
     for name, survey in result.other_surveys.items():
-        found += _missed([point for point in points if point.variant == name], survey)
-    found += _missed([p for p in points if p.variant not in result.other_surveys], result.survey)
+        found += _coverage_warnings([point for point in points if point.variant == name], survey)
+    found += _coverage_warnings(
+        [p for p in points if p.variant not in result.other_surveys], result.survey
+    )
     return list(dict.fromkeys(found))
 
 
-def _missed(points: list[Point], survey: Survey | None) -> list[str]:
+def _coverage_warnings(points: list[Point], survey: Survey | None) -> list[str]:
     found: list[str] = []
     if survey is None or not points:
         return found
     if corrected := [point for point in points if point.correction]:
-        found.append(_corrected(corrected, survey))
+        found.append(_correction_warning(corrected, survey))
     if survey.resets is None:
-        found += _no_episode(points, survey)
+        found += _no_episode_warning(points, survey)
     return found
 
 
-def _corrected(points: list[Point], survey: Survey) -> str:
+def _correction_warning(points: list[Point], survey: Survey) -> str:
+    """Return the warning for points whose env time was corrected with the survey's figures."""
     cycle = Coverage.of(survey).cycle
     episodes = survey.resets and cycle == survey.resets.mean_gap
     whole = "an episode" if episodes else "the time between the env's pauses"
@@ -42,23 +49,25 @@ def _corrected(points: list[Point], survey: Survey) -> str:
         return f"{steps / cycle:.0%} of {whole}"
 
     each = [
-        f"at {configuration(point)} they saw {seen(point)}, and the env's time was "
+        f"at {configuration(point)} the windows saw {seen(point)}, and the env's time was "
         f"multiplied by {point.correction:.2f}"
         for point in points
     ]
     return (
-        "The env's cost varies over more steps than some windows could span. What they missed is "
-        f"assumed to cost what it did in one env alone: {'; '.join(each)}. {_REMEDY}"
+        "The env's cost varies over more steps than some measurement windows could span. The "
+        "steps that they missed are assumed to cost what they did when one env was timed alone: "
+        f"{'; '.join(each)}. {_REMEDY}"
     )
 
 
-def _no_episode(points: list[Point], survey: Survey) -> list[str]:
+def _no_episode_warning(points: list[Point], survey: Survey) -> list[str]:
     if any(point.episodes for point in points):
         return [
-            f"No episode ended in the survey's {counted(survey.steps, 'step')}, so windows were "
-            f"not fitted to whole episodes, and may hold too many resets or too few. {_REMEDY}"
+            f"No episode ended in the {counted(survey.steps, 'step')} of the initial survey of one "
+            "env, so the measurement windows were not sized to whole episodes. They may contain "
+            f"too many resets or too few, which skews the cost of resets. {_REMEDY}"
         ]
     return [
-        f"No episode ended, even in {counted(survey.steps, 'step')} of one env. The figures "
+        f"No episode ended, even in {counted(survey.steps, 'step')} of one env. The reported rates "
         "assume that later steps cost the same as those, and that resets cost nothing."
     ]

@@ -117,7 +117,7 @@ def test_a_point_without_a_figure_never_passes_silently(base, new, status, regre
     comparison = compare(sweep(point(1, 100), base), sweep(point(1, 100), new, status=status))
     assert comparison.regressed is regressed
     assert comparison.points[1].change == ("failed" if regressed else "inconclusive")
-    assert any("has no figure at 2 actors" in warning for warning in comparison.warnings)
+    assert any("has no measured rate at 2 actors" in warning for warning in comparison.warnings)
 
 
 def test_points_are_matched_by_actors_and_envs_and_the_rest_listed():
@@ -168,7 +168,7 @@ def test_differences_are_shown_and_those_that_matter_warned_of(fields, name, war
 def test_unlike_conditions_at_a_point_are_warned_of():
     new = point(1, 100, status="degraded", oversubscribed=True, rollout_length=16)
     assert compare(sweep(point(1, 100)), sweep(new)).warnings == [
-        "NEW was degraded by a restart at 1 actor × 8 envs.",
+        "NEW was degraded by an actor restart at 1 actor × 8 envs.",
         "Only NEW was oversubscribed at 1 actor × 8 envs.",
         "The rollout lengths differ at 1 actor × 8 envs.",
     ]

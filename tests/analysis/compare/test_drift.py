@@ -97,4 +97,4 @@ def test_a_noisy_ratio_whose_interval_holds_the_machines_change_is_inconclusive(
     outcome = compare(measured(100, around(1)), measured(48, around(0.56), noise=0.3))
     (point,) = outcome.points
     assert point.p_value < 0.01 and (point.change, point.drifted) == ("inconclusive", True)
-    assert "The machine itself ran at 0.56 times its speed in BASE." in outcome.warnings
+    assert any("workload at 0.56 times its speed in BASE." in each for each in outcome.warnings)

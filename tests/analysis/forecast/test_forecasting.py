@@ -89,7 +89,7 @@ def test_it_says_what_better_hardware_would_give_and_what_it_assumes():
     _, outlook = forecast_of(measured(learner=400), forecast=64)
     assert outlook.what_if == [
         "With a learner 5× as fast, 64 actors would give about 2,000 samples/s, "
-        "and 19 nearly as much."
+        "and 19 actors nearly as much."
     ]
     assert "4 cores" in outlook.assumptions[0] and "network" in outlook.assumptions[0]
 
@@ -101,7 +101,7 @@ def test_it_says_what_better_hardware_would_give_and_what_it_assumes():
         ({"drift": (0.5, 1, 2)}, {}, "vary too much"),
         ({"cores_used": 4}, {"forecast_cores": 64}, "out of cores"),
         ({}, {"backend": "serial"}, "serial"),
-        ({}, {"forecast": 200}, "64 times the 2 measured"),
+        ({}, {"forecast": 200}, "64 times the 2 actors measured"),
         ({}, {"forecast": 5000}, "would work"),
     ],
 )

@@ -200,7 +200,7 @@ def test_report_forecasts_for_each_count_of_cores_and_leaves_the_result_alone(tm
 
 
 def test_what_no_plan_can_be_made_from():
-    with pytest.raises(BadInput, match="result of sweep or tune, and this is of train"):
+    with pytest.raises(BadInput, match="result of sweep or tune, but was given that of train"):
         plan(fakes.train(), samples=1)
     with pytest.raises(BadInput, match="at least 2 repeats"):
         plan(result_of(drift=(1,)), samples=1)

@@ -1,4 +1,4 @@
-"""The regression gate: is one run slower than another?"""
+"""Implements the regression gate: tests whether a run, NEW, is slower than a reference, BASE."""
 
 import os
 from collections.abc import Iterable
@@ -25,45 +25,55 @@ from rollbench.results.tune import TuneResult
 SIGNIFICANCE = 0.01
 
 Comparable = SweepResult | MicroResult | ProfileResult
-# (actors, envs per actor), with the variant if there is one, or (suite, name)
+# A key matches a measurement across runs. A sweep's point has (actors, envs per actor), plus its
+# variant if it has one. A benchmark case has (suite, name).
 Key = tuple[int, int] | tuple[int, int, str] | tuple[str, str]
 
 
-class _Compared(BaseModel):
-    """A rate that both runs hold. `failed` means measured in BASE but not in NEW."""
+class _RateComparison(BaseModel):
+    """The comparison of one rate that appears in both runs, BASE and NEW.
+
+    `change` is "failed" if BASE has a rate and NEW failed to measure one.
+    """
 
     base: Estimate | None
     new: Estimate | None
     change: Change = "inconclusive"
-    ratio: float | None = None  # NEW ÷ BASE, of geometric means
-    low: float | None = None  # a 95% interval for the ratio
+    ratio: float | None = None  # The geometric mean of NEW's rates ÷ that of BASE's.
+    low: float | None = None  # `low` and `high` are a 95% confidence interval for the ratio.
     high: float | None = None
-    p_value: float | None = None  # two-sided, and Holm-corrected over the points
-    error: str | None = None  # NEW's
-    drifted: bool = False  # it is inconclusive because the machine's speed could explain it
-    phases: list[Shift] = []  # what changed, if the rate did
-    functions: list[Shift] = []  # the user's, under the profiler
+    p_value: float | None = None  # Two-sided, and Holm-corrected for the number of points.
+    error: str | None = None  # The error that NEW recorded, if any.
+    # True if the change is inconclusive because a change in the machine's speed could explain it.
+    drifted: bool = False
+    phases: list[Shift] = []  # The phases whose time per sample changed, if the rate did.
+    functions: list[Shift] = []  # The same for the user's functions, if the runs were profiled.
 
 
-class PointComparison(_Compared, Configuration):
-    pass
+class PointComparison(_RateComparison, Configuration):
+    """The comparison of one sweep point's samples per second between two runs."""
 
 
-class CaseComparison(_Compared):
+class CaseComparison(_RateComparison):
+    """The comparison of one micro-benchmark, profile or `ab` case between two runs."""
+
     suite: str
     name: str
 
 
 class Comparison(BaseModel):
+    """The result of comparing two runs: a verdict for each rate, and how the setups differ."""
+
     kind: Literal["sweep", "measure", "micro", "profile", "ab"] = "sweep"
     threshold: float
     env: str
-    points: list[PointComparison | CaseComparison]  # cases, unless the runs are sweeps
+    points: list[PointComparison | CaseComparison]  # Points for sweeps, and cases for other runs.
     only_in_base: list[Key]
     only_in_new: list[Key]
     differences: list[Difference]
     warnings: list[str]
-    machine_ratio: float | None = None  # NEW ÷ BASE, of the speed of fixed work
+    # The machine's speed on a fixed reference workload, as NEW ÷ BASE.
+    machine_ratio: float | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -83,13 +93,16 @@ def compare(
 ) -> Comparison:
     """Compare two sweeps point by point, or two micro-benchmarks or profiles case by case.
 
-    `threshold` is the fraction of change that matters.
+    `threshold` is the smallest relative change that matters: 0.05 means 5%.
     """
     check_threshold(threshold)
     base, new = _comparable(base, "BASE"), _comparable(new, "NEW")
     if base.kind != new.kind:
-        raise BadInput(f"BASE is a {base.kind} result and NEW a {new.kind} one: give two of a kind")
-    before, after = _measured(base), _measured(new)
+        raise BadInput(
+            f"BASE is a {base.kind} result and NEW is a {new.kind} result: "
+            "give two of a kind, such as two sweeps"
+        )
+    before, after = _measurements_by_key(base), _measurements_by_key(new)
     pairs = [(before[key], after[key]) for key in before if key in after]
     if not pairs:
         shared = "sweeps have no point" if isinstance(new, SweepResult) else "runs have no case"
@@ -108,7 +121,7 @@ def compare(
     for point, (old, now) in zip(points, pairs, strict=True):
         if point.ratio is None or point.change == "inconclusive":
             continue
-        if machine and _is_explained(old, now, point, machine, threshold):
+        if machine and _machine_could_explain(old, now, point, machine, threshold):
             point.change, point.drifted = "inconclusive", True
         elif point.change != "no change":
             slower = point.change == "slower"
@@ -118,7 +131,10 @@ def compare(
     differences = differences_between(base, new)
     warnings = _run_warnings(base, new, differences) + _point_warnings(pairs)
     if machine and judge(machine, threshold) in ("slower", "faster"):
-        warnings.append(f"The machine itself ran at {machine.ratio:.2f} times its speed in BASE.")
+        warnings.append(
+            f"In NEW, the machine ran a fixed reference workload at {machine.ratio:.2f} times "
+            "its speed in BASE."
+        )
     return Comparison(
         kind=new.kind,
         threshold=threshold,
@@ -134,7 +150,9 @@ def compare(
 
 def check_threshold(threshold: float) -> None:
     if not 0 <= threshold < 1:
-        raise BadInput(f"the threshold is a fraction below 1, such as 0.05 (got {threshold})")
+        raise BadInput(
+            f"the threshold must be a fraction below 1, such as 0.05 for 5% (got {threshold})"
+        )
 
 
 def title(item: Point | Case | PointComparison | CaseComparison) -> str:
@@ -148,13 +166,19 @@ def _comparable(source: store.Stored | str | os.PathLike[str], side: str) -> Com
     if isinstance(result, TrainResult):
         raise BadInput(f"{side} is a train result, which has no repeats to compare")
     if isinstance(result, AbResult):
-        raise BadInput(f"{side} is an ab result, which is a comparison already: see `report`")
+        raise BadInput(
+            f"{side} is an ab result, which is a comparison already: "
+            "show it with `rollbench report`"
+        )
     if isinstance(result, TuneResult):
-        raise BadInput(f"{side} is a tune result: compare sweeps of its best.yaml instead")
+        raise BadInput(
+            f"{side} is a tune result, which cannot be compared: run a sweep with its best.yaml, "
+            "and compare that sweep instead"
+        )
     return result
 
 
-def _measured(result: Comparable) -> dict[Key, Point | Case]:
+def _measurements_by_key(result: Comparable) -> dict[Key, Point | Case]:
     if isinstance(result, SweepResult):
         points = sorted(result.points, key=lambda point: point.key[:2])
         return {point.key if point.overrides else point.key[:2]: point for point in points}
@@ -162,7 +186,7 @@ def _measured(result: Comparable) -> dict[Key, Point | Case]:
 
 
 def _listing(result: Comparable) -> str:
-    return ", ".join(map(title, _measured(result).values())) or "none"
+    return ", ".join(map(title, _measurements_by_key(result).values())) or "none"
 
 
 def _estimate(point: Point | Case) -> Estimate | None:
@@ -170,7 +194,10 @@ def _estimate(point: Point | Case) -> Estimate | None:
 
 
 def _rates(point: Point | Case) -> list[float]:
-    """A point's raw rates, or none if it failed, stalled or has not run."""
+    """Return the rate of each repeat of a point.
+
+    The list is empty if the point failed, made no progress or has not run.
+    """
     estimate = _estimate(point)
     if estimate is None or point.status == "failed":
         return []
@@ -203,18 +230,26 @@ def _compare_point(
 
 
 def judge(test: RatioTest, threshold: float) -> Change:
+    """Classify a NEW ÷ BASE ratio as slower, faster, no change or inconclusive.
+
+    Slower and faster need p < 0.01 and a ratio outside 1 ± `threshold`. No change needs the whole
+    confidence interval inside 1 ± `threshold`.
+    """
     if test.p_value < SIGNIFICANCE and test.ratio < 1 - threshold:
         return "slower"
     if test.p_value < SIGNIFICANCE and test.ratio > 1 + threshold:
         return "faster"
-    # Failing to show a change is not showing that there is none.
+    # A test that is not significant does not prove equality, so this is an equivalence test.
     if 1 - threshold <= test.low and test.high <= 1 + threshold:
         return "no change"
     return "inconclusive"
 
 
 def _machine_change(base: Iterable[Point | Case], new: Iterable[Point | Case]) -> RatioTest | None:
-    """NEW ÷ BASE of the reference speed, or None if a run has too few measurements of it."""
+    """Test whether the machine's speed on a fixed reference workload differs between two runs.
+
+    Returns NEW ÷ BASE, or None if either run has fewer than two such measurements.
+    """
     before, after = (
         [
             each.machine_speed
@@ -227,10 +262,18 @@ def _machine_change(base: Iterable[Point | Case], new: Iterable[Point | Case]) -
     return welch(before, after)
 
 
-def _is_explained(
-    base: Point | Case, new: Point | Case, found: _Compared, machine: RatioTest, threshold: float
+def _machine_could_explain(
+    base: Point | Case,
+    new: Point | Case,
+    found: _RateComparison,
+    machine: RatioTest,
+    threshold: float,
 ) -> bool:
-    """Whether the verdict could be the machine's doing."""
+    """Return whether a change in the machine's speed could account for a point's verdict.
+
+    If the machine ran at `speed` times its BASE speed and a fraction `busy` of the time is CPU
+    work, Amdahl's law predicts a rate ratio of 1 ÷ (1 − busy + busy ÷ speed).
+    """
     assert found.ratio and found.low is not None and found.high
     # Time in which no core is at work does not depend on how fast the cores are.
     busy = max(min(1.0, getattr(each, "cores_used", None) or 1.0) for each in (base, new))
@@ -241,7 +284,7 @@ def _is_explained(
         return found.ratio / least >= 1 - threshold or found.high / likely >= 1
     if found.change == "faster":
         return found.ratio / most <= 1 + threshold or found.low / likely <= 1
-    # A machine that got faster can hide code that got slower, and the other way round.
+    # For "no change": a faster machine can hide slower code, and a slower machine faster code.
     return found.ratio / least < 1 - threshold or found.ratio / most > 1 + threshold
 
 
@@ -251,7 +294,7 @@ def _run_warnings(base: Comparable, new: Comparable, differences: list[Differenc
     nouns = {"machine": "machines", "threads": "thread counts", "config": "settings"}
     for group, noun in nouns.items():
         if group in groups:
-            warnings.append(f"The {noun} differ, which alone can change the speed.")
+            warnings.append(f"The {noun} differ between the runs, which can change the speed.")
     if "user_code" in groups:
         warnings.append("Your own code differs between the runs.")
     for side, result in (("BASE", base), ("NEW", new)):
@@ -266,11 +309,13 @@ def _point_warnings(pairs: list[tuple[Point | Case, Point | Case]]) -> list[str]
         found = []
         for side, point in (("BASE", base), ("NEW", new)):
             if not _rates(point):
-                found.append(f"{side} has no figure")
+                found.append(f"{side} has no measured rate")
             elif len(_rates(point)) == 1:
-                found.append(f"{side} has one repeat, too few for a test (raise --repeats)")
+                found.append(
+                    f"{side} has one repeat, too few for a significance test (raise --repeats)"
+                )
             if point.status == "degraded":
-                found.append(f"{side} was degraded by a restart")
+                found.append(f"{side} was degraded by an actor restart")
         if isinstance(base, Point) and isinstance(new, Point):
             if base.oversubscribed != new.oversubscribed and _rates(base) and _rates(new):
                 found.append(f"Only {'BASE' if base.oversubscribed else 'NEW'} was oversubscribed")

@@ -1,4 +1,4 @@
-"""How two runs differ in machine, threads, settings and code, and whether that matters."""
+"""Lists the differences between two runs' machines, thread counts, settings and user code."""
 
 import json
 import math
@@ -15,11 +15,13 @@ from rollbench.core.options.declaration import Options
 from rollbench.results import store
 from rollbench.results.figures import setting
 
-_NAMES_ONLY = ("machine.hostname", "machine.commit", "machine.versions.rollbench")
+_IDENTIFIERS = ("machine.hostname", "machine.commit", "machine.versions.rollbench")
 
 
 class Difference(BaseModel):
-    name: str  # a path into result.json, such as "machine.cpu"
+    """One fact about the setup that differs between two runs, with its value in each."""
+
+    name: str  # A path into result.json, such as "machine.cpu".
     base: str
     new: str
     affects_speed: bool
@@ -27,7 +29,7 @@ class Difference(BaseModel):
 
 def differences_between(base: store.Stored, new: store.Stored) -> list[Difference]:
     before, after = _facts(base), _facts(new)
-    harmless = {*_NAMES_ONLY, *(f"config.{name}" for name in _harmless(new.kind))}
+    harmless = {*_IDENTIFIERS, *(f"config.{name}" for name in _harmless_settings(new.kind))}
     # The memory that the kernel reports moves a little from boot to boot.
     if math.isclose(base.machine.memory_bytes, new.machine.memory_bytes, rel_tol=0.05):
         harmless.add("machine.memory_bytes")
@@ -35,6 +37,7 @@ def differences_between(base: store.Stored, new: store.Stored) -> list[Differenc
 
 
 def code_differences(base: dict[str, str] | None, new: dict[str, str] | None) -> list[Difference]:
+    """List the user's source files that differ, or nothing if a run did not record them."""
     if base is None or new is None:
         return []
     before, after = ({f"user_code.{name}": v for name, v in each.items()} for each in (base, new))
@@ -55,33 +58,38 @@ def _between(before: dict[str, Any], after: dict[str, Any], harmless: set[str]) 
 
 
 def speed_settings(kind: str, config: dict[str, Any]) -> dict[str, Any]:
-    """Those that can change a rate."""
+    """Return the settings of a run that can affect its throughput, with defaults filled in."""
     settings = _defaults(kind) | config
-    return {name: v for name, v in settings.items() if name not in _harmless(kind)}
+    return {name: v for name, v in settings.items() if name not in _harmless_settings(kind)}
 
 
 @cache
-def _harmless(kind: str) -> set[str]:
-    """A sweep's axis only chooses what is measured: points are matched by their values on it."""
-    declared = _model(kind).declarations().items()
+def _harmless_settings(kind: str) -> set[str]:
+    """Return the names of the settings that cannot affect the throughput of a matched point.
+
+    These are the settings that only control the measurement, and a sweep's axes, such as `actors`.
+    An axis is harmless because only points with equal values on it are compared.
+    """
+    declared = _settings_class(kind).declarations().items()
     by_point = kind in ("sweep", "micro")
     return {n for n, each in declared if each.kind == "measuring" or (each.axis and by_point)}
 
 
 @cache
 def _defaults(kind: str) -> dict[str, Any]:
-    """A setting that is newer than a result had its default."""
-    fields = _model(kind).model_fields.items()
+    """Return the default of each setting, to fill in settings that an older result lacks."""
+    fields = _settings_class(kind).model_fields.items()
     return {n: to_jsonable_python(f.default) for n, f in fields if not f.is_required()}
 
 
-def _model(kind: str) -> type[Options]:
+def _settings_class(kind: str) -> type[Options]:
     models: dict[str, type[Options]] = {"micro": MicroSettings, "measure": MeasureSettings}
     return models.get(kind, Settings)
 
 
 def _facts(result: store.Stored) -> dict[str, Any]:
-    # Through JSON, so that a tuple in memory equals the list that it was stored as.
+    """Flatten a run's machine, thread counts and settings into names such as "machine.cpu"."""
+    # Converting through JSON makes a tuple in memory equal to the list that it was stored as.
     stored = json.loads(store.to_json(result.model_copy(update={"points": [], "baselines": []})))
     versions = stored["machine"].pop("versions")
     groups = {

@@ -1,4 +1,4 @@
-"""Sorts many runs into series of rates that can be compared with each other."""
+"""Groups many stored runs into time series of comparable rates, and marks lasting changes."""
 
 import json
 from collections import defaultdict
@@ -18,21 +18,28 @@ from rollbench.results.profile import PROFILED
 
 @dataclass
 class HistoryEntry:
+    """One run's rate in a time series."""
+
     folder: Path
     run: Outline
     status: str
     rate: Estimate | None
-    step: float | None = None  # if a lasting step begins here: the rate after ÷ the rate before
+    # If a lasting change in the rate begins with this run: the rate after it ÷ the rate before.
+    step: float | None = None
 
 
 @dataclass
 class Series:
-    """One point of one workload on one kind of machine. Oldest first."""
+    """The rates of one point of one workload over many runs, oldest first.
+
+    All the runs in a series had the same hardware and the same speed-related settings.
+    """
 
     workload: str
     point: str
     unit: str
-    variant: str  # the settings and hardware that tell it from others of the same name
+    # The settings and hardware that distinguish this series from others with the same title.
+    variant: str
     entries: list[HistoryEntry]
 
     @property
@@ -48,7 +55,7 @@ class History:
 
 
 def history(runs: Mapping[Path, Outline], warnings: list[str]) -> History:
-    """The series of the latest run come first."""
+    """Group runs into series of comparable rates, listing the latest run's series first."""
     named: dict[tuple[str, str, str], dict[str, list[HistoryEntry]]] = defaultdict(dict)
     for folder in sorted(runs, key=lambda each: (runs[each].started_at, each), reverse=True):
         run = runs[folder]
@@ -79,7 +86,10 @@ def _workload(run: Outline) -> str:
 
 
 def _variants(encoded: Iterable[str]) -> list[str]:
-    """Of each set of facts, those that are not the same in all."""
+    """Return a label for each setup, listing only the values that differ between the setups.
+
+    Each setup is a JSON object of settings and hardware.
+    """
     found = [json.loads(each) for each in encoded]
     names = sorted({name for facts in found for name in facts})
     differing = [n for n in names if any(facts.get(n) != found[0].get(n) for facts in found)]
@@ -90,7 +100,7 @@ def _variants(encoded: Iterable[str]) -> list[str]:
 
 
 def _rates(run: Outline) -> Iterator[tuple[str, str, str, Estimate | None]]:
-    """Each one's name, unit and status."""
+    """Yield the name, unit, status and value of each rate that a run measured."""
 
     def status(own: str) -> str:
         return run.status if own in ("ok", "pending") else own

@@ -1,4 +1,7 @@
-"""The verdict of `ab`, from its pairs."""
+"""Computes the verdict of `ab` from its paired timings of two code versions, BASE and NEW.
+
+A launch is one start of both sides' processes. A run usually has two or three launches.
+"""
 
 import math
 from itertools import groupby
@@ -13,16 +16,18 @@ from rollbench.analysis.statistics import RatioTest, overall, sequential
 from rollbench.results.ab import AbResult, Pair
 from rollbench.results.figures import counted
 
-_SECONDS_PER_PAUSE = 10
+_SECONDS_PER_PAUSE = 10  # At most one outlying pair is excluded for each 10 s measured.
 _MOST_LISTED = 8
-_OUTLYING = 7.5  # median absolute deviations: five standard deviations of normal noise
+# A pair is an outlier beyond this many median absolute deviations, which is 5σ for normal noise.
+_OUTLYING = 7.5
 
 
 def conclude(result: AbResult) -> None:
-    """Fills in the rates and the verdict.
+    """Fill in both sides' rates, their ratio and the verdict of an `ab` result from its pairs.
 
-    A process can be slower than another with the same code for as long as it lives, which its pairs
-    cannot show. So two launches must agree, and of three the odd one is set aside.
+    By chance, one process can run the same code slower than another for its whole life, and more
+    pairs from those processes cannot reveal that. So two launches must agree. If there are three,
+    the launch whose ratio is farthest from the median is excluded.
     """
     _set_aside_pauses(result)
     tests = {n: _test(pairs) for n, pairs in _by_launch(result).items()}
@@ -37,10 +42,10 @@ def conclude(result: AbResult) -> None:
 
 
 def doubts(result: AbResult) -> list[str]:
-    """Give the reasons why equal rates would not show that the change is harmless."""
+    """Return the reasons why equal rates would not prove that a code change costs nothing."""
     found = []
     if result.unexercised:
-        places = [_place(name, lines) for name, lines in result.unexercised.items()]
+        places = [_file_and_lines(name, lines) for name, lines in result.unexercised.items()]
         found.append(
             f"These changes were not seen to run in {counted(result.longest_launch, 'step')} of "
             f"each env, so their cost is unknown: {'; '.join(_first_few(places))}."
@@ -48,26 +53,26 @@ def doubts(result: AbResult) -> list[str]:
     if result.unwatched:
         found.append(
             f"A child process ({', '.join(result.unwatched)}) was started with its own PYTHONPATH "
-            "or with -I, -E or -S, so it may have run the same code on both sides. Pass "
-            "PYTHONPATH on to it, and add your own entries to that."
+            "or with -I, -E or -S, so it may have imported the same version of your code in BASE "
+            "and NEW. Start it without those flags, and append to the PYTHONPATH that it inherits."
         )
     if result.changed_files and any(pair.set_aside for pair in result.pairs):
         ratio, test = _test(result.pairs)
         if test and test.low < 1 - result.threshold <= (result.low or 0):
             found.append(
-                f"With the pairs that were set aside, NEW ÷ BASE is {ratio:.3f}, so NEW may have "
-                f"a rare pause. The run saw {counted(result.longest_launch, 'step')} of each env. "
-                "Raise --budget to see more."
+                f"If the outlying timings that were excluded are counted, NEW runs at {ratio:.3f} "
+                "times the speed of BASE, so NEW may have a rare pause. The run saw "
+                f"{counted(result.longest_launch, 'step')} of each env. Raise --budget to see more."
             )
     found += [
-        f"The {each.scope} scope was inconclusive."
+        f"The comparison of BASE and NEW with --scope {each.scope} was inconclusive."
         for each in result.earlier_scopes
         if each.change == "inconclusive"
     ]
     return found
 
 
-def _place(name: str, lines: list[int]) -> str:
+def _file_and_lines(name: str, lines: list[int]) -> str:
     numbers = ", ".join(_first_few([str(line) for line in lines]))
     return f"{name}, {'line' if len(lines) == 1 else 'lines'} {numbers}" if lines else name
 
@@ -78,7 +83,10 @@ def _first_few(items: list[str]) -> list[str]:
 
 
 def launches_differ(result: AbResult) -> bool:
-    """Whether the intervals of those that count have nothing in common."""
+    """Return whether two launches disagree: their confidence intervals do not overlap.
+
+    Pairs that were excluded as outliers are ignored.
+    """
     tests = [test for pairs in _by_launch(result).values() if (test := _test(pairs)[1])]
     return bool(tests) and max(each.low for each in tests) > min(each.high for each in tests)
 
@@ -105,9 +113,11 @@ def _judge(result: AbResult) -> None:
 
 
 def _set_aside_pauses(result: AbResult) -> None:
-    """A virtual machine may stand still for a tenth of a second, and charge it to one side.
+    """Exclude the few pairs whose ratio is an extreme outlier, as pauses of the machine.
 
-    A rare cost in the user's code looks the same but comes back, so only a few pairs may go.
+    A virtual machine may freeze for a tenth of a second while one side is being timed. A rare cost
+    in the user's code looks the same but recurs, so the number of exclusions is capped: one for
+    each 10 seconds measured, and at most a tenth of the pairs.
     """
     pairs = result.pairs
     logs = np.log([p.new.seconds / p.new.samples * p.base.samples / p.base.seconds for p in pairs])
@@ -119,9 +129,10 @@ def _set_aside_pauses(result: AbResult) -> None:
 
 
 def is_clear(result: AbResult) -> bool:
-    """Whether the run may stop, which needs the whole interval on one side of the threshold.
+    """Return whether the verdict of `ab` is certain enough to stop before the budget is spent.
 
-    Changed code is cleared only by the whole budget, because it may have a cost that comes rarely.
+    The confidence interval must lie entirely inside or entirely outside 1 ± threshold. If any code
+    changed, only a verdict of "slower" stops early, because a rare cost may appear later.
     """
     if result.changed_files and result.change != "slower":
         return False
@@ -138,7 +149,10 @@ def episodes_ended(result: AbResult) -> int:
 
 
 def latest_launch_is_enough(result: AbResult) -> bool:
-    """Whether it has an interval of its own, narrow enough to tell if it differs from another."""
+    """Return whether the latest launch has enough pairs to be checked against other launches.
+
+    Its own confidence interval must lie outside 1 ± threshold, or be narrower than that range.
+    """
     last = result.pairs[-1].launch
     _, test = _test([pair for pair in result.pairs if pair.launch == last])
     if test is None:
@@ -148,7 +162,7 @@ def latest_launch_is_enough(result: AbResult) -> bool:
 
 
 def has_changed(result: AbResult) -> bool:
-    """Whether there is a difference to explain, even if it may be under the threshold."""
+    """Return whether the rates differ significantly, by an amount that may exceed the threshold."""
     significant = result.p_value is not None and result.p_value < SIGNIFICANCE
     within = (
         1 - result.threshold <= (result.low or 0) and (result.high or 0) <= 1 + result.threshold
@@ -157,6 +171,7 @@ def has_changed(result: AbResult) -> bool:
 
 
 def as_comparison(result: AbResult) -> Comparison:
+    """Convert an `ab` result to a `Comparison`, so that it is reported like that of `compare`."""
     base, new = result.base, result.new
     case = CaseComparison(
         suite="ab",

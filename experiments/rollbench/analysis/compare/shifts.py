@@ -1,4 +1,4 @@
-"""What slowed down: the phases and the user's functions whose time per sample changed."""
+"""Explains a change in throughput by the phases and user functions whose cost changed."""
 
 import math
 from collections import defaultdict
@@ -18,14 +18,17 @@ from rollbench.results.micro import Case
 from rollbench.results.profile import PROFILED, TRAINING, ProfileResult
 from rollbench.results.sweep import Point
 
-Costs = Mapping[str, float]  # seconds per sample, by name
+Costs = Mapping[str, float]  # Seconds per sample, by the name of a phase or function.
 
-_MOST = 5
-_SLIGHT = 0.005  # of the time that is being divided up
+_MOST_LISTED = 5
+_NEGLIGIBLE = 0.005  # A change below this fraction of the total time per sample is not listed.
 
 
 class Shift(BaseModel):
-    """Seconds per sample. A side that does not have it has 0."""
+    """The seconds per sample that one phase or function took in BASE and in NEW.
+
+    The value is 0 for a run in which the phase or function does not occur.
+    """
 
     name: str
     base: float
@@ -33,16 +36,22 @@ class Shift(BaseModel):
 
 
 def shifts(base: Costs, new: Costs, slower: bool) -> list[Shift]:
-    """Largest first. Those in the direction of the whole change come before the others."""
-    least = _SLIGHT * max(sum(base.values()), sum(new.values()))
+    """Return up to five phases or functions whose time per sample changed, largest change first.
+
+    If the run got `slower`, increases are listed before decreases. Otherwise decreases lead.
+    """
+    least = _NEGLIGIBLE * max(sum(base.values()), sum(new.values()))
     found = [Shift(name=n, base=base.get(n, 0.0), new=new.get(n, 0.0)) for n in {**base, **new}]
     found = [each for each in found if abs(each.new - each.base) > least]
     found.sort(key=lambda each: ((each.new > each.base) != slower, -abs(each.new - each.base)))
-    return found[:_MOST]
+    return found[:_MOST_LISTED]
 
 
 def phase_costs(result: RunResult, item: Point | Case) -> Costs:
-    """Time spent blocked is left out, since it only mirrors another role's."""
+    """Return the seconds per sample that a point or case spent in each phase.
+
+    Time spent blocked is left out, because it only reflects the work of another role.
+    """
     if isinstance(item, MeasuredPoint) and item.samples_per_second:
         each = fmean(run.threads for run in item.runs) / item.samples_per_second.median
         parts: dict[Any, float] = {**item.time["actors"], "outside the env": outside_share(item)}
@@ -62,11 +71,16 @@ def phase_costs(result: RunResult, item: Point | Case) -> Costs:
 
 
 def effort_phases(effort: Effort) -> Costs:
+    """Return the seconds per sample that one side of `ab` spent in each phase."""
     return {_spaced(phase): seconds / effort.samples for phase, seconds in effort.phases.items()}
 
 
 def function_costs(result: RunResult, item: Point | Case) -> Costs:
-    """The user's, named without line or folder, which differ between two versions."""
+    """Return the seconds per sample in each of the user's functions, if the run was profiled.
+
+    A name has the form "step (env.py)". It omits the line number and the folder, because those can
+    differ between two versions of the code.
+    """
     costs: dict[str, float] = defaultdict(float)
     if not (isinstance(result, ProfileResult) and isinstance(item, Case)):
         return costs

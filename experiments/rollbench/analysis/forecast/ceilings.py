@@ -1,4 +1,7 @@
-"""The rate that each stage allows, and the rate that they give together."""
+"""Models a pipeline's throughput from the ceiling of each stage, in samples per second.
+
+A stage's ceiling is the rate that it would allow if nothing else limited the pipeline.
+"""
 
 import math
 from dataclasses import dataclass
@@ -10,12 +13,12 @@ from rollbench.core.metrics.sizing import Bytes, Sizing
 from rollbench.core.metrics.survey import Link
 from rollbench.results.sweep import Bottleneck
 
-_FAIR_SHARE = 0.5  # a scheduler leaves the learner this much of a core that it must share
-_PRECISION = 1.0001
-_IDLE_WORKER = 0.025  # the cores that Ray's own processes use on each worker
-_CPU_PER_BYTE = 4e-9  # seconds, on each of the two machines that it passes between
-_LEAST_CPU = 1e-9  # seconds; a coarse clock can show none
-_VERDICTS: dict[str, Bottleneck] = {
+_FAIR_SHARE = 0.5  # The OS scheduler leaves the learner at least this fraction of a shared core.
+_PRECISION = 1.0001  # Bisection stops when its bounds are within this factor.
+_IDLE_WORKER = 0.025  # The cores that Ray's own processes use on each worker machine.
+_CPU_PER_BYTE = 4e-9  # CPU seconds to transfer one byte, paid by both sender and receiver.
+_LEAST_CPU = 1e-9  # A lower bound in seconds, because a coarse clock can measure a cost of 0.
+_BOTTLENECKS: dict[str, Bottleneck] = {
     "shared": "env",
     "network": "transport",
     "replay": "replay",
@@ -28,48 +31,69 @@ _VERDICTS: dict[str, Bottleneck] = {
 
 @dataclass(frozen=True)
 class Cores:
-    count: float  # logical CPUs, as clouds count them
+    """The CPUs of one machine, or of several identical machines together."""
+
+    count: float  # Logical CPUs (vCPUs), in total.
     threads_per_core: float = 1.0
-    speed: float = 1.0  # of one alone, against those that were measured
-    efficiency: float | None = None  # of each when all are busy, if that was measured
-    machines: int = 1  # that they are spread over
+    speed: float = 1.0  # The speed of one core running alone, relative to the measured machine.
+    # The speed of each CPU when all are busy ÷ its speed alone, if that was measured.
+    efficiency: float | None = None
+    machines: int = 1  # The number of machines that the CPUs are spread over.
 
     @property
     def equivalents(self) -> float:
-        """The work of all of them, in such cores running alone."""
+        """Return the capacity of all these CPUs, in units of one physical core running alone."""
         if self.efficiency:
             return self.count * self.efficiency
         return core_equivalents(self.count, self.count, self.threads_per_core)
 
     @property
     def at_once(self) -> int:
-        """A part of a core is a quota, under which work runs at full speed on a whole one."""
+        """Return how many threads can run at once, rounding each machine's CPUs up.
+
+        A fractional CPU count is a container's quota. Within the quota, a thread runs at full speed
+        on a whole core.
+        """
         return self.machines * math.ceil(self.count / self.machines)
 
     def left(self, taken: float) -> float:
-        """The equivalents for work on samples, when so many are taken at any rate."""
+        """Return the capacity, in cores, that remains after a constant load of `taken` cores.
+
+        At least half of the capacity always remains.
+        """
         return max(self.equivalents - taken, self.equivalents / 2)
 
 
 @dataclass(frozen=True)
 class Hardware:
+    """The CPUs, learner speed and network that a forecast assumes."""
+
     cores: Cores
     learner_speedup: float = 1.0
     link: Link | None = None
-    learner_cores: Cores | None = None  # where the learner and the replay are apart from the actors
-    learner_threads: int | None = None  # if not as many as were measured
+    # The CPUs of the machine for the learner and the replay, if the actors run on other machines.
+    learner_cores: Cores | None = None
+    learner_threads: int | None = None  # None means as many as in the measured run.
 
 
 @dataclass(frozen=True)
 class Projection:
+    """A predicted rate in samples per second, its bottleneck, and the ceiling of each stage."""
+
     rate: float
     bottleneck: Bottleneck
     ceilings: dict[str, float]
 
 
 def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
+    """Predict a job's samples per second on some hardware, from its measured costs per sample.
+
+    A stage's ceiling is its capacity ÷ its cost per sample. For example, the actors' ceiling is
+    actors ÷ seconds per sample, and the CPU's is cores ÷ CPU seconds per sample. The prediction is
+    the lowest ceiling, reduced further if actors must queue for cores.
+    """
     costs = measured.on_slower_cores(1 / hardware.cores.speed)
-    apart, home = hardware.learner_cores, hardware.learner_cores or hardware.cores
+    apart, learner_host = hardware.learner_cores, hardware.learner_cores or hardware.cores
     background = _IDLE_WORKER * hardware.cores.machines if apart else costs.background
     cores = hardware.cores.left(background + costs.idle_actors)
     size, threads = job.rollout_size, hardware.learner_threads or job.learner_threads
@@ -77,12 +101,12 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
     waiting = network_wait(work * size, hardware.link, job.looks_ahead(job.round_size)) / size
     sending = _CPU_PER_BYTE * bytes_per_sample(job, job.bytes) if apart and job.bytes else 0.0
     learner = measured.learner / hardware.learner_speedup
-    replay_cpu = (measured.replay_cpu + sending) / home.speed
+    replay_cpu = (measured.replay_cpu + sending) / learner_host.speed
     learner_cpu = measured.learner_cpu * threads / job.learner_threads / hardware.learner_speedup
     beside_actors = sending / hardware.cores.speed if apart else replay_cpu + learner_cpu
     rates = {
         "actors": job.actors / (work + waiting),
-        "replay": home.speed / max(measured.replay, _LEAST_CPU),
+        "replay": learner_host.speed / max(measured.replay, _LEAST_CPU),
         "learner": 1 / learner,
         "cpu": cores / max(costs.actor_cpu + beside_actors, _LEAST_CPU),
     }
@@ -90,10 +114,10 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
         central_cpu = max(replay_cpu + learner_cpu, _LEAST_CPU)
         rates["learner_cores"] = apart.left(costs.background) / central_cpu
     beside_learner = replay_cpu + (0.0 if apart else costs.actor_cpu)
-    kept = _share_kept(beside_learner / learner, home.at_once, threads)
+    kept = _learner_core_share(beside_learner / learner, learner_host.at_once, threads)
     if kept > _FAIR_SHARE:
         rates["learner"] *= kept
-    else:  # it would share its cores all the time: the machine is out of them
+    else:  # The learner would share its cores all the time, so the bottleneck is the CPU.
         full = "learner_cores" if apart else "cpu"
         rates[full] = min(rates[full], rates["learner"] * kept)
     if costs.shared:
@@ -101,56 +125,72 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
     if hardware.link and job.bytes:
         rates["network"] = hardware.link.bytes_per_second / bytes_per_sample(job, job.bytes)
     if limit := job.outstanding_limit:
-        # Little's law: a sample is outstanding for a rollout, a round trip and an update at least.
+        # By Little's law, rate = outstanding samples ÷ the time that each is outstanding. That time
+        # is at least one rollout, one network round trip and one update.
         trip = hardware.link.round_trip_seconds if hardware.link else 0.0
         rates["policy_lag"] = limit / (size * work + trip + job.samples_per_update * learner)
 
-    def possible(rate: float) -> float:
-        """Actors queue for cores before the machine is full. Learner and replay take theirs."""
-        left = cores + hardware.cores.at_once - hardware.cores.count - rate * beside_actors
-        return _sharing_cores(job.actors, work + waiting, costs.actor_cpu, left)
+    def actors_rate_at(rate: float) -> float:
+        """Return the actors' rate on the cores that the learner and replay leave at `rate`.
 
+        Actors begin to queue for cores before the machine is fully loaded.
+        """
+        left = cores + hardware.cores.at_once - hardware.cores.count - rate * beside_actors
+        return _rate_on_shared_cores(job.actors, work + waiting, costs.actor_cpu, left)
+
+    # Bisect for the highest rate, up to the lowest ceiling, that the actors can sustain.
     lowest = min(rates, key=rates.__getitem__)
-    low = min(rates[lowest], max(possible(rates[lowest]), _LEAST_CPU))
-    high = min(rates[lowest], possible(low))
+    low = min(rates[lowest], max(actors_rate_at(rates[lowest]), _LEAST_CPU))
+    high = min(rates[lowest], actors_rate_at(low))
     while high > _PRECISION * low:
         rate = (low + high) / 2
-        low, high = (rate, high) if possible(rate) >= rate else (low, rate)
+        low, high = (rate, high) if actors_rate_at(rate) >= rate else (low, rate)
     parts: dict[Bottleneck, float] = {
         "env": costs.env,
         "inference": costs.inference,
         "transport": costs.transport + waiting,
     }
-    return Projection(high, _VERDICTS.get(lowest) or max(parts, key=parts.__getitem__), rates)
+    return Projection(high, _BOTTLENECKS.get(lowest) or max(parts, key=parts.__getitem__), rates)
 
 
-def _sharing_cores(actors: int, seconds: float, cpu: float, cores: float) -> float:
-    """The actors' rate, when `cpu` of each sample's `seconds` needs one of the cores.
+def _rate_on_shared_cores(actors: int, seconds: float, cpu: float, cores: float) -> float:
+    """Return the total samples per second of actors that compete for a number of cores.
 
-    This is the machine-repair queue: the chances that 0, 1, 2... actors want a core at once.
+    A sample takes `seconds`, of which `cpu` seconds need a core. This is the machine-repair
+    (finite-source) queue. If k actors want a core with probability P(k), then
+
+        P(k) ÷ P(k − 1) = (actors − k + 1) · cpu ÷ (seconds − cpu) ÷ min(k, cores)
+
+    and the rate is the expected number of busy cores ÷ `cpu`.
     """
     if cpu >= seconds or not cpu:
         return min(actors / seconds, cores / cpu if cpu else math.inf)
     wanting = np.arange(1, actors + 1)
     running = np.minimum(wanting, max(cores, 1e-9))
     logs = np.append(0, np.log((actors - wanting + 1) / (seconds - cpu) * cpu / running).cumsum())
-    chances = np.exp(logs - logs.max())
-    return float(chances[1:] @ running / chances.sum() / cpu)
+    probabilities = np.exp(logs - logs.max())
+    return float(probabilities[1:] @ running / probabilities.sum() / cpu)
 
 
 def bytes_per_sample(job: Sizing, sizes: Bytes) -> float:
-    """In the busier direction: rollouts to the replay, or weights from it."""
+    """Return the network bytes per sample in whichever direction carries more.
+
+    Rollouts travel from the actors to the replay, and weights travel the other way.
+    """
     rollouts = sizes.step + sizes.first_observation / job.rollout_length
     # Large weights travel once for each host, and small ones once for each actor.
     copies = job.actors if sizes.weights < 100 * 1024 else 1
     return max(rollouts, copies * sizes.weights / max(job.round_size, job.samples_per_update))
 
 
-def _share_kept(other_load: float, cores: int, threads: int) -> float:
-    """The share of its cores that a flat-out learner keeps, although the machine has room.
+def _learner_core_share(other_load: float, cores: int, threads: int) -> float:
+    """Return the fraction of its cores' time that a fully busy learner gets, from 0.5 to 1.
 
-    Actors and replay wake at random, and would use `other_load` cores at the learner's full rate.
-    Work that finds every spare core taken, by Erlang's loss formula, interrupts the learner.
+    The actors and the replay wake at random times, and would use `other_load` cores at the
+    learner's full rate. If they find every spare core busy, they preempt the learner. Erlang's B
+    formula gives the probability B of that, and the fraction k solves
+
+        k + k · other_load · B ÷ threads = 1
     """
     spare = max(0, cores - threads)
     low, high = _FAIR_SHARE, 1.0

@@ -1,4 +1,4 @@
-"""What a sample costs each stage, carried over from a sweep's points to another actor count."""
+"""Estimates each stage's seconds per sample at an actor count, from a sweep's measured points."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,101 +14,127 @@ from rollbench.core.metrics.timers import Usage
 from rollbench.results.sweep import Point
 
 SECOND_THREAD = 0.15
-"""What a core's second hyperthread adds to the work of its first."""
+"""The throughput that a core's second hyperthread adds, as a fraction of the first's."""
 
-_CORES_EXPLAIN = 1.5  # times the delay that queueing for cores alone would cause
-_STEADY = 0.25  # the most variation of a step's time with which actors can be made to meet
-_SLIGHT = 0.03  # of the env's time
-_DEAREST_CALL = 3e-3  # seconds of the replay; any more is taken for work on the samples
-_IDLE_REPLAY = 0.03  # the most cores that it spends on reporting progress
-_IDLE_ACTOR = 0.008  # the cores that Ray spends in each actor's process, whatever its rate
-_IDLE_HEAD = 0.05  # the cores that Ray's own processes and the driver use
-_SPREAD = 1.3  # the least ratio between the points' loads through which a line is fitted
+# A slowdown of the env is attributed to a lack of cores, and not to a shared resource, up to this
+# multiple of the delay that queueing for cores would cause.
+_CORES_EXPLAIN = 1.5
+# The queueing test can make actors step at the same instant only if the step time's coefficient of
+# variation is at most this.
+_STEADY_VARIATION = 0.25
+_NEGLIGIBLE_GROWTH = 0.03  # Growth in the env's step time below this fraction is ignored.
+# The most seconds that one call to the replay is assumed to cost. Any more is attributed to the
+# samples in the call.
+_MOST_CALL_SECONDS = 3e-3
+_IDLE_REPLAY = 0.03  # The most cores that an idle replay is assumed to use, for progress reports.
+_IDLE_ACTOR = 0.008  # The cores that Ray uses in each actor's process, regardless of its rate.
+_IDLE_HEAD = 0.05  # The cores that Ray's head processes and the driver use.
+_LEAST_RANGE = 1.3  # A line is fitted only if the largest x is at least this multiple of the least.
 
 Cost = Callable[[Repeat], float]
 
 
 @dataclass(frozen=True)
 class Costs:
-    """Seconds per sample. CPU time is that of a thread with a whole core."""
+    """The cost of each stage of the pipeline, in seconds per sample.
+
+    CPU times are scaled to a thread that has a physical core to itself.
+    """
 
     env: float
-    shared: float  # for which a sample holds something that all envs share
+    # The time for which a sample occupies a resource that all envs share, such as a server or a
+    # lock.
+    shared: float
     inference: float
-    transport: float  # the actor's side, without waiting for the network
+    transport: float  # The actor's side of the transport, without waiting for the network.
     replay: float
     learner: float
-    actor_cpu: float  # with the env's child processes and servers, and Ray's own
+    actor_cpu: float  # This includes the env's child processes and servers, and Ray's overhead.
     replay_cpu: float
     learner_cpu: float
-    # These two are in cores, and are used at any rate.
+    # The last two fields are constant loads in cores, which do not depend on the rate.
     idle_actors: float
-    background: float  # Ray's head, the idle replay and other programs
+    background: float  # Ray's head, the idle replay and other programs.
 
     def on_slower_cores(self, factor: float) -> "Costs":
+        """Return the costs on cores that take `factor` times as long. Waiting does not scale."""
         waits = ("env", "shared", "background")
         slower = {name: factor * cost for name, cost in vars(self).items() if name not in waits}
         return replace(self, env=self.env + (factor - 1) * min(self.env, self.actor_cpu), **slower)
 
-    def holding_longer(self, seconds: float) -> "Costs":
+    def with_longer_shared_time(self, seconds: float) -> "Costs":
+        """Return the costs if each sample occupies the shared resource, if any, for longer."""
         return replace(self, shared=self.shared and self.shared + seconds)
 
 
 def costs(findings: Findings, actors: int, repeat: int | None = None) -> Costs:
-    """At this many actors: from one repeat of each point, or from their medians."""
+    """Extrapolate each stage's seconds per sample from the measured points to `actors` actors.
+
+    This uses the median over each point's repeats, or only the repeat with the index `repeat`.
+    """
     points, job = findings.points, findings.sizing.at(actors)
     grows = _env_time_grows([point for point in points if not point.oversubscribed])
     if repeat is not None:
         points = [point.model_copy(update={"repeats": [point.repeats[repeat]]}) for point in points]
-    # Timers tell what a stage can do with a core to itself only while there are cores to spare.
-    roomy = [point for point in points if not point.oversubscribed] or points[:1]
+    # An oversubscribed point's timers include contention for cores, so prefer the other points.
+    uncrowded = [point for point in points if not point.oversubscribed] or points[:1]
     largest = points[-1]
 
     def own_transport(point: Point) -> float:
-        measured = _typical(point, lambda r: r.actors.working("transport"))
+        measured = _median_of(point, lambda r: r.actors.working("transport"))
         return max(0.0, measured - _network_wait(point, findings.link, job))
 
-    transport = _per_call(roomy, list(map(own_transport, roomy)), job.rollout_length)
+    transport = _transport_at(uncrowded, list(map(own_transport, uncrowded)), job.rollout_length)
     more_transport = max(0.0, transport - own_transport(largest))
-    background, unclaimed_cpu = _unclaimed_cpu(points)
-    own_cpu = _typical(largest, lambda r: _whole_cores(r) * r.actors.cpu / r.actors.samples)
+    background, other_cpu = _other_cpu(points)
+    own_cpu = _median_of(largest, lambda r: _whole_cores(r) * r.actors.cpu / r.actors.samples)
     cores = sum(machine.usable_cores for machine in machines(largest.repeats[0].hosts))
-    crowding = _CORES_EXPLAIN * (own_cpu + unclaimed_cpu) / min(cores, largest.actors)
-    actor_seconds = _typical(largest, lambda r: r.actors.seconds / r.actors.samples)
+    crowding = _CORES_EXPLAIN * (own_cpu + other_cpu) / min(cores, largest.actors)
+    actor_seconds = _median_of(largest, lambda r: r.actors.seconds / r.actors.samples)
     idle = min(_IDLE_ACTOR, own_cpu / actor_seconds)
-    env, shared = _env(roomy, findings.queueing, job.actors, crowding, grows)
-    _, replay = _replay(roomy, job, lambda r: serving(r.replay))
-    idle_replay, replay_cpu = _replay(points, job, lambda r: _whole_cores(r) * r.replay.cpu)
-    learner = [each.learner for point in roomy for each in point.repeats]
+    env, shared = _env_costs(uncrowded, findings.queueing, job.actors, crowding, grows)
+    _, replay = _replay_costs(uncrowded, job, lambda r: serving(r.replay))
+    idle_replay, replay_cpu = _replay_costs(points, job, lambda r: _whole_cores(r) * r.replay.cpu)
+    learner = [each.learner for point in uncrowded for each in point.repeats]
     return Costs(
         env=env,
-        shared=min(shared, 1 / max(_typical(p, lambda r: r.samples_per_second) for p in points)),
-        inference=_typical(roomy[-1], lambda r: r.actors.working("inference")),
+        shared=min(shared, 1 / max(_median_of(p, lambda r: r.samples_per_second) for p in points)),
+        inference=_median_of(uncrowded[-1], lambda r: r.actors.working("inference")),
         transport=transport,
         replay=replay,
         learner=Usage.total(learner).working("update", "transport"),
-        actor_cpu=own_cpu - idle * actor_seconds + unclaimed_cpu + more_transport,
+        actor_cpu=own_cpu - idle * actor_seconds + other_cpu + more_transport,
         replay_cpu=replay_cpu,
-        learner_cpu=_typical(largest, lambda r: _whole_cores(r) * r.learner.cpu / r.trained),
+        learner_cpu=_median_of(largest, lambda r: _whole_cores(r) * r.learner.cpu / r.trained),
         idle_actors=idle * job.actors,
         background=background + idle_replay,
     )
 
 
 def core_equivalents(cpus: float, busy: float, threads_per_core: float) -> float:
-    """The whole cores' worth of work that `busy` of these logical CPUs do."""
+    """Return the work that `busy` of `cpus` logical CPUs do, in units of one physical core.
+
+    Physical cores fill first, and count as 1 each. Each further hyperthread counts as 0.15.
+    """
     first_threads = min(busy, cpus / threads_per_core)
     return first_threads + SECOND_THREAD * (busy - first_threads)
 
 
 def network_wait(rollout_seconds: float, link: Link | None, look_ahead: bool) -> float:
-    """For each rollout. An actor that asks ahead has two rollouts for each round trip."""
+    """Return the seconds per rollout that an actor waits for the network.
+
+    Without `look_ahead`, that is one round trip. An actor that requests its permit one rollout
+    ahead completes two rollouts per round trip, so it waits max(0, round trip − rollout) ÷ 2.
+    """
     trip = link.round_trip_seconds if link else 0.0
     return max(0.0, trip - rollout_seconds) / 2 if look_ahead else trip
 
 
-def _per_call(points: Sequence[Point], measured: list[float], length: int) -> float:
-    """The cost at this rollout length, as one part for each byte and one for each call."""
+def _transport_at(points: Sequence[Point], measured: list[float], length: int) -> float:
+    """Extrapolate the transport seconds per sample to rollouts of `length` steps.
+
+    The fitted model is a + b ÷ length, where a is the cost of the bytes and b that of each call.
+    """
     calls = [1 / point.rollout_length for point in points]
     if len(set(calls)) == 1:
         return measured[-1]
@@ -116,35 +142,42 @@ def _per_call(points: Sequence[Point], measured: list[float], length: int) -> fl
     return measured[-1] + slope * (1 / length - calls[-1])
 
 
-def _replay(points: Sequence[Point], job: Sizing, seconds: Cost) -> tuple[float, float]:
-    """A constant load plus seconds per sample, from a line through the load against the calls."""
+def _replay_costs(points: Sequence[Point], job: Sizing, seconds: Cost) -> tuple[float, float]:
+    """Return the replay's idle load in cores, and its seconds per sample in `job`.
+
+    The cost of a call is the slope of a linear regression of the replay's load on its calls per
+    second. The remaining load is split into a constant and a cost for each sample.
+    """
 
     def calls(rollout_length: int) -> float:
         return 1 / (job.columns * rollout_length) + 1 / job.samples_per_update
 
-    rates = [_typical(point, lambda r: r.trained / r.seconds) for point in points]
+    rates = [_median_of(point, lambda r: r.trained / r.seconds) for point in points]
     served = [rate * calls(point.rollout_length) for rate, point in zip(rates, points, strict=True)]
-    loads = [_typical(point, lambda r: seconds(r) / r.replay.seconds) for point in points]
-    if max(served) < _SPREAD * min(served):
+    loads = [_median_of(point, lambda r: seconds(r) / r.replay.seconds) for point in points]
+    if max(served) < _LEAST_RANGE * min(served):
         return 0.0, loads[-1] / rates[-1]
     slope = max(linear_regression(served, loads).slope, 0.0)
-    per_call = min(slope, loads[-1] / served[-1], _DEAREST_CALL)
+    per_call = min(slope, loads[-1] / served[-1], _MOST_CALL_SECONDS)
     rest = [load - per_call * count for load, count in zip(loads, served, strict=True)]
-    idle = min(_constant_part(rates, rest), _IDLE_REPLAY)
+    idle = min(_constant_load(rates, rest), _IDLE_REPLAY)
     return idle, (rest[-1] - idle) / rates[-1] + per_call * calls(job.rollout_length)
 
 
-def _constant_part(rates: list[float], loads: list[float]) -> float:
-    """Of loads that otherwise grow with the rate. None is found unless the rates differ enough."""
-    if max(rates) < _SPREAD * min(rates):
+def _constant_load(rates: list[float], loads: list[float]) -> float:
+    """Return the part of a load that does not depend on the rate: the regression's intercept.
+
+    Returns 0 if the rates are too close together to fit a line.
+    """
+    if max(rates) < _LEAST_RANGE * min(rates):
         return 0.0
     return max(0.0, min(linear_regression(rates, loads).intercept, *loads))
 
 
 def _network_wait(point: Point, link: Link | None, job: Sizing) -> float:
-    """Per sample, of the point's transport time."""
+    """Return the seconds per sample of a point's transport time that were network latency."""
     size = job.columns * point.rollout_length
-    work = _typical(point, lambda r: r.actors.working("env_step", "reset", "inference"))
+    work = _median_of(point, lambda r: r.actors.working("env_step", "reset", "inference"))
     remote = sum(host.actors for host in point.repeats[0].hosts if not host.learner) / point.actors
     return remote * network_wait(work * size, link, job.looks_ahead(point.actors * size)) / size
 
@@ -154,20 +187,25 @@ def _env_times(point: Point) -> list[float]:
 
 
 def _env_time_grows(points: list[Point]) -> bool:
-    """Whether a sample takes the env longer at the most actors than noise would explain."""
+    """Return whether the env's time per sample rises significantly with the number of actors.
+
+    From the fewest actors to the most, it must rise by over 3% and over two standard errors.
+    """
     if len(points) < 2:
         return False
     few, many = _env_times(points[0]), _env_times(points[-1])
     error = math.sqrt(sum(variance(times) / len(times) for times in (few, many)))
-    return median(many) - median(few) > max(_SLIGHT * median(few), 2 * error)
+    return median(many) - median(few) > max(_NEGLIGIBLE_GROWTH * median(few), 2 * error)
 
 
-def _env(
+def _env_costs(
     points: list[Point], queueing: Queueing | None, actors: int, crowding: float, grows: bool
 ) -> tuple[float, float]:
-    """The env's time for a sample at this many actors, and its time in what all copies share.
+    """Return the env's seconds per sample at `actors` actors, and the time in a shared resource.
 
-    `crowding` is the delay for each further actor that a lack of cores could explain.
+    A shared resource, such as a server or a lock, serves one env at a time. `crowding` is the delay
+    per added actor, in seconds, that a lack of cores could explain. Only a larger delay counts as
+    evidence of a shared resource.
     """
     times = {point.actors: median(_env_times(point)) for point in points}
     *fewer, most = times
@@ -180,28 +218,32 @@ def _env(
     shared = 0.0
     if queueing and queueing.seconds > crowding + 3 * queueing.error:
         shared = queueing.seconds
-    if slope and queueing and queueing.variation > _STEADY:
-        # Arrivals are random, so the wait is Pollaczek and Khinchine's: others · s² ÷ (2 · step).
+    if slope and queueing and queueing.variation > _STEADY_VARIATION:
+        # With random arrivals, the Pollaczek–Khinchine formula gives a wait of other actors · s² ÷
+        # (2 · step time) for a service time s. This solves it for s.
         shared = max(shared, math.sqrt(2 * slope * alone))
     return env, shared
 
 
-def _unclaimed_cpu(points: list[Point]) -> tuple[float, float]:
-    """CPU use outside our roles' processes, as a constant in cores plus seconds per sample."""
+def _other_cpu(points: list[Point]) -> tuple[float, float]:
+    """Return the CPU use outside the roles' processes, as (constant cores, seconds per sample)."""
 
     def cores(repeat: Repeat) -> float:
         ours = repeat.actors.cpu / repeat.actors.samples * repeat.collected_per_second
         ours += repeat.learner.cpu / repeat.seconds + repeat.replay.cpu / repeat.replay.seconds
         return _whole_cores(repeat) * max(0.0, repeat.cores_used - ours)
 
-    rates = [_typical(point, lambda r: r.trained / r.seconds) for point in points]
-    used = [_typical(point, cores) for point in points]
-    background = max(_constant_part(rates, used), min(_IDLE_HEAD, *used))
+    rates = [_median_of(point, lambda r: r.trained / r.seconds) for point in points]
+    used = [_median_of(point, cores) for point in points]
+    background = max(_constant_load(rates, used), min(_IDLE_HEAD, *used))
     return background, (used[-1] - background) / rates[-1]
 
 
 def _whole_cores(repeat: Repeat) -> float:
-    """The work in a second of this repeat's CPU time: below 1 when hyperthreads shared cores."""
+    """Return the factor that converts a repeat's CPU seconds to seconds of a physical core.
+
+    The factor is below 1 if hyperthreads had to share physical cores.
+    """
 
     def work(host: HostLoad) -> float:
         return core_equivalents(host.usable_cores, host.cores_used, host.threads_per_core)
@@ -209,5 +251,5 @@ def _whole_cores(repeat: Repeat) -> float:
     return sum(map(work, machines(repeat.hosts))) / repeat.cores_used if repeat.cores_used else 1.0
 
 
-def _typical(point: Point, cost: Cost) -> float:
+def _median_of(point: Point, cost: Cost) -> float:
     return median(map(cost, point.repeats))

@@ -1,4 +1,4 @@
-"""The part of a stored sweep or search that a forecast rests on."""
+"""Selects the measurements that a forecast is based on, from a stored sweep or `tune` result."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,34 +17,40 @@ from rollbench.results.tune import TuneResult
 
 
 class Declined(BadInput):
-    """The data cannot support a forecast, for the reason in the message."""
+    """The measurements cannot support a forecast. The message gives the reason."""
 
 
 @dataclass(frozen=True)
 class Findings:
-    points: list[Point]  # that differ in their actors alone, fewest first
+    """The measured points, job sizes, queueing test and network that a forecast is based on."""
+
+    points: list[Point]  # These differ only in their number of actors, and the fewest come first.
     sizing: Sizing
     queueing: Queueing | None = None
     link: Link | None = None
 
 
 def swept(result: Stored, purpose: str) -> SweepResult:
+    """Return `result` if it is from `sweep` or `tune`, and otherwise raise `BadInput`."""
     if not isinstance(result, SweepResult) or isinstance(result, MeasureResult):
-        raise BadInput(f"{purpose} needs the result of sweep or tune, and this is of {result.kind}")
+        raise BadInput(
+            f"{purpose} needs the result of sweep or tune, but was given that of {result.kind}"
+        )
     return result
 
 
 def findings(result: SweepResult) -> Findings:
     if not result.points:
-        raise Declined("nothing was measured")
+        raise Declined("the run has no measured points")
     chosen, points = series(result)
     return Findings(points, chosen.sizing or _sizing(result, chosen), result.queueing, result.link)
 
 
 def series(result: SweepResult) -> tuple[Point, list[Point]]:
-    """The point to go on from, and the measured ones with its envs and variant.
+    """Return the point to forecast from, and all measured points that differ only in actors.
 
-    That is the recommended one, or else the first problem's best. A search's is its best on Ray.
+    For a sweep, that point is the recommended one, or the best of the first learning problem if
+    there are several. For `tune`, it is the best point that ran on the Ray backend.
     """
     points = result.points
     if isinstance(result, TuneResult):
@@ -60,7 +66,7 @@ def series(result: SweepResult) -> tuple[Point, list[Point]]:
 
 
 def settings_at(result: SweepResult, point: Point) -> Settings:
-    """Those that the point was measured with."""
+    """Return the settings that one point of a sweep was measured with."""
     changes: dict[str, Any] = point.changes() | {"vary": ()}
     if sizing := point.sizing:
         changes |= {n: getattr(sizing, n) for n in ("learner_threads", "backend", "vectorization")}
@@ -68,10 +74,16 @@ def settings_at(result: SweepResult, point: Point) -> Settings:
 
 
 def _sizing(result: SweepResult, point: Point) -> Sizing:
-    """Of an older result, which does not tell the sizes of its messages."""
+    """Reconstruct a job's sizes from its settings, for a result that did not store them.
+
+    The byte sizes of rollouts and weights stay unknown.
+    """
     s = settings_at(result, point)
     if names_a_file(s.algo):
-        raise Declined("this result does not tell what your algorithm asks of the replay")
+        raise Declined(
+            "this result does not record the batch sizes and lag bound of your own algorithm. "
+            "Run the sweep again"
+        )
     return Sizing.of(
         s.algorithm_options.demand,
         actors=point.actors,

@@ -1,4 +1,4 @@
-"""What a set of machines would give, by the forecast's model, with the best count of actors."""
+"""Predicts the throughput of a fleet of machines, and chooses the number of actors for it."""
 
 import math
 from collections.abc import Iterator
@@ -13,15 +13,21 @@ from rollbench.core.metrics.survey import Link
 from rollbench.results.plan import Limit
 
 USUAL_LINK = Link(round_trip_seconds=1e-3, bytes_per_second=10e9 / 8)
-SYSTEM_BYTES = 2**30  # on each machine, for its system and Ray
-SAME = 1.02  # rates closer than this factor count as equal
+SYSTEM_BYTES = 2**30  # The memory reserved on each machine for the OS and Ray.
+SAME = 1.02  # Two rates count as equal if they are within this factor.
 
-_SETTLED = 1.1
-_AROUND = (0.5, 0.7, 0.85, 1, 1.2, 1.5, 2.2)  # times the actors that would just reach a ceiling
+_CONVERGED = 1.1  # The search for an actor count stops when it grows by less than this factor.
+# The actor counts to try, as multiples of the count that just reaches the lowest ceiling.
+_TRIED_MULTIPLES = (0.5, 0.7, 0.85, 1, 1.2, 1.5, 2.2)
 
 
 @dataclass(frozen=True)
 class Fleet:
+    """One machine for the learner and the replay, and any number of identical actor machines.
+
+    Without worker machines, the actors run on the learner's machine.
+    """
+
     learner: MachineKind
     worker: MachineKind | None = None
     workers: int = 0
@@ -48,6 +54,8 @@ class Fleet:
 
 @dataclass(frozen=True)
 class Staffed:
+    """A fleet with its chosen number of actors, its predicted rate, and what limits that rate."""
+
     fleet: Fleet
     hardware: Hardware
     actors: int
@@ -60,19 +68,28 @@ class Staffed:
 
 
 class Staffing:
+    """Chooses the number of actors for a fleet, within its memory and the job's lag bound."""
+
     def __init__(self, model: Model) -> None:
         self.model, self._sizing = model, model.findings.sizing
         sizing, used = self._sizing, model.largest.repeats[-1].memory_bytes
         subprocesses = model.largest.envs_per_actor * (sizing.vectorization == "async")
         self.actor_bytes = max(ACTOR_BYTES, used.get("actor", 0)) + subprocesses * ACTOR_BYTES
-        table = sizing.bytes.table if sizing.bytes else 0  # which a window may not have filled
+        # Use the size of a full table, because a short measurement may not have filled it.
+        table = sizing.bytes.table if sizing.bytes else 0
         self.central_bytes = used.get("learner", 0) + max(used.get("replay", 0), table)
 
     def best(self, fleet: Fleet) -> Staffed | None:
-        """With the fewest actors that give its best rate. None if it cannot run the job."""
-        hardware, caps = self._hardware(fleet), self._caps(fleet)
+        """Return a fleet's forecast with the fewest actors that come within 2% of its best rate.
+
+        Returns None if the fleet cannot run the job.
+        """
+        hardware, caps = self._hardware(fleet), self._actor_limits(fleet)
         most = int(min(caps.values()))
-        tried = {n: self.model.project(n, hardware) for n in self._counts(fleet, hardware, most)}
+        tried = {
+            n: self.model.project(n, hardware)
+            for n in self._candidate_counts(fleet, hardware, most)
+        }
         if not tried:
             return None
         fastest = max(each.rate for each in tried.values())
@@ -85,7 +102,7 @@ class Staffing:
         return Staffed(fleet, hardware, actors, tried[actors], lowest)
 
     def memory(self, fleet: Fleet, actors: int) -> int:
-        """That each machine with actors needs."""
+        """Return the bytes of memory that each machine with actors on it needs."""
         each = math.ceil(actors / max(1, fleet.workers)) * self.actor_bytes
         return SYSTEM_BYTES + each + (0 if fleet.worker else self.central_bytes)
 
@@ -95,15 +112,15 @@ class Staffing:
         if worker is None:
             return Hardware(_cores(learner, 1), speedup, learner_threads=threads)
         usual = self.model.findings.link or USUAL_LINK
-        widths = [
+        bandwidths = [
             count * (kind.network_gbps * 1e9 / 8 if kind.network_gbps else usual.bytes_per_second)
             for kind, count in fleet.parts
         ]
-        link = Link(usual.round_trip_seconds, min(widths))
+        link = Link(usual.round_trip_seconds, min(bandwidths))
         return Hardware(_cores(worker, fleet.workers), speedup, link, _cores(learner, 1), threads)
 
-    def _caps(self, fleet: Fleet) -> dict[Limit, float]:
-        """The most actors, for each reason."""
+    def _actor_limits(self, fleet: Fleet) -> dict[Limit, float]:
+        """Return the most actors that the lag bound, memory and the forecast's range allow."""
         spare = _usable_bytes(fleet.learner) - self.central_bytes
         room = spare / self.actor_bytes
         if fleet.worker and spare >= 0:
@@ -115,19 +132,25 @@ class Staffing:
             "reach": FARTHEST * self.model.largest.actors,
         }
 
-    def _counts(self, fleet: Fleet, hardware: Hardware, most: int) -> Iterator[int]:
-        """Worth trying. They put as many actors on each worker, unless that would be too many."""
+    def _candidate_counts(self, fleet: Fleet, hardware: Hardware, most: int) -> Iterator[int]:
+        """Yield the actor counts worth trying: those near the count that reaches a ceiling.
+
+        Each count is a multiple of the number of worker machines, unless that would exceed a limit.
+        """
         hosts = max(1, fleet.workers)
         if most < hosts:
             return
         tried, enough = 0, float(hosts)
-        while enough > _SETTLED * tried:  # more actors have shorter rollouts, which moves a ceiling
+        # Iterate, because more actors have shorter rollouts, which changes the ceilings.
+        while enough > _CONVERGED * tried:
             tried = int(enough)
             ceilings = dict(self.model.project(tried, hardware).ceilings)
             one = ceilings.pop("actors") / tried
             enough = min(most, math.ceil(min(ceilings.values()) / one))
         for wanted in {
-            min(most, hosts * math.ceil(n * by / hosts)) for n in {tried, enough} for by in _AROUND
+            min(most, hosts * math.ceil(n * by / hosts))
+            for n in {tried, enough}
+            for by in _TRIED_MULTIPLES
         }:
             yield from next(([n] for n in range(wanted, hosts - 1, -1) if self._fits(n)), [])
 

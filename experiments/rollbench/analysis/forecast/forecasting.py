@@ -1,4 +1,4 @@
-"""Forecasts for actor counts that were not measured, checked against those that were."""
+"""Forecasts throughput at actor counts that were not measured, with an uncertainty interval."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -15,27 +15,39 @@ from rollbench.results.common import Estimate
 from rollbench.results.figures import counted, duration, figure, size
 from rollbench.results.sweep import Backtest, Forecast, Outlook, SweepResult
 
-# The model's own error, on a log scale. docs/performance.md has the coverage that these give.
-_PER_DOUBLING = 0.03  # of the actors, beyond the most measured; and once in any case
-_COMPUTING = 0.15  # where the limit is the speed of a core
-_HAND_OVER = 2.5e-4  # seconds that a queue may lose between two samples, as a process wakes
-_UNCHECKED = 0.15  # in place of the backtest's error, with one actor count
+# These are the terms of the model's own error. benchmarks/forecasts.py measures how often the
+# resulting intervals contain the true rate.
+# The error in the log of the rate. It counts once, and again for each doubling of the actors beyond
+# the most that were measured.
+_ERROR_PER_DOUBLING = 0.03
+_CORE_SPEED_ERROR = 0.15  # The error in the log of a core's speed.
+# The seconds that a shared resource may idle between two samples, while a process wakes.
+_WAKE_UP_SECONDS = 2.5e-4
+# The error in the log of the rate that replaces the backtest's, if only one actor count was
+# measured.
+_ERROR_WITHOUT_BACKTEST = 0.15
 
-_POOR_BACKTEST = 1.5  # the factor by which it may miss
-FARTHEST = 64  # times the largest count measured
-_WIDEST = 3.0  # high ÷ low
-_FASTER_LEARNER = 5
+_POOR_BACKTEST = 1.5  # No forecast is made if the backtest misses by more than this factor.
+FARTHEST = 64  # No forecast is made beyond this multiple of the most actors measured.
+# No forecast is made if the interval's high end exceeds this multiple of its low end.
+_WIDEST = 3.0
+_FASTER_LEARNER = 5  # The speed-up that is assumed to show what a faster learner would give.
 
 
 @dataclass(frozen=True)
 class Question:
+    """The actor counts, core counts and learner speed to forecast for."""
+
     actors: Sequence[int]
-    cores: Sequence[float] = ()  # by default, those measured on
+    cores: Sequence[float] = ()  # If empty, the cores of the machines that were measured.
     learner_speedup: float = 1.0
 
 
 def forecast(result: SweepResult, question: Question) -> tuple[list[Forecast], Outlook]:
-    """One for each count of actors on each count of cores."""
+    """Forecast the throughput for each combination of the requested actor and core counts.
+
+    Also returns the backtest, the assumptions, and the reason for each forecast that was refused.
+    """
     forecasts, outlook, model = [], Outlook(), cache(lambda: Model(findings(result)))
     sizes = sorted(set(question.cores))
     for cores in sizes or [0.0]:
@@ -59,16 +71,23 @@ def forecast(result: SweepResult, question: Question) -> tuple[list[Forecast], O
 
 
 class Model:
-    """Making one raises `Declined` if the findings tell too little."""
+    """A throughput model that is fitted to a sweep's points.
+
+    With two or more points, it is backtested: the largest point is predicted from the others. The
+    constructor raises `Declined` if the measurements are insufficient.
+    """
 
     def __init__(self, found: Findings) -> None:
         if found.sizing.backend == "serial":
-            raise Declined("a serial run measures neither transport nor parallel actors")
+            raise Declined(
+                "a serial run measures neither transport nor parallel actors. "
+                "Run the sweep with --backend ray"
+            )
         points = [point for point in found.points if len(point.repeats) > 1]
         if not points:
             raise Declined(
-                "an interval needs a point with at least 2 repeats. Raise --repeats, or finish an "
-                "interrupted sweep with --resume"
+                "a forecast's interval needs a point with at least 2 repeats. Raise --repeats, or "
+                "finish an interrupted sweep with --resume"
             )
         self.findings, self.largest = replace(found, points=points), points[-1]
         self.costs = cache(partial(costs, self.findings))
@@ -76,7 +95,8 @@ class Model:
         cores = sum(machine.usable_cores for machine in used)
         whole = sum(machine.usable_cores / machine.threads_per_core for machine in used)
         self.measured_on = Hardware(Cores(cores, cores / whole), link=found.link)
-        # Time spent queueing for a core is known, and taken out, only for an actor's own thread.
+        # Time spent waiting for a core is measured and subtracted only for an actor's main thread.
+        # So if every point was oversubscribed, the true cost of the env may be unknown.
         first = points[0].repeats[0].actors
         self.crowding_hidden = all(point.oversubscribed for point in points) and (
             found.sizing.vectorization in ("threads", "async") or not first.starved
@@ -84,8 +104,8 @@ class Model:
         self.backtest = None
         if len(points) > 1:
             most, smaller = self.largest.actors, replace(found, points=points[:-1])
-            told = project(costs(smaller, most), found.sizing.at(most), self.measured_on).rate
-            self.backtest = Backtest(actors=most, forecast=told, measured=median(self.largest))
+            predicted = project(costs(smaller, most), found.sizing.at(most), self.measured_on).rate
+            self.backtest = Backtest(actors=most, forecast=predicted, measured=median(self.largest))
 
     def project(self, actors: int, hardware: Hardware) -> Projection:
         return project(self.costs(actors), self.findings.sizing.at(actors), hardware)
@@ -94,19 +114,23 @@ class Model:
         most, job = self.largest.actors, self.findings.sizing.at(actors)
         if not job.fits:
             raise Declined(
-                f"one rollout from each is {job.round_size:,} samples, and the lag bound allows "
-                f"{job.outstanding_limit:,.0f} outstanding. A larger --batch-size would work"
+                f"one rollout from each actor is {job.round_size:,} samples in all, but "
+                f"--max-policy-lag allows only {job.outstanding_limit:,.0f} samples to be "
+                "in collection or training at once. A larger --batch-size would work"
             )
         if actors > FARTHEST * most:
-            raise Declined(f"that is over {FARTHEST} times the {most} measured")
+            raise Declined(f"that is over {FARTHEST} times the {counted(most, 'actor')} measured")
         if self.crowding_hidden and hardware.cores.count > self.measured_on.cores.count:
-            raise Declined("every point was out of cores, which hides what an actor can do")
+            raise Declined(
+                "the machine was out of cores at every measured point, so the rate of an actor "
+                "with a core to itself is unknown"
+            )
         rate, projection = self.rate(actors, hardware), self.project(actors, hardware)
         assert rate.low and rate.high
         if rate.high > _WIDEST * rate.low:
             raise Declined(
-                f"the repeats vary too much ({figure(rate.low)} to {figure(rate.high)} samples/s); "
-                "raise --repeats or --seconds"
+                f"the repeats vary too much (the forecast would span {figure(rate.low)} to "
+                f"{figure(rate.high)} samples/s); raise --repeats or --seconds"
             )
         return Forecast(
             **self.largest.identity() | {"actors": actors},
@@ -117,12 +141,19 @@ class Model:
         )
 
     def rate(self, actors: int, hardware: Hardware) -> Estimate:
-        """Its interval holds the repeats' spread and the model's own error."""
+        """Predict the samples per second for an actor count on some hardware, with an interval.
+
+        The interval is rate · exp(±e), where e is the root sum of squares of five errors in the log
+        of the rate: the spread of the repeats, the distance of the extrapolation, the effect of
+        slower cores, the effect of a slower shared resource, and the backtest's miss.
+        """
         check, job = self.backtest, self.findings.sizing.at(actors)
-        missed = abs(math.log(check.forecast / check.measured)) if check else _UNCHECKED
+        missed = (
+            abs(math.log(check.forecast / check.measured)) if check else _ERROR_WITHOUT_BACKTEST
+        )
         if check and missed > math.log(_POOR_BACKTEST):
             raise Declined(
-                f"the model does not fit this env. From the smaller points it forecasts "
+                f"the model does not fit this env. From the points with fewer actors it forecasts "
                 f"{figure(check.forecast)} samples/s for {check.actors:,} actors, which measured "
                 f"{figure(check.measured)}. Measure more actor counts"
             )
@@ -136,16 +167,20 @@ class Model:
 
         error = math.hypot(
             math.log(repeats.high / repeats.low) / 2,
-            _PER_DOUBLING * (1 + max(0.0, math.log2(actors / self.largest.actors))),
-            change(lambda each: each.on_slower_cores(math.exp(_COMPUTING))),
-            change(lambda each: each.holding_longer(_HAND_OVER)),
+            _ERROR_PER_DOUBLING * (1 + max(0.0, math.log2(actors / self.largest.actors))),
+            change(lambda each: each.on_slower_cores(math.exp(_CORE_SPEED_ERROR))),
+            change(lambda each: each.with_longer_shared_time(_WAKE_UP_SECONDS)),
             missed,
         )
         low, high = rate / math.exp(error), rate * math.exp(error)
         return Estimate(median=rate, low=low, high=high, values=repeats.values)
 
     def what_if(self, largest: Forecast, hardware: Hardware) -> list[str]:
-        """What relieving the largest forecast's limit would give, where hardware can."""
+        """Describe the rate that a faster learner or more cores would give the largest forecast.
+
+        The list is empty unless the bottleneck is the learner or the CPU, and the gain is at least
+        5%.
+        """
         if largest.bottleneck == "learner":
             better = replace(hardware, learner_speedup=hardware.learner_speedup * _FASTER_LEARNER)
             change = f"a learner {better.learner_speedup:g}× as fast"
@@ -163,18 +198,24 @@ class Model:
         text = f"With {change}, {counted(actors, 'actor')} would give about {figure(best.rate)}"
         fits = self.findings.sizing.at(enough).fits
         nearly = fits and self.project(enough, better).rate >= (1 - 2 * TOLERANCE) * best.rate
-        fewer = f", and {enough:,} nearly as much" if nearly and enough < 0.8 * actors else ""
+        fewer = ""
+        if nearly and enough < 0.8 * actors:
+            fewer = f", and {counted(enough, 'actor')} nearly as much"
         return [f"{text} samples/s{fewer}."]
 
     def assumptions(self, hardware: Hardware, several: bool) -> list[str]:
+        """Return sentences that state the cores, learner and network that a forecast assumes."""
         count, threads, link = hardware.cores.count, hardware.cores.threads_per_core, hardware.link
-        cores = f"{count:g} core{'s' * (count != 1)} like these in all"
+        cores = f"{count:g} core{'s' * (count != 1)} in all, like those measured"
         if several:
-            cores = f"{'hyperthreads' if threads > 1 else 'cores'} like these"
+            cores = f"{'hyperthreads' if threads > 1 else 'cores'} like those measured"
         elif threads > 1:
-            cores = f"{count:g} hyperthreads on {count / threads:.3g} cores like these in all"
+            cores = (
+                f"{count:g} hyperthreads on {count / threads:.3g} cores in all, like those measured"
+            )
         speedup = hardware.learner_speedup
-        learner = "this learner" if speedup == 1 else f"a learner {speedup:g}× as fast as this one"
+        factor = "" if speedup == 1 else f"{speedup:g}× "
+        learner = f"a learner {factor}as fast as the one measured"
         network = "a network as quick as loopback"
         if link:
             network = (
@@ -184,12 +225,13 @@ class Model:
         return [f"The forecast assumes {cores}, {learner}, and {network}.", self.unseen()]
 
     def unseen(self) -> str:
+        """Return a sentence about the contention between envs that the forecast cannot predict."""
         if self.findings.queueing:
             return (
-                "It cannot see a limit that the envs meet only with more than "
-                f"{self.largest.actors:,} actors, such as a server's pool of workers."
+                "The forecast cannot predict a limit that the envs reach only with more than "
+                f"{self.largest.actors:,} actors, such as the size of a server's pool of workers."
             )
         return (
-            "Whether the envs queue for a server or a lock was not tested, so it assumes no more "
-            "queueing than the points show. A sweep with --forecast tests that."
+            "Whether the envs queue for a shared server or lock was not tested, so the forecast "
+            "assumes no more queueing than was measured. A sweep with --forecast tests that."
         )

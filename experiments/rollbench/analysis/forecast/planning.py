@@ -1,4 +1,4 @@
-"""Weighs the machines that could be rented against a goal. docs/plan.md has the method."""
+"""Compares fleets of rentable machines by the time and cost that they need to reach a goal."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -14,21 +14,26 @@ from rollbench.core.errors import BadInput
 from rollbench.results.figures import size
 from rollbench.results.plan import PlanOption
 
-_MOST = 10**5  # workers, or cores
-_STEP = 1.3  # from one count that is tried to the next, before the best places are looked into
+_MOST_COUNT = 10**5  # The most worker machines, or cores, that are tried.
+_GROWTH = 1.3  # The factor between consecutive counts in the coarse search.
 _SHOWN = 10
 
 
 class Planner:
-    """Without `machines`, a fleet is one machine with some count of cores like those measured."""
+    """Forecasts the time and cost of a training goal on many fleets, and ranks the fleets.
+
+    If `machines` is None, each fleet is one machine with some number of cores like those measured.
+    """
 
     def __init__(self, model: Model, machines: Machines | None, goal: PlanGoal) -> None:
         self.model, self.machines, self.goal = model, machines, goal
         self.staffing = Staffing(model)
-        self.weighed = list(self._weigh())
+        self.weighed = list(self._forecast_fleets())
         if not self.weighed:
-            needed = self.staffing.memory(Fleet(self._cores(1)), 1)
-            raise BadInput(f"no machine has room for the run, which needs {size(needed)} at least")
+            needed = self.staffing.memory(Fleet(self._machine_with(1)), 1)
+            raise BadInput(
+                f"no machine has enough memory for the run, which needs at least {size(needed)}"
+            )
 
     def hours(self, each: Staffed) -> float:
         return self.goal.samples / each.rate / 3600
@@ -46,7 +51,7 @@ class Planner:
         return self.in_time(each) and self.affordable(each)
 
     def frontier(self, among: Iterable[Staffed]) -> list[Staffed]:
-        """From the cheapest to the fastest, without any that costs more and is no quicker."""
+        """Return the Pareto frontier of cost and speed, from the cheapest fleet to the fastest."""
         found: list[Staffed] = []
         for each in sorted(among, key=lambda each: (self._expense(each), each.fleet.cores)):
             last = found[-1] if found else None
@@ -55,7 +60,7 @@ class Planner:
         return found
 
     def ranked(self, among: Iterable[Staffed]) -> list[Staffed]:
-        """The frontier, with the best for the goal first."""
+        """Return the fleets on the Pareto frontier of cost and speed, best for the goal first."""
         goal = self.goal
         wants_speed = goal.deadline is None and (goal.max_cost is not None or not self.machines)
 
@@ -67,7 +72,11 @@ class Planner:
         return sorted(self.frontier(among), key=rank)
 
     def shown(self) -> list[Staffed]:
-        """The best, the cheapest, the fastest within the cost and of all, and some between."""
+        """Choose about ten fleets to show, best first.
+
+        They include the best two, the cheapest, the fastest affordable one and the fastest of all.
+        The others are evenly spaced along the Pareto frontier.
+        """
         frontier, ranked = self.frontier(self.weighed), self.ranked(self.weighed)
         within = [each for each in frontier if self.affordable(each)][-1:]
         spaced = frontier[:: math.ceil(len(frontier) / (_SHOWN - 4))]
@@ -103,23 +112,30 @@ class Planner:
         )
 
     def _expense(self, each: Staffed) -> float:
+        """Return a fleet's cost for the goal, or its number of cores if there are no prices."""
         return self.cost(each) if self.machines else each.fleet.cores
 
-    def _weigh(self) -> Iterator[Staffed]:
+    def _forecast_fleets(self) -> Iterator[Staffed]:
         if self.machines is None:
-            yield from self._along(lambda cores: Fleet(self._cores(cores)), _MOST)
+            yield from self._search_sizes(
+                lambda cores: Fleet(self._machine_with(cores)), _MOST_COUNT
+            )
             return
         yield from filter(None, (self.staffing.best(Fleet(k)) for k in self.machines.learner))
         for learner, worker in product(self.machines.learner, self.machines.workers):
-            most = (worker.max_count or _MOST) - (worker.name == learner.name)
-            yield from self._along(partial(Fleet, learner, worker), most)
+            most = (worker.max_count or _MOST_COUNT) - (worker.name == learner.name)
+            yield from self._search_sizes(partial(Fleet, learner, worker), most)
 
-    def _cores(self, count: int) -> MachineKind:
+    def _machine_with(self, count: int) -> MachineKind:
         threads = min(count, self.model.measured_on.cores.threads_per_core)
         return MachineKind(name="cores", cores=count, price_per_hour=0, threads_per_core=threads)
 
-    def _along(self, fleet: Callable[[int], Fleet], most: int) -> Iterator[Staffed]:
-        """Counts in growing steps until more stop helping, and then each exact turning point."""
+    def _search_sizes(self, fleet: Callable[[int], Fleet], most: int) -> Iterator[Staffed]:
+        """Yield forecasts for fleets of growing size, until more workers or cores stop helping.
+
+        The size grows geometrically. Bisection then finds the exact sizes at which the deadline is
+        met, the cost limit is passed, and the rate levels off.
+        """
         best = cache(lambda count: self.staffing.best(fleet(count)))
         found: dict[int, Staffed] = {}
         count, rates = 1, [0.0, 0.0]
@@ -128,7 +144,7 @@ class Planner:
             if count == most or each.rate < SAME * rates[-2]:
                 break
             rates.append(each.rate)
-            count = min(most, max(count + 1, int(count * _STEP)))
+            count = min(most, max(count + 1, int(count * _GROWTH)))
         top = max((each.rate for each in found.values()), default=0.0)
         tests = self.in_time, self.affordable, lambda each: each.rate * SAME >= top
         for test, (low, high) in product(tests, list(pairwise(found))):
