@@ -1,4 +1,4 @@
-"""Runs `ab`: finds what changed, measures the scopes that cover it, and checks that it ran."""
+"""Runs `ab`: finds the changed files, times both versions, and checks that the changes ran."""
 
 import time
 from pathlib import Path
@@ -21,7 +21,8 @@ from rollbench.core.errors import BadInput
 from rollbench.results.ab import AbResult, ScopeVerdict
 from rollbench.results.figures import counted
 
-_CHECK_SHARE = 0.5  # The check of what ran may take this share of the budget, on top of it.
+# The check that the changed code ran may take this fraction of the budget, as extra time.
+_CHECK_SHARE = 0.5
 _CHECK_SLICE_SECONDS = 0.2
 
 
@@ -34,10 +35,11 @@ def ab(
     out: Folder = None,
     **settings: Any,
 ) -> AbResult:
-    """Measure two versions of the user's code, each a git reference or a folder.
+    """Compare the speed of two versions of the user's code, each a git reference or a folder.
 
-    `settings` are `scope`, `budget` and those of one point of a sweep. If NEW breaks, the result
-    says that it failed. If BASE does, this raises `BadInput`.
+    `settings` may hold `scope`, `budget`, and the settings of a single sweep point. If the `new`
+    version raises an error, the result's `change` is "failed". If the `base` version does, this
+    function raises `BadInput`.
     """
     check_threshold(threshold)
     given = {name: value for name, value in settings.items() if value is not None}
@@ -55,8 +57,12 @@ def ab(
 
 
 class _Ab:
+    """One run of `ab`, from the first look at the env to the verdict.
+
+    `given` names the settings that the user gave explicitly, which `ab` must not scale down.
+    """
+
     def __init__(self, sides: Sides, settings: Settings, own: AbSettings, given: set[str]) -> None:
-        """`given` names the settings that the user gave, which `ab` must not adapt."""
         self._sides, self._settings, self._own = sides, settings, own
         self._smaller_batches = workloads.smaller_batches(settings, given)
         self._began = time.monotonic()
@@ -67,7 +73,9 @@ class _Ab:
         base, new = self._sides.both
         first_looks = EvidenceGatherer(self._sandboxes, self._changes)
         for side in self._sides.both:
-            side.drain()  # These processes will be timed, so they must start unwatched.
+            # Let the processes start before watching begins. They will be timed, and the watcher
+            # would slow them down.
+            side.drain()
         with first_looks.watching(lines=False):
             prepared = self._sides.prepare(base, self._settings)
         prepared.header["machine"].commit = new.version.commit
@@ -98,7 +106,7 @@ class _Ab:
         return result
 
     def _scopes(self, env_files: set[str], *prepared: Prepared) -> list[Scope]:
-        """Narrow the changes down to those that could matter, and choose the scopes for them."""
+        """Drop the changed files that cannot affect speed, and choose the scopes to measure."""
         loaded = {Path(file) for each in prepared for file in each.learner_files}
         learner_files = {
             change.name
@@ -131,22 +139,26 @@ class _Ab:
             try:
                 launches.measure()
             except BaseException:
-                result.change = "inconclusive"  # The verdict so far has not been checked.
+                # The verdict so far has not passed the remaining checks.
+                result.change = "inconclusive"
                 raise
             if result.change == "slower":
                 break
         for side in sides.both:
-            side.drain()  # A paced side is still stepping, and only an idle one closes its envs.
+            # A side with a real-time env is still stepping, and only an idle side can close its
+            # envs.
+            side.drain()
         result.warnings += launches.warnings()
         if paired.has_changed(result):
             launches.profile()
         if not self._changes:
             result.warnings.append("No code differs between the two versions.")
         elif result.change != "slower":
-            self._check_what_ran(workload)
+            self._check_changes_ran(workload)
             result.warnings += paired.doubts(result)
 
     def _begin_another_scope(self) -> None:
+        """Store the finished scope's verdict, and clear the result for the next scope."""
         result = self._result
         verdict = result.model_dump(include=set(ScopeVerdict.model_fields))
         result.earlier_scopes.append(ScopeVerdict(**verdict))
@@ -154,7 +166,7 @@ class _Ab:
         result.ratio = result.low = result.high = result.p_value = None
 
     def _record(self, workload: Workload) -> None:
-        """Make the result's settings those that are run, with whatever derives from them."""
+        """Record in the result the settings that `ab` actually runs, which may be scaled down."""
         result = self._result
         result.scope, result.config["envs_per_actor"] = workload.scope, [workload.envs]
         before, after = (
@@ -163,21 +175,23 @@ class _Ab:
         )
         result.config |= {name: value for name, value in after.items() if value != before[name]}
 
-    def _check_what_ran(self, workload: Workload) -> None:
+    def _check_changes_ran(self, workload: Workload) -> None:
+        """Check with a line tracer that the workload runs the changed code; update the verdict."""
         result = self._result
         self._sides.progress.announce("Checking that the changes were run")
-        result.change = "inconclusive"  # It stays so if the check is interrupted.
+        result.change = "inconclusive"  # This verdict remains if the check is interrupted.
         result.unexercised = {change.name: [] for change in self._changes}
         observer = EvidenceGatherer(self._sandboxes, self._changes)
         try:
             with observer.watching(lines=True, resets_count=paired.episodes_ended(result) > 0):
                 self._repeat_steps(workload, observer)
-        except SideFailed as error:  # The same steps have worked without the tracer.
-            result.warnings.append(f"The check of what ran failed: {error.cause.splitlines()[-1]}")
+        except SideFailed as error:  # The same steps worked without the tracer, so only warn.
+            cause = error.cause.splitlines()[-1]
+            result.warnings.append(f"Could not check whether the changed code ran: {cause}")
         paired.conclude(result)
 
     def _repeat_steps(self, workload: Workload, observer: EvidenceGatherer) -> None:
-        """Repeat the timed steps in new processes, until every change has been seen."""
+        """Repeat the timed steps in new, traced processes until every change has run."""
         result, sides = self._result, self._sides
         sides.restart()
         sides.open(workload)

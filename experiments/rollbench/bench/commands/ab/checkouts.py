@@ -1,4 +1,7 @@
-"""Finds the folder of each version. A commit is copied out, and the repository is left alone."""
+"""Provides a folder for each version of the code, without changing the user's repository.
+
+A version that is given as a git reference is copied to a temporary folder.
+"""
 
 import os
 from collections.abc import Iterator
@@ -18,9 +21,9 @@ COMPILED_SOURCES = {".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".cu", ".pyx", ".
 class Checkout:
     """One version of the project. File names are relative to `root`."""
 
-    original: Path  # The folder of the user's that `root` takes the place of.
+    original: Path  # The user's project folder, which `root` replaces for this version.
     root: Path
-    folder: Path  # It takes the place of the working folder.
+    folder: Path  # This version's counterpart of the current working folder.
     commit: str | None
     tracked: frozenset[str]
     untracked: frozenset[str] = frozenset()  # Files that git ignores are in neither set.
@@ -29,10 +32,14 @@ class Checkout:
 
 
 def check_out(name: str, option: str, scratch: Path) -> Checkout:
-    """`name` is a folder or a git reference. `scratch` is a free name in a temporary folder."""
+    """Return the checkout of the version `name`, which is a folder or a git reference.
+
+    A git reference is copied to `scratch`, an unused path in a temporary folder. `option` is the
+    flag to name in error messages.
+    """
     here, folder = Path.cwd(), os.path.expanduser(name)  # noqa: PTH111
     commit, why = git.find_commit(name)
-    if os.path.isdir(folder):  # noqa: PTH112 - which raises nothing
+    if os.path.isdir(folder):  # noqa: PTH112 - unlike Path.is_dir, this never raises
         if commit:
             raise BadInput(
                 f"{option} {name} is both a folder and a git reference: write ./{name} for the "
@@ -48,10 +55,12 @@ def check_out(name: str, option: str, scratch: Path) -> Checkout:
         raise BadInput(f"{option} {name}: {error}") from None
     inner = scratch / here.relative_to(top)
     tracked = frozenset(_files_under(scratch))
-    _mend_links(scratch, top, tracked)
+    _repoint_links(scratch, top, tracked)
     share_untracked(top, scratch)
     if not inner.is_dir():
-        raise BadInput(f"{option} {name} has no folder {here.relative_to(top)}")
+        raise BadInput(
+            f"{option} {name} does not contain the current folder, {here.relative_to(top)}"
+        )
     missing = tuple(str(each.relative_to(scratch)) for each in empty)
     return Checkout(
         top, scratch, inner, commit[:12], tracked, copied=True, empty_submodules=missing
@@ -59,7 +68,11 @@ def check_out(name: str, option: str, scratch: Path) -> Checkout:
 
 
 def _existing(place: Path) -> Checkout:
-    """For `repo/sim` as the working folder, `old/sim` also has `old/lib` replace `repo/lib`."""
+    """Return the checkout of a version that is an existing folder.
+
+    For example, if the working folder is `repo/sim` and `place` is `old/sim`, then all of `old`
+    replaces `repo`. So `old/lib` is used in place of `repo/lib`.
+    """
     original, root = Path.cwd(), place
     inner = original.relative_to(git.top_folder(original) or original).parts
     if inner and place.parts[-len(inner) :] == inner:
@@ -69,7 +82,7 @@ def _existing(place: Path) -> Checkout:
         tracked = frozenset(git.list_files(root, "--cached"))
     if tracked:
         listed = git.list_files(root, "--others", "--exclude-standard", "--", "*.py")
-    else:  # Without git, only the suffix tells a source file from the output of a run.
+    else:  # Without git, only its suffix distinguishes a source file from the output of a run.
         names = [name for name in _files_under(root) if not name.startswith(".")]
         tracked = frozenset(n for n in names if Path(n).suffix in {".py", *COMPILED_SOURCES})
         listed = iter(names)
@@ -84,8 +97,11 @@ def _files_under(root: Path) -> Iterator[str]:
         yield from (str((here / name).relative_to(root)) for name in (*files, *links))
 
 
-def _mend_links(copy: Path, top: Path, names: frozenset[str]) -> None:
-    """A link such as `data -> ../data` leaves the repository, and would dangle in the copy."""
+def _repoint_links(copy: Path, top: Path, names: frozenset[str]) -> None:
+    """Re-point the symlinks in a copy of the repository so that they still resolve.
+
+    A link such as `data -> ../data` leads out of the repository, and would dangle in the copy.
+    """
     for link in (copy / name for name in names if (copy / name).is_symlink()):
         target = Path(os.path.normpath(top / link.parent.relative_to(copy) / link.readlink()))
         link.unlink()

@@ -1,4 +1,4 @@
-"""Lists the files that differ between the two versions."""
+"""Lists the files that differ between the two versions of the user's code."""
 
 import filecmp
 from collections.abc import Container, Iterable
@@ -17,8 +17,9 @@ _INCIDENTAL_NAMES = {"docs", "doc", "tests", "test", "conftest.py", "LICENSE", "
 @dataclass(frozen=True)
 class ChangedFile:
     name: str
-    paths: tuple[Path, Path]  # In BASE and in NEW. One of them may not exist.
-    # It is a test, a document or an untracked file, and counts only if the workload uses it.
+    paths: tuple[Path, Path]  # The file's paths in BASE and in NEW. One of them may not exist.
+    # True for a test, a document or an untracked file. A change to such a file matters only if the
+    # workload uses the file.
     incidental: bool
 
     @property
@@ -27,7 +28,10 @@ class ChangedFile:
 
     @cached_property
     def statements(self) -> tuple[list[range], list[range]] | None:
-        """For Python, the lines of the statements that must run in BASE, and in NEW."""
+        """Return the line ranges of the changed statements in BASE and in NEW.
+
+        Returns None if the file is not Python, or cannot be parsed.
+        """
         if self.is_python:
             # The side that imports a broken file will report the error.
             with suppress(SyntaxError, ValueError, RecursionError):
@@ -47,7 +51,11 @@ def changed_files(base: Checkout, new: Checkout) -> list[ChangedFile]:
 
 
 def relevant(changes: Iterable[ChangedFile], used: Container[str]) -> list[ChangedFile]:
-    """Leave out incidental files that were not used, and Python whose statements are the same."""
+    """Return the changed files that could affect speed.
+
+    This leaves out tests, documents and untracked files that the workload did not use, and Python
+    files in which only comments, type hints or formatting changed.
+    """
     return [
         each
         for each in changes
@@ -56,7 +64,10 @@ def relevant(changes: Iterable[ChangedFile], used: Container[str]) -> list[Chang
 
 
 def _is_in_other_root(file: Path, own: Checkout, other: Checkout) -> bool:
-    """One version's folder may lie within the other's, as with `--base ./old`."""
+    """Return whether a file belongs to the other version's folder, nested inside this one's.
+
+    That happens with `--base ./old`, for example.
+    """
     return not own.root.is_relative_to(other.root) and file.is_relative_to(other.root)
 
 

@@ -1,4 +1,4 @@
-"""Works out, from what the two sides' processes did, whether the changes were exercised."""
+"""Determines which code changes actually ran, from the logs of both versions' processes."""
 
 import hashlib
 import os
@@ -20,16 +20,26 @@ _TITLES = ("BASE", "NEW")
 
 @dataclass
 class Evidence:
-    """What the processes did with the changed files. A side is 0 for BASE and 1 for NEW."""
+    """A record of which changed files and lines the two versions' processes used.
 
-    used: set[str] = field(default_factory=set)  # A side ran or read its own version of these.
-    misread: set[str] = field(default_factory=set)  # A side read another version of these.
-    lines: set[tuple[int, str, int]] = field(default_factory=set)  # Side, file and line.
-    unwatched: set[str] = field(default_factory=set)  # Children that escaped their sandbox.
-    rebuilt: bool = False  # Whether the sides loaded different compiled code of their own.
+    A side is numbered 0 for BASE and 1 for NEW.
+    """
+
+    # Files of which a side ran or read its own version.
+    used: set[str] = field(default_factory=set)
+    misread: set[str] = field(default_factory=set)  # Files of which a side read the wrong version.
+    # The (side, file, line) of each changed line that ran.
+    lines: set[tuple[int, str, int]] = field(default_factory=set)
+    # Python child processes that started without the import redirection.
+    unwatched: set[str] = field(default_factory=set)
+    # Whether the two sides loaded different builds of the project's compiled code.
+    rebuilt: bool = False
 
     def unexercised(self, changes: Sequence[ChangedFile]) -> dict[str, list[int]]:
-        """Return the files with a change that never ran, with its lines if others in it did."""
+        """Return the files with changes that never ran, each with its missed line numbers.
+
+        The list of lines is empty if the file as a whole was not used.
+        """
         found: dict[str, list[int]] = {}
         for change in changes:
             name = change.name
@@ -48,7 +58,7 @@ class Evidence:
 
 
 class EvidenceGatherer:
-    """Watches the processes that the two sides start within `watching`."""
+    """Records which changed files and lines are used by processes started inside `watching`."""
 
     def __init__(self, sandboxes: Sequence[Sandbox], changes: Sequence[ChangedFile]) -> None:
         self._sandboxes, self._changes = sandboxes, changes
@@ -57,8 +67,8 @@ class EvidenceGatherer:
             p: c.name for s in sandboxes for c in changes for p in s.shared_paths(c.name)
         }
         self._every |= self._own[0] | self._own[1]
-        # An access time shows that C code has read a file, such as a MuJoCo model. It is set only
-        # on temporary copies, which no other program reads.
+        # A file's access time reveals that C code has read it, as with a MuJoCo model. Only
+        # temporary copies are checked this way, because no other program reads them.
         self._timed_files = {
             path: change.name
             for sandbox in sandboxes
@@ -69,7 +79,11 @@ class EvidenceGatherer:
 
     @contextmanager
     def watching(self, lines: bool, resets_count: bool = True) -> Iterator[None]:
-        """Without `lines`, only the use of whole files is seen, which costs little."""
+        """Log the use of changed files by the processes that start within this block.
+
+        With `lines`, each changed line is traced too, which is much slower. If `resets_count` is
+        False, lines that run inside `reset` do not count as having run.
+        """
         for path in self._timed_files:
             os.utime(path, ns=(0, path.stat().st_mtime_ns))
         with ExitStack() as stack:
@@ -83,7 +97,11 @@ class EvidenceGatherer:
             yield
 
     def evidence(self, pids: Sequence[int] = ()) -> Evidence:
-        """Raises `BadInput` if a side ran another version's code. `pids` are of the two sides."""
+        """Collect what the watched processes have logged so far.
+
+        `pids` are the process ids of BASE and NEW, whose loaded compiled code is compared. Raises
+        `BadInput` if a side ran the other version's code.
+        """
         found = Evidence()
         for side, sandbox in enumerate(self._sandboxes):
             for event, subject, line in sandbox.logged():
@@ -109,8 +127,8 @@ class EvidenceGatherer:
         elif event == "ran":
             raise BadInput(
                 f"{_TITLES[side]} runs {path}, which is outside its checkout and differs between "
-                "the versions. Find that file relative to the working folder or to __file__, and "
-                "not by an absolute path."
+                "the versions. Make your code locate that file relative to the working folder or "
+                "to __file__, and not by an absolute path."
             )
         elif path.suffix != ".py":
             found.misread.add(name)

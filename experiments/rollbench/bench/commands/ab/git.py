@@ -1,4 +1,4 @@
-"""Reads from git, and never writes to the user's repository."""
+"""Reads commits and file lists from git, without ever writing to the user's repository."""
 
 import os
 import subprocess
@@ -17,11 +17,12 @@ def find_commit(name: str) -> tuple[str | None, str]:
     try:
         return _git(Path.cwd(), "rev-parse", *arguments), ""
     except BadInput as error:
-        return None, str(error) or "git does not know it. A shallow clone may have to fetch it."
+        unknown = "git does not know this reference. In a shallow clone, fetch it first."
+        return None, str(error) or unknown
 
 
 def top_folder(folder: Path) -> Path | None:
-    """Return the top of the working tree that holds a folder, if there is one."""
+    """Return the root of the git working tree that contains `folder`, or None if there is none."""
     with suppress(BadInput):
         return Path(_git(folder, "rev-parse", "--show-toplevel"))
     return None
@@ -36,9 +37,11 @@ def list_files(folder: Path, *options: str) -> Iterator[str]:
 
 
 def export(repository: Path, commit: str, target: Path, index: Path) -> list[Path]:
-    """Write a commit and its submodules to `target`. Return the submodules that stay empty.
+    """Write the files of a commit and its submodules to the folder `target`.
 
-    It uses a private `index` file. Unlike `git archive`, this gives what a checkout would.
+    Returns the submodules that stay empty because they were never fetched. `index` is a temporary
+    index file, so the user's index is untouched. Unlike `git archive`, this writes the same files
+    as a checkout would.
     """
     target.mkdir(parents=True, exist_ok=True)
     private = {"GIT_INDEX_FILE": str(index), "GIT_WORK_TREE": str(target)}

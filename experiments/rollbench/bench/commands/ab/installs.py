@@ -1,4 +1,4 @@
-"""Gives each side its own copy of a project that is installed, but not in editable mode."""
+"""Copies a project's non-editable installs, so that each version can import its own sources."""
 
 import configparser
 import json
@@ -26,15 +26,18 @@ class InstalledPackage:
 
 @dataclass(frozen=True)
 class PackageCopy:
-    """An installed package with one side's sources in place of the installed ones."""
+    """A copy of an installed package, in which one version's sources replace the installed ones."""
 
     installed: Path
-    source: PurePath  # Where the side keeps these sources, relative to its root.
+    source: PurePath  # The folder of these sources, relative to the root of the version's checkout.
     path: Path
 
 
 def installed_packages(checkouts: Sequence[Checkout]) -> list[InstalledPackage]:
-    """Find the packages that were built from the project, by their origin or by their name."""
+    """Find the installed packages that were built from the user's project.
+
+    A distribution counts if it was installed from the project's folder, or has the project's name.
+    """
     names = {_normalized(name) for each in checkouts for name in _project_names(each)}
     folders = {folder for each in checkouts for folder in (each.original, each.root)}
     found = []
@@ -43,7 +46,7 @@ def installed_packages(checkouts: Sequence[Checkout]) -> list[InstalledPackage]:
         is_ours = name in names or (origin and any(map(origin.is_relative_to, folders)))
         if is_ours and name != "rollbench":
             packages = _packages(distribution)
-            # A build leaves metadata beside the sources too, which is no installation.
+            # A build also leaves metadata beside the sources. That is not an installed copy.
             found += [p for p in packages if not _is_source(p.path, checkouts)]
     return found
 
@@ -51,9 +54,10 @@ def installed_packages(checkouts: Sequence[Checkout]) -> list[InstalledPackage]:
 def copy_package(
     package: InstalledPackage, own: Checkout, other: Checkout, folder: Path
 ) -> PackageCopy | None:
-    """Copy a package to `folder` as `own` would install it, or return None if it lacks the source.
+    """Copy an installed package to `folder`, and replace its sources with those of version `own`.
 
-    Files that the build generated, such as compiled extensions, stay as they are installed.
+    Files that the build generated, such as compiled extensions, stay as they were installed.
+    Returns None if that version has no sources for the package.
     """
     if (source := _source_of(package, own)) is None:
         return None
@@ -86,7 +90,11 @@ def _files_within(checkout: Checkout, source: PurePath) -> Iterator[PurePath]:
 
 
 def _source_of(package: InstalledPackage, checkout: Checkout) -> PurePath | None:
-    """Choose the folder with the package's name, or else the one with most of its files."""
+    """Return the folder in a checkout that holds the sources of an installed package, if any.
+
+    A folder with the package's name is preferred. Otherwise a folder must hold over half of the
+    package's files.
+    """
     files = [PurePath(name) for name in checkout.tracked if name.endswith(".py")]
     matches: Counter[PurePath] = Counter()
     for file in files:

@@ -1,4 +1,4 @@
-"""Measures one workload: takes pairs in two or three launches, and profiles a difference."""
+"""Times BASE against NEW on one workload, in two or three launches of fresh processes."""
 
 import time
 
@@ -9,16 +9,18 @@ from rollbench.bench.commands.ab.sides import Sides
 from rollbench.results.ab import AbResult, Effort
 from rollbench.results.figures import counted
 
-_PAIR_SECONDS = 0.3  # A pair takes at least this long, for both sides together.
-_MOST_PAIRS, _LEAST_PAIRS = 1000, 10  # The budget is divided into between these many.
-_LAUNCH_SECONDS = 3.0  # A launch takes at least this long.
-_LAUNCHES = 2  # There is one more if they differ.
+_PAIR_SECONDS = 0.3  # The least duration of a pair, for both sides together.
+# The budget is divided into a number of pairs between these bounds.
+_MOST_PAIRS, _LEAST_PAIRS = 1000, 10
+_LAUNCH_SECONDS = 3.0  # The least duration of a launch.
+_LAUNCHES = 2  # A third launch is added if these two disagree.
 _PROFILE_SECONDS = 4.0
-_LEAST_ENV_SHARE = 0.25  # Below this share of the time, pairs do not wait for episodes to end.
+# If the env takes less than this fraction of the time, a pair does not wait for episodes to end.
+_LEAST_ENV_SHARE = 0.25
 
 
 class Launches:
-    """Fills in a result's pairs and verdict, within `budget` seconds of pairs."""
+    """Measures pairs of timings for up to `budget` seconds, and stores them and their verdict."""
 
     def __init__(self, sides: Sides, result: AbResult, workload: Workload, budget: float) -> None:
         self._sides, self._result, self._workload, self._budget = sides, result, workload, budget
@@ -31,7 +33,7 @@ class Launches:
         result = self._result
         for launch in range(_LAUNCHES + 1):
             if launch:
-                self._sides.progress.announce("Starting both sides again, to confirm the ratio")
+                self._sides.progress.announce("Restarting BASE and NEW, to confirm the speed ratio")
                 self._sides.restart()
                 self._pairs = self._sides.warmed_up(self._workload, result.paced)
                 self._pairs.pair(self._least, self._most)  # The first episodes may be unusual.
@@ -43,30 +45,38 @@ class Launches:
     def warnings(self) -> list[str]:
         result, found = self._result, []
         if paired.launches_differ(result):
-            found.append("New processes gave another ratio than the first. Raise --budget.")
+            found.append(
+                "The speed ratio of NEW to BASE changed when their processes were restarted. "
+                "Raise --budget."
+            )
         elif not result.pairs[-1].launch:
-            found.append("There was no time to confirm this in new processes. Raise --budget.")
+            found.append(
+                "There was no time to confirm the speed ratio in fresh processes. Raise --budget."
+            )
         if self._env_matters and not paired.episodes_ended(result):
             found.append("No episode ended, so resets were not timed. Raise --budget.")
         return found
 
     def profile(self) -> None:
-        self._sides.progress.announce("Profiling both sides")
+        """Profile both versions for one more pair, to find the functions whose cost changed."""
+        self._sides.progress.announce("Profiling BASE and NEW")
         least = min(_PROFILE_SECONDS, max(2 * self._least, self._budget / _LEAST_PAIRS))
         try:
             self._sides.call("start_profile")
             self._pairs.pair(least, least + self._most)
             found = self._sides.call("functions")
-        except SideFailed as error:  # The env may have a use of its own for the sampler's signal.
-            self._result.warnings.append(f"There is no profile: {error.cause.splitlines()[-1]}")
+        except SideFailed as error:  # The env may itself use SIGALRM, which the profiler needs.
+            cause = error.cause.splitlines()[-1]
+            self._result.warnings.append(f"Could not profile BASE and NEW: {cause}")
             return
         self._result.base.functions, self._result.new.functions = found
 
     def _choose_pair_length(self) -> None:
-        """Pairs hold whole episodes, so that each has its share of resets, if that is possible.
+        """Decide whether each pair of timings should run until its episodes end.
 
-        Long episodes would leave too few pairs. So would a large network, beside which resets
-        matter little. The pairs that decide this also serve as the warm-up.
+        Whole episodes give every pair its share of resets. Pairs have a fixed duration instead if
+        episodes are so long that too few pairs would fit the budget, or if the env takes so little
+        of the time that resets hardly matter. The trial pairs also serve as the warm-up.
         """
         first = self._pairs.pair(self._least, self._least)
         self._env_matters = max(map(_env_share, (first.base, first.new))) >= _LEAST_ENV_SHARE
@@ -75,6 +85,7 @@ class Launches:
             self._most = longest
 
     def _take_pairs(self, launch: int) -> None:
+        """Measure pairs until this launch's share of the budget is spent, or it can stop early."""
         result, began, before = self._result, time.monotonic(), self._result.seconds
         is_first = self._may_relaunch and not launch
         while True:

@@ -1,4 +1,4 @@
-"""A thread's time without what other programs, and other virtual machines, took from it."""
+"""Times a thread, excluding the time that other programs and virtual machines took from it."""
 
 import resource
 import time
@@ -8,21 +8,28 @@ from rollbench.core.metrics.timers import starved_seconds
 
 
 class ClockReading(NamedTuple):
-    clock: float
-    starved: float
+    """A simultaneous reading of the wall clock and of the current thread's scheduler counters."""
+
+    clock: float  # Wall-clock seconds.
+    starved: float  # Seconds for which the thread was runnable but waited for a core.
     cpu: float
-    waits: int  # the times that the thread has blocked; always 0 in some sandboxes
+    waits: int  # How many times the thread has blocked. Some sandboxes always report 0.
 
     @classmethod
     def now(cls) -> "ClockReading":
         while True:
             starved, clock, cpu = starved_seconds(), time.perf_counter(), time.thread_time()
             waits = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
-            if starved_seconds() == starved:  # or a wait for a core would be in only some
+            # Retry if the thread was preempted meanwhile, because the readings would then disagree.
+            if starved_seconds() == starved:
                 return cls(clock, starved, cpu, waits)
 
     def own_seconds_since(self, earlier: "ClockReading") -> float:
-        """A thread that never blocked needed only CPU time, which leaves out a host's pauses."""
+        """Return the seconds since an earlier reading, without time spent waiting for a core.
+
+        If the thread never blocked, this is its CPU time, which also excludes pauses of a virtual
+        machine. Otherwise it is the wall-clock time minus the time in the run queue.
+        """
         if self.waits == earlier.waits > 0:
             return self.cpu - earlier.cpu
         return self.clock - earlier.clock - (self.starved - earlier.starved)

@@ -1,7 +1,7 @@
 """Detects an env that paces itself by the wall clock, as a real-time simulator does.
 
-Such an env uses the other side's turn as its own waiting time, and would seem twice as fast. So
-does one whose child process computes the next step ahead.
+If BASE and NEW took turns, such an env would do its waiting during the other version's turn, and
+would seem twice as fast. So would an env whose child process computes the next step ahead.
 """
 
 import random
@@ -11,12 +11,16 @@ from statistics import median
 
 _LEAST_REST = 0.002
 _QUICKER = 0.8
-# A round adds 1 to the score if the step after a rest was quicker, and takes 2 off otherwise.
+# A round adds 1 to the score if the step after a pause was faster than usual, and otherwise
+# subtracts 2. The test ends when the score reaches either bound.
 _PACED_SCORE, _UNPACED_SCORE, _MOST_ROUNDS = 7, -3, 30
 
 
 def catch_up_seconds(idle: float) -> float:
-    """Return how long an env gets to make up for the `idle` seconds since it was made."""
+    """Return the seconds of warm-up in which a real-time env can catch up with its schedule.
+
+    `idle` is the number of seconds since the env was created.
+    """
     return min(0.2 + 2 * idle, 3.0)
 
 
@@ -26,7 +30,11 @@ def paces_itself(
     rest: Callable[[float], None] = time.sleep,
     clock: Callable[[], float] = time.monotonic,
 ) -> bool:
-    """Find out whether a step is quicker after a rest. `step` returns the seconds that it took."""
+    """Return whether an env paces itself by the clock: its step is faster after a pause.
+
+    `step` takes one step and returns its duration in seconds. `idle` is the number of seconds since
+    the env was created.
+    """
 
     def steady(seconds: float, least_steps: int) -> float:
         times: list[float] = []
@@ -36,7 +44,8 @@ def paces_itself(
         return median(times[len(times) // 2 :])
 
     usual, score, rounds = steady(catch_up_seconds(idle), 3), 0, 0
-    lengths = random.Random(0)  # Rounds of one length could fall in step with the env's episodes.
+    # Rounds of a fixed length could synchronize with the env's episodes.
+    lengths = random.Random(0)
     while _UNPACED_SCORE < score < _PACED_SCORE and rounds < _MOST_ROUNDS:
         rest(pause := max(usual, _LEAST_REST))
         rested, usual = step(), steady(5 * pause, lengths.randint(3, 5))

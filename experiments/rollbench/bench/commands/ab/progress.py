@@ -1,4 +1,4 @@
-"""Says what `ab` is doing, also while it waits for a side."""
+"""Logs the progress of `ab`, including while it waits for the process of BASE or NEW."""
 
 import logging
 import time
@@ -14,11 +14,12 @@ class ProgressLog:
         self.state = ""
 
     def announce(self, stage: str) -> None:
-        """A stage gets a line of its own, and is the passing state until `state` is set."""
+        """Log the start of a stage, and show it as the current status until `state` is changed."""
         self.state = stage
         log.info("%s", stage)
 
     def tick(self) -> None:
+        """Log the elapsed time and the current status, at most once a second."""
         if (now := time.monotonic()) - self._shown >= TICK_SECONDS:
             self._shown = now
             log.debug("[%.0f s] %s", now - self._began, self.state)

@@ -1,7 +1,7 @@
-"""A sampling profiler of the main thread, for telling which of the user's functions changed.
+"""A sampling profiler of the main thread, which finds the user functions whose cost changed.
 
-cProfile would make code with many calls several times as slow, and the noise in that extra time
-hides a change of a few per cent elsewhere.
+cProfile is not used because it makes code with many calls several times slower. The noise in that
+extra time would hide a change of a few per cent elsewhere.
 """
 
 import random
@@ -15,14 +15,16 @@ from types import FrameType
 
 from rollbench.bench.commands.ab.own_time import ClockReading
 
-_PERIOD = 2e-4, 6e-4  # seconds; random, so as not to fall in step with the env
+# The range of seconds between samples. The period is random so that it cannot synchronize with the
+# env's steps.
+_PERIOD = 2e-4, 6e-4
 
 
 class Sampler:
-    """Gives the time since the last sample to the innermost function that is the user's.
+    """A profiler that attributes each sampled interval to the user's innermost running function.
 
-    So a function's time includes the libraries that it calls and its waits, but no queueing for
-    a core. Functions are named without line or folder, which differ between two versions.
+    A function's time thus includes its library calls and its waits, but not time spent waiting for
+    a core. Names omit the line number and the folder, which can differ between two versions.
     """
 
     def __init__(self, is_yours: Callable[[str], bool]) -> None:
@@ -55,6 +57,7 @@ class Sampler:
             frame = frame.f_back
         if frame:
             code = frame.f_code
-            name = code.co_qualname.partition(".<locals>.<")[0]  # without a comprehension
+            # Count a comprehension or lambda as part of the function that contains it.
+            name = code.co_qualname.partition(".<locals>.<")[0]
             self.seconds[f"{name} ({PurePath(code.co_filename).name})"] += spent
         self._arm()

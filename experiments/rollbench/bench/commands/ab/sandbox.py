@@ -1,4 +1,4 @@
-"""Sets up the processes of one side, so that they and their children import its own code."""
+"""Makes the processes of one version, and their children, import that version's code."""
 
 import json
 import os
@@ -27,19 +27,23 @@ rollbench_ab_imports.run_hidden_sitecustomize({folder!a})
 
 
 class Sandbox:
-    """A checkout, its copies of the project's installed packages, and a `sitecustomize` for them.
+    """The import environment of one version of the user's code.
 
-    Python runs `sitecustomize` at start-up, and child processes find it through `PYTHONPATH`.
+    It consists of the version's checkout, its copies of the project's installed packages, and a
+    generated `sitecustomize` module that redirects imports to them. Python runs `sitecustomize` at
+    start-up, and child processes find it through `PYTHONPATH`.
     """
 
     def __init__(
         self, own: Checkout, other: Checkout, packages: Sequence[InstalledPackage], folder: Path
     ) -> None:
         self.checkout, self._scratch = own, folder.parent
-        self._startup = folder / "site-packages"  # This name keeps it from counting as user code.
+        # Files in a folder with this name are not counted as the user's code.
+        self._startup = folder / "site-packages"
         copies = (copy_package(p, own, other, folder / str(n)) for n, p in enumerate(packages))
         self._copies = [each for each in copies if each]
-        # The project may contain Python itself, rollbench or the temporary folder. These stay.
+        # The project's folder may contain Python itself, rollbench or the temporary folder. Map
+        # those to themselves, so that they are not redirected.
         kept = [sys.prefix, sys.base_prefix, *rollbench.__path__, str(self._scratch)]
         kept += [str(Path(each).parent) for each in rollbench.__path__]
         self.moves = {str(Path(each).resolve()): str(Path(each).resolve()) for each in kept}
@@ -48,32 +52,36 @@ class Sandbox:
         self._write_startup()
 
     def moved(self, path: str) -> str:
-        """Return this side's counterpart of an absolute path. A relative path needs none."""
+        """Return this version's counterpart of an absolute path.
+
+        A relative path is returned unchanged.
+        """
         return imports.moved(path, self.moves) if Path(path).is_absolute() else path
 
     def own_paths(self, name: str) -> list[Path]:
-        """Return the places where this side has one of the project's files."""
+        """Return the paths of a project file in this version's checkout and package copies."""
         copies = [each.path / inner for each, inner in self._installed_as(name)]
         return [path.resolve() for path in (self.checkout.root / name, *copies)]
 
     def shared_paths(self, name: str) -> list[Path]:
-        """Return the user's own copies of a file: in the working tree, and in site-packages."""
+        """Return the original paths of a project file, in the working tree and in site-packages."""
         installed = [each.installed / inner for each, inner in self._installed_as(name)]
         return [path.resolve() for path in (self.checkout.original / name, *installed)]
 
     def is_temporary(self, path: Path) -> bool:
-        """Whether a path is in the run's temporary folder, and so is none of the user's."""
+        """Return whether a path is in the run's temporary folder, and so is only a copy."""
         return path.is_relative_to(self._scratch)
 
     @contextmanager
     def inherited(self) -> Iterator[None]:
-        """A process that starts within this block belongs to this side."""
+        """Set environment variables so that processes started in this block import this version."""
         given = os.environ.get("PYTHONPATH")
         paths = [str(self._startup), *map(self.moved, given.split(os.pathsep) if given else ())]
         variables = {
             "PYTHONPATH": os.pathsep.join(paths),
             "PYTHONDONTWRITEBYTECODE": "1",
-            # The order of a set of strings, and so an env's work, depends on this seed.
+            # The iteration order of a set of strings depends on this seed, and so may an env's
+            # work.
             "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"),
         }
         before = {name: os.environ[name] for name in variables if name in os.environ}
@@ -87,7 +95,7 @@ class Sandbox:
 
     @contextmanager
     def watching(self, lines: dict[Path, list[int]], resets_count: bool = True) -> Iterator[None]:
-        """A process that starts within this block logs its use of these files and lines."""
+        """Make the processes started in this block log their use of these files and lines."""
         orders = self._startup / watcher.ORDERS
         named = {str(file): numbers for file, numbers in lines.items()}
         (self._startup / watcher.LOG).write_text("")
@@ -98,7 +106,7 @@ class Sandbox:
             orders.unlink()
 
     def logged(self) -> list[tuple[str, str, int]]:
-        """Return the event, the file and the line of each entry since `watching` began."""
+        """Return the (event, file, line) of each log entry since `watching` began."""
         *entries, _unfinished = (self._startup / watcher.LOG).read_text().split("\n")
         return [tuple(json.loads(entry)) for entry in entries]
 

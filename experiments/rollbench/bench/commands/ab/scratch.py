@@ -1,4 +1,4 @@
-"""The temporary folder of one run of `ab`. The next run removes it if this one is killed."""
+"""Manages the temporary folder of an `ab` run, and removes the folders of killed runs."""
 
 import fcntl
 import os
@@ -9,14 +9,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _PREFIX = "rollbench-ab-"
-_CLAIMED = "claimed"  # This file appears only once the folder is locked.
+_CLAIMED = "claimed"  # A marker file that is created only after the folder has been locked.
 
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """The folder stays locked while the run lives. The kernel releases the lock when it dies."""
+    """Yield a new temporary folder, after deleting any that killed runs left behind.
+
+    A folder is locked while its run is alive. The kernel releases the lock when the process dies,
+    so an unlocked folder is known to be abandoned.
+    """
     for folder in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
-        with suppress(OSError):  # It is in use, it is another user's, or it has just gone.
+        # The folder is in use, is another user's, or has just been removed.
+        with suppress(OSError):
             _remove_if_abandoned(folder)
     with tempfile.TemporaryDirectory(prefix=_PREFIX) as name, _locked(Path(name)):
         Path(name, _CLAIMED).touch()

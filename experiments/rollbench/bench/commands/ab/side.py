@@ -1,4 +1,4 @@
-"""One version of the user's code, in a process of its own."""
+"""Runs and times one version of the user's code, inside that version's own process."""
 
 import logging
 import os
@@ -33,50 +33,66 @@ from rollbench.results.ab import Effort
 
 @dataclass(frozen=True)
 class Workload:
-    """What both sides run."""
+    """The work that both versions run: the scope, the number of envs and any reduced settings."""
 
     scope: Scope
     envs: int
-    learning: dict[str, int] = field(default_factory=dict)  # Settings that `ab` has scaled down.
+    # Learning settings, such as the batch size, that `ab` has scaled down.
+    learning: dict[str, int] = field(default_factory=dict)
 
 
 class Prepared(NamedTuple):
-    header: dict[str, Any]  # The first fields of a result.
-    learner_files: tuple[str, ...]  # What the user's network and algorithm have imported.
-    setup: bytes  # For `restore`. It stays pickled, since the driver loads neither side's code.
+    """What a version's process reports after its first look at the env."""
+
+    header: dict[str, Any]  # The fields that every result begins with, such as the machine.
+    learner_files: tuple[str, ...]  # The files that the user's network and algorithm have imported.
+    # The argument for `Side.restore`. It stays pickled, because the driver must not import either
+    # version's code.
+    setup: bytes
 
 
 class StepTiming(NamedTuple):
-    seconds: float  # For one step of every env, without inference.
+    seconds: float  # The time for one step of every env, without inference.
     paced: bool
 
 
 class Side:
-    """Call `prepare` or `restore`, then `open`, and then `take` for each slice."""
+    """One version of the user's code, which the driver times through calls to its process.
+
+    Call `prepare` or `restore` first, then `open`, and then `take` for each timed slice.
+    """
 
     def __init__(self, folder: Path, moves: dict[str, str], core: int) -> None:
         self._core = core
         self._closing = ExitStack()
         self._sampler: Sampler | None = None
-        self._samples = 0.0  # Since the profile began.
-        logging.getLogger("rollbench").addHandler(logging.NullHandler())  # the driver warns
+        self._samples = 0.0  # The number of samples since profiling began.
+        # The driver logs the warnings, so this process stays silent.
+        logging.getLogger("rollbench").addHandler(logging.NullHandler())
         sys.path[:] = [moved(str(Path(each).absolute()), moves) for each in sys.path]
         os.environ["PWD"] = str(folder)
         os.chdir(folder)
 
     def prepare(self, settings: Settings) -> Prepared:
-        """Take the first look at the env. That has a process of its own, unlike the learner."""
+        """Take the first look at this version's env, and plan the job.
+
+        The first look runs in a child process. So the user's modules that are loaded in this
+        process are those of the network and the algorithm.
+        """
         experiment = Experiment(settings, None)
         self._setup: Setup = experiment.setup
         files = own_files(list(sys.modules))
         return Prepared(experiment.header(), files, cloudpickle.dumps(self._setup))
 
     def restore(self, setup: bytes) -> None:
-        """Take over from an earlier process of this side, which saves another first look."""
+        """Load the setup prepared by this version's earlier process, to skip the first look."""
         self._setup = pickle.loads(setup)
 
     def rows_per_update(self, workload: Workload) -> int | None:
-        """Return None if the workload's settings do not fit the ones that the user gave."""
+        """Return the rows that one update trains on with a workload's settings.
+
+        Returns None if those settings conflict with the ones that the user gave.
+        """
         try:
             job = self._setup.plan({"envs_per_actor": workload.envs, **workload.learning})
         except BadInput:
@@ -84,7 +100,11 @@ class Side:
         return job.demand.rows_per_update
 
     def open(self, workload: Workload, first_index: int) -> None:
-        """The copies' {index} counts from `first_index`, since the other side's are live too."""
+        """Create the envs for a workload, and the learner too if its scope needs one.
+
+        The `{index}` placeholder in the env's arguments counts from `first_index`, so that it does
+        not collide with the other version's envs, which are open at the same time.
+        """
         self.close()
         job = self._setup.plan({"envs_per_actor": workload.envs, **workload.learning})
         collector = replace(job.collector, first_index=first_index)
@@ -96,7 +116,10 @@ class Side:
         self._closing.enter_context(threadpool_limits(1, user_api="blas"))
 
     def time_steps(self, idle: float) -> StepTiming:
-        """The scope must be `env`, and the envs were made up to `idle` seconds ago."""
+        """Measure the env's step time, and detect whether it paces itself by the wall clock.
+
+        The open workload must have the `env` scope. Its envs were created up to `idle` seconds ago.
+        """
         in_envs = []
 
         def step() -> float:
@@ -108,17 +131,19 @@ class Side:
         return StepTiming(median(in_envs), paced)
 
     def take(self, steps: int, episodes: int | None = None) -> tuple[Effort, bool]:
-        """Take up to `steps` steps, and say whether `episodes` episodes ended before that.
+        """Run and time up to `steps` steps, stopping early once `episodes` episodes have ended.
 
-        With 0 for those, it stops at the first step that gives samples.
+        Returns the timing, and whether that number of episodes was reached. If `episodes` is 0, the
+        run stops at the first step that produces samples.
         """
         _move_to(self._core)
         return self._run(steps, lambda ended: episodes is not None and ended >= episodes)
 
     def run_until(self, deadline: float, steps: int = sys.maxsize) -> Effort:
-        """Stop at the first samples after a time on the monotonic clock, or after `steps` steps.
+        """Run and time steps until `deadline` on the monotonic clock, or for at most `steps` steps.
 
-        Time spent waiting for a core counts here, since a paced env makes up for it.
+        The run ends on a step that produces samples. Its time includes waiting for a core, because
+        a real-time env compensates for such delays.
         """
         last = self._steps() + steps
         effort, _ = self._run(
@@ -142,7 +167,11 @@ class Side:
         return self._work.collector.stepped // self._envs
 
     def _run(self, steps: int, is_done: Callable[[int], bool]) -> tuple[Effort, bool]:
-        """After each step that gives samples, `is_done` is told how many episodes have ended."""
+        """Run and time up to `steps` steps, and return the timing and whether `is_done` ended it.
+
+        After each step that produces samples, `is_done` is called with the number of ended
+        episodes.
+        """
         step, before, first = self._work.step, self._work.phases(), self._steps()
         samples, ended, done = 0.0, 0, False
         with self._sampler.running() if self._sampler else nullcontext():
@@ -171,9 +200,10 @@ class Side:
 
 
 def _move_to(core: int) -> None:
-    """Cores differ in speed from moment to moment, so both sides start their slices on one.
+    """Move this process to the given core, without pinning it there.
 
-    They are not pinned to it, which would hold back an env with threads or subprocesses.
+    Cores differ in speed from moment to moment, so both versions start each timed slice on the same
+    core. Pinning would slow down an env that uses threads or subprocesses.
     """
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {core})

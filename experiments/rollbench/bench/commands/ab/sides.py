@@ -1,4 +1,4 @@
-"""Starts, restarts and opens BASE and NEW together."""
+"""Starts and controls the two processes that run BASE and NEW."""
 
 import time
 from collections.abc import Iterator
@@ -22,13 +22,18 @@ from rollbench.config.settings import Settings
 
 
 class Sides:
+    """The processes of BASE and NEW, with the operations that apply to both."""
+
     def __init__(self, base: Remote, new: Remote, progress: ProgressLog) -> None:
         self.base, self.new, self.progress = base, new, progress
         self.both = base, new
         self._setups: dict[Remote, bytes] = {}
 
     def prepare(self, side: Remote, settings: Settings) -> Prepared:
-        """The sides are prepared one at a time, since each first look uses the {index} 0."""
+        """Have one version take its first look at the env, and keep its setup for restarts.
+
+        Prepare the versions one at a time, because both give their env an `{index}` of 0.
+        """
         self.progress.announce(f"Starting {side.title} ({side.version.name})")
         own = paths.moved(paths.located(settings), side.sandbox.moved)
         prepared: Prepared = side.call("prepare", own)
@@ -36,7 +41,10 @@ class Sides:
         return prepared
 
     def restart(self) -> None:
-        """Replace both processes. The envs are not open afterwards."""
+        """Restart the processes of both versions.
+
+        Call `open` afterwards to create the envs again.
+        """
         for side in self.both:
             side.drain()
             side.stop()
@@ -46,16 +54,17 @@ class Sides:
             side.call("restore", self._setups[side])
 
     def call(self, method: str, *arguments: object) -> list[Any]:
-        """Have both sides do the same thing at the same time."""
+        """Call a `Side` method in both versions' processes at once, and return both results."""
         for side in self.both:
             side.drain()
             side.send(method, *arguments)
         return [side.receive() for side in self.both]
 
     def open(self, workload: Workload) -> float:
-        """Make both sides' envs, and return the seconds that this took."""
+        """Create both versions' envs, and return the seconds that this took."""
         began = time.monotonic()
-        self.call("close")  # One side's new {index} may be the other's old one.
+        # Close both first, because one side's new {index} may be the other side's old one.
+        self.call("close")
         for number, side in enumerate(self.both):
             side.send("open", workload, number * workload.envs)
         for side in self.both:
@@ -63,7 +72,7 @@ class Sides:
         return time.monotonic() - began
 
     def warmed_up(self, workload: Workload, paced: bool) -> Turns | Together:
-        """Open a workload, and return what takes its pairs."""
+        """Open a workload in both versions, warm it up, and return the timer of its pairs."""
         idle = self.open(workload)
         takes = [partial(side.call, "take") for side in self.both]
         pairs = Together(self.both, idle) if paced else Turns(takes, workload.envs)

@@ -8,20 +8,23 @@ from typing import NamedTuple
 
 _BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-# Python never runs the body of a function that has one of these in its decorator's name.
+# A function whose decorator contains one of these words is compiled, so the Python tracer never
+# sees its body run.
 _COMPILERS = ("jit", "vectorize", "cfunc", "script", "kernel")
 
 
 class _Statement(NamedTuple):
-    identity: str  # What it says and which blocks it is in, without its position or formatting.
-    lines: range  # It has run once Python has been on any of these.
+    # The statement's syntax and enclosing blocks, without its position or formatting.
+    identity: str
+    lines: range  # The statement counts as run once any of these lines has been traced.
 
 
 def changed_statements(base: bytes, new: bytes) -> tuple[list[range], list[range]]:
-    """Return the lines of the statements that only BASE has, and of those that are new in NEW.
+    """Return the line ranges of the statements removed from `base`, and of those added in `new`.
 
-    A statement that was replaced counts in NEW only. Comments, docstrings, formatting, type hints
-    and blocks that end in `raise` do not count. Raises `SyntaxError` if a version has one.
+    A replaced statement counts only as added. Changes to comments, docstrings, formatting, type
+    hints and branches that end in `raise` are ignored. Raises `SyntaxError` if either source cannot
+    be parsed.
     """
     before, after = (list(_flattened(ast.parse(each).body, "", None)) for each in (base, new))
     old, now = ([each.identity for each in version] for version in (before, after))
@@ -38,7 +41,11 @@ def changed_statements(base: bytes, new: bytes) -> tuple[list[range], list[range
 def _flattened(
     block: list[ast.AST] | list[ast.stmt], scope: str, compiled: range | None
 ) -> Iterator[_Statement]:
-    """`compiled` holds the lines of an enclosing `def` that a compiler such as Numba takes over."""
+    """Yield the statements of a block and of all its nested blocks, in source order.
+
+    Inside a function that a compiler such as Numba compiles, `compiled` holds the lines of its
+    `def`. Those stand in for the statements' own lines, which Python never runs.
+    """
     for node in block:
         if _does_nothing(node):
             continue
@@ -53,7 +60,8 @@ def _flattened(
             for statement in _flattened(nested, f"{scope}/{name}.{field}", inner_compiled)
         ]
         if isinstance(node, _FUNCTIONS) and inner:
-            lines = inner[0].lines  # A new decorator or default matters once it is called.
+            # A changed decorator or default argument counts as run once the function is called.
+            lines = inner[0].lines
         if not isinstance(node, ast.Try | ast.ExceptHandler):
             yield _Statement(f"{scope} {ast.dump(header)}", lines)
         yield from inner
@@ -69,7 +77,7 @@ def _does_nothing(node: ast.AST) -> bool:
 
 
 def _only_raises(owner: ast.AST, block: list[ast.AST]) -> bool:
-    """Whether a branch reports an error, which a run that works never takes."""
+    """Return whether a block is a branch that ends in `raise`, which a working run never takes."""
     is_branch = isinstance(owner, ast.If | ast.ExceptHandler | ast.match_case)
     return is_branch and isinstance(block[-1], ast.Raise)
 

@@ -1,4 +1,7 @@
-"""Runs both sides at the same time, for an env that cannot take turns (see `pacing.py`)."""
+"""Times BASE and NEW at the same time, for an env that paces itself by the wall clock.
+
+Such an env cannot be timed in turns. `pacing.py` explains why.
+"""
 
 import time
 from collections.abc import Sequence
@@ -9,22 +12,28 @@ from rollbench.results.ab import Pair
 
 
 class Together:
-    """Stands in for `Turns`. Each side always has its next request waiting, so it never rests."""
+    """Times pairs by running both versions concurrently. It has the same interface as `Turns`.
+
+    Each version always has its next request queued, so its env never idles.
+    """
 
     def __init__(self, sides: Sequence[Remote], idle: float) -> None:
         self._sides, self._idle = sides, idle
         self._deadline = 0.0
-        self._longest = 0.0  # That a side takes to give samples.
+        self._longest = 0.0  # The longest time, in seconds, that a side needs to produce samples.
 
     def warm_up(self) -> None:
-        """The envs make up for the time that they have stood still since their reset."""
+        """Step both versions' real-time envs until they have caught up with their schedules."""
         for deadline in (time.monotonic() + catch_up_seconds(self._idle), 0.0):
             for side in self._sides:
                 side.send("run_until", deadline)
             self._longest = max(side.receive().seconds for side in self._sides)
 
     def pair(self, least_seconds: float, most_seconds: float) -> Pair:
-        """A pair ends by the clock and not with an episode, so `most_seconds` has no effect."""
+        """Time both versions over the same interval, which lasts at least `least_seconds`.
+
+        The pair ends at a deadline and not with an episode, so `most_seconds` has no effect.
+        """
         while self._sides[0].pending < 2:
             length = max(least_seconds, 2 * self._longest)
             self._deadline = max(self._deadline, time.monotonic()) + length

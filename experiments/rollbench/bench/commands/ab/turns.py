@@ -1,4 +1,4 @@
-"""Has the two sides take turns, in slices so short that the machine's drift falls on both."""
+"""Times BASE and NEW in short alternating slices, so that machine drift affects both equally."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -7,21 +7,23 @@ from rollbench.results.ab import Effort, Pair
 
 SLICE_SECONDS = 0.005
 
-# `Side.take`: up to so many steps, or until so many episodes have ended.
+# The signature of `Side.take`: (the most steps, the episodes after which to stop).
 Take = Callable[[int, int | None], tuple[Effort, bool]]
 
 
 class Turns:
+    """Times pairs by running the two versions in turn, for about 5 ms at a time."""
+
     def __init__(
         self, sides: Sequence[Take], envs: int, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._sides, self._envs, self._clock = sides, envs, clock
         self._order = [0, 1]
-        self._steps = 1  # in a slice
+        self._steps = 1  # The number of steps in a slice.
 
     def warm_up(self) -> None:
-        """Size the slices for the slower side."""
-        for take in self._sides:  # a first step may compile
+        """Double the steps per slice until the slower version's slice takes about 5 ms."""
+        for take in self._sides:  # The first step may include compilation.
             take(2, None)
         while True:
             seconds = [take(self._steps, None)[0].seconds for take in self._sides]
@@ -30,16 +32,18 @@ class Turns:
             self._steps *= 2
 
     def pair(self, least_seconds: float, most_seconds: float) -> Pair:
-        """Goes on until as many episodes have ended as there are envs, and stops with one.
+        """Time one pair: run both versions in alternating slices until their episodes end.
 
-        Both sides take the same number of slices first, so that with the same seeds they stay on
-        the same steps. After `most_seconds`, it stops at the next step that gives samples.
+        For the first `least_seconds`, both versions take the same steps, so that with equal seeds
+        they do the same work. Each then stops at the end of an episode, once it has finished as
+        many episodes as it has envs. After `most_seconds`, each stops at its next step that
+        produces samples.
         """
         efforts, done, began = [Effort(), Effort()], [False, False], self._clock()
         while not all(done):
             elapsed = self._clock() - began
             cut = elapsed >= most_seconds
-            self._order.reverse()  # neither side always goes first
+            self._order.reverse()  # Alternate which version goes first.
             for side in self._order:
                 if not done[side]:
                     left = 0 if cut else max(1, self._envs - efforts[side].episodes)

@@ -1,4 +1,4 @@
-"""Gives a copy from git the files that git does not track, so both sides see the same data."""
+"""Adds the working tree's untracked files to a checkout, so both versions see the same data."""
 
 import os
 import shutil
@@ -9,26 +9,27 @@ from pathlib import Path
 
 from rollbench.bench.commands.ab import git
 
-_MOST_BYTES, _MOST_FILES = 256 * 2**20, 2000  # The first is in all, and the second for a folder.
+# The most bytes to copy in total, and the most files in a folder that is copied.
+_MOST_BYTES, _MOST_FILES = 256 * 2**20, 2000
 
 
 def share_untracked(top: Path, copy: Path) -> None:
-    """Copy the untracked files of the working tree at `top`, or link to them if they are large.
+    """Copy the untracked files of the working tree `top` into `copy`, or link to large ones.
 
-    A copy is better, because a side may rebuild or overwrite what it finds. Python files that git
-    does not ignore are left out: they are new code that has not been added yet.
+    Copying is preferred, because the user's code may rebuild or overwrite a file. Untracked Python
+    files that git does not ignore are left out, because they are new code that is not added yet.
     """
     options = "--others", "--exclude-standard", "--directory"
     sources = [top / name for name in git.list_files(top, *options, "--ignored")]
     for name in git.list_files(top, *options):
         sources += _without_python(top / name)
-    sharing = _Sharing(copy)
+    copier = _Copier(copy)
     for source in sources:
-        sharing.share(source, copy / source.relative_to(top))
+        copier.share(source, copy / source.relative_to(top))
 
 
 def is_generated(folder: Path) -> bool:
-    """Whether a folder holds a virtual environment, Python's bytecode or git's own data."""
+    """Return whether a folder holds a virtual environment, Python bytecode or git's own data."""
     markers = folder / "pyvenv.cfg", folder / "conda-meta"
     return folder.name in ("__pycache__", ".git") or any(map(os.path.exists, markers))
 
@@ -45,12 +46,12 @@ def _is_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
 
 
-class _Sharing:
+class _Copier:
     def __init__(self, copy: Path) -> None:
         self._copy, self._bytes_left = copy, _MOST_BYTES
 
     def share(self, source: Path, target: Path) -> None:
-        """What the commit itself has at `target` stays."""
+        """Copy or link `source` to `target`, without replacing any file of the commit."""
         if source.name in ("__pycache__", ".git") or self._copy.is_relative_to(source):
             return
         if not target.parent.resolve().is_relative_to(self._copy):
@@ -76,7 +77,10 @@ class _Sharing:
 
 
 def _copyable_bytes(path: Path) -> int | None:
-    """Return None for a link, a socket, a pipe, or a folder with too many files."""
+    """Return the size in bytes of a file or folder, or None if it should be linked, not copied.
+
+    Symlinks, sockets, pipes and folders with too many files are not copied.
+    """
     status = path.lstat()
     if not stat.S_ISDIR(status.st_mode):
         return status.st_size if stat.S_ISREG(status.st_mode) else None

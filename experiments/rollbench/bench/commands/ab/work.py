@@ -1,4 +1,4 @@
-"""The work that `ab` times, in steps that are the same on both sides."""
+"""Defines the work that `ab` times: stepping envs under a policy, or the whole training loop."""
 
 from contextlib import ExitStack
 from typing import Protocol
@@ -18,23 +18,27 @@ from rollbench.runtime.serial import in_this_process
 
 
 class SideWork(Protocol):
+    """Work that can be timed step by step, with the same steps in both versions."""
+
     collector: Collector
 
     def step(self) -> tuple[float, int]:
-        """Returns the samples, and the episodes that ended."""
+        """Run one step, and return the numbers of samples produced and of episodes ended."""
 
     def phases(self) -> dict[Phase, float]:
-        """The seconds in each so far."""
+        """Return the total seconds spent in each phase so far."""
 
 
 def untrained_weights(policy: PolicySpec) -> Weights:
-    """An encoder gets its own initial weights and buffers, since its speed may depend on them.
+    """Return weights for an untrained policy that acts the same in both versions.
 
-    The layers after it are zero, so that both sides draw the same actions whatever it computes.
+    An encoder keeps its own initial weights and buffers, because its speed may depend on them. The
+    layers after it are zero, so the sampled actions do not depend on the encoder's output.
     """
     flat = np.zeros(policy.size, np.float32)
     if policy.encoder:
-        from rollbench.core.models.encoder import build_encoder, constants, trained  # imports torch
+        # This import loads torch, so it happens only if there is an encoder.
+        from rollbench.core.models.encoder import build_encoder, constants, trained
 
         module = build_encoder(policy.encoder, policy.spaces.observations.parts, 0)
         tensors = trained(module) + constants(module)
@@ -45,7 +49,10 @@ def untrained_weights(policy: PolicySpec) -> Weights:
 
 
 class ActingWork:
-    """A step of every env, with actions from the checkpoint's policy or else at random."""
+    """The work of the `env` scope, in which one step runs the policy and steps every env once.
+
+    The actions come from the checkpoint's policy, or are random if there is no checkpoint.
+    """
 
     def __init__(self, job: Job, watchdog: Watchdog, closing: ExitStack) -> None:
         envs = job.collector.envs
@@ -73,9 +80,11 @@ class ActingWork:
 
 
 class TrainingWork:
-    """The serial backend's loop. A step is one of the envs, or an update, which gives the samples.
+    """The work of the `pipeline` scope: the serial backend's training loop, run step by step.
 
-    The loop runs in a greenlet, so that it can stop in mid-rollout: a whole one may take seconds.
+    A step is either one step of the envs or one learner update. Only updates count as producing
+    samples. The loop runs in a greenlet so that it can pause within a rollout, which may take
+    seconds.
     """
 
     def __init__(self, job: Job, watchdog: Watchdog, closing: ExitStack) -> None:

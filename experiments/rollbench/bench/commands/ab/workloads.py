@@ -1,4 +1,4 @@
-"""Chooses what `ab` runs: the scopes that cover the changes, and sizes that give short pairs."""
+"""Chooses what `ab` times: the scopes that run the changed code, and the env and batch sizes."""
 
 from collections.abc import Container, Sequence
 from dataclasses import replace
@@ -10,8 +10,10 @@ from rollbench.config.ab_settings import Scope
 from rollbench.config.settings import Settings
 from rollbench.core.user_code.loading import names_a_file
 
-_SLOW_STEP = 5e-4  # For a step of this many seconds, inference costs little even with one env.
-_UPDATES_IN_BUDGET = 60  # The budget should hold this many, for both sides together.
+# If an env step takes at least this many seconds, inference is a small cost even with one env.
+_SLOW_STEP = 5e-4
+# The budget should be enough for this many updates, for both sides together.
+_UPDATES_IN_BUDGET = 60
 _LEAST_SIZES = {"batch_size": 16, "minibatch_size": 16, "steps_per_update": 1, "prefill": 64}
 _DIVISORS = (32, 16, 8, 4, 2)
 
@@ -22,9 +24,10 @@ def scopes_for(
     env_files: Container[str],
     learner_files: Container[str],
 ) -> list[Scope]:
-    """Return the scopes to measure in turn, given the changed files that each part has loaded.
+    """Return the scopes to measure, in order, given which files changed and what imports them.
 
-    `env` comes first, because it shows a change in acting at full size.
+    The `env` scope times only the policy and the envs, and `pipeline` times training too. `env`
+    comes first, because training time would dilute a change in the cost of acting.
     """
     has_learner_code = settings.network or names_a_file(settings.algo)
     # A file that nothing has loaded yet may be imported during an update.
@@ -42,7 +45,7 @@ def scopes_for(
 def survey(sides: Sides, settings: Settings, config: dict[str, Any]) -> tuple[int, bool]:
     """Return the number of envs for the `env` scope, and whether the env paces itself.
 
-    A slow env runs as one copy, whose episodes end sooner than those of several.
+    A slow env runs as a single copy, so that more of its episodes end within the budget.
     """
     (envs,) = config["envs_per_actor"]
     may_choose = (
@@ -55,7 +58,10 @@ def survey(sides: Sides, settings: Settings, config: dict[str, Any]) -> tuple[in
 
 
 def smaller_batches(settings: Settings, given: Container[str]) -> list[dict[str, int]]:
-    """Return scaled-down learning settings, smallest first. Those that the user gave stay."""
+    """Return candidates for scaled-down batch settings, smallest first.
+
+    Settings that the user gave explicitly are never changed.
+    """
     if "batch_size" in given:
         return []
     free = {name: least for name, least in _LEAST_SIZES.items() if name not in given}
@@ -68,9 +74,10 @@ def smaller_batches(settings: Settings, given: Container[str]) -> list[dict[str,
 def pipeline_workload(
     sides: Sides, envs: int, smaller: Sequence[dict[str, int]], budget: float
 ) -> Workload:
-    """Use `smaller` batches if an update is so slow that the budget would hold too few pairs.
+    """Return the training workload with the largest batches whose updates fit the time budget.
 
-    Only the smallest size is timed. The others are taken to cost as much for each row.
+    The budget must hold enough updates to give many pairs. Only the smallest size in `smaller` is
+    timed, and the time of the others is assumed to be proportional to their rows.
     """
     whole = Workload("pipeline", envs)
     if not smaller:
@@ -82,6 +89,5 @@ def pipeline_workload(
     sides.call("run_until", 0.0)  # The first update includes the pre-fill, and may compile.
     seconds = max(each.seconds for each in sides.call("run_until", 0.0))
     limit = budget / _UPDATES_IN_BUDGET
-    return [smallest, *(each for each, count in larger if seconds * count / least_rows <= limit)][
-        -1
-    ]
+    fitting = [each for each, count in larger if seconds * count / least_rows <= limit]
+    return fitting[-1] if fitting else smallest

@@ -1,4 +1,4 @@
-"""Redirects a process's imports of the project to one side's own files."""
+"""Redirects a process's imports of the user's project to the version under test."""
 
 from __future__ import annotations
 
@@ -15,19 +15,25 @@ if TYPE_CHECKING:
 
 
 def moved(path: str, moves: dict[str, str]) -> str:
-    """Return one side's counterpart of a path. The innermost folder in `moves` decides."""
+    """Return the path that corresponds to `path` in the version under test.
+
+    `moves` maps folders to their replacements. The innermost folder that contains the path applies.
+    """
     real = Path(path).resolve()
     for folder in (real, *real.parents):
         if str(folder) in moves:
             target = Path(moves[str(folder)], real.relative_to(folder))
             return path if target == real else str(target)
         if folder.name in ("site-packages", "dist-packages"):
-            break  # A virtual environment may lie within the project, and serves both sides.
+            break  # A virtual environment may lie within the project, but both versions share it.
     return path
 
 
 class Redirector:
-    """An import hook for `sys.path` entries, and for the finders of editable installs."""
+    """An import hook that loads the project's modules from the version under test.
+
+    It redirects both `sys.path` entries and the modules that editable installs find.
+    """
 
     def __init__(self, moves: dict[str, str]) -> None:
         self._moves = moves
@@ -72,7 +78,7 @@ class Redirector:
 
 
 def run_hidden_sitecustomize(folder: str) -> None:
-    """Run the `sitecustomize` that Python would have found if `folder` did not hold one."""
+    """Run the user's or the system's own `sitecustomize`, which the one in `folder` shadows."""
     spec = PathFinder.find_spec("sitecustomize", [each for each in sys.path if each != folder])
     if spec and spec.loader:
         sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)

@@ -1,6 +1,6 @@
 """Logs which of the changed files a process uses, and which of their changed lines it runs.
 
-It slows the process down, so it is active only in processes that are not timed.
+Tracing slows a process down, so this is active only in processes that are not being timed.
 """
 
 from __future__ import annotations
@@ -18,21 +18,25 @@ ORDERS, LOG = "orders.json", "log.jsonl"
 
 
 class Watcher:
-    """Follows the orders that `Sandbox.watching` has left in `folder`."""
+    """Logs a process's use of the files and lines that are listed in `folder`/orders.json.
+
+    `Sandbox.watching` writes that list.
+    """
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
         orders = json.loads(Path(folder, ORDERS).read_text())
         self._unseen: dict[str, set[int]] = {f: set(n) for f, n in orders["lines"].items()}
         self._resets_count: bool = orders["resets_count"]
-        self._traced: dict[str, str] = {}  # The real path, by the name that the code has for it.
+        self._traced: dict[str, str] = {}  # Maps a code object's file name to the file's real path.
         self._logged: set[tuple[str, str, int]] = set()
 
     def install(self) -> None:
         sys.addaudithook(self._audit)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        with suppress(OSError, ValueError):  # An error here would become the env's.
+        # An error in an audit hook would be raised in the env's own code.
+        with suppress(OSError, ValueError):
             if event == "exec" and isinstance(arguments[0], CodeType):
                 self._loaded(arguments[0].co_filename)
             elif event == "open" and not isinstance(arguments[0], int):
@@ -55,7 +59,10 @@ class Watcher:
             self._log("read", file)
 
     def _started(self, program: Any, command: Any, folder: Any, variables: Any) -> None:
-        """Log a Python child that will not load these modules, since its imports are unknown."""
+        """Log a Python child process that starts without the import redirection.
+
+        Such a child may import either version of the user's code.
+        """
         if not Path(os.fsdecode(program)).name.startswith("python"):
             return
         words = [os.fsdecode(word) for word in command]
@@ -73,8 +80,8 @@ class Watcher:
         file = self._traced.get(frame.f_code.co_filename)
         if file is None or not self._unseen[file]:
             return None
-        is_news = event == "line" and frame.f_lineno in self._unseen[file]
-        if is_news and (self._resets_count or not _is_within_reset(frame)):
+        is_first_run = event == "line" and frame.f_lineno in self._unseen[file]
+        if is_first_run and (self._resets_count or not _is_within_reset(frame)):
             self._unseen[file].discard(frame.f_lineno)
             self._log("line", file, frame.f_lineno)
         return self._trace
