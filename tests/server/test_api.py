@@ -220,7 +220,8 @@ def test_a_watch_waits_out_a_restart(tmp_path):
 
 
 def test_a_second_service_cannot_share_the_port(service, tmp_path):
-    with pytest.raises(BadInput, match="already in use"), api(tmp_path / "b", port=service.port):
+    reason = rf":{service.port}: Address already in use\. Check --host"
+    with pytest.raises(BadInput, match=reason), api(tmp_path / "b", port=service.port):
         pass
 
 

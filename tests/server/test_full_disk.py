@@ -34,7 +34,7 @@ def test_a_full_disk_refuses_writes_answers_reads_and_loses_no_run(disk, tmp_pat
             with suppress(OSError), (disk / "filler").open("ab", buffering=0) as filler:
                 while True:
                     filler.write(bytes(4096))
-            return "Waiting, since" in service.log.read_text()
+            return "Waiting to retry" in service.log.read_text()
 
         until(filled)
         with pytest.raises(RunFailed, match=r"disk is full \(RESOURCE_EXHAUSTED\)"):

@@ -108,7 +108,7 @@ def test_it_only_reads_and_only_its_own_runs(service):
             assert get(url + path)[0] == 404
         assert get(url, Host="rebound.example")[0] == 403
         with (
-            pytest.raises(BadInput, match=r"Address already in use\. Check --web-host"),
+            pytest.raises(BadInput, match=r"\d: Address already in use\. Check --web-host"),
             web.listening(service.queue.store, "127.0.0.1", urlsplit(url).port, OPEN),
         ):
             pass

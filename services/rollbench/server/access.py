@@ -1,8 +1,9 @@
-"""Tokens, certificates and addresses, for both ends of a connection."""
+"""Reads tokens and certificates, and checks addresses, for both the service and its client."""
 
 import ipaddress
 import os
 import re
+import socket
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -10,13 +11,16 @@ from rollbench.core.errors import BadInput
 
 TOKEN_VARIABLE = "ROLLBENCH_TOKEN"
 SHORTEST_TOKEN = 16
-FOREIGN_HOST = "Open this page as localhost or 127.0.0.1."
+FOREIGN_HOST = "This server accepts only the host names localhost and 127.0.0.1. Use one of them."
 
 _LARGEST_FILE = 2**20
 
 
 def read_token(file: Path | None) -> str | None:
-    """From `file`, or else the environment. Never from a flag, which `ps` would show."""
+    """Return the access token from `file`, or else from ROLLBENCH_TOKEN, or else None.
+
+    There is no flag for the token itself, because `ps` would show it to other users.
+    """
     if file:
         source, token = str(file), read_file(file, "--token-file").decode(errors="replace")
     elif token := os.environ.get(TOKEN_VARIABLE, ""):
@@ -32,6 +36,7 @@ def read_token(file: Path | None) -> str | None:
 
 
 def read_file(file: Path, option: str) -> bytes:
+    """Return up to 1 MiB of a file. `option` is the flag to name if the file cannot be read."""
     try:
         with file.open("rb") as stream:
             return stream.read(_LARGEST_FILE)
@@ -40,7 +45,10 @@ def read_file(file: Path, option: str) -> bytes:
 
 
 def is_loopback(host: str) -> bool:
-    """No other name is trusted: what it resolves to can change."""
+    """Return whether `host` is "localhost" or a loopback IP address.
+
+    Other host names are not resolved, because their addresses can change.
+    """
     try:
         return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
@@ -48,11 +56,12 @@ def is_loopback(host: str) -> bool:
 
 
 def admits_host(listening_on: str, host_header: str) -> bool:
-    """Whether an HTTP server at this address answers a request with this `Host` header.
+    """Return whether an HTTP server on this address should accept a request's `Host` header.
 
-    On loopback the header must name loopback. Otherwise any site could point its own name at
-    127.0.0.1, and have a browser read the runs. At another address, clients use names that the
-    service cannot know, such as `service` in Compose.
+    A server on loopback accepts only loopback names. That prevents DNS rebinding, in which a site
+    points its own name at 127.0.0.1 and has a browser read the runs. A server on another address
+    accepts any name, because it cannot know the names that clients use, such as `service` in
+    Compose.
     """
     try:
         named = urlsplit(f"//{host_header}").hostname or ""
@@ -62,6 +71,7 @@ def admits_host(listening_on: str, host_header: str) -> bool:
 
 
 def check_guarded(option: str, host: str, token: str | None) -> None:
+    """Raise `BadInput` if a server would listen beyond loopback without a token."""
     if not token and not is_loopback(host):
         raise BadInput(
             f"{option} {host} can be reached from other machines, so it needs a token: "
@@ -69,6 +79,26 @@ def check_guarded(option: str, host: str, token: str | None) -> None:
         )
 
 
+def bind_failure(host: str, port: int) -> str | None:
+    """Return the system's reason why a TCP port cannot be bound, or None if it can.
+
+    The errors of gRPC and cheroot have no field with that reason, so this tries a plain socket.
+    """
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        with socket.socket(family) as trial:
+            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            if family == socket.AF_INET6:
+                trial.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+            trial.bind((host, port))
+    except OSError as error:
+        return error.strerror or str(error)
+    except TypeError as error:  # The host name cannot be encoded.
+        return str(error)
+    return None
+
+
 def joined(host: str, port: int) -> str:
+    """Return HOST:PORT, with brackets around an IPv6 address."""
     host = host.strip("[]")
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

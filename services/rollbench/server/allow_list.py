@@ -1,4 +1,7 @@
-"""Which code a client may name. Naming one runs it, so nothing here imports it."""
+"""Checks that a client's request names only code and files that the operator has allowed.
+
+Importing a module runs it, so these checks never import the code that a request names.
+"""
 
 import difflib
 import json
@@ -21,31 +24,37 @@ from rollbench.results.policy_file import POLICY
 
 
 class NotAllowed(BadInput):
-    """The request may be sound, but the operator has not allowed it."""
+    """The request may be valid, but the service's operator has not allowed what it names."""
 
 
 @dataclass(frozen=True)
 class AllowList:
-    names: frozenset[str]  # matched exactly
+    """The envs, wrappers, text arguments and folder of code that clients of the service may use."""
+
+    names: frozenset[str]  # The allowed env names, which are matched exactly.
     folder: Path | None = None
     text_arguments: frozenset[str] = frozenset()
-    wrappers: frozenset[str] = frozenset()  # matched exactly, without their arguments
+    # The allowed wrappers, which are matched exactly, without their arguments.
+    wrappers: frozenset[str] = frozenset()
 
     def admit(self, settings: Settings) -> Settings:
-        """`settings`, with its files' full paths filled in. Raises `NotAllowed`."""
+        """Check a client's settings, and return them with each file name made an absolute path.
+
+        Raises `NotAllowed` if they name code, a file or a text argument that is not allowed.
+        """
         if settings.vary:
             return self._admit_variants(settings)
-        _check_values_are_given(settings)
+        _check_no_placeholders(settings)
         env = settings.env if settings.env in self.names else self._in_folder(settings.env)
         self._check_arguments([*settings.env_kwargs.items(), *settings.algo_kwargs.items()])
         paths = {
             "env": env,
             "wrapper": tuple(map(self._wrapper, settings.wrapper)),
             "network": settings.network and self._in_folder(settings.network, "network"),
-            "checkpoint": settings.checkpoint and self._saved(settings.checkpoint, CHECKPOINT),
+            "checkpoint": settings.checkpoint and self._saved_file(settings.checkpoint, CHECKPOINT),
         }
         if settings.opponent and not is_random(settings.opponent):
-            paths["opponent"] = self._saved(settings.opponent, POLICY)
+            paths["opponent"] = self._saved_file(settings.opponent, POLICY)
         if names_a_file(settings.algo):
             paths["algo"] = self._in_folder(settings.algo, "algorithm")
         return settings.model_copy(update=paths)
@@ -62,7 +71,8 @@ class AllowList:
 
     def _check_arguments(self, arguments: Iterable[tuple[str, object]]) -> None:
         for name, value in arguments:
-            # Text can name a module, a file or a command: MuJoCo's xml_file, a wrapper's env_id.
+            # A string can name a module, a file or a command, as MuJoCo's xml_file or a wrapper's
+            # env_id does.
             if _holds_text(value) and name not in self.text_arguments:
                 raise NotAllowed(
                     f"the argument {name!r:.80} holds text, which could name code or a file. "
@@ -79,12 +89,18 @@ class AllowList:
         else:
             target = call.target
         if _holds_text(call.args):
-            raise NotAllowed(f"give the text arguments of {call.target!r:.200} by name")
+            raise NotAllowed(
+                f"pass the text arguments of the wrapper {call.target!r:.200} as keyword "
+                "arguments, so that the service can check them against serve --allow-text-arg"
+            )
         self._check_arguments(call.kwargs.items())
         return target + spec.removeprefix(call.target)
 
-    def _saved(self, path: str, name: str) -> str:
-        """A training run's file, which `path` names or whose folder it names."""
+    def _saved_file(self, path: str, name: str) -> str:
+        """Return the absolute path of a checkpoint or policy file in the service's env folder.
+
+        `path` is either the file itself, or a folder that contains a file called `name`.
+        """
         for each in (Path(path), Path(path, name)):
             if self.folder and (file := _inside(self.folder, self.folder / each, ".npz")):
                 return str(file)
@@ -93,6 +109,7 @@ class AllowList:
         )
 
     def _in_folder(self, env: str, what: str = "env") -> str:
+        """Resolve `file.py:name` in the service's env folder, or raise `NotAllowed`."""
         where, _, name = env.rpartition(":")
         if not where.endswith(".py") or self.folder is None:
             if what == "wrapper":
@@ -105,19 +122,26 @@ class AllowList:
                 advice = "Its operator can allow it, with serve --allow-env or --env-dir."
             raise NotAllowed(f"this service does not allow the {what} {env!r:.200}. {advice}")
         file = _inside(self.folder, self.folder / where) or _inside(self.folder, Path(where))
-        if file is None:  # one answer for outside and missing, so that it reveals no other path
+        # A missing file and one outside the folder get the same message, so that a client cannot
+        # probe for other paths.
+        if file is None:
             raise NotAllowed(f"there is no file {where!r:.200} in this service's env folder")
-        if name.startswith("_") or not _defines(file, name):
-            raise NotAllowed(f"{file.name} itself defines no public {name!r:.80}")
+        if name.startswith("_") or not _defines_name(file, name):
+            raise NotAllowed(
+                f"{file.name} does not define a public {name!r:.80}. Imported names and names "
+                "that start with an underscore are not allowed."
+            )
         return f"{file}:{name}"
 
 
-def _check_values_are_given(settings: Settings) -> None:
+def _check_no_placeholders(settings: Settings) -> None:
+    """Refuse arguments that refer to an environment variable, or whose secret value is hidden."""
     arguments = arguments_of(dict(settings))
     if name := next(references(arguments), None):
         raise NotAllowed(
-            f"this service does not read its environment for a client, so it refuses "
-            f"${{{name:.80}}}. Send the value itself, which is hidden if its name marks a secret."
+            f"this service does not expand environment variables for clients, so it refuses "
+            f"${{{name:.80}}}. Send the value itself. The service hides it in stored results if "
+            "the argument's name marks it as a secret."
         )
     if names := placeholders(arguments):
         raise BadInput(
@@ -127,6 +151,7 @@ def _check_values_are_given(settings: Settings) -> None:
 
 
 def registered_ids() -> frozenset[str]:
+    """Return the ids of all registered Gymnasium envs, including rollbench's synthetic env."""
     import gymnasium
 
     from rollbench.actors.envs import synthetic
@@ -136,16 +161,21 @@ def registered_ids() -> frozenset[str]:
 
 
 def _inside(folder: Path, path: Path, suffix: str = ".py") -> Path | None:
+    """Return the resolved `path` if it is a file with this suffix inside `folder`, else None."""
     try:
         file = path.resolve()
         inside = file.is_relative_to(folder.resolve())
         return file if inside and file.suffix == suffix and file.is_file() else None
-    except (OSError, ValueError, RuntimeError):  # too long, a NUL, a loop of links
+    # The path is too long, contains a NUL, or is a loop of symlinks.
+    except (OSError, ValueError, RuntimeError):
         return None
 
 
-def _defines(file: Path, name: str) -> bool:
-    """What a file merely imports does not count: `system` or `make` could be among it."""
+def _defines_name(file: Path, name: str) -> bool:
+    """Return whether a Python file defines `name` at its top level, without running the file.
+
+    Imported names do not count, because a client could otherwise call `os.system` through them.
+    """
     try:
         source = file.read_text(encoding="utf-8-sig", errors="replace")
         table = symtable.symtable(source, file.name, "exec")
@@ -159,8 +189,11 @@ def _defines(file: Path, name: str) -> bool:
 
 
 def _holds_text(value: object) -> bool:
+    """Return whether a value contains anything but numbers, booleans, None and lists of them."""
     if isinstance(value, list | tuple):
         return any(map(_holds_text, value))
     if isinstance(value, str):
-        return not re.fullmatch(r"\{index(\+\d+)?\}", value)  # which becomes a number
-    return not (value is None or isinstance(value, int | float))  # an object's keys are text
+        # An {index} placeholder becomes a number, so it is not text.
+        return not re.fullmatch(r"\{index(\+\d+)?\}", value)
+    # A dict counts as text, because its keys are strings.
+    return not (value is None or isinstance(value, int | float))

@@ -1,4 +1,7 @@
-"""The service's client. A refusal raises `BadInput`, and any other failure `RunFailed`."""
+"""The gRPC client of `rollbench serve`.
+
+A request that the service refuses raises `BadInput`. Any other failure raises `RunFailed`.
+"""
 
 import re
 import ssl
@@ -42,12 +45,14 @@ class Client:
         options = [
             ("grpc.enable_http_proxy", int(not access.is_loopback(address[1]))),
             ("grpc.max_reconnect_backoff_ms", 2000),
-            ("grpc.keepalive_time_ms", 30_000),  # a watch notices a service that vanished
+            # Pings let a watch notice that the service has vanished.
+            ("grpc.keepalive_time_ms", 30_000),
             ("grpc.http2.max_pings_without_data", 0),
         ]
-        target = f"dns:///{server}"  # or a host named "unix" would be taken for a scheme
+        # Without the scheme, gRPC would take a host named "unix" for a scheme.
+        target = f"dns:///{server}"
         if tls or ca:
-            credentials = grpc.ssl_channel_credentials(_authority(ca) if ca else None)
+            credentials = grpc.ssl_channel_credentials(_read_ca_certificate(ca) if ca else None)
             self._channel = grpc.secure_channel(target, credentials, options)
         else:
             self._channel = grpc.insecure_channel(target, options)
@@ -57,8 +62,9 @@ class Client:
         self._channel.close()
 
     def serving(self) -> bool:
-        with self._calling():
-            stub: Any = health_pb2_grpc.HealthStub(self._channel)  # its type stubs lack Check
+        with self._translating_errors():
+            # The type stubs lack the Check method.
+            stub: Any = health_pb2_grpc.HealthStub(self._channel)
             answer = stub.Check(health_pb2.HealthCheckRequest(), timeout=_CALL_SECONDS)
         return bool(answer.status == health_pb2.HealthCheckResponse.SERVING)
 
@@ -66,27 +72,27 @@ class Client:
         self, settings: Settings, request_id: str = "", tune: TuneSettings | None = None
     ) -> pb.Run:
         message = wire.settings_message(settings.model_dump(mode="json", exclude_unset=True))
-        request = pb.SubmitRunRequest(settings=message, request_id=_text(request_id))
+        request = pb.SubmitRunRequest(settings=message, request_id=_valid_utf8(request_id))
         if tune:
             request.tune.CopyFrom(pb.TuneSettings(**tune.model_dump()))
         if request.ByteSize() > LARGEST_REQUEST:
             raise BadInput(
-                f"the request has {request.ByteSize():,} bytes, and a service takes at most "
+                f"the request has {request.ByteSize():,} bytes, but a service accepts at most "
                 f"{LARGEST_REQUEST:,}"
             )
-        with self._calling():
+        with self._translating_errors():
             return self._stub.SubmitRun(request, _CALL_SECONDS, self._metadata).run
 
     def get(self, run_id: str) -> pb.Run:
-        request = pb.GetRunRequest(id=_text(run_id))
-        with self._calling():
+        request = pb.GetRunRequest(id=_valid_utf8(run_id))
+        with self._translating_errors():
             return self._stub.GetRun(request, _CALL_SECONDS, self._metadata).run
 
     def runs(self) -> Iterator[pb.Run]:
-        """Newest first, asking for each page as it is needed."""
+        """Yield the service's runs, newest first, fetching each page only when it is needed."""
         request = pb.ListRunsRequest()
         while True:
-            with self._calling():
+            with self._translating_errors():
                 page = self._stub.ListRuns(request, _CALL_SECONDS, self._metadata)
             yield from page.runs
             if not page.next_page_token:
@@ -94,24 +100,32 @@ class Client:
             request.page_token = page.next_page_token
 
     def watch(self, run_id: str) -> Iterator[pb.WatchRunResponse]:
-        """Updates until the run ends. Once under way, it waits out a restart of the service."""
-        heard, give_up = False, 0.0
-        with self._calling():
+        """Yield updates of a run until it ends.
+
+        After the first update, a lost connection is retried for two minutes, so that the watch
+        survives a restart of the service.
+        """
+        received, give_up = False, 0.0
+        with self._translating_errors():
             while True:
                 try:
-                    for update in self._updates(_text(run_id)):
-                        heard = True
+                    for update in self._updates(_valid_utf8(run_id)):
+                        received = True
                         yield update
                     return
                 except grpc.RpcError as error:
-                    if heard:
-                        heard, give_up = False, time.monotonic() + _RECONNECT_SECONDS
+                    if received:
+                        received, give_up = False, time.monotonic() + _RECONNECT_SECONDS
                     if error.code() != grpc.StatusCode.UNAVAILABLE or time.monotonic() > give_up:
                         raise
                 time.sleep(0.5)
 
     def _updates(self, run_id: str) -> Iterator[pb.WatchRunResponse]:
-        """While the service has no room for another watch, it is polled, without the messages."""
+        """Yield a run's updates from one WatchRun stream.
+
+        While the service is at its limit of streams, the run is polled once a second instead.
+        Polled updates carry no progress messages.
+        """
         while True:
             try:
                 yield from self._stub.WatchRun(pb.WatchRunRequest(id=run_id), None, self._metadata)
@@ -126,20 +140,24 @@ class Client:
             time.sleep(1)
 
     def cancel(self, run_id: str) -> pb.Run:
-        request = pb.CancelRunRequest(id=_text(run_id))
-        with self._calling():
+        request = pb.CancelRunRequest(id=_valid_utf8(run_id))
+        with self._translating_errors():
             return self._stub.CancelRun(request, _CALL_SECONDS, self._metadata).run
 
     def fetch(self, run_id: str, artifact: str = "result") -> bytes:
-        """`artifact` is result, report, log or best."""
+        """Download one of a run's files.
+
+        `artifact` is "result", "report", "log", "best" or "trace".
+        """
         which = wire.constant(pb.Artifact.DESCRIPTOR, artifact)
-        request = pb.FetchResultRequest(id=_text(run_id), artifact=which)
-        with self._calling():
+        request = pb.FetchResultRequest(id=_valid_utf8(run_id), artifact=which)
+        with self._translating_errors():
             pieces = self._stub.FetchResult(request, _FETCH_SECONDS, self._metadata)
             return b"".join(piece.content for piece in pieces)
 
     @contextmanager
-    def _calling(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
+        """Convert a gRPC error within this block to `BadInput` or `RunFailed`."""
         try:
             yield
         except grpc.RpcError as error:
@@ -152,12 +170,13 @@ class Client:
             if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
                 raise RunFailed(
                     f"cannot reach a service at {self._server}. Check that `rollbench serve` runs "
-                    f"there, and that both or neither use TLS (--tls-ca).\n{details}"
+                    "there, and that the client uses TLS (--tls-ca) if and only if the service "
+                    f"does.\n{details}"
                 ) from None
             raise RunFailed(f"{self._server}: {details} ({code.name})") from None
 
 
-def _authority(file: Path) -> bytes:
+def _read_ca_certificate(file: Path) -> bytes:
     content = access.read_file(file, "--tls-ca")
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(
@@ -168,6 +187,6 @@ def _authority(file: Path) -> bytes:
     return content
 
 
-def _text(argument: str) -> str:
-    """A command line can hold bytes that are not UTF-8, and a message cannot."""
+def _valid_utf8(argument: str) -> str:
+    """Escape the non-UTF-8 bytes in a command-line argument, which protobuf would reject."""
     return argument.encode(errors="backslashreplace").decode()

@@ -1,4 +1,4 @@
-"""What the service and a run's process tell each other, as lines of JSON."""
+"""Defines the messages between the service and a run's process, which travel as JSON lines."""
 
 import errno
 from typing import Annotated, Any, Literal
@@ -9,10 +9,13 @@ from rollbench.bench.live import Live
 
 
 class _Record(BaseModel):
-    model_config = ConfigDict(ser_json_inf_nan="constants")  # a diverged run's return is NaN
+    # The return of a run that diverged is NaN.
+    model_config = ConfigDict(ser_json_inf_nan="constants")
 
 
 class Order(_Record):
+    """The service's instruction to a run's process: the settings, output folder and Ray address."""
+
     settings: dict[str, Any]
     folder: str
     address: str | None
@@ -20,21 +23,29 @@ class Order(_Record):
 
 
 class Said(_Record):
+    """A line of progress that the run's process has logged."""
+
     kind: Literal["said"] = "said"
     text: str
 
 
 class Counted(_Record):
+    """The run's live counters and timers, for the Prometheus metrics."""
+
     kind: Literal["counted"] = "counted"
     live: Live
 
 
 class Saved(_Record):
+    """The run's process has saved its result."""
+
     kind: Literal["saved"] = "saved"
-    summary: str  # result.json without the raw repeats
+    summary: str  # The contents of result.json, without the raw repeats.
 
 
 class Ended(_Record):
+    """The run's process has finished, with this outcome."""
+
     kind: Literal["ended"] = "ended"
     outcome: Literal["complete", "failed", "bad_input", "interrupted", "disk_full"]
     error: str = ""
@@ -45,7 +56,7 @@ EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="ki
 
 
 def disk_is_full(error: BaseException | None) -> bool:
-    """Whether that is what `error` began with."""
+    """Return whether an error, or one that led to it, reports a full disk or an exceeded quota."""
     while error and getattr(error, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
         error = error.__context__
     return error is not None

@@ -1,4 +1,4 @@
-"""How much a client may ask of the service."""
+"""Limits the size and duration of the runs that a client may submit to the service."""
 
 from dataclasses import dataclass
 
@@ -12,15 +12,19 @@ from rollbench.core.user_code.loading import names_a_file
 LARGEST_REQUEST = 64 * 1024
 MOST_WATCHES = 128
 MOST_FETCHES = 32
-LONGEST_TEXT = 200  # a label or a request id
+LONGEST_TEXT = 200  # The most characters in a label or a request id.
 
-_OVERRUN = 1.15
-_SEARCHED_ROLLOUT = 32  # steps: twice the default where there are many envs
+_OVERRUN = 1.15  # The factor by which `tune` may exceed its time budget.
+# The longest rollout, in steps, that `tune` is assumed to try. It is twice the default for a run
+# with many envs.
+_SEARCHED_ROLLOUT = 32
 _MOST_POINTS = 128
 _MOST_WRAPPERS = 16
 _MOST_LAYERS = 8
 _WIDEST_LAYER = 4096
-_DEEPEST_ARGUMENT = 16  # the run store could write a far deeper one, and never read it back
+# The most levels of nesting in an argument. The run store could write a far deeper value, but could
+# not read it back.
+_DEEPEST_ARGUMENT = 16
 
 
 @dataclass(frozen=True)
@@ -32,18 +36,21 @@ class Limits:
     run_seconds: float = 3600.0
 
     def check(self, settings: Settings) -> None:
-        """Raise `BadInput`, with a line for each limit that `settings` pass."""
+        """Raise `BadInput` if the settings exceed any limit, with a line for each such limit."""
         variants = [each for _, each in settings.variants()]
         problems = [problem for each in variants for problem in self._problems(each, variants)]
         if problems:
             raise BadInput("\n".join(dict.fromkeys(problems)))
 
     def capped(self, tune: TuneSettings) -> TuneSettings:
-        """A search's limits, lowered to the service's. Raises `BadInput` for too long a budget."""
+        """Return the limits of a `tune` search, lowered to the service's own limits.
+
+        Raises `BadInput` if the search's time budget could exceed the service's limit for a run.
+        """
         if tune.budget * _OVERRUN > self.run_seconds:
             raise BadInput(
-                f"a budget of {tune.budget:,g} s leaves no room under this service's limit of "
-                f"{self.run_seconds:,g} (serve --max-run-seconds)"
+                f"a tune --budget of {tune.budget:,g} s may overrun this service's limit of "
+                f"{self.run_seconds:,g} s for a run (serve --max-run-seconds). Lower --budget."
             )
         most = {
             "max_actors": min(tune.max_actors, self.actors),
@@ -62,7 +69,7 @@ class Limits:
         )
         subprocesses = envs if s.vectorization == "async" else 0
         rollouts = envs * (s.rollout_length or 0)
-        # A client's own algorithm is not imported here, so it is taken to use every option.
+        # A client's own algorithm is not imported here, so assume that it uses every option.
         capacity = getattr(s if names_a_file(s.algo) else s.algorithm_options, "replay_capacity", 0)
         nesting = max(_depth(s.env_kwargs), _depth(s.algo_kwargs)) - 1
         asked: list[tuple[str, float, float, str]] = [

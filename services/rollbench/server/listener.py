@@ -1,7 +1,6 @@
-"""The gRPC port: its address, token and TLS, with health checking and reflection."""
+"""Opens the service's gRPC port, with its token check, TLS, health checks and reflection."""
 
 import hmac
-import socket
 import ssl
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -22,16 +21,21 @@ from rollbench.v1 import runs_pb2, runs_pb2_grpc
 SERVICE_NAME = runs_pb2.DESCRIPTOR.services_by_name["RunService"].full_name
 
 _OPTIONS = [
-    ("grpc.so_reuseport", 0),  # or a second service would silently share the port
+    ("grpc.so_reuseport", 0),  # With port reuse, a second service would silently share the port.
     ("grpc.max_receive_message_length", LARGEST_REQUEST),
-    ("grpc.keepalive_time_ms", 60_000),  # frees the streams of clients that vanished
-    ("grpc.http2.min_ping_interval_without_data_ms", 10_000),  # lets clients do the same
+    ("grpc.keepalive_time_ms", 60_000),  # Pings free the streams of clients that have vanished.
+    # This allows clients to ping the service too.
+    ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
 ]
 
 
 @dataclass(frozen=True)
 class Endpoint:
-    """Making one raises `BadInput` if it would be unsafe, or cannot work."""
+    """The address, token and TLS files of the gRPC port.
+
+    The constructor raises `BadInput` if the address is beyond loopback and there is no token, or if
+    the certificate and key cannot be used.
+    """
 
     host: str
     port: int
@@ -50,7 +54,7 @@ class Endpoint:
             return None
         key = access.read_file(self.key, "--tls-key")
         certificate = access.read_file(self.certificate, "--tls-cert")
-        try:  # gRPC would only say that it failed to bind
+        try:  # Check the files with `ssl`, because gRPC would report only that it failed to bind.
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(self.certificate, self.key, password="")
         except ssl.SSLError as error:
@@ -62,6 +66,8 @@ class Endpoint:
 
 
 class _TokenCheck(grpc.ServerInterceptor):
+    """Rejects every call without the right bearer token, except health checks."""
+
     def __init__(self, token: str) -> None:
         self._expected = f"Bearer {token}".encode()
 
@@ -73,7 +79,7 @@ class _TokenCheck(grpc.ServerInterceptor):
             given.encode(errors="replace"), self._expected
         ):
             return continuation(call)
-        # As a stream, which answers any kind of call without waiting for its request.
+        # A streaming handler can refuse any kind of call without waiting for its request.
         return grpc.stream_stream_rpc_method_handler(self._refuse)
 
     @staticmethod
@@ -83,7 +89,7 @@ class _TokenCheck(grpc.ServerInterceptor):
 
 @contextmanager
 def listening(endpoint: Endpoint, servicer: runs_pb2_grpc.RunServiceServicer) -> Iterator[int]:
-    """Serve the API, and yield its port: 0 asks for any free one."""
+    """Serve the gRPC API within this block, and yield its port. Port 0 selects any free port."""
     with ThreadPoolExecutor(MOST_WATCHES + MOST_FETCHES + 16) as threads:
         checks: list[grpc.ServerInterceptor] = (
             [_TokenCheck(endpoint.token)] if endpoint.token else []
@@ -105,16 +111,15 @@ def listening(endpoint: Endpoint, servicer: runs_pb2_grpc.RunServiceServicer) ->
 
 
 def _bind(server: grpc.Server, endpoint: Endpoint) -> int:
-    # Given a name with two addresses, gRPC is content with either, though the other be taken.
+    # "localhost" has two addresses. gRPC would succeed with one even if the other were in use.
     host = "127.0.0.1" if endpoint.host == "localhost" else endpoint.host.strip("[]")
     address = access.joined(host, endpoint.port)
-    try:
-        # Tried first with a plain socket, for the reason that gRPC does not give.
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        socket.create_server((host, endpoint.port), family=family).close()
-        if credentials := endpoint.credentials():
-            return server.add_secure_port(address, credentials)
-        return server.add_insecure_port(address)
-    except (OSError, RuntimeError, TypeError) as error:
-        reason = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
-        raise BadInput(f"cannot listen on {address}: {reason}. Check --host and --port.") from None
+    reason = access.bind_failure(host, endpoint.port)
+    if reason is None:
+        try:
+            if credentials := endpoint.credentials():
+                return server.add_secure_port(address, credentials)
+            return server.add_insecure_port(address)
+        except RuntimeError as error:
+            reason = str(error)
+    raise BadInput(f"cannot listen on {address}: {reason}. Check --host and --port.")

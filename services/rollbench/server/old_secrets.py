@@ -1,4 +1,4 @@
-"""Removes the secrets that an earlier release wrote into a data folder, before it is served."""
+"""Hides the secrets that an earlier release stored as plain text in the service's data folder."""
 
 import json
 from contextlib import suppress
@@ -17,11 +17,14 @@ from rollbench.results.timeline import TRACE_FILE
 from rollbench.results.tune import BEST_FILE, TuneResult
 from rollbench.server.run_store import CannotWrite, RunStore
 
-_ORDER = "order.json"  # in which earlier releases passed the settings to a run's process
+_ORDER = "order.json"  # The file in which earlier releases passed the settings to a run's process.
 
 
 def remove_stored_secrets(runs: RunStore) -> dict[str, dict[str, Any]]:
-    """Returns the settings that the unfinished runs had, by id, so that they can still run."""
+    """Hide the secrets in every stored run's record and files.
+
+    Returns the original settings of the affected unfinished runs by id, so that they can still run.
+    """
     exposed = [run for run in runs.every() if hidden_settings(run.settings) != run.settings]
     unfinished = {run.id: run.settings for run in exposed if not run.ended}
     for run in exposed:
@@ -32,7 +35,8 @@ def remove_stored_secrets(runs: RunStore) -> dict[str, dict[str, Any]]:
             raise CannotWrite(f"cannot hide the secrets of run {run.id}: {error}") from None
         if summary := runs.summary(run.id):
             runs.set_summary(run.id, store.to_json(summary))
-        # The record goes last, so that after a kill the next service takes this run up again.
+        # Update the record last. If the service is killed before this, the next one finds the
+        # secrets in the record and cleans this run again.
         run.settings, run.error = hidden_settings(run.settings), hide_message(run.error, secrets)
         runs.update(run)
     if exposed:
@@ -48,10 +52,11 @@ def _rewrite_files(folder: Path, secrets: set[str]) -> None:
     with suppress(FileNotFoundError, ValueError):
         trace = json.loads((folder / TRACE_FILE).read_bytes())
         for event in trace["traceEvents"]:
-            if event["name"] == "process_name":  # which is the name of a point
+            # A process in the trace is named after a point's settings.
+            if event["name"] == "process_name":
                 event["args"]["name"] = hide_message(event["args"]["name"], secrets)
         store.write_text(folder / TRACE_FILE, json.dumps(trace))
-    with suppress(BadInput):  # the run has no result
+    with suppress(BadInput):  # The run may have no result.
         result = store.load(folder)
         store.save(result, folder)
         if (folder / REPORT).exists():

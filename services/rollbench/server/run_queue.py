@@ -1,4 +1,4 @@
-"""The states of runs, and who may change them how."""
+"""Holds the service's queue of runs, and moves each run from queued to running to ended."""
 
 import logging
 import threading
@@ -23,24 +23,28 @@ from rollbench.server.run_store import RunStore, State, StoredRun
 
 log = logging.getLogger("rollbench")
 
-MOST_CRASHES = 5  # a run that takes the service down with it must not do so for ever
+# A run fails after this many crashes, so that one which crashes the service is not retried forever.
+MOST_CRASHES = 5
 _KEPT_MESSAGES = 100
 
 
 class NoSuchRun(BadInput):
-    pass
+    """No run has the requested id."""
 
 
 class QueueFull(BadInput):
-    pass
+    """The queue already holds as many waiting runs as the service allows."""
 
 
 class WrongState(BadInput):
-    pass
+    """The request is not possible in the run's current state."""
 
 
 class RunQueue:
-    """Safe on any thread. Opening one takes up whatever the previous service left."""
+    """The service's queue of runs, which is persistent and thread-safe.
+
+    The constructor requeues any run that was still running when the previous service stopped.
+    """
 
     def __init__(
         self, store: RunStore, limits: Limits, allowed: AllowList, exporter: Exporter
@@ -51,7 +55,7 @@ class RunQueue:
         self._changed = threading.Condition()
         self._version = 0
         self._messages: deque[tuple[int, str, str]] = deque(maxlen=_KEPT_MESSAGES)
-        # The settings of runs that have not ended, with the secrets that the store never gets.
+        # The settings of unfinished runs, by id. They include the secrets, which are never stored.
         self._submitted = remove_stored_secrets(store)
         for run in store.in_state("running"):
             self.requeue(run.id, crashed=True)
@@ -60,9 +64,13 @@ class RunQueue:
         self._count_queued()
 
     def admit(self, settings: Settings, tune: TuneSettings | None = None) -> Settings:
-        """The settings to run with. Raises `BadInput`, or its subclass `NotAllowed`."""
+        """Check settings against the limits and the allow list, and return the settings to run.
+
+        Raises `BadInput`, or its subclass `NotAllowed`.
+        """
         checked = settings
-        if tune:  # which chooses its own sizes, unless they are given
+        # A search chooses its own actor and env counts, so check only those that the client gave.
+        if tune:
             self.limits.capped(tune)
             sizes = {"actors", "envs_per_actor"} - settings.model_fields_set
             checked = settings.overridden({**dict.fromkeys(sizes, 1), "repeats": 1})
@@ -72,6 +80,7 @@ class RunQueue:
     def submit(
         self, settings: Settings, request_id: str = "", tune: TuneSettings | None = None
     ) -> StoredRun:
+        """Queue a run and return it. If `request_id` was used before, return that run instead."""
         if len(request_id) > LONGEST_TEXT:
             raise BadInput(f"a request id has at most {LONGEST_TEXT} characters")
         with self._changed:
@@ -80,7 +89,7 @@ class RunQueue:
             self.admit(settings, tune)
             if len(self.store.in_state("queued")) >= self.limits.queue:
                 raise QueueFull(
-                    f"the queue is full, at this service's limit of {self.limits.queue} "
+                    f"the queue is full, at this service's limit of {self.limits.queue} runs "
                     "(serve --max-queue). Try again later, or cancel a run."
                 )
             given = settings.model_dump(mode="json", exclude_unset=True)
@@ -89,7 +98,7 @@ class RunQueue:
             self._submitted[run.id] = given
             log.info("%s: queued, for %s", run.id, settings.env)
             self._count_queued()
-            self._announce()
+            self._notify()
             return run
 
     def get(self, run_id: str) -> StoredRun:
@@ -98,18 +107,24 @@ class RunQueue:
         raise NoSuchRun(f"there is no run {run_id!r:.80}")
 
     def cancel(self, run_id: str) -> StoredRun:
+        """Cancel a queued run at once, or mark a running one for the worker to stop."""
         with self._changed:
             run = self.get(run_id)
             if run.state in ("complete", "failed"):
-                raise WrongState(f"run {run.id} has already ended as {run.state}")
+                raise WrongState(
+                    f"run {run.id} has already ended as {run.state}, so it cannot be cancelled"
+                )
             run.cancel_requested = True
-            self._move(run, "cancelled" if run.state == "queued" else run.state)
+            self._set_state(run, "cancelled" if run.state == "queued" else run.state)
             return run
 
     def watch(
         self, run_id: str, wanted: Callable[[], bool]
     ) -> Iterator[tuple[StoredRun, list[str]]]:
-        """The run and its new messages, now and at each change, until it ends or we close."""
+        """Yield a run and its new progress messages, once now and again after each change.
+
+        This stops when the run ends, the queue closes, or `wanted` returns False.
+        """
         seen, last = -1, None
         while wanted():
             with self._changed:
@@ -119,10 +134,10 @@ class RunQueue:
                     self._changed.wait(1)
                     continue
                 run = self.get(run_id)
-                news = [text for at, of, text in self._messages if of == run_id and at > seen]
+                messages = [text for at, of, text in self._messages if of == run_id and at > seen]
                 seen = self._version
             if run != last or run.state == "running":
-                yield run, news
+                yield run, messages
             if run.ended:
                 return
             last = run
@@ -130,12 +145,12 @@ class RunQueue:
     def close(self) -> None:
         with self._changed:
             self.closed = True
-            self._announce()
+            self._notify()
 
-    # The rest is for the worker.
+    # Only the worker calls the methods below.
 
     def await_work(self) -> bool:
-        """Wait until a run is queued (True) or we close (False)."""
+        """Wait for a queued run and return True, or return False once the queue closes."""
         with self._changed:
             self._changed.wait_for(lambda: self.closed or self.store.in_state("queued"))
             return not self.closed
@@ -146,45 +161,52 @@ class RunQueue:
             if run:
                 run.start_time = run.start_time or datetime.now(UTC)
                 run.starts += 1
-                self._move(run, "running")
+                self._set_state(run, "running")
             return run
 
     def settings_of(self, run: StoredRun) -> dict[str, Any]:
-        """They hold the run's secrets, unless the service has restarted since it was submitted."""
+        """Return the settings of a run, including its secret values if they are still in memory.
+
+        Secret values are lost if the service has restarted since the run was submitted.
+        """
         with self._changed:
             return self._submitted.get(run.id, run.settings)
 
     def say(self, run_id: str, text: str) -> None:
+        """Send a line of progress to the clients that are watching a run."""
         with self._changed:
-            self._announce()
+            self._notify()
             self._messages.append((self._version, run_id, text))
 
     def save(self, run_id: str, summary: str) -> None:
         with self._changed:
             self.store.set_summary(run_id, summary)
             self._export(run_id)
-            self._announce()
+            self._notify()
 
     def finish(self, run_id: str, state: State, error: str = "", bad_input: bool = False) -> None:
         with self._changed:
             run = self.get(run_id)
             run.error, run.bad_input = error, bad_input
-            self._move(run, state)
+            self._set_state(run, state)
 
     def requeue(self, run_id: str, crashed: bool) -> None:
-        """An interrupted run keeps its id, and so its place at the front."""
+        """Put an interrupted run back at the front of the queue.
+
+        The run ends instead if a client has cancelled it, or if it has crashed too many times.
+        """
         with self._changed:
             run = self.get(run_id)
             run.crashes += crashed
             if run.cancel_requested:
-                self._move(run, "cancelled")
+                self._set_state(run, "cancelled")
             elif run.crashes >= MOST_CRASHES:
-                run.error = f"it was interrupted {run.crashes} times, and is not resumed again"
-                self._move(run, "failed")
+                run.error = f"the run was interrupted {run.crashes} times, and will not be resumed"
+                self._set_state(run, "failed")
             else:
-                self._move(run, "queued")
+                self._set_state(run, "queued")
 
-    def _move(self, run: StoredRun, state: State) -> None:
+    def _set_state(self, run: StoredRun, state: State) -> None:
         before, run.state = run.state, state
         if state != before:
             if before == "running":
@@ -196,7 +218,7 @@ class RunQueue:
         if state != before:
             log.info("%s: %s%s", run.id, state, run.error and f": {run.error.splitlines()[-1]}")
         self._count_queued()
-        self._announce()
+        self._notify()
 
     def _export(self, run_id: str) -> None:
         if summary := self.store.summary(run_id):
@@ -205,15 +227,19 @@ class RunQueue:
     def _count_queued(self) -> None:
         self._exporter.queued_runs = len(self.store.in_state("queued"))
 
-    def _announce(self) -> None:
-        """Must not touch the store: closing has to work when the store does not."""
+    def _notify(self) -> None:
+        """Wake every thread that is waiting for a change in the queue.
+
+        This must not use the run store, so that the queue can close even if the store is broken.
+        """
         self._version += 1
         self._changed.notify_all()
 
 
 def _mark_interrupted(path: Path) -> None:
-    """A runner that was killed leaves a result that claims to be running."""
-    with suppress(BadInput, RunFailed):  # as when it still lives, and will save itself
+    """Change a stored result's status from "running" to "interrupted" after its process died."""
+    # The folder is locked if the process is still alive. The process then saves the status itself.
+    with suppress(BadInput, RunFailed):
         folder = RunFolder(path, resume=True)
         if (result := folder.earlier) and result.status == "running":
             result.status = "interrupted"

@@ -1,4 +1,4 @@
-"""The runs, kept in SQLite so that they outlive the service."""
+"""Stores the service's runs in SQLite, so that they survive a restart of the service."""
 
 import fcntl
 import sqlite3
@@ -37,21 +37,28 @@ COMMIT;
 
 
 class CannotWrite(BadInput):
-    """Nothing was changed, and the same write may work later. Most likely the disk is full."""
+    """A write failed and changed nothing, most likely because the disk is full.
+
+    It may succeed if it is retried later.
+    """
 
 
 class StoredRun(BaseModel):
+    """The service's record of one submitted run."""
+
     id: str
     request_id: str = ""
-    # Its secrets are hidden. It is validated again when it starts, perhaps by a newer rollbench.
+    # The settings, with secrets hidden. They are validated again when the run starts, perhaps by a
+    # newer rollbench.
     settings: dict[str, Any]
-    tune: dict[str, Any] | None = None  # a search's budget and limits
+    tune: dict[str, Any] | None = None  # The budget and limits, if the run is a `tune` search.
     state: State = "queued"
     submit_time: datetime
     start_time: datetime | None = None
     end_time: datetime | None = None
     starts: int = 0
-    crashes: int = 0  # interruptions that nobody asked for
+    # The number of interruptions other than a cancellation or an orderly shutdown.
+    crashes: int = 0
     cancel_requested: bool = False
     error: str = ""
     bad_input: bool = False
@@ -62,7 +69,10 @@ class StoredRun(BaseModel):
 
 
 class RunStore:
-    """Every write is on disk when it returns. One service at a time may open a folder."""
+    """The SQLite database of runs in the service's data folder.
+
+    Every write is on disk when its method returns. Only one service at a time can open a folder.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.root = folder.absolute()
@@ -95,7 +105,10 @@ class RunStore:
     def add(
         self, settings: dict[str, Any], request_id: str = "", tune: dict[str, Any] | None = None
     ) -> StoredRun:
-        """The id is the time in UTC, moved on where needed so that ids only ever grow."""
+        """Store a new queued run, and return it.
+
+        The run's id is the current UTC time, advanced if necessary so that ids always increase.
+        """
         now = datetime.now(UTC)
         moment = now.replace(tzinfo=None)
         if last := self._execute("SELECT max(id) FROM runs")[0][0]:
@@ -119,10 +132,11 @@ class RunStore:
         return next(iter(self._select("id = ?", run_id)), None)
 
     def requested(self, request_id: str) -> StoredRun | None:
+        """Return the run that was submitted with this request id, if there is one."""
         return next(iter(self._select("request_id = ?", request_id)), None)
 
     def in_state(self, state: State) -> list[StoredRun]:
-        """Oldest first."""
+        """Return the runs that are in the given state, oldest first."""
         return self._select("state = ? ORDER BY id", state)
 
     def newest(self, count: int, before: str = "") -> list[StoredRun]:
@@ -132,7 +146,7 @@ class RunStore:
         return self._select("1 ORDER BY id")
 
     def erase_overwritten(self) -> None:
-        """SQLite keeps the earlier contents of a row in its free pages and in its log."""
+        """Erase the old contents of updated rows from SQLite's free pages and write-ahead log."""
         self._write("VACUUM")
         self._write("PRAGMA wal_checkpoint(TRUNCATE)")
 
@@ -140,14 +154,16 @@ class RunStore:
         self._write("UPDATE runs SET summary = ? WHERE id = ?", summary, run_id)
 
     def summary(self, run_id: str) -> SweepResult | None:
+        """Return a run's latest result without its raw repeats, or None if none is readable."""
         rows = self._execute("SELECT summary FROM runs WHERE id = ? AND summary NOT NULL", run_id)
         try:
             return SUMMARY.validate_json(rows[0][0]) if rows else None
-        except ValidationError:  # another version's; that must not keep the service from starting
+        # A summary that another version wrote must not keep the service from starting.
+        except ValidationError:
             return None
 
     def measured(self, count: int) -> list[str]:
-        """The ids of the latest runs that have a figure, oldest first."""
+        """Return the ids of the latest `count` runs that have a measured rate, oldest first."""
         rows = self._execute(
             """SELECT id FROM runs WHERE EXISTS (
                    SELECT 1 FROM json_each(summary, '$.points')
@@ -161,10 +177,10 @@ class RunStore:
         version = self._execute("PRAGMA user_version")[0][0]
         if version > FORMAT_VERSION:
             raise BadInput(
-                f"{self.root} has format {version}, and this rollbench reads up to "
-                f"{FORMAT_VERSION}: upgrade rollbench, or choose another --data-dir"
+                f"the data folder {self.root} has format {version}, and this rollbench reads only "
+                f"formats up to {FORMAT_VERSION}: upgrade rollbench, or choose another --data-dir"
             )
-        self._execute("PRAGMA journal_mode = WAL")  # in which no reader can hold up a write
+        self._execute("PRAGMA journal_mode = WAL")  # In WAL mode, a reader cannot block a write.
         if not version:
             self._db.executescript(_SCHEMA)
 

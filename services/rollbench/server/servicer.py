@@ -1,4 +1,4 @@
-"""The API's calls, and the status code of each refusal."""
+"""Implements the calls of the gRPC API, and maps each kind of refusal to a status code."""
 
 import re
 import threading
@@ -38,31 +38,34 @@ _CODES = {
     WrongState: grpc.StatusCode.FAILED_PRECONDITION,
 }
 _LARGEST_PAGE = 100
-_PAGE_BYTES = 2**21  # clients take 4 MB by default
+_PAGE_BYTES = 2**21  # Clients accept messages of up to 4 MB by default.
 _PIECE_BYTES = 2**18
-_LONGEST_DETAILS = 2000  # bytes; they travel percent-encoded in a header, limited to 8 KiB
+# The most bytes in an error message. It is sent percent-encoded in a header, and headers are
+# limited to 8 KiB.
+_LONGEST_DETAILS = 2000
 
 
 class Servicer(RunServiceServicer):
     def __init__(self, queue: RunQueue) -> None:
         self._queue = queue
-        self._watches = _Streams(MOST_WATCHES, "watches")
-        self._fetches = _Streams(MOST_FETCHES, "fetches")
+        self._watches = _StreamLimit(MOST_WATCHES, "watches")
+        self._fetches = _StreamLimit(MOST_FETCHES, "fetches")
 
     def SubmitRun(self, request: pb.SubmitRunRequest, context: Context) -> pb.SubmitRunResponse:
         with _refusing(context):
             settings, tune = wire.settings_from(request.settings), wire.tune_from(request)
             run = self._queue.submit(settings, request.request_id, tune)
-            return pb.SubmitRunResponse(run=self._whole(run))
+            return pb.SubmitRunResponse(run=self._with_results(run))
 
     def GetRun(self, request: pb.GetRunRequest, context: Context) -> pb.GetRunResponse:
         with _refusing(context):
-            return pb.GetRunResponse(run=self._whole(self._queue.get(request.id)))
+            return pb.GetRunResponse(run=self._with_results(self._queue.get(request.id)))
 
     def ListRuns(self, request: pb.ListRunsRequest, context: Context) -> pb.ListRunsResponse:
         if not re.fullmatch(r"(\d{8}-\d{6})?", request.page_token):
             context.abort(
-                grpc.StatusCode.INVALID_ARGUMENT, "page_token is not from an earlier page"
+                grpc.StatusCode.INVALID_ARGUMENT,
+                "page_token must be empty, or the next_page_token of an earlier ListRuns reply",
             )
         size = min(request.page_size or _LARGEST_PAGE, _LARGEST_PAGE)
         runs = self._queue.store.newest(size + 1, before=request.page_token)
@@ -79,14 +82,14 @@ class Servicer(RunServiceServicer):
     ) -> Iterator[pb.WatchRunResponse]:
         with self._watches.held(context), _refusing(context):
             for run, messages in self._queue.watch(request.id, context.is_active):
-                yield pb.WatchRunResponse(run=self._whole(run), messages=messages)
+                yield pb.WatchRunResponse(run=self._with_results(run), messages=messages)
                 if run.ended:
                     return
         context.abort(grpc.StatusCode.UNAVAILABLE, "the service is stopping")
 
     def CancelRun(self, request: pb.CancelRunRequest, context: Context) -> pb.CancelRunResponse:
         with _refusing(context):
-            return pb.CancelRunResponse(run=self._whole(self._queue.cancel(request.id)))
+            return pb.CancelRunResponse(run=self._with_results(self._queue.cancel(request.id)))
 
     def FetchResult(
         self, request: pb.FetchResultRequest, context: Context
@@ -94,7 +97,7 @@ class Servicer(RunServiceServicer):
         with self._fetches.held(context), _refusing(context):
             run = self._queue.get(request.id)
             if request.artifact not in FILES:
-                raise BadInput(f"there is no artifact {request.artifact}")
+                raise BadInput(f"this service knows no artifact number {request.artifact}")
             name = FILES[request.artifact]
             try:
                 file = (self._queue.store.folder(run) / name).open("rb")
@@ -104,16 +107,19 @@ class Servicer(RunServiceServicer):
                 while content := file.read(_PIECE_BYTES):
                     yield pb.FetchResultResponse(content=content)
 
-    def _whole(self, run: StoredRun) -> pb.Run:
+    def _with_results(self, run: StoredRun) -> pb.Run:
         return wire.run_message(run, self._queue.store.summary(run.id))
 
 
-class _Streams:
-    """Each stream holds a thread, so each kind has its share, and some stay free for the rest."""
+class _StreamLimit:
+    """Limits the number of open streams of one kind.
+
+    Each stream occupies a server thread, so the limit keeps some threads free for other calls.
+    """
 
     def __init__(self, most: int, kind: str) -> None:
         self._free = threading.Semaphore(most)
-        self._refusal = f"this service's limit of {most} {kind} at once is reached"
+        self._refusal = f"this service already has its limit of {most} {kind} open at once"
 
     @contextmanager
     def held(self, context: Context) -> Iterator[None]:
@@ -127,6 +133,7 @@ class _Streams:
 
 @contextmanager
 def _refusing(context: Context) -> Iterator[None]:
+    """Convert a `BadInput` within this block to a gRPC error with the matching status code."""
     try:
         yield
     except BadInput as error:

@@ -1,4 +1,4 @@
-"""Puts the service together, and takes it down in order."""
+"""Starts the parts of the service, and shuts them down in the right order."""
 
 import logging
 import signal
@@ -19,11 +19,13 @@ from rollbench.server.worker import QueueWorker
 
 log = logging.getLogger("rollbench")
 
-_LOOK_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
 class Service:
+    """The configuration of `rollbench serve`."""
+
     endpoint: listener.Endpoint
     metrics_host: str
     metrics_port: int
@@ -33,12 +35,15 @@ class Service:
     data_dir: Path
     allowed: AllowList
     limits: Limits
-    address: str | None  # of a Ray cluster
-    grace: float  # seconds that a run gets to save itself and stop
+    address: str | None  # The address of a Ray cluster to run on, if any.
+    grace: float  # The seconds that a run is given to save its result and stop.
 
 
 def serve(service: Service) -> None:
-    """Serve until `KeyboardInterrupt`. The run under way is then saved, to resume next time."""
+    """Run the service until `KeyboardInterrupt`.
+
+    A run in progress is then saved, and resumes when the service next starts.
+    """
     endpoint = service.endpoint
     with ExitStack() as stack:
         store = stack.enter_context(closing(RunStore(service.data_dir)))
@@ -52,7 +57,8 @@ def serve(service: Service) -> None:
             pages = web.listening(store, service.web_host, service.web_port, endpoint)
             log.info("The runs are shown at %s", stack.enter_context(pages))
             hosts.append(service.web_host)
-        # In this order, the port closes before we wait for the run to stop.
+        # The stack unwinds in reverse, so the port closes before the service waits for the run to
+        # stop.
         thread = stack.enter_context(ThreadPoolExecutor(1))
         port = stack.enter_context(listener.listening(endpoint, Servicer(queue)))
         stack.callback(queue.close)
@@ -68,13 +74,15 @@ def serve(service: Service) -> None:
                 access.joined(service.metrics_host, metrics_port),
                 store.root,
             )
-            # A signal that reaches another thread would never end a wait without a timeout.
-            while not wait([working], _LOOK_SECONDS).done:
+            # Wait with a timeout. An untimed wait would not wake for a signal that is delivered to
+            # another thread.
+            while not wait([working], _POLL_SECONDS).done:
                 pass
             working.result()
         except KeyboardInterrupt:
-            for number in (signal.SIGINT, signal.SIGTERM):  # a second one ends us at once
+            # Let a second signal end the service at once.
+            for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, signal.SIG_DFL)
             log.info("Stopping")
         except (OSError, sqlite3.Error) as error:
-            raise RunFailed(f"cannot keep the runs in {store.root}: {error}") from error
+            raise RunFailed(f"cannot store the service's runs in {store.root}: {error}") from error

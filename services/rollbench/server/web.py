@@ -1,4 +1,4 @@
-"""The service's pages, which only read: the queue, the history and each run's report."""
+"""Serves the service's read-only web pages: the queue, the history and each run's report."""
 
 import hmac
 import threading
@@ -30,7 +30,11 @@ _HEADERS = {
 
 
 def application(runs: RunStore, host: str, token: str | None) -> Flask:
-    """`host` is the address that it listens on. If there is a token, every page asks for it."""
+    """Build the Flask app for the pages.
+
+    `host` is the address that the server listens on. If `token` is set, every request must supply
+    it.
+    """
     app = Flask(__name__, static_folder=None)
 
     @app.before_request
@@ -82,7 +86,10 @@ def _reply(text: str, status: int = 200, kind: str = "text/plain") -> Response:
 
 @contextmanager
 def listening(runs: RunStore, host: str, port: int, api: Endpoint) -> Iterator[str]:
-    """Serve the pages with the API's token and certificate, and yield their address."""
+    """Serve the web pages within this block, and yield their URL.
+
+    They use the same token and TLS certificate as the gRPC API.
+    """
     access.check_guarded("--web-host", host, api.token)
     address = "127.0.0.1" if host == "localhost" else host.strip("[]")
     server = Server((address, port), application(runs, host, api.token))
@@ -92,9 +99,10 @@ def listening(runs: RunStore, host: str, port: int, api: Endpoint) -> Iterator[s
     try:
         server.prepare()
     except (OSError, UnicodeError) as error:
+        reason = access.bind_failure(address, port) or error
         raise BadInput(
-            f"cannot serve pages on {access.joined(host, port)}: "
-            f"{str(error).rpartition('] ')[2].rstrip(')')}. Check --web-host and --web-port."
+            f"cannot serve pages on {access.joined(host, port)}: {reason}. "
+            "Check --web-host and --web-port."
         ) from None
     thread = threading.Thread(target=server.serve)
     thread.start()

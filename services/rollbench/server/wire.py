@@ -1,4 +1,4 @@
-"""Converts between the API's messages and our own records."""
+"""Converts between the gRPC API's protobuf messages and rollbench's settings and results."""
 
 import json
 from collections.abc import Mapping
@@ -21,9 +21,14 @@ from rollbench.v1 import runs_pb2 as pb
 
 
 def settings_from(message: pb.Settings) -> Settings:
-    """Raises `BadInput`, in the same words as the command line."""
+    """Convert a protobuf `Settings` message to validated settings.
+
+    Invalid values raise `BadInput` with the same message as on the command line.
+    """
     if len(UnknownFieldSet(message)):
-        raise BadInput("the request has a setting that this service does not know: upgrade it")
+        raise BadInput(
+            "the request has a setting that this service does not know: upgrade the service"
+        )
     values: dict[str, Any] = {}
     for field, value in message.ListFields():
         if field.enum_type:
@@ -38,20 +43,27 @@ def settings_from(message: pb.Settings) -> Settings:
     for (_, each), name in product(settings.variants(), ARGUMENTS):
         try:
             json.dumps(getattr(each, name), ensure_ascii=False, allow_nan=False).encode()
-        except ValueError:  # Python's parser takes both, and the run store neither
-            raise BadInput(f"{flag(name)} holds NaN, infinity or half a surrogate pair") from None
+        # Python's JSON parser accepts these values, but the run store cannot store them.
+        except ValueError:
+            raise BadInput(
+                f"{flag(name)} contains NaN, infinity or an unpaired Unicode surrogate, "
+                "which the service cannot store"
+            ) from None
     return settings
 
 
 def tune_from(request: pb.SubmitRunRequest) -> TuneSettings | None:
+    """Return the `tune` limits of a request, or None if the request is for a plain sweep."""
     if len(UnknownFieldSet(request.tune)):
-        raise BadInput("the request has a limit that this service does not know: upgrade it")
+        raise BadInput(
+            "the request has a tune limit that this service does not know: upgrade the service"
+        )
     given = {field.name: value for field, value in request.tune.ListFields()}
     return TuneSettings.parse(given) if request.HasField("tune") else None
 
 
 def settings_message(values: Mapping[str, Any]) -> pb.Settings:
-    """`values` are validated settings, dumped as JSON types."""
+    """Convert validated settings, dumped as JSON types, to a protobuf `Settings` message."""
     message = pb.Settings()
     for name, value in values.items():
         try:
@@ -92,13 +104,19 @@ def run_message(run: StoredRun, summary: SweepResult | None = None) -> pb.Run:
 
 
 def word(enum: EnumDescriptor, number: int) -> str:
-    """RUN_STATE_QUEUED as "queued". A number from a newer API stays a number."""
+    """Return the short name of a protobuf enum value: RUN_STATE_QUEUED gives "queued".
+
+    An unknown number, as from a newer API, is returned as its digits.
+    """
     value = enum.values_by_number.get(number)
     return value.name.removeprefix(_prefix(enum)).lower() if value else str(number)
 
 
 def constant(enum: EnumDescriptor, text: str | None) -> Any:
-    """The reverse of `word`. None is the unspecified value."""
+    """Return the protobuf enum number for a short name: "queued" gives RUN_STATE_QUEUED.
+
+    None gives the enum's UNSPECIFIED value.
+    """
     return enum.values_by_name[_prefix(enum) + text.upper()].number if text else 0
 
 

@@ -1,4 +1,4 @@
-"""Runs the queue's sweeps one at a time, since two at once would spoil each other's figures."""
+"""Executes the queued runs one at a time, because concurrent runs would distort the timings."""
 
 import logging
 import os
@@ -24,7 +24,7 @@ log = logging.getLogger("rollbench")
 Written = TypeVar("Written")
 
 _RETRY_SECONDS = 0.5
-_SPARE_BYTES = 2**18  # for a report, and the next repeat
+_SPARE_BYTES = 2**18  # The free disk space to require for a report and for the next repeat.
 
 
 class QueueWorker:
@@ -33,31 +33,33 @@ class QueueWorker:
     ) -> None:
         self._queue, self._exporter = queue, exporter
         self._address, self._grace = address, grace
-        self._room_needed = 0  # bytes, after a run has found the disk full
+        self._space_needed = 0  # The free bytes to wait for, after a run has found the disk full.
 
     def work(self) -> None:
-        """Returns once the queue is closed and the run under way has saved itself."""
-        told = False
+        """Execute queued runs until the queue is closed and the current run is saved."""
+        logged = False
         while self._queue.await_work():
-            if not self._has_room():
+            if not self._has_disk_space():
                 time.sleep(_RETRY_SECONDS)
                 continue
             claim = claim_machine(self._queue.store.root / "run.lock")
             if claim is None:
-                if not told:
+                if not logged:
                     log.info("Waiting for the previous service's run to stop")
-                told = True
+                logged = True
                 time.sleep(0.1)
                 continue
             with claim:
-                if run := self._patiently(self._queue.start_next):
+                if run := self._retrying(self._queue.start_next):
                     self._run(run, claim)
 
     def _run(self, run: StoredRun, claim: IO[str]) -> None:
+        """Execute one run in a child process, and record how it ended."""
         queue = self._queue
-        finish = partial(self._patiently, queue.finish, run.id)
+        finish = partial(self._retrying, queue.finish, run.id)
         try:
-            # Again, since the operator's rules or the env folder may have changed meanwhile.
+            # Validate again, because the operator's rules or the env folder may have changed since
+            # the run was submitted.
             tune = None if run.tune is None else TuneSettings.parse(run.tune)
             settings = queue.admit(Settings.parse(queue.settings_of(run)), tune)
             order = Order(
@@ -72,7 +74,7 @@ class QueueWorker:
             return
         except OSError as error:
             if disk_is_full(error):
-                self._await_room(run)
+                self._requeue_until_disk_space(run)
             else:
                 finish("failed", f"cannot start the run: {error}")
             return
@@ -89,18 +91,21 @@ class QueueWorker:
             finish("cancelled")
         elif overdue:
             limit = f"{queue.limits.run_seconds:g} s (serve --max-run-seconds)"
-            finish("failed", f"it was stopped at this service's limit of {limit}")
+            finish("failed", f"the run was stopped at this service's limit of {limit}")
         elif queue.closed or (ended and ended.outcome == "interrupted"):
-            self._patiently(queue.requeue, run.id, not queue.closed)
+            self._retrying(queue.requeue, run.id, not queue.closed)
         elif ended and ended.outcome == "disk_full":
-            self._await_room(run)
+            self._requeue_until_disk_space(run)
         elif ended:
             finish("failed", ended.error, ended.outcome == "bad_input")
         else:
             finish("failed", f"the run's process {how}. Its log may say more.")
 
     def _follow(self, run: StoredRun, process: RunProcess) -> tuple[Ended | None, bool]:
-        """Pass the runner's news on. Returns its last word, and whether it ran out of time."""
+        """Forward the events of a run's process to the queue and the metrics, until it exits.
+
+        Returns the process's `Ended` event if it sent one, and whether it exceeded the time limit.
+        """
         queue, observer = self._queue, SweepObserver(self._exporter, run.id)
         deadline = time.monotonic() + queue.limits.run_seconds
         ended, overdue, unsaved = None, False, None
@@ -112,45 +117,50 @@ class QueueWorker:
                     observer.live(event.live)
                 case Saved():
                     unsaved = event.summary
-                    with suppress(CannotWrite):  # the run must still be watched
+                    # Keep supervising the run, and retry the write when it ends.
+                    with suppress(CannotWrite):
                         queue.save(run.id, unsaved)
                         unsaved = None
                 case Ended():
                     ended = event
                 case None:
                     overdue = overdue or (not ended and time.monotonic() > deadline)
-                    # Once it has ended too: an env's thread could keep the process from exiting.
+                    # Stop a finished run's process too, because a thread of the env could keep it
+                    # from exiting.
                     if ended or overdue or queue.closed or queue.get(run.id).cancel_requested:
                         process.stop()
         if unsaved:
-            self._patiently(queue.save, run.id, unsaved)
+            self._retrying(queue.save, run.id, unsaved)
         return ended, overdue
 
-    def _patiently(self, write: Callable[..., Written], *arguments: object) -> Written:
-        """Waits until the run store can be written, unless the service is stopping."""
-        told = False
+    def _retrying(self, write: Callable[..., Written], *arguments: object) -> Written:
+        """Call a function that writes to the run store, retrying until the write succeeds.
+
+        If the service is stopping, `CannotWrite` is raised instead.
+        """
+        logged = False
         while True:
             try:
                 return write(*arguments)
             except CannotWrite as error:
                 if self._queue.closed:
                     raise
-                if not told:
-                    log.warning("Waiting, since %s", error)
-                told = True
+                if not logged:
+                    log.warning("Waiting to retry, because %s", error)
+                logged = True
                 time.sleep(_RETRY_SECONDS)
 
-    def _await_room(self, run: StoredRun) -> None:
-        """The run goes back to the queue, to resume once its result fits on the disk again."""
-        log.warning("%s: the disk is full; the run resumes when there is room", run.id)
-        self._room_needed = _SPARE_BYTES
+    def _requeue_until_disk_space(self, run: StoredRun) -> None:
+        """Requeue a run that found the disk full, to resume once there is space for its result."""
+        log.warning("%s: the disk is full; the run resumes when space is freed", run.id)
+        self._space_needed = _SPARE_BYTES
         with suppress(OSError):
-            self._room_needed += 2 * (self._queue.store.folder(run) / FILE_NAME).stat().st_size
-        self._patiently(self._queue.requeue, run.id, True)
+            self._space_needed += 2 * (self._queue.store.folder(run) / FILE_NAME).stat().st_size
+        self._retrying(self._queue.requeue, run.id, True)
 
-    def _has_room(self) -> bool:
-        if self._room_needed:
+    def _has_disk_space(self) -> bool:
+        if self._space_needed:
             with suppress(OSError), tempfile.TemporaryFile(dir=self._queue.store.root) as file:
-                os.posix_fallocate(file.fileno(), 0, self._room_needed)
-                self._room_needed = 0
-        return not self._room_needed
+                os.posix_fallocate(file.fileno(), 0, self._space_needed)
+                self._space_needed = 0
+        return not self._space_needed
