@@ -97,7 +97,7 @@ class _BackendEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Backend.Value
     BACKEND_SERIAL: _Backend.ValueType  # 2
 
 class Backend(_Backend, metaclass=_BackendEnumTypeWrapper):
-    """What wires the roles together."""
+    """Whether the actors, replay and learner run as Ray actors, or take turns in one process."""
 
 BACKEND_UNSPECIFIED: Backend.ValueType  # 0
 BACKEND_RAY: Backend.ValueType  # 1
@@ -116,7 +116,7 @@ class _DeviceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Device.ValueTy
     DEVICE_CUDA: _Device.ValueType  # 3
 
 class Device(_Device, metaclass=_DeviceEnumTypeWrapper):
-    """Where the learner computes."""
+    """The device that the learner trains on."""
 
 DEVICE_UNSPECIFIED: Device.ValueType  # 0
 DEVICE_AUTO: Device.ValueType  # 1
@@ -135,7 +135,7 @@ class _PrecisionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Precision.V
     PRECISION_BF16: _Precision.ValueType  # 2
 
 class Precision(_Precision, metaclass=_PrecisionEnumTypeWrapper):
-    """The number format of the learner's large products and convolutions."""
+    """The floating-point format of the learner's large matrix products and convolutions."""
 
 PRECISION_UNSPECIFIED: Precision.ValueType  # 0
 PRECISION_FLOAT32: Precision.ValueType  # 1
@@ -153,7 +153,7 @@ class _RecurrentEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Recurrent.V
     RECURRENT_GRU: _Recurrent.ValueType  # 2
 
 class Recurrent(_Recurrent, metaclass=_RecurrentEnumTypeWrapper):
-    """The cell of a policy with memory."""
+    """The type of recurrent cell in a recurrent policy."""
 
 RECURRENT_UNSPECIFIED: Recurrent.ValueType  # 0
 RECURRENT_LSTM: Recurrent.ValueType  # 1
@@ -168,23 +168,23 @@ class _RunStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunState.Val
     DESCRIPTOR: _descriptor.EnumDescriptor
     RUN_STATE_UNSPECIFIED: _RunState.ValueType  # 0
     RUN_STATE_QUEUED: _RunState.ValueType  # 1
-    """Waiting for its turn, or to resume after the service stopped."""
+    """The run is waiting to start, or to resume after the service stopped."""
     RUN_STATE_RUNNING: _RunState.ValueType  # 2
     RUN_STATE_COMPLETE: _RunState.ValueType  # 3
     RUN_STATE_FAILED: _RunState.ValueType  # 4
-    """The sweep, or at least one point of it, failed. The other points keep their figures."""
+    """The sweep, or at least one of its points, failed. The other points keep their results."""
     RUN_STATE_CANCELLED: _RunState.ValueType  # 5
 
 class RunState(_RunState, metaclass=_RunStateEnumTypeWrapper):
-    """Where a run stands. The last three are final."""
+    """The state of a run. Complete, failed and cancelled are final states."""
 
 RUN_STATE_UNSPECIFIED: RunState.ValueType  # 0
 RUN_STATE_QUEUED: RunState.ValueType  # 1
-"""Waiting for its turn, or to resume after the service stopped."""
+"""The run is waiting to start, or to resume after the service stopped."""
 RUN_STATE_RUNNING: RunState.ValueType  # 2
 RUN_STATE_COMPLETE: RunState.ValueType  # 3
 RUN_STATE_FAILED: RunState.ValueType  # 4
-"""The sweep, or at least one point of it, failed. The other points keep their figures."""
+"""The sweep, or at least one of its points, failed. The other points keep their results."""
 RUN_STATE_CANCELLED: RunState.ValueType  # 5
 Global___RunState: _TypeAlias = RunState  # noqa: Y015
 
@@ -198,17 +198,17 @@ class _PointStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PointStat
     POINT_STATUS_PENDING: _PointStatus.ValueType  # 1
     POINT_STATUS_OK: _PointStatus.ValueType  # 2
     POINT_STATUS_DEGRADED: _PointStatus.ValueType  # 3
-    """An actor was restarted."""
+    """The point was measured, but an actor had to be restarted."""
     POINT_STATUS_FAILED: _PointStatus.ValueType  # 4
 
 class PointStatus(_PointStatus, metaclass=_PointStatusEnumTypeWrapper):
-    """How a point's measurement went."""
+    """The status of a point's measurement."""
 
 POINT_STATUS_UNSPECIFIED: PointStatus.ValueType  # 0
 POINT_STATUS_PENDING: PointStatus.ValueType  # 1
 POINT_STATUS_OK: PointStatus.ValueType  # 2
 POINT_STATUS_DEGRADED: PointStatus.ValueType  # 3
-"""An actor was restarted."""
+"""The point was measured, but an actor had to be restarted."""
 POINT_STATUS_FAILED: PointStatus.ValueType  # 4
 Global___PointStatus: _TypeAlias = PointStatus  # noqa: Y015
 
@@ -229,7 +229,7 @@ class _BottleneckEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Bottleneck
     BOTTLENECK_STRAGGLER: _Bottleneck.ValueType  # 8
 
 class Bottleneck(_Bottleneck, metaclass=_BottleneckEnumTypeWrapper):
-    """What holds throughput back."""
+    """The stage or resource that limits throughput."""
 
 BOTTLENECK_UNSPECIFIED: Bottleneck.ValueType  # 0
 BOTTLENECK_ENV: Bottleneck.ValueType  # 1
@@ -259,10 +259,10 @@ class _ArtifactEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Artifact.Val
     ARTIFACT_BEST: _Artifact.ValueType  # 4
     """best.yaml, the settings that a search found."""
     ARTIFACT_TRACE: _Artifact.ValueType  # 5
-    """trace.json, of a sweep with `trace`."""
+    """trace.json, the timeline that a sweep writes if its `trace` setting is true."""
 
 class Artifact(_Artifact, metaclass=_ArtifactEnumTypeWrapper):
-    """A file of a run."""
+    """One of the files that a run writes."""
 
 ARTIFACT_UNSPECIFIED: Artifact.ValueType  # 0
 """The same as ARTIFACT_RESULT."""
@@ -275,12 +275,12 @@ ARTIFACT_LOG: Artifact.ValueType  # 3
 ARTIFACT_BEST: Artifact.ValueType  # 4
 """best.yaml, the settings that a search found."""
 ARTIFACT_TRACE: Artifact.ValueType  # 5
-"""trace.json, of a sweep with `trace`."""
+"""trace.json, the timeline that a sweep writes if its `trace` setting is true."""
 Global___Artifact: _TypeAlias = Artifact  # noqa: Y015
 
 @_typing.final
 class Settings(_message.Message):
-    """The options of `rollbench sweep`. Whatever is left out takes that command's default."""
+    """The options of `rollbench sweep`. A field that is not set takes that command's default."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -358,31 +358,37 @@ class Settings(_message.Message):
     MAX_RESTARTS_FIELD_NUMBER: _builtins.int
     CLUSTER_WAIT_FIELD_NUMBER: _builtins.int
     env: _builtins.str
-    """Required. A registered Gymnasium id, file.py:name under the service's env folder, or another
-    name that its operator allows.
+    """The env to run, which is required. It is a registered Gymnasium id, file.py:name under the
+    service's env folder, or another name that the service's operator allows.
     """
     algo: Global___Algo.ValueType
     """The learning algorithm."""
     env_kwargs: _builtins.str
-    """Arguments for the env, as the text of a JSON object. A Struct would turn 8 into 8.0."""
+    """Keyword arguments for the env, as the text of a JSON object. This is not a protobuf Struct,
+    because that would turn the integer 8 into 8.0.
+    """
     vectorization: Global___Vectorization.ValueType
     """How an actor steps its envs."""
     seed: _builtins.int
-    """The root of all random streams."""
+    """The seed from which all of the run's random number generators are derived."""
     label: _builtins.str
     """Free text that names the run in reports."""
     network: _builtins.str
     """The user's own torch network, as file.py:name under the service's env folder."""
     algo_file: _builtins.str
-    """The user's own algorithm, named in the same way. It takes the place of algo."""
+    """The user's own algorithm, as file.py:name under the service's env folder. Set this or algo, not
+    both.
+    """
     algo_kwargs: _builtins.str
-    """Arguments for that algorithm, as the text of a JSON object."""
+    """Keyword arguments for the user's own algorithm, as the text of a JSON object."""
     autoreset: Global___Autoreset.ValueType
-    """When a vector env resets, if it does not say so itself."""
+    """The autoreset mode of a vector env that does not declare its own."""
     step_ready: _builtins.float
-    """With threads or async, act once this fraction of an actor's envs is ready."""
+    """With threads or async vectorization, the fraction of an actor's envs that must have finished
+    their step before the policy acts for them.
+    """
     backend: Global___Backend.ValueType
-    """Ray, or every role in one process."""
+    """Whether to run on Ray, or to run every role in one process."""
     device: Global___Device.ValueType
     """The learner's device."""
     learner_threads: _builtins.int
@@ -392,107 +398,117 @@ class Settings(_message.Message):
     cuda_graph: _builtins.bool
     """Capture the GPU update as a CUDA graph."""
     precision: Global___Precision.ValueType
-    """Of the learner's large products and convolutions."""
+    """The floating-point format of the learner's large matrix products and convolutions."""
     batch_size: _builtins.int
-    """Rows per update (on-policy), or per gradient step (off-policy)."""
+    """The number of samples in one update (on-policy), or in one gradient step (off-policy)."""
     learning_rate: _builtins.float
-    """Adam's step size."""
+    """The learning rate of the Adam optimizer."""
     gamma: _builtins.float
-    """The discount."""
+    """The discount factor for future rewards."""
     rollout_length: _builtins.int
-    """Steps per env in a rollout."""
+    """The number of steps that each env takes in one rollout."""
     priority_alpha: _builtins.float
-    """The priority exponent; 0 draws uniformly."""
+    """The exponent alpha of prioritized replay. 0 samples uniformly."""
     priority_beta: _builtins.float
-    """The importance-weight exponent."""
+    """The exponent beta of the importance weights in prioritized replay."""
     minibatch_size: _builtins.int
-    """PPO: rows per gradient step."""
+    """PPO: the number of samples in one gradient step."""
     epochs: _builtins.int
-    """PPO: passes over each batch."""
+    """PPO: the number of passes over each batch."""
     gae_lambda: _builtins.float
-    """PPO: GAE's lambda."""
+    """PPO: the lambda of generalized advantage estimation."""
     clip_range: _builtins.float
-    """PPO: how far the probability ratio may leave 1."""
+    """PPO: the probability ratio is clipped to within this distance of 1."""
     entropy_coef: _builtins.float
-    """PPO: the entropy bonus."""
+    """PPO: the weight of the entropy bonus in the loss."""
     normalize: _builtins.bool
     """Normalise observations, and scale values to suit the rewards."""
     anneal: _builtins.bool
-    """PPO: take the learning rate to zero over max_steps."""
+    """PPO: whether to decay the learning rate to zero over max_steps."""
     max_policy_lag: _builtins.int
-    """On-policy: how many published versions old a sample may be when it is trained on."""
+    """On-policy: the most weight versions by which the policy that collected a sample may lag the
+    policy that trains on it.
+    """
     max_uses: _builtins.int
-    """On-policy: above 1, segments are drawn again by priority, up to this many uses."""
+    """On-policy: the most times that a sample is trained on. Above 1, episode segments are replayed
+    by priority.
+    """
     value_coef: _builtins.float
-    """PPO: the value loss's weight."""
+    """PPO: the weight of the value loss."""
     max_grad_norm: _builtins.float
-    """PPO: a longer gradient is scaled down to this norm."""
+    """PPO: the gradient is clipped to this norm."""
     recurrent: Global___Recurrent.ValueType
-    """PPO: the policy's memory, if it has one."""
+    """PPO: the recurrent cell of the policy. If it is not set, the policy is feed-forward."""
     sequence_length: _builtins.int
-    """PPO: with a memory, the most steps that a gradient goes back through."""
+    """PPO: for a recurrent policy, the most steps of backpropagation through time."""
     initial_std: _builtins.float
-    """PPO: the first standard deviation of Box actions."""
+    """PPO: the initial standard deviation of continuous (Box) actions."""
     samples_per_insert: _builtins.float
-    """Off-policy: rows trained per sample collected."""
+    """Off-policy: the replay ratio, which is the samples trained on for each sample collected."""
     replay_capacity: _builtins.int
-    """Off-policy: transitions that the table holds."""
+    """Off-policy: the number of transitions that the replay buffer holds."""
     prefill: _builtins.int
-    """Off-policy: transitions in the table before training starts."""
+    """Off-policy: the number of transitions to collect before training starts."""
     steps_per_update: _builtins.int
-    """Off-policy: gradient steps per request to the replay."""
+    """Off-policy: the number of gradient steps for each request to the replay buffer."""
     tau: _builtins.float
-    """SAC: the targets' step size."""
+    """SAC: the Polyak averaging coefficient of the target networks."""
     n_step: _builtins.int
-    """Off-policy: rewards to sum before bootstrapping from a value."""
+    """Off-policy: the number of rewards in an n-step return."""
     epsilon: _builtins.float
-    """DQN: the first env's chance of a random action."""
+    """DQN: the probability of a random action in the first env, which explores the most."""
     epsilon_alpha: _builtins.float
-    """DQN: the last env has epsilon to the power of 1 + this."""
+    """DQN: how exploration falls across the envs. The last env uses epsilon ^ (1 + epsilon_alpha)."""
     target_period: _builtins.int
-    """DQN: gradient steps between copies of the network to its target."""
+    """DQN: the number of gradient steps between updates of the target network."""
     max_steps: _builtins.int
     """The budget of a training run, in samples."""
     target_return: _builtins.float
-    """Also train each point, until an evaluation confirms this mean return."""
+    """If set, each point is also trained until an evaluation confirms this mean episode return."""
     eval_every: _builtins.int
-    """Samples between checks for the target."""
+    """The number of samples between checks of whether the target return has been reached."""
     eval_episodes: _builtins.int
-    """Episodes in an evaluation."""
+    """The number of episodes in one evaluation."""
     checkpoint_seconds: _builtins.float
-    """Time between checkpoints. A sweep writes none."""
+    """The seconds between checkpoints. A sweep writes no checkpoints."""
     save_replay: _builtins.bool
-    """Save the off-policy table with each checkpoint. A sweep writes none."""
+    """Whether to save the replay buffer with each checkpoint. A sweep writes no checkpoints."""
     eval_episode_steps: _builtins.int
-    """Steps after which an evaluation's episode is cut off."""
+    """The number of steps after which an evaluation episode is truncated."""
     eval_actors: _builtins.int
-    """The most actors whose envs share an evaluation."""
+    """The most actors that play the episodes of one evaluation."""
     opponent: _builtins.str
-    """Whom evaluation plays in a turn-based game: random, or a policy.npz in the service's env folder."""
+    """The opponent in evaluations of a turn-based game: "random", or a policy.npz file in the
+    service's env folder.
+    """
     seconds: _builtins.float
-    """The least length of a window, in seconds."""
+    """The minimum length of one measurement window, in seconds."""
     repeats: _builtins.int
-    """Windows per point."""
+    """The number of measurement windows for each point."""
     baseline: _builtins.bool
-    """Also measure the same work in one process."""
+    """Whether to also measure a baseline that does the same work in one process."""
     seeds: _builtins.int
-    """Training runs per point, with target_return."""
+    """The number of training runs for each point, if target_return is set."""
     forecast_cores: _builtins.float
-    """Cores in the forecast's cluster."""
+    """The total number of cores that the forecast assumes."""
     forecast_learner_speedup: _builtins.float
-    """How many times as fast the forecast's learner is."""
+    """The speed of the learner that the forecast assumes, as a multiple of the measured speed."""
     checkpoint: _builtins.str
-    """A training run's folder or checkpoint.npz, in the service's env folder, to start windows from."""
+    """A checkpoint whose weights each measurement starts from: a training run's folder or its
+    checkpoint.npz, in the service's env folder.
+    """
     quick_seconds: _builtins.float
-    """The least length of a window once it holds 10 updates. If seconds is set, this is the same."""
+    """A shorter minimum length, in seconds, for a window that already contains 10 updates. If the
+    seconds field is set, this defaults to the same value.
+    """
     trace: _builtins.bool
     """Whether to write trace.json, a timeline of every role's work."""
     step_timeout: _builtins.float
-    """Seconds that one env step may take before its actor counts as hung."""
+    """The seconds that one env step may take before its actor counts as hung."""
     max_restarts: _builtins.int
-    """Dead or hung actors to replace in one repeat."""
+    """The most dead or hung actors that are replaced in one repeat."""
     cluster_wait: _builtins.float
-    """Seconds to wait for an attached cluster to have room for the actors."""
+    """The seconds to wait for an existing Ray cluster to have resources for the actors."""
     @_builtins.property
     def hidden(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """Hidden layer sizes of every network."""
@@ -511,11 +527,13 @@ class Settings(_message.Message):
 
     @_builtins.property
     def forecast(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """Actor counts to forecast."""
+        """The actor counts to forecast the throughput for."""
 
     @_builtins.property
     def vary(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """More axes, each as NAME=V1,V2. NAME is one of these fields, or env_kwargs.KEY."""
+        """Further settings to sweep over, each as NAME=V1,V2. NAME is a field of this message, or
+        env_kwargs.KEY.
+        """
 
     def __init__(
         self,
@@ -839,7 +857,7 @@ Global___Settings: _TypeAlias = Settings  # noqa: Y015
 
 @_typing.final
 class TuneSettings(_message.Message):
-    """What `rollbench tune` takes besides the settings. The service's own limits cap these."""
+    """The budget and limits of a `rollbench tune` search. The service's own limits cap these."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -849,7 +867,7 @@ class TuneSettings(_message.Message):
     MAX_ENVS_PER_PROCESS_FIELD_NUMBER: _builtins.int
     MAX_MEMORY_FIELD_NUMBER: _builtins.int
     budget: _builtins.float
-    """Seconds for the whole search."""
+    """The time budget for the whole search, in seconds."""
     max_actors: _builtins.int
     """The most actors, and the most env subprocesses."""
     max_envs: _builtins.int
@@ -857,7 +875,7 @@ class TuneSettings(_message.Message):
     max_envs_per_process: _builtins.int
     """The most copies of the env in one process."""
     max_memory: _builtins.float
-    """GiB for all the run's processes."""
+    """The most memory that all the run's processes may use together, in GiB."""
     def __init__(
         self,
         *,
@@ -896,7 +914,7 @@ Global___TuneSettings: _TypeAlias = TuneSettings  # noqa: Y015
 
 @_typing.final
 class Run(_message.Message):
-    """One submitted sweep or search."""
+    """One submitted sweep or `tune` search."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -917,54 +935,58 @@ class Run(_message.Message):
     TUNE_FIELD_NUMBER: _builtins.int
     FINALISTS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
-    """Such as 20260102-030405. Ids sort in order of submission, and are the metrics' `sweep` label."""
+    """The run's id, such as 20260102-030405. Ids sort in order of submission. The Prometheus metrics
+    carry the id as their `sweep` label.
+    """
     state: Global___RunState.ValueType
-    """Where the run stands."""
+    """The run's current state."""
     request_id: _builtins.str
-    """The request id that it was submitted with, if any."""
+    """The request id that the run was submitted with, if any."""
     starts: _builtins.int
-    """How often it has been started: above 1, it was resumed."""
+    """How many times the run has been started. A value above 1 means that it was resumed."""
     cancel_requested: _builtins.bool
-    """A client has asked to cancel it."""
+    """Whether a client has asked to cancel the run."""
     error: _builtins.str
-    """Why it failed."""
+    """The error message, if the run failed."""
     bad_input: _builtins.bool
-    """It failed because the settings cannot work, as when the env refuses its arguments."""
+    """Whether the run failed because of invalid settings, as when the env rejects its arguments."""
     @_builtins.property
     def settings(self) -> Global___Settings:
-        """As submitted, with the defaults that depend on other settings filled in."""
+        """The submitted settings, plus the defaults that depend on other settings."""
 
     @_builtins.property
     def submit_time(self) -> _timestamp_pb2.Timestamp:
-        """When it was submitted."""
+        """When the run was submitted."""
 
     @_builtins.property
     def start_time(self) -> _timestamp_pb2.Timestamp:
-        """When it first started."""
+        """When the run first started."""
 
     @_builtins.property
     def end_time(self) -> _timestamp_pb2.Timestamp:
-        """When it reached a final state."""
+        """When the run reached a final state."""
 
     @_builtins.property
     def points(self) -> _containers.RepeatedCompositeFieldContainer[Global___Point]:
-        """The figures so far. result.json has the rest."""
+        """A summary of each point measured so far. result.json has the full details."""
 
     @_builtins.property
     def baselines(self) -> _containers.RepeatedCompositeFieldContainer[Global___Point]:
-        """The same work in one process, for each number of envs per actor."""
+        """The single-process baselines, one for each number of envs per actor."""
 
     @_builtins.property
     def recommendation(self) -> Global___Recommendation:
-        """The configuration to use, once there is one."""
+        """The recommended configuration, once there is one."""
 
     @_builtins.property
     def tune(self) -> Global___TuneSettings:
-        """Set if the run is a search. Its points are then the candidates."""
+        """The search's limits, which are set only for a `tune` run. Its points are then the candidates
+        that it tried.
+        """
 
     @_builtins.property
     def finalists(self) -> _containers.RepeatedCompositeFieldContainer[Global___Point]:
-        """A search's best two and the defaults, measured afresh."""
+        """In a `tune` run, the best two candidates and the default settings, each measured again."""
 
     def __init__(
         self,
@@ -1032,24 +1054,28 @@ class Point(_message.Message):
     actors: _builtins.int
     """The number of actors."""
     envs_per_actor: _builtins.int
-    """The envs that each actor steps."""
+    """The number of envs that each actor steps."""
     status: Global___PointStatus.ValueType
-    """How its measurement went."""
+    """The status of the point's measurement."""
     error: _builtins.str
-    """Why it failed."""
+    """The error message, if the point failed."""
     efficiency: _builtins.float
-    """Speed-up over the fewest actors, divided by the factor by which actors grew."""
+    """The scaling efficiency: the speed-up over the point with the fewest actors, divided by the
+    ratio of their actor counts. 1 is linear scaling.
+    """
     bottleneck: Global___Bottleneck.ValueType
-    """What holds it back."""
+    """The stage or resource that limits this point's throughput."""
     oversubscribed: _builtins.bool
-    """CPU use reached 90% of a host's usable cores."""
+    """Whether CPU use reached 90% of a host's usable cores."""
     @_builtins.property
     def samples_per_second(self) -> Global___Estimate:
-        """Distinct samples trained on per second. Absent before the first repeat, and if it failed."""
+        """The distinct samples trained on per second. This is absent before the first repeat has
+        finished, and if the point failed.
+        """
 
     @_builtins.property
     def overrides(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """Its other settings that differ from point to point: each value is the text of a JSON value."""
+        """This point's values of the other settings that the sweep varies, each as JSON text."""
 
     def __init__(
         self,
@@ -1076,7 +1102,7 @@ Global___Point: _TypeAlias = Point  # noqa: Y015
 
 @_typing.final
 class Estimate(_message.Message):
-    """A figure over repeats."""
+    """A measured rate, summarized over its repeats."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1087,9 +1113,9 @@ class Estimate(_message.Message):
     median: _builtins.float
     """The median of the repeats."""
     low: _builtins.float
-    """The lower end of a 95% interval. Absent with one repeat."""
+    """The lower end of a 95% confidence interval. It is absent if there is only one repeat."""
     high: _builtins.float
-    """The upper end of a 95% interval. Absent with one repeat."""
+    """The upper end of a 95% confidence interval. It is absent if there is only one repeat."""
     repeats: _builtins.int
     """How many repeats have finished."""
     def __init__(
@@ -1147,10 +1173,10 @@ class Recommendation(_message.Message):
     actors: _builtins.int
     """The number of actors."""
     envs_per_actor: _builtins.int
-    """The envs that each actor steps."""
+    """The number of envs that each actor steps."""
     @_builtins.property
     def overrides(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """As in Point."""
+        """The recommended values of the other settings that the sweep varies, each as JSON text."""
 
     def __init__(
         self,
@@ -1169,7 +1195,7 @@ Global___Recommendation: _TypeAlias = Recommendation  # noqa: Y015
 
 @_typing.final
 class SubmitRunRequest(_message.Message):
-    """The argument of SubmitRun."""
+    """The request message of SubmitRun."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1177,14 +1203,16 @@ class SubmitRunRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     TUNE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
-    """Makes a retry safe: if a run was submitted with this id, it is returned and nothing is queued."""
+    """An optional idempotency key. If a run was already submitted with this id, that run is returned
+    and nothing is queued.
+    """
     @_builtins.property
     def settings(self) -> Global___Settings:
         """The sweep to run."""
 
     @_builtins.property
     def tune(self) -> Global___TuneSettings:
-        """If set, even empty, the run is `rollbench tune` instead of a sweep."""
+        """If this is set, even to an empty message, the run is a `rollbench tune` search and not a sweep."""
 
     def __init__(
         self,
@@ -1203,7 +1231,7 @@ Global___SubmitRunRequest: _TypeAlias = SubmitRunRequest  # noqa: Y015
 
 @_typing.final
 class SubmitRunResponse(_message.Message):
-    """The answer of SubmitRun."""
+    """The response message of SubmitRun."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1227,7 +1255,7 @@ Global___SubmitRunResponse: _TypeAlias = SubmitRunResponse  # noqa: Y015
 
 @_typing.final
 class GetRunRequest(_message.Message):
-    """The argument of GetRun."""
+    """The request message of GetRun."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1249,14 +1277,14 @@ Global___GetRunRequest: _TypeAlias = GetRunRequest  # noqa: Y015
 
 @_typing.final
 class GetRunResponse(_message.Message):
-    """The answer of GetRun."""
+    """The response message of GetRun."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     RUN_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def run(self) -> Global___Run:
-        """The run."""
+        """The requested run."""
 
     def __init__(
         self,
@@ -1273,7 +1301,7 @@ Global___GetRunResponse: _TypeAlias = GetRunResponse  # noqa: Y015
 
 @_typing.final
 class ListRunsRequest(_message.Message):
-    """The argument of ListRuns."""
+    """The request message of ListRuns."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1282,7 +1310,7 @@ class ListRunsRequest(_message.Message):
     page_size: _builtins.int
     """The most runs to return. Zero, or anything above 100, means 100. A page may hold fewer."""
     page_token: _builtins.str
-    """The previous answer's next_page_token, or empty for the first page."""
+    """The next_page_token of the previous response, or empty for the first page."""
     def __init__(
         self,
         *,
@@ -1299,14 +1327,14 @@ Global___ListRunsRequest: _TypeAlias = ListRunsRequest  # noqa: Y015
 
 @_typing.final
 class ListRunsResponse(_message.Message):
-    """The answer of ListRuns."""
+    """The response message of ListRuns."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     RUNS_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
-    """Empty on the last page."""
+    """The page_token that requests the next page. It is empty on the last page."""
     @_builtins.property
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Run]:
         """One page of runs."""
@@ -1327,7 +1355,7 @@ Global___ListRunsResponse: _TypeAlias = ListRunsResponse  # noqa: Y015
 
 @_typing.final
 class WatchRunRequest(_message.Message):
-    """The argument of WatchRun."""
+    """The request message of WatchRun."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1357,7 +1385,7 @@ class WatchRunResponse(_message.Message):
     MESSAGES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def run(self) -> Global___Run:
-        """The run as it now stands."""
+        """The run's current state and results."""
 
     @_builtins.property
     def messages(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -1379,7 +1407,7 @@ Global___WatchRunResponse: _TypeAlias = WatchRunResponse  # noqa: Y015
 
 @_typing.final
 class CancelRunRequest(_message.Message):
-    """The argument of CancelRun."""
+    """The request message of CancelRun."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1401,14 +1429,14 @@ Global___CancelRunRequest: _TypeAlias = CancelRunRequest  # noqa: Y015
 
 @_typing.final
 class CancelRunResponse(_message.Message):
-    """The answer of CancelRun."""
+    """The response message of CancelRun."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     RUN_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def run(self) -> Global___Run:
-        """Cancelled, or still running with cancel_requested set."""
+        """The run, which is either cancelled or still running with cancel_requested set."""
 
     def __init__(
         self,
@@ -1425,7 +1453,7 @@ Global___CancelRunResponse: _TypeAlias = CancelRunResponse  # noqa: Y015
 
 @_typing.final
 class FetchResultRequest(_message.Message):
-    """The argument of FetchResult."""
+    """The request message of FetchResult."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1434,7 +1462,7 @@ class FetchResultRequest(_message.Message):
     id: _builtins.str
     """The run's id."""
     artifact: Global___Artifact.ValueType
-    """Which file."""
+    """The file to fetch."""
     def __init__(
         self,
         *,
@@ -1451,7 +1479,7 @@ Global___FetchResultRequest: _TypeAlias = FetchResultRequest  # noqa: Y015
 
 @_typing.final
 class FetchResultResponse(_message.Message):
-    """One piece from FetchResult."""
+    """One chunk of the file that FetchResult streams."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

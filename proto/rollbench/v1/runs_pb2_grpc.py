@@ -26,10 +26,10 @@ if _version_not_supported:
 
 
 class RunServiceStub:
-    """Queues sweeps and runs them one at a time. A run belongs to no connection.
+    """Queues sweeps and runs them one at a time. A run continues if its client disconnects.
 
-    A service that has a token wants `authorization: Bearer TOKEN` on every call, and otherwise
-    answers UNAUTHENTICATED. Any call with an unknown run id answers NOT_FOUND.
+    If the service has a token, every call must send `authorization: Bearer TOKEN`, or it fails with
+    UNAUTHENTICATED. Any call with an unknown run id fails with NOT_FOUND.
     """
 
     def __init__(self, channel):
@@ -71,53 +71,55 @@ class RunServiceStub:
 
 
 class RunServiceServicer:
-    """Queues sweeps and runs them one at a time. A run belongs to no connection.
+    """Queues sweeps and runs them one at a time. A run continues if its client disconnects.
 
-    A service that has a token wants `authorization: Bearer TOKEN` on every call, and otherwise
-    answers UNAUTHENTICATED. Any call with an unknown run id answers NOT_FOUND.
+    If the service has a token, every call must send `authorization: Bearer TOKEN`, or it fails with
+    UNAUTHENTICATED. Any call with an unknown run id fails with NOT_FOUND.
     """
 
     def SubmitRun(self, request, context):
-        """Queues a sweep. INVALID_ARGUMENT: the settings are wrong or past a limit. PERMISSION_DENIED:
-        the env or an argument of it is not allowed. RESOURCE_EXHAUSTED: the queue is full, or the
-        request is over 64 KiB.
+        """Queues a sweep. Fails with INVALID_ARGUMENT if the settings are invalid or exceed a limit, with
+        PERMISSION_DENIED if the env or one of its arguments is not allowed, and with
+        RESOURCE_EXHAUSTED if the queue is full or the request is over 64 KiB.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def GetRun(self, request, context):
-        """Returns one run, with its figures so far.
+        """Returns one run, with the results that it has measured so far.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ListRuns(self, request, context):
-        """Lists runs, newest first and without their points.
+        """Lists runs, newest first. The listed runs do not include their measured points.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def WatchRun(self, request, context):
-        """Sends the run at once and after every change, and ends when the run does.
-        RESOURCE_EXHAUSTED: too many streams are open. UNAVAILABLE: the service is stopping.
+        """Streams a run's state, at once and after every change, until the run ends. Fails with
+        RESOURCE_EXHAUSTED if too many streams are open, and with UNAVAILABLE if the service is
+        stopping.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def CancelRun(self, request, context):
-        """Cancels a queued run, or asks a running one to stop; its finished repeats are kept.
-        FAILED_PRECONDITION: the run has already completed or failed.
+        """Cancels a queued run, or asks a running one to stop. Finished repeats are kept. Fails with
+        FAILED_PRECONDITION if the run has already completed or failed.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def FetchResult(self, request, context):
-        """Sends one of a run's files, in pieces. FAILED_PRECONDITION: the run has not written it.
+        """Streams one of a run's files in chunks. Fails with FAILED_PRECONDITION if the run has not
+        written that file.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -165,10 +167,10 @@ def add_RunServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class RunService:
-    """Queues sweeps and runs them one at a time. A run belongs to no connection.
+    """Queues sweeps and runs them one at a time. A run continues if its client disconnects.
 
-    A service that has a token wants `authorization: Bearer TOKEN` on every call, and otherwise
-    answers UNAUTHENTICATED. Any call with an unknown run id answers NOT_FOUND.
+    If the service has a token, every call must send `authorization: Bearer TOKEN`, or it fails with
+    UNAUTHENTICATED. Any call with an unknown run id fails with NOT_FOUND.
     """
 
     @staticmethod

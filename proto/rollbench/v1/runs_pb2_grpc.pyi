@@ -27,10 +27,10 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class RunServiceStub:
-    """Queues sweeps and runs them one at a time. A run belongs to no connection.
+    """Queues sweeps and runs them one at a time. A run continues if its client disconnects.
 
-    A service that has a token wants `authorization: Bearer TOKEN` on every call, and otherwise
-    answers UNAUTHENTICATED. Any call with an unknown run id answers NOT_FOUND.
+    If the service has a token, every call must send `authorization: Bearer TOKEN`, or it fails with
+    UNAUTHENTICATED. Any call with an unknown run id fails with NOT_FOUND.
     """
 
     @_typing.overload
@@ -38,59 +38,65 @@ class RunServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> RunServiceAsyncStub: ...
     SubmitRun: _grpc.UnaryUnaryMultiCallable[_runs_pb2.SubmitRunRequest, _runs_pb2.SubmitRunResponse]
-    """Queues a sweep. INVALID_ARGUMENT: the settings are wrong or past a limit. PERMISSION_DENIED:
-    the env or an argument of it is not allowed. RESOURCE_EXHAUSTED: the queue is full, or the
-    request is over 64 KiB.
+    """Queues a sweep. Fails with INVALID_ARGUMENT if the settings are invalid or exceed a limit, with
+    PERMISSION_DENIED if the env or one of its arguments is not allowed, and with
+    RESOURCE_EXHAUSTED if the queue is full or the request is over 64 KiB.
     """
     GetRun: _grpc.UnaryUnaryMultiCallable[_runs_pb2.GetRunRequest, _runs_pb2.GetRunResponse]
-    """Returns one run, with its figures so far."""
+    """Returns one run, with the results that it has measured so far."""
     ListRuns: _grpc.UnaryUnaryMultiCallable[_runs_pb2.ListRunsRequest, _runs_pb2.ListRunsResponse]
-    """Lists runs, newest first and without their points."""
+    """Lists runs, newest first. The listed runs do not include their measured points."""
     WatchRun: _grpc.UnaryStreamMultiCallable[_runs_pb2.WatchRunRequest, _runs_pb2.WatchRunResponse]
-    """Sends the run at once and after every change, and ends when the run does.
-    RESOURCE_EXHAUSTED: too many streams are open. UNAVAILABLE: the service is stopping.
+    """Streams a run's state, at once and after every change, until the run ends. Fails with
+    RESOURCE_EXHAUSTED if too many streams are open, and with UNAVAILABLE if the service is
+    stopping.
     """
     CancelRun: _grpc.UnaryUnaryMultiCallable[_runs_pb2.CancelRunRequest, _runs_pb2.CancelRunResponse]
-    """Cancels a queued run, or asks a running one to stop; its finished repeats are kept.
-    FAILED_PRECONDITION: the run has already completed or failed.
+    """Cancels a queued run, or asks a running one to stop. Finished repeats are kept. Fails with
+    FAILED_PRECONDITION if the run has already completed or failed.
     """
     FetchResult: _grpc.UnaryStreamMultiCallable[_runs_pb2.FetchResultRequest, _runs_pb2.FetchResultResponse]
-    """Sends one of a run's files, in pieces. FAILED_PRECONDITION: the run has not written it."""
+    """Streams one of a run's files in chunks. Fails with FAILED_PRECONDITION if the run has not
+    written that file.
+    """
 
 @_typing.type_check_only
 class RunServiceAsyncStub(RunServiceStub):
-    """Queues sweeps and runs them one at a time. A run belongs to no connection.
+    """Queues sweeps and runs them one at a time. A run continues if its client disconnects.
 
-    A service that has a token wants `authorization: Bearer TOKEN` on every call, and otherwise
-    answers UNAUTHENTICATED. Any call with an unknown run id answers NOT_FOUND.
+    If the service has a token, every call must send `authorization: Bearer TOKEN`, or it fails with
+    UNAUTHENTICATED. Any call with an unknown run id fails with NOT_FOUND.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     SubmitRun: _aio.UnaryUnaryMultiCallable[_runs_pb2.SubmitRunRequest, _runs_pb2.SubmitRunResponse]  # type: ignore[assignment]
-    """Queues a sweep. INVALID_ARGUMENT: the settings are wrong or past a limit. PERMISSION_DENIED:
-    the env or an argument of it is not allowed. RESOURCE_EXHAUSTED: the queue is full, or the
-    request is over 64 KiB.
+    """Queues a sweep. Fails with INVALID_ARGUMENT if the settings are invalid or exceed a limit, with
+    PERMISSION_DENIED if the env or one of its arguments is not allowed, and with
+    RESOURCE_EXHAUSTED if the queue is full or the request is over 64 KiB.
     """
     GetRun: _aio.UnaryUnaryMultiCallable[_runs_pb2.GetRunRequest, _runs_pb2.GetRunResponse]  # type: ignore[assignment]
-    """Returns one run, with its figures so far."""
+    """Returns one run, with the results that it has measured so far."""
     ListRuns: _aio.UnaryUnaryMultiCallable[_runs_pb2.ListRunsRequest, _runs_pb2.ListRunsResponse]  # type: ignore[assignment]
-    """Lists runs, newest first and without their points."""
+    """Lists runs, newest first. The listed runs do not include their measured points."""
     WatchRun: _aio.UnaryStreamMultiCallable[_runs_pb2.WatchRunRequest, _runs_pb2.WatchRunResponse]  # type: ignore[assignment]
-    """Sends the run at once and after every change, and ends when the run does.
-    RESOURCE_EXHAUSTED: too many streams are open. UNAVAILABLE: the service is stopping.
+    """Streams a run's state, at once and after every change, until the run ends. Fails with
+    RESOURCE_EXHAUSTED if too many streams are open, and with UNAVAILABLE if the service is
+    stopping.
     """
     CancelRun: _aio.UnaryUnaryMultiCallable[_runs_pb2.CancelRunRequest, _runs_pb2.CancelRunResponse]  # type: ignore[assignment]
-    """Cancels a queued run, or asks a running one to stop; its finished repeats are kept.
-    FAILED_PRECONDITION: the run has already completed or failed.
+    """Cancels a queued run, or asks a running one to stop. Finished repeats are kept. Fails with
+    FAILED_PRECONDITION if the run has already completed or failed.
     """
     FetchResult: _aio.UnaryStreamMultiCallable[_runs_pb2.FetchResultRequest, _runs_pb2.FetchResultResponse]  # type: ignore[assignment]
-    """Sends one of a run's files, in pieces. FAILED_PRECONDITION: the run has not written it."""
+    """Streams one of a run's files in chunks. Fails with FAILED_PRECONDITION if the run has not
+    written that file.
+    """
 
 class RunServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Queues sweeps and runs them one at a time. A run belongs to no connection.
+    """Queues sweeps and runs them one at a time. A run continues if its client disconnects.
 
-    A service that has a token wants `authorization: Bearer TOKEN` on every call, and otherwise
-    answers UNAUTHENTICATED. Any call with an unknown run id answers NOT_FOUND.
+    If the service has a token, every call must send `authorization: Bearer TOKEN`, or it fails with
+    UNAUTHENTICATED. Any call with an unknown run id fails with NOT_FOUND.
     """
 
     @_abc_1.abstractmethod
@@ -99,9 +105,9 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runs_pb2.SubmitRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runs_pb2.SubmitRunResponse, _abc.Awaitable[_runs_pb2.SubmitRunResponse]]:
-        """Queues a sweep. INVALID_ARGUMENT: the settings are wrong or past a limit. PERMISSION_DENIED:
-        the env or an argument of it is not allowed. RESOURCE_EXHAUSTED: the queue is full, or the
-        request is over 64 KiB.
+        """Queues a sweep. Fails with INVALID_ARGUMENT if the settings are invalid or exceed a limit, with
+        PERMISSION_DENIED if the env or one of its arguments is not allowed, and with
+        RESOURCE_EXHAUSTED if the queue is full or the request is over 64 KiB.
         """
 
     @_abc_1.abstractmethod
@@ -110,7 +116,7 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runs_pb2.GetRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runs_pb2.GetRunResponse, _abc.Awaitable[_runs_pb2.GetRunResponse]]:
-        """Returns one run, with its figures so far."""
+        """Returns one run, with the results that it has measured so far."""
 
     @_abc_1.abstractmethod
     def ListRuns(
@@ -118,7 +124,7 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runs_pb2.ListRunsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runs_pb2.ListRunsResponse, _abc.Awaitable[_runs_pb2.ListRunsResponse]]:
-        """Lists runs, newest first and without their points."""
+        """Lists runs, newest first. The listed runs do not include their measured points."""
 
     @_abc_1.abstractmethod
     def WatchRun(
@@ -126,8 +132,9 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runs_pb2.WatchRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_runs_pb2.WatchRunResponse], _abc.AsyncIterator[_runs_pb2.WatchRunResponse]]:
-        """Sends the run at once and after every change, and ends when the run does.
-        RESOURCE_EXHAUSTED: too many streams are open. UNAVAILABLE: the service is stopping.
+        """Streams a run's state, at once and after every change, until the run ends. Fails with
+        RESOURCE_EXHAUSTED if too many streams are open, and with UNAVAILABLE if the service is
+        stopping.
         """
 
     @_abc_1.abstractmethod
@@ -136,8 +143,8 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runs_pb2.CancelRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_runs_pb2.CancelRunResponse, _abc.Awaitable[_runs_pb2.CancelRunResponse]]:
-        """Cancels a queued run, or asks a running one to stop; its finished repeats are kept.
-        FAILED_PRECONDITION: the run has already completed or failed.
+        """Cancels a queued run, or asks a running one to stop. Finished repeats are kept. Fails with
+        FAILED_PRECONDITION if the run has already completed or failed.
         """
 
     @_abc_1.abstractmethod
@@ -146,6 +153,8 @@ class RunServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _runs_pb2.FetchResultRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_runs_pb2.FetchResultResponse], _abc.AsyncIterator[_runs_pb2.FetchResultResponse]]:
-        """Sends one of a run's files, in pieces. FAILED_PRECONDITION: the run has not written it."""
+        """Streams one of a run's files in chunks. Fails with FAILED_PRECONDITION if the run has not
+        written that file.
+        """
 
 def add_RunServiceServicer_to_server(servicer: RunServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
