@@ -6,8 +6,8 @@ from functools import partial
 import pytest
 
 from rollbench.analysis.forecast.ceilings import Cores, Hardware
-from rollbench.analysis.forecast.findings import findings
 from rollbench.analysis.forecast.forecasting import Model, Question, forecast
+from rollbench.analysis.forecast.inputs import forecast_inputs
 from rollbench.core.metrics.measurements import HostLoad
 from rollbench.core.metrics.survey import Link, Queueing
 from tests.pipelines import measured, plan, point, swept, usage
@@ -246,7 +246,9 @@ def test_any_pipelines_rate_is_near_its_lowest_ceiling_and_more_cores_never_lowe
     rng = random.Random(0)
     for _ in range(200):
         stages = {name: 10 ** rng.uniform(2.4, 6) for name in ("learner", "replay")}
-        model = Model(findings(swept(measured(actor_cpu=10 ** rng.uniform(-5, -2), **stages))))
+        model = Model(
+            forecast_inputs(swept(measured(actor_cpu=10 ** rng.uniform(-5, -2), **stages)))
+        )
         actors, cores = 2 ** rng.randrange(7), 2 ** rng.uniform(-1, 5)
         few, more = (model.project(actors, Hardware(Cores(n))) for n in (cores, 2 * cores))
         assert 0.3 < few.rate / min(few.ceilings.values()) <= 1

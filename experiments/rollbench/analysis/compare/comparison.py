@@ -7,8 +7,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, computed_field
 
+from rollbench.analysis.compare.cost_changes import (
+    CostChange,
+    cost_changes,
+    function_costs,
+    phase_costs,
+)
 from rollbench.analysis.compare.differences import Difference, differences_between
-from rollbench.analysis.compare.shifts import Shift, function_costs, phase_costs, shifts
 from rollbench.analysis.statistics import RatioTest, holm, positive, welch
 from rollbench.core.errors import BadInput
 from rollbench.results import store
@@ -46,8 +51,10 @@ class _RateComparison(BaseModel):
     error: str | None = None  # The error that NEW recorded, if any.
     # True if the change is inconclusive because a change in the machine's speed could explain it.
     drifted: bool = False
-    phases: list[Shift] = []  # The phases whose time per sample changed, if the rate did.
-    functions: list[Shift] = []  # The same for the user's functions, if the runs were profiled.
+    phases: list[CostChange] = []  # The phases whose time per sample changed, if the rate did.
+    functions: list[
+        CostChange
+    ] = []  # The same for the user's functions, if the runs were profiled.
 
 
 class PointComparison(_RateComparison, Configuration):
@@ -125,8 +132,10 @@ def compare(
             point.change, point.drifted = "inconclusive", True
         elif point.change != "no change":
             slower = point.change == "slower"
-            point.phases = shifts(phase_costs(base, old), phase_costs(new, now), slower)
-            point.functions = shifts(function_costs(base, old), function_costs(new, now), slower)
+            point.phases = cost_changes(phase_costs(base, old), phase_costs(new, now), slower)
+            point.functions = cost_changes(
+                function_costs(base, old), function_costs(new, now), slower
+            )
 
     differences = differences_between(base, new)
     warnings = _run_warnings(base, new, differences) + _point_warnings(pairs)

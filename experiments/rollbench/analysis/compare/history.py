@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from rollbench.analysis.compare.change_points import change_points
 from rollbench.analysis.compare.differences import speed_settings
-from rollbench.analysis.compare.steps import steps
 from rollbench.analysis.statistics import positive
 from rollbench.config.settings import algorithm_title
 from rollbench.results.common import Estimate
@@ -74,7 +74,7 @@ def history(runs: Mapping[Path, Outline], warnings: list[str]) -> History:
     ]
     for each in series:
         measured = [(entry, entry.rate.median) for entry in each.entries if entry.rate]
-        for index, ratio in steps([rate for _, rate in measured]).items():
+        for index, ratio in change_points([rate for _, rate in measured]).items():
             measured[index][0].step = ratio
     return History(len(runs), series, warnings)
 

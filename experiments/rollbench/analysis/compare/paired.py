@@ -10,8 +10,8 @@ from statistics import median
 import numpy as np
 
 from rollbench.analysis.compare.comparison import SIGNIFICANCE, CaseComparison, Comparison, judge
+from rollbench.analysis.compare.cost_changes import cost_changes, effort_phases
 from rollbench.analysis.compare.differences import code_differences
-from rollbench.analysis.compare.shifts import effort_phases, shifts
 from rollbench.analysis.statistics import RatioTest, overall, sequential
 from rollbench.results.ab import AbResult, Pair
 from rollbench.results.figures import counted
@@ -184,8 +184,8 @@ def as_comparison(result: AbResult) -> Comparison:
     if result.ratio and has_changed(result):
         slower = result.ratio < 1
         before, after = result.totals()
-        case.phases = shifts(effort_phases(before), effort_phases(after), slower)
-        case.functions = shifts(base.functions, new.functions, slower)
+        case.phases = cost_changes(effort_phases(before), effort_phases(after), slower)
+        case.functions = cost_changes(base.functions, new.functions, slower)
     return Comparison(
         kind="ab",
         threshold=result.threshold,

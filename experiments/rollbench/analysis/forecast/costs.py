@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import linear_regression, median, variance
 
-from rollbench.analysis.forecast.findings import Findings
+from rollbench.analysis.forecast.inputs import ForecastInputs
 from rollbench.analysis.summary import serving
 from rollbench.core.metrics.measurements import HostLoad, Repeat, machines
 from rollbench.core.metrics.sizing import Sizing
@@ -67,12 +67,12 @@ class Costs:
         return replace(self, shared=self.shared and self.shared + seconds)
 
 
-def costs(findings: Findings, actors: int, repeat: int | None = None) -> Costs:
+def costs(inputs: ForecastInputs, actors: int, repeat: int | None = None) -> Costs:
     """Extrapolate each stage's seconds per sample from the measured points to `actors` actors.
 
     This uses the median over each point's repeats, or only the repeat with the index `repeat`.
     """
-    points, job = findings.points, findings.sizing.at(actors)
+    points, job = inputs.points, inputs.sizing.at(actors)
     grows = _env_time_grows([point for point in points if not point.oversubscribed])
     if repeat is not None:
         points = [point.model_copy(update={"repeats": [point.repeats[repeat]]}) for point in points]
@@ -82,7 +82,7 @@ def costs(findings: Findings, actors: int, repeat: int | None = None) -> Costs:
 
     def own_transport(point: Point) -> float:
         measured = _median_of(point, lambda r: r.actors.working("transport"))
-        return max(0.0, measured - _network_wait(point, findings.link, job))
+        return max(0.0, measured - _network_wait(point, inputs.link, job))
 
     transport = _transport_at(uncrowded, list(map(own_transport, uncrowded)), job.rollout_length)
     more_transport = max(0.0, transport - own_transport(largest))
@@ -92,7 +92,7 @@ def costs(findings: Findings, actors: int, repeat: int | None = None) -> Costs:
     crowding = _CORES_EXPLAIN * (own_cpu + other_cpu) / min(cores, largest.actors)
     actor_seconds = _median_of(largest, lambda r: r.actors.seconds / r.actors.samples)
     idle = min(_IDLE_ACTOR, own_cpu / actor_seconds)
-    env, shared = _env_costs(uncrowded, findings.queueing, job.actors, crowding, grows)
+    env, shared = _env_costs(uncrowded, inputs.queueing, job.actors, crowding, grows)
     _, replay = _replay_costs(uncrowded, job, lambda r: serving(r.replay))
     idle_replay, replay_cpu = _replay_costs(points, job, lambda r: _whole_cores(r) * r.replay.cpu)
     learner = [each.learner for point in uncrowded for each in point.repeats]

@@ -53,7 +53,7 @@ class Fleet:
 
 
 @dataclass(frozen=True)
-class Staffed:
+class FleetForecast:
     """A fleet with its chosen number of actors, its predicted rate, and what limits that rate."""
 
     fleet: Fleet
@@ -67,11 +67,11 @@ class Staffed:
         return self.projection.rate
 
 
-class Staffing:
+class ActorChooser:
     """Chooses the number of actors for a fleet, within its memory and the job's lag bound."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self._sizing = model, model.findings.sizing
+        self.model, self._sizing = model, model.inputs.sizing
         sizing, used = self._sizing, model.largest.repeats[-1].memory_bytes
         subprocesses = model.largest.envs_per_actor * (sizing.vectorization == "async")
         self.actor_bytes = max(ACTOR_BYTES, used.get("actor", 0)) + subprocesses * ACTOR_BYTES
@@ -79,7 +79,7 @@ class Staffing:
         table = sizing.bytes.table if sizing.bytes else 0
         self.central_bytes = used.get("learner", 0) + max(used.get("replay", 0), table)
 
-    def best(self, fleet: Fleet) -> Staffed | None:
+    def best(self, fleet: Fleet) -> FleetForecast | None:
         """Return a fleet's forecast with the fewest actors that come within 2% of its best rate.
 
         Returns None if the fleet cannot run the job.
@@ -99,7 +99,7 @@ class Staffing:
         lowest = cast(Limit, min(ceilings, key=ceilings.__getitem__))
         if own * most / actors < ceilings[lowest]:
             lowest = min(caps, key=caps.__getitem__)
-        return Staffed(fleet, hardware, actors, tried[actors], lowest)
+        return FleetForecast(fleet, hardware, actors, tried[actors], lowest)
 
     def memory(self, fleet: Fleet, actors: int) -> int:
         """Return the bytes of memory that each machine with actors on it needs."""
@@ -111,7 +111,7 @@ class Staffing:
         speedup, threads = learner.learner_speed or learner.core_speed, learner.learner_threads
         if worker is None:
             return Hardware(_cores(learner, 1), speedup, learner_threads=threads)
-        usual = self.model.findings.link or USUAL_LINK
+        usual = self.model.inputs.link or USUAL_LINK
         bandwidths = [
             count * (kind.network_gbps * 1e9 / 8 if kind.network_gbps else usual.bytes_per_second)
             for kind, count in fleet.parts

@@ -7,7 +7,7 @@ from functools import cache, partial
 
 from rollbench.analysis.forecast.ceilings import Cores, Hardware, Projection, project
 from rollbench.analysis.forecast.costs import Costs, costs
-from rollbench.analysis.forecast.findings import Declined, Findings, findings
+from rollbench.analysis.forecast.inputs import Declined, ForecastInputs, forecast_inputs
 from rollbench.analysis.recommendation import TOLERANCE, median
 from rollbench.analysis.statistics import estimate
 from rollbench.core.metrics.measurements import machines
@@ -48,7 +48,7 @@ def forecast(result: SweepResult, question: Question) -> tuple[list[Forecast], O
 
     Also returns the backtest, the assumptions, and the reason for each forecast that was refused.
     """
-    forecasts, outlook, model = [], Outlook(), cache(lambda: Model(findings(result)))
+    forecasts, outlook, model = [], Outlook(), cache(lambda: Model(forecast_inputs(result)))
     sizes = sorted(set(question.cores))
     for cores in sizes or [0.0]:
         for actors in sorted(set(question.actors)):
@@ -77,7 +77,7 @@ class Model:
     constructor raises `Declined` if the measurements are insufficient.
     """
 
-    def __init__(self, found: Findings) -> None:
+    def __init__(self, found: ForecastInputs) -> None:
         if found.sizing.backend == "serial":
             raise Declined(
                 "a serial run measures neither transport nor parallel actors. "
@@ -89,8 +89,8 @@ class Model:
                 "a forecast's interval needs a point with at least 2 repeats. Raise --repeats, or "
                 "finish an interrupted sweep with --resume"
             )
-        self.findings, self.largest = replace(found, points=points), points[-1]
-        self.costs = cache(partial(costs, self.findings))
+        self.inputs, self.largest = replace(found, points=points), points[-1]
+        self.costs = cache(partial(costs, self.inputs))
         used = machines(self.largest.repeats[-1].hosts)
         cores = sum(machine.usable_cores for machine in used)
         whole = sum(machine.usable_cores / machine.threads_per_core for machine in used)
@@ -108,10 +108,10 @@ class Model:
             self.backtest = Backtest(actors=most, forecast=predicted, measured=median(self.largest))
 
     def project(self, actors: int, hardware: Hardware) -> Projection:
-        return project(self.costs(actors), self.findings.sizing.at(actors), hardware)
+        return project(self.costs(actors), self.inputs.sizing.at(actors), hardware)
 
     def forecast(self, actors: int, hardware: Hardware) -> Forecast:
-        most, job = self.largest.actors, self.findings.sizing.at(actors)
+        most, job = self.largest.actors, self.inputs.sizing.at(actors)
         if not job.fits:
             raise Declined(
                 f"one rollout from each actor is {job.round_size:,} samples in all, but "
@@ -147,7 +147,7 @@ class Model:
         of the rate: the spread of the repeats, the distance of the extrapolation, the effect of
         slower cores, the effect of a slower shared resource, and the backtest's miss.
         """
-        check, job = self.backtest, self.findings.sizing.at(actors)
+        check, job = self.backtest, self.inputs.sizing.at(actors)
         missed = (
             abs(math.log(check.forecast / check.measured)) if check else _ERROR_WITHOUT_BACKTEST
         )
@@ -157,7 +157,7 @@ class Model:
                 f"{figure(check.forecast)} samples/s for {check.actors:,} actors, which measured "
                 f"{figure(check.measured)}. Measure more actor counts"
             )
-        shared = range(min(len(point.repeats) for point in self.findings.points))
+        shared = range(min(len(point.repeats) for point in self.inputs.points))
         repeats = estimate([project(self.costs(actors, i), job, hardware).rate for i in shared])
         assert repeats.low and repeats.high
         rate = self.project(actors, hardware).rate
@@ -196,7 +196,7 @@ class Model:
         if best.rate < (1 + TOLERANCE) * largest.samples_per_second.median:
             return []
         text = f"With {change}, {counted(actors, 'actor')} would give about {figure(best.rate)}"
-        fits = self.findings.sizing.at(enough).fits
+        fits = self.inputs.sizing.at(enough).fits
         nearly = fits and self.project(enough, better).rate >= (1 - 2 * TOLERANCE) * best.rate
         fewer = ""
         if nearly and enough < 0.8 * actors:
@@ -222,11 +222,14 @@ class Model:
                 f"the network as measured: a round trip of {duration(link.round_trip_seconds)}, "
                 f"and {size(round(link.bytes_per_second))}/s"
             )
-        return [f"The forecast assumes {cores}, {learner}, and {network}.", self.unseen()]
+        return [
+            f"The forecast assumes {cores}, {learner}, and {network}.",
+            self.contention_caveat(),
+        ]
 
-    def unseen(self) -> str:
+    def contention_caveat(self) -> str:
         """Return a sentence about the contention between envs that the forecast cannot predict."""
-        if self.findings.queueing:
+        if self.inputs.queueing:
             return (
                 "The forecast cannot predict a limit that the envs reach only with more than "
                 f"{self.largest.actors:,} actors, such as the size of a server's pool of workers."

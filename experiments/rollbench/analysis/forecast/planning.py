@@ -6,7 +6,7 @@ from functools import cache, partial
 from itertools import pairwise, product
 
 from rollbench.analysis.forecast.ceilings import bytes_per_sample
-from rollbench.analysis.forecast.fleets import SAME, Fleet, Staffed, Staffing
+from rollbench.analysis.forecast.fleets import SAME, ActorChooser, Fleet, FleetForecast
 from rollbench.analysis.forecast.forecasting import Model
 from rollbench.config.machines import MachineKind, Machines
 from rollbench.config.plan_settings import PlanGoal
@@ -27,51 +27,51 @@ class Planner:
 
     def __init__(self, model: Model, machines: Machines | None, goal: PlanGoal) -> None:
         self.model, self.machines, self.goal = model, machines, goal
-        self.staffing = Staffing(model)
+        self.chooser = ActorChooser(model)
         self.weighed = list(self._forecast_fleets())
         if not self.weighed:
-            needed = self.staffing.memory(Fleet(self._machine_with(1)), 1)
+            needed = self.chooser.memory(Fleet(self._machine_with(1)), 1)
             raise BadInput(
                 f"no machine has enough memory for the run, which needs at least {size(needed)}"
             )
 
-    def hours(self, each: Staffed) -> float:
+    def hours(self, each: FleetForecast) -> float:
         return self.goal.samples / each.rate / 3600
 
-    def cost(self, each: Staffed) -> float:
+    def cost(self, each: FleetForecast) -> float:
         return each.fleet.price * self.hours(each)
 
-    def in_time(self, each: Staffed) -> bool:
+    def in_time(self, each: FleetForecast) -> bool:
         return self.hours(each) <= (self.goal.deadline or math.inf)
 
-    def affordable(self, each: Staffed) -> bool:
+    def affordable(self, each: FleetForecast) -> bool:
         return self.goal.max_cost is None or self.cost(each) <= self.goal.max_cost
 
-    def meets_goal(self, each: Staffed) -> bool:
+    def meets_goal(self, each: FleetForecast) -> bool:
         return self.in_time(each) and self.affordable(each)
 
-    def frontier(self, among: Iterable[Staffed]) -> list[Staffed]:
+    def frontier(self, among: Iterable[FleetForecast]) -> list[FleetForecast]:
         """Return the Pareto frontier of cost and speed, from the cheapest fleet to the fastest."""
-        found: list[Staffed] = []
+        found: list[FleetForecast] = []
         for each in sorted(among, key=lambda each: (self._expense(each), each.fleet.cores)):
             last = found[-1] if found else None
             if not last or each.rate > SAME * last.rate or self.in_time(each) > self.in_time(last):
                 found.append(each)
         return found
 
-    def ranked(self, among: Iterable[Staffed]) -> list[Staffed]:
+    def ranked(self, among: Iterable[FleetForecast]) -> list[FleetForecast]:
         """Return the fleets on the Pareto frontier of cost and speed, best for the goal first."""
         goal = self.goal
         wants_speed = goal.deadline is None and (goal.max_cost is not None or not self.machines)
 
-        def rank(each: Staffed) -> tuple[int, float]:
+        def rank(each: FleetForecast) -> tuple[int, float]:
             if self.meets_goal(each):
                 return 0, self.hours(each) if wants_speed else self._expense(each)
             return (1, self.hours(each)) if self.affordable(each) else (2, self.cost(each))
 
         return sorted(self.frontier(among), key=rank)
 
-    def shown(self) -> list[Staffed]:
+    def shown(self) -> list[FleetForecast]:
         """Choose about ten fleets to show, best first.
 
         They include the best two, the cheapest, the fastest affordable one and the fastest of all.
@@ -83,12 +83,12 @@ class Planner:
         kept = [*ranked[:2], *within, *spaced, frontier[-1]]
         return [each for each in ranked if len(ranked) <= _SHOWN or each in kept]
 
-    def option(self, each: Staffed) -> PlanOption:
+    def option(self, each: FleetForecast) -> PlanOption:
         fleet, rate = each.fleet, self.model.rate(each.actors, each.hardware)
         assert rate.low and rate.high
         hours = [self.goal.samples / r / 3600 for r in (rate.median, rate.high, rate.low)]
         costs = [fleet.price * span if self.machines else None for span in hours]
-        job = self.model.findings.sizing.at(each.actors)
+        job = self.model.inputs.sizing.at(each.actors)
         return PlanOption(
             machines=fleet.machines if self.machines else {},
             learner=fleet.learner.name if self.machines else None,
@@ -106,22 +106,22 @@ class Planner:
             cost_high=costs[2],
             limit=each.limit,
             ceilings=each.projection.ceilings,
-            memory_bytes=self.staffing.memory(fleet, each.actors),
+            memory_bytes=self.chooser.memory(fleet, each.actors),
             bytes_per_second=job.bytes and each.rate * bytes_per_sample(job, job.bytes),
             meets_goal=self.meets_goal(each),
         )
 
-    def _expense(self, each: Staffed) -> float:
+    def _expense(self, each: FleetForecast) -> float:
         """Return a fleet's cost for the goal, or its number of cores if there are no prices."""
         return self.cost(each) if self.machines else each.fleet.cores
 
-    def _forecast_fleets(self) -> Iterator[Staffed]:
+    def _forecast_fleets(self) -> Iterator[FleetForecast]:
         if self.machines is None:
             yield from self._search_sizes(
                 lambda cores: Fleet(self._machine_with(cores)), _MOST_COUNT
             )
             return
-        yield from filter(None, (self.staffing.best(Fleet(k)) for k in self.machines.learner))
+        yield from filter(None, (self.chooser.best(Fleet(k)) for k in self.machines.learner))
         for learner, worker in product(self.machines.learner, self.machines.workers):
             most = (worker.max_count or _MOST_COUNT) - (worker.name == learner.name)
             yield from self._search_sizes(partial(Fleet, learner, worker), most)
@@ -130,14 +130,14 @@ class Planner:
         threads = min(count, self.model.measured_on.cores.threads_per_core)
         return MachineKind(name="cores", cores=count, price_per_hour=0, threads_per_core=threads)
 
-    def _search_sizes(self, fleet: Callable[[int], Fleet], most: int) -> Iterator[Staffed]:
+    def _search_sizes(self, fleet: Callable[[int], Fleet], most: int) -> Iterator[FleetForecast]:
         """Yield forecasts for fleets of growing size, until more workers or cores stop helping.
 
         The size grows geometrically. Bisection then finds the exact sizes at which the deadline is
         met, the cost limit is passed, and the rate levels off.
         """
-        best = cache(lambda count: self.staffing.best(fleet(count)))
-        found: dict[int, Staffed] = {}
+        best = cache(lambda count: self.chooser.best(fleet(count)))
+        found: dict[int, FleetForecast] = {}
         count, rates = 1, [0.0, 0.0]
         while count <= most and (each := best(count)):
             found[count] = each

@@ -9,7 +9,7 @@ from scipy import integrate, stats
 from rollbench.analysis.compare.comparison import SIGNIFICANCE
 from rollbench.analysis.compare.paired import conclude, doubts, is_clear
 from rollbench.analysis.statistics import overall, sequential
-from rollbench.bench.commands.ab.own_time import ClockReading
+from rollbench.bench.commands.ab.thread_clock import ClockReading
 from rollbench.bench.commands.ab.turns import Turns
 from rollbench.results.ab import AbResult, Effort, Pair, ScopeVerdict, Version
 

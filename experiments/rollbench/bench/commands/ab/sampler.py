@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import PurePath
 from types import FrameType
 
-from rollbench.bench.commands.ab.own_time import ClockReading
+from rollbench.bench.commands.ab.thread_clock import ClockReading
 
 # The range of seconds between samples. The period is random so that it cannot synchronize with the
 # env's steps.

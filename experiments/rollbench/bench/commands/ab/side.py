@@ -17,10 +17,10 @@ from threadpoolctl import threadpool_limits
 
 from rollbench.actors.inspection.describing import own_files
 from rollbench.bench.commands.ab.injected.imports import moved
-from rollbench.bench.commands.ab.own_time import ClockReading
 from rollbench.bench.commands.ab.pacing import paces_itself
 from rollbench.bench.commands.ab.sampler import Sampler
-from rollbench.bench.commands.ab.work import ActingWork, SideWork, TrainingWork
+from rollbench.bench.commands.ab.thread_clock import ClockReading
+from rollbench.bench.commands.ab.timed_work import ActingWork, SideWork, TrainingWork
 from rollbench.bench.commands.profile.ownership import Ownership
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness.setup import Setup

@@ -9,13 +9,13 @@ from typing import Any
 import psutil
 
 from rollbench.bench.commands.ab.checkouts import check_out
+from rollbench.bench.commands.ab.concurrent_pairs import ConcurrentPairs
 from rollbench.bench.commands.ab.installs import installed_packages
 from rollbench.bench.commands.ab.progress import ProgressLog
 from rollbench.bench.commands.ab.remote import Remote
 from rollbench.bench.commands.ab.sandbox import Sandbox
 from rollbench.bench.commands.ab.scratch import scratch_folder
 from rollbench.bench.commands.ab.side import Prepared, Workload
-from rollbench.bench.commands.ab.together import Together
 from rollbench.bench.commands.ab.turns import Turns
 from rollbench.bench.harness import paths
 from rollbench.config.settings import Settings
@@ -71,11 +71,11 @@ class Sides:
             side.receive()
         return time.monotonic() - began
 
-    def warmed_up(self, workload: Workload, paced: bool) -> Turns | Together:
+    def warmed_up(self, workload: Workload, paced: bool) -> Turns | ConcurrentPairs:
         """Open a workload in both versions, warm it up, and return the timer of its pairs."""
         idle = self.open(workload)
         takes = [partial(side.call, "take") for side in self.both]
-        pairs = Together(self.both, idle) if paced else Turns(takes, workload.envs)
+        pairs = ConcurrentPairs(self.both, idle) if paced else Turns(takes, workload.envs)
         pairs.warm_up()
         return pairs
 

@@ -21,7 +21,7 @@ class Declined(BadInput):
 
 
 @dataclass(frozen=True)
-class Findings:
+class ForecastInputs:
     """The measured points, job sizes, queueing test and network that a forecast is based on."""
 
     points: list[Point]  # These differ only in their number of actors, and the fewest come first.
@@ -39,11 +39,13 @@ def swept(result: Stored, purpose: str) -> SweepResult:
     return result
 
 
-def findings(result: SweepResult) -> Findings:
+def forecast_inputs(result: SweepResult) -> ForecastInputs:
     if not result.points:
         raise Declined("the run has no measured points")
     chosen, points = series(result)
-    return Findings(points, chosen.sizing or _sizing(result, chosen), result.queueing, result.link)
+    return ForecastInputs(
+        points, chosen.sizing or _sizing(result, chosen), result.queueing, result.link
+    )
 
 
 def series(result: SweepResult) -> tuple[Point, list[Point]]:

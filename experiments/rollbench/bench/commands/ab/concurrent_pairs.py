@@ -11,7 +11,7 @@ from rollbench.bench.commands.ab.remote import Remote
 from rollbench.results.ab import Pair
 
 
-class Together:
+class ConcurrentPairs:
     """Times pairs by running both versions concurrently. It has the same interface as `Turns`.
 
     Each version always has its next request queued, so its env never idles.

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from rollbench.analysis.summary import usage_by_role
-from rollbench.analysis.trainers import outside_share
+from rollbench.analysis.trainer_verdicts import outside_share
 from rollbench.results.ab import Effort
 from rollbench.results.common import RunResult
 from rollbench.results.measure import MeasuredPoint
@@ -24,7 +24,7 @@ _MOST_LISTED = 5
 _NEGLIGIBLE = 0.005  # A change below this fraction of the total time per sample is not listed.
 
 
-class Shift(BaseModel):
+class CostChange(BaseModel):
     """The seconds per sample that one phase or function took in BASE and in NEW.
 
     The value is 0 for a run in which the phase or function does not occur.
@@ -35,13 +35,15 @@ class Shift(BaseModel):
     new: float
 
 
-def shifts(base: Costs, new: Costs, slower: bool) -> list[Shift]:
+def cost_changes(base: Costs, new: Costs, slower: bool) -> list[CostChange]:
     """Return up to five phases or functions whose time per sample changed, largest change first.
 
     If the run got `slower`, increases are listed before decreases. Otherwise decreases lead.
     """
     least = _NEGLIGIBLE * max(sum(base.values()), sum(new.values()))
-    found = [Shift(name=n, base=base.get(n, 0.0), new=new.get(n, 0.0)) for n in {**base, **new}]
+    found = [
+        CostChange(name=n, base=base.get(n, 0.0), new=new.get(n, 0.0)) for n in {**base, **new}
+    ]
     found = [each for each in found if abs(each.new - each.base) > least]
     found.sort(key=lambda each: ((each.new > each.base) != slower, -abs(each.new - each.base)))
     return found[:_MOST_LISTED]

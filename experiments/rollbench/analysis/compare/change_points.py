@@ -16,7 +16,7 @@ _PENALTY = 6
 _LEAST_NOISE = 0.01
 
 
-def steps(rates: Sequence[float]) -> dict[int, float]:
+def change_points(rates: Sequence[float]) -> dict[int, float]:
     """Find the change points in a series of rates, by penalized least squares on their logs.
 
     Returns a dict from the index of the first run after each change to the ratio of the median rate
