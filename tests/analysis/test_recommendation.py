@@ -1,4 +1,4 @@
-"""The rule that picks a configuration, and its warnings about noise."""
+"""Tests the rule that recommends a configuration, and its warnings about noise."""
 
 import pytest
 

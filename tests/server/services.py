@@ -1,4 +1,4 @@
-"""Services to test against: the real command, or the API alone with the test as its worker."""
+"""Starts services for tests: the real command, or the API alone with the test as its worker."""
 
 import os
 import re
@@ -41,7 +41,7 @@ def tiny(env="Synthetic-v0", **changes):
 def until(condition):
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
+        assert time.monotonic() < deadline, "the condition did not become true in time"
         time.sleep(0.05)
     return value
 
@@ -64,7 +64,7 @@ def scrape(port):
 
 
 def values(text, name, *by, **labels):
-    """The matching series' values, keyed by the labels named in `by`."""
+    """Return the values of the matching metric series, keyed by the labels named in `by`."""
     return {
         ",".join(sample.labels[key] for key in by): sample.value
         for family in text_string_to_metric_families(text)
@@ -74,7 +74,7 @@ def values(text, name, *by, **labels):
 
 
 def certificate(folder, name):
-    """A self-signed certificate for 127.0.0.1, and its key."""
+    """Create a self-signed certificate for 127.0.0.1, and its key."""
     files = folder / f"{name}.crt", folder / f"{name}.key"
     command = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
     subject = ["-subj", f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1"]
@@ -95,7 +95,7 @@ class Api:
         return f"127.0.0.1:{self.port}"
 
     def complete(self, result, state="complete", error="", bad_input=False):
-        """Do what the worker would, if the next run gave `result`."""
+        """Start and finish the next queued run with `result`, as the worker would."""
         run = until(self.queue.start_next)
         if result:
             store.save(result, self.queue.store.folder(run))
@@ -132,7 +132,7 @@ class Served:
 
 @contextmanager
 def served(folder, *options, port=0):
-    """`rollbench serve` on free ports, with a token, and with its runs in `folder`/data."""
+    """Run `rollbench serve` on free ports, with a token and with its runs in `folder`/data."""
     command = [sys.executable, "-m", "rollbench.cli", "serve", "--data-dir", folder / "data"]
     command += ["--port", str(port), "--metrics-port", "0", "--env-dir", ENVS]
     command += ["--allow-text-arg", "folder", *options]

@@ -1,4 +1,4 @@
-"""Which envs and arguments a client may name."""
+"""Tests which envs and arguments a client may name."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""The API's calls and status codes, over real gRPC."""
+"""Tests the API's calls and status codes, over real gRPC."""
 
 import json
 import socket

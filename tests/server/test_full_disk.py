@@ -1,4 +1,4 @@
-"""The real service on a file system that fills up, and is cleared again."""
+"""Tests the real service on a file system that fills up and is then cleared."""
 
 import json
 import subprocess
@@ -30,7 +30,7 @@ def test_a_full_disk_refuses_writes_answers_reads_and_loses_no_run(disk, tmp_pat
         until(lambda: any(each.samples_per_second.repeats for each in client.get(run.id).points))
 
         def filled():
-            """Again and again, since the run frees its last result whenever it saves one."""
+            """Fill the disk. This is repeated, because each save frees the previous result."""
             with suppress(OSError), (disk / "filler").open("ab", buffering=0) as filler:
                 while True:
                     filler.write(bytes(4096))

@@ -1,4 +1,4 @@
-"""The real service running real sweeps, through crashes, kills and restarts."""
+"""Tests the real service with real sweeps, through crashes, kills and restarts."""
 
 import json
 import os
@@ -36,7 +36,7 @@ def troubled(name, folder, stubborn=False, **settings):
 
 
 def stalled(folder):
-    """The pids of the env's process and of its daemon, once it hangs."""
+    """Wait until the env hangs, and return the pids of its process and its daemon."""
     until((folder / "stalled").exists)
     return json.loads((folder / "stalled").read_text())
 
@@ -52,7 +52,7 @@ def serving(service):
 
 
 def names(processes):
-    """Of those that still run: some of Ray's come and go."""
+    """Yield the names of the processes that are still alive. Some of Ray's are short-lived."""
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             yield process.name()
@@ -123,7 +123,7 @@ def test_sigterm_saves_the_run_and_a_cancel_keeps_its_repeats(tmp_path):
 
 
 def test_a_service_takes_no_calls_while_its_run_is_stopping(tmp_path):
-    """Or it would pass for healthy, and tell a watch that reconnects the same lines each time."""
+    """A stopping service must not look healthy, or repeat messages to a reconnecting watch."""
     with served(tmp_path, "--stop-seconds", "600") as service:
         service.client.submit(troubled("stuck", tmp_path, stubborn=True))
         runner, _ = stalled(tmp_path)

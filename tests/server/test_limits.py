@@ -1,4 +1,4 @@
-"""How much a client may ask for."""
+"""Tests the service's limits on the size of a run."""
 
 import json
 

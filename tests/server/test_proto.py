@@ -1,4 +1,4 @@
-"""The .proto stays in step with its stubs and with the models behind it."""
+"""Tests that runs.proto matches its generated stubs and the settings and result models."""
 
 import os
 import subprocess

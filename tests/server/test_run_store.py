@@ -1,4 +1,4 @@
-"""What the data folder keeps, and what a new service makes of it."""
+"""Tests what the data folder stores, and how a restarted service recovers from it."""
 
 import sqlite3
 from contextlib import closing, contextmanager
@@ -70,9 +70,11 @@ def test_a_result_does_not_claim_to_be_running_after_the_machine_went_down(tmp_p
         assert store.load(folder) == fakes.sweep(fakes.point(1, 100), status="interrupted")
 
 
-def test_the_service_can_stop_though_its_database_is_damaged(tmp_path):
+def test_the_service_can_stop_though_every_query_of_its_database_fails(tmp_path):
     with opened(tmp_path) as queue:
-        (tmp_path / "runs.sqlite").write_text("not a database" * 20)
+        queue.submit(tiny())
+        # Overwriting the file would break nothing, because SQLite reads from its cache and log.
+        queue.store.close()
         queue.close()
         assert not queue.await_work()
 

@@ -1,4 +1,4 @@
-"""The service's pages, in Chromium and over plain HTTP."""
+"""Tests the service's web pages, in Chromium and over plain HTTP."""
 
 import http.client
 import re
@@ -30,7 +30,7 @@ def service(tmp_path):
 
 @pytest.fixture
 def browser(tmp_path, monkeypatch):
-    """It can resolve no name, so it reaches nothing but the service."""
+    """Start a headless Chromium that resolves no host names, so it reaches only the service."""
     monkeypatch.setenv("no_proxy", "localhost,127.0.0.1")
     options = webdriver.ChromeOptions()
     options.binary_location = program("chromium")
@@ -78,7 +78,8 @@ def test_a_browser_goes_from_the_queue_and_the_history_to_reports(service, brows
         queue = texts("[aria-label=Queue] td")
         assert queue[:4] == [waiting.id, "queued", "Synthetic-v0", LABEL]
         assert queue[5:10] == [hostile, "failed", "Synthetic-v0", "", LABEL]
-        assert all("30% slower" in line and "commit c3" in line for line in texts(".answer p"))
+        answers = texts(".answer p")
+        assert answers and all("30% slower" in line and "commit c3" in line for line in answers)
         assert texts(".chosen a") == [f"{ids[3]}: {LABEL}"] * 4
 
         chart = browser.find_element(By.CSS_SELECTOR, "svg:has(.step)")

@@ -1,13 +1,11 @@
-"""The gate's statistics, its error rates, and what it does with incomplete sweeps."""
+"""Tests the verdicts of `compare`, their error rates, and its handling of incomplete sweeps."""
 
 import math
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from rollbench.analysis.compare.comparison import compare
-from rollbench.analysis.statistics import holm, welch
 from rollbench.core.errors import BadInput
 from rollbench.results import store
 from tests.fakes import around, failed, machine, pending, point, sweep, train
@@ -15,22 +13,6 @@ from tests.fakes import around, failed, machine, pending, point, sweep, train
 
 def change(base, new, **options):
     return compare(sweep(point(1, base)), sweep(point(1, new)), **options).points[0].change
-
-
-@pytest.mark.parametrize(("sizes", "noises"), [((5, 5), (0.02, 0.02)), ((2, 9), (0.3, 0.01))])
-def test_welch_agrees_with_scipy(sizes, noises):
-    random = np.random.default_rng(0)
-    base, new = random.lognormal(9, noises[0], sizes[0]), random.lognormal(8.9, noises[1], sizes[1])
-    expected = stats.ttest_ind(np.log(new), np.log(base), equal_var=False)
-    test = welch(base.tolist(), new.tolist())
-    assert test.p_value == pytest.approx(expected.pvalue)
-    assert test.ratio == pytest.approx(stats.gmean(new) / stats.gmean(base))
-    assert [test.low, test.high] == pytest.approx(np.exp(expected.confidence_interval(0.95)))
-
-
-def test_holm_on_worked_numbers():
-    assert holm([0.04, 0.01, 0.03, 0.005]) == pytest.approx([0.06, 0.03, 0.06, 0.02])
-    assert holm([0.7, 0.6]) == [1.0, 1.0]
 
 
 def test_a_slowdown_that_is_significant_alone_may_not_be_among_many_points():

@@ -1,4 +1,4 @@
-"""What `compare` makes of the machine's own speed, and what it says has slowed down."""
+"""Tests how `compare` allows for the machine's speed, and which costs it blames for a change."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ RELEASES = Path(__file__).parents[2] / "release"
 
 
 def measured(rate, speeds, cores_used=2.0, noise=0.01):
-    """Inference takes 2 ms a sample, and the env the rest."""
+    """Return a sweep in which inference takes 2 ms a sample, and the env all other time."""
     point = pending(1)
     for each, speed in zip(around(rate, noise), speeds, strict=True):
         actors = Usage({"env_step": 1 - 0.002 * each, "inference": 0.002 * each}, samples=each)

@@ -1,4 +1,4 @@
-"""Forecasts of a pipeline whose actors make 100 samples/s each."""
+"""Tests forecasts for a pipeline whose actors make 100 samples/s each."""
 
 import random
 from functools import partial
@@ -15,13 +15,13 @@ from tests.pipelines import measured, plan, point, swept, usage
 
 @pytest.fixture(autouse=True)
 def actors_idle_for_free(request, monkeypatch):
-    """So that the expected figures are round."""
+    """Remove the actors' idle CPU cost, so that the expected rates are round numbers."""
     if "idle" not in request.node.name:
         monkeypatch.setattr("rollbench.analysis.forecast.costs._IDLE_ACTOR", 0)
 
 
 def waiting(rates, hosts=lambda actors, rate: [HostLoad("here", 4, 0, actors, True)]):
-    """Actors that spend all their time waiting for the env, and give these rates."""
+    """Return points with these rates, whose actors spend all their time waiting for the env."""
     idle = usage(update=1e-4, blocked=1)
     return [
         point(usage(env_step=n), idle, count=n, rate=rate, hosts=hosts(n, rate))

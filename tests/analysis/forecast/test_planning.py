@@ -1,4 +1,4 @@
-"""Plans for a pipeline whose actors make 100 samples/s each, with a core each."""
+"""Tests plans for a pipeline whose actors make 100 samples/s each, with a core each."""
 
 import json
 import subprocess
@@ -86,9 +86,9 @@ def test_a_gpu_of_unknown_speed_gets_no_verdict(planned):
 
 
 def test_the_fastest_within_a_cost(planned):
-    dear = GPU | {"price_per_hour": 30}
+    expensive = GPU | {"price_per_hour": 30}
     for most, learner in ((200, "small"), (300, "gpu")):
-        best = planned(result_of(learner=1000), [SMALL, dear], max_cost=most).options[0]
+        best = planned(result_of(learner=1000), [SMALL, expensive], max_cost=most).options[0]
         assert best.learner == learner and best.cost <= most
     found = planned(result_of(learner=1000), max_cost="$5")
     assert found.answer[0].startswith("Nothing is within $5.00. The cheapest: small + ")

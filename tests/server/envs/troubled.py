@@ -16,7 +16,7 @@ from rollbench.actors.envs.synthetic import Synthetic
 
 
 class Stalling(Synthetic):
-    """Once `folder`/stall exists and a repeat is saved, a new one hangs in its first step."""
+    """An env that hangs in `step` if it is created after `folder`/stall and a saved repeat."""
 
     def __init__(self, folder):
         super().__init__()
@@ -52,7 +52,7 @@ def leaving():
 
 
 def _stall(folder):
-    """With a daemon beside it, which no process group of the run includes."""
+    """Start a daemon outside the run's process groups, record both pids, and hang."""
     daemon = subprocess.Popen(["sleep", "600"], start_new_session=True)
     if stubborn := (folder / "stubborn").exists():
         signal.signal(signal.SIGTERM, signal.SIG_IGN)

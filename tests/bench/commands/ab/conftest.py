@@ -3,7 +3,7 @@ import pytest
 
 @pytest.fixture
 def top(tmp_path, monkeypatch):
-    """An empty working folder for a project."""
+    """Create an empty folder for a project, and make it the working folder."""
     (folder := tmp_path / "my repo").mkdir()
     monkeypatch.chdir(folder)
     return folder

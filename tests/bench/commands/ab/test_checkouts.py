@@ -1,4 +1,4 @@
-"""What a copy from git holds, and which files count as changed."""
+"""Tests which files `ab` copies from git, and which files count as changed."""
 
 import os
 import shutil

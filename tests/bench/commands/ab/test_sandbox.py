@@ -1,4 +1,4 @@
-"""Which code a side's processes import, and what is known of the changes that they run."""
+"""Tests that each side imports its own code, and that `ab` sees which changes it runs."""
 
 import os
 import shutil
@@ -54,7 +54,7 @@ def in_children(sides, code):
 
 @pytest.fixture
 def site(top, tmp_path, monkeypatch):
-    """A site-packages folder, beside a project in which NEW has three times the work."""
+    """Create a site-packages folder, and a project whose WORK is 1 in BASE and 3 in NEW."""
     commit(top, BASE)
     write(top, {"src/sim/physics.py": "WORK = 3\n"})
     (top / "src/sim/old.py").unlink()

@@ -1,4 +1,4 @@
-"""The test that `ab` looks at after every pair, and the turns that make the pairs."""
+"""Tests the sequential t-test of `ab`, and the alternating slices that form its pairs."""
 
 import math
 
@@ -15,7 +15,7 @@ from rollbench.results.ab import AbResult, Effort, Pair, ScopeVerdict, Version
 
 
 def pairs(random, count, slower=1.0, noise=0.05):
-    """Of uneven size, on a machine whose speed swings by a factor of two."""
+    """Return paired timings of uneven size, from a machine whose speed varies twofold."""
     samples, speed = random.integers(50, 150, count), random.uniform(1, 2, count)
     return [
         np.column_stack([samples, samples * cost / speed * random.lognormal(0, noise, count)])
@@ -91,7 +91,7 @@ def test_a_process_that_is_slow_by_chance_is_outvoted(launches, change, counted)
 
 
 def concluded(pause=0.0, **fields):
-    """Equally fast versions, of which NEW may have stood still once."""
+    """Return the result for two equally fast versions, where NEW may have paused once."""
     base, new = pairs(np.random.default_rng(0), 80, noise=0.02)
     new[40, 1] += pause * new[:, 1].sum()
     versions = {"base": Version(name="a"), "new": Version(name="b")}
@@ -130,7 +130,7 @@ def test_equal_rates_are_inconclusive_while_a_change_is_unaccounted_for(doubt):
 
 
 class Machine:
-    """Runs envs with episodes of a fixed length, and gets three times as slow in ten seconds."""
+    """A fake machine that runs fixed-length episodes, and slows threefold in ten seconds."""
 
     now = 0.0
 

@@ -1,4 +1,4 @@
-"""Which lines must run for a change to count as exercised."""
+"""Tests which lines must run for a change to count as exercised."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Whole runs of `ab` on changes that are easy to miss. Each effect is far larger than noise."""
+"""Runs `ab` end to end on changes that are easy to miss, but far larger than the noise."""
 
 import logging
 

@@ -1,4 +1,4 @@
-"""What `ab` chooses to run: its scopes, its weights, and whether the sides can take turns."""
+"""Tests how `ab` chooses its scopes and weights, and how it detects a real-time env."""
 
 import numpy as np
 import pytest
@@ -30,7 +30,7 @@ def test_the_scopes_follow_the_changed_files(options, changed, scopes):
 
 
 class Simulator:
-    """Computes for a random time on a fake clock, and may then wait for its next tick."""
+    """A fake env whose step takes a random time on a fake clock, and may wait for a tick."""
 
     def __init__(self, seed, period, catches_up, spread):
         self.now, self._tick = 1.0, 0.0
