@@ -18,9 +18,9 @@ from benchmarks import rig, staging, workloads
 from benchmarks.page import ratios, spread, table
 from benchmarks.workloads import Options
 from rollbench import bench
-from rollbench.analysis.forecast.findings import findings
-from rollbench.analysis.forecast.fleets import Staffed
+from rollbench.analysis.forecast.fleets import FleetForecast
 from rollbench.analysis.forecast.forecasting import Model
+from rollbench.analysis.forecast.inputs import forecast_inputs
 from rollbench.analysis.forecast.planning import Planner
 from rollbench.analysis.statistics import estimate
 from rollbench.config.machines import Machines
@@ -89,7 +89,9 @@ def _round(name: str, file: Path, out: Path) -> Iterator[Run]:
     options = {"actors": (1, 2), "repeats": 3, "baseline": False, "device": "cpu"} | ENVS[name]
     result = bench.sweep(**options, out=out)
     chosen = bench.plan(result, samples=SAMPLES, machines=file)
-    planner = Planner(Model(findings(result)), Machines.read([file]), PlanGoal(samples=SAMPLES))
+    planner = Planner(
+        Model(forecast_inputs(result)), Machines.read([file]), PlanGoal(samples=SAMPLES)
+    )
     for each in planner.weighed:
         option, hours = planner.option(each), _measured_hours(planner, each, chosen.settings)
         cheapest = option.machines == chosen.options[0].machines
@@ -116,7 +118,7 @@ def _rows(name: str, fleets: dict[str, list[Run]]) -> Iterator[list[str]]:
         ]
 
 
-def _measured_hours(planner: Planner, each: Staffed, settings: Options) -> float:
+def _measured_hours(planner: Planner, each: FleetForecast, settings: Options) -> float:
     """On hosts that offer Ray what the plan's own `ray up` file says."""
     nodes = yaml.safe_load(cluster_file.text(each))["available_node_types"].values()
     hosts = [

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rollbench.analysis import unseen
+from rollbench.analysis import sweep_warnings
 from rollbench.bench import load, sweep
 
 LEAKING = """
@@ -35,7 +35,7 @@ def test_steady_growth_is_a_leak(megabytes, step):
     point.repeats = [
         replace(point.repeats[0], memory_bytes={"actor": n * 10**6}) for n in megabytes
     ]
-    found = [warning.split(" from")[0] for warning in unseen.warnings(result)]
+    found = [warning.split(" from")[0] for warning in sweep_warnings.warnings(result)]
     assert found == ([f"An actor grew by {step} MB"] if step else [])
 
 

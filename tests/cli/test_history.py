@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from rollbench.analysis.compare.steps import steps
+from rollbench.analysis.compare.change_points import change_points
 from rollbench.cli.main import cli
 from rollbench.results import store
 from tests.fakes import HOSTILE, failed, machine, point, sweep
@@ -119,16 +119,16 @@ def test_no_runs_file_is_replaced(runs):
     ],
 )
 def test_a_step_is_large_and_lasts(rates, found):
-    assert steps(rates) == pytest.approx(found)
+    assert change_points(rates) == pytest.approx(found)
 
 
 @pytest.mark.parametrize(("runs", "noise"), [(10, 0.05), (50, 0.1), (300, 0.2)])
 def test_noise_is_seldom_taken_for_a_step(runs, noise):
     random = np.random.default_rng(0)
-    assert sum(bool(steps(random.lognormal(0, noise, runs))) for _ in range(100)) <= 5
+    assert sum(bool(change_points(random.lognormal(0, noise, runs))) for _ in range(100)) <= 5
 
 
 def test_a_step_of_three_times_the_noise_is_found_where_it_is():
     random, levels = np.random.default_rng(0), np.repeat([1, 0.9], 20)
-    found = [list(steps(levels * random.lognormal(0, 0.03, 40))) for _ in range(100)]
+    found = [list(change_points(levels * random.lognormal(0, 0.03, 40))) for _ in range(100)]
     assert sum(len(each) == 1 and abs(each[0] - 20) <= 1 for each in found) >= 90

@@ -3,7 +3,6 @@
 import math
 
 from rollbench.analysis.compare.time_to_target import overlap
-from rollbench.analysis.moves import FEWER_THREADS, indicated
 from rollbench.analysis.recommendation import (
     TOLERANCE,
     by_problem,
@@ -13,6 +12,7 @@ from rollbench.analysis.recommendation import (
     rate,
     recommend,
 )
+from rollbench.analysis.tuning_moves import FEWER_THREADS, indicated
 from rollbench.config.settings import Settings
 from rollbench.core.options.declaration import flag
 from rollbench.report.text import printable

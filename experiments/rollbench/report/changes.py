@@ -11,7 +11,7 @@ from rollbench.analysis.compare.comparison import (
     PointComparison,
     title,
 )
-from rollbench.analysis.compare.shifts import Shift
+from rollbench.analysis.compare.cost_changes import CostChange
 from rollbench.report.sweep_tables import POINT_HEADING
 from rollbench.report.view import TextTable
 from rollbench.results.figures import ABSENT, counted, duration, figure, fixed, joined
@@ -128,7 +128,7 @@ def _at(
     return "" if comparison.kind == "ab" else f" at {name}"
 
 
-def _gain(shift: Shift) -> str:
+def _gain(shift: CostChange) -> str:
     return f"{'+' if shift.new > shift.base else '-'}{duration(abs(shift.new - shift.base))}"
 
 

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 import yaml
 
-from rollbench.analysis.forecast.fleets import Staffed
+from rollbench.analysis.forecast.fleets import FleetForecast
 from rollbench.config.machines import MachineKind
 
 _HEADER = """\
@@ -14,7 +14,7 @@ _HEADER = """\
 """
 
 
-def text(chosen: Staffed) -> str:
+def text(chosen: FleetForecast) -> str:
     """Each actor reserves one of Ray's CPUs, so those say how many actors a node gets."""
     cluster = yaml.safe_load(files(__package__).joinpath("aws.yaml").read_text())
     fleet, types = chosen.fleet, cluster["available_node_types"]

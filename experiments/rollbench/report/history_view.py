@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from rollbench.analysis.compare.change_points import LASTING, LEAST_STEP
 from rollbench.analysis.compare.history import History, HistoryEntry, Series
-from rollbench.analysis.compare.steps import LASTING, LEAST_STEP
 from rollbench.report import csv, html
 from rollbench.report.view import Row, TextTable
 from rollbench.results.figures import ABSENT, counted, figure, interval

@@ -4,7 +4,7 @@ from statistics import fmean, median
 from typing import Any
 
 from rollbench.analysis.recommendation import measured, rate, smallest_enough
-from rollbench.analysis.trainers import by_variant, outside_share
+from rollbench.analysis.trainer_verdicts import by_variant, outside_share
 from rollbench.report.charts import throughput_svg
 from rollbench.report.view import Row, TextTable, View, heading
 from rollbench.results.figures import (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rollbench.analysis.forecast.fleets import SAME, SYSTEM_BYTES, USUAL_LINK, Staffed
+from rollbench.analysis.forecast.fleets import SAME, SYSTEM_BYTES, USUAL_LINK, FleetForecast
 from rollbench.analysis.forecast.forecasting import FARTHEST
 from rollbench.analysis.forecast.planning import Planner
 from rollbench.analysis.recommendation import measured, median, problem
@@ -57,7 +57,7 @@ class Answer:
         return [*self._choice(), *self._gpu(), *self._ceiling(), *self._extrapolation()]
 
     def warnings(self) -> Iterator[str]:
-        best, sizing = self._options[0], self._model.findings.sizing
+        best, sizing = self._options[0], self._model.inputs.sizing
         yield from self._one_process()
         if isinstance(self._result, TuneResult):
             yield (
@@ -80,7 +80,7 @@ class Answer:
             )
 
     def _one_process(self) -> Iterator[str]:
-        result, used = self._result, self._model.findings.points
+        result, used = self._result, self._model.inputs.points
         others = result.finalists if isinstance(result, TuneResult) else result.points
         serial = [p for p in others if p.sizing and p.sizing.backend == "serial"]
         alike = [p for p in measured(serial + result.baselines) if problem(p) == problem(used[0])]
@@ -93,11 +93,11 @@ class Answer:
             )
 
     def assumptions(self) -> Iterator[str]:
-        staffing, machines = self._planner.staffing, self._planner.machines
+        chooser, machines = self._planner.chooser, self._planner.machines
         yield (
             f"Each actor has {counted(self._model.largest.envs_per_actor, 'env')} and needs "
-            f"{size(staffing.actor_bytes)}, the learner and the replay "
-            f"{size(staffing.central_bytes)}, and each machine {size(SYSTEM_BYTES)} besides."
+            f"{size(chooser.actor_bytes)}, the learner and the replay "
+            f"{size(chooser.central_bytes)}, and each machine {size(SYSTEM_BYTES)} besides."
         )
         best = self._options[0]
         traffic = best.workers and best.bytes_per_second
@@ -114,7 +114,7 @@ class Answer:
                 "`rollbench probe` would tell."
             )
         if machines and any(not kind.network_gbps for kind in machines.workers):
-            link = self._model.findings.link or USUAL_LINK
+            link = self._model.inputs.link or USUAL_LINK
             yield (
                 f"Without network_gbps, a machine's network carries "
                 f"{figure(link.bytes_per_second * 8 / 1e9)} Gbit/s, with a round trip of "
@@ -122,7 +122,7 @@ class Answer:
             )
         yield "The hours leave out start-up and evaluation."
         yield f"Of two options within {SAME - 1:.0%} in speed, the cheaper counts as the faster."
-        yield self._model.unseen()
+        yield self._model.contention_caveat()
 
     def _choice(self) -> Iterator[str]:
         goal, best, priced = self._goal, self._options[0], bool(self._planner.machines)
@@ -164,7 +164,7 @@ class Answer:
     def _in_the_way(self) -> Iterator[str]:
         assert self._goal.deadline
         needed, fastest = self._goal.samples / self._goal.deadline / 3600, self._fastest
-        ceilings, sizing = fastest.projection.ceilings, self._model.findings.sizing
+        ceilings, sizing = fastest.projection.ceilings, self._model.inputs.sizing
         short = [n for n in LIMITS if n != "cpu" and ceilings.get(n, needed) < needed]
         if ceilings["actors"] / fastest.actors * sizing.most_actors < needed:
             short.append("policy_lag")
@@ -173,7 +173,7 @@ class Answer:
             yield self._remedy(limit, needed / ceilings.get(limit, needed))
 
     def _remedy(self, limit: Limit, factor: float) -> str:
-        s, sizing = self._settings, self._model.findings.sizing
+        s, sizing = self._settings, self._model.inputs.sizing
         values, by = dict(s), times(max(factor, 1))
         work = "--epochs" if sizing.outstanding_limit else "--samples-per-insert"
         return {
@@ -259,7 +259,7 @@ class Answer:
         cost = "" if option.cost is None else f" for {money(option.cost, self._sign)}"
         return f"{fleet_name(option)}, in {figure(option.hours)} hours{cost}"
 
-    def _told(self, each: Staffed) -> str:
+    def _told(self, each: FleetForecast) -> str:
         limit = "" if each.limit == "reach" else f", limited by {LIMITS[each.limit]}"
         return self._brief(self._planner.option(each)) + limit
 

@@ -88,12 +88,12 @@ def _write(
         return
     result = store.load(source)
     if beside:
-        from rollbench.analysis.trainers import set_beside
+        from rollbench.analysis.trainer_verdicts import set_beside
 
         result = set_beside(result, store.load(beside))
     if asked.forecast:
-        from rollbench.analysis.forecast.findings import swept
         from rollbench.analysis.forecast.forecasting import Question, forecast
+        from rollbench.analysis.forecast.inputs import swept
 
         result = swept(result, "--forecast")
         question = Question(asked.forecast, asked.forecast_cores, asked.forecast_learner_speedup)

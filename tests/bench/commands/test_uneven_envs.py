@@ -2,7 +2,7 @@
 
 import pytest
 
-from rollbench.analysis import unseen
+from rollbench.analysis import sweep_warnings
 from rollbench.analysis.verdict import judge
 from rollbench.bench import BadInput, render, sweep, train
 from rollbench.config.settings import Settings
@@ -66,8 +66,10 @@ def test_envs_that_slow_each_other_down_are_not_told_to_add_actors():
 
 def test_a_correction_says_how_much_of_an_episode_was_seen():
     point = fakes.point(1, 500, envs=64, steps_per_env=96, correction=2.0)
-    (warning,) = unseen.warnings(fakes.sweep(point, survey=survey_of(reset=1.2, length=1200)))
-    assert "at 1 actor × 64 envs they saw 8% of an episode" in warning
+    (warning,) = sweep_warnings.warnings(
+        fakes.sweep(point, survey=survey_of(reset=1.2, length=1200))
+    )
+    assert "at 1 actor × 64 envs the windows saw 8% of an episode" in warning
     assert "assumed" in warning and "multiplied by 2.00" in warning
 
 

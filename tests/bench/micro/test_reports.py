@@ -128,7 +128,7 @@ def test_profiles_are_compared_without_the_profiler():
 
 
 def test_runs_with_nothing_in_common_are_refused():
-    with pytest.raises(BadInput, match="BASE is a sweep result and NEW a micro one"):
+    with pytest.raises(BadInput, match="BASE is a sweep result and NEW is a micro result"):
         compare(sweep(point(1, 100)), micro(case("ppo", "a", 1)))
     with pytest.raises(BadInput, match="no case in common: BASE has sac: a; NEW has ppo: a"):
         compare(micro(case("sac", "a", 1)), micro(case("ppo", "a", 1)))

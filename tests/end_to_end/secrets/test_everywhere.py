@@ -149,7 +149,7 @@ def serve_a_run(rollbench, here, monkeypatch):
     with served(here, *options) as service:
         monkeypatch.setenv("ROLLBENCH_SERVER", f"127.0.0.1:{service.port}")
         refusal = rollbench("runs", "submit", ENV, *PLANTED, status=2)
-        assert "does not read its environment" in refusal
+        assert "does not expand environment variables" in refusal
         given = {"greeting": None, "secret_greeting": vault.FROM_VARIABLE, "breaks_after": 40}
         planted = ["--env-kwargs", json.dumps(KWARGS | given), *PLANTED[2:], *BOTH_KEYS]
         failure = rollbench("runs", "submit", ENV, *planted, *BRIEF, "--out=fetched", status=1)

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from rollbench.analysis.forecast.findings import Declined, findings, settings_at, swept
 from rollbench.analysis.forecast.forecasting import Model
+from rollbench.analysis.forecast.inputs import Declined, forecast_inputs, settings_at, swept
 from rollbench.analysis.forecast.planning import Planner
 from rollbench.bench.harness import paths
 from rollbench.config import settings_file
@@ -53,7 +53,7 @@ def plan(
         store.load(result) if isinstance(result, str | os.PathLike) else result, "a plan"
     )
     try:
-        model = Model(findings(result))
+        model = Model(forecast_inputs(result))
         _check_learners(model, offered)
         planner = Planner(model, offered, goal)
         options = [planner.option(each) for each in planner.shown()]

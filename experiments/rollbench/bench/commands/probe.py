@@ -11,8 +11,8 @@ from statistics import median
 from typing import Any
 
 from rollbench.actors.inspection.pacing import FlatOut
-from rollbench.analysis.forecast.findings import Declined, findings, settings_at, swept
 from rollbench.analysis.forecast.forecasting import Model
+from rollbench.analysis.forecast.inputs import Declined, forecast_inputs, settings_at, swept
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness.code_hashes import changed
 from rollbench.bench.harness.points import Runner
@@ -54,7 +54,7 @@ def probe_machine(
     amount = machines.machine_kind(named | {"cores": 1}).price_per_hour
     result = swept(store.load(source), "a probe")
     try:
-        probe = _Probe(result, Model(findings(result)), secrets or {})
+        probe = _Probe(result, Model(forecast_inputs(result)), secrets or {})
     except Declined as reason:
         raise BadInput(f"no plan can be made from this result: {reason}") from None
     entry = named | {"price_per_hour": amount} | probe.run()
@@ -64,7 +64,7 @@ def probe_machine(
 
 class _Probe:
     def __init__(self, result: SweepResult, model: Model, secrets: Mapping[str, Any]) -> None:
-        self._result, self._point = result, model.findings.points[0]
+        self._result, self._point = result, model.inputs.points[0]
         here = {"actors": 1, "device": "auto", "baseline": False}
         stored = settings_at(result, self._point).overridden(here)
         settings = Settings.parse(given_again(stored.model_dump(exclude_unset=True), secrets))

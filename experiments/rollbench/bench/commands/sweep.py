@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rollbench.analysis import summary, unseen
-from rollbench.analysis.forecast.findings import series
+from rollbench.analysis import summary, sweep_warnings
 from rollbench.analysis.forecast.forecasting import Question, forecast
+from rollbench.analysis.forecast.inputs import series
 from rollbench.analysis.recommendation import by_problem, measured, problem, recommend
 from rollbench.analysis.verdict import judge
 from rollbench.bench.experiment import Experiment
@@ -214,7 +214,7 @@ class _Sweep:
         ]
         result.warnings = [
             *self._experiment.warnings,
-            *unseen.warnings(result),
+            *sweep_warnings.warnings(result),
             *dict.fromkeys(doubts),
             *summary.run_warnings(result.points, self._experiment.config["cuda_graph"]),
             *self._runner.notes.values(),

@@ -61,7 +61,7 @@ def test_a_result_serves_every_reader(tmp_path):
         *(render(compare(result, result)), run("report", tmp_path).stdout),
     ):
         assert "collected" in output
-    with pytest.raises(BadInput, match="this is of measure"):
+    with pytest.raises(BadInput, match="was given that of measure"):
         plan(result, samples=1)
 
 

@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 
-from rollbench.analysis import moves
+from rollbench.analysis import tuning_moves as moves
 from rollbench.bench import BadInput
 from rollbench.bench.commands.tune.search import Search, cheapest_of_the_best
 from rollbench.bench.commands.tune.space import Candidate, Space

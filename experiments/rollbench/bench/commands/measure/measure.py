@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from rollbench.analysis import trainers
+from rollbench.analysis import trainer_verdicts
 from rollbench.bench import machine
 from rollbench.bench.commands.measure.watch import Watch
 from rollbench.bench.harness.recording import Folder, Recording
@@ -53,7 +53,7 @@ def run_measure(settings: MeasureSettings, out: Folder, observer: Observer | Non
             for point in result.points[:: -1 if number % 2 else 1]:
                 if point.status != "failed":
                     _repeat(settings, result, point)
-                    trainers.conclude(result)
+                    trainer_verdicts.conclude(result)
                     recording.save(result)
                     if observer:
                         observer.saved(result)
@@ -74,7 +74,7 @@ def _repeat(settings: MeasureSettings, result: MeasureResult, point: MeasuredPoi
             result.points[result.points.index(point)] = failed
         else:
             point.envs_seen = run.envs_seen
-            trainers.add_run(point, run, result.machine.usable_cores)
+            trainer_verdicts.add_run(point, run, result.machine.usable_cores)
             log.info("%s: %s env steps/s", name, figure(run.steps / run.seconds))
     result.config["env"] = _env_names(result)
 

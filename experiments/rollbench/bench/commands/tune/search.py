@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from rollbench.analysis import moves
+from rollbench.analysis import tuning_moves as moves
 from rollbench.analysis.recommendation import TOLERANCE, measured, median
 from rollbench.analysis.summary import usage_by_role
 from rollbench.bench.commands.tune.space import Candidate, Space

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rollbench.analysis.moves import Move
+from rollbench.analysis.tuning_moves import Move
 from rollbench.bench.commands.train import DEFAULT_ACTORS
 from rollbench.bench.experiment import Experiment
 from rollbench.config.job import learner_threads
