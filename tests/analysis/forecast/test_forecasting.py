@@ -1,4 +1,4 @@
-"""Forecasts of a pipeline whose actors make 100 samples/s each."""
+"""Tests forecasts for a pipeline whose actors make 100 samples/s each."""
 
 import random
 from functools import partial
@@ -6,8 +6,8 @@ from functools import partial
 import pytest
 
 from rollbench.analysis.forecast.ceilings import Cores, Hardware
-from rollbench.analysis.forecast.findings import findings
 from rollbench.analysis.forecast.forecasting import Model, Question, forecast
+from rollbench.analysis.forecast.inputs import forecast_inputs
 from rollbench.core.metrics.measurements import HostLoad
 from rollbench.core.metrics.survey import Link, Queueing
 from tests.pipelines import measured, plan, point, swept, usage
@@ -15,13 +15,13 @@ from tests.pipelines import measured, plan, point, swept, usage
 
 @pytest.fixture(autouse=True)
 def actors_idle_for_free(request, monkeypatch):
-    """So that the expected figures are round."""
+    """Remove the actors' idle CPU cost, so that the expected rates are round numbers."""
     if "idle" not in request.node.name:
         monkeypatch.setattr("rollbench.analysis.forecast.costs._IDLE_ACTOR", 0)
 
 
 def waiting(rates, hosts=lambda actors, rate: [HostLoad("here", 4, 0, actors, True)]):
-    """Actors that spend all their time waiting for the env, and give these rates."""
+    """Return points with these rates, whose actors spend all their time waiting for the env."""
     idle = usage(update=1e-4, blocked=1)
     return [
         point(usage(env_step=n), idle, count=n, rate=rate, hosts=hosts(n, rate))
@@ -89,7 +89,7 @@ def test_it_says_what_better_hardware_would_give_and_what_it_assumes():
     _, outlook = forecast_of(measured(learner=400), forecast=64)
     assert outlook.what_if == [
         "With a learner 5× as fast, 64 actors would give about 2,000 samples/s, "
-        "and 19 nearly as much."
+        "and 19 actors nearly as much."
     ]
     assert "4 cores" in outlook.assumptions[0] and "network" in outlook.assumptions[0]
 
@@ -101,7 +101,7 @@ def test_it_says_what_better_hardware_would_give_and_what_it_assumes():
         ({"drift": (0.5, 1, 2)}, {}, "vary too much"),
         ({"cores_used": 4}, {"forecast_cores": 64}, "out of cores"),
         ({}, {"backend": "serial"}, "serial"),
-        ({}, {"forecast": 200}, "64 times the 2 measured"),
+        ({}, {"forecast": 200}, "64 times the 2 actors measured"),
         ({}, {"forecast": 5000}, "would work"),
     ],
 )
@@ -246,7 +246,9 @@ def test_any_pipelines_rate_is_near_its_lowest_ceiling_and_more_cores_never_lowe
     rng = random.Random(0)
     for _ in range(200):
         stages = {name: 10 ** rng.uniform(2.4, 6) for name in ("learner", "replay")}
-        model = Model(findings(swept(measured(actor_cpu=10 ** rng.uniform(-5, -2), **stages))))
+        model = Model(
+            forecast_inputs(swept(measured(actor_cpu=10 ** rng.uniform(-5, -2), **stages)))
+        )
         actors, cores = 2 ** rng.randrange(7), 2 ** rng.uniform(-1, 5)
         few, more = (model.project(actors, Hardware(Cores(n))) for n in (cores, 2 * cores))
         assert 0.3 < few.rate / min(few.ceilings.values()) <= 1

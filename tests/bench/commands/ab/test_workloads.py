@@ -1,4 +1,4 @@
-"""What `ab` chooses to run: its scopes, its weights, and whether the sides can take turns."""
+"""Tests how `ab` chooses its scopes and weights, and how it detects a real-time env."""
 
 import numpy as np
 import pytest
@@ -30,7 +30,7 @@ def test_the_scopes_follow_the_changed_files(options, changed, scopes):
 
 
 class Simulator:
-    """Computes for a random time on a fake clock, and may then wait for its next tick."""
+    """A fake env whose step takes a random time on a fake clock, and may wait for a tick."""
 
     def __init__(self, seed, period, catches_up, spread):
         self.now, self._tick = 1.0, 0.0
@@ -66,7 +66,7 @@ def test_an_env_is_paced_if_it_steps_sooner_after_a_rest(period, catches_up, spr
 def test_an_untrained_network_has_its_own_initial_weights_and_buffers(tmp_path):
     import torch
 
-    from rollbench.bench.commands.ab.work import untrained_weights
+    from rollbench.bench.commands.ab.timed_work import untrained_weights
     from rollbench.bench.experiment import Experiment
     from rollbench.core.models.encoder import build_encoder, constants, load_tensors, trained
 
