@@ -3,11 +3,15 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from rollbench.cli.options import merged
 from rollbench.config.micro_settings import MicroSettings
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
+from rollbench.core.options import documents
+from rollbench.core.options.declaration import parsed
 
 CLEAN = "env: CartPole-v1\nalgo: ppo\nactors: [1, 2, 4]\nlearning_rate: 0.002\nmax_steps: 2000000\n"
 AS_JSON = {"env": "CartPole-v1", "actors": [1, 2, 4], "learning_rate": 2e-3, "max_steps": 2e6}
@@ -35,7 +39,6 @@ def flags(**values):
     "content",
     [
         b"\xef\xbb\xbf" + CLEAN.replace("\n", "\r\n").encode(),
-        CLEAN.encode("utf-16"),
         CLEAN.replace("0.002", "2e-3").replace("2000000", "2e6"),
         CLEAN.replace("2000000", "2_000_000").replace("[1, 2, 4]", "1, 2, 4"),
         CLEAN.replace("2000000", "2,000,000").replace("[1, 2, 4]", "(1, 2, 4,)"),
@@ -43,15 +46,11 @@ def flags(**values):
         CLEAN.replace("ppo", "PPO").replace("max_steps", "max-steps"),
         CLEAN + "env_kwargs:\nmeasuring:\nnetwork: None\n",
         CLEAN.replace("learning_rate", "learning:\n  learning_rate"),
-        CLEAN.replace("learning_rate", "learning:\n\tlearning_rate"),
-        CLEAN.replace("learning_rate", "learning:\n  learning_rate").replace(" ", "\xa0", 2),
-        CLEAN.replace("learning_rate", "learning:\n\xa0\xa0learning_rate"),
-        json.dumps(AS_JSON, indent=2).replace("{", '{\n  // "repeats": 9,'),
-        json.dumps(AS_JSON, indent=2).replace(",\n", ", // it's so\n").replace("{", "/* a\nb */{"),
-        "---\n\u200b" + CLEAN.replace("ppo", "ppo\u200b") + "\f\n---\n\x1a",
+        CLEAN.replace("algo", "common:\n  algo"),
+        "---\n" + CLEAN + "...\n",
         CLEAN.replace("[1, 2, 4]", "[1, 2, &most 4]") + "epochs: *most",
         CLEAN.replace("\n", "\t\n"),
-        CLEAN.replace(": ", ":\t").replace("\n", "\t# a comment\r\n\t\r\n\t# another\r\n"),
+        CLEAN.replace(": ", ":\t").replace("\n", "\t# a comment\r\n\r\n"),
         json.dumps(AS_JSON, indent="\t") + "\n\t",
         json.dumps(AS_JSON, indent="\t").replace("\n}", ",\t# a comment\n}"),
     ],
@@ -96,9 +95,45 @@ def test_an_argument_means_the_same_in_a_file_and_in_a_flag(text, meant, read):
 
 
 def test_json_means_what_it_means_to_any_json_parser(read):
-    kwargs = {"a": "\U0001f600", "b": 1e-7, "c": [10**20, 1.0, None, True], "1": "010"}
+    kwargs = {
+        "a": "\U0001f600 \\ud83d\\ude00 // \u200b",
+        "b": 1e-7,
+        "c": [10**20, 1.0, None, True],
+        "1": "010",
+    }
     assert repr(flags(env_kwargs=json.dumps(kwargs)).env_kwargs) == repr(kwargs)
     assert repr(read(json.dumps({"env": "E", "env_kwargs": kwargs})).env_kwargs) == repr(kwargs)
+
+
+JSON_VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(-1e300, 1e300) | st.text(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
+    max_leaves=8,
+)
+
+
+@given(JSON_VALUES)
+def test_any_json_value_is_read_back_unchanged(value):
+    for text in (json.dumps({"a": value}, indent="\t"), documents.dump({"a": value})):
+        assert repr(parsed(text)) == repr({"a": value})
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "password: !77731",
+        "password: !!int x77731",
+        "password: @77731",
+        "password:\n    '77731' x",
+        "login: {password: abc,77731}",
+        "credentials: {user: '77731' x}",
+        "credentials: {user: 77731#x}",
+    ],
+)
+def test_a_refusal_does_not_quote_a_secret(lines, read):
+    with pytest.raises(BadInput) as refusal:
+        read(f"env: E\nenv_kwargs:\n  {lines}")
+    assert "77731" not in str(refusal.value)
 
 
 def test_lists_whose_items_have_three_digits_are_still_lists():
@@ -118,7 +153,7 @@ def test_a_default_follows_a_count_with_separators():
         ({"hidden": "512, 2,048"}, "2,048, which is ambiguous"),
         ({"max_steps": "100.000"}, "write 100 or 100000"),
         ({"env_kwargs": "{a:1}"}, "no value for 'a:1'.*space after the colon"),
-        ({"env_kwargs": "{'size': 1,024}"}, "no value for '024'"),
+        ({"env_kwargs": "{'size': 1,024}"}, "no value for the name in line 1, column 12"),
         ({"env_kwargs": "{'a': [(1, 2), (3, 4)]}"}, "square brackets"),
         ({"env_kwargs": "{a: run_{index}}"}, "in quotes"),
         ({"env_kwargs": "{a: {0: 1}}"}, "must be text"),
@@ -153,13 +188,28 @@ def test_flags_override_the_file(read):
         (CLEAN + "hidden: 1,024", "ambiguous"),
         (CLEAN + "label: é\nhidden: [1,024]", "ambiguous"),
         (CLEAN + "env_kwargs:\n  size: 1,500", "ambiguous"),
-        (CLEAN + "env_kwargs:\n  folder: {index}/logs", "line 7: put text that holds"),
-        (CLEAN + "env_kwargs:\n\tsize: 1\n  more: 2", "line 7 mixes tabs with spaces"),
+        (
+            CLEAN + "env_kwargs:\n  folder: {index}/logs",
+            "line 7, column 18: .*put text that holds it in quotes",
+        ),
+        (CLEAN + "env_kwargs:\n\tsize: 1\n  more: 2", "line 7: indent with spaces"),
         ((CLEAN + "# café").encode("cp1252"), "line 6: save it as UTF-8"),
+        (CLEAN.encode("utf-16"), "save it as UTF-8"),
+        (CLEAN.encode("utf-16-le"), "save it as UTF-8"),
+        (CLEAN + "learning:\n\tgamma: 0.5", "line 7: indent with spaces"),
+        (CLEAN + "learning:\n\xa0\xa0gamma: 0.5", r"U\+00A0 in line 7: delete it"),
+        (CLEAN + "env_kwargs:\n  a:\xa01", r"U\+00A0 in line 7: delete it"),
+        (CLEAN.replace("ppo", "ppo\u200b"), r"U\+200B in line 2: delete it"),
+        ('{"label": "a\x85b"}', r"write \\u0085 inside double quotes"),
+        (CLEAN + "---\n", "line 6.*delete this ---"),
+        ('{"env_kwargs": {"a": 1, // one\n"b": 2}}', "// comment in line 1: delete"),
+        ('{"env_kwargs": {"a": true // so\n}}', "// comment in line 1: delete"),
+        ('/* a\nb */{"env": "E"}', r"/\* comment in line 1: delete"),
+        ('{"env_kwargs": {"a": Infinity}}', "write a finite number"),
         ("- a list", "name: value"),
         ("env: [", "valid YAML: line 2"),
         ("env_kwargs: {a: !!bool x}", "valid YAML"),
-        ("env_kwargs: !!python/object/apply:os.getcwd []", "valid YAML"),
+        ("env_kwargs: !!python/object/apply:os.getcwd []", "unknown YAML tag"),
         ("env_kwargs: " + "[" * 5000, "nest"),
         ("env_kwargs: " + "[" * 21 + "]" * 21, "nested"),
         ('{"env_kwargs": ' + "[" * 700 + "]" * 700 + "}", "nested"),

@@ -1,7 +1,6 @@
 """The machines that a user could rent, as their file describes them."""
 
 import difflib
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +12,7 @@ from rollbench.config.plan_settings import CoreCount, Money, Speed, currency
 from rollbench.core.errors import BadInput
 from rollbench.core.options import documents
 from rollbench.core.options.declaration import Positive
-from rollbench.core.options.documents import Plain
+from rollbench.core.options.plain_values import Plain
 
 MOST_KINDS = 32  # in each list
 
@@ -121,7 +120,7 @@ def as_file(values: Mapping[str, Any]) -> str:
     """One machine, offered both for the learner and as a worker."""
 
     def entry(names: Sequence[str]) -> str:
-        lines = (f"{name}: {json.dumps(values[name], ensure_ascii=False)}" for name in names)
+        lines = (f"{name}: {documents.dump(values[name])}" for name in names)
         return "  - " + "\n    ".join(lines) + "\n"
 
     for_actors = [name for name in values if not name.startswith("learner_")]

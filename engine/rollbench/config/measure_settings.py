@@ -1,7 +1,5 @@
 """What `measure` takes, and the commands that it gives."""
 
-import csv
-import math
 import re
 from itertools import pairwise
 from pathlib import PurePath
@@ -9,10 +7,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from rollbench.config.vary import MOST_VARIANTS, combinations
+from rollbench.config.vary import combinations, parse_axes, text_axis
 from rollbench.core.options.declaration import Declaration, Options, Positive, SomeCounts, option
 
 _MEASURING = Declaration("measuring", "measuring")
+_PLACEHOLDER_NAME = r"[\w.-]+"
 
 
 class MeasureSettings(Options):
@@ -37,7 +36,7 @@ class MeasureSettings(Options):
         return PurePath([*named, self.command[0]][0]).name
 
     def variants(self) -> list[dict[str, str]]:
-        return combinations(dict(map(_axis, self.vary)))
+        return combinations(parse_axes(self.vary, text_axis))
 
     def words(self, values: dict[str, Any]) -> list[str]:
         """Other braces, as in JSON, stay as they are."""
@@ -45,15 +44,21 @@ class MeasureSettings(Options):
         def filled(found: re.Match[str]) -> str:
             return str(values.get(found[1], found[0]))
 
-        return [re.sub(r"\{([\w.-]+)\}", filled, word) for word in self.command]
+        return [re.sub(rf"\{{({_PLACEHOLDER_NAME})\}}", filled, word) for word in self.command]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        axes = dict(map(_axis, self.vary))
-        if len(axes) < len(self.vary) or "actors" in axes:
-            raise ValueError("--vary names a placeholder twice, or names actors: use --actors")
-        if math.prod(map(len, axes.values())) > MOST_VARIANTS:
-            raise ValueError(f"--vary makes over {MOST_VARIANTS} combinations")
+        try:
+            axes = parse_axes(self.vary, text_axis)
+        except ValueError as error:
+            raise ValueError(f"--vary {error}") from None
+        if "actors" in axes:
+            raise ValueError("--vary cannot set {actors}: use --actors")
+        for name, values in axes.items():
+            if not re.fullmatch(_PLACEHOLDER_NAME, name):
+                raise ValueError("--vary needs NAME=V1,V2, with no spaces or symbols in NAME")
+            if len(set(values)) < len(values):
+                raise ValueError(f"--vary gives {name} a value twice")
         for name in [*axes, *["actors"] * (self.actors != (1,))]:
             if not any(f"{{{name}}}" in word for word in self.command):
                 raise ValueError(
@@ -62,16 +67,3 @@ class MeasureSettings(Options):
         if self.max_seconds <= self.seconds:
             raise ValueError("--max-seconds must be more than --seconds")
         return self
-
-
-def _axis(spec: str) -> tuple[str, list[str]]:
-    """Values stay text. One with a comma goes in double quotes."""
-    name, _, text = (part.strip() for part in spec.partition("="))
-    values = [
-        each.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for each in row
-    ]
-    if not (re.fullmatch(r"[\w.-]+", name) and values and all(values)):
-        raise ValueError(f"--vary needs NAME=V1,V2, such as steps=128,512 (got {spec!r:.80})")
-    if len(set(values)) < len(values):
-        raise ValueError(f"--vary gives {name} a value twice")
-    return name, values

@@ -2,21 +2,12 @@
 
 import re
 import unicodedata
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field
 
-from rollbench.core.options.declaration import (
-    Count,
-    Counts,
-    Declaration,
-    Options,
-    Positive,
-    listed,
-    option,
-)
+from rollbench.core.options.declaration import Count, Declaration, Options, Positive, option
 
-_FORECAST = Declaration("forecast", "measuring")
 _GOAL = Declaration("goal", "measuring")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+\.\d+|[1-9]\d{0,2}(,\d{3})*,000")
 
@@ -38,24 +29,6 @@ def _amount(value: Any) -> Any:
 Money = Annotated[float, Field(ge=0, le=1e12), BeforeValidator(_amount)]
 Speed = Annotated[float, Field(ge=1e-3, le=1e4)]
 CoreCount = Annotated[float, Field(ge=0.01, le=10**6)]
-
-
-class ForecastSettings(Options):
-    forecast: Annotated[Counts, Field(max_length=64)] = option(
-        _FORECAST, (), "Actor counts to forecast."
-    )
-    forecast_cores: Annotated[
-        tuple[CoreCount, ...], Field(max_length=16), BeforeValidator(listed)
-    ] = option(_FORECAST, (), "Counts of cores to forecast for. By default, those measured on.")
-    forecast_learner_speedup: Speed = option(
-        _FORECAST, 1.0, "How many times as fast the forecast's learner is."
-    )
-
-    @model_validator(mode="after")
-    def _check_actors(self) -> Self:
-        if self.model_fields_set and not self.forecast:
-            raise ValueError("name the actor counts too, as in --forecast 16,64")
-        return self
 
 
 class PlanGoal(Options):

@@ -3,12 +3,12 @@
 The functions take settings as a mapping: a result's `config`, or values that are not parsed yet.
 """
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from rollbench.config.vary import ARGUMENTS, axis
+from rollbench.config.vary import ARGUMENTS, as_specs, axis, text_axis
+from rollbench.core.options import documents
 from rollbench.core.options.declaration import parsed
 from rollbench.core.secrets.finding import Replace, hidden, masking, replaced, secrets_in
 from rollbench.core.secrets.messages import remember
@@ -110,19 +110,15 @@ def _parts(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name in MAY_HOLD_SECRETS:
         if name != "vary" and settings.get(name):
             yield name, settings[name]
-    vary = settings.get("vary")
-    if isinstance(vary, Mapping):  # as in a config file
-        vary = [f"{n}={v if isinstance(v, str) else json.dumps(v)}" for n, v in vary.items()]
-    for spec in _listed(vary):
+    for spec in _listed(as_specs(settings.get("vary"))):
         name, values = _axis(str(spec), settings)
         yield from ((name, value) for value in values)
 
 
 def _axis(spec: str, settings: Mapping[str, Any]) -> tuple[str, list[Any]]:
-    """The values of `measure`'s axes, and of one that cannot be parsed, are plain text."""
+    """Parse one --vary. An invalid one is split at its commas, so its secrets are still found."""
     with suppress(ValueError):
-        if "command" not in settings:
-            return axis(spec)
+        return text_axis(spec) if "command" in settings else axis(spec)
     name, _, text = spec.partition("=")
     return name.strip(), [each.strip(' "') for each in text.split(",")]
 
@@ -130,7 +126,7 @@ def _axis(spec: str, settings: Mapping[str, Any]) -> tuple[str, list[Any]]:
 def _hidden_axis(spec: str, settings: Mapping[str, Any]) -> str:
     name, values = _axis(spec, settings)
     shown = _numbered(name, values, settings)
-    return spec if shown == values else f"{name}={json.dumps(shown, ensure_ascii=False)}"
+    return spec if shown == values else f"{name}={documents.dump(shown)}"
 
 
 def _numbered(name: str, values: list[Any], settings: Mapping[str, Any]) -> list[Any]:

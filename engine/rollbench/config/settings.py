@@ -19,13 +19,13 @@ from pydantic import (
 from rollbench.algorithms.algorithm import Algorithm
 from rollbench.algorithms.custom import custom
 from rollbench.algorithms.registry import ALGORITHMS
-from rollbench.config.vary import Axes, applied, axis, combinations
+from rollbench.config.forecast_settings import SweepForecast
+from rollbench.config.vary import Axes, applied, axis, combinations, parse_axes
 from rollbench.core.errors import BadInput
 from rollbench.core.metrics.device import Precision
 from rollbench.core.options.declaration import (
     Choice,
     Count,
-    Counts,
     Declaration,
     Options,
     Positive,
@@ -46,14 +46,14 @@ _WORKLOAD = Declaration("workload", "workload")
 _SCALE = Declaration("scale", "system")
 _FAULTS = Declaration("faults", "measuring", may_change="always")
 MEASURING = Declaration("measuring", "measuring")
-_FORECAST = MEASURING._replace(may_change="always")
 _OUTPUT = Declaration("in and out", "measuring", may_change="always")
 # The order of the headings. Each algorithm's go after "learning".
 _PLACES = {"workload": -3, "scale": -2, "learning": -1, "faults": 1, "training": 2, "measuring": 3}
 _PLACES["in and out"] = 4
 _OF_THE_WHOLE_SWEEP = (
     *("env", "label", "vary", "repeats", "seeds", "baseline", "target_return", "cluster_wait"),
-    *("forecast", "forecast_cores", "forecast_learner_speedup", "trace"),
+    *SweepForecast.model_fields,
+    "trace",
 )
 
 Arguments = Annotated[dict[str, JsonValue], BeforeValidator(parsed)]
@@ -131,7 +131,7 @@ class SharedOptions(Options):
     )
 
 
-class _RunOptions(LearningOptions, SharedOptions):
+class _RunOptions(SweepForecast, LearningOptions, SharedOptions):
     vectorization: Annotated[Literal["auto", "sync", "threads", "async", "native"], Choice] = (
         option(
             _WORKLOAD,
@@ -242,13 +242,6 @@ class _RunOptions(LearningOptions, SharedOptions):
     seeds: Annotated[int, Field(gt=0, le=1000)] = option(
         MEASURING, 3, "Training runs per point, with --target-return.", may_change="always"
     )
-    forecast: Counts = option(_FORECAST, (), "Actor counts to forecast.")
-    forecast_cores: Positive | None = option(
-        _FORECAST, None, "Cores in the forecast's cluster. By default, those measured on."
-    )
-    forecast_learner_speedup: Positive = option(
-        _FORECAST, 1.0, "How many times as fast the forecast's learner is."
-    )
     trace: bool = option(
         _OUTPUT, False, "Write trace.json, a timeline of every role's work, which Perfetto opens."
     )
@@ -262,7 +255,8 @@ def _every_field() -> dict[str, Any]:
         for model in models
         for name, field in model.model_fields.items()
     ]
-    return {name: (f.annotation, f) for _, name, f in sorted(fields, key=lambda each: each[0])}
+    fields.sort(key=lambda each: (each[0], each[1] in SweepForecast.model_fields))
+    return {name: (field.annotation, field) for _, name, field in fields}
 
 
 if TYPE_CHECKING:
@@ -319,7 +313,7 @@ class Settings(_Fields):
         if not self.vary:
             return [({}, self)]
         found: dict[str, tuple[dict[str, Any], Settings]] = {}
-        for typed in combinations(dict(map(axis, self.vary))):
+        for typed in combinations(parse_axes(self.vary)):
             try:
                 settings = self.overridden(typed | {"vary": ()})
             except BadInput as error:

@@ -1,10 +1,10 @@
 """Writes settings as a file that `train --config` and `sweep --config` take."""
 
-import json
 from typing import Any
 
 from rollbench.config.secret_settings import hidden_settings
 from rollbench.config.settings import Settings
+from rollbench.core.options import documents
 
 _ALWAYS = (
     *("env", "algo", "actors", "envs_per_actor", "vectorization", "step_ready", "rollout_length"),
@@ -32,4 +32,4 @@ def settings_of(settings: Settings) -> dict[str, Any]:
 
 def text(settings: dict[str, Any]) -> str:
     """JSON values are YAML, and keep text apart from numbers under every version of it."""
-    return "".join(f"{n}: {json.dumps(v, ensure_ascii=False)}\n" for n, v in settings.items())
+    return "".join(f"{n}: {documents.dump(v)}\n" for n, v in settings.items())

@@ -9,13 +9,16 @@ from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from rollbench.core.options import documents
 from rollbench.core.options.declaration import flag
-from rollbench.core.options.documents import Plain
+from rollbench.core.options.plain_values import Plain, typed
 from rollbench.core.secrets.variables import expanded
+
+COMMON = "common"  # the first heading of --help, above the options that most runs need
 
 _FLAGS_ONLY = {"out", "address", "resume", "metrics_port", "json", "config"}
 # These keep ${NAME} as it is written: arguments until the env is made, and a label for good.
 _NOT_EXPANDED = {*MAY_HOLD_SECRETS, "label"}
-_SECTIONS = {each.group.lower().replace("-", "_") for each in Settings.declarations().values()}
+_HEADINGS = {COMMON, *(each.group for each in Settings.declarations().values())}
+_SECTIONS = {heading.lower().replace("-", "_") for heading in _HEADINGS}
 
 
 def read(file: Path) -> dict[str, Any]:
@@ -46,4 +49,4 @@ def _options(document: Any) -> Iterator[tuple[str, Any]]:
         elif isinstance(value, Plain) and (not value.is_null or (name, value) == ("label", "None")):
             yield name, str(value)  # as typed, like a flag
         else:
-            yield name, documents.typed(value)
+            yield name, typed(value)

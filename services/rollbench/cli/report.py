@@ -10,14 +10,14 @@ import click
 from rollbench.cli import progress
 from rollbench.cli.options import settings_options
 from rollbench.cli.output import show
-from rollbench.config.plan_settings import ForecastSettings
+from rollbench.config.forecast_settings import ReportForecast
 from rollbench.core.errors import BadInput
 from rollbench.report.text import printable
 
 _FORMATS = ("table", "csv", "html", "json", "svg", "png")
 
 
-@click.command(params=settings_options(model=ForecastSettings))
+@click.command(params=settings_options(model=ReportForecast))
 @click.argument("source", metavar="RESULT", type=click.Path(path_type=Path))
 @click.option(
     "--format",
@@ -65,7 +65,7 @@ def report(
     if form in ("svg", "png") and form != suffix:
         raise click.UsageError(f"--format {form} needs --out FILE.{form}")
     try:
-        _write(source, form, out, ForecastSettings.parse(flags), beside)
+        _write(source, form, out, ReportForecast.parse(flags), beside)
     except OSError as error:
         if out is None:
             raise
@@ -73,7 +73,7 @@ def report(
 
 
 def _write(
-    source: Path, form: str, out: Path | None, asked: ForecastSettings, beside: Path | None
+    source: Path, form: str, out: Path | None, asked: ReportForecast, beside: Path | None
 ) -> None:
     from rollbench.report import charts
     from rollbench.report.rendering import render

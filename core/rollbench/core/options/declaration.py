@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from rollbench.core.errors import BadInput
-from rollbench.core.options import documents
+from rollbench.core.options import documents, plain_values
 from rollbench.core.secrets.finding import hidden
 
 _SCIENTIFIC = re.compile(r"\d+\.?\d*[eE]\+?\d+")
@@ -37,7 +37,7 @@ def option(like: Declaration, default: Any, text: str, **differences: Any) -> An
 
 def listed(value: Any) -> Any:
     if isinstance(value, str):
-        documents.check_commas(value)
+        plain_values.check_commas(value)
         return [part.strip() for part in value.strip(" []()").removesuffix(",").split(",")]
     return [value] if isinstance(value, int) else value
 
@@ -48,7 +48,7 @@ def _whole(value: Any) -> Any:
         return value
     if _DOTTED_THOUSANDS.fullmatch(value):
         raise ValueError(f"is ambiguous: write {value[:-4]} or {value.replace('.', '')}")
-    if documents.THOUSANDS.fullmatch(value):
+    if plain_values.THOUSANDS.fullmatch(value):
         return value.replace(",", "")
     if found := _SUFFIXED.fullmatch(value):
         return float(f"{found[1]}e{_POWERS[found[2].lower()]}")
@@ -60,11 +60,8 @@ def lowered(value: Any) -> Any:
 
 
 def parsed(value: Any) -> Any:
-    """Text is read as a config file's value is."""
-    try:
-        return documents.typed(documents.load(value)) if isinstance(value, str) else value
-    except RecursionError:
-        raise ValueError("is nested too deep") from None
+    """Parse text as YAML or JSON, as in a config file. Return any other value unchanged."""
+    return plain_values.typed(documents.load(value)) if isinstance(value, str) else value
 
 
 Count = Annotated[int, Field(gt=0, le=10**12), BeforeValidator(_whole)]

@@ -1,244 +1,230 @@
-"""Reads YAML or JSON as people type it: a config file, or a value such as --env-kwargs.
+"""Parses the YAML or JSON of a settings file, or of a flag such as --env-kwargs.
 
-libyaml parses, since the pure-Python parsers refuse tabs. Unquoted values come back as they were
-typed, because YAML 1.1 would make 8 of 010 and 90 of 1:30, and 1.1 of the label 1.10.
+libyaml parses both formats. Unquoted values come back as `Plain` text, and `plain_values.py`
+decides what they mean. Input that YAML would silently read as something else is refused.
+
+Each `BadInput` raised here continues a sentence whose subject the caller supplies, as in
+"run.yaml" + "gives seed twice". It gives a position rather than the text, which may be a secret.
 """
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import yaml
 
 from rollbench.core.errors import BadInput
+from rollbench.core.options.plain_values import Plain, check_commas
 from rollbench.core.secrets.finding import hidden
 
 Meaning = TypeVar("Meaning")
 
-LARGEST = 2**20  # bytes
-DEEPEST = 20
-MOST_VALUES = 10**6  # with aliases written out, since a few lines of them can stand for gigabytes
+MAX_BYTES = 2**20
+MAX_DEPTH = 20
+MAX_VALUES = 10**6  # with aliases expanded, since a few lines of them can stand for gigabytes
 
-_PLAIN = "!plain"
-_NULLS = ("", "~", "null", "Null", "NULL", "None")
-_INTEGER = re.compile(r"[-+]?\d[\d_]*", re.ASCII)
-_OTHER_BASE = re.compile(r"[-+]?0(x[\da-fA-F_]+|o[0-7_]+|b[01_]+)", re.ASCII)
-_FLOAT = re.compile(r"[-+]?(\d[\d_]*+\.?[\d_]*+|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_NOT_FINITE = re.compile(r"[-+]?\.(inf|nan)", re.IGNORECASE)
+_PLAIN_TAG = "!plain"
 _INDEX = re.compile(r"index(\+\d+)?")
-_NOT_A_NUMBER = re.compile(r"[\u2212\u2013][\d.].*|[-+]?[\d.][-+\d._eE]*\s*([,;]|(#|//|\u2212).*)")
 _CURLY_QUOTES = re.compile(r"[\u2018\u201c\u201e].*[\u2019\u201c\u201d]")
-_STRING_OR_COMMENT = re.compile(
-    r"""("(?:\\.|[^"\\\n])*+"?|'[^'\n]*+'?|#.*)|(?<![^\s,{\[])(//.*|/\*(?s:.*?)(?:\*/|\Z))"""
-)
-_TUPLE = re.compile(r"\([-+.\d]")
-# No list of counts has 024 in it, while 8,128 and 256,256 are usual.
-_THOUSANDS_IN_A_LIST = re.compile(r"(?<![\d.])[1-9]\d{0,2}(,0\d\d)+(?![\d.])")
-THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
-
-
-class Plain(str):
-    """A value without quotes, as it was typed."""
-
-    @property
-    def is_null(self) -> bool:
-        return self in _NULLS
+# Characters that YAML forbids, takes for a line break, or would keep unseen inside a name.
+_INVISIBLE = r"\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b\u2028\u2029\u2060\ufeff\ufffe\uffff"
+_STRAY_CHARACTER = re.compile(rf"[{_INVISIBLE}]|^ *(?:[\w-]+:)?\xa0", re.MULTILINE)
+_TAB_INDENT = re.compile(r"^ *\t", re.MULTILINE)
+# Matches a quoted string, a # comment, or, in its one group, the start of a // or /* comment.
+_STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\\n])*+"?|'[^'\n]*+'?|#.*|(?<![^\s,{\[])(/[/*])""")
+_ESCAPE = re.compile(r"\\u(d[89ab][\da-f]{2})\\u(d[c-f][\da-f]{2})|\\.", re.IGNORECASE)
+# Advice for a syntax error, by a pattern that its line matches.
+_ADVICE = {
+    r"^[ -]*\t": "Indent with spaces, not tabs.",
+    r"^---": "A file holds one document: delete this ---.",
+    r"""(?<!["'])\{index""": "To use {index}, put text that holds it in quotes.",
+    r"""(?<!["'])\$\{\w""": "To read a variable, put text that holds ${NAME} in quotes.",
+    r"(?i)\\ud[89a-f]": "This \\u escape is half a surrogate pair: write the character itself.",
+    r"": "Check the brackets and quotes, and put text with special characters in quotes.",
+}
 
 
 def read(file: Path, interpret: Callable[[Any], Meaning]) -> Meaning:
-    """What `interpret` makes of a file's document. It raises `BadInput` with a predicate."""
+    """Parse a UTF-8 file and return `interpret(document)`. Any `BadInput` names the file."""
     try:
         with file.open("rb") as stream:
-            content = stream.read(LARGEST + 1)
-        if len(content) > LARGEST:
+            content = stream.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
             raise BadInput("is over 1 MiB, too large for a file of settings")
-        return interpret(load(content.decode(json.detect_encoding(content))))
+        return interpret(load(content.decode("utf-8-sig")))
     except OSError as error:
         raise BadInput(f"cannot read {file}: {error.strerror}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{file} is not UTF-8, in line {line}: save it as UTF-8") from None
-    except RecursionError:
-        raise BadInput(f"{file} is nested too deep") from None
     except BadInput as error:
         raise BadInput(f"{file} {error}") from None
 
 
-def as_name(key: str) -> str:
-    """`--Batch-Size` as `batch_size`."""
-    return key.strip().lower().removeprefix("--").replace("-", "_")
-
-
 def load(text: str) -> Any:
-    """Lists, dicts and text. Pass it to `typed` for numbers. Raises `BadInput` with a predicate."""
+    """Parse YAML or JSON into lists, dicts and text. `plain_values.typed` then gives numbers."""
+    text = text.rstrip() + "\n"
+    _check_text(text)
     try:
-        try:  # YAML 1.1 lacks some of JSON: NaN, and a character escaped as a surrogate pair
-            return json.loads(text, parse_int=Plain, parse_float=Plain, object_pairs_hook=_unique)
-        except (json.JSONDecodeError, RecursionError):
-            text = _mended(text)
+        try:
             _check_size(text)
-            return yaml.load(text, _Loader)
+        except yaml.scanner.ScannerError:  # the text may be JSON with an escape that YAML lacks
+            text = _STRING_OR_COMMENT.sub(_join_surrogates, text)
+            _check_size(text)
+        return yaml.load(text, _Loader)
     except BadInput:
         raise
     except yaml.MarkedYAMLError as error:
-        raise BadInput(f"is not JSON or valid YAML: {_explained(error, text)}") from None
-    except (yaml.YAMLError, ValueError, LookupError) as error:  # also a tag that does not fit
-        raise BadInput(f"is not JSON or valid YAML: {error}") from None
+        raise BadInput(f"is not JSON or valid YAML: {_explain(error, text)}") from None
+    except UnicodeError:
+        raise BadInput("holds bytes that are not UTF-8: write it in UTF-8") from None
+    except (yaml.YAMLError, ValueError, LookupError):
+        raise BadInput("is not valid YAML: a value does not fit its tag, such as !!int") from None
 
 
-def typed(value: Any) -> Any:
-    """With each `Plain` as the null, boolean, number or text that it stands for."""
-    if isinstance(value, list):
-        return [typed(each) for each in value]
-    if isinstance(value, dict):
-        return {str(key): typed_under(key, each) for key, each in value.items()}
-    if not isinstance(value, Plain):
-        return value
-    if value.is_null:
-        return None
-    if value in (value.lower(), value.title(), value.upper()) and value.lower() in _BOOLEANS:
-        return _BOOLEANS[value.lower()]
-    if _INTEGER.fullmatch(value) or _OTHER_BASE.fullmatch(value):
-        return int(value.replace("_", ""), 10 if _INTEGER.fullmatch(value) else 0)
-    if _FLOAT.fullmatch(value):
-        return float(value.replace("_", ""))
-    if _NOT_FINITE.fullmatch(value):
-        return float(value.replace(".", ""))
-    if THOUSANDS.fullmatch(value):
-        raise BadInput(_ambiguous(value))
-    if _TUPLE.match(value):
-        raise BadInput(f"has {value}: write a list in square brackets, or text in quotes")
-    if _NOT_A_NUMBER.fullmatch(value):
+def dump(value: Any) -> str:
+    """Return `value` as one line of JSON that `load` reads back unchanged."""
+    text = json.dumps(value, ensure_ascii=False)
+    return re.sub(rf"[{_INVISIBLE}]", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def as_name(key: str) -> str:
+    """Return the setting that a key names: `--Batch-Size` gives `batch_size`."""
+    return key.strip().lower().removeprefix("--").replace("-", "_")
+
+
+def _check_text(text: str) -> None:
+    """Refuse invisible characters, indentation by tabs, and JavaScript-style comments in JSON."""
+
+    def line_of(found: re.Match[str]) -> int:
+        return text.count("\n", 0, found.start()) + 1
+
+    if "\0" in text:
+        raise BadInput("holds NUL bytes, as UTF-16 text does: save it as UTF-8")
+    if found := _STRAY_CHARACTER.search(text):
+        code = f"{ord(found[0][-1]):04X}"
         raise BadInput(
-            f"has {value!r:.60}: write a number alone, with - for its sign and ' #' before a "
-            "comment, or put text in quotes"
+            f"has the invisible character U+{code} in line {line_of(found)}: delete it or type a "
+            f"plain space. To keep it in a value, write \\u{code} inside double quotes"
         )
-    return str(value)
+    if text.lstrip().startswith(("{", "//", "/*")):
+        for found in _STRING_OR_COMMENT.finditer(text):
+            if found[1]:
+                raise BadInput(
+                    f"has a {found[1]} comment in line {line_of(found)}: delete the comment, or "
+                    "start each of its lines with #"
+                )
+    elif found := _TAB_INDENT.search(text):
+        raise BadInput(f"has a tab at the start of line {line_of(found)}: indent with spaces")
 
 
-def typed_under(name: str, value: Any) -> Any:
-    """Like `typed`, for the value of an argument. A refusal does not quote a secret."""
-    try:
-        return typed(value)
-    except BadInput:
-        if hidden(value, name) == value or isinstance(value, dict):
-            raise
-        raise BadInput(f"has a value for {name} that must be put in quotes") from None
+def _join_surrogates(token: re.Match[str]) -> str:
+    """Decode JSON's two-part escape for an emoji or similar character, which YAML does not have.
+
+    Clients of the gRPC API send --env-kwargs as JSON, and many JSON encoders write this escape.
+    """
+
+    def decoded(escape: re.Match[str]) -> str:
+        return bytes.fromhex(escape[1] + escape[2]).decode("utf-16-be") if escape[1] else escape[0]
+
+    return _ESCAPE.sub(decoded, token[0]) if token[0].startswith('"') else token[0]
 
 
-def check_commas(numbers: str) -> None:
-    """Refuses a list such as 1,024, which is more likely one number."""
-    if found := _THOUSANDS_IN_A_LIST.search(numbers):
-        raise BadInput(_ambiguous(found[0]))
+def _check_size(text: str) -> None:
+    """Refuse a document that is too deep or too large, before any of its values are built."""
+    values = 0
+    anchors: dict[str | None, tuple[int, int]] = {}  # the size and depth of each anchored value
+    unclosed: list[tuple[str | None, int]] = []  # each open collection's anchor, and `values` then
+    depths = [0]  # the depth of the deepest value seen in each open collection
+    for event in yaml.parse(text, _Loader):
+        size, depth = 0, 0
+        if isinstance(event, yaml.AliasEvent):
+            size, depth = anchors.get(event.anchor, (0, 0))  # the loader refuses an unknown alias
+        elif isinstance(event, yaml.ScalarEvent):
+            anchors[event.anchor] = size, depth = 1 + len(event.value) // 10, 0
+        elif isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, values))
+            depths.append(0)
+            size = 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            (anchor, before), depth = unclosed.pop(), depths.pop() + 1
+            anchors[anchor] = values - before, depth
+        values, depths[-1] = values + size, max(depths[-1], depth)
+        if len(unclosed) + depth > MAX_DEPTH:
+            raise BadInput(f"is nested more than {MAX_DEPTH} levels deep: flatten it")
+        if values > MAX_VALUES:
+            raise BadInput(f"has over {MAX_VALUES:,} values once its YAML aliases are expanded")
 
 
-def _ambiguous(text: str) -> str:
-    items = ", ".join(str(int(each)) for each in text.split(","))
-    return f"has {text}, which is ambiguous: write {text.replace(',', '')}, or [{items}] for a list"
+def _explain(error: yaml.MarkedYAMLError, text: str) -> str:
+    """Describe a syntax error by its position, its cause and the likely fix."""
+    mark = error.problem_mark
+    line = "".join(text.splitlines()[mark.line : mark.line + 1]) if mark else ""
+    advice = next(each for pattern, each in _ADVICE.items() if re.search(pattern, line))
+    cause = ", ".join(filter(None, (error.context, error.problem)))
+    return f"{_position(mark)}: {cause}. {advice}" if mark else f"{cause}. {advice}"
+
+
+def _position(mark: Any) -> str:
+    return f"line {mark.line + 1}, column {mark.column + 1}"
 
 
 class _Loader(yaml.CSafeLoader):
-    yaml_implicit_resolvers: Any = {None: [(_PLAIN, re.compile(""))]}  # noqa: RUF012
+    """A safe loader that gives every unquoted value one tag, instead of guessing its type."""
 
-
-_BOOLEANS = _Loader.bool_values
+    yaml_implicit_resolvers: Any = {None: [(_PLAIN_TAG, re.compile(""))]}  # noqa: RUF012
 
 
 def _mapping(loader: _Loader, node: yaml.MappingNode) -> Any:
-    # In braces, YAML takes anything without ": " for a name whose value is null.
+    # In braces, YAML takes anything without ": ", such as {a:1}, for a name whose value is null.
     for key, value in node.value if node.flow_style else ():
-        if value.tag == _PLAIN and not value.value:
+        if value.tag == _PLAIN_TAG and not value.value:
             if len(node.value) == 1 and _INDEX.fullmatch(str(key.value)):
                 return f"{{{key.value}}}"
+            # Text without a colon may be the part of a password that follows a comma.
+            named = isinstance(key.value, str) and ":" in key.value
             raise BadInput(
-                f"has no value for {hidden(key.value)!r:.60} in line {key.start_mark.line + 1}: "
-                "write {name: value}, with a space after the colon, a number without commas, and a "
-                "list in square brackets"
+                f"has no value for {f'{hidden(key.value)!r:.60}' if named else 'the name'} in "
+                f"{_position(key.start_mark)}: write {{name: value}}, with a space after the "
+                "colon, a number without commas, and a list in square brackets"
             )
-    return _unique(loader.construct_pairs(node, deep=True))
+    mapping: dict[str, Any] = {}
+    for name, value in loader.construct_pairs(node, deep=True):
+        if not isinstance(name, str) or (isinstance(name, Plain) and name.is_decimal_number):
+            raise BadInput(f"has the key {hidden(name)!r:.60}, but a key must be text: quote it")
+        if isinstance(name, Plain) and name == "<<":
+            raise BadInput("uses YAML's merge key <<, which is not supported: write the values out")
+        if name in mapping:
+            raise BadInput(f"gives {name} twice: delete one of them")
+        mapping[name] = value
+    return mapping
 
 
 def _sequence(loader: _Loader, node: yaml.SequenceNode) -> list[Any]:
     for one, other in pairwise(node.value):
-        if one.tag == other.tag == _PLAIN and other.start_mark.index == one.end_mark.index + 1:
+        if one.tag == other.tag == _PLAIN_TAG and other.start_mark.index == one.end_mark.index + 1:
             check_commas(f"{one.value},{other.value}")
     return loader.construct_sequence(node, deep=True)
 
 
 def _plain(loader: _Loader, node: yaml.ScalarNode) -> Plain:
     if _CURLY_QUOTES.fullmatch(node.value):
-        raise BadInput(f"has curly quotes in line {node.start_mark.line + 1}: use straight ones")
+        raise BadInput(f"has curly quotes in {_position(node.start_mark)}: use straight ones")
     return Plain(node.value)
 
 
-_Loader.add_constructor(_PLAIN, _plain)
+def _unknown_tag(loader: _Loader, tag: str, node: yaml.Node) -> NoReturn:
+    raise BadInput(
+        f"has an unknown YAML tag in {_position(node.start_mark)}: delete the tag, or put text "
+        "that starts with ! in quotes"
+    )
+
+
+_Loader.add_constructor(_PLAIN_TAG, _plain)
 _Loader.add_constructor("tag:yaml.org,2002:map", _mapping)
 _Loader.add_constructor("tag:yaml.org,2002:seq", _sequence)
-_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _sequence)  # as yaml.dump writes one
-
-
-def _unique(pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
-    mapping: dict[str, Any] = {}
-    for name, value in pairs:
-        if not isinstance(name, str) or (isinstance(name, Plain) and _FLOAT.fullmatch(name)):
-            raise BadInput(f"has {name!r:.60} for a name, which must be text: put it in quotes")
-        if isinstance(name, Plain) and name == "<<":
-            raise BadInput("uses <<, which is not supported: write the values out")
-        if name in mapping:
-            raise BadInput(f"gives {name} twice")
-        mapping[name] = value
-    return mapping
-
-
-def _mended(text: str) -> str:
-    """Takes out what editors and web pages put in, and YAML forbids or would keep."""
-    text = re.sub(r"[\u200b\u2060\ufeff\f\x1a]", "", text)  # none of which can be seen
-    text = text.rstrip().removesuffix("\n---") + "\n"
-    text = re.sub(r"(?m)^ *\t[ \t]*(?=\r?$)|^\t[ \t]*(?=#)", "", text)
-    text = re.sub(r"(?m)^[ \xa0]*([\w-]+:\xa0+)?", lambda m: m[0].replace("\xa0", " "), text)
-    if not re.search(r"(?m)^\t* +[^\s#]", text):  # among spaces, a tab's depth would be a guess
-        text = re.sub(r"(?m)^\t+", lambda tabs: tabs[0].expandtabs(), text)
-    bare = _STRING_OR_COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
-    return bare if bare.lstrip().startswith("{") else text
-
-
-def _check_size(text: str) -> None:
-    """From the parser's events, so nothing is built first."""
-    values = 0
-    anchors: dict[str | None, tuple[int, int]] = {}  # the values in each, and its depth
-    around: list[tuple[str | None, int]] = []  # open collections, and the values before each
-    deepest = [0]  # in each of them
-    for event in yaml.parse(text, _Loader):
-        size, depth = 0, 0
-        if isinstance(event, yaml.AliasEvent):
-            size, depth = anchors.get(event.anchor, (0, 0))  # the loader refuses any other
-        elif isinstance(event, yaml.ScalarEvent):
-            anchors[event.anchor] = size, depth = 1 + len(event.value) // 10, 0
-        elif isinstance(event, yaml.CollectionStartEvent):
-            around.append((event.anchor, values))
-            deepest.append(0)
-            size = 1
-        elif isinstance(event, yaml.CollectionEndEvent):
-            (anchor, before), depth = around.pop(), deepest.pop() + 1
-            anchors[anchor] = values - before, depth
-        values, deepest[-1] = values + size, max(deepest[-1], depth)
-        if len(around) + depth > DEEPEST:
-            raise BadInput(f"is nested more than {DEEPEST} deep")
-        if values > MOST_VALUES:
-            raise BadInput("is too large once its aliases are written out")
-
-
-def _explained(error: yaml.MarkedYAMLError, text: str) -> str:
-    number = error.problem_mark.line if error.problem_mark else 0
-    line = "".join(text.splitlines()[number : number + 1])
-    if re.match(r"[ -]*\t", line):
-        return f"line {number + 1} mixes tabs with spaces; indent with spaces alone"
-    if re.search(r"""(?<!["'])\{index""", line):
-        return f"line {number + 1}: put text that holds {{index}} in quotes"
-    if re.search(r"""(?<!["'])\$\{\w""", line):
-        return f"line {number + 1}: put text that holds ${{NAME}} in quotes"
-    problem = ", ".join(filter(None, (error.context, error.problem)))
-    return f"line {number + 1}, {hidden(line.strip())!r:.60}: {problem}"
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _sequence)  # as yaml.dump writes a tuple
+_Loader.add_multi_constructor("", _unknown_tag)
