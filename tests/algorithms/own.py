@@ -30,7 +30,7 @@ class Q(torch.nn.Module):
 
 
 class Spy:
-    """Notes how far its log-probabilities are from the actor's, and moves the policy at random."""
+    """An algorithm that logs its gap to the actor's log-probabilities, and updates at random."""
 
     acts_like = "ppo"
 
@@ -51,7 +51,7 @@ class Spy:
 
 
 class Bandit:
-    """For episodes of one step: fits Q(s, a), and moves the mean action up its slope."""
+    """An algorithm for one-step episodes: it fits Q(s, a), and follows its gradient in a."""
 
     acts_like = "sac"
 

@@ -44,7 +44,7 @@ def test_the_actors_run_the_very_policy_that_it_trains(env, network, tmp_path):
 @pytest.mark.parametrize(
     ("name", "env", "least"), [("Q", "Masked", 0.95), ("Bandit", "Lopsided", 0.7)]
 )
-def test_an_off_policy_one_learns(name, env, least):
+def test_an_off_policy_algorithm_learns(name, env, least):
     options = (
         SERIAL | OFF_POLICY | {"learning_rate": 3e-3, "samples_per_insert": 32, "eval_every": 10**6}
     )
@@ -66,7 +66,7 @@ def test_a_restored_learner_goes_on_exactly_as_the_first(algo, options):
         second.restore(job("CartPole-v1").build_learner().state())
 
 
-def test_a_sweep_names_it_and_warns_of_the_options_that_it_lacks():
+def test_a_sweep_names_the_algorithm_and_warns_of_the_options_that_it_lacks():
     result = sweep("CartPole-v1", algo=A2C, epochs=9, seconds=0.05, repeats=1, **SERIAL)
     assert result.points[0].bottleneck and "A2C on CartPole-v1" in render(result)
     assert "--epochs is ignored: A2C does not use it." in result.warnings

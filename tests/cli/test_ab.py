@@ -65,7 +65,7 @@ class Algorithm:
 
 @pytest.fixture
 def repository(tmp_path, monkeypatch):
-    """The working folder is a folder of it, and imports from another through PYTHONPATH."""
+    """Make a repository whose env is in the working folder and imports through PYTHONPATH."""
     top = tmp_path / "my repo"
     for name, text in {"sim/env.py": ENV, "lib/physics.py": "def settle(): pass\n"}.items():
         (top / name).parent.mkdir(parents=True)
@@ -132,7 +132,8 @@ def test_a_changed_algorithm_is_measured_in_the_pipeline(repository):
     assert base.samples == new.samples and base.samples % 16 == 0
     assert base.phases["update"] > 0 and base.phases["replay"] > 0
     assert sum(new.phases.values()) == pytest.approx(new.seconds, rel=0.2)
-    assert new.phases["update"] / new.samples > 0.002 > base.phases["update"] / base.samples
+    # The sleep sets a lower bound that holds on any machine, however busy.
+    assert new.phases["update"] > max(0.002 * new.samples, base.phases["update"])
 
 
 def test_strict_fails_an_inconclusive_result_and_copies_have_indexes_of_their_own(

@@ -69,7 +69,8 @@ def test_an_ambiguous_or_impossible_threshold_is_refused(run, text):
 
 
 def test_two_formats_are_refused(run):
-    assert run(point(1, 100), "--json", "--markdown").exit_code == 2
+    outcome = run(point(1, 100), "--json", "--markdown")
+    assert outcome.exit_code == 2 and "not both" in outcome.stderr
 
 
 def test_a_terminal_without_unicode_does_not_pass_for_a_regression(tmp_path):

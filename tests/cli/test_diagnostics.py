@@ -1,4 +1,4 @@
-"""Where a training run's diagnostics go."""
+"""The outputs that a training run's diagnostics, such as its losses, are written to."""
 
 import json
 import math
@@ -14,7 +14,7 @@ from rollbench.server import exporter
 from tests.envs import named
 
 
-def test_they_reach_the_result_the_page_prometheus_and_tensorboard(tmp_path, monkeypatch):
+def test_diagnostics_reach_the_result_the_page_prometheus_and_tensorboard(tmp_path, monkeypatch):
     scraped, told = {}, exporter.Exporter.show_live
 
     def scrape(self, *arguments):

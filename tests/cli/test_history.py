@@ -38,7 +38,7 @@ def save(folder, day, measured, **fields):
 
 @pytest.fixture
 def runs(tmp_path):
-    """Named against their order in time. Day 2 is an outlier, and day 6 begins a step."""
+    """Save runs whose names sort newest first. Day 2 is an outlier, and day 6 begins a step."""
     for day, rate in enumerate([100, 101, 60, 99, 100, 100, 80, 81, None, 80, 79]):
         save(tmp_path / "runs" / f"{99 - day} #?%", day, point(1, rate) if rate else failed(1))
     return tmp_path / "runs"
@@ -97,8 +97,9 @@ def test_a_broken_result_is_named_and_a_looping_link_is_passed_over(runs):
 def test_text_stays_text(tmp_path):
     names = {"config": {"env": HOSTILE, "label": HOSTILE}, "machine": machine(commit=HOSTILE)}
     save(tmp_path / '"><script>', 0, point(1, 100), **names)
-    assert "<script" not in report(tmp_path, "--html").stdout
-    assert "\x1b" not in report(tmp_path).stdout
+    page, table = report(tmp_path, "--html").stdout, report(tmp_path).stdout
+    assert "<script" not in page and "&lt;script" in page
+    assert "\x1b" not in table and "\\x1b" in table
     assert all(rows(tmp_path)[0][name].startswith("'=1+1") for name in ("label", "commit"))
 
 

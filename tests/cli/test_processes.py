@@ -39,7 +39,7 @@ def alive(processes):
 
 @pytest.fixture
 def sweeping(tmp_path):
-    """Starts a sweep whose envs have child processes. Gives it, and all of its processes."""
+    """Start a sweep whose envs have child processes. Return it, its descendants and its folder."""
     family = []
 
     def start(name):
@@ -47,7 +47,7 @@ def sweeping(tmp_path):
         kwargs = f'--env-kwargs={{"folder": "{folder}", "child": true, "sleep": 0.002}}'
         options = ["--actors=1", "--no-baseline", "--seconds=1", "--repeats=99", f"--out={folder}"]
         command = [*SWEEP, named("Witness"), kwargs, *options]
-        # The temp folder goes with the test's, since a killed run cannot remove its own.
+        # Use the test's temporary folder, since a killed run cannot remove its own.
         environ = os.environ | {"TMPDIR": str(tmp_path)}
         # A shell's background job ignores SIGINT, and so would its children. Exec resets a handler.
         inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -72,7 +72,7 @@ def test_ctrl_c_and_sigterm_stop_their_own_run_cleanly_and_touch_no_other(sweepi
         (first, lambda pid: os.killpg(pid, signal.SIGINT)),
         (second, lambda pid: os.kill(pid, signal.SIGTERM)),
     ):
-        assert process.poll() is None
+        assert process.poll() is None and alive(members)
         stop(process.pid)
         assert process.wait(60) == 130
         until(lambda members=members: not alive(members), 20)

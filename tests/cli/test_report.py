@@ -52,10 +52,18 @@ def test_the_suffix_of_out_chooses_the_format_unless_one_is_given(
     assert (tmp_path / "new" / name).read_bytes().startswith(start)
 
 
-@pytest.mark.parametrize("options", [("--csv", "--html"), ("--format", "png"), ("--out", "a.pdf")])
-def test_contradictory_options_are_refused(run, options, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("options", "phrase"),
+    [
+        (("--csv", "--html"), "choose one format"),
+        (("--format", "png"), "needs --out FILE.png"),
+        (("--out", "a.pdf"), "give --format"),
+    ],
+)
+def test_contradictory_options_are_refused(run, options, phrase, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert run(*options).exit_code == 2
+    outcome = run(*options)
+    assert outcome.exit_code == 2 and phrase in outcome.stderr
 
 
 def test_what_cannot_be_written_is_bad_input(run, tmp_path):

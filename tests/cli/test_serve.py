@@ -13,7 +13,7 @@ from tests.server.services import certificate
 
 @pytest.fixture
 def refusal(tmp_path, monkeypatch):
-    """The metrics port is taken, so that a guard that fails to refuse still opens no port."""
+    """Run `serve` and return its error. The metrics port is taken, so it can never start."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("ROLLBENCH_TOKEN", raising=False)
     with socket.create_server(("127.0.0.1", 0)) as taken:

@@ -17,7 +17,7 @@ ENDLESS = """
 import itertools, sys, time
 from rollbench.bench.harness.recording import Recording
 from rollbench.cli import main, progress
-from tests.bench import fakes
+from tests import fakes
 
 def endless():
     with progress.shown() as log, Recording(out).keeping(fakes.train()):

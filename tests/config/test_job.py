@@ -1,3 +1,5 @@
+"""Building a job from the settings: its rollout length, threads and refusals."""
+
 import re
 
 import pytest

@@ -1,3 +1,5 @@
+"""Parsing and validating the settings."""
+
 import pytest
 
 from rollbench.config.settings import Settings

@@ -1,4 +1,4 @@
-"""All that the engine knows of an algorithm."""
+"""Describes an algorithm to the engine: its options, policy, replay table and learner."""
 
 import pkgutil
 from collections.abc import Callable, Mapping
@@ -14,20 +14,23 @@ from rollbench.replay.table import Table
 
 @dataclass(frozen=True)
 class Algorithm:
-    name: str  # as --algo takes it
+    name: str  # the value of --algo
     options: type[AlgorithmOptions]  # each field becomes a flag
-    acting_options: type[AlgorithmOptions]  # those of them that its policy and its table read
-    defaults: Mapping[str, Any]  # where they differ from those that the options declare
+    acting_options: type[AlgorithmOptions]  # the options that the policy and the table read
+    defaults: Mapping[str, Any]  # replaces the declared defaults of these settings
     policy: type[PolicySpec]  # how actors act, and which extra columns they record
     table: type[Table]
-    # From the policy, the options, the device and a seed. Only this call may import torch.
+    # Builds the learner from the policy, options, device and seed. Only this may import torch.
     learner: Callable[[PolicySpec, Any, Compute, int], Learner]
-    # Defaults for a turn-based game whose players compete, where they differ from the usual ones.
+    # Replaces the defaults of these settings in a turn-based game whose players compete.
     self_play_defaults: Mapping[str, Any] = field(default_factory=dict)
 
 
-def on_engine(update: str, *arguments: Any) -> Learner:
-    """A learner that runs the `Update` with this name, "module:Class", on a CPU or a GPU."""
+def learner_for_update(update: str, *arguments: Any) -> Learner:
+    """Build a learner that runs an algorithm's `Update` class, named as "module:Class".
+
+    The class is passed by name so that torch is imported only when a learner is built.
+    """
     from rollbench.learner.compute.build import build_learner
 
     return build_learner(pkgutil.resolve_name(update), *arguments)

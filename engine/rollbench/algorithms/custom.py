@@ -1,4 +1,4 @@
-"""A user's own algorithm: a class that trains the policy of a built-in one, from the same table."""
+"""Loads a user's own algorithm, which reuses a built-in algorithm's policy and replay table."""
 
 import inspect
 from collections.abc import Mapping
@@ -14,7 +14,10 @@ from rollbench.learner.interface import Learner
 
 
 def custom(code: UserCode, kwargs: Mapping[str, Any]) -> Algorithm:
-    """Imports the user's file, and with it torch. Actors and the replay never do."""
+    """Import and check the user's algorithm class, and return its description for the engine.
+
+    Importing the user's file also imports torch, so the actors and the replay never call this.
+    """
     try:
         target = code.load()
     except BadInput:
@@ -31,7 +34,8 @@ def custom(code: UserCode, kwargs: Mapping[str, Any]) -> Algorithm:
         inspect.signature(target).bind("policy", "options", **kwargs)
     except TypeError as error:
         raise BadInput(
-            f"--algo {code} is made as {code.name}(policy, options, **--algo-kwargs): {error}"
+            f"--algo {code} cannot be constructed: {error}. rollbench calls "
+            f"{code.name}(policy, options, **kwargs), with the kwargs from --algo-kwargs."
         ) from None
     like = ALGORITHMS[acts_like]
     return replace(

@@ -3,7 +3,7 @@
 from functools import partial
 
 from rollbench.actors.policies.epsilon_greedy import EpsilonGreedySpec
-from rollbench.algorithms.algorithm import Algorithm, on_engine
+from rollbench.algorithms.algorithm import Algorithm, learner_for_update
 from rollbench.learner.dqn.options import DQNOptions, EpsilonOptions
 from rollbench.replay.transition_table import TransitionTable
 
@@ -23,5 +23,5 @@ ALGORITHM = Algorithm(
     },
     policy=EpsilonGreedySpec,
     table=TransitionTable,
-    learner=partial(on_engine, "rollbench.learner.dqn.update:DQNUpdate"),
+    learner=partial(learner_for_update, "rollbench.learner.dqn.update:DQNUpdate"),
 )

@@ -3,7 +3,7 @@
 from functools import partial
 
 from rollbench.actors.policies.stochastic import StochasticSpec
-from rollbench.algorithms.algorithm import Algorithm, on_engine
+from rollbench.algorithms.algorithm import Algorithm, learner_for_update
 from rollbench.core.options.learning import OnPolicyOptions
 from rollbench.learner.ppo.options import PPOOptions
 from rollbench.replay.segment_table import SegmentTable
@@ -15,7 +15,7 @@ ALGORITHM = Algorithm(
     defaults={"batch_size": 2048},
     policy=StochasticSpec,
     table=SegmentTable,
-    learner=partial(on_engine, "rollbench.learner.ppo.update:PPOUpdate"),
-    # Without a bonus, self-play settles on a few lines of play and is lost on any other.
+    learner=partial(learner_for_update, "rollbench.learner.ppo.update:PPOUpdate"),
+    # Without an entropy bonus, self-play repeats a few openings and plays badly in all others.
     self_play_defaults={"entropy_coef": 0.2},
 )

@@ -3,7 +3,7 @@
 from functools import partial
 
 from rollbench.actors.policies.squashed import SquashedSpec
-from rollbench.algorithms.algorithm import Algorithm, on_engine
+from rollbench.algorithms.algorithm import Algorithm, learner_for_update
 from rollbench.core.options.learning import OffPolicyOptions
 from rollbench.learner.sac.options import SACOptions
 from rollbench.replay.transition_table import TransitionTable
@@ -15,5 +15,5 @@ ALGORITHM = Algorithm(
     defaults={"hidden": (256, 256), "max_steps": 100_000, "eval_every": 1000},
     policy=SquashedSpec,
     table=TransitionTable,
-    learner=partial(on_engine, "rollbench.learner.sac.update:SACUpdate"),
+    learner=partial(learner_for_update, "rollbench.learner.sac.update:SACUpdate"),
 )

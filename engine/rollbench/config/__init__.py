@@ -1,1 +1,1 @@
-"""The user's settings, and the jobs that follow from them."""
+"""The user's settings, and the jobs that are built from them."""

@@ -1,4 +1,4 @@
-"""What `ab` takes besides a sweep's settings."""
+"""The options that `ab` takes in addition to a sweep's settings."""
 
 from typing import Annotated, Literal
 
@@ -14,9 +14,12 @@ class AbSettings(Options):
     scope: Annotated[Literal["auto", "env", "pipeline"], Choice] = option(
         MEASURING,
         "auto",
-        "env is the env, its wrappers and the network's inference. pipeline adds the replay and "
-        "the learner. auto measures those that run the files that changed.",
+        "What to time: env covers the env, its wrappers and the network's inference, and pipeline "
+        "adds the replay and the learner. With auto, ab picks the scope that runs the changed "
+        "files.",
     )
     budget: Annotated[float, Field(gt=0, le=86_400)] = option(
-        MEASURING, 40.0, "The most seconds to measure for. It stops once a slowdown is clear."
+        MEASURING,
+        40.0,
+        "The most seconds to measure for, up to 86,400. ab stops sooner once a slowdown is clear.",
     )

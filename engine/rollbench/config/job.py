@@ -1,4 +1,4 @@
-"""One configuration of the pipeline, worked out from the user's settings."""
+"""Turns the user's settings into a `Job`, which builds the actors, the replay and the learner."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -26,11 +26,14 @@ from rollbench.replay.replay import Replay
 from rollbench.replay.table import TableShape
 
 _ACTOR, _TABLE, _LEARNER = range(3)
-_LAPS, _LEAST_LAPS = 150_000, 4096  # that the roles keep for a trace: in all, and each
+# The timed intervals that a trace keeps: in total, and at least for each role.
+_LAPS, _LEAST_LAPS = 150_000, 4096
 
 
 @dataclass(frozen=True)
 class Job:
+    """Everything that the actors, the replay and the learner need to run one configuration."""
+
     actors: int
     collector: CollectorSettings
     algorithm: Algorithm
@@ -39,13 +42,14 @@ class Job:
     seed: int
     step_timeout: float
     max_restarts: int
-    sizing: Sizing  # as it was planned
+    sizing: Sizing  # the rollout length, threads and memory that were chosen for this job
     repeat: int = 0
-    checkpoint: Checkpoint | None = None  # that the learner starts from
-    resumed_at: int = 0  # samples
-    save_replay: bool = False  # whether each checkpoint takes the table along
-    trace: bool = False  # whether each role's timer keeps its laps
-    # Entered around each role's loop, in its process, with "actor-0", "learner" or "process".
+    checkpoint: Checkpoint | None = None  # the saved state that the learner starts from
+    resumed_at: int = 0  # the samples that had been trained on when the checkpoint was saved
+    save_replay: bool = False  # whether each checkpoint includes the replay buffer
+    trace: bool = False  # whether each role records a timeline of its work
+    # Gives a context manager, such as a profiler, to run each role's loop in. Its argument is the
+    # role's name: "actor-0", "learner", or "process" if all roles share one.
     instrument: Callable[[str], AbstractContextManager[object]] | None = None
 
     @cached_property
@@ -54,21 +58,26 @@ class Job:
 
     @property
     def round_size(self) -> int:
-        """The samples in one rollout from every actor."""
+        """Return the number of samples in one rollout from every actor."""
         return self.actors * self.collector.rollout_size
 
     @property
     def look_ahead(self) -> bool:
+        """Return whether an actor may ask for its next permit while it collects a rollout."""
         return self.sizing.looks_ahead(self.round_size)
 
     def steps_per_env(self, samples: float) -> float:
-        """The steps, of all its agents, that each env had taken by the last of these samples."""
+        """Return how many steps each env has taken by the time that `samples` are trained on.
+
+        The count includes the pre-fill, and in a multi-agent env the steps of all its agents.
+        """
         return (samples + self.demand.prefill) / (self.actors * self.collector.envs)
 
     def instrumented(self, role: str) -> AbstractContextManager[object]:
         return self.instrument(role) if self.instrument else nullcontext()
 
     def traced(self, timer: PhaseTimer) -> PhaseTimer:
+        """Make `timer` keep each interval that it measures, if the run writes a trace."""
         if self.trace:
             timer.record(max(_LEAST_LAPS, _LAPS // (self.actors + 2)))
         return timer
@@ -81,7 +90,10 @@ class Job:
         )
 
     def build_collector(self, actor: int, slot: int | None = None) -> Collector:
-        """A replacement has a number of its own, and the `slot` of the actor that it replaces."""
+        """Build the collector for the actor with this number.
+
+        An actor that replaces a dead one gets a new number, and the dead actor's `slot`.
+        """
         place = Place(actor if slot is None else slot, self.actors)
         collector = Collector(self.collector, actor, self._seeds(_ACTOR, actor), place)
         self.traced(collector.timer)
@@ -107,7 +119,11 @@ class Job:
 
 
 def learner_threads(settings: Settings, cores: float) -> int:
-    """One count for the whole sweep: the cores that its largest point leaves idle, up to 4."""
+    """Return the learner's thread count, which is the same at every point of a sweep.
+
+    Unless the user gave one, it is the number of cores that the largest actor count leaves free, up
+    to 4, and no fewer than the algorithm asks for.
+    """
     if settings.learner_threads:
         return settings.learner_threads
     least = max(1, min(settings.algorithm_options.demand.least_threads, int(cores)))
@@ -115,9 +131,9 @@ def learner_threads(settings: Settings, cores: float) -> int:
 
 
 def plan(s: Settings, environment: Environment, memory_limit: int, attached: bool = False) -> Job:
-    """The job of one point's settings. Raises `BadInput` if it cannot work.
+    """Build the job for one configuration's settings. Raises `BadInput` if it cannot run.
 
-    A job for an `attached` cluster carries the user's code.
+    If the job is for an `attached` Ray cluster, it carries the user's code to the other hosts.
     """
     (actors,), (envs,) = s.actors, s.envs_per_actor
     algorithm, options = s.algorithm(attached), s.algorithm_options
@@ -166,22 +182,26 @@ def plan(s: Settings, environment: Environment, memory_limit: int, attached: boo
 
 
 def resumed(job: Job, checkpoint: Checkpoint) -> Job:
-    """The job that goes on from a checkpoint. A table that was saved stands in for the pre-fill."""
+    """Return a copy of the job that continues training from a checkpoint.
+
+    If the checkpoint holds the replay buffer, the pre-fill is skipped.
+    """
     samples, options = checkpoint.counters.samples, job.options
     if checkpoint.table:
         options = options.model_copy(update={"prefill": 0})
-    # `repeat` picks the random streams, which must not be those already used.
+    # `repeat` seeds the random streams, and a new value keeps them from repeating earlier draws.
     return replace(job, options=options, checkpoint=checkpoint, resumed_at=samples, repeat=samples)
 
 
 def without_table(job: Job) -> Job:
-    """For the roles other than the replay."""
+    """Return a copy of the job without the saved replay buffer, which only the replay needs."""
     return replace(job, checkpoint=job.checkpoint and replace(job.checkpoint, table=None))
 
 
 def _encoder(
     s: Settings, environment: Environment, memory_limit: int, attached: bool
 ) -> EncoderSpec | None:
+    """Check and describe the torch encoder: --network, or the built-in CNN. An MLP needs none."""
     parts = environment.spaces.observations.parts
     if s.network is None and all(part.kind != "image" for part in parts):
         return None

@@ -1,4 +1,4 @@
-"""The machines that a user could rent, as their file describes them."""
+"""Reads and writes the file for `plan --machines`, which lists the machines that one could rent."""
 
 import difflib
 from collections.abc import Mapping, Sequence
@@ -14,14 +14,14 @@ from rollbench.core.options import documents
 from rollbench.core.options.declaration import Positive
 from rollbench.core.options.plain_values import Plain
 
-MOST_KINDS = 32  # in each list
+MAX_KINDS = 32  # types of machine under `learner:`, and likewise under `workers:`
 
 _LISTS = {"learner": "learner", "learners": "learner", "workers": "workers", "worker": "workers"}
 _Whole = Annotated[int, Field(ge=1, le=10**6)]
 
 
 class MachineKind(BaseModel):
-    """docs/plan.md explains the keys. A speed is against the machine that was measured."""
+    """One type of machine. Its speeds are multiples of those of the machine that ran the sweep."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -46,9 +46,11 @@ class MachineKind(BaseModel):
 
 @dataclass
 class Machines:
+    """The types of machine on offer for the learner, and for the workers that hold the actors."""
+
     learner: list[MachineKind] = field(default_factory=list)
     workers: list[MachineKind] = field(default_factory=list)
-    currency: str = ""  # the sign that the prices have
+    currency: str = ""  # the currency sign of the prices, if they have one
 
     @classmethod
     def read(cls, files: Sequence[Path]) -> "Machines":
@@ -57,10 +59,11 @@ class Machines:
             documents.read(file, machines._add_lists)
         if not machines.learner:
             named = " or ".join(map(str, files))
-            raise BadInput(f"there is no machine under `learner:` in {named}")
+            raise BadInput(f"there is no machine under `learner:` in {named}: add at least one")
         return machines
 
     def note_currency(self, amount: Any) -> None:
+        """Record a price's currency sign. Raises `BadInput` if an earlier price had another."""
         sign = currency(amount)
         if sign and self.currency not in ("", sign):
             raise BadInput(f"mixes {self.currency} with {sign}: use one currency")
@@ -82,30 +85,34 @@ class Machines:
                     raise BadInput(f"under {title}, entry {number}: {error}") from None
 
     def _add(self, kinds: list[MachineKind], entry: Any) -> None:
-        if len(kinds) == MOST_KINDS:
-            raise BadInput(f"a list holds at most {MOST_KINDS} machines")
+        if len(kinds) == MAX_KINDS:
+            raise BadInput(f"a list holds at most {MAX_KINDS} machines")
         if not isinstance(entry, dict):
             raise BadInput("write a machine as {name: cpu-16, cores: 16, price_per_hour: 0.70}")
         values = {documents.as_name(key): value for key, value in entry.items()}
         if len(values) < len(entry):
-            raise BadInput("it gives a key twice")
+            raise BadInput("the entry gives a key twice, in different spellings: delete one")
         kind = machine_kind({n: v for n, v in values.items() if not _is_null(v)})
         self.note_currency(values["price_per_hour"])
         if any(other.name == kind.name for other in kinds):
-            raise BadInput(f"{kind.name!r} is listed twice")
+            raise BadInput(f"{kind.name!r} is listed twice: give each machine its own name")
         for other in self.learner + self.workers:
             if other.name == kind.name and other.price_per_hour != kind.price_per_hour:
-                raise BadInput(f"{kind.name!r} has another price in the other list")
+                raise BadInput(
+                    f"{kind.name!r} has another price in the other list: give it the same "
+                    "price under `learner:` and `workers:`"
+                )
         kinds.append(kind)
 
 
 def machine_kind(values: Mapping[str, Any]) -> MachineKind:
+    """Validate one entry of a machines file. Raises `BadInput` for its first problem."""
     try:
         return MachineKind.model_validate(
             {n: str(v) if isinstance(v, Plain) else v for n, v in values.items()}
         )
     except ValidationError as error:
-        # A misspelt key comes first, since it is why another is missing.
+        # Report a misspelt key first, since it may be the reason that a required key is missing.
         problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     name = str(problem["loc"][0])
     if problem["type"] == "extra_forbidden":
@@ -117,7 +124,7 @@ def machine_kind(values: Mapping[str, Any]) -> MachineKind:
 
 
 def as_file(values: Mapping[str, Any]) -> str:
-    """One machine, offered both for the learner and as a worker."""
+    """Return the text of a machines file that offers one machine as the learner and as a worker."""
 
     def entry(names: Sequence[str]) -> str:
         lines = (f"{name}: {documents.dump(values[name])}" for name in names)

@@ -1,4 +1,4 @@
-"""What `measure` takes, and the commands that it gives."""
+"""The options of `measure`, and the trainer's command line for each combination of values."""
 
 import re
 from itertools import pairwise
@@ -16,22 +16,42 @@ _PLACEHOLDER_NAME = r"[\w.-]+"
 
 class MeasureSettings(Options):
     command: Annotated[tuple[str, ...], Field(min_length=1)] = option(
-        Declaration("command", "workload"), ..., "The trainer, as a list of arguments."
+        Declaration("command", "workload"),
+        ...,
+        "The command that runs the trainer, as a list of arguments.",
     )
-    actors: SomeCounts = option(_MEASURING, (1,), "The values for {actors}.", axis=True)
+    actors: SomeCounts = option(
+        _MEASURING,
+        (1,),
+        "Run the command with each of these numbers in place of {actors}.",
+        axis=True,
+    )
     vary: tuple[str, ...] = option(
-        _MEASURING, (), "The values for {NAME}, as NAME=V1,V2. Repeat it for every combination."
+        _MEASURING,
+        (),
+        "Run the command with each listed value in place of {NAME}, as in steps=128,512. Repeat "
+        "the flag to measure every combination, up to 256.",
     )
-    seconds: Positive = option(_MEASURING, 5.0, "The least length of a window.")
+    seconds: Positive = option(
+        _MEASURING,
+        5.0,
+        "The minimum seconds over which each run's env steps are counted, after its start-up.",
+    )
     max_seconds: Positive = option(
-        _MEASURING, 120.0, "The longest that one run may take, start-up included."
+        _MEASURING,
+        120.0,
+        "The most seconds that one run of the command may take, including its start-up.",
     )
-    repeats: Annotated[int, Field(gt=0, le=1000)] = option(_MEASURING, 3, "Runs of each point.")
+    repeats: Annotated[int, Field(gt=0, le=1000)] = option(
+        _MEASURING,
+        3,
+        "How many times the command is run with each combination of values, up to 1000.",
+    )
     label: str = option(_MEASURING, "", "Free text that names the run in reports.")
 
     @property
     def trainer(self) -> str:
-        """The script or module, or else the program."""
+        """Return the trainer's name: the command's Python script or module, or else its program."""
         named = [w for before, w in pairwise(self.command) if before == "-m" or w.endswith(".py")]
         return PurePath([*named, self.command[0]][0]).name
 
@@ -39,7 +59,7 @@ class MeasureSettings(Options):
         return combinations(parse_axes(self.vary, text_axis))
 
     def words(self, values: dict[str, Any]) -> list[str]:
-        """Other braces, as in JSON, stay as they are."""
+        """Return the command with each {NAME} replaced by its value. Other braces are kept."""
 
         def filled(found: re.Match[str]) -> str:
             return str(values.get(found[1], found[0]))
@@ -62,7 +82,8 @@ class MeasureSettings(Options):
         for name in [*axes, *["actors"] * (self.actors != (1,))]:
             if not any(f"{{{name}}}" in word for word in self.command):
                 raise ValueError(
-                    f"the command has no {{{name}}}, so its values would change nothing"
+                    f"the command has no {{{name}}}, so its values would change nothing: "
+                    f"write {{{name}}} where the trainer takes that value"
                 )
         if self.max_seconds <= self.seconds:
             raise ValueError("--max-seconds must be more than --seconds")

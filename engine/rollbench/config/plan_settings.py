@@ -1,4 +1,4 @@
-"""The questions that a stored sweep answers: a forecast, and a plan."""
+"""The goal that `plan` works towards, and the types of prices, speeds and core counts."""
 
 import re
 import unicodedata
@@ -13,11 +13,12 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+\.\d+|[1-9]\d{0,2}(,\d{3})*,000")
 
 
 def currency(value: Any) -> str:
-    """The sign that an amount was typed with, if any."""
+    """Return the currency sign in an amount such as $1.20, or an empty string if it has none."""
     return "".join(each for each in str(value) if unicodedata.category(each) == "Sc")[:1]
 
 
 def _amount(value: Any) -> Any:
+    """Remove the currency sign and thousands separators from a price. Refuses a decimal comma."""
     if not isinstance(value, str):
         return value
     number = value.strip().removeprefix(currency(value)).removesuffix(currency(value)).strip()
@@ -32,6 +33,12 @@ CoreCount = Annotated[float, Field(ge=0.01, le=10**6)]
 
 
 class PlanGoal(Options):
-    samples: Count = option(_GOAL, ..., "Samples to train on, such as 500M or 5e8.")
-    deadline: Positive | None = option(_GOAL, None, "The most hours that it may take.")
-    max_cost: Money | None = option(_GOAL, None, "The most that it may cost, as prices are given.")
+    samples: Count = option(
+        _GOAL, ..., "How many samples (env steps) you want to train on, such as 500M or 5e8."
+    )
+    deadline: Positive | None = option(_GOAL, None, "The most hours that the training may take.")
+    max_cost: Money | None = option(
+        _GOAL,
+        None,
+        "The most that the training may cost, in the currency of the prices in --machines.",
+    )

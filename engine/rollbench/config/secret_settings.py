@@ -22,7 +22,7 @@ MAY_HOLD_SECRETS = (*GIVEN_AGAIN, "vary", "command")
 
 
 def hidden_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy in which each secret reads ***. Settings without a secret stay as they are."""
+    """Return a copy of the settings in which each secret is replaced by ***."""
     shown = dict(settings)
     for name in MAY_HOLD_SECRETS:
         if name == "vary" and settings.get(name):
@@ -35,7 +35,10 @@ def hidden_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 def hidden_variants(
     variants: Sequence[Mapping[str, Any]], settings: Mapping[str, Any]
 ) -> list[dict[str, Any]]:
-    """The overrides of a run's points, hidden in a way that keeps different points apart."""
+    """Hide the secrets in each point's --vary values.
+
+    Values that would become identical are numbered, as ***#1 and ***#2, to tell the points apart.
+    """
     shown: list[dict[str, Any]] = [dict(each) for each in variants]
     for name in {name for each in variants for name in each}:
         values = {repr(each[name]): each[name] for each in variants if name in each}
@@ -47,7 +50,7 @@ def hidden_variants(
 
 
 def arguments_of(settings: Mapping[str, Any]) -> list[Any]:
-    """Everything in `settings` that reaches a user's code, parsed and under its own name."""
+    """Return every value in `settings` that is passed to the user's code, keyed by its name."""
     found: list[Any] = []
     for name, value in _parts(settings):
         if name == "wrapper":
@@ -62,14 +65,15 @@ def arguments_of(settings: Mapping[str, Any]) -> list[Any]:
 
 
 def remember_secrets(settings: Mapping[str, Any]) -> None:
-    """Hide the secrets of `settings`, and the variables that they read, in every message."""
+    """Register the settings' secrets and ${NAME} values, so that later messages hide them."""
     remember(private_values(arguments_of(settings)))
 
 
 def given_again(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """`stored`, overridden by `given`.
+    """Return the `stored` settings, overridden by the `given` ones.
 
-    Where the stored arguments have ***, the user need give only those again, and the rest stay.
+    If the stored arguments or wrappers contain ***, the user need only supply the hidden values.
+    The other stored arguments and wrappers are kept.
     """
     values = {**stored, **given}
     for name in stored.keys() & given.keys() & set(ARGUMENTS):
@@ -85,14 +89,14 @@ def given_again(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str
 
 
 def differ_beyond_secrets(name: str, one: Any, other: Any) -> bool:
-    """Whether two values of a setting differ in more than a secret, or in where it comes from."""
+    """Return whether two values of a setting differ, ignoring secrets and how they are supplied."""
 
     def masked(value: Any) -> Any:
-        if name == "wrapper":  # a hidden call is written out afresh, with other quotes and spaces
+        if name == "wrapper":  # compare parsed calls, since hiding a secret reformats the text
             value = [[call.target, call.arguments()] for call in map(parse_call, value or ())]
         return hidden(without_references(value))
 
-    # The values of --vary name the points, so they must be written as before.
+    # Points are identified by their --vary values, so any change to --vary counts.
     return bool(one != other and (name not in GIVEN_AGAIN or masked(one) != masked(other)))
 
 
@@ -106,7 +110,7 @@ def _target(spec: object) -> str:
 
 
 def _parts(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Each setting that may hold a secret, and each value of --vary under its axis's name."""
+    """Yield the name and value of each setting that may hold a secret, and of each --vary value."""
     for name in MAY_HOLD_SECRETS:
         if name != "vary" and settings.get(name):
             yield name, settings[name]
@@ -130,7 +134,7 @@ def _hidden_axis(spec: str, settings: Mapping[str, Any]) -> str:
 
 
 def _numbered(name: str, values: list[Any], settings: Mapping[str, Any]) -> list[Any]:
-    """The values of one axis, hidden. If two would then look alike, each gets its position."""
+    """Hide the secrets in one --vary's values, numbering them if two would become identical."""
     shown = [_replaced(name, value, masking(), settings) for value in values]
     if len(set(map(repr, shown))) == len(shown):
         return shown
@@ -154,13 +158,17 @@ def _replaced(name: str, value: Any, replace: Replace, settings: Mapping[str, An
 
 
 def _judged_as(name: str, settings: Mapping[str, Any]) -> str:
-    """In `measure`, `--vary k=A,B -- train.py --token {k}` makes `k` the name of a secret."""
+    """Return the name from which to decide whether a value is a secret.
+
+    In `measure --vary k=A,B -- train.py --token {k}`, the values of `k` are secrets although `k` is
+    a harmless name, so this returns "secret".
+    """
     in_command = secrets_in(settings.get("command", ()))
     return "secret" if any(f"{{{name}}}" in each.value for each in in_command) else name
 
 
 def _parsed(name: str, value: Any) -> Any:
-    with suppress(ValueError):  # the settings' own validation reports it
+    with suppress(ValueError):  # `Settings.parse` reports an invalid value
         return parsed(value) if name in ARGUMENTS else value
     return value
 

@@ -1,6 +1,7 @@
-"""The one validated model behind flags, config files and the Python API.
+"""`Settings`, the one validated model behind flags, config files and the Python API.
 
-A setting for every algorithm is declared here, and one for a single algorithm in its own options.
+Settings that apply to every algorithm are declared here. One algorithm's settings are declared in
+its own options.py.
 """
 
 import re
@@ -47,10 +48,11 @@ _SCALE = Declaration("scale", "system")
 _FAULTS = Declaration("faults", "measuring", may_change="always")
 MEASURING = Declaration("measuring", "measuring")
 _OUTPUT = Declaration("in and out", "measuring", may_change="always")
-# The order of the headings. Each algorithm's go after "learning".
+# The order of the headings in --help. The algorithms' own headings have place 0.
 _PLACES = {"workload": -3, "scale": -2, "learning": -1, "faults": 1, "training": 2, "measuring": 3}
 _PLACES["in and out"] = 4
-_OF_THE_WHOLE_SWEEP = (
+# These settings have one value for the whole sweep, so --vary cannot take them.
+_SWEEP_WIDE = (
     *("env", "label", "vary", "repeats", "seeds", "baseline", "target_return", "cluster_wait"),
     *SweepForecast.model_fields,
     "trace",
@@ -79,39 +81,60 @@ else:
 
 
 def algorithm_title(algo: str) -> str:
+    """Return an algorithm's name for display: PPO for ppo, and A2C for a2c.py:A2C."""
     return algo.rpartition(":")[2] if names_a_file(algo) else algo.upper()
 
 
 class SharedOptions(Options):
-    """Those that `micro` has too."""
+    """The settings that `micro` shares with sweeps and training runs."""
 
     env: Annotated[str, Field(min_length=1)] = option(
-        _WORKLOAD, ..., "Gymnasium id, module:EnvId, module:Class or file.py:name."
+        _WORKLOAD,
+        ...,
+        "The environment: a Gymnasium id, module:EnvId, module:Class or file.py:name.",
     )
-    algo: AlgorithmName = option(_WORKLOAD, "ppo", "The learning algorithm, or your own.")
+    algo: AlgorithmName = option(
+        _WORKLOAD,
+        "ppo",
+        "The learning algorithm: a built-in one, or your own class as file.py:Name.",
+    )
     algo_kwargs: Arguments = option(
-        _WORKLOAD, {}, "Arguments for your own algorithm, as a JSON object.", kind="learning"
+        _WORKLOAD,
+        {},
+        "Keyword arguments for the constructor of your own --algo class, as a JSON object.",
+        kind="learning",
     )
     env_kwargs: Arguments = option(
         _WORKLOAD,
         {},
-        'Arguments for the environment, as a JSON object. "{index}" numbers its copies, and '
-        '"${NAME}" reads an environment variable.',
+        "Keyword arguments for the env, as a JSON object such as '{\"size\": 8}'. In a value, "
+        '"{index}" becomes the number of each copy of the env, and "${NAME}" reads an environment '
+        "variable.",
     )
     wrapper: Wrappers = option(
         _WORKLOAD,
         (),
-        "Wrap the env in module:Name or file.py:Name, with any arguments as Name(size=4). "
-        "Repeat it for several, innermost first.",
+        "Wrap the env in a Gymnasium wrapper, given as module:Name or file.py:Name, with any "
+        "arguments as in Name(size=4). Repeat the flag for several wrappers, innermost first.",
     )
     autoreset: Annotated[Literal["auto", "next_step", "same_step", "disabled"], _Mode] = option(
-        _WORKLOAD, "auto", "When a vector env of your own resets, if it does not say so itself."
+        _WORKLOAD,
+        "auto",
+        "When your own vector env resets a copy whose episode has ended: in the next step, in the "
+        "same step, or only when asked (disabled). With auto, rollbench reads the env's metadata "
+        "or watches an episode end.",
     )
     network: str | None = option(
-        _WORKLOAD, None, "Your own torch network, as file.py:name, in place of the built-in one."
+        _WORKLOAD,
+        None,
+        "Your own torch module from observations to features, as file.py:name. It replaces the "
+        "built-in MLP or CNN.",
     )
     seed: Annotated[int, Field(ge=0)] = option(
-        _WORKLOAD, 0, "The root of all random streams.", kind="measuring"
+        _WORKLOAD,
+        0,
+        "The seed from which the envs, the networks and the replay get their own seeds.",
+        kind="measuring",
     )
     label: str = option(
         _WORKLOAD,
@@ -121,12 +144,15 @@ class SharedOptions(Options):
         may_change="always",
     )
     backend: Annotated[Literal["ray", "serial"], Choice] = option(
-        _SCALE, "ray", "serial runs every role in one process, repeatably for a seed."
+        _SCALE,
+        "ray",
+        "With ray, the actors, the replay and the learner each get a process. With serial, they "
+        "take turns in one process, and a seed gives the same training every time.",
     )
     device: Annotated[Literal["auto", "cpu", "cuda"], Choice] = option(
         _SCALE,
         "auto",
-        "The learner's device. auto is a GPU where there is one.",
+        "The device that the learner trains on. With auto, it is a GPU if there is one.",
         may_change="train",
     )
 
@@ -136,119 +162,175 @@ class _RunOptions(SweepForecast, LearningOptions, SharedOptions):
         option(
             _WORKLOAD,
             "auto",
-            "How an actor steps its envs: in turn (sync), in a thread each (threads), in a "
-            "subprocess each (async), or through the env's own vector class (native). auto is "
-            "native where there is one, else sync.",
+            "How an actor steps its envs: one after another (sync), in a thread each (threads), "
+            "in a subprocess each (async), or through the env's own vector class (native). With "
+            "auto, it is native if the env has such a class, and otherwise sync.",
             kind="system",
         )
     )
     step_ready: Annotated[float, Field(gt=0, le=1)] = option(
         _WORKLOAD,
         1.0,
-        "With threads or async, act once this fraction of an actor's envs is ready.",
+        "With --vectorization threads or async, choose the next actions as soon as this fraction "
+        "of an actor's envs have finished their step. With 1, every step waits for the slowest "
+        "env.",
         kind="system",
     )
 
     actors: SomeCounts = option(
-        _SCALE, (1, 2, 4), "Actor counts. train takes one (2).", axis=True, may_change="train"
+        _SCALE,
+        (1, 2, 4),
+        "The numbers of actor processes to measure, such as 1,2,4. train takes one number, and "
+        "uses 2 by default.",
+        axis=True,
+        may_change="train",
     )
     envs_per_actor: SomeCounts = option(
-        _SCALE, (8,), "Envs per actor; a list in a sweep.", axis=True
+        _SCALE,
+        (8,),
+        "The copies of the env that each actor steps. A sweep takes a list, and measures each "
+        "value with each actor count.",
+        axis=True,
     )
     learner_threads: Annotated[int, Field(gt=0, le=1024)] | None = option(
         _SCALE,
         None,
-        "The learner's CPU threads. By default, those that the actors leave idle.",
+        "The CPU threads that the learner computes on. The default is the number of cores that "
+        "the actors leave free, up to 4, and at least 2 for SAC and DQN.",
         may_change="train",
     )
     precision: Precision = option(
-        _SCALE, "float32", "Of the learner's large products and convolutions. Weights stay float32."
+        _SCALE,
+        "float32",
+        "The number format of the learner's large matrix products and convolutions, in the "
+        "built-in algorithms. The weights stay float32.",
     )
-    tf32: bool = option(_SCALE, False, "Allow TF32 matrix products on a GPU.")
-    cuda_graph: bool = option(_SCALE, True, "Capture the GPU update as a CUDA graph.")
+    tf32: bool = option(
+        _SCALE,
+        False,
+        "Allow TF32 in matrix products on an NVIDIA GPU, which is faster and less precise.",
+    )
+    cuda_graph: bool = option(
+        _SCALE,
+        True,
+        "On a GPU, record the update once as a CUDA graph and replay it, which saves the cost of "
+        "launching each kernel.",
+    )
 
     step_timeout: Annotated[float, Field(gt=0, le=10**6)] = option(
-        _FAULTS, 60.0, "Seconds in one env step after which its actor counts as hung."
+        _FAULTS, 60.0, "The seconds that one env step may take before the env counts as hung."
     )
     max_restarts: Annotated[int, Field(ge=0, le=10**4)] = option(
         _FAULTS,
         3,
-        "Lost actors to replace in one repeat or training run; also learners or replays.",
+        "How many dead or hung actors to replace before a repeat or training run fails. The same "
+        "limit applies to restarts of the learner or the replay.",
     )
     cluster_wait: Annotated[float, Field(ge=0)] = option(
-        _FAULTS, 10.0, "Seconds to wait for an attached cluster to have room for the actors."
+        _FAULTS,
+        10.0,
+        "The seconds to wait for the Ray cluster at --address to have room for the actors.",
     )
 
     target_return: float | None = option(
         TRAINING,
         None,
-        "Stop once an evaluation confirms this mean return. A sweep then also trains each point.",
+        "Stop training once an evaluation confirms this mean episode return. A sweep then also "
+        "trains each configuration, and reports its time to reach this return.",
     )
     eval_every: Count = option(
         TRAINING,
         10_000,
-        "Samples between evaluations; without a target, at least --max-steps ÷ 20.",
+        "The samples of training between evaluations. Without --target-return, the default is at "
+        "least a twentieth of --max-steps.",
     )
     checkpoint_seconds: Positive = option(
-        TRAINING, 10.0, "Time between train's checkpoints.", may_change="always"
+        TRAINING, 10.0, "The seconds between the checkpoints that train saves.", may_change="always"
     )
     save_replay: bool = option(
         TRAINING,
         False,
-        "Save the off-policy table with train's checkpoints, so that a resume need not refill it.",
+        "Save the off-policy replay buffer with each of train's checkpoints, so that --resume "
+        "does not have to refill it.",
         may_change="always",
     )
-    eval_episodes: Count = option(TRAINING, 100, "Episodes in an evaluation.")
+    eval_episodes: Count = option(
+        TRAINING,
+        100,
+        "The episodes in a full evaluation, which confirms --target-return and scores the final "
+        "policy.",
+    )
     eval_actors: Annotated[int, Field(gt=0, le=1024)] = option(
-        TRAINING, 8, "The most actors whose envs share an evaluation."
+        TRAINING, 8, "The most actors whose envs play the episodes of an evaluation, up to 1024."
     )
     eval_episode_steps: Count = option(
-        TRAINING, 30_000, "Steps after which an evaluation's episode is cut off."
+        TRAINING, 30_000, "The most steps in one evaluation episode. A longer episode is cut off."
     )
     opponent: Annotated[str, Field(min_length=1)] | None = option(
         TRAINING,
         None,
-        "Whom evaluation plays in a turn-based game: random, or a saved policy.npz. By default "
-        "random, unless the players cooperate.",
+        "The opponent that the policy is evaluated against in a turn-based game: random, or a "
+        "saved policy.npz. The default is random, unless the players cooperate.",
     )
 
     vary: Axes = option(
         MEASURING,
         (),
-        "Measure each value of an option, or of env_kwargs.KEY, as NAME=V1,V2. Repeat it for "
-        "every combination.",
+        "Also measure each listed value of an option or of env_kwargs.KEY, as in "
+        "batch_size=512,2048. Repeat the flag to measure every combination, up to 256.",
     )
     seconds: Positive = option(
-        MEASURING, 2.0, "The least length of a window. An uneven env may get 15 times as long."
+        MEASURING,
+        2.0,
+        "The minimum length of each measurement window, in seconds. If the cost of the env's "
+        "steps is uneven, a window may last up to 15 times as long.",
     )
     quick_seconds: Positive = option(
         MEASURING,
         1.0,
-        "The least length of a sweep's window once it holds 10 updates. If you give --seconds, "
-        "this is the same.",
+        "A sweep may end a measurement window after this many seconds, if it already holds 10 "
+        "updates. If you give --seconds, this defaults to the same value.",
         may_change="always",
     )
     repeats: Annotated[int, Field(gt=0, le=1000)] = option(
-        MEASURING, 5, "Windows per point.", may_change="always"
+        MEASURING,
+        5,
+        "How many times each configuration is measured, up to 1000. The reported rate is the "
+        "median.",
+        may_change="always",
     )
     checkpoint: str | None = option(
         MEASURING,
         None,
-        "A train run's folder or checkpoint.npz. Windows start from its policy, whose episodes "
-        "may be unlike an untrained one's.",
+        "Measure with the trained policy in this training run's folder or checkpoint.npz. Use it "
+        "if a trained policy's episodes differ in length or cost from an untrained one's.",
         kind="workload",
     )
-    baseline: bool = option(MEASURING, True, "Also measure the same work in one process.")
+    baseline: bool = option(
+        MEASURING,
+        True,
+        "Also measure one actor, the replay and the learner in a single process, to show what "
+        "distributing them gains.",
+    )
     seeds: Annotated[int, Field(gt=0, le=1000)] = option(
-        MEASURING, 3, "Training runs per point, with --target-return.", may_change="always"
+        MEASURING,
+        3,
+        "With --target-return, how many times each configuration is trained, each with another "
+        "seed.",
+        may_change="always",
     )
     trace: bool = option(
-        _OUTPUT, False, "Write trace.json, a timeline of every role's work, which Perfetto opens."
+        _OUTPUT,
+        False,
+        "Write trace.json, a timeline of what each process did, which Perfetto can open.",
     )
 
 
 def _every_field() -> dict[str, Any]:
-    """Without the algorithms' checks, since only the chosen one's apply."""
+    """Collect the fields of the run's options and of every algorithm's, in the order of --help.
+
+    The algorithms' validators are left out, since only the chosen algorithm's apply.
+    """
     models: list[type[Options]] = [_RunOptions, *(each.options for each in ALGORITHMS.values())]
     fields = [
         (_PLACES.get(model.declarations()[name].group, 0), name, field)
@@ -269,9 +351,9 @@ class Settings(_Fields):
     """Everything that defines a sweep or a training run, with the options of every algorithm."""
 
     def algorithm(self, shipped: bool = False) -> Algorithm:
-        """This imports a user's own, which parsing the settings does not.
+        """Return the chosen algorithm's description, importing the user's file if --algo names one.
 
-        A `shipped` one carries its code to other hosts.
+        If `shipped` is true, the description carries the user's code, for use on other hosts.
         """
         if self.algo in ALGORITHMS:
             return ALGORITHMS[self.algo]
@@ -285,9 +367,10 @@ class Settings(_Fields):
         return model.parse({name: getattr(self, name) for name in model.model_fields})
 
     def unused(self) -> list[str]:
-        """A warning for each option of another algorithm that is not at its default.
+        """Return a warning for each non-default setting that the chosen algorithm ignores.
 
-        A stored config holds every option, so being named in one is not enough.
+        A setting that is given with its default value gets no warning, because a stored config
+        lists every setting.
         """
         values, own = dict(self), _RunOptions.model_fields | self.algorithm().options.model_fields
         if self.algo in ALGORITHMS:
@@ -301,7 +384,7 @@ class Settings(_Fields):
         ]
 
     def points(self) -> list[dict[str, Any]]:
-        """The overrides of each point of a sweep, smallest first."""
+        """Return each combination of actor count and envs per actor, smallest first."""
         axes = [name for name, declared in self.declarations().items() if declared.axis][::-1]
         return combinations({name: sorted(getattr(self, name)) for name in axes})
 
@@ -309,7 +392,10 @@ class Settings(_Fields):
         return self.parse(applied(self.model_dump(exclude_unset=True), overrides))
 
     def variants(self) -> list[tuple[dict[str, Any], "Settings"]]:
-        """Each combination of --vary's values, and the settings that its own flags would give."""
+        """Return each combination of --vary's values, paired with its complete settings.
+
+        Each variant gets the defaults that it would get if its values were given as flags.
+        """
         if not self.vary:
             return [({}, self)]
         found: dict[str, tuple[dict[str, Any], Settings]] = {}
@@ -321,16 +407,20 @@ class Settings(_Fields):
                 raise BadInput(f"with {named}: {error}") from None
             values = typed | settings.model_dump(mode="json", include=set(typed))
             if found.setdefault(repr(values), (values, settings))[1] is not settings:
-                raise BadInput("--vary names a value twice")
+                raise BadInput("--vary names a value twice: list each value once")
         return list(found.values())
 
     @classmethod
     def changes_the_problem(cls, name: str) -> bool:
-        """Whether rates at two values of an option, or of env_kwargs.KEY, count unlike work."""
+        """Return whether a setting, or env_kwargs.KEY, changes the task or what is learned.
+
+        If it does, samples per second at two of its values measure different work.
+        """
         declared = cls.declarations().get(name.partition(".")[0])
         return declared is None or declared.kind in ("learning", "workload")
 
     def require_one_point(self, command: str) -> None:
+        """Raise `BadInput` if the settings describe several configurations, as a sweep's may."""
         if self.vary:
             raise BadInput(f"{command} takes no --vary; use sweep")
         for name, declared in self.declarations().items():
@@ -339,15 +429,16 @@ class Settings(_Fields):
 
     @classmethod
     def defaults_for(cls, algo: str) -> dict[str, Any]:
-        """Of the settings whose default depends on the algorithm."""
+        """Return `algo`'s defaults for the settings whose default depends on the algorithm."""
         names = [name for each in ALGORITHMS.values() for name in each.defaults]
-        usual = {name: cls.model_fields[name].default for name in names}
-        return {**usual, **ALGORITHMS[algo].defaults} if algo in ALGORITHMS else usual
+        declared = {name: cls.model_fields[name].default for name in names}
+        return {**declared, **ALGORITHMS[algo].defaults} if algo in ALGORITHMS else declared
 
     @classmethod
     def _with_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
         values = cls.defaults_for(str(lowered(given.get("algo", "ppo")))) | given
-        if "eval_every" not in given and "target_return" not in given:  # only to draw a curve
+        # Without a target, evaluations only draw the learning curve, and 20 are enough.
+        if "eval_every" not in given and "target_return" not in given:
             values["eval_every"] = max(values["eval_every"], as_count(values["max_steps"]) // 20)
         if "seconds" in given:
             values.setdefault("quick_seconds", given["seconds"])
@@ -361,12 +452,15 @@ class Settings(_Fields):
         given = {name: value for name, value in values.items() if value is not None}
         for spec in settings.vary:
             name, listed = axis(spec)
-            if name in _OF_THE_WHOLE_SWEEP:
-                raise BadInput(f"--vary cannot take {name}, which is one for the whole sweep")
+            if name in _SWEEP_WIDE:
+                raise BadInput(
+                    f"--vary cannot take {name}, since there is one for the whole sweep: "
+                    f"run a separate sweep for each value of {flag(name)}"
+                )
             if name in cls.model_fields and cls.declarations()[name].axis:
                 others = [each for each in settings.vary if each != spec]
                 return cls.parse(given | {name: listed, "vary": others})
-        # A default that depends on other settings is worked out again for each variant.
+        # A default that depends on other settings is computed again for each variant.
         settings.model_fields_set.intersection_update(given)
         settings.variants()
         return settings
@@ -379,12 +473,12 @@ class Settings(_Fields):
 
     @model_validator(mode="after")
     def _check_algorithm(self) -> Self:
-        if self.vary:  # each variant is checked instead
+        if self.vary:  # each variant's own settings are checked instead
             return self
         if self.algo in ALGORITHMS:
             _ = self.algorithm_options
         elif self.precision != "float32":
             raise ValueError(
-                "--precision is for the built-in algorithms; in yours, use torch.autocast"
+                "--precision is for the built-in algorithms; in your own, use torch.autocast"
             )
         return self

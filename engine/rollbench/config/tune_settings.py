@@ -1,4 +1,4 @@
-"""What `tune` takes besides a sweep's settings."""
+"""The limits of `tune`'s search, which it takes in addition to a sweep's settings."""
 
 from typing import Annotated, Any, Self
 
@@ -11,18 +11,35 @@ _LIMITS = Declaration("limits", "measuring")
 
 class TuneSettings(Options):
     budget: Annotated[float, Field(gt=0, le=86_400)] = option(
-        _LIMITS, 120.0, "Seconds for the whole command. Training to --target-return comes on top."
+        _LIMITS,
+        120.0,
+        "The seconds that the whole search may take, up to 86,400. Training to --target-return "
+        "takes extra time.",
     )
-    max_actors: Count = option(_LIMITS, 64, "The most actors, and the most env subprocesses.")
-    max_envs: Count = option(_LIMITS, 4096, "The most copies of the env at once.")
+    max_actors: Count = option(
+        _LIMITS,
+        64,
+        "The most actors that the search may try. The same limit applies to env subprocesses.",
+    )
+    max_envs: Count = option(
+        _LIMITS,
+        4096,
+        "The most copies of the env that the search may run at once, over all actors.",
+    )
     max_envs_per_process: Count | None = option(
-        _LIMITS, None, "The most copies of the env in one process."
+        _LIMITS,
+        None,
+        "The most copies of the env that the search may put in one process. Give 1 for a "
+        "simulator that keeps global state.",
     )
     max_memory: Positive | None = option(
-        _LIMITS, None, "GiB for all the run's processes. By default, 80% of this machine's."
+        _LIMITS,
+        None,
+        "The most memory, in GiB, that a configuration's processes may use together. The default "
+        "is 80% of this machine's, and no limit on a cluster.",
     )
 
     @classmethod
     def taken_from(cls, values: dict[str, Any]) -> Self:
-        """Removes them from `values`, which leaves a sweep's settings."""
+        """Remove the search's limits from `values` and parse them, leaving a sweep's settings."""
         return cls.parse({name: values.pop(name) for name in cls.model_fields if name in values})

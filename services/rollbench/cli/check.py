@@ -18,13 +18,18 @@ _SHARED = (
 
 @click.command(params=[each for each in settings_options() if each.name in _SHARED])
 @click.argument("env")
-@click.option("--seconds", metavar="N", help="The longest to step it for, up to 5,000 steps. [2.0]")
+@click.option(
+    "--seconds",
+    metavar="N",
+    help="The seconds to step the env for. The check stops sooner after 5,000 steps. [2.0]",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 def check(env: str, as_json: bool, **options: Any) -> None:
-    """Tell whether an environment will work, and what it will cost.
+    """Check whether an env works with rollbench, and what its steps cost.
 
-    ENV is a Gymnasium id, module:EnvId, module:Name or file.py:Name. Exits with 1 if something
-    is wrong that would stop a sweep or spoil its training.
+    The exit status is 1 if a problem would stop a sweep or spoil its training.
+
+    ENV is a Gymnasium id, module:EnvId, or a class or factory as module:Name or file.py:Name.
     """
     with progress.shown() as log, prints_diverted(options):
         log.info("Checking %s", env)

@@ -15,14 +15,15 @@ from rollbench.core.secrets.variables import expanded
 COMMON = "common"  # the first heading of --help, above the options that most runs need
 
 _FLAGS_ONLY = {"out", "address", "resume", "metrics_port", "json", "config"}
-# These keep ${NAME} as it is written: arguments until the env is made, and a label for good.
+# ${NAME} is not expanded here in these settings. Arguments are expanded when they are used, and
+# a label never is.
 _NOT_EXPANDED = {*MAY_HOLD_SECRETS, "label"}
 _HEADINGS = {COMMON, *(each.group for each in Settings.declarations().values())}
 _SECTIONS = {heading.lower().replace("-", "_") for heading in _HEADINGS}
 
 
 def read(file: Path) -> dict[str, Any]:
-    """Options by name. They may stand at the top, or under the headings that --help shows."""
+    """Return a config file's options by name. They may be at the top or under --help's headings."""
     return documents.read(file, _values)
 
 
@@ -30,7 +31,7 @@ def _values(document: Any) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for name, value in _options(document):
         if name in values:
-            raise BadInput(f"gives {name} twice")
+            raise BadInput(f"gives {name} twice: delete one of them")
         if name in _FLAGS_ONLY:
             raise BadInput(f"cannot hold {flag(name)}: give it on the command line")
         values[name] = value if name in _NOT_EXPANDED else expanded(value, f"has {name}, which")
@@ -47,6 +48,6 @@ def _options(document: Any) -> Iterator[tuple[str, Any]]:
         if name in _SECTIONS:
             yield from _options(value)
         elif isinstance(value, Plain) and (not value.is_null or (name, value) == ("label", "None")):
-            yield name, str(value)  # as typed, like a flag
+            yield name, str(value)  # the settings model parses this text, as it would a flag's
         else:
             yield name, typed(value)

@@ -31,6 +31,8 @@ _COMMANDS = {
 
 
 class _Group(click.Group):
+    """The top-level command. It imports subcommands on demand, and maps errors to exit statuses."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -48,7 +50,7 @@ class _Group(click.Group):
             _exit(2, f"Error: {error}")
         except RunFailed as error:
             _exit(1, f"Error: {error}")
-        except click.UsageError as error:  # it may quote an argument that the shell has split
+        except click.UsageError as error:  # click may quote a secret from a stray argument
             if (message := hidden(error.format_message())) == error.format_message():
                 raise
             raise click.UsageError(message, error.ctx) from None
@@ -67,35 +69,36 @@ def cli() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _Interrupter())
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores SIGHUP
         signal.signal(signal.SIGHUP, signal.getsignal(signal.SIGTERM))
     stdout.guard()
     try:
         cli()
     except stdout.CannotPrint as error:
         _exit(os.EX_IOERR, f"Error: {error}")
-    except Exception as error:  # Python's own report of it could quote a secret
+    except Exception as error:  # Python's own traceback could show a secret
         _exit(1, hide_message("".join(traceback.format_exception(error))))
     finally:
         gc.freeze()  # or Python would search every module for cycles as it exits
         try:
             print(end="", file=sys.stderr, flush=True)
-        except OSError:  # text that is stuck in its buffer would change the exit status
+        except OSError:  # a failed flush of standard error at exit would change the exit status
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 class _Interrupter:
-    """Treats a signal as Ctrl-C, and ignores its echoes while the run is being saved.
+    """A signal handler that raises KeyboardInterrupt, then ignores signals while the run is saved.
 
-    `timeout` and init systems send SIGTERM twice, and a closing terminal and its shell both SIGHUP.
+    Repeated signals are common: `timeout` and init systems send SIGTERM twice, and a closing
+    terminal and its shell each send SIGHUP.
     """
 
     def __init__(self) -> None:
-        self._deaf_until = 0.0
+        self._ignore_until = 0.0
 
     def __call__(self, number: int, frame: object) -> None:
-        if time.monotonic() >= self._deaf_until:
-            self._deaf_until = time.monotonic() + _SAVING_SECONDS
+        if time.monotonic() >= self._ignore_until:
+            self._ignore_until = time.monotonic() + _SAVING_SECONDS
             raise KeyboardInterrupt
 
 

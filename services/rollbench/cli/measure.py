@@ -24,7 +24,8 @@ from rollbench.config.measure_settings import MeasureSettings
 def measure(out: Path | None, as_json: bool, metrics_port: int | None, **options: Any) -> None:
     """Count the env steps per second of a trainer that you already have.
 
-    COMMAND runs unchanged, once for each point and repeat, until it has been measured:
+    COMMAND runs unchanged, --repeats times for each combination of --actors and --vary. Each run
+    is stopped once it has been measured. For example:
 
     rollbench measure --actors 1,2,4 -- python train.py --workers {actors}
     """

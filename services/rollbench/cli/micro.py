@@ -8,7 +8,8 @@ import click
 
 from rollbench.bench.micro.suites import NAMES
 from rollbench.cli import progress
-from rollbench.cli.options import GroupedCommand, settings_options
+from rollbench.cli.help import GroupedCommand
+from rollbench.cli.options import settings_options
 from rollbench.cli.output import JSON, OUT, folder_for, prints_diverted, show
 from rollbench.config.micro_settings import MicroSettings
 
@@ -21,7 +22,8 @@ from rollbench.config.micro_settings import MicroSettings
         OUT,
         JSON,
     ],
-    help=f"Time the parts alone.\n\nThe suites are {', '.join(NAMES)}. Without any, all run.",
+    help="Time each part of the pipeline on its own.\n\n"
+    f"The suites are {', '.join(NAMES)}. If you name none, all of them run.",
 )
 def micro(suites: tuple[str, ...], out: Path | None, as_json: bool, **options: Any) -> None:
     with progress.shown(), prints_diverted(options):

@@ -1,29 +1,22 @@
 """Command-line options, generated from the settings model so that the two cannot differ."""
 
-from collections import defaultdict
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import click
 
 from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.cli import config_file
+from rollbench.cli.help import GroupedOption
 from rollbench.config.secret_settings import given_again
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from rollbench.core.options.declaration import Options, flag
 
 FILE: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "metavar": "FILE"}
-_IN_AND_OUT = "in and out"
 _REPEATABLE = {"wrapper": "SPEC", "vary": "NAME=V1,V2"}
 _MANY: dict[str, Any] = {"multiple": True, "callback": lambda context, option, given: given or None}
-
-
-class GroupedOption(click.Option):
-    def __init__(self, *names: str, group: str = _IN_AND_OUT, **details: Any) -> None:
-        super().__init__(names, **details)
-        self.group = group
 
 
 ENV = click.Argument(["env"], required=False, metavar="ENV")
@@ -31,32 +24,26 @@ CONFIG = GroupedOption(
     "--config",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="A YAML file of these options. Flags override it.",
+    help="Read options from this YAML or JSON file, whose keys are the options' names. A "
+    "flag overrides the file.",
 )
-
-
-class GroupedCommand(click.Command):
-    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        groups = defaultdict(list)
-        for parameter in self.get_params(ctx):
-            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
-                groups[getattr(parameter, "group", _IN_AND_OUT)].append(record)
-        for group, records in groups.items():
-            with formatter.section(group[0].upper() + group[1:]):
-                formatter.write_dl(records)
 
 
 def settings_options(
     without: Collection[str] = (), model: type[Options] = Settings
 ) -> list[click.Parameter]:
-    """Each yields the text as typed, or None when not given: the model does all the parsing."""
+    """Return a click option for each setting of `model`, except those in the groups `without`.
+
+    Each option passes on the text as it was typed, or None if it was not given. The model does all
+    the parsing.
+    """
     options: list[click.Parameter] = []
     for name, declared in model.declarations().items():
         field, group = model.model_fields[name], declared.group
-        if group in without or (name == "env" and field.is_required()):  # that is an argument
+        if group in without or (name == "env" and field.is_required()):  # ENV is positional
             continue
-        default = _by_algorithm(name) if model is Settings else ""
-        default = default or _typed(field.default)
+        default = _defaults_by_algorithm(name) if model is Settings else ""
+        default = default or _as_text(field.default)
         text = f"{field.description} [{default}]" if default else field.description
         switch = "--" + name.replace("_", "-")
         if field.annotation is bool:
@@ -74,7 +61,7 @@ def settings_options(
 def merged(
     config: Path | None, flags: dict[str, Any], stored: dict[str, Any] | None = None
 ) -> dict[str, Any]:
-    """The `stored` settings, overridden by the config file's, then by the flags that were given."""
+    """Merge the `stored` settings, the config file and the flags. Later ones take precedence."""
     values = given_again(stored or {}, config_file.read(config) if config else {})
     values = given_again(values, {name: each for name, each in flags.items() if each is not None})
     if "env" not in values:
@@ -83,6 +70,9 @@ def merged(
 
 
 def _metavar(annotation: Any) -> str:
+    """Return the placeholder that --help shows for a value of this type, such as N or TEXT."""
+    if get_origin(annotation) is Annotated:
+        return _metavar(get_args(annotation)[0])
     if get_origin(annotation) is Literal:
         return "|".join(get_args(annotation))
     if get_origin(annotation) is Union and get_args(annotation)[1:] == (type(None),):
@@ -93,17 +83,19 @@ def _metavar(annotation: Any) -> str:
     return named.get(annotation) or named.get(get_origin(annotation), "N")
 
 
-def _by_algorithm(name: str) -> str:
+def _defaults_by_algorithm(name: str) -> str:
+    """Describe a default that depends on the algorithm, as in "2048 for ppo; 256 for sac"."""
     users = [algo for algo, each in ALGORITHMS.items() if name in each.options.model_fields]
     defaults = {algo: Settings.defaults_for(algo) for algo in users or ALGORITHMS}
     return "; ".join(
-        f"{_typed(own[name])} for {algo}" for algo, own in defaults.items() if name in own
+        f"{_as_text(own[name])} for {algo}" for algo, own in defaults.items() if name in own
     )
 
 
-def _typed(value: Any, separator: str = ",") -> str:
+def _as_text(value: Any, separator: str = ",") -> str:
+    """Format a default value for --help, as it would be typed on the command line."""
     if isinstance(value, bool):
         return "on" if value else "off"
     if isinstance(value, tuple):
-        return separator.join(_typed(part, "x") for part in value)
+        return separator.join(_as_text(part, "x") for part in value)
     return str(value) if isinstance(value, int | float | str) else ""

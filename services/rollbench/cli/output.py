@@ -1,4 +1,4 @@
-"""What the commands that write a result do before and after measuring."""
+"""Shared steps of the measuring commands: choose the output folder, and print the result."""
 
 import ctypes
 import os
@@ -14,7 +14,8 @@ import click
 from pydantic import BaseModel
 
 from rollbench.cli import progress
-from rollbench.cli.options import GroupedOption, merged
+from rollbench.cli.help import GroupedOption
+from rollbench.cli.options import merged
 from rollbench.config.secret_settings import remember_secrets
 from rollbench.core.errors import BadInput
 from rollbench.core.secrets.output import filtered_output
@@ -30,16 +31,21 @@ OUT = GroupedOption(
     "--out",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="The folder for result.json and report.html. [a new one under runs/]",
+    help="The folder to save result.json and report.html in. [a new folder under runs/]",
 )
-JSON = GroupedOption("--json", "as_json", is_flag=True, help="Print result.json, not the tables.")
+JSON = GroupedOption(
+    "--json", "as_json", is_flag=True, help="Print result.json instead of the tables."
+)
 
 
 @contextmanager
-def begun(
+def prepared_run(
     command: str, resume: bool, config: Path | None, out: Path | None, **flags: Any
 ) -> Iterator[tuple[dict[str, Any], Path]]:
-    """Yields the settings and the output folder, with progress on display."""
+    """Prepare a command's run, and yield its unparsed settings and its output folder.
+
+    Inside the context, progress is shown and whatever the env prints goes to standard error.
+    """
     earlier = None
     if resume:
         from rollbench.bench.harness.recording import Recording
@@ -48,8 +54,8 @@ def begun(
         if earlier is None and not (config or flags["env"]):
             raise BadInput(f"cannot resume: there is no result in {out}")
         if earlier and earlier.kind != command:
-            can = earlier.kind in ("sweep", "tune", "train")
-            advice = f"; use `rollbench {earlier.kind} --resume`" if can else ""
+            resumable = earlier.kind in ("sweep", "tune", "train")
+            advice = f"; use `rollbench {earlier.kind} --resume`" if resumable else ""
             raise BadInput(f"cannot resume: {out} holds a {earlier.kind} result{advice}")
     values = merged(config, flags, earlier.config if earlier else None)
     with progress.shown() as log, prints_diverted(values):
@@ -60,9 +66,10 @@ def begun(
 
 @contextmanager
 def prints_diverted(*settings: Mapping[str, Any]) -> Iterator[None]:
-    """Keeps standard output for results, whatever an env, its C code or its children print.
+    """Redirect standard output to standard error, so that it carries only the command's result.
 
-    What they print goes to standard error, without the secrets that are in `settings`.
+    This also covers an env's C code and child processes. The secrets in `settings` are hidden in
+    what they print.
     """
     for each in settings:
         remember_secrets(each)
@@ -72,7 +79,7 @@ def prints_diverted(*settings: Mapping[str, Any]) -> Iterator[None]:
         with filtered_output(), redirect_stdout(sys.stderr):
             yield
     finally:
-        ctypes.CDLL(None).fflush(None)  # C would otherwise write its buffer at exit
+        ctypes.CDLL(None).fflush(None)  # or C's buffered output would follow the result
         os.dup2(results, 1)
         os.close(results)
 
@@ -90,7 +97,7 @@ def show(subject: "Stored | Comparison | Checkup | History | Plan", as_json: boo
 
 
 def folder_for(out: Path | None, command: str, env: str) -> AbstractContextManager[Path]:
-    """`out`, or a new folder under runs/. Either is absolute."""
+    """Return a context that gives the absolute path of `out`, or of a new folder under runs/."""
     if out:
         return nullcontext(out.absolute())
     from rollbench.results.folder import reserved

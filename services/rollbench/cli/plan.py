@@ -8,7 +8,8 @@ import click
 
 from rollbench import bench
 from rollbench.cli import progress
-from rollbench.cli.options import FILE, GroupedOption, settings_options
+from rollbench.cli.help import GroupedOption
+from rollbench.cli.options import FILE, settings_options
 from rollbench.cli.output import prints_diverted, show
 from rollbench.config.plan_settings import PlanGoal
 from rollbench.config.secret_settings import GIVEN_AGAIN
@@ -24,8 +25,8 @@ _RESULT = click.Argument(["result"], type=click.Path(path_type=Path))
         GroupedOption(
             "--machines",
             multiple=True,
-            help="The machines that you could rent, and their prices. Repeat it for several files. "
-            "Without one, the answer is in cores.",
+            help="A YAML file of the machines that you could rent, with their prices. Repeat the "
+            "flag for several files. Without it, the plan gives a number of cores.",
             **FILE,
         ),
         *settings_options(model=PlanGoal),
@@ -33,39 +34,53 @@ _RESULT = click.Argument(["result"], type=click.Path(path_type=Path))
             "--out",
             type=click.Path(path_type=Path),
             metavar="DIR",
-            help="A folder for plan.html, and the best option's train.yaml and `ray up` file.",
+            help="Save the plan in this folder: plan.html, and a train.yaml and `ray up` file for "
+            "the best choice of machines.",
         ),
         GroupedOption("--json", "as_json", is_flag=True, help="Print the plan as JSON."),
     ]
 )
 def plan(result: Path, as_json: bool, out: Path | None, **options: Any) -> None:
-    """Say what to rent, how long it will take and what it will cost.
+    """Recommend machines to rent, with the training's duration and cost.
 
-    RESULT is the folder or result.json of a sweep or of tune. Nothing is measured.
+    RESULT is the folder or result.json of a sweep or of tune. The plan is computed from it, without
+    measuring anything.
     """
     show(bench.plan(result, out=out, **options), as_json)
     if out:
         progress.write(f"Saved the plan's files in {printable(str(out))}\n")
     elif not as_json:
-        progress.write("--out DIR writes a chart, and the files to run the first choice with.\n")
+        progress.write("Add --out DIR to save a chart, and the config files for the best choice.\n")
 
 
 @click.command(
     params=[
         _RESULT,
         GroupedOption(
-            "--name", required=True, help="Of this kind of machine, such as its instance type."
+            "--name",
+            required=True,
+            help="The name of this type of machine in the plan, such as its instance type.",
         ),
-        GroupedOption("--price", required=True, metavar="N", help="For an hour of it."),
+        GroupedOption(
+            "--price",
+            required=True,
+            metavar="N",
+            help="The price of this machine for one hour, such as 0.82 or $0.82.",
+        ),
         *(each for each in settings_options() if each.name in GIVEN_AGAIN),
-        GroupedOption("--out", help="Write to this file instead of standard output.", **FILE),
+        GroupedOption(
+            "--out",
+            help="Write the machine's entry to this new file instead of standard output.",
+            **FILE,
+        ),
     ]
 )
 def probe(result: Path, name: str, price: str, out: Path | None, **flags: Any) -> None:
-    """Time your env and learner on this machine, and write its entry for `plan --machines`.
+    """Time your env and learner on this machine, for `plan --machines`.
 
-    RESULT is the sweep or search that you will plan from. Run this where its ENV can be found.
-    If it hides a secret, give that again with --env-kwargs, --algo-kwargs or --wrapper.
+    RESULT is the sweep or tune result that you will plan from, and its env must be importable here.
+    If the result shows a secret as ***, give that value again with --env-kwargs, --algo-kwargs or
+    --wrapper.
     """
     if out and os.path.lexists(out):
         raise BadInput(f"{out} exists: choose another --out. `plan` takes several files.")

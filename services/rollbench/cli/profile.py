@@ -5,26 +5,42 @@ from typing import Any
 
 import click
 
-from rollbench.cli.options import CONFIG, ENV, GroupedCommand, GroupedOption, settings_options
-from rollbench.cli.output import JSON, OUT, begun, show
+from rollbench.cli.help import AlgorithmCommand, GroupedOption
+from rollbench.cli.options import CONFIG, ENV, settings_options
+from rollbench.cli.output import JSON, OUT, prepared_run, show
 
 
 @click.command(
-    cls=GroupedCommand,
+    cls=AlgorithmCommand,
+    common=(
+        *("actors", "envs_per_actor", "env_kwargs", "wrapper", "vectorization", "algo"),
+        *("network", "batch_size", "seconds", "repeats", "config", "out"),
+    ),
     params=[
         ENV,
-        GroupedOption("--actors", group="scale", metavar="N", help="The number of actors. [1]"),
+        GroupedOption(
+            "--actors",
+            group="scale",
+            metavar="N",
+            help="The number of actor processes to train with. [1]",
+        ),
         *(
             each
             for each in settings_options(["measuring", "training"])
-            if each.name not in ("actors", "cluster_wait")  # it never attaches to a cluster
+            if each.name not in ("actors", "cluster_wait")  # profile never uses a cluster
         ),
-        GroupedOption("--seconds", group="measuring", metavar="N", help="The least window. [2.0]"),
+        GroupedOption(
+            "--seconds",
+            group="measuring",
+            metavar="N",
+            help="The minimum length of each measurement window, in seconds. [2.0]",
+        ),
         GroupedOption(
             "--repeats",
             group="measuring",
             metavar="N",
-            help="Pairs of windows, unprofiled and profiled, for each stage. [3]",
+            help="How many times to measure the env alone, and likewise training, both with and "
+            "without the profiler. [3]",
         ),
         CONFIG,
         OUT,
@@ -35,9 +51,11 @@ def profile(as_json: bool, **options: Any) -> None:
     """Show where the time goes, by stage and by function.
 
     The env is profiled alone, and then in real training, inside the actors' and the learner's
-    processes. ENV is a Gymnasium id, module:EnvId, module:Name or file.py:Name.
+    processes.
+
+    ENV is a Gymnasium id, module:EnvId, or a class or factory as module:Name or file.py:Name.
     """
-    with begun("profile", False, **options) as (values, out):
+    with prepared_run("profile", False, **options) as (values, out):
         from rollbench.bench.commands.profile import profile as profile_command
 
         result = profile_command.profile(out=out, **values)

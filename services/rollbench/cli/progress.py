@@ -7,12 +7,15 @@ from contextlib import contextmanager, suppress
 
 from rollbench.report.text import printable
 
-_QUIET_SECONDS = 5  # in a log file, the passing state appears only after this long a silence
+_QUIET_SECONDS = 5  # outside a terminal, a status line is printed only after this much silence
 _ERASE_LINE = "\r\x1b[K"
 
 
 class _Display(logging.Handler):
-    """An event gets a line. On a terminal, the passing state is rewritten in place below them."""
+    """A log handler that prints INFO and above as lines, and DEBUG records as a status line.
+
+    On a terminal, each status line overwrites the last.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -33,7 +36,7 @@ class _Display(logging.Handler):
 
 
 def write(text: str) -> None:
-    """A closed terminal or a full disk costs the progress, and not the run or its exit status."""
+    """Write to standard error, ignoring failures so that a closed terminal cannot end a run."""
     with suppress(OSError):
         sys.stderr.write(text)
         sys.stderr.flush()
@@ -41,6 +44,7 @@ def write(text: str) -> None:
 
 @contextmanager
 def shown() -> Iterator[logging.Logger]:
+    """Show the `rollbench` logger's records on standard error inside the context."""
     logger, display = logging.getLogger("rollbench"), _Display()
     before = logger.level, logger.propagate
     logger.setLevel(logging.DEBUG)

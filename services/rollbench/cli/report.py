@@ -23,8 +23,8 @@ _FORMATS = ("table", "csv", "html", "json", "svg", "png")
     "--format",
     "form",
     type=click.Choice(_FORMATS, case_sensitive=False),
-    help="svg and png are the throughput chart alone. By default, what the suffix of --out "
-    "names; table for .txt, and without one.",
+    help="The output format; svg and png give only the throughput chart. The default "
+    "follows the suffix of --out, and is otherwise table.",
 )
 @click.option("--csv", "as_csv", is_flag=True, help="Short for --format csv.")
 @click.option("--html", "as_html", is_flag=True, help="Short for --format html.")
@@ -33,7 +33,8 @@ _FORMATS = ("table", "csv", "html", "json", "svg", "png")
     "--beside",
     metavar="SWEEP",
     type=click.Path(path_type=Path),
-    help="With a result of measure, also draw this sweep of rollbench's own.",
+    help="Show this rollbench sweep beside a result of measure, to compare your trainer "
+    "with rollbench's.",
 )
 @click.option(
     "--out",
@@ -52,15 +53,18 @@ def report(
 ) -> None:
     """Show a stored result as a table, CSV, an HTML page or a chart.
 
-    RESULT is a run's result.json or its folder. A folder of many runs gives their history.
-    With --forecast, it forecasts from a stored sweep or search, and measures nothing.
+    RESULT is a run's result.json or its folder. A folder that holds many runs gives their rates
+    over time. With --forecast, report predicts other actor counts from a sweep or tune result,
+    without measuring anything.
     """
     asked = {each for each in (form, "csv" * as_csv, "html" * as_html, "json" * as_json) if each}
     if len(asked) > 1:
         raise click.UsageError(f"choose one format, not {' and '.join(sorted(asked))}")
     suffix = out.suffix.lower().removeprefix(".") if out else ""
     if not asked and suffix not in (*_FORMATS, "txt", ""):
-        raise click.UsageError(f"--out has the suffix .{suffix}, which is no format: give --format")
+        raise click.UsageError(
+            f"cannot tell the format from the suffix .{suffix} of --out: give --format"
+        )
     form = asked.pop() if asked else suffix if suffix in _FORMATS else "table"
     if form in ("svg", "png") and form != suffix:
         raise click.UsageError(f"--format {form} needs --out FILE.{form}")
@@ -102,7 +106,7 @@ def _write(
     if out:
         folder.check_export(out, result)
         if out.exists() and out.samefile(stored):
-            raise BadInput(f"--out {out} would overwrite a result")
+            raise BadInput(f"--out {out} would overwrite a result: choose another file")
 
     if out and form in ("svg", "png"):
         if not (isinstance(result, SweepResult) and result.kind in ("sweep", "measure")):
@@ -124,7 +128,7 @@ def _write_history(source: Path, form: str, out: Path | None) -> None:
     from rollbench.results.history import outlines
 
     def link(run: Path) -> str | None:
-        """From where the page is written, or else from the working folder."""
+        """Return the URL of a run's report, relative to --out's folder or the current one."""
         page = source / run / folder.REPORT
         start = out.parent if out else Path()
         return quote(os.fsencode(os.path.relpath(page, start))) if page.is_file() else None
@@ -134,9 +138,12 @@ def _write_history(source: Path, form: str, out: Path | None) -> None:
         advice = f"give a run's folder or its {store.FILE_NAME}, or a folder of runs"
         raise BadInput("\n".join([f"no result in {source} or below it: {advice}", *warnings[:5]]))
     if form in ("svg", "png"):
-        raise BadInput("a history has a chart for each workload; try --format html")
+        raise BadInput(
+            "a folder of many runs has a chart for each workload, so it cannot be one image; "
+            "try --format html"
+        )
     if form == "json":
-        raise BadInput("a history has no JSON; try --csv")
+        raise BadInput("a folder of many runs cannot be shown as JSON; try --csv")
     found = history(runs, warnings)
     if form == "csv":
         progress.write("".join(f"Warning: {printable(each)}\n" for each in warnings))

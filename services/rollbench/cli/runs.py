@@ -10,15 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rollbench.cli.options import (
-    CONFIG,
-    ENV,
-    FILE,
-    GroupedCommand,
-    GroupedOption,
-    merged,
-    settings_options,
-)
+from rollbench.cli.help import AlgorithmCommand, GroupedCommand, GroupedOption
+from rollbench.cli.options import CONFIG, ENV, FILE, merged, settings_options
 from rollbench.config.settings import Settings
 from rollbench.config.tune_settings import TuneSettings
 from rollbench.core.errors import BadInput, RunFailed
@@ -37,11 +30,20 @@ _FOLDER: dict[str, Any] = {"type": click.Path(file_okay=False, path_type=Path), 
 
 @click.group()
 def runs() -> None:
-    """Submit sweeps to a `rollbench serve`, and follow them."""
+    """Submit sweeps to a running `rollbench serve`, and follow their progress."""
 
 
-def _command(name: str, *parameters: click.Parameter) -> Callable[[_Command], click.Command]:
-    """Registers a command that takes the connection's options, and is called with a client."""
+def _command(
+    name: str,
+    *parameters: click.Parameter,
+    cls: type[GroupedCommand] = GroupedCommand,
+    common: Sequence[str] = (),
+) -> Callable[[_Command], click.Command]:
+    """Return a decorator that adds a function to `runs` as the subcommand `name`.
+
+    The subcommand also takes the connection options. The function gets a connected `Client` as its
+    first argument.
+    """
     group = "connection"
     connection = [
         GroupedOption(
@@ -50,21 +52,32 @@ def _command(name: str, *parameters: click.Parameter) -> Callable[[_Command], cl
             default="127.0.0.1:50051",
             envvar="ROLLBENCH_SERVER",
             metavar="HOST:PORT",
-            help="The service. Or set ROLLBENCH_SERVER. [127.0.0.1:50051]",
+            help="The address of the service, which ROLLBENCH_SERVER can also give. "
+            "[127.0.0.1:50051]",
         ),
         GroupedOption(
-            "--token-file", group=group, help="Its token. Or set ROLLBENCH_TOKEN.", **FILE
+            "--token-file",
+            group=group,
+            help="A file that holds the service's access token. Without it, the token is read from "
+            "ROLLBENCH_TOKEN.",
+            **FILE,
         ),
         GroupedOption(
-            "--tls", group=group, is_flag=True, help="Use TLS, trusting public authorities."
+            "--tls",
+            group=group,
+            is_flag=True,
+            help="Connect over TLS, trusting the public certificate authorities.",
         ),
         GroupedOption(
-            "--tls-ca", group=group, help="Use TLS, trusting this PEM certificate.", **FILE
+            "--tls-ca",
+            group=group,
+            help="Connect over TLS, trusting the PEM certificate in this file.",
+            **FILE,
         ),
     ]
 
     def register(function: _Command) -> click.Command:
-        @runs.command(name, cls=GroupedCommand, params=[*parameters, *connection])
+        @runs.command(name, cls=cls, common=common, params=[*parameters, *connection])
         @wraps(function)
         def connected(
             server: str, token_file: Path | None, tls: bool, tls_ca: Path | None, **rest: Any
@@ -81,7 +94,7 @@ def _command(name: str, *parameters: click.Parameter) -> Callable[[_Command], cl
 
 
 _ID = click.Argument(["run_id"], metavar="ID")
-_JSON = GroupedOption("--json", "as_json", is_flag=True, help="Print JSON.")
+_JSON = GroupedOption("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 
 
 @_command(
@@ -89,19 +102,33 @@ _JSON = GroupedOption("--json", "as_json", is_flag=True, help="Print JSON.")
     ENV,
     *settings_options(),
     GroupedOption(
-        "--tune", group="limits", is_flag=True, help="Queue a search, as `rollbench tune` is."
+        "--tune",
+        group="limits",
+        is_flag=True,
+        help="Queue a search for the fastest settings, as `rollbench tune` runs, instead of a "
+        "sweep.",
     ),
     *settings_options(model=TuneSettings),
     CONFIG,
     GroupedOption(
-        "--wait", is_flag=True, help="Follow the run to its end, and exit as `sweep` would."
+        "--wait",
+        is_flag=True,
+        help="Show the run's progress until it ends, and exit with the status that `sweep` would.",
     ),
-    GroupedOption("--out", help="Wait, and then save the run's files in this folder.", **_FOLDER),
+    GroupedOption(
+        "--out", help="Wait for the run to end, and then save its files in this folder.", **_FOLDER
+    ),
     GroupedOption(
         "--request-id",
         default="",
         metavar="TEXT",
-        help="If a run was submitted with this text, print its id instead of queueing another.",
+        help="A name of your choice that makes retries safe. If a run was already submitted "
+        "with this name, print its id instead of queueing another.",
+    ),
+    cls=AlgorithmCommand,
+    common=(
+        *("server", "token_file", "actors", "envs_per_actor", "env_kwargs", "algo"),
+        *("seconds", "repeats", "tune", "config", "wait", "out"),
     ),
 )
 def submit(
@@ -113,13 +140,13 @@ def submit(
     request_id: str,
     **flags: Any,
 ) -> None:
-    """Queue a sweep or a search, and print its id.
+    """Queue a sweep, or a search with --tune, and print its id.
 
-    ENV is a registered id, or file.py:name in the service's env folder.
+    ENV is a registered Gymnasium id, or file.py:name for a file in the service's --env-dir.
     """
     from rollbench.results.folder import RunFolder
 
-    if out:  # a retry may find its own result there
+    if out:  # a retry with the same --request-id may find its own result in the folder
         RunFolder(out, resume=bool(request_id)).check_free("fetch")
     values = merged(config, flags)
     limits = TuneSettings.taken_from(values)
@@ -131,13 +158,17 @@ def submit(
         run = _follow(client, run.id)
         if out and run.points:
             _save(client, run.id, out)
-        _check(run)
+        _require_success(run)
 
 
 @_command(
     "list",
     GroupedOption(
-        "--limit", type=click.IntRange(1, 10**9), default=20, metavar="N", help="How many."
+        "--limit",
+        type=click.IntRange(1, 10**9),
+        default=20,
+        metavar="N",
+        help="The most runs to list. [20]",
     ),
     _JSON,
 )
@@ -147,13 +178,15 @@ def list_runs(client: "Client", limit: int, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(list(map(_document, found)), indent=2))
         return
-    rows = [(run.id, _word(run, "state"), run.settings.env, run.settings.label) for run in found]
+    rows = [
+        (run.id, _enum_name(run, "state"), run.settings.env, run.settings.label) for run in found
+    ]
     _print_table(("id", "state", "env", "label"), rows)
 
 
 @_command("get", _ID, _JSON)
 def get(client: "Client", run_id: str, as_json: bool) -> None:
-    """Show a run's state and its figures so far."""
+    """Show a run's state and its measurements so far."""
     run = client.get(run_id)
     if as_json:
         click.echo(json.dumps(_document(run), indent=2))
@@ -165,10 +198,14 @@ def get(client: "Client", run_id: str, as_json: bool) -> None:
 
 @_command("watch", _ID)
 def watch(client: "Client", run_id: str) -> None:
-    """Follow a run to its end, and exit as `sweep` would. Ctrl-C leaves it running."""
+    """Show a run's progress until it ends.
+
+    The exit status is the one that `sweep` would give. Ctrl-C stops watching, and the run
+    continues.
+    """
     run = _follow(client, run_id)
     _print_run(run)
-    _check(run)
+    _require_success(run)
 
 
 @_command("cancel", _ID)
@@ -176,7 +213,7 @@ def cancel(client: "Client", run_id: str) -> None:
     """Cancel a run, and wait until it has stopped. Its finished repeats are kept."""
     client.cancel(run_id)
     *_, last = client.watch(run_id)
-    click.echo(printable(f"{last.run.id}: {_word(last.run, 'state')}"))
+    click.echo(printable(f"{last.run.id}: {_enum_name(last.run, 'state')}"))
 
 
 @_command(
@@ -186,7 +223,7 @@ def cancel(client: "Client", run_id: str) -> None:
         "--out", help="Save result.json, report.html and run.log in this folder.", **_FOLDER
     ),
     GroupedOption("--log", is_flag=True, help="Print the run's log instead of its result."),
-    GroupedOption("--json", is_flag=True, hidden=True, expose_value=False),  # what it prints anyway
+    GroupedOption("--json", is_flag=True, hidden=True, expose_value=False),  # JSON is the default
 )
 def fetch(client: "Client", run_id: str, out: Path | None, log: bool) -> None:
     """Print a run's result.json, or save its files."""
@@ -202,7 +239,7 @@ def fetch(client: "Client", run_id: str, out: Path | None, log: bool) -> None:
 
 @_command("health")
 def health(client: "Client") -> None:
-    """Exit with 0 if the service is serving. Needs no token."""
+    """Exit with 0 if the service is accepting requests. This needs no token."""
     if not client.serving():
         raise RunFailed("the service is stopping")
     click.echo("serving")
@@ -212,18 +249,18 @@ def _follow(client: "Client", run_id: str) -> "Run":
     state = ""
     for update in client.watch(run_id):
         run = update.run
-        if state != _word(run, "state") == "queued":
+        if state != _enum_name(run, "state") == "queued":
             click.echo("Waiting in the queue", err=True)
-        state = _word(run, "state")
+        state = _enum_name(run, "state")
         for message in update.messages:
             click.echo(printable(message), err=True)
     return run
 
 
-def _check(run: "Run") -> None:
-    if _word(run, "state") == "cancelled":
+def _require_success(run: "Run") -> None:
+    if _enum_name(run, "state") == "cancelled":
         raise RunFailed(f"run {run.id} was cancelled")
-    if _word(run, "state") != "complete":
+    if _enum_name(run, "state") != "complete":
         raise (BadInput if run.bad_input else RunFailed)(f"run {run.id} failed: {run.error}")
 
 
@@ -241,7 +278,7 @@ def _save(client: "Client", run_id: str, out: Path) -> None:
     started_at = RunResult.model_validate_json(files[store.FILE_NAME]).started_at
     folder = RunFolder(out, resume=True)
     if folder.earlier and folder.earlier.started_at != started_at:
-        raise BadInput(f"{out / store.FILE_NAME} is another run's: choose another --out")
+        raise BadInput(f"{out / store.FILE_NAME} is another run's result: choose another --out")
     with folder.claimed("fetch", started_at), folder.writing() as place:
         for name, content in files.items():
             atomic.write_bytes(place / name, content)
@@ -249,7 +286,7 @@ def _save(client: "Client", run_id: str, out: Path) -> None:
 
 
 def _print_run(run: "Run") -> None:
-    click.echo(printable(f"{run.id}: {_word(run, 'state')}, {run.settings.env}"))
+    click.echo(printable(f"{run.id}: {_enum_name(run, 'state')}, {run.settings.env}"))
     rows = [_point_row(str(point.actors), point) for point in run.points]
     rows += [_point_row("one process", point) for point in run.baselines]
     rows += [_point_row(f"{point.actors}, final", point) for point in run.finalists]
@@ -274,21 +311,22 @@ def _point_row(actors: str, point: "Point") -> tuple[str, ...]:
         str(point.envs_per_actor),
         figure(rate.median) if point.HasField("samples_per_second") else "-",
         str(rate.repeats),
-        _word(point, "bottleneck") if point.bottleneck else "-",
-        _word(point, "status") + ", oversubscribed" * point.oversubscribed,
+        _enum_name(point, "bottleneck") if point.bottleneck else "-",
+        _enum_name(point, "status") + ", oversubscribed" * point.oversubscribed,
         variant(_overrides(point)),
     )
 
 
 def _print_table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """Plain columns, a row a line however long, so that scripts can cut them."""
+    """Print aligned columns without borders or line wrapping, so that scripts can parse them."""
     table = [list(map(printable, row)) for row in (heads, *rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def _word(message: "Run | Point", field: str) -> str:
+def _enum_name(message: "Run | Point", field: str) -> str:
+    """Return the value of a protobuf enum field as a lower-case word, such as "queued"."""
     from rollbench.server.wire import word
 
     enum = message.DESCRIPTOR.fields_by_name[field].enum_type

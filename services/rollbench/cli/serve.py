@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from rollbench.cli import progress
-from rollbench.cli.options import FILE, GroupedCommand, GroupedOption
+from rollbench.cli.help import GroupedCommand, GroupedOption
+from rollbench.cli.options import FILE
 from rollbench.server.limits import Limits
 
 _HOST = {"default": "127.0.0.1", "metavar": "HOST"}
@@ -25,7 +26,7 @@ _SECONDS = {"type": float, "metavar": "N", "callback": _seconds}
 
 
 class _Option(GroupedOption):
-    """Shows its default as `sweep`'s options do, without click's note on the range."""
+    """An option whose help ends with its default in brackets, without click's note on its range."""
 
     def __init__(self, group: str, name: str, text: str, **details: Any) -> None:
         if "default" in details and not details.get("is_flag"):
@@ -43,32 +44,69 @@ def _group(title: str, *options: tuple[str, str, dict[str, Any]]) -> list[click.
 _PARAMETERS = [
     *_group(
         "listening",
-        ("--host", "The API's address. Any but loopback needs a token.", _HOST),
-        ("--port", "The API's port; 0 picks a free one.", _PORT | {"default": 50051}),
-        ("--token-file", "The token that clients must give. Or set ROLLBENCH_TOKEN.", FILE),
+        (
+            "--host",
+            "The address that the gRPC API listens on. Any address other than loopback needs "
+            "a token.",
+            _HOST,
+        ),
+        (
+            "--port",
+            "The port of the gRPC API. With 0, a free port is picked.",
+            _PORT | {"default": 50051},
+        ),
+        (
+            "--token-file",
+            "A file that holds the token that clients must send. Without it, the token is "
+            "read from ROLLBENCH_TOKEN.",
+            FILE,
+        ),
         ("--tls-cert", "A PEM certificate chain, to serve the API over TLS.", FILE),
-        ("--tls-key", "The certificate's private key.", FILE),
-        ("--metrics-host", "The address of /metrics, which asks for no token.", _HOST),
-        ("--metrics-port", "The port of /metrics.", _PORT | {"default": 9464}),
-        ("--metrics-sweeps", "How many sweeps stay exported.", _COUNT | {"default": 20}),
-        ("--web-port", "Show the queue, the history and the reports to browsers.", _PORT),
-        ("--web-host", "The address of those pages. Any but loopback needs a token.", _HOST),
+        ("--tls-key", "The PEM private key for --tls-cert.", FILE),
+        (
+            "--metrics-host",
+            "The address that serves Prometheus metrics at /metrics, which needs no token.",
+            _HOST,
+        ),
+        (
+            "--metrics-port",
+            "The port that serves Prometheus metrics at /metrics.",
+            _PORT | {"default": 9464},
+        ),
+        (
+            "--metrics-sweeps",
+            "How many of the latest sweeps have their results in the Prometheus metrics.",
+            _COUNT | {"default": 20},
+        ),
+        (
+            "--web-port",
+            "Serve web pages of the queue, the history and the reports on this port. By "
+            "default there are none.",
+            _PORT,
+        ),
+        (
+            "--web-host",
+            "The address that serves the web pages of --web-port. Any address other than "
+            "loopback needs a token.",
+            _HOST,
+        ),
     ),
     *_group(
         "running",
         (
             "--data-dir",
-            "Where runs and their results are kept.",
+            "The folder in which the service keeps its queue and its runs' results.",
             {"type": click.Path(path_type=Path), "default": "runs/service", "metavar": "DIR"},
         ),
         (
             "--address",
-            "Run on this Ray cluster, instead of on this machine.",
+            "Run the sweeps on this existing Ray cluster, instead of on this machine.",
             {"metavar": "auto|HOST:PORT"},
         ),
         (
             "--stop-seconds",
-            "How long a run gets to save itself and stop, before it is killed.",
+            "The seconds that a run gets to save its results when it is told to stop, before "
+            "it is killed.",
             _SECONDS | {"default": 15},
         ),
     ),
@@ -76,43 +114,61 @@ _PARAMETERS = [
         "what clients may run",
         (
             "--env-dir",
-            "Allow file.py:name for the files under this folder.",
+            "Let clients run code from the files under this folder, as file.py:name.",
             {"type": click.Path(exists=True, file_okay=False, path_type=Path), "metavar": "DIR"},
         ),
         (
             "--allow-env",
-            "Also allow exactly this ENV, such as module:EnvId or module:Class. Repeatable.",
+            "Let clients run exactly this ENV, such as module:EnvId or module:Class. Repeat "
+            "the flag for several.",
             {"multiple": True, "metavar": "ENV"},
         ),
         (
             "--allow-wrapper",
-            "Also allow this wrapper, such as gymnasium.wrappers:TimeLimit. Repeatable.",
+            "Let clients use this wrapper, such as gymnasium.wrappers:TimeLimit. Repeat the "
+            "flag for several.",
             {"multiple": True, "metavar": "MODULE:NAME"},
         ),
         (
             "--registered-envs/--no-registered-envs",
-            "Allow Gymnasium's own ids and Synthetic-v0. [on]",
+            "Let clients run Gymnasium's built-in envs and Synthetic-v0. [on]",
             {"default": True, "is_flag": True},
         ),
         (
             "--allow-text-arg",
-            "Let an env's, wrapper's or algorithm's argument of this name hold text. Repeatable.",
+            "Let clients pass text in the env, wrapper or algorithm argument of this name. "
+            "Text is refused by default, since it could name a file or a module. Repeat the "
+            "flag for several names.",
             {"multiple": True, "metavar": "NAME"},
         ),
     ),
     *_group(
         "limits",
-        ("--max-queue", "Runs that may wait.", _COUNT | {"default": Limits.queue}),
-        ("--max-actors", "Actors at a point.", _COUNT | {"default": Limits.actors}),
-        ("--max-envs", "Envs at a point, over all actors.", _COUNT | {"default": Limits.envs}),
+        (
+            "--max-queue",
+            "The most runs that may wait in the queue.",
+            _COUNT | {"default": Limits.queue},
+        ),
+        (
+            "--max-actors",
+            "The most actors, and the most env subprocesses, that a client may ask for at once.",
+            _COUNT | {"default": Limits.actors},
+        ),
+        (
+            "--max-envs",
+            "The most copies of the env that a client may ask for at once, over all actors.",
+            _COUNT | {"default": Limits.envs},
+        ),
         (
             "--max-rows",
-            "Rows in a batch, a round of rollouts or a replay.",
+            "The most samples that a client may ask for in a batch, in the replay buffer, or "
+            "in one rollout from every actor.",
             _COUNT | {"default": Limits.rows},
         ),
         (
             "--max-run-seconds",
-            "A sweep that must take longer is refused, and one that does is stopped.",
+            "The most seconds that a run may take. A sweep that is certain to take longer is "
+            "refused, and a run that reaches the limit is stopped.",
             _SECONDS | {"default": Limits.run_seconds},
         ),
     ),
@@ -121,16 +177,17 @@ _PARAMETERS = [
 
 @click.command(cls=GroupedCommand, params=_PARAMETERS)
 def serve(**given: Any) -> None:
-    """Run sweeps for gRPC clients, and export their metrics.
+    """Run sweeps for gRPC clients, and export their metrics to Prometheus.
 
-    Runs take turns, and survive a restart. `rollbench runs` is the client.
+    Runs are queued and run one at a time, and the queue survives a restart. `rollbench runs` is the
+    client.
     """
     from rollbench.bench.harness.preflight import check_address
     from rollbench.server import access, serving
     from rollbench.server.allow_list import AllowList, registered_ids
     from rollbench.server.listener import Endpoint
 
-    if given["address"] is not None:  # or every run would fail, blaming its client
+    if given["address"] is not None:  # check now, or every run would fail as bad input
         check_address(given["address"])
     token = access.read_token(given["token_file"])
     endpoint = Endpoint(given["host"], given["port"], token, given["tls_cert"], given["tls_key"])

@@ -1,4 +1,4 @@
-"""Standard output whose failure cannot be taken for another error, or for a regression."""
+"""Gives a failed write to standard output its own error, and so its own exit status."""
 
 import io
 import os
@@ -7,7 +7,11 @@ from typing import Any
 
 
 class CannotPrint(Exception):
-    """Not an OSError: click and rich answer a broken pipe with exit status 1."""
+    """A write to standard output failed.
+
+    This is not an OSError, because click and rich turn a broken pipe into exit status 1, which
+    would look like a failed run or a regression.
+    """
 
 
 class _Raw(io.FileIO):
@@ -15,13 +19,13 @@ class _Raw(io.FileIO):
         try:
             return super().write(content)
         except OSError as error:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python tries again as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit fails again
             raise CannotPrint(f"cannot write to standard output: {error.strerror}") from None
 
 
 def guard() -> None:
-    """From now on, a failed write raises `CannotPrint`."""
-    if sys.stdout is None:  # it was closed, and the next file opened would take its place
+    """Replace `sys.stdout` with a stream that raises `CannotPrint` when a write fails."""
+    if sys.stdout is None:  # descriptor 1 is closed, and the next opened file would get it
         os.dup2(os.open(os.devnull, os.O_RDONLY), 1)
     sys.stdout = io.TextIOWrapper(
         io.BufferedWriter(_Raw(1, "w", closefd=False)),

@@ -1,4 +1,4 @@
-"""Declaring a setting. One declaration gives its flag, config key, help text and checks."""
+"""Declares settings. One declaration gives a setting its flag, config key, help text and checks."""
 
 import difflib
 import re
@@ -18,24 +18,30 @@ _DOTTED_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.000")
 
 
 class Declaration(NamedTuple):
-    """What the rest of the product knows of a setting, besides its type and default."""
+    """A setting's metadata: its heading in --help, what it affects, and whether it may change."""
 
-    group: str  # its heading in --help
-    # A system setting changes the speed alone, a learning one what is learned, and a workload one
-    # the task. A measuring setting changes none of them.
+    group: str  # the setting's heading in --help
+    # What the setting affects: only the speed (system), what is learned (learning), the task
+    # (workload), or only how the run is measured and reported (measuring).
     kind: Literal["system", "learning", "workload", "measuring"]
-    may_change: Literal["never", "train", "always"] = "never"  # on --resume
-    axis: bool = False  # it is a list, and each value is measured apart
-    derive: Callable[[Mapping[str, Any]], Any] | None = None  # its default, from the values typed
+    # Whether --resume accepts a new value: never, only for a training run, or for any run.
+    may_change: Literal["never", "train", "always"] = "never"
+    axis: bool = False  # whether the setting is a list whose values are each measured separately
+    # Computes the default from the other settings, which are not validated yet.
+    derive: Callable[[Mapping[str, Any]], Any] | None = None
 
 
 def option(like: Declaration, default: Any, text: str, **differences: Any) -> Any:
-    """A field of `Options`. `differences` are fields of the `Declaration`."""
+    """Declare a field of an `Options` model, with `text` as its help.
+
+    The field's metadata is `like`, with any of its fields replaced by `differences`.
+    """
     extra: Any = {"declaration": like._replace(**differences)}
     return Field(default, description=text, json_schema_extra=extra)
 
 
 def listed(value: Any) -> Any:
+    """Split text such as `1, 2, 4` into a list, and wrap a single integer in a list."""
     if isinstance(value, str):
         plain_values.check_commas(value)
         return [part.strip() for part in value.strip(" []()").removesuffix(",").split(",")]
@@ -43,7 +49,7 @@ def listed(value: Any) -> Any:
 
 
 def _whole(value: Any) -> Any:
-    """Takes 2e6, 2M and 2,000,000 too."""
+    """Normalise a count written as 2e6, 2M or 2,000,000, so that pydantic reads an integer."""
     if not isinstance(value, str):
         return value
     if _DOTTED_THOUSANDS.fullmatch(value):
@@ -73,13 +79,16 @@ Choice = BeforeValidator(lowered)
 
 
 class Options(BaseModel):
-    """Settings as a user types them or a program passes them. None means not given."""
+    """The base class of validated settings, given as command-line text or as Python values.
+
+    A value of None means that the setting was not given, so it takes its default.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
-        """Raises `BadInput`, with one line for each problem."""
+        """Validate `values`. Raises `BadInput`, with one line for each problem."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
@@ -92,10 +101,11 @@ class Options(BaseModel):
 
     @classmethod
     def _with_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Add the defaults that are computed from other settings to the given values."""
         for name, declared in cls.declarations().items():
             if declared.derive and name not in given:
-                usual = {name: field.default for name, field in cls.model_fields.items()}
-                given[name] = declared.derive(usual | given)
+                defaults = {name: field.default for name, field in cls.model_fields.items()}
+                given[name] = declared.derive(defaults | given)
         return given
 
     @model_validator(mode="before")
@@ -114,11 +124,12 @@ class Options(BaseModel):
     def _check_axes(self) -> Self:
         for name, declared in self.declarations().items():
             if declared.axis and len(set(values := getattr(self, name))) != len(values):
-                raise ValueError(f"{flag(name)} names a value twice")
+                raise ValueError(f"{flag(name)} names a value twice: list each value once")
         return self
 
     @classmethod
     def _explain(cls, problem: Any) -> str:
+        """Turn one of pydantic's errors into a line that names the flag and hides any secret."""
         message = str(problem["msg"]).removeprefix("Value error, ")
         if not problem["loc"]:
             return message
@@ -132,11 +143,15 @@ class Options(BaseModel):
 
 
 def flag(name: str) -> str:
+    """Return a setting's name as the command line spells it, such as --batch-size."""
     return "ENV" if name == "env" else "--" + name.replace("_", "-")
 
 
 def as_count(value: Any) -> int:
-    """A value as a count, for deriving defaults. If it is none, its own field reports that."""
+    """Convert an unvalidated value to a positive integer, to compute a default from it.
+
+    An invalid value gives 1, since the validation of its own setting will report it.
+    """
     try:
         return max(1, int(float(_whole(value))))
     except (TypeError, ValueError, OverflowError):

@@ -1,4 +1,4 @@
-"""PPO's own options. This imports no torch."""
+"""PPO's options. This module must not import torch, so that --help and the actors start fast."""
 
 import math
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ _MINIBATCH_ROWS = 512
 def _minibatch_size(given: Mapping[str, Any]) -> int:
     batch = as_count(given["batch_size"])
     divisor = max(n for n in range(1, _MINIBATCH_ROWS + 1) if batch % n == 0)
-    # A near-prime batch has only tiny divisors; one full-batch step is the lesser evil.
+    # A nearly prime batch size has only tiny divisors, and one full-batch step is better.
     return divisor if divisor >= 32 else batch
 
 
@@ -32,25 +32,51 @@ class PPOOptions(OnPolicyOptions):
     minibatch_size: Count = option(
         _PPO,
         ...,
-        f"Rows per gradient step: by default the batch's largest divisor up to {_MINIBATCH_ROWS}.",
+        "The samples in one of PPO's gradient steps, which must divide --batch-size. The default "
+        f"is its largest divisor from 32 to {_MINIBATCH_ROWS}, or else the whole batch.",
         derive=_minibatch_size,
     )
-    epochs: Count = option(_PPO, 4, "Passes over each batch.")
-    gae_lambda: Fraction = option(_PPO, 0.95, "GAE's λ.")
-    clip_range: Positive = option(_PPO, 0.2, "How far the probability ratio may leave 1.")
-    entropy_coef: Annotated[float, Field(ge=0)] = option(
-        _PPO, 0.0, "The entropy bonus. In a turn-based game of rivals, the default is 0.2."
+    epochs: Count = option(
+        _PPO, 4, "How many times PPO trains on each batch, in shuffled minibatches."
     )
-    value_coef: Annotated[float, Field(ge=0)] = option(_PPO, 0.5, "The value loss's weight.")
-    max_grad_norm: Positive = option(_PPO, 0.5, "A longer gradient is scaled down to this norm.")
-    initial_std: Positive = option(_PPO, 1.0, "The first standard deviation of Box actions.")
+    gae_lambda: Fraction = option(
+        _PPO, 0.95, "The λ of generalised advantage estimation (GAE), from 0 to 1."
+    )
+    clip_range: Positive = option(
+        _PPO,
+        0.2,
+        "PPO's clipping range: the objective clips the ratio of new to old action probability to "
+        "1 ± this.",
+    )
+    entropy_coef: Annotated[float, Field(ge=0)] = option(
+        _PPO,
+        0.0,
+        "The weight of the entropy bonus in PPO's loss. In a competitive turn-based game, the "
+        "default is 0.2.",
+    )
+    value_coef: Annotated[float, Field(ge=0)] = option(
+        _PPO, 0.5, "The weight of the value function's error in PPO's loss."
+    )
+    max_grad_norm: Positive = option(_PPO, 0.5, "Clip each of PPO's gradients to this norm.")
+    initial_std: Positive = option(
+        _PPO,
+        1.0,
+        "The standard deviation that PPO's Gaussian policy starts with, for continuous (Box) "
+        "actions.",
+    )
     recurrent: Cell | None = option(
-        _PPO, None, "Give the policy memory, as wide as the last of --hidden."
+        _PPO,
+        None,
+        "Add a recurrent layer to the policy, as wide as the last size in --hidden. By default "
+        "the policy has no memory.",
     )
     sequence_length: Annotated[int, Field(gt=0, le=4096)] = option(
-        _PPO, 16, "With --recurrent, the most steps that a gradient goes back through."
+        _PPO,
+        16,
+        "With --recurrent, the most steps that a gradient is propagated back through time, up to "
+        "4096. It must divide --minibatch-size.",
     )
-    anneal: bool = option(_PPO, True, "Take the learning rate to zero over --max-steps.")
+    anneal: bool = option(_PPO, True, "Lower the learning rate linearly to zero over --max-steps.")
 
     @property
     def batch_multiple(self) -> int:
@@ -58,7 +84,8 @@ class PPOOptions(OnPolicyOptions):
 
     @property
     def demand(self) -> Demand:
-        return super().demand._replace(passes=self.epochs, weight_copies=8)  # two networks
+        # The policy network and the value network take 4 copies each.
+        return super().demand._replace(passes=self.epochs, weight_copies=8)
 
     def learning_rate_after(self, updates: int) -> float:
         spent = min(1, updates / math.ceil(self.max_steps / self.fresh_rows)) if self.anneal else 0
@@ -71,11 +98,14 @@ class PPOOptions(OnPolicyOptions):
                 f"--minibatch-size {self.minibatch_size} must divide --batch-size {self.batch_size}"
             )
         if self.minibatch_size < 2:
-            raise ValueError("a PPO minibatch needs at least 2 rows, to normalise advantages")
+            raise ValueError(
+                "a PPO minibatch needs at least 2 rows, to normalise advantages: raise "
+                "--minibatch-size or --batch-size"
+            )
         length = self.sequence_length
         if self.recurrent and (self.minibatch_size % length or length > self.fresh_rows):
             raise ValueError(
                 f"--sequence-length {length} must divide --minibatch-size {self.minibatch_size}, "
-                f"and not exceed a batch's {self.fresh_rows} new rows"
+                f"and not exceed the {self.fresh_rows} new samples in each batch"
             )
         return self
