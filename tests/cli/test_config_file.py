@@ -206,6 +206,7 @@ def test_flags_override_the_file(read):
         ('{"env_kwargs": {"a": true // so\n}}', "// comment in line 1: delete"),
         ('/* a\nb */{"env": "E"}', r"/\* comment in line 1: delete"),
         ('{"env_kwargs": {"a": Infinity}}', "write a finite number"),
+        (f"```yaml\n{CLEAN}```", "line 1.*Delete the lines with ```"),
         ("- a list", "name: value"),
         ("env: [", "valid YAML: line 2"),
         ("env_kwargs: {a: !!bool x}", "valid YAML"),

@@ -81,8 +81,9 @@ def test_the_last_line_says_how_to_see_the_other_algorithms():
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_option_is_in_some_algorithms_help(name):
     options = [each for each in command_named(name).params if isinstance(each, click.Option)]
-    texts = "".join(help_of(f"{name} --algo {algo} --help") for algo in ("ppo", "sac", "dqn"))
-    assert set(listed(texts)) == {each.opts[0] for each in options} | {"--help"}
+    texts = [help_of(f"{name} --algo {algo} --help") for algo in ("ppo", "sac", "dqn")]
+    shown = {flag for text in texts for flag in listed(text)}
+    assert shown == {each.opts[0] for each in options} | {"--help"}
 
 
 def test_an_option_that_the_help_leaves_out_is_still_accepted():

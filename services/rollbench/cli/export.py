@@ -40,6 +40,4 @@ def export(source: Path, out: Path | None, network: str | None, acting: Any) -> 
         written, acting = export_command.export(source, out, network, acting)
     progress.write(f"Saved {printable(str(written))}\n")
     if acting == "sampled":
-        progress.write(
-            "The model samples its actions, so the same input can give different ones.\n"
-        )
+        progress.write("The model draws its actions at random, as the trained policy does.\n")

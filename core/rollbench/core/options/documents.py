@@ -39,6 +39,7 @@ _ESCAPE = re.compile(r"\\u(d[89ab][\da-f]{2})\\u(d[c-f][\da-f]{2})|\\.", re.IGNO
 # Advice for a syntax error, by a pattern that its line matches.
 _ADVICE = {
     r"^[ -]*\t": "Indent with spaces, not tabs.",
+    r"^```": "Delete the lines with ```, which are Markdown.",
     r"^---": "A file holds one document: delete this ---.",
     r"""(?<!["'])\{index""": "To use {index}, put text that holds it in quotes.",
     r"""(?<!["'])\$\{\w""": "To read a variable, put text that holds ${NAME} in quotes.",
