@@ -72,7 +72,11 @@ def test_a_run_carries_its_settings_times_and_figures(service):
         ({"env_kwargs": '{"a": NaN}'}, StatusCode.INVALID_ARGUMENT, "--env-kwargs"),
         ({"env_kwargs": '{"note": "\\ud800"}'}, StatusCode.INVALID_ARGUMENT, "--env-kwargs"),
         ({"env_kwargs": '{"a":' + "[" * 9000}, StatusCode.INVALID_ARGUMENT, "--env-kwargs"),
-        ({"env_kwargs": '{"a":' + "[" * 210 + "]" * 210 + "}"}, StatusCode.INVALID_ARGUMENT, "210"),
+        (
+            {"env_kwargs": '{"a":' + "[" * 210 + "]" * 210 + "}"},
+            StatusCode.INVALID_ARGUMENT,
+            "nest",
+        ),
         ({"actors": [0] * 9000}, StatusCode.INVALID_ARGUMENT, "--actors"),
         ({"actors": [65]}, StatusCode.INVALID_ARGUMENT, "limit of 64 (serve --max-actors)"),
         ({"request_id": "x" * 201}, StatusCode.INVALID_ARGUMENT, "at most 200"),
