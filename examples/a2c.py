@@ -13,7 +13,7 @@ from rollbench.bench import AlgorithmOptions, Batch, PolicyNetwork
 
 
 class A2C:
-    # Actors draw from the policy as PPO's do, and each batch holds fresh segments of episodes.
+    # Actors sample from the policy as they do for PPO, and each batch holds new episode segments.
     acts_like = "ppo"
 
     def __init__(
@@ -25,7 +25,7 @@ class A2C:
         entropy_coef: float = 0.01,
         max_grad_norm: float = 0.5,
     ) -> None:
-        """The arguments after `options` come from --algo-kwargs."""
+        """Build the critic and optimizer. The arguments after `options` come from --algo-kwargs."""
         self.gae_lambda = gae_lambda
         self.value_coef = value_coef
         self.entropy_coef = entropy_coef
@@ -34,19 +34,19 @@ class A2C:
         self.policy = policy
         self.critic = policy.new_network(outputs=1)
         self.parameters = [*policy.parameters(), *self.critic.parameters()]
-        # With one step for each batch, the critic needs larger ones to keep up with the returns.
+        # With only one gradient step per batch, the critic needs a higher learning rate to keep up.
         faster = {"params": self.critic.parameters(), "lr": 10 * options.learning_rate}
         groups = [{"params": policy.parameters()}, faster]
         self.optimizer = torch.optim.Adam(groups, lr=options.learning_rate)
 
     def update(self, batch: Batch) -> Tensor:
-        """One gradient step. What it returns sets the rows' priorities, if they are used again."""
+        """Take one gradient step, and return each row's advantage as its replay priority."""
         log_probs, entropy = self.policy.log_probs_and_entropy(
             batch.obs, batch.actions, batch.masks
         )
         values = self.critic(batch.obs).squeeze(1)
         with torch.no_grad():
-            # Actors run a few versions behind, so an action that has since become rare counts less.
+            # Actors use slightly older weights, so down-weight actions that are now less likely.
             ratios = (log_probs - batch.log_probs).exp().clamp(max=1)
             advantages = self.advantages(batch, values)
             targets = values + ratios * advantages
@@ -64,7 +64,7 @@ class A2C:
         return advantages
 
     def advantages(self, batch: Batch, values: Tensor) -> Tensor:
-        """Generalized advantage estimates (Schulman et al. 2016), summed along each segment."""
+        """Compute generalized advantage estimates (Schulman et al. 2016) along each segment."""
         next_values = self.critic(batch.next_obs).squeeze(1)
         sums = (batch.rewards + batch.discounts * next_values - values).tolist()
         decays = (self.gae_lambda * batch.discounts).masked_fill(batch.last, 0).tolist()

@@ -1,4 +1,4 @@
-"""Bring a simulator that steps a whole batch at once and has never heard of Gymnasium.
+"""An example of wrapping a batched simulator that does not use Gymnasium.
 
     rollbench check examples/batched_simulator.py:PucksEnv
     rollbench sweep examples/batched_simulator.py:PucksEnv --envs-per-actor 64
@@ -13,7 +13,7 @@ from gymnasium.vector.utils import batch_space
 
 
 class Pucks:
-    """Pucks on a table, to be pushed to its centre without sliding off."""
+    """A toy simulator of pucks that must be pushed to a table's centre without sliding off."""
 
     def __init__(self, count):
         self.positions = np.zeros((count, 2), np.float32)
@@ -22,17 +22,21 @@ class Pucks:
         self.positions[which] = positions
 
     def step(self, pushes):
-        """Returns the positions (always the same array), the distances, and who fell off."""
+        """Push the pucks, and return their positions, distances from the centre, and which fell.
+
+        The positions are the same array on every call, overwritten in place.
+        """
         self.positions += 0.1 * pushes
         fallen = np.abs(self.positions).max(axis=1) > 1
         return self.positions, np.linalg.norm(self.positions, axis=1), fallen
 
 
 class PucksEnv(VectorEnv):
-    """rollbench recognises a batched env by its `num_envs` parameter.
+    """A Gymnasium vector env around the batched simulator.
 
-    With autoreset disabled, `step` returns each episode's true last observation, and the caller
-    then resets the envs that ended. That is the easiest mode to get right.
+    rollbench recognises a batched env by its `num_envs` parameter. With autoreset disabled, `step`
+    returns each episode's true last observation, and the caller then resets the envs that ended.
+    That is the easiest mode to get right.
     """
 
     def __init__(self, num_envs, episode_length=50):
@@ -56,6 +60,6 @@ class PucksEnv(VectorEnv):
     def step(self, actions):
         positions, distances, fallen = self._pucks.step(actions)
         self._steps += 1
-        # Keep the two endings apart: the value of a truncated episode is bootstrapped.
+        # Report truncation separately from termination, because only truncation is bootstrapped.
         truncated = self._steps >= self._episode_length
         return positions.copy(), 1 - distances, fallen, truncated, {}

@@ -1,4 +1,4 @@
-"""An env with a nested observation and an action mask, and a network of one's own for it.
+"""An example env with a nested observation and an action mask, to train with a custom network.
 
 rollbench train examples/forager.py:Forager --network examples/forager_network.py:SetNetwork
 """
@@ -11,13 +11,13 @@ MOVES = np.array([[0, 1], [0, -1], [1, 0], [-1, 0]])
 
 
 class Forager(gym.Env):
-    """Walk to any of the berries on a square field. That pays 1, and each step costs 0.05."""
+    """A grid world in which reaching any berry earns 1, and each step costs 0.05."""
 
     def __init__(self, side=7, berries=3, steps=12):
         self.side, self.count, self.steps = side, berries, steps
         self.action_space = spaces.Discrete(len(MOVES))
         self.observation_space = spaces.Dict(
-            berries=spaces.Box(-side, side, (berries, 2)),  # each one's offset from the walker
+            berries=spaces.Box(-side, side, (berries, 2)),  # each berry's offset from the walker
             steps_left=spaces.Box(0, steps, (1,)),
             action_mask=spaces.MultiBinary(len(MOVES)),  # the moves that stay on the field
         )

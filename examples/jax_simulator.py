@@ -1,9 +1,9 @@
-"""Bring a functional JAX simulator: `reset(key)` and `step(key, state, action)` for one env.
+"""An example of wrapping a JAX simulator with `reset(key)` and `step(key, state, action)`.
 
     rollbench check examples/jax_simulator.py:PucksEnv
     rollbench sweep examples/jax_simulator.py:PucksEnv --envs-per-actor 256
 
-`reset` and `step` stand in for your simulator. `PucksEnv` is the part to copy.
+`reset` and `step` stand in for your simulator of one env. `PucksEnv` is the part to copy.
 """
 
 from functools import partial
@@ -22,13 +22,13 @@ class State(NamedTuple):
 
 
 def reset(key):
-    """A puck on a shaking table, to be pushed to its centre without sliding off."""
+    """Place a puck at random on a shaking table. The task is to push it to the centre."""
     position = jax.random.uniform(key, (2,), minval=-0.8, maxval=0.8)
     return State(position, jnp.int32(0)), position
 
 
 def step(key, state, action):
-    """Returns the next state, the observation, the reward, and whether the puck fell off."""
+    """Return the next state, the observation, the reward, and whether the puck fell off."""
     shake = jax.random.uniform(key, (2,), minval=-0.01, maxval=0.01)
     position = state.position + 0.1 * action + shake
     reward, fallen = 1 - jnp.linalg.norm(position), jnp.abs(position).max() > 1
@@ -36,7 +36,10 @@ def step(key, state, action):
 
 
 def _step_or_reset(key, state, ended, action, episode_length):
-    """One env. Both branches are computed and one is kept, since vmap cannot branch."""
+    """Step one env, or reset it if its episode has ended.
+
+    Both outcomes are computed and one is selected, because vmap cannot branch.
+    """
     key, reset_key, step_key = jax.random.split(key, 3)
     state, obs, reward, terminated = step(step_key, state, action)
     stepped = state, obs, reward, terminated, state.steps >= episode_length
@@ -50,8 +53,9 @@ _step_all = jax.jit(jax.vmap(_step_or_reset, in_axes=(0, 0, 0, 0, None)))
 
 
 class PucksEnv(VectorEnv):
-    """rollbench recognises a batched env by its `num_envs` parameter, and takes JAX arrays.
+    """A Gymnasium vector env that steps the JAX simulator with vmap.
 
+    rollbench recognises a batched env by its `num_envs` parameter, and accepts JAX arrays.
     Next-step autoreset keeps everything in one compiled call: the step after an episode's end
     ignores its action and returns the new first observation. rollbench counts no sample for it.
     """

@@ -1,10 +1,13 @@
-"""A sweep, its answer and a regression check, from Python: python examples/sweep_and_compare.py"""
+"""An example of running a sweep, printing its answer and checking for a regression, from Python.
+
+python examples/sweep_and_compare.py
+"""
 
 from rollbench.bench import compare, render, sweep
 
 
 def measure(wait_ms):
-    """A simulator that waits for each step, as a remote one would."""
+    """Run a short sweep on a synthetic env that waits `wait_ms` per step, as a remote one would."""
     return sweep(
         "Synthetic-v0",
         env_kwargs={"wait_ms": wait_ms},

@@ -1,1 +1,1 @@
-"""The shared table between actors and learner."""
+"""The replay: the buffers that hold samples between the actors and the learner."""

@@ -1,4 +1,4 @@
-"""What the replay has had from one actor, for the ledger and for the actor's rates."""
+"""The replay's record of the rollouts that it has received from one actor."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,20 +11,25 @@ from rollbench.core.metrics.timers import Usage
 
 @dataclass
 class Account:
+    """One actor's permits, received samples and latest timers, as the replay has seen them."""
+
     host: Host | None = None
     host_cpu: CpuReading | None = None
     envs: EnvCounts | None = None
-    under_way: int = 0  # samples, at its latest hand-off
+    under_way: int = 0  # samples whose steps had begun but not ended at the latest hand-off
     gone: bool = False
     reserved: int = 0
-    received: int = 0  # samples
+    received: int = 0  # the number of samples received
     next_sequence: int = 0
     gaps: set[int] = field(default_factory=set)
     latest: Usage = field(default_factory=Usage)
     previous: Usage = field(default_factory=Usage)
 
     def accepts(self, sequence: int) -> bool:
-        """Each number once, in whatever order they come."""
+        """Record a rollout's sequence number, and return whether to accept the rollout.
+
+        Rollouts may arrive in any order. Duplicates, and rollouts from a dead actor, are refused.
+        """
         if self.gone or (sequence < self.next_sequence and sequence not in self.gaps):
             return False
         self.gaps.discard(sequence)
@@ -33,7 +38,11 @@ class Account:
         return True
 
     def ledger(self, sizes: Sequence[int] | None) -> Ledger:
-        if sizes is None:  # its own record died with it, but each hand-off carried its total
+        """Count this actor's collected, lost and pending samples.
+
+        `sizes` is the actor's own list of the sizes of its hand-offs, or None if it has died.
+        """
+        if sizes is None:  # a dead actor's total is known from its latest hand-off
             collected = int(self.latest.samples)
             return Ledger(collected, lost=collected - self.received if self.gaps else 0)
         missing = [*self.gaps, *range(self.next_sequence, len(sizes))]

@@ -1,4 +1,4 @@
-"""The images of a table's transitions, with each frame held once."""
+"""Stores the image observations of a replay buffer, keeping each distinct frame only once."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,17 +12,18 @@ from rollbench.core.errors import BadInput
 
 
 class FrameStore:
-    """Each slot refers to the frames of an observation, and to those of the one that follows."""
+    """Image storage in which each transition refers to shared frames instead of copying them."""
 
     def __init__(self, spaces: Spaces, capacity: int) -> None:
         self._shape, self._spans = spaces.observations.shape, frames.frame_spans(spaces)
         self._slots = np.empty((2, capacity, len(self._spans)), object)
-        # Recent frames, by content. An env's rollout begins with those that ended its last one.
+        # Recently seen frames, keyed by content. They are kept between calls because an env's
+        # rollout begins with the frames that ended its previous rollout.
         self._recent: dict[bytes, bytes] = {}
         self._most_recent = capacity // 4
 
     def cut(self, rollout: Rollout) -> Rollout:
-        """The same, with frames for observations."""
+        """Return the rollout with each observation replaced by references to shared frames."""
         if len(self._recent) > self._most_recent:
             self._recent.clear()
         obs, last_obs = (
@@ -34,7 +35,7 @@ class FrameStore:
         self._slots[:, slots] = obs, next_obs
 
     def take(self, slots: Ints) -> Array:
-        """`[2, *slots.shape, *shape]`: the observations, and the next ones."""
+        """Return the observations and next observations in `slots`: `[2, *slots.shape, *shape]`."""
         taken = self._slots.take(slots, axis=1)
         return frames.join(taken.ravel().tolist(), (2, *slots.shape, *self._shape))
 

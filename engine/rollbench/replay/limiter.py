@@ -1,11 +1,13 @@
-"""Holds rows drawn to a fixed multiple of samples inserted."""
+"""A rate limiter that keeps a fixed ratio of rows trained on to samples inserted."""
 
 
 class SamplesPerInsert:
-    """Each insert beyond the pre-fill earns `ratio` rows of credit, and each draw spends some.
+    """Decides whether actors may insert and whether the learner may draw, to keep the replay ratio.
 
-    Draws wait below one request's credit and inserts wait from two, so one side can always move,
-    and the credit stays within two requests plus one insert.
+    Each sample inserted after the pre-fill earns `ratio` rows of credit, and each draw spends
+    `request` rows. Draws wait while the credit is below one request, and inserts wait while it is
+    at least two requests. So one side can always proceed, and the credit never exceeds two requests
+    plus one insert.
     """
 
     def __init__(self, ratio: float, request: int, prefill: int) -> None:

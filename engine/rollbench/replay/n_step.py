@@ -9,7 +9,10 @@ from rollbench.core.data.spaces import Floats
 
 
 class NStep(NamedTuple):
-    """`[n]` each. A row's target is `returns + discounts · V(the observation `spans` steps on)`."""
+    """The n-step return, bootstrap discount and step count of each row of a rollout, all `[n]`.
+
+    The TD target of row t is `returns[t] + discounts[t] · V(obs[t + spans[t]])`.
+    """
 
     returns: Floats
     discounts: Floats
@@ -17,10 +20,13 @@ class NStep(NamedTuple):
 
 
 def n_step(rollout: Rollout, steps: int, gamma: float) -> NStep:
-    """Σ γ^k·r(t+k) over k < m, and γ^m, where m is `steps` or what is left of the row's segment.
+    """Compute the n-step return and the bootstrap discount of every row of a rollout.
 
-    So no sum crosses a reset. At a time limit or at the rollout's end, fewer rewards are summed
-    and the rest is bootstrapped. After a termination the discount is zero.
+        return(t) = Σ γ^k·r(t+k) over k < m
+        discount(t) = γ^m, or 0 if the episode terminated within those m steps
+
+    m is `steps`, or the number of rows left in the segment if that is smaller, so no sum crosses a
+    reset. Near a time limit or the rollout's end, the target therefore bootstraps earlier.
     """
     rows = np.arange(len(rollout))
     ends = np.flatnonzero(rollout.last)

@@ -1,4 +1,4 @@
-"""The arithmetic of proportional prioritization (Schaul et al., 2016), for every table."""
+"""Priorities and importance weights for proportional prioritized replay (Schaul et al. 2016)."""
 
 import math
 from dataclasses import dataclass
@@ -10,23 +10,26 @@ from rollbench.core.data.spaces import Array, Floats
 from rollbench.core.errors import RunFailed
 from rollbench.core.options.learning import LearningOptions
 
-_FLOOR = 1e-6  # an item whose error was zero can still be drawn
+_FLOOR = 1e-6  # ε, which lets a row with zero error still be drawn
 
 
 @dataclass(frozen=True)
 class Prioritization:
     alpha: float = 0.6
     beta: float = 0.4
-    anneal_samples: int = 1_000_000  # β reaches 1 after this many
+    anneal_samples: int = 1_000_000  # β rises linearly to 1 over this number of samples
 
     @classmethod
     def of(cls, options: LearningOptions, resumed_at: int) -> "Prioritization":
-        """The rest of the schedule, for a table that counts its own samples from zero."""
+        """Build the prioritization for a run that starts or resumes at `resumed_at` samples.
+
+        A resumed table counts samples from zero, so β starts where its schedule had reached.
+        """
         whole = cls(options.priority_alpha, options.priority_beta, options.max_steps)
         return cls(whole.alpha, whole._beta(resumed_at), max(1, options.max_steps - resumed_at))
 
     def priorities(self, errors: Array) -> NDArray[np.float64]:
-        """(|error| + ε)^α, to which the chance of a draw is proportional."""
+        """Return the priorities (|error| + ε)^α. Rows are drawn in proportion to them."""
         floored: Floats = np.abs(errors, dtype=np.float32)
         floored += _FLOOR
         if not math.isfinite(floored.max(initial=0)):
@@ -34,7 +37,10 @@ class Prioritization:
         return _power(floored, self.alpha).astype(np.float64)
 
     def weights(self, priorities: NDArray[np.float64], samples: int) -> Floats:
-        """Importance weights (N·P)^−β over the largest of them along the last axis."""
+        """Return the importance weights (N·P)^−β, divided by their maximum along the last axis.
+
+        P is a row's probability of being drawn, and N is the number of rows in the buffer.
+        """
         relative = priorities.min(axis=-1, keepdims=True) / priorities
         return _power(relative.astype(np.float32), self._beta(samples))
 
@@ -43,7 +49,10 @@ class Prioritization:
 
 
 def _power(values: Floats, exponent: float) -> Floats:
-    """In place. NumPy vectorizes log and exp on more processors than it does `**`."""
+    """Raise `values` to a power in place, as exp(exponent · log(values)).
+
+    NumPy vectorizes log and exp on more processors than it vectorizes `**`.
+    """
     np.log(values, out=values)
     values *= exponent
     return np.exp(values, out=values)

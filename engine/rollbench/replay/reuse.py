@@ -1,4 +1,4 @@
-"""Segments that have been trained on and may be drawn again, by priority."""
+"""Keeps on-policy segments after their first update, so that they can be trained on again."""
 
 import numpy as np
 
@@ -12,7 +12,10 @@ _SEGMENT = np.dtype(
 
 
 class ReusePool:
-    """It holds a few batches at most and is drawn without replacement, so it needs no sum tree."""
+    """A pool of already-used episode segments, which are drawn again in proportion to priority.
+
+    The pool holds at most a few batches and is drawn without replacement, so it needs no sum tree.
+    """
 
     def __init__(
         self, max_uses: int, prioritization: Prioritization, rng: np.random.Generator
@@ -22,17 +25,17 @@ class ReusePool:
         self._prioritization = prioritization
         self._rng = rng
         self._rollout: Rollout | None = None
-        self._segments = np.empty(0, _SEGMENT)  # in rising order of key
+        self._segments = np.empty(0, _SEGMENT)  # sorted by key
         self._keys = self._samples = 0
 
     def add(self, parts: list[tuple[int, Rollout]]) -> Ints:
-        """Take (version, rollout) pairs in their first use, and return their segments' keys."""
+        """Add newly drawn (weights version, rollout) pairs, and return a key for each segment."""
         lengths = [rollout.segment_lengths() for _, rollout in parts]
         new = np.ones(sum(map(len, lengths)), _SEGMENT)
         keys = np.arange(self._keys, self._keys + len(new))
         new["key"], new["length"] = keys, np.concatenate(lengths)
         new["version"] = np.repeat([version for version, _ in parts], list(map(len, lengths)))
-        # Until its own priority comes back, a segment is as likely as the best of the others.
+        # A new segment has the pool's highest priority until the learner reports its errors.
         if len(self._segments):
             new["priority"] = self._segments["priority"].max()
         held = [] if self._rollout is None else [self._rollout]
@@ -44,10 +47,14 @@ class ReusePool:
         return keys
 
     def draw(self, rows: int) -> tuple[Rollout, Ints, Floats]:
-        """Exactly `rows` rows, their segments' keys, and an importance weight for each row."""
+        """Draw exactly `rows` rows by priority.
+
+        Returns the rows, the keys of their segments, and an importance weight for each row.
+        """
         assert self._rollout is not None
         segments = self._segments
-        # Sorting by exponential ÷ priority is drawing in proportion, without replacement.
+        # Sorting by exponential noise ÷ priority samples in proportion to priority, without
+        # replacement (Efraimidis and Spirakis 2006).
         order = np.argsort(self._rng.exponential(size=len(segments)) / segments["priority"])
         chosen = order[: np.searchsorted(segments["length"][order].cumsum(), rows) + 1]
         segments["uses"][chosen] += 1
@@ -58,11 +65,12 @@ class ReusePool:
         return rollout, segments["key"][chosen], np.repeat(weights, rollout.segment_lengths())
 
     def update(self, keys: Ints, errors: Array) -> None:
-        """Set the priorities of those segments that are still here."""
+        """Set segments' priorities from their errors, skipping any that have left the pool."""
         _, here, given = np.intersect1d(self._segments["key"], keys, return_indices=True)
         self._segments["priority"][here] = self._prioritization.priorities(errors)[given]
 
     def retire(self, oldest_version: int) -> None:
+        """Remove segments that have reached their use limit or predate `oldest_version`."""
         if self._rollout is not None:
             segments = self._segments
             alive = (segments["uses"] < self._max_uses) & (segments["version"] >= oldest_version)

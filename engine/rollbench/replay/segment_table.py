@@ -1,4 +1,4 @@
-"""The on-policy table: rollouts drawn oldest first, within a bound on policy lag."""
+"""The on-policy replay table: a queue of rollouts, drawn oldest first, with bounded policy lag."""
 
 import heapq
 import math
@@ -21,6 +21,8 @@ from rollbench.replay.table import TableShape
 
 
 class SegmentTable:
+    """The `Table` for on-policy algorithms. It drops rollouts that exceed --max-policy-lag."""
+
     def __init__(
         self, options: OnPolicyOptions, shape: TableShape, rng: np.random.Generator
     ) -> None:
@@ -32,8 +34,9 @@ class SegmentTable:
         self._queue: list[tuple[int, int, Rollout]] = []  # a heap of (version, arrival, rollout)
         self._arrivals = count()
         self._queued = self._reserved = self._dropped = 0
-        self._version = 0  # that will train on the next batch
-        self._unsettled: deque[tuple[int, Ints, Ints]] = deque()  # fresh rows, keys, lengths
+        self._version = 0  # the version of the weights that will train on the next batch
+        # For each batch in training: its number of fresh rows, and its segments' keys and lengths.
+        self._unsettled: deque[tuple[int, Ints, Ints]] = deque()
 
     @staticmethod
     def check(options: OnPolicyOptions, shape: TableShape, memory_limit: int) -> None:
@@ -43,7 +46,7 @@ class SegmentTable:
         envs, lag, batch = shape.actors * shape.envs, options.max_policy_lag, options.batch_size
         if (round_size := envs * shape.rollout_length) <= limit(batch):
             return
-        # A multiple of all envs divides into rollouts with nothing over, which a bound of 0 needs.
+        # A lag bound of 0 allows no surplus rows, so the batch must be a multiple of the env count.
         step = math.lcm(options.batch_multiple, 1 if lag else envs)
         larger = step * max(1, batch // step)
         while limit(larger) < round_size:
@@ -62,13 +65,14 @@ class SegmentTable:
         coming = self._reserved * self._rollout_size + self._queued
         training = sum(fresh for fresh, _, _ in self._unsettled)
         fits = coming + training + self._rollout_size <= self._limit
-        # Surplus rows can leave too little for a batch, yet no room for a rollout.
+        # Leftover rows may be too few for a batch, yet leave no room for another rollout. Exceed
+        # the limit in that case, or the run would deadlock.
         stuck = not training and coming < self._fresh_needed()
         self._reserved += fits or stuck
         return fits or stuck
 
     def wanted(self) -> int | None:
-        if self._options.max_policy_lag:  # a surplus is carried over
+        if self._options.max_policy_lag:  # surplus rows are carried over to the next batch
             return None
         others = (self._reserved - 1) * self._rollout_size
         return self._fresh_needed() - self._queued - others
@@ -100,7 +104,8 @@ class SegmentTable:
         if self._most_reused:
             keys = np.concatenate([self._pool.add(parts), keys])
         self._unsettled.append((fresh, keys, rollout.segment_lengths()))
-        while (short := size - len(rollout)) > 0:  # whole sequences fell short: the first go twice
+        # If whole sequences do not fill the batch, repeat its first rows.
+        while (short := size - len(rollout)) > 0:
             again = rollout.split(short)[0] if short < len(rollout) else rollout
             rollout = Rollout.join([rollout, again])
 
@@ -117,7 +122,7 @@ class SegmentTable:
             self._pool.update(keys, sums / lengths)
 
     def state(self) -> None:
-        """A resumed run collects afresh, since these samples would soon be too stale."""
+        """Save nothing, because on-policy samples would be too stale for a resumed run to use."""
 
     def restore(self, state: Mapping[str, Array]) -> None:
         raise BadInput("the checkpoint holds a replay table, which only an off-policy run can use")
@@ -133,7 +138,10 @@ class SegmentTable:
         return self._options.batch_size - min(self._most_reused, self._pool.rows)
 
     def _take(self, rows: int) -> list[tuple[int, Rollout]]:
-        """Fewer, where that many would cut a sequence in two."""
+        """Remove `rows` rows from the queue, oldest first, as (weights version, rollout) pairs.
+
+        Fewer rows are taken if that number would split a recurrent policy's sequence.
+        """
         parts = []
         while rows:
             version, arrival, rollout = heapq.heappop(self._queue)

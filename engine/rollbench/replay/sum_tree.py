@@ -1,4 +1,4 @@
-"""A compiled sum tree that is updated and searched an array at a time."""
+"""A sum tree for prioritized sampling, compiled by numba, with batched updates and searches."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,26 +8,27 @@ from rollbench.core.data.rollout import Ints
 
 Doubles = NDArray[np.float64]
 
-# A node's eight children fill one cache line, so a million leaves cost seven misses, not twenty.
+# A node's eight children fill one cache line. Searching a million leaves then costs seven cache
+# misses, where a binary tree would cost twenty.
 _FAN = 8
 
 
 class SumTree:
-    """Non-negative values at `capacity` leaves, all zero at first.
+    """A tree of partial sums over `capacity` non-negative leaves, which all start at zero.
 
-    A parent is always summed afresh from its children, never adjusted, so it cannot drift.
+    A parent is always recomputed from its children, so rounding errors do not accumulate.
     """
 
     def __init__(self, capacity: int) -> None:
         widths = [-(-capacity // _FAN) * _FAN]
         while widths[0] > _FAN:
             widths.insert(0, -(-widths[0] // _FAN**2) * _FAN)
-        self._levels = np.cumsum([0, *widths[:-1]])  # where each starts; the top one first
+        self._levels = np.cumsum([0, *widths[:-1]])  # the offset of each level, top first
         spare = np.zeros(sum(widths) + _FAN)
         aligned = -spare.ctypes.data % 64 // 8
         self._nodes = spare[aligned : aligned + sum(widths)]
         self.leaves: Doubles = self._nodes[self._levels[-1] :][:capacity]
-        self.set(np.empty(0, np.int64), np.empty(0))  # compile now, before any clock starts
+        self.set(np.empty(0, np.int64), np.empty(0))  # compile now, outside any measurement
         self.find(np.empty(0))
 
     @property
@@ -35,17 +36,20 @@ class SumTree:
         return float(self._nodes[:_FAN].sum())
 
     def set(self, leaves: Ints, values: Doubles) -> None:
-        """Where a leaf is named twice, the later value stands."""
+        """Set the values of the given leaves. If a leaf is listed twice, the later value wins."""
         _set(self._nodes, self._levels, leaves, values)
 
     def find(self, fractions: Doubles) -> Ints:
-        """The leaves at these fractions of the total: never a zero one, unless all are."""
+        """Return the leaves at which the cumulative sum reaches the given fractions of the total.
+
+        A leaf whose value is zero is never returned, unless all leaves are zero.
+        """
         found = np.zeros(len(fractions), np.int64)
         _find(self._nodes, self._levels, fractions.copy(), found)
         return found
 
 
-# Both walk one level at a time for the whole array, which lets the cache misses overlap.
+# Both functions process the whole array one level at a time, so that cache misses overlap.
 
 
 @compiled()
@@ -75,12 +79,13 @@ def _find(nodes: Doubles, levels: Ints, targets: Doubles, found: Ints) -> None:
         for i in range(len(targets)):
             first = start + found[i] * _FAN
             target, total, child = targets[i], 0.0, 0
-            # Counting, since no branch here could be predicted. Unsigned indices are not wrapped.
+            # Count instead of branching, because the CPU could not predict the branch. Unsigned
+            # indices let numba skip its check for negative ones.
             for sibling in range(_FAN - 1):
                 total += nodes[np.uint64(first + sibling)]
                 before[sibling + 1] = total
                 child += total <= target
-            # Rounding can carry a target past the last child that holds anything.
+            # Rounding can carry a target past the last non-zero child.
             while nodes[np.uint64(first + child)] == 0 and child > 0:
                 child -= 1
             targets[i] = target - before[np.uint64(child)]

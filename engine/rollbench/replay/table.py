@@ -1,4 +1,4 @@
-"""What the replay does for any algorithm."""
+"""The interface that the on-policy and off-policy replay tables share."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
@@ -13,57 +13,62 @@ from rollbench.core.metrics.ledger import Ledger
 
 
 class TableShape(NamedTuple):
-    """The job that a table serves."""
+    """The spaces, actor count and rollout size of the run that a replay table is built for."""
 
     spaces: Spaces
     actors: int
-    envs: int  # of each actor
+    envs: int  # env copies per actor
     rollout_length: int
-    resumed_at: int = 0  # samples
+    resumed_at: int = 0  # the number of samples trained on before the run was resumed
 
 
 class Table(Protocol):
-    """No call blocks: one that cannot be served says so, and is tried again after any other.
+    """A replay buffer that also limits how far the actors and the learner get ahead of each other.
 
-    Batches are settled in the order in which they were drawn, and batch `n` is trained on by
-    version `n` of the weights.
+    No method blocks. A call that cannot be served returns False or None, and the caller retries it
+    after any other call. Batches are settled in the order in which they were drawn, and batch `n`
+    is trained on by version `n` of the weights.
     """
 
     def __init__(self, options: Any, shape: TableShape, rng: np.random.Generator) -> None: ...
 
     @staticmethod
     def check(options: Any, shape: TableShape, memory_limit: int) -> None:
-        """Raise `BadInput`, with a value that would work, if it cannot serve this job."""
+        """Raise `BadInput` if the table cannot work with these options, suggesting a fix."""
 
     @staticmethod
-    def sample_bytes(spaces: Spaces) -> int: ...
+    def sample_bytes(spaces: Spaces) -> int:
+        """Return about how many bytes of memory the table needs for one sample."""
 
     def reserve(self) -> bool:
-        """Make room for one rollout, if the actors are not too far ahead."""
+        """Reserve room for one rollout. Return False if the actors are too far ahead."""
 
     def wanted(self) -> int | None:
-        """The samples to collect for the latest reservation, if any more would only be dropped."""
+        """Return how many samples the latest reserved rollout needs to complete the batch.
+
+        Returns None if the table can use a rollout of any size, without dropping the surplus.
+        """
 
     def release(self, reservations: int) -> None:
-        """Give back room that a dead actor will never fill."""
+        """Cancel reservations for rollouts that a dead actor will never deliver."""
 
     def insert(self, rollout: Rollout, version: int, reserved: bool = True) -> None:
-        """Take a rollout that was reserved for. The table keeps a copy, not the arrays."""
+        """Store a copy of a rollout, which uses up one reservation if `reserved` is true."""
 
     def draw(self) -> tuple[Batch, BatchStats] | None:
-        """The next batch, if the learner is not too far ahead."""
+        """Return the next batch and its statistics, or None if there are too few samples."""
 
     def settle(self, errors: Floats) -> None:
-        """The oldest unsettled batch has been trained on, with these errors for its rows."""
+        """Finish the oldest batch in training, and update its priorities from its rows' errors."""
 
     def state(self) -> dict[str, Array] | None:
-        """A copy of what a resumed run could draw from, or None if it could use nothing."""
+        """Return a copy of the table's contents for a checkpoint, or None if none is saved."""
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        """Take such a copy into an empty table. Its samples are in no term of the ledger."""
+        """Load a checkpoint's samples into an empty table. The ledger does not count them."""
 
     def fill(self) -> float:
-        """The share of the table that is in use."""
+        """Return the fraction of the table's capacity that is in use."""
 
     def ledger(self) -> Ledger:
-        """The terms that are counted in the table."""
+        """Return the counts of used, dropped and pending samples that the table keeps."""

@@ -1,4 +1,4 @@
-"""The off-policy table: prioritized transitions behind the samples-per-insert limiter."""
+"""The off-policy replay table: a prioritized buffer with a samples-per-insert rate limiter."""
 
 from collections import deque
 from collections.abc import Mapping
@@ -21,6 +21,11 @@ _SHARE_OF_MEMORY = 0.75
 
 
 class TransitionTable:
+    """The `Table` for off-policy algorithms.
+
+    Rollouts wait in a queue until the limiter admits them.
+    """
+
     def __init__(
         self, options: OffPolicyOptions, shape: TableShape, rng: np.random.Generator
     ) -> None:
@@ -36,12 +41,12 @@ class TransitionTable:
             options.n_step,
         )
         self._limiter = SamplesPerInsert(options.samples_per_insert, self._request, options.prefill)
-        self._most_rollouts = 2 * shape.actors  # being collected, or waiting for the limiter
+        self._most_rollouts = 2 * shape.actors  # counts those being collected and those queued
         self._reserved = 0
         self._waiting: deque[tuple[Rollout, int]] = deque()
         self._unsettled: deque[Ints] = deque()
         self._version = 0
-        self._used = self._lag_sum = self._lag_max = 0  # since the last draw
+        self._used = self._lag_sum = self._lag_max = 0  # totals since the last draw
 
     @staticmethod
     def check(options: OffPolicyOptions, shape: TableShape, memory_limit: int) -> None:
@@ -50,7 +55,7 @@ class TransitionTable:
                 f"--n-step {options.n_step} needs a --rollout-length of at least that, since "
                 f"returns stop at a rollout's end (got {shape.rollout_length})"
             )
-        row = transition_bytes(shape.spaces) + 10  # and its share of the sum tree
+        row = transition_bytes(shape.spaces) + 10  # 10 bytes for the row's share of the sum tree
         capacity, fits = options.replay_capacity, int(_SHARE_OF_MEMORY * memory_limit / row)
         if capacity > fits:
             raise BadInput(
@@ -76,9 +81,9 @@ class TransitionTable:
 
     def insert(self, rollout: Rollout, version: int, reserved: bool = True) -> None:
         self._reserved -= reserved
-        if not len(rollout):  # nothing but filler steps
+        if not len(rollout):  # the rollout held only filler steps
             return
-        # While the limiter is open nothing waits, so the order of arrival is kept.
+        # The queue is empty whenever the limiter allows inserts, so rollouts stay in arrival order.
         if self._limiter.may_insert:
             self._admit(rollout, version)
         else:

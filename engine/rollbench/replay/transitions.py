@@ -1,4 +1,4 @@
-"""A ring of transitions that are drawn by priority."""
+"""A ring buffer of transitions with prioritized sampling."""
 
 import sys
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ from rollbench.replay.prioritization import Prioritization
 
 
 def row_dtype(spaces: Spaces) -> np.dtype[Any]:
-    """One transition as one packed row, so that drawing it is one copy from one place."""
+    """Return the structured dtype that stores one transition contiguously, to be copied at once."""
     obs, choices = (spaces.observations.dtype, spaces.observations.shape), spaces.actions.counts
     actions = ("i4", (len(choices),)) if choices else ("f4", (spaces.actions.size,))
     columns: list[Any] = [] if shares_frames(spaces) else [("obs", *obs), ("next_obs", *obs)]
@@ -33,9 +33,10 @@ def transition_bytes(spaces: Spaces) -> int:
 
 
 class TransitionRing:
-    """A row's key is the number of rows written before it, and its slot is key % capacity.
+    """A fixed-size buffer of n-step transitions that overwrites the oldest and draws by priority.
 
-    Images are kept beside the rows, in a `FrameStore`.
+    A row's key is the number of rows written before it, and its slot is key % capacity. Image
+    observations are stored separately, in a `FrameStore`.
     """
 
     def __init__(
@@ -47,7 +48,8 @@ class TransitionRing:
         gamma: float = 0.99,
         steps: int = 1,
     ) -> None:
-        from rollbench.replay.sum_tree import SumTree  # loads numba, which planning does not need
+        # Imported late, because it loads numba, which planning a run does not need.
+        from rollbench.replay.sum_tree import SumTree
 
         self.inserted = 0
         self._written = 0
@@ -57,7 +59,8 @@ class TransitionRing:
         self._rng = rng
         self._gamma, self._steps = gamma, steps
         self._tree = SumTree(capacity)
-        self._highest = 1.0  # a new row's priority, so that it is soon drawn
+        # The highest priority so far, which new rows get so that they are drawn soon.
+        self._highest = 1.0
         self._rows = np.empty(capacity, row_dtype(spaces))
         self._bytes = self._rows.view(np.uint8).reshape(capacity, -1)
 
@@ -79,7 +82,11 @@ class TransitionRing:
         self.inserted += len(rollout)
 
     def draw(self, steps: int, size: int) -> tuple[Ints, TransitionBatch]:
-        """`steps` batches, each with one row from every `size`th of the total priority."""
+        """Draw `steps` minibatches of `size` rows by priority, and return their keys and data.
+
+        Sampling is stratified: the total priority is divided into `size` equal ranges, and each
+        minibatch takes one row from each range.
+        """
         fractions = (self._rng.random((steps, size)) + np.arange(size)) / size
         slots = self._tree.find(fractions.ravel())
         priorities = self._tree.leaves.take(slots).reshape(steps, size)
@@ -103,7 +110,7 @@ class TransitionRing:
         priorities = self._prioritization.priorities(errors)
         self._highest = max(self._highest, priorities.max())
         held = keys >= self._written - self._capacity
-        if not held.all():  # a priority that comes back after its row was overwritten is dropped
+        if not held.all():  # ignore the priorities of rows that have since been overwritten
             keys, priorities = keys[held], priorities[held]
         self._tree.set(keys % self._capacity, priorities)
 
@@ -122,7 +129,10 @@ class TransitionRing:
         }
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        """`inserted` stays at zero, since a resumed run's schedule and ledger start there."""
+        """Load the transitions and priorities from a checkpoint.
+
+        `inserted` stays at zero, because a resumed run's β schedule and ledger count from zero.
+        """
         written, rows = int(state["written"]), state["rows"]
         room = self._bytes[: min(written, self._capacity)]
         if rows.shape != room.shape:

@@ -1,1 +1,1 @@
-"""PPO, SAC and DQN on a CPU or a GPU."""
+"""The learner, which trains a policy by PPO, SAC, DQN or a user's algorithm, on a CPU or a GPU."""

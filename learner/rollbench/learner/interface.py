@@ -1,4 +1,4 @@
-"""The learner as a runtime sees it. This imports no torch."""
+"""The interface through which a runtime drives the learner. This module does not import torch."""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -10,31 +10,38 @@ from rollbench.core.metrics.device import DeviceReport
 
 
 class Learner(Protocol):
-    """Each batch goes through `stage`, `launch` and `finish`.
+    """Trains a policy on batches. Each batch goes through `stage`, `launch` and `finish`.
 
-    The next batch may be staged between `launch` and `finish`, which on a GPU overlaps its
-    transfer with the running update. Any other order raises `RuntimeError`.
+    The next batch may be staged between `launch` and `finish`, which on a GPU overlaps its transfer
+    with the running update. Any other order raises `RuntimeError`.
     """
 
     def weights(self) -> Weights:
-        """The policy after the last finished update."""
+        """Return the policy's weights as of the last finished update."""
 
     def stage(self, batch: Batch) -> None:
-        """Copy a batch in. The caller may then reuse its arrays."""
+        """Copy a batch into the learner's input buffers. The caller may then reuse its arrays."""
 
     def launch(self) -> None:
-        """Start the update on the staged batch. On a GPU this returns at once."""
+        """Start the update on the staged batch. On a GPU this returns without waiting for it."""
 
     def finish(self) -> UpdateOutcome:
-        """Wait for the update. Raises `RunFailed` if its weights or errors are not finite."""
+        """Wait for the running update to end, and return its new weights and per-row errors.
+
+        Raises `RunFailed` if any of them is NaN or infinite.
+        """
 
     def state(self) -> dict[str, Array]:
-        """A copy of all that carries over between updates, as plain arrays. None may be running."""
+        """Return a copy of the networks, optimizers and statistics, as arrays for a checkpoint.
+
+        No update may be running.
+        """
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        """Carry on from a `state`, before any batch. Raises `BadInput` if it does not fit.
+        """Load a checkpoint that `state` returned. Call this before staging any batch.
 
-        Versions count from 0 again, as the replay's do. Annealing and Adam go on where they were.
+        Weight versions count from 0 again, as they do in the replay. The learning rate schedule and
+        Adam continue where they stopped. Raises `BadInput` if the checkpoint does not fit.
         """
 
     def report(self) -> DeviceReport: ...

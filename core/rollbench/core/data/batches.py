@@ -1,4 +1,4 @@
-"""What the learner trains on in one update, and what it gives back."""
+"""The batches that the learner trains on, and the result of training on one."""
 
 from dataclasses import dataclass, field
 
@@ -9,25 +9,25 @@ from rollbench.core.data.weights import Weights
 
 @dataclass(frozen=True)
 class SegmentBatch:
-    """One on-policy update: exactly `batch_size` rows."""
+    """The data for one on-policy update: exactly `batch_size` rows, in segments of episodes."""
 
     rollout: Rollout
-    weights: Floats  # [n] importance weights; 1 for rows in their first use
+    weights: Floats  # [n] importance weights; 1 for rows that are trained on for the first time
 
 
 @dataclass(frozen=True)
 class TransitionBatch:
-    """One off-policy update: `steps_per_update` gradient steps of `batch_size` rows each.
+    """The data for one off-policy update: `steps_per_update` minibatches of `batch_size` rows.
 
-    The arrays may be read-only, strided views of one packed block.
+    The arrays may be read-only, strided views of one packed block of memory.
     """
 
     obs: Array  # [steps, batch, *shape]
     actions: Array  # [steps, batch, size or choices]
-    rewards: Floats  # [steps, batch], discounted and summed over up to n steps
-    next_obs: Array  # [steps, batch, *shape], after those steps
-    discounts: Floats  # [steps, batch], of the value there: γ^steps, or 0 after a termination
-    weights: Floats  # [steps, batch] importance weights; the largest in each step is 1
+    rewards: Floats  # [steps, batch], the discounted sum of the next m ≤ --n-step rewards
+    next_obs: Array  # [steps, batch, *shape], the observation m env steps later
+    discounts: Floats  # [steps, batch], for the value of next_obs: γ^m, or 0 after a termination
+    weights: Floats  # [steps, batch] importance weights; the largest in each minibatch is 1
 
 
 Batch = SegmentBatch | TransitionBatch
@@ -35,8 +35,8 @@ Batch = SegmentBatch | TransitionBatch
 
 @dataclass(frozen=True)
 class UpdateOutcome:
-    """The result of one update. Its arrays are the receiver's to keep."""
+    """The result of one learner update. Its arrays are copies, so the receiver may keep them."""
 
     weights: Weights
-    errors: Floats  # one per row, flat: the absolute TD error or advantage, for priorities
-    diagnostics: dict[str, float] = field(default_factory=dict)  # of its last gradient step
+    errors: Floats  # each row's absolute TD error or advantage, flat; sets the replay's priorities
+    diagnostics: dict[str, float] = field(default_factory=dict)  # from the last gradient step

@@ -1,4 +1,4 @@
-"""All that a training run needs in order to go on."""
+"""The state that a training run saves so that it can be resumed."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,8 @@ from rollbench.core.metrics.measurements import Evaluation
 
 @dataclass(frozen=True)
 class Counters:
+    """The progress of a training run so far: its totals, evaluation curve and diagnostics."""
+
     samples: int = 0
     updates: int = 0
     seconds: float = 0.0
@@ -17,10 +19,12 @@ class Counters:
     evaluation_steps: int = 0
     curve: tuple[Evaluation, ...] = ()
     diagnostics: tuple[DiagnosticsReading, ...] = ()
-    # These three are zero unless the run began under a release that learned beside evaluations.
+    # These three count training that ran during evaluations. Training pauses for an evaluation, so
+    # they are zero unless they were read from an older release's checkpoint.
     overlap_seconds: float = 0.0
     overlap_samples: int = 0
-    surplus_samples: int = 0  # of those, after a policy that then met the target
+    # The overlap samples that were trained on after the policy that met the target was frozen.
+    surplus_samples: int = 0
 
 
 @dataclass(frozen=True)
@@ -28,4 +32,4 @@ class Checkpoint:
     counters: Counters
     learner: dict[str, Array]
     weights: Weights
-    table: dict[str, Array] | None = None  # without it, a resumed run fills the table again
+    table: dict[str, Array] | None = None  # the replay buffer; if None, a resumed run refills it

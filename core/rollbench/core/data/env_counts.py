@@ -1,4 +1,4 @@
-"""What an actor's env copies have each done, where they may differ."""
+"""Sample counts and step times of an actor's env copies, which may step at different speeds."""
 
 from dataclasses import dataclass
 
@@ -7,27 +7,31 @@ from numpy.typing import NDArray
 
 from rollbench.core.data.rollout import Ints
 
-_EDGES = np.geomspace(1e-6, 1e4, 481)  # of the bins of step times: each 5% wider than the last
+_EDGES = np.geomspace(1e-6, 1e4, 481)  # bin edges in seconds; each bin is 5% wider than the last
 
 
 def binned(seconds: list[float]) -> Ints:
+    """Return a histogram of env step times, with logarithmically spaced bins."""
     return np.bincount(np.searchsorted(_EDGES[1:-1], seconds), minlength=len(_EDGES) - 1)
 
 
 def quantile(counts: Ints, share: float) -> float:
-    """Of the step times that `binned` counted."""
+    """Return a quantile of the step times, in seconds, from a histogram that `binned` made."""
     index = int(np.searchsorted(counts.cumsum(), share * counts.sum()))
     return float(np.sqrt(_EDGES[index] * _EDGES[index + 1]))
 
 
 @dataclass(frozen=True)
 class EnvCounts:
-    """Totals since the envs were made. A step's time includes any reset after it."""
+    """An actor's sample counts and env step times, totalled since its envs were created.
 
-    samples: NDArray[np.int64]  # of each copy
-    step_times: Ints  # `binned`, so its sum is the number of env steps
-    seconds: float  # in those steps, summed over the copies
-    straggling: float  # seconds for which the mean copy was ready, and waited for slower ones
+    The time of a step includes any reset that follows it.
+    """
+
+    samples: NDArray[np.int64]  # one count for each env copy
+    step_times: Ints  # a histogram from `binned`; its sum is the number of env steps
+    seconds: float  # time spent in env steps, summed over the copies
+    straggling: float  # seconds that a copy spent waiting for slower copies, on average
 
     def __sub__(self, earlier: "EnvCounts") -> "EnvCounts":
         return EnvCounts(

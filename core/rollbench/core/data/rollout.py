@@ -1,4 +1,4 @@
-"""Samples in bulk: the arrays that actors hand off."""
+"""The rollout: the flat arrays in which an actor sends its samples to the replay."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -12,23 +12,27 @@ Bools = NDArray[np.bool_]
 Ints = NDArray[np.int64]
 
 STATES = "states"
-"""The extra column of a recurrent policy's state before each step, until `in_sequences`."""
+"""The key in `Rollout.extras` of a recurrent policy's hidden state before each step.
+
+`Rollout.in_sequences` removes this column, and keeps only the first state of each sequence.
+"""
 BEGINS = "begins"
-"""The extra column that is true on a sequence's first row."""
+"""The key in `Rollout.extras` of the column that is true on the first row of each sequence."""
 
 
 @dataclass(frozen=True)
 class Rollout:
-    """Real steps only, as segments laid end to end.
+    """A run of env steps, one per row, stored as segments laid end to end.
 
-    A segment is consecutive steps of one episode of one environment, and `last` marks its final
-    row. The observation after row `i` is `obs[i + 1]`, except after a `last` row, where it is
-    the next entry of `last_obs`. So an observation is stored once, and no transition crosses a
-    reset. A segment that ends without `terminated` was cut (by a time limit or by the rollout's
-    end), and its value is bootstrapped from `last_obs`.
+    A segment is consecutive steps of one episode of one env, and `last` marks its final row. The
+    observation after row `i` is `obs[i + 1]`, except after a `last` row, where it is the next entry
+    of `last_obs`. So each observation is stored once, and no transition crosses a reset. A segment
+    that ends without `terminated` was truncated, by a time limit or by the end of the rollout, and
+    its value is bootstrapped from `last_obs`. Steps in which a vector env only resets are not
+    stored.
 
-    A recurrent policy's segments are divided into sequences, each with the state that it began
-    in. The rows after a cut can be trained on only if the cut is between two sequences.
+    For a recurrent policy, segments are divided into sequences, and `states` holds the hidden state
+    at the start of each. Such a rollout may be split only between two sequences.
     """
 
     obs: Array  # [n, *shape], in the environment's dtype, or packed as bytes
@@ -50,7 +54,10 @@ class Rollout:
         return following
 
     def split(self, rows: int) -> tuple["Rollout", "Rollout"]:
-        """The first `rows` rows and the rest, for 0 < rows < len. A segment may be cut in two."""
+        """Return the first `rows` rows and the remaining rows as two rollouts.
+
+        `rows` must be above 0 and below the length. A segment that spans the split becomes two.
+        """
         ended = int(np.count_nonzero(self.last[:rows]))
         last, last_obs = self.last[:rows], self.last_obs[:ended]
         if not last[-1]:
@@ -60,14 +67,20 @@ class Rollout:
         return head, self._rows(slice(rows, None), self.last[rows:], self.last_obs[ended:])
 
     def in_sequences(self, longest: int) -> "Rollout":
-        """With the state of only each sequence's first row."""
+        """Divide each segment into sequences of at most `longest` rows, for a recurrent policy.
+
+        The result keeps the hidden state of only the first row of each sequence.
+        """
         lengths, extras = self.segment_lengths(), dict(self.extras)
         ages = np.arange(len(self)) - np.repeat(lengths.cumsum() - lengths, lengths)
         extras[BEGINS] = begins = ages % longest == 0
         return replace(self, states=extras.pop(STATES)[begins], extras=extras)
 
     def whole_sequences(self, rows: int) -> int:
-        """The most rows, up to `rows` < len, after which it may be cut."""
+        """Round `rows` down to a point where the rollout can be split without cutting a sequence.
+
+        `rows` must be less than the rollout's length.
+        """
         if self.states is None:
             return rows
         return int(np.flatnonzero(self.extras[BEGINS][: rows + 1])[-1])
@@ -76,7 +89,7 @@ class Rollout:
         return np.diff(np.flatnonzero(self.last), prepend=-1)
 
     def segments(self, which: Ints) -> "Rollout":
-        """A copy of the chosen segments, in the order given."""
+        """Return a new rollout of the segments with the given indices, in that order."""
         lengths = self.segment_lengths()
         shifts = np.cumsum(lengths)[which] - np.cumsum(lengths[which])
         rows = np.arange(lengths[which].sum()) + np.repeat(shifts, lengths[which])
@@ -84,7 +97,7 @@ class Rollout:
 
     @staticmethod
     def join(parts: Sequence["Rollout"]) -> "Rollout":
-        """A copy of the parts, end to end."""
+        """Concatenate rollouts into a new one, copying their arrays."""
         names = [each.name for each in fields(Rollout) if each.name != "extras"]
         names = [name for name in names if getattr(parts[0], name) is not None]
         extras = {name: np.concatenate([p.extras[name] for p in parts]) for name in parts[0].extras}

@@ -1,4 +1,4 @@
-"""What an environment's observations and actions look like, free of Gymnasium's classes."""
+"""Descriptions of an env's observation and action spaces that do not depend on Gymnasium."""
 
 import math
 from collections.abc import Sequence
@@ -14,30 +14,32 @@ Floats = NDArray[np.float32]
 
 
 MASK = "action_mask"
-"""The entry of a Dict observation, or of `info`, that says which actions are allowed."""
+"""The key, in a Dict observation or in `info`, of the mask that says which actions are allowed."""
 FORBIDDEN = -1e9
-"""The logit of an action that is not allowed. It is finite, so that p·log p is 0 and not NaN."""
+"""The logit given to a masked-out action. It is finite, so that p·log p is 0 and not NaN."""
 
 
 @dataclass(frozen=True)
 class Part:
-    """One array of an observation, and how a network reads it.
+    """One array within an observation, and how it is preprocessed for a network.
+
+    `kind` selects the preprocessing:
 
     - numbers: normalised by running statistics, or with --no-normalize multiplied by `scale`
-    - levels: multiplied by `scale`, as bits are
-    - codes: each entry one-hot, over `categories` values from `starts`
-    - image: multiplied by `scale`, as `[channels, height, width]`
-    - info: not at all. It is an action mask that came in `info`.
+    - levels: multiplied by `scale` and never normalised, as suits bits and bytes
+    - codes: each entry is one-hot encoded, over `categories` values that begin at `starts`
+    - image: multiplied by `scale`, and reshaped to `[channels, height, width]`
+    - info: an action mask that came in `info`, which the network does not see
     """
 
-    path: tuple[str | int, ...]  # the keys that lead to it, through Dicts and Tuples
+    path: tuple[str | int, ...]  # the keys that lead to this array through nested Dicts and Tuples
     shape: tuple[int, ...]
     dtype: str
     kind: Literal["numbers", "levels", "codes", "image", "info"] = "numbers"
     scale: float = 1.0
     categories: tuple[int, ...] = ()
     starts: tuple[int, ...] = ()
-    height_axis: int = 0  # an image's width follows it, and every other axis counts as channels
+    height_axis: int = 0  # the next axis is the image's width, and all other axes are channels
 
     @property
     def name(self) -> str:
@@ -53,17 +55,20 @@ class Part:
 
     @property
     def features(self) -> int:
-        """Its share of the flat vector that `encode` makes. Images stay out of that."""
+        """The number of values that this part adds to a network's flat input vector.
+
+        It is 0 for images, which are passed separately, and for an action mask from `info`.
+        """
         return 0 if self.kind in ("image", "info") else math.prod(self.input_shape)
 
     @property
     def wide(self) -> bool:
-        """Whether float32 could lose its numbers' differences, as it would those of a Unix time."""
+        """Whether converting this part to float32 could lose precision, as for a Unix timestamp."""
         return self.kind == "numbers" and not np.can_cast(self.dtype, np.float32)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
-        """As a torch network receives it."""
+        """The shape in which a torch network receives this part, without the batch axis."""
         if self.kind == "image":
             height, width = self.shape[self.height_axis : self.height_axis + 2]
             return math.prod(self.shape) // (height * width), height, width
@@ -71,7 +76,10 @@ class Part:
 
     @cached_property
     def one_hot(self) -> tuple[Array, Array]:
-        """For each feature of codes, the entry that it looks at and the value that turns it on."""
+        """Two lookup arrays, `entries` and `values`, for one-hot encoding this part.
+
+        Feature `i` is 1 where the part's entry number `entries[i]` equals `values[i]`.
+        """
         entries = np.repeat(np.arange(len(self.categories)), self.categories)
         values = [s + np.arange(n) for s, n in zip(self.starts, self.categories, strict=True)]
         return entries, np.concatenate(values)
@@ -79,9 +87,10 @@ class Part:
 
 @dataclass(frozen=True)
 class Observations:
-    """One array, which travels in this shape and dtype, and becomes float32 only in a network.
+    """An observation space that is a single array.
 
-    A Discrete space has shape `()` and `categories` above zero, and is read as one-hot.
+    Observations are sent and stored in this shape and dtype, and become float32 only at a network's
+    input. A Discrete space has shape `()` and `categories` above zero, and is one-hot encoded.
     """
 
     shape: tuple[int, ...]
@@ -110,7 +119,7 @@ class Observations:
         return [obs]
 
     def encode(self, obs: Array) -> Array:
-        """`[n, *shape]` as `[n, features]`, without a copy where possible."""
+        """Flatten or one-hot encode `[n, *shape]` to `[n, features]`, as a view if possible."""
         if self.categories:
             return np.equal(obs[:, None], np.arange(self.start, self.start + self.categories))
         return obs.reshape(len(obs), self.features)
@@ -118,13 +127,14 @@ class Observations:
 
 @dataclass(frozen=True)
 class PackedObservations:
-    """Any other observation, as one row of bytes that holds each part in its own dtype.
+    """An observation space whose arrays are packed into one row of bytes, each in its own dtype.
 
-    So whatever moves or stores observations sees one array, however deeply they were nested.
+    Nested, image and masked observations use this form. Code that sends or stores observations
+    therefore sees one array, however deeply the env nested them.
     """
 
     parts: tuple[Part, ...]
-    mask_parts: tuple[int, ...] = ()  # those that, end to end, are the action mask
+    mask_parts: tuple[int, ...] = ()  # indices of the parts that together form the action mask
 
     dtype: ClassVar[str] = "uint8"
 
@@ -138,7 +148,7 @@ class PackedObservations:
 
     @cached_property
     def spans(self) -> list[slice]:
-        """Each part's bytes in a row, aligned for its dtype."""
+        """The byte range of each part within a packed observation, aligned for the part's dtype."""
         spans, end = [], 0
         for part in self.parts:
             start = end + -end % np.dtype(part.dtype).itemsize
@@ -152,11 +162,14 @@ class PackedObservations:
         return end + -end % max(np.dtype(part.dtype).itemsize for part in self.parts)
 
     def split(self, obs: Array) -> list[Array]:
-        """Views of `[..., nbytes]` as each part's `[..., size]`."""
+        """Unpack `[..., nbytes]` observations into a `[..., size]` view of each part."""
         return [obs[..., s].view(p.dtype) for p, s in zip(self.parts, self.spans, strict=True)]
 
     def encode(self, obs: Array) -> Array:
-        """`[n, nbytes]` as `[n, features]`, in float64 if any part needs that."""
+        """Convert packed `[n, nbytes]` observations to a network's `[n, features]` input.
+
+        The result is float32, or float64 if any part needs that precision.
+        """
         columns = [np.zeros((len(obs), 0), np.float32)]
         for part, values in zip(self.parts, self.split(obs), strict=True):
             if part.kind == "codes":
@@ -172,13 +185,16 @@ class PackedObservations:
 
 
 def is_wide(space: Observations | PackedObservations) -> bool:
-    """Whether its mean must be subtracted in float64, before a network gets it as float32."""
+    """Return whether observations must be centred in float64 before they are cast to float32."""
     return any(part.wide for part in space.parts)
 
 
 @dataclass(frozen=True)
 class DiscreteActions:
-    """Stored as int64 indices `[n, 1]` from zero; the environment receives index + `start`."""
+    """A Discrete action space.
+
+    Actions are stored as zero-based int64 indices `[n, 1]`. The env receives index + `start`.
+    """
 
     size: int
     start: int = 0
@@ -190,9 +206,10 @@ class DiscreteActions:
 
 @dataclass(frozen=True)
 class MultiDiscreteActions:
-    """Several choices at once, stored as int64 indices `[n, len(counts)]` from zero.
+    """An action space of several discrete choices that are made at once.
 
-    A MultiBinary space is this with counts of 2.
+    Actions are stored as zero-based int64 indices `[n, len(counts)]`. A MultiBinary space is the
+    case in which every count is 2.
     """
 
     shape: tuple[int, ...]
@@ -202,12 +219,16 @@ class MultiDiscreteActions:
 
     @property
     def size(self) -> int:
-        """The logits of all the choices, end to end."""
+        """The total number of logits, summed over all the choices."""
         return sum(self.counts)
 
 
 def choice_table(counts: tuple[int, ...]) -> tuple[Array, Array]:
-    """Where each choice's logits are, padded to `[choices, longest]`, and which places are real."""
+    """Return the indices that arrange a multi-discrete action's logits as one row per choice.
+
+    Both results are `[choices, max(counts)]`. The first holds indices into the flat logits. The
+    second is false where a choice with fewer options was padded.
+    """
     sizes, options = np.array(counts)[:, None], np.arange(max(counts))
     real = options < sizes
     return np.where(real, np.cumsum(counts)[:, None] - sizes + options, 0), real
@@ -215,14 +236,17 @@ def choice_table(counts: tuple[int, ...]) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class BoxActions:
-    """Stored as float32 `[n, size]` in the policy's units, where the bounds are −1 and 1."""
+    """A continuous (Box) action space.
+
+    Actions are stored as float32 `[n, size]`, rescaled so that the bounds are −1 and 1.
+    """
 
     shape: tuple[int, ...]
     low: tuple[float, ...]
     high: tuple[float, ...]
     dtype: str = "float32"
 
-    counts: ClassVar[tuple[int, ...]] = ()  # it is made of no choices
+    counts: ClassVar[tuple[int, ...]] = ()  # a continuous action has no discrete choices
 
     @property
     def size(self) -> int:
@@ -233,7 +257,10 @@ class BoxActions:
         return all(map(math.isfinite, self.low + self.high))
 
     def centre_and_radius(self) -> tuple[Array, Array]:
-        """Where the policy's 0 is, and how far its 1 goes. An unbounded action is not scaled."""
+        """Return the offset and scale that map actions in [−1, 1] to the env's bounds.
+
+        An unbounded action has offset 0 and scale 1.
+        """
         bounded = np.isfinite(self.low) & np.isfinite(self.high)
         low, high = np.where(bounded, self.low, -1), np.where(bounded, self.high, 1)
         return (high + low) / 2, (high - low) / 2
@@ -244,7 +271,7 @@ Actions = DiscreteActions | MultiDiscreteActions | BoxActions
 
 @dataclass(frozen=True)
 class NestedActions:
-    """A Dict of actions, or without `keys` a Tuple."""
+    """A Dict action space, or a Tuple action space if `keys` is None."""
 
     keys: tuple[str | int, ...] | None
     children: tuple["NestedActions | Actions", ...]
@@ -256,21 +283,23 @@ class NestedActions:
 
 @dataclass(frozen=True)
 class Spaces:
+    """The observation and action spaces of one env."""
+
     observations: Observations | PackedObservations
-    actions: Actions  # of nested ones, their leaves end to end
+    actions: Actions  # for a nested action space, its leaves concatenated
     nest: NestedActions | None = None
-    stacks: tuple[int, ...] = ()  # the observation's parts that are stacks of frames
+    stacks: tuple[int, ...] = ()  # indices of the observation's parts that are frame stacks
     mask_method: bool = False  # whether the env has an action_masks() method
 
     def with_scales(self, scales: Sequence[float]) -> "Spaces":
-        """With these scales for its parts, as a checkpoint was trained with."""
+        """Return a copy whose observation parts use the given scales, such as a checkpoint's."""
         if isinstance(space := self.observations, Observations) or len(scales) != len(space.parts):
             return self
         parts = tuple(replace(p, scale=float(s)) for p, s in zip(space.parts, scales, strict=True))
         return replace(self, observations=replace(space, parts=parts))
 
     def without_info_mask(self) -> "Spaces":
-        """As the env would be described if it gave no mask in `info`."""
+        """Return the spaces that the env would have if it returned no action mask in `info`."""
         *parts, last = self.observations.parts
         if last.kind != "info":
             return self
@@ -282,7 +311,10 @@ class Spaces:
         return replace(self, observations=observations, mask_method=False)
 
     def masks(self, obs: Array) -> Array:
-        """Of masked spaces: `[n, actions]`, true where an action is allowed."""
+        """Extract the `[n, actions]` action masks from observations. True means allowed.
+
+        Call this only if `masked` is true.
+        """
         assert isinstance(self.observations, PackedObservations)
         parts = self.observations.split(obs)
         return np.concatenate([parts[i] != 0 for i in self.observations.mask_parts], axis=1)

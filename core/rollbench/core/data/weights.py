@@ -7,7 +7,10 @@ from rollbench.core.data.spaces import Floats
 
 @dataclass(frozen=True)
 class Weights:
-    """`version` counts the learner's finished updates. `flat` is laid out by `PolicySpec`."""
+    """One version of a policy's weights, as a flat array whose layout `PolicySpec` defines.
+
+    `version` is the number of updates that the learner had finished when it published them.
+    """
 
     version: int
     flat: Floats

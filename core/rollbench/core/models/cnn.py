@@ -13,7 +13,11 @@ _NATURE_FEATURES, _SMALL_FEATURES, _VECTOR_FEATURES = 512, 128, 64
 
 
 class CNN(nn.Module):
-    """Convolutions over each image and a layer over all the rest, joined by one more layer."""
+    """The default image encoder.
+
+    Each image passes through its own convolutions, and all other inputs through one linear layer. A
+    final linear layer combines the results.
+    """
 
     def __init__(self, shapes: Shape | dict[str, Shape], images: list[str]) -> None:
         super().__init__()
@@ -46,7 +50,10 @@ class CNN(nn.Module):
 
 
 def least_weights(image: Shape) -> int:
-    """Those of the joining layer, which grows with a large image's area."""
+    """Return a lower bound on the number of weights that the CNN needs for an image shape.
+
+    Only the final linear layer is counted, because it alone grows with the image's area.
+    """
     if not _is_large(image):
         return 0
     sides = image[1:]
@@ -69,5 +76,6 @@ def _convolutions(shape: Shape) -> nn.Sequential:
             nn.ReLU(inplace=True),
         ]
         channels = outputs
-    # Flattened before the last ReLU, whose gradient is slow between two memory formats.
+    # Flatten before the last ReLU, whose backward pass is slow if its input and its gradient have
+    # different memory formats.
     return nn.Sequential(*layers[:-1], nn.Flatten(), nn.ReLU())

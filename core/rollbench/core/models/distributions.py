@@ -1,7 +1,8 @@
-"""Distributions of actions, for the actors and for the learner's hand-written gradients.
+"""Action distributions, used by the actors and by the learner's hand-written gradients.
 
-They take NumPy arrays or torch tensors, with `xp` the module of either. A network's outputs are
-`[outputs, n]`, since a reduction over a short last axis is slow. Tests hold them equal to autograd.
+They work on NumPy arrays or torch tensors, and `xp` is the matching module. A network's outputs are
+passed as `[outputs, n]`, because a reduction over a short last axis is slow. Tests check the
+gradients against autograd.
 """
 
 import math
@@ -17,11 +18,14 @@ LOG_STD_MIN, LOG_STD_MAX = -20.0, 2.0
 HALF_LOG_TAU = 0.5 * math.log(math.tau)
 
 View: TypeAlias = Any
-"""A NumPy array or a torch tensor. Code that takes one keeps to what the two have in common."""
+"""A NumPy array or a torch tensor. Code that takes one uses only operations that both support."""
 
 
 class Categorical:
-    """Independent choices, with their logits end to end. Masks are `[n, logits]`: true allows."""
+    """One or more independent categorical distributions, with their logits concatenated.
+
+    An action mask is `[n, logits]`, and is true where an action is allowed.
+    """
 
     def __init__(
         self, counts: tuple[int, ...], xp: Any = np, view: Callable[[Array], View] = np.asarray
@@ -33,7 +37,10 @@ class Categorical:
         self._unpadded = view(np.flatnonzero(real))
 
     def sample(self, logits: Array, gumbel: Array) -> Array:
-        """`[n, choices]`, from `[n, logits]` of each. For NumPy only."""
+        """Sample `[n, choices]` actions by the Gumbel-max trick.
+
+        The logits and the Gumbel noise are both NumPy arrays of `[n, logits]`.
+        """
         scores = logits + gumbel
         if self._shape[0] == 1:
             return np.asarray(scores.argmax(1, keepdims=True))
@@ -55,11 +62,14 @@ class Categorical:
         return (self._table * self._taken).sum(1)
 
     def mean_entropy(self) -> View:
-        """Over the rows of the last `log_probs`."""
+        """Return the mean entropy of the rows that were last passed to `log_probs`."""
         return -(self._xp.exp(self._table) * self._table).sum() / self._table.shape[-1]
 
     def gradient(self, weights: View, entropy_weights: View | None, out: View) -> None:
-        """Of −Σ(weights·log p + entropy_weights·entropy) by the logits of the last `log_probs`."""
+        """Write to `out` the gradient of −Σ(weights·log p + entropy_weights·entropy).
+
+        The gradient is with respect to the logits that were last passed to `log_probs`.
+        """
         probs = self._xp.exp(self._table)
         grad = weights * probs - weights * self._taken
         if entropy_weights is not None:
@@ -72,7 +82,7 @@ class Categorical:
 
 
 class Gaussian:
-    """Means from the network, and log standard deviations of `[size]` that are parameters."""
+    """A diagonal Gaussian with means from the network and state-independent standard deviations."""
 
     def __init__(self, log_std: View, xp: Any = np, log_std_grad: View | None = None) -> None:
         self._xp, self._log_std, self._log_std_grad = xp, log_std, log_std_grad
@@ -87,12 +97,19 @@ class Gaussian:
         return (self._log_std + 0.5 + HALF_LOG_TAU).sum()
 
     def log_probs_of_offsets(self, offsets: Array) -> Array:
-        """The same from action − mean, `[..., size]`, which an actor has drawn. For NumPy only."""
+        """Return the log-probabilities of actions, given their offsets from the mean.
+
+        `offsets` is a NumPy array of `[..., size]`: the noise that an actor added to the means.
+        """
         constant = self._log_std.sum() + len(self._log_std) * HALF_LOG_TAU
         return np.asarray(np.square(offsets) @ (-0.5 * np.exp(-2 * self._log_std)) - constant)
 
     def gradient(self, weights: View, entropy_weights: View | None, out: View) -> None:
-        """As `Categorical`'s. It also writes that of the log standard deviations."""
+        """Write to `out` the gradient of −Σ(weights·log p + entropy_weights·entropy).
+
+        That gradient is with respect to the means that were last passed to `log_probs`. The
+        gradient with respect to the log standard deviations is written to `log_std_grad`.
+        """
         self._xp.divide(weights * self._deviations, self._std, out=out)
         self._xp.sum(weights * (1 - self._squares), 1, out=self._log_std_grad)
         if entropy_weights is not None:

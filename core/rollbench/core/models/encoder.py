@@ -1,6 +1,7 @@
-"""An encoder is a torch module from observations to features: the built-in CNN, or a user's own.
+"""Builds the encoder: a torch module from observations to features, such as the built-in CNN.
 
-Actors and the learner both build it and feed it through this file, and so cannot disagree.
+The actors and the learner both use this file to build the encoder and to prepare its input, so they
+compute the same function.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,16 +17,20 @@ from rollbench.core.models.policy import EncoderSpec
 
 
 def input_shapes(parts: Sequence[Part]) -> Shape | dict[str, Shape]:
-    """One shape, or for a nested observation one by name. None has the batch's axis."""
+    """Return the shape of an encoder's input, or a dict of shapes for a nested observation.
+
+    The shapes do not include the batch axis.
+    """
     shapes = {part.name: part.input_shape for part in parts if part.kind != "info"}
     return shapes if parts[0].path else shapes[""]
 
 
 def build_encoder(spec: EncoderSpec, parts: Sequence[Part], seed: int) -> nn.Module:
-    """On the CPU. The caller's own random stream is left where it was."""
+    """Build the encoder on the CPU from a seed, without disturbing torch's global random state."""
     shapes, source = input_shapes(parts), spec.source
     with torch.random.fork_rng(devices=[]):
-        factory = source.load() if source else None  # before the seed: importing may draw
+        # Import before seeding, because an import may consume random numbers.
+        factory = source.load() if source else None
         torch.default_generator.manual_seed(seed)
         if factory is None:
             return CNN(shapes, [part.name for part in parts if part.kind == "image"])
@@ -34,13 +39,14 @@ def build_encoder(spec: EncoderSpec, parts: Sequence[Part], seed: int) -> nn.Mod
         raise BadInput(f"--network {source} gave a {type(module).__name__}, not a torch.nn.Module")
     module.train(not spec.eval_mode)
     for layer in module.modules():
-        if spec.eval_mode and isinstance(layer, nn.RNNBase):  # cuDNN has no gradient in eval mode
+        # CuDNN cannot backpropagate through an RNN in eval mode.
+        if spec.eval_mode and isinstance(layer, nn.RNNBase):
             layer.dropout, layer.training = 0.0, True
     return module
 
 
 def batch_norms(module: nn.Module) -> list[nn.Module]:
-    """The layers with running statistics, apart from those whose parameters are frozen."""
+    """Return the layers that track running statistics, such as BatchNorm, except frozen ones."""
     return [
         layer
         for layer in module.modules()
@@ -51,7 +57,7 @@ def batch_norms(module: nn.Module) -> list[nn.Module]:
 
 @contextmanager
 def gathering_statistics(layers: Sequence[nn.Module]) -> Iterator[None]:
-    """A forward pass within it moves the layers' running statistics."""
+    """Make forward passes inside this context update the layers' running statistics."""
     for layer in layers:
         layer.train()
     try:
@@ -65,10 +71,12 @@ def gathering_statistics(layers: Sequence[nn.Module]) -> Iterator[None]:
 def encoder_input(
     parts: Sequence[Part], vector: Tensor, images: Sequence[Tensor], channels_last: bool = False
 ) -> Tensor | dict[str, Tensor]:
-    """From the normalised `[n, features]`, and each image's `[n, size]` in its own dtype.
+    """Assemble an encoder's input: one tensor, or a dict of tensors for a nested observation.
 
-    Images are contiguous whichever way the env lays them out, so that a user's network may `view`
-    them. `channels_last` gives them the memory format that a CPU convolves fastest instead.
+    `vector` is the normalised `[n, features]`, and each of `images` is `[n, size]` in the env's
+    dtype. Images become contiguous float32 `[n, channels, height, width]` whatever layout the env
+    uses, so that a user's network may call `view` on them. With `channels_last` they get that
+    memory format instead, which a CPU convolves fastest.
     """
     named, remaining = {}, iter(images)
     for part, columns in zip(parts, vector.split([p.features for p in parts], 1), strict=True):
@@ -78,7 +86,7 @@ def encoder_input(
             pixels = pixels.reshape(-1, *part.input_shape)
             layout = torch.channels_last if channels_last else torch.contiguous_format
             if channels_last and not pixels.is_contiguous(memory_format=layout):
-                # This takes a third of the time of reordering them in the conversion.
+                # Stacking the channels takes a third of the time that `to` needs to reorder them.
                 pixels = torch.stack(pixels.unbind(1), -1).movedim(-1, 1)
             floats = pixels.to(torch.float32, memory_format=layout, copy=True)
             named[part.name] = floats.mul_(part.scale)
@@ -88,13 +96,15 @@ def encoder_input(
 
 
 def trained(module: nn.Module) -> list[Tensor]:
+    """Return the module's trainable parameters."""
     return [parameter for parameter in module.parameters() if parameter.requires_grad]
 
 
 def constants(module: nn.Module) -> list[Tensor]:
-    """Frozen parameters and buffers. They travel with the weights, since they may be random.
+    """Return the frozen parameters and buffers that the learner sends to actors with the weights.
 
-    One with infinities, such as an attention mask, stays as each process built it.
+    They must be sent because they may be randomly initialised. A tensor that contains infinities,
+    such as an attention mask, is left out, and each process keeps the one that it built.
     """
     frozen = [parameter for parameter in module.parameters() if not parameter.requires_grad]
     return [tensor for tensor in (*frozen, *module.buffers()) if tensor.isfinite().all()]
@@ -102,7 +112,7 @@ def constants(module: nn.Module) -> list[Tensor]:
 
 @torch.no_grad()
 def load_tensors(tensors: Sequence[Tensor], flat: Floats) -> None:
-    """Into an encoder's `trained` tensors and then its `constants`."""
+    """Copy consecutive pieces of a flat array of weights into the given tensors."""
     pieces = torch.from_numpy(flat).split([tensor.numel() for tensor in tensors])
     for tensor, piece in zip(tensors, pieces, strict=True):
         tensor.copy_(piece.view(tensor.shape))

@@ -1,4 +1,4 @@
-"""Tries an encoder out before anything starts, and refuses one that cannot work."""
+"""Tests an encoder on dummy inputs before a run starts, and rejects one that cannot be trained."""
 
 import traceback
 from collections.abc import Sequence
@@ -19,9 +19,12 @@ _ROWS = 3
 
 
 def check_cnn_fits(parts: tuple[Part, ...], memory_limit: int) -> None:
-    """Comes first, since trying out the CNN of a large image could itself use up the memory."""
+    """Raise `BadInput` if the built-in CNN for these images would not fit in memory.
+
+    Call this before `check_encoder`, which builds the CNN and so could itself run out of memory.
+    """
     size = sum(least_weights(part.input_shape) for part in parts if part.kind == "image")
-    # Weights, gradients, Adam's two moments, and the published copy.
+    # There are five float32 copies: weights, gradients, Adam's two moments, and published weights.
     if (needed := 5 * 4 * size) > memory_limit:
         raise BadInput(
             f"the built-in CNN for {input_shapes(parts)} needs over {needed / 2**30:,.1f} GiB of "
@@ -30,8 +33,12 @@ def check_cnn_fits(parts: tuple[Part, ...], memory_limit: int) -> None:
         )
 
 
-@cache  # a sweep plans many points
+@cache  # a sweep checks the same encoder for each of its points
 def check_encoder(source: UserCode | None, parts: tuple[Part, ...]) -> EncoderSpec:
+    """Build and test the user's encoder, or the built-in CNN, and return its measured sizes.
+
+    Raises `BadInput` if the encoder cannot be trained.
+    """
     try:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             for eval_mode in (False, True):
@@ -60,7 +67,7 @@ def check_encoder(source: UserCode | None, parts: tuple[Part, ...]) -> EncoderSp
 
 
 class _Unfit(Exception):
-    """Completes a sentence that begins with the network's name."""
+    """The user's network cannot be used. The message is the text that follows "--network NAME"."""
 
 
 def _check_tensors(module: nn.Module) -> None:
@@ -76,6 +83,7 @@ def _check_tensors(module: nn.Module) -> None:
 
 
 def _is_steady(module: nn.Module, parts: Sequence[Part]) -> bool:
+    """Return whether the module is deterministic, keeps no state, and treats rows independently."""
     before = [tensor.clone() for tensor in module.state_dict().values() if torch.is_tensor(tensor)]
     features = _features(module, parts, _ROWS)
     after = [tensor for tensor in module.state_dict().values() if torch.is_tensor(tensor)]
@@ -94,7 +102,7 @@ def _width(module: nn.Module, parts: Sequence[Part]) -> int:
 
 
 def _features(module: nn.Module, parts: Sequence[Part], rows: int) -> Tensor:
-    """For the first rows of one fixed batch."""
+    """Run the module on the first `rows` rows of a fixed random batch, and validate its output."""
     shapes, generator = input_shapes(parts), torch.Generator().manual_seed(0)
 
     def draw(shape: tuple[int, ...]) -> Tensor:
@@ -116,7 +124,7 @@ def _features(module: nn.Module, parts: Sequence[Part], rows: int) -> Tensor:
 
 
 def _place(error: BaseException, source: UserCode) -> str:
-    """The last line of the user's own code that the error passed through."""
+    """Return " at FILE, line N" for the innermost frame of the user's code in a traceback."""
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if Path(frame.filename).parent == Path(source.file).parent:
             return f" at {Path(frame.filename).name}, line {frame.lineno}"

@@ -1,4 +1,4 @@
-"""How actors act: the policy's interface, and the layout of the weights that it is given."""
+"""The interface of a policy that acts in envs, and the layout of its flat array of weights."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -14,11 +14,11 @@ from rollbench.core.models.recurrent_cell import RecurrentCell
 from rollbench.core.user_code.loading import UserCode
 
 OBS_CLIP = 10.0
-"""A policy that `clips` sees `clip((obs − shift) × scale, ±OBS_CLIP)`."""
+"""The bound on normalised observations, which are `clip((obs − shift) × scale, ±OBS_CLIP)`."""
 
 
 class Place(NamedTuple):
-    """Which of a run's actors a policy acts for."""
+    """An actor's position among a run's actors, so that each actor can explore differently."""
 
     slot: int = 0
     actors: int = 1
@@ -28,52 +28,59 @@ ALONE = Place()
 
 
 Acting = Literal["greedy", "sampled"]
-"""Whether a policy takes its most likely action, or draws one as it does in training."""
+"""Whether a policy takes its most likely action, or samples one as it does in training."""
 
 
 class Player(Protocol):
-    """Chooses the actions of a batch of envs."""
+    """An object that chooses actions for a batch of envs."""
 
     def act(
         self, observations: Array, episode_starts: Bools, step: int, seats: Ints | None = None
     ) -> Array:
-        """A new array of actions, in the env's own units, for this step of the rollout.
+        """Return a new array of actions, in the env's own units, for one step of a rollout.
 
         In a turn-based game, `seats` says whose turn it is in each env.
         """
 
     def take_back(self, envs: Bools) -> None:
-        """These envs were still stepping, and were not given the latest actions."""
+        """Undo the latest `act` for these envs, which were busy and never received its actions."""
 
 
 class Policy(Player, Protocol):
-    """Acts for a batch of envs, one rollout at a time. It owns any state that it needs."""
+    """A policy that acts for a batch of envs, one rollout at a time, and keeps its own state."""
 
-    version: int  # of its weights
+    version: int  # the version of the loaded weights
 
     def load(self, weights: Weights) -> None: ...
 
     def begin_rollout(self, rng: np.random.Generator) -> None:
-        """Draw the rollout's noise. A policy that is never asked to acts greedily."""
+        """Sample the exploration noise for the next rollout.
+
+        A policy acts greedily if this is never called.
+        """
 
     def columns(self, steps: int) -> dict[str, Array]:
-        """`[steps, envs, ...]` each: the "actions" as they are stored, and any extra columns."""
+        """Return what the policy recorded during the rollout, as `[steps, envs, ...]` arrays.
+
+        The result has "actions", in their stored form, and any extras such as log-probabilities.
+        """
 
 
 @dataclass(frozen=True)
 class PolicyArrays:
-    """Views into a flat array. A layer computes `x @ weight + bias`."""
+    """Named views into a policy's flat weights. Each layer computes `x @ weight + bias`."""
 
     shift: Floats  # [features]
     scale: Floats  # [features]
-    encoder: Floats  # its trained tensors and then its constants, flat; empty without one
+    encoder: Floats  # the encoder's trainable and then constant tensors, flat; may be empty
     layers: list[tuple[Floats, Floats]]  # weight [inputs, outputs], bias [outputs]
     log_std: Floats  # [actions] under the gaussian head, otherwise empty
-    # What float32 has rounded off `shift`, [features]. It is empty unless observations are wide.
+    # The error from rounding `shift` to float32, [features]. It is empty unless observations need
+    # float64 precision.
     shift_remainder: Floats
 
     def full_shift(self) -> Array:
-        """In float64 if it has a remainder."""
+        """Return the shift that centres observations, in float64 if they need that precision."""
         if len(self.shift_remainder):
             return np.add(self.shift, self.shift_remainder, dtype=np.float64)
         return self.shift
@@ -81,30 +88,34 @@ class PolicyArrays:
 
 @dataclass(frozen=True)
 class EncoderSpec:
-    """A torch module from observations to features, as `check_encoder` measured it."""
+    """The source and sizes of an encoder, which is a torch module from observations to features."""
 
-    size: int  # the numbers that it adds to the weights
+    size: int  # the number of values that the encoder adds to the flat weights
     features: int
     source: UserCode | None = None  # None: the built-in CNN
-    eval_mode: bool = False  # for one that has Dropout or BatchNorm
+    eval_mode: bool = False  # true for a module with Dropout or BatchNorm, which runs in eval mode
 
 
 @dataclass(frozen=True)
 class PolicySpec(ABC):
-    """The built-in MLP, or an encoder and one layer. A subclass says how its outputs are used."""
+    """The architecture of a policy network: the built-in MLP, or an encoder and one linear layer.
+
+    Each subclass defines how the network's outputs become actions.
+    """
 
     spaces: Spaces
     hidden: tuple[int, ...]
     encoder: EncoderSpec | None = None
-    memory: RecurrentCell | None = field(default=None, kw_only=True)  # before the last layer
-    normalizes: bool = field(default=False, kw_only=True)  # observations, by running statistics
-    seats: int = field(default=1, kw_only=True)  # of a turn-based game; each has its own memory
+    # The recurrent cell, which comes before the last layer.
+    memory: RecurrentCell | None = field(default=None, kw_only=True)
+    # Whether observations are normalised by running statistics.
+    normalizes: bool = field(default=False, kw_only=True)
+    # Players in a turn-based game; each has its own hidden state.
+    seats: int = field(default=1, kw_only=True)
 
-    algo: ClassVar[str]  # the algorithm that defines it, as policy files name it
+    algo: ClassVar[str]  # the name of the algorithm, as policy files record it
     activation: ClassVar[Literal["relu", "tanh"]] = "relu"
-    stochastic: ClassVar[bool] = (
-        True  # whether it learns a distribution that actions are drawn from
-    )
+    stochastic: ClassVar[bool] = True  # whether it learns a distribution to sample actions from
     squashes: ClassVar[bool] = False  # whether an action is the tanh of an output
 
     @classmethod
@@ -113,7 +124,10 @@ class PolicySpec(ABC):
 
     @staticmethod
     def unsuited(spaces: Spaces, env: str) -> str | None:
-        """Why it cannot act in this env, as a sentence without its subject."""
+        """Return why this kind of policy cannot act in the env, or None if it can.
+
+        The text completes a sentence that starts with the algorithm's name.
+        """
         return None
 
     @abstractmethod
@@ -122,7 +136,7 @@ class PolicySpec(ABC):
     @property
     @abstractmethod
     def head(self) -> str:
-        """The name of its distribution of actions."""
+        """The name of the policy's action distribution."""
 
     @property
     def clips(self) -> bool:
@@ -139,7 +153,7 @@ class PolicySpec(ABC):
 
     @property
     def log_stds(self) -> int:
-        """How many log standard deviations it learns apart from the network."""
+        """The number of log standard deviations that are parameters, not network outputs."""
         return 0
 
     @property
@@ -150,7 +164,10 @@ class PolicySpec(ABC):
 
     @property
     def layers(self) -> list[tuple[int, int]]:
-        """Each one's inputs and outputs. A memory has two: on its input, and on its own output."""
+        """The input and output width of each linear layer.
+
+        A recurrent cell counts as two layers: one on its input, and one on its previous output.
+        """
         *hidden, last = pairwise(self.widths)
         if (memory := self.memory) is None:
             return [*hidden, last]
@@ -159,13 +176,13 @@ class PolicySpec(ABC):
 
     @property
     def size(self) -> int:
-        """The length of `Weights.flat`."""
+        """The total number of values in the policy's flat array of weights."""
         return sum(self._lengths())
 
     @property
     def summary(self) -> str:
-        """In words, all that decides whether one run's parameters fit another's."""
-        # Checkpoints store this text and are matched by it, so its words cannot change.
+        """A description of the architecture, used to check that a checkpoint fits this policy."""
+        # Checkpoints store this text and are compared by it, so its wording must not change.
         encoder = f" after a torso of {self.encoder.size:,} numbers" if self.encoder else ""
         policy = f"{self.algo.upper()} with a {self.head} policy of widths {self.widths}{encoder}"
         memory = self.memory

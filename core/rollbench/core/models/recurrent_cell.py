@@ -1,4 +1,4 @@
-"""A recurrent policy's LSTM or GRU cell, for the actors' NumPy and the learner's torch alike."""
+"""An LSTM or GRU cell that runs on NumPy arrays in actors and on torch tensors in the learner."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,11 +10,14 @@ Cell = Literal["lstm", "gru"]
 
 @dataclass(frozen=True)
 class RecurrentCell:
-    """A state is `[n, state_size]`: the output, and for an LSTM then the cell's contents."""
+    """The type and size of a policy's LSTM or GRU cell.
+
+    A hidden state is `[n, state_size]`: the output h, followed for an LSTM by the cell state c.
+    """
 
     cell: Cell
     width: int
-    sequence_length: int  # the most rows from one state that is sent to the next
+    sequence_length: int  # the most steps between two hidden states that an actor sends
 
     @property
     def gates(self) -> int:
@@ -25,10 +28,11 @@ class RecurrentCell:
         return self.width * (2 if self.cell == "lstm" else 1)
 
     def step(self, xp: Any, given: View, state: View, weight: View, bias: View) -> View:
-        """The next state. `given` is the input's term of the gates, `[n, gates]`.
+        """Advance the cell by one step, and return the next hidden state.
 
-        The equations are those of torch's cells. An LSTM's gates are in the order input, forget,
-        output and candidate, and a GRU's reset, update and candidate.
+        `input_term` is the input's contribution to the gates, W·x + b, of shape `[n, gates]`. The
+        equations are those of torch's cells. An LSTM's gates are ordered input, forget, output,
+        candidate. A GRU's are ordered reset, update, candidate.
         """
         w = self.width
         output = state[:, :w]

@@ -1,4 +1,4 @@
-"""The user's code and data files, carried to hosts that do not have them."""
+"""Packs the user's code and data files, to send them to cluster hosts that do not have them."""
 
 import atexit
 import logging
@@ -16,18 +16,21 @@ log = logging.getLogger("rollbench")
 
 _MOST_BYTES, _MOST_FILES = 20 * 2**20, 5000
 _LIMIT = f"{_MOST_BYTES // 2**20} MiB or {_MOST_FILES:,} files"
-# A folder with one of these is a virtual environment, a run's output or a service's state.
+# A folder that contains one of these is a virtual environment, a run's output or a service's state,
+# and is not sent.
 _MARKS = ("pyvenv.cfg", "conda-meta", "result.json", "runs.sqlite")
 
 
 @dataclass(frozen=True)
 class Bundle:
+    """An in-memory copy of a folder's files, which another host can unpack."""
+
     folder: Path
     files: tuple[tuple[str, bytes], ...]  # relative path, content
 
     @classmethod
     def of_code(cls, folder: Path) -> "Bundle":
-        """The modules and packages in the folder."""
+        """Bundle the Python modules and packages in a folder. Raise `BadInput` if too large."""
         if bundle := cls._within_limits(folder, _modules(folder)):
             return bundle
         raise BadInput(
@@ -37,7 +40,11 @@ class Bundle:
 
     @classmethod
     def with_data(cls, folder: Path, working_folder: Path) -> "Bundle":
-        """The working folder if the code's is inside it, or else the code's, or else its code."""
+        """Bundle the user's code together with the data files near it.
+
+        This takes the first of these that fits the size limit: the whole working folder, if it
+        contains the code; the whole folder of the code; only the Python files in that folder.
+        """
         for each in [working_folder] * folder.is_relative_to(working_folder) + [folder]:
             if bundle := cls._within_limits(each, _everything(each)):
                 log.info("Sending the %d files of %s to the cluster", len(bundle.files), each)
@@ -50,7 +57,10 @@ class Bundle:
         return cls.of_code(folder)
 
     def locate(self, path: Path) -> Path:
-        """The path itself where this host has the same files, and otherwise an unpacked copy."""
+        """Return where a bundled path is on this host, unpacking the bundle if necessary.
+
+        The path is unchanged if this host already has identical files there.
+        """
         inside = path.is_relative_to(self.folder)
         return _unpacked(self) / path.relative_to(self.folder) if inside else path
 
@@ -59,7 +69,7 @@ class Bundle:
         files: list[tuple[str, bytes]] = []
         size = 0
         for path in paths:
-            with suppress(OSError):  # what we cannot read, neither can the env
+            with suppress(OSError):  # skip an unreadable file, which the env could not read either
                 size += path.stat().st_size
                 if size > _MOST_BYTES or len(files) == _MOST_FILES:
                     return None
@@ -76,7 +86,10 @@ def _modules(folder: Path) -> Iterator[Path]:
 
 
 def _everything(folder: Path) -> Iterator[Path]:
-    """But for hidden files, caches, linked folders and marked ones."""
+    """List the files to send to other hosts.
+
+    Skips hidden files, caches, symlinked folders, virtual environments and run folders.
+    """
     for path in folder.glob("[!.]*"):
         with suppress(OSError):
             if path.is_file():
@@ -96,5 +109,5 @@ def _unpacked(bundle: Bundle) -> Path:
     for name, content in bundle.files:
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
         (copy / name).write_bytes(content)
-        (copy / name).chmod(0o700)  # it may be a simulator's program
+        (copy / name).chmod(0o700)  # the file may be a simulator's executable
     return copy

@@ -1,4 +1,4 @@
-"""A call as a user types one: module:Name, or module:Name(1, size=4)."""
+"""Parses a call written on the command line, such as module:Name or module:Name(1, size=4)."""
 
 import ast
 import inspect
@@ -12,18 +12,21 @@ from rollbench.core.secrets.variables import for_use
 
 _FORM = re.compile(r"(?P<target>(?:.+?\.py|[\w.]+):\w+)\s*(?P<arguments>\(.*\))?", re.DOTALL)
 _LONGEST = 10_000
-# Positional arguments go under this name. Like any `key`, they are secrets if they look random.
+# Positional arguments are searched for secrets under this name. Because it contains "key", a value
+# that looks random is treated as a secret.
 _UNNAMED = "an unnamed key"
 
 
 class TypedCall(NamedTuple):
+    """A parsed call from the command line: the name of a callable, and literal arguments."""
+
     target: str  # module:Name or file.py:Name
     args: list[Any]
     kwargs: dict[str, Any]
-    stored_args: tuple[Any, ...] = ()  # `args` as a result shows them, which `resolved` notes
+    stored_args: tuple[Any, ...] = ()  # `args` with secrets hidden; set by `resolved`
 
     def arguments(self) -> dict[str, Any]:
-        """All of its arguments in one mapping, to be searched for secrets."""
+        """Return the call's positional and keyword arguments in one dict, to search for secrets."""
         return {_UNNAMED: self.args, **self.kwargs}
 
     def with_arguments(self, arguments: dict[str, Any]) -> "TypedCall":
@@ -35,14 +38,18 @@ class TypedCall(NamedTuple):
         return f"{self.target}({', '.join([*map(repr, self.args), *named])})"
 
     def resolved(self) -> "TypedCall":
-        """The call with each ${NAME} filled in. Raises `BadInput`."""
+        """Return the call with each ${NAME} replaced by that environment variable's value.
+
+        Raises `BadInput` if a variable is not set.
+        """
         call = self.with_arguments(for_use(self.arguments(), "--wrapper"))
         return call._replace(stored_args=tuple(hidden(self.args, _UNNAMED)))
 
     def refuse_unnamed_secrets(self, wrapper: Any) -> None:
-        """Only the wrapper's signature tells that `Login("abc")` holds a password.
+        """Raise `BadInput` if a secret is passed to the wrapper as a positional argument.
 
-        Settings are hidden without importing any code, so such an argument needs its name.
+        Only the wrapper's signature reveals that `Login("abc")` contains a password. Secrets are
+        hidden from results without importing user code, so such an argument must be named.
         """
         parameters: list[str] = []
         with suppress(TypeError, ValueError):  # some built-in callables have no signature
@@ -56,7 +63,10 @@ class TypedCall(NamedTuple):
 
 
 def parse_call(text: str) -> TypedCall:
-    """Nothing is imported or evaluated. Raises `ValueError`."""
+    """Parse text such as `module:Name(1, size=4)`, without importing or running any code.
+
+    Raises `ValueError` if the text is malformed or an argument is not a literal.
+    """
     if len(text) > _LONGEST or not (match := _FORM.fullmatch(text.strip())):
         raise ValueError("is not module:Name or file.py:Name, with any arguments as Name(size=4)")
     try:

@@ -1,4 +1,4 @@
-"""A class or a function of the user's, named as file.py:name or as package.module:name."""
+"""Imports a user's class or function, given as file.py:name or as package.module:name."""
 
 import hashlib
 import importlib
@@ -27,13 +27,16 @@ def names_a_file(argument: str) -> bool:
 
 @dataclass(frozen=True)
 class UserCode:
+    """A reference to a user's class or function, which any process of a run can import."""
+
     file: str  # an absolute path, or a module's name
     name: str
     bundle: Bundle | None = None
-    import_folder: str | None = None  # from which a module is imported, unless it is installed
+    import_folder: str | None = None  # the folder to import the module from; None if installed
 
     @classmethod
     def resolve(cls, argument: str, option: str) -> "UserCode":
+        """Parse `file.py:Name` and check that the file exists. Errors name the flag `option`."""
         where, _, name = argument.rpartition(":")
         if argument.endswith(".py"):
             raise BadInput(f"{option}: name the class or function in the file too: {argument}:Name")
@@ -48,7 +51,10 @@ class UserCode:
 
     @classmethod
     def resolve_any(cls, argument: str, option: str) -> "UserCode":
-        """A file or a module, which may be in the working folder. Nothing is imported."""
+        """Parse `file.py:Name` or `module:Name`, without importing anything.
+
+        The module may be installed, or in the working folder.
+        """
         if argument.endswith(".py") or names_a_file(argument):
             return cls.resolve(argument, option)
         module, _, name = argument.rpartition(":")
@@ -62,25 +68,26 @@ class UserCode:
 
     @property
     def root(self) -> Path | None:
-        """The folder that holds its top package, or its file. None if it is installed."""
+        """The folder that contains the code's file or top-level package, or None if installed."""
         if self.file.endswith(".py"):
             return _root(Path(self.file))
         return Path(self.import_folder) if self.import_folder else None
 
     def shipped(self) -> "UserCode":
-        """The same, carrying its code for hosts that do not have it."""
+        """Return a copy that includes the source files, for hosts that do not have them."""
         return replace(self, bundle=Bundle.of_code(self.root) if self.root else None)
 
     def located(self, path: str | Path) -> Path:
         return self.bundle.locate(Path(path)) if self.bundle else Path(path)
 
     def module(self) -> ModuleType:
-        """Runs it once in a process."""
+        """Import the user's module and return it. Its code runs only once in each process."""
         with without_arguments():
             if self.file.endswith(".py"):
                 return _import_file(self.located(self.file))
             if self.import_folder and (root := str(self.located(self.import_folder))):  # noqa: SIM102
-                if root not in sys.path:  # a copy comes before any older original
+                # An unpacked bundle must shadow any outdated copy on this host.
+                if root not in sys.path:
                     sys.path.insert(len(sys.path) if root == self.import_folder else 0, root)
             return importlib.import_module(self.file)
 
@@ -93,7 +100,7 @@ class UserCode:
 
 @contextmanager
 def without_arguments() -> Iterator[None]:
-    """For code that parses the command line, and expects it to be its own."""
+    """Hide rollbench's command-line arguments from user code that parses `sys.argv`."""
     arguments, sys.argv = sys.argv, sys.argv[:1]
     try:
         yield
@@ -102,7 +109,7 @@ def without_arguments() -> Iterator[None]:
 
 
 def is_installed(path: Path) -> bool:
-    """Whether it is Python's, an installed package's or ours."""
+    """Return whether a path belongs to Python itself, to an installed package or to rollbench."""
     elsewhere = {"site-packages", "dist-packages"} & set(path.parts)
     return bool(elsewhere) or any(map(path.is_relative_to, _installed_folders()))
 
@@ -121,14 +128,17 @@ def _root(file: Path) -> Path:
 
 @cache
 def _import_file(file: Path) -> ModuleType:
-    """As a module of its package, if it is in one. It may also import the files beside it."""
+    """Import a Python file, as part of its package if it is in one.
+
+    Its folder is added to `sys.path`, so that it can import the files beside it.
+    """
     root = _root(file)
     sys.path.extend(str(f) for f in dict.fromkeys((root, file.parent)) if str(f) not in sys.path)
     importlib.invalidate_caches()
     top, *inner = file.relative_to(root).with_suffix("").parts
     origin = root / top / "__init__.py" if inner else file
-    # Under its own name a process that it spawns can import it too. Where that name means
-    # something else, as with a `random.py` or a second `env.py`, it gets one from its path.
+    # Prefer the module's own name, so that processes which it spawns can import it too. If that
+    # name is taken, as for a `random.py` or a second `env.py`, derive a name from the path.
     if _origin(top) != origin:
         top = "rollbench_env_" + hashlib.sha256(bytes(origin)).hexdigest()[:16]
         if top not in sys.modules:

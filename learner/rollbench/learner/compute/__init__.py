@@ -1,1 +1,1 @@
-"""Runs any update on a CPU or a GPU: executors, kernels and Adam."""
+"""The executors, kernels and optimizers that run any algorithm's update on a CPU or a GPU."""

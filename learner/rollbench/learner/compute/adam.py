@@ -1,4 +1,7 @@
-"""Adam over flat parameters. Importing `torch.optim`'s would cost a second of start-up."""
+"""The Adam optimizer (Kingma and Ba 2015), over one flat tensor of parameters.
+
+It replaces `torch.optim.Adam`, whose import would add a second to start-up.
+"""
 
 import math
 
@@ -12,6 +15,13 @@ BETA1, BETA2 = 0.9, 0.999
 
 
 class Adam:
+    """Adam in plain torch, which first clips the gradient's norm to `max_norm` if one is given.
+
+    mean = β₁·mean + (1 − β₁)·grad
+    square = β₂·square + (1 − β₂)·grad²
+    values −= rate · (mean / (1 − β₁^t)) / (√(square / (1 − β₂^t)) + ε)
+    """
+
     def __init__(self, parameters: Parameters, eps: float, max_norm: float | None = None) -> None:
         self.values, self.grad = parameters.flat, parameters.flat_grad
         self.eps, self.max_norm = eps, max_norm
@@ -24,7 +34,7 @@ class Adam:
         return [self.values, self.mean, self.square, self.steps]
 
     def gradient_norm(self) -> View:
-        """In the latest step, before any clipping."""
+        """Return the norm that the latest step's gradient had before clipping."""
         return self.grad.norm() if self.max_norm is None else self._norm
 
     def step(self, learning_rate: Tensor) -> None:
@@ -39,12 +49,13 @@ class Adam:
 
 
 class FusedAdam(Adam):
-    """The same step, clipping included, in the one kernel behind `torch.optim.Adam(fused=True)`."""
+    """Adam with gradient clipping, in the one kernel of `torch.optim.Adam(fused=True)`."""
 
     def __init__(self, parameters: Parameters, eps: float, max_norm: float | None = None) -> None:
         super().__init__(parameters, eps, max_norm)
-        # The CUDA kernel gives up to 65,536 numbers of a tensor to one block of threads, so a flat
-        # tensor would leave the GPU idle. One launch takes 32 pieces, and reads them by fours.
+        # The CUDA kernel assigns up to 65,536 values of a tensor to one thread block, so one flat
+        # tensor would leave most of the GPU idle. Split it into the 32 pieces that one launch
+        # accepts, each a multiple of the four values that a thread reads at once.
         length = 4 * math.ceil(len(self.values) / (4 * 32))
         self._pieces = [t.split(length) for t in (self.values, self.grad, self.mean, self.square)]
         self._steps = [self.steps] * len(self._pieces[0])

@@ -1,4 +1,4 @@
-"""Named arrays packed into one run of bytes, so that a batch reaches a GPU in one copy."""
+"""Named arrays packed into one contiguous buffer, so that a batch reaches a GPU in one copy."""
 
 import math
 from collections.abc import Mapping
@@ -12,6 +12,8 @@ _ALIGNMENT = 64
 
 
 class Block:
+    """One byte tensor, with a typed view for each named array in `layout`."""
+
     def __init__(self, layout: Layout, device: torch.device, pinned: bool = False) -> None:
         self.layout = layout
         spans, end = {}, 0

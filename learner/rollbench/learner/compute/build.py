@@ -1,4 +1,4 @@
-"""Putting a learner together."""
+"""Builds a learner for a built-in algorithm, with the kernels and executor for its device."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +18,8 @@ from rollbench.learner.compute.pipeline import Executor, PipelinedLearner
 from rollbench.learner.compute.update import Update
 from rollbench.learner.interface import Learner
 
-# Without kernels, the update is the reference that tests compare with: all of it is plain torch.
+# Builds an algorithm's update. With None for the kernels, the update uses only plain torch, and is
+# the reference that tests compare the fast path with.
 BuildUpdate = Callable[[PolicySpec, Any, torch.device, np.random.Generator, Kernels | None], Update]
 
 
@@ -30,7 +31,10 @@ def build_learner(
     seed: int,
     plain: bool = False,
 ) -> Learner:
-    """A learner that is warm, yet untrained. `plain` builds the reference."""
+    """Build an untrained learner that has already compiled its code and allocated its buffers.
+
+    With `plain`, the learner uses the plain torch reference implementation, not the fast path.
+    """
     device = resolve_device(compute.device)
     check_precision(device, compute.precision)
     rng = np.random.default_rng(seed)

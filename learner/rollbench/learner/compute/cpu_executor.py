@@ -1,4 +1,4 @@
-"""Running an update on the CPU."""
+"""Runs the learner's update on the CPU."""
 
 import sys
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from rollbench.learner.compute.update import Update, warm_up
 
 
 class CPUExecutor:
-    """An update is over when `launch` returns, so batches need no second buffer."""
+    """Runs each update synchronously inside `launch`, so batches need only one input buffer."""
 
     def __init__(self, update: Update, compute: Compute, compiled: bool) -> None:
         self._update, self._compute, self._compiled = update, compute, compiled
@@ -31,7 +31,7 @@ class CPUExecutor:
         pass
 
     def launch(self, steps: int | None = None) -> None:
-        # Numbers that are not finite are reported once, by the pipeline.
+        # Silence NumPy's warnings, because `checked_outcome` reports NaN and infinity afterwards.
         with denormals_flushed(), self._operators(), np.errstate(all="ignore"):
             self._update.run(steps)
 
@@ -50,9 +50,10 @@ class CPUExecutor:
 
 @contextmanager
 def denormals_flushed() -> Iterator[None]:
-    """Adam's moments for a dead unit decay into denormals, on which many CPUs are very slow.
+    """Make the calling thread treat denormal floats as zero inside this context.
 
-    The mode belongs to the thread. It is put back because an environment may share that thread.
+    Adam's moments for a dead unit decay into denormals, on which many CPUs are very slow. The
+    previous mode is restored afterwards, because an env may run on the same thread.
     """
     before = sys.float_info.min / 2 == 0
     torch.set_flush_denormal(True)

@@ -1,4 +1,4 @@
-"""The same operations for a CPU: a compiled matrix product, and compiled loops for the rest."""
+"""CPU versions of the learner's kernels: a matrix product and loops that numba compiles."""
 
 import math
 from collections.abc import Callable
@@ -17,17 +17,17 @@ from rollbench.learner.compute.kernels import Activation, Kernels, Program, run
 from rollbench.learner.compute.matmul import matmul
 from rollbench.learner.networks.layers import Parameters
 
-# `matmul` works in tiles, which pays only for a result wider and higher than this.
+# `matmul` works in tiles, which is faster only if both sides of the result exceed this.
 _THIN = 8
-# `matmul` has one thread. From this many multiplications, several of torch's are faster.
+# `matmul` uses one thread. From this many multiplications, torch on several threads is faster.
 _WORTH_TORCHS_THREADS = 100_000_000
-# Fewer multiplications than this are over too soon to repay waking a thread.
+# Work with fewer multiplications than this is too short to be worth waking a second thread.
 _WORTH_A_THREAD = 4_000_000
 _CODES = {"linear": loops.LINEAR, "relu": loops.RELU, "tanh": loops.TANH}
 
 
 class CompiledAdam(Adam):
-    """The same step in one loop."""
+    """Adam with gradient clipping, computed on the CPU in one compiled loop."""
 
     def __init__(self, parameters: Parameters, eps: float, max_norm: float | None = None) -> None:
         super().__init__(parameters, eps, max_norm)
@@ -47,27 +47,28 @@ class CompiledAdam(Adam):
 
 
 class CPUKernels(Kernels):
-    """With two threads or more, a helper thread takes one of the twins.
+    """The kernels for a CPU. With two or more threads, twin networks run on one thread each.
 
-    That stands up to busy cores. BLAS's own threads spin at a barrier in every product, and make
-    an update several times slower than one thread does once an actor wants one of their cores.
+    This stays fast when cores are busy. BLAS's own threads spin at a barrier in every product,
+    which makes an update several times slower than on one thread once an actor competes for one of
+    their cores.
     """
 
-    xp = np  # on a few thousand numbers, a call costs under half of torch's
+    xp = np  # on a few thousand values, a NumPy call takes under half the time of a torch call
     adam = CompiledAdam
 
     def __init__(self, threads: int = 1, precision: Precision = "float32") -> None:
         super().__init__(precision)
-        self.torch_threads = max(1, threads // 2)  # for the caller and the helper, each
+        self.torch_threads = max(1, threads // 2)  # for each of the calling and helper threads
         self._helper = None
-        if threads > 1:  # its thread ends when it is collected
+        if threads > 1:  # the helper thread exits when its executor is garbage-collected
             self._helper = ThreadPoolExecutor(1, "learner", _start_helper, (self.torch_threads,))
 
     def view(self, tensor: Tensor) -> View:
         return tensor.numpy()
 
     def twins(self, program: Callable[[slice], Program], work: int) -> Program:
-        """One copy at a time, so that a layer finds its input still in the cache."""
+        """Run each twin network's whole pass separately, so that activations stay in the cache."""
         return self.together([program(slice(0, 1)), program(slice(1, 2))], work)
 
     def together(self, programs: list[Program], work: int) -> Program:
@@ -89,7 +90,10 @@ class CPUKernels(Kernels):
 
 
 def compiled_product(a: Tensor, b: Tensor, out: Tensor, torch_threads: int) -> Callable[[], object]:
-    """A call that computes out = a @ b. The kernel follows from the shapes, never from a timing."""
+    """Return a function that computes out = a @ b with the best CPU kernel for these shapes.
+
+    The choice depends on shapes and never on a timing, so results are reproducible.
+    """
     if torch_threads > 1 and a.numel() * b.shape[1] >= _WORTH_TORCHS_THREADS:
         return partial(torch.mm, a, b, out=out)
     left, right, result = a.numpy(), b.numpy(), out.numpy()
@@ -106,7 +110,7 @@ def _start_helper(torch_threads: int) -> None:
 def _run_both(helper: ThreadPoolExecutor, first: Program, second: Program) -> None:
     offered = helper.submit(run, second)
     run(first)
-    if offered.cancel():  # the helper has not been given a core
+    if offered.cancel():  # the helper thread has not started yet, so do its work here
         run(second)
     else:
         offered.result()

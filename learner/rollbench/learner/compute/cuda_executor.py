@@ -1,4 +1,4 @@
-"""Running an update on a GPU: double-buffered transfers, and the update as a CUDA graph."""
+"""Runs the learner's update on a GPU, as a CUDA graph with double-buffered transfers."""
 
 import warnings
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from rollbench.learner.compute.update import Update, warm_up
 
 
 class _Slot:
-    """A batch's way to the GPU: pinned memory, then a landing place beside the update's inputs."""
+    """The buffers that carry one batch to the GPU: pinned host memory, and a copy on the device."""
 
     def __init__(self, inputs: Block) -> None:
         self.host = Block(inputs.layout, torch.device("cpu"), pinned=True)
@@ -25,10 +25,10 @@ class _Slot:
 
 
 class CUDAExecutor:
-    """Copies each batch to the GPU on a stream of its own, while the previous one is trained on.
+    """Runs updates on a GPU, while a separate CUDA stream copies in the next batch.
 
-    Batches take the two slots in turn. A slot's previous batch has always finished by the time it
-    is written again, because only one batch may be staged besides the one in flight.
+    Batches alternate between two transfer slots. A slot's previous batch has always finished by the
+    time the slot is written again, because only one batch may be staged while another runs.
     """
 
     def __init__(self, update: Update, compute: Compute) -> None:
@@ -37,16 +37,17 @@ class CUDAExecutor:
         self._slot, self._other_slot = _Slot(update.inputs), _Slot(update.inputs)
         self._outputs = torch.zeros(len(update.outputs), pin_memory=True)
         self._started = torch.cuda.Event(enable_timing=True)
-        self._ended = torch.cuda.Event(enable_timing=True, blocking=True)  # sleep, do not spin
+        # Waiting for this event sleeps instead of spinning.
+        self._ended = torch.cuda.Event(enable_timing=True, blocking=True)
         self._busy_seconds = 0.0
         self._graph: torch.cuda.CUDAGraph | None = None
         self._eager_reason: str | None = "CUDA graphs are turned off"
         torch.cuda.synchronize(self._device)
-        torch.cuda.empty_cache()  # an earlier learner's graph keeps its pool until this
+        torch.cuda.empty_cache()  # free the memory pool of an earlier learner's CUDA graph
         torch.cuda.reset_peak_memory_stats(self._device)
         with torch.cuda.stream(self._stream), matmul_precision(compute.tf32):
             if compute.cuda_graph:
-                warm_up(update, update.run)  # cuBLAS cannot set itself up during a capture
+                warm_up(update, update.run)  # cuBLAS cannot initialise during a capture
                 self._capture()
             warm_up(update, self._run)
         torch.cuda.synchronize(self._device)
@@ -102,7 +103,8 @@ class CUDAExecutor:
         try:
             graph.capture_begin(capture_error_mode="thread_local")
             try:
-                # Refused by torch, a synchronisation leaves the capture able to end cleanly.
+                # Have torch reject any synchronisation before CUDA sees it, so that a failed
+                # capture can still end cleanly.
                 with synchronisation_forbidden():
                     self._update.run()
             finally:
@@ -116,13 +118,17 @@ class CUDAExecutor:
 
 @cache
 def _streams(device: torch.device) -> tuple[torch.cuda.Stream, torch.cuda.Stream]:
-    """Shared by successive learners, because cuBLAS keeps a workspace for every stream it meets."""
+    """Return the process's CUDA streams for transfers and for compute on this device.
+
+    Successive learners share them, because cuBLAS keeps a workspace for every stream it has used.
+    """
     return torch.cuda.Stream(device), torch.cuda.Stream(device)
 
 
 @contextmanager
 def matmul_precision(tf32: bool) -> Iterator[None]:
-    cudnn: Any = torch.backends.cudnn  # its convolutions and RNNs use TF32 unless told not to
+    """Allow or forbid TF32 in CUDA matrix products, convolutions and RNNs inside this context."""
+    cudnn: Any = torch.backends.cudnn  # cuDNN uses TF32 by default
     backends = [torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn]
     before = [backend.fp32_precision for backend in backends]
     for backend in backends:

@@ -1,4 +1,4 @@
-"""Finding the device that the learner computes on."""
+"""Chooses the learner's device, and explains why a GPU cannot be used."""
 
 import warnings
 from functools import cache
@@ -12,7 +12,7 @@ from rollbench.core.process import gpus
 
 
 def gpu_names() -> list[str]:
-    """The GPUs that torch can use."""
+    """Return the names of the GPUs that torch can use."""
     if _cuda_problem():
         return []
     return [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
@@ -43,15 +43,18 @@ def has_bf16(device: torch.device) -> bool:
 
 
 def cpu_reason(choice: str) -> str | None:
-    """Why `auto` leaves a GPU of this host unused. None if it does not, or there is no GPU."""
+    """Return why `--device auto` cannot use this host's GPU, or None if no GPU is left unused."""
     if choice == "auto" and (problem := _cuda_problem()) and (present := gpus.gpu_names()):
         return f"this host has a GPU ({present[0]}), but {problem}"
     return None
 
 
-@cache  # torch warns of an old driver only once
+@cache  # torch warns about an old driver only on the first call
 def _cuda_problem() -> str | None:
-    """None if a kernel runs. `is_available` alone is true of a GPU that is too old for torch."""
+    """Return why torch cannot compute on a GPU, or None if a test kernel runs.
+
+    `torch.cuda.is_available` is not enough, because it is true for a GPU that is too old for torch.
+    """
     if not (torch.version.cuda or torch.version.hip):
         return f"torch {torch.__version__} was built without CUDA"
     this_torch = f"torch {torch.__version__} (CUDA {torch.version.cuda})"

@@ -1,4 +1,4 @@
-"""The operations that a hand-written pass is made of, in torch, for any device."""
+"""The torch operations from which the hand-written forward and backward passes are built."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,11 +13,12 @@ from rollbench.learner.compute.adam import Adam, FusedAdam
 
 Activation = Literal["linear", "relu", "tanh"]
 Program = list[Callable[[], object]]
-"""Calls with their buffers already bound, so that running them checks and slices nothing."""
+"""A list of calls whose buffers are already bound, so running it needs no checks or slicing."""
 
-# A batched product does not spread one long sum over the GPU, as a single product does.
+# From this inner dimension on, use `mm` for each network: `bmm` does not spread a long sum over the
+# GPU.
 _LONG_SUM = 1024
-# Where a side is shorter, converting to bfloat16 and back costs more than it saves.
+# If any side of a product is shorter than this, converting to bfloat16 costs more than it saves.
 _WORTH_NARROWING = 128
 
 
@@ -27,7 +28,11 @@ def run(program: Program) -> None:
 
 
 class Kernels:
-    """Activations are `[copies, width, rows]`. `work` counts multiplications."""
+    """Builds the layer operations of a hand-written pass as `Program`s, for any torch device.
+
+    Activations are `[copies, width, rows]`. `copies` is 1, or 2 for twins: two networks of the same
+    shape, such as SAC's critics. `work` is a number of multiplications.
+    """
 
     xp: Any = torch  # the module whose functions apply to a `View`
     adam: type[Adam] = FusedAdam
@@ -39,15 +44,21 @@ class Kernels:
         return tensor
 
     def twins(self, program: Callable[[slice], Program], work: int) -> Program:
-        """A program for both copies. On a GPU launches are dear, so each kernel takes the two."""
+        """Return a program that runs a pass for both of two twin networks.
+
+        Kernel launches are expensive on a GPU, so each kernel processes both networks at once.
+        """
         return program(slice(2))
 
     def together(self, programs: list[Program], work: int) -> Program:
-        """Programs that may overlap, each of about this much work."""
+        """Combine independent programs into one. A subclass may run them in parallel.
+
+        `work` is the approximate number of multiplications in each program.
+        """
         return [call for program in programs for call in program]
 
     def product(self, a: Tensor, b: Tensor, out: Tensor) -> Program:
-        """out = a @ b, where a factor with one copy serves every copy of the other."""
+        """Return a program for the product out = a @ b, broadcasting over the first axis."""
         if self.precision == "float32" or min(*a.shape[1:], b.shape[2]) < _WORTH_NARROWING:
             return self.float_product(a, b, out)
         left, right, result = (torch.empty_like(x, dtype=torch.bfloat16) for x in (a, b, out))
@@ -68,14 +79,17 @@ class Kernels:
         return [partial(torch.bmm, a, b, out=out)]
 
     def activate(self, out: Tensor, bias: Tensor, activation: Activation) -> Program:
-        """out = activation(out + bias), with a bias of `[copies, width]`."""
+        """Return a program for out = activation(out + bias), with a bias of `[copies, width]`."""
         functions: dict[str, Program] = {"linear": [], "relu": [out.relu_], "tanh": [out.tanh_]}
         return [partial(out.add_, bias.unsqueeze(2)), *functions[activation]]
 
     def slope(
         self, grad: Tensor, out: Tensor, bias_grad: Tensor | None, activation: Activation
     ) -> Program:
-        """Carry `grad` back through the activation that gave `out`, and sum it into `bias_grad`."""
+        """Return a program that backpropagates `grad`, in place, through an activation function.
+
+        `out` is the activation's output. The result is also summed over rows into `bias_grad`.
+        """
         program: Program = []
         if activation == "tanh":
             program += [partial(torch.ops.aten.tanh_backward, grad, out, grad_input=grad)]

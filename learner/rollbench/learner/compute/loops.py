@@ -1,4 +1,4 @@
-"""Loops compiled by numba. Arrays are contiguous float32, and the inner loops vectorise."""
+"""The learner's CPU loops, which numba compiles and vectorises. Arrays are contiguous float32."""
 
 import numpy as np
 
@@ -7,8 +7,8 @@ from rollbench.core.data.spaces import Floats
 
 LINEAR, RELU, TANH = range(3)
 
-# tanh(x) ≈ x·P(x²)/Q(x²): a minimax fit on [−9, 9], beyond which tanh is ±1 in float32. With
-# rounding it is within 4e-7, and several times as fast as the library's.
+# tanh(x) ≈ x·P(x²)/Q(x²) is a minimax fit on [−9, 9], beyond which tanh is ±1 in float32. Its error
+# is within 4e-7, rounding included, and it is several times as fast as the library's tanh.
 _TANH_LIMIT = np.float32(9)
 _P1, _P2, _P3, _P4 = np.array(
     [0.133839804, 0.0034989962, 2.06612646e-05, 1.34198249e-08], np.float32
@@ -18,12 +18,13 @@ _Q1, _Q2, _Q3, _Q4 = np.array(
 )
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
-# Not the whole of fastmath: a NaN must survive, to be reported.
+# Enable only some fastmath flags, because a NaN must propagate so that it can be reported.
 _compiled = compiled(nogil=True, fastmath={"contract", "reassoc", "nsz"}, error_model="numpy")
 
 
 @_compiled
 def activate(out: Floats, bias: Floats, activation: int) -> None:
+    """Compute out = activation(out + bias) in place, for `out` of `[width, rows]`."""
     for i in range(out.shape[0]):
         b = bias[i]
         if activation == TANH:
@@ -44,6 +45,7 @@ def activate(out: Floats, bias: Floats, activation: int) -> None:
 
 @_compiled
 def slope(grad: Floats, out: Floats, sums: Floats, activation: int) -> None:
+    """Multiply `grad` in place by the activation's derivative, and sum its rows into `sums`."""
     for i in range(grad.shape[0]):
         total = _ZERO
         if activation == TANH:
@@ -64,7 +66,7 @@ def slope(grad: Floats, out: Floats, sums: Floats, activation: int) -> None:
 
 @_compiled
 def dots(a: Floats, b: Floats, out: Floats) -> None:
-    """out = a @ bᵀ."""
+    """Compute out = a @ bᵀ by plain dot products, which is fastest for a narrow result."""
     for i in range(a.shape[0]):
         for k in range(b.shape[0]):
             total = _ZERO
@@ -75,6 +77,7 @@ def dots(a: Floats, b: Floats, out: Floats) -> None:
 
 @_compiled
 def adam(values: Floats, grad: Floats, mean: Floats, square: Floats, constants: Floats) -> None:
+    """Apply one Adam step in place, using clipping and bias corrections from `constants`."""
     shrink, mean_step, square_step, rate, debias, eps = constants
     for i in range(len(values)):
         g = shrink * grad[i]

@@ -1,9 +1,9 @@
-"""A float32 matrix product, compiled by numba for the vector registers of the CPU at hand.
+"""A float32 matrix product, compiled by numba for this CPU's vector registers.
 
-torch's own (MKL) runs at half speed on AMD's AVX-512, and oneDNN is slower than that under AVX2.
-This is the usual scheme (Goto and van de Geijn 2008): a panel of the right factor is copied to
-where it is contiguous, and a tile of the result is summed in registers, always in the same order.
-The three innermost pieces are written in LLVM's vector types, and take addresses and byte strides.
+torch's own product (MKL) runs at half speed on AMD's AVX-512, and oneDNN is slower than MKL under
+AVX2. This one follows Goto and van de Geijn (2008): a panel of the right matrix is copied into
+contiguous memory, and each tile of the result is summed in registers, always in the same order. The
+three innermost functions are written in LLVM IR, and take addresses and byte strides.
 """
 
 from collections.abc import Callable
@@ -21,17 +21,17 @@ from rollbench.core.data.spaces import Floats
 _, _CPU, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 _INSTRUCTIONS = next(
     (name for name in ("avx512f", "avx2", "neon") if f"+{name}" in _FEATURES.split(",")), _CPU
-)  # the widest that numba compiles to; its cache is kept apart by CPU
+)  # the widest vector instructions that numba targets; numba keeps a cache for each CPU type
 KERNEL = f"compiled for {_INSTRUCTIONS}"
 
 # A tile fills 24 of the 32 registers of AVX-512 or NEON, or 12 of the 16 of AVX2.
 _ROWS, _COLUMNS, _SQUARE = (6, 64, 16) if _INSTRUCTIONS == "avx512f" else (6, 16, 8)
-_DEPTH = 256  # rows of a panel
-_LINE = 4 * _COLUMNS  # bytes in one
+_DEPTH = 256  # the number of rows in a panel
+_LINE = 4 * _COLUMNS  # the number of bytes in one row of a panel
 
 _INT, _INT32, _FLOAT = ir.IntType(64), ir.IntType(32), ir.FloatType()
 _VECTOR = ir.VectorType(_FLOAT, _COLUMNS)
-_intrinsic: Callable[..., Any] = extending.intrinsic  # which hides the first parameter
+_intrinsic: Callable[..., Any] = extending.intrinsic  # callers omit an intrinsic's first parameter
 _MATRIX = types.Array(types.float32, 2, "A")
 
 
@@ -42,13 +42,16 @@ def _at(code: Any, kind: Any, address: Any, index: Any = 0, stride: Any = 0) -> 
 
 @_intrinsic
 def _tile(typing, a, a_row, a_column, rows, b, b_row, depth, out, out_row, add):  # type: ignore[no-untyped-def]
-    """out = a @ b, or += if `add`, for `[rows, depth]` and `[depth, _COLUMNS]`."""
+    """Multiply `a`, `[rows, depth]`, by `b`, `[depth, _COLUMNS]`, in vector registers.
+
+    The product is added to `out` if `add` is non-zero, and otherwise overwrites it.
+    """
 
     def emit(context: Any, code: Any, signature: Any, arguments: Any) -> None:
         a, a_row, a_column, rows, b, b_row, depth, out, out_row, add = arguments
         kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
         fma = cgutils.get_or_insert_function(code.module, kind, f"llvm.fmuladd.v{_COLUMNS}f32")
-        # A row past the last takes the first again, and is not stored.
+        # If there are fewer than _ROWS rows, the extra ones reread row 0 and are not stored.
         real = [code.icmp_signed("<", _INT(row), rows) for row in range(_ROWS)]
         starts = [
             code.add(a, code.select(real[row], code.mul(_INT(row), a_row), _INT(0)))
@@ -83,7 +86,10 @@ def _copy_line(typing, source, target):  # type: ignore[no-untyped-def]
 
 @_intrinsic
 def _transpose_square(typing, source, stride, target):  # type: ignore[no-untyped-def]
-    """Into a panel. Interleaving the upper rows with the lower, log₂ n times, transposes."""
+    """Copy a square block of a matrix into a panel, transposed.
+
+    Interleaving the upper half of n rows with the lower half, log₂ n times, transposes them.
+    """
 
     def emit(context: Any, code: Any, signature: Any, arguments: Any) -> None:
         source, stride, target = arguments
@@ -104,7 +110,7 @@ def _transpose_square(typing, source, stride, target):  # type: ignore[no-untype
 
 @compiled(nogil=True)
 def _pack(b: Floats, panel: Floats) -> None:
-    """Copy `b`, which is no larger, into the panel, and fill the rest of each line with zeros."""
+    """Copy `b` into a contiguous panel that is at least as large, padding each row with zeros."""
     depth, width = b.shape
     source, target, done = np.int64(b.ctypes.data), np.int64(panel.ctypes.data), 0
     row, column = b.strides
@@ -132,7 +138,8 @@ def _multiply(a: Floats, b: Floats, out: Floats, scratch: Floats) -> None:
         for j in range(0, columns, _COLUMNS):
             width = min(_COLUMNS, columns - j)
             part = b[k : k + depth, j : j + width]
-            if height <= _ROWS and width == _COLUMNS and b.strides[1] == 4:  # it is read only once
+            # `part` is read only once, so packing it would not save time.
+            if height <= _ROWS and width == _COLUMNS and b.strides[1] == 4:
                 right, b_row = np.int64(part.ctypes.data), b.strides[0]
             else:
                 _pack(part, panel)
@@ -155,14 +162,18 @@ def _multiply(a: Floats, b: Floats, out: Floats, scratch: Floats) -> None:
 
 @compiled(types.void(_MATRIX, _MATRIX, _MATRIX), nogil=True)
 def matmul(a: Floats, b: Floats, out: Floats) -> None:
-    """out = a @ b, over at least one term. Only the rows of `out` must be contiguous."""
+    """Compute out = a @ b. The inner dimension must be at least 1.
+
+    `a` and `b` may have any strides, but each row of `out` must be contiguous.
+    """
     if a.shape[1] != b.shape[0] or out.shape != (a.shape[0], b.shape[1]):
         raise ValueError("the shapes of a matrix product do not agree")
     if out.shape[1] > 1 and out.strides[1] != 4:
         raise ValueError("the rows of a matrix product must be contiguous")
     size = (_DEPTH + _ROWS) * _COLUMNS
     memory = np.empty(size + 16, np.float32)
-    start = -np.int64(memory.ctypes.data) % 64 // 4  # a load across two cache lines costs double
+    # Align to a cache line, because a load that spans two lines costs double.
+    start = -np.int64(memory.ctypes.data) % 64 // 4
     scratch = memory[start : start + size].reshape(-1, _COLUMNS)
     height, width = out.shape
     if 2 * width <= _COLUMNS <= height:  # tiles would be mostly empty, so compute the transpose

@@ -1,7 +1,7 @@
-"""Gives autograd on a CPU the compiled matrix product and tanh, in place of torch's.
+"""Makes torch use rollbench's compiled matrix product and tanh on a CPU.
 
-They are swapped in torch's dispatcher, below autograd, so they serve any network however it is
-written, forward and backward. Outside `compiled_operators`, a call goes on to torch's own kernel.
+The kernels are registered in torch's dispatcher, below autograd, so they apply to the forward and
+backward passes of any network. Outside `compiled_operators`, they fall back to torch's own.
 """
 
 import threading
@@ -23,7 +23,7 @@ _NO_BIAS = np.zeros(1, np.float32)
 
 @contextmanager
 def compiled_operators() -> Iterator[None]:
-    """For the calling thread."""
+    """Make torch's mm, addmm and tanh use the compiled CPU kernels, in the calling thread only."""
     _register()
     _thread.compiled = True
     try:
@@ -32,7 +32,7 @@ def compiled_operators() -> Iterator[None]:
         _thread.compiled = False
 
 
-@cache  # for the life of the process, since another thread may be inside one at any time
+@cache  # never unregistered, because another thread may be inside a kernel at any time
 def _register() -> torch.library.Library:
     library = torch.library.Library("aten", "IMPL")
     with warnings.catch_warnings():
@@ -60,7 +60,7 @@ def _tanh(x: Tensor) -> Tensor:
     if not _ours(x):
         dtype = torch.result_type(x, 1.0)
         return torch.tanh(x, out=torch.empty_like(x, dtype=dtype))
-    out = x.detach().clone()  # which is dense, in whatever order of axes
+    out = x.detach().clone()  # a clone is dense, whatever the order of its axes
     loops.activate(out.as_strided((1, out.numel()), (0, 1)).numpy(), _NO_BIAS, loops.TANH)
     return out
 

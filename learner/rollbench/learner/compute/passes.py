@@ -1,7 +1,7 @@
-"""Forward and backward passes through layers, written out over preallocated buffers.
+"""Hand-written forward and backward passes through an MLP, over preallocated buffers.
 
-Activations are `[copies, width, rows]`. With the rows last, every loop is long and contiguous,
-however narrow the observation or the action.
+Activations are `[copies, width, rows]`. With the rows last, every inner loop is long and
+contiguous, however small the observation or the action is.
 """
 
 from collections.abc import Sequence
@@ -17,17 +17,22 @@ _FIRST = slice(1)
 
 
 def input_buffer(copies: int, width: int, rows: int, device: torch.device) -> Tensor:
-    """A wide input is stored row by row, as it arrives, since a product transposes it cheaply."""
+    """Allocate the `[copies, width, rows]` input of a pass.
+
+    A wide input is stored row by row, as it arrives, because the matrix product transposes it more
+    cheaply than a copy would.
+    """
     if width >= _WIDE_INPUT:
         return torch.zeros(copies, rows, width, device=device).mT
     return torch.zeros(copies, width, rows, device=device)
 
 
 class Pass:
-    """Layers applied to `x`, each followed by its activation.
+    """The buffers and programs for the forward and backward pass of a stack of layers on `x`.
 
-    Twins may share one copy of `x`. One network may also run on two copies of it, and then the
-    gradient flows through the first alone. A `lane` picks the copies that a program covers.
+    Two twin networks may share one input. One network may also run on two inputs, and then the
+    gradient flows only through the first. `lane` is the slice of the first axis, the copies, that a
+    program computes.
     """
 
     def __init__(
@@ -42,9 +47,11 @@ class Pass:
         widths = [layer.weight.shape[2] for layer in layers]
         self._values = [x, *(x.new_zeros(max(copies, len(x)), width, rows) for width in widths)]
         self._grads = [x.new_zeros(copies, width, rows) for width in widths]
-        self.work = rows * sum(layer.weight[0].numel() for layer in layers)  # products per copy
+        # The number of multiplications in one copy's forward pass.
+        self.work = rows * sum(layer.weight[0].numel() for layer in layers)
         self.out = self._values[-1]
-        self.out_grad = self._grads[-1]  # the caller fills it, and a backward pass overwrites it
+        # The caller fills this, and the backward pass overwrites it.
+        self.out_grad = self._grads[-1]
 
     def forward(self, lane: slice = _FIRST) -> Program:
         program: Program = []
@@ -58,9 +65,10 @@ class Pass:
     def backward(
         self, lane: slice = _FIRST, x_grad: Tensor | None = None, learn: bool = True
     ) -> Program:
-        """From `out_grad` to the layers' gradients if `learn`, and to `x_grad` if it is given.
+        """Return a program that backpropagates `out_grad` through the layers.
 
-        An `x_grad` narrower than `x` receives the gradient of its last features.
+        It writes the parameters' gradients if `learn` is true, and the input's gradient if `x_grad`
+        is given. An `x_grad` narrower than `x` receives the gradient of the last features of `x`.
         """
         kernels = self._kernels
         program: Program = []
@@ -73,12 +81,13 @@ class Pass:
             if below is not None:
                 weight = layer.weight[lane, -below.shape[1] :]
                 products.append(kernels.product(weight, grad, below[lane]))
-            # Twins keep both threads busy already. A lone network shares out its two products.
+            # Twin networks already use both threads. A single network runs its two products in
+            # parallel instead.
             work = 0 if len(layer.weight) > 1 else layer.weight.numel() * x.shape[2]
             program += kernels.together(products, work)
         return program
 
 
 def _part(tensor: Tensor, lane: slice) -> Tensor:
-    """A lane's copies, or the one copy that all lanes share."""
+    """Select a lane's copies from a tensor, unless it has one copy that all lanes share."""
     return tensor if len(tensor) == 1 else tensor[lane]

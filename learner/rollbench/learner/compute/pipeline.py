@@ -1,4 +1,4 @@
-"""The learner: takes batches through an update, in order, and checks what comes out."""
+"""The learner for the built-in algorithms, which runs each batch's update and checks its result."""
 
 import json
 import math
@@ -19,18 +19,21 @@ from rollbench.learner.compute.update import Update
 
 
 class Executor(Protocol):
-    """Runs an update on one kind of device. It is built warm, with the update's state untouched."""
+    """Runs an update on one kind of device.
+
+    Its constructor warms the update up without changing the networks or optimizers.
+    """
 
     def host_block(self) -> Block:
-        """Where to write the next batch."""
+        """Return the host buffer into which the next batch must be written."""
 
     def send(self, used: int) -> None:
-        """Start moving that block's first `used` bytes to the device."""
+        """Start copying the first `used` bytes of the host buffer to the device."""
 
     def launch(self) -> None: ...
 
     def wait(self) -> Floats:
-        """The update's outputs, valid until the next launch."""
+        """Wait for the update and return its outputs, which stay valid until the next launch."""
 
     def report(self) -> DeviceReport: ...
 
@@ -44,7 +47,7 @@ class PipelinedLearner:
         self.update = update
         self._executor, self._spec, self._rng = executor, spec, rng
         self._staged = self._running = False
-        self._earlier_updates = 0  # of the run that this one was restored from
+        self._earlier_updates = 0  # updates made before the restored checkpoint was saved
         self._weights = self._first_weights()
 
     def weights(self) -> Weights:
@@ -94,7 +97,8 @@ class PipelinedLearner:
         except (ValueError, TypeError, KeyError, OverflowError):
             raise BadInput("the checkpoint is damaged: its random state cannot be read") from None
         for name, tensor in self._tensors().items():
-            tensor.copy_(torch.tensor(state[name]))  # in place, as a CUDA graph holds its address
+            # Copy in place, because a CUDA graph holds the tensor's address.
+            tensor.copy_(torch.tensor(state[name]))
         self._earlier_updates = int(state["updates"])
         self._weights = self._first_weights()
 
@@ -107,7 +111,10 @@ class PipelinedLearner:
 
 
 def checked(outputs: Floats, before: Weights, names: Sequence[str] = ()) -> UpdateOutcome:
-    """A copy of an update's outputs: the weights that follow `before`, errors and diagnostics."""
+    """Split an update's flat outputs into new weights, per-row errors and named diagnostics.
+
+    `before` is the previous weights. Raises `RunFailed` if a weight or an error is not finite.
+    """
     version, size, end = before.version + 1, len(before.flat), len(outputs) - len(names)
     if not np.isfinite(outputs[:end]).all():
         raise RunFailed(

@@ -1,4 +1,4 @@
-"""The input buffers of an off-policy update, and the normalisation of what they hold."""
+"""The input buffers of an off-policy update, and the normalisation of observations and rewards."""
 
 import torch
 from torch import Tensor
@@ -9,15 +9,15 @@ from rollbench.core.options.learning import OffPolicyOptions
 from rollbench.learner.compute.block import Block, Layout
 from rollbench.learner.networks.preprocessing import Preprocessor, build_preprocessor
 
-_OBSERVED_STEPS = 4  # gradient steps of each update, whose rows move the statistics
-_USUAL_REWARDS = 0.1, 100.0  # the range of the largest reward in which rewards stay as they are
+_OBSERVED_STEPS = 4  # only each update's first minibatches feed the observation statistics
+_USUAL_REWARDS = 0.1, 100.0  # rewards are not rescaled while the largest |reward| is in this range
 
 
 class TransitionInputs:
-    """Turns an off-policy update's stored observations into a network's input, and scales rewards.
+    """Normalises the observations and scales the rewards of an off-policy update.
 
-    The replay keeps both raw. They are normalised here, with the newest statistics, so its old rows
-    mean the same as its new ones.
+    The replay stores both raw. They are normalised here with the newest statistics, so that old and
+    new transitions are on the same scale.
     """
 
     def __init__(self, spec: PolicySpec, options: OffPolicyOptions, device: torch.device) -> None:
@@ -25,7 +25,7 @@ class TransitionInputs:
         self.preprocessor.start_blind()
         self._normalizes = spec.normalizes
         self._largest_reward = torch.zeros((), device=device)
-        self.reward_unit = torch.ones((), device=device)  # in which the networks learn values
+        self.reward_unit = torch.ones((), device=device)  # rewards are divided by this for training
         shape = (2, options.batch_size, spec.widths[0])
         self._x = None if spec.encoder else torch.zeros(shape, device=device)
 
@@ -34,9 +34,9 @@ class TransitionInputs:
         return statistics if self._normalizes else []
 
     def observe(self, inputs: Block) -> Tensor:
-        """Moves the statistics before an update trains, and returns its rewards in `reward_unit`.
+        """Update the running statistics from a batch, and return its rewards ÷ `reward_unit`.
 
-        Next observations are left out, since many envs return a blank one as they terminate.
+        Next observations are left out, because many envs return a blank one when they terminate.
         """
         rewards, largest = inputs["rewards"], self._largest_reward
         if not self._normalizes:
@@ -48,7 +48,10 @@ class TransitionInputs:
         return rewards / self.reward_unit
 
     def __call__(self, obs: Tensor) -> Tensor:
-        """From one gradient step's `[2, n, width]`. An encoder takes them as they are stored."""
+        """Normalise one minibatch's observations and next observations, given as `[2, n, width]`.
+
+        If the network has an encoder, they are returned unchanged, and the encoder normalises them.
+        """
         if self._x is None:
             return obs
         x = self.preprocessor.encode(obs, self._x)
@@ -58,7 +61,10 @@ class TransitionInputs:
 def transition_layout(
     spec: PolicySpec, options: OffPolicyOptions, preprocessor: Preprocessor
 ) -> Layout:
-    """Each has a row for every gradient step. "obs" holds the observations, then the next ones."""
+    """Return the shapes and dtypes of the input buffers of an off-policy update.
+
+    The first axis is the gradient step. "obs" holds the observations and then the next ones.
+    """
     steps, n, actions = options.steps_per_update, options.batch_size, spec.spaces.actions
     width, dtype = len(actions.counts), torch.int64 if actions.counts else torch.float32
     return {

@@ -1,4 +1,4 @@
-"""What an algorithm provides, so that it can run on any device."""
+"""The interface that a built-in algorithm implements so that it can run on any device."""
 
 from collections.abc import Callable, Iterable
 from typing import Protocol
@@ -14,38 +14,38 @@ from rollbench.learner.compute.kernels import Kernels
 
 
 class Update(Protocol):
-    """One update as a function from fixed input buffers to fixed output buffers.
+    """An algorithm's training on one batch, from fixed input buffers to a fixed output buffer.
 
-    All that varies between updates, random draws and the learning rate included, is an input.
-    So `run` can be captured as a CUDA graph, and a seed means the same on every device.
+    Everything that varies between updates is an input, including random numbers and the learning
+    rate. So `run` can be captured as a CUDA graph, and a seed draws the same numbers on any device.
     """
 
-    autograd: bool  # whether its gradients are autograd's, or written out
+    autograd: bool  # true if gradients come from autograd, false if they are hand-written
     inputs: Block
-    outputs: Tensor  # the policy as `PolicySpec` lays it out, one error per row, and diagnostics
-    diagnostics: tuple[str, ...]  # their names
+    outputs: Tensor  # the policy's flat weights, then one error per row, then the diagnostics
+    diagnostics: tuple[str, ...]  # the names of the diagnostics in `outputs`
 
     def state(self) -> list[Tensor]:
-        """Every tensor that carries over from one update to the next."""
+        """Return every tensor that carries over from one update to the next."""
 
     def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> int:
-        """Fill a host block like `inputs` for the update that follows `number` others.
+        """Write a batch into a host buffer laid out like `inputs`, and return the bytes used.
 
-        Returns how many of its leading bytes are in use.
+        `number` is the count of earlier updates, which schedules such as the learning rate need.
         """
 
     def run(self, steps: int | None = None) -> None:
-        """Train on `inputs` and fill `outputs`, without ever waiting for the device.
+        """Train on `inputs` and fill `outputs`, without ever synchronising with the device.
 
-        A warm-up may stop after some gradient `steps`.
+        `steps` limits the number of gradient steps, for a quick warm-up.
         """
 
     def publish(self) -> None:
-        """Write the present policy to `outputs`."""
+        """Write the policy's current weights to the start of `outputs`."""
 
 
 def warm_up(update: Update, run: Callable[[], None]) -> None:
-    """Run once on whatever the inputs hold, to compile and allocate, and then undo it."""
+    """Run an update once to compile code and allocate memory, and then restore its state."""
     saved = [tensor.clone() for tensor in update.state()]
     run()
     for tensor, before in zip(update.state(), saved, strict=True):
@@ -53,11 +53,14 @@ def warm_up(update: Update, run: Callable[[], None]) -> None:
 
 
 def by_autograd(spec: PolicySpec, kernels: Kernels | None) -> bool:
-    """Only the built-in MLP has its derivatives written out, and the reference has no kernels."""
+    """Return whether an update must use autograd instead of hand-written gradients.
+
+    Only the built-in MLP has hand-written gradients, and they need `kernels`.
+    """
     return kernels is None or spec.encoder is not None or spec.memory is not None
 
 
 def record(values: Iterable[View], out: View) -> None:
-    """Write single numbers into `out`, without waiting for a device."""
+    """Write scalars into consecutive entries of `out`, without synchronising with the device."""
     for index, value in enumerate(values):
         out[index] = value

@@ -1,4 +1,4 @@
-"""The replay's batches as a user's algorithm receives them."""
+"""Converts the replay's batches to the form that a user's algorithm receives."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,9 +13,12 @@ from rollbench.core.data.spaces import Array
 
 @dataclass(frozen=True)
 class Batch:
-    """`n` rows, on the learner's device. A row's target is `rewards + discounts · V(next_obs)`."""
+    """The `n` transitions, on the learner's device, that a user's algorithm trains on in one call.
 
-    obs: Any  # as the policy's network takes them
+    A row's TD target is `rewards + discounts · V(next_obs)`.
+    """
+
+    obs: Any  # already preprocessed, ready to pass to the policy's network
     next_obs: Any
     actions: Tensor  # int64 [n, choices], or float32 [n, size] with bounds of −1 and 1
     rewards: Tensor
@@ -23,13 +26,13 @@ class Batch:
     weights: Tensor  # importance weights, for the loss
     masks: Tensor | None  # [n, options], true where an action is allowed
     next_masks: Tensor | None
-    # On-policy rows are consecutive steps of one env, up to and including a `last` one.
+    # On-policy only. Rows are consecutive steps of one env, and this is true where such a run ends.
     last: Tensor | None = None
     log_probs: Tensor | None = None  # under the policy that acted
 
 
 def arrays_by_step(batch: batches.Batch, gamma: float) -> list[dict[str, Array]]:
-    """The columns of each call to the algorithm."""
+    """Split a batch into one dict of arrays for each call to the user's `update` method."""
     if isinstance(batch, TransitionBatch):
         return [{n: a[step] for n, a in vars(batch).items()} for step in range(len(batch.rewards))]
     rollout = batch.rollout

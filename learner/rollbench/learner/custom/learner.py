@@ -1,4 +1,4 @@
-"""Hands each batch to a user's algorithm, and publishes the policy that it trains."""
+"""The learner that passes each batch to a user's algorithm, and publishes the trained policy."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -30,7 +30,10 @@ from rollbench.learner.networks.preprocessing import build_preprocessor
 
 
 class CustomLearner:
-    """It runs eagerly, since the algorithm may read values and vary its shapes."""
+    """The `Learner` for a user's own algorithm.
+
+    It never uses a CUDA graph, because the algorithm may read tensor values or vary their shapes.
+    """
 
     def __init__(
         self,
@@ -74,7 +77,10 @@ class CustomLearner:
         ]
 
     def launch(self) -> None:
-        """Waits for a GPU, or the next batch's copy would be blamed for the time."""
+        """Run the user's algorithm on the staged batch, and wait until the GPU has finished.
+
+        Without the wait, the update's time would be attributed to copying the next batch.
+        """
         with matmul_precision(self._report.tf32), denormals_flushed(), compiled_operators():
             errors = list(map(self._train, self._staged))
         obs = self._staged[0]["obs"]

@@ -12,7 +12,11 @@ from rollbench.learner.networks.head import Head
 
 
 class Network(nn.Module):
-    """The built-in MLP, or an encoder under one layer. Extra inputs always get the MLP."""
+    """The built-in MLP, or an encoder followed by one linear layer, as a torch module.
+
+    A network with extra inputs, such as a critic's action, has the MLP's hidden layers even after
+    an encoder.
+    """
 
     def __init__(self, spec: PolicySpec, outputs: int, extra_inputs: int = 0) -> None:
         super().__init__()
@@ -26,7 +30,7 @@ class Network(nn.Module):
         self._activation = getattr(torch, spec.activation)
 
     def train(self, mode: bool = True) -> Self:
-        """It stays in the mode in which the actors run it."""
+        """Ignore train() and eval(), so that the network stays in the mode that actors use."""
         return self
 
     def forward(self, obs: Any, extra: Tensor | None = None) -> Tensor:
@@ -38,13 +42,13 @@ class Network(nn.Module):
 
 
 class PolicyNetwork(Network):
-    """Its parameters go to the actors after each update."""
+    """The policy network that a user's algorithm trains. Actors receive it after each update."""
 
     def __init__(self, spec: PolicySpec) -> None:
         super().__init__(spec, spec.outputs)
         self._spec = spec
         self.log_std = nn.Parameter(torch.zeros(spec.log_stds))
-        with torch.no_grad():  # so that it starts with no preference among actions
+        with torch.no_grad():  # small outputs, so that no action is preferred at first
             for tensor in self.layers[-1].parameters():
                 tensor.mul_(0.01)
 
@@ -54,23 +58,32 @@ class PolicyNetwork(Network):
 
     @property
     def action_size(self) -> int:
-        """The options of a discrete action, or the numbers in a continuous one."""
+        """The number of discrete actions, or the dimension of a continuous action."""
         return self._spec.spaces.actions.size
 
     def log_probs_and_entropy(
         self, obs: Any, actions: Tensor, masks: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """`[n]` each, for a policy that acts like PPO's."""
+        """Return the log-probability of each action and the policy's entropy, both `[n]`.
+
+        This applies to an algorithm with `acts_like = "ppo"`.
+        """
         head = Head(self._spec.spaces.actions.counts, self.log_std)
         return head.log_probs_and_entropy(self(obs), actions, masks)
 
     def new_network(self, outputs: int, extra_inputs: int = 0) -> nn.Module:
-        """An untrained network like this one, called as `network(obs)` or `network(obs, extra)`."""
+        """Build an untrained network with the policy's architecture, to use as a critic, say.
+
+        Call it as `network(obs)`, or as `network(obs, extra)` if it has `extra_inputs`.
+        """
         return Network(self._spec, outputs, extra_inputs).to(self.device)
 
 
 def published_views(policy: PolicyNetwork) -> list[Tensor]:
-    """Views of its tensors, in the order of `PolicySpec`. Take them before any is frozen."""
+    """Return views of the policy's tensors, in the order of the flat weights that actors load.
+
+    Call this before the user's algorithm can freeze a parameter, which would change the order.
+    """
     layers = [tensor.t() for tensor in policy.layers.parameters()]
     tensors = [*trained(policy.encoder), *constants(policy.encoder), *layers, policy.log_std]
     return [tensor.detach() for tensor in tensors]

@@ -1,4 +1,4 @@
-"""An algorithm's modules, optimizers and tensors as plain arrays, so that nothing is pickled."""
+"""Saves and restores a user's modules, optimizers and tensors as plain arrays, without pickle."""
 
 import json
 from collections.abc import Mapping
@@ -19,7 +19,8 @@ def save_state(owners: Mapping[str, object]) -> dict[str, Array]:
             array = value.detach().cpu().numpy() if isinstance(value, Tensor) else value
             arrays[name := f"array_{len(arrays)}"] = array.copy()
             return {"tensor" if isinstance(value, Tensor) else "array": name}
-        if isinstance(value, Mapping):  # an optimizer's keys are numbers, and JSON's are not
+        # Stored as pairs, because JSON would turn an optimizer's integer keys into strings.
+        if isinstance(value, Mapping):
             return {"items": [[key, plain(item)] for key, item in value.items()]}
         if isinstance(value, list | tuple):
             return list(map(plain, value))
@@ -53,7 +54,7 @@ def restore_state(owners: Mapping[str, object], arrays: Mapping[str, Array]) -> 
 
 
 def _parts(owners: Mapping[str, object]) -> dict[str, Any]:
-    """The tensors and whatever has a `state_dict`, among the owners and their attributes."""
+    """Find the tensors, and the objects with a `state_dict`, in the owners and their attributes."""
     parts = {}
 
     def visit(name: str, value: Any) -> None:

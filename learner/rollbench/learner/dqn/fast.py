@@ -1,4 +1,4 @@
-"""DQN's gradient step with its derivatives written out. A test holds it equal to `PlainDQN`."""
+"""DQN's gradient step with hand-written derivatives. A test checks it against `PlainDQN`."""
 
 import torch
 from torch import Tensor
@@ -42,7 +42,7 @@ class FastDQN:
         taken = self._options == actions.T
         self.targets = rewards + discounts * next_values
         errors = xp.subtract(_q(self._outputs, taken), self.targets, out=view(td_errors))
-        # Q's derivative is 1 by V, and taken − 1/actions by A.
+        # With Q = V + A − mean A: ∂Q/∂V = 1, and ∂Q/∂A = one-hot(action) − 1/actions.
         slopes = errors * weights / len(weights)
         self._grad[:-1] = slopes * taken - slopes / len(taken)
         self._grad[-1] = slopes
@@ -51,6 +51,9 @@ class FastDQN:
 
 
 def _q(outputs: View, chosen: View) -> View:
-    """Of one action in each row, from `[actions + 1, n]` and a one-hot `[actions, n]`."""
+    """Return the dueling Q-value, V + A − mean A, of one chosen action in each of `n` rows.
+
+    `outputs` is `[actions + 1, n]`, with V last. `chosen` is one-hot, `[actions, n]`.
+    """
     advantages = outputs[:-1]
     return outputs[-1] + (advantages * chosen).sum(0) - advantages.sum(0) / len(advantages)

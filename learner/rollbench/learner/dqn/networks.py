@@ -1,4 +1,4 @@
-"""DQN's dueling network and its target."""
+"""DQN's dueling Q-network and its target network."""
 
 from collections.abc import Sequence
 
@@ -12,14 +12,14 @@ from rollbench.learner.networks.layers import Parameters, init_uniform, layer_sh
 
 
 class DQNNetworks:
-    """The last layer gives each action's advantage, and then the state's value."""
+    """The online and target Q-networks. Each outputs every action's advantage, then the value."""
 
     def __init__(
         self,
         spec: PolicySpec,
         device: torch.device,
         rng: np.random.Generator,
-        encoders: Sequence[LearnerEncoder] = (),  # the network's and the target's, or none
+        encoders: Sequence[LearnerEncoder] = (),  # the online and the target encoder, or none
     ) -> None:
         self.encoders = encoders
         shapes = layer_shapes(1, (*spec.widths[:-1], spec.outputs + 1))
@@ -34,7 +34,10 @@ class DQNNetworks:
             target.copy_(own)
 
     def published(self) -> list[Tensor]:
-        """Without the value, which changes no action's rank."""
+        """Return the online network's flat tensors for the actors, without the value output.
+
+        Actors do not need the state's value, because it does not change which action is best.
+        """
         *tensors, weight, bias = self.parameters.tensors
         layers = [tensor.reshape(-1) for tensor in (*tensors, weight[..., :-1], bias[..., :-1])]
         return [*(self.encoders[0].published() if self.encoders else ()), *layers]

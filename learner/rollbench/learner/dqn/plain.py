@@ -1,4 +1,4 @@
-"""DQN's loss, differentiated by autograd: the reference for the fast version."""
+"""DQN's loss and gradient step using autograd, which is the reference for `FastDQN`."""
 
 from typing import NamedTuple
 
@@ -15,9 +15,10 @@ ADAM_EPS = 1e-8
 
 
 class DQNMinibatch(NamedTuple):
-    """The rows of one gradient step."""
+    """The transitions for one DQN gradient step."""
 
-    x: Tensor  # [2, n, features]: the observations, then the next ones; for an encoder, as stored
+    # [2, n, features]: observations and next observations; not preprocessed if there is an encoder.
+    x: Tensor
     actions: Tensor  # [n, 1]
     rewards: Tensor  # [n]
     discounts: Tensor  # [n]
@@ -26,13 +27,18 @@ class DQNMinibatch(NamedTuple):
 
 
 def dueling_q(outputs: Tensor) -> Tensor:
-    """Q = V + A − mean A (Wang et al. 2016), from `[n, actions + 1]`."""
+    """Compute Q = V + A − mean A (Wang et al. 2016) from `[n, actions + 1]` outputs, V last."""
     advantages, values = outputs[:, :-1], outputs[:, -1:]
     return values + advantages - advantages.mean(1, keepdim=True)
 
 
 def double_q_targets(rows: DQNMinibatch, next_q: Tensor, next_target_q: Tensor) -> Tensor:
-    """The network picks the next action and its target values it (van Hasselt et al. 2016)."""
+    """Compute the Double DQN targets (van Hasselt et al. 2016), `[n]`.
+
+        target = r + discount · Q_target(s', a'), where a' = argmax Q_online(s', ·)
+
+    Only allowed actions are considered for a'. `next_q` and `next_target_q` are `[n, actions]`.
+    """
     if rows.next_masks is not None:
         next_q = next_q.masked_fill(~rows.next_masks, FORBIDDEN)
     next_values = next_target_q.gather(1, next_q.argmax(1, keepdim=True)).squeeze(1)
@@ -47,7 +53,7 @@ class PlainDQN:
             tensor.requires_grad_()
 
     def step(self, rows: DQNMinibatch, learning_rate: Tensor, td_errors: Tensor) -> None:
-        """`td_errors`, `[n]`, gets the errors before the step."""
+        """Take one gradient step, and write the TD errors from before it to `td_errors`, `[n]`."""
         x, next_x = rows.x
         self.targets = targets = double_q_targets(
             rows, self._q(next_x), self._q(next_x, target=True)

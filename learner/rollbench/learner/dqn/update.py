@@ -1,4 +1,4 @@
-"""One DQN update: several gradient steps, each on its own rows."""
+"""One DQN update: several gradient steps, each on its own minibatch."""
 
 from itertools import islice
 
@@ -25,7 +25,7 @@ from rollbench.learner.networks.encoder import LearnerEncoder
 
 
 class DQNUpdate:
-    """Fixed buffers for some batches of transitions, and the update that trains on them."""
+    """DQN's networks and fixed buffers, and the gradient steps that it takes on one batch."""
 
     diagnostics = ("q_value", "critic_loss", "gradient_norm")
 
@@ -51,7 +51,8 @@ class DQNUpdate:
         )
         count, n = options.steps_per_update, options.batch_size
         layout = transition_layout(spec, options, self.preprocessor)
-        # 1 after a step at which the target is copied. As an input, it can vary in a CUDA graph.
+        # "copies" is 1 for each gradient step after which the target network is synchronised. It is
+        # an input so that it can vary between replays of a CUDA graph.
         self.inputs = Block({**layout, "copies": ((count,), torch.float32)}, device)
         sizes = [spec.size, count * n, len(self.diagnostics)]
         self.outputs = torch.zeros(sum(sizes), device=device)
@@ -81,7 +82,8 @@ class DQNUpdate:
             x = self._network_inputs(obs)
             rows = DQNMinibatch(x, actions, rewards, discounts, weights, preprocessor.masks(obs[1]))
             self._steps.step(rows, self._learning_rate, td_errors)
-            if not copy.is_cpu or copy:  # a CPU can skip it without waiting for the answer
+            # Reading the flag on a GPU would synchronise, so always lerp there.
+            if not copy.is_cpu or copy:
                 networks.target_parameters.flat.lerp_(networks.parameters.flat, copy)
         self._diagnose(td_errors)
         for encoder in networks.encoders:

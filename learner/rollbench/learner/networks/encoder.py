@@ -1,4 +1,4 @@
-"""An encoder as the learner runs it: on stored observations, and on its device."""
+"""Runs an encoder on the learner's device, on observations in their stored form."""
 
 from contextlib import nullcontext
 from functools import partial
@@ -25,7 +25,7 @@ _FEW_CHANNELS = 16
 def network_input(
     spec: PolicySpec, preprocessor: Preprocessor, obs: Tensor, channels_last: bool = False
 ) -> Any:
-    """From `[n, width]` as stored: `[n, features]` for the MLP, or what an encoder takes."""
+    """Preprocess stored `[n, width]` observations into the input of the MLP or the encoder."""
     vector = preprocessor.scale.new_empty(len(obs), len(preprocessor.scale))
     preprocessor.encode(obs, out=vector)
     if spec.clips:
@@ -37,7 +37,10 @@ def network_input(
 
 
 class LearnerEncoder:
-    """It widens each minibatch as it comes, since a whole batch of images as floats is huge."""
+    """The learner's copy of an encoder, together with the preprocessing of its input.
+
+    It converts one minibatch at a time to floats, because a whole batch of float images is huge.
+    """
 
     def __init__(
         self, spec: PolicySpec, preprocessor: Preprocessor, seed: int, kernels: Kernels | None
@@ -46,7 +49,8 @@ class LearnerEncoder:
         self._spec, self._preprocessor = spec, preprocessor
         parts = spec.spaces.observations.parts
         self._module = module = build_encoder(spec.encoder, parts, seed)
-        # Chosen while their values can be read without waiting for a device.
+        # Find the constants before moving the module, because that reads their values, which on a
+        # GPU would need a synchronisation.
         chosen = set(map(id, constants(module)))
         carried = [id(tensor) in chosen for tensor in (*module.parameters(), *module.buffers())]
         module.to(preprocessor.shift.device)
@@ -61,7 +65,7 @@ class LearnerEncoder:
             _convolve_channels_last(module)
 
     def __call__(self, obs: Tensor) -> Tensor:
-        """`[n, width]` as stored, to `[n, features]`."""
+        """Encode stored `[n, width]` observations as `[n, features]`."""
         x = network_input(self._spec, self._preprocessor, obs, self._channels_last)
         # A CUDA graph cannot keep autocast's cache.
         bf16 = partial(torch.autocast, obs.device.type, torch.bfloat16, cache_enabled=False)
@@ -70,7 +74,10 @@ class LearnerEncoder:
         return features.float()
 
     def observe(self, obs: Tensor) -> None:
-        """Move any BatchNorm's statistics. This comes last in an update, so actors get the same."""
+        """Update the running statistics of any BatchNorm layers from these observations.
+
+        Call this last in an update, so that actors get the statistics that the next update uses.
+        """
         if self._batch_norms:
             with gathering_statistics(self._batch_norms):
                 self(obs)
@@ -80,9 +87,10 @@ class LearnerEncoder:
 
 
 def _convolve_channels_last(module: nn.Module) -> None:
-    """On a CPU, the gradient of a layer with few input channels is several times as fast that way.
+    """Make convolutions with few input channels use the channels-last memory format.
 
-    The output is made contiguous again, since a user's network may `view` it.
+    On a CPU, their backward pass is several times as fast in that format. Each output is made
+    contiguous again, because a user's network may call `view` on it.
     """
 
     def before(layer: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:

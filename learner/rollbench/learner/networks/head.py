@@ -1,4 +1,7 @@
-"""A stochastic policy's distribution under autograd: the reference for `core.distributions`."""
+"""A stochastic policy's action distribution in plain torch, for use with autograd.
+
+It is the reference for the hand-written gradients in `core.models.distributions`.
+"""
 
 import torch
 from torch import Tensor
@@ -8,7 +11,7 @@ from rollbench.core.models.distributions import HALF_LOG_TAU
 
 
 class Head:
-    """A Gaussian with these log standard deviations, or else independent categoricals."""
+    """Independent categorical distributions, or a diagonal Gaussian if `counts` is empty."""
 
     def __init__(self, counts: tuple[int, ...], log_std: Tensor) -> None:
         self._log_std = log_std
@@ -18,7 +21,7 @@ class Head:
     def log_probs_and_entropy(
         self, outputs: Tensor, actions: Tensor, masks: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """`[n]` each, from means or logits of `[n, size]`."""
+        """Return each row's log-probability and entropy, `[n]`, from `[n, size]` outputs."""
         if not self._choices:
             deviations = (actions - outputs) / self._log_std.exp()
             log_probs = (-0.5 * deviations.square() - self._log_std - HALF_LOG_TAU).sum(1)

@@ -11,12 +11,12 @@ from torch import Tensor
 
 Shape = tuple[int, ...]
 
-_ALIGNMENT = 16  # floats; cuBLAS keeps its fastest kernels for aligned operands
+_ALIGNMENT = 16  # in floats; cuBLAS uses its fastest kernels only on aligned operands
 
 
 @dataclass(frozen=True)
 class Layer:
-    """The same layer of one network, or of two twins. It computes `x @ weight + bias`."""
+    """A linear layer, `x @ weight + bias`, of one network or of two stacked twin networks."""
 
     weight: Tensor  # [copies, inputs, outputs]
     bias: Tensor  # [copies, 1, outputs]
@@ -27,9 +27,10 @@ class Layer:
 
 
 class Parameters:
-    """Tensors that share one optimiser. The `.grad` of each is its part of `flat_grad`.
+    """The parameters of one optimizer, stored as views of one flat tensor.
 
-    `adopted` are a module's parameters, which move into `flat` with their values.
+    Each parameter's `.grad` is the matching view of `flat_grad`. `shapes` creates new parameters.
+    `adopted` are a torch module's existing parameters, which move into `flat` with their values.
     """
 
     def __init__(
@@ -49,10 +50,11 @@ class Parameters:
         for parameter, place in zip(adopted, self.tensors[own:], strict=True):
             parameter.data, parameter.grad = place.copy_(parameter.detach()), place.grad
         del self.tensors[own:]
-        self.leaves = [*self.tensors, *adopted]  # all that autograd differentiates by
+        # Every tensor that autograd computes a gradient for.
+        self.leaves = [*self.tensors, *adopted]
 
     def layers(self) -> list[Layer]:
-        """The tensors in pairs. An odd one at the end is left out."""
+        """Pair up the tensors as the weights and biases of layers, ignoring an odd last one."""
         return [Layer(*pair) for pair in zip(self.tensors[::2], self.tensors[1::2], strict=False)]
 
 
@@ -68,24 +70,27 @@ def layer_shapes(copies: int, widths: Sequence[int]) -> list[Shape]:
 def forward(
     layers: Sequence[Layer], x: Tensor, activation: Callable[[Tensor], Tensor], copy: int = 0
 ) -> Tensor:
-    """One of the twins on `[n, inputs]`, with the activation between its layers."""
+    """Run an MLP on `[n, inputs]`, with the activation after every layer but the last.
+
+    `copy` selects one of two twin networks.
+    """
     for depth, layer in enumerate(layers):
         x = torch.addmm(layer.bias[copy], activation(x) if depth else x, layer.weight[copy])
     return x
 
 
 def init_orthogonal(layer: Layer, gain: float, rng: np.random.Generator) -> None:
-    """Saxe et al. 2014. The bias stays zero."""
+    """Initialise a layer's weights as a random orthogonal matrix × `gain` (Saxe et al. 2014)."""
     _, inputs, outputs = layer.weight.shape
     for weight in layer.weight:
         draws = rng.standard_normal((max(inputs, outputs), min(inputs, outputs)), np.float32)
         q, r = torch.linalg.qr(torch.from_numpy(draws))
-        q *= gain * r.diagonal().sign()  # without the signs, QR favours some directions
+        q *= gain * r.diagonal().sign()  # without this sign correction, QR favours some directions
         weight.copy_(q if inputs >= outputs else q.T)
 
 
 def init_uniform(layer: Layer, rng: np.random.Generator) -> None:
-    """The default of `torch.nn.Linear`."""
+    """Initialise a layer as `torch.nn.Linear` does: uniformly within ±1/√inputs."""
     bound = layer.weight.shape[1] ** -0.5
     for tensor in (layer.weight, layer.bias):
         tensor.copy_(torch.from_numpy(rng.uniform(-bound, bound, tuple(tensor.shape))))

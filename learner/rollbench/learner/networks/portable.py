@@ -1,4 +1,4 @@
-"""A trained policy, as one torch module from raw observations to actions."""
+"""A trained policy as one torch module from raw observations to actions, for export."""
 
 from collections.abc import Iterator, Sequence
 
@@ -29,9 +29,10 @@ from rollbench.core.models.policy import OBS_CLIP
 
 
 class PortablePolicy(nn.Module):
-    """It takes each part of a batch of observations, and gives each part of their actions.
+    """A self-contained policy that maps a batch of raw observations to actions in the env's units.
 
-    A recurrent policy also takes its state last, and gives the next state last.
+    It takes one tensor for each part of the observation, and returns one for each part of the
+    action. A recurrent policy's hidden state is an extra last input and an extra last output.
     """
 
     def __init__(self, frozen: FrozenPolicy) -> None:
@@ -86,12 +87,12 @@ class PortablePolicy(nn.Module):
         return [*(_leaves(nest, actions) if nest else [actions]), *states]
 
     def _with_noise(self, outputs: Tensor) -> Tensor:
-        """The logits or the means, plus the noise of a draw if the policy samples."""
+        """Return the logits or action means, with sampling noise added unless acting greedily."""
         space = self._spec.spaces.actions
         values, log_std = outputs[:, : space.size], outputs[:, space.size :]
         if not self._samples:
             return values
-        if space.counts:  # the largest logit with Gumbel noise is a draw from their softmax
+        if space.counts:  # the argmax of logits plus Gumbel noise is a sample from their softmax
             return values - (-torch.rand_like(values).clamp(1e-20, 1 - 1e-7).log()).log()
         std = log_std.clamp(LOG_STD_MIN, LOG_STD_MAX).exp() if self._spec.squashes else self.std
         return values + std * torch.randn_like(values)
@@ -111,7 +112,7 @@ class PortablePolicy(nn.Module):
 
 
 def _in_env_units(space: Actions, outputs: Tensor) -> Tensor:
-    """From logits, or from numbers whose bounds are −1 and 1."""
+    """Convert logits, or continuous outputs in [−1, 1], to the actions that the env expects."""
     if isinstance(space, DiscreteActions):
         return outputs.argmax(1) + space.start
     if isinstance(space, BoxActions):
@@ -130,7 +131,10 @@ def _shaped(space: BoxActions | MultiDiscreteActions, actions: Tensor) -> Tensor
 
 
 def _leaves(nest: NestedActions, flat: Tensor) -> Iterator[Tensor]:
-    """Cuts a flat action into its parts, as `actors.envs.nested_actions` does for the env."""
+    """Split a flat action into one tensor for each leaf of a Dict or Tuple action space.
+
+    This mirrors what `actors.envs.nested_actions` does for the env.
+    """
     scores, leaves = flat.is_floating_point(), nest.leaves()
     widths = [leaf.size if scores else len(leaf.counts) for leaf in leaves]
     for leaf, values in zip(leaves, flat.split(widths, 1), strict=True):

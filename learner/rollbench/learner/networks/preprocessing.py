@@ -1,4 +1,4 @@
-"""Observations on their way from the environment's dtype to a network's input."""
+"""Converts observations from the env's dtype to a network's normalised float32 input."""
 
 import math
 from collections.abc import Sequence
@@ -9,15 +9,15 @@ from torch import Tensor
 
 from rollbench.core.data.spaces import Array, Observations, PackedObservations, is_wide
 
-# A feature's standard deviation counts as at least this, and at least its mean's rounding error.
+# A feature's standard deviation is floored at this value, and at its mean's rounding error.
 _LEAST_DEVIATION = 1e-15
-_ROUNDING, _WIDE_ROUNDING = 5e-7, 1e-13  # as shares of the mean
+_ROUNDING, _WIDE_ROUNDING = 5e-7, 1e-13  # relative to the mean, for float32 and float64
 
 
 class Preprocessor:
-    """Computes `(obs − shift) × scale`, after one-hot coding a Discrete observation.
+    """Normalises observations as `(obs − shift) × scale`, or one-hot encodes Discrete ones.
 
-    Wide observations, such as float64 ones, are shifted in float64 and only then made float32.
+    Observations that need float64 precision are shifted first, and only then cast to float32.
     """
 
     def __init__(
@@ -26,7 +26,7 @@ class Preprocessor:
         parts, categories, start = space.parts, 0, 0
         if isinstance(space, Observations):
             categories, start = space.categories, space.start
-        # Bytes and indices travel as they are, and widen on the device.
+        # Bytes and indices are sent to the device unchanged, and converted to floats there.
         as_bytes = space.dtype == "uint8"
         self._float = torch.float64 if is_wide(space) else torch.float32
         self.dtype = torch.int64 if categories else torch.uint8 if as_bytes else self._float
@@ -49,39 +49,40 @@ class Preprocessor:
         return [self.shift, self.scale, self._count, self._mean, self._variance]
 
     def start_blind(self) -> None:
-        """Hides the numbers from the network until there are statistics of them.
+        """Zero the normalised inputs of the network until their statistics have been measured.
 
-        Raw units would saturate an untrained policy, and fill a replay with one action.
+        Unnormalised values could saturate an untrained policy, which would then fill the replay
+        buffer with a single action.
         """
         if self._adapts:
             self.scale.masked_fill_(self._numbers, 0)
 
     def published(self, networks: Sequence[Tensor]) -> list[Tensor]:
-        """A policy's flat tensors with the statistics around them, in `PolicySpec`'s order."""
+        """Add the normalisation statistics to the network's flat tensors, in `PolicySpec` order."""
         shift = self.shift.float()
         remainder = [(self.shift - shift).float()] if self._float is torch.float64 else []
         return [shift, self.scale, *networks, *remainder]
 
     def write(self, obs: Array, into: Tensor) -> None:
-        """Copy `[..., *shape]` into a host tensor `[..., width]`."""
+        """Copy observations of `[..., *shape]` into a host tensor of `[..., width]`."""
         np.copyto(into.numpy(), obs.reshape(into.shape), casting="unsafe")
 
     def encode(self, obs: Tensor, out: Tensor) -> Tensor:
-        """`[..., width]` as float32 `[..., features]`."""
+        """Preprocess stored `[..., width]` observations into float32 `[..., features]` in `out`."""
         if self._codes is not None:
             return out.copy_(obs == self._codes)
         return torch.sub(obs, self.shift, out=out).mul_(self.scale)
 
     def images(self, obs: Tensor) -> list[Tensor]:
-        """Each image's `[n, size]`, in its own dtype."""
+        """Return each image in the observations as `[n, size]`, in its own dtype."""
         return []
 
     def masks(self, obs: Tensor) -> Tensor | None:
-        """`[n, actions]`, true where an action is allowed, if observations say."""
+        """Return the `[n, actions]` action masks in the observations, or None if there are none."""
         return None
 
     def observe(self, obs: Tensor) -> None:
-        """Merge `[n, width]` into the running mean and variance, if it keeps them."""
+        """Update the running mean and variance from `[n, width]` observations, if normalising."""
         if not self._adapts:
             return
         mean = obs.mean(0)
@@ -99,7 +100,7 @@ class Preprocessor:
 
 
 class PackedPreprocessor(Preprocessor):
-    """The same for rows of bytes, which are taken apart on the device."""
+    """A `Preprocessor` for observations packed as rows of bytes, which it unpacks on the device."""
 
     def __init__(self, space: PackedObservations, normalize: bool, device: torch.device) -> None:
         super().__init__(space, normalize, device)

@@ -1,4 +1,4 @@
-"""PPO's gradient step with its derivatives written out. A test holds it equal to `PlainPPO`."""
+"""PPO's gradient step with hand-written derivatives. A test checks it against `PlainPPO`."""
 
 import torch
 from torch import Tensor
@@ -69,7 +69,7 @@ class FastPPO:
             record([entropy, self.optimizer.gradient_norm(), *rest], view(diagnostics))
 
     def _log_probs(self, x: Tensor, actions: Tensor, masks: Tensor | None) -> View:
-        """Runs both networks on a minibatch."""
+        """Run the policy and value networks on a minibatch, and return its log-probabilities."""
         view = self._kernels.view
         self._x.copy_(x)
         run(self._forward)

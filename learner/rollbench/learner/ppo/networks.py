@@ -15,9 +15,9 @@ POLICY, VALUE = 0, 1
 
 
 class PPONetworks:
-    """Two separate MLPs, whose hidden layers are stored as twins.
+    """PPO's policy and value MLPs, whose hidden layers have the same shapes and are stacked.
 
-    With an encoder or a memory, there is one network under two heads.
+    With an encoder or a recurrent cell, the policy and value heads share one network instead.
     """
 
     def __init__(
@@ -51,7 +51,7 @@ class PPONetworks:
         init_orthogonal(self.value_head, 1.0, rng)
 
     def policy(self, x: Tensor) -> Tensor:
-        """Logits or means, `[n, actions]`."""
+        """Return the policy's logits or action means, `[n, actions]`."""
         return forward([self.policy_head], self.features(x, POLICY), torch.tanh)
 
     def value(self, x: Tensor) -> Tensor:
@@ -66,11 +66,11 @@ class PPONetworks:
         policy, value = self.policy_head, self.value_head
         weight = torch.cat([policy.weight, value.weight], 2)[0]
         bias = torch.cat([policy.bias, value.bias], 2)[0]
-        outputs = torch.addmm(bias, features, weight)  # one pass over the features
+        outputs = torch.addmm(bias, features, weight)  # one product computes both heads
         return outputs[:, :-1], outputs[:, -1]
 
     def published(self) -> list[Tensor]:
-        """The policy's tensors, flat and in the order of `PolicySpec`."""
+        """Return the policy's tensors, flattened, in the order in which actors load them."""
         layers = [*self.hidden, *self.cell, self.policy_head]
         tensors = [t[POLICY].view(-1) for x in layers for t in (x.weight, x.bias)]
         return [*(self.encoder.published() if self.encoder else ()), *tensors, self.log_std]

@@ -1,4 +1,4 @@
-"""PPO's loss, differentiated by autograd: the reference for the fast version."""
+"""PPO's loss and gradient step using autograd, which is the reference for `FastPPO`."""
 
 from typing import Any, NamedTuple
 
@@ -15,23 +15,29 @@ ADAM_EPS = 1e-5
 
 
 class Rows(NamedTuple):
-    """Samples, ready for a gradient step."""
+    """Samples with their advantages and value targets, ready for a PPO gradient step."""
 
-    x: Tensor  # [n, features], or for an encoder the observations as stored
+    x: Tensor  # [n, features], or the stored observations if there is an encoder
     actions: Tensor  # int64 [n, choices] or float32 [n, size]
     log_probs: Tensor  # [n], under the policy that acted
     advantages: Tensor  # [n], normalised within each minibatch
     targets: Tensor  # [n], in the value network's units
-    weights: Tensor  # [n]
+    weights: Tensor  # [n], importance weights
     masks: Tensor | None = None  # [n, logits], true where an action is allowed
-    states: Tensor | None = None  # [n, size]: a recurrent policy's, before each row that restarts
-    restarts: Tensor | None = None  # [n]
+    states: Tensor | None = None  # [n, size], recurrent states; read only where `restarts` is true
+    restarts: Tensor | None = None  # [n], true on the first row of a segment or a chunk
 
 
 def ppo_loss(
     log_probs: Tensor, entropy: Tensor, values: Tensor, rows: Rows, options: PPOOptions
 ) -> Tensor:
-    """The clipped objective of Schulman et al. 2017, equation 9, negated and weighted by row."""
+    """Compute PPO's loss (Schulman et al. 2017, equation 9, negated). Every tensor is `[n]`.
+
+        loss = value_coef·(V − target)² − min(ρ·A, clip(ρ, 1 ± ε)·A) − entropy_coef·entropy
+
+    ρ is an action's probability now over its probability when taken, and ε is `clip_range`. The
+    result is the mean over rows, each multiplied by its importance weight.
+    """
     ratios = (log_probs - rows.log_probs).exp()
     clipped = ratios.clamp(1 - options.clip_range, 1 + options.clip_range)
     gains = torch.minimum(ratios * rows.advantages, clipped * rows.advantages)
@@ -46,7 +52,11 @@ STEP_DIAGNOSTICS = ("policy_loss", "value_loss", "approx_kl", "clip_fraction")
 def step_diagnostics(
     xp: Any, log_ratios: View, advantages: View, value_errors: View, clip_range: float
 ) -> list[View]:
-    """Unweighted. The KL's estimator is (ratio − 1) − log ratio, which is never negative."""
+    """Return a minibatch's policy loss, value loss, approximate KL and clip fraction.
+
+    Importance weights are ignored. The KL estimate is (ratio − 1) − log ratio, which is never
+    negative.
+    """
     ratios, n = xp.exp(log_ratios), len(log_ratios)
     clipped = ratios.clip(1 - clip_range, 1 + clip_range)
     return [
@@ -65,8 +75,11 @@ class PlainPPO:
             tensor.requires_grad_()
 
     def evaluate(self, x: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The log-probability of each action, and the value of each row of `x`, which has more."""
-        # In pieces, so that this needs no more memory than a gradient step.
+        """Return the log-probability of each action, and the value of each observation in `x`.
+
+        `x` has more rows than `actions`, because it ends with the segments' final observations.
+        """
+        # Evaluate one minibatch at a time, so that this needs no more memory than a gradient step.
         pieces = [self._networks.both(some) for some in x.split(self._options.minibatch_size)]
         outputs, values = map(torch.cat, zip(*pieces, strict=True))
         head = self._networks.head
@@ -74,7 +87,11 @@ class PlainPPO:
         return log_probs, values
 
     def step(self, rows: Rows, learning_rate: Tensor, diagnostics: Tensor | None = None) -> None:
-        """`diagnostics` gets the entropy, the gradient's norm and `STEP_DIAGNOSTICS`."""
+        """Take one gradient step on a minibatch.
+
+        If `diagnostics` is given, it receives the entropy, the gradient norm and then the
+        `STEP_DIAGNOSTICS`.
+        """
         networks, options = self._networks, self._options
         networks.parameters.flat_grad.zero_()
         with torch.enable_grad():

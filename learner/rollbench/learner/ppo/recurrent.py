@@ -1,8 +1,8 @@
-"""PPO for a policy with memory, by truncated backpropagation through time.
+"""PPO for a recurrent policy, using truncated backpropagation through time.
 
-A batch's rows are cut, as they lie, into chunks of --sequence-length, which are what is shuffled.
-So every shape is fixed, and nothing is padded. Within a chunk, the state restarts wherever a
-segment begins, from the one that the actor had there.
+A batch is cut into consecutive chunks of --sequence-length rows, regardless of where episodes end,
+and the chunks are shuffled as units. So every shape is fixed, and nothing is padded. Where a
+segment begins within a chunk, the hidden state is reset to the one that the actor recorded there.
 """
 
 import numpy as np
@@ -21,10 +21,11 @@ from rollbench.learner.ppo.plain import PlainPPO, Rows
 
 def sequence_layout(memory: RecurrentCell, n: int) -> Layout:
     return {
-        "states": ((n, memory.state_size), torch.float32),  # before each row that begins
-        "begins": ((n,), torch.bool),  # a sequence
-        "restarts": ((n,), torch.bool),  # a segment or a chunk
-        "last_rows": ((n,), torch.int64),  # the one that each of last_obs follows
+        # The hidden state, where "begins" is true.
+        "states": ((n, memory.state_size), torch.float32),
+        "begins": ((n,), torch.bool),  # true on the first row of a sequence
+        "restarts": ((n,), torch.bool),  # true on the first row of a segment or a chunk
+        "last_rows": ((n,), torch.int64),  # the row that each entry of last_obs follows
     }
 
 
@@ -45,11 +46,15 @@ class RecurrentPPO(PlainPPO):
         self._memory, self._inputs = networks.memory, inputs
 
     def evaluate(self, x: Tensor, actions: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Also fills in the state of each chunk that starts in the middle of a sequence."""
+        """Return the log-probability of each action, and the value of each observation in `x`.
+
+        This also computes and stores the initial hidden state of each chunk that starts in the
+        middle of a sequence, because the actor recorded none there.
+        """
         n, length, inputs = len(actions), self._memory.sequence_length, self._inputs
         given = torch.cat([self._given(some) for some in x.split(self._options.minibatch_size)])
         states, begins = inputs["states"], inputs["begins"]
-        # That sequence began in the chunk before, which therefore ends in the right state.
+        # Such a sequence began in the previous chunk, so that chunk's final state is the right one.
         ends = self._unrolled(given[:n], states, begins)[length - 1 : -1 : length]
         firsts = slice(length, None, length)
         states[firsts] = torch.where(begins[firsts, None], states[firsts], ends)
@@ -64,7 +69,7 @@ class RecurrentPPO(PlainPPO):
         return self._heads(self._unrolled(self._given(rows.x), rows.states, rows.restarts))
 
     def _unrolled(self, given: Tensor, states: Tensor, restarts: Tensor) -> Tensor:
-        """The state after each row, for all chunks at once."""
+        """Unroll the recurrent cell over all chunks, and return the state after each row."""
         length = self._memory.sequence_length
         steps = [c.unflatten(0, (-1, length)).unbind(1) for c in (given, states, restarts[:, None])]
         state, after = steps[1][0], []

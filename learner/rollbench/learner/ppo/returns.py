@@ -5,10 +5,10 @@ from torch import Tensor
 
 
 def discounted_sums(terms: Tensor, discounts: Tensor) -> Tensor:
-    """x(t) = terms(t) + discounts(t)·x(t+1) over `[n]`, with x(n) = 0.
+    """Compute x(t) = terms(t) + discounts(t)·x(t+1) over `[n]` tensors, with x(n) = 0.
 
-    Each pass doubles the steps that a row has summed (Hillis and Steele 1986), so a GPU runs
-    log n wide kernels in place of n narrow ones.
+    Each pass doubles the number of steps that a row has summed (Hillis and Steele 1986), so a GPU
+    runs log n wide kernels instead of n narrow ones.
     """
     rows = len(terms)
     # The zeros at the end stand for the steps past the last row.
@@ -29,7 +29,7 @@ def vtrace(
     gamma: float,
     gae_lambda: float,
 ) -> tuple[Tensor, Tensor]:
-    """Advantages and value targets for segments laid end to end. Every tensor is `[n]`.
+    """Compute advantages and value targets for segments laid end to end. Every tensor is `[n]`.
 
         δ(t) = r(t) + γ·(1 − terminated(t))·V(t+1) − V(t)
         A(t) = δ(t) + γλ·(1 − last(t))·min(1, ρ(t+1))·A(t+1)

@@ -1,4 +1,4 @@
-"""One PPO update: returns from the present weights, then epochs of shuffled minibatches."""
+"""One PPO update: advantages from the current weights, then epochs of shuffled minibatches."""
 
 import math
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ from rollbench.learner.ppo.value_scale import ValueScale
 
 
 class PPOUpdate:
-    """Fixed buffers for a batch of segments, and the update that trains on them."""
+    """PPO's networks and fixed buffers, and the epochs of gradient steps on one batch."""
 
     diagnostics = ("explained_variance", "entropy", "gradient_norm", *STEP_DIAGNOSTICS)
 
@@ -53,7 +53,7 @@ class PPOUpdate:
         continuous = ((n, spec.spaces.actions.size), torch.float32)
         discrete = ((n, len(self.networks.counts)), torch.int64)
         layout = {
-            "next_row": ((n,), torch.int64),  # where in "obs" each row's successor is
+            "next_row": ((n,), torch.int64),  # the index in "obs" of each row's next observation
             "actions": discrete if self.networks.counts else continuous,
             "log_probs": ((n,), torch.float32),
             "rewards": ((n,), torch.float32),
@@ -63,7 +63,7 @@ class PPOUpdate:
             "orders": ((options.epochs, n), torch.int64),
             "learning_rate": ((), torch.float32),
             **(sequence_layout(spec.memory, n) if spec.memory else {}),
-            # The rows' observations, then up to n of last_obs.
+            # The n rows' observations, followed by the final observations of up to n segments.
             "obs": ((2 * n, self.preprocessor.width), self.preprocessor.dtype),
         }
         self.inputs = Block(layout, device)
@@ -100,7 +100,8 @@ class PPOUpdate:
         into["terminated"].numpy()[:] = rollout.terminated
         into["last"].numpy()[:] = rollout.last
         into["weights"].numpy()[:] = batch.weights
-        length = options.sequence_length if options.recurrent else 1  # of rows that stay together
+        # The number of consecutive rows that are shuffled as one unit.
+        length = options.sequence_length if options.recurrent else 1
         for order in into["orders"].numpy():
             order[:] = (length * rng.permutation(n // length)[:, None] + np.arange(length)).ravel()
         if options.recurrent:
@@ -115,8 +116,9 @@ class PPOUpdate:
         for number, rows in enumerate(islice(self._minibatches(self._prepare()), steps), start=1):
             diagnostics = self._of_a_step if number == count * options.epochs else None
             self._steps.step(rows, self.inputs["learning_rate"], diagnostics)
-        # The statistics move last and are published with the weights. So the next update starts
-        # from the very policy that actors were given, and without lag every ratio starts at 1.
+        # Update the normalisation statistics last, and publish them with the weights. The next
+        # update then starts from exactly the actors' policy, so without lag every ratio starts at
+        # 1.
         self.preprocessor.observe(self.inputs["obs"][:n])
         if self.networks.encoder:
             self.networks.encoder.observe(self.inputs["obs"][:n:count])
@@ -127,8 +129,9 @@ class PPOUpdate:
         torch.cat(self.preprocessor.published(self.networks.published()), out=self._policy)
 
     def _prepare(self) -> Rows:
+        """Evaluate the whole batch with the current networks, to add advantages and targets."""
         inputs, options, n = self.inputs, self._options, self._options.batch_size
-        # A graph's shapes are fixed, so a GPU also evaluates the stale rows after last_obs.
+        # A CUDA graph needs fixed shapes, so a GPU also evaluates the unused rows after last_obs.
         end = int(inputs["next_row"].max()) + 1 if self.outputs.is_cpu else 2 * n
         end = max(end, n)  # the warm-up's inputs are all zero
         x, actions = inputs["obs"][:end], inputs["actions"]

@@ -1,20 +1,21 @@
-"""The unit that PPO's value network predicts in."""
+"""Scales PPO's value targets, so that learning does not depend on the size of the rewards."""
 
 from torch import Tensor
 
 from rollbench.learner.networks.layers import Layer
 
 _SMALLEST_UNIT = 1e-8
-_MEMORY = 100  # updates
+_MEMORY = 100  # the running mean square averages over about this number of updates
 
 
 class ValueScale:
-    """A running root mean square of the value targets, or 1 if it does not adapt.
+    """The unit of the value network's output: a running root mean square of the value targets.
 
-    The usual estimate, a discounted sum of rewards per environment, needs each environment's
-    unbroken history. Targets need none, so segments may come from any actor in any order. The
-    head is rescaled whenever the unit moves, which leaves its values as they were (van Hasselt
-    et al. 2016). The unit starts near zero, so the untrained network adds no scale of its own.
+    The unit is fixed at 1 if `adapts` is false. The usual estimate, a discounted sum of rewards per
+    env, needs each env's unbroken history. Targets do not, so segments may come from any actor in
+    any order. The value head is rescaled whenever the unit changes, which preserves its predictions
+    (PopArt, van Hasselt et al. 2016). The unit starts near zero, so that the untrained network's
+    outputs do not influence it.
     """
 
     def __init__(self, head: Layer, adapts: bool) -> None:
@@ -26,10 +27,11 @@ class ValueScale:
         return [self.unit, self._updates]
 
     def start(self, rewards: Tensor, discounts: Tensor) -> None:
-        """Before the first update only, every value becomes the constant that fits the batch best.
+        """Set the value head's bias to the constant value that best fits the first batch.
 
-        From zero, an env whose rewards are all negative makes unvisited states look best, and a
-        time limit's bootstrap then teaches the policy to run away to them.
+        Later calls change nothing. If values started at zero in an env whose rewards are all
+        negative, unvisited states would look best, and bootstrapping at time limits would teach the
+        policy to run away to them.
         """
         if not self._adapts:
             return

@@ -1,4 +1,4 @@
-"""SAC's gradient step with its derivatives written out. A test holds it equal to `PlainSAC`."""
+"""SAC's gradient step with hand-written derivatives. A test checks it against `PlainSAC`."""
 
 import math
 from functools import partial
@@ -24,12 +24,13 @@ class FastSAC:
         features, size, n = networks.features, networks.actions, options.batch_size
         activations: list[Activation] = ["relu" for _ in networks.actor[1:]]
         activations.append("linear")
-        # The critics read the first copy: observation and action. The targets read the next ones.
+        # pairs[0] holds the observations and actions, for the critics. pairs[1] holds the next
+        # observations and actions, for the target critics.
         pairs = input_buffer(2, features + size, n, networks.log_temperature.device)
         actor = Pass(networks.actor, activations, pairs[:, :features], kernels)
         critics = Pass(networks.critics, activations, pairs[:1], kernels)
         targets = Pass(networks.targets, activations, pairs[1:], kernels)
-        q_slopes = pairs.new_zeros(2, size, n)  # each twin's, by the action
+        q_slopes = pairs.new_zeros(2, size, n)  # ∂Q/∂action, for each critic
 
         def values(lane: slice) -> Program:
             return targets.forward(lane) + critics.forward(lane)
@@ -58,7 +59,7 @@ class FastSAC:
         x, noise, taken, rewards, discounts, weights = map(self._kernels.view, rows)
         n, noise, temperature = len(rewards), noise.mT, xp.exp(self._log_temperature)
 
-        # The critics' step leaves the actor alone, so one pass serves both observations.
+        # The critics' step does not change the actor, so one pass serves both sets of observations.
         self._x[...] = x.mT
         run(self._actor_forward)
         log_std = self._raw_log_std.clip(LOG_STD_MIN, LOG_STD_MAX)
@@ -82,10 +83,10 @@ class FastSAC:
 
         self._actions[0] = actions
         run(self._values_and_slopes)
-        # The lower twin's slope, or their mean in a tie.
+        # The gradient of min(Q₁, Q₂) is the lower critic's, or the mean of the two in a tie.
         first, second = self._q_slopes
         q_slopes = first + (second - first) * (0.5 + 0.5 * xp.sign(self._q[0] - self._q[1]))
-        # By a draw u, the derivative of tanh u is 1 − tanh² u, and that of log π is 2·tanh u.
+        # For a Gaussian sample u: ∂tanh(u)/∂u = 1 − tanh² u, and ∂log π/∂u = 2·tanh u.
         draws_grad = 2 * temperature * actions - q_slopes * (1 - actions * actions)
         xp.divide(draws_grad, n, out=self._means_grad)
         unclamped = log_std[0] == self._raw_log_std[0]

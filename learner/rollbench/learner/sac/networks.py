@@ -1,4 +1,4 @@
-"""SAC's actor, temperature, twin critics and their targets."""
+"""SAC's actor network, temperature, twin critics and target critics."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from rollbench.learner.networks.layers import Parameters, init_uniform, layer_sh
 
 
 class Encoders(NamedTuple):
-    """The twins share one."""
+    """SAC's three encoders. The two critics share one, and so do the two target critics."""
 
     actor: LearnerEncoder
     critics: LearnerEncoder
@@ -31,7 +31,7 @@ class SACNetworks:
         self.features, self.actions = spec.widths[0], spec.spaces.actions.size
         critic_shapes = layer_shapes(2, (self.features + self.actions, *spec.hidden, 1))
         actor, critics, targets = [each.trained for each in encoders] if encoders else ([], [], [])
-        # Adam treats each number alone, so the temperature can share the actor's optimiser.
+        # Adam updates each value independently, so the temperature can share the actor's optimizer.
         self.actor_parameters = Parameters([*layer_shapes(1, spec.widths), ()], device, actor)
         self.critic_parameters = Parameters(critic_shapes, device, critics)
         self.target_parameters = Parameters(critic_shapes, device, targets)
@@ -48,6 +48,6 @@ class SACNetworks:
                 target.copy_(own)
 
     def published(self) -> list[Tensor]:
-        """The actor's tensors, flat and in the order of `PolicySpec`."""
+        """Return the actor network's tensors, flattened, in the order in which actors load them."""
         tensors = [tensor.view(-1) for layer in self.actor for tensor in (layer.weight, layer.bias)]
         return [*(self.encoders.actor.published() if self.encoders else ()), *tensors]

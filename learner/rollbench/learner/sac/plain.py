@@ -1,4 +1,4 @@
-"""SAC's losses, differentiated by autograd: the reference for the fast version."""
+"""SAC's losses and gradient step using autograd, which is the reference for `FastSAC`."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,10 +18,11 @@ ADAM_EPS = 1e-8
 
 
 class SACMinibatch(NamedTuple):
-    """The rows of one gradient step."""
+    """The transitions and sampling noise for one SAC gradient step."""
 
-    x: Tensor  # [2, n, features]: the observations, then the next ones; for an encoder, as stored
-    noise: Tensor  # [2, n, size]: standard normal draws, for the actor's action at each
+    # [2, n, features]: observations and next observations; not preprocessed if there is an encoder.
+    x: Tensor
+    noise: Tensor  # [2, n, size]: standard normal noise, to sample an action for each entry of x
     actions: Tensor  # [n, size]
     rewards: Tensor  # [n]
     discounts: Tensor  # [n]
@@ -29,30 +30,42 @@ class SACMinibatch(NamedTuple):
 
 
 def squashed_draw(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """The action tanh(mean + σ·noise) and its log-density (Haarnoja et al. 2018, appendix C)."""
+    """Sample the action tanh(mean + σ·noise), and return it with its log-density.
+
+    `outputs` is `[n, 2·size]`: the means, then log σ. See Haarnoja et al. 2018, appendix C.
+    """
     means, log_std = outputs.chunk(2, -1)
     log_std = log_std.clamp(LOG_STD_MIN, LOG_STD_MAX)
     draws = means + log_std.exp() * noise
     gaussian = -0.5 * noise.square() - log_std - HALF_LOG_TAU
-    log_slope = 2 * (math.log(2) - draws - softplus(-2 * draws))  # log(1 − tanh²), but stable
+    log_slope = 2 * (math.log(2) - draws - softplus(-2 * draws))  # a stable log(1 − tanh²)
     return draws.tanh(), (gaussian - log_slope).sum(-1)
 
 
 def soft_targets(
     rows: SACMinibatch, next_q: Tensor, next_log_probs: Tensor, temperature: Tensor
 ) -> Tensor:
-    """r + discount·(min Q − α·log π), from the twins' `next_q` of `[2, n]`."""
+    """Compute the critics' targets, r + discount·(min(Q₁, Q₂) − α·log π), at the next state.
+
+    `next_q` is `[2, n]`, from the two target critics, and α is the temperature.
+    """
     next_values = next_q.amin(0) - temperature * next_log_probs
     return rows.rewards + rows.discounts * next_values
 
 
 def critic_loss(td_errors: Tensor, weights: Tensor) -> Tensor:
-    """Half the weighted mean square of `[2, n]` errors, summed over the twins."""
+    """Compute half the weighted mean squared TD error, `[2, n]`, summed over both critics."""
     return 0.5 * (weights * td_errors.square()).mean(1).sum()
 
 
 def actor_loss(q: Tensor, log_probs: Tensor, log_temperature: Tensor, size: int) -> Tensor:
-    """The policy's loss plus the temperature's, which steers the entropy towards −`size`."""
+    """Compute the sum of SAC's policy loss and temperature loss.
+
+        policy loss = mean(α·log π − min(Q₁, Q₂))
+        temperature loss = −log α · (mean(log π) − size)
+
+    The second steers the entropy towards −`size`, where `size` is the action's dimension.
+    """
     policy = (log_temperature.detach().exp() * log_probs - q.amin(0)).mean()
     return policy - log_temperature * (log_probs.detach().mean() - size)
 
@@ -68,7 +81,10 @@ class PlainSAC:
         self._actor_input, self._critic_input, self._target_input = inputs
 
     def step(self, rows: SACMinibatch, learning_rate: Tensor, td_errors: Tensor) -> None:
-        """One step of every network. `td_errors`, `[2, n]`, gets the twins' errors before it."""
+        """Take one gradient step on the critics and on the actor, and then update the targets.
+
+        `td_errors`, `[2, n]`, receives both critics' TD errors from before the step.
+        """
         networks, options = self._networks, self._options
         (x, next_x), (noise, next_noise) = rows.x, rows.noise
 
@@ -91,7 +107,7 @@ class PlainSAC:
             loss = actor_loss(q, log_probs, networks.log_temperature, networks.actions)
             loss.backward(inputs=networks.actor_parameters.leaves)
         self.actor_optimizer.step(learning_rate)
-        self.latest = q.detach(), log_probs.detach()  # of the actor's own actions
+        self.latest = q.detach(), log_probs.detach()  # for the diagnostics
 
         networks.target_parameters.flat.lerp_(networks.critic_parameters.flat, options.tau)
 

@@ -1,4 +1,4 @@
-"""One SAC update: several gradient steps, each on its own rows."""
+"""One SAC update: several gradient steps, each on its own minibatch."""
 
 from itertools import islice
 
@@ -25,7 +25,7 @@ from rollbench.learner.sac.plain import PlainSAC, SACMinibatch
 
 
 class SACUpdate:
-    """Fixed buffers for some batches of transitions, and the update that trains on them."""
+    """SAC's networks and fixed buffers, and the gradient steps that it takes on one batch."""
 
     diagnostics = (
         "q_value",
