@@ -16,9 +16,9 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 20
     env:
-      ROLLBENCH_ENV: my_env.py:MyEnv # yours
+      ROLLBENCH_ENV: my_env.py:MyEnv # change this to your env
     steps:
-      # The pull request merged into its base branch, whose head is then the first parent.
+      # This checks out the pull request merged into its base branch, so HEAD^1 is the base.
       - uses: actions/checkout@v4
         with:
           fetch-depth: 2
@@ -30,8 +30,8 @@ jobs:
 
       - name: Install
         run: |
-          pip install ./vendor/rollbench  # wherever you keep a copy of rollbench
-          pip install .  # yours
+          pip install ./vendor/rollbench  # change this to where you keep rollbench
+          pip install .  # change this to install your env
 
       - name: Compare with the base branch
         run: >-

@@ -9,7 +9,7 @@ epochs: 10
 learning_rate: 5e-4
 initial_std: 0.6  # at 1, HalfCheetah stalls near a return of 1,500
 entropy_coef: 0.01  # without it, the noise dies away before Hopper has learnt to hop
-gamma: 0.995  # at 0.99, Hopper gives up the end of an episode for speed, and falls
+gamma: 0.995  # at 0.99, Hopper learns to run fast and fall before the episode ends
 max_policy_lag: 0
 eval_every: 100_000
 eval_episodes: 20

@@ -34,7 +34,10 @@ def random_batch(
     rng: np.random.Generator,
     ending: float = 0.05,
 ) -> Batch:
-    """`ending` is the chance that a row ends its segment (on-policy) or episode (off-policy)."""
+    """Return a random batch that suits the policy and the algorithm's options.
+
+    `ending` is the chance that a row ends its segment (on-policy) or its episode (off-policy).
+    """
     space, size, n = spec.spaces.observations, spec.spaces.actions.size, settings.batch_size
     if isinstance(settings, OffPolicyOptions):
         rows, counts = (settings.steps_per_update, n), spec.spaces.actions.counts
@@ -57,14 +60,16 @@ def random_batch(
     rollout = Rollout(
         obs=random_obs(space, (n,), rng),
         actions=actions,
-        # Near the untrained policy, but far enough that some ratios are clipped on each side.
+        # These log-probabilities are near the untrained policy's, but far enough from them that
+        # some ratios are clipped on each side.
         extras={"log_probs": (log_probs + rng.normal(0, 0.2, n)).astype(np.float32)},
         rewards=rng.standard_normal(n, np.float32),
         terminated=last & (rng.random(n) < 0.5),
         last=last,
         last_obs=random_obs(space, (int(last.sum()),), rng),
     )
-    if isinstance(space, PackedObservations) and space.mask_parts:  # allow what was done
+    # The mask must allow the actions that were taken.
+    if isinstance(space, PackedObservations) and space.mask_parts:
         firsts = np.cumsum(counts) - counts
         np.put_along_axis(space.split(rollout.obs)[space.mask_parts[0]], actions + firsts, 1, 1)
     if memory := spec.memory:

@@ -1,4 +1,4 @@
-"""Small learning problems that between them take every branch of the learner."""
+"""Small learning problems that together exercise every branch of the learner."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -121,13 +121,13 @@ ALL_CASES = CASES | ENCODER_CASES
 
 
 def batches(case: str) -> list[Batch]:
-    """From one segment in all to one per row, and back."""
+    """Return four batches for a case, ranging from one segment in all to one segment per row."""
     rng = np.random.default_rng(1)
     return [random_batch(*ALL_CASES[case], rng, ending) for ending in (0.1, 0, 1, 0.3)]
 
 
 def first_step(case, kernels):
-    """The state after one gradient step. It starts with the weights and Adam's first moments."""
+    """Return an update's state after one gradient step: weights, Adam's first moments, and more."""
     rng = np.random.default_rng(0)
     update = build_update(*ALL_CASES[case], CPU, rng, kernels)
     update.write(batches(case)[0], update.inputs, 0, rng)

@@ -1,4 +1,4 @@
-"""DQN against worked numbers, and on problems whose answers are known."""
+"""Tests DQN against worked numbers, and on problems whose answers are known."""
 
 import numpy as np
 import pytest
@@ -30,7 +30,7 @@ def test_the_target_is_copied_every_period_and_stands_still_between():
     spec, options = CASES["dqn"]
     learner = build_learner(spec, changed(options, target_period=6), Compute(), 0)
     networks, equal, moved = learner.update.networks, [], []
-    for batch in batches("dqn"):  # of three steps each
+    for batch in batches("dqn"):  # each batch is three gradient steps
         before = networks.target_parameters.flat.clone()
         train(learner, batch)
         equal.append(networks.target_parameters.flat.equal(networks.parameters.flat))
@@ -39,7 +39,10 @@ def test_the_target_is_copied_every_period_and_stands_still_between():
 
 
 def test_q_converges_to_the_values_of_a_known_problem():
-    """Action 0 pays 1 and goes on, at γ = 0.5. Action 1 pays 3 and ends. So Q is 2.5 and 3."""
+    """Action 0 earns 1 and continues, with γ = 0.5.
+
+    Action 1 earns 3 and ends. So Q is 2.5 and 3.
+    """
     spec = EpsilonGreedySpec(Spaces(Observations((1,)), DiscreteActions(2)), (8,))
     options = DQNOptions(batch_size=2, steps_per_update=50, learning_rate=0.01, target_period=25)
     learner = build_learner(spec, options, Compute(), 0)

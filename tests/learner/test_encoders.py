@@ -1,4 +1,4 @@
-"""The learner on a torch module, whose parameters it moves into its flat tensors."""
+"""Tests the learner with an encoder, whose parameters it moves into its flat tensors."""
 
 import numpy as np
 import pytest
@@ -30,8 +30,8 @@ def test_an_update_reads_no_value_and_uses_no_cpu_tensor(case):
 
 @pytest.mark.parametrize("kernels", [CPUKernels, Kernels])
 @pytest.mark.parametrize("case", ENCODER_CASES)
-def test_tuned_autograd_equals_plain(case, kernels):
-    """Over more steps, rounding would switch some ReLU, and the two would drift apart."""
+def test_autograd_on_the_fast_kernels_equals_plain_torch(case, kernels):
+    """Compare only one step, because later rounding would flip a ReLU and the two would diverge."""
     with compiled_operators():
         tuned = first_step(case, kernels())
     for ours, theirs in zip(tuned, first_step(case, None), strict=True):

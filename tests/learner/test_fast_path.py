@@ -1,4 +1,4 @@
-"""The hand-written gradients and their kernels, against autograd and the libraries."""
+"""Tests the hand-written gradients and their kernels against autograd and NumPy."""
 
 import os
 import shutil
@@ -16,7 +16,10 @@ from tests.learner.cases import CASES, CPU, batches, build_update
 
 
 def states(case, kernels, prepare=lambda networks: None):
-    """All the state and outputs after each update. Adam's moments expose each gradient's size."""
+    """Return copies of the state and outputs after each update.
+
+    The state includes Adam's moments, which reveal an error in a gradient's size.
+    """
     rng = np.random.default_rng(0)
     update = build_update(*CASES[case], CPU, rng, kernels)
     with torch.no_grad():
@@ -65,7 +68,7 @@ def test_a_nan_survives_the_compiled_activations(activation):
 
 
 def test_the_loops_compile_without_a_writable_cache(tmp_path):
-    # Files in place of both cache folders stop root too, which permissions would not.
+    # Put files where both cache folders would go. Unlike permissions, that also stops root.
     (tmp_path / "__pycache__").touch()
     shutil.copy(loops.__file__, tmp_path)
     blocked = str(tmp_path / "__pycache__")

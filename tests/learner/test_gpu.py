@@ -1,4 +1,4 @@
-"""The GPU path, against the CPU."""
+"""Tests the learner on a GPU against the learner on the CPU."""
 
 import gc
 from dataclasses import replace
@@ -45,7 +45,7 @@ def test_graph_equals_eager_equals_cpu(case):
 
 
 @pytest.mark.parametrize("case", ENCODER_CASES)
-def test_a_encoder_is_captured_and_equals_the_cpu(case):
+def test_an_encoder_is_captured_and_equals_the_cpu(case):
     # cuDNN sums in no fixed order, and Adam magnifies the rounding of a gradient near zero.
     cpu = outcomes(case, Compute())
     assert_alike(outcomes(case, GRAPH), cpu, 3e-3)
@@ -54,7 +54,7 @@ def test_a_encoder_is_captured_and_equals_the_cpu(case):
 
 @pytest.mark.parametrize("delayed", ["_stream", "_transfers"])
 @pytest.mark.parametrize("case", ["ppo-image", "sac"])
-def test_double_buffering_holds_when_either_stream_runs_late(case, delayed):
+def test_double_buffering_is_correct_when_either_stream_runs_late(case, delayed):
     expected = outcomes(case, GRAPH)
     learner = build_learner(*CASES[case], GRAPH, 0)
     stage = learner.stage

@@ -1,4 +1,4 @@
-"""What whole updates learn, on problems whose answers are known."""
+"""Tests what whole updates learn, on problems whose answers are known."""
 
 from dataclasses import replace
 
@@ -74,7 +74,7 @@ def test_only_float_observations_are_normalised_and_by_all_that_was_seen():
 
 
 def test_ppo_sees_no_lag_in_samples_of_the_policy_it_published():
-    """With γ = λ = 1 and every ρ at 1, the first advantage is the plain return less V."""
+    """With γ = λ = 1 and every ρ at 1, the advantage is the undiscounted return minus V."""
     spec, settings = CASES["ppo"]
     settings = changed(settings, gamma=1, gae_lambda=1, learning_rate=0.02)
     learner = build_learner(spec, settings, Compute(), 0)

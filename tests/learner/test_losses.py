@@ -1,4 +1,4 @@
-"""The plain losses and optimisers, against worked numbers and torch's own classes."""
+"""Tests the plain losses and the optimizers against worked numbers and torch's own classes."""
 
 import math
 
@@ -10,7 +10,7 @@ from rollbench.learner.compute.adam import Adam, FusedAdam
 from rollbench.learner.compute.cpu_kernels import CompiledAdam
 from rollbench.learner.networks.head import Head
 from rollbench.learner.networks.layers import Parameters
-from rollbench.learner.ppo.plain import Rows, ppo_loss
+from rollbench.learner.ppo.plain import PPORows, ppo_loss
 from rollbench.learner.sac.plain import (
     SACMinibatch,
     actor_loss,
@@ -28,7 +28,7 @@ def draws(*shape):
 
 
 def test_ppo_loss_gives_the_worked_number():
-    rows = Rows(
+    rows = PPORows(
         x=UNUSED,
         actions=UNUSED,
         log_probs=tensor([0.4, 0.4, 0.4, 0.4]).log(),

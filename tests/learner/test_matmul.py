@@ -1,4 +1,4 @@
-"""The compiled matrix product, and torch's operators on top of it."""
+"""Tests the compiled matrix product, and the torch operators that use it."""
 
 import os
 import subprocess
@@ -21,7 +21,10 @@ SIDES = (1, 6, 7, 16, 33, 64, 131)
 
 
 def whole_numbers(rng, rows, columns, layout):
-    """Their sums are exact in any order. NaN surrounds them, to expose a read out of bounds."""
+    """Return a matrix of small integers, whose sums are exact in any order.
+
+    It is a view into an array of NaN, so that a read out of bounds shows in the result.
+    """
     around = np.full((2 * rows + 2, 2 * columns + 2), np.nan, np.float32, order=layout[0])
     step = len(layout)
     inside = around[1::step, 1::step][:rows, :columns]
@@ -40,7 +43,7 @@ def test_every_edge_and_layout_gives_the_exact_product():
         assert np.isfinite(out.base).sum() == out.size
 
 
-def test_the_narrower_registers_of_another_cpu_give_it_too(tmp_path):
+def test_the_narrower_registers_of_another_cpu_also_give_the_exact_product(tmp_path):
     test = test_every_edge_and_layout_gives_the_exact_product.__name__
     code = f"import {__name__} as t; t.{test}(); print(t.matmul.KERNEL)"
     generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}

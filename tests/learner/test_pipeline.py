@@ -1,4 +1,4 @@
-"""The `Learner` contract, on the CPU."""
+"""Tests the `Learner` interface on the CPU."""
 
 import sys
 import threading
@@ -117,13 +117,13 @@ def test_calls_out_of_order_and_wrong_batches_are_refused():
 def test_a_nan_fails_the_run(case, column):
     learner, batch = build_learner(*CASES[case], Compute(), 0), batches(case)[0]
     getattr(batch.rollout if case == "ppo" else batch, column).flat[7] = np.nan
-    with pytest.raises(RunFailed, match="update 1 gave numbers that are not finite"):
+    with pytest.raises(RunFailed, match="update 1 produced NaN or infinite"):
         train(learner, batch)
 
 
 def test_without_a_gpu_auto_is_the_cpu_and_cuda_is_refused(monkeypatch):
     monkeypatch.setattr(
-        "rollbench.learner.compute.device._cuda_problem", lambda: "torch finds none"
+        "rollbench.learner.compute.device._cuda_problem", lambda: "torch finds no GPU"
     )
     monkeypatch.setattr("rollbench.core.process.gpus.gpu_names", list)
     assert gpu_names() == []
@@ -133,7 +133,10 @@ def test_without_a_gpu_auto_is_the_cpu_and_cuda_is_refused(monkeypatch):
 
 
 class OnlyMeta(torch.overrides.TorchFunctionMode):
-    """The meta device alone would let a CPU scalar pass, whose value a graph would freeze."""
+    """Fails any torch call that is passed a tensor which is not on the meta device.
+
+    The meta device alone would accept a CPU scalar, whose value a CUDA graph would freeze.
+    """
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         for argument in (*args, *(kwargs or {}).values()):
@@ -148,7 +151,7 @@ class OnlyMeta(torch.overrides.TorchFunctionMode):
     "case", ["ppo-image", "ppo-gaussian", "ppo-masked", "sac-one-hot", "sac-nested"]
 )
 def test_an_update_reads_no_value_and_uses_no_cpu_tensor(case, kernels):
-    """A meta tensor has no data, so whatever would make the host wait for a GPU raises."""
+    """A meta tensor has no data, so any call that would synchronise with a GPU raises."""
     update = build_update(*CASES[case], torch.device("meta"), np.random.default_rng(0), kernels)
     with OnlyMeta():
         update.run()

@@ -1,4 +1,4 @@
-"""Advantages and value targets, against worked numbers and plain loops."""
+"""Tests advantages and value targets against worked numbers and plain loops."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Saving a learner's state, and carrying on from it."""
+"""Tests saving a learner's state and resuming from it."""
 
 import io
 from dataclasses import replace
@@ -49,7 +49,7 @@ def test_a_state_that_does_not_fit_is_refused_and_changes_nothing():
     for state, message in [
         (wider, r"holds .*17, 16.*trains .*16, 16"),
         ({name: other[name] for name in list(other)[:-1]}, "missing"),
-        (other | {"tensor_2": other["tensor_2"] * np.nan}, "not finite"),
+        (other | {"tensor_2": other["tensor_2"] * np.nan}, "NaN or infinite"),
         (other | {"random": np.array("{}")}, "random state"),
     ]:
         with pytest.raises(BadInput, match=message):

@@ -1,4 +1,4 @@
-"""The parts of an update that the plain and the fast versions share, and so cannot cross-check."""
+"""Tests the code that the plain and fast updates share, which comparing them cannot check."""
 
 import numpy as np
 import pytest

@@ -34,7 +34,7 @@ def test_a_dead_actor_is_accounted_for_by_its_last_hand_off():
     assert replay_after(0, 2).ledger({}) == Ledger(collected=9, lost=3, pending=6)
 
 
-def test_a_dead_actors_room_is_freed_and_its_stragglers_are_ignored():
+def test_a_dead_actors_room_is_freed_and_its_late_rollouts_are_ignored():
     replay = Replay(ppo_table(batch=8, size=4, lag=0), actors=2)
     assert [replay.reserve(0), replay.reserve(0), replay.reserve(1)] == [True, True, False]
     assert replay.forget(0) == 2

@@ -37,7 +37,7 @@ def spaces_of(env):
 
 
 def rollouts(env, count, length=16):
-    """Each reward is its row's number."""
+    """Yield consecutive rollouts of the env, in which each reward is the row's number."""
     obs = [env.reset(seed=0)[0].ravel()]
     for start in range(0, count * length, length):
         obs = [obs[-1], *(env.step(0)[0].ravel() for _ in range(length))]
@@ -83,7 +83,7 @@ def test_100_000_atari_transitions_take_under_a_gigabyte_as_the_memory_check_say
 
 @pytest.mark.parametrize("stacked", [True, False])
 def test_a_table_and_its_restored_copy_give_back_each_observation(stacked):
-    """Also where the env was wrongly taken for a stack."""
+    """Observations also survive when a multi-channel image was mistaken for a frame stack."""
     env = FrameStackObservation(Noise(), 4)
     spaces = spaces_of(env)
     inserted = list(rollouts(env if stacked else Noise((4, 84, 84)), 5))

@@ -1,4 +1,4 @@
-"""n-step returns, against worked numbers and against stepping through each segment."""
+"""Tests n-step returns against worked numbers, and against a loop over each segment."""
 
 from dataclasses import replace
 

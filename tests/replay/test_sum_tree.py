@@ -49,7 +49,7 @@ def test_a_million_wild_updates_leave_no_drift_in_a_half_full_tree():
     for _ in range(250):
         leaves, values = rng.integers(5_000, size=4_000), 10 ** rng.uniform(-8, 8, 4_000)
         tree.set(leaves, values)
-        plain[leaves] = values  # with repeats, the last stands in both
+        plain[leaves] = values  # in both, the last value for a repeated leaf wins
     assert np.array_equal(tree.leaves, plain)
     assert math.isclose(tree.total, math.fsum(plain), rel_tol=1e-14)
     tree.set(np.arange(5_000), np.full(5_000, 1e-8))

@@ -91,7 +91,7 @@ def test_ppo_draws_the_oldest_version_first_and_carries_the_surplus_over():
     assert table.ledger() == Ledger(pending=4)
 
 
-def test_actors_wait_while_the_lag_bound_is_outstanding():
+def test_actors_wait_while_more_samples_would_exceed_the_lag_bound():
     table = ppo_table(lag=1)
     for _ in range(4):
         put(table, 4)

@@ -48,7 +48,7 @@ def test_images_are_stored_once_and_drawn_with_the_right_successor(capacity):
         successors += (2 * new.next_obs().ravel()).tolist()
         obs, last_obs = (np.tile(np.uint8(2 * a)[:, None], (8, 8)) for a in (new.obs, new.last_obs))
         store.insert(replace(new, obs=obs, last_obs=last_obs))
-        if len(keys):  # some are late
+        if len(keys):  # some of these rows have been overwritten by now
             store.update(keys, np.ones(len(keys), np.float32))
         keys, batch = store.draw(2, 500)
         rows = batch.rewards.astype(int)

@@ -20,11 +20,11 @@ class FrameStore:
         # Recently seen frames, keyed by content. They are kept between calls because an env's
         # rollout begins with the frames that ended its previous rollout.
         self._recent: dict[bytes, bytes] = {}
-        self._most_recent = capacity // 4
+        self._recent_limit = capacity // 4
 
     def cut(self, rollout: Rollout) -> Rollout:
         """Return the rollout with each observation replaced by references to shared frames."""
-        if len(self._recent) > self._most_recent:
+        if len(self._recent) > self._recent_limit:
             self._recent.clear()
         obs, last_obs = (
             frames.cut(each, self._spans, self._recent) for each in (rollout.obs, rollout.last_obs)
@@ -52,6 +52,9 @@ class FrameStore:
     def restore(self, state: Mapping[str, Array], held: int) -> None:
         numbers = state.get("frame_numbers")
         if numbers is None or numbers.shape != self._slots[:, :held].shape:
-            raise BadInput("the checkpoint's table is of another env")
+            raise BadInput(
+                "the checkpoint's replay buffer holds images that do not match this env's. "
+                "Resume with the env and wrappers that the checkpoint was saved with."
+            )
         pieces = np.split(state["frames"], state["frame_ends"][:-1])
         self._slots[:, :held] = np.fromiter((piece.tobytes() for piece in pieces), object)[numbers]

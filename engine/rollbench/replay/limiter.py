@@ -13,12 +13,12 @@ class SamplesPerInsert:
     def __init__(self, ratio: float, request: int, prefill: int) -> None:
         self._ratio = ratio
         self._request = request
-        self._earning = -prefill
+        self._inserted_after_prefill = -prefill
         self._drawn = 0
 
     @property
     def credit(self) -> float:
-        return self._earning * self._ratio - self._drawn
+        return self._inserted_after_prefill * self._ratio - self._drawn
 
     @property
     def may_insert(self) -> bool:
@@ -29,7 +29,7 @@ class SamplesPerInsert:
         return self.credit >= self._request
 
     def inserted(self, samples: int) -> None:
-        self._earning += samples
+        self._inserted_after_prefill += samples
 
     def drew(self) -> None:
         self._drawn += self._request

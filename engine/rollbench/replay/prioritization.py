@@ -33,7 +33,10 @@ class Prioritization:
         floored: Floats = np.abs(errors, dtype=np.float32)
         floored += _FLOOR
         if not math.isfinite(floored.max(initial=0)):
-            raise RunFailed("a priority is NaN or infinite: training has diverged")
+            raise RunFailed(
+                "training diverged: a replay priority is NaN or infinite. Check the env for huge "
+                "observations or rewards, or lower --learning-rate."
+            )
         return _power(floored, self.alpha).astype(np.float64)
 
     def weights(self, priorities: NDArray[np.float64], samples: int) -> Floats:

@@ -53,8 +53,9 @@ class SegmentTable:
             larger += step * max(1, larger // step // 64)
         raise BadInput(
             f"{shape.actors} actors × {shape.envs} envs or agents × {shape.rollout_length} steps "
-            f"is {round_size:,} samples in one round, but --max-policy-lag {lag} with --batch-size "
-            f"{batch} allows {limit(batch):,} outstanding. --batch-size {larger} would work."
+            f"is {round_size:,} samples in one round of rollouts, but --max-policy-lag {lag} with "
+            f"--batch-size {batch} allows only {limit(batch):,} samples to be collected ahead of "
+            f"training. --batch-size {larger} would work."
         )
 
     @staticmethod
@@ -125,7 +126,10 @@ class SegmentTable:
         """Save nothing, because on-policy samples would be too stale for a resumed run to use."""
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        raise BadInput("the checkpoint holds a replay table, which only an off-policy run can use")
+        raise BadInput(
+            "the checkpoint contains a replay buffer, which this on-policy algorithm cannot use. "
+            "Resume with the off-policy algorithm that saved it."
+        )
 
     def fill(self) -> float:
         return self._queued / self._limit

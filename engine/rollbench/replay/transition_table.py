@@ -52,15 +52,15 @@ class TransitionTable:
     def check(options: OffPolicyOptions, shape: TableShape, memory_limit: int) -> None:
         if shape.rollout_length < options.n_step:
             raise BadInput(
-                f"--n-step {options.n_step} needs a --rollout-length of at least that, since "
-                f"returns stop at a rollout's end (got {shape.rollout_length})"
+                f"--n-step {options.n_step} needs a --rollout-length of at least {options.n_step} "
+                f"(got {shape.rollout_length}), because an n-step return cannot span two rollouts"
             )
         row = transition_bytes(shape.spaces) + 10  # 10 bytes for the row's share of the sum tree
         capacity, fits = options.replay_capacity, int(_SHARE_OF_MEMORY * memory_limit / row)
         if capacity > fits:
             raise BadInput(
                 f"{capacity:,} transitions of {row:,} bytes need {capacity * row / 2**30:.1f} GiB, "
-                f"and the table may take {_SHARE_OF_MEMORY:.0%} of this machine's "
+                f"but the replay buffer may use only {_SHARE_OF_MEMORY:.0%} of this machine's "
                 f"{memory_limit / 2**30:.1f} GiB. --replay-capacity {fits} would fit."
             )
 

@@ -136,7 +136,10 @@ class TransitionRing:
         written, rows = int(state["written"]), state["rows"]
         room = self._bytes[: min(written, self._capacity)]
         if rows.shape != room.shape:
-            raise BadInput("the checkpoint's table is of another env or --replay-capacity")
+            raise BadInput(
+                "the checkpoint's replay buffer was saved with a different env or "
+                "--replay-capacity. Resume with the original settings."
+            )
         if self._frames:
             self._frames.restore(state, len(rows))
         room[:] = rows

@@ -36,7 +36,10 @@ def build_encoder(spec: EncoderSpec, parts: Sequence[Part], seed: int) -> nn.Mod
             return CNN(shapes, [part.name for part in parts if part.kind == "image"])
         module = factory(shapes)
     if not isinstance(module, nn.Module):
-        raise BadInput(f"--network {source} gave a {type(module).__name__}, not a torch.nn.Module")
+        raise BadInput(
+            f"--network {source} must return a torch.nn.Module, but returned an object of type "
+            f"{type(module).__name__}"
+        )
     module.train(not spec.eval_mode)
     for layer in module.modules():
         # CuDNN cannot backpropagate through an RNN in eval mode.

@@ -28,8 +28,8 @@ def check_cnn_fits(parts: tuple[Part, ...], memory_limit: int) -> None:
     if (needed := 5 * 4 * size) > memory_limit:
         raise BadInput(
             f"the built-in CNN for {input_shapes(parts)} needs over {needed / 2**30:,.1f} GiB of "
-            f"memory, and there are {memory_limit / 2**30:.1f}. Shrink the images, or give a "
-            "--network."
+            f"memory, but this machine has {memory_limit / 2**30:.1f} GiB. Use smaller images, or "
+            "pass a smaller network with --network."
         )
 
 
@@ -44,45 +44,51 @@ def check_encoder(source: UserCode | None, parts: tuple[Part, ...]) -> EncoderSp
             for eval_mode in (False, True):
                 module = build_encoder(EncoderSpec(0, 0, source, eval_mode), parts, 0)
                 _check_tensors(module)
-                if _is_steady(module, parts):
+                if _is_deterministic(module, parts):
                     size = sum(tensor.numel() for tensor in trained(module) + constants(module))
                     return EncoderSpec(size, _width(module, parts), source, eval_mode)
-            raise _Unfit(
-                "must give the same features for the same observation, whatever else is in the "
-                "batch, at least after its eval(). Otherwise the policy that acts is not the one "
-                "that learns."
+            raise _UnusableNetwork(
+                "must return the same features for the same observation, whatever else is in the "
+                "batch, at least in eval mode. Otherwise the actors and the learner would compute "
+                "different policies. Remove any randomness or mixing of rows from its forward()."
             )
     except BadInput:
         raise
-    except _Unfit as unfit:
-        raise BadInput(f"--network {source} {unfit}") from None
+    except _UnusableNetwork as problem:
+        raise BadInput(f"--network {source} {problem}") from None
     except (Exception, SystemExit) as error:
         if source is None:
             raise
         raise BadInput(
-            f"--network {source} raised {type(error).__name__}{_place(error, source)}: {error}\n"
-            f"It is called as {source.name}({input_shapes(parts)}), and the module that this "
-            "returns receives batches of float32 observations of that shape."
+            f"--network {source} raised {type(error).__name__}{_error_location(error, source)}: "
+            f"{error}\n"
+            f"The network is built by being called as {source.name}({input_shapes(parts)}). The "
+            "resulting module must accept batches of float32 observations of that shape."
         ) from error
 
 
-class _Unfit(Exception):
+class _UnusableNetwork(Exception):
     """The user's network cannot be used. The message is the text that follows "--network NAME"."""
 
 
 def _check_tensors(module: nn.Module) -> None:
     if not trained(module):
-        raise _Unfit("has no parameters to train")
+        raise _UnusableNetwork("has no parameters to train")
     for tensor in trained(module) + constants(module):
         if not tensor.is_cpu:
-            raise _Unfit("must be built on the CPU. The learner moves it to its own device.")
+            raise _UnusableNetwork(
+                "must be built on the CPU. The learner moves it to its own device."
+            )
         if tensor.dtype != torch.float32 and (tensor.is_floating_point() or tensor.is_complex()):
-            raise _Unfit(f"holds {tensor.dtype} numbers. Use float32.")
+            raise _UnusableNetwork(f"has a {tensor.dtype} parameter or buffer. Use float32.")
         if not tensor.is_floating_point() and not tensor.float().to(tensor.dtype).equal(tensor):
-            raise _Unfit("has a buffer of integers too large for float32, in which weights travel")
+            raise _UnusableNetwork(
+                "has an integer buffer with values that float32 cannot represent exactly. Weights "
+                "are sent to the actors as float32, so keep such values within ±2^24."
+            )
 
 
-def _is_steady(module: nn.Module, parts: Sequence[Part]) -> bool:
+def _is_deterministic(module: nn.Module, parts: Sequence[Part]) -> bool:
     """Return whether the module is deterministic, keeps no state, and treats rows independently."""
     before = [tensor.clone() for tensor in module.state_dict().values() if torch.is_tensor(tensor)]
     features = _features(module, parts, _ROWS)
@@ -96,7 +102,10 @@ def _is_steady(module: nn.Module, parts: Sequence[Part]) -> bool:
 def _width(module: nn.Module, parts: Sequence[Part]) -> int:
     features = _features(module, parts, _ROWS)
     if not features.requires_grad:
-        raise _Unfit("gives an output that does not depend on its parameters")
+        raise _UnusableNetwork(
+            "returns an output that does not depend on its parameters, so it cannot be trained. "
+            "Check its forward() for detach() or no_grad()."
+        )
     features.sum().backward()
     return features.shape[1]
 
@@ -112,18 +121,22 @@ def _features(module: nn.Module, parts: Sequence[Part], rows: int) -> Tensor:
         {n: draw(s) for n, s in shapes.items()} if isinstance(shapes, dict) else draw(shapes)
     )
     if not isinstance(out, Tensor):
-        raise _Unfit(f"must return one tensor of [rows, features], not a {type(out).__name__}")
+        raise _UnusableNetwork(
+            f"must return one tensor of [rows, features], not a {type(out).__name__}"
+        )
     if out.ndim != 2 or len(out) != rows or not out.numel() or out.dtype != torch.float32:
-        raise _Unfit(
+        raise _UnusableNetwork(
             f"must return float32 [rows, features], but for {rows} rows gave "
             f"{out.dtype} {list(out.shape)}"
         )
     if not out.isfinite().all():
-        raise _Unfit("gives NaN or infinite features")
+        raise _UnusableNetwork(
+            "returned NaN or infinite features for random inputs between 0 and 1"
+        )
     return out
 
 
-def _place(error: BaseException, source: UserCode) -> str:
+def _error_location(error: BaseException, source: UserCode) -> str:
     """Return " at FILE, line N" for the innermost frame of the user's code in a traceback."""
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if Path(frame.filename).parent == Path(source.file).parent:

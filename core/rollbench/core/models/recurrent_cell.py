@@ -27,7 +27,7 @@ class RecurrentCell:
     def state_size(self) -> int:
         return self.width * (2 if self.cell == "lstm" else 1)
 
-    def step(self, xp: Any, given: View, state: View, weight: View, bias: View) -> View:
+    def step(self, xp: Any, input_term: View, state: View, weight: View, bias: View) -> View:
         """Advance the cell by one step, and return the next hidden state.
 
         `input_term` is the input's contribution to the gates, W·x + b, of shape `[n, gates]`. The
@@ -36,15 +36,15 @@ class RecurrentCell:
         """
         w = self.width
         output = state[:, :w]
-        remembered = output @ weight + bias
+        recurrent_term = output @ weight + bias
         if self.cell == "gru":
-            opened = _sigmoid(xp, given[:, : 2 * w] + remembered[:, : 2 * w])
-            candidate = xp.tanh(given[:, 2 * w :] + opened[:, :w] * remembered[:, 2 * w :])
-            return candidate + opened[:, w:] * (output - candidate)
-        total = given + remembered
-        opened, candidate = _sigmoid(xp, total[:, : 3 * w]), xp.tanh(total[:, 3 * w :])
-        contents = opened[:, w : 2 * w] * state[:, w:] + opened[:, :w] * candidate
-        return xp.concatenate([opened[:, 2 * w :] * xp.tanh(contents), contents], axis=1)
+            gates = _sigmoid(xp, input_term[:, : 2 * w] + recurrent_term[:, : 2 * w])
+            candidate = xp.tanh(input_term[:, 2 * w :] + gates[:, :w] * recurrent_term[:, 2 * w :])
+            return candidate + gates[:, w:] * (output - candidate)
+        total = input_term + recurrent_term
+        gates, candidate = _sigmoid(xp, total[:, : 3 * w]), xp.tanh(total[:, 3 * w :])
+        cell_state = gates[:, w : 2 * w] * state[:, w:] + gates[:, :w] * candidate
+        return xp.concatenate([gates[:, 2 * w :] * xp.tanh(cell_state), cell_state], axis=1)
 
 
 def _sigmoid(xp: Any, x: View) -> View:

@@ -18,7 +18,7 @@ _MOST_BYTES, _MOST_FILES = 20 * 2**20, 5000
 _LIMIT = f"{_MOST_BYTES // 2**20} MiB or {_MOST_FILES:,} files"
 # A folder that contains one of these is a virtual environment, a run's output or a service's state,
 # and is not sent.
-_MARKS = ("pyvenv.cfg", "conda-meta", "result.json", "runs.sqlite")
+_SKIP_MARKERS = ("pyvenv.cfg", "conda-meta", "result.json", "runs.sqlite")
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class Bundle:
         if bundle := cls._within_limits(folder, _modules(folder)):
             return bundle
         raise BadInput(
-            f"the Python files in {folder} exceed {_LIMIT}, too much to send to the cluster: "
-            "move your file to a folder of its own, or install it there"
+            f"the Python files in {folder} exceed {_LIMIT}, too much to send to the cluster. "
+            "Move your code to a folder of its own, or install it on every host."
         )
 
     @classmethod
@@ -46,12 +46,12 @@ class Bundle:
         contains the code; the whole folder of the code; only the Python files in that folder.
         """
         for each in [working_folder] * folder.is_relative_to(working_folder) + [folder]:
-            if bundle := cls._within_limits(each, _everything(each)):
+            if bundle := cls._within_limits(each, _files_to_send(each)):
                 log.info("Sending the %d files of %s to the cluster", len(bundle.files), each)
                 return bundle
         log.warning(
-            "%s holds over %s, so only its Python files go to the cluster. Any data that the env "
-            "reads must be on every host.",
+            "%s contains over %s, so only its Python files are sent to the cluster. Copy any data "
+            "files that the env reads to every host yourself.",
             *(folder, _LIMIT),
         )
         return cls.of_code(folder)
@@ -85,7 +85,7 @@ def _modules(folder: Path) -> Iterator[Path]:
             yield from _modules(path)
 
 
-def _everything(folder: Path) -> Iterator[Path]:
+def _files_to_send(folder: Path) -> Iterator[Path]:
     """List the files to send to other hosts.
 
     Skips hidden files, caches, symlinked folders, virtual environments and run folders.
@@ -95,8 +95,8 @@ def _everything(folder: Path) -> Iterator[Path]:
             if path.is_file():
                 yield path
             elif path.name != "__pycache__" and not path.is_symlink():  # noqa: SIM102
-                if not any((path / mark).exists() for mark in _MARKS):
-                    yield from _everything(path)
+                if not any((path / mark).exists() for mark in _SKIP_MARKERS):
+                    yield from _files_to_send(path)
 
 
 @cache

@@ -68,7 +68,10 @@ def parse_call(text: str) -> TypedCall:
     Raises `ValueError` if the text is malformed or an argument is not a literal.
     """
     if len(text) > _LONGEST or not (match := _FORM.fullmatch(text.strip())):
-        raise ValueError("is not module:Name or file.py:Name, with any arguments as Name(size=4)")
+        raise ValueError(
+            "must have the form module:Name or file.py:Name, optionally with arguments, as in "
+            "module:Name(size=4)"
+        )
     try:
         call: Any = ast.parse(f"_{match['arguments'] or '()'}", mode="eval").body
         kwargs = {each.arg: ast.literal_eval(each.value) for each in call.keywords}
@@ -77,5 +80,5 @@ def parse_call(text: str) -> TypedCall:
         return TypedCall(match["target"], list(map(ast.literal_eval, call.args)), kwargs)
     except (SyntaxError, ValueError, TypeError, AttributeError, RecursionError):
         raise ValueError(
-            "takes only plain Python values as arguments: 4, 'text', True, None, [1, 2]"
+            "takes only plain Python values as arguments, such as 4, 'text', True, None or [1, 2]"
         ) from None

@@ -39,7 +39,9 @@ class UserCode:
         """Parse `file.py:Name` and check that the file exists. Errors name the flag `option`."""
         where, _, name = argument.rpartition(":")
         if argument.endswith(".py"):
-            raise BadInput(f"{option}: name the class or function in the file too: {argument}:Name")
+            raise BadInput(
+                f"{option}: name the class or function in the file too, as in {argument}:Name"
+            )
         if not names_a_file(argument) or not name:
             raise BadInput(
                 f"{option} takes a file and a class or function in it, as in file.py:Name "

@@ -82,11 +82,15 @@ class CPUKernels(Kernels):
     def activate(self, out: Tensor, bias: Tensor, activation: Activation) -> Program:
         return [partial(loops.activate, out[0].numpy(), bias[0].numpy(), _CODES[activation])]
 
-    def slope(
+    def activation_backward(
         self, grad: Tensor, out: Tensor, bias_grad: Tensor | None, activation: Activation
     ) -> Program:
         sums = np.empty(grad.shape[1], np.float32) if bias_grad is None else bias_grad[0].numpy()
-        return [partial(loops.slope, grad[0].numpy(), out[0].numpy(), sums, _CODES[activation])]
+        return [
+            partial(
+                loops.activation_backward, grad[0].numpy(), out[0].numpy(), sums, _CODES[activation]
+            )
+        ]
 
 
 def compiled_product(a: Tensor, b: Tensor, out: Tensor, torch_threads: int) -> Callable[[], object]:

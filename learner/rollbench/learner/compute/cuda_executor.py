@@ -14,7 +14,7 @@ from rollbench.learner.compute.block import Block
 from rollbench.learner.compute.update import Update, warm_up
 
 
-class _Slot:
+class _TransferSlot:
     """The buffers that carry one batch to the GPU: pinned host memory, and a copy on the device."""
 
     def __init__(self, inputs: Block) -> None:
@@ -34,7 +34,7 @@ class CUDAExecutor:
     def __init__(self, update: Update, compute: Compute) -> None:
         self._update, self._compute, self._device = update, compute, update.outputs.device
         self._transfers, self._stream = _streams(self._device)
-        self._slot, self._other_slot = _Slot(update.inputs), _Slot(update.inputs)
+        self._slot, self._other_slot = _TransferSlot(update.inputs), _TransferSlot(update.inputs)
         self._outputs = torch.zeros(len(update.outputs), pin_memory=True)
         self._started = torch.cuda.Event(enable_timing=True)
         # Waiting for this event sleeps instead of spinning.

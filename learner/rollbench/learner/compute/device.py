@@ -32,7 +32,8 @@ def check_precision(device: torch.device, precision: Precision) -> None:
     if precision == "bf16" and not has_bf16(device):
         raise BadInput(
             f"--precision bf16 needs bfloat16 instructions, which the learner's "
-            f"{'CPU' if device.type == 'cpu' else 'GPU'} lacks: it would be slower than float32."
+            f"{'CPU' if device.type == 'cpu' else 'GPU'} lacks. Emulating them would be slower, so "
+            "use --precision float32."
         )
 
 
@@ -67,7 +68,7 @@ def _cuda_problem() -> str | None:
             return f"{this_torch} cannot run a kernel on it: {_first_sentence(error)}"
     if caught:
         return f"{this_torch} cannot start CUDA: {_first_sentence(caught[0].message)}"
-    return "torch finds none (check nvidia-smi and CUDA_VISIBLE_DEVICES)"
+    return "torch finds no GPU (check nvidia-smi and CUDA_VISIBLE_DEVICES)"
 
 
 def _first_sentence(message: object) -> str:

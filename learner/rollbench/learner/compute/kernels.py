@@ -19,7 +19,7 @@ Program = list[Callable[[], object]]
 # GPU.
 _LONG_SUM = 1024
 # If any side of a product is shorter than this, converting to bfloat16 costs more than it saves.
-_WORTH_NARROWING = 128
+_MIN_BF16_SIDE = 128
 
 
 def run(program: Program) -> None:
@@ -59,7 +59,7 @@ class Kernels:
 
     def product(self, a: Tensor, b: Tensor, out: Tensor) -> Program:
         """Return a program for the product out = a @ b, broadcasting over the first axis."""
-        if self.precision == "float32" or min(*a.shape[1:], b.shape[2]) < _WORTH_NARROWING:
+        if self.precision == "float32" or min(*a.shape[1:], b.shape[2]) < _MIN_BF16_SIDE:
             return self.float_product(a, b, out)
         left, right, result = (torch.empty_like(x, dtype=torch.bfloat16) for x in (a, b, out))
         return [
@@ -83,7 +83,7 @@ class Kernels:
         functions: dict[str, Program] = {"linear": [], "relu": [out.relu_], "tanh": [out.tanh_]}
         return [partial(out.add_, bias.unsqueeze(2)), *functions[activation]]
 
-    def slope(
+    def activation_backward(
         self, grad: Tensor, out: Tensor, bias_grad: Tensor | None, activation: Activation
     ) -> Program:
         """Return a program that backpropagates `grad`, in place, through an activation function.

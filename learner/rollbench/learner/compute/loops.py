@@ -44,7 +44,7 @@ def activate(out: Floats, bias: Floats, activation: int) -> None:
 
 
 @_compiled
-def slope(grad: Floats, out: Floats, sums: Floats, activation: int) -> None:
+def activation_backward(grad: Floats, out: Floats, sums: Floats, activation: int) -> None:
     """Multiply `grad` in place by the activation's derivative, and sum its rows into `sums`."""
     for i in range(grad.shape[0]):
         total = _ZERO

@@ -43,7 +43,9 @@ def _register() -> torch.library.Library:
 
 
 def _mm(a: Tensor, b: Tensor) -> Tensor:
-    if not (_ours(a) and _ours(b) and a.ndim == b.ndim == 2 and a.shape[1] == len(b)):
+    if not (
+        _use_compiled(a) and _use_compiled(b) and a.ndim == b.ndim == 2 and a.shape[1] == len(b)
+    ):
         return torch.mm(a, b, out=a.new_empty(0))
     out = a.new_empty(len(a), b.shape[1])
     compiled_product(a.detach(), b.detach(), out, torch.get_num_threads())()
@@ -51,13 +53,13 @@ def _mm(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _addmm(bias: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
-    if _ours(bias) and beta == alpha == 1:
+    if _use_compiled(bias) and beta == alpha == 1:
         return _mm(a, b).add_(bias)
     return torch.addmm(bias, a, b, beta=beta, alpha=alpha, out=a.new_empty(0))
 
 
 def _tanh(x: Tensor) -> Tensor:
-    if not _ours(x):
+    if not _use_compiled(x):
         dtype = torch.result_type(x, 1.0)
         return torch.tanh(x, out=torch.empty_like(x, dtype=dtype))
     out = x.detach().clone()  # a clone is dense, whatever the order of its axes
@@ -65,5 +67,5 @@ def _tanh(x: Tensor) -> Tensor:
     return out
 
 
-def _ours(x: Tensor) -> bool:
+def _use_compiled(x: Tensor) -> bool:
     return getattr(_thread, "compiled", False) and x.dtype == torch.float32 and x.numel() > 0

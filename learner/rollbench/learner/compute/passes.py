@@ -76,7 +76,7 @@ class Pass:
             x, out = (_part(values, lane) for values in self._values[depth : depth + 2])
             grad, below = self._grads[depth][lane], self._grads[depth - 1] if depth else x_grad
             bias_grad = layer.grad.bias[lane, 0] if learn else None
-            program += kernels.slope(grad, out, bias_grad, self._activations[depth])
+            program += kernels.activation_backward(grad, out, bias_grad, self._activations[depth])
             products = [kernels.product(x, grad.mT, layer.grad.weight[lane])] if learn else []
             if below is not None:
                 weight = layer.weight[lane, -below.shape[1] :]

@@ -55,7 +55,7 @@ class PipelinedLearner:
 
     def stage(self, batch: Batch) -> None:
         if self._staged:
-            raise RuntimeError("a batch is already staged")
+            raise RuntimeError("a batch is already staged: call launch() before staging another")
         number = self._earlier_updates + self._weights.version + self._running
         used = self.update.write(batch, self._executor.host_block(), number, self._rng)
         self._executor.send(used)
@@ -63,15 +63,15 @@ class PipelinedLearner:
 
     def launch(self) -> None:
         if self._running or not self._staged:
-            raise RuntimeError("launch needs a staged batch, and the previous update finished")
+            raise RuntimeError("call stage(), and finish() any running update, before launch()")
         self._executor.launch()
         self._staged, self._running = False, True
 
     def finish(self) -> UpdateOutcome:
         if not self._running:
-            raise RuntimeError("no update was launched")
+            raise RuntimeError("no update is running: call launch() before finish()")
         outputs, self._running = self._executor.wait(), False
-        outcome = checked(outputs, self._weights, self.update.diagnostics)
+        outcome = checked_outcome(outputs, self._weights, self.update.diagnostics)
         self._weights = outcome.weights
         return outcome
 
@@ -80,7 +80,7 @@ class PipelinedLearner:
 
     def state(self) -> dict[str, Array]:
         if self._running:
-            raise RuntimeError("an update is running")
+            raise RuntimeError("cannot save the state during an update: call finish() first")
         return {
             "networks": np.array(self._spec.summary),
             "updates": np.array(self._earlier_updates + self._weights.version),
@@ -90,7 +90,7 @@ class PipelinedLearner:
 
     def restore(self, state: Mapping[str, Array]) -> None:
         if self._staged or self._running:
-            raise RuntimeError("a batch is under way")
+            raise RuntimeError("cannot restore a checkpoint while a batch is staged or in training")
         _check_fit(state, self.state())
         try:
             self._rng.bit_generator.state = json.loads(str(state["random"]))
@@ -110,7 +110,7 @@ class PipelinedLearner:
         return Weights(0, self.update.outputs[: self._spec.size].cpu().numpy().copy())
 
 
-def checked(outputs: Floats, before: Weights, names: Sequence[str] = ()) -> UpdateOutcome:
+def checked_outcome(outputs: Floats, before: Weights, names: Sequence[str] = ()) -> UpdateOutcome:
     """Split an update's flat outputs into new weights, per-row errors and named diagnostics.
 
     `before` is the previous weights. Raises `RunFailed` if a weight or an error is not finite.
@@ -118,8 +118,8 @@ def checked(outputs: Floats, before: Weights, names: Sequence[str] = ()) -> Upda
     version, size, end = before.version + 1, len(before.flat), len(outputs) - len(names)
     if not np.isfinite(outputs[:end]).all():
         raise RunFailed(
-            f"training diverged: update {version} gave numbers that are not finite. Check the "
-            "environment for NaN or huge observations and rewards, or lower --learning-rate."
+            f"training diverged: update {version} produced NaN or infinite weights or errors. "
+            "Check the env for NaN or huge observations and rewards, or lower --learning-rate."
         )
     named = zip(names, outputs[end:].tolist(), strict=True)
     diagnostics = {name: value for name, value in named if math.isfinite(value)}
@@ -131,13 +131,17 @@ def checked(outputs: Floats, before: Weights, names: Sequence[str] = ()) -> Upda
 def _check_fit(given: Mapping[str, Array], own: Mapping[str, Array]) -> None:
     if "networks" in given and str(given["networks"]) != str(own["networks"]):
         raise BadInput(
-            f"the checkpoint holds {given['networks']}, but this run trains {own['networks']}"
+            f"the checkpoint holds {given['networks']}, but this run trains {own['networks']}. "
+            "Use the env, algorithm and network that the checkpoint was saved with."
         )
     for name, array in own.items():
         found = given.get(name)
         if found is None or (found.shape, found.dtype.kind) != (array.shape, array.dtype.kind):
             raise BadInput(
-                f"the checkpoint does not fit this learner: {name} is missing or differs"
+                f"the checkpoint does not fit this learner: its array {name} is missing, or has "
+                "the wrong shape or type. Resume with the settings that it was saved with."
             )
         if found.dtype.kind == "f" and not np.isfinite(found).all():
-            raise BadInput(f"the checkpoint is damaged: {name} is not finite")
+            raise BadInput(
+                f"the checkpoint is damaged: its array {name} has NaN or infinite values"
+            )

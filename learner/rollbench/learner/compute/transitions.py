@@ -22,7 +22,7 @@ class TransitionInputs:
 
     def __init__(self, spec: PolicySpec, options: OffPolicyOptions, device: torch.device) -> None:
         self.preprocessor = build_preprocessor(spec.spaces.observations, spec.normalizes, device)
-        self.preprocessor.start_blind()
+        self.preprocessor.hide_until_observed()
         self._normalizes = spec.normalizes
         self._largest_reward = torch.zeros((), device=device)
         self.reward_unit = torch.ones((), device=device)  # rewards are divided by this for training

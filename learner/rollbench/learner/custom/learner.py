@@ -21,7 +21,7 @@ from rollbench.learner.compute.cuda_executor import matmul_precision
 from rollbench.learner.compute.device import cpu_reason, resolve_device
 from rollbench.learner.compute.matmul import KERNEL
 from rollbench.learner.compute.operators import compiled_operators
-from rollbench.learner.compute.pipeline import checked
+from rollbench.learner.compute.pipeline import checked_outcome
 from rollbench.learner.custom.batch import Batch, arrays_by_step
 from rollbench.learner.custom.network import PolicyNetwork, published_views
 from rollbench.learner.custom.state import restore_state, save_state
@@ -58,7 +58,7 @@ class CustomLearner:
             spec.spaces.observations, spec.normalizes, self._device
         )
         if isinstance(options, OffPolicyOptions):
-            preprocessor.start_blind()
+            preprocessor.hide_until_observed()
         self._policy = PolicyNetwork(spec).to(self._device)
         self._views = published_views(self._policy)
         self._addresses = [tensor.data_ptr() for tensor in self._policy.parameters()]
@@ -91,7 +91,7 @@ class CustomLearner:
         self._outputs = torch.cat([self._published(), *errors]).cpu().numpy()
 
     def finish(self) -> UpdateOutcome:
-        outcome = checked(self._outputs, self._weights)
+        outcome = checked_outcome(self._outputs, self._weights)
         self._weights = outcome.weights
         return outcome
 
@@ -118,9 +118,14 @@ class CustomLearner:
         return tensor.long() if tensor.dtype == torch.int32 else tensor
 
     def _train(self, columns: dict[str, Tensor]) -> Tensor:
-        read, rows = self._preprocessor, len(columns["rewards"])
-        inputs = {n: network_input(self._spec, read, columns[n]) for n in ("obs", "next_obs")}
-        masks = {"masks": read.masks(columns["obs"]), "next_masks": read.masks(columns["next_obs"])}
+        preprocessor, rows = self._preprocessor, len(columns["rewards"])
+        inputs = {
+            n: network_input(self._spec, preprocessor, columns[n]) for n in ("obs", "next_obs")
+        }
+        masks = {
+            "masks": preprocessor.masks(columns["obs"]),
+            "next_masks": preprocessor.masks(columns["next_obs"]),
+        }
         fields: dict[str, Any] = columns | inputs | masks
         errors = self._algorithm.update(Batch(**fields))
         if errors is None:
@@ -135,8 +140,8 @@ class CustomLearner:
     def _published(self) -> Tensor:
         if [tensor.data_ptr() for tensor in self._policy.parameters()] != self._addresses:
             raise BadInput(
-                f"{type(self._algorithm).__name__} must train the policy's parameters in place, "
-                "and not add to them, replace them or move them"
+                f"{type(self._algorithm).__name__} must train the policy's parameters in place. "
+                "It must not add parameters, replace them, or move them to another device."
             )
         flat = [view.reshape(-1).float() for view in self._views]
         return torch.cat(self._preprocessor.published(flat))

@@ -42,10 +42,13 @@ def restore_state(owners: Mapping[str, object], arrays: Mapping[str, Array]) -> 
         return list(map(rebuilt, value)) if isinstance(value, list) else value
 
     if "structure" not in arrays:
-        raise ValueError("it is a built-in algorithm's")
+        raise ValueError("it was saved by a built-in algorithm")
     saved, parts = rebuilt(json.loads(str(arrays["structure"]))), _parts(owners)
-    if odd := sorted(saved.keys() ^ parts.keys()):
-        raise ValueError(f"{', '.join(odd)} must exist both after __init__ and when it is saved")
+    if mismatched := sorted(saved.keys() ^ parts.keys()):
+        raise ValueError(
+            f"{', '.join(mismatched)} is in only one of the checkpoint and the new algorithm "
+            "object. Create every module, optimizer and tensor attribute in __init__."
+        )
     for name, part in parts.items():
         if isinstance(part, Tensor):
             part.data.copy_(saved[name])

@@ -16,7 +16,7 @@ from rollbench.learner.compute.transitions import (
     transition_layout,
     write_transitions,
 )
-from rollbench.learner.compute.update import by_autograd, record
+from rollbench.learner.compute.update import Update, by_autograd, write_scalars
 from rollbench.learner.dqn.fast import FastDQN
 from rollbench.learner.dqn.networks import DQNNetworks
 from rollbench.learner.dqn.options import DQNOptions
@@ -24,9 +24,10 @@ from rollbench.learner.dqn.plain import DQNMinibatch, PlainDQN
 from rollbench.learner.networks.encoder import LearnerEncoder
 
 
-class DQNUpdate:
+class DQNUpdate(Update):
     """DQN's networks and fixed buffers, and the gradient steps that it takes on one batch."""
 
+    networks: DQNNetworks
     diagnostics = ("q_value", "critic_loss", "gradient_norm")
 
     def __init__(
@@ -91,12 +92,8 @@ class DQNUpdate:
         errors.abs_()
         self.publish()
 
-    @torch.no_grad()
-    def publish(self) -> None:
-        torch.cat(self.preprocessor.published(self.networks.published()), out=self._policy)
-
     def _diagnose(self, td_errors: Tensor) -> None:
         values = td_errors + torch.as_tensor(self._steps.targets)
         norm = self._steps.optimizer.gradient_norm()
         unit = self._network_inputs.reward_unit
-        record([values.mean() * unit, td_errors.square().mean(), norm], self._diagnostics)
+        write_scalars([values.mean() * unit, td_errors.square().mean(), norm], self._diagnostics)

@@ -59,7 +59,7 @@ class Parameters:
 
 
 def grad_of(tensor: Tensor) -> Tensor:
-    assert tensor.grad is not None, "only the tensors of `Parameters` have one"
+    assert tensor.grad is not None, "only tensors that belong to a `Parameters` have a gradient"
     return tensor.grad
 
 

@@ -48,7 +48,7 @@ class Preprocessor:
     def state(self) -> list[Tensor]:
         return [self.shift, self.scale, self._count, self._mean, self._variance]
 
-    def start_blind(self) -> None:
+    def hide_until_observed(self) -> None:
         """Zero the normalised inputs of the network until their statistics have been measured.
 
         Unnormalised values could saturate an untrained policy, which would then fill the replay

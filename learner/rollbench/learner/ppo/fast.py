@@ -6,11 +6,11 @@ from torch import Tensor
 from rollbench.core.models.distributions import Categorical, Gaussian, View
 from rollbench.learner.compute.kernels import Kernels, run
 from rollbench.learner.compute.passes import Pass, input_buffer
-from rollbench.learner.compute.update import record
+from rollbench.learner.compute.update import write_scalars
 from rollbench.learner.networks.layers import grad_of
 from rollbench.learner.ppo.networks import PPONetworks
 from rollbench.learner.ppo.options import PPOOptions
-from rollbench.learner.ppo.plain import ADAM_EPS, Rows, step_diagnostics
+from rollbench.learner.ppo.plain import ADAM_EPS, PPORows, step_diagnostics
 
 
 class FastPPO:
@@ -47,7 +47,7 @@ class FastPPO:
             values.append(self._values.clone())
         return torch.cat(log_probs), torch.cat([*values, self._networks.value(x[n:])])
 
-    def step(self, rows: Rows, learning_rate: Tensor, diagnostics: Tensor | None = None) -> None:
+    def step(self, rows: PPORows, learning_rate: Tensor, diagnostics: Tensor | None = None) -> None:
         options, xp, view = self._options, self._kernels.xp, self._kernels.view
         old_log_probs, advantages, targets, weights = map(view, rows[2:6])
         shares = weights / len(weights)
@@ -66,7 +66,7 @@ class FastPPO:
         self.optimizer.step(learning_rate)
         if diagnostics is not None:
             rest = step_diagnostics(xp, log_ratios, advantages, errors, options.clip_range)
-            record([entropy, self.optimizer.gradient_norm(), *rest], view(diagnostics))
+            write_scalars([entropy, self.optimizer.gradient_norm(), *rest], view(diagnostics))
 
     def _log_probs(self, x: Tensor, actions: Tensor, masks: Tensor | None) -> View:
         """Run the policy and value networks on a minibatch, and return its log-probabilities."""

@@ -7,14 +7,14 @@ from torch import Tensor
 
 from rollbench.core.models.distributions import View
 from rollbench.learner.compute.adam import Adam
-from rollbench.learner.compute.update import record
+from rollbench.learner.compute.update import write_scalars
 from rollbench.learner.ppo.networks import PPONetworks
 from rollbench.learner.ppo.options import PPOOptions
 
 ADAM_EPS = 1e-5
 
 
-class Rows(NamedTuple):
+class PPORows(NamedTuple):
     """Samples with their advantages and value targets, ready for a PPO gradient step."""
 
     x: Tensor  # [n, features], or the stored observations if there is an encoder
@@ -29,7 +29,7 @@ class Rows(NamedTuple):
 
 
 def ppo_loss(
-    log_probs: Tensor, entropy: Tensor, values: Tensor, rows: Rows, options: PPOOptions
+    log_probs: Tensor, entropy: Tensor, values: Tensor, rows: PPORows, options: PPOOptions
 ) -> Tensor:
     """Compute PPO's loss (Schulman et al. 2017, equation 9, negated). Every tensor is `[n]`.
 
@@ -86,7 +86,7 @@ class PlainPPO:
         log_probs, _ = head.log_probs_and_entropy(outputs[: len(actions)], actions, masks)
         return log_probs, values
 
-    def step(self, rows: Rows, learning_rate: Tensor, diagnostics: Tensor | None = None) -> None:
+    def step(self, rows: PPORows, learning_rate: Tensor, diagnostics: Tensor | None = None) -> None:
         """Take one gradient step on a minibatch.
 
         If `diagnostics` is given, it receives the entropy, the gradient norm and then the
@@ -104,7 +104,7 @@ class PlainPPO:
         if diagnostics is not None:
             differences = log_probs - rows.log_probs, rows.advantages, values - rows.targets
             rest = step_diagnostics(torch, *differences, options.clip_range)
-            record([entropy.mean(), self.optimizer.gradient_norm(), *rest], diagnostics)
+            write_scalars([entropy.mean(), self.optimizer.gradient_norm(), *rest], diagnostics)
 
-    def _forward(self, rows: Rows) -> tuple[Tensor, Tensor]:
+    def _forward(self, rows: PPORows) -> tuple[Tensor, Tensor]:
         return self._networks.both(rows.x)

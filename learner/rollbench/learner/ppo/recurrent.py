@@ -16,7 +16,7 @@ from rollbench.learner.compute.block import Block, Layout
 from rollbench.learner.networks.layers import forward
 from rollbench.learner.ppo.networks import POLICY, PPONetworks
 from rollbench.learner.ppo.options import PPOOptions
-from rollbench.learner.ppo.plain import PlainPPO, Rows
+from rollbench.learner.ppo.plain import PlainPPO, PPORows
 
 
 def sequence_layout(memory: RecurrentCell, n: int) -> Layout:
@@ -52,39 +52,47 @@ class RecurrentPPO(PlainPPO):
         middle of a sequence, because the actor recorded none there.
         """
         n, length, inputs = len(actions), self._memory.sequence_length, self._inputs
-        given = torch.cat([self._given(some) for some in x.split(self._options.minibatch_size)])
+        input_term = torch.cat(
+            [self._input_term(some) for some in x.split(self._options.minibatch_size)]
+        )
         states, begins = inputs["states"], inputs["begins"]
         # Such a sequence began in the previous chunk, so that chunk's final state is the right one.
-        ends = self._unrolled(given[:n], states, begins)[length - 1 : -1 : length]
+        ends = self._unrolled(input_term[:n], states, begins)[length - 1 : -1 : length]
         firsts = slice(length, None, length)
         states[firsts] = torch.where(begins[firsts, None], states[firsts], ends)
-        after = self._unrolled(given[:n], states, inputs["restarts"])
+        after = self._unrolled(input_term[:n], states, inputs["restarts"])
         before_last_obs = after.index_select(0, inputs["last_rows"][: len(x) - n])
-        outputs, values = self._heads(torch.cat([after, self._step(given[n:], before_last_obs)]))
+        outputs, values = self._heads(
+            torch.cat([after, self._step(input_term[n:], before_last_obs)])
+        )
         log_probs, _ = self._networks.head.log_probs_and_entropy(outputs[:n], actions, masks)
         return log_probs, values
 
-    def _forward(self, rows: Rows) -> tuple[Tensor, Tensor]:
+    def _forward(self, rows: PPORows) -> tuple[Tensor, Tensor]:
         assert rows.states is not None and rows.restarts is not None
-        return self._heads(self._unrolled(self._given(rows.x), rows.states, rows.restarts))
+        return self._heads(self._unrolled(self._input_term(rows.x), rows.states, rows.restarts))
 
-    def _unrolled(self, given: Tensor, states: Tensor, restarts: Tensor) -> Tensor:
+    def _unrolled(self, input_term: Tensor, states: Tensor, restarts: Tensor) -> Tensor:
         """Unroll the recurrent cell over all chunks, and return the state after each row."""
         length = self._memory.sequence_length
-        steps = [c.unflatten(0, (-1, length)).unbind(1) for c in (given, states, restarts[:, None])]
+        steps = [
+            c.unflatten(0, (-1, length)).unbind(1) for c in (input_term, states, restarts[:, None])
+        ]
         state, after = steps[1][0], []
         for term, stored, restart in zip(*steps, strict=True):
             state = self._step(term, torch.where(restart, stored, state))
             after.append(state)
         return torch.stack(after, 1).flatten(0, 1)
 
-    def _given(self, x: Tensor) -> Tensor:
+    def _input_term(self, x: Tensor) -> Tensor:
         networks = self._networks
         return forward(networks.cell[:1], networks.features(x, POLICY), torch.tanh)
 
-    def _step(self, given: Tensor, state: Tensor) -> Tensor:
+    def _step(self, input_term: Tensor, state: Tensor) -> Tensor:
         layer = self._networks.cell[1]
-        following: Tensor = self._memory.step(torch, given, state, layer.weight[0], layer.bias[0])
+        following: Tensor = self._memory.step(
+            torch, input_term, state, layer.weight[0], layer.bias[0]
+        )
         return following
 
     def _heads(self, states: Tensor) -> tuple[Tensor, Tensor]:

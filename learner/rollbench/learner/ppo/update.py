@@ -14,21 +14,22 @@ from rollbench.core.models.policy import OBS_CLIP, PolicySpec
 from rollbench.learner.compute.adam import Adam
 from rollbench.learner.compute.block import Block
 from rollbench.learner.compute.kernels import Kernels
-from rollbench.learner.compute.update import by_autograd
+from rollbench.learner.compute.update import Update, by_autograd
 from rollbench.learner.networks.encoder import LearnerEncoder
 from rollbench.learner.networks.preprocessing import build_preprocessor
 from rollbench.learner.ppo.fast import FastPPO
 from rollbench.learner.ppo.networks import PPONetworks
 from rollbench.learner.ppo.options import PPOOptions
-from rollbench.learner.ppo.plain import STEP_DIAGNOSTICS, PlainPPO, Rows
+from rollbench.learner.ppo.plain import STEP_DIAGNOSTICS, PlainPPO, PPORows
 from rollbench.learner.ppo.recurrent import RecurrentPPO, sequence_layout, write_sequences
 from rollbench.learner.ppo.returns import vtrace
 from rollbench.learner.ppo.value_scale import ValueScale
 
 
-class PPOUpdate:
+class PPOUpdate(Update):
     """PPO's networks and fixed buffers, and the epochs of gradient steps on one batch."""
 
+    networks: PPONetworks
     diagnostics = ("explained_variance", "entropy", "gradient_norm", *STEP_DIAGNOSTICS)
 
     def __init__(
@@ -77,7 +78,9 @@ class PPOUpdate:
             self._steps = PlainPPO(self.networks, options, adam)
         sizes = [spec.size, n, 1, len(self.diagnostics) - 1]
         self.outputs = torch.zeros(sum(sizes), device=device)
-        self._policy, self._errors, self._explained, self._of_a_step = self.outputs.split(sizes)
+        self._policy, self._errors, self._explained, self._step_diagnostics = self.outputs.split(
+            sizes
+        )
         self._x = None if encoder else torch.zeros(2 * n, spec.widths[0], device=device)
 
     def state(self) -> list[Tensor]:
@@ -114,7 +117,7 @@ class PPOUpdate:
         options, n = self._options, self._options.batch_size
         count = n // options.minibatch_size
         for number, rows in enumerate(islice(self._minibatches(self._prepare()), steps), start=1):
-            diagnostics = self._of_a_step if number == count * options.epochs else None
+            diagnostics = self._step_diagnostics if number == count * options.epochs else None
             self._steps.step(rows, self.inputs["learning_rate"], diagnostics)
         # Update the normalisation statistics last, and publish them with the weights. The next
         # update then starts from exactly the actors' policy, so without lag every ratio starts at
@@ -124,11 +127,7 @@ class PPOUpdate:
             self.networks.encoder.observe(self.inputs["obs"][:n:count])
         self.publish()
 
-    @torch.no_grad()
-    def publish(self) -> None:
-        torch.cat(self.preprocessor.published(self.networks.published()), out=self._policy)
-
-    def _prepare(self) -> Rows:
+    def _prepare(self) -> PPORows:
         """Evaluate the whole batch with the current networks, to add advantages and targets."""
         inputs, options, n = self.inputs, self._options, self._options.batch_size
         # A CUDA graph needs fixed shapes, so a GPU also evaluates the unused rows after last_obs.
@@ -157,16 +156,16 @@ class PPOUpdate:
         advantages, targets = advantages / self.value_scale.unit, targets / self.value_scale.unit
         memory = (inputs["states"], inputs["restarts"]) if options.recurrent else ()
         old_log_probs, weights = inputs["log_probs"], inputs["weights"]
-        return Rows(x[:n], actions, old_log_probs, advantages, targets, weights, masks, *memory)
+        return PPORows(x[:n], actions, old_log_probs, advantages, targets, weights, masks, *memory)
 
-    def _minibatches(self, rows: Rows) -> Iterator[Rows]:
+    def _minibatches(self, rows: PPORows) -> Iterator[PPORows]:
         count = self._options.batch_size // self._options.minibatch_size
         for order in self.inputs["orders"]:
             shuffled: list[Any] = [
                 [None] * count if c is None else c.index_select(0, order).unflatten(0, (count, -1))
                 for c in rows
             ]
-            advantages = Rows(*shuffled).advantages
+            advantages = PPORows(*shuffled).advantages
             spread, mean = torch.std_mean(advantages, 1, keepdim=True)
             advantages.sub_(mean).div_(spread + 1e-8)
-            yield from map(Rows, *shuffled)
+            yield from map(PPORows, *shuffled)

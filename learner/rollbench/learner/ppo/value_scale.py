@@ -5,7 +5,7 @@ from torch import Tensor
 from rollbench.learner.networks.layers import Layer
 
 _SMALLEST_UNIT = 1e-8
-_MEMORY = 100  # the running mean square averages over about this number of updates
+_AVERAGED_UPDATES = 100  # the running mean square averages over about this number of updates
 
 
 class ValueScale:
@@ -41,7 +41,7 @@ class ValueScale:
     def observe(self, targets: Tensor) -> None:
         if not self._adapts:
             return
-        share = self._updates.add_(1).clamp_(max=_MEMORY).reciprocal()
+        share = self._updates.add_(1).clamp_(max=_AVERAGED_UPDATES).reciprocal()
         unit = self.unit.square().lerp(targets.square().mean(), share).sqrt()
         shrink = self.unit / unit.clamp_(min=_SMALLEST_UNIT)
         self._head.weight.mul_(shrink)

@@ -16,7 +16,7 @@ from rollbench.learner.compute.transitions import (
     transition_layout,
     write_transitions,
 )
-from rollbench.learner.compute.update import by_autograd
+from rollbench.learner.compute.update import Update, by_autograd
 from rollbench.learner.networks.encoder import LearnerEncoder
 from rollbench.learner.sac.fast import FastSAC
 from rollbench.learner.sac.networks import Encoders, SACNetworks
@@ -24,9 +24,10 @@ from rollbench.learner.sac.options import SACOptions
 from rollbench.learner.sac.plain import PlainSAC, SACMinibatch
 
 
-class SACUpdate:
+class SACUpdate(Update):
     """SAC's networks and fixed buffers, and the gradient steps that it takes on one batch."""
 
+    networks: SACNetworks
     diagnostics = (
         "q_value",
         "critic_loss",
@@ -92,10 +93,6 @@ class SACUpdate:
             encoder.observe(obs[0])
         torch.mean(self._td_errors.abs_(), 1, out=self._errors.view(len(self._td_errors), -1))
         self.publish()
-
-    @torch.no_grad()
-    def publish(self) -> None:
-        torch.cat(self.preprocessor.published(self.networks.published()), out=self._policy)
 
     def _diagnose(self, td_errors: Tensor) -> None:
         q, log_probs = map(torch.as_tensor, self._steps.latest)
