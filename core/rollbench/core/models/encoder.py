@@ -42,7 +42,7 @@ def build_encoder(spec: EncoderSpec, parts: Sequence[Part], seed: int) -> nn.Mod
         )
     module.train(not spec.eval_mode)
     for layer in module.modules():
-        # CuDNN cannot backpropagate through an RNN in eval mode.
+        # cuDNN cannot backpropagate through an RNN in eval mode.
         if spec.eval_mode and isinstance(layer, nn.RNNBase):
             layer.dropout, layer.training = 0.0, True
     return module
