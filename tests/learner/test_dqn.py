@@ -39,10 +39,7 @@ def test_the_target_is_copied_every_period_and_stands_still_between():
 
 
 def test_q_converges_to_the_values_of_a_known_problem():
-    """Action 0 earns 1 and continues, with γ = 0.5.
-
-    Action 1 earns 3 and ends. So Q is 2.5 and 3.
-    """
+    """Action 0 earns 1 and continues at γ = 0.5. Action 1 earns 3 and ends. Q is 2.5 and 3."""
     spec = EpsilonGreedySpec(Spaces(Observations((1,)), DiscreteActions(2)), (8,))
     options = DQNOptions(batch_size=2, steps_per_update=50, learning_rate=0.01, target_period=25)
     learner = build_learner(spec, options, Compute(), 0)

@@ -1,10 +1,14 @@
 """Tests the code that the plain and fast updates share, which comparing them cannot check."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from rollbench.core.metrics.device import Compute
+from rollbench.learner.compute.block import Block
+from rollbench.learner.compute.transitions import TransitionInputs, transition_layout
 from rollbench.learner.networks.layers import Layer, forward
 from rollbench.learner.ppo.plain import PlainPPO
 from rollbench.learner.ppo.update import PPOUpdate
@@ -74,3 +78,12 @@ def test_sac_errors_are_the_twins_mean_absolute_td_error():
     expected = abs(q(networks.critics, x, actions) - targets).mean(0)
     learner.launch()
     np.testing.assert_allclose(learner.finish().errors[: len(x)], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("reward", "scaled"), [(0, 0), (1e-4, 0.1), (-3, -3), (-5000, -100)])
+def test_off_policy_rewards_are_rescaled_only_if_tiny_or_huge(reward, scaled):
+    spec, options = CASES["sac"]
+    inputs = TransitionInputs(replace(spec, normalizes=True), options, CPU)
+    block = Block(transition_layout(spec, options, inputs.preprocessor), CPU)
+    block["rewards"].fill_(reward)
+    np.testing.assert_allclose(inputs.observe(block), scaled, rtol=1e-6)

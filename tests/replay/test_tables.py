@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.options.learning import OffPolicyOptions, OnPolicyOptions
+from rollbench.replay.prioritization import Prioritization
+from rollbench.replay.reuse import ReusePool
 from rollbench.replay.segment_table import SegmentTable
 from rollbench.replay.table import TableShape
 from rollbench.replay.transition_table import TransitionTable
@@ -181,3 +183,26 @@ def test_reuse_keeps_a_fixed_share_fresh_and_prefers_large_advantages():
     assert set(fresh[1:]) == {40}
     reused = np.flatnonzero(np.bincount(seen) == 2)
     assert np.mean(reused // 2 % 2) > 0.8
+
+
+def test_reused_rows_are_weighted_against_their_priority():
+    pool = ReusePool(2, Prioritization(alpha=1, beta=1), np.random.default_rng(0))
+    keys = pool.add([(0, rollout([2, 2]))])
+    pool.update(keys, np.float32([1, 4]))
+    drawn, _, weights = pool.draw(4)
+    np.testing.assert_allclose(weights[drawn.rewards.argsort()], [1, 1, 0.25, 0.25], rtol=1e-5)
+
+
+def test_without_lag_each_reservation_is_told_what_the_batch_still_needs():
+    table = ppo_table(batch=10, size=4, lag=0)
+    assert [table.reserve() and table.wanted() for _ in range(4)] == [10, 6, 2, False]
+
+
+def test_off_policy_lag_counts_the_updates_finished_before_a_rollout_is_admitted():
+    table = sac_table()
+    put(table, 14)
+    assert table.draw()[1].lag_max == 0
+    table.settle(np.ones(16, np.float32))
+    put(table, 3, version=0), put(table, 1, version=1)
+    _, stats = table.draw()
+    assert (stats.used, stats.lag_sum, stats.lag_max) == (4, 3, 1)

@@ -5,6 +5,7 @@ import pytest
 
 from rollbench.core.data.spaces import BoxActions, Observations, Spaces
 from rollbench.core.errors import RunFailed
+from rollbench.core.options.learning import OffPolicyOptions
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.transitions import TransitionRing, transition_bytes
 from tests.jobs import rollout
@@ -115,3 +116,21 @@ def test_a_nan_never_reaches_the_tree():
     with pytest.raises(RunFailed, match="NaN"):
         store.update(np.arange(2), np.float32([1, np.nan]))
     assert np.bincount(store.draw(1, 100)[0]).tolist() == [50, 50]
+
+
+def test_a_restored_buffer_keeps_its_priorities_and_gives_new_rows_the_highest():
+    saved, restored = filled(2, capacity=3, alpha=1), filled(1, capacity=3, alpha=1)
+    saved.update(np.arange(2), np.float32([2, 9]))
+    restored.restore(saved.state())
+    restored.insert(rollout([1], first=2))
+    counts = np.bincount(restored.draw(1, 2000)[0])
+    assert counts.tolist() == pytest.approx([200, 900, 900], abs=1)
+
+
+def test_a_resumed_run_continues_the_beta_schedule():
+    options = OffPolicyOptions(priority_beta=0.5, max_steps=100_000)
+    whole, resumed = Prioritization.of(options, 0), Prioritization.of(options, 60_000)
+    priorities = np.array([1.0, 4.0])
+    for samples in (0, 10_000, 40_000):
+        expected = whole.weights(priorities, 60_000 + samples)
+        np.testing.assert_allclose(resumed.weights(priorities, samples), expected, rtol=1e-6)

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rollbench.core.data.rollout import Rollout
+from rollbench.core.data.rollout import STATES, Rollout
 from tests.jobs import rollout
 
 lengths = st.lists(st.integers(1, 5), min_size=2, max_size=6)
@@ -29,3 +29,12 @@ def test_segments_are_picked_whole_and_in_the_order_given():
     assert picked.rewards.tolist() == [3, 4, 5, 0, 1]
     assert picked.segment_lengths().tolist() == [3, 2]
     assert picked.last_obs.ravel().tolist() == [5.5, 1.5]
+
+
+def test_sequences_keep_their_first_states_and_are_split_whole():
+    whole = rollout([5, 2])
+    whole.extras[STATES] = whole.obs
+    whole = whole.in_sequences(2)
+    assert whole.states.ravel().tolist() == [0, 2, 4, 5]
+    assert [whole.whole_sequences(rows) for rows in range(1, 7)] == [0, 2, 2, 4, 5, 5]
+    assert [part.states.ravel().tolist() for part in whole.split(4)] == [[0, 2], [4, 5]]
