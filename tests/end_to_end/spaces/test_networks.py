@@ -24,7 +24,7 @@ NETWORKS = Path(__file__).with_name("networks.py")
         (str(NETWORKS), "name the class or function"),
         ("nowhere.py:Net", "no file nowhere.py"),
         (f"{NETWORKS}:Smal", "no class or function named 'Smal'"),
-        (f"{NETWORKS}:no_module", "gave a int, not a torch.nn.Module"),
+        (f"{NETWORKS}:no_module", "must return a torch.nn.Module, but .* type int"),
         (f"{NETWORKS}:no_arguments", r"called as no_arguments\(\(4,\)\)"),
         (f"{NETWORKS}:raises", r"KeyError at networks.py, line \d+: 'typo'"),
         (f"{NETWORKS}:wrong_width", "cannot be multiplied"),
