@@ -1,4 +1,4 @@
-"""The images of a table's transitions, with each frame held once."""
+"""Stores the image observations of a replay buffer, keeping each distinct frame only once."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,18 +12,19 @@ from rollbench.core.errors import BadInput
 
 
 class FrameStore:
-    """Each slot refers to the frames of an observation, and to those of the one that follows."""
+    """Image storage in which each transition refers to shared frames instead of copying them."""
 
     def __init__(self, spaces: Spaces, capacity: int) -> None:
         self._shape, self._spans = spaces.observations.shape, frames.frame_spans(spaces)
         self._slots = np.empty((2, capacity, len(self._spans)), object)
-        # Recent frames, by content. An env's rollout begins with those that ended its last one.
+        # Recently seen frames, keyed by content. They are kept between calls because an env's
+        # rollout begins with the frames that ended its previous rollout.
         self._recent: dict[bytes, bytes] = {}
-        self._most_recent = capacity // 4
+        self._recent_limit = capacity // 4
 
     def cut(self, rollout: Rollout) -> Rollout:
-        """The same, with frames for observations."""
-        if len(self._recent) > self._most_recent:
+        """Return the rollout with each observation replaced by references to shared frames."""
+        if len(self._recent) > self._recent_limit:
             self._recent.clear()
         obs, last_obs = (
             frames.cut(each, self._spans, self._recent) for each in (rollout.obs, rollout.last_obs)
@@ -34,7 +35,7 @@ class FrameStore:
         self._slots[:, slots] = obs, next_obs
 
     def take(self, slots: Ints) -> Array:
-        """`[2, *slots.shape, *shape]`: the observations, and the next ones."""
+        """Return the observations and next observations in `slots`: `[2, *slots.shape, *shape]`."""
         taken = self._slots.take(slots, axis=1)
         return frames.join(taken.ravel().tolist(), (2, *slots.shape, *self._shape))
 
@@ -51,6 +52,9 @@ class FrameStore:
     def restore(self, state: Mapping[str, Array], held: int) -> None:
         numbers = state.get("frame_numbers")
         if numbers is None or numbers.shape != self._slots[:, :held].shape:
-            raise BadInput("the checkpoint's table is of another env")
+            raise BadInput(
+                "the checkpoint's replay buffer holds images that do not match this env's. "
+                "Resume with the env and wrappers that the checkpoint was saved with."
+            )
         pieces = np.split(state["frames"], state["frame_ends"][:-1])
         self._slots[:, :held] = np.fromiter((piece.tobytes() for piece in pieces), object)[numbers]

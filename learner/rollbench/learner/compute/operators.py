@@ -1,7 +1,7 @@
-"""Gives autograd on a CPU the compiled matrix product and tanh, in place of torch's.
+"""Makes torch use rollbench's compiled matrix product and tanh on a CPU.
 
-They are swapped in torch's dispatcher, below autograd, so they serve any network however it is
-written, forward and backward. Outside `compiled_operators`, a call goes on to torch's own kernel.
+The kernels are registered in torch's dispatcher, below autograd, so they apply to the forward and
+backward passes of any network. Outside `compiled_operators`, they fall back to torch's own.
 """
 
 import threading
@@ -23,7 +23,7 @@ _NO_BIAS = np.zeros(1, np.float32)
 
 @contextmanager
 def compiled_operators() -> Iterator[None]:
-    """For the calling thread."""
+    """Make torch's mm, addmm and tanh use the compiled CPU kernels, in the calling thread only."""
     _register()
     _thread.compiled = True
     try:
@@ -32,7 +32,7 @@ def compiled_operators() -> Iterator[None]:
         _thread.compiled = False
 
 
-@cache  # for the life of the process, since another thread may be inside one at any time
+@cache  # never unregistered, because another thread may be inside a kernel at any time
 def _register() -> torch.library.Library:
     library = torch.library.Library("aten", "IMPL")
     with warnings.catch_warnings():
@@ -43,7 +43,9 @@ def _register() -> torch.library.Library:
 
 
 def _mm(a: Tensor, b: Tensor) -> Tensor:
-    if not (_ours(a) and _ours(b) and a.ndim == b.ndim == 2 and a.shape[1] == len(b)):
+    if not (
+        _use_compiled(a) and _use_compiled(b) and a.ndim == b.ndim == 2 and a.shape[1] == len(b)
+    ):
         return torch.mm(a, b, out=a.new_empty(0))
     out = a.new_empty(len(a), b.shape[1])
     compiled_product(a.detach(), b.detach(), out, torch.get_num_threads())()
@@ -51,19 +53,19 @@ def _mm(a: Tensor, b: Tensor) -> Tensor:
 
 
 def _addmm(bias: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
-    if _ours(bias) and beta == alpha == 1:
+    if _use_compiled(bias) and beta == alpha == 1:
         return _mm(a, b).add_(bias)
     return torch.addmm(bias, a, b, beta=beta, alpha=alpha, out=a.new_empty(0))
 
 
 def _tanh(x: Tensor) -> Tensor:
-    if not _ours(x):
+    if not _use_compiled(x):
         dtype = torch.result_type(x, 1.0)
         return torch.tanh(x, out=torch.empty_like(x, dtype=dtype))
-    out = x.detach().clone()  # which is dense, in whatever order of axes
+    out = x.detach().clone()  # a clone is dense, whatever the order of its axes
     loops.activate(out.as_strided((1, out.numel()), (0, 1)).numpy(), _NO_BIAS, loops.TANH)
     return out
 
 
-def _ours(x: Tensor) -> bool:
+def _use_compiled(x: Tensor) -> bool:
     return getattr(_thread, "compiled", False) and x.dtype == torch.float32 and x.numel() > 0

@@ -1,4 +1,4 @@
-"""Hands each batch to a user's algorithm, and publishes the policy that it trains."""
+"""The learner that passes each batch to a user's algorithm, and publishes the trained policy."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -21,7 +21,7 @@ from rollbench.learner.compute.cuda_executor import matmul_precision
 from rollbench.learner.compute.device import cpu_reason, resolve_device
 from rollbench.learner.compute.matmul import KERNEL
 from rollbench.learner.compute.operators import compiled_operators
-from rollbench.learner.compute.pipeline import checked
+from rollbench.learner.compute.pipeline import checked_outcome
 from rollbench.learner.custom.batch import Batch, arrays_by_step
 from rollbench.learner.custom.network import PolicyNetwork, published_views
 from rollbench.learner.custom.state import restore_state, save_state
@@ -30,7 +30,10 @@ from rollbench.learner.networks.preprocessing import build_preprocessor
 
 
 class CustomLearner:
-    """It runs eagerly, since the algorithm may read values and vary its shapes."""
+    """The `Learner` for a user's own algorithm.
+
+    It never uses a CUDA graph, because the algorithm may read tensor values or vary their shapes.
+    """
 
     def __init__(
         self,
@@ -55,7 +58,7 @@ class CustomLearner:
             spec.spaces.observations, spec.normalizes, self._device
         )
         if isinstance(options, OffPolicyOptions):
-            preprocessor.start_blind()
+            preprocessor.hide_until_observed()
         self._policy = PolicyNetwork(spec).to(self._device)
         self._views = published_views(self._policy)
         self._addresses = [tensor.data_ptr() for tensor in self._policy.parameters()]
@@ -74,7 +77,10 @@ class CustomLearner:
         ]
 
     def launch(self) -> None:
-        """Waits for a GPU, or the next batch's copy would be blamed for the time."""
+        """Run the user's algorithm on the staged batch, and wait until the GPU has finished.
+
+        Without the wait, the update's time would be attributed to copying the next batch.
+        """
         with matmul_precision(self._report.tf32), denormals_flushed(), compiled_operators():
             errors = list(map(self._train, self._staged))
         obs = self._staged[0]["obs"]
@@ -85,7 +91,7 @@ class CustomLearner:
         self._outputs = torch.cat([self._published(), *errors]).cpu().numpy()
 
     def finish(self) -> UpdateOutcome:
-        outcome = checked(self._outputs, self._weights)
+        outcome = checked_outcome(self._outputs, self._weights)
         self._weights = outcome.weights
         return outcome
 
@@ -112,9 +118,14 @@ class CustomLearner:
         return tensor.long() if tensor.dtype == torch.int32 else tensor
 
     def _train(self, columns: dict[str, Tensor]) -> Tensor:
-        read, rows = self._preprocessor, len(columns["rewards"])
-        inputs = {n: network_input(self._spec, read, columns[n]) for n in ("obs", "next_obs")}
-        masks = {"masks": read.masks(columns["obs"]), "next_masks": read.masks(columns["next_obs"])}
+        preprocessor, rows = self._preprocessor, len(columns["rewards"])
+        inputs = {
+            n: network_input(self._spec, preprocessor, columns[n]) for n in ("obs", "next_obs")
+        }
+        masks = {
+            "masks": preprocessor.masks(columns["obs"]),
+            "next_masks": preprocessor.masks(columns["next_obs"]),
+        }
         fields: dict[str, Any] = columns | inputs | masks
         errors = self._algorithm.update(Batch(**fields))
         if errors is None:
@@ -129,8 +140,8 @@ class CustomLearner:
     def _published(self) -> Tensor:
         if [tensor.data_ptr() for tensor in self._policy.parameters()] != self._addresses:
             raise BadInput(
-                f"{type(self._algorithm).__name__} must train the policy's parameters in place, "
-                "and not add to them, replace them or move them"
+                f"{type(self._algorithm).__name__} must train the policy's parameters in place. "
+                "It must not add parameters, replace them, or move them to another device."
             )
         flat = [view.reshape(-1).float() for view in self._views]
         return torch.cat(self._preprocessor.published(flat))

@@ -1,4 +1,4 @@
-"""One DQN update: several gradient steps, each on its own rows."""
+"""One DQN update: several gradient steps, each on its own minibatch."""
 
 from itertools import islice
 
@@ -16,7 +16,7 @@ from rollbench.learner.compute.transitions import (
     transition_layout,
     write_transitions,
 )
-from rollbench.learner.compute.update import by_autograd, record
+from rollbench.learner.compute.update import Update, by_autograd, write_scalars
 from rollbench.learner.dqn.fast import FastDQN
 from rollbench.learner.dqn.networks import DQNNetworks
 from rollbench.learner.dqn.options import DQNOptions
@@ -24,9 +24,10 @@ from rollbench.learner.dqn.plain import DQNMinibatch, PlainDQN
 from rollbench.learner.networks.encoder import LearnerEncoder
 
 
-class DQNUpdate:
-    """Fixed buffers for some batches of transitions, and the update that trains on them."""
+class DQNUpdate(Update):
+    """DQN's networks and fixed buffers, and the gradient steps that it takes on one batch."""
 
+    networks: DQNNetworks
     diagnostics = ("q_value", "critic_loss", "gradient_norm")
 
     def __init__(
@@ -51,7 +52,8 @@ class DQNUpdate:
         )
         count, n = options.steps_per_update, options.batch_size
         layout = transition_layout(spec, options, self.preprocessor)
-        # 1 after a step at which the target is copied. As an input, it can vary in a CUDA graph.
+        # "copies" is 1 for each gradient step after which the target network is synchronised. It is
+        # an input so that it can vary between replays of a CUDA graph.
         self.inputs = Block({**layout, "copies": ((count,), torch.float32)}, device)
         sizes = [spec.size, count * n, len(self.diagnostics)]
         self.outputs = torch.zeros(sum(sizes), device=device)
@@ -81,7 +83,8 @@ class DQNUpdate:
             x = self._network_inputs(obs)
             rows = DQNMinibatch(x, actions, rewards, discounts, weights, preprocessor.masks(obs[1]))
             self._steps.step(rows, self._learning_rate, td_errors)
-            if not copy.is_cpu or copy:  # a CPU can skip it without waiting for the answer
+            # Reading the flag on a GPU would synchronise, so always lerp there.
+            if not copy.is_cpu or copy:
                 networks.target_parameters.flat.lerp_(networks.parameters.flat, copy)
         self._diagnose(td_errors)
         for encoder in networks.encoders:
@@ -89,12 +92,8 @@ class DQNUpdate:
         errors.abs_()
         self.publish()
 
-    @torch.no_grad()
-    def publish(self) -> None:
-        torch.cat(self.preprocessor.published(self.networks.published()), out=self._policy)
-
     def _diagnose(self, td_errors: Tensor) -> None:
         values = td_errors + torch.as_tensor(self._steps.targets)
         norm = self._steps.optimizer.gradient_norm()
         unit = self._network_inputs.reward_unit
-        record([values.mean() * unit, td_errors.square().mean(), norm], self._diagnostics)
+        write_scalars([values.mean() * unit, td_errors.square().mean(), norm], self._diagnostics)

@@ -1,4 +1,4 @@
-"""One PPO update: returns from the present weights, then epochs of shuffled minibatches."""
+"""One PPO update: advantages from the current weights, then epochs of shuffled minibatches."""
 
 import math
 from collections.abc import Iterator
@@ -14,21 +14,22 @@ from rollbench.core.models.policy import OBS_CLIP, PolicySpec
 from rollbench.learner.compute.adam import Adam
 from rollbench.learner.compute.block import Block
 from rollbench.learner.compute.kernels import Kernels
-from rollbench.learner.compute.update import by_autograd
+from rollbench.learner.compute.update import Update, by_autograd
 from rollbench.learner.networks.encoder import LearnerEncoder
 from rollbench.learner.networks.preprocessing import build_preprocessor
 from rollbench.learner.ppo.fast import FastPPO
 from rollbench.learner.ppo.networks import PPONetworks
 from rollbench.learner.ppo.options import PPOOptions
-from rollbench.learner.ppo.plain import STEP_DIAGNOSTICS, PlainPPO, Rows
+from rollbench.learner.ppo.plain import STEP_DIAGNOSTICS, PlainPPO, PPORows
 from rollbench.learner.ppo.recurrent import RecurrentPPO, sequence_layout, write_sequences
 from rollbench.learner.ppo.returns import vtrace
 from rollbench.learner.ppo.value_scale import ValueScale
 
 
-class PPOUpdate:
-    """Fixed buffers for a batch of segments, and the update that trains on them."""
+class PPOUpdate(Update):
+    """PPO's networks and fixed buffers, and the epochs of gradient steps on one batch."""
 
+    networks: PPONetworks
     diagnostics = ("explained_variance", "entropy", "gradient_norm", *STEP_DIAGNOSTICS)
 
     def __init__(
@@ -53,7 +54,7 @@ class PPOUpdate:
         continuous = ((n, spec.spaces.actions.size), torch.float32)
         discrete = ((n, len(self.networks.counts)), torch.int64)
         layout = {
-            "next_row": ((n,), torch.int64),  # where in "obs" each row's successor is
+            "next_row": ((n,), torch.int64),  # the index in "obs" of each row's next observation
             "actions": discrete if self.networks.counts else continuous,
             "log_probs": ((n,), torch.float32),
             "rewards": ((n,), torch.float32),
@@ -63,7 +64,7 @@ class PPOUpdate:
             "orders": ((options.epochs, n), torch.int64),
             "learning_rate": ((), torch.float32),
             **(sequence_layout(spec.memory, n) if spec.memory else {}),
-            # The rows' observations, then up to n of last_obs.
+            # The n rows' observations, followed by the final observations of up to n segments.
             "obs": ((2 * n, self.preprocessor.width), self.preprocessor.dtype),
         }
         self.inputs = Block(layout, device)
@@ -77,7 +78,9 @@ class PPOUpdate:
             self._steps = PlainPPO(self.networks, options, adam)
         sizes = [spec.size, n, 1, len(self.diagnostics) - 1]
         self.outputs = torch.zeros(sum(sizes), device=device)
-        self._policy, self._errors, self._explained, self._of_a_step = self.outputs.split(sizes)
+        self._policy, self._errors, self._explained, self._step_diagnostics = self.outputs.split(
+            sizes
+        )
         self._x = None if encoder else torch.zeros(2 * n, spec.widths[0], device=device)
 
     def state(self) -> list[Tensor]:
@@ -100,7 +103,8 @@ class PPOUpdate:
         into["terminated"].numpy()[:] = rollout.terminated
         into["last"].numpy()[:] = rollout.last
         into["weights"].numpy()[:] = batch.weights
-        length = options.sequence_length if options.recurrent else 1  # of rows that stay together
+        # The number of consecutive rows that are shuffled as one unit.
+        length = options.sequence_length if options.recurrent else 1
         for order in into["orders"].numpy():
             order[:] = (length * rng.permutation(n // length)[:, None] + np.arange(length)).ravel()
         if options.recurrent:
@@ -113,22 +117,20 @@ class PPOUpdate:
         options, n = self._options, self._options.batch_size
         count = n // options.minibatch_size
         for number, rows in enumerate(islice(self._minibatches(self._prepare()), steps), start=1):
-            diagnostics = self._of_a_step if number == count * options.epochs else None
+            diagnostics = self._step_diagnostics if number == count * options.epochs else None
             self._steps.step(rows, self.inputs["learning_rate"], diagnostics)
-        # The statistics move last and are published with the weights. So the next update starts
-        # from the very policy that actors were given, and without lag every ratio starts at 1.
+        # Update the normalisation statistics last, and publish them with the weights. The next
+        # update then starts from exactly the actors' policy, so without lag every ratio starts at
+        # 1.
         self.preprocessor.observe(self.inputs["obs"][:n])
         if self.networks.encoder:
             self.networks.encoder.observe(self.inputs["obs"][:n:count])
         self.publish()
 
-    @torch.no_grad()
-    def publish(self) -> None:
-        torch.cat(self.preprocessor.published(self.networks.published()), out=self._policy)
-
-    def _prepare(self) -> Rows:
+    def _prepare(self) -> PPORows:
+        """Evaluate the whole batch with the current networks, to add advantages and targets."""
         inputs, options, n = self.inputs, self._options, self._options.batch_size
-        # A graph's shapes are fixed, so a GPU also evaluates the stale rows after last_obs.
+        # A CUDA graph needs fixed shapes, so a GPU also evaluates the unused rows after last_obs.
         end = int(inputs["next_row"].max()) + 1 if self.outputs.is_cpu else 2 * n
         end = max(end, n)  # the warm-up's inputs are all zero
         x, actions = inputs["obs"][:end], inputs["actions"]
@@ -154,16 +156,16 @@ class PPOUpdate:
         advantages, targets = advantages / self.value_scale.unit, targets / self.value_scale.unit
         memory = (inputs["states"], inputs["restarts"]) if options.recurrent else ()
         old_log_probs, weights = inputs["log_probs"], inputs["weights"]
-        return Rows(x[:n], actions, old_log_probs, advantages, targets, weights, masks, *memory)
+        return PPORows(x[:n], actions, old_log_probs, advantages, targets, weights, masks, *memory)
 
-    def _minibatches(self, rows: Rows) -> Iterator[Rows]:
+    def _minibatches(self, rows: PPORows) -> Iterator[PPORows]:
         count = self._options.batch_size // self._options.minibatch_size
         for order in self.inputs["orders"]:
             shuffled: list[Any] = [
                 [None] * count if c is None else c.index_select(0, order).unflatten(0, (count, -1))
                 for c in rows
             ]
-            advantages = Rows(*shuffled).advantages
+            advantages = PPORows(*shuffled).advantages
             spread, mean = torch.std_mean(advantages, 1, keepdim=True)
             advantages.sub_(mean).div_(spread + 1e-8)
-            yield from map(Rows, *shuffled)
+            yield from map(PPORows, *shuffled)
