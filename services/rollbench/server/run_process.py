@@ -3,8 +3,6 @@
 import fcntl
 import os
 import signal
-import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +11,8 @@ from typing import IO
 
 from pydantic import ValidationError
 
+from rollbench.core.process.keeping import module_command, start_keeper
+from rollbench.core.process.killing import describe_exit, kill_matching
 from rollbench.results.folder import LOG
 from rollbench.server.access import TOKEN_VARIABLE
 from rollbench.server.events import EVENT, Event, Order
@@ -47,17 +47,14 @@ class RunProcess:
         orders = os.memfd_create("order")
         os.pwrite(orders, order.model_dump_json().encode(), 0)
         self._events, sink = os.pipe()
-        python = [sys.executable, "-P", "-m"]  # -P: the working folder shadows none of our modules
-        passed = f"{orders},{sink}"
-        keeper = [*python, "rollbench.server.keeper", str(folder / LOG), str(grace), passed]
-        runner = [*python, "rollbench.server.runner", str(orders), str(sink)]
+        runner = module_command("rollbench.server.runner", orders, sink)
+        arguments = [folder / LOG, grace, f"{orders},{sink}", *runner]
         try:
-            self._keeper = subprocess.Popen(
-                keeper + runner,
-                stdin=subprocess.PIPE,
+            self._keeper = start_keeper(
+                "rollbench.server.keeper",
+                *arguments,
                 pass_fds=[orders, sink, claim.fileno()],
                 cwd=_working_folder(order.settings["env"]),
-                start_new_session=True,  # a terminal's Ctrl-C is for the service to act on
                 env={name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE},
             )
         except BaseException:
@@ -91,11 +88,8 @@ class RunProcess:
         self.stop()
         os.close(self._events)
         status = self._keeper.wait()
-        if status < 0:  # the keeper itself was killed, and could not clear up
-            with suppress(ProcessLookupError):
-                os.killpg(self._keeper.pid, signal.SIGKILL)
-        number = -status if status < 0 else status - 128
-        if 0 < number < signal.NSIG:
-            hint = ", as happens when memory runs out" if number == signal.SIGKILL else ""
-            return f"was ended by signal {number} ({signal.strsignal(number)}){hint}"
-        return f"exited with status {status}"
+        if status < 0:  # The keeper itself was killed, so it could not clean up.
+            kill_matching(lambda process: os.getpgid(process.pid) == self._keeper.pid)
+        elif 128 < status < 128 + signal.NSIG:  # The keeper reports signal N as 128 + N.
+            status = 128 - status
+        return describe_exit(status)

@@ -139,7 +139,7 @@ class Processes(Pool):
             self._busy.add(index)
         self.processes = [psutil.Process(child.pid) for child in self._children]
         for child in self._children:
-            child.begin()
+            child.start_building()
         self.wait(len(makers))
         while self.finished:
             self.take()

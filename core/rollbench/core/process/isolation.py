@@ -1,8 +1,4 @@
-"""An object in a Python process of its own.
-
-The process is a fresh interpreter. A fork would not survive Ray's threads, and `multiprocessing`
-would run the caller's script again, and forbid a daemon to start a simulator.
-"""
+"""Hosts an object in a child process, and calls its methods through a pipe."""
 
 import os
 import pickle
@@ -11,60 +7,99 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Protocol
 
 import cloudpickle
 import psutil
 
 from rollbench.core.errors import BadInput, Crashed, RunFailed, reporting_crashes
+from rollbench.core.process.killing import describe_exit, kill_trees
 
 _EXIT_SECONDS = 5
 
 
-class Subprocess:
-    """`send` calls a method, and `receive` gives the results in turn, after one for `build`.
+class StartedProcess(Protocol):
+    """The part of `subprocess.Popen`'s interface that `Subprocess` needs."""
 
-    `name` begins its errors. One that is raised there is raised here, with its own traceback.
+    pid: int
+
+    def wait(self, timeout: float | None = None) -> int:
+        """Wait for the process to exit and return its return code, or raise `TimeoutExpired`."""
+
+
+def _start_interpreter(connection: Connection) -> StartedProcess:
+    """Start a new Python interpreter that answers the requests on `connection`.
+
+    A fork is unsafe beside Ray's threads. `multiprocessing` would run the caller's script again,
+    and would not let a daemonic process start a simulator.
+    """
+    code = (
+        f"import sys; sys.path[:] = {list(map(str, sys.path))!r}; "
+        f"from {__name__} import _main; _main({connection.fileno()}, {os.getpid()})"
+    )
+    return subprocess.Popen(
+        [sys.executable, "-c", code], stdin=subprocess.DEVNULL, pass_fds=[connection.fileno()]
+    )
+
+
+class Subprocess:
+    """A handle on an object that is built in a child process and stays there.
+
+        child = Subprocess("env 0", make_env)
+        child.receive()  # Wait until make_env() has returned.
+        child.send("step", action)
+        result = child.receive()
+        child.stop()
+
+    Error messages refer to the object by `name`. `start` creates the process, which must call
+    `serve`. If the parent dies, the child kills itself and its descendants.
     """
 
-    def __init__(self, name: str, build: Callable[[], object]) -> None:
+    def __init__(
+        self,
+        name: str,
+        build: Callable[[], object],
+        start: Callable[[Connection], StartedProcess] = _start_interpreter,
+    ) -> None:
         self._name = name
-        self.connection, theirs = Pipe()
-        code = (
-            f"import sys; sys.path[:] = {list(map(str, sys.path))!r}; "
-            f"from {__name__} import serve; serve({theirs.fileno()}, {os.getpid()})"
-        )
-        with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", code], stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]
-            )
+        self._build_request: bytes | None = cloudpickle.dumps((name, build))
+        self.connection, child_end = Pipe()
+        with child_end:  # While our copy is open, the child's death would not end a read.
+            self._process = start(child_end)
         self.pid = self._process.pid
-        self._recipe: bytes | None = cloudpickle.dumps((name, build))
 
-    def begin(self) -> None:
-        """Start building. A large recipe blocks until the process is up, so start all first."""
-        if self._recipe:
-            with suppress(OSError):  # `receive` says what became of it
-                self.connection.send_bytes(self._recipe)
-            self._recipe = None
+    def start_building(self) -> None:
+        """Tell the child to build its object now, instead of at the first `receive`.
+
+        A large `build` function blocks this call until the child has started up. To start several
+        children in parallel, create all of them before calling this method on any.
+        """
+        if self._build_request:
+            with suppress(OSError):  # If the child has died, `receive` reports it.
+                self.connection.send_bytes(self._build_request)
+            self._build_request = None
 
     def send(self, method: str, *arguments: object) -> None:
-        with suppress(OSError):
+        """Ask the child to call a method of its object, without waiting for the result."""
+        with suppress(OSError):  # If the child has died, `receive` reports it.
             self.connection.send_bytes(pickle.dumps((method, arguments), 5))
 
     def receive(self) -> Any:
-        self.begin()
+        """Wait for the oldest unread result. The first is None, and means that the object is built.
+
+        If the call failed in the child, or the child died, this raises `BadInput` or `RunFailed`.
+        """
+        self.start_building()
         try:
             reply = pickle.loads(self.connection.recv_bytes())
         except (EOFError, OSError):
             self.stop()
-            status = self._process.returncode
-            how = f"status {status}" if status >= 0 else f"the signal {signal.strsignal(-status)!r}"
-            raise Crashed(f"{self._name} ended its process, with {how}") from None
+            ending = describe_exit(self._process.wait())
+            raise Crashed(f"the process that ran {self._name} {ending}") from None
         if isinstance(reply, BaseException):
             raise reply
         return reply
@@ -73,21 +108,32 @@ class Subprocess:
         self.stop_all([self])
 
     @staticmethod
-    def stop_all(children: "list[Subprocess]") -> None:
-        """One that does not leave within seconds is killed, with all that it started."""
+    def stop_all(children: "Sequence[Subprocess]") -> None:
+        """Tell the child processes to exit, and wait until they have.
+
+        A child that is still running after five seconds is killed, together with its descendants.
+        """
         deadline = time.monotonic() + _EXIT_SECONDS
         for child in children:
             child.connection.close()
         for child in children:
-            try:
-                child._process.wait(max(0, deadline - time.monotonic()))
-            except subprocess.TimeoutExpired:
-                _kill(psutil.Process(child.pid))
-                child._process.wait()
+            child._wait_or_kill(max(0, deadline - time.monotonic()))
+
+    def _wait_or_kill(self, seconds: float) -> None:
+        try:
+            self._process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            with suppress(psutil.NoSuchProcess):
+                root = psutil.Process(self.pid)
+                kill_trees(lambda: [root])
+            self._process.wait()
 
 
 def call_apart(name: str, function: Callable[[], Any]) -> Any:
-    """The result of a function that could end its process, or leave it changed."""
+    """Call a function in a new process, and return its result.
+
+    This protects the caller from code that might crash the interpreter or change global state.
+    """
     process = Subprocess(name, lambda: SimpleNamespace(call=function))
     try:
         process.receive()
@@ -97,25 +143,35 @@ def call_apart(name: str, function: Callable[[], Any]) -> Any:
         process.stop()
 
 
-def serve(descriptor: int, parent: int) -> None:
-    """The subprocess's main function."""
-    os.set_inheritable(descriptor, False)
-    connection = Connection(descriptor)
-    os.register_at_fork(after_in_child=connection.close)  # or a child would hide our death
-    signal.signal(signal.SIGINT, lambda *_: None)  # the parent ends us
-    threading.Thread(target=_leave_with, args=(parent,), daemon=True).start()
+def serve(connection: Connection, parent_is_alive: Callable[[], bool]) -> Any:
+    """Build the object in the child process, and answer calls until the parent closes the pipe.
+
+    Returns the object, so that the caller can close it, or None if it was never built.
+    """
+    # A process that inherited the pipe would keep it open, and hide our death from the parent.
+    os.set_inheritable(connection.fileno(), False)
+    os.register_at_fork(after_in_child=connection.close)
+    signal.signal(signal.SIGINT, lambda *_: None)  # After a Ctrl-C, the parent stops this process.
+    threading.Thread(target=_die_with_parent, args=(parent_is_alive,), daemon=True).start()
+    hosted = None
     with suppress(EOFError, ConnectionError):
         name, build = pickle.loads(connection.recv_bytes())
-        built = _attempt(name, build)
-        connection.send(built if isinstance(built, BaseException) else None)
+        built = _result_or_error(name, build)
+        failed = isinstance(built, BaseException)
+        hosted = None if failed else built
+        connection.send(built if failed else None)
         while True:
             method, arguments = pickle.loads(connection.recv_bytes())
-            failed = isinstance(built, BaseException)
-            reply = None if failed else _attempt(name, getattr(built, method), *arguments)
+            reply = None if failed else _result_or_error(name, getattr(hosted, method), *arguments)
             connection.send_bytes(pickle.dumps(reply, 5))
+    return hosted
 
 
-def _attempt(name: str, function: Callable[..., object], *arguments: object) -> object:
+def _main(descriptor: int, parent: int) -> None:
+    serve(Connection(descriptor), lambda: os.getppid() == parent)
+
+
+def _result_or_error(name: str, function: Callable[..., object], *arguments: object) -> object:
     try:
         with reporting_crashes(name):
             return function(*arguments)
@@ -123,14 +179,8 @@ def _attempt(name: str, function: Callable[..., object], *arguments: object) -> 
         return error
 
 
-def _leave_with(parent: int) -> None:
-    while os.getppid() == parent:
+def _die_with_parent(parent_is_alive: Callable[[], bool]) -> None:
+    while parent_is_alive():
         time.sleep(1)
-    _kill(psutil.Process())
-
-
-def _kill(process: psutil.Process) -> None:
-    with suppress(psutil.NoSuchProcess):
-        for each in [*process.children(recursive=True), process]:
-            with suppress(psutil.NoSuchProcess):
-                each.kill()
+    kill_trees(psutil.Process().children)
+    os.kill(os.getpid(), signal.SIGKILL)

@@ -4,13 +4,14 @@ import fcntl
 import os
 import shutil
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+
+from rollbench.core.process.killing import kill_matching
 
 RAY_FOLDER = "ROLLBENCH_RAY_FOLDER"
 """Every process under an embedded Ray inherits this variable."""
@@ -20,7 +21,6 @@ WORKER = "ROLLBENCH_WORKER"
 
 _LOCK = "rollbench.lock"
 _LONGEST_TEMP_PATH = 24  # Ray's sockets go under it, and a socket's path is limited to 107 bytes
-_DYING_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def end_workers(workers: Sequence[Identity]) -> None:
         except psutil.NoSuchProcess:  # its number is not given away while its group has members
             leaders.add(worker.pid)
     if workers:
-        end_processes(
+        kill_matching(
             lambda process: (
                 not leaders.isdisjoint((process.pid, os.getpgid(process.pid)))
                 or process.environ().get(WORKER) in tokens
@@ -74,29 +74,5 @@ def ray_folder() -> Iterator[Path]:
 
 
 def _clear(folder: Path) -> None:
-    end_processes(lambda process: process.environ().get(RAY_FOLDER) == str(folder))
+    kill_matching(lambda process: process.environ().get(RAY_FOLDER) == str(folder))
     shutil.rmtree(folder, ignore_errors=True)
-
-
-def end_processes(is_theirs: Callable[[psutil.Process], bool]) -> None:
-    """Until none is left, since one may start another meanwhile."""
-    deadline = time.monotonic() + _DYING_SECONDS
-    spared = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
-    doomed: set[psutil.Process] = set()
-    while time.monotonic() < deadline:
-        for process in psutil.process_iter():
-            with suppress(psutil.Error, OSError):
-                if process.pid not in spared and is_theirs(process):
-                    doomed |= {process, *process.children(recursive=True)}
-        if not (doomed := set(filter(_kill, doomed))):
-            return
-        time.sleep(0.02)
-
-
-def _kill(process: psutil.Process) -> bool:
-    """Whether it still held anything. A zombie's other threads may."""
-    with suppress(psutil.Error):
-        if process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
-            process.kill()
-            return True
-    return False

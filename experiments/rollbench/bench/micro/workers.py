@@ -1,31 +1,37 @@
-"""An object whose methods are called from here, wherever it lives."""
+"""The workers that the micro benchmarks compare: an object in this process or in a child process.
+
+`rollbench.runtime.on_ray.worker` has a third kind, which hosts the object in a Ray actor.
+"""
 
 import multiprocessing
-import signal
+import subprocess
 from collections import deque
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any, Literal, Protocol
 
 from threadpoolctl import threadpool_limits
 
-from rollbench.core.errors import BadInput, RunFailed, reporting_crashes
+from rollbench.core.process.isolation import Subprocess, serve
 
-_CLOSE_SECONDS = 5
+StartMethod = Literal["spawn", "forkserver"]
 
 
 class BenchWorker(Protocol):
-    """Builds its object in the background, and calls its `close` at the end."""
+    """A host for one benchmarked object. It builds the object, runs its methods and closes it."""
 
     def send(self, method: str, *arguments: object) -> None:
-        """Ask for a call, without waiting for it."""
+        """Request a call of one of the object's methods, without waiting for the result."""
 
     def receive(self) -> Any:
-        """The oldest reply. The first is None, and says that the object is built."""
+        """Wait for the oldest unread result. The first is None, and means the object is built."""
 
 
 class LocalWorker:
+    """A worker that keeps its object in this process, and runs each call as soon as it is sent."""
+
     def __init__(self, build: Callable[[], Any]) -> None:
         self._object = build()
         self._replies: deque[object] = deque([None])
@@ -40,51 +46,48 @@ class LocalWorker:
         self._object.close()
 
 
-class ProcessWorker:
-    def __init__(
-        self, build: Callable[[], Any], start_method: Literal["spawn", "forkserver"]
-    ) -> None:
-        context: Any = multiprocessing.get_context(start_method)
-        self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(build, theirs))
-        self._process.start()
-        theirs.close()  # or its death would not end our wait
+class ProcessWorker(Subprocess):
+    """A worker that keeps its object in a child process that `multiprocessing` starts.
 
-    def send(self, method: str, *arguments: object) -> None:
-        with suppress(OSError):  # `receive` reports the death
-            self._pipe.send((method, arguments))
+    The rest of rollbench starts a plain interpreter instead. This benchmark uses `multiprocessing`
+    on purpose, because `--start-method` lets the user measure its start methods.
+    """
 
-    def receive(self) -> Any:
-        try:
-            reply = self._pipe.recv()
-        except (EOFError, OSError):
-            self._process.join(_CLOSE_SECONDS)
-            raise RunFailed(f"a subprocess died, with status {self._process.exitcode}") from None
-        if isinstance(reply, BadInput | RunFailed):
-            raise reply
-        return reply
+    def __init__(self, build: Callable[[], Any], start_method: StartMethod) -> None:
+        start = partial(_MultiprocessingChild, start_method)
+        super().__init__("a benchmark worker", partial(_build_single_threaded, build), start)
+        self.start_building()
 
     def close(self) -> None:
-        self._pipe.close()
-        self._process.join(_CLOSE_SECONDS)
-        self._process.kill()
-        self._process.join()
+        self.stop()
 
 
-def _serve(build: Callable[[], Any], pipe: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends us, by closing the pipe
-    try:
-        with reporting_crashes("a subprocess"), closing(build()) as served, threadpool_limits(1):
-            pipe.send(None)
-            while request := _next(pipe):
-                method, arguments = request
-                pipe.send(getattr(served, method)(*arguments))
-    except (BadInput, RunFailed) as error:
-        with suppress(OSError):
-            pipe.send(error)
+class _MultiprocessingChild:
+    """A `multiprocessing` process with the `pid` and `wait` of a `subprocess.Popen`."""
+
+    def __init__(self, start_method: StartMethod, connection: Connection) -> None:
+        context: Any = multiprocessing.get_context(start_method)
+        self._process = context.Process(target=_serve_then_close, args=(connection,))
+        self._process.start()
+        self.pid: int = self._process.pid
+
+    def wait(self, timeout: float | None = None) -> int:
+        self._process.join(timeout)
+        if self._process.exitcode is None:
+            raise subprocess.TimeoutExpired(self._process.name, timeout or 0)
+        return int(self._process.exitcode)
 
 
-def _next(pipe: Connection) -> Any:
-    with suppress(EOFError):
-        return pipe.recv()
-    return None
+def _build_single_threaded(build: Callable[[], object]) -> object:
+    """Build the object, and then limit the numerical libraries that it loaded to one thread."""
+    built = build()
+    threadpool_limits(1)
+    return built
+
+
+def _serve_then_close(connection: Connection) -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    if (hosted := serve(connection, parent.is_alive)) is not None:
+        with suppress(Exception):  # The pipe is closed, so an error cannot be reported.
+            hosted.close()

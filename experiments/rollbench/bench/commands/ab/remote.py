@@ -39,7 +39,7 @@ class Remote:
         self.stop()
         with self.sandbox.inherited():
             self._process = Subprocess("the env", self._build)
-        self._process.begin()
+        self._process.start_building()
         self.pending = 1
 
     def stop(self) -> None:

@@ -3,7 +3,6 @@
 import select
 import shutil
 import subprocess
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +12,8 @@ import psutil
 
 from rollbench.bench.commands.measure import files, inside, keeper
 from rollbench.core.errors import BadInput, RunFailed
-from rollbench.runtime.on_ray.remains import end_processes
+from rollbench.core.process.keeping import start_keeper
+from rollbench.core.process.killing import kill_matching
 
 _PACKAGE = "rollbench_counter"
 _TAIL_LINES = 15
@@ -37,12 +37,8 @@ class Command:
         self._status: int | None = None
         self._cpu: dict[psutil.Process, float] = {}  # for every process that has been seen
         try:
-            self._keeper = subprocess.Popen(
-                [sys.executable, "-P", "-m", keeper.__name__, folder, *words],
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                start_new_session=True,
+            self._keeper = start_keeper(
+                keeper.__name__, folder, *words, bufsize=0, stdout=subprocess.PIPE
             )
         except (OSError, ValueError) as error:
             raise BadInput(f"cannot run {words[0]!r}: {error}.") from None
@@ -68,7 +64,7 @@ class Command:
                 with suppress(KeyboardInterrupt):
                     self._keeper.wait()
         if self._keeper.returncode:  # The keeper was killed, so its work falls to us.
-            end_processes(self._cpu.__contains__)
+            kill_matching(self._cpu.__contains__)
             files.restore(self._folder)
 
     def status(self) -> int | None:

@@ -16,6 +16,7 @@ from rollbench.bench.commands.measure.proxies import ProxyFinder
 from rollbench.config.measure_settings import MeasureSettings
 from rollbench.core.errors import RunFailed
 from rollbench.core.process.gpus import gpu_utilization
+from rollbench.core.process.killing import describe_exit
 from rollbench.results.measure import CommandRun, SeenEnv
 from rollbench.runtime.reference import machine_speed
 
@@ -115,8 +116,7 @@ class Watch:
         """Say why the run, which is over, gives no figure. Return None if it gives one."""
         after = f"after {time.monotonic() - self._began:.1f} s and {self._steps():,} env steps"
         if status:
-            how = f"exited with status {status}" if status > 0 else f"died of signal {-status}"
-            return f"the command {how}, {after}."
+            return f"the command {describe_exit(status)}, {after}."
         how = "ended" if status == 0 else "reached --max-seconds"
         if not self._steps():
             advice = _COMPILED if self._counts.has_jax else _NOT_COUNTED
