@@ -1,4 +1,4 @@
-"""The service's handle on one run's processes."""
+"""Starts the processes of one service run, reads the run's events, and stops it."""
 
 import fcntl
 import os
@@ -17,11 +17,14 @@ from rollbench.results.folder import LOG
 from rollbench.server.access import TOKEN_VARIABLE
 from rollbench.server.events import EVENT, Event, Order
 
-_TICK = 0.2
+_POLL_SECONDS = 0.2
 
 
 def claim_machine(lock_file: Path) -> IO[str] | None:
-    """The right to run, or None while a killed service's run is still being cleared away."""
+    """Take the file lock that allows one run at a time, and return the open lock file.
+
+    Returns None if the lock is held, as it is while the run of a killed service is shutting down.
+    """
     claim = lock_file.open("a")
     try:
         fcntl.flock(claim, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -32,28 +35,35 @@ def claim_machine(lock_file: Path) -> IO[str] | None:
 
 
 def _working_folder(env: str) -> Path | None:
-    """An env from the env folder runs beside its file, wherever the service was started."""
+    """Return the working folder for a run: the folder of the env's file, if the env has one.
+
+    Relative paths in the env then work wherever the service was started.
+    """
     file = Path(env.rpartition(":")[0])
     return file.parent if file.is_absolute() else None
 
 
 class RunProcess:
-    """The keeper inherits `claim`, and so holds it for as long as anything of the run lives."""
+    """The service's handle on one run, which consists of a runner process under a keeper process.
+
+    The keeper inherits the lock file `claim`, so the lock is held until the run's last process has
+    exited, even if the service dies.
+    """
 
     def __init__(self, order: Order, claim: IO[str], grace: float) -> None:
         folder = Path(order.folder)
         folder.mkdir(parents=True, exist_ok=True)
-        # The order may hold secrets, so it travels in memory, and not in a file or an argument.
-        orders = os.memfd_create("order")
-        os.pwrite(orders, order.model_dump_json().encode(), 0)
+        # The run's settings may hold secrets, so they go through memory, not the disk or argv.
+        order_file = os.memfd_create("order")
+        os.pwrite(order_file, order.model_dump_json().encode(), 0)
         self._events, sink = os.pipe()
-        runner = module_command("rollbench.server.runner", orders, sink)
-        arguments = [folder / LOG, grace, f"{orders},{sink}", *runner]
+        runner = module_command("rollbench.server.runner", order_file, sink)
+        arguments = [folder / LOG, grace, f"{order_file},{sink}", *runner]
         try:
             self._keeper = start_keeper(
                 "rollbench.server.keeper",
                 *arguments,
-                pass_fds=[orders, sink, claim.fileno()],
+                pass_fds=[order_file, sink, claim.fileno()],
                 cwd=_working_folder(order.settings["env"]),
                 env={name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE},
             )
@@ -61,30 +71,34 @@ class RunProcess:
             os.close(self._events)
             raise
         finally:
-            os.close(orders)
+            os.close(order_file)
             os.close(sink)
 
     def events(self) -> Iterator[Event | None]:
-        """Everything that the runner says, with None at least every tick, until it is gone."""
-        rest = b""
+        """Yield the runner's events until it exits.
+
+        None is also yielded at least five times a second, so that the caller can check timeouts.
+        """
+        unfinished_line = b""
         while True:
             gone = self._keeper.poll() is not None
-            ready, _, _ = select([self._events], [], [], 0 if gone else _TICK)
+            ready, _, _ = select([self._events], [], [], 0 if gone else _POLL_SECONDS)
             content = os.read(self._events, 2**20) if ready else b""
             if not content and (ready or gone):
                 return
-            *lines, rest = (rest + content).split(b"\n")
+            *lines, unfinished_line = (unfinished_line + content).split(b"\n")
             for line in lines:
-                with suppress(ValidationError):  # a signal can cut a line short
+                with suppress(ValidationError):  # A signal can cut a line short.
                     yield EVENT.validate_json(line)
             yield None
 
     def stop(self) -> None:
+        """Ask the keeper to stop the run, without waiting for it."""
         assert self._keeper.stdin is not None
         self._keeper.stdin.close()
 
     def close(self) -> str:
-        """Stop what is left, wait for it, and say how the runner ended."""
+        """Stop the run, wait for its processes, and return a phrase that says how it ended."""
         self.stop()
         os.close(self._events)
         status = self._keeper.wait()

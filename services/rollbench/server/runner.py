@@ -1,4 +1,9 @@
-"""The process that runs one sweep for the service: `runner ORDER_FD EVENTS_FD`."""
+"""The process that runs one sweep or `tune` search for the service.
+
+    runner ORDER_FD EVENTS_FD
+
+It reads the run's settings from the first file descriptor, and writes events to the second.
+"""
 
 import logging
 import os
@@ -28,7 +33,7 @@ _LONGEST_MESSAGE = 4000
 
 
 class _Reporter(logging.Handler):
-    """The sweep's observer and log handler."""
+    """Sends a sweep's log messages, live counters and saved results to the service as events."""
 
     def __init__(self, descriptor: int) -> None:
         super().__init__(logging.INFO)
@@ -37,7 +42,7 @@ class _Reporter(logging.Handler):
         self._writing = threading.RLock()
 
     def send(self, event: Event) -> None:
-        # Without a service to listen, the sweep must still be able to save itself and stop.
+        # If the service has died, the sweep must still be able to save its result and stop.
         with self._writing, suppress(BrokenPipeError):
             self._pipe.write(event.model_dump_json().encode() + b"\n")
             self._pipe.flush()
@@ -63,11 +68,11 @@ def main(order_descriptor: str, descriptor: str) -> None:
     log.propagate = False
     log.addHandler(reporter)
     try:
-        _handle(_interrupt_once)
+        _on_stop_signals(_interrupt_once)
         with os.fdopen(int(order_descriptor), "rb") as file:
             order = Order.model_validate_json(file.read())
         remember_secrets(order.settings)
-        with filtered_output():  # all that the env prints goes into the run's log
+        with filtered_output():  # The env's output goes into the run's log, so hide its secrets.
             ended = _sweep(order, reporter)
     except KeyboardInterrupt:
         ended = Ended(outcome="interrupted")
@@ -75,10 +80,10 @@ def main(order_descriptor: str, descriptor: str) -> None:
         ended = Ended(outcome="disk_full" if disk_is_full(error) else "bad_input", error=str(error))
     except RunFailed as error:
         ended = Ended(outcome="disk_full" if disk_is_full(error) else "failed", error=str(error))
-    except BaseException as error:  # an env may call sys.exit
+    except BaseException as error:  # An env may call sys.exit.
         print(hide_message(traceback.format_exc()), end="", file=sys.stderr)
         ended = Ended(outcome="failed", error=hide_message(f"{type(error).__name__}: {error}"))
-    _handle(signal.SIG_IGN)
+    _on_stop_signals(signal.SIG_IGN)
     ended.error = _shortened(printable_lines(ended.error))
     if ended.error:
         print(f"Error: {ended.error}", file=sys.stderr, flush=True)
@@ -86,16 +91,16 @@ def main(order_descriptor: str, descriptor: str) -> None:
 
 
 def _sweep(order: Order, reporter: _Reporter) -> Ended:
-    # These are slow to import, so that comes after the signal handler is in place.
+    # These modules are slow to import, so they are imported after the signal handler is set.
     from rollbench.bench.commands.sweep import run_sweep
     from rollbench.bench.commands.tune.tune import run_tune
 
     settings, folder = Settings.parse(order.settings), Path(order.folder)
-    how: dict[str, Any] = {"resume": True, "address": order.address, "observer": reporter}
-    if order.tune is not None:  # where a candidate may fail
-        run_tune(settings, TuneSettings.parse(order.tune), folder, **how)
+    options: dict[str, Any] = {"resume": True, "address": order.address, "observer": reporter}
+    if order.tune is not None:  # A search is complete even if some of its candidates failed.
+        run_tune(settings, TuneSettings.parse(order.tune), folder, **options)
         return Ended(outcome="complete")
-    result = run_sweep(settings, folder, **how)
+    result = run_sweep(settings, folder, **options)
     failed = [point for point in result.points + result.baselines if point.status == "failed"]
     if result.error:
         return Ended(outcome="failed", error=result.error)
@@ -105,12 +110,16 @@ def _sweep(order: Order, reporter: _Reporter) -> Ended:
 
 
 def _interrupt_once(number: int, frame: object) -> None:
-    """An init system signals every process and the keeper does too; one must not spoil the save."""
-    _handle(lambda number, frame: None)
+    """Raise `KeyboardInterrupt` on the first stop signal, and ignore all later ones.
+
+    Both the init system and the keeper may send a signal. The second must not interrupt the sweep
+    while it saves its result.
+    """
+    _on_stop_signals(lambda number, frame: None)
     raise KeyboardInterrupt
 
 
-def _handle(handler: Callable[[int, object], None] | signal.Handlers) -> None:
+def _on_stop_signals(handler: Callable[[int, object], None] | signal.Handlers) -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, handler)
 
@@ -121,7 +130,7 @@ def _without_raw_data(point: Point) -> Point:
 
 
 def _shortened(text: str) -> str:
-    """Both ends are kept: a traceback names its cause last."""
+    """Cut the middle out of a long message. The end is kept, since a traceback's cause is last."""
     half = _LONGEST_MESSAGE // 2
     return text if len(text) <= _LONGEST_MESSAGE else f"{text[:half]} … {text[-half:]}"
 

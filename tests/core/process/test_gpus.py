@@ -1,11 +1,11 @@
-"""Which GPUs a result names, with NVML's calls faked."""
+"""`gpu_names` lists the visible GPUs. NVML is replaced by fakes."""
 
 import pynvml
 import pytest
 
 from rollbench.core.process.gpus import gpu_names
 
-UUIDS = ["GPU-aa11", None, "GPU-cc33"]  # the second has fallen off the bus
+UUIDS = ["GPU-aa11", None, "GPU-cc33"]  # The second GPU is broken.
 NAMES = {"GPU-aa11": "T4", "GPU-cc33": "A100", "MIG-dd44": "A100 MIG 1g.5gb"}
 
 

@@ -1,4 +1,4 @@
-"""Slow work, a hang and a stall, each told from the others."""
+"""The watchdog distinguishes slow work, a hang and a stall."""
 
 import ctypes
 import signal
@@ -59,5 +59,5 @@ def test_an_update_may_compute_for_any_time_but_not_sit_idle():
             until = time.monotonic() + 0.5
             while time.monotonic() < until:
                 pass
-        with pytest.raises(Hung, match="neither finished nor computed"), watchdog.updating():
+        with pytest.raises(Hung, match="used no CPU time"), watchdog.updating():
             threading.Event().wait(60)

@@ -1,4 +1,4 @@
-"""Which values are hidden, in arguments and in messages."""
+"""Secrets are hidden in arguments and messages, and ordinary values are left as they are."""
 
 import json
 import shlex
@@ -128,7 +128,7 @@ def test_a_long_input_takes_no_quadratic_time(piece):
     assert time.process_time() - began < 5
 
 
-def test_the_command_that_check_suggests_is_whole_but_for_its_secrets():
+def test_the_command_that_check_suggests_is_unchanged_except_for_its_secrets():
     arguments = {"auth": {"token": "${SIM_KEY}", "mode": "forest"}, "level": "forest"}
     command = shlex.join(["rollbench", "--env-kwargs", json.dumps(hidden(arguments))])
     remember(["forest"])

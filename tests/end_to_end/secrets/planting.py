@@ -1,4 +1,4 @@
-"""Made-up secrets in each way in, and the search for them."""
+"""Command-line arguments that contain made-up secrets, and functions that search for leaks."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Plants secrets in each way in, runs every command and the service, and searches every output.
+"""Passes secrets through every kind of input, runs every command, and searches all the output.
 
 The env refuses any other value, so each run that works also shows that the secrets reached it.
 """
@@ -53,7 +53,7 @@ def test_no_command_and_no_service_lets_a_secret_out(here, monkeypatch, capfd):
 
     def rollbench(*words, status=0):
         commands.add(words[0])
-        monkeypatch.setattr(messages, "_remembered", set())  # as in a new process
+        monkeypatch.setattr(messages, "_remembered", set())  # Start as a new process would.
         return planting.rollbench(*words, status=status)
 
     check_and_sweep(rollbench)
@@ -127,7 +127,7 @@ def measure_a_trainer(rollbench):
 
 
 def plan_and_probe(rollbench, monkeypatch):
-    """A plan needs a sweep on Ray, so this one's figures are invented."""
+    """Check `plan` and `probe`. Both need a sweep on Ray, so this builds a fake sweep result."""
     sizing = pipelines.plan({"actors": 1}, hidden=1).sizing
     result = pipelines.swept(pipelines.measured(actor_cpu=0.01), sizing)
     result.config |= {"env": ENV, "env_kwargs": KWARGS, "wrapper": [planting.WRAPPER]}
@@ -163,4 +163,4 @@ def serve_a_run(rollbench, here, monkeypatch):
         pages = [get(url + path, Authorization=f"Bearer {TOKEN}")[1] for path in paths]
         for text in (*pages, scrape(service.metrics_port)):
             assert "***#1" in text and vault.MARK not in text
-        assert files_with_secrets(here / "data") == []  # while SQLite's log is still there
+        assert files_with_secrets(here / "data") == []  # SQLite's write-ahead log still exists.

@@ -1,4 +1,4 @@
-"""${NAME}, giving a hidden value again, and results that an earlier release stored with secrets."""
+"""Tests ${NAME} references, supplying a hidden value again, and old results that hold secrets."""
 
 import json
 import shutil
@@ -109,7 +109,7 @@ def test_a_password_that_is_also_a_term_spoils_no_result():
 
 
 def store_as_an_earlier_release(folder, key):
-    """A release's real result, with the secrets that it would have written."""
+    """Add unhidden secrets to a stored result, as an earlier release would have written them."""
     result = json.loads((folder / "result.json").read_text())
     result["config"] |= {"env_kwargs": KWARGS | {"API_Key": key}, "wrapper": [WRAPPER]}
     result["config"]["vary"] = [f"env_kwargs.token={KEY},{OTHER_KEY}"]

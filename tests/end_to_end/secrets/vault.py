@@ -6,7 +6,7 @@ import gymnasium as gym
 
 from rollbench.actors.envs.synthetic import Synthetic
 
-# All are made up. They share a beginning, so that one search finds any of them.
+# These secrets are made up. They share a prefix, so that one search finds any of them.
 MARK = "zq7x"
 KEY, PASSWORD, IN_URL, FROM_VARIABLE = (f"{MARK}-{n}" for n in ("key", "pass", "url", "variable"))
 OTHER_KEY, WRAPPERS, ALGORITHMS = (f"{MARK}-{n}" for n in ("other", "wrapper", "algorithm"))
@@ -14,7 +14,7 @@ URL = f"https://ada:{IN_URL}@sim.invalid/maps"
 
 
 class Vault(Synthetic):
-    """It can be made only with the right values, and with OTHER_KEY it breaks later on."""
+    """An env that refuses wrong credentials. With OTHER_KEY, it fails after some steps."""
 
     def __init__(
         self, API_Key, login, url, greeting, max_tokens, breaks_after=None, secret_greeting=None

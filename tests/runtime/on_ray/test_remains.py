@@ -1,4 +1,4 @@
-"""What is cleared away after a worker or a run, and what a worker's output may cost."""
+"""Dead Ray workers and runs are cleaned up, and a worker's output is limited in size."""
 
 import os
 import subprocess
@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from rollbench.runtime.on_ray import output, remains
+from tests.core.process.hosted import is_alive
 
 OWNER = """
 import os, subprocess
@@ -20,10 +21,6 @@ with ray_folder() as folder:
 """
 
 
-def alive(pid):
-    return psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-
-
 def test_a_run_clears_the_ray_folders_and_processes_of_dead_runs_only(monkeypatch):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with tempfile.TemporaryDirectory(dir="/tmp") as temp:
@@ -31,12 +28,13 @@ def test_a_run_clears_the_ray_folders_and_processes_of_dead_runs_only(monkeypatc
         monkeypatch.setattr(tempfile, "tempdir", temp)
         (anothers := Path(temp, "rbenv")).mkdir()
         with subprocess.Popen([sys.executable, "-c", OWNER], **pipes) as owner:
-            folder, agent = owner.stdout.readline().split()
+            folder, pid = owner.stdout.readline().split()
+            agent = psutil.Process(int(pid))
             with remains.ray_folder():
-                assert Path(folder).is_dir() and alive(int(agent))
+                assert Path(folder).is_dir() and is_alive(agent)
             owner.kill()
         with remains.ray_folder():
-            assert not Path(folder).exists() and not alive(int(agent))
+            assert not Path(folder).exists() and not is_alive(agent)
         assert list(Path(temp).iterdir()) == [anothers]
 
 

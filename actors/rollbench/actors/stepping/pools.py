@@ -1,4 +1,4 @@
-"""Where the copies of an env live: in this thread, in a thread each, or in a process each."""
+"""Pools that run an env's copies in the calling thread, in a thread each or in a process each."""
 
 import selectors
 import threading
@@ -19,25 +19,29 @@ Makers = Sequence[Callable[[], Copy]]
 
 
 class Pool(ABC):
-    """Calls the copies' methods. Each copy has one call under way at most.
+    """A set of env copies whose methods can be called without waiting for the result.
 
-    A constructor makes the copies, and leaves their closing on the stack that it is given.
+    Each copy may have at most one call outstanding. A pool's constructor creates the copies, and
+    registers their cleanup on the `ExitStack` that it is given.
     """
 
-    at_once = True
+    at_once = True  # This says whether the copies run concurrently.
     processes: Sequence[psutil.Process] = ()
 
     def __init__(self) -> None:
-        self.finished: deque[tuple[int, Any]] = deque()  # copy and result, oldest first
+        # Each finished call is queued as the copy's index and the result, oldest first.
+        self.finished: deque[tuple[int, Any]] = deque()
 
     @abstractmethod
-    def send(self, index: int, method: str, *arguments: object) -> None: ...
+    def send(self, index: int, method: str, *arguments: object) -> None:
+        """Start a call of `method` on the env copy with this index."""
 
     @abstractmethod
     def wait(self, count: int) -> None:
-        """Until this many calls are `finished`, or one has raised."""
+        """Block until `finished` holds `count` results, or until a call has raised an error."""
 
     def take(self) -> tuple[int, Any]:
+        """Return the env index and result of the oldest finished call, or raise its error."""
         index, result = self.finished.popleft()
         if isinstance(result, Misfit):
             result.env = index
@@ -47,6 +51,8 @@ class Pool(ABC):
 
 
 class InThisThread(Pool):
+    """A pool that runs each call immediately, in the calling thread."""
+
     at_once = False
 
     def __init__(self, makers: Makers, closing: ExitStack) -> None:
@@ -68,27 +74,32 @@ class InThisThread(Pool):
 
 
 class Threads(Pool):
-    """A copy stays in its thread from first to last, as connections and GL contexts need."""
+    """A pool that gives each env copy its own thread.
+
+    A copy is created, stepped and closed in the same thread, as database connections and OpenGL
+    contexts require.
+    """
 
     def __init__(self, makers: Makers, closing: ExitStack) -> None:
         super().__init__()
-        self._orders: list[SimpleQueue[Any]] = []
+        self._requests: list[SimpleQueue[Any]] = []
         self._wake: SimpleQueue[None] = SimpleQueue()
         self._wanted = 1
         self._failed = self._interrupted = False
         closing.callback(self._close)
-        for index, make in enumerate(makers):  # one at a time: few constructors are thread-safe
-            self._orders.append(SimpleQueue())
+        # The envs are created one at a time, because few constructors are thread-safe.
+        for index, make in enumerate(makers):
+            self._requests.append(SimpleQueue())
             threading.Thread(target=self._serve, args=(index, make), daemon=True).start()
             self.wait(1)
             try:
                 self.take()
             except BaseException:
-                self._orders.pop()
+                self._requests.pop()
                 raise
 
     def send(self, index: int, method: str, *arguments: object) -> None:
-        self._orders[index].put((method, arguments))
+        self._requests[index].put((method, arguments))
 
     def wait(self, count: int) -> None:
         self._wanted, self._interrupted = count, True
@@ -99,33 +110,35 @@ class Threads(Pool):
     def _serve(self, index: int, make: Callable[[], Copy]) -> None:
         copy = self._finish(index, make)
         while not isinstance(copy, BaseException):
-            method, arguments = self._orders[index].get()
+            method, arguments = self._requests[index].get()
             if method == "close":
-                arguments[0].put(_attempt(copy.close))
+                arguments[0].put(_result_or_error(copy.close))
                 return
             self._finish(index, getattr(copy, method), *arguments)
 
     def _finish(self, index: int, function: Callable[..., Any], *arguments: object) -> Any:
-        result = _attempt(function, *arguments)
+        result = _result_or_error(function, *arguments)
         self.finished.append((index, result))
         if isinstance(result, BaseException):
             self._failed = True
-        # Waking the collector for each would cost as much as a quick step does.
+        # Waking the calling thread for every result would cost as much as a fast env step.
         if len(self.finished) >= self._wanted or self._failed:
             self._wake.put(None)
         return result
 
     def _close(self) -> None:
         closed: SimpleQueue[object] = SimpleQueue()
-        for index in range(len(self._orders)):
+        for index in range(len(self._requests)):
             self.send(index, "close", closed)
-        # After a hang or a Ctrl-C, a copy may never come back.
-        results = [] if self._interrupted else [closed.get() for _ in self._orders]
+        # After a hang or a Ctrl-C, a copy may never reply, so the pool does not wait.
+        results = [] if self._interrupted else [closed.get() for _ in self._requests]
         if error := next((each for each in results if isinstance(each, BaseException)), None):
             raise error
 
 
 class Processes(Pool):
+    """A pool that gives each env copy its own child process."""
+
     def __init__(self, makers: Makers, closing: ExitStack) -> None:
         super().__init__()
         self._children: list[Subprocess] = []
@@ -150,13 +163,13 @@ class Processes(Pool):
 
     def wait(self, count: int) -> None:
         self._interrupted, failed = True, False
-        while True:  # what is ready beyond the count is taken too
+        while True:  # Results beyond `count` are collected too, if they are already there.
             enough = failed or len(self.finished) >= count
             if not self._busy or not (ready := self._selector.select(0 if enough else None)):
                 break
             for key, _ in ready:
                 self._busy.discard(key.data)
-                result = _attempt(self._children[key.data].receive, catching=Exception)
+                result = _result_or_error(self._children[key.data].receive, catching=Exception)
                 self.finished.append((key.data, result))
                 if self._children[key.data].connection.closed:
                     self._selector.unregister(key.fd)
@@ -164,21 +177,21 @@ class Processes(Pool):
         self._interrupted = False
 
     def _close(self) -> None:
-        patient = not self._interrupted  # after a hang or a Ctrl-C, a copy may never come back
         living = [i for i, child in enumerate(self._children) if not child.connection.closed]
         try:
             for index in living:
                 self._children[index].send("close")
-            for index in living if patient else ():
+            # After a hang or a Ctrl-C, a copy may never reply, so the pool does not wait.
+            for index in () if self._interrupted else living:
                 if index in self._busy:
-                    _attempt(self._children[index].receive, catching=Exception)
+                    _result_or_error(self._children[index].receive, catching=Exception)
                 if not self._children[index].connection.closed:
                     self._children[index].receive()
         finally:
             Subprocess.stop_all(self._children)
 
 
-def _attempt(
+def _result_or_error(
     function: Callable[..., Any], *arguments: object, catching: type[BaseException] = BaseException
 ) -> Any:
     try:

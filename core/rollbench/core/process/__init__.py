@@ -1,1 +1,1 @@
-"""Child processes, hang detection, and what a process can learn about its host."""
+"""Starts and kills child processes, detects hangs and stalls, and lists the host's GPUs."""

@@ -1,4 +1,4 @@
-"""This host's NVIDIA GPUs as the driver lists them, whether or not torch can use them."""
+"""Asks the NVIDIA driver about this host's GPUs, whether or not torch can use them."""
 
 import os
 from contextlib import suppress
@@ -7,30 +7,33 @@ from typing import Any
 
 
 def gpu_names() -> list[str]:
-    """The visible GPUs that answer, found without the seconds that importing torch takes."""
+    """Return the names of the working GPUs that `CUDA_VISIBLE_DEVICES` allows.
+
+    This asks the driver directly, because importing torch takes seconds.
+    """
     import pynvml
 
     try:
         pynvml.nvmlInit()
         count = pynvml.nvmlDeviceGetCount()
-    except pynvml.NVMLError:  # no driver
+    except pynvml.NVMLError:  # No NVIDIA driver is installed.
         return []
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
-    # CUDA stops reading at the first entry that is no device's id, such as -1.
+    # CUDA stops reading at the first entry that is not a valid device id, such as -1.
     ids = takewhile(
         lambda each: each.startswith(("GPU-", "MIG-")) or (each.isdecimal() and int(each) < count),
         map(str.strip, visible.split(",")),
     )
     names = []
     for each in ids:
-        with suppress(pynvml.NVMLError):  # a broken GPU must not hide the others
+        with suppress(pynvml.NVMLError):  # A broken GPU must not hide the others.
             names.append(str(pynvml.nvmlDeviceGetName(_handle(each, count))))
     pynvml.nvmlShutdown()
     return names
 
 
 def _handle(device_id: str, count: int) -> Any:
-    """`device_id` is an index, a GPU's UUID or its beginning, or a MIG instance's UUID."""
+    """Return NVML's handle for a GPU's index, a prefix of its UUID, or a MIG instance's UUID."""
     import pynvml
 
     if device_id.isdecimal():
@@ -44,7 +47,10 @@ def _handle(device_id: str, count: int) -> Any:
 
 
 def gpu_utilization() -> float | None:
-    """Of the busiest GPU, by any program, over the driver's latest fraction of a second."""
+    """Return the utilization of the busiest GPU, from 0 to 1, or None if it cannot be read.
+
+    The figure covers all programs on the host, over the driver's last sampling period.
+    """
     import pynvml
 
     with suppress(pynvml.NVMLError, ValueError):

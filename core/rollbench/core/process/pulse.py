@@ -1,4 +1,4 @@
-"""Finds out for how long this process did not run: it was stopped, frozen or asleep."""
+"""Measures stalls: times when this process was stopped or frozen, or the machine slept."""
 
 import resource
 import sys
@@ -11,40 +11,46 @@ from pathlib import Path
 from rollbench.core.metrics.timers import Clock, starved_seconds
 
 PERIOD = 0.05
-"""Seconds between two ticks."""
+"""The number of seconds between two calls of `Pulse.tick`."""
 
 SHORTEST_STALL = 0.1
+"""A delay of fewer seconds than this counts as scheduling jitter, and not as a stall."""
 
 NEGLIGIBLE = 0.01
-"""The share of a measured time that a process may have stalled for."""
+"""Stalls are ignored if they add up to less than this fraction of the measured time."""
 
-_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # goes on while a laptop sleeps
-_TRY_FOR_GIL = 1.5  # switch intervals, with the time to wake
+_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # It counts during suspend.
+_INTERVALS_PER_GIL_TRY = 1.5  # One try for the GIL takes a switch interval, plus the time to wake.
 
 
 @cache
-def _wakings_are_counted() -> bool:
-    """Some sandboxes do not count them."""
+def _wakeups_are_counted() -> bool:
+    """Return whether the kernel counts voluntary context switches. Some sandboxes do not."""
     time.sleep(0.001)
     return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw > 0
 
 
 def waiting_seconds() -> float:
-    """How long this thread has waited for the GIL, and it and the main thread for a core.
+    """Estimate the total time that this thread has spent waiting for the GIL or for a CPU core.
 
-    A thread that wants the GIL wakes once in each switch interval, and the kernel counts that.
-    So a native call that keeps the GIL is told from a stop, in which nothing wakes.
+    The main thread's waits for a core are included. A thread that wants the GIL wakes once per
+    switch interval, and the kernel counts those wakeups. That distinguishes a native call that
+    holds the GIL from a stopped process, in which no thread wakes.
     """
     ids = threading.current_thread().native_id, threading.main_thread().native_id
     queued = sum(starved_seconds(Path(f"/proc/self/task/{each}/schedstat")) for each in ids)
-    if not _wakings_are_counted():
+    if not _wakeups_are_counted():
         return queued + time.process_time()
-    wakings = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw
-    return queued + wakings * _TRY_FOR_GIL * sys.getswitchinterval()
+    wakeups = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw
+    return queued + wakeups * _INTERVALS_PER_GIL_TRY * sys.getswitchinterval()
 
 
 class Pulse:
-    """One thread calls `tick` every `PERIOD`. A tick that is late without cause shows a stall."""
+    """A stall detector. One thread calls `tick` every `PERIOD` seconds.
+
+    If a tick is late, and waiting for the GIL or for a core does not explain the delay, then the
+    process was stalled.
+    """
 
     def __init__(
         self,
@@ -56,8 +62,9 @@ class Pulse:
         self._ticked = clock()
 
     def tick(self) -> tuple[float, float]:
-        """The seconds since the last tick for which the process ran, and for which it did not."""
-        # Reading the waits can itself wait, so they are read on the outside of both ticks.
+        """Return how many seconds the process has run, and has stalled, since the last tick."""
+        # Reading the waiting time can itself block. So it is read before the clock at the start of
+        # an interval, and after the clock at its end.
         waited, now = self._waiting(), self._clock()
         gap, stalled = now - self._ticked, 0.0
         if gap > PERIOD + SHORTEST_STALL:

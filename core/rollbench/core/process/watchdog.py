@@ -1,4 +1,4 @@
-"""Watches this process: ends code that hangs, and adds up the time for which it was stalled."""
+"""Interrupts code that hangs in this process, and measures how long the process was stalled."""
 
 import signal
 import sys
@@ -13,41 +13,45 @@ from typing import Literal, Self
 from rollbench.core.errors import Hung
 from rollbench.core.process.pulse import PERIOD, Pulse
 
-IMPORT_SECONDS = 30  # for loading an env's modules
+IMPORT_SECONDS = 30  # This much extra time is allowed for importing an env's modules.
 
-_SIGNAL = signal.SIGVTALRM  # SIGALRM is often taken
-_IDLE_UPDATE = 10  # times the step timeout
-_INTERRUPT_SECONDS = 1.0  # between two tries
+_SIGNAL = signal.SIGVTALRM  # Envs and test runners often use SIGALRM themselves.
+_IDLE_UPDATE_TIMEOUTS = 10  # A learner update may be idle for this many step timeouts.
+_INTERRUPT_SECONDS = 1.0  # Hung code is interrupted again at this interval.
 
 Activity = Literal["building", "stepping", "updating", "closing"]
 
 
 def building_seconds(step_timeout: float, envs: int) -> float:
-    """The time allowed for making and resetting this many envs."""
+    """Return the timeout, in seconds, for creating and resetting `envs` envs."""
     return step_timeout * envs + IMPORT_SECONDS
 
 
 class _Overdue(KeyboardInterrupt):
-    """An env's own code might swallow an `Exception`, and Ray's waits yield to nothing else."""
+    """The exception that the watchdog raises inside hung code to interrupt it.
+
+    It derives from `KeyboardInterrupt` because an env might catch an ordinary `Exception`, and
+    because no other exception interrupts Ray's blocking calls.
+    """
 
 
 @dataclass
 class WatchedBlock:
-    """A `with` block that raises `Hung` once `progress` has stood still for `seconds`."""
+    """A `with` block that raises `Hung` if the value of `progress()` is unchanged for `seconds`."""
 
     watchdog: "Watchdog"
     activity: Activity
     seconds: float
-    complaint: str
+    complaint: str  # The error message begins with this text.
     progress: Callable[[], object] = lambda: None
-    seen: object = None
-    still: float = 0.0  # only while the process ran, so that a stall is no hang
-    hang: str | None = None
+    last_progress: object = None
+    idle_seconds: float = 0.0  # Stalls are left out, so that a stall is not taken for a hang.
+    hang: str | None = None  # This holds the error message once the block has timed out.
     outer: "WatchedBlock | None" = None
 
     @property
     def long(self) -> bool:
-        """Whether one call may take all of its time, and keep the GIL meanwhile."""
+        """Whether a single call in this block may hold the GIL for the whole of the timeout."""
         return self.activity in ("building", "closing")
 
     def __enter__(self) -> None:
@@ -58,7 +62,7 @@ class WatchedBlock:
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self.watchdog.span = self.outer
         if self.outer:
-            self.outer.still = 0.0
+            self.outer.idle_seconds = 0.0
         if self.long and error is None:
             self.watchdog.announce()
         if self.hang and isinstance(error, KeyboardInterrupt):
@@ -66,47 +70,62 @@ class WatchedBlock:
 
 
 class Watchdog:
-    """Runs a thread within its `with` block. Healthy code gets no signal.
+    """A context manager whose background thread detects hangs and stalls in the calling thread.
 
-    Only the main thread can be interrupted, and only once it returns to Python. Where that fails,
-    `hang` says what is stuck, for another process to act on.
+        with Watchdog(step_timeout=60) as watchdog, watchdog.building(envs=4):
+            make_envs()  # This raises `Hung` if it takes too long.
+
+    Code is sent a signal only after it has timed out. Only the main thread can be interrupted,
+    and only when it returns from native code to Python. If the interrupt fails, the attribute
+    `hang` still describes what is stuck, so that another process can kill this one.
     """
 
     def __init__(self, step_timeout: float, announce: Callable[[], None] = lambda: None) -> None:
-        """`announce` is called as a `long` span begins and ends."""
+        """Create a watchdog that calls `announce` before and after each `long` block."""
         self.announce = announce
-        self.span: WatchedBlock | None = None
-        self.stalled = 0.0  # seconds; complete once the block has ended
+        self.span: WatchedBlock | None = None  # This is the innermost active block.
+        self.stalled = 0.0  # This total of seconds is final once the watchdog has exited.
         self.hang: str | None = None
-        self.hung_in: Activity | None = None  # the first time
+        self.hung_in: Activity | None = None  # This is the activity of the first hang.
         self._timeout = step_timeout
         self._watched = threading.get_ident()
         self._running, self._stopped = threading.Event(), threading.Event()
-        self._thread = threading.Thread(target=self._look, daemon=True)
+        self._thread = threading.Thread(target=self._poll, daemon=True)
 
     def building(self, envs: int) -> WatchedBlock:
+        """Return a block that times out if creating and resetting `envs` envs takes too long."""
         seconds = building_seconds(self._timeout, envs)
         complaint = f"making and resetting {envs} env{'s' * (envs > 1)} took over {seconds:g} s"
         return WatchedBlock(self, "building", seconds, complaint)
 
     def stepping(self, progress: Callable[[], object], unit: str = "step") -> WatchedBlock:
-        """`progress` is read from another thread, and must change with every env step."""
+        """Return a block that times out if one env step takes longer than the step timeout.
+
+        The value of `progress()` must change with every step. Another thread reads it.
+        """
         complaint = f"no {unit} finished in {self._timeout:g} s"
         return WatchedBlock(self, "stepping", self._timeout, complaint, progress)
 
     def updating(self) -> WatchedBlock:
-        """An update may take any time, so long as it computes."""
-        seconds = _IDLE_UPDATE * self._timeout
-        complaint = f"an update neither finished nor computed for {seconds:g} s"
+        """Return a block that times out if a learner update stops using the CPU.
+
+        An update that keeps computing may take any amount of time.
+        """
+        seconds = _IDLE_UPDATE_TIMEOUTS * self._timeout
+        complaint = f"a learner update did not finish, and used no CPU time for {seconds:g} s"
         return WatchedBlock(self, "updating", seconds, complaint, self._cpu_seconds)
 
     def loading(self) -> WatchedBlock:
-        """Building a learner, which may compile for any time, and keep the GIL while it imports."""
+        """Return a block that times out if building the learner stops using the CPU.
+
+        Compilation may take any amount of time, and imports may hold the GIL.
+        """
         seconds = building_seconds(self._timeout, 1)
-        complaint = f"building the learner neither finished nor computed for {seconds:g} s"
+        complaint = f"building the learner did not finish, and used no CPU time for {seconds:g} s"
         return WatchedBlock(self, "building", seconds, complaint, self._cpu_seconds)
 
     def close(self, close: Callable[[], object], envs: int) -> None:
+        """Call `close`, and raise `Hung` if it takes longer than one step timeout per env."""
         seconds = self._timeout * envs
         with WatchedBlock(self, "closing", seconds, f"closing envs took over {seconds:g} s"):
             close()
@@ -124,10 +143,10 @@ class Watchdog:
         self._thread.join()
         if self._interrupts:
             signal.signal(_SIGNAL, self._handler or signal.SIG_DFL)
-        if isinstance(error, _Overdue):  # it came just as its span ended
+        if isinstance(error, _Overdue):  # The interrupt arrived just as its block was ending.
             raise Hung(self.hang) from None
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         pulse, last = Pulse(), False
         self._running.set()
         while not last:
@@ -136,24 +155,24 @@ class Watchdog:
             self.stalled += stalled
             if (span := self.span) is None:
                 continue
-            if (now := span.progress()) != span.seen:
-                span.seen, span.still = now, 0.0
+            if (now := span.progress()) != span.last_progress:
+                span.last_progress, span.idle_seconds = now, 0.0
             else:
-                span.still += ran
-            if span.still > span.seconds:
-                span.still -= _INTERRUPT_SECONDS
+                span.idle_seconds += ran
+            if span.idle_seconds > span.seconds:
+                span.idle_seconds -= _INTERRUPT_SECONDS
                 self.hung_in = self.hung_in or span.activity
                 self.hang = span.hang = span.hang or self._describe(span)
                 if self._interrupts:
                     signal.pthread_kill(self._watched, _SIGNAL)
 
     def _describe(self, span: WatchedBlock) -> str:
-        """With the frames below our own."""
-        theirs = takewhile(
+        """Return the error message for a hang, with the traceback of the user's stuck code."""
+        users_frames = takewhile(
             lambda each: not each[0].f_globals.get("__name__", "").startswith("rollbench."),
             traceback.walk_stack(sys._current_frames()[self._watched]),
         )
-        frames = "".join(reversed(traceback.StackSummary.extract(theirs).format()))
+        frames = "".join(reversed(traceback.StackSummary.extract(users_frames).format()))
         return f"{span.complaint}; raise --step-timeout if that is normal\n{frames}".rstrip()
 
     def _interrupt(self, *_: object) -> None:

@@ -1,1 +1,1 @@
-"""Keeps the keys, tokens and passwords in a user's arguments out of everything but the env."""
+"""Hides the keys, tokens and passwords in a user's arguments from results, logs and messages."""

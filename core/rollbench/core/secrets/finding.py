@@ -1,6 +1,6 @@
 """Finds the secrets in arguments, at any depth, and inside URLs and command lines.
 
-Every search takes time in proportion to the length of its input.
+Every search takes linear time, so a long input cannot make it hang.
 """
 
 import re
@@ -10,17 +10,18 @@ from typing import Any, NamedTuple
 
 from rollbench.core.secrets.names import HIDDEN, PLACEHOLDER, Secrecy, is_secret, secrecy
 
-# ${NAME} refers to an environment variable, and $${NAME} is that text itself.
+# ${NAME} refers to an environment variable, and $${NAME} is the escape for the literal text.
 REFERENCE = re.compile(r"(?<!\$)\$\{([A-Za-z_]\w*+)\}", re.ASCII)
 
 _CREDENTIALS = re.compile(
-    # The user and password of a URL. A password may hold a slash or an @ that nobody escaped.
+    # This matches a URL's user and password, a bearer token, or curl's `-u user:password`.
+    # A password in a URL may contain an unescaped slash or @.
     rf"""(?<!ssh)://({PLACEHOLDER.pattern}|[^\s/?#"']+|[^\s/:@"']*+:(?!\d++[/?#])[^\s@"']{{1,200}})@
     | \b[Bb]earer\ ++([\w.~+/=-]{{8,}}+|{PLACEHOLDER.pattern})
     | (?<!\S)(?:-u|--user)[\ =][^\s:]{{1,200}}+:([^\s"']++)""",
     re.VERBOSE,
 )
-# A name, and what stands between it and its value: `--name `, `name=`, `"name": ` or `name: `.
+# This matches a name and the separator after it: `--name `, `name=`, `"name": ` or `name: `.
 _NAMED = re.compile(
     r"""(?<![\w.-])(?:
         (?P<flag>--?\w[\w.-]*+)[ \t]++(?![-=])
@@ -38,11 +39,13 @@ _VALUE = re.compile(
 _HEADER_OR_FLAG = re.compile(r"\w*+-[\w.-]++")
 _FLAG_WITH_VALUE = re.compile(r"(--[\w.-]++)=(.*)", re.DOTALL)
 _WORD_OR_CODE = re.compile(r"[A-Za-z_.]{1,100}+(?![\w-])")
-_ENOUGH_TO_JUDGE = 100  # characters of a value
+_JUDGED_CHARACTERS = 100  # Only this many characters of a value decide whether it is a secret.
 
 
 class Secret(NamedTuple):
-    name: str  # of the argument that holds it
+    """A secret value, and the name of the argument in which it was found."""
+
+    name: str
     value: str
 
 
@@ -50,17 +53,20 @@ Replace = Callable[[Secret], str]
 
 
 def hidden(value: Any, name: str = "") -> Any:
-    """A copy of an argument, or of a mapping or list of them, in which each secret reads ***."""
+    """Return a copy of an argument, or of a dict or list of them, with each secret as ***."""
     return replaced(value, masking(), name)
 
 
 def masking(mask: str = HIDDEN) -> Replace:
-    """A replacement that leaves alone what is hidden already, so that it keeps its number."""
+    """Return a function that replaces a secret with `mask`.
+
+    A value that is already hidden is left unchanged, so that ***#2 keeps its number.
+    """
     return lambda secret: secret.value if PLACEHOLDER.fullmatch(secret.value) else mask
 
 
 def secrets_in(value: Any, name: str = "") -> list[Secret]:
-    """The secrets that `hidden` would hide, including the *** of those that it has hidden."""
+    """List the secrets in an argument, including any that have already been replaced by ***."""
     found: list[Secret] = []
 
     def note(secret: Secret) -> str:
@@ -72,10 +78,11 @@ def secrets_in(value: Any, name: str = "") -> list[Secret]:
 
 
 def replaced(value: Any, replace: Replace, name: str = "", around: Secrecy = Secrecy.NONE) -> Any:
-    """A copy of `value` with `replace` applied to each secret.
+    """Return a copy of `value` in which each secret is replaced by `replace(secret)`.
 
-    Everything inside a mapping or a list is as secret as the name `around` it, such as
-    `credentials`. A value that refers to the environment is kept, since it holds no secret itself.
+    The items of a dict or list under a name such as `credentials` are treated as secrets too.
+    `around` passes that level of secrecy down. A value that contains ${NAME} is kept, because it
+    only refers to a secret.
     """
     level = Secrecy(max(secrecy(name).value, around.value))
     if isinstance(value, dict):
@@ -91,7 +98,11 @@ def replaced(value: Any, replace: Replace, name: str = "", around: Secrecy = Sec
 def _replaced_items(
     items: Sequence[Any], replace: Replace, name: str, level: Secrecy
 ) -> Iterator[Any]:
-    """A list may be a command line, or a header and its value. There an item names the next."""
+    """Yield the items of a list with their secrets replaced.
+
+    The list may be a command line such as ["--token", "abc"], or an HTTP header and its value.
+    In those cases, one item is the name of the next.
+    """
     for before, item in pairwise([None, *items]):
         given = _FLAG_WITH_VALUE.fullmatch(item) if isinstance(item, str) else None
         if given:
@@ -108,11 +119,12 @@ def _replaced_items(
 def replaced_in_text(text: str, replace: Replace, name: str = "", prose: bool = False) -> str:
     """Replace the credentials inside a URL, a command line, a header or a piece of JSON.
 
-    A message or a traceback is `prose`. There "a token: give one", "--token is missing" and
-    `token = load()` hold no secret, so a value without quotes must look unlike words or code.
+    Set `prose` for a message or a traceback. Phrases such as "--token is missing" and
+    `token = load()` hold no secret, so in prose an unquoted value is replaced only if it does not
+    look like a word or like code.
     """
     pieces, done = [], 0
-    # Of two that overlap, the earlier counts: in https://token:abc@host, the host is no secret.
+    # If two matches overlap, the earlier wins. In https://token:abc@host, the host stays visible.
     spans = [*_credentials(text), *_named_values(text, prose)]
     for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
         if start > done:
@@ -142,18 +154,18 @@ def _named_values(text: str, prose: bool) -> Iterator[tuple[int, int]]:
         spaced = named["sign"] == ":" or " =" in named[0]
         if prose and not (quoted or in_query) and (spaced or _WORD_OR_CODE.match(text, position)):
             continue
-        if prose and text.startswith("{", position):  # its entries are judged by their own names
+        if prose and text.startswith("{", position):  # A dict's entries have their own names.
             continue
-        start, end = _value(text, position, position + _ENOUGH_TO_JUDGE)
+        start, end = _value(text, position, position + _JUDGED_CHARACTERS)
         if is_secret(text[start:end], level) and not REFERENCE.search(text, start, end):
             start, position = _value(text, position, len(text))
             yield start, position
 
 
 def _value(text: str, start: int, limit: int) -> tuple[int, int]:
-    """Where the value at `start` begins and ends, without its quotes or closing punctuation."""
+    """Return the start and end offsets of the value at `start`, without quotes or punctuation."""
     found = _VALUE.match(text, start, limit)
-    assert found and found.lastindex  # the last alternative matches even nothing
+    assert found and found.lastindex  # The last alternative matches even an empty value.
     start, end = found.span(found.lastindex)
     if found.lastindex < _VALUE.groups:
         return start, end

@@ -1,7 +1,7 @@
 """Hides secrets in free text: errors, tracebacks, log lines and what an env prints.
 
-An env may quote its key in any words, so a process remembers the secrets that it was given, and
-looks for those values themselves.
+An env may print its API key in a message of any form. So each process remembers the secret values
+that it was given, and searches text for those exact values.
 """
 
 import html
@@ -15,9 +15,9 @@ from urllib.parse import quote, quote_plus, unquote
 from rollbench.core.secrets.finding import masking, replaced_in_text, secrets_in
 from rollbench.core.secrets.names import HIDDEN
 
-_SHORTEST = 4  # characters; a shorter value would be found in every message
-_DISTINCTIVE = 8  # characters; a shorter value is hidden only where it is a whole word
-# Libraries differ in the characters that they leave as they are in a URL.
+_SHORTEST = 4  # A value with fewer characters is not hidden, since it would match everywhere.
+_DISTINCTIVE = 8  # A value with fewer characters is hidden only where it is a whole word.
+# Libraries differ in which characters they leave unescaped in a URL.
 _SAFE_IN_URLS = "", "/", "!#$%&'()*+,/:;=?@[]~"
 
 _remembered: set[str] = set()
@@ -33,10 +33,10 @@ def remembered() -> frozenset[str]:
 
 
 def spellings(values: Iterable[str]) -> set[str]:
-    """The forms in which these values may be quoted: escaped, encoded, or in part."""
+    """Return the forms in which secrets may be printed: verbatim, escaped, encoded or in part."""
     found = set()
     for value in values:
-        # The password of user:password, the token of "Bearer token", each line of a PEM file.
+        # A part may be the password in user:password, a bearer token, or a line of a PEM file.
         parts = [part for part in value.split() if len(part) >= _DISTINCTIVE]
         parts += [value.partition(":")[2], *(each.value for each in secrets_in(value))]
         for text in (value, *parts):
@@ -51,12 +51,15 @@ def spellings(values: Iterable[str]) -> set[str]:
 
 
 def hide_message(text: str, others: Iterable[str] = ()) -> str:
-    """Hide the remembered secrets, the `others`, and whatever has the form of a credential."""
+    """Replace with *** the remembered secrets, `others`, and any text shaped like a credential."""
     return replaced_in_text(hide_values(text, _remembered.union(others)), masking(), prose=True)
 
 
 def hide_values(text: str, values: Iterable[str]) -> str:
-    """The longest value goes first, since it may contain another."""
+    """Replace each of `values` in `text` with ***.
+
+    Longer values are replaced first, because one value may contain another.
+    """
     for value in sorted(values, key=len, reverse=True):
         if len(value) >= _DISTINCTIVE:
             text = text.replace(value, HIDDEN)

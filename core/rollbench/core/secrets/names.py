@@ -17,14 +17,14 @@ _KINDS_OF_KEY = (
     "api|access|secret|private|licen[cs]e|auth|signing|encryption|ssh|client|app|account|session"
     "|subscription|master|service|refresh|bearer|admin|consumer|wandb|openai|anthropic"
 )
-# These are matched against a name without its separators, so they also find PGPASSWORD.
+# These patterns are matched against a name with its separators removed, so they find PGPASSWORD.
 _SECRET = (
     rf"pass(?:words?|wd|phrase|code)|secrets?|credentials?|authori[sz]ation|webhook(?:url)?"
     rf"|(?:{_KINDS_OF_KEY})(?:key|token)s?"
 )
 _SECRET_ANYWHERE = re.compile(_SECRET)
 _SECRET_ENDING = re.compile(rf"(?:{_SECRET}|token)$")
-# These are too short or too common to look for inside other words.
+# These words are too short or too common to search for inside other words.
 _SECRET_WORDS = frozenset({"auth", "bearer", "cookie", "creds", "jwt", "pass", "pw", "pwd"})
 _AMBIGUOUS_ENDINGS = ("key", "keys", "tokens", "sig", "signature")
 _LANGUAGE_MODEL_TOKEN = re.compile(
@@ -43,16 +43,19 @@ _LONGEST_NAME = 200
 
 
 class Secrecy(Enum):
-    """Which of the values under a name are secrets."""
+    """The kinds of value that count as secrets, given the name of the argument that holds them."""
 
     NONE = 0
-    RANDOM_TEXT = 1  # under `key`, which more often names an entry of an observation
-    TEXT = 2  # under `token_prod`, since `token_budget` holds an ordinary number
-    TEXT_AND_NUMBERS = 3  # under `password`
+    RANDOM_TEXT = 1  # `key` usually names an observation's entry, so only random text counts.
+    TEXT = 2  # Text under `token_prod` is a secret, but a number under `token_budget` is not.
+    TEXT_AND_NUMBERS = 3  # Under `password`, a number such as a PIN is a secret too.
 
 
 def secrecy(name: str) -> Secrecy:
-    """Of a dotted name such as `env_kwargs.api_key`, the end counts most."""
+    """Return which kinds of value are secrets in an argument with this name.
+
+    In a dotted name such as `env_kwargs.api_key`, the last words matter most.
+    """
     return _secrecy(name[-_LONGEST_NAME:])
 
 
@@ -70,12 +73,12 @@ def _secrecy(name: str) -> Secrecy:
 
 
 def is_secret(value: str, level: Secrecy) -> bool:
-    """Whether a value, written as text, is a secret under a name of this level."""
+    """Return whether a value is a secret, given the secrecy level of its argument's name."""
     if level is Secrecy.NONE or value.lower() in _SWITCHES:
         return False
     if PLACEHOLDER.fullmatch(value):
         return True
-    if _NUMBER.fullmatch(value):  # a count such as `auth: {retries: 3}` is no password
+    if _NUMBER.fullmatch(value):  # A small count, as in `auth: {retries: 3}`, is not a password.
         return level is Secrecy.TEXT_AND_NUMBERS and value.isdigit() and len(value) > 2
     return level is not Secrecy.RANDOM_TEXT or _looks_random(value)
 

@@ -1,7 +1,7 @@
-"""Hides the remembered secrets in all that an env, its C code and its child processes print.
+"""Hides known secrets in everything that an env, its C code and its child processes print.
 
-The output passes through this module, run as a process of its own. A thread would not do: C code
-that prints much while it holds the GIL would fill the pipe, and wait for ever.
+The output is piped through a filter process that runs this module. A filter thread could deadlock:
+C code that prints a lot while it holds the GIL would fill the pipe, and the thread could not read.
 """
 
 import ctypes
@@ -14,17 +14,20 @@ from contextlib import contextmanager, suppress
 
 from rollbench.core.secrets.messages import hide_values, remembered
 
-_BYTES = "latin-1"  # one character for each byte, so that any output passes unchanged
-_DRAIN_SECONDS = 2.0  # a daemon that the env left behind may keep the pipe open
+_BYTES = "latin-1"  # This encoding maps each byte to one character, so any output survives.
+_DRAIN_SECONDS = 2.0  # The wait is bounded, because a daemon of the env may keep the pipe open.
 
 
 @contextmanager
 def filtered_output() -> Iterator[None]:
-    """Send descriptors 1 and 2 through the filter to standard error, if there are any secrets."""
+    """Hide secrets in this process's standard output and standard error within a `with` block.
+
+    Both streams then appear on standard error. If no secrets are known, nothing is redirected.
+    """
     if not (values := remembered()):
         yield
         return
-    # In a session of its own it outlasts Ctrl-C, and passes on the run's last words.
+    # The filter has its own session, so that it survives Ctrl-C and prints the run's last output.
     process = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
         stdin=subprocess.PIPE,
@@ -53,7 +56,11 @@ def filtered_output() -> Iterator[None]:
 
 
 def filtered(pieces: Iterable[str], values: list[str]) -> Iterator[str]:
-    """Hide `values` in a stream. An ending that may be the start of one waits for the rest."""
+    """Yield the pieces of a text stream with each of `values` replaced by ***.
+
+    A secret may be split between two pieces. So if a piece ends with the first characters of a
+    secret, those characters are held back until the next piece arrives.
+    """
     waiting = ""
     for piece in pieces:
         text = hide_values(waiting + piece, values)
@@ -64,7 +71,7 @@ def filtered(pieces: Iterable[str], values: list[str]) -> Iterator[str]:
 
 
 def _start_of_part(text: str, value: str) -> int:
-    """Where `text` ends with the beginning of `value`, or else the length of `text`."""
+    """Return the offset of a prefix of `value` that ends `text`, or `len(text)` if none does."""
     start = text.find(value[0], max(0, len(text) - len(value) + 1))
     while start >= 0 and not value.startswith(text[start:]):
         start = text.find(value[0], start + 1)
@@ -75,7 +82,7 @@ def _main() -> None:
     with open(0, "rb") as source:
         values = json.loads(source.readline())
         for text in filtered((each.decode(_BYTES) for each in iter(source.read1, b"")), values):
-            with suppress(OSError):  # a closed terminal costs the output, and not the run
+            with suppress(OSError):  # If the terminal has closed, the run goes on without output.
                 sys.stderr.buffer.write(text.encode(_BYTES))
                 sys.stderr.buffer.flush()
 

@@ -1,4 +1,4 @@
-"""Turns arguments as they are stored into the values that an env gets, by reading ${NAME}."""
+"""Replaces each ${NAME} in a user's arguments with the value of that environment variable."""
 
 import os
 import re
@@ -14,33 +14,34 @@ _REFERENCE_OR_ESCAPE = re.compile(rf"\$(?P<literal>\$\{{\w++\}})|{REFERENCE.patt
 
 
 def for_use(arguments: Any, option: str) -> Any:
-    """The arguments of `option` with each ${NAME} filled in. Their secrets are remembered.
+    """Return the arguments of a command-line option with each ${NAME} replaced by its value.
 
-    Raises `BadInput` if a variable is not set, or if a value is the *** of a stored result.
+    Their secrets are remembered, so that later messages hide them. Raises `BadInput` if a variable
+    is not set, or if an argument holds the *** that a stored result has in place of a secret.
     """
     if names := placeholders(arguments):
         raise BadInput(
             f"{option} has *** for {', '.join(names)}, because secrets are hidden wherever "
             f"settings are stored or shown. Give the value again with {option}, or with --vary if "
-            "it is varied. ${NAME} in its place reads it from the environment variable NAME."
+            "it is varied. To read the value from the environment variable NAME, write ${NAME}."
         )
     remember(private_values(arguments))
     return expanded(arguments, option)
 
 
 def placeholders(arguments: Any) -> list[str]:
-    """The names of the arguments that hold *** where a secret was."""
+    """List the names of the arguments whose secret value has been replaced by ***."""
     return list(dict.fromkeys(each.name for each in secrets_in(arguments) if _is_hidden(each)))
 
 
 def private_values(arguments: Any) -> list[str]:
-    """The secrets in `arguments`, and the values of the variables that they refer to."""
+    """List the secrets in `arguments`, and the values of the environment variables they name."""
     literal = [each.value for each in secrets_in(arguments)]
     return literal + [os.environ.get(name, "") for name in references(arguments)]
 
 
 def references(value: Any) -> Iterator[str]:
-    """The name in each ${NAME}, at any depth."""
+    """Yield the variable name of each ${NAME} in a string, or in nested dicts and lists."""
     if isinstance(value, str):
         yield from REFERENCE.findall(value)
     elif isinstance(value, dict | list | tuple | set):
@@ -49,7 +50,10 @@ def references(value: Any) -> Iterator[str]:
 
 
 def expanded(value: Any, option: str) -> Any:
-    """A variable's value is always text, and is not searched for further references."""
+    """Return a copy of `value` with each ${NAME} replaced by that environment variable's value.
+
+    The inserted value always stays a string, and any ${NAME} inside it is not expanded again.
+    """
 
     def variable(found: re.Match[str]) -> str:
         if found["literal"]:
@@ -57,7 +61,7 @@ def expanded(value: Any, option: str) -> Any:
         if (name := found[2]) not in os.environ:
             raise BadInput(
                 f"{option} refers to ${{{name}}}, and the environment variable {name} is not set. "
-                f"Set it, or write $${{{name}}} to pass that text itself."
+                f"Set it, or write $${{{name}}} to pass the literal text ${{{name}}}."
             )
         return os.environ[name]
 
@@ -65,10 +69,11 @@ def expanded(value: Any, option: str) -> Any:
 
 
 def without_references(value: Any) -> Any:
-    """A copy in which each ${NAME} is ordinary text, which `hidden` hides where a secret belongs.
+    """Return a copy of `value` with each ${NAME} replaced by a stand-in that looks like an API key.
 
-    The name stays, so that two variables still differ in an ordinary argument. The digits make it
-    look like a random key.
+    This lets settings be compared without their secrets. Under a name such as `api_key`, `hidden`
+    turns the stand-in into ***, as it does a literal key. The stand-in includes the variable's
+    name, so two different variables still differ in an ordinary argument.
     """
     return _with_text(value, lambda text: REFERENCE.sub(r"\1-0123456789012345", text))
 

@@ -1,4 +1,4 @@
-"""Ends what a worker or a whole Ray has left behind, even if it is stopped or an orphan."""
+"""Removes the processes and files that a dead Ray worker or a local Ray instance left behind."""
 
 import fcntl
 import os
@@ -14,33 +14,33 @@ import psutil
 from rollbench.core.process.killing import kill_matching
 
 RAY_FOLDER = "ROLLBENCH_RAY_FOLDER"
-"""Every process under an embedded Ray inherits this variable."""
+"""This environment variable marks every process of a Ray instance that rollbench started."""
 
 WORKER = "ROLLBENCH_WORKER"
-"""And every process that a worker starts, this."""
+"""This environment variable marks every process that a Ray worker started, with its token."""
 
 _LOCK = "rollbench.lock"
-_LONGEST_TEMP_PATH = 24  # Ray's sockets go under it, and a socket's path is limited to 107 bytes
+_LONGEST_TEMP_PATH = 24  # Ray's sockets go in this folder, and their paths may have 107 bytes.
 
 
 @dataclass(frozen=True)
 class Identity:
-    """A worker's process."""
+    """The facts that identify a Ray worker's process, even after its pid has been reused."""
 
     node: str
     pid: int
-    created: float
-    token: str  # its value of `WORKER`
+    created: float  # This is the time at which the process started.
+    token: str  # This is the worker's value of the `WORKER` environment variable.
 
 
 def end_workers(workers: Sequence[Identity]) -> None:
-    """Those of this host, with their process groups and all else that they started."""
+    """Kill these Ray workers, which must be on this host, and every process that they started."""
     tokens, leaders = {worker.token for worker in workers}, set()
     for worker in workers:
         try:
             if abs(psutil.Process(worker.pid).create_time() - worker.created) < 1:
                 leaders.add(worker.pid)
-        except psutil.NoSuchProcess:  # its number is not given away while its group has members
+        except psutil.NoSuchProcess:  # A pid is not reused while its process group has members.
             leaders.add(worker.pid)
     if workers:
         kill_matching(
@@ -53,7 +53,11 @@ def end_workers(workers: Sequence[Identity]) -> None:
 
 @contextmanager
 def ray_folder() -> Iterator[Path]:
-    """A temporary folder, locked while this process lives. Those of dead runs are cleared first."""
+    """Create a temporary folder for a local Ray instance, and remove it and its processes on exit.
+
+    The folder is locked while this process lives. A folder that is not locked belongs to a
+    killed run, so any such folders and their processes are removed first.
+    """
     usual = tempfile.gettempdir()
     parent = Path(usual if len(usual) <= _LONGEST_TEMP_PATH else "/tmp")
     for lock in parent.glob(f"rb*/{_LOCK}"):
@@ -65,7 +69,8 @@ def ray_folder() -> Iterator[Path]:
     folder = Path(tempfile.mkdtemp(prefix="rb", dir=parent))
     with (folder / "unlocked").open("wb") as held:
         try:
-            with suppress(OSError):  # without locks it gets no such name, and no run clears it
+            # If the file system has no locks, the file is not renamed, so other runs ignore it.
+            with suppress(OSError):
                 fcntl.flock(held, fcntl.LOCK_EX)
                 Path(held.name).rename(folder / _LOCK)
             yield folder

@@ -1,4 +1,7 @@
-"""Any object in a Ray actor, for measuring one part alone. `bench.micro.workers` has its API."""
+"""Hosts an object in a Ray actor, so that a micro benchmark can measure the cost of calling it.
+
+Ray starts the process and carries the calls, so this does not use `core.process.isolation`.
+"""
 
 from collections import deque
 from collections.abc import Callable
@@ -14,7 +17,7 @@ from rollbench.runtime.on_ray.process import Variables, set_up
 _CLOSE_SECONDS = 5
 
 
-class _Host:
+class _ObjectHost:
     def build(self, build: Callable[[], object], variables: Variables) -> None:
         set_up(variables)
         with reporting_crashes("a Ray worker"):
@@ -26,11 +29,14 @@ class _Host:
 
 
 class RayWorker:
-    """Picklable, so that one worker can call another."""
+    """A handle on an object in a Ray actor, with the methods of `bench.micro.workers.BenchWorker`.
+
+    The handle can be pickled, so that one worker can call another.
+    """
 
     def __init__(self, build: Callable[[], object], variables: Variables) -> None:
-        role: Any = ray.remote(_Host)
-        self._host = role.options(num_cpus=0).remote()
+        actor_class: Any = ray.remote(_ObjectHost)
+        self._host = actor_class.options(num_cpus=0).remote()
         self._replies = deque([self._host.build.remote(build, variables)])
 
     def send(self, method: str, *arguments: object) -> None:

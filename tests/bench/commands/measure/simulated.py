@@ -1,10 +1,10 @@
-"""A trainer on a fake clock, which gives the counts that a real one's processes would."""
+"""A simulated trainer on a fake clock, which produces the same counts as a real trainer would."""
 
 import numpy as np
 
 from rollbench.bench.commands.measure import roles
 from rollbench.bench.commands.measure.counts import Counts, Stream
-from rollbench.bench.commands.measure.cycles import choose
+from rollbench.bench.commands.measure.cycles import choose_window
 from rollbench.bench.commands.measure.inside import layout
 
 STEP_SECONDS = 0.01
@@ -51,7 +51,7 @@ class Measured(Exception):
 
 
 class Trainer:
-    """`shows_updates` says whether it has a torch optimizer."""
+    """A simulated trainer. If `shows_updates` is true, it acts as one with a torch optimizer."""
 
     def __init__(self, shows_updates=True, has_jax=False):
         self.shows_updates, self.has_jax = shows_updates, has_jax
@@ -59,7 +59,7 @@ class Trainer:
         self.envs, self.last, self.updates = {}, {}, []
 
     def play(self, steps, *envs):
-        """Step the envs at once, as their threads would."""
+        """Step the envs concurrently, as their threads would."""
         for _ in range(steps):
             for n, env in enumerate(envs):
                 began = self.now + n * 1e-4
@@ -82,7 +82,7 @@ class Trainer:
     def poll(self):
         self.next_poll = self.now + 0.5
         counts = self.counts()
-        self.choice = choose(counts, roles.assign(counts, set()), 2)
+        self.choice = choose_window(counts, roles.assign(counts, set()), 2)
         if self.choice and (not self.choice.doubts or self.now > 180):
             raise Measured
 
@@ -94,4 +94,4 @@ class Trainer:
             while True:
                 cycle()
         except Measured:
-            return self.choice.span.steps / self.choice.span.seconds
+            return self.choice.window.steps / self.choice.window.seconds

@@ -1,4 +1,4 @@
-"""What is counted in real processes, held against each script's own count."""
+"""The steps that `measure` counts in real processes agree with each script's own count."""
 
 import json
 import sys
@@ -10,7 +10,7 @@ import pytest
 
 from rollbench.bench import measure, render
 from rollbench.bench.commands.measure import roles
-from rollbench.bench.commands.measure.command import Command
+from rollbench.bench.commands.measure.command import MeasuredCommand
 from rollbench.bench.commands.measure.counts import Counts
 from tests.bench.commands.measure.trainers.checks import HERE
 from tests.needs import module
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 
 def counts_of(words, folder):
     """Run a script to its end. Return what was counted, and the script's output."""
-    with Command([sys.executable, *map(str, words)], folder) as command:
+    with MeasuredCommand([sys.executable, *map(str, words)], folder) as command:
         while command.status() is None:
             time.sleep(0.05)
     assert command.status() == 0, command.last_output()

@@ -1,4 +1,4 @@
-"""Windows in the steps of simulated trainers, whose true rate is known."""
+"""`measure` chooses a fair window for simulated trainers whose true rate is known."""
 
 import pytest
 
@@ -18,10 +18,10 @@ def cycle_of(trainer, rollout, update, *envs):
 def test_it_spans_whole_cycles(rollout, update, threads):
     trainer, envs = Trainer(), [Env("collect", thread=n) for n in range(threads)]
     rate = trainer.measure(cycle_of(trainer, rollout, update, *envs))
-    span = trainer.choice.span
+    window = trainer.choice.window
     assert rate == pytest.approx(threads * rollout / (rollout / 100 + update), rel=0.01)
-    assert (trainer.choice.doubts, span.envs) == ([], threads)
-    assert span.step_share + span.paused_share == pytest.approx(1, abs=0.02)
+    assert (trainer.choice.doubts, window.envs) == ([], threads)
+    assert window.step_share + window.paused_share == pytest.approx(1, abs=0.02)
 
 
 def test_a_first_update_that_compiles_is_start_up():
@@ -46,7 +46,7 @@ def test_a_long_pre_fill_is_start_up(steps_before_pre_training):
             trainer.learn(0.01)
         trainer.play(2500, env)
 
-    # Learning slows it by too little for the change in rate to give the pre-fill away.
+    # Learning slows this trainer so little that the change in rate does not reveal the pre-fill.
     assert trainer.measure(cycle_of(trainer, 1, 0.003, env), pre_fill) == pytest.approx(1 / 0.013)
 
 
@@ -61,7 +61,7 @@ def test_evaluations_time_is_in_the_rate_and_its_steps_are_not(rollout, update, 
 
     seconds = rollouts * (rollout / 100 + update) + 1
     assert trainer.measure(cycle) == pytest.approx(rollouts * rollout / seconds, rel=0.01)
-    assert trainer.choice.span.evaluation_share == pytest.approx(1 / seconds, rel=0.02)
+    assert trainer.choice.window.evaluation_share == pytest.approx(1 / seconds, rel=0.02)
 
 
 def test_it_waits_for_an_evaluation_that_it_saw_during_the_pre_fill():

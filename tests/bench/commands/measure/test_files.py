@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from rollbench.bench.commands.measure.command import Command
+from rollbench.bench.commands.measure.command import MeasuredCommand
 from tests.needs import missing
 
 CHANGES = """
@@ -38,13 +38,13 @@ def contents(folder):
 
 def run(words, scratch):
     scratch.mkdir()
-    with Command(list(map(str, words)), scratch) as command:
+    with MeasuredCommand(list(map(str, words)), scratch) as command:
         while command.status() is None:
             time.sleep(0.02)
     assert command.status() == 0, command.last_output()
 
 
-# An overlay cannot cover a folder that holds rollbench's own, so there the journal does the work.
+# An overlay cannot cover ".", which holds the scratch folder, so that case tests the journal.
 @pytest.mark.parametrize("working", ["user/project", "."])
 def test_changes_by_python_are_undone(working, tmp_path, monkeypatch):
     project = tmp_path / "user" / "project"

@@ -1,4 +1,4 @@
-"""`measure` as a command, on small scripts."""
+"""The `measure` command, run on small scripts."""
 
 import json
 import os
@@ -15,6 +15,7 @@ from click.testing import CliRunner
 from rollbench.bench import BadInput, compare, load, measure, plan, render
 from rollbench.cli.main import cli
 from rollbench.server import series
+from tests.core.process.hosted import is_alive
 
 QUICK = {"seconds": 0.2, "repeats": 1}
 OWN_ENV = """
@@ -72,13 +73,16 @@ def test_a_result_serves_every_reader(tmp_path):
             "print('so far'); 1 / 0",
             r"(?s)status 1.*so far.*ZeroDivisionError|status 1.*Zero.*so far",
         ),
+        ("import os; os.kill(os.getpid(), 9)", r"was ended by signal 9 \(Killed\)"),
         ("print('hello')", r"(?s)ended without stepping an env.*rollbench_count.*hello"),
         ("import time; time.sleep(99)", "reached --max-seconds without stepping"),
         (OWN_ENV.replace("while True", "for _ in [0]"), "5 env steps, too soon"),
     ],
 )
 def test_a_command_that_cannot_be_measured_says_why(code, message):
-    result = measure([*BARE, code, "1"], max_seconds=3 - 2 * ("99" in code), **QUICK)
+    # A command that exits by itself gets ample time, so that a busy host cannot change its error.
+    max_seconds = 1 if "--max-seconds" in message else 120
+    result = measure([*BARE, code, "1"], max_seconds=max_seconds, **QUICK)
     assert re.search(message, result.points[0].error)
     assert result.config["env"] == ("Simulator" if "Simulator" in code else "no env")
 
@@ -122,14 +126,7 @@ time.sleep(300)
         status, spared = stopwatch.wait(), bystander.poll() is None
         bystander.kill()
     assert (status, spared, load(tmp_path / "out").status) == (130, True, "interrupted")
-    assert not [p for p in started if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
-
-
-def gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+    assert not any(map(is_alive, started))
 
 
 @pytest.mark.slow
@@ -157,7 +154,7 @@ time.sleep(300)
         assert {each.pid for each in started} >= set(json.loads(file.read_text()))
         stopwatch.kill()
     deadline = time.monotonic() + 60
-    while not all(map(gone, started)):
+    while any(map(is_alive, started)):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     assert (model.read_text(), list(scratch.glob("rollbench-*"))) == ("trained", [])

@@ -1,4 +1,4 @@
-"""Which of a simulated trainer's envs are training's, evaluation's, or behind another."""
+"""`measure` classifies a simulated trainer's envs as training, evaluation or behind another env."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from tests.bench.commands.measure.simulated import Env, Trainer
 
 
 def judged(first, second, rollouts, rollout=30, second_steps=100, **options):
-    """Ten times over, train on `first` for some rollouts and then play `second`."""
+    """Train on `first` and then play `second`, ten times. Return their roles and any message."""
     trainer = Trainer(**options)
     for _ in range(10):
         for _ in range(rollouts):
@@ -83,7 +83,7 @@ def test_an_env_that_steps_only_within_anothers_calls_is_behind_it(frames):
         front.step(second, second + 0.99)
         for frame in range(frames):
             back.step(second + 0.1 + frame / 10, second + 0.15 + frame / 10)
-        worker.step(second * 0.93, second * 0.93 + 0.1)  # Nearly all of these fall within too.
+        worker.step(second * 0.93, second * 0.93 + 0.1)  # Most fall within `front`'s calls too.
     streams = [each.stream() for each in (front, back, worker)]
     assert ProxyFinder().served(streams) == {"serve 2"}
 

@@ -1,4 +1,4 @@
-"""Real trainers, which know nothing of rollbench. The `measure` benchmark adds RLlib."""
+"""`measure` is accurate on real, unmodified trainers. The `measure` benchmark also covers RLlib."""
 
 import sys
 

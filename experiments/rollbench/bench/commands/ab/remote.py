@@ -1,4 +1,4 @@
-"""The driver's end of a `Side`, which lives in a process of its own."""
+"""Starts and calls the process that runs one side, BASE or NEW, of an `ab` comparison."""
 
 from contextlib import suppress
 from functools import partial
@@ -13,18 +13,22 @@ from rollbench.results.ab import Version
 
 
 class SideFailed(RunFailed):
+    """One side of an `ab` comparison raised an error, or its process died."""
+
     def __init__(self, side: "Remote", cause: str) -> None:
         super().__init__(f"{side.title} ({side.version.name}) cannot be measured: {cause}")
         self.side, self.cause = side, cause
 
 
 class Remote:
+    """A handle on a `Side` object, which runs one version of the code in a child process."""
+
     def __init__(
         self, title: str, name: str, sandbox: Sandbox, core: int, progress: ProgressLog
     ) -> None:
         self.title, self.sandbox = title, sandbox
         self.version = Version(name=name, commit=sandbox.checkout.commit)
-        self.pending = 0  # The number of replies that have not been received yet.
+        self.pending = 0  # This many replies have not been received yet.
         self._build = partial(Side, sandbox.checkout.folder, sandbox.moves, core)
         self._progress = progress
         self._process: Subprocess | None = None
@@ -35,7 +39,7 @@ class Remote:
         return self._process.pid
 
     def launch(self) -> None:
-        """Start a new process in place of any earlier one, without waiting for it."""
+        """Stop this side's process if it has one, and start another without waiting for it."""
         self.stop()
         with self.sandbox.inherited():
             self._process = Subprocess("the env", self._build)
@@ -43,7 +47,10 @@ class Remote:
         self.pending = 1
 
     def stop(self) -> None:
-        """A side that is busy is not waited for, because it may have hung."""
+        """Close this side's envs and stop its process.
+
+        If a call is still running, the envs are not closed, because that call may have hung.
+        """
         if self._process:
             if not self.pending:
                 with suppress(SideFailed):
@@ -57,7 +64,7 @@ class Remote:
         return self.receive()
 
     def drain(self) -> None:
-        """Wait for the replies that are under way, and discard them."""
+        """Wait for all outstanding calls to finish, and discard their results."""
         while self.pending:
             self.receive()
 
@@ -76,9 +83,9 @@ class Remote:
         try:
             return self._process.receive()
         except (BadInput, RunFailed) as error:
-            raise SideFailed(self, f"{error}{self._hint()}") from None
+            raise SideFailed(self, f"{error}{self._submodule_hint()}") from None
 
-    def _hint(self) -> str:
+    def _submodule_hint(self) -> str:
         if empty := self.sandbox.checkout.empty_submodules:
             return (
                 f"\nThese submodules are empty in {self.title}, because your repository has not "

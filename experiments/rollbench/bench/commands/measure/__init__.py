@@ -1,1 +1,1 @@
-"""`measure`: a stopwatch for any trainer's command."""
+"""The `measure` command, which counts the env steps per second of a user's own trainer."""

@@ -1,4 +1,4 @@
-"""Runs a user's command under a keeper, with the counter in it, and reads its use of resources."""
+"""Runs a user's training command with step counting on, and reads its CPU and memory use."""
 
 import select
 import shutil
@@ -20,7 +20,7 @@ _TAIL_LINES = 15
 
 
 def _install_counter(folder: Path) -> None:
-    """Make every Python that has `folder` on its path count its steps into that folder."""
+    """Install a `sitecustomize` module in `folder` that records a process's env steps there."""
     source = Path(inside.__file__).parent
     shutil.copytree(source, folder / _PACKAGE, ignore=shutil.ignore_patterns("__pycache__"))
     (folder / "sitecustomize.py").write_text(
@@ -28,14 +28,14 @@ def _install_counter(folder: Path) -> None:
     )
 
 
-class Command:
-    """A running command. Leaving its `with` block ends it and all that it started."""
+class MeasuredCommand:
+    """A running training command. Leaving the `with` block kills it and all of its processes."""
 
     def __init__(self, words: Sequence[str], folder: Path) -> None:
         _install_counter(folder)
         self._folder = folder
         self._status: int | None = None
-        self._cpu: dict[psutil.Process, float] = {}  # for every process that has been seen
+        self._cpu: dict[psutil.Process, float] = {}  # This has every process seen so far.
         try:
             self._keeper = start_keeper(
                 keeper.__name__, folder, *words, bufsize=0, stdout=subprocess.PIPE
@@ -59,11 +59,12 @@ class Command:
         try:
             self._keeper.communicate(b"\n")
         finally:
-            # Even a second Ctrl-C must wait, since the folder holds copies of the user's files.
+            # Keep waiting even after a second Ctrl-C. The keeper must restore the user's files
+            # before the folder that holds their backups is removed.
             while self._keeper.returncode is None:
                 with suppress(KeyboardInterrupt):
                     self._keeper.wait()
-        if self._keeper.returncode:  # The keeper was killed, so its work falls to us.
+        if self._keeper.returncode:  # The keeper was killed, so this process must clean up.
             kill_matching(self._cpu.__contains__)
             files.restore(self._folder)
 
@@ -77,7 +78,10 @@ class Command:
     def _next_message(self) -> str:
         assert self._keeper.stdout is not None
         if not (line := self._keeper.stdout.readline()):
-            raise RunFailed("the process that supervises the command has died.")
+            raise RunFailed(
+                "the rollbench process that supervises the measured command died, so this repeat "
+                "has no result. Run the measurement again."
+            )
         return line.decode().strip()
 
     def cpu_seconds(self) -> float:
@@ -91,7 +95,7 @@ class Command:
         return sum(self._cpu.values())
 
     def memory(self) -> list[int]:
-        """List each live process's memory, with shared pages divided among their users."""
+        """List the bytes of memory that each live process uses, with shared pages split evenly."""
         found = []
         for each in self._cpu:
             with suppress(psutil.Error):
@@ -99,8 +103,11 @@ class Command:
         return list(filter(None, found))
 
     def last_output(self) -> str:
+        """Return the last lines that the command printed, for use in an error message."""
         output = self._folder / keeper.OUTPUT
         with output.open("rb") as file:
             file.seek(max(0, output.stat().st_size - keeper.TAIL_BYTES))
             lines = file.read().decode(errors="replace").splitlines()[-_TAIL_LINES:]
-        return "\n".join(["The end of its output:", *lines]) if lines else "It printed nothing."
+        if not lines:
+            return "The command printed nothing."
+        return "\n".join(["The command's output ended with:", *lines])

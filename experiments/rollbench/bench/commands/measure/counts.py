@@ -1,4 +1,4 @@
-"""Reads what the counter has written in all of a command's processes."""
+"""Reads the step counts that the processes of a measured command have written to disk."""
 
 import json
 from dataclasses import dataclass, field
@@ -21,20 +21,23 @@ from rollbench.core.data.spaces import Array
 
 @dataclass(frozen=True, eq=False)
 class Stream:
-    """The steps that one thread took in one class of env, from one place in the trainer's code."""
+    """The steps that one thread took in one class of env, from one place in the trainer's code.
+
+    inside/layout.py defines the columns of `rows`, `totals` and `calls`.
+    """
 
     key: str
-    origin: str
-    env_class: str  # of the object that the trainer calls
-    name: str  # the registered id of the env beneath any wrappers, or else its class
+    origin: str  # This says how the env was detected: `LIBRARY`, `FOUND` or `REPORTED`.
+    env_class: str  # This is the class of the outermost wrapper, which the trainer calls.
+    name: str  # This is the registered id of the unwrapped env, or else its class name.
     process: int
     thread: int
-    instance: int  # identifies the first env object that it stepped, within the process
-    places: list[str]  # the call stack, as FILE:FUNCTION:LINE, innermost first
-    evaluation_names: int  # how many of those have a name such as `evaluate` or `test`
-    rows: Array  # one for each mark, with what was done until the next one
+    instance: int  # This is the `id()` of the first env object that the stream stepped.
+    places: list[str]  # This is the call stack, as FILE:FUNCTION:LINE, innermost first.
+    evaluation_names: int  # This many stack frames have a name such as `evaluate` or `test`.
+    rows: Array  # Each row holds a time, and the work done from then until the next row's time.
     totals: Array
-    calls: Array  # the most recent ones, oldest first
+    calls: Array  # These are the most recent calls of the env, oldest first.
 
     @property
     def times(self) -> Array:
@@ -51,12 +54,13 @@ def _no_times() -> Array:
 
 @dataclass(frozen=True)
 class Counts:
-    """All that a command has been seen to do so far. Times are by the monotonic clock."""
+    """The env steps and optimizer steps of a measured command so far, on the monotonic clock."""
 
     streams: list[Stream]
-    updates: Array = field(default_factory=_no_times)  # when a torch optimizer stepped
-    optax_updates: Array = field(default_factory=_no_times)  # compiled ones are seen only once
-    has_optimizer: bool = False  # of torch's
+    updates: Array = field(default_factory=_no_times)  # A torch optimizer stepped at these times.
+    # A compiled optax update is seen only once, when JAX traces it.
+    optax_updates: Array = field(default_factory=_no_times)
+    has_optimizer: bool = False  # This says whether the command has created a torch optimizer.
     has_optax: bool = False
     has_jax: bool = False
 

@@ -1,7 +1,8 @@
 """Keeps a measured command from changing the user's files.
 
-Where the kernel allows it, the command sees the working folder through an overlay, which takes all
-of its writes. Other changes are undone from the journal that inside/journal.py keeps.
+Where the kernel allows it, the command sees the working folder through an overlay file system, so
+its writes go to a temporary folder. Other changes are undone after the run, from the backups that
+inside/journal.py makes.
 """
 
 import ctypes
@@ -21,10 +22,13 @@ _MS_REC, _MS_SLAVE = 0x4000, 0x80000
 
 
 def can_overlay(working: Path, scratch: Path) -> bool:
-    """Try an overlay in a child process, since a failed attempt cannot be undone."""
+    """Return whether an overlay file system can be mounted over the working folder.
+
+    The mount is tried in a child process, because a failed attempt cannot be undone.
+    """
     mounts = [Path(each.mountpoint) for each in psutil.disk_partitions(all=True)]
     if any(working in each.parents for each in [scratch, *mounts]):
-        return False  # An overlay would hide them.
+        return False  # An overlay would hide the mount or scratch folder that lies beneath it.
     if not (child := os.fork()):
         try:
             overlay(working, scratch / "trial")
@@ -35,33 +39,33 @@ def can_overlay(working: Path, scratch: Path) -> bool:
 
 
 def overlay(working: Path, scratch: Path) -> None:
-    """Send this process's changes to `working`, and those of its descendants, to `scratch`."""
+    """Mount an overlay on `working`, so that this process and its children write to `scratch`."""
     upper, work = scratch / "upper", scratch / "work"
     upper.mkdir(parents=True)
     work.mkdir()
     shutil.copymode(working, upper)
     user, group = os.geteuid(), os.getegid()
-    _call("unshare", _CLONE_NEWNS | (_CLONE_NEWUSER if user else 0))
+    _call_libc("unshare", _CLONE_NEWNS | (_CLONE_NEWUSER if user else 0))
     if user:
         Path("/proc/self/setgroups").write_text("deny")
         Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
         Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
-    _call("mount", None, b"/", None, ctypes.c_ulong(_MS_REC | _MS_SLAVE), None)
-    os.chdir(working)  # A relative name needs no escaping among the options.
+    _call_libc("mount", None, b"/", None, ctypes.c_ulong(_MS_REC | _MS_SLAVE), None)
+    os.chdir(working)  # A relative path needs no escaping in the mount options.
     options = f"lowerdir=.,upperdir={upper},workdir={work}"
     options += ",userxattr" if user else ",redirect_dir=on"
     target = os.fsencode(working)
-    _call("mount", b"overlay", target, b"overlay", ctypes.c_ulong(0), os.fsencode(options))
+    _call_libc("mount", b"overlay", target, b"overlay", ctypes.c_ulong(0), os.fsencode(options))
     os.chdir(working)
 
 
-def _call(function: str, *args: object) -> None:
+def _call_libc(function: str, *args: object) -> None:
     if getattr(ctypes.CDLL(None, use_errno=True), function)(*args):
-        raise OSError(ctypes.get_errno(), f"{function} failed")
+        raise OSError(ctypes.get_errno(), f"the system call {function} failed")
 
 
 def restore(folder: Path) -> None:
-    """Undo the changes in a run's journal. Call it once all of the command's processes are gone."""
+    """Undo a measured command's changes to the user's files, once all its processes are dead."""
     entries = {
         Path(os.fsdecode(name)): record.with_name("before")
         for record in folder.glob(f"{JOURNAL}/*/path")
@@ -74,10 +78,13 @@ def restore(folder: Path) -> None:
     for path in sorted(entries):
         if os.path.lexists(before := entries[path]):
             try:
-                _put_back(before, path)
+                _restore_path(before, path)
             except OSError as error:
                 kept = before.rename(Path(tempfile.mkdtemp(dir=folder.parent), path.name))
-                message = f"rollbench could not put back {path}: {error}. Its copy is at {kept}."
+                message = (
+                    f"The measured command changed {path}, and rollbench could not restore it: "
+                    f"{error}. Restore it yourself from the backup at {kept}."
+                )
                 print(message, file=sys.stderr)
     shutil.rmtree(folder / JOURNAL, ignore_errors=True)
 
@@ -86,7 +93,7 @@ def _is_folder(path: Path) -> bool:
     return path.is_dir() and not path.is_symlink()
 
 
-def _put_back(before: Path, path: Path) -> None:
+def _restore_path(before: Path, path: Path) -> None:
     if not before.is_symlink() and before.is_file() and path.is_file() and not path.is_symlink():
         # Writing in place keeps the file's owner and its hard links.
         with suppress(PermissionError):

@@ -1,19 +1,24 @@
-"""Lists the envs that were seen in a run, for its result."""
+"""Lists the envs that a measured command stepped, for the report's table "Envs seen"."""
 
 from collections import defaultdict
 
 from rollbench.bench.commands.measure.counts import Stream
-from rollbench.bench.commands.measure.cycles import Choice, copies_in
+from rollbench.bench.commands.measure.cycles import WindowChoice, copies_in
 from rollbench.bench.commands.measure.inside.layout import STEPS
-from rollbench.bench.commands.measure.roles import Roles
+from rollbench.bench.commands.measure.roles import StreamRoles
 from rollbench.results.measure import Role, SeenEnv
 
 
-def envs_seen(roles: Roles, choice: Choice | None) -> list[SeenEnv]:
-    """Make an entry for each class of env, process and role. Those in the rate come first."""
+def envs_seen(roles: StreamRoles, choice: WindowChoice | None) -> list[SeenEnv]:
+    """Return one entry for each combination of env class, process and purpose, such as training.
+
+    The envs whose steps count toward the reported rate come first.
+    """
     groups: dict[tuple[str, str, int, Role], list[Stream]] = defaultdict(list)
     in_rate = {
-        (each.process, each.instance) for each in roles.having("training") if _within(each, choice)
+        (each.process, each.instance)
+        for each in roles.having("training")
+        if _steps_in_window(each, choice)
     }
     for stream, role in roles.of.items():
         if choice and role == "training" and (stream.process, stream.instance) not in in_rate:
@@ -26,7 +31,7 @@ def envs_seen(roles: Roles, choice: Choice | None) -> list[SeenEnv]:
             copies=copies_in(streams),
             process=process,
             steps=sum(each.steps for each in streams),
-            window_steps=sum(_within(each, choice) for each in streams),
+            window_steps=sum(_steps_in_window(each, choice) for each in streams),
             role=role,
             in_rate=choice is not None and role == "training",
         )
@@ -35,9 +40,8 @@ def envs_seen(roles: Roles, choice: Choice | None) -> list[SeenEnv]:
     return sorted(seen, key=lambda each: not each.in_rate)
 
 
-def _within(stream: Stream, choice: Choice | None) -> int:
-    """Count a stream's steps in the window."""
+def _steps_in_window(stream: Stream, choice: WindowChoice | None) -> int:
     if choice is None:
         return 0
     elapsed = stream.times - choice.began
-    return int(stream.rows[(elapsed >= 0) & (elapsed < choice.span.seconds), STEPS].sum())
+    return int(stream.rows[(elapsed >= 0) & (elapsed < choice.window.seconds), STEPS].sum())

@@ -10,17 +10,20 @@ from rollbench.bench.commands.measure.counts import Stream
 from rollbench.bench.commands.measure.inside.layout import BEGAN, ENDED, ENVS, IS_STEP, LIBRARY
 
 _LEAST_CALLS = 3
-_MOST_STEPS_FOR_A_SAMPLE = 32  # Frame skipping explains a few, and no more.
+_MOST_STEPS_FOR_A_SAMPLE = 32  # Frame skipping explains at most this many inner steps per step.
 
 
 class ProxyFinder:
-    """Only recent calls are on record, so an answer is kept until newer calls give another."""
+    """Detects envs that step only on behalf of another env, by comparing the times of their calls.
+
+    Only recent calls are recorded, so each finding is kept until newer calls contradict it.
+    """
 
     def __init__(self) -> None:
         self._serves: dict[tuple[str, str], bool] = {}
 
     def served(self, streams: list[Stream]) -> set[str]:
-        """Return the keys of the streams that are behind another."""
+        """Return the keys of the streams whose env steps only on behalf of another env."""
         for front in (each for each in streams if each.origin == LIBRARY):
             for back in streams:
                 # Workers that run the same code are peers, however their calls overlap.
@@ -31,7 +34,10 @@ class ProxyFinder:
 
 
 def _serves(back: Stream, front: Stream) -> bool | None:
-    """Say whether each step of `back` lies within a call of `front`, or None if too few overlap."""
+    """Return whether every step of the env `back` happened during a call of the env `front`.
+
+    Returns None if too few of their recorded calls overlap in time to decide.
+    """
     calls = front.calls
     if len(calls) < _LEAST_CALLS:
         return None

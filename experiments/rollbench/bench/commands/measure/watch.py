@@ -1,4 +1,4 @@
-"""Runs a trainer's command once, and watches it until it has given a window."""
+"""Runs a trainer's command once, until a window of steady training has been measured."""
 
 import logging
 import time
@@ -9,9 +9,9 @@ from statistics import fmean
 import numpy as np
 
 from rollbench.bench.commands.measure import inventory, roles
-from rollbench.bench.commands.measure.command import Command
+from rollbench.bench.commands.measure.command import MeasuredCommand
 from rollbench.bench.commands.measure.counts import Counts
-from rollbench.bench.commands.measure.cycles import Choice, choose
+from rollbench.bench.commands.measure.cycles import WindowChoice, choose_window
 from rollbench.bench.commands.measure.proxies import ProxyFinder
 from rollbench.config.measure_settings import MeasureSettings
 from rollbench.core.errors import RunFailed
@@ -25,45 +25,53 @@ log = logging.getLogger("rollbench")
 _POLL_SECONDS = 0.25
 _POLLS_BETWEEN_MEMORY_READINGS = 8
 _NOT_COUNTED = (
-    "Envs are counted in any Python that it starts on this machine, unless that ignores "
-    f"PYTHONPATH. If its env is of no library that rollbench knows, add: {roles.NAME_THE_ENV}"
+    "rollbench counts steps in every Python process that the command starts on this machine, "
+    "unless the process ignores PYTHONPATH. If your env is not from a library that rollbench "
+    f"knows, add this line where your script creates it: {roles.NAME_THE_ENV}"
 )
 _COMPILED = (
-    "It uses JAX, and steps that JAX has compiled cannot be seen. Add this line to its update: "
-    f"{roles.REPORT_FROM_JAX}"
+    "The command uses JAX, and rollbench cannot see env steps that JAX has compiled. Add this line "
+    f"to your update function: {roles.REPORT_FROM_JAX}"
 )
 _PRE_FILL = (
-    "but its optimizer has not stepped since the first of them, so they are a pre-fill and not "
-    "training. Raise --max-seconds, or shorten the pre-fill. If its updates are compiled, add this "
-    'line after each: getattr(sys, "rollbench_count", id)(steps_per_update)'
+    "but its optimizer has not taken a step since the first env step. The trainer is probably "
+    "still pre-filling its replay buffer. Raise --max-seconds, or shorten the pre-fill. If the "
+    "updates are compiled, add this line after each update: "
+    'getattr(sys, "rollbench_count", id)(steps_per_update)'
 )
 
 
 class Watch:
+    """One run of a trainer's command, during which its steps and resource use are polled."""
+
     def __init__(self, settings: MeasureSettings, name: str, folder: Path, has_gpu: bool) -> None:
         self._settings, self._name, self._folder, self._has_gpu = settings, name, folder, has_gpu
         self._began = time.monotonic()
-        self._cpu: list[tuple[float, float]] = []  # each with its time
+        # Each CPU or GPU reading is a pair of a time and a value.
+        self._cpu: list[tuple[float, float]] = []
         self._gpu: list[tuple[float, float]] = []
         self._memory: list[int] = []
         self._proxies = ProxyFinder()
         self._counts = Counts([])
-        self._roles = roles.Roles({}, None)
+        self._roles = roles.StreamRoles({}, None)
 
     def run(self, words: Sequence[str]) -> CommandRun:
-        """Raises `RunFailed` if the command gives no figure that can be trusted."""
-        with Command(words, self._folder) as command:
+        """Run the command until it has been measured, stop it, and return the measurements.
+
+        Raises `RunFailed` if the command fails, or if no trustworthy rate could be measured.
+        """
+        with MeasuredCommand(words, self._folder) as command:
             choice = self._wait_for_window(command)
         self._read_last_steps()
-        edges = choice.began, choice.began + choice.span.seconds
+        edges = choice.began, choice.began + choice.window.seconds
         before, after = np.interp(edges, [t for t, _ in self._cpu], [s for _, s in self._cpu])
         gpu = [share for when, share in self._gpu if edges[0] <= when <= edges[1]]
         first_step = min(each.times[0] for each in self._roles.having("training"))
         return CommandRun(
-            **dict(choice.span),
+            **dict(choice.window),
             total_steps=self._steps(),
             startup_seconds=first_step - self._began,
-            cores_used=(after - before) / choice.span.seconds,
+            cores_used=(after - before) / choice.window.seconds,
             memory_bytes=sum(self._memory),
             processes=len(self._memory),
             gpu_utilization=fmean(gpu) if gpu else None,
@@ -72,7 +80,7 @@ class Watch:
             envs_seen=self.envs_seen(choice),
         )
 
-    def envs_seen(self, choice: Choice | None) -> list[SeenEnv]:
+    def envs_seen(self, choice: WindowChoice | None) -> list[SeenEnv]:
         return inventory.envs_seen(self._roles, choice)
 
     def _read(self) -> None:
@@ -80,16 +88,16 @@ class Watch:
         self._roles = roles.assign(self._counts, self._proxies.served(self._counts.streams))
 
     def _read_last_steps(self) -> None:
-        """Bring the totals up to date. Streams keep the roles under which the window was chosen."""
+        """Read the final step counts, without reclassifying any env as training or evaluation."""
         earlier = {stream.key: role for stream, role in self._roles.of.items()}
         self._read()
         final = {stream: earlier.get(stream.key, role) for stream, role in self._roles.of.items()}
-        self._roles = roles.Roles(final, None)
+        self._roles = roles.StreamRoles(final, None)
 
     def _steps(self) -> int:
         return sum(each.steps for each in self._roles.having("training"))
 
-    def _wait_for_window(self, command: Command) -> Choice:
+    def _wait_for_window(self, command: MeasuredCommand) -> WindowChoice:
         settings = self._settings
         while True:
             time.sleep(_POLL_SECONDS)
@@ -98,22 +106,26 @@ class Watch:
             if self._has_gpu and (share := gpu_utilization()) is not None:
                 self._gpu.append((now, share))
             self._read()
-            choice = choose(self._counts, self._roles, settings.seconds)
-            why = f"; going on, as {choice.doubts[-1]}" if choice and choice.doubts else ""
-            log.debug("%s: %s steps%s", self._name, f"{self._steps():,}", why)
+            choice = choose_window(self._counts, self._roles, settings.seconds)
+            why = (
+                f"; still measuring, because {choice.doubts[-1]}"
+                if choice and choice.doubts
+                else ""
+            )
+            log.debug("%s: %s env steps so far%s", self._name, f"{self._steps():,}", why)
             done = choice is not None and not choice.doubts
             is_due = done or len(self._cpu) % _POLLS_BETWEEN_MEMORY_READINGS == 0
             if status is None and choice and (is_due or not self._memory):
                 self._memory = command.memory()
             if status is None and not done and now - self._began < settings.max_seconds:
                 continue
-            if fault := self._fault(status, choice):
-                raise RunFailed(f"{fault}\n{command.last_output()}")
+            if failure := self._failure_message(status, choice):
+                raise RunFailed(f"{failure}\n{command.last_output()}")
             assert choice is not None
             return choice
 
-    def _fault(self, status: int | None, choice: Choice | None) -> str | None:
-        """Say why the run, which is over, gives no figure. Return None if it gives one."""
+    def _failure_message(self, status: int | None, choice: WindowChoice | None) -> str | None:
+        """Return a message that says why the finished run has no valid rate, or None if it has."""
         after = f"after {time.monotonic() - self._began:.1f} s and {self._steps():,} env steps"
         if status:
             return f"the command {describe_exit(status)}, {after}."
@@ -125,8 +137,11 @@ class Watch:
             return self._roles.unclear
         if choice and choice.is_pre_fill:
             return f"the command {how} {after}, {_PRE_FILL}"
-        # A command that ends by itself must have had a whole window.
-        if choice and (status is None or choice.span.seconds >= self._settings.seconds):
+        # If the command exited by itself, its window must be at least --seconds long.
+        if choice and (status is None or choice.window.seconds >= self._settings.seconds):
             return None
-        advice = "Let it train for longer, or lower --seconds" if status == 0 else "Raise it"
-        return f"the command {how} {after}, too soon for a window of whole cycles. {advice}."
+        advice = "Train for longer, or lower --seconds" if status == 0 else "Raise --max-seconds"
+        return (
+            f"the command {how} {after}, too soon to measure whole cycles of collecting and "
+            f"learning. {advice}."
+        )

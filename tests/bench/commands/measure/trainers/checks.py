@@ -1,4 +1,4 @@
-"""Holds a measured run against the env's own count and the trainer's own counter."""
+"""Measures a trainer, and reads the counts that its envs and the trainer itself kept."""
 
 import os
 from pathlib import Path
@@ -12,7 +12,7 @@ HERE = Path(__file__).parent
 
 
 def checked(command, folder, **settings):
-    """The run, the envs' own count of steps, and the trainer's own rate over the same span."""
+    """Return the measured run, the envs' own step count, and the trainer's rate in the window."""
     with patch.dict(os.environ, {"TALLIES": str(folder), "PYTHONPATH": str(HERE)}):
         (point,) = measure(list(map(str, command)), repeats=1, **settings).points
     assert point.status == "ok", point.error

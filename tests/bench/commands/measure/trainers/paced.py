@@ -1,7 +1,7 @@
-"""python paced.py LOG MODEL: a trainer with every habit that could mislead a count from outside.
+"""python paced.py LOG MODEL: a trainer that does everything that could mislead `measure`.
 
 It pre-trains, fills a replay, steps a proxy of an env in another process, evaluates on an env of
-its own, and saves over best_model.zip and MODEL. LOG gets the time of each of training's steps,
+its own, and saves over best_model.zip and MODEL. LOG gets the time of each training step,
 and whether it was learning by then.
 """
 

@@ -1,4 +1,4 @@
-"""CartPole, with a count of its own for each copy, and a log for a trainer's counter."""
+"""A CartPole env whose copies count their own steps, and a log of a trainer's own step counter."""
 
 import mmap
 import os

@@ -34,20 +34,22 @@ from .streams import StreamWriter, callers
 
 
 class _EnvState:
-    """What is known of one env object."""
+    """The state that the step counter keeps for one env object."""
 
     def __init__(self, env: object) -> None:
         self.has_fillers = outcome.has_fillers(env)
         self.stream: StreamWriter | None = None
-        self.streams: list[StreamWriter] = []  # all that have stepped it
+        self.streams: list[StreamWriter] = []  # These are all the streams that have stepped it.
         self.copies = 0
         self.fresh = True  # No copy is in the middle of an episode.
-        self.fillers = 0  # the copies that will spend their next step on a reset
-        self.sent = 0.0  # when an asynchronous step began
+        self.fillers = 0  # This many copies will spend their next step on a reset.
+        self.sent = 0.0  # The pending asynchronous step began at this time.
 
 
 class _ThreadState(local):
-    inside = False  # a counted call
+    """The state that the step counter keeps for one thread."""
+
+    inside = False  # This is true while the thread is inside a counted call.
     last: StreamWriter | None = None
     calls = 0
 
@@ -55,12 +57,15 @@ class _ThreadState(local):
         self.streams: dict[object, StreamWriter] = {}
 
     def __reduce__(self) -> str:
-        """cloudpickle copies a script's classes with their counted methods, which refer to this."""
+        """Pickle this object by name, because a thread-local object cannot be pickled by value.
+
+        cloudpickle copies a script's classes with their counted methods, which refer to it.
+        """
         return "_thread"
 
 
 class _ReportedSteps:
-    """Stands for the env, where the trainer reports a number of steps."""
+    """A stand-in for the env of a trainer that reports its own step counts."""
 
 
 _thread = _ThreadState()
@@ -86,10 +91,10 @@ def _forget(key: int) -> None:
 
 
 def _stream_for(env: Any, state: _EnvState, origin: str, now: float) -> StreamWriter:
-    """Find the stream of the code that is stepping the env.
+    """Return the writer that records this env's steps from the current call stack.
 
-    Reading the stack takes microseconds, so it is read only when an episode begins or when the
-    env's present stream is due for a mark.
+    Reading the stack takes microseconds, so it is read only when an episode begins, or when the
+    env's current writer is due to save its totals.
     """
     stream = state.stream
     if stream and not state.fresh and now <= stream.next_mark and stream.thread == get_ident():
@@ -101,7 +106,7 @@ def _stream_for(env: Any, state: _EnvState, origin: str, now: float) -> StreamWr
     stream = state.stream = _thread.streams[key]
     if stream not in state.streams:
         state.streams.append(stream)
-        state.copies = 0  # The new stream has yet to record them.
+        state.copies = 0  # This makes `_record` tell the new stream the number of copies.
     if _declared and not _declared.isdisjoint(_identities(env)):
         stream.totals[DECLARED] = 1
     return stream
@@ -173,12 +178,16 @@ def _record_reset(env: object, began: float) -> None:
     if stream := state.stream:
         stream.note_call(began, ended, False)
         stream.totals[RESET_SECONDS] += ended - began
-        stream.totals[EPISODES] += not state.fresh and state.copies == 1  # It was cut short.
+        stream.totals[EPISODES] += not state.fresh and state.copies == 1  # A reset ended it early.
     state.fresh, state.fillers = True, 0
 
 
 def _step_of_found(method: Any, env: Any, args: Any, kwargs: Any) -> Any:
-    """A class that was only found may be an agent or a runner, so it hides no env inside it."""
+    """Call and count `step` on a class that is not from a known env library.
+
+    Such a class may be an agent or a runner that steps a real env. If it does, the inner env's
+    steps are counted and this call is not.
+    """
     calls, began = _thread.calls, monotonic()
     result = method(env, *args, **kwargs)
     if _thread.calls == calls and outcome.is_a_step(result):
@@ -200,7 +209,7 @@ FOUND_METHODS = {"step": _step_of_found, "reset": _reset_of_found}
 
 
 def count_class(cls: type, methods: dict[str, Any]) -> None:
-    """Count the calls of a class's methods.
+    """Wrap the named methods of an env class, so that their calls are counted.
 
     Each method is replaced in the class that defines it. Instances, their pickles and the order
     in which methods are resolved therefore stay as they were.
@@ -229,7 +238,10 @@ def _through(counter: Any, method: Any) -> Any:
 
 
 def declare(env_or_steps: Any) -> None:
-    """This is `sys.rollbench_count`. It takes training's env, or a number of steps just taken."""
+    """Mark an env as the training env, or report a number of env steps that were just taken.
+
+    A measured trainer calls this function as `sys.rollbench_count`.
+    """
     if hasattr(env_or_steps, "step"):
         count_class(type(env_or_steps), ENV_METHODS)
         _declared.update(_identities(env_or_steps))
@@ -253,11 +265,11 @@ def _identities(env: Any) -> set[int]:
     return {id(env)}
 
 
-def _start_afresh() -> None:
-    """A forked child must not write to its parent's streams, even if forked within a reset."""
+def _reset_after_fork() -> None:
+    """Clear the counting state in a forked child, which must not write to its parent's files."""
     _thread.streams, _thread.inside, _thread.last = {}, False, None
     _envs.clear()
     _reported.clear()
 
 
-os.register_at_fork(after_in_child=_start_afresh)
+os.register_at_fork(after_in_child=_reset_after_fork)

@@ -1,7 +1,7 @@
 """Saves a copy of each of the user's files just before the trainer first changes it.
 
-An entry of the journal is a folder. Its file `path` names what was changed, and its `before` is
-what was there, if anything was. files.py puts everything back after the run.
+The journal has one folder for each changed path. In it, the file `path` holds the path, and
+`before` is the backup, unless the path is new. files.py restores the backups after the run.
 """
 
 # This avoids pathlib, whose import would slow the start of each of the command's processes.
@@ -17,10 +17,10 @@ from .layout import FOLDER
 
 JOURNAL = "journal"
 WORKING_FOLDER = "ROLLBENCH_WORKING_FOLDER"
-OVERLAID = "ROLLBENCH_OVERLAID"  # is set if the working folder is already safe from changes
+OVERLAID = "ROLLBENCH_OVERLAID"  # This variable is set if an overlay protects the working folder.
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-# For each audit event, the positions of a path that it changes and of that path's `dir_fd`.
+# This maps an audit event to the argument positions of each path that it changes and its `dir_fd`.
 _CHANGES: dict[str, list[tuple[int, int | None]]] = {
     "open": [(0, None)],
     "os.chmod": [(0, 2)],
@@ -65,14 +65,14 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
 
 
 def protect(path: Any, follow_links: bool = True) -> None:
-    """Enter a path in the journal, unless it is there already or is none of the user's."""
+    """Back up a path before it is changed, unless it has a backup or is not the user's file."""
     path = os.fsdecode(path)
     if path.startswith(f"{FOLDER}/"):
         return
     parent, name = os.path.split(path.rstrip("/"))
     path = os.path.realpath(path) if follow_links else os.path.join(os.path.realpath(parent), name)
     if path not in _seen and _is_the_users(path):
-        _enter(path)
+        _back_up(path)
         _seen.add(path)
 
 
@@ -83,13 +83,14 @@ def _is_the_users(path: str) -> bool:
         return False  # It is a pipe, a socket or a device.
     if path.startswith(_working):
         return not _overlaid
-    # Elsewhere, new files stay, and so do changes to caches, which other programs share.
+    # Outside the working folder, new files are kept. So are changes to caches, which other programs
+    # share. A file that is newer than sitecustomize.py was written during this run.
     if "/.cache/" in path or not os.path.lexists(path):
         return False
     return os.lstat(path).st_mtime <= os.stat(f"{FOLDER}/sitecustomize.py").st_mtime
 
 
-def _enter(path: str) -> None:
+def _back_up(path: str) -> None:
     import fcntl
     import hashlib
     import shutil

@@ -1,4 +1,8 @@
-"""Attaches the counter to env libraries and optimizers, as the trainer imports them."""
+"""Hooks step counting into env libraries and optimizers, as the trainer imports them.
+
+The libraries' methods are wrapped because the trainer must be measured without any change to its
+code. This happens only in the measured command's processes, and never in rollbench's own.
+"""
 
 from __future__ import annotations
 
@@ -15,8 +19,8 @@ from . import counting, journal, layout
 from .streams import note_event
 
 
-def _family(base: type) -> set[type]:
-    """Collect a class and all that derive from it."""
+def _with_subclasses(base: type) -> set[type]:
+    """Return a class and all of its direct and indirect subclasses."""
     found, waiting = {base}, [base]
     while waiting:
         children: set[type] = set(type.__subclasses__(waiting.pop())) - found
@@ -38,7 +42,7 @@ def _count_subclasses(base_name: str) -> Callable[[Any], None]:
             counting.count_class(cls, counting.ENV_METHODS)
 
         base.__init_subclass__ = classmethod(on_subclass)
-        for each in _family(base):
+        for each in _with_subclasses(base):
             counting.count_class(each, counting.ENV_METHODS)
 
     return attach
@@ -50,18 +54,18 @@ def _count_envpool(module: Any) -> None:
 
 @functools.lru_cache(maxsize=None)  # noqa: UP033
 def _find_other_envs() -> None:
-    """Count every class that has `step` and `reset`, such as a simulator with no base class.
+    """Start counting steps in every class with `step` and `reset`, such as a custom simulator.
 
-    This runs once, at the first update, when the trainer has defined all that it uses.
+    This runs once, at the first optimizer step, when the trainer has defined all of its classes.
     """
-    for cls in _family(object):
+    for cls in _with_subclasses(object):
         if all(isinstance(vars(cls).get(name), FunctionType) for name in ("step", "reset")):
             with suppress(Exception):  # A metaclass may forbid the change.
                 counting.count_class(cls, counting.FOUND_METHODS)
 
 
 def _before(owner: Any, name: str, action: Callable[..., None]) -> None:
-    """Have `action` see the arguments of every call of a function."""
+    """Wrap the function `owner.name`, so that `action` is called first with the same arguments."""
     function = getattr(owner, name)
 
     @functools.wraps(function)
@@ -114,7 +118,7 @@ _ON_IMPORT: dict[str, Callable[[Any], None]] = {
 
 
 class _ImportWatcher:
-    """Runs a module's entry in `_ON_IMPORT` just after the module has been imported."""
+    """An import hook that attaches step counting to a known library just after it is imported."""
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
         if name not in _ON_IMPORT:
@@ -127,7 +131,7 @@ class _ImportWatcher:
             def run_and_attach(module: Any) -> None:
                 run(module)
                 if module.__name__ == name:
-                    with suppress(AttributeError, KeyError):  # This release has other names.
+                    with suppress(AttributeError, KeyError):  # This version of the library differs.
                         _ON_IMPORT[name](module)
 
             spec.loader.exec_module = run_and_attach
@@ -135,7 +139,7 @@ class _ImportWatcher:
 
 
 def install() -> None:
-    """Start counting, and run the `sitecustomize` module that rollbench's own hides, if any."""
+    """Start counting env steps, and run any `sitecustomize` module that rollbench's shadows."""
     sys.meta_path.insert(0, _ImportWatcher())
     sys.rollbench_count = counting.declare  # type: ignore[attr-defined]
     journal.install()

@@ -11,16 +11,16 @@ _LAST = 2  # dm_env's `StepType.LAST`
 
 
 def read(env: Any, result: Any) -> tuple[int, int | None]:
-    """Return the number of copies that stepped, and the number whose episode ended.
+    """Return the number of env copies that stepped, and the number whose episode ended.
 
-    The size comes from the `terminated` flags, since a reward may be a vector of objectives. The
-    second number is None for flags on a GPU, because reading them would make the trainer wait.
+    The first number comes from the `terminated` flags, since a reward may be a vector of
+    objectives. The second is None if the flags are on a GPU, where reading would block the trainer.
     """
     try:
         if type(result) is tuple and type(result[2]) is bool:
             return 1, result[2] or (len(result) == 5 and bool(result[3]))
         return _read_flags(*_flags(result))
-    except Exception:  # The result has a form of its own, which must not break the trainer.
+    except Exception:  # A result of an unknown form must not break the trainer.
         return int(getattr(env, "num_envs", 1)), 0
 
 
@@ -48,7 +48,7 @@ def _read_flags(terminated: Any, truncated: Any) -> tuple[int, int | None]:
 
 
 def is_a_step(result: Any) -> bool:
-    """Say whether a result looks like an env's: observations, rewards, done flags and so on."""
+    """Return whether a value looks like the result of an env's `step`, with rewards and dones."""
     if hasattr(result, "step_type"):
         return True
     if not isinstance(result, tuple) or not 3 <= len(result) <= 5:
@@ -59,9 +59,10 @@ def is_a_step(result: Any) -> bool:
 
 
 def has_fillers(env: Any) -> bool | None:
-    """Say whether a copy spends the step after each episode on a reset, which gives no sample.
+    """Return whether a vector env uses next-step autoreset, whose reset steps yield no sample.
 
-    The answer is None for a Gymnasium vector env that does not say. Its default is that it does.
+    Returns None for a Gymnasium vector env that does not state its mode. Such an env is assumed to
+    use next-step autoreset, which is Gymnasium's default, until a step shows otherwise.
     """
     with suppress(Exception):
         if hasattr(type(env), "step_wait") and not _is_gymnasium_1_vector(env):
@@ -76,13 +77,14 @@ def has_fillers(env: Any) -> bool | None:
 
 
 def rules_out_fillers(result: Any, fillers: int) -> bool:
-    """Say whether a step shows that copies reset within an episode's last step after all.
+    """Return whether a step's result proves that a vector env uses same-step autoreset.
 
-    A step that is spent on a reset pays nothing, and comes with no final observation.
+    Under next-step autoreset, each of the `fillers` copies that are resetting would get a reward
+    of zero, and the info dict would have no `final_obs`.
     """
     with suppress(Exception):
-        unpaid = int((result[1] == 0).sum()) if fillers else 0
-        return unpaid < fillers or "final_obs" in result[-1]
+        zero_rewards = int((result[1] == 0).sum()) if fillers else 0
+        return zero_rewards < fillers or "final_obs" in result[-1]
     return False
 
 

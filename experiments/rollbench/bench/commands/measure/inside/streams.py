@@ -1,4 +1,4 @@
-"""Writes this process's streams of steps and its events, in the form that layout.py describes."""
+"""Writes this process's env steps and optimizer events to files, in the format of layout.py."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _OWN_CODE = os.path.dirname(__file__)  # noqa: PTH120
 
 
 class StreamWriter:
-    """The steps that one thread takes in one class of env, from one place in the trainer's code."""
+    """Records the steps that one thread takes in one class of env, from one call stack."""
 
     def __init__(self, env: object, origin: str, frames: list[FrameType]) -> None:
         name = f"{FOLDER}/{monotonic():020.9f}-{os.getpid()}-{threading.get_native_id()}"
@@ -41,13 +41,15 @@ class StreamWriter:
         self.totals: Any = memoryview(self._header)[: 8 * len(FIELDS)].cast("d")
         self.next_mark = 0.0
         self.thread = threading.get_ident()
-        self.copies: dict[int, int] = {}  # in each live env object that the stream has stepped
+        # This maps the `id()` of each live env that the stream has stepped to its number of copies.
+        self.copies: dict[int, int] = {}
         self._calls = 0
         with open(f"{name}.part", "w", encoding="utf-8") as file:  # noqa: PTH123
             json.dump(_describe(env, origin, frames), file)
         os.replace(f"{name}.part", f"{name}.json")  # noqa: PTH105
 
     def mark(self, now: float, fresh: bool) -> None:
+        """Append a timestamped snapshot of the running totals to the stream's file."""
         self.next_mark = now + MARK_SECONDS
         self.totals[TIME], self.totals[FRESH] = now, fresh
         self._file.write(self.totals)
@@ -100,7 +102,7 @@ _next_event: dict[str, float] = {}
 
 
 def note_event(name: str) -> None:
-    """Record the present time in the file of that name, at most once in `MARK_SECONDS`."""
+    """Append the current time to the named event's file, at most once per `MARK_SECONDS`."""
     now = monotonic()
     if now > _next_event.get(name, 0):
         _next_event[name] = now + MARK_SECONDS
