@@ -168,7 +168,7 @@ def test_an_env_that_kills_its_process_fails_only_its_own_run(service):
     runs.append(service.client.submit(tiny(env_kwargs={"obs_size": 0})))
     killed, left, refused = (ended(service.client, run.id) for run in runs)
     assert {killed.state, left.state, refused.state} == {pb.RUN_STATE_FAILED}
-    assert "signal 'Killed'" in killed.error
+    assert "signal 9 (Killed)" in killed.error
     assert b"token: None\nbeside its file: True" in service.client.fetch(killed.id, "log")
     assert "called exit(3)" in left.error
     assert "sizes must be at least 1" in refused.error and refused.bad_input
@@ -186,13 +186,9 @@ def test_a_runner_dies_with_its_keeper(service, tmp_path):
     run = service.client.submit(troubled("stuck", tmp_path, stubborn=True))
     first_look, daemon = map(psutil.Process, stalled(tmp_path))
     runner = first_look.parent()
-    try:
-        runner.parent().kill()
-        assert "signal 9" in ended(service.client, run.id).error
-        until(lambda: not alive(runner.pid))
-    finally:
-        first_look.kill()
-        daemon.kill()
+    runner.parent().kill()
+    assert "signal 9" in ended(service.client, run.id).error
+    until(lambda: not any(alive(each.pid) for each in (runner, first_look, daemon)))
 
 
 def test_a_queued_run_meets_the_rules_of_the_service_that_starts_it(tmp_path):

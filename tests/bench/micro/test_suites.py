@@ -155,7 +155,7 @@ def test_vector_warns_when_the_backends_disagree():
 def test_a_subprocess_that_dies_fails_its_case_alone():
     serial, spawned = vector("DiesInASubprocess", env_kwargs={"parent": os.getpid()}).cases
     assert (serial.status, spawned.status) == ("ok", "failed")
-    assert "died, with status 3" in spawned.error
+    assert "exited with status 3" in spawned.error
 
 
 @pytest.mark.ray
