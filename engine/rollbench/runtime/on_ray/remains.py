@@ -1,49 +1,49 @@
-"""Ends what a worker or a whole Ray has left behind, even if it is stopped or an orphan."""
+"""Removes the processes and files that a dead Ray worker or a local Ray instance left behind."""
 
 import fcntl
 import os
 import shutil
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
+from rollbench.core.process.killing import kill_matching
+
 RAY_FOLDER = "ROLLBENCH_RAY_FOLDER"
-"""Every process under an embedded Ray inherits this variable."""
+"""This environment variable marks every process of a Ray instance that rollbench started."""
 
 WORKER = "ROLLBENCH_WORKER"
-"""And every process that a worker starts, this."""
+"""This environment variable marks every process that a Ray worker started, with its token."""
 
 _LOCK = "rollbench.lock"
-_LONGEST_TEMP_PATH = 24  # Ray's sockets go under it, and a socket's path is limited to 107 bytes
-_DYING_SECONDS = 5
+_LONGEST_TEMP_PATH = 24  # Ray's sockets go in this folder, and their paths may have 107 bytes.
 
 
 @dataclass(frozen=True)
 class Identity:
-    """A worker's process."""
+    """The facts that identify a Ray worker's process, even after its pid has been reused."""
 
     node: str
     pid: int
-    created: float
-    token: str  # its value of `WORKER`
+    created: float  # This is the time at which the process started.
+    token: str  # This is the worker's value of the `WORKER` environment variable.
 
 
 def end_workers(workers: Sequence[Identity]) -> None:
-    """Those of this host, with their process groups and all else that they started."""
+    """Kill these Ray workers, which must be on this host, and every process that they started."""
     tokens, leaders = {worker.token for worker in workers}, set()
     for worker in workers:
         try:
             if abs(psutil.Process(worker.pid).create_time() - worker.created) < 1:
                 leaders.add(worker.pid)
-        except psutil.NoSuchProcess:  # its number is not given away while its group has members
+        except psutil.NoSuchProcess:  # A pid is not reused while its process group has members.
             leaders.add(worker.pid)
     if workers:
-        end_processes(
+        kill_matching(
             lambda process: (
                 not leaders.isdisjoint((process.pid, os.getpgid(process.pid)))
                 or process.environ().get(WORKER) in tokens
@@ -53,7 +53,11 @@ def end_workers(workers: Sequence[Identity]) -> None:
 
 @contextmanager
 def ray_folder() -> Iterator[Path]:
-    """A temporary folder, locked while this process lives. Those of dead runs are cleared first."""
+    """Create a temporary folder for a local Ray instance, and remove it and its processes on exit.
+
+    The folder is locked while this process lives. A folder that is not locked belongs to a
+    killed run, so any such folders and their processes are removed first.
+    """
     usual = tempfile.gettempdir()
     parent = Path(usual if len(usual) <= _LONGEST_TEMP_PATH else "/tmp")
     for lock in parent.glob(f"rb*/{_LOCK}"):
@@ -65,7 +69,8 @@ def ray_folder() -> Iterator[Path]:
     folder = Path(tempfile.mkdtemp(prefix="rb", dir=parent))
     with (folder / "unlocked").open("wb") as held:
         try:
-            with suppress(OSError):  # without locks it gets no such name, and no run clears it
+            # If the file system has no locks, the file is not renamed, so other runs ignore it.
+            with suppress(OSError):
                 fcntl.flock(held, fcntl.LOCK_EX)
                 Path(held.name).rename(folder / _LOCK)
             yield folder
@@ -74,29 +79,5 @@ def ray_folder() -> Iterator[Path]:
 
 
 def _clear(folder: Path) -> None:
-    end_processes(lambda process: process.environ().get(RAY_FOLDER) == str(folder))
+    kill_matching(lambda process: process.environ().get(RAY_FOLDER) == str(folder))
     shutil.rmtree(folder, ignore_errors=True)
-
-
-def end_processes(is_theirs: Callable[[psutil.Process], bool]) -> None:
-    """Until none is left, since one may start another meanwhile."""
-    deadline = time.monotonic() + _DYING_SECONDS
-    spared = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
-    doomed: set[psutil.Process] = set()
-    while time.monotonic() < deadline:
-        for process in psutil.process_iter():
-            with suppress(psutil.Error, OSError):
-                if process.pid not in spared and is_theirs(process):
-                    doomed |= {process, *process.children(recursive=True)}
-        if not (doomed := set(filter(_kill, doomed))):
-            return
-        time.sleep(0.02)
-
-
-def _kill(process: psutil.Process) -> bool:
-    """Whether it still held anything. A zombie's other threads may."""
-    with suppress(psutil.Error):
-        if process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
-            process.kill()
-            return True
-    return False
