@@ -1,4 +1,8 @@
-"""Ray's private names may change in any release, so only the tested one may be installed."""
+"""The requirement admits only the tested minor version of Ray.
+
+Keeping a local run on loopback relies on how Ray behaves, and on `ray.cluster_utils.Cluster`, a
+developer API that Ray may change in any minor release.
+"""
 
 import tomllib
 from pathlib import Path
