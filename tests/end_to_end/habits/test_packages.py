@@ -1,10 +1,13 @@
-"""Real packages, named as their users name them. The `test-envs` extra installs them."""
+"""Envs from real third-party packages, which the `test-envs` extra installs."""
 
 import importlib.util
 
+import numpy as np
 import pytest
 
-from tests.end_to_end.habits.using import collected, trained
+from rollbench.bench.commands.check.check import check
+from rollbench.core.errors import BadInput
+from tests.end_to_end.habits.using import collected, planned, trained
 from tests.needs import missing
 
 pytestmark = pytest.mark.slow
@@ -76,3 +79,23 @@ def test_an_old_wrapper_gets_an_old_env_as_it_is(tmp_path):
     plain = collected("Unported").rollout
     wrapped = collected("Unported", wrapper=f"{tmp_path}/old_wrapper.py:Doubles").rollout
     assert plain.rewards.any() and (wrapped.rewards == 2 * plain.rewards).all()
+
+
+def test_an_old_env_from_the_users_own_gym_make_runs_and_leaves_numpy_alone(tmp_path):
+    need("gym")
+    (file := tmp_path / "makes_old_env.py").write_text(
+        "import gym\ndef make(): return gym.wrappers.ClipAction(gym.make('Pendulum-v1'))"
+    )
+    assert len(collected(f"{file}:make").rollout) == 24
+    assert not hasattr(np, "bool8") and not hasattr(np, "float_")
+
+
+def test_an_env_that_uses_a_removed_numpy_name_gets_advice_that_works(tmp_path):
+    need("gym")
+    with pytest.raises(BadInput, match=r"older NumPy: numpy\.float_ does not exist") as refusal:
+        planned("gym:Acrobot-v1")
+    first_line = str(refusal.value).partition("begin the file with: ")[2].splitlines()[0]
+    (file := tmp_path / "mends_acrobot.py").write_text(
+        f"{first_line}\nimport gym\ndef make(): return gym.make('Acrobot-v1')"
+    )
+    assert check(f"{file}:make", seconds=1e-9).works  # in a subprocess, whose NumPy may change
