@@ -1,3 +1,5 @@
+"""The collector returns every real env step exactly once, in every vectorization mode."""
+
 from contextlib import closing
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""An actor's own envs play an evaluation, and go back to training as they were."""
+"""An actor's own envs play an evaluation, and then continue training where they left off."""
 
 from contextlib import closing
 

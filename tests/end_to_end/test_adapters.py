@@ -1,4 +1,4 @@
-"""The examples that bring a simulator without Gymnasium, through the product's own commands."""
+"""Runs the example simulators that do not use Gymnasium through rollbench's commands."""
 
 from contextlib import closing
 from pathlib import Path
@@ -34,7 +34,7 @@ def test_episodes_end_rightly_and_no_transition_crosses_a_reset(env):
     environment = describe_env(env, {"episode_length": 25})
     grid = Grid(60, 8, environment.spaces.observations)
     actions = np.zeros((60, 8, 2), np.float32)
-    actions[:, :4, 0] = 1  # these slide off, and the others run out of time
+    actions[:, :4, 0] = 1  # these pucks slide off the table, and the others are truncated
     with closing(open_envs(environment, 8, PhaseTimer())) as envs:
         envs.reset(np.random.SeedSequence(0), grid)
         for step in range(60):

@@ -1,1 +1,1 @@
-"""Environments, and the collector that steps them."""
+"""The actor's side of a run: loading envs, stepping them with a policy, and collecting rollouts."""

@@ -1,4 +1,4 @@
-"""The actor's work: step envs under the policy, and number the rollouts that come of it."""
+"""Collects an actor's rollouts by stepping its envs with the policy."""
 
 import math
 from array import array
@@ -32,7 +32,7 @@ class CollectorSettings:
 
     @property
     def columns(self) -> int:
-        """The samples in one step of all envs, with every agent present."""
+        """Return the number of samples in one step of all envs, if every agent is present."""
         return self.envs * self.environment.width
 
     @property
@@ -41,21 +41,26 @@ class CollectorSettings:
 
     @property
     def rows(self) -> int:
-        """The most times that the policy acts in a rollout."""
+        """Return the largest number of times that the policy can be called in one rollout."""
         return math.ceil(self.rollout_length * self.envs / self.readiness.least(self.envs))
 
 
 class TimedStep(NamedTuple):
-    seconds: float  # in the envs
-    reset_seconds: float  # of those
+    """The duration and outcome of one step of all of an actor's envs."""
+
+    seconds: float  # time spent in the envs, including resets
+    reset_seconds: float  # the part of `seconds` that was spent in resets
     samples: int
-    episodes: int  # that it ended
+    episodes: int  # the number of episodes that ended in this step
 
 
 class _Rollouts(NamedTuple):
-    rows: int  # of the grid
-    own: Rollout  # of the steps that the present weights began
-    late: tuple[tuple[int, Rollout], ...]  # of those that older versions began, by version
+    """The samples of one collection, grouped by the version of the weights that acted."""
+
+    rows: int  # the number of grid rows that were filled
+    own: Rollout  # the steps whose actions the current weights chose
+    # Steps whose actions were chosen by older weights, as (version, rollout) pairs.
+    late: tuple[tuple[int, Rollout], ...]
 
     @property
     def samples(self) -> int:
@@ -63,7 +68,11 @@ class _Rollouts(NamedTuple):
 
 
 class Collector:
-    """Load weights into `policy`, then `collect`. Lap `timer` for whatever happens in between."""
+    """Steps one actor's envs with its policy, and returns numbered rollouts.
+
+    Load weights into `policy`, and then call `collect`. The caller must book the time between two
+    calls on `timer`.
+    """
 
     def __init__(
         self,
@@ -76,9 +85,9 @@ class Collector:
         self.actor, self.settings = actor, settings
         self.timer = PhaseTimer()
         self.policy = settings.policy.build(rows, settings.columns, place)
-        self.sizes = array("q")  # of each hand-off, by sequence number
+        self.sizes = array("q")  # the samples in each hand-off, by sequence number
         self._collected = 0
-        self._lent_counts: EnvCounts | None = None  # of the steps that the envs took while lent
+        self._lent_counts: EnvCounts | None = None  # the steps taken during evaluation
         self._space = space = environment.spaces.observations
         self._floats = [  # the parts that could hold a NaN
             (index, part.title)
@@ -103,13 +112,20 @@ class Collector:
 
     @property
     def stepped(self) -> int:
-        """About how many env steps have been taken. Another thread may watch it move."""
+        """Return the approximate number of env steps taken so far.
+
+        A watchdog thread reads this number to detect a hung env.
+        """
         return self.driver.steps * self.settings.envs + self.driver.envs.turn
 
     def collect(
         self, keep_going: Callable[[], bool] = lambda: True, wanted: int | None = None
     ) -> HandOff:
-        """One rollout, or less if fewer samples are `wanted` or after a step `keep_going` fails."""
+        """Collect one rollout, and return it as a hand-off for the replay.
+
+        The rollout is shorter if fewer samples are `wanted`, or if `keep_going`, which is called
+        after each step, returns false.
+        """
         envs, length = self.driver.envs, self.settings.rollout_length
         self.timer.note("acting", self.policy.version)
         if wanted:
@@ -119,7 +135,7 @@ class Collector:
         except Misfit as error:
             raise self._located(error, f"step {self.driver.steps}") from None
         for _, each in (*rollouts.late, (0, rollouts.own)):
-            self._check(each, rollouts.rows)
+            self._check_finite(each, rollouts.rows)
         episodes = self.driver.advance(rollouts.rows).total()
         self.sizes.append(rollouts.samples)
         self._collected += rollouts.samples
@@ -134,7 +150,7 @@ class Collector:
         )
 
     def skip(self, steps: int) -> int:
-        """Steps each env as `collect` does, but hands nothing off. Returns the samples skipped."""
+        """Advance each env by `steps` steps and discard the samples. Return how many there were."""
         skipped = 0
         while steps > 0:
             length = min(steps, self.settings.rollout_length)
@@ -145,7 +161,10 @@ class Collector:
 
     @contextmanager
     def lending_envs(self) -> Iterator[None]:
-        """Keeps what the envs do within the block out of this actor's timers and counts."""
+        """Lend the envs to an evaluation for the duration of the block.
+
+        The block's time is booked as "blocked", and its steps are left out of the actor's counts.
+        """
         self.timer.lap("transport")
         phases, counts = self.timer.phases(), self._own_counts()
         try:
@@ -159,7 +178,10 @@ class Collector:
             self._lent_counts = now - counts
 
     def timed_step(self) -> TimedStep:
-        """One step of every env, which goes into no rollout. Not to be mixed with `collect`."""
+        """Step every env once and return the timing, without storing the step in a rollout.
+
+        Do not call both this method and `collect` on the same collector.
+        """
         driver, grid = self.driver, self.driver.grid
         row = driver.steps % len(grid.rewards)
         if not row:
@@ -181,7 +203,10 @@ class Collector:
         self.driver.close()
 
     def _roll_out(self, length: int, keep_going: Callable[[], bool]) -> _Rollouts:
-        """Takes `length` steps of the mean env, and packs them. The grid is not advanced."""
+        """Step the envs `length` times on average, and pack the steps into rollouts.
+
+        The caller must advance the grid afterwards.
+        """
         driver, grid = self.driver, self.driver.grid
         self.policy.begin_rollout(self._rng)
         if driver.waits_for_all:
@@ -206,10 +231,12 @@ class Collector:
         return counts - self._lent_counts if counts and self._lent_counts else counts
 
     def _located(self, error: Misfit, when: str) -> Misfit:
+        """Return a copy of the error whose message names the actor, the env and the step."""
         env = "" if error.env is None else f"env {error.env}, "
         return Misfit(f"actor {self.actor}, {env}{when}: {error}")
 
-    def _check(self, rollout: Rollout, steps: int) -> None:
+    def _check_finite(self, rollout: Rollout, steps: int) -> None:
+        """Raise `Misfit` if the rollout has an observation or reward that is NaN or infinite."""
         grid, first = self.driver.grid, self.driver.steps - steps
         obs, last_obs, seen = map(
             self._space.split, (rollout.obs, rollout.last_obs, grid.obs[: steps + 1])

@@ -1,7 +1,8 @@
 """Plays evaluation episodes on an actor's own envs, between two of its rollouts.
 
-Fresh copies would not be the task that is being trained on if the env has a curriculum, or works
-through a list of problems. They would also compile again, and need licences of their own.
+Evaluation uses the training envs because new copies would pose a different task if the env has a
+curriculum or works through a list of problems. New copies might also need to compile again, or need
+more licences.
 """
 
 import time
@@ -20,23 +21,28 @@ from rollbench.core.models.policy import Player, Policy
 from rollbench.core.process.watchdog import Watchdog
 
 _REPORT_SECONDS = 0.5
-_MOST_ROWS = 64  # that are stepped between two looks at the episodes
+_MOST_ROWS = 64  # the most steps between two counts of the finished episodes
 
 
 class Evaluator:
-    """Carries out the learner's orders: one or more to play, and then one to resume training."""
+    """Runs the learner's evaluation orders on one actor.
+
+    An evaluation consists of one or more `Play` orders, followed by one order to resume training.
+    """
 
     def __init__(self, collector: Collector, watchdog: Watchdog) -> None:
         self._collector, self._driver, self._watchdog = collector, collector.driver, watchdog
         self._rng = np.random.default_rng(collector.evaluation_seeds)
         self._rows = min(_MOST_ROWS, len(self._driver.grid.rewards))
-        # How old the training episodes were when they were interrupted, or None if they were not.
+        # The mean length of the training episodes when evaluation interrupted them, or None while
+        # no evaluation is in progress.
         self._interrupted_at: int | None = None
         self._expects_scores = self._driver.environment.has_recorder
-        self._steps = 0  # of the present order: samples' worth, less those still under way
+        # The env steps taken for the current order, not counting steps that are still in progress.
+        self._steps = 0
 
     def carry_out(self, order: Order) -> Iterator[Score]:
-        """Yields the score so far about twice a second, and the whole score last."""
+        """Run one order. Yield the partial score about twice a second, and the final score last."""
         began = reported = time.monotonic()
         collector, self._steps = self._collector, -self._driver.envs.under_way
         with collector.lending_envs(), self._watchdog.stepping(lambda: collector.stepped):
@@ -50,7 +56,7 @@ class Evaluator:
         tally = self._driver.episodes
         if self._interrupted_at is None:
             self._interrupted_at = min(round(tally.ages.mean()), order.longest)
-            self._steps = 0  # training's steps that are under way now become evaluation's
+            self._steps = 0  # training steps still in progress count as evaluation steps
         player, policies = self._players(order)
         yield from self._finish_a_game(player, policies, order.longest)
         self._end_episodes_under_way()
@@ -61,7 +67,7 @@ class Evaluator:
                 quotas.begin_afresh()
                 continue
             ended = self._step(player, policies, rows, int(quotas.missing.sum()))
-            if tally.has_lives and not quotas.has_lives:  # what has been counted were only lives
+            if tally.has_lives and not quotas.has_lives:  # the episodes so far were single lives
                 quotas = Quotas(order, tally.ages, has_lives=True)
             else:
                 quotas.count(ended)
@@ -71,7 +77,7 @@ class Evaluator:
     def _finish_a_game(
         self, player: Player, policies: list[Policy], longest: int
     ) -> Iterator[Score]:
-        """Plays on until a game has ended, since only that shows whether the env has lives."""
+        """Step until the env reports a game's score, which shows whether games have lives."""
         driver = self._driver
         until = driver.steps + longest
         while self._expects_scores and not driver.episodes.has_scores and driver.steps < until:
@@ -84,22 +90,22 @@ class Evaluator:
         return Score(quotas.played, steps, has_lives=quotas.has_lives, pending=0)
 
     def _resume(self) -> Score:
-        """Brings the episodes back to the age at which training was interrupted.
+        """Step the envs until their episodes are as far along as when evaluation interrupted them.
 
-        Otherwise, if evaluations came more often than episodes end, training would only ever see
+        Without this, if evaluations came more often than episodes end, training would only ever see
         the first steps of an episode.
         """
         if self._interrupted_at is None:
             return Score()
         self._end_episodes_under_way()
-        self._driver.grid.starts[0] = True  # for the memory of a recurrent policy
+        self._driver.grid.starts[0] = True  # clears a recurrent policy's state
         behind = self._interrupted_at - round(self._driver.episodes.ages.mean())
         self._interrupted_at = None
         steps = self._steps + self._collector.skip(behind)
         return Score(steps=steps, pending=self._driver.envs.under_way)
 
     def _players(self, order: Play) -> tuple[Player, list[Policy]]:
-        """Who acts, and which of the policies involved draw their actions."""
+        """Return the player that acts for this order, and the policies that need sampling noise."""
         policies: list[Policy] = []
 
         def built(frozen: FrozenPolicy) -> Policy:
@@ -117,10 +123,11 @@ class Evaluator:
         return Match(player, order.seat, opponent), policies
 
     def _end_episodes_under_way(self) -> None:
-        """Resets plain envs. A vector env plays its episodes out instead.
+        """Reset the envs if episodes are in progress, so that evaluation starts with new episodes.
 
-        Training resets a vector env only once, so its reset() may well clear its history too. And
-        a reset does not end a game that has lives left.
+        Two kinds of env finish their episodes instead. A vector env is reset only once in training,
+        so its reset() might also clear its curriculum. A game with lives left is not ended by a
+        reset.
         """
         driver = self._driver
         under_way = driver.episodes.ages.any() or driver.envs.under_way
@@ -130,7 +137,7 @@ class Evaluator:
 
     def _reset(self) -> None:
         driver = self._driver
-        native = driver.environment.vectorization == "native"  # which may require a seed
+        native = driver.environment.vectorization == "native"  # a vector env may require a seed
         self._steps += driver.envs.under_way
         with self._watchdog.building(driver.grid.envs):
             driver.reset(self._collector.evaluation_seeds.spawn(1)[0] if native else None)
@@ -138,7 +145,7 @@ class Evaluator:
     def _step(
         self, player: Player, policies: list[Policy], rows: int, episodes: int
     ) -> EndedEpisodes:
-        """Takes up to `rows` steps, and fewer once so many episodes have ended."""
+        """Take up to `rows` steps, stopping early once `episodes` episodes have ended."""
         driver = self._driver
         over, ended, row = driver.grid.over, 0, 0
 

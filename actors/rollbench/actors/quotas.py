@@ -1,4 +1,4 @@
-"""Decides which of the episodes that an actor's envs play count towards an evaluation."""
+"""Decides which of the episodes that an actor's envs play are counted in an evaluation."""
 
 import math
 
@@ -9,47 +9,56 @@ from rollbench.core.data.evaluation import Episode, Play
 
 
 class Quotas:
-    """Each copy's share of an order's episodes, and those that it has played.
+    """Tracks how many evaluation episodes each env copy must play, and those that it has played.
 
-    The shares are fixed in advance, since taking the first episodes to end would favour short ones.
-    Where the env has lives, an episode here is a whole game.
+    Each copy's share is fixed in advance, because counting the first episodes to finish would
+    favour short ones. If the env has several lives per game, an episode here is a whole game.
     """
 
     def __init__(self, order: Play, ages: np.ndarray, has_lives: bool) -> None:
-        """`ages` is the tally's own array, which changes as the envs are stepped."""
+        """Divide the order's episodes among the copies.
+
+        `ages` holds the current length of each copy's episode. The caller updates it in place.
+        """
         self._order, self._ages, self.has_lives = order, ages, has_lives
         copies = order.copies
         shares = [len(range(index, order.episodes, copies)) for index in range(copies)]
         self.missing = np.array(shares + [0] * (len(ages) - copies))
         self.played: list[list[Episode]] = [[] for _ in shares]
-        # Whether the episode under way counts, which it does if this order began it.
+        # True for each copy whose current episode began during this order, and therefore counts.
         self._counts = (ages == 0) & (not has_lives)
-        self._lives: list[list[tuple[float, int]]] = [[] for _ in ages]  # return and length
+        # The return and the length of each finished life in each copy's current game.
+        self._lives: list[list[tuple[float, int]]] = [[] for _ in ages]
 
     def begin_afresh(self) -> None:
+        """Start counting the current episode of every copy. Call this after resetting the envs."""
         self._counts[:] = True
         self._lives = [[] for _ in self._ages]
 
     def cut_off(self, returns: np.ndarray) -> bool:
-        """Counts the episodes that have reached the limit, and says whether more are missing."""
+        """Record the episodes that hit the step limit, and return whether more are needed."""
         for env in np.flatnonzero((self._steps_left() <= 0) & self._counts).tolist():
-            self._enter(env, returns[env], int(self._ages[env]), None, cut=True)
+            self._record(env, returns[env], int(self._ages[env]), None, cut=True)
             self._counts[env] = False
         return bool(self.missing.any())
 
     def steps_to_next_cut(self) -> int:
-        """It is 0 if every copy with episodes left to play is past the limit and needs a reset."""
+        """Return the number of steps until the next episode reaches the step limit.
+
+        Returns 0 if every copy that still owes episodes is past the limit, and so needs a reset.
+        """
         left = self._steps_left()
         left = left[(left > 0) & (self.missing > 0)]
         return int(left.min()) if len(left) else 0
 
     def count(self, ended: EndedEpisodes) -> None:
+        """Record the episodes that have just ended."""
         for env, returns, length, recorded in zip(*ended, strict=True):
             if self.has_lives and recorded is None:
                 self._lives[env].append((float(returns.mean()), int(length)))
                 continue
             if self._counts[env]:
-                self._enter(env, returns, int(length), recorded and recorded.score, cut=False)
+                self._record(env, returns, int(length), recorded and recorded.score, cut=False)
             self._counts[env], self._lives[env] = True, []
 
     def _steps_left(self) -> np.ndarray:
@@ -58,7 +67,7 @@ class Quotas:
             left -= [sum(length for _, length in lives) for lives in self._lives]
         return left
 
-    def _enter(
+    def _record(
         self, env: int, returns: np.ndarray, length: int, game_score: float | None, cut: bool
     ) -> None:
         if not self.missing[env]:

@@ -1,6 +1,11 @@
+"""The optional simulators: Atari, EnvPool, gymnax and MuJoCo."""
+
 import importlib.util
+import shlex
 import sys
+import tomllib
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,11 +30,18 @@ def need(module):
         needs.missing(f"needs {module}: make install EXTRAS=dev,atari,envpool,mujoco")
 
 
-@pytest.mark.parametrize(("env", "module", "extra"), EXTRAS)
-def test_a_missing_extra_is_named_with_its_install_command(env, module, extra, monkeypatch):
+@pytest.mark.parametrize(
+    ("env", "module", "extra"), [*EXTRAS, ("gymnax:CartPole-v1", "gymnax", "gymnax")]
+)
+def test_a_missing_simulator_gets_a_command_that_installs_its_extras_packages(
+    env, module, extra, monkeypatch
+):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(BadInput, match=rf'pip install "\.\[{extra}\]"'):
+    with pytest.raises(BadInput, match="pip install") as refusal:
         describe_env(env, {})
+    project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())["project"]
+    packages = shlex.split(str(refusal.value).partition("pip install")[2])
+    assert packages == project["optional-dependencies"][extra]
 
 
 @pytest.mark.parametrize(("env", "module", "extra"), EXTRAS)

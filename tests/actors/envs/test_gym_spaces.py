@@ -65,7 +65,7 @@ def test_actors_and_the_learner_read_every_dtype_as_gymnasium_flattens_it():
     np.testing.assert_array_equal(space.encode(rows), [spaces.flatten(nest, s) for s in samples])
     encoder, stored = build_preprocessor(space, True, torch.device("cpu")), torch.from_numpy(rows)
     np.testing.assert_array_equal(encoder.encode(stored, torch.empty(expected.shape)), expected)
-    encoder.observe(stored)  # moves the boxes, and leaves codes and bits alone
+    encoder.observe(stored)  # normalises the Box parts, but not the discrete or binary ones
     normalised = encoder.encode(stored, torch.empty(expected.shape)).numpy()
     np.testing.assert_allclose(normalised[:, :30].mean(0), 0, atol=1e-5)
     np.testing.assert_array_equal(normalised[:, 30:], expected[:, 30:])
@@ -105,6 +105,6 @@ def test_every_action_is_in_the_space(actions):
         (BOX, spaces.Box(0, 1, (0,)), "empty"),
     ],
 )
-def test_what_cannot_work_is_refused_with_what_would(observations, actions, message):
+def test_an_unsupported_space_is_refused_with_advice(observations, actions, message):
     with pytest.raises(BadInput, match=message):
         describe(observations, actions)

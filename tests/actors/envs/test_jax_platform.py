@@ -1,4 +1,4 @@
-"""What a JAX env finds when the driver loads it. test_ray.py checks the workers."""
+"""The JAX variables that an env sees when the driver loads it. test_ray.py checks the workers."""
 
 import os
 

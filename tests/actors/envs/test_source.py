@@ -1,3 +1,5 @@
+"""An env loads from an id, a module or a file in any process, or is rejected with the reason."""
+
 import pickle
 import shutil
 import subprocess
@@ -71,7 +73,7 @@ def test_auto_is_native_where_there_is_a_native_env():
     assert describe_env("Pendulum-v1", {}).vectorization == "sync"
 
 
-def test_probing_takes_no_step(tmp_path):
+def test_describing_an_env_takes_no_step(tmp_path):
     describe_env(named("Clock"), {"count_in": str(tmp_path)})
     assert list(tmp_path.iterdir()) and counted_steps(tmp_path) == 0
 

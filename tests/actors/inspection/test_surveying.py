@@ -1,4 +1,4 @@
-"""The survey sorts an env's time into its habits, and sees none in noise."""
+"""The survey finds an env's resets, pauses and slow start, and does not mistake noise for them."""
 
 import numpy as np
 import pytest
@@ -66,8 +66,8 @@ def test_it_counts_real_steps_and_episodes_in_every_autoreset_mode(mode, tmp_pat
     assert set(survey.resets.gaps) == {7}
 
 
-def met(held, rounds=40):
-    """Four actors whose steps take 5 ms, of which `held` is behind one lock."""
+def contended_timings(held, rounds=40):
+    """Return the timings of four actors whose steps take 5 ms and hold a lock for `held` s."""
     rng = np.random.default_rng(0)
     timings = []
     for place in range(4):
@@ -79,13 +79,13 @@ def met(held, rounds=40):
 
 @pytest.mark.parametrize(("held", "envs"), [(0, 1), (0.001, 1), (0.001, 4)])
 def test_actors_that_meet_show_the_time_for_which_a_sample_holds_a_lock(held, envs):
-    found = queueing.analyse(met(held), envs)
+    found = queueing.analyse(contended_timings(held), envs)
     assert found.seconds == pytest.approx(held / envs, abs=1e-5)
     assert found.error < 1e-5 and found.variation < 0.01
 
 
 def test_too_few_whole_rounds_show_nothing():
-    timings = met(0.001, rounds=9)
+    timings = contended_timings(0.001, rounds=9)
     timings[0].alone[:7] = [np.nan] * 7
     assert queueing.analyse(timings, 1) is None
 

@@ -1,4 +1,4 @@
-"""Each env explores at its own rung of the ladder, and only among allowed actions."""
+"""Each env explores with its own ε, and only among the allowed actions."""
 
 from contextlib import closing
 
@@ -13,13 +13,16 @@ STEPS = 4000
 
 
 def random_shares(planned, actor, slot=None):
-    """Untrained, the best action is the first of two. So half of the random ones show."""
+    """Estimate each env's ε from the actions of an untrained policy.
+
+    The greedy action is always the first of two, so half of the random actions are the second.
+    """
     with closing(planned.build_collector(actor, slot)) as collector:
         collector.collect()
         return 2 * collector.policy.columns(STEPS)["actions"].mean(axis=(0, 2))
 
 
-def test_the_ladder_spans_all_actors_and_a_replacement_takes_over_its_rungs():
+def test_epsilons_are_spread_over_all_actors_and_a_replacement_inherits_them():
     planned = job(
         "CartPole-v1", 2, 2, algo="dqn", epsilon=0.5, epsilon_alpha=3, rollout_length=STEPS
     )

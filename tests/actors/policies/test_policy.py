@@ -1,4 +1,4 @@
-"""The NumPy policy against torch's layers and distributions."""
+"""Compares the NumPy policies with torch's layers and distributions."""
 
 import numpy as np
 import pytest

@@ -11,7 +11,8 @@ from tests import needs
 from tests.end_to_end.games.boards import named
 from tests.end_to_end.habits.using import planned
 
-# By the move's number less one: its reward without the action's tenth, and the player's next view.
+# For each move, counted from 0: its reward excluding action ÷ 10, and the player's next
+# observation.
 TOLLS = {
     0: (1 + 200 + 300, [3, 0]),
     1: (2 + 300 + 400, [4, 1]),
@@ -24,7 +25,7 @@ TOLLS = {
 
 
 def hand_offs(job, count):
-    """Each rollout is collected under a version of its own."""
+    """Collect `count` rollouts, each with a new version of the weights."""
     with closing(job.build_collector(0)) as collector:
         flat, taken = np.zeros(job.collector.policy.size, np.float32), []
         for version in range(count):

@@ -1,6 +1,4 @@
-"""Ordinary envs that an RL tool can get wrong without any error. Each states its right value."""
-
-import time
+"""Common kinds of env that an RL tool can silently get wrong. Each states its correct score."""
 
 import gymnasium as gym
 import numpy as np
@@ -68,7 +66,7 @@ class BerthsByMethod(Berths):
 
 
 class BerthsByInfo(Berths):
-    """It gives a mask only while one is needed, and so never at a reset."""
+    """Returns a mask in `info` only while some berth is taken, and therefore never at a reset."""
 
     def __init__(self, crowded_from=1, length=5):
         super().__init__(crowded_from=crowded_from)
@@ -127,7 +125,7 @@ class Hardening(Timed):
 
 
 class HardeningBatch(gym.vector.VectorEnv):
-    """The same as a vector env, whose reset() starts the curriculum again."""
+    """The Hardening curriculum as a vector env, whose reset() restarts the curriculum."""
 
     single_observation_space, single_action_space = Timed.observation_space, Timed.action_space
 
@@ -193,7 +191,7 @@ def scaled_arcade():
 
 
 class Fragile(gym.Wrapper):
-    """Every other episode ends early, above the recorder, and is no life: it scores 250."""
+    """Ends every other episode early, outside the score recorder. The correct score is 250."""
 
     def __init__(self):
         super().__init__(gym.wrappers.RecordEpisodeStatistics(Arcade()))
@@ -217,18 +215,6 @@ class NativeSeed(Timed):
     def reset(self, *, seed=None, options=None):
         assert seed is None or 0 <= seed < 2**31, f"{seed} is no C int"
         return super().reset(seed=seed)
-
-
-class Jitted(Timed):
-    """A step waits 2 ms. The end of its first episode, or of `every` one, takes 0.8 s more."""
-
-    def __init__(self, every=False):
-        self.every = every
-
-    def reward(self, action):
-        compiles = self.age == 4 and (self.every or self.episode == 0)
-        time.sleep(0.802 if compiles else 0.002)
-        return 1
 
 
 class Disconnected(Timed):

@@ -64,7 +64,7 @@ class Listens(Six):
 
 
 class Rounded(Six):
-    """Declares bytes, and from its `after`th step on gives a fraction."""
+    """Declares a uint8 observation, but returns a fraction from step `after` onwards."""
 
     observation_space = spaces.Dict(level=spaces.Box(0, 255, (1,), np.uint8))
 
@@ -143,12 +143,6 @@ class Endless(Six):
         return self.look(), 1.0, False, False, {}
 
 
-class SlowReset(Six):
-    def reset(self, **options):
-        time.sleep(0.06)
-        return super().reset(**options)
-
-
 class Cue(gym.Env):
     """One step, which pays 1 for naming the first of nine codes from 0 to 3."""
 
@@ -167,7 +161,7 @@ class Cue(gym.Env):
 
 
 class Unported:
-    """Gym's first API. Its time limit ends an episode, and a seed sets what it shows."""
+    """Uses Gym's original API. A time limit ends each episode, and the seed sets the observation."""
 
     observation_space, action_space = Six.observation_space, Six.action_space
 
@@ -212,7 +206,7 @@ class Pays(gym.Wrapper):
 
 
 class Undeclared(gym.vector.VectorEnv):
-    """Episodes of three steps, each of which pays the action plus 1. It says nothing of resets."""
+    """A vector env that declares no autoreset mode. Episodes have three steps of action + 1."""
 
     single_observation_space, single_action_space = Six.observation_space, Six.action_space
 
@@ -276,7 +270,7 @@ class Relay:
 
 
 class Uneven(gym.Env):
-    """Shows its number, its steps so far and its latest action. Copy 0 is slow."""
+    """Observes its own index, its step count and its last action. Copy 0 is slow."""
 
     observation_space = spaces.Box(0, np.inf, (3,))
     action_space = spaces.Discrete(5)

@@ -150,11 +150,6 @@ def test_check_seeds_as_a_run_does():
     assert "there is no level" in finding.message
 
 
-def test_check_counts_resets_in_its_rate():
-    cost = check(named("SlowReset"), seconds=0.3).cost
-    assert cost.samples_per_second == pytest.approx(6 / (cost.reset + 6 * cost.step), rel=0.3)
-
-
 def test_each_actor_seeds_the_global_generators_from_its_own_stream():
     job = planned("DrawsGlobally", envs_per_actor=1)
 

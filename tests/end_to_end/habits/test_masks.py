@@ -1,4 +1,4 @@
-"""A mask is kept to, however the env gives it."""
+"""The policy obeys an action mask, whichever way the env provides it."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from rollbench.bench.commands.check.check import check
 from rollbench.core.errors import BadInput, RunFailed
 from tests import needs
 from tests.end_to_end.habits.ordinary import BerthsByMethod, named
-from tests.end_to_end.habits.using import collected, score, trained
+from tests.end_to_end.habits.using import collected, score, trained, training_returns
 
 DQN = {"algo": "dqn", "prefill": 32}
 
@@ -33,7 +33,7 @@ def test_an_untrained_policy_takes_only_allowed_actions(env, options):
         needs.module("stable_baselines3")
     result = trained(named(env), **options)
     assert result.evaluation.mean_return == 5
-    assert {each.values.get("episode_return", 5) for each in result.diagnostics} == {5}
+    assert set(training_returns(result)) == {5}
 
 
 def test_without_its_mask_the_same_env_scores_little():

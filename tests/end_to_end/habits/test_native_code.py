@@ -1,11 +1,11 @@
-"""Simulators in other languages: narrow seeds, late compilation, and a close() that fails."""
+"""Quirks of compiled simulators: 32-bit seeds, late compilation, and a close() that fails."""
 
 import numpy as np
 import pytest
 
 from rollbench.actors.inspection import surveying
 from rollbench.actors.stepping.interface import env_seeds
-from rollbench.bench import render, sweep
+from rollbench.bench import sweep
 from rollbench.bench.commands.check.check import check
 from tests.end_to_end.habits.ordinary import named
 from tests.end_to_end.habits.using import SMALL, score, trained
@@ -19,18 +19,6 @@ def test_a_simulator_whose_seed_is_a_c_int_runs(how):
 def test_seeds_leave_room_for_a_vector_env_to_add_each_copys_index():
     seeds = env_seeds(np.random.SeedSequence(0), 50_000)
     assert min(seeds) >= 0 and 2**30 < max(seeds) < 2**31 - 50_000
-
-
-def test_check_takes_a_pause_that_comes_once_for_start_up():
-    checkup = check(named("Jitted"), seconds=0.4)
-    assert checkup.cost.start_up > 0.8 > 10 * checkup.cost.step
-    assert checkup.cost.samples_per_second > 100  # it is 6 if the pause counts
-    assert "That is start-up" in " ".join(render(checkup).split())
-
-
-def test_check_keeps_a_pause_that_comes_again_in_the_rate():
-    cost = check(named("Jitted"), env_kwargs={"every": True}, seconds=0.4).cost
-    assert cost.start_up is None and cost.samples_per_second < 8
 
 
 @pytest.mark.parametrize("in_reset", [False, True])

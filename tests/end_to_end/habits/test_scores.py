@@ -1,4 +1,4 @@
-"""A score is that of the task being trained on, in the way that the saved policy acts."""
+"""Evaluation scores the task that is being trained on, acting as the saved policy will."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from rollbench.bench import load_policy, render
 from rollbench.core.errors import BadInput
 from tests import needs
 from tests.end_to_end.habits.ordinary import BLANK, named
-from tests.end_to_end.habits.using import collected, score, trained
+from tests.end_to_end.habits.using import collected, score, trained, training_returns
 
 
 def said(result):
@@ -112,5 +112,5 @@ def test_a_reward_after_an_agent_is_done_is_scored_and_learnt_from(kwargs):
     options |= {"envs_per_actor": 8, "batch_size": 128, "rollout_length": 8, "max_policy_lag": 1}
     result = trained(named("Team"), env_kwargs={"paid_later": True, **kwargs}, **options)
     assert result.evaluation.mean_return == 4  # the mean of the runner's 8 and the keeper's 0
-    assert result.diagnostics[-1].values.get("episode_return", 4) > 3
+    assert training_returns(result)[-1] > 3
     assert result.training.ledger.balanced and not result.training.ledger.dropped

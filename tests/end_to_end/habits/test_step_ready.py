@@ -1,4 +1,4 @@
-"""Acting on the envs that are ready loses no step, and mixes none up."""
+"""With --step-ready, no step is lost or matched with the wrong action."""
 
 import numpy as np
 import pytest

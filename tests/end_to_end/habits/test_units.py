@@ -1,4 +1,4 @@
-"""Observations in a plant's own units are learnt as well as scaled ones, by every algorithm."""
+"""Every algorithm learns from observations in raw physical units as well as from scaled ones."""
 
 from pathlib import Path
 
@@ -57,7 +57,7 @@ def test_rewards_in_raw_units_are_learnt(algo, prize):
     assert algo == "sac" or 0.5 < result.diagnostics[-1].values["q_value"] / prize < 2
 
 
-def test_without_normalising_they_are_not():
+def test_raw_units_are_not_learnt_without_normalising():
     options = ALGORITHMS["dqn"] | {"normalize": False}
     assert score(named("Gauge"), env_kwargs=gauge("dqn", "pascals"), **options) < 3.5
 

@@ -1,4 +1,4 @@
-"""What an env returns is counted right or refused, whatever its API."""
+"""The values that an env returns are counted correctly or rejected, whatever its API."""
 
 import logging
 

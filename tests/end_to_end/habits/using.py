@@ -1,4 +1,4 @@
-"""Short runs on the envs of this folder."""
+"""Helpers that run short trainings and collections on the envs in this folder."""
 
 import numpy as np
 
@@ -18,6 +18,12 @@ def trained(env, **options):
 
 def score(env, **options):
     return trained(env, **options).evaluation.mean_return
+
+
+def training_returns(result):
+    """Return the mean episode return of each diagnostic record in which an episode ended."""
+    records = (each.values for each in result.diagnostics)
+    return [values["episode_return"] for values in records if "episode_return" in values]
 
 
 def planned(env, **options):

@@ -1,4 +1,4 @@
-"""Envs with odd spaces. A quiz shows a random cue and pays 1 for the answer that goes with it."""
+"""Envs with unusual spaces. A quiz shows a random cue, and rewards the matching answer with 1."""
 
 import time
 from copy import deepcopy
@@ -134,7 +134,7 @@ class Masked(Quiz):
 
 
 class Kitchen(gym.Env):
-    """Every leaf tells the step, in arrays changed in place. The mask moves with the step too."""
+    """Each observation part encodes the step in an array that is reused. The mask also changes."""
 
     observation_space = spaces.Dict(
         camera=spaces.Box(0, 255, (9, 9, 1), np.uint8),

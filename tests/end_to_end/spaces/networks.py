@@ -1,4 +1,4 @@
-"""Users' networks, good and bad."""
+"""Valid and invalid networks, as a user might pass them to --network."""
 
 import math
 from copy import deepcopy
@@ -8,7 +8,7 @@ from torch import nn
 
 
 class Small(nn.Module):
-    """With every kind of tensor that is not trained."""
+    """A network that has every kind of tensor that is not trained."""
 
     def __init__(self, shapes):
         super().__init__()

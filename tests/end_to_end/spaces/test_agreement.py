@@ -1,4 +1,4 @@
-"""The policy that acts is the one that learns, for every kind of network and head."""
+"""Actors and the learner compute the same policy, for every kind of network and action space."""
 
 from pathlib import Path
 
@@ -20,7 +20,7 @@ LSTM, GRU = ({"recurrent": cell, "sequence_length": 4} for cell in ("lstm", "gru
 
 
 def trained(run, updates):
-    """Returns the last batch's rollout."""
+    """Run `updates` updates, and return the last batch's rollout."""
     loop = LearnerLoop(run)
     for _ in range(updates):
         draw, _, outcome = loop.update()
@@ -71,7 +71,7 @@ def test_without_lag_the_learner_finds_the_actors_log_probabilities(env, options
     ],
 )
 def test_a_state_outlasts_the_cuts_between_rollouts_and_batches(env, options, log_ratios):
-    """The weights stand still, so that lag changes nothing."""
+    """The learning rate is almost zero, so policy lag cannot change the log-probabilities."""
     still = {"learning_rate": 1e-30, "normalize": False, "batch_size": 32}
     planned = job(env, **LSTM, **still, **options)
     with in_this_process(planned, Watchdog(60)) as (run, _):

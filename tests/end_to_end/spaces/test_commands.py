@@ -1,4 +1,4 @@
-"""Masks, images and `--network` in the commands that do not train to a result."""
+"""Masks, images and `--network` work in `micro` and `check`."""
 
 import json
 from pathlib import Path

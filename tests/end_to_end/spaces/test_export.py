@@ -1,4 +1,4 @@
-"""Policy files. test_learning.py plays the trained ones."""
+"""Saving and loading policy files. test_learning.py checks how trained policies play."""
 
 import subprocess
 import sys

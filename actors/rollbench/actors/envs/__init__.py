@@ -1,1 +1,1 @@
-"""Finds the user's env, and describes it."""
+"""Loads the user's env, adapts it to Gymnasium's API, and describes its spaces."""

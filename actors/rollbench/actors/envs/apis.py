@@ -1,4 +1,4 @@
-"""Tells by which API an env is stepped, and leaves three: plain, vector and several agents."""
+"""Detects which API an env uses, and converts the env to one of three supported APIs."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -16,7 +16,10 @@ _NORMALIZING = {"NormalizeObservation", "NormalizeReward", "VecNormalize"}
 
 
 def adopt(made: Any, name: str) -> Any:
-    """A Gymnasium env, a Gymnasium vector env, or an env with PettingZoo's parallel API."""
+    """Convert an env to a Gymnasium env, a Gymnasium vector env or a PettingZoo parallel env.
+
+    Raises `BadInput` if the object is not an env. `name` identifies the env in that message.
+    """
     if type(made).__name__ == PETTINGZOOS_CONVERTER:
         made = made.aec_env
     if isinstance(made, gym.vector.VectorEnv | AnyGym) or is_parallel(made):
@@ -28,19 +31,27 @@ def adopt(made: Any, name: str) -> Any:
     needed = ("reset", "step", "observation_space", "action_space")
     if lacking := [each for each in needed if getattr(made, each, None) is None]:
         raise BadInput(
-            f"{name} gave a {type(made).__name__}, not a gymnasium.Env: it has no {lacking[0]}"
+            f"{name} gave a {type(made).__name__}, not a gymnasium.Env: the object has no "
+            f"`{lacking[0]}` attribute. Name a class or function that returns an env."
         )
     if hasattr(made, "single_observation_space"):
-        raise BadInput(f"{name} gave a vector env of the old Gym: name one of its envs instead")
+        raise BadInput(
+            f"{name} returned a vector env of the old `gym` package, which is not supported. "
+            "Name a function that returns a single env instead."
+        )
     return AnyGym(made)
 
 
 def is_vec_env(env: object) -> bool:
+    """Return whether the env is a Stable-Baselines3 `VecEnv`."""
     return hasattr(env, "step_wait") and hasattr(env, "env_method")
 
 
 def turn_keeper(env: Any) -> Any:
-    """The AEC env whose `agent_selection` says who moves next, or None if all act at once."""
+    """Return the PettingZoo AEC env that tracks whose turn it is in a turn-based game.
+
+    Returns None if the env is not turn-based.
+    """
     for layer in layers(env):
         if isinstance(layer, TurnBased) or type(layer).__name__ == PETTINGZOOS_CONVERTER:
             return layer.aec_env
@@ -48,7 +59,10 @@ def turn_keeper(env: Any) -> Any:
 
 
 def layers(env: Any) -> Iterator[Any]:
-    """The env and all that it wraps, outermost first. Of a vector env's copies, the first."""
+    """Yield the env and each env that it wraps, outermost first.
+
+    Inside a vector env, only the first copy is followed.
+    """
     seen = set()
     while env is not None and id(env) not in seen:
         seen.add(id(env))
@@ -59,9 +73,10 @@ def layers(env: Any) -> Iterator[Any]:
 
 
 def own_attribute(layer: object, name: str) -> Any:
-    """None unless this layer has it. A wrapper's `__getattr__` would pass the name on.
+    """Return an attribute of this wrapper itself, or None, ignoring the envs that it wraps.
 
-    `vars` would do too, but Python then gives the object a dict, and its step takes a tenth longer.
+    `getattr` would not do, because a wrapper's `__getattr__` forwards to the inner env. `vars`
+    would make Python give the object a real dict, which slows its `step` by a tenth.
     """
     try:
         return object.__getattribute__(layer, name)
@@ -70,13 +85,15 @@ def own_attribute(layer: object, name: str) -> Any:
 
 
 def refuse_running_statistics(env: object) -> None:
+    """Raise `BadInput` if a wrapper normalises observations or rewards by running statistics."""
     for layer in layers(env):
         names = _NORMALIZING & {each.__name__ for each in type(layer).__mro__}
         learning = getattr(layer, "update_running_mean", getattr(layer, "training", True))
         if names and learning:
             raise BadInput(
-                f"the env is wrapped in {names.pop()}, which keeps statistics of its own in each "
-                "copy, so the copies and the saved policy would each see other numbers. Remove "
-                "it: rollbench normalises observations by itself (--normalize). For a fixed "
-                "scale, use RescaleObservation or TransformReward."
+                f"the env is wrapped in {names.pop()}, which keeps separate running "
+                "statistics in each copy, so the copies and the saved policy would each see "
+                "differently scaled values. Remove the wrapper: rollbench normalises observations "
+                "by itself (--normalize). For a fixed scale, use RescaleObservation or "
+                "TransformReward."
             )

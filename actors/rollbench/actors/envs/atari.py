@@ -1,4 +1,4 @@
-"""Atari games, through ale-py."""
+"""Creates Atari envs with ale-py."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,11 @@ _FRAME_SKIP = 4
 
 @dataclass(frozen=True)
 class Atari(Adapter):
-    """`ALE/Game-v5` as stacks of four 84×84 grey frames, skipping four. Rewards are the score's."""
+    """Creates an `ALE/Game-v5` env with the standard preprocessing.
+
+    An observation is a stack of four 84×84 greyscale frames, and the frame skip is four. Rewards
+    are not clipped.
+    """
 
     name: str
 
@@ -30,13 +34,15 @@ class Atari(Adapter):
 
     def make_native(self, count: int, kwargs: dict[str, Any]) -> VectorEnv:
         require("ale_py", "atari")
-        # Left alone, it would start a thread for every core of the machine, in every actor.
-        # It would also clip rewards and press FIRE after each reset, which `make` does not.
+        # By default ale-py starts a thread for every core of the machine, in every actor.
+        # It also clips rewards and presses FIRE after each reset, which `make` does not do.
         options = {"num_threads": 1, "reward_clipping": False, "use_fire_reset": False, **kwargs}
-        return _SeededApart(gym.make_vec(self.name, count, "vector_entry_point", **options))
+        return _IndependentlySeeded(gym.make_vec(self.name, count, "vector_entry_point", **options))
 
 
-class _SeededApart(gym.vector.VectorWrapper):
+class _IndependentlySeeded(gym.vector.VectorWrapper):
+    """Gives each copy of a vector env an independent seed, instead of consecutive seeds."""
+
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         each = None if seed is None else separate_seeds(seed, self.num_envs)
         return self.env.reset(seed=each, options=options)

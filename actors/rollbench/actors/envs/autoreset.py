@@ -1,4 +1,4 @@
-"""Finds out when a vector env resets, from what it declares or else from what it does."""
+"""Determines a vector env's autoreset mode, from its metadata or by stepping it."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -28,7 +28,7 @@ _NO_FINAL = (
 
 
 class _Step(NamedTuple):
-    """Of the first copy."""
+    """The outcome of one step for the first copy of a vector env."""
 
     obs: bytes
     reward: float
@@ -37,6 +37,7 @@ class _Step(NamedTuple):
 
 
 def declared(envs: VectorEnv) -> AutoresetMode | None:
+    """Return the autoreset mode that the vector env declares, or None if it declares none."""
     # Gymnasium 1.2 writes the mode into metadata that all instances of a class share.
     own = (getattr(layer, "autoreset_mode", None) for layer in layers(envs))
     mode = next(filter(None, own), None) or envs.metadata.get("autoreset_mode")
@@ -46,7 +47,11 @@ def declared(envs: VectorEnv) -> AutoresetMode | None:
 def find(
     envs: VectorEnv, spaces: Spaces, stated: AutoresetMode | None
 ) -> tuple[AutoresetMode | None, tuple[str, ...]]:
-    """The mode, and any warning. It is None if no episode ended, so that it may never matter."""
+    """Return the vector env's autoreset mode, and any warnings for the user.
+
+    `stated` is the value of --autoreset, if given. The mode is None if the env declares none and no
+    episode ended during the test; that only becomes an error if an episode ends in the run.
+    """
     mode = stated or declared(envs)
     trusted = any(isinstance(each, SyncVectorEnv | FromVecEnv) for each in layers(envs))
     if mode and (mode is not AutoresetMode.SAME_STEP or trusted):
@@ -73,13 +78,20 @@ def find(
 def _from_behaviour(
     steps: list[_Step], ends: list[int], play: Callable[..., Iterator[_Step]]
 ) -> AutoresetMode:
-    """The step after an end is a filler, which pays nothing and ignores its action, or real."""
+    """Infer the autoreset mode from the step that follows the end of an episode.
 
-    def acts(at: int) -> bool:
-        """Whether that step shows its action or pays, in replays that agree up to it."""
+    Under next-step autoreset, that step gives no reward and ignores its action. Under same-step
+    autoreset it is a real step. Raises `BadInput` if the evidence is unclear.
+    """
+
+    def is_real(at: int) -> bool:
+        """Return whether step `at` is real: it gives a reward or depends on its action.
+
+        The dependence is tested by replaying the same steps with another action at step `at`.
+        """
         if steps[at].reward:
             return True
-        for other in range(_REPLAYS):  # the first changes nothing, to see that replays agree
+        for other in range(_REPLAYS):  # the first replay is unchanged, to test determinism
             replay = list(islice(play(at, other), at + 1))
             if replay[:at] != steps[:at] or (not other and replay[at] != steps[at]):
                 return False
@@ -89,20 +101,24 @@ def _from_behaviour(
 
     after = ends[0] + 1
     if after < len(steps) and not steps[after].done:  # an env that never resets stays done
-        if not acts(after):
-            if acts(0):
+        if not is_real(after):
+            if is_real(0):
                 return AutoresetMode.NEXT_STEP
         elif len(ends) > 1:
             return AutoresetMode.SAME_STEP
     raise BadInput(
-        "the vector env does not say when it resets, and stepping it did not show. State it: "
-        "--autoreset same-step if the step that ends an episode returns the next one's first "
-        "observation, next-step if the step after it does, or disabled if it waits for reset()."
+        "the vector env does not declare its autoreset mode, and rollbench could not detect the "
+        "mode by stepping it. Pass --autoreset same-step if the step that ends an episode returns "
+        "the next episode's first observation, next-step if the following step returns it, or "
+        "disabled if the env waits for a call to reset()."
     )
 
 
 def _play(envs: VectorEnv, spaces: Spaces, at: int = -1, other: int = 0) -> Iterator[_Step]:
-    """The same seed and random actions each time, but for `other` actions at one step."""
+    """Reset the vector env and step it with the same seed and random actions on every call.
+
+    A nonzero `other` selects different actions for step number `at` only.
+    """
     pack, shape = packer(spaces.observations, envs.num_envs), (envs.num_envs,)
     obs = pack(*reset_values(envs.reset(seed=0)))
     for index in count():

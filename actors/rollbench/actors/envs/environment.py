@@ -1,4 +1,4 @@
-"""An env as the first look found it."""
+"""The description of an env that the first look produces, from which actors build their envs."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -13,30 +13,32 @@ Vectorization = Literal["sync", "threads", "async", "native"]
 
 @dataclass(frozen=True)
 class Environment:
-    """Everything needed to build a batch of envs."""
+    """An env's source and properties: everything that is needed to build a batch of copies."""
 
     source: EnvSource
     vectorization: Vectorization
     spaces: Spaces
-    agents: int | None = None  # that may take part in a copy of a PettingZoo env
+    agents: int | None = None  # the number of possible agents in a PettingZoo env
     turn_based: bool = False  # whether those agents move one at a time
-    cooperative: bool = False  # whether the players of a turn-based game are all paid alike
-    # Whether the actions could be masked and no mask has been seen, so that one may yet come.
+    cooperative: bool = False  # True if all players of a turn-based game get the same rewards
+    # True if the actions are discrete and no action mask has been seen, so one may still appear.
     watches_for_masks: bool = False
-    has_recorder: bool = False  # of each game's own score, such as RecordEpisodeStatistics
-    autoreset: AutoresetMode | None = None  # of a vector env; None if it could not be found
-    fixed_envs: int | None = None  # the size of a vector env that takes no number
+    # True if a wrapper such as RecordEpisodeStatistics records each game's score.
+    has_recorder: bool = False
+    autoreset: AutoresetMode | None = None  # a vector env's mode; None if it is unknown
+    fixed_envs: int | None = None  # the size of a vector env whose size cannot be chosen
     frames_per_sample: int = 1
-    module: str = ""  # that defines its class
-    files: tuple[str, ...] = ()  # the user's own modules that it loaded
+    module: str = ""  # the module that defines the env's class
+    files: tuple[str, ...] = ()  # the user's own source files that the env loaded
     warnings: tuple[str, ...] = ()
-    close_error: str | None = None  # what its close() raised in the first look
-    # What `spaces` would be, had no observation been seen. Checkpoints without scales mean this.
+    close_error: str | None = None  # the error that close() raised in the first look
+    # The spaces as the env declares them, before `spaces` was adjusted to a real observation.
+    # Checkpoints that store no input scales were trained with these.
     declared_spaces: Spaces | None = None
 
     @property
     def width(self) -> int:
-        """The samples that a step of one copy can give."""
+        """Return the largest number of samples that one step of one copy can produce."""
         return 1 if self.turn_based else self.agents or 1
 
     @property
@@ -45,5 +47,5 @@ class Environment:
 
     @property
     def seats(self) -> int:
-        """The players who take turns in one copy. It is 1 unless the env is turn-based."""
+        """Return the number of players in a turn-based game, or 1 for any other env."""
         return self.agents if self.agents and self.turn_based else 1

@@ -1,4 +1,4 @@
-"""EnvPool's envs, which exist only as batches."""
+"""Creates EnvPool envs, which exist only as vector envs."""
 
 import difflib
 import warnings
@@ -17,12 +17,12 @@ from rollbench.core.errors import BadInput
 
 @dataclass(frozen=True)
 class EnvPool(Adapter):
-    """`envpool:Id`."""
+    """Creates the env that the user names as `envpool:Id`."""
 
     name: str
 
     def frames_per_sample(self, kwargs: dict[str, Any]) -> int:
-        """More than 1 for Atari alone: a physics engine's sub-steps are not frames."""
+        """Return the frame skip for Atari, and otherwise 1: physics sub-steps are not frames."""
         config = self._module().make_spec(self.name, **kwargs).config
         return int(config.frame_skip) if hasattr(config, "stack_num") else 1
 
@@ -39,12 +39,15 @@ class EnvPool(Adapter):
         if self.name not in (known := envpool.list_all_envs()):
             near = ", ".join(difflib.get_close_matches(self.name, known))
             hint = f"; the nearest ids are {near}" if near else ""
-            raise BadInput(f"EnvPool has no {self.name}{hint}")
+            raise BadInput(f"EnvPool has no env named {self.name}{hint}")
         return envpool
 
 
 class _Pool(gym.vector.VectorEnv):
-    """EnvPool takes its seeds when it is made, so a seeded reset makes it again."""
+    """An EnvPool pool with Gymnasium's vector API.
+
+    EnvPool accepts seeds only at construction, so a reset with a seed rebuilds the pool.
+    """
 
     def __init__(self, envpool: ModuleType, name: str, options: dict[str, Any]) -> None:
         self._recipe = partial(envpool.make, name, "gymnasium", **options)
@@ -53,7 +56,7 @@ class _Pool(gym.vector.VectorEnv):
         self.num_envs = options["num_envs"]
 
     def _make(self, **seeds: list[int]) -> None:
-        with warnings.catch_warnings(action="ignore"):  # about its own float64 bounds
+        with warnings.catch_warnings(action="ignore"):  # EnvPool warns about its float64 bounds
             self._pool = self._recipe(**seeds)
             self.single_observation_space = self._pool.single_observation_space
             self.single_action_space = self._pool.single_action_space
@@ -72,7 +75,7 @@ class _Pool(gym.vector.VectorEnv):
 
 
 class _ScoredGames(gym.vector.VectorWrapper):
-    """Records each Atari game's own score, from the unclipped rewards that EnvPool puts in info."""
+    """Records each Atari game's score from the unclipped rewards that EnvPool puts in `info`."""
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         self._scores = np.zeros(self.num_envs)

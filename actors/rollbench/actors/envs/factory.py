@@ -1,4 +1,4 @@
-"""A class or a function. With a `num_envs` or an `n_envs` parameter it makes a vector env."""
+"""Creates envs by calling the user's class or function."""
 
 import inspect
 from collections.abc import Callable
@@ -13,6 +13,11 @@ COUNTS = ("num_envs", "n_envs")
 
 @dataclass(frozen=True)
 class Factory(Adapter):
+    """Calls `target` to create an env.
+
+    A target with a `num_envs` or `n_envs` parameter is taken to create a vector env.
+    """
+
     name: str
     target: Callable[..., Any]
 
@@ -27,7 +32,10 @@ class Factory(Adapter):
 
     def make_native(self, count: int, kwargs: dict[str, Any]) -> object:
         if (name := self._count_name()) in kwargs:
-            raise BadInput(f"rollbench sets {name} itself: give --envs-per-actor in its place")
+            raise BadInput(
+                f"rollbench sets {name} itself: remove it from --env-kwargs, and pass "
+                "--envs-per-actor instead"
+            )
         return self.target(**{name: count}, **kwargs)
 
     def _count_name(self) -> str:

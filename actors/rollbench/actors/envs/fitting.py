@@ -1,4 +1,4 @@
-"""Holds what an env returns to its API and its spaces. Every step of every command passes here."""
+"""Checks the values that an env returns against its API and its spaces, and converts them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,9 +10,10 @@ from rollbench.core.errors import Misfit
 
 
 def fitted(value: Any, shape: tuple[int, ...], dtype: Any, name: str) -> Array:
-    """As an array of this shape and dtype, which may be `value` itself.
+    """Return `value` as an array of the given shape and dtype, or raise `Misfit`.
 
-    Axes of length 1 may come and go. A cast may round a float, but may not change an integer.
+    The value is not copied if it already matches. Axes of length 1 may be added or removed. A cast
+    to a float type may round, but a cast to an integer type must not change any value.
     """
     if type(value) is np.ndarray and value.shape == shape and value.dtype == dtype:
         return value
@@ -31,12 +32,13 @@ def fitted(value: Any, shape: tuple[int, ...], dtype: Any, name: str) -> Array:
     if cast.dtype.kind != "f" and (changed := cast != array).any():
         raise Misfit(
             f"the {name} holds {float(array[changed].flat[0]):.6g}, which its space's {cast.dtype} "
-            f"cannot. Declare the space as {array.dtype}, or return {cast.dtype} values."
+            f"cannot represent. Declare the space as {array.dtype}, or return {cast.dtype} values."
         )
     return cast.reshape(shape)
 
 
 def reset_values(result: Any) -> tuple[Any, Mapping[Any, Any]]:
+    """Return the `(obs, info)` of a `reset()` call, or raise `Misfit` if it has another form."""
     if isinstance(result, tuple | list) and len(result) == 2:  # noqa: SIM102
         if isinstance(result[1], Mapping | None):
             return result[0], result[1] or {}
@@ -44,13 +46,14 @@ def reset_values(result: Any) -> tuple[Any, Mapping[Any, Any]]:
 
 
 def step_values(result: Any) -> Any:
+    """Return the five values of a `step()` call, or raise `Misfit` if it has another form."""
     if not isinstance(result, tuple | list) or len(result) != 5:
         raise Misfit("step() must return (obs, reward, terminated, truncated, info)")
     return result
 
 
 def scalars(reward: Any, terminated: Any, truncated: Any) -> tuple[float, bool, bool]:
-    """Each may be an array of one element."""
+    """Convert a step's reward and flags to Python scalars. Each may be a one-element array."""
     if not isinstance(reward, float | int | np.number):
         reward = fitted(reward, (), np.float64, "reward")
     try:

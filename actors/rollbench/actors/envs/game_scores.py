@@ -1,7 +1,7 @@
-"""Reads the score that a wrapper such as `RecordEpisodeStatistics` leaves in `info["episode"]`.
+"""Reads the score that a wrapper such as `RecordEpisodeStatistics` puts in `info["episode"]`.
 
-That score is the game's own. Wrappers above it may clip the rewards, or end an episode at each
-lost life, so the learner's return can be quite another number.
+That score is the game's true score. Outer wrappers may clip the rewards or end an episode at each
+lost life, so the return that the learner sees can be very different.
 """
 
 import math
@@ -19,16 +19,16 @@ _RECORDERS = {"RecordEpisodeStatistics", "Monitor", "VecMonitor", "_ScoredGames"
 
 class GameScore(NamedTuple):
     score: float
-    length: float  # in the recorder's steps, or infinite if it gives none
+    length: float  # the steps that the recording wrapper counted; infinite if it reports none
 
 
 def has_recorder(env: Any) -> bool:
-    """Whether the env has one of the usual wrappers that record a score."""
+    """Return whether the env has one of the common wrappers that record each episode's score."""
     return any(type(layer).__name__ in _RECORDERS for layer in layers(env))
 
 
 def game_score(info: Any) -> GameScore | None:
-    """From the info of the step that ended one env's episode."""
+    """Return the recorded score in the `info` of an episode's last step, or None if it has none."""
     record = info.get(KEY) if hasattr(info, "get") else None
     if record is None or not isinstance(record, Mapping) or "r" not in record:
         return None
@@ -36,7 +36,10 @@ def game_score(info: Any) -> GameScore | None:
 
 
 def game_score_in_batch(info: Any, index: int) -> GameScore | None:
-    """From the info of a vector env's step that ended this copy's episode."""
+    """Return the recorded score of copy `index` from a vector env's `info`, or None.
+
+    Call this for the step in which that copy's episode ended.
+    """
     if not isinstance(info, Mapping):
         return None
     final = info.get("final_info", {})
@@ -46,7 +49,10 @@ def game_score_in_batch(info: Any, index: int) -> GameScore | None:
 
 
 def _merged_score(info: Mapping[str, Any], index: int) -> GameScore | None:
-    """Gymnasium merges the copies' infos into arrays, and "_episode" says which have a value."""
+    """Return one copy's score from an `info` in which Gymnasium has merged all copies' values.
+
+    The boolean array `info["_episode"]` says which copies have a score.
+    """
     record, present = info.get(KEY), info.get(f"_{KEY}")
     if not isinstance(record, Mapping) or np.ndim(record.get("r", 0)) == 0:
         return None

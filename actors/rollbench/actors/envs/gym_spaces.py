@@ -1,4 +1,4 @@
-"""Describes Gymnasium's spaces in rollbench's terms, or refuses them."""
+"""Converts Gymnasium spaces to rollbench's `Spaces`, and rejects the unsupported ones."""
 
 import math
 from collections.abc import Iterator
@@ -37,7 +37,11 @@ _AS_GOOD_AS_INFINITE = 1e30  # many envs write "unbounded" as their dtype's larg
 def describe(
     observations: Space[Any], actions: Space[Any], info_mask: Any = None, seen: Any = None
 ) -> Spaces:
-    """`seen` is a reset's observation, and `info_mask` any action mask in its `info`."""
+    """Convert an env's observation and action spaces to `Spaces`, or raise `BadInput`.
+
+    `seen` is an observation from a reset, which is used to choose input scales and to detect frame
+    stacks. `info_mask` is the action mask that the env put in `info`, if any.
+    """
     acting = _actions(actions)
     nest = acting if isinstance(acting, NestedActions) else None
     acting = flattened(acting) if isinstance(acting, NestedActions) else acting
@@ -51,7 +55,10 @@ def describe(
     masks: tuple[int, ...] = ()
     if nest and not acting.counts and any(leaf.counts for leaf in nest.leaves()):
         if info_mask is not None or any(part.path[:1] == (MASK,) for part in parts):
-            raise BadInput(f"{MASK!r} cannot be kept to where actions mix a Box with choices")
+            raise BadInput(
+                f"the env gives an {MASK!r}, but masks are not supported when the action space "
+                "mixes a Box with discrete spaces. Remove the mask, or make all actions discrete."
+            )
     elif not isinstance(acting, BoxActions):
         masks = tuple(index for index, part in enumerate(parts) if part.path[:1] == (MASK,))
         if not masks and info_mask is not None:
@@ -61,9 +68,9 @@ def describe(
         if masks and size != acting.size:
             raise BadInput(
                 f"{MASK!r} has {size} entries, but {actions} needs {acting.size}: one for every "
-                "option of every choice, end to end. Give it another name if it is not a mask."
+                "option of every discrete action, concatenated. Rename it if it is not a mask."
             )
-    # A lone array that needs no unpacking travels as itself.
+    # An observation that is a single array is stored as it is, without packing.
     first = parts[0]
     plain = Observations(first.shape, first.dtype)
     if isinstance(observations, spaces.Discrete):
@@ -75,15 +82,21 @@ def describe(
 
 
 def flat_mask(mask: Any) -> Any:
-    """Gymnasium gives a MultiDiscrete space's mask as a tuple, with an array for each choice."""
+    """Return an action mask as one flat array.
+
+    Gymnasium's mask for a MultiDiscrete space is a tuple with one array for each component.
+    """
     by_choice = isinstance(mask, tuple | list) and len(mask) and np.ndim(mask[0])
     return np.concatenate(mask, axis=None) if by_choice else np.ravel(mask)
 
 
 def _parts(space: Space[Any], path: Path) -> Iterator[Part]:
+    """Yield a `Part` for each array in a possibly nested observation space."""
     where = f"the observation's entry {'.'.join(map(str, path))}" if path else "the observation"
     if len(path) > _DEEPEST:
-        raise BadInput(f"observations may be nested {_DEEPEST} deep at most")
+        raise BadInput(
+            f"the observation space is nested more than {_DEEPEST} levels deep: flatten it"
+        )
     if isinstance(space, spaces.Dict | spaces.Tuple):
         children = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space)
         for key, child in children:
@@ -117,21 +130,28 @@ def _box(space: spaces.Box, path: Path) -> Part:
 
 
 def _as_seen(part: Part, seen: Any) -> Part:
-    """Bytes that hold a few small codes, such as tiles, would vanish if divided by 255."""
+    """Adjust the scale of an observation part to the values in a real observation.
+
+    For example, a uint8 grid of tile codes from 0 to 10 would be almost zero if it were divided by
+    255 like an image, so it is left unscaled.
+    """
     small_image = part.kind == "image" and min(part.input_shape[1:]) <= _LARGEST_BOARD
     if not (small_image or (part.kind, part.dtype) == ("levels", "uint8")) or MASK in part.path:
         return part
     try:
         largest = float(np.max(np.asarray(reduce(getitem, part.path, seen))))
     except (LookupError, TypeError, ValueError, RuntimeError):
-        return part  # packing it gives the error
+        return part  # a malformed observation is reported when it is packed
     if small_image:
         return replace(part, scale=1.0) if 0 < largest <= _LARGEST_CODE < 1 / part.scale else part
     return replace(part, kind="numbers", scale=1.0 if largest <= _LARGEST_CODE else part.scale)
 
 
 def _is_stack(part: Part, seen: Any) -> bool:
-    """A stack of frames begins an episode padded with zeros, or with copies of the first."""
+    """Return whether an image is a stack of frames, judging by the first observation.
+
+    At the start of an episode, a frame stack is padded with zeros or with copies of one frame.
+    """
     if seen is None or part.kind != "image" or not part.height_axis or part.shape[0] < 2:
         return False
     if part.shape[0] == len(part.shape) == 3:  # red, green and blue
@@ -139,12 +159,15 @@ def _is_stack(part: Part, seen: Any) -> bool:
     try:
         first = np.asarray(reduce(getitem, part.path, seen)).reshape(-1, *part.shape)[0]
     except (LookupError, TypeError, ValueError, RuntimeError):
-        return False  # packing it gives the error
+        return False  # a malformed observation is reported when it is packed
     return not first[:-1].any() or bool((first == first[0]).all())
 
 
 def _height_axis(shape: tuple[int, ...]) -> int | None:
-    """Of the neighbouring axes that could be an image's sides: a square pair, else the largest."""
+    """Return the axis that is an image's height, or None if the shape cannot be an image.
+
+    Height and width are neighbouring axes. A square pair is preferred, and then the largest pair.
+    """
     if len(shape) > 4:
         return None
     sides = {axis: shape[axis : axis + 2] for axis in reversed(range(len(shape) - 1))}
@@ -153,11 +176,12 @@ def _height_axis(shape: tuple[int, ...]) -> int | None:
 
 
 def _counts(space: Any, where: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return the number of categories and the first value of each component of a discrete space."""
     sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
     counts, starts = (tuple(np.ravel(array).tolist()) for array in (sizes, space.start))
     if sum(counts) > _MOST_CATEGORIES:
         raise BadInput(
-            f"{where} has {sum(counts):,} categories, and the most is {_MOST_CATEGORIES:,}. "
+            f"{where} has {sum(counts):,} categories, and the limit is {_MOST_CATEGORIES:,}. "
             "Split it into a MultiDiscrete of smaller ones, or use a Box."
         )
     return counts, starts

@@ -1,4 +1,4 @@
-"""gymnax's envs, stepped as one batch by JAX."""
+"""Creates gymnax envs, which JAX steps as one batch."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,10 @@ from rollbench.core.errors import BadInput
 
 @dataclass(frozen=True)
 class Gymnax(Adapter):
-    """`gymnax:Id`. Many of its ids are Gymnasium's too, and must not be taken for those."""
+    """Creates the env that the user names as `gymnax:Id`.
+
+    The prefix is required because many gymnax ids are also Gymnasium ids.
+    """
 
     name: str
 

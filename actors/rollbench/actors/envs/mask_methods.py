@@ -1,6 +1,6 @@
-"""Moves the masks of an `action_masks()` method into `info`, where rollbench reads masks.
+"""Copies the result of an env's `action_masks()` method into `info`, where rollbench reads it.
 
-The method is the one that sb3-contrib's MaskablePPO calls. It may be on the env or on any wrapper.
+This is the method that sb3-contrib's MaskablePPO calls. It may be on the env or on any wrapper.
 """
 
 import inspect
@@ -22,7 +22,10 @@ METHOD = "action_masks"
 
 
 def with_masks_in_info(env: Any) -> Any:
-    """The env itself, unless it has the method."""
+    """Wrap an env that has an `action_masks()` method so that `info` carries the mask.
+
+    An env without that method is returned unchanged.
+    """
     if (read := _find_method(env)) is None:
         return env
     if isinstance(env, gym.vector.VectorEnv):
@@ -35,7 +38,10 @@ def has_mask_method(env: Any) -> bool:
 
 
 def _find_method(env: Any) -> Callable[..., Any] | None:
-    """The outermost one, since a wrapper may change the actions."""
+    """Return the outermost `action_masks` method among the env's wrappers, or None.
+
+    The outermost one is the right one, because a wrapper may change the action space.
+    """
     for layer in layers(env):
         if callable(method := getattr(layer, METHOD, None)):
             return method  # type: ignore[no-any-return]
@@ -68,8 +74,9 @@ class _MaskedEnv(gym.Wrapper[Any, Any, Any, Any]):
         obs, reward, terminated, truncated, info = step_values(self.env.step(action))
         info = dict(info or {})
         if np.any(truncated):
-            # DQN bootstraps from this state's allowed actions. MaskablePPO never asks for them,
-            # so an env need not be able to give them.
+            # DQN bootstraps from the allowed actions of a truncated episode's last state.
+            # MaskablePPO
+            # never asks for that mask, so the env may fail to provide it.
             with suppress(Exception):
                 info.setdefault(MASK, self._read())
         elif not np.any(terminated):
@@ -99,7 +106,10 @@ class _MaskedBatch(gym.vector.VectorWrapper):
 
 
 class _MaskedAgents:
-    """The method may take an agent, return a dict by agent, or give the mask of the next mover."""
+    """Adds each agent's action mask to the infos of a PettingZoo env.
+
+    The env's method may take an agent, return a dict by agent, or return the next player's mask.
+    """
 
     def __init__(self, env: Any, read: Callable[..., Any]) -> None:
         self.env, self._read = env, read

@@ -1,7 +1,8 @@
-"""Dict and Tuple actions, which a policy takes for one flat action.
+"""Converts between Dict or Tuple actions and the single flat action that a policy outputs.
 
-Discrete leaves alone make one MultiDiscrete. Beside a Box they make one Box, in which a choice is
-a score for each option, and the highest is taken.
+If all parts of the action are discrete, the flat action is one MultiDiscrete. If any part is a Box,
+the flat action is one Box. That Box has a score for each option of each discrete part, and the
+option with the highest score is taken.
 """
 
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from rollbench.core.data.spaces import (
 
 
 def flattened(nest: NestedActions) -> MultiDiscreteActions | BoxActions:
+    """Return the flat action space that a policy uses for a Dict or Tuple action space."""
     leaves = nest.leaves()
     if all(leaf.counts for leaf in leaves):
         counts = tuple(count for leaf in leaves for count in leaf.counts)
@@ -33,7 +35,10 @@ def flattened(nest: NestedActions) -> MultiDiscreteActions | BoxActions:
 
 
 def nested(nest: NestedActions | None, action: Any) -> Any:
-    """A flat action `[..., size]` as the env takes it."""
+    """Convert a flat action of shape `[..., size]` to the Dict or Tuple that the env expects.
+
+    The action is returned unchanged if `nest` is None.
+    """
     return action if nest is None else _build(nest, _leaf_values(nest, action))
 
 

@@ -1,4 +1,7 @@
-"""Turns observations into the arrays that are stored: as they are, or packed as rows of bytes."""
+"""Converts observations to the arrays that rollouts store.
+
+A single array is stored as it is. A nested observation is packed into one row of bytes.
+"""
 
 from collections.abc import Callable, Mapping
 from functools import reduce
@@ -14,11 +17,14 @@ from rollbench.core.data.spaces import MASK, Array, Observations, PackedObservat
 from rollbench.core.errors import Misfit
 
 Pack = Callable[[Any, Any], Array]
-"""From an observation and its info. The result holds only until the next call."""
+"""Converts an observation and its info to the stored array. The next call may overwrite it."""
 
 
 def packer(space: Observations | PackedObservations, count: int | None = None) -> Pack:
-    """For one observation, or a vector env's `count`."""
+    """Return a function that converts an observation of this space to its stored form.
+
+    With `count`, the function converts a vector env's batch of that many observations.
+    """
     if isinstance(space, PackedObservations):
         return Packer(space, count)
     shape, dtype = space.shape if count is None else (count, *space.shape), np.dtype(space.dtype)
@@ -26,13 +32,17 @@ def packer(space: Observations | PackedObservations, count: int | None = None) -
 
 
 class UnexpectedMask(Misfit):
-    """An env gave an action mask, although its spaces were described without one."""
+    """The error for an env that returns an action mask after the run was set up without one."""
 
     mask: Any = None
 
 
 def env_packer(environment: Environment, count: int | None = None) -> Pack:
-    """The same, but it raises `UnexpectedMask` rather than ignore a mask."""
+    """Return a function that converts this env's observations to their stored form.
+
+    If the run was set up without action masks, the function raises `UnexpectedMask` when it finds
+    one, so that no mask is silently ignored.
+    """
     pack = packer(environment.spaces.observations, count)
     if not environment.watches_for_masks:
         return pack
@@ -51,7 +61,10 @@ def env_packer(environment: Environment, count: int | None = None) -> Pack:
 
 
 def mask_in(info: Any, batched: bool) -> Any:
-    """The action mask in an info, or of a vector env the first copy's that has one, or None."""
+    """Return the action mask in `info`, or None.
+
+    For a vector env (`batched`), return the mask of the first copy that has one.
+    """
     mask = info.get(MASK) if hasattr(info, "get") else None
     if mask is None or not batched:
         return mask
@@ -59,6 +72,8 @@ def mask_in(info: Any, batched: bool) -> Any:
 
 
 class Packer:
+    """Packs the parts of a nested observation, and any action mask, into a reused row of bytes."""
+
     def __init__(self, space: PackedObservations, count: int | None = None) -> None:
         self._batch: tuple[int, ...] = () if count is None else (count,)
         self._rows = np.zeros((*self._batch, space.nbytes), np.uint8)
@@ -80,7 +95,10 @@ class Packer:
         return self._rows
 
     def _mask(self, info: Any) -> Any:
-        """An env that gives none, as many do at an episode's end, allows everything."""
+        """Return the action mask in `info`, or a mask that allows everything if there is none.
+
+        Many envs give no mask at the end of an episode.
+        """
         masks = np.ones(self._places[-1][2].shape, bool)
         if not isinstance(info, Mapping) or (given := info.get(MASK)) is None:
             return masks
@@ -95,13 +113,16 @@ class Packer:
 
 
 def final_observations(info: Any) -> Any:
-    """Of a vector env that resets in the same step. None if it does not give them."""
+    """Return the true last observations from a same-step vector env's `info`, or None."""
     names = ("final_obs", "final_observation", "terminal_observation")
     return next((info[n] for n in names if n in info), None) if isinstance(info, Mapping) else None
 
 
 def final_mask(info: Mapping[str, Any], index: int) -> dict[str, Any]:
-    """Nothing acts on a final observation, but DQN bootstraps from its allowed actions."""
+    """Return an info dict with the action mask of copy `index`'s final observation, if any.
+
+    No action is taken on a final observation, but DQN bootstraps from its allowed actions.
+    """
     final = info.get("final_info", {})
     if not isinstance(final, Mapping):  # an info for each env
         return dict(final[index] or {})
@@ -110,7 +131,7 @@ def final_mask(info: Mapping[str, Any], index: int) -> dict[str, Any]:
 
 
 def entry(batch: Any, index: int) -> Any:
-    """One env's part, of an array or a list, or of a nest of batched arrays."""
+    """Return copy `index`'s element of a batch, which may be an array, a list or nested arrays."""
     if isinstance(batch, Mapping):
         return {key: entry(value, index) for key, value in batch.items()}
     return tuple(entry(item, index) for item in batch) if isinstance(batch, tuple) else batch[index]

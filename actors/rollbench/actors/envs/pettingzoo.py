@@ -1,4 +1,4 @@
-"""PettingZoo's envs, whose agents all share one policy."""
+"""Recognises PettingZoo envs and reads their spaces. All of an env's agents share one policy."""
 
 from typing import Any
 
@@ -13,13 +13,20 @@ def is_pettingzoo(env: object) -> bool:
 
 
 def is_parallel(env: object) -> bool:
+    """Return whether the env has PettingZoo's parallel API, in which all agents act at once."""
     return is_pettingzoo(env) and not hasattr(env, "agent_iter")
 
 
 def shared_spaces(env: Any) -> tuple[Space[Any], Space[Any]]:
-    """Of every agent: its observations, and its actions."""
+    """Return the observation space and the action space that all of the env's agents share.
+
+    Raises `BadInput` if the agents' spaces differ.
+    """
     if not getattr(env, "possible_agents", None):
-        raise BadInput("a PettingZoo env needs possible_agents, the list of all that may take part")
+        raise BadInput(
+            "this PettingZoo env has no possible_agents. Set that attribute to the list of all "
+            "agents that can appear in an episode."
+        )
     first, *others = env.possible_agents
     for kind, pad in (("observation", "pad_observations_v0"), ("action", "pad_action_space_v0")):
         space = getattr(env, f"{kind}_space")

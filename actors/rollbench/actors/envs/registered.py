@@ -1,4 +1,4 @@
-"""An id in Gymnasium's registry."""
+"""Creates envs from an id in Gymnasium's registry."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -1,4 +1,4 @@
-"""Stable-Baselines3's `VecEnv`, as a Gymnasium vector env."""
+"""Adapts a Stable-Baselines3 `VecEnv` to Gymnasium's vector API."""
 
 from typing import Any
 
@@ -27,7 +27,7 @@ class FromVecEnv(gym.vector.VectorEnv):
         return self.venv.reset(), _masks(self._reset_infos())
 
     def step(self, actions: Any) -> Any:
-        if isinstance(actions, dict | tuple):  # it takes an action for each env
+        if isinstance(actions, dict | tuple):  # a VecEnv takes a list of per-env actions
             actions = list(gym.vector.utils.iterate(self.action_space, actions))
         obs, rewards, done, infos = self.venv.step(actions)
         truncated = done & np.array([each.get("TimeLimit.truncated", False) for each in infos])
@@ -48,7 +48,7 @@ class FromVecEnv(gym.vector.VectorEnv):
 
 
 def _masks(infos: Any) -> dict[str, Any]:
-    """The only part of the infos that is merged."""
+    """Merge the copies' action masks into one Gymnasium-style info. Other keys are dropped."""
     if not any(given := [MASK in each for each in infos]):
         return {}
     masks = np.fromiter((each.get(MASK) for each in infos), object)

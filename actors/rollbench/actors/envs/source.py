@@ -1,4 +1,4 @@
-"""Turns ENV, its arguments and its wrappers into envs, in whichever process needs them."""
+"""Creates envs from the user's ENV argument, --env-kwargs and --wrapper, in any process."""
 
 import re
 import sys
@@ -37,20 +37,25 @@ _REGISTRARS = {r"MiniGrid-|BabyAI-": "minigrid", r".*(NoFrameskip|Deterministic)
 
 @dataclass(frozen=True)
 class EnvSource:
-    """A picklable recipe. `resolve` makes one that also works in other processes."""
+    """A picklable recipe for creating the user's env.
+
+    Use `resolve` to build a recipe that also works in other processes.
+    """
 
     name: str
     kwargs: dict[str, Any]
     import_path: tuple[str, ...]
     folder: Path  # the working folder in which envs are made
     code: UserCode | None = None
-    registered: Registered | None = None  # carried, since only the caller may have registered it
+    # The registry entry is stored here because other processes may not have registered the id.
+    registered: Registered | None = None
     wrappers: tuple[tuple[UserCode, TypedCall], ...] = ()
 
     @classmethod
     def resolve(
         cls, name: str, kwargs: dict[str, Any], wrappers: Sequence[str] = ()
     ) -> "EnvSource":
+        """Locate the code of the env and its wrappers, without creating the env."""
         synthetic.register()
         folders = tuple(dict.fromkeys(str(Path(folder).resolve()) for folder in [*sys.path, "."]))
         calls = [parse_call(each).resolved() for each in wrappers]
@@ -62,11 +67,14 @@ class EnvSource:
 
     @property
     def is_callers(self) -> bool:
-        """Whether it is an id that this process knows, whose code may exist nowhere else."""
+        """Return whether the env is named by an id that is registered in the calling process.
+
+        The code of such an env may not be importable anywhere else.
+        """
         return self.code is None
 
     def shipped(self) -> "EnvSource":
-        """The same, carrying the user's files for hosts that do not have them."""
+        """Return a copy of this source that includes the user's files, for use on other hosts."""
         code = self.code
         if code and code.root:
             code = replace(code, bundle=Bundle.with_data(code.root, self.folder))
@@ -79,28 +87,40 @@ class EnvSource:
         return replace(self, code=code, wrappers=tuple((carried(w), c) for w, c in self.wrappers))
 
     def folder_here(self) -> Path | None:
-        """The working folder on this host, which on another may be a copy, or missing."""
+        """Return the env's working folder on this host, or None if it does not exist here.
+
+        On another host of a cluster, this may be the folder into which the user's files were
+        unpacked.
+        """
         folders = [self.folder]
         if self.code and self.code.root:
             folders = [self.code.located(each) for each in (self.folder, self.code.root)]
         return next(filter(Path.is_dir, folders), None)
 
     def make(self, index: int = 0) -> Any:
-        """`index` stands for {index} in the arguments. `apis.adopt` says what this returns."""
+        """Create one env with its wrappers. `index` replaces `{index}` in the arguments.
+
+        The result has one of the three APIs that `apis.adopt` returns.
+        """
         return self.wrapped(self.adapter().make(numbered(self.kwargs, index)), index)
 
     def make_native(self, count: int, index: int = 0) -> Any:
-        if not (adapter := self.adapter()).has_native:  # its size is its own
+        """Create the env's own vector env with `count` copies, inside the user's wrappers."""
+        if not (adapter := self.adapter()).has_native:  # this vector env has a fixed size
             envs = self.make(index)
         else:
             envs = self.wrapped(adapter.make_native(count, numbered(self.kwargs, index)), index)
         if not isinstance(envs, gym.vector.VectorEnv):
-            raise BadInput(f"{self.name} takes a number of envs, but gave no vector env")
+            raise BadInput(
+                f"{self.name} has a parameter for the number of envs, but did not return a "
+                "vector env. Return a vector env, or remove the parameter."
+            )
         if envs.num_envs != count:
             raise BadInput(f"{self.name} made {envs.num_envs} envs when asked for {count}")
         return envs
 
     def adapter(self) -> Adapter:
+        """Import the env's module, and return the adapter that creates this kind of env."""
         sys.path.extend(folder for folder in self.import_path if folder not in sys.path)
         where, _, what = self.name.rpartition(":")
         if self.registered:
@@ -121,24 +141,29 @@ class EnvSource:
         return Registered(gym.spec(what))
 
     def wrapped(self, env: Any, index: int) -> Any:
-        """In the user's wrappers, and in ours where its API needs one."""
+        """Apply the user's wrappers to the env, and then any wrapper that its API needs."""
         for code, call in self.wrappers:
             wrapper = code.load()
             call.refuse_unnamed_secrets(wrapper)
-            # These three are wrapped in the env's own API, before it is changed.
+            # A VecEnv, a PettingZoo env and the env of an old Gym wrapper keep their original API
+            # until the user's wrapper has been applied.
             if not (is_vec_env(env) or is_pettingzoo(env) or _is_old_wrapper(wrapper)):
                 env = self._adopted(env)
             env = wrapper(env, *numbered(call.args, index), **numbered(call.kwargs, index))
         return with_masks_in_info(self._adopted(env))
 
     def _adopted(self, env: Any) -> Any:
-        # What the registry makes has Gymnasium's API, and is spared a layer.
+        # An env from the registry already has Gymnasium's API, so it needs no extra wrapper.
         known = isinstance(env, gym.Wrapper) and self.registered and not self.wrappers
         return env if known else adopt(env, self.name)
 
 
 def numbered(value: Any, index: int) -> Any:
-    """With {index} and {index+N} filled in. Alone in a string, either becomes an integer."""
+    """Replace `{index}` and `{index+N}` in every string within `value`.
+
+    A string that holds only the placeholder becomes an integer: with index 3, "{index+5000}" is
+    5003.
+    """
     if isinstance(value, dict):
         return {key: numbered(each, index) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -154,7 +179,7 @@ def _is_old_wrapper(wrapper: object) -> bool:
 
 
 def _old_ids() -> Any:
-    """Those of the old Gym, if the env's module has imported it."""
+    """Return the old `gym` package's registry of ids, which is empty unless `gym` is imported."""
     registry = getattr(sys.modules.get("gym.envs"), "registry", {})
     return registry if isinstance(registry, dict) else registry.env_specs
 
@@ -165,6 +190,6 @@ def _registered(name: str) -> Registered:
     except gym.error.Error as error:
         module = next((m for ids, m in _REGISTRARS.items() if re.match(ids, name)), "module")
         raise BadInput(
-            f"cannot create {name}: {error} If a package registers it when imported, name that "
-            f"too, as {module}:{name}."
+            f"cannot create {name}: {error} If importing a package registers this id, name the "
+            f"package too, as {module}:{name}."
         ) from None

@@ -1,4 +1,4 @@
-"""The state of a process that envs may count on, and that is put back when the last is closed."""
+"""Sets up the process-wide state that envs rely on, and restores it after the last one closes."""
 
 import os
 import random
@@ -12,17 +12,21 @@ import numpy as np
 from rollbench.actors.envs.source import EnvSource
 from rollbench.core.user_code.loading import without_arguments
 
-# Actors see no GPU, so a JAX that an env imports is set to the CPU in every process. One that the
-# user has set up otherwise at least does not take most of the GPU's memory.
+# Actors see no GPU, so JAX defaults to the CPU in every process. If the user chose a GPU
+# platform, JAX at least does not preallocate most of the GPU's memory.
 _JAX = {"JAX_PLATFORMS": "cpu", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
-_holders: list[EnvSource] = []  # batches of envs overlap, and need not close in order
+_holders: list[EnvSource] = []  # one entry per open batch of envs; they may close in any order
 _before = ExitStack()
 
 
 @contextmanager
 def surroundings(source: EnvSource) -> Iterator[None]:
-    """The env's working folder, its modules loaded, and none of our command line."""
+    """Prepare this process for the env, for the duration of the block.
+
+    This enters the env's working folder, imports its module, and hides rollbench's arguments from
+    `sys.argv`. The folder and the global random generators are restored afterwards.
+    """
     if not _holders:
         _before.enter_context(without_arguments())
         _before.callback(_return_to, Path.cwd())
@@ -45,13 +49,19 @@ def surroundings(source: EnvSource) -> Iterator[None]:
 
 
 def enter_folder(source: EnvSource) -> None:
-    """Before each copy is made, since the one before may have moved."""
+    """Change to the env's working folder.
+
+    Call this before creating each copy, because the previous copy may have changed the folder.
+    """
     if folder := source.folder_here():
         os.chdir(folder)
 
 
 def seed_globals(seeds: np.random.SeedSequence) -> None:
-    """For envs that draw from the global generators, and may have seeded them on import."""
+    """Seed the global random generators of Python, NumPy and, if it is imported, torch.
+
+    Some envs draw from these generators, and may have given them a fixed seed on import.
+    """
     python, numpy, torch_seed = seeds.generate_state(4)[1:].tolist()  # the first seeds an env
     random.seed(python)
     np.random.seed(numpy)  # noqa: NPY002

@@ -12,10 +12,11 @@ _MOVING_FEATURES = 64
 
 
 class Synthetic(gym.Env[Floats, Any]):
-    """Each step waits `wait_ms` like a remote simulator, and burns `compute_ms` of CPU time.
+    """An env whose steps sleep for `wait_ms` and then use `compute_ms` of CPU time.
 
-    The task is to copy the observation into the action or, with `discrete`, to name its largest
-    leading entry. Only the first 64 entries change, so a large observation adds no hidden cost.
+    The sleep imitates a remote simulator. The task is to copy the first entries of the observation
+    into the action or, with `discrete`, to choose the largest of them. Only the first 64 entries
+    change, so a large observation adds no hidden cost.
     """
 
     def __init__(
@@ -28,7 +29,10 @@ class Synthetic(gym.Env[Floats, Any]):
         discrete: bool = False,
     ) -> None:
         if min(obs_size, action_size, episode_length) < 1 or min(wait_ms, compute_ms) < 0:
-            raise ValueError("sizes must be at least 1, and costs at least 0")
+            raise ValueError(
+                "sizes must be at least 1 (obs_size, action_size, episode_length), and costs at "
+                "least 0 (wait_ms, compute_ms)"
+            )
         self.observation_space = gym.spaces.Box(-1, 1, (obs_size,))
         self.action_space = (
             gym.spaces.Discrete(action_size) if discrete else gym.spaces.Box(-1, 1, (action_size,))

@@ -1,15 +1,15 @@
-"""PettingZoo's turn-based (AEC) envs, stepped through the same calls as its parallel ones."""
+"""Adapts PettingZoo's turn-based (AEC) envs to its parallel API."""
 
 from typing import Any
 
 PETTINGZOOS_CONVERTER = "turn_based_aec_to_parallel_wrapper"
-"""The class in which `turn_based_aec_to_parallel` wraps a game. Only one of its agents moves."""
+"""The class name of PettingZoo's own parallel wrapper, in which only one agent moves per step."""
 
 
 class TurnBased:
-    """Gives an AEC env the parallel API. A step is one move, by the agent whose turn it is.
+    """Gives an AEC env the parallel API. A step is one move by the player whose turn it is.
 
-    A step returns what the move paid to every player, and the observation of the next one to move.
+    A step returns every player's reward for that move, and the next player's observation.
     """
 
     def __init__(self, aec_env: Any) -> None:
@@ -27,10 +27,10 @@ class TurnBased:
     def step(self, actions: dict[Any, Any]) -> tuple[dict[Any, Any], ...]:
         env = self.aec_env
         env.step(actions[self._mover])
-        # `last()` would give sums over several moves, but many envs never clear those sums.
+        # `last()` returns rewards summed over several moves, and many envs never clear the sums.
         rewards, terminations = dict(env.rewards), dict(env.terminations)
         truncations, infos, listed = dict(env.truncations), dict(env.infos), env.agents
-        # A player who is cut off by a time limit is bootstrapped from their own last view.
+        # A player who is truncated by a time limit bootstraps from their own last observation.
         cut_off = {agent: env.observe(agent) for agent in listed if truncations.get(agent)}
         self.agents = [a for a in listed if not (terminations.get(a) or truncations.get(a))]
         observations = cut_off | self._next_turn()
@@ -40,7 +40,7 @@ class TurnBased:
         self.aec_env.close()
 
     def _next_turn(self) -> dict[Any, Any]:
-        """Retires the players who are out, and returns the next mover's observation, if any."""
+        """Step past the players who are done, and return the next player's observation, if any."""
         if not self.agents:
             return {}
         env = self.aec_env

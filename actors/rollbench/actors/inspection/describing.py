@@ -1,4 +1,4 @@
-"""Makes one copy of an env before anything starts, to describe it, or to refuse it."""
+"""Creates one copy of an env before a run starts, to describe the env or to reject it."""
 
 import sys
 from collections.abc import Iterator
@@ -17,6 +17,7 @@ from rollbench.actors.envs.environment import Environment, Vectorization
 from rollbench.actors.envs.game_scores import has_recorder
 from rollbench.actors.envs.gym_spaces import describe
 from rollbench.actors.envs.mask_methods import has_mask_method
+from rollbench.actors.envs.old_numpy import explain_removed_name
 from rollbench.actors.envs.packing import mask_in
 from rollbench.actors.envs.pettingzoo import is_parallel, shared_spaces
 from rollbench.actors.envs.source import EnvSource
@@ -28,40 +29,43 @@ Choice = Vectorization | Literal["auto"]
 
 
 def describe_env(name: str, kwargs: dict[str, Any], vectorization: Choice = "auto") -> Environment:
+    """Describe the env with this name and these arguments. Raises `BadInput` if it is unusable."""
     return describe_source(EnvSource.resolve(name, kwargs), vectorization)
 
 
 def describe_source(
     source: EnvSource, vectorization: Choice, mode: str = "auto", later_mask: Any = None
 ) -> Environment:
-    """The env is reset once. Only a vector env is stepped, and only to learn how it resets.
+    """Create the env once, and return its spaces, its API and its other properties.
 
-    `later_mask` is an action mask that the env is known to give at a step, but not at a reset.
+    The env is reset once. Only a vector env is stepped, to detect its autoreset mode. `later_mask`
+    is an action mask that the env is known to return from `step` but not from `reset`.
     """
     try:
         with surroundings(source):
             seed_globals(np.random.SeedSequence(0))
-            return _probe(source, vectorization, mode, later_mask)
+            return _describe(source, vectorization, mode, later_mask)
     except BadInput:
         raise
     except Misfit as error:
         raise BadInput(f"{source.name} cannot be used: {error}") from error
     except SystemExit as error:
-        raise BadInput(f"{source.name} called exit({error.code!r}) as it was made") from None
+        raise BadInput(f"{source.name} called exit({error.code!r}) during creation") from None
     except Exception as error:
+        explain_removed_name(error)
         raise BadInput(f"cannot create {source.name}:\n{users_traceback(error)}") from error
 
 
 def gym_spaces_of(env: Any) -> tuple[gym.Space[Any], gym.Space[Any]]:
-    """Those of one copy, or of one agent."""
+    """Return the observation and action spaces of a single copy, or of a single agent."""
     if isinstance(env, gym.vector.VectorEnv):
         return env.single_observation_space, env.single_action_space
     return shared_spaces(env) if is_parallel(env) else (env.observation_space, env.action_space)
 
 
-def _probe(source: EnvSource, how: Choice, mode: str, later_mask: Any) -> Environment:
+def _describe(source: EnvSource, how: Choice, mode: str, later_mask: Any) -> Environment:
     adapter = source.adapter()
-    # Wrappers are written for one env, so where there is a choice they get one.
+    # Wrappers expect a single env, so "auto" avoids the vector env if a single env is available.
     sized = adapter.has_native and (
         how == "native" or (how == "auto" and not (source.wrappers and adapter.has_plain))
     )
@@ -75,8 +79,8 @@ def _probe(source: EnvSource, how: Choice, mode: str, later_mask: Any) -> Enviro
             raise BadInput(f"{source.name} has no native vector env; use another --vectorization")
         refuse_running_statistics(env)
         observations, actions = gym_spaces_of(env)
-        describe(observations, actions)  # a refusal should not wait for a reset
-        obs, mask = _first_sight(env, vector)
+        describe(observations, actions)  # reject unsupported spaces before a slow reset
+        obs, mask = _first_observation(env, vector)
         mask = later_mask if mask is None else mask
         spaces = describe(observations, actions, mask, obs)
         *_, innermost = modules = [type(each).__module__ for each in layers(env)]
@@ -100,16 +104,16 @@ def _probe(source: EnvSource, how: Choice, mode: str, later_mask: Any) -> Enviro
         fixed = None if sized else env.num_envs
         if fixed and fixed > 1:
             warnings += (
-                f"{source.name} always makes {fixed} envs, so one cannot be surveyed alone, and a "
-                "sweep's windows may hold too many resets or too few. A num_envs parameter "
-                "would mend that.",
+                f"{source.name} always makes {fixed} envs, so rollbench cannot time one copy "
+                "alone, and a sweep's measurement windows may contain too many resets or too few. "
+                "To avoid this, give the env a num_envs parameter.",
             )
         return replace(found, autoreset=resets, fixed_envs=fixed, warnings=warnings)
 
 
 @contextmanager
 def _closed_quietly(env: Any) -> Iterator[Any]:
-    """An error in close() is ignored here. It is reported when the env is tried out."""
+    """Close the env after the block, ignoring errors. `try_out` reports an error in close()."""
     try:
         yield env
     finally:
@@ -118,16 +122,19 @@ def _closed_quietly(env: Any) -> Iterator[Any]:
 
 
 def own_files(modules: list[str]) -> tuple[str, ...]:
-    """Those of the modules that are the user's own."""
+    """Return the source files of those modules that are the user's own, and not installed."""
     files = (vars(module).get("__file__") for name in modules if (module := sys.modules.get(name)))
     paths = {Path(file).resolve() for file in files if isinstance(file, str)}
     return tuple(sorted(str(path) for path in paths if path.is_file() and not is_installed(path)))
 
 
-def _first_sight(env: Any, vector: bool) -> tuple[Any, Any]:
-    """An observation, and any action mask in its `info`."""
+def _first_observation(env: Any, vector: bool) -> tuple[Any, Any]:
+    """Reset the env, and return its first observation and any action mask in its `info`.
+
+    Both are None if the reset fails.
+    """
     obs, mask = None, None
-    with suppress(Exception):  # a reset that fails does so again when the env is tried out
+    with suppress(Exception):  # `try_out` resets again, and reports the failure
         obs, info = env.reset(seed=0)
         if is_parallel(env):
             agent = game.agent_selection if (game := turn_keeper(env)) else env.agents[0]

@@ -1,8 +1,9 @@
-"""Finds out whether copies of an env queue for something that they share, such as a server.
+"""Detects whether copies of an env queue for a shared resource, such as a server.
 
-A sweep alone cannot tell: below the server's limit, actors fall into step with each other and
-never meet. So here they meet on purpose. In each round all step at one instant, and then one at a
-time. If each sample holds the server for s seconds, the k-th in line is k·s late.
+A sweep cannot detect this while the server is below its capacity, because the actors settle into a
+rhythm in which their requests never collide. This trial forces collisions. In each round, all
+actors step at the same instant, and then they step one at a time. If a step occupies the server for
+s seconds, the k-th actor in the queue is delayed by k·s.
 """
 
 import time
@@ -16,11 +17,13 @@ from rollbench.core.metrics.survey import Queueing
 from rollbench.core.metrics.timers import starved_seconds
 
 LEAST_ROUNDS = 8
-_PAUSE = 5  # times the usual step
+_PAUSE = 5  # a step this many times longer than usual is a pause, and is ignored
 
 
 @dataclass(frozen=True)
 class Timings:
+    """One actor's step durations in each round: stepping with all other actors, and alone."""
+
     together: list[float]
     alone: list[float]
     samples: int
@@ -28,10 +31,13 @@ class Timings:
 
 @dataclass(frozen=True)
 class Meet:
-    """Hosts agree on the instants by their wall clocks."""
+    """A trial in which actors step simultaneously and then one at a time, for several rounds.
+
+    Actors on different hosts synchronise by their wall clocks, beginning at `start`.
+    """
 
     actors: int
-    turn_seconds: float  # enough for one actor's step
+    turn_seconds: float  # the time allowed for one actor's step
     rounds: int
     settling_steps: int
     start: float
@@ -50,7 +56,7 @@ class Meet:
             for offset, times in ((0.0, together), (own_turn, alone)):
                 due = self.start + index * period + offset
                 starved, early = starved_seconds(), due - time.time()
-                if early < 0:  # held up by a reset or a pause, so it sits this one out
+                if early < 0:  # a reset or a pause made this actor late, so it skips the step
                     times.append(np.nan)
                     continue
                 time.sleep(early)
@@ -62,8 +68,13 @@ class Meet:
 
 
 def analyse(timings: Sequence[Timings], envs: int) -> Queueing | None:
-    """None if too few rounds had every actor in them. Each actor stepped `envs` envs at once."""
-    times = np.array([(each.together, each.alone) for each in timings])  # actor, how, round
+    """Estimate the time for which one sample occupies the shared resource.
+
+    `envs` is the number of envs that each actor stepped at once. Returns None if too few rounds
+    have a valid timing from every actor.
+    """
+    # The axes are the actor, together or alone, and the round.
+    times = np.array([(each.together, each.alone) for each in timings])
     times = times[:, :, np.isfinite(times).all(axis=(0, 1))]
     if times.size:
         times = times[:, :, (times < _PAUSE * np.median(times.max(axis=(0, 1)))).all(axis=(0, 1))]

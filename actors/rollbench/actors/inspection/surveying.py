@@ -1,4 +1,4 @@
-"""Steps one copy of an env alone, and sorts its time into steps, resets, pauses and start-up."""
+"""The survey: steps one env copy alone, and splits its time into steps, resets and pauses."""
 
 import time
 from collections.abc import Sequence
@@ -17,11 +17,12 @@ from rollbench.core.metrics.timers import starved_seconds
 Seconds = NDArray[np.float64]
 
 _ENOUGH_STEPS, _ENOUGH_EPISODES, _MOST_STEPS = 5_000, 3, 100_000
-_NEIGHBOURS = 31  # the steps whose median is the usual time around a step
-_PAUSE = 5  # times the usual time
-_SLIGHT = 0.01  # of the env's time
-_HICCUP_SECONDS = 0.1  # irregular pauses of less than this in all may be the machine's
-_LEAST_QUEUEING = 2e-4  # seconds; a quicker step is not worth asking the kernel about
+_NEIGHBOURS = 31  # a step's usual duration is the median of this many neighbouring steps
+_PAUSE = 5  # a step this many times longer than usual is a pause
+_SLIGHT = 0.01  # effects below this share of the env's time are ignored
+_HICCUP_SECONDS = 0.1  # irregular pauses that total less than this may be machine noise
+# For steps faster than this many seconds, the kernel's run-queue time is not read.
+_LEAST_QUEUEING = 2e-4
 _DRIFT = 2  # the factor by which a machine's own speed may change
 _AGES = 16
 _MOST_GAPS = 32
@@ -29,7 +30,11 @@ _MOST_GAPS = 32
 
 @dataclass(frozen=True)
 class TakeSurvey:
-    """Stops at 5,000 steps or `seconds` once three episodes have ended, and at `limit` anyway."""
+    """A trial that times each step and reset of one env copy, and returns the `Survey`.
+
+    Once three episodes have ended, it stops after 5,000 steps or `seconds`, whichever comes first.
+    It always stops after `limit` seconds.
+    """
 
     seconds: float
     limit: float
@@ -47,7 +52,7 @@ class TakeSurvey:
                 before, counters = counters, (starved_seconds(), time.thread_time())
                 starved = counters[0] - before[0]
                 own = own_share(step.seconds, starved, counters[1] - before[1])
-            if agents := step.samples:  # who share the step's time
+            if agents := step.samples:  # the step's time is divided among its agents
                 steps += [own * (step.seconds - step.reset_seconds) / agents] * agents
                 resets += [0.0] * (agents - 1) + [own * step.reset_seconds]
                 queued += [starved / agents if own == 1 else 0.0] * agents
@@ -66,9 +71,11 @@ class TakeSurvey:
 
 
 def own_share(seconds: float, starved: float, cpu: float) -> float:
-    """Of a step's time. Queueing for a core is no habit of an env that computes.
+    """Return the fraction of a step's duration that is due to the env and not to a busy machine.
 
-    One that waits keeps all of it, since its wait may have gone on meanwhile, as a server's does.
+    `starved` is the time spent waiting for a CPU core, and `cpu` is the CPU time used. The wait for
+    a core is subtracted only if the env mostly computes. An env that mostly waits, for example for
+    a server, would have waited during that time anyway.
     """
     return max(0.05, 1 - starved / seconds) if 2 * cpu > seconds - starved else 1.0
 
@@ -80,20 +87,23 @@ def analyse(
     computing: float = 0.0,
     queued: Sequence[float] = (),
 ) -> Survey:
-    """From each step's time, the time of any reset after it, and the steps that ended episodes.
+    """Summarise the timings of an env's steps as a `Survey`.
 
-    `computing` is the share of that time which was CPU time, and so drifts with the machine.
-    `queued` is any time in each step that was spent waiting for a core.
+    `steps` holds each step's duration, and `resets` the duration of any reset after it. `ends`
+    holds the indexes of the steps that ended episodes. `computing` is the share of the time that
+    was CPU time, which varies with the machine's speed. `queued` holds the time that each step
+    spent waiting for a CPU core.
     """
     total = float(steps.sum() + resets.sum())
     steps, resets, compiling_steps, compiling = _without_start_up(steps, resets, ends)
     padded = np.pad(steps, _NEIGHBOURS // 2, "symmetric")
     usual = np.median(sliding_window_view(padded, _NEIGHBOURS), axis=1)
     paused: Bools = steps > _PAUSE * usual
-    paused &= ~np.logical_and.accumulate(paused)  # those at the very start are a slow start
+    # Slow steps at the very beginning count as a slow start, not as pauses.
+    paused &= ~np.logical_and.accumulate(paused)
     extra = np.where(paused, steps - usual, 0.0)
     steady = steps - extra
-    if len(ends):  # a reset that is far slower than the others, as for a new level, is a pause too
+    if len(ends):  # an unusually slow reset, such as loading a new level, is also a pause
         typical = max(np.median(resets[ends]), np.median(steps))
         long = np.where(resets > _PAUSE * typical, resets - typical, 0.0)
         extra, resets = extra + long, resets - long
@@ -124,9 +134,10 @@ def analyse(
 def _without_start_up(
     steps: Seconds, resets: Seconds, ends: Ints
 ) -> tuple[Seconds, Seconds, int, float]:
-    """Takes out the long pauses that the env makes only once, as when it compiles.
+    """Remove the long pauses that occur only once, such as JIT compilation, from the timings.
 
-    Returns the steps' and the resets' times, the steps up to the last pause, and the time removed.
+    Returns the corrected step times and reset times, the number of steps up to the last such pause,
+    and the seconds removed.
     """
     pauses = long_pauses(steps + resets)
     if not are_start_up(pauses, len(steps), ends):
@@ -139,9 +150,10 @@ def _without_start_up(
 
 
 def _by_age(steps: Seconds, lengths: Ints) -> tuple[list[float], Seconds]:
-    """The relative cost in each part of an episode, and at each of these steps.
+    """Estimate how a step's cost depends on its position within the episode.
 
-    It is flat unless the parts of an episode differ more than the episodes do from each other.
+    Returns the relative cost in each part of an episode, and the relative cost of each given step.
+    All costs are 1 unless the parts differ more than the episodes differ from each other.
     """
     flat = [1.0], np.ones(len(steps))
     if not len(lengths):
@@ -156,7 +168,7 @@ def _by_age(steps: Seconds, lengths: Ints) -> tuple[list[float], Seconds]:
     counts = np.bincount(cell, minlength=cells).reshape(-1, parts)
     sums = np.bincount(cell, steps[:whole], cells).reshape(-1, parts)
     means = sums / np.where(counts, counts, np.nan)
-    typical = np.nanmedian(means, axis=0)  # which a slow first episode does not move
+    typical = np.nanmedian(means, axis=0)  # the median ignores a slow first episode
     mean = typical[part[:whole]].mean()
     between_parts = np.abs(typical[part[:whole]] - mean).mean()
     between_episodes = np.nanmedian(np.abs(means - typical))
@@ -166,17 +178,24 @@ def _by_age(steps: Seconds, lengths: Ints) -> tuple[list[float], Seconds]:
 
 
 def _slow_start(steps: Seconds, margin: float) -> int:
-    """The length of the opening stretch that most exceeds the later half's mean by `margin`."""
+    """Return the number of initial steps that form a slow start, or 0 if there is none.
+
+    A slow start is the prefix that most exceeds the mean step time of the second half, after that
+    mean is raised by the fraction `margin`.
+    """
     half = len(steps) // 2
     excess = np.cumsum(steps[:half] - (1 + margin) * steps[half:].mean())
     length = int(np.append(0, excess).argmax())
-    # A mild excess that lasts as far as we look is more likely the machine's speed drifting.
+    # A mild excess over the whole first half is more likely a drift in the machine's speed.
     drift = length >= 0.9 * half and steps[:half].sum() < _DRIFT * steps[half:].sum()
     return 0 if drift else length
 
 
 def _pauses(extra: Seconds, total: float) -> Recurring | None:
-    """The pauses that hold most of the `extra` time, if they matter."""
+    """Return the duration and spacing of the env's recurring pauses, or None if negligible.
+
+    `extra` holds each step's time beyond its usual duration, and `total` is the env's whole time.
+    """
     if extra.sum() < _SLIGHT * total:
         return None
     sizes = np.sort(extra)

@@ -1,1 +1,1 @@
-"""Policies as actors run them, one kind to a file."""
+"""The policies that actors use to choose actions, with one kind of policy in each file."""

@@ -1,4 +1,4 @@
-"""From actions as they are stored to actions as the env takes them."""
+"""Converts actions from the form that rollouts store to the form that the env expects."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,7 @@ from rollbench.core.models.distributions import Categorical
 
 
 def env_actions(space: Actions) -> Callable[[Array], Array]:
-    """A function that gives a new array."""
+    """Return a function that converts a batch of stored actions to a new array for the env."""
     if isinstance(space, BoxActions):
         return _rescaling(space)
     if isinstance(space, DiscreteActions):
@@ -29,7 +29,7 @@ def env_actions(space: Actions) -> Callable[[Array], Array]:
 
 
 def random_allowed_actions(spaces: Spaces, obs: Array, rng: np.random.Generator) -> Array:
-    """For the env, among those that any mask in each observation allows."""
+    """Return a uniformly random env action for each observation, obeying any action mask."""
     noise = rng.random((len(obs), spaces.actions.size), np.float32)
     if not spaces.actions.counts:
         return env_actions(spaces.actions)(2 * noise - 1)
@@ -38,7 +38,7 @@ def random_allowed_actions(spaces: Spaces, obs: Array, rng: np.random.Generator)
 
 
 def _rescaling(space: BoxActions) -> Callable[[Floats], Array]:
-    """Maps −1 and 1 to the bounds of each bounded action, and keeps every action in the space."""
+    """Return a function that maps actions from [−1, 1] to the Box's bounds, and clips them."""
     whole = np.dtype(space.dtype).kind != "f"
     low, high = np.array(space.low), np.array(space.high)
     centre, radius = space.centre_and_radius()

@@ -1,4 +1,4 @@
-"""An encoder as an actor runs it: on one thread, from NumPy and back. Only this imports torch."""
+"""Runs a torch encoder in an actor. This is the only module of the actors that imports torch."""
 
 import torch
 
@@ -14,6 +14,8 @@ from rollbench.core.models.policy import PolicySpec
 
 
 class ActorEncoder:
+    """Runs the policy's encoder on one CPU thread, with NumPy arrays as input and output."""
+
     def __init__(self, spec: PolicySpec) -> None:
         assert spec.encoder is not None
         self._space = spec.spaces.observations
@@ -26,8 +28,12 @@ class ActorEncoder:
 
     @torch.no_grad()
     def __call__(self, obs: Array, vector: Floats) -> Floats:
-        """The features of observations as stored, given their normalised `[n, features]`."""
-        # The count is put back, because a learner may share this process.
+        """Return the encoder's features for a batch of observations.
+
+        `obs` holds the stored observations, from which the images are taken. `vector` holds their
+        other parts, normalised, with shape `[n, features]`.
+        """
+        # The thread count is restored afterwards, because a learner may share this process.
         threads = torch.get_num_threads()
         if threads > 1:
             torch.set_num_threads(1)

@@ -1,4 +1,4 @@
-"""DQN's policy: the best allowed action, or with a chance of ε a random one."""
+"""DQN's ε-greedy policy: a random allowed action with probability ε, and otherwise the best one."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -12,7 +12,10 @@ from rollbench.core.models.policy import ALONE, EncoderSpec, Place, PolicySpec
 
 @dataclass(frozen=True)
 class EpsilonGreedySpec(PolicySpec):
-    """The outputs rank the actions. Env i of N has ε^(1 + α·i ÷ (N − 1)), as in Ape-X."""
+    """Describes an ε-greedy policy whose network outputs one value for each action.
+
+    As in Ape-X, env i of N explores with probability ε^(1 + α·i ÷ (N − 1)).
+    """
 
     epsilon: float = 0.0
     alpha: float = 0.0
@@ -34,7 +37,8 @@ class EpsilonGreedySpec(PolicySpec):
 
     def build(self, steps: int, envs: int, place: Place = ALONE) -> NetworkPolicy:
         ladder = self.epsilon ** np.linspace(1, 1 + self.alpha, place.actors * envs)
-        # Dealt out in turn, so that an actor that is slow or lost takes no end of the ladder.
+        # The ε values are assigned to actors round-robin, so that a slow or dead actor does not
+        # remove all of the highest or all of the lowest values.
         return _EpsilonGreedyPolicy(self, steps, ladder[place.slot :: place.actors])
 
 

@@ -1,4 +1,7 @@
-"""What the built-in policies share. The MLP is NumPy: a tenth of torch's cost at small batches."""
+"""The base class of the built-in policies.
+
+The MLP runs in NumPy, which costs a tenth as much as torch at small batch sizes.
+"""
 
 from abc import ABC, abstractmethod
 
@@ -16,10 +19,10 @@ _LOWEST, _HIGHEST = np.array(-OBS_CLIP, np.float32), np.array(OBS_CLIP, np.float
 
 
 class NetworkPolicy(ABC):
-    """Remembers a rollout's worth of the network's outputs, the noise and the actions.
+    """Runs the network to choose actions, and stores its outputs and actions for one rollout.
 
-    Only what the next action needs happens at each step. Noise is drawn for the whole rollout
-    before it, and extra columns are worked out for all of it afterwards.
+    Each step computes only what the next action needs. The noise for a whole rollout is drawn
+    beforehand, and extra columns such as log-probabilities are computed afterwards.
     """
 
     def __init__(self, spec: PolicySpec, steps: int, envs: int) -> None:
@@ -40,7 +43,8 @@ class NetworkPolicy(ABC):
         self._recurrence = Recurrence(memory, layers, steps, envs, spec.seats) if memory else None
         self._masks = spaces.masks if spaces.masked else None
         self._outputs = np.zeros((steps, envs, spec.outputs), np.float32)
-        self._noise = np.zeros((steps, envs, spaces.actions.size), np.float32)  # zeros are greedy
+        # With zero noise, the policy acts greedily.
+        self._noise = np.zeros((steps, envs, spaces.actions.size), np.float32)
         self._actions: Array = (
             np.zeros((steps, envs, len(counts)), np.int64) if counts else np.zeros_like(self._noise)
         )
@@ -69,6 +73,7 @@ class NetworkPolicy(ABC):
         return self._for_env(actions)
 
     def take_back(self, envs: Bools) -> None:
+        """Undo the last update of the recurrent state for the envs that took no action."""
         if self._recurrence:
             self._recurrence.take_back(envs)
 
@@ -97,4 +102,7 @@ class NetworkPolicy(ABC):
 
     @abstractmethod
     def _choose(self, outputs: Floats, step: int) -> Array:
-        """The actions, as they are stored. An action that a mask forbids has a very low output."""
+        """Choose actions from the network's outputs, and return them in their stored form.
+
+        The output of an action that a mask forbids has already been set to a very low value.
+        """

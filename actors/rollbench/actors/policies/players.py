@@ -1,4 +1,4 @@
-"""Players that are not trained: one that acts at random, and two that share a game's seats."""
+"""Players that are not trained: a random player, and a pairing of a policy with an opponent."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from rollbench.core.models.policy import Player
 
 
 class RandomPlayer:
-    """Takes any action that the mask allows, each with the same chance."""
+    """Chooses uniformly among the actions that the action mask allows."""
 
     def __init__(self, spaces: Spaces, rng: np.random.Generator) -> None:
         self._spaces, self._rng = spaces, rng
@@ -24,7 +24,7 @@ class RandomPlayer:
 
 
 class Match:
-    """In a turn-based game, `player` moves for one seat and `opponent` for all the others."""
+    """Plays a turn-based game with `player` in one seat and `opponent` in all other seats."""
 
     def __init__(self, player: Player, seat: int, opponent: Player) -> None:
         self._player, self._seat, self._opponent = player, seat, opponent

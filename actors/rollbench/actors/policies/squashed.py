@@ -1,4 +1,4 @@
-"""SAC's policy: the tanh of a Gaussian draw."""
+"""SAC's policy, which samples from a Gaussian and squashes the sample with tanh."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from rollbench.core.models.policy import ALONE, Place, PolicySpec
 
 
 class SquashedSpec(PolicySpec):
-    """The outputs are the means, followed by the log standard deviations."""
+    """Describes SAC's policy. Its network outputs means, followed by log standard deviations."""
 
     algo, head, squashes = "sac", "squashed", True
 

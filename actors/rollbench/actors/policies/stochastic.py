@@ -1,4 +1,4 @@
-"""PPO's policy: a draw from a categorical or a Gaussian, recorded with its log-probability."""
+"""PPO's policy, which samples a categorical or Gaussian action and records its log-probability."""
 
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from rollbench.core.models.recurrent_cell import RecurrentCell
 
 
 class StochasticSpec(PolicySpec):
-    """The outputs are logits, or for Box actions means."""
+    """Describes PPO's policy. The network outputs logits, or means if the actions are a Box."""
 
     algo, activation = "ppo", "tanh"
 

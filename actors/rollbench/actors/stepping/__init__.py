@@ -1,4 +1,4 @@
-"""Steps a batch of envs into a grid, the same way under every vectorization and every API."""
+"""Creates a batch of envs behind one interface, for every vectorization mode and env API."""
 
 import errno
 from collections.abc import Callable
@@ -28,7 +28,11 @@ def open_envs(
     first_index: int = 0,
     readiness: Readiness = EVERY_ENV,
 ) -> Envs:
-    """`seeds` are for what constructors draw. The copies' {index} counts from `first_index`."""
+    """Create `count` copies of the env, vectorized as `environment` specifies.
+
+    `seeds` seeds the global random generators, which an env's constructor may use. The copies'
+    `{index}` values count up from `first_index`.
+    """
     source, how = environment.source, environment.vectorization
     seeds = seeds or np.random.SeedSequence(0)
     indexes = range(first_index, first_index + count)
@@ -37,7 +41,9 @@ def open_envs(
         if how == "async":
             streams = np.random.default_rng(seeds.generate_state(4)).integers(2**32, size=count)
             recipes = zip(indexes, streams.tolist(), strict=True)
-            pool = Processes([partial(_alone, environment, *each) for each in recipes], stack)
+            pool = Processes(
+                [partial(_copy_in_subprocess, environment, *each) for each in recipes], stack
+            )
             return AtOnce(pool, environment, count, timer, readiness, stack.pop_all())
         stack.enter_context(surroundings(source))
         seed_globals(seeds)
@@ -63,12 +69,12 @@ def _copy(environment: Environment, index: int) -> Copy:
     return (Agents if environment.agents else Single)(env, environment)
 
 
-_FOR_LIFE = ExitStack()
+_UNTIL_PROCESS_EXIT = ExitStack()
 
 
-def _alone(environment: Environment, index: int, stream: int) -> Copy:
-    """In a subprocess."""
-    _FOR_LIFE.enter_context(surroundings(environment.source))
+def _copy_in_subprocess(environment: Environment, index: int, stream: int) -> Copy:
+    """Create one copy in a subprocess of its own, and seed that process's global generators."""
+    _UNTIL_PROCESS_EXIT.enter_context(surroundings(environment.source))
     seed_globals(np.random.SeedSequence(stream))
     copy = _copy(environment, index)
     copy.owns_process = True

@@ -1,4 +1,4 @@
-"""One copy of an env with several agents, who act at once or take turns."""
+"""Steps one copy of a multi-agent env, whose agents act simultaneously or take turns."""
 
 import time
 from collections.abc import Iterable, Mapping
@@ -15,17 +15,20 @@ from rollbench.core.errors import Misfit
 
 
 class Agents(Copy):
-    """An env with PettingZoo's parallel API. Each agent that may take part has a place, from 0.
+    """Steps one env with PettingZoo's parallel API, and turns agents' actions into samples.
 
-    An agent's step opens when it acts, and gathers rewards until the agent must act again or is
-    done. Only then is it entered as a sample. In a parallel env that is at once, and in a
-    turn-based game it is at the player's next turn.
+    Each possible agent has a fixed index, its "place", in the arrays that a step returns.
 
-    An agent is done once the env flags it, even if it stays listed. One that is gone without a flag
-    has terminated. Some envs pay an agent after it is done. Once that has been seen, each agent's
-    last step is held open until the episode ends.
+    An agent's step opens when the agent acts. It accumulates rewards until the agent must act again
+    or is done, and only then becomes a sample. In a parallel env that happens immediately, and in a
+    turn-based game it happens at the player's next turn.
 
-    An episode's return is the mean over the agents that took part, or in a game each seat's own.
+    An agent is done once the env flags it, even if it stays in `env.agents`. An agent that
+    disappears without a flag has terminated. Some envs reward an agent after it is done. Once that
+    has been observed, each agent's last step stays open until the episode ends.
+
+    An episode's return is the mean over the agents that took part. A turn-based game has a separate
+    return for each player.
     """
 
     def __init__(self, env: Any, environment: Environment) -> None:
@@ -41,10 +44,10 @@ class Agents(Copy):
         obs, infos = reset_values(self.env.reset(**seed))
         self._listed = self._living = list(self.env.agents)
         if not self._living:
-            raise Misfit("there are no agents after reset()")
+            raise Misfit("env.agents is empty after reset(); reset() must list the active agents")
         self._took_part = set(self._living)
         self._open: dict[Any, float] = {}  # the reward so far of each step that is open
-        self._done: dict[Any, bool] = {}  # the agents that are, and whether each terminated
+        self._done: dict[Any, bool] = {}  # for each finished agent, whether it terminated
         self._begun: set[Any] = set()  # the living agents that have acted
         self._total = 0.0
         self._acting = self._next_to_act()
@@ -62,7 +65,7 @@ class Agents(Copy):
         obs, rewards, terminations, truncations, infos = step_values(self.env.step(actions))
         mean_before = self._total / len(self._took_part)
         rejoined = self._update_living(obs, terminations, truncations, infos)
-        payoffs = self._pay(rewards)
+        payoffs = self._assign_rewards(rewards)
         score = payoffs if self._game else self._total / len(self._took_part) - mean_before
 
         over = not self._living
@@ -89,7 +92,10 @@ class Agents(Copy):
     def _update_living(
         self, obs: Any, terminations: Any, truncations: Any, infos: Any
     ) -> dict[Any, bool]:
-        """Returns the agents that were done and are back, and whether each had terminated."""
+        """Update the lists of active and finished agents after a step.
+
+        Returns the finished agents that have come back, each with whether it had terminated.
+        """
         was_listed, self._listed = self._listed, list(self.env.agents)
         rejoined = {}
         for agent in dict.fromkeys([*self._living, *self._listed]):
@@ -110,8 +116,8 @@ class Agents(Copy):
         self._took_part.update(self._living)
         return rejoined
 
-    def _pay(self, rewards: Mapping[Any, Any]) -> Any:
-        """Adds each reward to its agent's open step, and returns them all by place."""
+    def _assign_rewards(self, rewards: Mapping[Any, Any]) -> Any:
+        """Add each agent's reward to its open step, and return all the rewards as an array."""
         payoffs = np.zeros(len(self._places), np.float32)
         for agent, given in rewards.items():
             if agent in self._took_part and (reward := scalars(given, False, False)[0]):

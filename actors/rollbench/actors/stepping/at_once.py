@@ -1,4 +1,4 @@
-"""Copies that step side by side, and are waited for until all are ready, or enough."""
+"""Steps env copies through a pool, and waits until all of them, or enough of them, are ready."""
 
 import time
 from contextlib import ExitStack
@@ -20,7 +20,11 @@ _MOST_UNBINNED = 10_000
 
 
 class AtOnce(Envs):
-    """A step is entered in the row in which it ends. Until then its copy's rows are not real."""
+    """Sends actions to a pool of env copies, and writes their results into the grid.
+
+    A step is written to the grid row in which it finishes. While a copy's step is in progress, the
+    copy's entries in the grid are marked as not real.
+    """
 
     def __init__(
         self,
@@ -38,9 +42,9 @@ class AtOnce(Envs):
         self._columns = [slice(i * width, (i + 1) * width) if width else i for i in range(count)]
         # In a turn-based game, the policy gives one action for each copy.
         self._action_rows = list(range(count)) if environment.turn_based else self._columns
-        self._began: dict[int, float] = {}  # of the steps under way, oldest first
+        self._began: dict[int, float] = {}  # start times of the steps in progress, oldest first
         self._acting = [1] * count  # the samples in each copy's next step
-        self._open = [0] * count  # the steps of each copy's agents that wait for their outcome
+        self._open = [0] * count  # per copy, the agents' steps that await their outcome
         self._samples = [0] * count
         self._times: list[float] = []
         self._binned = binned([])
@@ -65,7 +69,7 @@ class AtOnce(Envs):
             pool.send(index, "start", seed)
         pool.wait(count)
         for _ in range(count):
-            self._show(*pool.take(), grid, 0)
+            self._write_input(*pool.take(), grid, 0)
 
     def step(self, actions: Array, grid: Grid, step: int) -> None:
         pool, began, now = self._pool, self._began, time.perf_counter()
@@ -82,21 +86,22 @@ class AtOnce(Envs):
             grid.obs[step + 1] = grid.obs[step]
             grid.rewards[step] = grid.scores[step] = grid.real[step] = grid.stepped[step] = 0
             grid.acting[step + 1] = False
-        self._account(outcomes, now)
+        self._record_times(outcomes, now)
         for index in sorted(outcomes):
             del began[index]
-            self._enter(index, outcomes[index], grid, step)
+            self._write_outcome(index, outcomes[index], grid, step)
 
     def counts(self) -> EnvCounts:
         self._binned, self._times = self._binned + binned(self._times), []
         return EnvCounts(np.array(self._samples), self._binned, self._seconds, self._straggling)
 
-    def _enter(self, index: int, outcome: StepOutcome, grid: Grid, step: int) -> None:
+    def _write_outcome(self, index: int, outcome: StepOutcome, grid: Grid, step: int) -> None:
+        """Write the outcome of one copy's step into the grid."""
         columns = self._columns[index]
         grid.rewards[step, columns] = outcome.reward
         grid.real[step, columns] = outcome.real
         self._samples[index] += self._acting[index]
-        self._show(index, outcome.view, grid, step + 1)
+        self._write_input(index, outcome.view, grid, step + 1)
         if outcome.game_score:
             grid.game_scores[step, index] = outcome.game_score
         if self._agents:
@@ -108,15 +113,19 @@ class AtOnce(Envs):
             first = index * (self._agents or 1)
             grid.end_episodes(step, first + ended, terminated, outcome.final_obs)
 
-    def _show(self, index: int, view: PolicyInput, grid: Grid, row: int) -> None:
+    def _write_input(self, index: int, view: PolicyInput, grid: Grid, row: int) -> None:
+        """Write one copy's next observation into the grid, for the policy to act on."""
         columns = self._columns[index]
         grid.obs[row, columns], grid.acting[row, columns] = view.obs, view.acting
         self._acting[index], self._open[index] = view.samples, view.open_steps
         if self._agents:
             grid.starts[row, columns] = view.starts
 
-    def _account(self, outcomes: dict[int, StepOutcome], since: float) -> None:
-        """By the copies' own clocks, which leave out the cost of reaching them."""
+    def _record_times(self, outcomes: dict[int, StepOutcome], since: float) -> None:
+        """Record the step times, the reset time and the time lost waiting for slow copies.
+
+        Each copy measures its own step, so these times exclude the cost of communicating with it.
+        """
         times = [each.seconds for each in outcomes.values()]
         self._times += times
         self._seconds += sum(times)

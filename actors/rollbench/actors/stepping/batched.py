@@ -1,4 +1,4 @@
-"""A vector env, in any autoreset mode."""
+"""Steps a vector env, in any of Gymnasium's autoreset modes."""
 
 from collections import deque
 from contextlib import ExitStack
@@ -26,9 +26,10 @@ _BOOL, _FLOAT = np.dtype(bool), np.dtype(np.float32)
 
 
 class Batched(Envs):
-    """Its resets happen inside `step`.
+    """Steps a vector env, and writes its results into the grid.
 
-    Their time is taken to be what such steps take beyond the recent ones without a reset.
+    A vector env resets inside `step`, so resets cannot be timed directly. Their time is estimated
+    as the amount by which such a step exceeds the median of recent steps without a reset.
     """
 
     def __init__(
@@ -40,7 +41,8 @@ class Batched(Envs):
         self._nest, space = environment.spaces.nest, environment.spaces.observations
         self._pack, self._pack_one = env_packer(environment, envs.num_envs), packer(space)
         self._shape = (envs.num_envs,)
-        self._plain: deque[float] = deque(maxlen=_RECENT_STEPS)  # seconds
+        # The durations, in seconds, of recent steps without a reset.
+        self._plain: deque[float] = deque(maxlen=_RECENT_STEPS)
         # Steps that reset faster than usual offset later ones, so jitter is not counted as resets.
         self._excess = 0.0
         self._resetting: Array | None = None  # the envs whose next step is a filler
@@ -65,7 +67,7 @@ class Batched(Envs):
                 self._excess = 0.0
 
     def _step(self, actions: Array, grid: Grid, step: int) -> bool:
-        """Returns whether any episode ended."""
+        """Step the vector env once, fill one grid row, and return whether any episode ended."""
         result, shape = self._envs.step(nested(self._nest, actions)), self._shape
         obs, rewards, terminated, truncated, info = step_values(result)
         grid.obs[step + 1] = self._pack(obs, info)
@@ -82,11 +84,16 @@ class Batched(Envs):
             return False
         final_obs: object
         if self._mode is None:
-            raise Misfit("the vector env does not say when it resets: state that with --autoreset")
+            raise Misfit(
+                "an episode ended, but the vector env does not declare its autoreset mode. "
+                "Pass --autoreset with same-step, next-step or disabled."
+            )
         if self._mode is not AutoresetMode.SAME_STEP:
             final_obs = grid.obs[step + 1, ended]
         elif (given := final_observations(info)) is None:
-            final_obs = grid.obs[step, ended]  # the nearest that there is; the first look warns
+            # The true final observation is unavailable, so use the previous one. The first look
+            # warns the user about this.
+            final_obs = grid.obs[step, ended]
         else:
             pack = self._pack_one
             final_obs = [pack(entry(given, i), final_mask(info, i)).copy() for i in ended.tolist()]

@@ -1,4 +1,4 @@
-"""One copy of an env, which resets itself when its episode ends."""
+"""Wraps one copy of an env so that it resets automatically when its episode ends."""
 
 import time
 from abc import ABC, abstractmethod
@@ -16,33 +16,41 @@ from rollbench.core.data.spaces import Array
 
 
 class PolicyInput(NamedTuple):
-    """What the policy acts on next. With several agents, the first three have an entry for each."""
+    """The observation that the policy acts on next, with flags and counts for that step.
+
+    In a multi-agent env, `obs`, `acting` and `starts` have an entry for each agent.
+    """
 
     obs: Array
-    acting: Any = True  # the env will take its action
-    starts: Any = None  # it has not acted in this episode yet
-    samples: int = 1  # the actions that the next step takes
-    open_steps: int = 0  # that agents have taken, and that wait for their outcome
+    acting: Any = True  # True if the env will use the action chosen for this observation
+    starts: Any = None  # True if the agent has not yet acted in this episode
+    samples: int = 1  # the number of agents that act in the next step
+    open_steps: int = 0  # the agents' earlier steps that still await their outcome
 
 
 class StepOutcome(NamedTuple):
-    """What came of a step. With several agents, `reward` to `real` have an entry for each."""
+    """The result of one step of one env copy.
+
+    In a multi-agent env, `reward`, `terminated`, `done` and `real` have an entry for each agent.
+    """
 
     view: PolicyInput
     reward: Any
     terminated: Any
     done: Any
-    real: Any  # a step of this agent is complete
-    final_obs: Any  # `[n, ...]`, of those that are done; None if none is
-    score: Any  # that the episode's return gained; in a turn-based game, each seat's
+    real: Any  # True if this step completes a sample for the agent
+    final_obs: Any  # the last observations of the agents that are done, or None
+    score: Any  # the gain in the episode's return; one per player in a turn-based game
     over: bool  # the episode ended
     seconds: float
-    reset_seconds: float  # of those
+    reset_seconds: float  # the part of `seconds` that was spent in a reset
     game_score: GameScore | None = None
-    paid_late: Any = False  # for each agent: its step was held open after it was done
+    paid_late: Any = False  # per agent: True if its last step waited for a late reward
 
 
 class Copy(ABC):
+    """One copy of an env, which resets itself when its episode ends."""
+
     owns_process = False
 
     def __init__(self, env: Any, environment: Environment) -> None:
@@ -51,7 +59,7 @@ class Copy(ABC):
         self._nest = environment.spaces.nest
 
     def start(self, seed: int | None) -> PolicyInput:
-        """Begins an episode. Without a seed, the env's random stream goes on."""
+        """Begin a new episode. Without a seed, the env continues its current random sequence."""
         if seed is None:
             return self.reset()
         if self.owns_process:
@@ -69,7 +77,7 @@ class Copy(ABC):
 
 
 class Single(Copy):
-    """A Gymnasium env."""
+    """One copy of a single-agent Gymnasium env."""
 
     def reset(self, **seed: int) -> PolicyInput:
         return PolicyInput(self.pack(*reset_values(self.env.reset(**seed))))

@@ -1,6 +1,6 @@
-"""The one loop that steps a batch of envs with a policy.
+"""The loop that steps a batch of envs with a policy.
 
-Collection, evaluation, the first look, `check`, the survey and `ab` all step their envs through it.
+Collection, evaluation, the first look, `check`, the survey and `ab` all use this one loop.
 """
 
 import logging
@@ -24,9 +24,10 @@ log = logging.getLogger("rollbench")
 
 
 class EnvDriver:
-    """Owns a batch of envs and the grid that they write into.
+    """Owns a batch of envs and the grid, the time-by-env arrays that store their steps.
 
-    Call `reset`, and then in turn `run` to fill rows of the grid and `advance` to clear them.
+    Call `reset` once. Then alternate between `run`, which fills rows of the grid, and `advance`,
+    which clears them.
     """
 
     def __init__(
@@ -48,7 +49,7 @@ class EnvDriver:
         self.envs = open_envs(environment, count, timer, seeds, first_index, readiness)
 
     def reset(self, seeds: np.random.SeedSequence | None) -> None:
-        """Begins a new episode in every env. Without `seeds`, their random streams go on."""
+        """Begin a new episode in every env. Without `seeds`, the envs are not reseeded."""
         self.grid.starts[0] = self.grid.acting[0] = True
         self.envs.reset(seeds, self.grid)
         self.episodes.clear()
@@ -60,10 +61,10 @@ class EnvDriver:
         keep_going: Callable[[], bool] = lambda: True,
         quota: float = math.inf,
     ) -> int:
-        """Fills these rows of the grid, and returns the number of the row after the last one.
+        """Step the envs once for each of `rows`, and return the index after the last row filled.
 
-        It stops early when `keep_going` is false after a step, or when `quota` env steps have been
-        entered. Raises `Misfit` if an env returns something that its spaces do not allow.
+        Stepping stops early if `keep_going` returns false after a step, or once `quota` env steps
+        are stored. Raises `Misfit` if an env returns a value that its spaces do not allow.
         """
         grid, envs, lap, step_envs = self.grid, self.envs, self.timer.lap, self.envs.step
         act = partial(self._act_in_turn, player) if self.environment.turn_based else player.act
@@ -81,13 +82,13 @@ class EnvDriver:
         return row + 1
 
     def advance(self, rows: int) -> EndedEpisodes:
-        """Clears the grid's first `rows` rows, and returns the episodes that ended in them."""
+        """Clear the grid's first `rows` rows, and return the episodes that ended in them."""
         ended = self.episodes.add(self.grid, rows)
         self.grid.advance(rows)
         return ended
 
     def close(self) -> None:
-        """An error in an env's close() spoils nothing that was measured, so it is only reported."""
+        """Close the envs. An error in close() is only logged, since it affects no measurement."""
         if (error := self.envs.close()) and self.environment.close_error is None:
             _warn_once(close_warning(error))
 
@@ -97,7 +98,7 @@ class EnvDriver:
 
 
 def close_warning(error: str) -> str:
-    return f"The env's close() failed, which changes no result: {error}"
+    return f"The env's close() failed. This does not affect any result. The error was: {error}"
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Follows each env's episodes through the rows of a grid, and adds up their returns."""
+"""Tracks the return and length of each env's episodes as rows of the grid are filled."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from rollbench.core.data.rollout import Ints
 
 
 class EndedEpisodes(NamedTuple):
-    """An entry for each episode that ended. Each env's episodes are in the order of play."""
+    """The episodes that have ended, as parallel arrays. Each env's episodes are in time order."""
 
     envs: Ints
     returns: NDArray[np.float64]  # [episodes, seats]
@@ -20,28 +20,31 @@ class EndedEpisodes(NamedTuple):
     game_scores: list[GameScore | None]
 
     def total(self) -> Episodes:
-        """A game's return counts as the mean over its seats."""
+        """Sum the episodes' returns and lengths. A game's return is the mean over its players."""
         total_return = float(self.returns.sum()) / self.returns.shape[1]
         return Episodes(len(self.envs), total_return, int(self.lengths.sum()))
 
 
 class EpisodeTally:
+    """Keeps the running return and length of each env's current episode."""
+
     def __init__(self, envs: int, seats: int) -> None:
-        self.returns = np.zeros((envs, seats))  # of the episodes under way
+        self.returns = np.zeros((envs, seats))  # the return so far of each current episode
         self.ages = np.zeros(envs, np.int64)
-        # Whether a game lasts for several episodes, as it does when each lost life ends one.
+        # True if one game spans several episodes, as in Atari when each lost life ends an episode.
         self.has_lives = False
         self.has_scores = False  # whether any episode has ended with a game's own score
-        self._game_goes_on = np.zeros(envs, bool)  # its latest episode ended without a score
+        # True for each env whose last episode terminated without a game score.
+        self._game_goes_on = np.zeros(envs, bool)
 
     def clear(self) -> None:
-        """Call this when the envs have been reset."""
+        """Discard the current episodes' returns and lengths. Call this after resetting the envs."""
         self.returns[:] = self.ages[:] = 0
 
     def add(self, grid: Grid, steps: int) -> EndedEpisodes:
-        """Takes in the grid's first `steps` rows."""
+        """Add the grid's first `steps` rows to the totals, and return the episodes that ended."""
         envs, rows = grid.over[:steps].T.nonzero()
-        follows = envs[1:] == envs[:-1]  # an episode is of the same env as the one before it
+        follows = envs[1:] == envs[:-1]  # True if the previous episode came from the same env
         lasts = np.ones(len(envs), bool)
         lasts[:-1] = ~follows
         ended = []

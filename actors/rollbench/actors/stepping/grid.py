@@ -1,4 +1,4 @@
-"""The time-by-env arrays that a batch of envs writes into, and their packing as a rollout."""
+"""The time-by-env arrays that store a batch of envs' steps until they are packed as a rollout."""
 
 from collections.abc import Mapping
 
@@ -10,11 +10,14 @@ from rollbench.core.data.spaces import Array, Floats, Observations, PackedObserv
 
 
 class Grid:
-    """`obs[t]` is what the policy saw at step `t`; after an episode's end, a reset observation.
+    """Stores steps in arrays with a row for each time step and a column for each env or agent.
 
-    It has a column for each env, or with `agents` for each agent of each env. A step is entered
-    in the row in which its outcome is known. That is later than the row in which the policy acted
-    if the env was not waited for, or if the agent had to wait for its reward or its next turn.
+    `obs[t]` is the observation that the policy saw at step `t`. After an episode ends, that is the
+    first observation of the next episode.
+
+    A step is stored in the row in which its outcome becomes known. That is later than the row in
+    which the policy acted if the actor did not wait for the env, or if the agent had to wait for
+    its reward or its next turn.
     """
 
     def __init__(
@@ -33,7 +36,8 @@ class Grid:
         self.done: Bools = np.zeros((steps, columns), bool)
         # False for an autoreset's filler step, an absent agent, and an env that is not ready.
         self.real: Bools = np.ones((steps, columns), bool)
-        self.starts: Bools = np.zeros((steps + 1, columns), bool)  # `obs` may begin an episode
+        # True where `obs` may be the first observation of an episode.
+        self.starts: Bools = np.zeros((steps + 1, columns), bool)
         self.starts[0] = True
         # True where the env takes the action that is chosen for this observation.
         self.acting: Bools = np.ones((steps + 1, columns), bool)
@@ -51,23 +55,26 @@ class Grid:
     def end_episodes(
         self, step: int, columns: Ints | list[int], terminated: object, final_obs: object
     ) -> None:
-        """Record episodes' ends, in rising order of step and column. `final_obs` is copied."""
+        """Record that episodes ended in these columns, and copy their final observations.
+
+        Calls must come in increasing order of step and column.
+        """
         self.done[step, columns] = self.starts[step + 1, columns] = True
         self.terminated[step, columns] = terminated
         self._final_obs.append(np.array(final_obs, self.obs.dtype))
 
     def movers(self, step: int) -> tuple[Ints, Ints]:
-        """In a turn-based game: the seat whose turn it is in each env, and that seat's column."""
+        """Return, for each env of a turn-based game, the seat to move and that seat's column."""
         acting = self.acting[step].reshape(self.envs, -1)
         seats = acting.argmax(1)
         return seats, np.arange(0, acting.size, acting.shape[1]) + seats
 
     def samples(self, step: int) -> int:
-        """The actions that envs took in this row, if all were waited for."""
+        """Return the number of actions taken in this row, if the actor waited for all envs."""
         return int(np.count_nonzero(self.acting[step] if self.agents else self.real[step]))
 
     def advance(self, steps: int) -> None:
-        """Start again from where `steps` steps ended."""
+        """Clear the first `steps` rows, and move the observations that follow them to row 0."""
         self.obs[0] = self.obs[steps]
         self.starts[0] = self.starts[steps]
         self.acting[0] = self.acting[steps]
@@ -78,9 +85,9 @@ class Grid:
         self._final_obs.clear()
 
     def pack(self, steps: int, columns: Mapping[str, Array], cut: Bools | None = None) -> Rollout:
-        """A copy of the real ones among the first `steps` steps, column by column.
+        """Copy the real samples in the first `steps` rows into a rollout, one column after another.
 
-        A segment also ends wherever `cut` is true.
+        A segment ends at the end of an episode or of a column, and wherever `cut` is true.
         """
         done, width = self.done[:steps], self.real.shape[1]
         column, step = self.real[:steps].T.nonzero()

@@ -1,4 +1,4 @@
-"""Plain envs in this thread: SyncVectorEnv without its merging of infos and its copies."""
+"""Steps single-agent envs one after another in the calling thread."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -20,7 +20,11 @@ from rollbench.core.metrics.timers import PhaseTimer
 
 
 class InTurn(Envs):
-    """`Single.step` written out, with its checks made only on values of an unusual type."""
+    """Steps envs in a loop like Gymnasium's SyncVectorEnv, without merging infos or extra copies.
+
+    This is an inlined, faster version of `Single.step`. It validates a value only if the value's
+    type is not the expected one.
+    """
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""What a collector needs of a batch of envs."""
+"""The interface through which the env driver steps a batch of envs."""
 
 import math
 from abc import ABC, abstractmethod
@@ -15,13 +15,15 @@ from rollbench.core.data.spaces import Array
 
 
 class Readiness(NamedTuple):
-    """How many envs a step waits for."""
+    """Says how many of an actor's envs must finish their step before the policy acts again."""
 
     fraction: float = 1.0
-    # A step that has taken this long is waited for, so that a hang stops the actor and is noticed.
+    # Once an env's step has taken this many seconds, the actor waits for it. A hung env therefore
+    # stalls the actor, and the watchdog notices.
     patience: float = math.inf
 
     def least(self, envs: int) -> int:
+        """Return the number of envs to wait for, out of `envs`."""
         return max(1, math.ceil(self.fraction * envs - 1e-9))
 
 
@@ -29,30 +31,40 @@ EVERY_ENV = Readiness()
 
 
 class Envs(ABC):
-    turn = 0  # the envs that have finished the step under way, where they finish one by one
-    under_way = 0  # samples whose steps have begun, and are in no row yet
-    quota: float = math.inf  # the env steps that may still be entered, where not all are waited for
+    """A batch of envs that write their steps into a grid."""
+
+    turn = 0  # how many envs have finished the current step, if they finish one by one
+    under_way = 0  # samples whose steps have begun but are not yet in the grid
+    # The number of env steps that may still be stored. It applies only if the actor does not wait
+    # for all envs.
+    quota: float = math.inf
 
     def __init__(self, closing: ExitStack, processes: Sequence[psutil.Process] = ()) -> None:
         self._closing, self._processes = closing, processes
 
     @abstractmethod
     def reset(self, seeds: np.random.SeedSequence | None, grid: Grid) -> None:
-        """Begin an episode in each env, and fill `grid.obs[0]`. Steps under way are given up.
+        """Begin an episode in each env, and fill `grid.obs[0]`. Steps in progress are discarded.
 
-        With `seeds`, each env gets a new random stream of its own.
+        With `seeds`, each env gets a new, independent seed.
         """
 
     @abstractmethod
     def step(self, actions: Array, grid: Grid, step: int) -> None:
-        """Fill row `step` of the grid, and `grid.obs[step + 1]`. Raises `Misfit`."""
+        """Step the envs, and fill row `step` of the grid and `grid.obs[step + 1]`.
+
+        Raises `Misfit` if an env returns a value that its spaces do not allow.
+        """
 
     def counts(self) -> EnvCounts | None:
-        """None where every copy gives one sample a step, and none waits for another."""
+        """Return each copy's sample count, and statistics of the step times.
+
+        Returns None if every copy yields one sample per step and no copy waits for another.
+        """
         return None
 
     def subprocess_cpu(self) -> float:
-        """CPU seconds used so far by the envs' own processes."""
+        """Return the CPU seconds that the envs' subprocesses have used so far."""
         total = 0.0
         for process in self._processes:
             with suppress(psutil.NoSuchProcess):
@@ -60,7 +72,7 @@ class Envs(ABC):
         return total
 
     def close(self) -> str | None:
-        """Closes every copy. If that raised an error, returns its last line."""
+        """Close every copy. Return the last line of the error if closing failed, or else None."""
         try:
             self._closing.close()
         except (Exception, SystemExit) as error:
@@ -69,5 +81,8 @@ class Envs(ABC):
 
 
 def env_seeds(seeds: np.random.SeedSequence, count: int) -> list[int]:
-    """Many simulators take a signed 32-bit integer. A vector env adds each copy's index to it."""
+    """Return `count` independent seeds that fit in a signed 32-bit integer.
+
+    Many simulators need that size. The seeds leave room for a vector env to add a copy's index.
+    """
     return [int(child.generate_state(1)[0]) % (2**31 - count) for child in seeds.spawn(count)]

@@ -1,4 +1,4 @@
-"""Joins each step's outcome to the action that began it, where the two are in different rows."""
+"""Matches each step's outcome with its action, when the two are in different rows of the grid."""
 
 import numpy as np
 
@@ -10,22 +10,24 @@ _VERSION = "version of the weights"
 
 
 class LateSteps:
-    """The policy writes the row in which a step begins, and the env the row in which it ends.
+    """Builds rollouts from steps that finish later than the row in which their action was chosen.
 
-    That may be in a later rollout, under newer weights. Such a step becomes a segment of its own,
-    and keeps its version, so that the bound on policy lag holds for it too.
+    A step may even finish during a later rollout, after newer weights were loaded. Such a step
+    becomes a segment of its own and keeps the version of the weights that chose its action, so the
+    bound on policy lag also holds for it.
 
-    The exception is a step that was held back for a reward at the episode's end. It takes the
-    version of the rollout in which it was paid, or long episodes would lose all such rewards.
+    The exception is an agent's last step that waited for a reward at the end of the episode. That
+    step takes the version of the rollout in which the reward arrived. Otherwise, in long episodes,
+    all such rewards would be dropped as too old.
     """
 
     def __init__(self) -> None:
-        self._carried: dict[str, Array] = {}  # each column's values at its latest action
+        self._carried: dict[str, Array] = {}  # the policy's outputs at each column's last action
 
     def pack(
         self, grid: Grid, steps: int, columns: dict[str, Array], version: int
     ) -> tuple[Rollout, tuple[tuple[int, Rollout], ...]]:
-        """The rollout of this version, and those of older ones."""
+        """Return the current weights' rollout, and (version, rollout) pairs for older weights."""
         began = grid.acting[:steps]
         width = began.shape[1]
         rows = np.maximum.accumulate(np.where(began, np.arange(1, steps + 1)[:, None], 0))

@@ -173,7 +173,7 @@ def _check_connected_to(address: str) -> None:
     connected = ray.get_runtime_context().gcs_address
     if address not in ("auto", connected):
         raise BadInput(
-            f"this process is connected to the Ray cluster at {connected}, not {address}: "
+            f"this process is connected to the Ray at {connected}, not {address}: "
             "leave the address out, or call ray.shutdown() first"
         )
 

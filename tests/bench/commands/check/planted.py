@@ -1,4 +1,4 @@
-"""A sound env, and variants with one defect each."""
+"""A correct env, and variants of it that each have one defect."""
 
 import os
 import random
@@ -13,7 +13,7 @@ from gymnasium.vector import VectorEnv
 
 
 class Sound(gym.Env):
-    """Defects show by the third step, which `check` takes however little time it has."""
+    """A correct env. Its variants misbehave by step 3, which even the shortest `check` reaches."""
 
     observation_space = spaces.Box(-1, 1, (3,))
     action_space = spaces.Box(-1, 1, (2,))
@@ -40,7 +40,7 @@ class IgnoresSeed(Sound):
 
 
 class SharesItsGenerator(Sound):
-    """One copy alone repeats, and two side by side do not."""
+    """One copy is reproducible, but two copies in a process share a random generator."""
 
     generator = random.Random()
 
@@ -111,7 +111,7 @@ class Raises(Sound):
 
 
 class Hangs(Sound):
-    """Like a client that retries, and whose server does not answer its goodbye either."""
+    """Hangs in step() and in close(), like a client whose server has stopped answering."""
 
     connected = False
 
@@ -137,7 +137,7 @@ class ExitsAsItIsMade(Sound):
 
 
 class Batch(VectorEnv):
-    """It has only the single spaces, which are all that a sweep reads."""
+    """A vector env that defines only its single-copy spaces, which are all that a sweep reads."""
 
     single_observation_space = Sound.observation_space
     single_action_space = Sound.action_space

@@ -1,1 +1,1 @@
-"""Whether an environment will work, and what it will cost, found without starting Ray."""
+"""The `check` command: tests whether an env works and measures its cost, without starting Ray."""

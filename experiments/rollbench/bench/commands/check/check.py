@@ -1,37 +1,43 @@
-"""Examines an environment."""
+"""Runs `check`: describes an env, steps it, and gathers the findings into a `Checkup`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.packing import UnexpectedMask
 from rollbench.actors.envs.source import EnvSource
 from rollbench.actors.inspection.describing import gym_spaces_of
 from rollbench.actors.inspection.trying_out import EnvRefused
+from rollbench.actors.inspection.watching import WatchedSource
 from rollbench.actors.stepping.driver import close_warning
 from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.bench import machine
 from rollbench.bench.commands.check import planning
-from rollbench.bench.commands.check.structure import describe
-from rollbench.bench.commands.check.trials import InspectedPlay
-from rollbench.bench.commands.check.watching import WatchedSource
+from rollbench.bench.commands.check.inspected_play import InspectedPlay
+from rollbench.bench.commands.check.space_summary import summarise_space
 from rollbench.bench.harness import first_look, paths
 from rollbench.config.settings import Settings
-from rollbench.core.errors import BadInput, Crashed, Hung, Misfit, reporting_crashes
+from rollbench.core.errors import BadInput, Hung, Misfit, users_traceback
 from rollbench.core.process.watchdog import Watchdog
 from rollbench.results.checkup import Checkup, Cost, Finding, Fit, Kind
 from rollbench.results.common import Machine
 
-_LONGEST = 20  # times --step-timeout, for all of it
+_MAX_STEP_TIMEOUTS = 20  # the whole check may take this many times --step-timeout
+_NO_ALGORITHM = "No algorithm fits this env. The reason is listed with each algorithm."
 
 
 def check(env: str, **options: Any) -> Checkup:
-    """Raises `BadInput` if the env cannot be created. Whatever else is wrong is a finding."""
+    """Test an env with random actions, and report its spaces, its cost and any problems.
+
+    Raises `BadInput` if the env cannot be created. Every other problem is returned as a finding.
+    """
     settings, host = Settings.parse({"env": env, **options}), machine.describe()
-    return first_look.examine(paths.located(settings), partial(_check, settings, host), _LONGEST)
+    return first_look.examine(
+        paths.located(settings), partial(_check, settings, host), _MAX_STEP_TIMEOUTS
+    )
 
 
 def _check(settings: Settings, host: Machine, source: EnvSource) -> Checkup:
@@ -46,10 +52,10 @@ def _check(settings: Settings, host: Machine, source: EnvSource) -> Checkup:
 
     def note_spaces(env: Any) -> None:
         made.append(True)
-        with suppress(BadInput):  # the refusal comes again
+        with suppress(BadInput):  # describing the env raises the same error again
             observations, actions = gym_spaces_of(env)
-            checkup.observations = describe(observations, "obs")
-            checkup.actions = describe(actions, "action")
+            checkup.observations = summarise_space(observations, "obs")
+            checkup.actions = summarise_space(actions, "action")
 
     try:
         environment = first_look.described(settings, WatchedSource.of(source, note_spaces))
@@ -60,17 +66,17 @@ def _check(settings: Settings, host: Machine, source: EnvSource) -> Checkup:
             checkup.findings.append(_error("crash", str(refusal)))
             return checkup
         checkup.fits = [Fit(algo=algo, refusal=str(refusal)) for algo in ALGORITHMS]
-        checkup.findings.append(_error("unsupported", "No algorithm fits."))
+        checkup.findings.append(_error("unsupported", _NO_ALGORITHM))
         return checkup
     environment = replace(environment, source=source)
     settings = first_look.with_env_defaults(settings, environment)
     checkup.vectorization, checkup.agents = environment.vectorization, environment.agents
     checkup.turn_based = environment.turn_based
-    environment = _step(settings, environment, checkup)
+    environment = _play_and_inspect(settings, environment, checkup)
     checkup.masked = environment.spaces.masked
     checkup.fits = [planning.fit(settings, algo, environment, host) for algo in ALGORITHMS]
     if all(fit.refusal for fit in checkup.fits):
-        checkup.findings.insert(0, _error("unsupported", "No algorithm fits."))
+        checkup.findings.insert(0, _error("unsupported", _NO_ALGORITHM))
     for warning in environment.warnings:
         closing = environment.close_error and warning == close_warning(environment.close_error)
         kind: Kind = "close" if closing else "autoreset"
@@ -80,70 +86,72 @@ def _check(settings: Settings, host: Machine, source: EnvSource) -> Checkup:
     return checkup
 
 
-def _step(settings: Settings, environment: Environment, checkup: Checkup) -> Environment:
-    """Fills in the cost and the findings, and returns the environment as a run would see it.
+def _play_and_inspect(
+    settings: Settings, environment: Environment, checkup: Checkup
+) -> Environment:
+    """Add the env's cost and findings to `checkup`, and return the env as a run would see it.
 
-    The trial comes before a run's own first look, since it can say more of what goes wrong.
+    The inspected play comes before the first look's trial, because it reports errors in more
+    detail.
     """
     native, timeout = environment.vectorization == "native", settings.step_timeout
     checkup.cost = Cost(envs=settings.envs_per_actor[0] if native else 1, construction=0.0)
-    trial = InspectedPlay(environment, checkup.cost, settings.seed, settings.seconds)
+    play = InspectedPlay(environment, checkup.cost, settings.seed, settings.seconds)
     findings: list[Finding] = []
-    with _noting_breaks(trial, findings), Watchdog(timeout) as watchdog:
+    with _recording_failures(play, findings), Watchdog(timeout) as watchdog:
         with watchdog.building(1):
-            trial.make()
-        with watchdog.stepping(lambda: trial.when):
-            trial.time_and_inspect()
-    _close(trial, timeout, findings)
-    if trial.saw_mask or not findings:
+            play.make()
+        with watchdog.stepping(lambda: play.when):
+            play.time_and_inspect()
+    _close(play, timeout, findings)
+    if play.saw_mask or not findings:
         try:
             environment = first_look.tried_out(settings, environment)
         except EnvRefused as error:
-            findings.append(_error(cast(Kind, error.kind), str(error)))
-        if trial.saw_mask and environment.spaces.masked:
-            return _step(settings, environment, checkup)
+            findings.append(_error(error.kind, str(error)))
+        if play.saw_mask and environment.spaces.masked:
+            return _play_and_inspect(settings, environment, checkup)
     if not findings:
-        with _noting_breaks(trial, findings), Watchdog(timeout) as watchdog:
-            with watchdog.stepping(lambda: trial.when):
-                difference = trial.first_difference(
-                    first_look.shares_process(settings, environment)
-                )
+        with _recording_failures(play, findings), Watchdog(timeout) as watchdog:
+            with watchdog.stepping(lambda: play.when):
+                difference = play.first_difference(first_look.shares_process(settings, environment))
             checkup.seeding_repeats = difference is None
-            findings += [_seeding(difference)] if difference else []
-        _close(trial, timeout, findings)
-    checkup.findings += trial.findings + findings
+            findings += [_seeding_warning(difference)] if difference else []
+        _close(play, timeout, findings)
+    checkup.findings += play.findings + findings
     return environment
 
 
-def _close(trial: InspectedPlay, timeout: float, findings: list[Finding]) -> None:
-    trial.when = "in close()"
-    with _noting_breaks(trial, findings), Watchdog(timeout) as watchdog:
-        watchdog.close(trial.closing.close, 2)
+def _close(play: InspectedPlay, timeout: float, findings: list[Finding]) -> None:
+    play.when = "in close()"
+    with _recording_failures(play, findings), Watchdog(timeout) as watchdog:
+        watchdog.close(play.closing.close, 2)
 
 
 @contextmanager
-def _noting_breaks(trial: InspectedPlay, findings: list[Finding]) -> Iterator[None]:
+def _recording_failures(play: InspectedPlay, findings: list[Finding]) -> Iterator[None]:
+    """Turn a crash, a hang or an invalid value of the env within the block into a finding."""
     try:
-        with reporting_crashes("the env"):
-            yield
+        yield
     except Misfit as error:
-        trial.saw_mask |= isinstance(error, UnexpectedMask)
-        findings.append(_error("structure", f"{trial.when.capitalize()}: {error}"))
-    except Crashed as error:
-        trace = str(error).partition("\n")[2]
-        findings.append(_error("crash", f"The env broke {trial.when}:\n{trace}"))
+        play.saw_mask |= isinstance(error, UnexpectedMask)
+        findings.append(_error("structure", f"{play.when.capitalize()}: {error}"))
     except Hung as error:
-        findings.append(_error("crash", f"The env hung {trial.when}: {error}"))
+        findings.append(_error("crash", f"The env hung {play.when}: {error}"))
+    except BadInput:
+        raise
+    except (Exception, SystemExit) as error:
+        findings.append(_error("crash", f"The env broke {play.when}:\n{users_traceback(error)}"))
 
 
 def _error(kind: Kind, message: str) -> Finding:
     return Finding(severity="error", kind=kind, message=message)
 
 
-def _seeding(difference: str) -> Finding:
+def _seeding_warning(difference: str) -> Finding:
     message = (
-        f"Two plays with one seed and the same actions differ {difference}, so runs will not "
-        "repeat. Call super().reset(seed=seed), draw only from self.np_random, and keep no state "
-        "in a class or a module."
+        f"Two plays with one seed and the same actions differ {difference}, so runs will not be "
+        "reproducible. Call super().reset(seed=seed), draw random numbers only from "
+        "self.np_random, and keep no state in a class or a module."
     )
     return Finding(severity="warning", kind="seeding", message=message)

@@ -1,4 +1,4 @@
-"""Asks the product itself which algorithms fit, and which sweep to suggest."""
+"""Determines which algorithms can train on an env, and suggests a sweep command for it."""
 
 import json
 import shlex
@@ -12,13 +12,14 @@ from rollbench.core.errors import BadInput
 from rollbench.results.checkup import Cost, Fit
 from rollbench.results.common import Machine
 
-_MOSTLY = 0.5
+_WAITING_SHARE = 0.5  # an env that waits for more than this share of its time needs little CPU
 _MOST_ACTORS = 16
 _BATCH_SECONDS = 1.0  # the longest that one actor should take to collect a batch
 _LEAST_BATCH = 64
 
 
 def fit(settings: Settings, algo: str, environment: Environment, machine: Machine) -> Fit:
+    """Return the replay size that `algo` would need for this env, or the reason it cannot run."""
     envs = settings.envs_per_actor[0]
     usual = Settings.parse({"env": settings.env, "algo": algo, "actors": 1, "envs_per_actor": envs})
     try:
@@ -30,9 +31,12 @@ def fit(settings: Settings, algo: str, environment: Environment, machine: Machin
 
 
 def next_command(settings: Settings, environment: Environment, cost: Cost, machine: Machine) -> str:
-    """A PPO sweep that `plan` accepts, with batches small enough for a slow env to fill soon."""
-    # An env that waits needs no core to do it on.
-    most = _MOST_ACTORS if (cost.waiting or 0) > _MOSTLY else max(2, machine.usable_cores)
+    """Return a valid `rollbench sweep` command line for this env, using PPO.
+
+    For a slow env, the command has a smaller batch size, so that a batch fills in about a second.
+    """
+    # An env that mostly waits uses little CPU, so it can have more actors than there are cores.
+    most = _MOST_ACTORS if (cost.waiting or 0) > _WAITING_SHARE else max(2, machine.usable_cores)
     actors = [2**power for power in range(_MOST_ACTORS.bit_length()) if 2**power <= most]
     words = ["rollbench", "sweep", settings.env]
     shown = hidden_settings(dict(settings))
@@ -49,7 +53,7 @@ def next_command(settings: Settings, environment: Environment, cost: Cost, machi
     batch = usual.batch_size
     while batch > _LEAST_BATCH and batch > _BATCH_SECONDS * (cost.samples_per_second or batch):
         batch //= 2
-    # A native env's step costs about the same with fewer copies, so they stay.
+    # A vector env's step costs about the same with fewer copies, so its count is not reduced.
     given = settings.envs_per_actor[0]
     counts = [given, *(envs for envs in (4, 2, 1) if cost.envs == 1 and envs < given)]
     while batch <= usual.batch_size:

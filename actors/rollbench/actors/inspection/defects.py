@@ -1,7 +1,7 @@
-"""Notices what a run would let pass in an env's values, or meet only later."""
+"""Finds defects in an env's observations and rewards that a run would miss or hit only later."""
 
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from gymnasium.vector import VectorEnv
@@ -9,31 +9,41 @@ from gymnasium.vector.utils import batch_space
 
 from rollbench.actors.envs.pettingzoo import is_parallel
 from rollbench.actors.inspection.describing import gym_spaces_of
-from rollbench.bench.commands.check.structure import Space, bounds, leaves
+from rollbench.actors.inspection.space_leaves import Space, bounds, leaves
 from rollbench.core.data.spaces import Array
-from rollbench.results.checkup import Finding, Kind
 
 _LARGEST = np.finfo(np.float32).max
-# Values of the wrong form are refused by the product's own stepping, which comes next.
+# Malformed values are ignored here, because the env driver rejects them right afterwards.
 _MALFORMED = LookupError, TypeError, ValueError, AttributeError, RuntimeError
+
+Severity = Literal["error", "warning"]
+Kind = Literal["not finite", "dtype", "out of space", "reused"]
+
+
+class Defect(NamedTuple):
+    """A problem with a value that an env returned, and the message that reports it."""
+
+    severity: Severity
+    kind: Kind
+    message: str
 
 
 class Inspector:
-    """Keeps the first sighting of each kind of defect in each field."""
+    """Checks an env's outputs, and keeps the first occurrence of each kind of defect per field."""
 
     def __init__(self, env: Any) -> None:
         space = gym_spaces_of(env)[0]
         self._space = batch_space(space, env.num_envs) if isinstance(env, VectorEnv) else space
         self._agents = is_parallel(env)
-        self._found: dict[tuple[Kind, str], Finding] = {}
+        self._found: dict[tuple[Kind, str], Defect] = {}
         self._previous: list[tuple[str, Array, bytes]] = []
 
     @property
-    def findings(self) -> list[Finding]:
+    def defects(self) -> list[Defect]:
         return list(self._found.values())
 
     def inspect(self, result: Any, when: str) -> None:
-        """What `reset` or `step` returned."""
+        """Check the result of one `reset` or `step` call. `when` describes the call in messages."""
         for path, array, content in self._previous:
             if array.tobytes() != content:
                 message = (
@@ -62,7 +72,7 @@ class Inspector:
         if hasattr(value, "dtype") and dtype.kind == "f" and not np.can_cast(array.dtype, dtype):
             message = f"{path} is {array.dtype} {when}, and is cast to its space's {dtype}."
             self._add("warning", "dtype", path, message)
-        with np.errstate(all="ignore"):  # as it will be stored, lest rounding look like a defect
+        with np.errstate(all="ignore"):  # compare after the cast, so that rounding is not a defect
             stored = array.astype(dtype) if dtype.kind == "f" else array
         outside = np.isfinite(array) & ((stored < limits[0]) | (stored > limits[1]))
         if outside.any():
@@ -79,11 +89,9 @@ class Inspector:
         if not np.isfinite(array).all():
             self._add("error", "not finite", path, f"{path} is NaN or infinite {when}.")
         elif (np.abs(array) > _LARGEST).any():
-            message = f"{path} is too large {when} for float32, in which training is done."
+            message = f"{path} is too large {when} for float32, which training uses. Scale it down."
             self._add("error", "not finite", path, message)
         return array
 
-    def _add(
-        self, severity: Literal["error", "warning"], kind: Kind, path: str, message: str
-    ) -> None:
-        self._found.setdefault((kind, path), Finding(severity=severity, kind=kind, message=message))
+    def _add(self, severity: Severity, kind: Kind, path: str, message: str) -> None:
+        self._found.setdefault((kind, path), Defect(severity, kind, message))

@@ -1,4 +1,4 @@
-"""Steps the env as an actor would: once to time and inspect it, and again to test its seeding."""
+"""Steps an env as an actor would: once to time and inspect it, and again to test its seeding."""
 
 import time
 from collections.abc import Iterator
@@ -12,45 +12,51 @@ import numpy as np
 
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.surroundings import seed_globals
+from rollbench.actors.inspection.defects import Inspector
 from rollbench.actors.inspection.start_up import MOST_PAUSES, are_start_up, long_pauses
 from rollbench.actors.inspection.trying_out import RandomPlay
-from rollbench.bench.commands.check.inspection import Inspector
-from rollbench.bench.commands.check.watching import WatchedSource, watch
+from rollbench.actors.inspection.watching import WatchedSource, watch
 from rollbench.core.metrics.timers import PhaseTimer
 from rollbench.results.checkup import Cost, Finding
 
 _LEAST_STEPS = 3
 _MOST_STEPS = 5000
 _MOST_TWIN_STEPS = 1000
-_SEEDING_SHARE = 0.5  # of the seconds
-_LONGEST = 5  # times the seconds, to see whether a pause returns
-_LOOK_SECONDS = 0.1
+_SEEDING_SHARE = 0.5  # the share of --seconds that the seeding test may take
+_MAX_EXTENSION = 5  # play up to this many times --seconds to see whether a pause recurs
+_POLL_SECONDS = 0.1
 
 
 class _Step(NamedTuple):
     seconds: float
-    reset_seconds: float  # after it
+    reset_seconds: float  # the time of any reset after the step
     samples: int
-    ended: bool  # an episode
+    ended: bool  # True if the step ended an episode
 
 
 class InspectedPlay:
-    """`when` says how far it got, for the watchdog, and for the message if the env breaks."""
+    """Plays an env with random actions, measures its cost and checks the values that it returns.
+
+    `when` describes the current stage, such as "at step 3". The watchdog uses it to detect
+    progress, and error messages quote it.
+    """
 
     def __init__(self, environment: Environment, cost: Cost, seed: int, seconds: float) -> None:
-        how = environment.vectorization  # one copy alone needs no subprocess, where none can see it
+        # The env runs in this process even with "async", so that its values can be inspected.
+        how = environment.vectorization
         self._environment = replace(environment, vectorization="sync" if how == "async" else how)
         self._cost, self._seed, self._seconds = cost, seed, seconds
         self._inspector: Inspector | None = None
         self._steps: list[float] = []
         self._resets: list[float] = []
-        self.when = "as it was made"
-        self.saw_mask = False  # although the env was described without one
+        self.when = "while it was created"
+        self.saw_mask = False  # True if the env returned an action mask that was not expected
         self.closing = ExitStack()
 
     @property
     def findings(self) -> list[Finding]:
-        return self._inspector.findings if self._inspector else []
+        defects = self._inspector.defects if self._inspector else []
+        return [Finding(**defect._asdict()) for defect in defects]
 
     def make(self) -> None:
         watched = WatchedSource.of(self._environment.source, self._watch)
@@ -94,21 +100,21 @@ class InspectedPlay:
         cost.reset = median(resets)
 
     def _later_steps(self, rng: np.random.Generator) -> list[_Step]:
-        """Steps for the trial's seconds, and for longer if it is open whether a pause returns."""
+        """Step for the configured time, and longer if it is unclear whether a long pause recurs."""
         steps: list[_Step] = []
         began = time.perf_counter()
-        while _goes_on(len(steps) + 1, _MOST_STEPS, began + self._seconds):
+        while _should_continue(len(steps) + 1, _MOST_STEPS, began + self._seconds):
             steps.append(self._timed_step(rng))
         pauses = long_pauses(np.array([each.seconds + each.reset_seconds for each in steps]))
         paused = sum(steps[index].seconds + steps[index].reset_seconds for index in pauses)
         while 0 < len(pauses) <= MOST_PAUSES:
             elapsed, ends = time.perf_counter() - began, np.flatnonzero([s.ended for s in steps])
             settled = are_start_up(pauses, len(steps), ends)
-            if elapsed > paused + self._seconds * (0.5 if settled else _LONGEST):
+            if elapsed > paused + self._seconds * (0.5 if settled else _MAX_EXTENSION):
                 break
             if settled and len(steps) >= _MOST_STEPS:
                 break
-            until = time.perf_counter() + _LOOK_SECONDS
+            until = time.perf_counter() + _POLL_SECONDS
             while time.perf_counter() < until:
                 steps.append(self._timed_step(rng))
             pauses = long_pauses(np.array([each.seconds + each.reset_seconds for each in steps]))
@@ -123,11 +129,12 @@ class InspectedPlay:
         return _Step(self._steps.pop(), resetting, grid.samples(0), bool(grid.over.any()))
 
     def first_difference(self, side_by_side: bool) -> str | None:
-        """When two plays with one seed and the same actions first differ, if they do.
+        """Play twice with the same seed and actions, and say where the two plays first differ.
 
-        Side by side, two copies take turns as an actor's do, which exposes state that they share.
+        Returns a phrase such as "at step 4", or None if the plays agree. With `side_by_side`, two
+        copies step alternately as they do in an actor, which exposes any state that they share.
         """
-        self.when = "as it was made again"
+        self.when = "while it was created a second time"
         copy = self._made(self._environment, 0)
         first: Iterator[bytes] = self._play(copy)
         if side_by_side:
@@ -145,7 +152,7 @@ class InspectedPlay:
         self.when = "at a reset with the same seed"
         yield copy.reset(self._seed)
         for step in count():
-            if not _goes_on(step, _MOST_TWIN_STEPS, deadline):
+            if not _should_continue(step, _MOST_TWIN_STEPS, deadline):
                 return
             self.when = f"at step {step + 1:,} of a second play"
             seed_globals(seeds := np.random.SeedSequence([self._seed, step]))
@@ -153,7 +160,7 @@ class InspectedPlay:
 
     def _made(self, environment: Environment, index: int) -> RandomPlay:
         copy = RandomPlay(environment, index, self._cost.envs)
-        self.closing.callback(copy.close)  # the first look reports an error in that
+        self.closing.callback(copy.close)  # the first look reports errors in close()
         return copy
 
     def _watch(self, env: Any) -> None:
@@ -167,5 +174,5 @@ class InspectedPlay:
             watch(env, method, seen)
 
 
-def _goes_on(steps: int, most: int, deadline: float) -> bool:
+def _should_continue(steps: int, most: int, deadline: float) -> bool:
     return steps < _LEAST_STEPS or (steps < most and time.perf_counter() < deadline)

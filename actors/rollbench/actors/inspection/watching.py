@@ -1,4 +1,4 @@
-"""Shows `check` the envs that the product makes, and what they return before it is converted."""
+"""Lets `check` observe each env that is created, and the raw values that the env returns."""
 
 import time
 from collections.abc import Callable
@@ -13,6 +13,8 @@ from rollbench.actors.envs.source import EnvSource
 
 @dataclass(frozen=True, kw_only=True)
 class WatchedSource(EnvSource):
+    """An env source that passes every env that it creates to a callback."""
+
     made: Callable[[Any], None]  # gets each env, with all its wrappers
 
     @classmethod
@@ -25,23 +27,24 @@ class WatchedSource(EnvSource):
 
 
 def watch(env: Any, method: str, seen: Callable[[Any, float], None]) -> None:
-    """From now on `seen` gets each result of the method, and the seconds that it took."""
+    """Report every later call of `env`'s method to `seen`, with its result and its duration."""
     call = getattr(env, method)
 
     def watched(*arguments: object, **named: object) -> Any:
         began = time.perf_counter()
-        _finish(result := call(*arguments, **named))
+        _wait_for_arrays(result := call(*arguments, **named))
         seen(result, time.perf_counter() - began)
         return result
 
     vars(env)[method] = watched
 
 
-def _finish(value: Any) -> None:
-    """Waits for arrays that are computed in the background, as JAX's are."""
+def _wait_for_arrays(value: Any) -> None:
+    """Wait for any arrays in `value` that are still being computed asynchronously, as in JAX."""
     if isinstance(value, dict | tuple):
         for part in value.values() if isinstance(value, dict) else value:
-            _finish(part)
+            _wait_for_arrays(part)
     elif not isinstance(value, np.ndarray | float | int) and hasattr(value, "__array__"):
-        with suppress(TypeError, RuntimeError):  # the product says so, if it needs the value
+        # The env driver reports this error if it needs the value.
+        with suppress(TypeError, RuntimeError):
             np.asarray(value)
