@@ -18,7 +18,7 @@ from rollbench.core.data.messages import HandOff
 from rollbench.core.data.rollout import Rollout
 from rollbench.core.errors import Misfit
 from rollbench.core.metrics.timers import PhaseTimer
-from rollbench.core.models.policy import ALONE, Place, PolicySpec
+from rollbench.core.models.policy import ALONE, NetworkSource, Place, Policy, PolicySpec
 
 
 @dataclass(frozen=True)
@@ -80,11 +80,13 @@ class Collector:
         actor: int,
         seeds: np.random.SeedSequence,
         place: Place = ALONE,
+        networks: NetworkSource | None = None,
     ) -> None:
         rows, envs, environment = settings.rows, settings.envs, settings.environment
         self.actor, self.settings = actor, settings
         self.timer = PhaseTimer()
-        self.policy = settings.policy.build(rows, settings.columns, place)
+        self._networks = networks
+        self.policy = self.build_policy(settings.policy, rows, place)
         self.sizes = array("q")  # the samples in each hand-off, by sequence number
         self._collected = 0
         self._lent_counts: EnvCounts | None = None  # the steps taken during evaluation
@@ -112,11 +114,18 @@ class Collector:
 
     @property
     def stepped(self) -> int:
-        """Return the approximate number of env steps taken so far.
-
-        A watchdog thread reads this number to detect a hung env.
-        """
+        """Return the approximate number of env steps taken so far."""
         return self.driver.steps * self.settings.envs + self.driver.envs.turn
+
+    def progress(self) -> tuple[int, int]:
+        """Return a value that keeps changing unless an env hangs. A watchdog thread reads it."""
+        return self.stepped, self._networks.waits if self._networks else 0
+
+    def build_policy(self, spec: PolicySpec, steps: int, place: Place = ALONE) -> Policy:
+        """Build a policy for these envs, whose network runs wherever this actor's networks do."""
+        rows = self.settings.columns
+        network = self._networks(spec, rows) if self._networks else None
+        return spec.build(steps, rows, place, network)
 
     def collect(
         self, keep_going: Callable[[], bool] = lambda: True, wanted: int | None = None

@@ -45,7 +45,7 @@ class Evaluator:
         """Run one order. Yield the partial score about twice a second, and the final score last."""
         began = reported = time.monotonic()
         collector, self._steps = self._collector, -self._driver.envs.under_way
-        with collector.lending_envs(), self._watchdog.stepping(lambda: collector.stepped):
+        with collector.lending_envs(), self._watchdog.stepping(collector.progress):
             for score in self._play(order) if isinstance(order, Play) else [self._resume()]:
                 if time.monotonic() - reported > _REPORT_SECONDS:
                     reported = time.monotonic()
@@ -109,7 +109,7 @@ class Evaluator:
         policies: list[Policy] = []
 
         def built(frozen: FrozenPolicy) -> Policy:
-            policy = frozen.spec.build(self._rows, self._collector.settings.columns)
+            policy = self._collector.build_policy(frozen.spec, self._rows)
             policy.load(frozen.weights)
             if frozen.acting == "sampled":
                 policies.append(policy)

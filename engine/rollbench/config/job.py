@@ -18,7 +18,7 @@ from rollbench.core.errors import BadInput
 from rollbench.core.metrics.device import Compute
 from rollbench.core.metrics.sizing import Bytes, Sizing
 from rollbench.core.metrics.timers import PhaseTimer
-from rollbench.core.models.policy import EncoderSpec, Place
+from rollbench.core.models.policy import BatchNetwork, EncoderSpec, NetworkSource, Place, PolicySpec
 from rollbench.core.options.learning import AlgorithmOptions, Demand
 from rollbench.core.user_code.loading import UserCode
 from rollbench.learner.interface import Learner
@@ -43,6 +43,7 @@ class Job:
     step_timeout: float
     max_restarts: int
     sizing: Sizing  # the rollout length, threads and memory that were chosen for this job
+    attached: bool = False  # whether it runs on a cluster, where actors may be on other hosts
     repeat: int = 0
     checkpoint: Checkpoint | None = None  # the saved state that the learner starts from
     resumed_at: int = 0  # the samples that had been trained on when the checkpoint was saved
@@ -89,15 +90,23 @@ class Job:
             each.policy.spaces, self.actors, each.columns, each.rollout_length, self.resumed_at
         )
 
-    def build_collector(self, actor: int, slot: int | None = None) -> Collector:
+    def build_collector(
+        self, actor: int, slot: int | None = None, served: NetworkSource | None = None
+    ) -> Collector:
         """Build the collector for the actor with this number.
 
-        An actor that replaces a dead one gets a new number, and the dead actor's `slot`.
+        An actor that replaces a dead one gets a new number, and the dead actor's `slot`. `served`
+        is the client of the inference server, if the job has one.
         """
+        networks = self._direct_networks() if self.sizing.inference == "direct" else served
         place = Place(actor if slot is None else slot, self.actors)
-        collector = Collector(self.collector, actor, self._seeds(_ACTOR, actor), place)
+        collector = Collector(self.collector, actor, self._seeds(_ACTOR, actor), place, networks)
         self.traced(collector.timer)
         return collector
+
+    def build_network(self, spec: PolicySpec) -> BatchNetwork:
+        """Build a network for central inference, on the learner's kind of device."""
+        return self._direct_networks()(spec, self.collector.columns)
 
     def build_replay(self) -> Replay:
         rng = np.random.default_rng(self._seeds(_TABLE))
@@ -113,6 +122,13 @@ class Job:
         if self.checkpoint is not None:
             learner.restore(self.checkpoint.learner)
         return learner
+
+    def _direct_networks(self) -> NetworkSource:
+        from rollbench.actors.inference.torch_network import DirectNetworks  # these import torch
+        from rollbench.learner.compute.device import resolve_device
+
+        compute = replace(self.compute, threads=self.sizing.inference_threads)
+        return DirectNetworks(resolve_device(compute.device), compute)
 
     def _seeds(self, *role: int) -> np.random.SeedSequence:
         return np.random.SeedSequence(self.seed, spawn_key=(self.repeat, *role))
@@ -165,6 +181,14 @@ def plan(s: Settings, environment: Environment, memory_limit: int, attached: boo
             table=capacity * algorithm.table.sample_bytes(spaces),
         ),
     )
+    if s.inference == "central":
+        # A lone actor beside the device needs no second process.
+        alone = s.backend == "serial" or (actors == 1 and not attached)
+        sizing = replace(
+            sizing,
+            inference="direct" if alone else "central",
+            inference_threads=s.inference_threads or 1,
+        )
     readiness = Readiness(s.step_ready, s.step_timeout)
     job = Job(
         actors=actors,
@@ -176,6 +200,7 @@ def plan(s: Settings, environment: Environment, memory_limit: int, attached: boo
         step_timeout=s.step_timeout,
         max_restarts=s.max_restarts,
         sizing=sizing,
+        attached=attached,
     )
     algorithm.table.check(options, job.table_shape, memory_limit)
     return job
@@ -191,6 +216,13 @@ def resumed(job: Job, checkpoint: Checkpoint) -> Job:
         options = options.model_copy(update={"prefill": 0})
     # `repeat` seeds the random streams, and a new value keeps them from repeating earlier draws.
     return replace(job, options=options, checkpoint=checkpoint, resumed_at=samples, repeat=samples)
+
+
+def with_own_networks(job: Job) -> Job:
+    """Return a copy of the job whose actors need no inference server, for work outside a run."""
+    if job.sizing.inference != "central":
+        return job
+    return replace(job, sizing=replace(job.sizing, inference="actor"))
 
 
 def without_table(job: Job) -> Job:

@@ -199,6 +199,21 @@ class _RunOptions(SweepForecast, LearningOptions, SharedOptions):
         "the actors leave free, up to 4, and at least 2 for SAC and DQN.",
         may_change="train",
     )
+    inference: Annotated[Literal["auto", "actor", "central"], Choice] = option(
+        _SCALE,
+        "auto",
+        "Where the policy chooses actions: in each actor on one CPU thread, or centrally, in "
+        "batches on the learner's device. With auto, rollbench times the network and takes the "
+        "faster way.",
+        may_change="train",
+    )
+    inference_threads: Annotated[int, Field(gt=0, le=1024)] | None = option(
+        _SCALE,
+        None,
+        "The CPU threads of central inference. The default is the number of cores that the "
+        "learner and the actors leave free, up to 16.",
+        may_change="train",
+    )
     precision: Precision = option(
         _SCALE,
         "float32",

@@ -93,8 +93,7 @@ class SegmentTable:
         if self._queued < needed:
             return None
         parts = self._take(needed)
-        lags = [self._version - version for version, _ in parts]
-        lag_sum = sum(lag * len(part) for lag, (_, part) in zip(lags, parts, strict=True))
+        sums, lags = zip(*(part.lags(self._version, v) for v, part in parts), strict=True)
 
         rollouts, weights = [part for _, part in parts], np.ones(size, np.float32)
         keys, fresh = np.empty(0, np.int64), sum(map(len, rollouts))
@@ -113,7 +112,7 @@ class SegmentTable:
         self._version += 1
         self._drop_stale()
         self._pool.retire(self._version - self._options.max_policy_lag)
-        stats = BatchStats(fresh, size, fresh, fresh, lag_sum, max(lags), self._queued)
+        stats = BatchStats(fresh, size, fresh, fresh, sum(sums), max(lags), self._queued)
         return SegmentBatch(rollout, weights), stats
 
     def settle(self, errors: Floats) -> None:

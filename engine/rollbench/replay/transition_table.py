@@ -130,7 +130,7 @@ class TransitionTable:
     def _admit(self, rollout: Rollout, version: int) -> None:
         self._store.insert(rollout)
         self._limiter.inserted(len(rollout))
-        lag = self._version - version
+        lag_sum, lag = rollout.lags(self._version, version)
         self._used += len(rollout)
-        self._lag_sum += lag * len(rollout)
+        self._lag_sum += lag_sum
         self._lag_max = max(self._lag_max, lag)

@@ -51,7 +51,9 @@ def launch(
         try:
             # A process that dies as it starts is started again by the first run.
             with suppress(ProcessDied):
-                runtime.start(max(settings.actors), settings.baseline)
+                actors = max(settings.actors)
+                served = settings.inference == "central" and (actors > 1 or address is not None)
+                runtime.start(actors, settings.baseline, served)
         except NoRoom as error:
             raise BadInput(str(error)) from None
         yield runtime

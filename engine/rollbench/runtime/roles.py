@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from rollbench.core.data.messages import Member
-from rollbench.core.metrics.timers import Laps, Usage
+from rollbench.core.metrics.timers import Laps, Phase, Usage
 from rollbench.core.options.learning import AlgorithmOptions, OffPolicyOptions
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ class Role:
 
     A role that serves the actors or the learner needs this to be named as the bottleneck.
     """
+    waited_for_in: tuple[Phase, ...] = ("blocked", "transport")
+    """The phases in which the actors wait for this role."""
 
     def member(self, number: int = 0) -> Member:
         """Name one process. Replaceable ones are numbered, to tell them from their successors."""
@@ -62,8 +64,21 @@ REPLAY = Role(
     "replay", "replay", "rollbench.runtime.on_ray.replay:ReplayActor", advice=_replay_advice
 )
 LEARNER = Role("learner", "learner", "rollbench.runtime.on_ray.learner:LearnerActor", uses_gpu=True)
+INFERENCE = Role(
+    "inference",
+    "inference server",
+    "rollbench.runtime.on_ray.inference:InferenceActor",
+    count=lambda job: int(job.sizing.inference == "central"),
+    uses_gpu=True,
+    replaceable=True,
+    advice=lambda options: (
+        "Give it a GPU (--device cuda) or more cores (--inference-threads), or use a smaller "
+        "network. More actors will not help."
+    ),
+    waited_for_in=("inference",),
+)
 
-ROLES = [ACTORS, REPLAY, LEARNER]
+ROLES = [ACTORS, INFERENCE, REPLAY, LEARNER]
 """Every role, in the order in which reports and timelines show them."""
 
 

@@ -60,8 +60,7 @@ def _limit(point: Point, settings: Settings, fewest: Point | None) -> Judgement:
         return _in_one_process(point, actors, replay, learner)
 
     waiting, busy = actors.share("blocked"), learner.busy / learner.seconds
-    kept_waiting = actors.share("blocked", "transport") >= _HELD_BACK
-    if kept_waiting and (saturated := _saturated_server(roles, settings)):
+    if saturated := _saturated_server(roles, settings):
         return saturated
     if point.oversubscribed and (
         busy < _SATURATED or waiting < _HELD_BACK or learner.starved >= _HELD_BACK * learner.busy
@@ -86,6 +85,8 @@ def _limit(point: Point, settings: Settings, fewest: Point | None) -> Judgement:
     in_turn = point.envs_per_actor > 1 and point.copies is None and actors.cpu < actors.busy / 2
     if bottleneck == "env" and in_turn and settings.vectorization == "sync":
         verdict.advice += " --vectorization threads would let an actor's envs wait at once."
+    if bottleneck == "inference" and settings.network and "inference" not in roles:
+        verdict.advice += " With many actors or a GPU, --inference central batches them all."
     if bottleneck == "env" and fewest:
         verdict = _sharing(verdict, point, fewest)
     return bottleneck, verdict
@@ -179,18 +180,22 @@ def _transport(spend: str, meanwhile: str = "") -> Judgement:
 
 
 def _saturated_server(roles: Mapping[str, Usage], settings: Settings) -> Judgement | None:
-    """Blame the busiest role that serves others, if it is saturated and busier than the learner."""
+    """Blame the busiest role that actors wait for, if it is saturated and busier than the learner."""
     training = roles["learner"].share("update")
     servers = [
-        (serving_seconds(roles[role.name]) / roles[role.name].seconds, role.name, role.advice)
+        (serving_seconds(usage) / usage.seconds, role, role.advice)
         for role in ROLES
-        if role.advice and role.name in roles
+        if role.advice
+        and (usage := roles.get(role.name))
+        and roles["actors"].share(*role.waited_for_in) >= _HELD_BACK
     ]
-    busy, name, advice = max(servers, key=itemgetter(0))
+    if not servers:
+        return None
+    busy, role, advice = max(servers, key=itemgetter(0))
     if busy < _SATURATED or busy <= training:
         return None
-    return name, Verdict(
-        evidence=f"The {name} is the limit: busy {busy:.0%} of the time, while the learner "
+    return role.name, Verdict(
+        evidence=f"The {role.noun} is the limit: busy {busy:.0%} of the time, while the learner "
         f"trains for {training:.0%}.",
         advice=advice(settings.algorithm_options),
     )

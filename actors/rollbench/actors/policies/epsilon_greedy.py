@@ -7,7 +7,7 @@ import numpy as np
 
 from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.core.data.spaces import FORBIDDEN, Array, BoxActions, DiscreteActions, Floats, Spaces
-from rollbench.core.models.policy import ALONE, EncoderSpec, Place, PolicySpec
+from rollbench.core.models.policy import ALONE, BatchNetwork, EncoderSpec, Place, PolicySpec
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,20 @@ class EpsilonGreedySpec(PolicySpec):
             return f"needs Discrete actions, and {env} has Box ones. Use --algo sac or ppo."
         return f"needs one Discrete action, and {env} has several choices. Use --algo ppo."
 
-    def build(self, steps: int, envs: int, place: Place = ALONE) -> NetworkPolicy:
+    def build(
+        self, steps: int, envs: int, place: Place = ALONE, network: BatchNetwork | None = None
+    ) -> NetworkPolicy:
         ladder = self.epsilon ** np.linspace(1, 1 + self.alpha, place.actors * envs)
         # The ε values are assigned to actors round-robin, so that a slow or dead actor does not
         # remove all of the highest or all of the lowest values.
-        return _EpsilonGreedyPolicy(self, steps, ladder[place.slot :: place.actors])
+        return _EpsilonGreedyPolicy(self, steps, ladder[place.slot :: place.actors], network)
 
 
 class _EpsilonGreedyPolicy(NetworkPolicy):
-    def __init__(self, spec: PolicySpec, steps: int, epsilons: Array) -> None:
-        super().__init__(spec, steps, len(epsilons))
+    def __init__(
+        self, spec: PolicySpec, steps: int, epsilons: Array, network: BatchNetwork | None
+    ) -> None:
+        super().__init__(spec, steps, len(epsilons), network)
         self._epsilons = epsilons[:, None]
         self._explores = np.zeros((steps, len(epsilons), 1), bool)
 

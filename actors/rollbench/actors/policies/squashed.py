@@ -5,7 +5,7 @@ import numpy as np
 from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.core.data.spaces import Array, BoxActions, DiscreteActions, Floats, Spaces
 from rollbench.core.models.distributions import LOG_STD_MAX, LOG_STD_MIN
-from rollbench.core.models.policy import ALONE, Place, PolicySpec
+from rollbench.core.models.policy import ALONE, BatchNetwork, Place, PolicySpec
 
 
 class SquashedSpec(PolicySpec):
@@ -29,8 +29,10 @@ class SquashedSpec(PolicySpec):
     def outputs(self) -> int:
         return 2 * self.spaces.actions.size
 
-    def build(self, steps: int, envs: int, place: Place = ALONE) -> NetworkPolicy:
-        return _SquashedPolicy(self, steps, envs)
+    def build(
+        self, steps: int, envs: int, place: Place = ALONE, network: BatchNetwork | None = None
+    ) -> NetworkPolicy:
+        return _SquashedPolicy(self, steps, envs, network)
 
 
 class _SquashedPolicy(NetworkPolicy):

@@ -7,7 +7,7 @@ import numpy as np
 from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.core.data.spaces import Array, Floats, Spaces
 from rollbench.core.models.distributions import Categorical, Gaussian
-from rollbench.core.models.policy import ALONE, EncoderSpec, Place, PolicySpec
+from rollbench.core.models.policy import ALONE, BatchNetwork, EncoderSpec, Place, PolicySpec
 from rollbench.core.models.recurrent_cell import RecurrentCell
 
 
@@ -34,13 +34,20 @@ class StochasticSpec(PolicySpec):
     def log_stds(self) -> int:
         return 0 if self.spaces.actions.counts else self.outputs
 
-    def build(self, steps: int, envs: int, place: Place = ALONE) -> NetworkPolicy:
-        return (_GaussianPolicy if self.log_stds else _CategoricalPolicy)(self, steps, envs)
+    def build(
+        self, steps: int, envs: int, place: Place = ALONE, network: BatchNetwork | None = None
+    ) -> NetworkPolicy:
+        if not self.log_stds:
+            return _CategoricalPolicy(self, steps, envs, network)
+        kind = _GaussianPolicy if network is None else _ChangingGaussianPolicy
+        return kind(self, steps, envs, network)
 
 
 class _CategoricalPolicy(NetworkPolicy):
-    def __init__(self, spec: PolicySpec, steps: int, envs: int) -> None:
-        super().__init__(spec, steps, envs)
+    def __init__(
+        self, spec: PolicySpec, steps: int, envs: int, network: BatchNetwork | None
+    ) -> None:
+        super().__init__(spec, steps, envs, network)
         self._distribution = Categorical(spec.spaces.actions.counts)
 
     def begin_rollout(self, rng: np.random.Generator) -> None:
@@ -60,12 +67,34 @@ class _CategoricalPolicy(NetworkPolicy):
 class _GaussianPolicy(NetworkPolicy):
     def begin_rollout(self, rng: np.random.Generator) -> None:
         super().begin_rollout(rng)
-        self._noise *= np.exp(self._arrays.log_std)
+        self._noise *= np.exp(self._network.log_std)
 
     def columns(self, steps: int) -> dict[str, Array]:
-        log_probs = Gaussian(self._arrays.log_std).log_probs_of_offsets(self._noise[:steps])
+        log_probs = Gaussian(self._network.log_std).log_probs_of_offsets(self._noise[:steps])
         return super().columns(steps) | {"log_probs": log_probs}
 
     def _choose(self, outputs: Floats, step: int) -> Array:
         actions: Array = outputs + self._noise[step]
+        return actions
+
+
+class _ChangingGaussianPolicy(NetworkPolicy):
+    """A Gaussian policy whose standard deviations may change with the weights during a rollout."""
+
+    def __init__(
+        self, spec: PolicySpec, steps: int, envs: int, network: BatchNetwork | None
+    ) -> None:
+        super().__init__(spec, steps, envs, network)
+        self._log_stds = np.zeros((steps, spec.log_stds), np.float32)
+
+    def columns(self, steps: int) -> dict[str, Array]:
+        # Scaling a standard normal draw by σ divides its density by σ.
+        standard = Gaussian(np.zeros_like(self._log_stds[0]))
+        log_probs = standard.log_probs_of_offsets(self._noise[:steps])
+        log_probs -= self._log_stds[:steps].sum(1, keepdims=True)
+        return super().columns(steps) | {"log_probs": log_probs}
+
+    def _choose(self, outputs: Floats, step: int) -> Array:
+        self._log_stds[step] = log_std = self._network.log_std
+        actions: Array = outputs + np.exp(log_std) * self._noise[step]
         return actions

@@ -16,6 +16,11 @@ STATES = "states"
 
 `Rollout.in_sequences` removes this column, and keeps only the first state of each sequence.
 """
+VERSIONS = "versions"
+"""The key in `Rollout.extras` of the version of the weights that chose each action.
+
+Only central inference, which may change to newer weights during a rollout, records this column.
+"""
 BEGINS = "begins"
 """The key in `Rollout.extras` of the column that is true on the first row of each sequence."""
 
@@ -46,6 +51,16 @@ class Rollout:
 
     def __len__(self) -> int:
         return len(self.rewards)
+
+    def lags(self, now: int, version: int) -> tuple[int, int]:
+        """Return the sum and the maximum of the rows' policy lags at version `now`.
+
+        `version` is the oldest version of the weights that can have acted in this rollout.
+        """
+        if (versions := self.extras.get(VERSIONS)) is None:
+            return (now - version) * len(self), now - version
+        lags = now - np.maximum(versions, version)
+        return int(lags.sum()), int(lags.max())
 
     def next_obs(self) -> Array:
         following = np.empty_like(self.obs)

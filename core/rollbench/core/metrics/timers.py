@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 Phase = Literal["env_step", "reset", "inference", "transport", "replay", "update", "blocked"]
-Event = Literal["acting", "collected", "received", "drawn", "taken", "trained"]
+Event = Literal["acting", "collected", "received", "drawn", "taken", "trained", "served"]
 Clock = Callable[[], float]
 
 _SCHEDULER_STATS = Path("/proc/thread-self/schedstat")
@@ -26,6 +26,8 @@ class Usage:
     """The seconds, within the phases, that it spent waiting for a free core."""
     samples: float = 0.0
     """The samples that it handled."""
+    counts: dict[str, float] = field(default_factory=dict)
+    """The role's own counters. Inference has `batches`, `requests` and their `queue_seconds`."""
 
     @property
     def seconds(self) -> float:
@@ -64,6 +66,10 @@ class Usage:
             self.cpu + sign * other.cpu,
             self.starved + sign * other.starved,
             self.samples + sign * other.samples,
+            {
+                name: self.counts.get(name, 0.0) + sign * other.counts.get(name, 0.0)
+                for name in self.counts | other.counts
+            },
         )
 
 

@@ -66,6 +66,26 @@ class Policy(Player, Protocol):
         """
 
 
+class BatchNetwork(Protocol):
+    """Computes a policy's network for a batch of observations, wherever that network runs."""
+
+    version: int  # the version of the weights that served the latest call
+    log_std: Floats  # the log standard deviations in those weights, for a Gaussian policy
+
+    def load(self, weights: Weights) -> None: ...
+
+    def __call__(self, observations: Array, states: Floats | None) -> tuple[Floats, Floats | None]:
+        """Return the outputs and any next hidden states. Both are valid until the next call."""
+
+
+class NetworkSource(Protocol):
+    """Supplies the networks of an actor that does not run its own copies."""
+
+    waits: int  # grows while a network waits for another process, which shows that no env hangs
+
+    def __call__(self, spec: "PolicySpec", rows: int) -> BatchNetwork: ...
+
+
 @dataclass(frozen=True)
 class PolicyArrays:
     """Named views into a policy's flat weights. Each layer computes `x @ weight + bias`."""
@@ -131,7 +151,10 @@ class PolicySpec(ABC):
         return None
 
     @abstractmethod
-    def build(self, steps: int, envs: int, place: Place = ALONE) -> Policy: ...
+    def build(
+        self, steps: int, envs: int, place: Place = ALONE, network: BatchNetwork | None = None
+    ) -> Policy:
+        """Build a policy for rollouts of this size, on `network` or else on a copy of its own."""
 
     @property
     @abstractmethod

@@ -5,21 +5,24 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import ray
 
 from rollbench.actors.collector import Collector
 from rollbench.actors.evaluator import Evaluator
+from rollbench.actors.inference.client import InferenceClient
 from rollbench.config.job import Job
 from rollbench.core.data.frames import for_pickling
 from rollbench.core.data.messages import HandOff
 from rollbench.core.process.watchdog import Watchdog
-from rollbench.runtime.on_ray.beats import CoordinatorChannel
+from rollbench.runtime.on_ray.beats import CoordinatorChannel, silence_allowed
 from rollbench.runtime.on_ray.coordinator.orders import Assignment
-from rollbench.runtime.on_ray.process import RoleWorker, Variables, this_host
+from rollbench.runtime.on_ray.process import RoleWorker, this_host, this_node
 from rollbench.runtime.on_ray.protocol import FinalReport, await_reply, pack
 from rollbench.runtime.resources import read_cpu
+from rollbench.runtime.roles import INFERENCE
 from rollbench.runtime.trials import Trial, run_trial
 
 _CROWDED = 0.2  # an actor is short of CPU if it waits for a core for this share of its work
@@ -27,10 +30,6 @@ _CPU_READING_SECONDS = 0.2
 
 
 class CollectorActor(RoleWorker):
-    def set_up(self, variables: Variables) -> None:
-        # Ray leaves GPUs visible to an actor that asked for none.
-        super().set_up({**variables, "CUDA_VISIBLE_DEVICES": ""})
-
     def call(
         self, channel: CoordinatorChannel, function: Callable[[Any], object]
     ) -> tuple[object, float]:
@@ -40,8 +39,15 @@ class CollectorActor(RoleWorker):
         return value, watchdog.stalled
 
     def prepare(self, channel: CoordinatorChannel, job: Job, slot: int) -> None:
+        self._client = None
+        if job.sizing.inference == "central":
+            # The supervisor gives a silent server up well before this patience runs out.
+            patience = 3 * silence_allowed(job.step_timeout)
+            self._client = InferenceClient(
+                this_node(), partial(channel.locate, INFERENCE.name), patience
+            )
         with channel.watching() as watchdog, watchdog.building(job.collector.envs):
-            self._collector = job.build_collector(channel.member.number or 0, slot)
+            self._collector = job.build_collector(channel.member.number or 0, slot, self._client)
         self._job = job
 
     def trial(self, channel: CoordinatorChannel, trial: Trial[object]) -> tuple[object, float]:
@@ -63,7 +69,7 @@ class CollectorActor(RoleWorker):
         with channel.watching(pace) as watchdog:
             try:
                 with job.instrumented(f"actor-{collector.actor}"):
-                    _collect(collector, job, channel, watchdog)
+                    _collect(collector, job, channel, watchdog, self._client)
                 report = FinalReport.of(watchdog, collector.timer, collector.sizes)
             finally:
                 watchdog.close(collector.close, job.collector.envs)
@@ -71,7 +77,11 @@ class CollectorActor(RoleWorker):
 
 
 def _collect(
-    collector: Collector, job: Job, channel: CoordinatorChannel, watchdog: Watchdog
+    collector: Collector,
+    job: Job,
+    channel: CoordinatorChannel,
+    watchdog: Watchdog,
+    client: InferenceClient | None,
 ) -> None:
     replay = channel.coordinator
     actor, timer, policy = collector.actor, collector.timer, collector.policy
@@ -90,6 +100,8 @@ def _collect(
     evaluator, last_order = Evaluator(collector, watchdog), 0
     timer.restart()
     dismissed = channel.join()
+    if client:
+        client.stopped = dismissed.done
     replies, look_ahead = deque([exchange(None)]), job.look_ahead
     cpu_read = -math.inf
     while (permit := await_reply(replies.popleft(), timer)[0]) and not dismissed.done():
@@ -106,7 +118,7 @@ def _collect(
             # collected.
             replies.append(exchange(None))
         timer.lap("transport")
-        with watchdog.stepping(lambda: collector.stepped):
+        with watchdog.stepping(collector.progress):
             hand_off = collector.collect(lambda: not dismissed.done(), permit.wanted)
         if (now := timer.clock()) - cpu_read >= _CPU_READING_SECONDS:
             hand_off = replace(hand_off, host_cpu=read_cpu(this_host().cores))

@@ -53,11 +53,18 @@ class CoordinatorChannel:
     sender: str
     step_timeout: float
 
-    def join(self) -> Future[None]:
-        """Join the run, and return a future that is done when this worker should stop."""
-        joined = self.coordinator.join_until_stopped.remote(self.member, this_host())
+    def join(self, address: object = None) -> Future[None]:
+        """Join the run, and return a future that is done when this worker should stop.
+
+        A worker that others connect to gives its `address`, which they get from `locate`.
+        """
+        joined = self.coordinator.join_until_stopped.remote(self.member, this_host(), address)
         dismissed: Future[None] = joined.future()
         return dismissed
+
+    def locate(self, role: str) -> Any:
+        """Return the address of a role's live worker, or None if it has none just now."""
+        return ray.get(self.coordinator.locate.remote(role))
 
     def report_usage(self, usage: Usage) -> None:
         """Send this worker's timer totals, for windows and metrics. Call it a few times a second.

@@ -75,8 +75,8 @@ class Placement:
             return self._spawn(worker, num_cpus=self._cpus, scheduling_strategy="SPREAD", **options)
         if self._group:
             options["scheduling_strategy"] = PlacementGroupSchedulingStrategy(self._group)
-        # The learner and the baseline never run at once, so they share a GPU.
-        gpus = self._gpus / 2 if role.uses_gpu else 0
+        # The learner, the inference server and the baseline share one GPU.
+        gpus = self._gpus / 4 if role.uses_gpu else 0
         return self._spawn(worker, num_cpus=0, num_gpus=gpus, **options)
 
     def check_room(self, actors: int) -> None:

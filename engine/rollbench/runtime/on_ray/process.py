@@ -40,7 +40,7 @@ class RoleWorker:
         It first kills what is left of the `ended` workers on this node, because their envs may
         still hold ports that the new envs will need.
         """
-        node = ray.get_runtime_context().get_node_id()
+        node = this_node()
         end_workers([worker for worker in ended if worker.node == node])
         gc.disable()  # garbage collection would make importing torch a third slower
         self.set_up({**variables, WORKER: token})
@@ -71,6 +71,11 @@ def set_variables(values: Variables) -> None:
             os.environ.pop(name, None)
         else:
             os.environ[name] = value
+
+
+def this_node() -> str:
+    node: str = ray.get_runtime_context().get_node_id()
+    return node
 
 
 @cache

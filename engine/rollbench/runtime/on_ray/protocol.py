@@ -4,6 +4,7 @@ import pickle
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 import ray
 
 from rollbench.core.data.weights import Weights
@@ -62,6 +63,10 @@ class WeightsRef:
     @property
     def stored(self) -> bool:
         return isinstance(self.content, ray.ObjectRef)
+
+    def version_only(self) -> "WeightsRef":
+        """Leave the weights out, for an actor that only passes their version on to the server."""
+        return WeightsRef(self.version, np.empty(0, np.float32))
 
     def open(self) -> Weights:
         return Weights(self.version, ray.get(self.content) if self.stored else self.content)

@@ -19,7 +19,7 @@ from rollbench.runtime.on_ray.coordinator.coordinator import Coordinator
 from rollbench.runtime.on_ray.coordinator.relays import Status
 from rollbench.runtime.on_ray.coordinator.requests import Request
 from rollbench.runtime.on_ray.process import RoleWorker
-from rollbench.runtime.on_ray.protocol import FinalReport, Reply, pack, unpack
+from rollbench.runtime.on_ray.protocol import FinalReport, Reply, WeightsRef, pack, unpack
 from rollbench.runtime.progress import LearnerState, Progress
 from rollbench.runtime.roles import ACTORS
 
@@ -50,7 +50,8 @@ class ReplayActor(RoleWorker):
 
     def prepare(self, job: Job) -> None:
         with self._lock, reporting_crashes("the replay"):
-            self._replay, self._coordinator = job.build_replay(), Coordinator()
+            self._replay = job.build_replay()
+            self._coordinator = Coordinator(actors_need_weights=job.sizing.inference != "central")
             self._save_table = job.save_replay
             self._draws: dict[int, Request] = {}  # by number, since Ray may reorder the calls
             self._next_draw = 0
@@ -100,15 +101,23 @@ class ReplayActor(RoleWorker):
 
     # Calls that any role may make.
 
-    def join_until_stopped(self, member: Member, host: Host) -> None:
+    def join_until_stopped(self, member: Member, host: Host, address: object) -> None:
         """Join the run. The call returns when the caller should stop, even in mid-rollout."""
         with self._lock:
-            if (dismissed := self._coordinator.join(member)) is None:
+            if (dismissed := self._coordinator.join(member, address)) is None:
                 return
             if (actor := _actor_number(member)) is not None:
                 self._replay.join(actor, host)
             self._serve()
         dismissed.wait()
+
+    def locate(self, role: str) -> object:
+        with self._lock:
+            return self._coordinator.members.address(role)
+
+    def newest_weights(self) -> WeightsRef | None:
+        with self._lock:
+            return self._coordinator.weights.latest
 
     def beat(self, beat: Beat) -> None:
         with self._lock:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from rollbench.config.job import Job, without_table
+from rollbench.config.job import Job, with_own_networks, without_table
 from rollbench.core.data.messages import Member
 from rollbench.core.errors import RunFailed
 from rollbench.core.metrics.ledger import Ledger
@@ -17,7 +17,7 @@ from rollbench.runtime.on_ray.placement import Placement
 from rollbench.runtime.on_ray.pools import Pools
 from rollbench.runtime.on_ray.protocol import FinalReport
 from rollbench.runtime.on_ray.supervision import Supervisor, prepare_role
-from rollbench.runtime.roles import ACTORS, LEARNER, REPLAY, ROLES, Role, in_role_order
+from rollbench.runtime.roles import ACTORS, INFERENCE, LEARNER, REPLAY, ROLES, Role, in_role_order
 from rollbench.runtime.stalls import RoleLost, refuse_stalls
 from rollbench.runtime.trials import Trial, TrialResult
 
@@ -37,9 +37,10 @@ class RayRuntime:
         self.pools = Pools(placement)
         self._waiter = placement.waiter
 
-    def start(self, actors: int, baseline: bool = False) -> None:
+    def start(self, actors: int, baseline: bool = False, inference: bool = False) -> None:
         """Start the workers that every sweep needs, so that no run has to wait for them."""
-        self.pools.fill({_BASELINE: int(baseline), LEARNER: 1, REPLAY: 1, ACTORS: actors})
+        optional = {_BASELINE: int(baseline), INFERENCE: int(inference)}
+        self.pools.fill({**optional, LEARNER: 1, REPLAY: 1, ACTORS: actors})
 
     def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
         if job.sizing.backend == "serial":
@@ -79,7 +80,7 @@ class RayRuntime:
         return account(figures, ledger, memory, stalls, supervisor.faults)
 
     def trial(self, job: Job, make: Callable[[], Trial[TrialResult]]) -> list[TrialResult]:
-        monitor = self._monitor({ACTORS: job.actors}, job.step_timeout)
+        job, monitor = with_own_networks(job), self._monitor({ACTORS: job.actors}, job.step_timeout)
         with self.pools.ending_on_failure(ACTORS):
             monitor.settle(prepared := prepare_role(monitor, job, ACTORS, self.pools))
             trial, began = make(), self._waiter.now

@@ -106,6 +106,9 @@ class Supervisor:
                 fault = self.faults[each.replaces]
                 self.faults[each.replaces] = replace(fault, recovery_seconds=recovery)
                 each.replaces = None
+                if each.role.advice:  # the whole run stood still until this server was back
+                    lost = each.role.member(fault.actor)
+                    self.stalls[lost] = max(self.stalls.get(lost, 0.0), recovery)
 
     def _advance(self, each: _Supervised, arguments: tuple[object, ...], status: Status) -> None:
         """Act on a call that has ended: start `run`, keep its report, or deal with its failure."""

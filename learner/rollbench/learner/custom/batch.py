@@ -8,6 +8,7 @@ from torch import Tensor
 
 from rollbench.core.data import batches
 from rollbench.core.data.batches import TransitionBatch
+from rollbench.core.data.rollout import VERSIONS
 from rollbench.core.data.spaces import Array
 
 
@@ -39,4 +40,5 @@ def arrays_by_step(batch: batches.Batch, gamma: float) -> list[dict[str, Array]]
     own = {name: getattr(rollout, name) for name in ("obs", "actions", "rewards", "last")}
     discounts = np.float32(gamma) * ~rollout.terminated
     more = {"next_obs": rollout.next_obs(), "discounts": discounts, "weights": batch.weights}
-    return [own | more | rollout.extras]
+    extras = {name: column for name, column in rollout.extras.items() if name != VERSIONS}
+    return [own | more | extras]

@@ -31,23 +31,24 @@ class Coordinator:
     around each call, and then calls `serve`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, actors_need_weights: bool) -> None:
         self.closed = False
         self.members = Membership()
         self.orders = OrderRelay()
         self.progress = ProgressRelay()
         self.reported: dict[Member, UsageReport] = {}
-        self._weights = WeightsRelay()
+        self.weights = WeightsRelay()
+        self._actors_need_weights = actors_need_weights
         self._waiting: deque[Request] = deque()
 
-    def join(self, member: Member) -> threading.Event | None:
+    def join(self, member: Member, address: object) -> threading.Event | None:
         """Admit a process, and return the event that will tell it to stop.
 
         Returns None if the run is over, or if the process has been given up for lost.
         """
         if self.closed or member in self.members.gone:
             return None
-        return self.members.join(member)
+        return self.members.join(member, address)
 
     def forget(self, member: Member) -> None:
         """Remove a lost process, with any permit requests and evaluation work that it had."""
@@ -62,7 +63,7 @@ class Coordinator:
 
     def publish(self, feedback: Feedback) -> list[Feedback]:
         """Take the learner's feedback on one update, and return all that is now due, in order."""
-        due = [] if self.closed else list(self._weights.receive(feedback))
+        due = [] if self.closed else list(self.weights.receive(feedback))
         for each in due:
             self.progress.update(each.state)
         return due
@@ -91,9 +92,11 @@ class Coordinator:
             for request in self._take_requests(set(self.orders.open)):
                 request.answer(self.orders.open[request.actor])
             return
-        while self._weights.latest and self._waiting and capacity.reserve(self._waiting[0].actor):
+        while self.weights.latest and self._waiting and capacity.reserve(self._waiting[0].actor):
             request = self._waiting.popleft()
-            newer = self._weights.newer_than(request.version)
+            newer = self.weights.newer_than(request.version)
+            if newer and not self._actors_need_weights:
+                newer = newer.version_only()
             request.answer(RolloutPermit(newer, capacity.wanted()))
 
     def _take_requests(self, actors: set[int]) -> list[Request]:

@@ -11,10 +11,11 @@ class Membership:
         self.gone: set[Member] = set()
         self._dismissals: dict[Member, threading.Event] = {}
         self._joined: dict[Member, float] = {}
+        self._addresses: dict[Member, object] = {}
 
-    def join(self, member: Member) -> threading.Event:
+    def join(self, member: Member, address: object) -> threading.Event:
         """Add a process, and return an event that is set when it should stop."""
-        self._joined[member] = time.perf_counter()
+        self._joined[member], self._addresses[member] = time.perf_counter(), address
         return self._dismissals.setdefault(member, threading.Event())
 
     def remove(self, member: Member) -> None:
@@ -28,6 +29,11 @@ class Membership:
     def live(self, role: str) -> list[int]:
         """List the numbers of a role's live processes, with the originals before replacements."""
         return sorted(member.number or 0 for member in self._dismissals if member.role == role)
+
+    def address(self, role: str) -> object:
+        """Return the address with which a live process of this role joined, if there is one."""
+        live = (member for member in self._dismissals if member.role == role)
+        return next((self._addresses[member] for member in live), None)
 
     def ages(self) -> dict[Member, float]:
         """Return the seconds since each process joined."""

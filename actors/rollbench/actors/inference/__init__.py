@@ -1,0 +1,1 @@
+"""Central inference: one process runs the policy's network for many actors, in batches."""
