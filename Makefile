@@ -21,7 +21,8 @@ demo: install
 test: CHOSEN := not slow and $(PLAIN_TESTS)
 test-slow: CHOSEN := slow
 
-# The tests start hundreds of processes, which would each compile the source where Python may not cache it.
+# Compile the source first. If Python may not write its cache, each of the hundreds of processes
+# that the tests start would otherwise compile it again.
 test test-slow: install
 	$(BIN)/python -m compileall -q core actors learner engine experiments services proto
 	$(BIN)/python -m pytest -m "$(CHOSEN)" --numprocesses auto --maxprocesses 4 --dist loadfile
@@ -34,7 +35,7 @@ test-cluster: install
 test-compose: install
 	$(BIN)/python -m pytest -m compose
 
-# Needs node, and npm with its registry. CI does not run it: do so after changing a dashboard.
+# Needs node, and npm with its registry. CI does not run this target, so run it after changing a dashboard.
 test-grafana: install
 	npm ci --prefix tests/deploy/grafana --ignore-scripts --no-audit --no-fund --loglevel error
 	$(BIN)/python -m pytest -m grafana
@@ -46,7 +47,7 @@ test-gpu:
 	$(GPU_PYTHON) -m pytest --confcutdir tests/learner tests/learner
 	$(GPU_PYTHON) -m benchmarks.learner
 
-# Every dependency at pyproject.toml's lower bound, in a venv of its own.
+# Tests with every dependency at its lower bound in pyproject.toml, in a separate venv.
 test-lowest:
 	test -x .venv-lowest/bin/python || $(PYTHON) -m venv .venv-lowest
 	sed -n 's/^    "\([a-z0-9-]*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml > .venv-lowest/lowest.txt
@@ -59,7 +60,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# About six hours, on an otherwise idle machine. Rewrites the tables in docs/performance.md.
+# Takes about six hours, and needs an otherwise idle machine. Rewrites the tables in docs/performance.md.
 benchmarks: install
 	$(BIN)/python -m benchmarks
 

@@ -1,7 +1,7 @@
 # A Ray cluster, the service, Prometheus and Grafana on one machine. See docs/deploy.md.
 name: rollbench
 
-# Docker hands its proxy settings to every container. Calls between ours must not follow them.
+# Docker passes its proxy settings to every container. Calls between these must bypass the proxy.
 x-direct: &direct
   no_proxy: &our-hosts localhost,127.0.0.1,head,service,prometheus
   NO_PROXY: *our-hosts
@@ -9,7 +9,7 @@ x-direct: &direct
 x-rollbench: &rollbench
   # `up` builds only an image that it lacks: change the tag when this file needs a newer one.
   image: rollbench:0.1.0-3
-  # The image is published nowhere: whatever a registry has under this name is not ours.
+  # Never pull this image. It is not published, so a registry's image of this name is a stranger's.
   pull_policy: never
   init: true
   cap_drop: [ALL]
@@ -18,9 +18,9 @@ x-rollbench: &rollbench
 
 x-ray-node: &ray-node
   <<: *rollbench
-  # Also covers a slow first start: a node gives up if its agents take over 15 seconds to load.
+  # Restarting also recovers a slow first start: a Ray node exits if its agents take over 15 s to load.
   restart: unless-stopped
-  # The object store lives here. In Docker's default of 64 MB, Ray would move it to disk.
+  # Ray's object store uses shared memory. With Docker's default of 64 MB, Ray would put it on disk.
   shm_size: 2gb
   environment:
     <<: *direct
@@ -29,8 +29,8 @@ x-ray-node: &ray-node
   volumes:
     - tokens:/tokens:ro
 
-# Checks take CPU time from the benchmark, so they are cheap, and frequent only where another
-# service waits for them. `start_interval` would need Engine 25.
+# Health checks take CPU time from the benchmark, so they are kept cheap. They are frequent only
+# where another service waits for them. `start_interval` would need Docker Engine 25.
 x-health: &health
   start_period: 3m
   interval: 60s
@@ -55,7 +55,8 @@ services:
     volumes:
       - tokens:/tokens
 
-  # Root, so that it can read a private checkout and tell what user 10001 can. `z` is for SELinux.
+  # This runs as root, so that it can read a private checkout and check what user 10001 can read.
+  # The mount option `z` is for SELinux.
   files:
     <<: *rollbench
     command: share-files ${ROLLBENCH_WEB_PORT:-8080}
@@ -90,7 +91,7 @@ services:
       <<: *awaited
       test: [CMD, bash, -c, "grep -qsx raylet /proc/[0-9]*/comm"]
 
-  # A Ray driver must sit on a node, so this is one too. Its one CPU is the learner's.
+  # A Ray driver must run on a node, so the service is also a node. Its one CPU is for the learner.
   service:
     <<: *ray-node
     command: >-
@@ -108,7 +109,7 @@ services:
       - ${ROLLBENCH_ENVS:-./examples}:/envs:ro,z
     # A run gets 15 seconds to save itself, and Docker would kill it after 10.
     stop_grace_period: 30s
-    # The run under way is saved before its workers go, and resumes only once they are back.
+    # This order saves the current run before its workers stop, and resumes it only once they are back.
     depends_on:
       files: {condition: service_completed_successfully}
       worker: {condition: service_healthy}
@@ -154,7 +155,7 @@ services:
     restart: unless-stopped
     environment:
       <<: *direct
-      # Anyone on this machine may look, and there is no account whose password could be guessed.
+      # Anyone on this machine may view the dashboards, and there is no account whose password could be guessed.
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
       GF_AUTH_DISABLE_LOGIN_FORM: "true"
@@ -165,7 +166,7 @@ services:
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
       GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
       GF_NEWS_NEWS_FEED_ENABLED: "false"
-      # Or it downloads plugins at every start. Prometheus's comes with the image.
+      # Otherwise Grafana downloads plugins at every start. The Prometheus plugin is in the image.
       GF_PLUGINS_PREINSTALL_DISABLED: "true"
     ports:
       - 127.0.0.1:${GRAFANA_PORT:-3000}:3000

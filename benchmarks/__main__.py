@@ -77,7 +77,7 @@ BENCHMARKS = {
 @click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
 @click.option("--write/--no-write", default=True, help="Update docs/performance.md.")
 def main(names: tuple[str, ...], write: bool) -> None:
-    """Run the named benchmarks, or all. Nothing else should be running on the machine."""
+    """Run the named benchmarks, or all of them. The machine should otherwise be idle."""
     for name in names or [name for name in BENCHMARKS if name != "gpu" or gpu_names()]:
         text = BENCHMARKS[name]()
         print(f"\n{name}\n\n{text}\n", flush=True)

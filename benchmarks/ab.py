@@ -1,6 +1,9 @@
-"""How often `ab` fails identical code, and how often it catches a slowdown, on a busy machine.
+"""Measures how often `ab` fails identical code, and how often it catches a real slowdown.
 
-`python -m benchmarks.ab CASE… [--runs N]` runs single cases, and leaves the docs alone.
+`ab` runs as a whole command with its defaults, on the projects in ab_projects.py. Two commands run
+at a time, while bursts.py loads every core in random bursts of up to 2 s.
+
+`python -m benchmarks.ab CASE… [--runs N]` runs single cases, and does not edit the manual.
 """
 
 import json
@@ -29,7 +32,7 @@ class Case(NamedTuple):
     title: str
     project: Callable[[], projects.Project]
     runs: int
-    target: str  # For the number of regressions.
+    target: str  # How many of the runs should report a regression.
 
 
 CASES = {
@@ -57,7 +60,7 @@ def planted() -> str:
 
 
 def borderline() -> str:
-    """Most of these runs use their whole budget."""
+    """Measure a harmless edit and a 5% slowdown. Most of these runs use their whole time budget."""
     return _measure(["harmless", "borderline"])
 
 
@@ -78,7 +81,7 @@ def _measure(names: Sequence[str], runs: int | None = None) -> str:
 
 
 def _run(project: projects.Project) -> dict[str, Any]:
-    """Run the whole command as CI would, on an edit that is not committed."""
+    """Run `rollbench ab` as CI would, on the project's uncommitted edit."""
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary, "project")
         variables = os.environ | project.write(folder)
@@ -112,7 +115,7 @@ def _row(case: Case, culprit: str | None, runs: list[dict[str, Any]]) -> list[st
 
 @click.command()
 @click.argument("names", nargs=-1, required=True, type=click.Choice(list(CASES)))
-@click.option("--runs", type=click.IntRange(1), help="Runs of each case, in place of its own.")
+@click.option("--runs", type=click.IntRange(1), help="Run each case this many times.")
 def main(names: tuple[str, ...], runs: int | None) -> None:
     print(_measure(names, runs))
 

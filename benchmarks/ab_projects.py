@@ -1,4 +1,8 @@
-"""Small projects for the benchmark of `ab`. Each has a committed version and an edit on top."""
+"""Small git projects for the benchmark of `ab`, each with a commit and an uncommitted edit.
+
+The edits plant a slowdown in the env of particles.py, in a child process that imports through
+PYTHONPATH, in a package installed with pip, in a ResNet, or in examples/a2c.py.
+"""
 
 import subprocess
 import sys
@@ -101,14 +105,15 @@ def resnet(shape):
 @dataclass(frozen=True)
 class Project:
     files: dict[str, str]
-    arguments: list[str]  # Of `rollbench ab`, without `--base`.
-    edit: tuple[str, str, str] | None = None  # A file, a text in it, and what replaces that.
+    arguments: list[str]  # The arguments of `rollbench ab`, without `--base`.
+    # The edit is a file name, a text in that file, and the text that replaces it.
+    edit: tuple[str, str, str] | None = None
     culprit: str | None = None  # The function that the profile should name.
-    # It prepares the project's folder, and returns what goes into PYTHONPATH.
+    # This function prepares the project's folder, and returns the path to put in PYTHONPATH.
     install: Callable[[Path], Path] | None = None
 
     def write(self, folder: Path) -> dict[str, str]:
-        """Write the repository to `folder`, and return the variables that its command needs."""
+        """Write the git repository to `folder`, and return the environment variables for `ab`."""
         for name, text in self.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text)
@@ -137,7 +142,7 @@ def slower_env(extra: float) -> Project:
 
 
 def slower_child() -> Project:
-    """Only the child imports the simulator, through PYTHONPATH."""
+    """Slow down a simulator that only the env's child process imports, through PYTHONPATH."""
     files = {"remote.py": _IN_A_CHILD, "src/simulator/particles.py": _PARTICLES}
     edit = "src/simulator/particles.py", *_more_checks(0.3)
     return Project(files, ["remote.py:Remote"], edit, install=lambda folder: folder / "src")
@@ -161,7 +166,7 @@ def slower_network() -> Project:
 
 
 def slower_algorithm() -> Project:
-    """The advantages are worked out eight times over."""
+    """Slow down the A2C example by computing its advantages eight times."""
     once = "advantages = self.advantages(batch, values)"
     edit = "a2c.py", once, f"for _ in range(8):\n                {once}"
     arguments = ["CartPole-v1", "--algo", "a2c.py:A2C"]
@@ -177,14 +182,14 @@ def _pip_install(folder: Path) -> Path:
 
 
 def _more_checks(extra: float) -> tuple[str, str]:
-    """Return the edit that gives the env this much more work."""
+    """Return the edit that adds the fraction `extra` to the env's work, as collision checks."""
     checks = round(particles.CHECKS * (1 + extra / _share_of_collide()))
     return f"CHECKS = {particles.CHECKS}", f"CHECKS = {checks}"
 
 
 @cache
 def _share_of_collide() -> float:
-    """Of the env's time, resets included."""
+    """Return the fraction of the env's time, resets included, that is spent in `collide`."""
     env = particles.Particles()
     env.reset(seed=0)
 

@@ -1,4 +1,7 @@
-"""Loads the cores in random bursts until it is ended. Hashing releases the GIL, so threads do."""
+"""Loads every core in random bursts until this process is killed.
+
+Threads are enough for that, because hashing releases the GIL.
+"""
 
 import hashlib
 import os

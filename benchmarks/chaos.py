@@ -1,4 +1,13 @@
-"""Seeded kills and stops in `sweep`, `train` and `serve`. docs/performance.md has the method."""
+"""Kills and pauses the processes of `sweep`, `train` and `serve`, and checks that they recover.
+
+The commands run on test hosts, three at a time, so this benchmark needs root. After each saved
+repeat or checkpoint, the next fault of a seeded plan is injected. The next save must then come
+within 90 s.
+
+A "stop" is a SIGSTOP that is never lifted. A "short stop" ends within 1.2 s. A "long stop" ends
+after 6 s, which is past the run's deadline. A killed driver or Ray is followed by `--resume`, and a
+killed service by a restart. `make test-cluster` runs a few of these faults.
+"""
 
 import os
 import random
@@ -30,7 +39,7 @@ _ORDER = (
     ),
 )
 _PER_RUN = 15
-_AT_ONCE = 3  # runs
+_AT_ONCE = 3  # How many commands run at the same time.
 _CHECKS = {
     "ledger": "a ledger that does not balance",
     "lost": "a repeat or checkpoint lost",
@@ -43,7 +52,8 @@ _CHECKS = {
 
 @dataclass
 class Tally:
-    made: list[tuple[str, Fault, float]] = field(default_factory=list)  # and seconds to recover
+    # Each entry is a command's name, an injected fault, and the seconds that recovery took.
+    made: list[tuple[str, Fault, float]] = field(default_factory=list)
     broken: list[Broken] = field(default_factory=list)
     seen: Seen = field(default_factory=Seen)
     runs: int = 0
@@ -51,7 +61,10 @@ class Tally:
 
 
 def plan(faults: int, seed: int) -> list[tuple[type[Command], list[Fault], int]]:
-    """Each run's faults and its seed. A command has had each of its faults before any twice."""
+    """Return each run's command, faults and seed.
+
+    A command gets every kind of fault once before it gets any kind again.
+    """
     rng, planned = random.Random(seed), []
     decks: dict[type[Command], list[Fault]] = {kind: [] for kind in _ORDER}
     for kind, first in zip(cycle(_ORDER), range(0, faults, _PER_RUN)):
@@ -64,7 +77,10 @@ def plan(faults: int, seed: int) -> list[tuple[type[Command], list[Fault], int]]
 
 
 def inflict(kind: type[Command], faults: list[Fault], seed: int, tally: Tally) -> None:
-    """If a run ends or breaks before it has had all the faults, another takes the rest."""
+    """Inject the faults into a run of one command, and record the outcomes in `tally`.
+
+    If the run ends or fails early, a new run takes the remaining faults.
+    """
     waiting, rng = deque(faults), random.Random(seed)
     while size := len(waiting):
         with private_network() as network:
@@ -89,7 +105,8 @@ def _strike_until_it_ends(command: Command, waiting: deque[Fault], tally: Tally)
 
     goes_on()
     while waiting and command.running():
-        time.sleep(command.rng.uniform(0, 0.9))  # into the warm-up, the window or the close
+        # The random delay puts the fault in a repeat's warm-up, window or shutdown.
+        time.sleep(command.rng.uniform(0, 0.9))
         if not (victims := command.victims(waiting[0].target)) or not command.running():
             continue
         fault, began = waiting.popleft(), time.monotonic()

@@ -1,4 +1,4 @@
-"""The chaos benchmark's env: it waits for a known time, and has a child, as a simulator would."""
+"""The chaos benchmark's env, which waits 100 ms a step and has a child process like a simulator."""
 
 import subprocess
 

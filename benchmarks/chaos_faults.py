@@ -12,12 +12,12 @@ import psutil
 from tests.deploy.hosts import Host
 
 STEP_TIMEOUT = 2
-_LONG_SECONDS = 6  # past the deadline that this timeout gives
+_LONG_SECONDS = 6  # This exceeds the deadline that follows from STEP_TIMEOUT.
 
 
 class Fault(NamedTuple):
     target: str
-    action: str  # "kill", "stop" for good, or a "short stop" or "long stop" that ends
+    action: str  # The action is "kill", "stop" (never resumed), "short stop" or "long stop".
 
 
 TITLES = {
@@ -28,7 +28,7 @@ TITLES = {
 }
 ROLES = ("actor", "learner", "replay")
 OF_ROLES = [Fault(role, action) for role in ROLES for action in ("kill", "stop")]
-# These cost no restart, so a point must come out of them `ok`.
+# These faults need no restart, so a point that suffers them must still have the status `ok`.
 PASSING = [
     *(Fault(target, "short stop") for target in (*ROLES, "driver", "everything")),
     Fault("everything", "long stop"),
@@ -36,7 +36,10 @@ PASSING = [
 
 
 def processes(host: Host) -> dict[psutil.Process, str]:
-    """The live ones in the host's PID namespace, bar the two that it consists of, with commands."""
+    """Return the live processes on a test host, each with its command line.
+
+    The two processes that keep the host itself alive are left out.
+    """
     namespace, found = Path(f"/proc/{host.pid}/ns/pid").readlink(), {}
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):

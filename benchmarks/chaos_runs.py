@@ -1,4 +1,4 @@
-"""The commands that the chaos benchmark strikes, each on test hosts, and what must hold of them."""
+"""The commands that the chaos benchmark injects faults into, and the checks that they must pass."""
 
 import random
 import signal
@@ -37,7 +37,7 @@ DEADLINE = 90
 TOLERANCE = 0.15
 
 _LEAVING_SECONDS = 15
-# Linux shares the cores among sessions, so each command gets one, as it would from a terminal.
+# Linux divides CPU time among sessions, so each command gets its own, as from a terminal.
 _PYTHON = ("setsid", sys.executable)
 _ENV = Path(chaos_env.__file__)
 _COMMON = (
@@ -50,7 +50,7 @@ _OF_DRIVER = [Fault("driver", "kill"), Fault("raylet", "kill")]
 
 
 class Broken(Exception):
-    """A promise that did not hold. `check` names it."""
+    """A command failed one of the chaos benchmark's checks. `check` is the name of that check."""
 
     def __init__(self, check: str, detail: object) -> None:
         super().__init__(f"{check}: {detail}")
@@ -59,12 +59,15 @@ class Broken(Exception):
 
 @dataclass
 class Seen:
-    """What was checked, for the report."""
+    """Counts and measurements of what the chaos benchmark has checked, for its report."""
 
     ledgers: int = 0
-    saved: int = 0  # repeats and checkpoints, each of which was looked for again later
-    points: list[float] = field(default_factory=list)  # errors of `ok` points' rates
-    repeats: list[float] = field(default_factory=list)  # and of repeats that lost no actor
+    # This counts the saved repeats and checkpoints. Each is later checked to be still there.
+    saved: int = 0
+    # The relative errors in the rates of points with the status `ok`.
+    points: list[float] = field(default_factory=list)
+    # The relative errors in the rates of repeats that lost no actor.
+    repeats: list[float] = field(default_factory=list)
 
 
 def wait(condition: Callable[[], object], check: str, what: str, seconds: int = DEADLINE) -> None:
@@ -76,11 +79,11 @@ def wait(condition: Callable[[], object], check: str, what: str, seconds: int = 
 
 
 class Command:
-    """One run, long enough for `size` faults, on a host of its own."""
+    """One run of a rollbench command on its own test host, long enough to take `size` faults."""
 
     name: str
     faults: tuple[Fault, ...]
-    driver = "rollbench.cli"  # in its command line
+    driver = "rollbench.cli"  # This text identifies the driver process by its command line.
 
     def __init__(self, network: Network, size: int, seen: Seen, rng: random.Random) -> None:
         self.size, self.seen, self.rng = size, seen, rng
@@ -89,7 +92,8 @@ class Command:
         self.out = network.shared / "out"
         self.variables = {
             "NUMBA_CACHE_DIR": str(network.shared / "numba"),
-            "RAY_worker_niceness": "0",  # or one run's start would starve the other's workers
+            # With Ray's default niceness, one run's start-up would starve another's workers.
+            "RAY_worker_niceness": "0",
         }
         self.job: Job
 
@@ -97,7 +101,10 @@ class Command:
         raise NotImplementedError
 
     def saved(self) -> int:
-        """Grows as work is saved. Raises `Broken` if any that was saved before is gone."""
+        """Return a count that grows whenever the run saves work.
+
+        Raises `Broken` if work that was saved earlier has disappeared.
+        """
         raise NotImplementedError
 
     def check_result(self) -> None:
@@ -204,14 +211,14 @@ class Sweep(Command):
 
 
 class PausedSweep(Sweep):
-    """No process is lost, so its points stay `ok` and are held to the known rate."""
+    """A sweep whose processes are only paused, so its points must be `ok` and at the known rate."""
 
     faults = (*PASSING, Fault("baseline", "short stop"))
     points, counts = 3, "--actors 1,2"
 
 
 class ClusterSweep(Sweep):
-    """The actors run on a second host."""
+    """A sweep whose actors run on a second test host."""
 
     name = "sweep on two hosts"
     faults = (
@@ -238,7 +245,8 @@ class ClusterSweep(Sweep):
     def suffer(self, fault: Fault, victims: list[psutil.Process]) -> None:
         super().suffer(fault, victims)
         if fault == Fault("second host", "kill"):
-            send(self.victims("second host"), signal.SIGKILL)  # any that started meanwhile
+            # Also kill the processes that have started in the meantime.
+            send(self.victims("second host"), signal.SIGKILL)
             self._start_worker()
 
     def left(self) -> list[object]:
@@ -303,7 +311,8 @@ class Train(Command):
         self._samples = 0
 
     def start(self, resume: bool = False) -> None:
-        steps = int((self.size + 1) * 2 * 2 / chaos_env.STEP_SECONDS)  # two seconds for each fault
+        # This many steps make the training last two seconds for each fault.
+        steps = int((self.size + 1) * 2 * 2 / chaos_env.STEP_SECONDS)
         options = f"--max-steps {steps} --eval-every 100 --eval-episodes 1 --checkpoint-seconds 0.5"
         arguments = f"{_ENV}:Simulator {_COMMON} {self.algorithm} {options} --out {self.out}"
         self.job = self.rollbench(f"train {arguments}" + " --resume" * resume)

@@ -1,4 +1,10 @@
-"""What training's diagnostics cost. It is under the machine's noise, so they are timed in place."""
+"""Measures the time that training's diagnostics add to the learner's updates.
+
+The cost is smaller than the machine's timing noise, so two runs cannot be compared. Instead, the
+functions that compute and store the diagnostics are timed within one serial run of each matched
+workload. Their share of the update time is the loss of throughput when the learner is the
+bottleneck. Otherwise it overstates the loss.
+"""
 
 import pkgutil
 import time
@@ -45,7 +51,7 @@ def diagnostics() -> str:
 
 @contextmanager
 def _timing(functions: list[str]) -> Iterator[list[float]]:
-    """Yields the seconds of each call to any of them."""
+    """Time every call to the named functions, and yield the list that collects the durations."""
     seconds: list[float] = []
 
     def timed(function):

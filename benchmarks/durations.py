@@ -1,4 +1,8 @@
-"""How long whole commands take, beside the release's."""
+"""Times whole commands from launch to exit, alternating this checkout with an earlier release.
+
+The profile uses an env that waits 4 ms a step. This version shrinks the batch for such a slow env
+and that release does not, so the two do different amounts of work.
+"""
 
 import json
 import subprocess
@@ -27,7 +31,7 @@ def profile() -> str:
 
 
 def timed(*arguments: str, root: Path = ROOT) -> tuple[float, dict[str, Any]]:
-    """The seconds from launch to exit of the version under `root`, and its result."""
+    """Run a command of the checkout at `root`, and return its wall time and its JSON result."""
     path = {"PYTHONPATH": ":".join(str(root / folder) for folder in _FOLDERS)}
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "rollbench.cli", *arguments]
@@ -43,7 +47,8 @@ def _beside_release(arguments: tuple[str, ...], rounds: int, most: float) -> str
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
         roots = {"this version": ROOT, f"`{RELEASE}`": Path(folder)}
-        for root in roots.values():  # which leaves its bytecode and compiled loops cached
+        # A first, untimed run fills the caches of bytecode and compiled code.
+        for root in roots.values():
             timed("train", "CartPole-v1", "--max-steps=1", root=root)
         runs: dict[str, list[tuple[float, dict[str, Any]]]] = {name: [] for name in roots}
         for index in range(rounds):

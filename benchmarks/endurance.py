@@ -1,4 +1,7 @@
-"""Memory over a long run."""
+"""Checks whether memory grows with the length of a run.
+
+Each role's private memory, which no other process shares, is read after a short and a long window.
+"""
 
 from benchmarks import rig, workloads
 from benchmarks.page import table

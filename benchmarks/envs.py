@@ -1,4 +1,4 @@
-"""Envs with the habits of real simulators, built from waits so that their true rate is known."""
+"""Envs that imitate the timing of real simulators by sleeping, so that their true rate is known."""
 
 import fcntl
 import math
@@ -13,21 +13,24 @@ import numpy as np
 
 
 class Waiting(gym.Env):
-    """All times are in ms. `long_run_ms` works out the mean cost of a step from the same values."""
+    """An env that sleeps in its steps and resets, with all durations in milliseconds.
+
+    `long_run_ms` computes the mean cost of a step from the same arguments.
+    """
 
     action_space = gym.spaces.Discrete(2)
 
     def __init__(
         self,
-        step=2.0,  # at the start of an episode
-        last_step=None,  # at its end, if steps get slower or faster
-        random_steps=False,  # each step's time is exponentially distributed
+        step=2.0,  # The duration of a step at the start of an episode.
+        last_step=None,  # The duration at the end of an episode, if it differs.
+        random_steps=False,  # If true, step durations are exponentially distributed.
         reset=0.0,
         length=50,
-        spread=0.0,  # the standard deviation of the lengths' logs
-        slow_steps=0,  # a new env's first steps take five times as long
+        spread=0.0,  # The standard deviation of the log of the episode length.
+        slow_steps=0,  # This many first steps of a new env take five times as long.
         pause=0.0,
-        pause_every=0,  # steps
+        pause_every=0,  # The number of steps between pauses.
         random_pauses=False,
         obs_size=4,
     ):
@@ -62,7 +65,7 @@ class Waiting(gym.Env):
         return self._obs, 0.0, False, self._age >= self._length, {}
 
     def _wait(self, ms):
-        """A sleep always overshoots, so the next one is made that much shorter."""
+        """Sleep for `ms`, less the time by which the previous sleep overshot."""
         until = time.perf_counter() + ms / 1000 - self._overslept
         time.sleep(max(0.0, until - time.perf_counter()))
         self._overslept = min(time.perf_counter() - until, 0.002)
@@ -74,12 +77,12 @@ def long_run_ms(step=2.0, last_step=None, reset=0.0, length=50, pause=0.0, pause
 
 
 def waiting_batch(num_envs, **kwargs):
-    """The same behind a vector env's interface, which hides its resets in filler steps."""
+    """Return a vector env of `Waiting` envs, whose resets happen inside its filler steps."""
     return gym.vector.SyncVectorEnv([lambda: Waiting(**kwargs)] * num_envs)
 
 
 class Locking(Waiting):
-    """Each step also holds a lock that all copies share."""
+    """A waiting env whose steps also take a lock that all copies of the env share."""
 
     def __init__(self, folder, held, **kwargs):
         super().__init__(**kwargs)
@@ -96,7 +99,10 @@ class Locking(Waiting):
 
 
 class Remote(Waiting):
-    """Each step also asks a `simulator_server`: the one in `folder`, or a child of its own."""
+    """A waiting env whose steps also call a `simulator_server`.
+
+    It uses the shared server in `folder`, or else starts a server as its own child process.
+    """
 
     def __init__(self, folder=None, child_ms=0.0, **kwargs):
         super().__init__(**kwargs)
@@ -112,7 +118,7 @@ class Remote(Waiting):
                 self._child = subprocess.Popen(command, stdin=theirs)
 
     def reset(self, **kwargs):
-        self._ask()  # so that a child has started before the first step
+        self._ask()  # Wait until the server has started, so the first step is not slow.
         return super().reset(**kwargs)
 
     def step(self, action):

@@ -1,4 +1,14 @@
-"""Forecasts from small sweeps, against sweeps of 4 and 10 times the actors."""
+"""Checks forecasts from small sweeps against measurements with 4 and 10 times as many actors.
+
+Each workload is swept at 1 and 2 actors, or at 1, 2 and 4. Workloads that only wait have their
+waits made four times as long, unless they are marked `brief`. Otherwise two cores would be the
+bottleneck of all of them. The link workloads run on two test hosts, which needs root and Debian's
+`vde-switch` and `vde-wirefilter`.
+
+In the detailed table, "check" is the backtest error that the small sweep reported for its own
+largest point. A bold measurement lies outside the forecast's interval. The small and the large
+sweep can be many minutes apart, so a drift in the machine's speed counts as error.
+"""
 
 from dataclasses import dataclass
 from statistics import median
@@ -16,7 +26,7 @@ from rollbench.runtime.resources import usable_cores
 @dataclass(frozen=True)
 class Trial:
     workload: str
-    told: Forecast | None  # None if it was declined
+    told: Forecast | None  # This is None if rollbench declined to forecast.
     outlook: Outlook
     found: Point
 
@@ -31,11 +41,12 @@ class Trial:
 
 
 def forecast() -> str:
-    """The small sweeps are commands. The large ones share a Ray, whose start takes longest."""
+    """Run the small sweeps as commands, and the large ones on one shared Ray to save start-ups."""
     small = {name: small_sweep(name) for name in WORKLOADS}
     larger = sorted((n, name) for name, each in WORKLOADS.items() for n in each.forecast)
     found = {(n, name): large_point(name, n) for n, name in larger if WORKLOADS[name].link}
-    with rig.shared(1):  # it grows as the counts do, so no idle actor takes any CPU time
+    # The shared Ray gains actors only as the counts rise, so no idle actor uses CPU time.
+    with rig.shared(1):
         found |= {(n, name): large_point(name, n) for n, name in larger}
     return report(
         [

@@ -1,4 +1,9 @@
-"""How often `compare` cries wolf, and how often it catches a 20% slowdown, on real sweeps."""
+"""Measures how often `compare` raises a false alarm, and how often it catches a 20% slowdown.
+
+There are 41 real sweeps of 2 waiting actors, with a batch of 32 and the default `--seconds`,
+`--repeats` and `--threshold`. Every other sweep waits 6.25 ms a step instead of 5 ms. Each 5 ms
+sweep is compared with the next sweep of either kind.
+"""
 
 from collections import Counter
 from itertools import pairwise
@@ -13,7 +18,7 @@ COMPARISONS = 20
 
 
 def gate() -> str:
-    # The sweeps share one Ray, since starting it 41 times would add half as long again.
+    # The sweeps share one Ray, since starting it 41 times would make the benchmark 50% longer.
     with rig.shared(2):
         same, slower = [_sweep(WAIT_MS)], []
         for _ in range(COMPARISONS):

@@ -1,4 +1,4 @@
-"""The whole pipeline with the learner on a GPU, beside the same sweep with it on the CPU."""
+"""Sweeps the matched workloads, with more envs, with the learner on a GPU and on a CPU."""
 
 from benchmarks import workloads
 from benchmarks.page import table

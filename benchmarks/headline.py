@@ -1,4 +1,18 @@
-"""The headline against the rate of long training, for one actor with 1, 8 and 64 envs."""
+"""Checks a sweep's samples per second against the true long-run rate of each workload.
+
+Each workload of real_workloads.py is swept with one actor of 1, 8 and 64 envs, a batch of 256 and 3
+repeats of the default `--seconds`. The true rate is found in one of two ways.
+
+By arithmetic: the env's mean time for a sample follows from its parameters, and the time that the
+actor spent outside the env is added. A server's round trip and the passing of a lock are not
+included, so sweeps of those workloads appear slightly too slow. Five such sweeps run at a time.
+
+By `train`: at least 40 s of training, without evaluation, alternates with the windows. Every env
+completes at least one and a half episodes.
+
+In the detailed table, a cell is the measured rate and its error. † marks a rate that was corrected
+by the survey, because the window did not cover a typical mix of steps and resets.
+"""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -17,15 +31,16 @@ from rollbench.results.sweep import Point
 from rollbench.runtime.budget import Train
 from rollbench.runtime.evaluation import Rules
 
-# These differ from their namesakes only in the forecast's benchmark.
+# These workloads duplicate others, except in the forecast benchmark.
 _TWINS = ("brief wait", "brief lock", "computes, from half a core")
 _WORKLOADS = {name: each for name, each in WORKLOADS.items() if name not in _TWINS}
 ENVS, TARGET = (1, 8, 64), 0.07
-_AT_ONCE = 5  # sweeps of envs that mostly wait
+_AT_ONCE = 5  # How many sweeps run at the same time, if their envs mostly wait.
 _DEFAULTS = Settings.parse({"env": "any"})
 _TRAINING_SECONDS, _ALL_TRAINING_SECONDS = 10, 40
 
-Cell = tuple[float, float, bool]  # the headline, the truth, and whether the first was corrected
+# A cell is the measured rate, the true rate, and whether the measured rate was corrected.
+Cell = tuple[float, float, bool]
 
 
 def headline() -> str:
@@ -68,14 +83,14 @@ def cells(name: str) -> list[Cell]:
 
 
 def _by_arithmetic(workload: Workload, point: Point) -> float:
-    """The env's long-run time for a sample, plus what the actor was seen to spend outside it."""
+    """Return the true rate, from the env's mean sample time plus the actor's time outside it."""
     actors = [each.actors for each in point.repeats]
     outside = median(a.seconds * (1 - a.share("env_step", "reset")) / a.samples for a in actors)
     return 1 / (1 / workload.true_rate(point.envs_per_actor) + outside)
 
 
 def _against_training(workload: Workload) -> list[Cell]:
-    """A sweep's windows, before and after each of a few training runs, all on one Ray."""
+    """Measure windows before and after each of a few training runs, and return both rates."""
     found = []
     with rig.started(1) as runtime:
         for envs in ENVS:
@@ -83,7 +98,7 @@ def _against_training(workload: Workload) -> list[Cell]:
             survey = env_trials.take_survey(runtime, job, _DEFAULTS.seconds)
             window = env_trials.window_for(job, survey, _DEFAULTS)
             repeats, samples, seconds = [runtime.run(job, window, lambda _: None)], 0, 0.0
-            # Every env gets through an episode and a half at least.
+            # Every env must complete at least one and a half episodes.
             least = 1.5 * envs * survey.resets.mean_gap
             budget = int(max(least, _TRAINING_SECONDS * repeats[0].samples_per_second))
             while seconds < _ALL_TRAINING_SECONDS or len(repeats) < 3:

@@ -1,4 +1,7 @@
-"""How long `report FOLDER` takes over 1,000 sweeps."""
+"""Times `rollbench report FOLDER` as a whole command, on 1,000 copies of a real sweep.
+
+The sweep has three points and five repeats.
+"""
 
 import json
 import random
@@ -26,7 +29,7 @@ def history() -> str:
 
 
 def write_runs(result: dict, folder: Path) -> None:
-    """Copies of one result, an hour apart, with noise and one step in their rates."""
+    """Write copies of one result, dated an hour apart, with noise and one step change in rate."""
     rng, began = random.Random(0), datetime(2026, 1, 1, tzinfo=UTC)
     for number in range(RUNS):
         result["started_at"] = (began + timedelta(hours=number)).isoformat()

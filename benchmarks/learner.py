@@ -1,4 +1,9 @@
-"""The learner alone on the matched workloads: `python -m benchmarks.learner`."""
+"""Measures the learner alone, without actors or replay: `python -m benchmarks.learner`.
+
+On one thread, it first finds each kernel's best rate on float32 matrix products of four shapes. It
+then compares the ways of computing a gradient on the matched workloads. The ways take turns, and
+each figure is the median of 3 short runs.
+"""
 
 import math
 import time
@@ -70,7 +75,7 @@ def workloads() -> dict[str, tuple[PolicySpec, AlgorithmOptions]]:
 
 
 def kernel_gflops(rows: int, terms: int, columns: int) -> dict[str, float]:
-    """The best rate of a float32 product on one thread, by each kernel at hand."""
+    """Return each available kernel's best GFLOP/s for a float32 matrix product on one thread."""
     a, b, out = torch.rand(rows, terms), torch.rand(terms, columns), torch.zeros(rows, columns)
     one_dnn = torch.ops.mkldnn._linear_pointwise
     kernels: dict[str, Callable[[], object]] = {
@@ -94,16 +99,20 @@ def matmul_gflops() -> float:
 
 
 def flops_per_sample(spec: PolicySpec, settings: AlgorithmOptions) -> float:
-    """The matrix-product FLOPs that a PPO sample, or an off-policy gradient row, needs.
+    """Return the matrix-product FLOPs for one PPO sample, or one row of an off-policy batch.
 
-    PPO's extra value pass for each segment's end is left out, since their number varies.
+    PPO's extra value pass at the end of each segment is left out, since the number of segments
+    varies.
     """
 
     def forward(*widths: int) -> int:
         return sum(2 * inputs * outputs for inputs, outputs in pairwise(widths))
 
     def trained(*widths: int) -> int:
-        """Forward, weight gradients, and input gradients for every layer but the first."""
+        """Count the FLOPs of a forward and backward pass.
+
+        The first layer needs no gradient for its input.
+        """
         return 2 * forward(*widths) + forward(*widths[1:])
 
     features, actions = spec.widths[0], spec.spaces.actions.size
@@ -120,7 +129,7 @@ def flops_per_sample(spec: PolicySpec, settings: AlgorithmOptions) -> float:
 
 
 def updates_per_second(learner: Learner, batch: Batch, seconds: float) -> float:
-    """With each batch staged during the update before it, as a runtime does."""
+    """Measure the learner's update rate, staging each batch during the previous update."""
     learner.stage(batch)
     start, updates = time.perf_counter(), 0
     while time.perf_counter() - start < seconds:
@@ -132,7 +141,7 @@ def updates_per_second(learner: Learner, batch: Batch, seconds: float) -> float:
 
 
 def _build(spec: PolicySpec, options: AlgorithmOptions, compute: Compute, how: str) -> Learner:
-    if how == "autograd":  # as tuned for a user's network
+    if how == "autograd":  # Force the autograd path that a user's network would take.
         with patch(f"rollbench.learner.{spec.algo}.update.by_autograd", return_value=True):
             return build_learner(spec, options, compute, 0)
     return build_learner(spec, options, compute, 0, how == "plain")
@@ -167,7 +176,11 @@ def _rates(device: str) -> list[list[str]]:
 
 
 def learner() -> str:
-    """Written without `benchmarks.page`, so that it needs neither Ray nor Gymnasium."""
+    """Return the benchmark's tables.
+
+    They are formatted without `benchmarks.page`, so that this module needs neither Ray nor
+    Gymnasium.
+    """
     shapes = [(256, 256, 256), (64, 64, 1024), (64, 1024, 64), (256, 3136, 512)]
     found = {"×".join(map(str, shape)): kernel_gflops(*shape) for shape in shapes}
     kernels = [["GFLOP/s", *next(iter(found.values()))]]

@@ -1,4 +1,15 @@
-"""Whether the defaults learn, and how soon beside Stable-Baselines3's."""
+"""Checks that the default settings learn, and compares the time taken with Stable-Baselines3.
+
+Games are trained by PPO in self-play, and scored against random legal moves from both seats.
+
+MuJoCo tasks train as whole commands, so their time includes start-up and evaluations. "In training"
+is the mean return of the last training episodes. Stable-Baselines3 runs 40,000 samples at the same
+settings after each seed, and its time is scaled up. The target for the ratio of the times is 0.5.
+examples/mujoco-ppo.yaml has been tried on no other task.
+
+For the time to a return of 475 on CartPole, the two sides alternate over five seeds, or three with
+the slow env. Each side uses its own defaults, and both check the target in the same way.
+"""
 
 import json
 import sys
@@ -21,7 +32,8 @@ from rollbench.learner.compute.device import has_bf16
 
 CARTPOLE = "CartPole-v1 --target-return 475 --max-steps 300000"
 BLIND = "benchmarks/peers/poles.py:blind --target-return 475 --max-steps 500000"
-PUBLISHED = {"Hopper-v5": 2383, "HalfCheetah-v5": 2 * 1443}  # CleanRL's, and twice it
+# The targets are CleanRL's published return for Hopper, and twice its return for HalfCheetah.
+PUBLISHED = {"Hopper-v5": 2383, "HalfCheetah-v5": 2 * 1443}
 PEER_SAMPLES = 40_000
 TASKS = (
     CARTPOLE,
@@ -35,7 +47,8 @@ TASKS = (
     "--target-return 0.9 --max-steps 300000",
     "mpe2.simple_spread_v4:parallel_env --max-steps 300000",
 )
-GAMES = {  # each with its budget, and the least share of wins and the most of losses
+# Each game has a budget of samples, a minimum share of wins and a maximum share of losses.
+GAMES = {
     "pettingzoo.classic.connect_four_v3:env": (400_000, 0.9, 1.0),
     "pettingzoo.classic.tictactoe_v3:env": (300_000, 0.0, 0.05),
 }

@@ -5,7 +5,11 @@ from torch import nn
 
 
 class Towers(nn.Module):
-    """Two separate 64×64 tanh networks. Each head reads both, which is a little more work."""
+    """Two separate 64×64 tanh networks, whose outputs are joined.
+
+    The policy and value heads each read both, which is slightly more work than the built-in MLP
+    does.
+    """
 
     def __init__(self, shape):
         super().__init__()

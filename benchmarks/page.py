@@ -28,7 +28,7 @@ def spread(values: Sequence[float]) -> str:
 
 
 def ratios(top: Sequence[float], bottom: Sequence[float]) -> list[float]:
-    """Divide round by round, since only runs that are neighbours in time can be compared."""
+    """Divide two lists of rates round by round, since only runs close in time are comparable."""
     return [a / b for a, b in zip(top, bottom, strict=True)]
 
 

@@ -1,4 +1,7 @@
-"""An env that computes: balls in a box, in plain Python, with episodes of uneven length."""
+"""A CPU-bound env that simulates balls in a box in plain Python.
+
+Episodes last 30 to 150 steps, and `collide` takes about a quarter of a step.
+"""
 
 import math
 from itertools import islice, permutations
@@ -7,7 +10,8 @@ import gymnasium as gym
 import numpy as np
 
 BALLS = 60
-CHECKS = 1000  # of pairs of balls, in a step. The benchmark of `ab` plants more.
+# The pairs of balls checked for collision in a step. The benchmark of `ab` raises this.
+CHECKS = 1000
 
 
 def integrate(balls, push):

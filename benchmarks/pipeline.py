@@ -1,4 +1,9 @@
-"""The whole pipeline against its slowest stage run alone, with a core for actor and learner."""
+"""Compares the whole pipeline's rate with the rate of its slowest stage run alone.
+
+The actor and the learner have one core each. On a two-core machine, the replay and Ray have no core
+of their own, and take time from those two. The machine's speed also changes within a round, so
+single ratios vary widely and can exceed 1.
+"""
 
 import time
 from collections.abc import Callable
@@ -39,7 +44,7 @@ def pipeline() -> str:
 
 
 def _alone(job: Job) -> tuple[float, float]:
-    """Samples per second of the collector, and of the learner, with nothing else to do."""
+    """Return the samples per second of the collector alone, and of the learner alone."""
     with in_this_process(job, Watchdog(job.step_timeout)) as (run, source):
         learner, (collector,), (draw, _) = run.learner, source.collectors, source.take()
 

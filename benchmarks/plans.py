@@ -1,4 +1,17 @@
-"""Plans against real training on test hosts, and what `plan` and `--trace` cost."""
+"""Checks the forecasts of `plan` against real training, and times `plan` and `--trace`.
+
+Each env is swept at 1 and 2 actors (and 4 if it waits), and 100 million samples are planned. Every
+round has its own sweep and plan. Test hosts with CPU quotas stand in for the MACHINES, which needs
+root. Their `memory_gib` limits the planned actors, and is not enforced.
+
+Each fleet then trains for about 20 s, with the plan's settings and the CPUs of its `ray up` file.
+The last three quarters of that run are timed. The planned hours should be within 20%, and the fleet
+called cheapest should cost within 10% of the true cheapest.
+
+The cost of tracing is the rate with `--trace` divided by the rate without it, in alternating pairs
+of windows with one actor of 8 envs. PPO uses the native CartPole, whose short steps make tracing
+cost the most.
+"""
 
 import json
 import subprocess
@@ -40,7 +53,8 @@ MACHINES = {
         {"name": "medium", "cores": 1, "memory_gib": 2.5, "price_per_hour": 0.5},
         {"name": "large", "cores": 1.5, "memory_gib": 3, "price_per_hour": 0.9},
     ],
-    "workers": [_SMALL | {"max_count": 1}],  # so that every fleet fits on two cores
+    # With one worker at most, every fleet fits on two cores.
+    "workers": [_SMALL | {"max_count": 1}],
 }
 ENVS: dict[str, Options] = {
     "computing": {"env": f"{_HERE}/particles.py:Particles", "batch_size": 512},
@@ -56,10 +70,10 @@ ENVS: dict[str, Options] = {
 
 
 class Run(NamedTuple):
-    """A fleet's plan, and the hours that it then took."""
+    """The plan for one fleet of machines, with the hours and cost that training then measured."""
 
     option: PlanOption
-    cheapest: bool  # by the plan
+    cheapest: bool  # Whether the plan called this fleet the cheapest.
     hours: float
     cost: float
 
@@ -128,7 +142,7 @@ def _rows(name: str, fleets: dict[str, list[Run]]) -> Iterator[list[str]]:
 
 
 def _measured_hours(planner: Planner, each: FleetForecast, settings: Options) -> float:
-    """On hosts that offer Ray what the plan's own `ray up` file says."""
+    """Train on test hosts with the CPUs of the plan's `ray up` file, and return the hours."""
     nodes = yaml.safe_load(cluster_file.text(each))["available_node_types"].values()
     hosts = [
         (kind.cores, node["resources"]["CPU"])
@@ -139,7 +153,8 @@ def _measured_hours(planner: Planner, each: FleetForecast, settings: Options) ->
     changes = {"actors": each.actors, "learner_threads": planner.option(each).learner_threads}
     changes |= {"max_steps": steps, "eval_every": 10 * steps, "eval_episodes": 1}
     readings = staging.train_on_hosts(settings | changes, hosts).diagnostics
-    first, last = readings[len(readings) // 4], readings[-1]  # as a plan leaves out the start-up
+    # Skip the first quarter of the run, because a plan also leaves out the start-up.
+    first, last = readings[len(readings) // 4], readings[-1]
     return SAMPLES * (last.seconds - first.seconds) / (last.samples - first.samples) / 3600
 
 

@@ -1,4 +1,10 @@
-"""A workload for each bottleneck: the verdict, and what relieving that stage or another does."""
+"""Plants each kind of bottleneck in a workload, and checks that the verdict names it.
+
+Each workload is also measured with the planted stage made faster, which should raise the rate, and
+with another stage made faster, which should not. The replay's bottleneck is a delay in each draw.
+The straggler's is 16 threads whose steps wait 2 ms, and 40 ms more in one step of 50. The `cpu`
+bottleneck is relieved by waiting instead of computing, as if each actor had a core.
+"""
 
 import time
 from dataclasses import dataclass, replace
@@ -29,11 +35,15 @@ _SYNTHETIC = ("wait_ms", "compute_ms", "obs_size", "discrete")
 
 @dataclass(frozen=True)
 class Plant:
-    """Options of a sweep or of Synthetic-v0, or `replay_ms`, a delay in every draw."""
+    """A workload with a planted bottleneck, and two changes to try on it.
+
+    The keys are options of a sweep, arguments of Synthetic-v0, or `replay_ms`, which delays every
+    draw from the replay.
+    """
 
     options: Options
     relief: Options
-    other: Options  # relieves a stage that is not the limit
+    other: Options  # This change speeds up a stage that is not the bottleneck.
 
     def settings(self, change: Options | None = None) -> Options:
         options = _COMMON | self.options | (change or {})
@@ -122,7 +132,7 @@ def _named(change: Options) -> str:
 
 
 class _SlowTable(SegmentTable):
-    """Takes longer over each draw. No option makes the real one slow."""
+    """A replay table that delays each draw, since no option makes the real table slow."""
 
     def __init__(self, delay_ms: float, *arguments: Any) -> None:
         super().__init__(*arguments)

@@ -1,4 +1,4 @@
-"""Unlike workloads, against which the headline and the forecast are held."""
+"""Varied workloads on which the accuracy of measured rates and of forecasts is checked."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,16 +14,20 @@ _SLOWER = 4
 
 @dataclass(frozen=True)
 class Workload:
-    env: str  # a class in envs.py, or a Gymnasium id
+    env: str  # The name of a class in envs.py, or a Gymnasium id.
     kwargs: dict[str, Any] = field(default_factory=dict)
     options: Options = field(default_factory=dict)
-    server: tuple[str, float] | None = None  # simulator_server.py's habit and ms
-    link: tuple[float, int] | None = None  # to the actors' host: ms each way, and bytes a second
-    cores: float | None = None  # that the sweep may use, where the forecast is for all
+    # The mode and the milliseconds to pass to simulator_server.py.
+    server: tuple[str, float] | None = None
+    # The network link to the actors' host: the one-way delay in ms, and bytes per second.
+    link: tuple[float, int] | None = None
+    # The cores that the small sweep may use. The forecast is for all of the machine's cores.
+    cores: float | None = None
     measured: tuple[int, ...] = (1, 2)
     forecast: tuple[int, ...] = (8, 20)
-    brief: bool = False  # its waits stay as short for the forecast
-    chosen_on: bool = False  # the forecast's model and interval were fitted to it
+    brief: bool = False  # If true, the forecast benchmark does not lengthen the waits.
+    # Whether the forecast model and its interval were tuned on this workload.
+    chosen_on: bool = False
 
     @property
     def simulator(self) -> bool:
@@ -36,7 +40,7 @@ class Workload:
         return bool(self.simulator or costs or habit == "compute" or self.options is _HEAVY)
 
     def for_many_actors(self) -> "Workload":
-        """With longer waits, or two cores would be the limit of every workload alike."""
+        """Return this workload with longer waits, so that many actors do not saturate two cores."""
         if self.brief or self.computes:
             return self
         return replace(
@@ -59,7 +63,10 @@ class Workload:
         } | self.options
 
     def true_rate(self, envs: int) -> float | None:
-        """Of one actor, where arithmetic gives it. It leaves out the engine's own time."""
+        """Compute one actor's rate from the env's parameters, where that is possible.
+
+        The time that rollbench itself takes is left out.
+        """
         if self.env == "Synthetic-v0":
             return 1000 / self.kwargs["compute_ms"]
         if self.simulator or self.options.get("vectorization") == "async":

@@ -1,4 +1,7 @@
-"""The replay: its table against cpprb's, and what its process can carry."""
+"""Compares the replay table's speed with cpprb's, and measures the replay process's capacity.
+
+The table holds 100,000 transitions, each of 8 observation floats and 4 action floats.
+"""
 
 import time
 
@@ -18,7 +21,7 @@ ROUNDS, SECONDS, CAPACITY, BATCH = 5, 1.5, 100_000, 256
 
 
 def replay() -> str:
-    """A cycle draws 256 by priority with weights, and then updates them."""
+    """Time cycles that draw 256 transitions by priority, with weights, and update priorities."""
     ours, larger, theirs = [], [], []
     for _ in range(ROUNDS):
         ours.append(_microseconds(CAPACITY))
@@ -40,7 +43,11 @@ def replay() -> str:
 
 
 def replay_process() -> str:
-    """By its CPU time in a real run, since on a few cores the actors cannot keep it busy."""
+    """Measure what the replay process handles per second of its own CPU time, in a real run.
+
+    A few cores cannot keep the replay busy, so this is an upper bound on its rate with a whole
+    core.
+    """
     rows = []
     with rig.started(2) as runtime:
         for floats, length, batch in ((8, 16, 2048), (512, 64, 1024), (8192, 64, 256)):

@@ -1,4 +1,4 @@
-"""One Ray on which differently configured runs can alternate."""
+"""Starts one Ray instance on which benchmarks can alternate runs with different settings."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -27,7 +27,7 @@ def started(actors: int) -> Iterator[Runtime]:
 
 @contextmanager
 def shared(actors: int) -> Iterator[None]:
-    """Sweeps in this process use one Ray, instead of starting one each."""
+    """Make all sweeps in this process share one Ray instance, instead of starting one each."""
     with started(actors) as runtime, patch("rollbench.bench.experiment.launch") as launched:
         launched.return_value = nullcontext(runtime)
         yield

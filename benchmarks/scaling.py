@@ -1,4 +1,9 @@
-"""Waiting actors, whose true ceiling is known: accuracy and scaling."""
+"""Measures how the rate scales with actors whose envs only wait, so that the ceiling is known.
+
+Each actor steps one `Synthetic-v0` that waits 5 ms a step, so it can never exceed 200 samples per
+second. The batch is 256, and there are 3 interleaved repeats. The ceiling counts only the wait. It
+leaves out the sleep's overshoot, the other work in a step, and inference.
+"""
 
 from benchmarks.page import against, ratios, spread, table
 from benchmarks.workloads import WAIT_MS, WAITING

@@ -1,6 +1,6 @@
-"""A simulator in another process: simulator_server.py SOCKET|- HABIT MS
+"""Imitates a simulator in another process: simulator_server.py SOCKET|- HABIT MS
 
-It answers each byte with one, after MS of its habit:
+The server replies to each byte with one byte, after MS milliseconds. HABIT says how it spends them:
 
     compute    uses a core, in a process for each client
     queue      waits, for one client at a time

@@ -1,4 +1,4 @@
-"""Runs a workload as a command, with its server, its hosts or its share of the cores."""
+"""Runs a workload with what it needs: a simulator server, test hosts or a CPU quota."""
 
 import json
 import math
@@ -29,14 +29,19 @@ RUNS = Path(os.environ.get("BENCHMARK_RUNS") or f"runs/benchmarks-{time.strftime
 
 _CLI = [sys.executable, "-m", "rollbench.cli"]
 _SWEEP = [*_CLI, "sweep"]
-_PERIOD_US = 100_000  # as in Docker. At a tenth of it, the same work took half as much CPU again.
+# This is Docker's CPU quota period. A much shorter one makes the same work use more CPU time.
+_PERIOD_US = 100_000
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
 def sweep(
     name: str, workload: Workload, cores: float | None = None, here: bool = False, **options
 ) -> SweepResult:
-    """`here` runs it in this process, and so on any Ray that `rig.shared` has started."""
+    """Sweep a workload and return the result.
+
+    With `here`, the sweep runs in this process, and so uses the Ray that `rig.shared` has started,
+    if any.
+    """
     out = RUNS.absolute() / name
     if (out / "result.json").exists() and (result := load(out)).status == "complete":
         return result
@@ -59,7 +64,7 @@ def sweep(
 
 @contextmanager
 def staged(workload: Workload) -> Iterator[Options]:
-    """The workload's settings, while its server runs."""
+    """Start the workload's simulator server, if it has one, and yield the workload's settings."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if workload.server:
@@ -82,7 +87,7 @@ def _server(folder: Path, habit: str, ms: float) -> Iterator[None]:
 
 @contextmanager
 def _limited(cores: float) -> Iterator[list[str]]:
-    """The start of a command that gets whole cores by affinity, or part of one by a quota."""
+    """Yield a command prefix that limits CPU: whole cores by affinity, a fraction by a quota."""
     if cores >= 1:
         yield ["taskset", "--cpu-list", ",".join(map(str, range(int(cores))))]
         return
@@ -93,7 +98,10 @@ def _limited(cores: float) -> Iterator[list[str]]:
 
 @contextmanager
 def _quota(cores: float) -> Iterator[list[Path]]:
-    """The cgroups to join. Their processes must have ended when the block does."""
+    """Create cgroups with a CPU quota, and yield them for a process to join.
+
+    Their processes must have ended before the block exits.
+    """
     name, quota = f"rollbench-{uuid.uuid4().hex}", int(cores * _PERIOD_US)
     v1 = (_CGROUPS / "cpu").is_dir()
     parents = [_CGROUPS / "cpu", _CGROUPS / "cpuacct"] if v1 else [_CGROUPS]
@@ -111,9 +119,10 @@ def _quota(cores: float) -> Iterator[list[Path]]:
 
 
 def train_on_hosts(settings: Options, hosts: list[tuple[float, int]]) -> TrainResult:
-    """Each host has a quota of cores and a count of Ray's CPUs. The learner is on the first.
+    """Train on test hosts, each with a CPU quota and a number of Ray CPUs.
 
-    A host keeps to as few CPUs as its quota needs, so that it is not stopped for using several.
+    The learner runs on the first host. Each host is pinned to as few CPUs as its quota needs, so
+    that it is not throttled for using several at once.
     """
     with ExitStack() as stack:
         quotas = [stack.enter_context(_quota(cores)) for cores, _ in hosts]
@@ -137,8 +146,8 @@ def train_on_hosts(settings: Options, hosts: list[tuple[float, int]]) -> TrainRe
 
 
 def _start_ray(hosts: list[Host], cpus: list[int]) -> dict[str, str]:
-    """The first is the head. Returns the variables for a command there."""
-    variables = {  # as deploy/ray/node/environment.sh sets them
+    """Start Ray with the first host as head, and return the environment for a command there."""
+    variables = {  # These match deploy/ray/node/environment.sh.
         "RAY_task_events_report_interval_ms": "0",
         "RAY_enable_metrics_collection": "0",
         "RAY_max_direct_call_object_size": "1048576",
@@ -155,7 +164,7 @@ def _start_ray(hosts: list[Host], cpus: list[int]) -> dict[str, str]:
 
 
 def _sweep_over_link(settings: str, out: Path, ms: float, bytes_per_second: int) -> None:
-    """The learner on one test host, and all actors on another."""
+    """Sweep over a slow network link, with the learner on one test host and actors on another."""
     with private_network() as network:
         head, worker = network.add("head"), network.add("worker")
         network.slow_down(worker, ms, bytes_per_second)

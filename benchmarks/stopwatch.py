@@ -1,4 +1,10 @@
-"""`measure` on real trainers, in the peers' environment, and what it costs one."""
+"""Checks `rollbench measure` on real trainers, and measures how much it slows one down.
+
+The trainers are those in tests/bench/commands/measure/trainers. They run in the peers' virtualenv,
+which has no rollbench. Their CartPole keeps its own count of steps, which can include a step that
+was interrupted when `measure` stopped the trainer. The measured rate should be within 5% of the
+trainer's own counter over the same cycles.
+"""
 
 import json
 import os
@@ -50,7 +56,7 @@ def _own_rate(python: Path, watched: bool) -> float:
     script = Path(environment.__file__).with_name("sb3_ppo.py")
     with tempfile.NamedTemporaryFile("r") as output:
         words = ["sh", "-c", '"$@" >"$0"', output.name, str(python), str(script), "--seconds=3"]
-        if watched:  # with a window so long that the script ends first
+        if watched:  # The window is so long that the script ends before the window does.
             measure_command(words, seconds=60, repeats=1)
         else:
             subprocess.run(words, check=True)

@@ -1,4 +1,10 @@
-"""Each algorithm against its peers, with every side at its best setting, alternately."""
+"""Compares each algorithm's samples per second with other RL libraries (the peers).
+
+Each side first tries a few settings of threads and workers, and is then measured at its best one.
+The sides alternate, in fresh processes, and only the steady state is timed. A bf16 row appears only
+if the CPU has those instructions. "The envs alone" steps the envs on every core with no policy,
+learner or Ray. workloads.py describes the workloads.
+"""
 
 import multiprocessing
 import time
@@ -24,8 +30,10 @@ ROUNDS, SECONDS, TRIAL_SECONDS = 5, 3.0, 2.0
 OURS, SB3 = "rollbench", "Stable-Baselines3"
 NATIVE, NETWORK, BF16 = (f"{OURS}, {how}" for how in ("native envs", "`--network`", "bf16"))
 
-Side = tuple[str, Callable[[], float]]  # its setting, and a run that gives samples per second
-Target = tuple[str, str, float]  # the least ratio of one side to another
+# A side is a description of its setting, and a function that measures its samples per second.
+Side = tuple[str, Callable[[], float]]
+# A target is two sides' names and the minimum ratio of their rates.
+Target = tuple[str, str, float]
 
 
 def ppo() -> str:
@@ -92,7 +100,7 @@ def _race(
     rates: dict[str, list[float]] = {name: [] for name in (*jobs, *others)}
 
     def run_ours(order: int) -> dict[str, float]:
-        # Ray is stopped again, so that it costs a peer nothing.
+        # Ray is stopped after each measurement, so that it takes no CPU time from a peer.
         with rig.started(max(job.actors for job in jobs.values())) as runtime:
             turns = list(jobs.items())[::order]
             return {n: rig.measure(runtime, job, SECONDS).samples_per_second for n, job in turns}
@@ -176,7 +184,7 @@ def _peer(workload: str) -> Side:
 
 
 def _envs_alone() -> float:
-    """Steps per second on all cores at once, with no policy, no learner and nothing kept."""
+    """Measure env steps per second on all cores, with no policy, learner or stored samples."""
     cores = int(usable_cores())
     with multiprocessing.get_context("fork").Pool(cores) as pool:
         return sum(pool.map(_step, [workloads.PPO_ENVS // cores] * cores, chunksize=1))

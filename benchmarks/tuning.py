@@ -1,4 +1,15 @@
-"""`tune` against an exhaustive grid, on six unlike envs."""
+"""Compares the settings that `tune` finds with an exhaustive grid search, on six varied envs.
+
+The grid is every combination of 1, 2 and 4 actors or one process; 2, 8, 32 and 128 envs each; the
+env's usual stepping, threads, and threads with `--step-ready 0.25`; and 1 and 2 learner threads.
+Each point gets one window, fitted to 2 s as `tune` fits its own. The faster half get a second
+window, and the best four get three more at their real batch size.
+
+`tune` then runs as a whole command, with a fifth of the grid's time as its budget, up to 60 s.
+Right afterwards, its winner and the grid's best take turns for five windows each. In the detailed
+table, "÷ the best" is the median ratio of those pairs, and "fresh" is the winner's median rate.
+`tune` can beat the grid, since it also tries other rollout lengths and env counts.
+"""
 
 import json
 import shlex
@@ -31,8 +42,8 @@ from rollbench.runtime.stalls import undisturbed
 from rollbench.runtime.window import Measure
 
 MOST_BUDGET, SEEDS, WINDOW = 60, (0, 1), 2.0
-LEADERS, ROUNDS = 4, 3  # of the grid's last stage
-PAIRS = 5  # of windows, in which a winner meets the grid's best
+LEADERS, ROUNDS = 4, 3  # The grid's last stage measures the 4 best points 3 times each.
+PAIRS = 5  # The pairs of windows that compare a winner of `tune` with the grid's best.
 _HERE = Path(__file__).resolve().parent
 _WAITING = f"{_HERE}/envs.py:Waiting"
 ENVS: dict[str, Options] = {
@@ -72,7 +83,11 @@ def tune() -> str:
 
 
 def _searches(name: str, options: Options) -> Iterator[tuple[list[str], float, float]]:
-    """Yield each search's table row, its winner's rate ÷ the grid's best, and stated ÷ fresh."""
+    """Run `tune` once for each seed, and yield a table row and two ratios for each search.
+
+    The ratios are the winner's rate to the grid's best, and the rate that `tune` stated to a fresh
+    measurement.
+    """
     grid = _searched_grid(name, options)
     best, budget = grid["ranked"][0][1], min(MOST_BUDGET, int(grid["seconds"] / 5))
     flags = shlex.split(typed({n: v for n, v in options.items() if n != "env"}))
@@ -103,7 +118,11 @@ def _searches(name: str, options: Options) -> Iterator[tuple[list[str], float, f
 
 
 def _searched_grid(name: str, options: Options) -> dict[str, Any]:
-    """Its `seconds`, and its leaders `ranked` with their rates. An earlier run's is used again."""
+    """Search the grid, or load an earlier search of it.
+
+    The result has the `seconds` that the search took, and the best points `ranked` with their
+    rates.
+    """
     file = staging.RUNS / f"grid {name}.json"
     if not file.exists():
         began = time.monotonic()
@@ -144,7 +163,7 @@ class _Bench:
     def screened(self, changes: Options) -> float:
         try:
             setup = self._setup(changes)
-        except BadInput:  # past the lag bound
+        except BadInput:  # The point would exceed the policy lag bound.
             return 0.0
         s = setup.settings
         stepping = s.actors[0] * (1 if s.vectorization == "sync" else s.envs_per_actor[0])
@@ -154,7 +173,7 @@ class _Bench:
         return found
 
     def in_turn(self, points: list[Options], rounds: int) -> list[list[float]]:
-        """Each point's rates, in full windows."""
+        """Measure the points alternately in full windows, and return each point's rates."""
         rates: list[list[float]] = [[] for _ in points]
         for number in range(rounds):
             for each, found in list(zip(points, rates, strict=True))[:: -1 if number % 2 else 1]:

@@ -1,4 +1,8 @@
-"""Compares `measure` with a trainer's own count of steps, on scripts that know nothing of it."""
+"""Compares `measure` with a trainer's own count of steps, on scripts that know nothing of it.
+
+The scripts are in benchmarks/trainers. The measured rate should be within 7% of the rate of the
+script's own count over the same run.
+"""
 
 import contextlib
 import os
@@ -16,7 +20,7 @@ from rollbench.results.figures import figure
 from rollbench.results.measure import CommandRun
 
 SCRIPTS = Path(__file__).resolve().parent / "trainers"
-# Each trainer's script, and the peer whose environment it needs. The others run in ours.
+# Each entry is a script, and the peer whose virtualenv it needs. None means rollbench's own.
 TRAINERS = {
     "Stable-Baselines3 PPO, `SubprocVecEnv`": ("sb3_ppo.py", None),
     "Stable-Baselines3 SAC, a long pre-fill and an `EvalCallback`": ("sb3_sac.py", None),
@@ -42,7 +46,7 @@ def measure_accuracy() -> str:
 
 
 def _both_rates(command: list[str]) -> tuple[CommandRun, float]:
-    """Return the measured run, and the trainer's own rate over all its cycles of learning in it."""
+    """Return the result of `measure`, and the trainer's own rate over the same run."""
     with (
         tempfile.TemporaryDirectory() as working,
         contextlib.chdir(working),

@@ -1,4 +1,8 @@
-"""One actor with many envs that wait: in threads, and acting on those that are ready."""
+"""Measures one actor with 32 waiting envs, stepped in lock-step or as each becomes ready.
+
+The settings are PPO's defaults. The ceiling is the sum of the rates that the envs would have alone.
+The MB column is the actor's private memory, whose target is 150.
+"""
 
 from statistics import median
 
@@ -8,7 +12,8 @@ from benchmarks.page import against, spread, table
 ROUNDS, SECONDS, ENVS = 3, 4.0, 32
 STEADY = {"step": 5.0, "length": 200}
 PAUSING = STEADY | {"pause": 245.0, "pause_every": 100, "random_pauses": True}
-ROWS = (  # the env, how it is stepped, and the share of the ceiling to reach
+# Each row is a title, the env's arguments, its stepping, and the target share of the ceiling.
+ROWS = (
     ("waits 5 ms", STEADY, {"vectorization": "threads"}, 0.8),
     ("1 step in 100 waits 250 ms", PAUSING, {"vectorization": "threads"}, None),
     ("the same", PAUSING, {"vectorization": "threads", "step_ready": 0.25}, 0.8),

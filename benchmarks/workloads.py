@@ -1,4 +1,9 @@
-"""The matched workloads as rollbench's settings. benchmarks/peers/matched.py is the peers' side."""
+"""rollbench's settings for the workloads that it and its peers both run (the matched workloads).
+
+benchmarks/peers/matched.py defines the same workloads for the peers. SAC and DQN use 256×256 ReLU
+networks. SAC updates its actor, temperature and targets at every gradient step. The recurrent
+workload's peer is sb3-contrib's `RecurrentPPO`.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -7,7 +12,7 @@ Options = dict[str, Any]
 
 _HERE = Path(__file__).resolve().parent
 
-PPO_ENVS, PIXELS_ENVS, SAC_ENVS = 64, 8, 8  # in all
+PPO_ENVS, PIXELS_ENVS, SAC_ENVS = 64, 8, 8  # These are totals over all actors.
 PPO: Options = {
     "env": "CartPole-v1",
     "vectorization": "sync",

@@ -4,7 +4,7 @@ ARG BASE=python:3.11.13-slim-bookworm
 FROM ${BASE} AS torch
 USER 0
 
-# No usage reports from Ray; and no task events or metrics, which cost CPU time on every call.
+# Turn off Ray's usage reports, and its task events and metrics, which cost CPU time on every call.
 ENV PATH=/opt/rollbench/bin:$PATH PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1 \
     HOME=/home/rollbench \
     RAY_USAGE_STATS_ENABLED=0 \
@@ -28,7 +28,7 @@ COPY constraints.txt /opt/source/
 RUN [ -z "${TORCH_INDEX}" ] \
     || pip install --constraint /opt/source/constraints.txt --no-deps --index-url "${TORCH_INDEX}" torch
 
-# Dependencies before the code, so that editing it does not download them again.
+# Install the dependencies before the code, so that editing the code does not download them again.
 # PACKAGES is what the user's environments need, such as "gymnasium[mujoco]".
 FROM torch
 ARG PACKAGES=""
@@ -37,7 +37,8 @@ RUN cd /opt/source \
     && python3 -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" >requirements.txt \
     && pip install --constraint constraints.txt --requirement requirements.txt ${PACKAGES}
 
-# COPY keeps the checkout's modes, which under umask 077 shut out our user. Installing sets them.
+# COPY keeps the checkout's file modes, so under umask 077 the image's user could not read the code.
+# Installing the package makes it readable.
 COPY . /opt/source/
 RUN pip install --no-deps /opt/source && install -m 755 /opt/source/deploy/image/* /opt/rollbench/bin/
 USER 10001

@@ -17,7 +17,8 @@ def named(name):
     return f"{__file__}:{name}"
 
 
-FIRST_LOOK, FIRST_LOOK_AT_TWO = 2, 4  # steps before a run: of one copy, and with a second beside it
+# These are the env steps that the first look takes before a run: with one copy, and with two.
+FIRST_LOOK, FIRST_LOOK_AT_TWO = 2, 4
 
 
 def counted_steps(folder):
@@ -25,7 +26,11 @@ def counted_steps(folder):
 
 
 class Clock(gym.Env):
-    """Observes (step in the episode, episode, a number drawn when seeded), and pays 1 a step."""
+    """An env that pays 1 a step and observes its own counters.
+
+    The observation is the step in the episode, the episode number, and a random number drawn when
+    the env was seeded.
+    """
 
     def __init__(
         self, length=2, truncate=False, in_place=False, box=False, count_in=None, sleep=0.0
@@ -64,7 +69,7 @@ class Clock(gym.Env):
 
 
 def clocks(num_envs, mode, **kwargs):
-    """Gymnasium's own vector env, in any autoreset mode."""
+    """Return Gymnasium's own vector env of `Clock` envs, in the given autoreset mode."""
     return gym.vector.SyncVectorEnv([lambda: Clock(**kwargs)] * num_envs, autoreset_mode=mode)
 
 
@@ -96,9 +101,10 @@ class Frames(gym.Env):
 
 
 class Faulty(Clock):
-    """Misbehaves at its `at`th step: every such env or, with `once`, the first to make it.
+    """An env that fails at its `at`th step, in the way that `how` names.
 
-    For a fault in `reset`, `at` is the id of a process to spare.
+    With `once`, only the first copy to reach that step fails. For a failure in `reset`, `at` is
+    instead the id of a process in which the env does not fail.
     """
 
     def __init__(self, how, at=20, once=None, **kwargs):
@@ -127,7 +133,7 @@ class Faulty(Clock):
             if self.how == "hang":
                 time.sleep(3600)
             if self.how == "hang in C":
-                ctypes.PyDLL(None).sleep(3600)  # which keeps the GIL
+                ctypes.PyDLL(None).sleep(3600)  # This call sleeps without releasing the GIL.
             if self.how == "nan reward":
                 reward = float("nan")
             if self.how == "nan observation":
@@ -142,7 +148,7 @@ class Faulty(Clock):
 
 
 class Witness(Clock):
-    """Writes down what the process that steps it is like."""
+    """An env that records facts about the process that steps it."""
 
     def __init__(self, folder, child=False, **kwargs):
         super().__init__(length=10, **kwargs)

@@ -16,7 +16,10 @@ def job(env, actors=1, envs=2, memory=2**34, **options):
 
 
 def rollout(lengths, first=0):
-    """Segments of these lengths. Row i observes first + i, and ends in that plus a half."""
+    """Build a rollout with segments of these lengths.
+
+    Row i has the observation `first + i`, and the next observation `first + i + 0.5`.
+    """
     rows = np.arange(first, first + sum(lengths), dtype=np.float32)
     last = np.zeros(len(rows), bool)
     last[np.cumsum(lengths) - 1] = True

@@ -1,4 +1,4 @@
-"""The step times of made-up envs, for testing what is concluded from them without waiting."""
+"""Simulated step times of envs, for testing the survey's analysis without waiting."""
 
 import numpy as np
 
@@ -6,9 +6,10 @@ from rollbench.actors.inspection.surveying import analyse
 
 
 def life(steps, seed=0, reset=0.0, length=200, spread=0.0, ramp=0.0, slow=0, pause=0.0, every=0):
-    """Seconds for each step and reset, and the steps that end episodes. A mean step takes 1 ms.
+    """Return the seconds of each step and reset, and the indices of steps that end episodes.
 
-    With `ramp`, an episode's steps go from 1 − ramp to 1 + ramp. `every` below 0 pauses at random.
+    A step takes 1 ms on average. With `ramp`, step times go from 1 − ramp to 1 + ramp ms within an
+    episode. A pause comes once in `every` steps, at random if `every` is negative.
     """
     rng = np.random.default_rng(seed)
     lengths = np.ceil(length * rng.lognormal(-(spread**2) / 2, spread, steps // length * 3 + 9))

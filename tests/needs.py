@@ -1,4 +1,7 @@
-"""What a test needs from the machine. A user's run skips without it, and CI fails."""
+"""Checks for what a test needs from the machine.
+
+If it is missing, the test skips, or fails in CI.
+"""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""Points of an ideal pipeline with known costs, for testing what is concluded from them."""
+"""Builds sweep points of an ideal pipeline with known costs, for testing the analysis."""
 
 from benchmarks.rig import point_of
 from rollbench.core.metrics.device import DeviceReport
@@ -17,7 +17,7 @@ def plan(point, **options):
 def point(
     actors, learner, replay=None, count=1, rate=100, cores_used=0.5, drift=(1, 1, 1), hosts=None
 ):
-    """The roles are given as their `Usage` over one second, in which `rate` samples pass."""
+    """Build a point from each role's `Usage` over one second, in which `rate` samples pass."""
 
     def repeat(scale):
         def scaled(usage):
@@ -51,7 +51,7 @@ def usage(cpu=0.0, starved=0.0, **phases):
 
 
 def measured(learner=1e5, actor_cpu=1e-5, replay=1e7, **more):
-    """At 1 and 2 actors, with a learner and a replay that could do these rates."""
+    """Build points at 1 and 2 actors, given the highest rates of the learner and the replay."""
 
     def at(n):
         def stage(phase, ceiling):

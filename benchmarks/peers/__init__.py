@@ -1,1 +1,5 @@
-"""The peers' side of the benchmarks: scripts that `environment.run` starts in their own Python."""
+"""Scripts that measure other RL libraries (the peers), each run in the peers' own virtualenv.
+
+requirements.txt pins the libraries. The scripts check the work done against each library's own
+counters.
+"""

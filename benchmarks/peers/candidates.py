@@ -1,4 +1,4 @@
-"""The few settings among which each peer's best lies, for a calibration round to choose from."""
+"""The settings to try for each peer library, so that it is compared at its fastest one."""
 
 Candidate = tuple[str, list[str]]
 
@@ -17,12 +17,12 @@ _MOST_THREADS = 8
 
 
 def candidates(workload: str, cores: int) -> list[Candidate]:
-    """Scripts and arguments for `environment.run`. The caller adds --seconds, and --native."""
+    """Return the scripts and arguments to try. The caller adds `--seconds` and `--native`."""
     threads = min(cores, _MOST_THREADS)
     match workload:
         case "sb3-ppo":
             settings = [f"--vec dummy --threads {n}" for n in (1, threads)]
-            # A process for each of 64 envs has a chance only on many cores.
+            # One process for each of 64 envs can be the fastest setting only on many cores.
             if cores >= 8:
                 settings.append(f"--vec subproc --threads {threads}")
         case "sbx-sac":

@@ -23,7 +23,7 @@ def filled(capacity: int, rng: np.random.Generator) -> PrioritizedReplayBuffer:
 
 
 def cycle(buffer: PrioritizedReplayBuffer, errors: np.ndarray) -> None:
-    """One cycle for each row of `errors`."""
+    """Draw a batch and update its priorities, once for each row of `errors`."""
     for row in errors:
         buffer.update_priorities(buffer.sample(BATCH, beta=BETA)["indexes"], row)
 
@@ -34,14 +34,18 @@ def verify(buffer: PrioritizedReplayBuffer, capacity: int) -> dict[str, object]:
     wanted = {name: (BATCH, width) for name, width in WIDTHS.items()} | {"weights": (BATCH,)}
     stored = buffer.get_stored_size()
     if found != wanted or stored != capacity or np.ptp(drawn["weights"]) == 0:
-        raise AssertionError(f"not the matched work: drew {found} from {stored} transitions")
+        raise AssertionError(
+            f"the peer did not run the matched workload: drew {found} from {stored} transitions"
+        )
     return {"transitions": stored, "drawn": found, "alpha": ALPHA, "beta": BETA}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=3.0, help="the window's least length")
-    parser.add_argument("--capacity", type=int, default=100_000, help="transitions held")
+    parser.add_argument(
+        "--seconds", type=float, default=3.0, help="the minimum time to measure for"
+    )
+    parser.add_argument("--capacity", type=int, default=100_000, help="the buffer's size")
     args = parser.parse_args()
 
     rng = np.random.default_rng(0)

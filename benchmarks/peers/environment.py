@@ -18,7 +18,7 @@ VENV = SCRIPTS.parents[1] / ".venv-peers"
 _LOCAL_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
-    # Despite its name, this is what keeps Ray on loopback on Linux too.
+    # Despite its name, this variable also keeps Ray on the loopback interface on Linux.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
@@ -60,7 +60,7 @@ def ensure(peer: str | None = None) -> Path:
 def run(script: str, *args: str, timeout: float = 900.0) -> dict[str, Any]:
     """Run a script of this folder, such as "sb3_ppo.py", and return the JSON on its last line.
 
-    Its files and processes are gone when this returns or raises.
+    The script's temporary files and processes are removed, even if it fails.
     """
     command = [str(ensure()), str(SCRIPTS / script), *args]
     name = " ".join([script, *args])
@@ -81,7 +81,10 @@ def run(script: str, *args: str, timeout: float = 900.0) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def quiet() -> Iterator[dict[str, str]]:
-    """The variables for a peer, with a home of its own, under which its Ray stays local."""
+    """Return environment variables that stop a peer's Ray from contacting outside hosts.
+
+    The peer gets a home folder of its own.
+    """
     root = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_ROOT else "/tmp"
     with tempfile.TemporaryDirectory(prefix="", dir=root, ignore_cleanup_errors=True) as home:
         # Without this file in HOME, Ray asks cloud metadata addresses, even with usage stats off.
@@ -100,9 +103,12 @@ def inherited() -> dict[str, str]:
 
 
 def _execute(command: list[str], variables: dict[str, str], timeout: float) -> int | None:
-    """The command's exit status, or None if it timed out. Its output is left in its home."""
+    """Run a command and return its exit status, or None if it timed out.
+
+    The output is written to files in the command's home folder.
+    """
     home = Path(variables["HOME"])
-    # Files, not pipes: a Ray agent that outlives the script would hold a pipe open.
+    # Output goes to files, because a Ray agent that outlives the script would keep a pipe open.
     with (home / "stdout").open("w") as stdout, (home / "stderr").open("w") as stderr:
         process = subprocess.Popen(
             command,

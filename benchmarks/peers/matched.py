@@ -1,4 +1,4 @@
-"""The matched workloads, and the checks that hold a peer to them."""
+"""The workloads that rollbench and its peers both run, and checks that a peer really ran them."""
 
 import math
 from typing import Any
@@ -46,21 +46,23 @@ class Dqn:
     SAMPLES_PER_INSERT = 32
     CAPACITY = 100_000
     PREFILL = 1000
-    TARGET_PERIOD = 200  # gradient steps
+    TARGET_PERIOD = 200  # The number of gradient steps between updates of the target network.
     NETWORK = "4>256 relu 256>256 relu 256>2"
 
 
 def expect(**checks: tuple[Any, Any]) -> dict[str, Any]:
-    """Given (found, wanted) by name, raise unless all agree, and return what was found."""
+    """Check that each named (found, wanted) pair is equal, and return the found values."""
     for name, (found, wanted) in checks.items():
         same = math.isclose(found, wanted) if isinstance(found, float) else found == wanted
         if not same:
-            raise AssertionError(f"not the matched work: {name} is {found!r}, not {wanted!r}")
+            raise AssertionError(
+                f"the peer did not run the matched workload: {name} is {found!r}, not {wanted!r}"
+            )
     return {name: found for name, (found, _) in checks.items()}
 
 
 def layers(*parts: nn.Module) -> str:
-    """The layers of a network that is made of these parts, written like `Ppo.POLICY`."""
+    """Describe the layers of these network parts, in the format of `Ppo.POLICY`."""
     leaves = [layer for part in parts for layer in part.modules() if not list(layer.children())]
     return " ".join(
         f"{layer.in_features}>{layer.out_features}"

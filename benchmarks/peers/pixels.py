@@ -1,11 +1,11 @@
-"""The env of the matched image workload. Both sides load this file."""
+"""The env of the matched image workload. rollbench and its peers both load this file."""
 
 import gymnasium as gym
 import numpy as np
 
 
 class Pixels(gym.Env):
-    """Images of Atari's size, drawn in advance, so that a step costs nothing."""
+    """An env that returns pre-generated images of Atari's size, so that a step costs nothing."""
 
     observation_space = gym.spaces.Box(0, 255, (4, 84, 84), np.uint8)
     action_space = gym.spaces.Discrete(6)

@@ -1,4 +1,4 @@
-"""Variants of CartPole. Both sides load this file."""
+"""Variants of CartPole. rollbench and its peers both load this file."""
 
 import time
 
@@ -7,7 +7,7 @@ import numpy as np
 
 
 def blind() -> gym.Env:
-    """Without its two velocities, so that a policy needs memory."""
+    """Return CartPole without the two velocities in its observation, so a policy needs memory."""
     env = gym.make("CartPole-v1", disable_env_checker=True)
     space = gym.spaces.Box(-np.inf, np.inf, (2,))
     return gym.wrappers.TransformObservation(env, lambda obs: obs[::2], space)
@@ -22,5 +22,5 @@ class _Computing(gym.Wrapper):
 
 
 def slow() -> gym.Env:
-    """Each step takes 0.5 ms of a core."""
+    """Return a CartPole whose steps each use 0.5 ms of CPU time."""
     return _Computing(gym.make("CartPole-v1", disable_env_checker=True))

@@ -16,13 +16,13 @@ PACKAGES = ("ray", "torch", "gymnasium")
 
 @contextmanager
 def running(config: AlgorithmConfig, threads: int) -> Iterator[Algorithm]:
-    """Build the algorithm, with its learner in this process: on a CPU, a remote one only costs."""
+    """Build the RLlib algorithm with a local learner, since a remote one is slower on a CPU."""
     if not (Path.home() / "ray_bootstrap_config.yaml").exists():
         raise SystemExit("start this through environment.run, which keeps Ray on this machine")
     torch.set_num_threads(threads)
     torch.distributions.Distribution.set_default_validate_args(False)
     config.environment(disable_env_checking=True)
-    # Gymnasium's checker too. A native vector env has none, and rejects the argument.
+    # Turn off Gymnasium's env checker too. A native vector env has none, and rejects the argument.
     if config.gym_env_vectorize_mode == "sync":
         config.environment(env_config={"disable_env_checker": True})
     config.learners(num_learners=0)
@@ -60,7 +60,7 @@ def lifetime(algorithm: Algorithm, *key: str) -> int:
 
 
 def env_count(algorithm: Algorithm) -> int:
-    """The envs that are stepped: those of the remote runners, or else of the local one."""
+    """Count the envs that RLlib steps: those of the remote runners, or else of the local one."""
     return sum(
         algorithm.env_runner_group.foreach_env_runner(
             lambda runner: runner.num_envs, local_env_runner=not algorithm.config.num_env_runners

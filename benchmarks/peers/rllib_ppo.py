@@ -1,4 +1,8 @@
-"""Measure RLlib's new API stack on the matched PPO workload."""
+"""Measure RLlib's new API stack on the matched PPO workload.
+
+RLlib is credited with every sample that it collects, which is slightly more than a batch for each
+update.
+"""
 
 import argparse
 from functools import partial
@@ -16,10 +20,10 @@ from window import Window, steps_taken
 
 
 class MatchedLearner(PPOTorchLearner):
-    """Takes exactly the matched number of gradient steps.
+    """An RLlib learner that takes exactly as many gradient steps as the matched workload.
 
-    RLlib pads the batch with a masked row for each episode, to bootstrap from, and would take
-    one or two further steps an update to cover those rows.
+    RLlib pads the batch with a masked row for each episode, to bootstrap from. By default it would
+    take one or two more gradient steps in each update to cover those rows.
     """
 
     def update(self, *args: Any, **kwargs: Any) -> Any:
@@ -43,7 +47,8 @@ def configure(runners: int, native: bool) -> PPOConfig:
             train_batch_size_per_learner=Ppo.BATCH,
             minibatch_size=Ppo.MINIBATCH,
             num_epochs=Ppo.EPOCHS,
-            # The other sides have no KL penalty, and use these two settings by default.
+            # rollbench and Stable-Baselines3 have no KL penalty, and use these two settings by
+            # default.
             use_kl_loss=False,
             lr=3e-4,
             lambda_=0.95,
@@ -90,7 +95,9 @@ def verify(algorithm: Algorithm, window: Window) -> dict[str, object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=10.0, help="the window's least length")
+    parser.add_argument(
+        "--seconds", type=float, default=10.0, help="the minimum time to measure for"
+    )
     parser.add_argument("--threads", type=int, default=1, help="the learner's torch threads")
     parser.add_argument("--runners", type=int, choices=(0, 1, 2, 4, 8, 16), default=0)
     parser.add_argument("--native", action="store_true", help="use Gymnasium's vector CartPole")

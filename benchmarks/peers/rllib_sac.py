@@ -22,7 +22,7 @@ REPLAY = "PrioritizedEpisodeReplayBuffer"
 
 
 class JoinedEncoder(TorchMLPEncoder):
-    """One MLP over the observation and the action side by side."""
+    """An encoder that runs one MLP on the concatenated observation and action."""
 
     def _forward(self, inputs: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         joined = torch.cat([inputs[Columns.OBS], inputs[Columns.ACTIONS]], dim=-1)
@@ -30,10 +30,10 @@ class JoinedEncoder(TorchMLPEncoder):
 
 
 class MatchedCatalog(SACCatalog):
-    """Builds the matched critics.
+    """An RLlib catalog that builds critics of the matched workload's size.
 
-    RLlib's own give the observation and the action an MLP each and fuse them in three further
-    layers: ten times the arithmetic, and no setting reduces them to one MLP.
+    RLlib's default critics have one MLP for the observation and one for the action, joined by three
+    more layers. That is ten times the arithmetic, and no setting reduces them to one MLP.
     """
 
     def build_qf_encoder(self, framework: str) -> JoinedEncoder:
@@ -112,7 +112,9 @@ def verify(algorithm: Algorithm, window: Window) -> dict[str, object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=10.0, help="the window's least length")
+    parser.add_argument(
+        "--seconds", type=float, default=10.0, help="the minimum time to measure for"
+    )
     parser.add_argument("--threads", type=int, default=1, help="the learner's torch threads")
     parser.add_argument("--runners", type=int, choices=(0, 1), default=0)
     args = parser.parse_args()

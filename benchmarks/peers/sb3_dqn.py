@@ -1,4 +1,4 @@
-"""Measure Stable-Baselines3 on the matched DQN workload, with its only replay: uniform."""
+"""Measure Stable-Baselines3 on the matched DQN workload. Its replay buffer is uniform."""
 
 from functools import partial
 

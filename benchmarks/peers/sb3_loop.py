@@ -54,10 +54,12 @@ def run_with_threads(
     counters: Callable[[Any], dict[str, int]],
     verify: Callable[[Any, Window], dict[str, object]],
 ) -> None:
-    """The whole command, for a peer whose only settings are its window and its threads."""
+    """Parse the arguments, measure and print, for a peer set only by duration and thread count."""
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--seconds", type=float, default=10.0, help="the window's least length")
-    parser.add_argument("--threads", type=int, default=1, help="torch's threads")
+    parser.add_argument(
+        "--seconds", type=float, default=10.0, help="the minimum time to measure for"
+    )
+    parser.add_argument("--threads", type=int, default=1, help="the number of torch threads")
     args = parser.parse_args()
 
     configure_torch(args.threads)

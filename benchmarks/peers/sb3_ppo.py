@@ -14,9 +14,9 @@ from window import Window, steps_taken
 
 
 def build(vec: str) -> PPO:
-    # Not make_vec_env, which adds a Monitor that only logging reads.
+    # make_vec_env is avoided, because it adds a Monitor wrapper that only logging needs.
     makers = [partial(gym.make, Ppo.ENV, disable_env_checker=True)] * Ppo.ENVS
-    # Forked, since 64 fresh interpreters would each import torch.
+    # The workers are forked, since 64 fresh interpreters would each import torch.
     envs = DummyVecEnv(makers) if vec == "dummy" else SubprocVecEnv(makers, start_method="fork")
     return PPO(
         "MlpPolicy",
@@ -60,8 +60,10 @@ def verify(model: PPO, window: Window) -> dict[str, object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=10.0, help="the window's least length")
-    parser.add_argument("--threads", type=int, default=1, help="torch's threads")
+    parser.add_argument(
+        "--seconds", type=float, default=10.0, help="the minimum time to measure for"
+    )
+    parser.add_argument("--threads", type=int, default=1, help="the number of torch threads")
     parser.add_argument("--vec", choices=("dummy", "subproc"), default="dummy")
     args = parser.parse_args()
 

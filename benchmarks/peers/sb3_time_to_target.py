@@ -39,7 +39,11 @@ def mean_return(model: PPO, episodes: int, seed: int, slow: bool) -> float:
 
 
 class TargetCheck:
-    """Screens the policy after the first update past every `every` samples, and confirms a pass."""
+    """Checks whether the policy has reached the target return.
+
+    A quick evaluation runs at the first update after every `every` samples, and a longer one
+    confirms a pass.
+    """
 
     def __init__(self, model: PPO, every: int, max_samples: int, seed: int, slow: bool) -> None:
         self._slow = slow
@@ -69,10 +73,10 @@ class TargetCheck:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--threads", type=int, default=1, help="torch's threads")
+    parser.add_argument("--threads", type=int, default=1, help="the number of torch threads")
     parser.add_argument("--eval-every", type=int, default=10_000, help="samples between checks")
-    parser.add_argument("--max-samples", type=int, default=300_000, help="when to give up")
-    parser.add_argument("--slow", action="store_true", help="with a step of 0.5 ms")
+    parser.add_argument("--max-samples", type=int, default=300_000, help="the sample budget")
+    parser.add_argument("--slow", action="store_true", help="add 0.5 ms of CPU time to each step")
     args = parser.parse_args()
 
     configure_torch(args.threads)

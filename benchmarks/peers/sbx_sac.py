@@ -57,11 +57,13 @@ def verify(model: SAC, window: Window) -> dict[str, object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=10.0, help="the window's least length")
+    parser.add_argument(
+        "--seconds", type=float, default=10.0, help="the minimum time to measure for"
+    )
     parser.add_argument("--train-freq", type=int, default=1, help="gradient steps in one call")
     args = parser.parse_args()
 
-    configure_torch(1)  # it only holds the replay; JAX takes every core
+    configure_torch(1)  # Torch only stores the replay buffer here. JAX uses every core.
     model = build(args.train_freq)
     window = Window(args.seconds, partial(counters, model))
     measure(model, window)

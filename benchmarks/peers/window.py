@@ -10,10 +10,11 @@ _WARM_UP_BOUNDARIES = 2
 
 
 class Window:
-    """Opens once two boundaries have followed a gradient step, and closes `seconds` or more later.
+    """Times a peer's training loop over a whole number of updates.
 
-    `read` returns the library's lifetime counters, which include "samples" and "gradient_steps".
-    It is never called while the clock runs.
+    Timing starts at the second update boundary after the first gradient step, and ends at the first
+    boundary at least `seconds` later. `read` returns the library's lifetime counters, which include
+    "samples" and "gradient_steps". It is never called while the clock runs.
     """
 
     def __init__(self, seconds: float, read: Callable[[], Mapping[str, int]]) -> None:
@@ -27,7 +28,7 @@ class Window:
         self._opening_counts: Mapping[str, int] = {}
 
     def boundary(self) -> None:
-        """Call between updates, when all that has been sampled has had its training."""
+        """Mark a boundary between updates, when all collected samples have been trained on."""
         if self._opened_at is None:
             self._opening_counts = self._read()
             self._warm_boundaries += self._opening_counts["gradient_steps"] > 0
@@ -49,5 +50,5 @@ class Window:
 
 
 def steps_taken(adam: Optimizer) -> int:
-    """The optimiser's own count of its steps."""
+    """Return the Adam optimiser's own count of its gradient steps."""
     return max((int(state["step"]) for state in adam.state.values()), default=0)

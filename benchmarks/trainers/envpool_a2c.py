@@ -1,4 +1,7 @@
-"""A single-file A2C over 64 of EnvPool's Acrobots. Like most such files, it counts every row."""
+"""A single-file A2C on 64 of EnvPool's Acrobots.
+
+Like most such scripts, it also counts the steps in which an env only resets.
+"""
 
 import envpool
 import own_count

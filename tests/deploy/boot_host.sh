@@ -7,7 +7,7 @@ shift 2
 read -r outside_pid _ </proc/self/stat
 umask 022
 
-# A root folder in memory, so that nothing a test writes or installs reaches the real one.
+# Build a root folder in memory, so that nothing a test writes or installs reaches the real one.
 root=$shared/root-$name
 mkdir "$root"
 mount -t tmpfs -o mode=755 root "$root"

@@ -1,4 +1,4 @@
-# All that the tests change in docker-compose.yml: the images, no Grafana, and no route out.
+# The tests override only these parts of docker-compose.yml: the images, no Grafana, and no route out.
 x-ours: &ours
   image: ${TEST_IMAGE}
 

@@ -19,12 +19,12 @@ def libraries() -> Path:
 
 
 def expression(target: dict, sweep: str = ".+") -> str:
-    """The query as Grafana sends it. Its rate interval is at least four scrape intervals."""
+    """Return the query as Grafana sends it, with a rate interval of four scrapes or more."""
     return target["expr"].replace("$sweep", sweep).replace("$__rate_interval", "8s")
 
 
 def frames(panel: dict, replies: dict[str, list]) -> list[dict]:
-    """What the panel is given to draw, from Prometheus's result for each of its queries."""
+    """Return the data frames that a panel draws, given Prometheus's reply to each query."""
     done = subprocess.run(
         [needs.program("node"), libraries().with_name("transform.cjs")],
         input=json.dumps({"panel": panel, "replies": replies}),
@@ -36,7 +36,7 @@ def frames(panel: dict, replies: dict[str, list]) -> list[dict]:
 
 
 def lines(panel: dict, replies: dict[str, list]) -> dict[str, list[tuple[float, float]]]:
-    """The (x, y) points of an XY chart's lines, by name, in the order that they are joined."""
+    """Return the (x, y) points of each named line of an XY chart, in drawing order."""
     [series] = panel["options"]["series"]
     x, y = (series[axis]["matcher"]["options"] for axis in "xy")
     return {

@@ -1,4 +1,4 @@
-"""Test hosts: namespaces on a private network that has no route out."""
+"""Test hosts, which are Linux namespaces on a private network that has no route out."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ from tests.needs import program, root
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
-DEADLINE = 600  # seconds: only ever reached by a failure, however loaded the machine
+DEADLINE = 600  # Only a failure takes this many seconds, however loaded the machine is.
 
 # Some processors need these for NumPy to compute correctly.
 INHERITED = {name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")}
@@ -27,7 +27,7 @@ def until(condition: Callable[[], object], what: str) -> None:
 
 
 class Job:
-    """A command on a host. Its output goes to a file, as daemons would hold a pipe open."""
+    """A command on a test host. Output goes to a file, since daemons would keep a pipe open."""
 
     def __init__(self, command: list[str], variables: Mapping[str, str], log: Path) -> None:
         self._log = log
@@ -55,9 +55,10 @@ class Job:
 
 
 class Host:
-    """Has its own network, processes, name and root folder, all gone when it is closed.
+    """A test host with its own network, processes, hostname and root folder.
 
-    They also go if pytest is killed: the host's first process lives by a pipe from ours.
+    Closing the host removes them all. They are also removed if pytest is killed, because the host's
+    first process exits when its pipe from pytest closes.
     """
 
     def __init__(self, name: str, address: str, shared: Path) -> None:
@@ -105,16 +106,16 @@ class Host:
         return Path(f"/proc/{self.pid}/root{inside}")
 
     def processes(self, name: str) -> list[Path]:
-        """The /proc folders of the host's processes of this name."""
+        """Return the /proc folders of the host's processes that have this name."""
         found = []
         for folder in self.path("/proc").glob("[0-9]*"):
-            with suppress(OSError):  # it has just ended
+            with suppress(OSError):  # The process may have just ended.
                 if (folder / "comm").read_text().strip() == name:
                     found.append(folder)
         return found
 
     def pids(self) -> Iterator[int]:
-        """Of the host's processes, as they are known outside it."""
+        """Return the ids of the host's processes, as seen from outside its PID namespace."""
         ours = Path(f"/proc/{self.pid}/ns/pid").readlink()
         for folder in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
@@ -132,7 +133,7 @@ class Network:
     """Hosts that know each other by name, joined by a switch that is itself a host."""
 
     def __init__(self, shared: Path, stack: ExitStack) -> None:
-        self.shared = shared  # writable, and at the same path on every host
+        self.shared = shared  # This folder is writable, and has the same path on every host.
         self._stack = stack
         self._switch = self._boot("switch", "")
         self._switch.run("ip", "link", "add", "name", "switch", "up", "type", "bridge")
@@ -152,11 +153,14 @@ class Network:
         return host
 
     def cut_off(self, host: Host) -> None:
-        """Its packets vanish from now on, and neither side is told."""
+        """Drop all of a host's packets from now on, without closing any connection."""
         self._switch.run("ip", "link", "set", self._port(host), "nomaster")
 
     def slow_down(self, host: Host, delay_ms: float, bytes_per_second: int) -> None:
-        """In each direction. The delay is wirefilter's, since not every kernel has netem."""
+        """Add a delay and a bandwidth limit to a host's link, in each direction.
+
+        The delay uses wirefilter, since not every kernel has netem.
+        """
         switch, port = self._switch, self._port(host)
         near, far, side = (f"{name}-{port}" for name in ("near", "far", "side"))
         switch.run("ip", "link", "add", "name", side, "up", "type", "bridge")

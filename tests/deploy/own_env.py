@@ -9,10 +9,10 @@ HOLD, HELD = "/tmp/hold", "/tmp/held"
 
 
 class Own(gym.Wrapper):
-    """In a container with a HOLD file, it stops at its 10th step until that is removed.
+    """An env that blocks at its 10th step for as long as its container has a HOLD file.
 
-    It does so only beside another copy: in a run, and not in the survey. A slow machine's window
-    may close within 100 steps, but no window's five updates fit in 10.
+    It blocks only when a second copy exists, so it blocks in a run and not in the survey. The 10th
+    step is early enough on any machine, since a window needs five updates, which take more steps.
     """
 
     open_copies = 0

@@ -40,7 +40,7 @@ result = bench.sweep("CartPole-v1", actors=2, **SWEEP)
 assert [point.status for point in result.points + result.baselines] == ["ok", "ok"]
 assert_ray_is_as_it_was()
 
-# It needs every CPU that the sweep held.
+# This run needs every CPU that the sweep reserved, so they must have been released.
 result = bench.train("CartPole-v1", actors=2, max_steps=256, eval_episodes=1, **SMALL)
 assert result.samples >= 256
 assert_ray_is_as_it_was()
@@ -50,7 +50,8 @@ for options, refusal in [
     ({"actors": 1, "device": "cuda"}, "needs a node with a GPU and a CPU"),
     ({"actors": 1, "address": "127.0.0.1:1"}, "connected to the Ray at .*, not 127.0.0.1:1"),
 ]:
-    with pytest.raises(bench.BadInput, match=refusal) as held:  # its traceback holds our handles
+    # Keeping the exception keeps its traceback, which refers to rollbench's actor handles.
+    with pytest.raises(bench.BadInput, match=refusal) as held:
         bench.sweep("CartPole-v1", **options, **SWEEP)
     assert_ray_is_as_it_was()
 

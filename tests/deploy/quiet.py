@@ -1,4 +1,4 @@
-"""What stops a Ray head from contacting outside hosts."""
+"""Settings that stop a Ray head from contacting outside hosts."""
 
 import secrets
 import sys
@@ -7,7 +7,7 @@ from tests.deploy.hosts import SYSTEM_PATH, Host
 
 
 def quiet_variables(host: Host) -> dict[str, str]:
-    """For a Ray that a test starts itself, as root, from this Python. Also prepares its home."""
+    """Prepare a host's home folder, and return the variables that keep a test's own Ray offline."""
     host.path("/root/ray_bootstrap_config.yaml").write_text("{}")
     return {
         "PATH": f"{sys.prefix}/bin:{SYSTEM_PATH}",

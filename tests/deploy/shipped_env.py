@@ -9,7 +9,10 @@ STEPPING = "/tmp/stepping"
 
 
 class Marking(gym.Wrapper):
-    """Leaves a mark on its host, once it is stepped beside another copy: in a run, not a survey."""
+    """An env that writes a marker file on the host where it is stepped.
+
+    It does so only when a second copy exists, so it marks a run and not a survey.
+    """
 
     open_copies = 0
 

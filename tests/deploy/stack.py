@@ -1,6 +1,6 @@
-"""docker-compose.yml on the Docker engine, as a project of its own, from a private checkout.
+"""Runs docker-compose.yml on Docker, as a separate project in a private copy of the checkout.
 
-Run as a module, it only builds the image, whose layers the tests then find ready.
+Running this module only builds the image, so that the tests find its layers cached.
 """
 
 import json
@@ -22,13 +22,15 @@ from tests.deploy.hosts import REPOSITORY, until
 from tests.deploy.stand_ins import docker
 from tests.needs import program
 
-LAST_BUILD = "rollbench-test:last"  # keeps the layers, so that the next run need not fetch torch
+# This tag keeps the image's layers, so that the next run need not download torch.
+LAST_BUILD = "rollbench-test:last"
 
 
 class Stack:
     def __init__(self, checkout: Path) -> None:
         self.checkout = checkout
-        self.name = f"rollbench-test-{secrets.token_hex(4)}"  # of the project, and of its image
+        # This names both the Compose project and its image.
+        self.name = f"rollbench-test-{secrets.token_hex(4)}"
         self.began = time.time()
 
     def compose(self, *arguments: str, **variables: str) -> str:
@@ -58,7 +60,7 @@ class Stack:
         return done.stdout
 
     def up(self, *options: str, **variables: str) -> None:
-        """Returns once the first sweep is complete, or has been found to be."""
+        """Start the stack, and wait until its first sweep is complete."""
         self.compose("up", "--detach", *options, **variables)
         [submitter] = self.containers("first-sweep")
         assert docker("wait", submitter) == "0", self.compose("logs", "first-sweep")
@@ -75,11 +77,11 @@ class Stack:
         )
 
     def run_ids(self) -> list[str]:
-        """Oldest first."""
+        """Return the ids of the service's runs, oldest first."""
         return sorted(run["id"] for run in json.loads(self.runs("list", "--json")))
 
     def points(self, run: str) -> list[dict]:
-        """Empty until the run has written a result."""
+        """Return a run's points, or none if the run has not yet written a result."""
         read = f"cat /data/runs/{run}/result.json || echo {{}}"
         return json.loads(self.execute("service", "sh", "-c", read)).get("points", [])
 
@@ -99,7 +101,7 @@ class Stack:
         until(scraped, "the next scrape")
 
     def replies(self, panel: dict, sweep: str) -> dict[str, list]:
-        """Prometheus's result for each of the panel's queries."""
+        """Return Prometheus's result for each of the panel's queries."""
         span = {"start": self.began, "end": time.time(), "step": 1}
         return {
             target["refId"]: self.prometheus(
@@ -117,7 +119,7 @@ def address(container: str) -> str:
 
 
 def check_out(folder: Path) -> None:
-    """Copies the working tree, with the modes that a clone gets under umask 077."""
+    """Copy the working tree, with the file modes that a clone gets under umask 077."""
     listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     for name in subprocess.check_output(listing, cwd=REPOSITORY, text=True).split("\0"):
         if (REPOSITORY / name).is_file():
@@ -128,7 +130,10 @@ def check_out(folder: Path) -> None:
 
 @contextmanager
 def project(folder: Path) -> Iterator[Stack]:
-    """A stack with nothing built or started yet. Whatever it makes is removed, but for layers."""
+    """Yield a stack that is not yet built or started.
+
+    Afterwards, remove everything that it created except the image layers.
+    """
     stand_ins.make()
     check_out(folder)
     stack = Stack(folder)

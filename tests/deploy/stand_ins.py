@@ -1,6 +1,7 @@
-"""Images made from Debian's packages, in place of those that a registry would supply.
+"""Docker images built from Debian's packages, in place of images from a registry.
 
-They are kept between runs, so that the engine's build cache holds. `docker rmi` renews them.
+They are kept between runs, so that Docker's build cache stays valid. Remove them with `docker rmi`
+to have them rebuilt.
 """
 
 import ast
@@ -52,10 +53,11 @@ def _make_base(folder: Path) -> None:
 
 
 def _copy_pip_settings(root: Path) -> None:
-    """Lets pip in the image use the index that it uses here, and trust the same certificates."""
+    """Make pip in the image use this machine's package index and certificates."""
     listed = subprocess.check_output([sys.executable, "-m", "pip", "config", "list"], text=True)
     here: dict[str, str] = {}
-    for line in listed.splitlines():  # as section.name='value'; variables come first, and win
+    # Lines read section.name='value'. Environment variables come first, and take precedence.
+    for line in listed.splitlines():
         name, value = line.partition(".")[2].split("=", 1)
         here.setdefault(name, ast.literal_eval(value))
     kept = {"index-url", "extra-index-url", "trusted-host", "proxy", "timeout", "default-timeout"}

@@ -1,4 +1,4 @@
-"""deploy/ray/aws.yaml, as far as it can be checked without AWS."""
+"""Checks deploy/ray/aws.yaml, as far as that is possible without AWS."""
 
 import pytest
 import yaml
@@ -13,7 +13,7 @@ def cluster_file(name: str) -> dict:
 
 @pytest.fixture
 def config():
-    """With Ray's defaults filled in. The next step of `ray up` would contact the cloud."""
+    """Return aws.yaml with Ray's defaults filled in, as `ray up` does before it contacts AWS."""
     return prepare_config(cluster_file("aws"))
 
 
@@ -22,7 +22,7 @@ def test_ray_accepts_it(config):
 
 
 def test_rays_stale_defaults_are_replaced(config):
-    assert "ray-wheels" not in yaml.safe_dump(config)  # a nightly Ray
+    assert "ray-wheels" not in yaml.safe_dump(config)  # That address would install a nightly Ray.
     assert config["available_node_types"].keys() == {"head", "worker"}
     for node_type in config["available_node_types"].values():
         assert "ImageId" in node_type["node_config"]

@@ -1,4 +1,4 @@
-"""A slice of the chaos benchmark: each command under a few of its faults."""
+"""Runs a small part of the chaos benchmark: each command with a few of its faults."""
 
 import pytest
 
@@ -16,7 +16,8 @@ SLICE = {
 
 def test_nothing_is_lost_left_late_or_mismeasured():
     tally = chaos.Tally()
-    for kind, faults in SLICE.items():  # in turn, since one's start-up would slow another's window
+    # The commands run one at a time, since one's start-up would slow another's window.
+    for kind, faults in SLICE.items():
         chaos.inflict(kind, [Fault(*each) for each in faults], 0, tally)
     assert not tally.broken
     assert len(tally.made) == 7 and tally.seen.points and tally.seen.ledgers > 3

@@ -1,4 +1,4 @@
-"""What `docker-compose config` accepts without checking: mounts, ports, tags and references."""
+"""Checks the mounts, ports, tags and references that `docker-compose config` does not check."""
 
 import re
 import subprocess
@@ -20,7 +20,7 @@ def services():
 
 
 def source_of(path: str) -> Path:
-    """The file or folder of the repository that `share-files` puts at this path."""
+    """Return the repository's file or folder that `share-files` copies to this path."""
     return REPOSITORY / "deploy" / Path(path).relative_to("/config")
 
 

@@ -1,4 +1,4 @@
-"""`docker compose up` on a real engine, from the build to the dashboards' figures."""
+"""Tests `docker compose up` on real Docker, from the build to the dashboards' figures."""
 
 import json
 import re
@@ -130,7 +130,8 @@ def test_a_second_up_recreates_nothing_and_repeats_no_sweep(stack):
         return stack.containers(), started, stack.run_ids()
 
     before = state()
-    with (stack.checkout / "README.md").open("a") as readme:  # a build would give a new image
+    # Edit a file, so that a rebuild would produce a different image.
+    with (stack.checkout / "README.md").open("a") as readme:
         readme.write("An edit.\n")
     stack.up()
     assert state() == before
@@ -155,7 +156,7 @@ def test_down_and_up_keep_runs_and_token_and_work_behind_a_proxy(
     before = kept()
     stack.compose("down")
     assert stack.containers() == []
-    dead_end = "http://127.0.0.1:9"  # in each container, where nothing listens
+    dead_end = "http://127.0.0.1:9"  # Nothing listens at this address in any container.
     proxies = {"default": {"httpProxy": dead_end, "httpsProxy": dead_end}}
     (tmp_path / "config.json").write_text(json.dumps({"proxies": proxies}))
     stack.up(DOCKER_CONFIG=str(tmp_path), ROLLBENCH_ENVS=str(own_folder))
@@ -171,7 +172,7 @@ def test_down_and_up_keep_runs_and_token_and_work_behind_a_proxy(
 def test_an_env_added_to_the_mounted_folder_runs_and_fills_every_panel(stack, own_folder):
     stack.up(ROLLBENCH_ENVS=str(own_folder))
     env = add_own_env(own_folder, "added.py")
-    # Windows long enough that two scrapes fall within each, as the live rates need.
+    # The windows are long enough to contain two scrapes each, which the live rates need.
     options = ["--actors=2", "--batch-size=128", "--seconds=6", "--repeats=2", "--cluster-wait=120"]
     run = stack.runs("submit", env, *options, "--wait")
     stack.wait_for_scrape()

@@ -1,4 +1,7 @@
-"""The dashboards against Grafana's types and transformations. test_compose_up runs the queries."""
+"""Checks the dashboards with Grafana's types and transformations.
+
+test_compose_up.py runs their queries.
+"""
 
 import copy
 import json
@@ -97,7 +100,7 @@ def test_what_the_types_leave_open(panel):
 
 @pytest.mark.parametrize("panel", PANELS.values(), ids=PANELS)
 def test_panels_keep_to_what_grafanas_libraries_have_passed(panel):
-    """CI does not run those checks. Extend these lists only once `make test-grafana` passes."""
+    """CI does not run Grafana's checks, so extend these lists only after `make test-grafana`."""
     assert panel["type"] in SCHEMAS
     assert {step["id"] for step in panel.get("transformations", [])} <= TRANSFORMATIONS
 
@@ -121,7 +124,7 @@ def test_the_first_charts_draw_a_line_per_sweep_and_env_count_over_numeric_actor
     panel = DASHBOARDS["sweeps"]["panels"][index]
     reply = [
         series(100, actors=1),
-        series(900, actors=16),  # before 2, as text
+        series(900, actors=16),  # Sorted as text, 16 would come before 2.
         series(200, actors=2),
         series(350, actors=2, envs_per_actor=32),
         series(70, actors=4, sweep="b"),

@@ -1,4 +1,4 @@
-"""Installed outside the checkout, from a wheel and from a git URL, it runs a sweep."""
+"""Tests that rollbench runs a sweep when it is installed from a wheel or from a git URL."""
 
 import json
 import shutil
@@ -61,7 +61,8 @@ def test_an_installed_copy_runs_a_sweep(source, repository, tmp_path):
     found = subprocess.check_output([python, "-c", where], cwd=tmp_path, text=True)
     assert found.strip() == str(tmp_path / "site" / "rollbench")
 
-    # Nowhere to cache compiled code, as in a read-only install. A file in the way stops root too.
+    # Leave nowhere to cache compiled code, as in a read-only install. A file in place of the cache
+    # folder blocks even root.
     for package in (tmp_path / "site" / "rollbench").iterdir():
         shutil.rmtree(package / "__pycache__", ignore_errors=True)
         (package / "__pycache__").touch()

@@ -1,4 +1,4 @@
-"""`rollbench.bench` on a Ray that the user's script has started."""
+"""Tests `rollbench.bench` on a Ray that the user's script has started."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Prometheus's configuration and alert rules, by promtool."""
+"""Checks Prometheus's configuration and alert rules with promtool."""
 
 import subprocess
 

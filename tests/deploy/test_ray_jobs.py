@@ -1,4 +1,4 @@
-"""`ray job submit -- rollbench sweep`, on a head with no CPUs whose workers arrive later."""
+"""Tests `ray job submit -- rollbench sweep` on a head with no CPUs, whose workers join later."""
 
 import json
 import shutil
@@ -39,7 +39,10 @@ print(json.dumps({"nodes": sorted(groups.values()), "actors": sorted(actors, key
 
 
 def autoscaler_config(head: Host) -> dict:
-    """Ray's fake provider starts each node as processes on this host. Its GPU is only a count."""
+    """Return a config for Ray's fake provider, which starts nodes as processes on this host.
+
+    The GPU node declares a GPU but has none.
+    """
 
     def group(name: str, most: int, **resources: int) -> dict:
         return {
@@ -98,7 +101,7 @@ def submit(head: Host, arguments: str, variables: dict[str, str]) -> Job:
 
 
 def state(head: Host, variables: dict[str, str]) -> tuple[list[str], dict[str, set[str]]]:
-    """The group of each node, and the groups in which the latest job's roles ran."""
+    """Return each node's group, and the groups in which the latest job's roles ran."""
     found = json.loads(head.run(sys.executable, "-c", WHERE, variables=variables).splitlines()[-1])
     ours = [actor for actor in found["actors"] if actor[1].endswith("Actor")]
     roles: dict[str, set[str]] = {}
@@ -129,7 +132,7 @@ def test_a_job_takes_its_env_along_and_waits_for_a_worker_to_join():
 
 
 def test_the_autoscaler_starts_the_nodes_that_a_job_needs_from_none():
-    """With no --working-dir: the fake nodes share a disk, and would delete each other's copy."""
+    """The jobs omit --working-dir, since the fake nodes would delete each other's copy of it."""
     with private_network() as network:
         head = network.add("head")
         variables = quiet_variables(head)

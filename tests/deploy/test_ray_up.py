@@ -1,4 +1,4 @@
-"""`ray up`, sweeps and `ray down` with deploy/ray/local.yaml, over SSH between test hosts."""
+"""Tests `ray up`, sweeps and `ray down` with deploy/ray/local.yaml, over SSH between test hosts."""
 
 import json
 import shlex
@@ -28,7 +28,7 @@ while sum(node["Alive"] for node in ray.nodes()) < 2:
 
 
 def prepare_node(node: Host, public_key: str) -> None:
-    """An SSH server, and rollbench's dependencies, which a test host could not download."""
+    """Give a node an SSH server and rollbench's dependencies, which it cannot download."""
     node.run(sys.executable, "-m", "venv", "--without-pip", "/root/rollbench/venv")
     venv = node.path("/root/rollbench/venv")
     [packages] = venv.glob("lib/*/site-packages")
@@ -55,7 +55,7 @@ def prepare_node(node: Host, public_key: str) -> None:
 
 
 def prepare_laptop(laptop: Host, head: Host, worker: Host) -> str:
-    """What docs/clusters.md has a user do. Returns the public key."""
+    """Follow the user's set-up steps in docs/clusters.md, and return the public SSH key."""
     checkout = laptop.path(CHECKOUT)
     shutil.copytree(REPOSITORY / "deploy/ray", checkout / "deploy/ray")
     shutil.copy(REPOSITORY / "constraints.txt", checkout)
@@ -78,7 +78,7 @@ def ray(laptop: Host, command: str, *arguments: str) -> Job:
 
 
 def bring_up(laptop: Host) -> None:
-    """Ray gives a node's agents 15 seconds to load, too few on a very busy machine."""
+    """Run `ray up`, allowing for a busy machine on which Ray's agents miss their 15 s deadline."""
     for _ in range(3):
         up = ray(laptop, "up", "--yes")
         if up.succeeds() or "timed out during startup" not in up.output:
@@ -125,7 +125,8 @@ def test_a_cluster_comes_up_sweeps_survives_losing_its_worker_and_goes_down():
         assert set(point["hosts"]["actors"]) == {head.address, worker.address}
         assert point["hosts"]["learner"] == point["hosts"]["replay"] == [head.address]
 
-        # The repeat that is cut holds a stall, and there is no room to redo it. The first is kept.
+        # The repeat during which the worker is cut off contains a stall, and too few nodes remain
+        # to redo it. The first repeat is kept.
         running = sweep(laptop, "cut", "--seconds 6 --repeats 3 --step-timeout 10")
         saved = head.path("/root/cut/result.json")
         until(lambda: has_a_repeat(saved) or not running.running, "the first repeat is saved")

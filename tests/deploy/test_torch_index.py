@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.compose, pytest.mark.timeout(900)]
 
 @pytest.fixture
 def index(tmp_path):
-    """Offers two empty wheels named torch: the pinned version's CPU build, and a later one."""
+    """Serve a package index with two empty torch wheels: the pinned CPU build, and a later one."""
     (tmp_path / "torch").mkdir()
     for version in (f"{PINNED}+cpu", "99.0+cpu"):
         files = {

@@ -1,4 +1,4 @@
-"""When a training run evaluates and stops, with scores that are made up."""
+"""Tests when a training run evaluates and when it stops, with scripted returns."""
 
 import numpy as np
 import pytest
@@ -18,14 +18,15 @@ BATCH = 32
 
 
 class Pipeline:
-    """Each order to play scores the next of the returns for its way of acting."""
+    """A pipeline whose evaluations return scripted scores, one list each for greedy and sampled."""
 
     def __init__(self, greedy, sampled=(), spread=0.0):
         self.played, self.checkpoints = [], []
         self._returns, self._spread = {"greedy": iter(greedy), "sampled": iter(sampled)}, spread
 
     def train(self, task, **options):
-        planned = job(named("Clock"), batch_size=BATCH, **options)  # it returns 2 in training
+        # Each training episode of this env has a return of 2.
+        planned = job(named("Clock"), batch_size=BATCH, **options)
         with in_this_process(planned, Watchdog(60)) as (run, source):
             source.evaluate = self._evaluate
             source.show = lambda state: self.checkpoints.append(state.checkpoint)
@@ -91,7 +92,7 @@ def test_costly_checks_take_a_shrinking_share_of_a_long_run():
                 pacer.checked(spent, trained)
         return spent / length
 
-    assert share(4) == 6 / 4  # no check is put off at first
+    assert share(4) == 6 / 4  # The first checks are never postponed.
     assert share(1000) < 0.1 and share(100_000) < 0.01
 
 

@@ -1,4 +1,4 @@
-"""The whole pipeline with its learner on a GPU."""
+"""Tests the whole pipeline with its learner on a GPU."""
 
 import pytest
 
@@ -20,10 +20,11 @@ def test_the_learner_and_the_baseline_get_the_gpu_and_the_actors_do_not(tmp_path
     for repeat in point.repeats + baseline.repeats:
         assert repeat.device.cuda_graph and repeat.device.gpu_memory_bytes > 0
     assert 0 < point.gpu_utilization < 1
-    outside = result.survey.steps + FIRST_LOOK_AT_TWO + 9  # to the end of an episode, for a mask
+    # The 9 further steps finish an episode, to look for an action mask.
+    outside = result.survey.steps + FIRST_LOOK_AT_TWO + 9
     assert (point.ledger + baseline.ledger).collected + outside == counted_steps(tmp_path)
     actors = [e for e in witnessed(tmp_path) if e["environ"]["CUDA_VISIBLE_DEVICES"] == ""]
-    assert len(actors) == 2 * 2 * 8 + 1  # and the survey's env
+    assert len(actors) == 2 * 2 * 8 + 1  # The extra env is the survey's.
     assert not any(each["torch"] for each in actors)
 
 

@@ -1,4 +1,4 @@
-"""The headline is the long-run rate of uneven envs. The pipeline is scripted, on a fake clock."""
+"""Tests that a sweep reports the long-run rate of uneven envs, using a fake pipeline and clock."""
 
 from types import SimpleNamespace
 
@@ -18,7 +18,7 @@ BATCH, SECONDS = 2048, 2
 
 
 class OneActor:
-    """Steps its envs in turn, or `at_once`, for a learner that takes no time."""
+    """A fake actor that steps its envs in turn, or `at_once`, for a learner that takes no time."""
 
     host, parallel = Host("here", 0.5), True
 

@@ -24,7 +24,7 @@ SAC = {"algo": "sac", "batch_size": 16, "prefill": 50, "samples_per_insert": 8}
 def run(job, task):
     try:
         return SerialRuntime().run(job, task, lambda progress: None)
-    except Stalled as stall:  # a virtual machine may pause of its own accord
+    except Stalled as stall:  # A virtual machine can pause by itself, which counts as a stall.
         return stall.figures
 
 
@@ -63,7 +63,8 @@ def test_without_lag_a_round_cut_short_by_filler_steps_is_only_topped_up():
     strict = job(named("clocks"), 2, env_kwargs=kwargs, batch_size=200, max_policy_lag=0)
     training = run(strict, Train(2000, None, 10**6, Rules(1)))
     assert training.policy_lag == 0
-    assert training.ledger.dropped < 2 * training.updates  # under one step of an actor's 2 envs
+    # Each update drops less than one step of an actor's 2 envs.
+    assert training.ledger.dropped < 2 * training.updates
 
 
 def test_a_frozen_actors_samples_are_dropped_not_throughput(monkeypatch):
@@ -75,7 +76,8 @@ def test_a_frozen_actors_samples_are_dropped_not_throughput(monkeypatch):
             load(policy, weights)
 
     monkeypatch.setattr(NetworkPolicy, "load", load_unless_frozen)
-    monkeypatch.setattr("rollbench.runtime.window.LEAST_UPDATES", 20)  # on a slow machine too
+    # Require enough updates even on a slow machine.
+    monkeypatch.setattr("rollbench.runtime.window.LEAST_UPDATES", 20)
     frozen = job(named("Clock"), actors=2, max_policy_lag=1, **PPO)
     repeat = run(frozen, Measure(0.01))
     assert repeat.ledger.dropped > 0.4 * repeat.ledger.collected

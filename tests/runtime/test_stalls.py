@@ -1,4 +1,4 @@
-"""What follows from a stall or a lost process, with scripted runs."""
+"""Tests how commands respond to a stall or a lost process, with scripted runs."""
 
 from itertools import count
 
@@ -20,7 +20,7 @@ QUICK = {"backend": "serial", "batch_size": 32, "envs_per_actor": 1, "hidden": 8
 
 @pytest.fixture
 def stall_in(monkeypatch):
-    """Given the numbers of runs, has the pulse find a stall of 30 s at the end of each."""
+    """Return a function that makes the runs with the given numbers end with a 30 s stall."""
 
     def arrange(*numbers):
         runs, real, tick = count(1), SerialRuntime.run, Pulse.tick
@@ -138,7 +138,7 @@ def test_a_profile_keeps_nothing_of_a_window_with_a_stall(monkeypatch, stall_in)
         "rollbench.bench.micro.work.refuse_stalls",
         lambda stalls, seconds: real({"the env": 30} if next(ticks) == 2 else {}, seconds),
     )
-    stall_in(2)  # in each stage, the second window is the profiled one
+    stall_in(2)  # In each stage, the second window is the profiled one.
     files = Profiler.files
     monkeypatch.setattr(
         Profiler, "files", lambda self, role: kept.setdefault(role, files(self, role))

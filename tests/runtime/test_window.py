@@ -1,4 +1,4 @@
-"""The window's rules, on a scripted pipeline and a fake clock."""
+"""Tests when a window opens and closes, with a scripted pipeline and a fake clock."""
 
 from types import SimpleNamespace
 
@@ -16,7 +16,7 @@ HOST = Host("here", 0.5)
 
 
 class Pipeline:
-    """Updates train 100 samples each. One actor can make `pace` samples a second."""
+    """A fake pipeline of 100 samples an update. Each actor makes `pace` samples a second."""
 
     host, parallel = HOST, True
 

@@ -1,4 +1,4 @@
-"""Envs that leave something behind them."""
+"""Envs that leave processes or other resources behind, for testing clean-up."""
 
 import socket
 import subprocess
@@ -19,7 +19,7 @@ class _Still(gym.Env):
 
 
 class Server(_Still):
-    """From its first step on, a child in a session of its own holds the port."""
+    """An env whose first step starts a child process that keeps a port open in its own session."""
 
     def __init__(self, port):
         self.port, self.child = port, None

@@ -1,4 +1,4 @@
-# Has Grafana load the dashboards that docker-compose.yml gives it.
+# Tells Grafana to load the dashboards that docker-compose.yml mounts.
 apiVersion: 1
 providers:
   - name: rollbench
