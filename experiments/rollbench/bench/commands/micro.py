@@ -2,7 +2,6 @@
 
 import importlib
 import logging
-import random
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -15,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from rollbench.bench import machine
 from rollbench.bench.harness import paths
 from rollbench.bench.harness.recording import Folder, Recording
+from rollbench.bench.harness.schedule import Schedule
 from rollbench.bench.micro import summary
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.bench.micro.suites import NAMES
@@ -85,14 +85,13 @@ class _SuiteRun:
         """Everything is built before the first window, so that no start-up competes with one."""
         works = [self._build(case, recipe) for case, recipe in zip(cases, recipes, strict=True)]
         built = [(case, work) for case, work in zip(cases, works, strict=True) if work]
-        rng = random.Random(self.settings.seed)
+        schedule = Schedule(built, self.settings.seed)
         with threadpool_limits(1, user_api="blas"):  # as in an actor
-            for index in range(self.settings.repeats):
-                for case, work in rng.sample(built, len(built)):
-                    if case.status != "failed":
-                        log.debug("%s: %s, repeat %d", case.suite, case.name, index + 1)
-                        self._repeat(case, work)
-                        self.recording.save(self.result)
+            for repeat, (case, work) in schedule.turns(self.settings.repeats):
+                if case.status != "failed":
+                    log.debug("%s: %s, repeat %d", case.suite, case.name, repeat + 1)
+                    self._repeat(case, work)
+                    self.recording.save(self.result)
 
     def _build(self, case: Case, recipe: Recipe) -> TimedWork | None:
         log.debug("%s: building %s", case.suite, case.name)

@@ -1,7 +1,6 @@
 """The main job: throughput across actor counts."""
 
 import logging
-import random
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,6 +15,7 @@ from rollbench.bench.harness import env_trials
 from rollbench.bench.harness.narration import SweepNarrator
 from rollbench.bench.harness.points import PlannedPoint, Runner
 from rollbench.bench.harness.recording import Folder
+from rollbench.bench.harness.schedule import Schedule
 from rollbench.bench.harness.setup import Setup
 from rollbench.bench.harness.tracing import Traces
 from rollbench.bench.live import Observer
@@ -145,13 +145,17 @@ class _Sweep:
         self._publish()
 
     def _measure(self, runtime: Runtime) -> None:
+        turns = Schedule(self._entries, self._settings.seed).turns(self._settings.repeats)
+        # Baselines come last in the first pass. They report no progress, and the estimate of the
+        # sweep's duration needs the pace of the first repeat.
+        ordered = sorted(turns, key=lambda t: (t.repeat, t.repeat == 0 and t.item.baseline))
         schedule = [
             (
                 entry,
                 env_trials.window_for(entry.job, self._survey(entry.setup), entry.setup.settings),
             )
-            for index, entry in self._shuffled(self._entries, self._settings.repeats)
-            if index >= len(entry.point.repeats)
+            for repeat, entry in ordered
+            if repeat >= len(entry.point.repeats)
         ]
         narrator = SweepNarrator([(entry.job, window) for entry, window in schedule])
         for done, (entry, window) in enumerate(schedule, start=1):
@@ -168,24 +172,13 @@ class _Sweep:
 
     def _train(self, runtime: Runtime) -> None:
         entries = [entry for entry in self._entries if not (entry.baseline or entry.given_up)]
-        schedule = self._shuffled(entries, self._settings.seeds)
+        schedule = list(Schedule(entries, self._settings.seed).turns(self._settings.seeds))
         for done, (index, entry) in enumerate(schedule, start=1):
             if (seed := entry.job.seed + index) not in entry.trained_seeds:
                 name = f"[{done}/{len(schedule)}] training {entry.name}, seed {seed}"
                 error = self._runner.train(runtime, name, entry, seed)
                 self._result.error = error or self._result.error
                 self._publish()
-
-    def _shuffled(self, entries: list[PlannedPoint], passes: int) -> list[tuple[int, PlannedPoint]]:
-        """Each entry once in a pass, so that a drift in the machine falls on all of them alike."""
-        rng = random.Random(self._settings.seed)
-        schedule = []
-        for index in range(passes):
-            order = rng.sample(entries, len(entries))
-            if not index:  # only a Ray point reports its pace, for the estimate of the duration
-                order.sort(key=lambda entry: entry.baseline)
-            schedule += [(index, entry) for entry in order]
-        return schedule
 
     def _publish(self) -> None:
         self._analyse()

@@ -11,6 +11,7 @@ from rollbench.analysis import trainers
 from rollbench.bench import machine
 from rollbench.bench.commands.measure.watch import Watch
 from rollbench.bench.harness.recording import Folder, Recording
+from rollbench.bench.harness.schedule import Schedule
 from rollbench.bench.live import Observer
 from rollbench.config.measure_settings import MeasureSettings
 from rollbench.core.errors import BadInput, RunFailed
@@ -49,14 +50,14 @@ def run_measure(settings: MeasureSettings, out: Folder, observer: Observer | Non
         ],
     )
     with recording.keeping(result):
-        for number in range(settings.repeats):
-            for point in result.points[:: -1 if number % 2 else 1]:
-                if point.status != "failed":
-                    _repeat(settings, result, point)
-                    trainers.conclude(result)
-                    recording.save(result)
-                    if observer:
-                        observer.saved(result)
+        # The schedule holds indices, because a point that fails is replaced in the list.
+        for _, index in Schedule(range(len(result.points))).turns(settings.repeats):
+            if (point := result.points[index]).status != "failed":
+                _repeat(settings, result, point)
+                trainers.conclude(result)
+                recording.save(result)
+                if observer:
+                    observer.saved(result)
     return result
 
 

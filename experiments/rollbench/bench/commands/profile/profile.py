@@ -22,6 +22,7 @@ from rollbench.bench.commands.profile.ownership import Ownership
 from rollbench.bench.commands.profile.profiler import Profiler
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness.recording import Folder
+from rollbench.bench.harness.schedule import Schedule
 from rollbench.bench.harness.tracing import Traces
 from rollbench.bench.micro import summary
 from rollbench.bench.micro.pipeline import PipelineWork
@@ -161,10 +162,10 @@ class _Profile:
 
     def _alternate(self, stage: str, plain: TimedWork, profiled: TimedWork) -> Iterator[None]:
         """Yields after each pair of windows. The first is unprofiled, and takes any compilation."""
-        pair = list(zip(self._cases(stage), (plain, profiled), strict=True))
+        schedule = Schedule(zip(self._cases(stage), (plain, profiled), strict=True))
         for index in range(self._settings.repeats):
             log.info("%s, repeat %d of %d", stage.capitalize(), index + 1, self._settings.repeats)
-            for case, work in reversed(pair) if index % 2 else pair:
+            for case, work in schedule.next_pass():
                 window = work.watched_window(self._settings.seconds, self._settings.step_timeout)
                 summary.add_window(case, window, work)
             warnings = [*self._result.warnings, *plain.warnings, *profiled.warnings]

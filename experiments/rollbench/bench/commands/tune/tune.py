@@ -18,6 +18,7 @@ from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness import env_trials, paths
 from rollbench.bench.harness.points import PlannedPoint, Runner
 from rollbench.bench.harness.recording import Folder
+from rollbench.bench.harness.schedule import Schedule
 from rollbench.bench.live import Observer
 from rollbench.config import settings_file
 from rollbench.config.settings import Settings
@@ -223,13 +224,15 @@ class _Tune:
         close = [each for each in entries if expected[each] >= _FAR_BEHIND * max(expected.values())]
         seconds = max(_SHORTEST_TRIAL, self._left() / len(entries) / _FINAL_ROUNDS / 1.3)
         took = dict.fromkeys(entries, 0.0)  # in the latest round
+        schedule = Schedule(entries)
         for number in range(self._settings.repeats):
             # Those far behind cannot win. If time is short, two windows give the gain its interval.
             short = (self._settings.repeats - number) * sum(took.values()) > self._left()
-            rivals = close if number >= 2 and short else list(entries)
+            only_close = number >= 2 and short
+            rivals = [each for each in schedule.next_pass() if each in close or not only_close]
             if number >= 2 and 0.8 * sum(took[each] for each in rivals) > self._left():
                 break
-            for each in rivals[:: -1 if number % 2 else 1]:
+            for each in rivals:
                 entry, began = entries[each], time.monotonic()
                 if len(entry.point.repeats) == number and entry.point.status != "failed":
                     name = self._clock("final")
@@ -250,12 +253,11 @@ class _Tune:
             if each in self._finalists and measured([self._finalists[each]])
         ]
         spent = self._result.seconds
-        for index in range(self._settings.seeds):
-            for entry in entries[:: -1 if index % 2 else 1]:
-                if (seed := self._settings.seed + index) not in entry.trained_seeds:
-                    self._runner.train(runtime, f"training {entry.name}, seed {seed}", entry, seed)
-                    self._began = time.monotonic() - spent  # it is outside the budget
-                    self._publish()
+        for index, entry in Schedule(entries).turns(self._settings.seeds):
+            if (seed := self._settings.seed + index) not in entry.trained_seeds:
+                self._runner.train(runtime, f"training {entry.name}, seed {seed}", entry, seed)
+                self._began = time.monotonic() - spent  # it is outside the budget
+                self._publish()
 
     def _clock(self, stage: str) -> str:
         return f"[{time.monotonic() - self._began:.0f}/{self._limits.budget:g} s, {stage}]"
