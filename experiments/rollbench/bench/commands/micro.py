@@ -72,7 +72,7 @@ def _closing(suite: str, context: Context, warnings: list[str]) -> Iterator[None
             with reporting_crashes("closing"), Watchdog(patience) as watchdog:
                 watchdog.close(context.close, 1)
         except RunFailed as error:
-            warnings.append(f"Closing the {suite} suite failed: {str(error).splitlines()[-1]}")
+            warnings.append(f"Closing the {suite} suite failed: {error.reason}")
 
 
 @dataclass(frozen=True)
@@ -117,6 +117,6 @@ class _SuiteRun:
         warnings = self.result.warnings
         warnings += [each for each in dict.fromkeys(work.warnings) if each not in warnings]
 
-    def _fail(self, case: Case, error: Exception) -> None:
+    def _fail(self, case: Case, error: BadInput | RunFailed) -> None:
         summary.fail(case, str(error))
-        log.info("%s: %s: failed: %s", case.suite, case.name, str(error).splitlines()[-1])
+        log.info("%s: %s: failed: %s", case.suite, case.name, error.reason)

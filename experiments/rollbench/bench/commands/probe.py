@@ -180,4 +180,4 @@ def _core_seconds(usage: Usage) -> float:
 
 
 def _redoing(error: RunFailed) -> None:
-    log.warning("A window is being redone: %s", str(error).splitlines()[0])
+    log.warning("A window is being redone: %s", error.summary)

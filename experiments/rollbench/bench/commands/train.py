@@ -120,7 +120,7 @@ class _Training:
                             f"after {most} restarts (--max-restarts), {error}"
                         ) from None
                     log.warning("Going back to the last checkpoint, since %s", error)
-                    result.restarts.append(str(error).splitlines()[0])
+                    result.restarts.append(error.summary)
                     faults += error.faults if isinstance(error, RoleLost) else []
             result.training = training = replace(training, faults=faults + training.faults)
             result.samples, result.evaluation = training.samples, training.evaluation

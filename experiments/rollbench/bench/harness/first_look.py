@@ -1,6 +1,5 @@
 """The one validation of an env, behind `check`, `sweep`, `train`, `profile` and the service."""
 
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,15 +21,18 @@ from rollbench.core.process.watchdog import Watchdog, building_seconds
 
 Found = TypeVar("Found")
 
-_MISSING_FILE = re.compile("FileNotFoundError|No such file")
-
 
 def look(settings: Settings) -> Environment:
     """Raises `BadInput` for an env that cannot work as the settings would run it."""
     return examine(settings, partial(_validated, settings), steps=3)
 
 
-def examine(settings: Settings, work: Callable[[EnvSource], Found], steps: int) -> Found:
+def examine(
+    settings: Settings,
+    work: Callable[[EnvSource], Found],
+    steps: int,
+    missing_file: Callable[[Found], bool] = lambda found: False,
+) -> Found:
     """Runs `work` on the env, in a process that the user's code may change, or end.
 
     It may take as long as so many `steps` may. An env that misses a file in the working folder gets
@@ -44,10 +46,10 @@ def examine(settings: Settings, work: Callable[[EnvSource], Found], steps: int) 
     for folder in earlier:
         try:
             found = _apart(work, replace(source, folder=folder), seconds)
-            if not _MISSING_FILE.search(str(found)):  # among its findings
+            if not missing_file(found):
                 return found
         except BadInput as error:
-            if not _MISSING_FILE.search(str(error)):
+            if not error.missing_file:
                 raise
     return _apart(work, replace(source, folder=last), seconds)
 

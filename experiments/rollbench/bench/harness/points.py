@@ -86,7 +86,7 @@ class Runner:
         except RayFailed:
             raise
         except RunFailed as error:
-            cause = str(error).splitlines()[0 if isinstance(error, Hung | ProcessDied) else -1]
+            cause = error.summary if isinstance(error, Hung | ProcessDied) else error.reason
             self.notes[name] = f"{name} failed, so the figures do without it: {cause}"
             return None
 
@@ -106,7 +106,7 @@ class Runner:
         except RayFailed:
             raise
         except RunFailed as error:
-            log.info("%s: failed: %s", name, str(error).splitlines()[-1])
+            log.info("%s: failed: %s", name, error.reason)
             self._give_up(entry, error)
         else:
             if not self._attached:  # or it would be the speed of the driver's host alone
@@ -124,9 +124,7 @@ class Runner:
             raise
         except RunFailed as error:
             failure = f"training {entry.name} with seed {seed} failed"
-            self.notes[name] = (
-                f"Counted as never arriving: {failure}: {str(error).splitlines()[-1]}"
-            )
+            self.notes[name] = f"Counted as never arriving: {failure}: {error.reason}"
             summary.add_training(entry.point, seed, None)
             return f"{failure}: {error}"
         summary.add_training(entry.point, seed, training)
@@ -172,7 +170,7 @@ class Runner:
         return figures
 
     def _redoing(self, name: str, error: RunFailed) -> None:
-        cause = str(error).splitlines()[0]
+        cause = error.summary
         log.warning("%s is being redone: %s", name, cause)
         self.notes[f"{name} {re.sub(r'[0-9.]', '', cause)}"] = f"{name} was redone: {cause}"
 
@@ -183,7 +181,7 @@ class Runner:
             self.notes[entry.name] = f"{entry.name} has fewer repeats than asked for: {error}"
         else:
             # A traceback is given once, however many points the same fault brings down.
-            *above, last = str(error).splitlines()
-            first = self._first_to_fail.setdefault(last, entry.name)
-            message = f"as at {first}: {last}" if above and first != entry.name else str(error)
+            first = self._first_to_fail.setdefault(error.reason, entry.name)
+            shown_already = error.details and first != entry.name
+            message = f"as at {first}: {error.reason}" if shown_already else str(error)
             entry.point = summary.failed(entry.point, message)

@@ -30,7 +30,7 @@ class TimedWork:
         return self.window(seconds)
 
     def redoing(self, error: RunFailed) -> None:
-        self.warnings.append(f"A window was redone: {str(error).splitlines()[0]}")
+        self.warnings.append(f"A window was redone: {error.summary}")
 
 
 class Calls(TimedWork):

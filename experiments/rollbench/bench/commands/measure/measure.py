@@ -68,7 +68,7 @@ def _repeat(settings: MeasureSettings, result: MeasureResult, point: MeasuredPoi
         try:
             run = watch.run(point.command)
         except RunFailed as error:
-            log.info("%s: failed: %s", name, str(error).splitlines()[0])
+            log.info("%s: failed: %s", name, error.summary)
             kept = {each: getattr(point, each) for each in (*point.identity(), "command", "runs")}
             failed = MeasuredPoint(status="failed", error=str(error), **kept)
             failed.envs_seen = watch.envs_seen(None)

@@ -181,7 +181,7 @@ class _Profile:
         except RunFailed as error:
             for case in self._cases(stage):
                 summary.fail(case, str(error))
-            log.info("%s failed: %s", stage.capitalize(), str(error).splitlines()[-1])
+            log.info("%s failed: %s", stage.capitalize(), error.reason)
 
     def _cases(self, stage: str) -> list[Case]:
         return [case for case in self._result.cases if case.suite == stage]

@@ -191,7 +191,7 @@ class _Tune:
         self._passed_over.add(each)
         if record and all(point.error != str(error) for point in self._tried.values()):
             self._tried[each] = point = self._trials.refused(each, error)
-            log.info("%s: refused: %s", configuration(point), str(error).splitlines()[0])
+            log.info("%s: refused: %s", configuration(point), error.summary)
 
     @property
     def _trial_seconds(self) -> float:
