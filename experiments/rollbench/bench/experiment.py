@@ -13,6 +13,7 @@ from rollbench.bench import machine
 from rollbench.bench.harness.code_hashes import changed
 from rollbench.bench.harness.recording import Folder, Recording
 from rollbench.bench.harness.setup import Setup, Site
+from rollbench.bench.harness.tracing import Traces
 from rollbench.config.secret_settings import differ_beyond_secrets, hidden_settings, hidden_variants
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
@@ -46,6 +47,7 @@ class Experiment:
         self.setups = list(map(self._setup, hidden_variants(overrides, {}), variants))
         self.setup = first = self.setups[0]
         self.settings, self.jobs = first.settings, first.jobs
+        self.traces = Traces(recording, points=sum(len(each.jobs) for each in self.setups))
         self._user_code = {name: code for s in self.setups for name, code in s.user_code.items()}
         self.config = hidden_settings(self._config(settings))
         told = [text for each in self.setups for text in each.warnings]

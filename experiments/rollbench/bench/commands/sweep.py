@@ -17,7 +17,6 @@ from rollbench.bench.harness.points import PlannedPoint, Runner
 from rollbench.bench.harness.recording import Folder
 from rollbench.bench.harness.schedule import Schedule
 from rollbench.bench.harness.setup import Setup
-from rollbench.bench.harness.tracing import Traces
 from rollbench.bench.live import Observer
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
@@ -67,7 +66,7 @@ class _Sweep:
         self._observer = observer
         self._runner = Runner(observer, attached)
         self._settings = experiment.settings
-        self._traces = Traces(experiment)
+        self._traces = experiment.traces
         result = experiment.earlier(SweepResult) or SweepResult(points=[], **experiment.header())
         result.status, result.error, result.config = "running", None, experiment.config
         self._result = result

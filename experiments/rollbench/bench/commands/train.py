@@ -9,8 +9,8 @@ from typing import Any
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness.narration import FaultNarrator, TrainingNarrator
 from rollbench.bench.harness.recording import Folder
+from rollbench.bench.harness.setup import DEFAULT_ACTORS
 from rollbench.bench.harness.tensorboard import TensorBoard, check_installed
-from rollbench.bench.harness.tracing import Traces
 from rollbench.bench.live import LiveFeed, Observer
 from rollbench.config.job import Job, resumed
 from rollbench.config.settings import Settings
@@ -25,8 +25,6 @@ from rollbench.runtime.progress import Progress
 from rollbench.runtime.stalls import RoleLost, Stalled
 
 log = logging.getLogger("rollbench")
-
-DEFAULT_ACTORS = 2
 
 _TABLE_COPIES = 5  # the replay's own, one to send, two in Ray's store, and the file's bytes
 
@@ -106,7 +104,7 @@ class _Training:
         faults: list[Fault] = []
         with (
             self._experiment.running(result) as runtime,
-            Traces(self._experiment).keeping("training", runtime, result),
+            self._experiment.traces.keeping("training", runtime, result),
         ):
             if self._checkpoint:
                 self._write(self._checkpoint)  # a kill may have left the policy one behind

@@ -17,6 +17,9 @@ from rollbench.results.common import Machine
 from rollbench.runtime.budget import Train
 from rollbench.runtime.evaluation import Rules
 
+DEFAULT_ACTORS = 2
+"""The number of actors that `train` uses by default, and that `tune` starts its search from."""
+
 _SEEN_BY_THE_LOOK = {"env_kwargs", "wrapper", "vectorization", "autoreset"}
 
 

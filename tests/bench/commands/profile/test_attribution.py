@@ -9,7 +9,7 @@ from rollbench.actors import collector
 from rollbench.actors.envs import synthetic
 from rollbench.actors.inspection.describing import describe_env
 from rollbench.bench.commands.profile.attribution import rank
-from rollbench.bench.commands.profile.ownership import Ownership
+from rollbench.bench.harness.ownership import Ownership
 
 SLEEP = ("~", 0, "<built-in method time.sleep>")
 

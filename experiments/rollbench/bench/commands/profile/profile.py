@@ -18,12 +18,11 @@ from rollbench.analysis.summary import usage_by_role
 from rollbench.bench.commands.profile import listings
 from rollbench.bench.commands.profile.attribution import rank
 from rollbench.bench.commands.profile.batches import with_quick_updates
-from rollbench.bench.commands.profile.ownership import Ownership
 from rollbench.bench.commands.profile.profiler import Profiler
 from rollbench.bench.experiment import Experiment
+from rollbench.bench.harness.ownership import Ownership
 from rollbench.bench.harness.recording import Folder
 from rollbench.bench.harness.schedule import Schedule
-from rollbench.bench.harness.tracing import Traces
 from rollbench.bench.micro import summary
 from rollbench.bench.micro.pipeline import PipelineWork
 from rollbench.bench.micro.stepping import Stepping
@@ -158,7 +157,7 @@ class _Profile:
             }
             self._read_profiles("actors", "learner", "process")
         if self._settings.trace:
-            self._result.timeline = Traces(self._experiment).add(UNPROFILED, runtime.laps)
+            self._result.timeline = self._experiment.traces.add(UNPROFILED, runtime.laps)
 
     def _alternate(self, stage: str, plain: TimedWork, profiled: TimedWork) -> Iterator[None]:
         """Yields after each pair of windows. The first is unprofiled, and takes any compilation."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rollbench.analysis.moves import Move
-from rollbench.bench.commands.train import DEFAULT_ACTORS
 from rollbench.bench.experiment import Experiment
+from rollbench.bench.harness.setup import DEFAULT_ACTORS
 from rollbench.config.job import learner_threads
 from rollbench.config.settings import Settings
 from rollbench.config.tune_settings import TuneSettings
