@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 
-class DearSteps(nn.Linear):
+class SlowSteps(nn.Linear):
     """Each gradient step waits for 30 ms, whatever its size."""
 
     def __init__(self, shape):

@@ -11,6 +11,7 @@ from rollbench.bench import BadInput, RunFailed, load, render, tune
 from rollbench.cli.main import cli
 from rollbench.results.sweep import TimeToTarget
 from tests import fakes
+from tests.bench.commands.tune.simulated import LUCK, SimulatedRuntime, true_rate
 
 pytestmark = pytest.mark.slow
 
@@ -19,15 +20,19 @@ QUICK = {"backend": "serial", "hidden": 4, "device": "cpu", "learner_threads": 1
 QUICK |= {"seconds": 0.05, "repeats": 2, "batch_size": 256, "budget": 200}
 
 
-def test_an_env_that_waits_gets_threads_and_train_takes_the_file(tmp_path):
-    waiting = {"env_kwargs": {"wait_ms": 4, "episode_length": 10}, "max_envs": 16}
-    result = tune("Synthetic-v0", out=tmp_path / "tune", **QUICK | waiting | {"batch_size": 64})
-    assert result.best.settings["vectorization"] == "threads"
-    assert max(point.envs_per_actor for point in result.points) == 16
-    fresh = result.finalist(result.best)
-    assert result.best.samples_per_second == fresh.samples_per_second
-    assert not any(each in point.repeats for point in result.points for each in fresh.repeats)
-    assert result.gain.low < result.gain.ratio < result.gain.high
+def test_the_search_finds_the_fastest_setting_and_train_takes_the_file(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        runtime = SimulatedRuntime(patch)
+        result = tune("Synthetic-v0", out=tmp_path / "tune", max_envs=256, **QUICK)
+    best, fastest = result.best, true_rate("threads", 32)
+    assert (best.settings["vectorization"], best.envs_per_actor) == ("threads", 32)
+    assert max(point.envs_per_actor for point in result.points) > 32
+    # The rate that is reported comes from new windows, not from the search's lucky one.
+    searched = next(point for point in result.points if point.key == best.key)
+    assert searched.repeats[0].samples_per_second == pytest.approx(LUCK * fastest)
+    assert best.samples_per_second.values == pytest.approx([1.01 * fastest, 0.99 * fastest])
+    assert result.gain.ratio == pytest.approx(fastest / true_rate("sync", 8))
+    assert result.seconds == runtime.now
     assert "--vectorization threads" in render(load(tmp_path / "tune"), "answer")
     assert "finalist" in render(result, "csv") and "Final" in render(result, "html")
     brief = ["--max-steps=64", "--eval-episodes=1", f"--out={tmp_path / 'train'}"]
@@ -46,7 +51,7 @@ def test_a_candidate_that_fails_is_recorded_and_passed_over():
 
 
 def test_a_learner_that_is_the_limit_is_measured_with_its_whole_minibatch():
-    network = f"{Path(__file__).with_name('networks.py')}:DearSteps"
+    network = f"{Path(__file__).with_name('networks.py')}:SlowSteps"
     held = {"envs_per_actor": 2, "vectorization": "sync", "rollout_length": 128, "budget": 60}
     result = tune("Synthetic-v0", network=network, **QUICK | held)
     repeats = [each for point in result.points + result.finalists for each in point.repeats]

@@ -11,9 +11,9 @@ from rollbench.analysis import summary
 from rollbench.analysis.compare.time_to_target import learns_slower
 from rollbench.analysis.recommendation import measured, median, rate
 from rollbench.analysis.statistics import welch
+from rollbench.bench.commands.tune.measuring import CandidateRefused, Trials
 from rollbench.bench.commands.tune.search import Search, cheapest_of_the_best
 from rollbench.bench.commands.tune.space import Candidate, Space, held
-from rollbench.bench.commands.tune.trials import CandidateRefused, Trials
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness import env_trials, paths
 from rollbench.bench.harness.points import PlannedPoint, Runner
