@@ -1,4 +1,4 @@
-"""The public Python API. docs/python.md describes it; every other module is internal."""
+"""The public Python API, which the manual describes. Every other module is internal."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -37,7 +37,7 @@ __all__ = [
     "tune",
 ]
 
-_HOMES = {
+_DEFINED_IN = {
     "AlgorithmOptions": "core.options.learning",
     "Batch": "learner.custom.batch",
     "PolicyNetwork": "learner.custom.network",
@@ -57,7 +57,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """Import on first use, so that reading a result does not load Gymnasium."""
-    if name not in _HOMES:
+    """Import a public name on first use, so that reading a result does not load Gymnasium."""
+    if name not in _DEFINED_IN:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"rollbench.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"rollbench.{_DEFINED_IN[name]}"), name)

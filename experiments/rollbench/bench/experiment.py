@@ -1,4 +1,4 @@
-"""What a sweep, a training run and a profile share: checks up front, a runtime and a result."""
+"""The setup that sweep, train, tune and profile share: validation, a runtime and a saved result."""
 
 import logging
 import os
@@ -31,7 +31,10 @@ Resumable = TypeVar("Resumable", SweepResult, TrainResult, TuneResult)
 
 
 class Experiment:
-    """Making one raises `BadInput` for whatever can be known to be wrong before Ray starts."""
+    """One run of a command: its validated settings, its jobs and its output folder.
+
+    The constructor raises `BadInput` for every mistake that can be found before Ray starts.
+    """
 
     def __init__(
         self, settings: Settings, out: Folder, *, address: str | None = None, resume: bool = False
@@ -50,8 +53,8 @@ class Experiment:
         self.traces = Traces(recording, points=sum(len(each.jobs) for each in self.setups))
         self._user_code = {name: code for s in self.setups for name, code in s.user_code.items()}
         self.config = hidden_settings(self._config(settings))
-        told = [text for each in self.setups for text in each.warnings]
-        self.warnings = list(dict.fromkeys(told))
+        found = [text for each in self.setups for text in each.warnings]
+        self.warnings = list(dict.fromkeys(found))
         for warning in self.warnings:
             log.warning("%s", warning)
 
@@ -64,15 +67,19 @@ class Experiment:
             raise
 
     def _config(self, settings: Settings) -> dict[str, Any]:
-        """A setting that differs between the variants stays as it was given, or is None."""
+        """Return the settings to store in result.json, with their defaults filled in.
+
+        A setting that differs between the variants of --vary is stored as the user gave it, or as
+        None if the user did not give it.
+        """
         first, *others = (each.config() for each in self.setups)
         given = settings.model_dump(mode="json", exclude_unset=True)
         differing = {name for name in first for each in others if each[name] != first[name]}
-        kept = {"algo": settings.algo, "vary": list(settings.vary)}
-        return first | {name: given.get(name) for name in differing} | kept
+        as_given = {"algo": settings.algo, "vary": list(settings.vary)}
+        return first | {name: given.get(name) for name in differing} | as_given
 
     def header(self) -> dict[str, Any]:
-        """The fields that every kind of result starts with."""
+        """Return the fields that all kinds of result share, such as the config and the machine."""
         return {
             "started_at": datetime.now(UTC),
             "config": dict(self.config),
@@ -84,22 +91,29 @@ class Experiment:
         }
 
     def earlier(self, kind: type[Resumable]) -> Resumable | None:
-        """The result to go on from, when resuming one that was measured the same way."""
+        """Return the stored result that --resume continues, or None if the run is new.
+
+        Raises `BadInput` if the settings, the hardware or the user's code have changed in a way
+        that would make new measurements incomparable with the stored ones.
+        """
         if (result := self.recording.earlier) is None:
             return None
         if type(result) is not kind:
-            raise BadInput(f"cannot resume: --out holds a {result.kind} result")
-        # Through today's model, so that settings added since then take their defaults.
-        then = Settings.parse(result.config).model_dump(mode="json") | result.machine.hardware()
-        then |= {n: None for n, v in result.config.items() if v is None is self.config.get(n)}
-        training = result.kind == "train"  # which compares no rates, so it may change machines
-        now = self.config | (result.machine if training else self.machine).hardware()
+            raise BadInput(
+                f"cannot resume: --out holds a {result.kind} result. Choose another --out."
+            )
+        # Parsing fills in the default of any setting that the stored result lacks.
+        stored = Settings.parse(result.config).model_dump(mode="json") | result.machine.hardware()
+        stored |= {n: None for n, v in result.config.items() if v is None is self.config.get(n)}
+        # Training compares no rates, so it may resume on another machine.
+        training = result.kind == "train"
+        current = self.config | (result.machine if training else self.machine).hardware()
         declared = Settings.declarations().items()
-        free = {name for name, each in declared if each.may_change in ("always", result.kind)}
+        may_change = {name for name, each in declared if each.may_change in ("always", result.kind)}
         reasons = [
-            f"{name} was {then[name]!r} and is {value!r}"
-            for name, value in now.items()
-            if name not in free and differ_beyond_secrets(name, then[name], value)
+            f"{name} was {stored[name]!r} and is {value!r}"
+            for name, value in current.items()
+            if name not in may_change and differ_beyond_secrets(name, stored[name], value)
         ]
         edited = ", ".join(changed(result.user_code or {}, self._user_code))
         if edited and not training:
@@ -112,32 +126,37 @@ class Experiment:
             self.warnings.append(f"Training was resumed after {edited} changed.")
             log.warning("%s", self.warnings[-1])
         elif result.user_code is None and self._user_code:
-            log.warning("This run has no record of your code, so a change would go unnoticed")
+            log.warning(
+                "The stored run has no hashes of your code, so rollbench cannot check that the "
+                "code is unchanged"
+            )
         return result
 
     @contextmanager
     def running(self, result: store.Stored, needs: Settings | None = None) -> Iterator[Runtime]:
-        """However the block ends, the result is saved with a status that says how.
+        """Start the runtime and yield it. Save the result at the end, however the block exits.
 
-        `needs` are the settings to start the runtime for, if not the setups' own.
+        The runtime is started for the settings in `needs`, or by default for the experiment's own.
         """
         with self.recording.keeping(result), ExitStack() as stack:
-            stack.callback(os.chdir, self._working_folder)  # the caller's, wherever an env went
-            needs = needs or self._needs()
+            # An env may change the working folder, so restore the caller's afterwards.
+            stack.callback(os.chdir, self._working_folder)
+            needs = needs or self._runtime_settings()
             if needs.backend == "ray":
                 log.info("Attaching to Ray" if self._address else "Starting Ray")
             cores, gpus = self.machine.usable_cores, len(self.machine.gpus)
-            with chdir(self._working_folder):  # where Ray's workers will start
+            with chdir(self._working_folder):  # Ray's workers inherit this working folder
                 runtime = stack.enter_context(launch(needs, cores, gpus, self._address))
             result.startup_seconds = time.perf_counter() - self._began
             yield runtime
 
-    def _needs(self) -> Settings:
+    def _runtime_settings(self) -> Settings:
+        """Return settings for one runtime that can run every variant of the experiment."""
         every = [each.settings for each in self.setups]
         devices, backends = {each.device for each in every}, {each.backend for each in every}
-        most = {
+        changes = {
             "backend": "ray" if "ray" in backends else "serial",
             "device": devices.pop() if len(devices) == 1 else "auto",
             "baseline": self.settings.baseline or len(backends) > 1,
         }
-        return self.settings.model_copy(update=most)
+        return self.settings.model_copy(update=changes)

@@ -1,4 +1,4 @@
-"""The facts that tell whether two results came from the same kind of machine."""
+"""Describes this machine, so that a comparison can tell if two results had the same hardware."""
 
 import platform
 import subprocess
@@ -14,6 +14,7 @@ _PACKAGES = ("rollbench", "torch", "ray", "gymnasium", "numpy", "numba")
 
 
 def describe() -> Machine:
+    """Return this machine's hardware, its library versions and the working folder's git commit."""
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
@@ -39,6 +40,10 @@ def _cpu_model() -> str:
 
 
 def commit_of(folder: Path) -> str | None:
+    """Return the git commit checked out in a folder, or None if git cannot tell.
+
+    The name ends in "-dirty" if the checkout has uncommitted changes.
+    """
     with suppress(OSError, subprocess.SubprocessError):
         command = ["git", "describe", "--always", "--dirty", "--exclude=*", "--abbrev=12"]
         return subprocess.check_output(

@@ -22,7 +22,7 @@ CLOCK = named("Clock")
 
 @pytest.fixture
 def runs(monkeypatch):
-    """Records each run's (actors, repeat). An error put in `.errors` is raised at that run."""
+    """Record each run's (actors, repeat). An error stored in `.errors[n]` is raised by run n."""
 
     class Runs(list):
         errors = None
@@ -133,7 +133,7 @@ def test_a_full_disk_leaves_the_finished_repeats(tmp_path, monkeypatch):
 def test_a_second_run_is_kept_out_of_a_folder_in_use(tmp_path):
     options, refusals = QUICK | {"actors": 1, "repeats": 1}, []
 
-    class Intruder:
+    class SecondRun:
         def live(self, live):
             with pytest.raises(BadInput, match="another run is writing") as refusal:
                 sweep(CLOCK, out=tmp_path, resume=True, **options)
@@ -142,7 +142,7 @@ def test_a_second_run_is_kept_out_of_a_folder_in_use(tmp_path):
         def saved(self, result):
             pass
 
-    run_sweep(Settings.parse({"env": CLOCK, **options}), tmp_path, observer=Intruder())
+    run_sweep(Settings.parse({"env": CLOCK, **options}), tmp_path, observer=SecondRun())
     assert refusals and load(tmp_path).status == "complete"
 
 
@@ -225,7 +225,7 @@ def test_heavy_dropping_is_warned_of(dropped, warned, monkeypatch):
     monkeypatch.setattr(SerialRuntime, "run", lambda *run: replace(real(*run), ledger=ledger))
     result = sweep(CLOCK, actors=1, repeats=1, **QUICK)
     assert any("11% of the samples at 1 actor" in each for each in result.warnings) == warned
-    assert len(result.warnings) == 1 + warned  # the other is of the single repeat
+    assert len(result.warnings) == 1 + warned  # the other warning is about having only one repeat
 
 
 def test_the_batch_size_that_a_refusal_suggests_suits_every_point():

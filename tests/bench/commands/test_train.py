@@ -1,3 +1,5 @@
+"""`train`: learning, checkpoints and resuming."""
+
 import gymnasium as gym
 import numpy as np
 import pytest

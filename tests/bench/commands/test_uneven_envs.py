@@ -1,4 +1,4 @@
-"""What a sweep says about episodes, resets and what it did not see, and a start from a policy."""
+"""How a sweep reports episodes and resets, and how it starts from a trained checkpoint."""
 
 import pytest
 
@@ -42,7 +42,7 @@ def test_a_vector_envs_resets_are_timed_apart(mode, monkeypatch):
     env = collector.driver.envs._envs.envs[0]
     env.step, env.reset = taking(1, env.step), taking(21, env.reset)
     hand_off = collector.collect()
-    extra = 20 if mode == "NextStep" else 21  # its filler stands in for a step
+    extra = 20 if mode == "NextStep" else 21  # in NextStep mode, one second counts as a step
     assert hand_off.usage.phases["reset"] == extra * hand_off.episodes.count > 0
 
 
@@ -94,7 +94,7 @@ def trained(tmp_path_factory):
 @pytest.mark.parametrize("file", ["", "checkpoint.npz"])
 def test_a_sweep_from_a_checkpoint_has_the_trained_policys_episodes(trained, file):
     result = sweep("CartPole-v1", checkpoint=str(trained / file), **QUICK | {"hidden": (64, 64)})
-    assert result.survey.resets.mean_gap > 100  # an untrained policy's last 22 steps
+    assert result.survey.resets.mean_gap > 100  # an untrained policy's episodes last 22 steps
     assert result.points[0].episode_length > 100
 
 

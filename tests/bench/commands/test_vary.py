@@ -123,7 +123,8 @@ def test_a_variant_is_text_in_every_output():
     slower = varied("env_kwargs.map", {f"a{text}": 50, "other": 200})
     page, markdown = render(result, "html"), render(compare(result, slower), "markdown")
     assert "<script" not in page and "env_kwargs.map=" in page
-    assert all("`` " in line for line in markdown.splitlines() if "<script" in line)
+    with_markup = [line for line in markdown.splitlines() if "<script" in line]
+    assert with_markup and all("`` " in line for line in with_markup)
     assert not set("\x1b\x9b\u202e") & set(page + markdown + render(result) + render(result, "csv"))
     rates = [s for s in series.of_points("s", result) if s.name == "sweep_samples_per_second"]
     assert len({each.labels["variant"] for each in rates}) == 2

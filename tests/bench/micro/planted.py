@@ -1,4 +1,4 @@
-"""Envs whose time passes on a fake clock, and one that never repeats."""
+"""Envs for the micro-benchmark tests: some advance a fake clock, and some fail in a chosen way."""
 
 import os
 import sys
@@ -39,7 +39,7 @@ class Plain(gym.Env):
 
 
 class Costly(Plain):
-    """A step takes 1, the first 100 more, and a reset 50."""
+    """An env whose step takes 1 second and whose reset takes 50. The first step takes 101."""
 
     compiled = False
 
@@ -54,7 +54,7 @@ class Costly(Plain):
 
 
 class _Pending:
-    """Like a JAX array, it is computed only when someone looks."""
+    """An array that, as in JAX, is computed only when its values are read."""
 
     def __array__(self, dtype=None, copy=None):
         CLOCK.now += 7

@@ -1,4 +1,4 @@
-"""Each suite does the work that it names, and counts it rightly."""
+"""Each suite does the work that it names, and counts that work correctly."""
 
 import os
 from contextlib import ExitStack, closing
@@ -20,7 +20,7 @@ QUICK = {"seconds": INSTANT, "repeats": 2, "hidden": 8, "device": "cpu"}
 
 @pytest.fixture
 def build():
-    """The suite's cases by name, built but not yet run."""
+    """Return a function that builds a suite's cases, by name, without running them."""
     with ExitStack() as stack:
 
         def build(suite, **options):

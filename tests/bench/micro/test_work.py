@@ -16,7 +16,7 @@ from tests.bench.micro import planted
 
 
 class Scripted(Calls):
-    """Calls take the given times and then 1 each. Counting takes 0.5, which must not show."""
+    """Calls that take the given times, and then 1 second each. `count` takes an untimed 0.5."""
 
     def __init__(self, *first):
         super().__init__()

@@ -1,1 +1,1 @@
-"""What each command does, in one module or package for each."""
+"""The implementation of each command, in one module or package per command."""

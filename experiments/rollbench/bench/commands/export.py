@@ -1,4 +1,4 @@
-"""A trained policy as an ONNX model."""
+"""The `export` command: converts a trained policy to an ONNX model."""
 
 import logging
 import warnings
@@ -17,13 +17,16 @@ from rollbench.results.policy_file import policy_path, read_policy
 def export(
     source: Path, out: Path | None, network: str | None, acting: Acting | None = None
 ) -> tuple[Path, Acting]:
-    """`source` is a policy file or its folder. Returns the file written, and how its model acts."""
+    """Write a saved policy as an ONNX model. `source` is the policy's file or its run folder.
+
+    Returns the path that was written, and whether the model samples its actions or is greedy.
+    """
     source = policy_path(source)
     out = out or source.with_suffix(".onnx")
     if out.suffix.lower() != ".onnx":
         raise BadInput(f"--out must end in .onnx (got {out.name!r})")
     if find_spec("onnxscript") is None:
-        raise BadInput("export needs an extra: pip install 'rollbench[onnx]'")
+        raise BadInput("export needs the ONNX packages. Install them: pip install onnx onnxscript")
     frozen = read_policy(source, network, acting)
     model = _as_onnx(PortablePolicy(frozen))
     try:
@@ -34,7 +37,7 @@ def export(
 
 
 def _as_onnx(policy: PortablePolicy) -> bytes:
-    example = policy.example(rows=2)  # torch would take one row for a fixed size
+    example = policy.example(rows=2)  # with one row, torch would fix the batch size at 1
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):

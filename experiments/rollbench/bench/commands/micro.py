@@ -1,4 +1,4 @@
-"""Runs suites one after another, with each suite's repeats interleaved."""
+"""The `micro` command: runs micro-benchmark suites in turn, interleaving each suite's repeats."""
 
 import importlib
 import logging
@@ -28,7 +28,10 @@ log = logging.getLogger("rollbench")
 
 
 def micro(suites: Sequence[str] = (), *, out: Folder = None, **options: Any) -> MicroResult:
-    """Time the named suites, or all. A case that breaks is marked failed, and the rest go on."""
+    """Run the named micro-benchmark suites, or all of them if none is named.
+
+    A case that fails is marked as failed, and the other cases still run.
+    """
     recording, typed = Recording(out), MicroSettings.parse(options)
     settings, host = paths.located(typed), machine.describe()
     if settings.device == "cuda" and not host.gpus:
@@ -48,7 +51,7 @@ def micro(suites: Sequence[str] = (), *, out: Folder = None, **options: Any) -> 
         for number, name in enumerate(chosen, start=1):
             cases = [case for case in result.cases if case.suite == name]
             log.info("[%d/%d] %s", number, len(chosen), name)
-            # Popped, so that one suite's tables and networks are freed before the next.
+            # `pop` frees one suite's replay buffers and networks before the next suite starts.
             with _closing(name, contexts.pop(name), result.warnings):
                 _SuiteRun(settings, result, recording).measure(cases, recipes.pop(name))
     return result
@@ -63,13 +66,17 @@ def load_suite(name: str) -> Suite:
 
 @contextmanager
 def _closing(suite: str, context: Context, warnings: list[str]) -> Iterator[None]:
-    """An env that breaks in `close` spoils no figure, and must not stop the later suites."""
+    """Close the suite's envs and workers after the block, and turn a failure into a warning.
+
+    An env that raises in `close` invalidates no measurement, so later suites still run.
+    """
     try:
         yield
     finally:
         try:
-            patience = context.settings.step_timeout + IMPORT_SECONDS  # Ray may be among them
-            with reporting_crashes("closing"), Watchdog(patience) as watchdog:
+            # Closing may include shutting down Ray.
+            timeout = context.settings.step_timeout + IMPORT_SECONDS
+            with reporting_crashes("closing"), Watchdog(timeout) as watchdog:
                 watchdog.close(context.close, 1)
         except RunFailed as error:
             warnings.append(f"Closing the {suite} suite failed: {error.reason}")
@@ -77,16 +84,18 @@ def _closing(suite: str, context: Context, warnings: list[str]) -> Iterator[None
 
 @dataclass(frozen=True)
 class _SuiteRun:
+    """Builds and times the cases of one suite, and saves the result after every window."""
+
     settings: MicroSettings
     result: MicroResult
     recording: Recording
 
     def measure(self, cases: list[Case], recipes: list[Recipe]) -> None:
-        """Everything is built before the first window, so that no start-up competes with one."""
+        """Time each case. All are built first, so that no start-up competes with a timed window."""
         works = [self._build(case, recipe) for case, recipe in zip(cases, recipes, strict=True)]
         built = [(case, work) for case, work in zip(cases, works, strict=True) if work]
         schedule = Schedule(built, self.settings.seed)
-        with threadpool_limits(1, user_api="blas"):  # as in an actor
+        with threadpool_limits(1, user_api="blas"):  # an actor also uses one BLAS thread
             for repeat, (case, work) in schedule.turns(self.settings.repeats):
                 if case.status != "failed":
                     log.debug("%s: %s, repeat %d", case.suite, case.name, repeat + 1)
@@ -99,7 +108,7 @@ class _SuiteRun:
         watchdog = Watchdog(self.settings.step_timeout)
         deadline = watchdog.building(recipe.envs) if recipe.envs else nullcontext()
         try:
-            with reporting_crashes("building it"), watchdog, deadline:
+            with reporting_crashes("building the case"), watchdog, deadline:
                 work = recipe.build()
         except (BadInput, RunFailed) as error:
             self._fail(case, error)
@@ -110,7 +119,7 @@ class _SuiteRun:
     def _repeat(self, case: Case, work: TimedWork) -> None:
         s = self.settings
         try:
-            with reporting_crashes("a call"):
+            with reporting_crashes("a timed call"):
                 summary.add_window(case, work.watched_window(s.seconds, s.step_timeout), work)
         except (BadInput, RunFailed) as error:
             self._fail(case, error)

@@ -1,4 +1,4 @@
-"""What to rent, and how long it will take, from a stored result alone."""
+"""The `plan` command: works out from a stored result which machines to rent, and for how long."""
 
 import os
 from collections.abc import Sequence
@@ -34,10 +34,12 @@ def plan(
     max_cost: float | str | None = None,
     out: File | None = None,
 ) -> Plan:
-    """Weigh the machines in those files for a run of so many samples, or without any, cores.
+    """Estimate the time and the cost of training on `samples` samples, and rank the options.
 
-    `result` is of `sweep` or `tune`, or its path. With `out`, that folder gets plan.json,
-    plan.html, and the best option's train.yaml and cluster.yaml. Raises `BadInput`.
+    The options are built from the machines that the `machines` files list. Without such files, the
+    options are numbers of cores. `result` is the result of `sweep` or `tune`, or its path. If `out`
+    is given, plan.json, plan.html, and the best option's train.yaml and cluster.yaml are written to
+    that folder. Raises `BadInput` for invalid input.
     """
     goal = PlanGoal.parse({"samples": samples, "deadline": deadline, "max_cost": max_cost})
     files = [machines] if isinstance(machines, str | os.PathLike) else machines
@@ -85,6 +87,7 @@ def plan(
 
 
 def _check_learners(model: Model, offered: Machines | None) -> None:
+    """Refuse a learner machine whose speed cannot be derived from a sweep that used a GPU."""
     if offered and model.largest.repeats[-1].device.device == "cuda":
         for kind in offered.learner:
             if not (kind.learner_speed or kind.has_gpu):
@@ -95,7 +98,7 @@ def _check_learners(model: Model, offered: Machines | None) -> None:
 
 
 def _write(folder: Path, texts: dict[str, str]) -> None:
-    """A user may have filled in an earlier plan's files, so none is replaced."""
+    """Write the plan's files. Refuse to overwrite any, since the user may have edited them."""
     for name in (PLAN, PAGE, SETTINGS, CLUSTER):
         if os.path.lexists(folder / name):
             raise BadInput(f"{folder / name} exists: choose another --out, or remove it")

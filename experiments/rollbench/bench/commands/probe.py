@@ -1,4 +1,4 @@
-"""Measures this machine against the one that a sweep ran on, for the machines file."""
+"""The `probe` command: measures this machine's speed relative to the one that ran a sweep."""
 
 import logging
 import math
@@ -15,7 +15,7 @@ from rollbench.analysis.forecast.findings import Declined, findings, settings_at
 from rollbench.analysis.forecast.forecasting import Model
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness.code_hashes import changed
-from rollbench.bench.harness.points import Runner
+from rollbench.bench.harness.points import PointRunner
 from rollbench.config import machines
 from rollbench.config.job import Job
 from rollbench.config.secret_settings import given_again
@@ -35,20 +35,22 @@ from rollbench.runtime.stalls import undisturbed
 
 log = logging.getLogger("rollbench")
 
-ROUNDS, SECONDS = 3, 1.2
+_REPEATS, _WINDOW_SECONDS = 3, 1.2
 
-_WARM_UP = 0.4  # seconds
-_ACTING: tuple[Phase, ...] = ("env_step", "reset", "inference")
-_COMPUTING = 0.7  # the share of its time in which an actor computes, if its env does not wait
-_WORTH_A_THREAD = 1.25  # what twice the learner's threads must gain
+_WARM_UP_SECONDS = 0.4
+_ACTING_PHASES: tuple[Phase, ...] = ("env_step", "reset", "inference")
+# An actor that uses the CPU for less than this share of its working time has an env that waits.
+_LEAST_CPU_SHARE = 0.7
+_LEAST_THREAD_GAIN = 1.25  # the speedup that doubling the learner's threads must bring
 
 
 def probe_machine(
     source: Path, name: str, price: str, secrets: Mapping[str, Any] | None = None
 ) -> str:
-    """A machines file with this machine alone. Raises `BadInput` or `RunFailed`.
+    """Measure this machine, and return the text of a machines file for `plan` that lists it.
 
-    `secrets` are the settings that give again what the result hides.
+    Speeds are relative to the machine of the sweep stored at `source`. `secrets` supplies again the
+    settings whose values that result hides. Raises `BadInput` or `RunFailed`.
     """
     named = {"name": name, "price_per_hour": price}
     amount = machines.machine_kind(named | {"cores": 1}).price_per_hour
@@ -63,6 +65,8 @@ def probe_machine(
 
 
 class _Probe:
+    """Times a stored sweep's env and learner on this machine, and compares the timings."""
+
     def __init__(self, result: SweepResult, model: Model, secrets: Mapping[str, Any]) -> None:
         self._result, self._point = result, model.findings.points[0]
         here = {"actors": 1, "device": "auto", "baseline": False}
@@ -70,31 +74,36 @@ class _Probe:
         settings = Settings.parse(given_again(stored.model_dump(exclude_unset=True), secrets))
         experiment = Experiment(settings, None)
         if edited := changed(result.user_code or {}, experiment.setup.user_code):
-            raise BadInput(f"{', '.join(edited)} changed since that result: sweep again first")
+            raise BadInput(
+                f"{', '.join(edited)} changed since that result. Run the sweep again first."
+            )
         self._settings, self._machine = experiment.settings, experiment.machine
         self._job = replace(experiment.jobs[0], checkpoint=experiment.setup.checkpoint)
-        self._swept = Usage.total(each.actors for each in self._point.repeats)
-        self._learner = Usage.total(each.learner for each in self._point.repeats)
+        self._swept_actors = Usage.total(each.actors for each in self._point.repeats)
+        self._swept_learner = Usage.total(each.learner for each in self._point.repeats)
         self.notes = [
-            f"{', '.join([self._machine.cpu, *self._machine.gpus])}, against the run of "
+            f"{', '.join([self._machine.cpu, *self._machine.gpus])}, compared with the run of "
             f"{self._settings.env} on {result.started_at:%Y-%m-%d %H:%M %Z}."
         ]
 
     def run(self) -> dict[str, Any]:
+        """Return this machine's fields for the machines file, such as its cores and their speed."""
         machine = self._machine
         log.info("Starting Ray")
         with launch(self._settings, machine.usable_cores, len(machine.gpus)) as runtime:
-            speed, efficiency = self._cores(runtime)
+            speed, efficiency = self._measure_cores(runtime)
             length = self._job.sizing.shortest_rollout
-            brief = replace(
+            short_job = replace(
                 self._job, collector=replace(self._job.collector, rollout_length=length)
             )
-            (rollout,) = runtime.trial(brief, lambda: methodcaller("collect"))
+            (rollout,) = runtime.trial(short_job, lambda: methodcaller("collect"))
         with reporting_crashes("the learner"):
-            seconds, threads = self._updates(brief, rollout)
-        # Receiving a batch is the cores' work, on any device.
-        receiving = self._learner.working("transport")
-        learner = (self._learner.working("update") + receiving) / (seconds + receiving / speed)
+            seconds, threads = self._measure_learner(short_job, rollout)
+        # Receiving a batch takes CPU time even if the learner is on a GPU.
+        receiving = self._swept_learner.working("transport")
+        learner = (self._swept_learner.working("update") + receiving) / (
+            seconds + receiving / speed
+        )
         return {
             "cores": machine.usable_cores,
             "threads_per_core": round(describe_host("").threads_per_core, 2),
@@ -106,78 +115,103 @@ class _Probe:
             "learner_threads": threads,
         }
 
-    def _cores(self, runtime: Runtime) -> tuple[float, float | None]:
-        """The speed of one core, and the efficiency of each when all are busy."""
-        cores, runner = self._machine.usable_cores, Runner(None, attached=False)
-        computes = self._swept.cpu >= _COMPUTING * (self._swept.busy - self._swept.starved)
+    def _measure_cores(self, runtime: Runtime) -> tuple[float, float | None]:
+        """Return one core's speed relative to the sweep's machine, and the cores' efficiency.
+
+        Efficiency is the share of that speed which each core keeps when all cores are busy. It is
+        None if it could not be measured.
+        """
+        cores, runner = self._machine.usable_cores, PointRunner(None, attached=False)
+        cpu_bound = self._swept_actors.cpu >= _LEAST_CPU_SHARE * (
+            self._swept_actors.busy - self._swept_actors.starved
+        )
         alone, together, references = [], [], []
-        for index in range(ROUNDS):
-            log.info("Stepping the env, round %d of %d", index + 1, ROUNDS)
-            alone += self._flat_out(runtime, 1)
+        for index in range(_REPEATS):
+            log.info("Stepping the env, repeat %d of %d", index + 1, _REPEATS)
+            alone += self._step_envs(runtime, 1)
             references.append(machine_speed())
-            if computes and cores > 1 and not runner.notes:
-                every = runner.attempt(
-                    "Stepping on all cores", lambda: self._flat_out(runtime, math.ceil(cores))
+            if cpu_bound and cores > 1 and not runner.notes:
+                usages = runner.attempt(
+                    "Stepping on all cores", lambda: self._step_envs(runtime, math.ceil(cores))
                 )
-                rate = sum(each.samples / each.seconds for each in every or ())
-                together += [rate * _core_seconds(alone[-1]) / cores] * bool(every)
+                rate = sum(each.samples / each.seconds for each in usages or ())
+                together += [rate * _core_seconds(alone[-1]) / cores] * bool(usages)
         self.notes += runner.notes.values()
         rate = median(each.samples / each.seconds for each in alone)
         self.notes.append(f"One actor stepped {figure(rate)} samples/s.")
         efficiency = median(together) if together else None
-        if computes and self._is_typical(min(each.samples for each in alone)):
-            return _core_seconds(self._swept) / median(map(_core_seconds, alone)), efficiency
-        why = "its resets are too far apart to time" if computes else "it mostly waits"
+        if cpu_bound and self._covers_resets(min(each.samples for each in alone)):
+            return _core_seconds(self._swept_actors) / median(map(_core_seconds, alone)), efficiency
+        why = "resets too rarely for a short test" if cpu_bound else "mostly waits"
         if stored := [each.machine_speed for each in self._point.repeats if each.machine_speed]:
-            self.notes.append(f"core_speed is that of fixed work, and not of the env, as {why}.")
+            self.notes.append(
+                f"core_speed comes from a fixed CPU benchmark, because the env {why}."
+            )
             return median(references) / median(stored), efficiency
-        self.notes.append(f"core_speed was not measured: the env cannot tell it, as {why}.")
+        self.notes.append(f"core_speed was not measured and is set to 1, because the env {why}.")
         return 1.0, efficiency
 
-    def _is_typical(self, samples: float) -> bool:
-        """Whether so short a run pays for resets as a long one does, or they hardly matter."""
+    def _covers_resets(self, samples: float) -> bool:
+        """Return whether a run of this many samples gives a fair estimate of the cost of resets.
+
+        That holds if every env finishes about three episodes, or if resets take little time.
+        """
         point = self._point
         episode = (point.episode_length or math.inf) * point.envs_per_actor
         return (point.reset_share or 0) < 0.1 or samples >= 3 * episode
 
-    def _flat_out(self, runtime: Runtime, actors: int) -> list[Usage]:
+    def _step_envs(self, runtime: Runtime, actors: int) -> list[Usage]:
+        """Let this many actors collect as fast as they can, with no learner, and return timings."""
         job = replace(self._job, actors=actors)
 
         def attempt() -> list[Usage]:
-            return runtime.trial(job, lambda: FlatOut(time.time() + _WARM_UP, SECONDS))
+            return runtime.trial(
+                job, lambda: FlatOut(time.time() + _WARM_UP_SECONDS, _WINDOW_SECONDS)
+            )
 
-        return undisturbed(attempt, 1, _redoing)
+        return undisturbed(attempt, 1, _log_retry)
 
-    def _updates(self, job: Job, rollout: HandOff) -> tuple[float, int]:
-        """The learner's seconds for a sample, at the threads that are worth their cores."""
-        from rollbench.bench.micro.on_device import STANDING_STILL, Updates  # imports torch
+    def _measure_learner(self, job: Job, rollout: HandOff) -> tuple[float, int]:
+        """Return the learner's seconds per sample, and the number of threads that achieves it.
+
+        The thread count is doubled for as long as each doubling makes updates 25% faster.
+        """
+        from rollbench.bench.micro.on_device import TINY_LEARNING_RATE, Updates  # imports torch
 
         replay, sequence = job.build_replay(), 0
-        while (draw := replay.draw()) is None:  # a slow env need not fill a batch
+        # Insert the same rollout repeatedly, since a slow env would take long to fill a batch.
+        while (draw := replay.draw()) is None:
             replay.reserve(0)
             replay.receive(replace(rollout, sequence=sequence))
             sequence += 1
-        job = replace(job, options=job.options.model_copy(update={"learning_rate": STANDING_STILL}))
+        job = replace(
+            job, options=job.options.model_copy(update={"learning_rate": TINY_LEARNING_RATE})
+        )
         best, threads = (math.inf, 1), 1
         while threads == 1 or (
             threads <= self._machine.usable_cores / 2 and not self._machine.gpus
         ):
             log.info("Timing the learner on %s", counted(threads, "thread"))
             work = Updates(replace(job, compute=replace(job.compute, threads=threads)), draw.batch)
-            windows = [work.window(SECONDS / 2) for _ in range(ROUNDS)]
+            windows = [work.window(_WINDOW_SECONDS / 2) for _ in range(_REPEATS)]
             seconds = median(w.seconds / w.calls for w in windows) / job.demand.samples_per_update
-            if seconds * _WORTH_A_THREAD > best[0]:
+            if seconds * _LEAST_THREAD_GAIN > best[0]:
                 break
             best, threads, device = (seconds, threads), 2 * threads, work.facts.device
-        self.notes.append(f"The learner alone took {figure(1 / best[0])} samples/s, on {device}.")
+        self.notes.append(
+            f"The learner alone trained on {figure(1 / best[0])} samples/s, on {device}."
+        )
         return best
 
 
 def _core_seconds(usage: Usage) -> float:
-    """Of acting, for a sample. Subprocesses and threads may use several cores at once."""
+    """Return the core-seconds that the actors spent on env steps and inference per sample.
+
+    An actor whose envs run in subprocesses or threads may use several cores at once.
+    """
     at_once = max(1.0, usage.cpu / (usage.busy - usage.starved))
-    return usage.working(*_ACTING) * at_once
+    return usage.working(*_ACTING_PHASES) * at_once
 
 
-def _redoing(error: RunFailed) -> None:
+def _log_retry(error: RunFailed) -> None:
     log.warning("A window is being redone: %s", error.summary)

@@ -1,4 +1,4 @@
-"""The main job: throughput across actor counts."""
+"""The `sweep` command: measures throughput at several actor counts."""
 
 import logging
 from dataclasses import replace
@@ -13,7 +13,7 @@ from rollbench.analysis.verdict import judge
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness import env_trials
 from rollbench.bench.harness.narration import SweepNarrator
-from rollbench.bench.harness.points import PlannedPoint, Runner
+from rollbench.bench.harness.points import PlannedPoint, PointRunner
 from rollbench.bench.harness.recording import Folder
 from rollbench.bench.harness.schedule import Schedule
 from rollbench.bench.harness.setup import Setup
@@ -40,9 +40,10 @@ def sweep(
 ) -> SweepResult:
     """Measure samples per second at each actor count.
 
-    `settings` are the command line's options, with underscores. With `out`, result.json is kept
-    up to date in that folder, and report.html is written at the end. A point that breaks is
-    marked failed and the sweep goes on. Raises `BadInput`, or `RunFailed` if Ray cannot start.
+    `settings` are the command line's options, with underscores for hyphens. If `out` is given,
+    result.json in that folder is updated after every repeat, and report.html is written at the end.
+    A point that fails is marked as failed, and the sweep continues with the others. Raises
+    `BadInput` for invalid settings, or `RunFailed` if Ray cannot start.
     """
     return run_sweep(Settings.parse({"env": env, **settings}), out, resume=resume, address=address)
 
@@ -55,16 +56,19 @@ def run_sweep(
     address: str | None = None,
     observer: Observer | None = None,
 ) -> SweepResult:
+    """Run a sweep from parsed settings. `observer` receives progress and each saved result."""
     address = surrounding_cluster(settings) if address is None else address
     experiment = Experiment(settings, out, address=address, resume=resume)
     return _Sweep(experiment, observer, attached=address is not None).run()
 
 
 class _Sweep:
+    """One sweep in progress: it surveys the env, measures each point, and may then train each."""
+
     def __init__(self, experiment: Experiment, observer: Observer | None, attached: bool) -> None:
         self._experiment = experiment
         self._observer = observer
-        self._runner = Runner(observer, attached)
+        self._runner = PointRunner(observer, attached)
         self._settings = experiment.settings
         self._traces = experiment.traces
         result = experiment.earlier(SweepResult) or SweepResult(points=[], **experiment.header())
@@ -79,8 +83,8 @@ class _Sweep:
             if setup.settings.baseline and setup.settings.backend == "ray"
             for alone in setup.settings.overridden({"actors": 1}).points()
         ]
-        then, now = result.machine, experiment.machine
-        if (then.commit, then.versions) != (now.commit, now.versions):
+        stored, current = result.machine, experiment.machine
+        if (stored.commit, stored.versions) != (current.commit, current.versions):
             self._runner.notes["resumed"] = (
                 "The sweep was resumed at another commit or with other library versions, "
                 "so its repeats may not all measure the same code."
@@ -88,7 +92,8 @@ class _Sweep:
 
     def run(self) -> SweepResult:
         self._analyse()
-        for actors in self._settings.forecast:  # now, while it costs nothing to start again
+        # Warn before measuring, while the user can still restart at no cost.
+        for actors in self._settings.forecast:
             try:
                 self._experiment.setup.plan(self._entries[0].point.changes() | {"actors": actors})
             except BadInput as error:
@@ -99,7 +104,7 @@ class _Sweep:
                 self._take_surveys(runtime)
                 self._measure(runtime)
                 if self._settings.forecast:
-                    self._inform_forecast(runtime)
+                    self._measure_for_forecast(runtime)
                 if self._settings.target_return is not None:
                     self._train(runtime)
         finally:
@@ -108,12 +113,12 @@ class _Sweep:
         return self._result
 
     def _take_surveys(self, runtime: Runtime) -> None:
-        """One for each env, however many variants share it."""
-        result, first = self._result, env_trials.surveyed(self._experiment.setup)
+        """Survey each distinct env once. Variants that run the same env share its survey."""
+        result, first = self._result, env_trials.survey_key(self._experiment.setup)
         found: dict[str, Survey | None] = {}
         for name, setup in self._setups.items():
-            if (env := env_trials.surveyed(setup)) not in found:
-                found[env] = self._survey(setup) or self._runner.attempt(
+            if (env := env_trials.survey_key(setup)) not in found:
+                found[env] = self._stored_survey(setup) or self._runner.attempt(
                     "Surveying one env alone", partial(_take_survey, runtime, setup)
                 )
             if env == first:
@@ -121,12 +126,17 @@ class _Sweep:
             elif survey := found[env]:
                 result.other_surveys[name] = survey
 
-    def _survey(self, setup: Setup) -> Survey | None:
-        if env_trials.surveyed(setup) == env_trials.surveyed(self._experiment.setup):
+    def _stored_survey(self, setup: Setup) -> Survey | None:
+        """Return the survey of this setup's env, if the result already holds one."""
+        if env_trials.survey_key(setup) == env_trials.survey_key(self._experiment.setup):
             return self._result.survey
         return self._result.other_surveys.get(variant(setup.overrides))
 
-    def _inform_forecast(self, runtime: Runtime) -> None:
+    def _measure_for_forecast(self, runtime: Runtime) -> None:
+        """Take the extra measurements that a forecast of more actors needs.
+
+        They are the speed of the network, and whether envs wait for a resource that they share.
+        """
         result, (chosen, points) = self._result, series(self._result)
         setup = self._setups[chosen.variant]
         if not points or setup.settings.backend == "serial":
@@ -135,7 +145,7 @@ class _Sweep:
         result.link = result.link or self._runner.attempt(
             "Measuring the network", lambda: runtime.link(job.actors)
         )
-        if survey := self._survey(setup):
+        if survey := self._stored_survey(setup):
             seconds = setup.settings.seconds
             result.queueing = result.queueing or self._runner.attempt(
                 "Stepping envs at the same instant",
@@ -144,6 +154,7 @@ class _Sweep:
         self._publish()
 
     def _measure(self, runtime: Runtime) -> None:
+        """Measure every repeat that the result still lacks, and save the result after each."""
         turns = Schedule(self._entries, self._settings.seed).turns(self._settings.repeats)
         # Baselines come last in the first pass. They report no progress, and the estimate of the
         # sweep's duration needs the pace of the first repeat.
@@ -151,7 +162,9 @@ class _Sweep:
         schedule = [
             (
                 entry,
-                env_trials.window_for(entry.job, self._survey(entry.setup), entry.setup.settings),
+                env_trials.window_for(
+                    entry.job, self._stored_survey(entry.setup), entry.setup.settings
+                ),
             )
             for repeat, entry in ordered
             if repeat >= len(entry.point.repeats)
@@ -170,6 +183,7 @@ class _Sweep:
                 self._publish()
 
     def _train(self, runtime: Runtime) -> None:
+        """Train each working point once per seed, to measure its time to --target-return."""
         entries = [entry for entry in self._entries if not (entry.baseline or entry.given_up)]
         schedule = list(Schedule(entries, self._settings.seed).turns(self._settings.seeds))
         for done, (index, entry) in enumerate(schedule, start=1):
@@ -180,26 +194,28 @@ class _Sweep:
                 self._publish()
 
     def _publish(self) -> None:
+        """Update the conclusions, save the result, and pass it to the observer."""
         self._analyse()
         self._experiment.recording.save(self._result)
         if self._observer is not None:
             self._observer.saved(self._result)
 
     def _analyse(self) -> None:
+        """Recompute the verdicts, recommendation, warnings and forecast from the repeats so far."""
         result = self._result
         result.points = [entry.point for entry in self._entries if not entry.baseline]
         result.baselines = [entry.point for entry in self._entries if entry.baseline]
         summary.add_scaling(result.points)
         for name, setup in self._setups.items():
-            alike = [point for point in result.points if point.variant == name]
-            failed = [point for point in alike if point.status == "failed"]
-            for point in (points := measured(alike)):
+            of_variant = [point for point in result.points if point.variant == name]
+            failed = [point for point in of_variant if point.status == "failed"]
+            for point in (points := measured(of_variant)):
                 fewest = next(p for p in points if p.envs_per_actor == point.envs_per_actor)
                 point.bottleneck, point.verdict = judge(point, setup.settings, fewest, failed)
         result.recommendation, _ = recommend(result.points, result.baselines)
         if best := result.recommendation:
             result.timeline = self._traces.excerpts.get(configuration(best), result.timeline)
-        doubts = [
+        recommendation_warnings = [
             warning
             for name, points in by_problem(result.points).items()
             for warning in recommend(points, [p for p in result.baselines if problem(p) == name])[1]
@@ -207,7 +223,7 @@ class _Sweep:
         result.warnings = [
             *self._experiment.warnings,
             *unseen.warnings(result),
-            *dict.fromkeys(doubts),
+            *dict.fromkeys(recommendation_warnings),
             *summary.run_warnings(result.points, self._experiment.config["cuda_graph"]),
             *self._runner.notes.values(),
         ]

@@ -1,4 +1,4 @@
-"""One configuration, trained to a step budget or a target return."""
+"""The `train` command: trains one configuration until a step budget or a target return."""
 
 import logging
 from dataclasses import replace
@@ -26,7 +26,9 @@ from rollbench.runtime.stalls import RoleLost, Stalled
 
 log = logging.getLogger("rollbench")
 
-_TABLE_COPIES = 5  # the replay's own, one to send, two in Ray's store, and the file's bytes
+# Saving the replay buffer holds this many copies of it in memory: the replay's own, one to send,
+# two in Ray's object store, and the bytes of the file.
+_TABLE_COPIES = 5
 
 
 def train(
@@ -40,8 +42,9 @@ def train(
 ) -> TrainResult:
     """Train until `max_steps` samples are used, or an evaluation confirms `target_return`.
 
-    `settings` are the command line's options, with underscores. With `out`, that folder gets
-    result.json, report.html, checkpoint.npz and policy.npz. Raises `BadInput` or `RunFailed`.
+    `settings` are the command line's options, with underscores for hyphens. If `out` is given,
+    result.json, report.html, checkpoint.npz and policy.npz are written to that folder. Raises
+    `BadInput` for invalid settings, or `RunFailed` if training fails.
     """
     return run_training({"env": env, **settings}, out, resume, address, tensorboard, None)
 
@@ -54,28 +57,35 @@ def run_training(
     tensorboard: bool,
     observer: Observer | None,
 ) -> TrainResult:
+    """Validate the settings and train. A resumed run that is already complete is returned as is."""
     if tensorboard:
         if out is None:
-            raise BadInput("tensorboard needs a folder: give `out`")
+            raise BadInput("tensorboard needs a folder to write its logs to: give `out`")
         check_installed()
     if settings.get("actors") is None:
         settings["actors"] = DEFAULT_ACTORS
     parsed = Settings.parse(settings | {"baseline": False})
     if parsed.checkpoint is not None:
-        raise BadInput("checkpoint is a sweep's setting; train goes on from its own by --resume")
+        raise BadInput(
+            "--checkpoint is a sweep's setting. To continue a training run from its own "
+            "checkpoint, use --resume."
+        )
     parsed.require_one_point("train")
     address = surrounding_cluster(parsed) if address is None else address
     experiment = Experiment(parsed, out, address=address, resume=resume)
     earlier, task = experiment.earlier(TrainResult), experiment.setup.training_task()
     final = earlier.evaluation if earlier and earlier.status == "complete" else None
     if earlier and final and task.is_met_by(final) and task.is_scored_like(final):
-        log.info("This run is complete; raise --max-steps or --target-return to go on")
+        log.info("This run is complete; raise --max-steps or --target-return to train further")
         return earlier
     return _Training(experiment, earlier, tensorboard, observer).run()
 
 
 class _Training:
-    """Keeps the result, the checkpoint and the policy in step, and restarts from the checkpoint."""
+    """One training run, which restarts from its latest checkpoint if the learner or replay dies.
+
+    The saved result, checkpoint and policy always describe the same weights.
+    """
 
     def __init__(
         self,
@@ -93,29 +103,30 @@ class _Training:
             experiment.setup.training_task(), checkpoint_seconds=settings.checkpoint_seconds
         )
         self._result = TrainResult(**experiment.header())
-        self._checkpoint: Checkpoint | None = None  # the latest
+        self._checkpoint: Checkpoint | None = None  # the latest checkpoint
         if settings.save_replay:
-            self._check_table()
+            self._check_save_replay()
         if earlier and experiment.recording.folder:
-            self._take_over(earlier, experiment.recording.folder)
+            self._resume_from(earlier, experiment.recording.folder)
 
     def run(self) -> TrainResult:
-        result, most = self._result, self._job.max_restarts
+        result, max_restarts = self._result, self._job.max_restarts
         faults: list[Fault] = []
         with (
             self._experiment.running(result) as runtime,
             self._experiment.traces.keeping("training", runtime, result),
         ):
             if self._checkpoint:
-                self._write(self._checkpoint)  # a kill may have left the policy one behind
+                # If the run was killed while saving, policy.npz may be older than the checkpoint.
+                self._write(self._checkpoint)
             for restarts in count():
                 try:
                     training = self._attempt(runtime)
                     break
                 except ProcessDied as error:
-                    if restarts == most:
+                    if restarts == max_restarts:
                         raise RunFailed(
-                            f"after {most} restarts (--max-restarts), {error}"
+                            f"after {max_restarts} restarts (--max-restarts), {error}"
                         ) from None
                     log.warning("Going back to the last checkpoint, since %s", error)
                     result.restarts.append(error.summary)
@@ -127,10 +138,13 @@ class _Training:
         return result
 
     def _attempt(self, runtime: Runtime) -> Training:
+        """Train from the latest checkpoint, or from the start, until training ends or fails."""
         job, task = self._job, self._task
         if checkpoint := self._checkpoint:
             job, task = resumed(job, checkpoint), replace(task, earlier=checkpoint.counters)
-            log.info("Resuming at %s samples%s", f"{job.resumed_at:,}", _refilling(job, checkpoint))
+            log.info(
+                "Resuming at %s samples%s", f"{job.resumed_at:,}", _replay_note(job, checkpoint)
+            )
         narrator = TrainingNarrator("Training", task)
         stalled_before = self._result.stalled_seconds
 
@@ -146,11 +160,11 @@ class _Training:
                 board(progress)
             self._result.stalled_seconds = stalled_before + progress.stalled
             if progress.learner.checkpoint:
-                self._keep(progress.learner.checkpoint)
+                self._on_checkpoint(progress.learner.checkpoint)
 
         try:
             return runtime.run(job, task, watch)
-        except Stalled as error:  # the policy is none the worse
+        except Stalled as error:  # a stall spoils the timings, but not the policy
             assert isinstance(error.figures, Training)
             return error.figures
         finally:
@@ -158,12 +172,14 @@ class _Training:
             if board:
                 board.close()
 
-    def _keep(self, checkpoint: Checkpoint) -> None:
+    def _on_checkpoint(self, checkpoint: Checkpoint) -> None:
+        """Save a new checkpoint, after removing the previous policy's score from the result."""
         result = self._result
-        if result.evaluation or result.training:  # they go first, since they are the old policy's
+        # This order keeps the old score from ever being on disk beside the new policy.
+        if result.evaluation or result.training:
             result.evaluation = result.training = None
             self._experiment.recording.save(result)
-        self._follow(checkpoint)
+        self._set_latest(checkpoint)
         self._write(checkpoint)
 
     def _write(self, checkpoint: Checkpoint) -> None:
@@ -172,12 +188,14 @@ class _Training:
                 checkpoints.save(checkpoint, self._job.collector.policy, folder)
                 store.save(self._result, folder)
 
-    def _follow(self, checkpoint: Checkpoint) -> None:
+    def _set_latest(self, checkpoint: Checkpoint) -> None:
+        """Make this the checkpoint to restart from, and copy its counters into the result."""
         self._checkpoint, counters = checkpoint, checkpoint.counters
         self._result.samples, self._result.curve = counters.samples, list(counters.curve)
         self._result.diagnostics = list(counters.diagnostics)
 
-    def _take_over(self, earlier: TrainResult, folder: Path) -> None:
+    def _resume_from(self, earlier: TrainResult, folder: Path) -> None:
+        """Load the checkpoint and the history of the stored run that --resume continues."""
         result, task = self._result, self._task
         if (checkpoint := checkpoints.load(folder)) is None:
             if earlier.samples:
@@ -186,13 +204,14 @@ class _Training:
                     "To start again, choose another --out."
                 )
             return
-        self._follow(checkpoints.fitted_to(checkpoint, self._job.collector.policy))
+        self._set_latest(checkpoints.fitted_to(checkpoint, self._job.collector.policy))
         result.restarts, result.stalled_seconds = list(earlier.restarts), earlier.stalled_seconds
         if (run := earlier.training) and run.updates == checkpoint.counters.updates:
             met = None if task.target_return is None else task.meets_target(run.evaluation)
             result.training, result.evaluation = replace(run, reached_target=met), run.evaluation
 
-    def _check_table(self) -> None:
+    def _check_save_replay(self) -> None:
+        """Warn if --save-replay has no effect, and refuse it if saving would exhaust memory."""
         job, memory = self._job, self._experiment.machine.memory_bytes
         if not job.demand.prefill:
             self._result.warnings.append(
@@ -203,13 +222,14 @@ class _Training:
         row = job.algorithm.table.sample_bytes(job.collector.policy.spaces)
         if (needed := _TABLE_COPIES * row * job.demand.capacity) > memory:
             raise BadInput(
-                f"--save-replay needs room for {_TABLE_COPIES} copies of the table, which is "
-                f"{needed / 2**30:.1f} GiB, and this machine has {memory / 2**30:.1f}. "
+                f"--save-replay needs room for {_TABLE_COPIES} copies of the replay buffer, or "
+                f"{needed / 2**30:.1f} GiB, and this machine has {memory / 2**30:.1f} GiB. "
                 f"--replay-capacity {memory // (_TABLE_COPIES * row)} would fit."
             )
 
 
-def _refilling(job: Job, checkpoint: Checkpoint) -> str:
+def _replay_note(job: Job, checkpoint: Checkpoint) -> str:
+    """Return the end of the "Resuming" message, which says if the replay buffer was restored."""
     if checkpoint.table:
         return ", with the saved replay"
     prefill = job.demand.prefill

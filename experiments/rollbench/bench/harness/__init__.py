@@ -1,1 +1,1 @@
-"""The machinery that the commands share to set up, measure and record a run."""
+"""The code that the commands share to set up, measure and record a run."""

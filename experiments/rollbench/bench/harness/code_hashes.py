@@ -1,4 +1,4 @@
-"""Identifies the user's code that a run measures, by a hash of each file."""
+"""Hashes the user's source files, so that a result records which code it measured."""
 
 import ast
 import hashlib
@@ -13,10 +13,12 @@ from rollbench.core.user_code.loading import names_a_file
 
 
 def code_hashes(settings: SharedOptions, loaded: Iterable[str] = ()) -> dict[str, str]:
-    """Of the files that `settings` name, those `loaded`, and the local modules that they import.
+    """Return a hash of each of the user's source files, by file name.
 
-    Imports are read from the source, since a network is loaded only where it runs, and an env may
-    import in `step`. A file is named within its package, so the code may move to another folder.
+    This covers the files that `settings` name, the files in `loaded`, and the local modules that
+    any of them import. Imports are found by parsing the source, because a network is loaded only in
+    the process that runs it, and an env may import inside `step`. Names are relative to the file's
+    package, so moving the code to another folder changes nothing.
     """
     specs = [settings.env, settings.algo, settings.network or ""]
     specs += [parse_call(each).target for each in settings.wrapper]
@@ -24,7 +26,8 @@ def code_hashes(settings: SharedOptions, loaded: Iterable[str] = ()) -> dict[str
     waiting = [Path(file) for file in (*named, *loaded)]
     sources: dict[Path, bytes] = {}
     while waiting:
-        with suppress(OSError, SyntaxError, ValueError):  # whoever loads it will say so
+        # A file that cannot be read or parsed is reported when it is loaded.
+        with suppress(OSError, SyntaxError, ValueError):
             if (file := waiting.pop().resolve()) not in sources:
                 sources[file] = file.read_bytes()
                 waiting += _imported(file, ast.parse(sources[file]))
@@ -38,19 +41,24 @@ def code_hashes(settings: SharedOptions, loaded: Iterable[str] = ()) -> dict[str
 
 
 def changed(then: dict[str, str], now: dict[str, str]) -> list[str]:
-    """A file that comes or goes is not counted: the one that imports it has changed."""
+    """List the files that are in both sets of hashes and whose contents differ.
+
+    An added or removed file is not listed, because the file that imports it has changed too.
+    """
     return [name for name in now if then.get(name, now[name]) != now[name]]
 
 
 def _root(file: Path) -> Path:
+    """Return the folder that must be on `sys.path` for this file to be imported."""
     outside = (folder for folder in file.parents if not (folder / "__init__.py").is_file())
     return next(outside, file.parent)
 
 
 def _imported(file: Path, source: ast.Module) -> Iterator[Path]:
-    """Every place where a module that `file` imports could be. Most hold nothing."""
+    """Yield every local path where a module that `file` imports could be. Most do not exist."""
     beside = [file.parent, _root(file)]
-    yield from _modules(beside[1], file.relative_to(beside[1]).parts[:-1])  # its own packages
+    # The packages that contain the file.
+    yield from _modules(beside[1], file.relative_to(beside[1]).parts[:-1])
     for node in ast.walk(source):
         if isinstance(node, ast.Import | ast.ImportFrom):
             module, level = getattr(node, "module", None) or "", getattr(node, "level", 0)

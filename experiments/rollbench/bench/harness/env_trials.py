@@ -1,4 +1,4 @@
-"""A sweep's trials of the env alone: the survey, and whether its copies queue for each other."""
+"""Measures the env without a learner: how its step time varies, and if copies delay each other."""
 
 import time
 from dataclasses import replace
@@ -17,28 +17,32 @@ from rollbench.results.sweep import Point
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.window import LONGEST, Measure
 
-_SURVEY = 5  # times --seconds, once enough episodes have ended
+_SURVEY_LENGTH = 5  # the survey lasts this many times --seconds, if enough episodes have ended
 _ROLLOUT_LENGTH = 256
-_MOST_MEETING = 8  # actors
-_NOTICE_SECONDS = 0.3  # for the order to meet to reach every actor
+_MOST_QUEUEING_ACTORS = 8
+_NOTICE_SECONDS = 0.3  # the time allowed for the start signal to reach every actor
 
 
-def surveyed(setup: Setup) -> str:
-    """The same for setups that one survey serves."""
+def survey_key(setup: Setup) -> str:
+    """Return a key that is equal for setups that run the same env, and can share a survey."""
     workload = setup.settings.model_dump_json(include={"env_kwargs", "wrapper", "checkpoint"})
     return f"{workload} {setup.environment.vectorization == 'native'}"
 
 
 def take_survey(runtime: Runtime, job: Job, seconds: float) -> Survey | None:
-    """None for an env that cannot be had alone."""
+    """Step one copy of the env alone, to see how its step time varies over an episode.
+
+    Returns None for a vector env of a fixed size, since a single copy of it cannot be created.
+    """
     if (job.collector.environment.fixed_envs or 1) > 1:
         return None
-    trial = TakeSurvey(_SURVEY * seconds, LONGEST * seconds)
+    trial = TakeSurvey(_SURVEY_LENGTH * seconds, LONGEST * seconds)
     (survey,) = runtime.trial(_resized(job, actors=1, envs=1), lambda: trial)
     return survey
 
 
 def window_for(job: Job, survey: Survey | None, settings: Settings) -> Measure:
+    """Return the rule for how long to measure a job, using the survey to cover its resets."""
     how, envs = job.collector.environment.vectorization, job.collector.envs
     in_lock_step = how in ("threads", "async") and job.collector.readiness.least(envs) == envs
     at_once, batched = envs if in_lock_step else 1, 1 if how == "sync" else envs
@@ -49,17 +53,21 @@ def window_for(job: Job, survey: Survey | None, settings: Settings) -> Measure:
 def find_queueing(
     runtime: Runtime, job: Job, alone: Point, survey: Survey, seconds: float
 ) -> Queueing | None:
-    """Of the job's actors. `alone` is the point with the fewest, which tells a step's time."""
+    """Test whether envs in different actors wait for a shared resource, such as one server.
+
+    `alone` is the measured point with the fewest actors, which supplies the normal step time.
+    Returns None if the job has only one actor, or if the test would take too long.
+    """
     in_turn = job.collector.environment.vectorization == "sync"
-    actors, envs = min(job.actors, _MOST_MEETING), 1 if in_turn else job.collector.envs
+    actors, envs = min(job.actors, _MOST_QUEUEING_ACTORS), 1 if in_turn else job.collector.envs
     usage = Usage.total(each.actors for each in alone.repeats)
-    samples = envs * job.collector.environment.width  # in a step
+    samples = envs * job.collector.environment.width  # the samples in one step of an actor
     step = samples * usage.share("env_step") * usage.seconds / usage.samples
     turn = 1.3 * step * max(survey.by_age) + 1e-3
     period = queueing.Meet.round_seconds(actors, turn)
     rounds = max(queueing.LEAST_ROUNDS, int(2 * seconds / period))
-    settling = min(survey.slow_steps, int(_SURVEY * seconds / turn)) + 2
-    wait = _NOTICE_SECONDS + settling * turn + min(survey.slow_seconds, _SURVEY * seconds)
+    settling = min(survey.slow_steps, int(_SURVEY_LENGTH * seconds / turn)) + 2
+    wait = _NOTICE_SECONDS + settling * turn + min(survey.slow_seconds, _SURVEY_LENGTH * seconds)
     if actors < 2 or rounds * period > 2 * LONGEST * seconds:
         return None
     meet = partial(queueing.Meet, actors, turn, rounds, settling)
@@ -68,6 +76,7 @@ def find_queueing(
 
 
 def _resized(job: Job, actors: int, envs: int) -> Job:
+    """Return the job with these numbers of actors and envs, short rollouts and lock-step envs."""
     length = min(job.collector.rollout_length, _ROLLOUT_LENGTH)
     collector = replace(job.collector, envs=envs, rollout_length=length, readiness=EVERY_ENV)
     return replace(job, actors=actors, collector=collector)

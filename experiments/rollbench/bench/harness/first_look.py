@@ -1,4 +1,4 @@
-"""The one validation of an env, behind `check`, `sweep`, `train`, `profile` and the service."""
+"""Validates an env before it is run, for `check`, `sweep`, `train`, `profile` and the service."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -23,7 +23,10 @@ Found = TypeVar("Found")
 
 
 def look(settings: Settings) -> Environment:
-    """Raises `BadInput` for an env that cannot work as the settings would run it."""
+    """Create the env, take a few steps, and return a description of its spaces and its API.
+
+    Raises `BadInput` if the env cannot work with these settings.
+    """
     return examine(settings, partial(_validated, settings), steps=3)
 
 
@@ -33,10 +36,11 @@ def examine(
     steps: int,
     missing_file: Callable[[Found], bool] = lambda found: False,
 ) -> Found:
-    """Runs `work` on the env, in a process that the user's code may change, or end.
+    """Call `work` on the env in a subprocess, so that the env cannot alter or kill this process.
 
-    It may take as long as so many `steps` may. An env that misses a file in the working folder gets
-    another try in its own.
+    The timeout is `steps` times --step-timeout, plus time to create the env. If the env cannot find
+    a file from the working folder, it is tried again from the folder of its own code.
+    `missing_file` says whether a value that `work` returned reports such a missing file.
     """
     source = EnvSource.resolve(settings.env, settings.env_kwargs, settings.wrapper)
     if source.is_callers:
@@ -45,31 +49,35 @@ def examine(
     *earlier, last = _folders(source)
     for folder in earlier:
         try:
-            found = _apart(work, replace(source, folder=folder), seconds)
+            found = _in_subprocess(work, replace(source, folder=folder), seconds)
             if not missing_file(found):
                 return found
         except BadInput as error:
             if not error.missing_file:
                 raise
-    return _apart(work, replace(source, folder=last), seconds)
+    return _in_subprocess(work, replace(source, folder=last), seconds)
 
 
 def described(settings: Settings, source: EnvSource, later_mask: Any = None) -> Environment:
-    with _in_time(settings, envs=1):
+    """Create and reset the env under a timeout, and return a description of it."""
+    with _creation_timeout(settings, envs=1):
         return describe_source(source, settings.vectorization, settings.autoreset, later_mask)
 
 
 def tried_out(settings: Settings, environment: Environment) -> Environment:
-    """The environment with what its first steps show, such as a mask that a reset does not give."""
+    """Take a few steps, and return the env's description updated with what they revealed.
+
+    For example, some envs return an action mask from `step` but not from `reset`.
+    """
     try:
-        with _in_time(settings, envs=2):
+        with _creation_timeout(settings, envs=2):
             return try_out(environment, settings.seed, shares_process(settings, environment))
     except UnexpectedMask as found:
         return tried_out(settings, described(settings, environment.source, found.mask))
 
 
 def with_env_defaults(settings: Settings, environment: Environment) -> Settings:
-    """With the defaults that depend on the env, where the user has given no value."""
+    """Fill in the defaults that depend on the env, for settings that the user did not give."""
     defaults: dict[str, Any] = {}
     if environment.fixed_envs:
         defaults["envs_per_actor"] = environment.fixed_envs
@@ -80,7 +88,7 @@ def with_env_defaults(settings: Settings, environment: Environment) -> Settings:
 
 
 def shares_process(settings: Settings, environment: Environment) -> bool:
-    """Whether the run would make the env more than once in a process."""
+    """Return whether the run would create more than one copy of the env in one process."""
     if environment.vectorization == "async":
         return False
     batches = max(settings.actors) if settings.backend == "serial" else 1
@@ -92,11 +100,12 @@ def _validated(settings: Settings, source: EnvSource) -> Environment:
     environment = tried_out(settings, described(settings, source))
     if source.is_callers:
         return environment
-    return replace(environment, files=own_files([*sys.modules]))  # all were loaded for the env
+    # This process is new, so any of the user's modules in it were imported for the env.
+    return replace(environment, files=own_files([*sys.modules]))
 
 
 @contextmanager
-def _in_time(settings: Settings, envs: int) -> Iterator[None]:
+def _creation_timeout(settings: Settings, envs: int) -> Iterator[None]:
     try:
         with Watchdog(settings.step_timeout) as watchdog, watchdog.building(envs):
             yield
@@ -104,8 +113,11 @@ def _in_time(settings: Settings, envs: int) -> Iterator[None]:
         raise EnvRefused(f"cannot create {settings.env}: {error}") from None
 
 
-def _apart(work: Callable[[EnvSource], Found], source: EnvSource, seconds: float) -> Found:
-    """The process has watchdogs of its own. This one is for a hang that they cannot interrupt."""
+def _in_subprocess(work: Callable[[EnvSource], Found], source: EnvSource, seconds: float) -> Found:
+    """Call `work` in a subprocess, and raise `BadInput` if that process crashes or hangs.
+
+    The subprocess has its own timeouts. The one here catches a hang that they cannot interrupt.
+    """
     try:
         with Watchdog(seconds) as watchdog, watchdog.building(1):
             found: Found = call_apart(source.name, partial(work, source))
@@ -119,6 +131,7 @@ def _apart(work: Callable[[EnvSource], Found], source: EnvSource, seconds: float
 
 
 def _folders(source: EnvSource) -> list[Path]:
+    """List the working folders to try for an env: the current one, then those of its code."""
     folders, code = [source.folder], source.code
     if code and code.root:
         own = code.root.joinpath(*code.file.split(".")[:-1])

@@ -1,4 +1,4 @@
-"""Progress, as records of the `rollbench` logger: events at INFO, the passing state at DEBUG."""
+"""Logs a run's progress to the `rollbench` logger: events at INFO, the current status at DEBUG."""
 
 import logging
 import time
@@ -11,13 +11,13 @@ from rollbench.runtime.window import LEAST_UPDATES, LONGEST, WARM_UP_UPDATES, Me
 
 log = logging.getLogger("rollbench")
 
-_QUIET_SECONDS = 10.0  # the longest that training goes without a line
+_QUIET_SECONDS = 10.0  # the longest that training runs without logging a line
 _SLOW_START_SECONDS = 0.25
-_SLOW = 3  # times --seconds, from which a repeat's length is worth announcing
+_SLOW_REPEAT = 3  # the duration is announced if a repeat takes over this many times --seconds
 
 
 class SweepNarrator:
-    """Also estimates a slow sweep's duration, from the first steps that it takes."""
+    """Logs the progress of a sweep. If the first steps are slow, it logs an estimated duration."""
 
     def __init__(self, schedule: list[tuple[Job, Measure]]) -> None:
         self._schedule = schedule
@@ -35,7 +35,7 @@ class SweepNarrator:
             self._estimated = True
             pace = _steady_pace(progress.actor_pace, self._schedule[0][1])
             each = [_duration(*repeat, pace) for repeat in self._schedule]
-            if max(each) > _SLOW * self._schedule[0][1].seconds + 5:
+            if max(each) > _SLOW_REPEAT * self._schedule[0][1].seconds + 5:
                 log.info(
                     "An actor makes about %.3g samples/s, so a repeat takes up to %s and the "
                     "sweep about %s. A smaller --batch-size or fewer --repeats would shorten it.",
@@ -46,7 +46,11 @@ class SweepNarrator:
 
 
 def _steady_pace(first_pace: float, task: Measure) -> float:
-    """An actor's first steps hold the env's start-up, if the survey found one."""
+    """Return an actor's expected samples per second once its env has warmed up.
+
+    If the survey found that the env starts slowly, the first steps understate that rate, and the
+    survey's rate is used.
+    """
     coverage = task.coverage
     if coverage and coverage.surplus[coverage.settled] > _SLOW_START_SECONDS:
         return max(first_pace, 1 / coverage.sample_seconds)
@@ -54,6 +58,7 @@ def _steady_pace(first_pace: float, task: Measure) -> float:
 
 
 def _duration(job: Job, task: Measure, pace: float) -> float:
+    """Estimate a repeat's seconds, if each actor collects `pace` samples per second."""
     rate, per_update = job.actors * pace, job.demand.samples_per_update
     warm_up = job.demand.prefill + max(WARM_UP_UPDATES * per_update, job.round_size)
     window = max(task.seconds, max(LEAST_UPDATES * per_update, job.round_size) / rate)
@@ -64,18 +69,21 @@ def _duration(job: Job, task: Measure, pace: float) -> float:
 
 
 class TrainingNarrator:
+    """Logs each evaluation of a training run, and a status line if none came for 10 seconds."""
+
     def __init__(self, name: str, task: Train, evaluation_level: int = logging.INFO) -> None:
         earlier = task.earlier
         self._name = name
         self._level = evaluation_level
-        self._self_play = task.rules.opponent is not None  # whose mean return shows nothing
+        # In self-play the mean training return says nothing about skill, so it is not logged.
+        self._self_play = task.rules.opponent is not None
         self._resumed_at = earlier.samples
-        self._told = earlier.curve[-1].samples if earlier.curve else 0
-        self._spoke = time.monotonic()
+        self._last_logged = earlier.curve[-1].samples if earlier.curve else 0
+        self._logged_at = time.monotonic()
 
     def __call__(self, progress: Progress) -> None:
-        for each in [each for each in progress.learner.curve if each.samples > self._told]:
-            self._told, self._spoke = each.samples, time.monotonic()
+        for each in [each for each in progress.learner.curve if each.samples > self._last_logged]:
+            self._last_logged, self._logged_at = each.samples, time.monotonic()
             log.log(
                 self._level,
                 "%s samples, %.1f s: mean return %.*f over %d episodes%s",
@@ -96,8 +104,8 @@ class TrainingNarrator:
             cut = f". An episode is cut off at {now.longest:,} (--eval-episode-steps)."
             advice = cut * (not now.finished)
         log.debug("%s", text)
-        if time.monotonic() - self._spoke > _QUIET_SECONDS:
-            self._spoke = time.monotonic()
+        if time.monotonic() - self._logged_at > _QUIET_SECONDS:
+            self._logged_at = time.monotonic()
             log.log(logging.INFO if now else self._level, "%s%s", text, advice)
 
 
@@ -109,15 +117,15 @@ def _details(evaluation: Evaluation) -> str:
 
 
 class FaultNarrator:
-    """Shows each kind of fault once, with its traceback."""
+    """Logs the traceback of an actor's failure, once for each distinct kind of failure."""
 
     def __init__(self) -> None:
-        self._told: set[str] = set()
+        self._kinds_logged: set[str] = set()
 
     def __call__(self, faults: list[Fault]) -> None:
         for fault in faults:
-            if fault.kind not in self._told:
-                self._told.add(fault.kind)
+            if fault.kind not in self._kinds_logged:
+                self._kinds_logged.add(fault.kind)
                 for line in fault.cause.splitlines():
                     log.warning("%s", line)
 

@@ -1,15 +1,20 @@
-"""Tells the user's code from Python's, from installed packages' and from ours."""
+"""Distinguishes the user's source files from those of Python, installed packages and rollbench."""
 
 import sys
 from pathlib import Path
 
 from rollbench.core.user_code.loading import is_installed
 
-_FRAMEWORKS = ("gymnasium", "rollbench")  # of these, only the env's own file is the user's
+# If the env comes from one of these packages, only the env's own module counts as the user's.
+_FRAMEWORKS = ("gymnasium", "rollbench")
 
 
 class Ownership:
-    """Yours is whatever is not installed, and the env's own package even if it is."""
+    """A predicate that says whether a source file is the user's own code.
+
+    Every file outside the installed packages counts, and so does the env's package even if it is
+    installed.
+    """
 
     def __init__(self, env_module: str) -> None:
         package = env_module.partition(".")[0]
@@ -21,5 +26,6 @@ class Ownership:
         if file == "~" or file.startswith("<"):  # built in, frozen or generated
             return False
         path = Path(file).resolve()
-        ours = is_installed(path) or path.suffix != ".py"  # Cython's sources have relative paths
-        return any(map(path.is_relative_to, self._yours)) or not ours
+        # Cython's source files are recorded with relative paths, and count as installed.
+        installed = is_installed(path) or path.suffix != ".py"
+        return any(map(path.is_relative_to, self._yours)) or not installed

@@ -15,7 +15,10 @@ PATH_SETTINGS = ("env", "algo", "network", "wrapper", "checkpoint", "opponent")
 
 
 def located(settings: Located) -> Located:
-    """A path that leads nowhere stays as it was typed, for the message that refuses it."""
+    """Return the settings with their file paths made absolute.
+
+    A path that does not exist stays as it was typed, so that the error message can quote it.
+    """
     if checkpoint := getattr(settings, "checkpoint", None):
         settings = settings.model_copy(update={"checkpoint": _absolute(checkpoint)})
     if (opponent := getattr(settings, "opponent", None)) and not is_random(opponent):
@@ -28,7 +31,7 @@ def is_random(opponent: str) -> bool:
 
 
 def moved(settings: Located, move: Callable[[str], str]) -> Located:
-    """With `move` applied to the path of each file of code."""
+    """Return the settings with `move` applied to the path of each source file that they name."""
 
     def code(spec: str) -> str:
         file, _, name = spec.rpartition(":")
@@ -48,7 +51,7 @@ def moved(settings: Located, move: Callable[[str], str]) -> Located:
 
 
 def _absolute(path: str) -> str:
-    with suppress(OSError, RuntimeError):  # too long a name, or an unknown user's home
+    with suppress(OSError, RuntimeError):  # the name is too long, or ~user is unknown
         if (full := Path(path).expanduser().absolute()).exists():
             return str(full)
     return path

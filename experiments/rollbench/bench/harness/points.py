@@ -1,4 +1,4 @@
-"""Measures and trains one point at a time, for a sweep or a search, and deals with its faults."""
+"""Measures or trains one point at a time for `sweep` and `tune`, and records any failure."""
 
 import logging
 import re
@@ -29,6 +29,8 @@ Finding = TypeVar("Finding")
 
 @dataclass
 class PlannedPoint:
+    """A point to measure, with the job that runs it and the results so far."""
+
     setup: Setup
     job: Job
     point: Point
@@ -39,6 +41,7 @@ class PlannedPoint:
     def of(
         cls, setup: Setup, job: Job, earlier: Iterable[Point] = (), baseline: bool = False
     ) -> "PlannedPoint":
+        """Plan the point for a job, keeping the repeats of a matching point in `earlier`."""
         if baseline:
             job = replace(job, sizing=replace(job.sizing, backend="serial"))
         point = Point(
@@ -53,7 +56,8 @@ class PlannedPoint:
                 if old.status != "failed":
                     old.sizing = job.sizing
                     return cls(setup, job, old, baseline)
-                for repeat in old.repeats:  # it gets another chance, and keeps what it measured
+                # A failed point is tried again, and keeps the repeats that it finished.
+                for repeat in old.repeats:
                     summary.add_repeat(point, repeat)
                 point.time_to_target = old.time_to_target
         return cls(setup, job, point, baseline)
@@ -64,30 +68,35 @@ class PlannedPoint:
 
     @property
     def trained_seeds(self) -> set[int]:
+        """The seeds for which this point has already finished a training run."""
         trained = self.point.time_to_target
         return {run.seed for run in trained.runs} if trained else set()
 
 
-class Runner:
-    """Only `RayFailed` gets out of it. Any other failure ends up in a point, or in `notes`."""
+class PointRunner:
+    """Runs the repeats and training runs of points, and retries those that were disturbed.
+
+    A failure is recorded in its point or in `notes`, and the command continues. Only `RayFailed` is
+    raised, because nothing more can run after it.
+    """
 
     def __init__(self, observer: Observer | None, attached: bool) -> None:
-        self.notes: dict[str, str] = {}
+        self.notes: dict[str, str] = {}  # warnings for the result; the keys prevent duplicates
         self._attached = attached
-        self._tell_faults = FaultNarrator()
+        self._log_faults = FaultNarrator()
         self._feed = LiveFeed(observer)
         self._first_to_fail: dict[str, str] = {}
 
     def attempt(self, name: str, trial: Callable[[], Finding]) -> Finding | None:
-        """A trial of the env alone, which the run can do without."""
+        """Run an optional measurement, such as the survey. If it fails, warn and return None."""
         log.debug("%s", name)
         try:
-            return undisturbed(trial, 1, partial(self._redoing, name))
+            return undisturbed(trial, 1, partial(self._note_retry, name))
         except RayFailed:
             raise
         except RunFailed as error:
             cause = error.summary if isinstance(error, Hung | ProcessDied) else error.reason
-            self.notes[name] = f"{name} failed, so the figures do without it: {cause}"
+            self.notes[name] = f"{name} failed, so the results leave that measurement out: {cause}"
             return None
 
     def measure(
@@ -99,7 +108,7 @@ class Runner:
         task: Measure,
         watch: Watcher,
     ) -> None:
-        """Adds a repeat to the entry's point."""
+        """Measure one repeat and add it to the entry's point, or record why it failed."""
         job = replace(job, repeat=len(entry.point.repeats), checkpoint=entry.setup.checkpoint)
         try:
             repeat = self._run(runtime, entry, job, task, watch)
@@ -109,13 +118,16 @@ class Runner:
             log.info("%s: failed: %s", name, error.reason)
             self._give_up(entry, error)
         else:
-            if not self._attached:  # or it would be the speed of the driver's host alone
+            if not self._attached:  # on a cluster, this would time only the driver's host
                 repeat = replace(repeat, machine_speed=machine_speed())
             summary.add_repeat(entry.point, repeat)
             log.info("%s: %s samples/s", name, figure(repeat.samples_per_second))
 
     def train(self, runtime: Runtime, name: str, entry: PlannedPoint, seed: int) -> str | None:
-        """Adds a run to the point's time to target. Returns the error of one that broke."""
+        """Train the point with one seed, and record how long it took to reach the target return.
+
+        Returns the error message if training failed, and otherwise None.
+        """
         job, task = replace(entry.job, seed=seed), entry.setup.training_task()
         narrator = TrainingNarrator(name, task, logging.DEBUG)
         try:
@@ -124,7 +136,7 @@ class Runner:
             raise
         except RunFailed as error:
             failure = f"training {entry.name} with seed {seed} failed"
-            self.notes[name] = f"Counted as never arriving: {failure}: {error.reason}"
+            self.notes[name] = f"Counted as not reaching the target: {failure}: {error.reason}"
             summary.add_training(entry.point, seed, None)
             return f"{failure}: {error}"
         summary.add_training(entry.point, seed, training)
@@ -140,6 +152,8 @@ class Runner:
         task: Task[Figures],
         narrator: Watcher,
     ) -> Figures:
+        """Run the job and report its progress. Retry it if a process stalled or died."""
+
         def watch(progress: Progress) -> None:
             narrator(progress)
             self._feed.update(job, progress)
@@ -159,28 +173,31 @@ class Runner:
                 self._feed.end_run(ledger)
 
         def redoing(error: RunFailed) -> None:
-            self._redoing(f"A run of {entry.name}", error)
+            self._note_retry(f"A run of {entry.name}", error)
             entry.point.restarts += isinstance(error, ProcessDied)
 
         restarts = entry.point.restarts
         figures = undisturbed(attempt, job.max_restarts, redoing)
         if entry.point.restarts > restarts:
             entry.point.status = "degraded"
-        self._tell_faults(figures.faults)
+        self._log_faults(figures.faults)
         return figures
 
-    def _redoing(self, name: str, error: RunFailed) -> None:
+    def _note_retry(self, name: str, error: RunFailed) -> None:
         cause = error.summary
         log.warning("%s is being redone: %s", name, cause)
+        # The key omits numbers, so that stalls of different lengths share one warning.
         self.notes[f"{name} {re.sub(r'[0-9.]', '', cause)}"] = f"{name} was redone: {cause}"
 
     def _give_up(self, entry: PlannedPoint, error: RunFailed) -> None:
+        """Stop measuring a point after an error, and mark it as failed or degraded."""
         entry.given_up = True
-        if isinstance(error, NoRoom | Stalled) and entry.point.repeats:  # no fault of the point's
+        # The machine or cluster is to blame, so the repeats that finished remain valid.
+        if isinstance(error, NoRoom | Stalled) and entry.point.repeats:
             entry.point.status = "degraded"
             self.notes[entry.name] = f"{entry.name} has fewer repeats than asked for: {error}"
         else:
-            # A traceback is given once, however many points the same fault brings down.
+            # If several points fail for the same reason, only the first shows the traceback.
             first = self._first_to_fail.setdefault(error.reason, entry.name)
             shown_already = error.details and first != entry.name
             message = f"as at {first}: {error.reason}" if shown_already else str(error)

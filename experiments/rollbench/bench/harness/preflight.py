@@ -1,4 +1,4 @@
-"""Refuses, before anything starts, what this machine cannot possibly run."""
+"""Refuses settings that this machine cannot run, before any process is started."""
 
 import re
 from itertools import pairwise
@@ -11,6 +11,7 @@ from rollbench.results.common import Machine
 
 
 def check_address(address: str, backend: str = "ray") -> None:
+    """Raise `BadInput` if --address is malformed, or is given with the serial backend."""
     if backend == "serial":
         raise BadInput("--address needs --backend ray")
     if not re.fullmatch(r"auto|[^/\s]+:\d+", address):
@@ -18,6 +19,7 @@ def check_address(address: str, backend: str = "ray") -> None:
 
 
 def check_machine(settings: Settings, machine: Machine) -> None:
+    """Raise `BadInput` if the machine lacks the GPU, the precision or the memory for the actors."""
     if settings.device == "cuda" and not machine.gpus:
         raise BadInput(
             "--device cuda needs an NVIDIA GPU, and none is visible (check nvidia-smi and "
@@ -34,17 +36,21 @@ def check_machine(settings: Settings, machine: Machine) -> None:
     if settings.backend == "ray" and actors * ACTOR_BYTES > machine.memory_bytes:
         raise BadInput(
             f"{actors:,} actors of at least {ACTOR_BYTES // 2**20} MiB each do not fit in "
-            f"{machine.memory_bytes / 2**30:.1f} GiB. Measure fewer, and use --forecast."
+            f"{machine.memory_bytes / 2**30:.1f} GiB of memory. Measure fewer actors, and use "
+            "--forecast to estimate the rate of more."
         )
 
 
 def check_memory(job: Job, machine: Machine) -> None:
-    """The sizes here are lower bounds, and the refusal names the largest."""
+    """Raise `BadInput` if the networks, batches and rollouts cannot fit in memory together.
+
+    The estimates are lower bounds. The message names the largest of the three.
+    """
     s, policy = job.options, job.collector.policy
     observation = policy.spaces.observations.nbytes
     row = observation + 4 * (policy.spaces.actions.size + 2)
     mlp = sum(i * o for i, o in pairwise((policy.widths[0], *s.hidden)))
-    # Only the MLP is copied for every network, since they may share an encoder.
+    # The learner's networks may share one encoder, so only the MLP counts once per network.
     learner = max(job.demand.weight_copies * mlp, 4 * policy.size)
     sizes = {
         "the networks (--hidden or --network)": 4 * (learner + policy.size),
@@ -57,6 +63,7 @@ def check_memory(job: Job, machine: Machine) -> None:
         largest = max(sizes, key=sizes.__getitem__)
         raise BadInput(
             f"with observations of {observation:,} bytes, this run needs over "
-            f"{needed / 2**30:,.1f} GiB of memory, and there are "
-            f"{machine.memory_bytes / 2**30:.1f}. {sizes[largest] / 2**30:,.1f} are for {largest}."
+            f"{needed / 2**30:,.1f} GiB of memory, and this machine has "
+            f"{machine.memory_bytes / 2**30:.1f} GiB. The largest part is "
+            f"{sizes[largest] / 2**30:,.1f} GiB for {largest}."
         )

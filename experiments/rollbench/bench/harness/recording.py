@@ -1,4 +1,4 @@
-"""Keeps a result in its folder while it is measured, and writes its page at the end."""
+"""Saves a result to its folder during a run, and writes the HTML report at the end."""
 
 import logging
 import os
@@ -22,25 +22,29 @@ _RESUMABLE = ("sweep", "tune", "train")
 
 
 class Recording:
-    """Make it before any user code runs. With None for a folder, nothing is kept."""
+    """Saves one run's result to its output folder. If the folder is None, nothing is saved.
+
+    Create a recording before any user code runs, because that code may change the working folder.
+    """
 
     def __init__(self, out: Folder, resume: bool = False) -> None:
         if resume and out is None:
-            raise BadInput("--resume needs --out, the folder of the run to go on with")
+            raise BadInput("--resume needs --out, the folder of the run to continue")
         self._folder = None if out is None else RunFolder(out, resume)
         self._encoded: store.Encoded = {}
         self.earlier = self._folder.earlier if self._folder else None
 
     @property
     def folder(self) -> Path | None:
-        """Absolute, and for reading. To write, use `writing`."""
+        """The absolute path of the output folder, for reading. Use `writing` to write to it."""
         return self._folder.path if self._folder else None
 
     @contextmanager
     def keeping(self, result: store.Stored) -> Iterator[None]:
-        """However the block ends, the result is saved with a status that says how.
+        """Lock the output folder for the block, and save the result when the block exits.
 
-        From then on its secrets are hidden in memory too, for whoever prints or returns it.
+        The result's status becomes complete, failed or interrupted. Its secrets are then hidden in
+        memory too, so it is safe to print or return.
         """
         folder = self._folder
         remember_secrets(result.config)
@@ -55,12 +59,12 @@ class Recording:
             except BaseException:
                 result.status = "interrupted"
                 if folder and result.kind in _RESUMABLE:
-                    log.info("Stopping. --resume with the same --out goes on from here.")
+                    log.info("Stopping. Use --resume with the same --out to continue from here.")
                 raise
             finally:
                 try:
                     self._save_with_page(result)
-                except KeyboardInterrupt:  # or the folder would say for ever that it is running
+                except KeyboardInterrupt:  # save again, or the stored status would stay "running"
                     self._save_with_page(result)
                     raise
 
@@ -75,9 +79,10 @@ class Recording:
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
-        """Yields the folder, within `keeping`.
+        """Yield the folder to write files to. Use this only inside a `keeping` block.
 
-        If that is no longer the run's own, the block writes to a new one, and the run then fails.
+        If the run has lost its output folder, for example because it was deleted, a new folder is
+        yielded instead, and `RunFailed` is raised after the block.
         """
         assert self._folder is not None
         with self._folder.writing() as out:

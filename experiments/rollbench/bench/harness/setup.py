@@ -1,4 +1,4 @@
-"""Settings that have been held against the env and the machine, and the jobs that they give."""
+"""Validates settings against the env and the machine, and plans the jobs that they describe."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,20 +20,21 @@ from rollbench.runtime.evaluation import Rules
 DEFAULT_ACTORS = 2
 """The number of actors that `train` uses by default, and that `tune` starts its search from."""
 
-_SEEN_BY_THE_LOOK = {"env_kwargs", "wrapper", "vectorization", "autoreset"}
+_FIRST_LOOK_SETTINGS = {"env_kwargs", "wrapper", "vectorization", "autoreset"}
 
 
 class Site:
-    """Where a run takes place. It takes the first look once for each way of making the env."""
+    """The machine or cluster where a run takes place, with a cache of the envs validated for it."""
 
     def __init__(self, machine: Machine, address: str | None, resumed: Path | None) -> None:
         self.machine, self.address = machine, address
-        self.resumed = resumed  # the folder of a training run to go on with
+        self.resumed = resumed  # the folder of the training run that is being resumed
         self._looks: dict[tuple[str, bool, bool], Environment | BadInput] = {}
 
     def look(self, settings: Settings) -> Environment:
+        """Validate the env and return its description, once for each way of creating that env."""
         key = (
-            settings.model_dump_json(include=_SEEN_BY_THE_LOOK),
+            settings.model_dump_json(include=_FIRST_LOOK_SETTINGS),
             max(settings.envs_per_actor) > 1,
             settings.backend == "serial" and max(settings.actors) > 1,
         )
@@ -48,10 +49,13 @@ class Site:
 
 
 class Setup:
-    """Making one raises `BadInput` for whatever can be known to be wrong before Ray starts."""
+    """One variant's validated settings, its env, and the job for each of its points.
+
+    The constructor raises `BadInput` for every mistake that can be found before Ray starts.
+    """
 
     def __init__(self, site: Site, settings: Settings, overrides: Mapping[str, Any]) -> None:
-        self.overrides = dict(overrides)  # that tell it from the run's other setups
+        self.overrides = dict(overrides)  # the settings that distinguish this variant
         self._site, machine = site, site.machine
         self._typed = settings.model_dump(mode="json", include=set(paths.PATH_SETTINGS))
         settings = paths.located(settings)
@@ -73,7 +77,7 @@ class Setup:
         )
         self.environment = replace(local, source=local.source.shipped()) if site.address else local
         self.user_code = code_hashes(settings, local.files)
-        # The largest is planned first, so that a refusal's advice suits them all.
+        # Plan the largest point first, so that the advice in any error holds for all the points.
         self.jobs = [self.plan(point) for point in reversed(self.settings.points())][::-1]
         if site.address is None:
             preflight.check_memory(self.jobs[-1], machine)
@@ -82,7 +86,10 @@ class Setup:
         self._opponent = find_opponent(settings, self._typed["opponent"], self.jobs[0].collector)
 
     def plan(self, changes: Mapping[str, Any]) -> Job:
-        """`changes` may repeat its own overrides."""
+        """Return the job for these settings with `changes` applied, such as another actor count.
+
+        A change to a setting that this setup already overrides is ignored.
+        """
         settings = self.settings.overridden(
             {name: value for name, value in changes.items() if name not in self.overrides}
         )
@@ -92,10 +99,11 @@ class Setup:
         return plan(settings, self.environment, memory, attached)
 
     def config(self) -> dict[str, Any]:
-        """Every setting, with defaults filled in and paths as they were typed."""
+        """Return every setting, with defaults filled in and paths as the user typed them."""
         return self.settings.model_dump(mode="json") | self._typed
 
     def training_task(self) -> Train:
+        """Return the settings that say when training stops and how it is evaluated."""
         s = self.settings
         rules = Rules(s.eval_episodes, s.eval_episode_steps, s.eval_actors, self._opponent)
         return Train(s.max_steps, s.target_return, s.eval_every, rules)

@@ -14,12 +14,12 @@ def check_installed() -> None:
         import tensorboard  # noqa: F401
     except ImportError:
         raise BadInput(
-            "--tensorboard needs an extra: pip install 'rollbench[tensorboard]'"
+            "--tensorboard needs TensorBoard. Install it: pip install tensorboard"
         ) from None
 
 
 class TensorBoard:
-    """The step is the count of samples."""
+    """Writes training progress as TensorBoard scalars, with the sample count as the step."""
 
     def __init__(self, out: Path, earlier: Counters) -> None:
         from tensorboard.summary import Writer

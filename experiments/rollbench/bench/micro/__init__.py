@@ -1,1 +1,1 @@
-"""The parts of the pipeline, each timed alone."""
+"""Micro-benchmarks, which time each part of the pipeline in isolation."""

@@ -1,4 +1,4 @@
-"""The product's own configuration, for suites that time a part of it."""
+"""Builds real training jobs for the suites, so that they time the same code as a sweep does."""
 
 import math
 from typing import Any
@@ -11,7 +11,7 @@ from rollbench.config.settings import Settings
 
 
 def job_settings(context: Context, **given: Any) -> Settings:
-    """On `Synthetic-v0` at the suite's sizes, unless `given` says otherwise."""
+    """Return sweep settings for `Synthetic-v0` at the suite's sizes, overridden by `given`."""
     s = context.settings
     shared = {
         "env": "Synthetic-v0",
@@ -34,6 +34,7 @@ def job(
     envs: int = 1,
     environment: Environment | None = None,
 ) -> Job:
+    """Plan a job. The env gets discrete actions if the algorithm cannot use continuous ones."""
     if environment is None:
         environment = describe_env(settings.env, settings.env_kwargs)
         if settings.algorithm().policy.unsuited(environment.spaces, settings.env):

@@ -1,4 +1,4 @@
-"""Timing the learner's updates and its networks, on its device."""
+"""Times the learner's updates and its networks' forward passes, on the learner's device."""
 
 from collections.abc import Callable
 
@@ -19,22 +19,23 @@ from rollbench.learner.sac.networks import SACNetworks
 from rollbench.results.micro import CaseRepeat
 from rollbench.runtime.serial import in_this_process
 
-STANDING_STILL = 1e-7
+TINY_LEARNING_RATE = 1e-7
 """A learning rate at which thousands of updates on one batch neither overfit it nor diverge."""
 
 
 class Updates(Calls):
-    """A call copies one batch in, trains on it, and reads the new weights out."""
+    """Times learner updates: copying a batch in, training on it, and reading the weights out."""
 
     def __init__(self, job: Job, batch: Batch | None = None) -> None:
-        """Without a batch, it collects one."""
+        """Build the job's learner. If no batch is given, collect one from the job's env."""
         super().__init__()
         if batch is None:
             with in_this_process(job, Watchdog(job.step_timeout)) as (run, source):
                 self.learner, self._batch = run.learner, source.take()[0].batch
         else:
             self.learner, self._batch = job.build_learner(), batch
-        self._threads = torch.get_num_threads()  # the learner's choice, which others overwrite
+        # Remember the learner's thread count, because other cases change torch's global setting.
+        self._threads = torch.get_num_threads()
         self._rows = 0
         self.facts.device = self.learner.report().device
 
@@ -52,7 +53,7 @@ class Updates(Calls):
 
 
 class Forward(Calls):
-    """A call passes `rows` rows through networks, in plain torch and without gradients."""
+    """Times forward passes of `rows` observations, in plain torch and without gradients."""
 
     def __init__(self, settings: MicroSettings, spec: PolicySpec, rows: int, build: "Pass") -> None:
         super().__init__()
@@ -92,7 +93,7 @@ def ppo_networks(
 def ppo_policy_from_host(
     spec: PolicySpec, obs: Tensor, device: torch.device, rng: np.random.Generator
 ) -> Outputs:
-    """With the copies that an actor would have to make, there and back."""
+    """Return a forward pass of the PPO policy that includes the copies to and from the device."""
     networks = PPONetworks(spec, device, rng)
     return lambda: [networks.policy(obs.to(device)).cpu()]
 

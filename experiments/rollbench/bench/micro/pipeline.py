@@ -1,4 +1,4 @@
-"""The whole pipeline as work to time, in a sweep's own windows."""
+"""Times the whole actor-learner pipeline as a micro-benchmark, in the same way as a sweep."""
 
 from dataclasses import replace
 from functools import partial
@@ -13,7 +13,7 @@ from rollbench.runtime.window import Measure
 
 
 class PipelineWork(TimedWork):
-    """A call is one update. Each window has a fresh learner and table."""
+    """Times real training. One update counts as a call, and each window has a new learner."""
 
     def __init__(self, runtime: Runtime, job: Job) -> None:
         super().__init__()
@@ -24,7 +24,7 @@ class PipelineWork(TimedWork):
     def window(self, seconds: float) -> CaseRepeat:
         job = replace(self._job, repeat=len(self.repeats))
         run = partial(self._runtime.run, job, Measure(seconds), lambda progress: None)
-        repeat = undisturbed(run, job.max_restarts, self.redoing)
+        repeat = undisturbed(run, job.max_restarts, self.note_retry)
         self.repeats.append(repeat)
         self.warnings += [f"An actor was replaced: {fault.summary}" for fault in repeat.faults]
         self.facts.device = repeat.device.device

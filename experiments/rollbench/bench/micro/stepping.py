@@ -1,4 +1,4 @@
-"""A batch of envs under random actions, stepped the way that an actor steps them."""
+"""Times a batch of envs under random actions, stepped in the same way as in an actor."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,21 +15,26 @@ from rollbench.core.data.spaces import Array, Observations, Spaces
 from rollbench.core.errors import Crashed
 from rollbench.core.metrics.timers import Clock, Phase, PhaseTimer
 
-_MOST_ACTIONS = 1024  # steps' worth, after which they repeat
+_MOST_ACTIONS = 1024  # actions are drawn for at most this many steps, and then reused
 _MOST_ACTION_FLOATS = 2**22
 
 
 def random_actions(spaces: Spaces, envs: int, rng: np.random.Generator) -> list[Array]:
-    """An untrained policy's, for many steps: drawing one costs more than many an env's step."""
+    """Draw an untrained policy's actions for many steps in advance.
+
+    Drawing an action takes longer than the step of a fast env, so it must not be timed.
+    """
     steps = min(_MOST_ACTIONS, max(16, _MOST_ACTION_FLOATS // (envs * spaces.actions.size)))
-    blind = replace(spaces, observations=Observations((1,)))
-    policy = StochasticSpec(blind, (1,)).build(steps, envs)
+    without_observations = replace(spaces, observations=Observations((1,)))
+    policy = StochasticSpec(without_observations, (1,)).build(steps, envs)
     policy.begin_rollout(rng)
     obs, starts = np.zeros((envs, 1), np.float32), np.zeros(envs, bool)
     return [policy.act(obs, starts, step) for step in range(steps)]
 
 
 class _ResetTimer(PhaseTimer):
+    """A phase timer that also counts env resets and adds up their time."""
+
     def __init__(self, clock: Clock) -> None:
         super().__init__(clock)
         self.resets = 0
@@ -44,10 +49,10 @@ class _ResetTimer(PhaseTimer):
 
 
 class Stepping(Calls):
-    """A call is `steps` steps of every env.
+    """Times env steps. Each call takes `steps` steps in every env, and resets are timed separately.
 
-    Each result is copied into a grid, which makes an array that is computed in the background,
-    as JAX's are, finish before the clock stops.
+    Every observation is copied into a NumPy array. That forces an array which is computed
+    asynchronously, as in JAX, to finish before the clock stops.
     """
 
     def __init__(
@@ -65,7 +70,7 @@ class Stepping(Calls):
         self._driver = EnvDriver(environment, envs, steps, self._timer, env_seeds, first_index)
         self.grid, self._envs = self._driver.grid, self._driver.envs
         self._steps = steps
-        # Under a mask they cannot be drawn ahead, so the cost of drawing them is in the figure.
+        # Masked actions depend on the observation, so drawing them is part of the timed call.
         self._actions: Iterator[Array] = (
             (
                 random_allowed_actions(environment.spaces, self._observations(step), rng)
@@ -84,9 +89,10 @@ class Stepping(Calls):
 
     def call(self) -> None:
         before = self._timer.reset_seconds
-        for step in range(self._steps):  # the driver's own loop would add its timers to the figure
+        # The driver's loop is bypassed, because its timers would add to the measured time.
+        for step in range(self._steps):
             self._envs.step(next(self._actions), self.grid, step)
-        self.apart = self._timer.reset_seconds - before
+        self.excluded_seconds = self._timer.reset_seconds - before
 
     def progress(self) -> object:
         return super().progress(), self._envs.turn
@@ -94,7 +100,7 @@ class Stepping(Calls):
     def count(self) -> float:
         real = int(np.count_nonzero(self.grid.real))
         self.grid.advance(self._steps)
-        if self.apart:
+        if self.excluded_seconds:
             self.facts.reset_seconds = self._timer.reset_seconds / self._timer.resets
         return real
 

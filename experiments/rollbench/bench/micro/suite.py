@@ -1,4 +1,4 @@
-"""What a suite is given, and what it gives back."""
+"""The interface of a micro-benchmark suite: the context it receives and the cases it defines."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
@@ -18,7 +18,7 @@ Resource = TypeVar("Resource")
 
 
 class Context:
-    """One suite's settings, and the owner of whatever its cases start."""
+    """The settings of one suite, and the envs and workers to close when the suite ends."""
 
     def __init__(self, settings: MicroSettings, machine: Machine) -> None:
         self.settings = settings
@@ -27,11 +27,14 @@ class Context:
         self._numbered = 0
 
     def own(self, resource: AbstractContextManager[Resource]) -> Resource:
-        """Enter `resource` until the suite ends."""
+        """Enter a context manager now, and exit it when the suite ends."""
         return self._stack.enter_context(resource)
 
-    def number(self, envs: int) -> int:
-        """The first {index} of this many copies, which live beside all others of the suite."""
+    def reserve_indices(self, envs: int) -> int:
+        """Reserve `{index}` values for this many env copies, and return the first value.
+
+        All of a suite's envs are alive together, so each copy needs an index of its own.
+        """
         self._numbered += envs
         return self._numbered - envs
 
@@ -41,17 +44,18 @@ class Context:
     @cached_property
     def environment(self) -> Environment:
         """The user's env, vectorized as a sweep would by default."""
-        return self.probed("auto")
+        return self.described("auto")
 
-    def probed(self, vectorization: Literal["auto", "sync"]) -> Environment:
+    def described(self, vectorization: Literal["auto", "sync"]) -> Environment:
+        """Create the user's env with this vectorization, and return a description of it."""
         given = self.settings.model_dump(include={"env", "env_kwargs", "wrapper", "autoreset"})
         given |= {"step_timeout": self.settings.step_timeout, "vectorization": vectorization}
         settings = Settings.parse(given)
-        # It is not tried out, since an env that breaks should fail only the suites that use it.
+        # The env is not stepped here, so that a broken env fails only the suites that use it.
         return first_look.examine(settings, partial(first_look.described, settings), steps=1)
 
     def ray_worker(self, build: Callable[[], object]) -> BenchWorker:
-        """The first of these starts Ray."""
+        """Build an object in a new Ray worker. The first call starts Ray."""
         from rollbench.runtime.on_ray.worker import RayWorker
 
         return self.own(RayWorker(build, self._ray_variables))
@@ -65,15 +69,21 @@ class Context:
 
 @dataclass(frozen=True)
 class Recipe:
-    name: str  # `compare` matches cases by it, so it holds the sizes that tell them apart
+    """One case of a suite: its name, the unit that it counts, and a function that builds it."""
+
+    name: str  # `compare` matches cases by name, so include the sizes that distinguish them
     unit: str
     build: Callable[[], TimedWork]
-    envs: int = 0  # copies of the user's env that it makes, which sets a deadline for that
+    envs: int = 0  # the copies of the user's env that `build` creates, which sets its timeout
 
 
 @dataclass(frozen=True)
 class Suite:
-    """`recipes` starts nothing, and raises `BadInput` for what cannot work."""
+    """A group of related micro-benchmark cases.
+
+    `recipes` lists the cases without starting anything, and raises `BadInput` for settings that
+    cannot work.
+    """
 
     recipes: Callable[[Context], Iterable[Recipe]]
-    call: Callable[[MicroSettings], str]  # says what one timed call is
+    call: Callable[[MicroSettings], str]  # returns a sentence that describes one timed call

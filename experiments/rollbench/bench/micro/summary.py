@@ -1,4 +1,4 @@
-"""A case's figures, from its windows."""
+"""Computes the rate and the call times of a micro-benchmark case from its windows."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ from rollbench.runtime.reference import machine_speed
 
 
 def add_window(case: Case, window: CaseRepeat, work: TimedWork) -> None:
+    """Add a measured window to a case, and recompute the case's statistics."""
     case.repeats.append(window.model_copy(update={"machine_speed": machine_speed()}))
     case.status = "ok"
     case.per_second = estimate([each.per_second for each in case.repeats])
@@ -24,12 +25,13 @@ def add_window(case: Case, window: CaseRepeat, work: TimedWork) -> None:
 
 
 def fail(case: Case, error: str) -> None:
-    """Take the figures away. The repeats that finished stay, as raw values."""
+    """Mark a case as failed and clear its statistics. The raw values of its windows are kept."""
     case.status, case.error = "failed", error
     case.per_second, case.call_seconds, case.parts = None, None, {}
 
 
 def spread(durations: Sequence[float]) -> Spread:
+    """Return the mean, the extremes and the percentiles of these call durations."""
     values = np.array(durations)
     least, p10, median, p90, p99, greatest = np.percentile(values, (0, 10, 50, 90, 99, 100))
     return Spread(

@@ -1,4 +1,4 @@
-"""Something to time, and the loop that times it."""
+"""The base classes for the work that a micro-benchmark times, and the timing loop."""
 
 import time
 from array import array
@@ -11,30 +11,31 @@ from rollbench.results.micro import CaseRepeat, Facts
 from rollbench.runtime.stalls import refuse_stalls, undisturbed
 from rollbench.runtime.window import LEAST_UPDATES, WARM_UP_UPDATES
 
-_WARM_UP_SHARE = 0.1  # of a window
+_WARM_UP_SHARE = 0.1  # the warm-up lasts this share of a window's length
 
 
 class TimedWork:
-    """Built once, and then measured in one window after another."""
+    """A piece of work that is built once, and then timed in one window after another."""
 
     def __init__(self) -> None:
-        self.durations = array("d")  # of every timed call so far
+        self.durations = array("d")  # the seconds of every timed call so far
         self.facts = Facts()
         self.warnings: list[str] = []
 
     def window(self, seconds: float) -> CaseRepeat:
+        """Run the work for about `seconds`, and return how much was done in how much time."""
         raise NotImplementedError
 
     def watched_window(self, seconds: float, step_timeout: float) -> CaseRepeat:
-        """A window that holds no stall. Raises `Hung` for work that stands still."""
+        """Time one window, retrying if the process was paused. Raises `Hung` if the work hangs."""
         return self.window(seconds)
 
-    def redoing(self, error: RunFailed) -> None:
+    def note_retry(self, error: RunFailed) -> None:
         self.warnings.append(f"A window was redone: {error.summary}")
 
 
 class Calls(TimedWork):
-    """Work done by one call after another. The clock runs only inside `call`."""
+    """Work that is timed by repeating `call`. Only the time inside `call` is counted."""
 
     clock: Clock = staticmethod(time.perf_counter)
     warm_up_calls = WARM_UP_UPDATES
@@ -42,20 +43,23 @@ class Calls(TimedWork):
 
     def __init__(self) -> None:
         super().__init__()
-        self.parts: dict[str, float] = defaultdict(float)  # a call may add its stages' seconds
-        self.apart = 0.0  # a call may set this to seconds of its own that must not count
+        self.parts: dict[str, float] = defaultdict(float)  # a call may add its time by stage here
+        self.excluded_seconds = 0.0  # a call may set this to time that should not be counted
         self._calls_begun = 0
 
     def call(self) -> object:
-        """Returns only when the work is finished, on whatever device."""
+        """Do one unit of the work. Do not return until it has finished, even on a GPU."""
         raise NotImplementedError
 
     def count(self) -> float:
-        """The items that the last call handled. It may also get ready for the next."""
+        """Return the number of items that the last call handled.
+
+        This method is not timed, so it may also prepare the next call.
+        """
         raise NotImplementedError
 
     def window(self, seconds: float) -> CaseRepeat:
-        # Every window warms up, since the other cases have had the caches in between.
+        # Every window warms up again, because other cases have used the CPU caches since.
         warm_up, _ = self._repeat(_WARM_UP_SHARE * seconds, self.warm_up_calls)
         if self.facts.first_call_seconds is None:
             self.facts.first_call_seconds = warm_up[0]
@@ -72,10 +76,10 @@ class Calls(TimedWork):
         )
 
     def watched_window(self, seconds: float, step_timeout: float) -> CaseRepeat:
-        return undisturbed(lambda: self.attempt(seconds, step_timeout), 0, self.redoing)
+        return undisturbed(lambda: self.attempt(seconds, step_timeout), 0, self.note_retry)
 
     def attempt(self, seconds: float, step_timeout: float) -> CaseRepeat:
-        """One window. Raises `Stalled`, and keeps nothing of it, if it holds a stall."""
+        """Time one window. If the process was paused during it, discard it and raise `Stalled`."""
         timed = len(self.durations)
         with Watchdog(step_timeout) as watchdog, watchdog.stepping(self.progress, "call or step"):
             window = self.window(seconds)
@@ -85,7 +89,7 @@ class Calls(TimedWork):
         return window
 
     def progress(self) -> object:
-        """Changes as the work goes on. Another thread reads it."""
+        """Return a value that changes while the work advances. The watchdog's thread polls it."""
         return self._calls_begun
 
     def _repeat(self, seconds: float, least: int) -> tuple["array[float]", float]:
@@ -94,11 +98,11 @@ class Calls(TimedWork):
         ended = clock()
         deadline = ended + seconds
         while ended < deadline or len(durations) < least:
-            self.apart = 0.0
+            self.excluded_seconds = 0.0
             self._calls_begun += 1
             began = clock()
             call()
             ended = clock()
-            durations.append(ended - began - self.apart)
+            durations.append(ended - began - self.excluded_seconds)
             items += self.count()
         return durations, items

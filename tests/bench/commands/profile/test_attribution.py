@@ -1,4 +1,4 @@
-"""Whose time a library's time is, on profiles with worked numbers."""
+"""Which function is charged for the time spent in a library, on profiles with worked numbers."""
 
 import json
 
@@ -15,7 +15,10 @@ SLEEP = ("~", 0, "<built-in method time.sleep>")
 
 
 def ranked(*calls):
-    """From (caller, callee, own seconds, total seconds). Names in capitals are the user's."""
+    """Rank a profile given as (caller, callee, own seconds, total seconds) tuples.
+
+    Functions with names in capitals count as the user's code.
+    """
 
     def key(name):
         return SLEEP if name == "sleep" else ("mine.py" if name.isupper() else "lib.py", 1, name)

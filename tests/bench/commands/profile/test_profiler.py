@@ -1,3 +1,5 @@
+"""The profiler records only the thread that it was started in."""
+
 import pstats
 import threading
 

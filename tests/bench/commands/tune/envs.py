@@ -4,7 +4,7 @@ from rollbench.actors.envs.synthetic import Synthetic
 
 
 class Licensed(Synthetic):
-    """Only so many copies fit in a process."""
+    """An env that allows at most `most` live copies in one process."""
 
     live = 0
 

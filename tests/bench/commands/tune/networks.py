@@ -1,4 +1,4 @@
-"""A network that makes a small minibatch dear."""
+"""A network for which a small minibatch is expensive."""
 
 import time
 

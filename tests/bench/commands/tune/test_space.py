@@ -1,4 +1,4 @@
-"""Where moves lead, and what a search never proposes."""
+"""The candidates that a search can reach, and those that it must never propose."""
 
 from itertools import product
 

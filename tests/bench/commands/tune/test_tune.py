@@ -1,4 +1,4 @@
-"""Whole searches."""
+"""Complete runs of `tune`, from the settings to best.yaml."""
 
 import logging
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Runs a trainer's command for each point and repeat, in turn."""
+"""The `measure` command: runs a third-party trainer once per repeat, and counts its env steps."""
 
 import logging
 import tempfile
@@ -24,13 +24,17 @@ _NO_ENV = "no env"
 
 
 def measure(command: Sequence[str], *, out: Folder = None, **settings: Any) -> MeasureResult:
-    """Count the env steps per second of a trainer's command, for each value of its placeholders.
+    """Run a trainer's command line, and measure how many env steps per second it takes.
 
-    `settings` are the command line's options, with underscores. A point whose command fails is
-    marked `failed`. Raises `BadInput`.
+    The command may contain placeholders such as {actors}, and is measured for each of their values.
+    `settings` are the command line's options, with underscores for hyphens. A point whose command
+    fails is marked as failed. Raises `BadInput` for invalid settings.
     """
     if isinstance(command, str):
-        raise BadInput("give the command as a list of arguments: no shell is used")
+        raise BadInput(
+            'pass the command as a list of arguments, such as ["python", "train.py"], because it '
+            "is run without a shell"
+        )
     return run_measure(MeasureSettings.parse({"command": command, **settings}), out, None)
 
 
@@ -40,7 +44,7 @@ def run_measure(settings: MeasureSettings, out: Folder, observer: Observer | Non
     result = MeasureResult(
         started_at=datetime.now(UTC),
         config=settings.model_dump(mode="json") | {"algo": settings.trainer, "env": _NO_ENV},
-        # The command may have another Python, whose packages are not these.
+        # The command may use another Python, so this one's package versions are left out.
         machine=here.model_copy(update={"versions": {"rollbench": here.versions["rollbench"]}}),
         threads={},
         points=[
@@ -62,6 +66,7 @@ def run_measure(settings: MeasureSettings, out: Folder, observer: Observer | Non
 
 
 def _repeat(settings: MeasureSettings, result: MeasureResult, point: MeasuredPoint) -> None:
+    """Run the point's command once and add the run to the point, or mark the point as failed."""
     name = f"[{len(point.runs) + 1}/{settings.repeats}] {configuration(point)}"
     with tempfile.TemporaryDirectory(prefix="rollbench-", ignore_cleanup_errors=True) as folder:
         watch = Watch(settings, name, Path(folder).resolve(), bool(result.machine.gpus))
@@ -81,7 +86,10 @@ def _repeat(settings: MeasureSettings, result: MeasureResult, point: MeasuredPoi
 
 
 def _env_names(result: MeasureResult) -> str:
-    """Name training's envs. A vector env whose copies are in other processes goes by theirs."""
+    """Return the names of up to three envs that the trainer trained on, for the report's title.
+
+    A vector env that runs its copies in subprocesses is named after those copies.
+    """
     seen = [each for point in result.points for each in point.envs_seen]
     behind = [each for each in seen if each.role == "behind another env"]
     training = [each for each in seen if each.role == "training"]

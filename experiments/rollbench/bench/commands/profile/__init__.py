@@ -1,1 +1,1 @@
-"""Where the time goes, by stage and by function, inside the processes that do the work."""
+"""The `profile` command: shows which stages and functions take the time in each role's process."""

@@ -1,9 +1,9 @@
-"""Ranks the functions in a profile, charging each second to code that someone could change.
+"""Ranks the functions in a profile, charging each second to code that the user could change.
 
-cProfile's own ranking leads with `time.sleep` or a NumPy routine, and hides who called it. Here a
-library's time goes to the nearest function of the user's above it, and elsewhere a built-in's goes
-to its caller. cProfile keeps only pairs of caller and callee, so further up than one call, time is
-shared among callers in proportion, as gprof does.
+cProfile's own ranking starts with `time.sleep` or a NumPy routine, and hides who called it. Here,
+time spent in a library is charged to the nearest user function up the call stack. If there is none,
+a built-in's time is charged to its direct caller. cProfile records only pairs of caller and callee,
+so time is divided among more distant callers in proportion, as gprof does.
 """
 
 import re
@@ -14,42 +14,49 @@ from rollbench.results.profile import Function
 
 Key = tuple[str, int, str]  # file, line, name
 Edge = tuple[int, int, float, float]  # calls, primitive calls, own seconds, total seconds
-Entry = tuple[int, int, float, float, Mapping[Key, Edge]]  # with the calls the other way round
+# A pstats entry is like an edge, but lists primitive calls first and ends with the callers.
+Entry = tuple[int, int, float, float, Mapping[Key, Edge]]
 
 _BUILT_IN = "~"
 
 
 def rank(stats: Mapping[Key, Entry], is_yours: Callable[[str], bool]) -> list[Function]:
-    """Costliest first. Their `own_seconds` add up to the profile's."""
+    """List a profile's functions, the most expensive first.
+
+    The `own_seconds` of all the functions add up to the profile's total time.
+    """
     files = {file for file, _, _ in stats if is_yours(file)}
-    owners = _Owners(stats, files)
-    charges: dict[Key, dict[Key, float]] = defaultdict(lambda: defaultdict(float))  # payer, spender
+    owners = _UserCallers(stats, files)
+    # `charges[a][b]` is the time that was spent in function b and is charged to function a.
+    charges: dict[Key, dict[Key, float]] = defaultdict(lambda: defaultdict(float))
     for key, (_, _, own, _, callers) in stats.items():
         for caller, (_, _, seconds, _) in () if key[0] in files else callers.items():
             for owner, share in owners.of(caller).items():
                 charges[owner][key] += seconds * share
                 own -= seconds * share
             if key[0] == _BUILT_IN and caller[0] != _BUILT_IN and caller in stats:
-                rest = seconds * (1 - sum(owners.of(caller).values()))
-                charges[caller][key] += rest
-                own -= rest
+                unowned = seconds * (1 - sum(owners.of(caller).values()))
+                charges[caller][key] += unowned
+                own -= unowned
         charges[key][key] += max(own, 0.0)
     functions = [_function(key, stats[key], spent, files) for key, spent in charges.items()]
     return sorted(functions, key=lambda function: -function.own_seconds)
 
 
-class _Owners:
+class _UserCallers:
+    """Finds the user's functions that called a given function, directly or indirectly."""
+
     def __init__(self, stats: Mapping[Key, Entry], files: set[str]) -> None:
         self._stats = stats
         self._known = {key: {key: 1.0} for key in stats if key[0] in files}
         self._visiting: set[Key] = set()
 
     def of(self, key: Key) -> dict[Key, float]:
-        """The shares of a function's time that were spent under each function of the user's."""
+        """Map each user function to the share of this function's time that was spent beneath it."""
         if key in self._known or key not in self._stats:
             return self._known.get(key, {})
         self._visiting.add(key)
-        # A recursive call says nothing about who began it.
+        # Skip recursive calls, which do not show who started the recursion.
         callers = {c: edge[3] for c, edge in self._stats[key][4].items() if c not in self._visiting}
         total = sum(callers.values())
         shares: dict[Key, float] = defaultdict(float)
@@ -57,7 +64,7 @@ class _Owners:
             for owner, share in self.of(caller).items():
                 shares[owner] += share * seconds / total
         self._visiting.remove(key)
-        if callers or not self._stats[key][4]:  # otherwise only the cycle was seen
+        if callers or not self._stats[key][4]:  # do not cache if every caller was skipped
             self._known[key] = shares
         return shares
 
@@ -77,7 +84,7 @@ def _function(key: Key, entry: Entry, spent: dict[Key, float], files: set[str]) 
 
 
 def _name(key: Key) -> str:
-    """`<built-in method time.sleep>` as `time.sleep`, and likewise for methods."""
+    """Shorten a cProfile name: `<built-in method time.sleep>` becomes `time.sleep`."""
     name = re.sub(r"<method '(.+)' of '(.+)' objects>", r"\2.\1", key[2])
     name = re.sub(r"<(?:built-in method|function) (\S+)(?: .+)?>", r"\1", name)
     return ".".join(name.split(".")[-2:])

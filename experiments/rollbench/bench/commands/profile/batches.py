@@ -1,4 +1,4 @@
-"""A smaller batch for profiling a slow env, which would take minutes to fill the default one."""
+"""Shrinks the batch for profiling a slow env, which would take minutes to fill a default batch."""
 
 from rollbench.bench.experiment import Experiment
 from rollbench.config.job import Job
@@ -8,9 +8,10 @@ from rollbench.runtime.window import LEAST_UPDATES
 
 
 def with_quick_updates(experiment: Experiment, given: set[str], steps_per_second: float) -> Job:
-    """Halves the batch for as long as a window's least updates would still fill --seconds.
+    """Return the job with a batch small enough that several updates fit into --seconds.
 
-    Each sample goes through the learner as often as before. `given` names the user's own settings.
+    Each sample is still trained on as often as before. `given` names the settings that the user
+    chose, and those are never changed.
     """
     settings, job = experiment.settings, experiment.jobs[0]
     if "batch_size" in given or not isinstance(job.options, OnPolicyOptions):
@@ -22,7 +23,8 @@ def with_quick_updates(experiment: Experiment, given: set[str], steps_per_second
             smaller = experiment.setup.plan({**dict.fromkeys(derived), "batch_size": half})
         except BadInput:
             break
-        if smaller.round_size >= 2 * smaller.demand.samples_per_update:  # which would add lag
+        # Stop if one rollout per actor would fill two batches, since that adds policy lag.
+        if smaller.round_size >= 2 * smaller.demand.samples_per_update:
             break
         job = smaller
     return job

@@ -8,14 +8,15 @@ from pathlib import Path
 from rollbench.report.text import printable_lines
 from rollbench.results import store
 
-_LISTED = 60
+_FUNCTIONS_PER_LIST = 60
 
 
 def save(role: str, parts: list[Path], your_files: set[str], out: Path) -> list[str]:
-    """Returns the names of the files written."""
+    """Merge a role's profiles, write ROLE.pstats and ROLE.txt, and return those file names."""
     text = io.StringIO()
     stats = pstats.Stats(*map(str, parts), stream=text)
-    stats.files = []  # type: ignore[attr-defined]  # or the temporary parts would head each list
+    # pstats would otherwise print the names of the temporary files above each list.
+    stats.files = []  # type: ignore[attr-defined]
     if your_files:
         text.write("## Your code\n\n")
         stats.sort_stats("cumulative").print_stats("|".join(map(re.escape, sorted(your_files))))
@@ -27,7 +28,7 @@ def save(role: str, parts: list[Path], your_files: set[str], out: Path) -> list[
     ):
         text.write(f"## {title}\n\n")
         stats.sort_stats(order)
-        show(_LISTED)
+        show(_FUNCTIONS_PER_LIST)
     stats.dump_stats(out / f"{role}.pstats")
     store.write_text(out / f"{role}.txt", printable_lines(text.getvalue()) + "\n")
     return [f"{role}.pstats", f"{role}.txt"]

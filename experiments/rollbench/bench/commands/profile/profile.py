@@ -1,4 +1,4 @@
-"""Profiles the env alone and then real training, each beside an unprofiled run of the same."""
+"""Profiles the env alone and then real training. Each is also timed without the profiler."""
 
 import logging
 import pstats
@@ -41,11 +41,15 @@ log = logging.getLogger("rollbench")
 DEFAULTS = {"actors": 1, "repeats": 3}
 _KEPT_FUNCTIONS = 30
 _ROLES = ("env", "actors", "learner", "process")
-_ALONE = "env alone"
+_ENV_ALONE = "env alone"
 
 
 def profile(env: str, *, out: Folder = None, **settings: Any) -> ProfileResult:
-    """`settings` are a sweep's. A stage that breaks is marked failed, and the other still runs."""
+    """Profile the env alone and then training, and rank the functions that take the time.
+
+    `settings` are the same as for `sweep`. If one of the two stages fails, it is marked as failed
+    and the other stage still runs.
+    """
     given = {name: value for name, value in settings.items() if value is not None}
     parsed = Settings.parse({"env": env, **DEFAULTS, **given, "baseline": False})
     parsed.require_one_point("profile")
@@ -54,7 +58,9 @@ def profile(env: str, *, out: Folder = None, **settings: Any) -> ProfileResult:
         return _Profile(experiment, Profiler(Path(folder)), set(given)).run()
 
 
-class _Watched(Stepping):
+class _SteppingWithTimeouts(Stepping):
+    """Steps envs under random actions, with a timeout on creating and on closing them."""
+
     def __init__(self, environment: Environment, envs: int, seed: int, watchdog: Watchdog) -> None:
         self._watchdog, self._count = watchdog, envs
         with watchdog.building(envs):
@@ -64,8 +70,8 @@ class _Watched(Stepping):
         self._watchdog.close(super().close, self._count)
 
 
-class _Profiled(TimedWork):
-    """The same work, in this process, under the profiler."""
+class _ProfiledCalls(TimedWork):
+    """Runs another piece of timed work in this process, under cProfile."""
 
     def __init__(self, work: Calls, profiler: Profiler) -> None:
         super().__init__()
@@ -73,33 +79,35 @@ class _Profiled(TimedWork):
 
     def watched_window(self, seconds: float, step_timeout: float) -> CaseRepeat:
         def attempt() -> CaseRepeat:
-            with self._profiler("env"):  # which keeps nothing of a block that raises
+            with self._profiler("env"):  # no profile is saved if the block raises
                 return self._work.attempt(seconds, step_timeout)
 
         unprofiled = len(self._work.durations)
-        window = undisturbed(attempt, 0, self.redoing)
+        window = undisturbed(attempt, 0, self.note_retry)
         del self._work.durations[unprofiled:]
         return window
 
 
 class _ProfiledPipeline(PipelineWork):
-    """The profiles of a window that is redone are thrown away."""
+    """Runs real training with cProfile in each role. A retried window's profiles are deleted."""
 
     def __init__(self, runtime: Runtime, job: Job, profiler: Profiler) -> None:
         super().__init__(runtime, replace(job, instrument=profiler))
         self._folder = profiler.folder
 
     def window(self, seconds: float) -> CaseRepeat:
-        self._kept = set(self._folder.iterdir())
+        self._files_before = set(self._folder.iterdir())
         return super().window(seconds)
 
-    def redoing(self, error: RunFailed) -> None:
-        super().redoing(error)
-        for file in set(self._folder.iterdir()) - self._kept:
+    def note_retry(self, error: RunFailed) -> None:
+        super().note_retry(error)
+        for file in set(self._folder.iterdir()) - self._files_before:
             file.unlink()
 
 
 class _Profile:
+    """One run of the `profile` command, which fills in the result stage by stage."""
+
     def __init__(self, experiment: Experiment, profiler: Profiler, given: set[str]) -> None:
         self._experiment = experiment
         self._given = given
@@ -108,7 +116,7 @@ class _Profile:
         self._profiler = profiler
         cases = [
             Case(suite=stage, name=name, unit=unit)
-            for stage, unit in ((_ALONE, "steps"), (TRAINING, "samples"))
+            for stage, unit in ((_ENV_ALONE, "steps"), (TRAINING, "samples"))
             for name in (UNPROFILED, PROFILED)
         ]
         self._result = ProfileResult(cases=cases, **experiment.header())
@@ -117,14 +125,16 @@ class _Profile:
         if (how := self._environment.vectorization) in ("async", "threads"):
             self._environment, self._envs = replace(self._environment, vectorization="sync"), 1
             self._result.warnings.append(
-                f"Under --vectorization {how} the envs run where the actors' profile does not see "
-                "them. The env alone is one copy, profiled in this process."
+                f"Under --vectorization {how} the envs run in other threads or processes, so "
+                "the actors' profile leaves them out. See the stage 'env alone', which profiles "
+                "one copy of the env."
             )
-        self._ownership = cache(lambda: Ownership(self._environment.module))  # once it is loaded
+        # Built on first use, because the env's module must be imported by then.
+        self._ownership = cache(lambda: Ownership(self._environment.module))
 
     def run(self) -> ProfileResult:
         with self._experiment.running(self._result) as runtime:
-            with self._stage(_ALONE):
+            with self._stage(_ENV_ALONE):
                 self._env_alone()
             with self._stage(TRAINING):
                 self._training(runtime)
@@ -133,14 +143,16 @@ class _Profile:
     def _env_alone(self) -> None:
         s, envs = self._settings, self._envs
         with Watchdog(s.step_timeout) as watchdog:
-            stepping = _Watched(self._environment, envs, s.seed, watchdog)
+            stepping = _SteppingWithTimeouts(self._environment, envs, s.seed, watchdog)
             with closing(stepping), threadpool_limits(1, user_api="blas"):
-                for _ in self._alternate(_ALONE, stepping, _Profiled(stepping, self._profiler)):
+                for _ in self._alternate(
+                    _ENV_ALONE, stepping, _ProfiledCalls(stepping, self._profiler)
+                ):
                     self._read_profiles("env")
 
     def _training(self, runtime: Runtime) -> None:
         job = self._job
-        if alone := self._cases(_ALONE)[0].per_second:
+        if alone := self._cases(_ENV_ALONE)[0].per_second:
             job = with_quick_updates(self._experiment, self._given, alone.median)
         if (batch := job.options.batch_size) != self._settings.batch_size:
             self._result.config |= job.options.model_dump(mode="json")
@@ -160,7 +172,10 @@ class _Profile:
             self._result.timeline = self._experiment.traces.add(UNPROFILED, runtime.laps)
 
     def _alternate(self, stage: str, plain: TimedWork, profiled: TimedWork) -> Iterator[None]:
-        """Yields after each pair of windows. The first is unprofiled, and takes any compilation."""
+        """Time the work with and without the profiler in turn, and yield after each pair.
+
+        The very first window is unprofiled, so that one-off compilation stays out of the profile.
+        """
         schedule = Schedule(zip(self._cases(stage), (plain, profiled), strict=True))
         for index in range(self._settings.repeats):
             log.info("%s, repeat %d of %d", stage.capitalize(), index + 1, self._settings.repeats)
@@ -174,8 +189,9 @@ class _Profile:
 
     @contextmanager
     def _stage(self, stage: str) -> Iterator[None]:
+        """Mark the stage's cases as failed if the block raises, and let the run continue."""
         try:
-            with reporting_crashes("the env" if stage == _ALONE else stage):
+            with reporting_crashes("the env" if stage == _ENV_ALONE else stage):
                 yield
         except RunFailed as error:
             for case in self._cases(stage):
@@ -186,6 +202,7 @@ class _Profile:
         return [case for case in self._result.cases if case.suite == stage]
 
     def _read_profiles(self, *roles: str) -> None:
+        """Merge the profile files of these roles, and store their top functions in the result."""
         known = {each.role: each for each in self._result.roles}
         for role in roles:
             if parts := self._profiler.files(role):

@@ -1,4 +1,4 @@
-"""Runs cProfile inside whichever process does a role's work."""
+"""Runs cProfile inside the process that does a role's work."""
 
 import cProfile
 import sys
@@ -12,7 +12,10 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Profiler:
-    """A `Job.instrument`. Every use leaves a file in `folder`, which all the roles can see."""
+    """A context manager that profiles a block, for use as `Job.instrument`.
+
+    Each use writes one .pstats file to `folder`, which must be visible to every role.
+    """
 
     folder: Path
 
@@ -23,7 +26,7 @@ class Profiler:
             _keep_to_this_thread(profile)
             yield
         role = "actors" if worker.startswith("actor-") else worker
-        # Renamed into place, since a worker may be killed while it writes.
+        # Write under a temporary name, since the worker may be killed halfway through.
         unfinished = self.folder / f"{role}.{uuid.uuid4().hex}.tmp"
         profile.dump_stats(unfinished)
         unfinished.rename(unfinished.with_suffix(".pstats"))
@@ -33,12 +36,15 @@ class Profiler:
 
 
 def _keep_to_this_thread(profile: cProfile.Profile) -> None:
-    """From Python 3.12, cProfile puts every thread's calls on one stack, which scrambles it."""
+    """Make cProfile ignore other threads.
+
+    Since Python 3.12, cProfile records the calls of all threads on one stack, which corrupts it.
+    """
     if sys.version_info >= (3, 12):
-        monitoring, ours = sys.monitoring, threading.get_ident()
+        monitoring, this_thread = sys.monitoring, threading.get_ident()
 
         def filtered(callback: Callable[..., object]) -> Callable[..., object]:
-            return lambda *event: callback(*event) if threading.get_ident() == ours else None
+            return lambda *event: callback(*event) if threading.get_ident() == this_thread else None
 
         tool = monitoring.PROFILER_ID
         events = monitoring.get_events(tool)
@@ -47,4 +53,4 @@ def _keep_to_this_thread(profile: cProfile.Profile) -> None:
             if callback := monitoring.register_callback(tool, event, None):
                 monitoring.register_callback(tool, event, filtered(callback))
         monitoring.set_events(tool, events)
-        profile.clear()  # of calls whose returns went unseen
+        profile.clear()  # drop the calls that returned while events were switched off

@@ -1,1 +1,1 @@
-"""`tune`: the search for the fastest way to run an env."""
+"""The `tune` command: searches for the settings that run an env fastest."""

@@ -1,4 +1,4 @@
-"""Turns candidates into points, and measures them within a deadline."""
+"""Turns the candidates of a search into points, and measures each one before a deadline."""
 
 import logging
 import math
@@ -9,7 +9,7 @@ from rollbench.analysis.summary import failed, usage_by_role
 from rollbench.analysis.verdict import judge
 from rollbench.bench.commands.tune import windows
 from rollbench.bench.commands.tune.space import Candidate
-from rollbench.bench.harness.points import PlannedPoint, Runner
+from rollbench.bench.harness.points import PlannedPoint, PointRunner
 from rollbench.bench.harness.setup import Setup, Site
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
@@ -23,27 +23,35 @@ from rollbench.runtime.window import Measure
 
 log = logging.getLogger("rollbench")
 
-_ACTOR_START, _BASELINE_START = 0.7, 4.0  # seconds
-_BUSY_LEARNER, _LIMITING_LEARNER = 0.25, 0.5  # of the time, in updates
-_SHARE_OF_TABLE = 1 / 50
+_ACTOR_START_SECONDS, _BASELINE_START_SECONDS = 0.7, 4.0
+# Above these shares of its time in updates, the learner counts as busy, and as the bottleneck.
+_BUSY_LEARNER, _LIMITING_LEARNER = 0.25, 0.5
+_MOST_TABLE_SHARE = 1 / 50  # the share of the replay buffer that one rollout per actor may fill
 
 
 class CandidateRefused(BadInput):
-    """The first look refused the env as this candidate would run it."""
+    """The env failed its validation when it was created with this candidate's settings."""
 
 
-class Trials:
-    def __init__(self, site: Site, settings: Settings, defaults: Candidate, runner: Runner) -> None:
+class CandidateRunner:
+    """Plans and measures candidates, and learns from each window how long the next will take."""
+
+    def __init__(
+        self, site: Site, settings: Settings, defaults: Candidate, runner: PointRunner
+    ) -> None:
         self.survey: Survey | None = None
-        self.shrunk: dict[Candidate, Job] = {}  # those whose latest window was not of their own job
+        # The candidates that were last measured with a reduced batch or rollout, and the job used.
+        self.shrunk: dict[Candidate, Job] = {}
         self._site, self._settings, self._defaults, self._runner = site, settings, defaults, runner
         self._setups: dict[Candidate, Setup] = {}
         self._actors, self._has_baseline = defaults.actors, settings.backend == "serial"
-        self._seconds_per_env: list[float] = []  # outside the steady state, as in making it
-        self._update_seconds: list[float] = []  # for each sample
-        self._whole_minibatch: set[Candidate] = set()  # those that a smaller one slowed down
+        self._seconds_per_env: list[float] = []  # each window's overhead, such as creating the envs
+        self._update_seconds: list[float] = []  # the learner's time per sample, in each window
+        # These candidates keep their full minibatch, because a smaller one slowed them down.
+        self._whole_minibatch: set[Candidate] = set()
 
     def configuration(self, each: Candidate) -> Configuration:
+        """Describe a candidate as a point: its actors, its envs and its non-default settings."""
         pairs = list(zip(each._asdict().items(), self._defaults, strict=True))[2:]
         overrides = {name: value for (name, value), usual in pairs if value != usual}
         return Configuration(
@@ -54,9 +62,10 @@ class Trials:
         return self._defaults._replace(**point.changes())
 
     def entry(self, each: Candidate, earlier: Point | None = None) -> PlannedPoint:
-        """Raises `CandidateRefused` if the env fails its first look with these settings.
+        """Plan the job for a candidate. If `earlier` is given, new repeats are added to that point.
 
-        Raises `BadInput` if the candidate cannot be planned, or would change the learning problem.
+        Raises `CandidateRefused` if the env fails its first look with these settings. Raises
+        `BadInput` if the candidate cannot be planned, or would change the learning problem.
         """
         if each not in self._setups:
             settings = self._settings.overridden(each._asdict())
@@ -72,11 +81,13 @@ class Trials:
         return replace(entry, point=earlier) if earlier else entry
 
     def refused(self, each: Candidate, error: BadInput) -> Point:
+        """Return a failed point that records why a candidate could not be run."""
         return failed(Point(**dict(self.configuration(each)), rollout_length=0), str(error))
 
     def duration(self, each: Candidate, rate: float, seconds: float) -> float:
-        starting = _ACTOR_START * max(0, each.actors - self._actors)
-        starting += _BASELINE_START * (each.backend == "serial" and not self._has_baseline)
+        """Estimate the seconds that measuring a candidate takes, including its start-up."""
+        starting = _ACTOR_START_SECONDS * max(0, each.actors - self._actors)
+        starting += _BASELINE_START_SECONDS * (each.backend == "serial" and not self._has_baseline)
         making = each.envs_per_actor * min(self._seconds_per_env, default=0)
         return starting + making + windows.duration(*self._fitted(each, rate, seconds), rate)
 
@@ -89,14 +100,18 @@ class Trials:
         seconds: float,
         deadline: float,
     ) -> None:
-        """`rate` is the one to expect. At the `deadline`, by the monotonic clock, it fails."""
+        """Measure one window of a candidate, and add it to the entry's point.
+
+        `rate` is the expected samples per second. The point fails if the window is still running at
+        `deadline`, which is a value of `time.monotonic()`.
+        """
         began, each = time.monotonic(), self.candidate(entry.point)
         label = f"{name} {entry.name}"
 
         def watch(progress: Progress) -> None:
             log.debug("%s: %s", label, progress.learner.stage)
             if time.monotonic() > deadline:
-                raise RunFailed("it took too long for the budget, and was stopped")
+                raise RunFailed("this candidate took too long for the --budget, and was stopped")
 
         job, window = self._fitted(each, rate, seconds)
         self.shrunk.pop(each, None)
@@ -110,7 +125,7 @@ class Trials:
         learner = usage_by_role([repeat])["learner"]
         limiting = learner.share("update") > _LIMITING_LEARNER
         if limiting and windows.has_smaller_minibatch(job, entry.job):
-            log.info("%s: that window's small minibatch held it back, so it is redone", label)
+            log.info("%s: the reduced minibatch slowed the learner; retrying at full size", label)
             self._whole_minibatch.add(each)
             entry.point = before
             self.measure(runtime, name, entry, rate, seconds, deadline)
@@ -130,12 +145,16 @@ class Trials:
         return windows.fitted(self._setups[each], self.survey, rate, seconds, keep_minibatch=busy)
 
     def _check_rollouts(self, job: Job, each: Candidate) -> None:
-        """Shorter ones cut returns short. Longer ones add lag, which off-policy has no bound."""
+        """Raise `BadInput` if the candidate's rollouts would change what the algorithm learns.
+
+        Shorter rollouts truncate the returns. Longer ones add policy lag, which an off-policy
+        algorithm does not bound.
+        """
         demand, length = job.demand, job.collector.rollout_length
         usual = max(demand.shortest_rollout, demand.samples_per_update * length / job.round_size)
         chosen = each.rollout_length != self._defaults.rollout_length
         if chosen and not demand.shortest_rollout <= length <= 2 * math.ceil(usual):
-            raise BadInput("its rollouts would change what is learned")
+            raise BadInput("this candidate's rollout length would change what is learned")
         unbounded = math.isinf(demand.outstanding_limit) and each.envs > self._defaults.envs
-        if unbounded and job.round_size > _SHARE_OF_TABLE * demand.capacity:
-            raise BadInput("a round of its rollouts would be too much of the table")
+        if unbounded and job.round_size > _MOST_TABLE_SHARE * demand.capacity:
+            raise BadInput("one rollout from each actor would fill too much of the replay buffer")

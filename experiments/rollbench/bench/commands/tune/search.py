@@ -1,4 +1,4 @@
-"""Chooses the next candidate to measure. docs/tune.md has the method."""
+"""Chooses the next candidate to measure, from the bottlenecks of the best candidates so far."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -12,30 +12,40 @@ from rollbench.core.metrics.sizing import ACTOR_BYTES
 from rollbench.core.metrics.survey import Survey
 from rollbench.results.sweep import Point
 
-_CLOSE = 0.85  # of the leader's rate: noise in a short window could hide a better candidate
-_SLACK = 1.15  # by which a ceiling may be too low
+# A candidate with this share of the leader's rate may really be faster, since windows are noisy.
+_CONTENDER_SHARE = 0.85
+_CEILING_MARGIN = 1.15  # the factor by which an estimated ceiling may be too low
 _MOST_CONTENDERS = 4
 
 
 @dataclass(frozen=True)
 class Search:
+    """The state of the search: the candidates measured so far, and what is worth trying next."""
+
     space: Space
     tried: Mapping[Candidate, Point]
     survey: Survey | None
-    width: int  # samples in a step of one env
+    width: int  # the samples that one step of one env yields
     memory_bytes: float
 
     def ranked(self) -> list[Candidate]:
-        """Those with a rate, the fastest first."""
+        """List the candidates that were measured successfully, the fastest first."""
         rated = [each for each, point in self.tried.items() if measured([point])]
         return sorted(rated, key=self._rate, reverse=True)
 
     def contenders(self) -> list[Candidate]:
+        """List the few fastest candidates that are within measurement noise of the leader."""
         ranked = self.ranked()[:_MOST_CONTENDERS]
-        return [each for each in ranked if self._rate(each) >= _CLOSE * self._rate(ranked[0])]
+        return [
+            each for each in ranked if self._rate(each) >= _CONTENDER_SHARE * self._rate(ranked[0])
+        ]
 
     def proposals(self) -> Iterator[tuple[Candidate, float]]:
-        """Each with the rate to expect. The verdicts' moves come first, and the leader's first."""
+        """Yield untried candidates, the most promising first, each with its expected rate.
+
+        Changes that address a contender's bottleneck come before all other changes. Within each of
+        those groups, changes to the fastest candidate come first.
+        """
         contenders = self.contenders()
         for kind in (moves.indicated, moves.others):
             for start in contenders[:2] if kind is moves.indicated else contenders:
@@ -48,7 +58,11 @@ class Search:
                         yield end, min(expected, self.env_ceiling(end))
 
     def finalists(self) -> list[Candidate]:
-        """The winner and the runner-up, and the best on Ray, which a plan rests on."""
+        """List the candidates to measure again at the end of the search.
+
+        They are the winner, the runner-up, and the best candidate on the Ray backend. The last is
+        included because `plan` needs a measurement on Ray.
+        """
         ranked = self.ranked()
         winner = (
             [cheapest_of_the_best({each: self.tried[each] for each in ranked})] if ranked else []
@@ -58,12 +72,13 @@ class Search:
         return list(dict.fromkeys(best + on_ray[:1]))
 
     def env_ceiling(self, each: Candidate) -> float:
-        """The rate if nothing but the env took time."""
+        """Return a candidate's samples per second if nothing but env steps took time."""
         if self.survey is None:
             return math.inf
         return each.stepping * self.width / self.survey.sample_seconds
 
     def _may_win(self, end: Candidate, start: Candidate, move: moves.Move, best: Candidate) -> bool:
+        """Return whether the candidate `end` is untried, can run, and might beat the leader."""
         if end in self.tried or self._memory(end) > self.memory_bytes:
             return False
         for other, point in self.tried.items():
@@ -77,21 +92,25 @@ class Search:
         if move == moves.ASYNC and self._threads_work():
             return False
         ceiling = self.env_ceiling(end)
-        if move == moves.ONE_PROCESS:  # where the stages take turns
+        if move == moves.ONE_PROCESS:  # in one process, acting and learning cannot overlap
             roles = usage_by_role(point.repeats)
             actors = roles["actors"]
             acting = actors.working("env_step", "reset", "inference")
-            if start.at_once:  # the waits overlap, but threads compute in turn
+            if start.at_once:  # the envs' waits overlap, but threads share the GIL
                 computing = actors.cpu / actors.samples * (start.vectorization == "threads")
                 acting = max(acting / start.actors, min(acting, computing))
             ceiling = min(ceiling, 1 / (acting + roles["learner"].working("update")))
-        return _SLACK * ceiling >= self._rate(best)
+        return _CEILING_MARGIN * ceiling >= self._rate(best)
 
     def _threads_work(self) -> bool:
         return any(each.vectorization == "threads" for each in self.ranked())
 
     def _memory(self, each: Candidate) -> float:
-        """Each process's own memory counts as its envs', so the largest point tells it best."""
+        """Estimate the bytes of memory that a candidate needs.
+
+        A measured process's fixed overhead inflates its memory per env, so the lowest figure per
+        env is used.
+        """
         seen = [(c, self.tried[c].repeats[-1].memory_bytes) for c in self.ranked()]
         per_env = [
             max(0, used.get("actor", used.get("process", 0)) - ACTOR_BYTES) / c.envs_per_actor
@@ -106,6 +125,8 @@ class Search:
 
 
 def cheapest_of_the_best(points: Mapping[Candidate, Point]) -> Candidate:
+    """Return the candidate that needs the least hardware, among those about as fast as the best."""
+
     def cost(each: Candidate) -> tuple[float, ...]:
         on_gpu = points[each].gpu_utilization is not None
         return on_gpu, each.processes, each.learner_threads, each.envs, -median(points[each])

@@ -1,4 +1,4 @@
-"""The candidates that a search may try, and where a move leads among them."""
+"""Defines the candidates that a search may try, and applies a change of one setting to them."""
 
 import math
 from dataclasses import dataclass
@@ -12,19 +12,20 @@ from rollbench.config.settings import Settings
 from rollbench.config.tune_settings import TuneSettings
 from rollbench.core.errors import BadInput
 
-_LEAST_READY = 1 / 16
+_LEAST_STEP_READY = 1 / 16
 _MOST_THREADS = 16
-_ENVS_AT_ONCE = 8  # to begin with, since one env gains nothing from a thread or a subprocess
+# A switch to threads or subprocesses starts with this many envs per actor, since one gains nothing.
+_ENVS_AT_ONCE = 8
 
 
 class Candidate(NamedTuple):
-    """The settings that are searched."""
+    """One combination of values for the settings that `tune` searches over."""
 
     actors: int
     envs_per_actor: int
     vectorization: str
     step_ready: float
-    rollout_length: int | None  # None is the default for so many envs
+    rollout_length: int | None  # None means the default length for this number of envs
     learner_threads: int
     device: str
     backend: str
@@ -35,11 +36,12 @@ class Candidate(NamedTuple):
 
     @property
     def at_once(self) -> bool:
+        """Whether an actor steps its envs concurrently, in threads or in subprocesses."""
         return self.vectorization in ("threads", "async")
 
     @property
     def stepping(self) -> int:
-        """The envs that can be in a step at the same time."""
+        """The number of envs that can be in the middle of a step at the same time."""
         actors = 1 if self.backend == "serial" else self.actors
         return actors * (1 if self.vectorization == "sync" else self.envs_per_actor)
 
@@ -49,25 +51,30 @@ class Candidate(NamedTuple):
 
     @property
     def processes(self) -> int:
-        """Besides the learner's."""
+        """The number of processes that the candidate needs, not counting the learner's."""
         return self.subprocesses + (0 if self.backend == "serial" else self.actors + 1)
 
 
-def held(settings: Settings) -> dict[str, tuple[Any, ...]]:
-    """The choices that the user left, for each searched setting that they gave."""
+def user_choices(settings: Settings) -> dict[str, tuple[Any, ...]]:
+    """Return the values that the search may use for each setting that the user gave.
+
+    For example, --actors 2,4 yields {"actors": (2, 4)}.
+    """
     given = {n: getattr(settings, n) for n in Candidate._fields if n in settings.model_fields_set}
     return {n: v if isinstance(v, tuple) else (v,) for n, v in given.items() if v != "auto"}
 
 
 @dataclass(frozen=True)
 class Space:
-    held: dict[str, tuple[Any, ...]]
+    """The candidates that the user's settings and limits allow."""
+
+    user_choices: dict[str, tuple[Any, ...]]
     limits: TuneSettings
     cores: float
 
     @classmethod
     def of(cls, experiment: Experiment, settings: Settings, limits: TuneSettings) -> "Space":
-        choices = held(settings)
+        choices = user_choices(settings)
         if fixed := experiment.setup.environment.fixed_envs:
             choices["envs_per_actor"] = (fixed,)
         if experiment.site.address:
@@ -75,7 +82,7 @@ class Space:
         return cls(choices, limits, experiment.machine.usable_cores)
 
     def defaults(self, settings: Settings, vectorization: str) -> Candidate:
-        """What `train` would run, within the limits."""
+        """Return the candidate that `train` would run by default, reduced to fit the limits."""
         usual = Candidate(**settings.model_dump(include=set(Candidate._fields)))._replace(
             actors=1 if settings.backend == "serial" else DEFAULT_ACTORS,
             envs_per_actor=Settings.model_fields["envs_per_actor"].default[0],
@@ -86,18 +93,23 @@ class Space:
         return usual._replace(learner_threads=threads)
 
     def within(self, wanted: Candidate) -> Candidate:
-        """The nearest that the user allows. Raises `BadInput` if there is none."""
+        """Return the allowed candidate closest to `wanted`. Raises `BadInput` if there is none."""
         wanted = wanted._replace(actors=self._nearest("actors", wanted.actors, wanted))
         envs = self._nearest("envs_per_actor", wanted.envs_per_actor, wanted)
         if not self._allows(found := wanted._replace(envs_per_actor=envs)):
             raise BadInput(
                 f"--actors {found.actors} with --envs-per-actor {envs} is already past "
-                "--max-actors, --max-envs or --max-envs-per-process"
+                "the limit of --max-actors, --max-envs or --max-envs-per-process. Ask for fewer, "
+                "or raise the limit."
             )
         return found
 
     def moved(self, start: Candidate, rollout_length: int, move: Move) -> Candidate | None:
-        """`rollout_length` is the one that `start` ran with."""
+        """Apply a move, such as doubling the actors, and return the resulting candidate.
+
+        Returns None if the move changes nothing or its result is not allowed. `rollout_length` is
+        the length that `start` actually ran with.
+        """
         name, change = move.setting, move.change
         if isinstance(change, str):
             end = start._replace(**{name: change})  # type: ignore[arg-type]
@@ -110,27 +122,34 @@ class Space:
         if end == start:
             return None
         if end.backend != start.backend == "ray":
-            end = end._replace(actors=min(self.held.get("actors", (1,))))
+            end = end._replace(actors=min(self.user_choices.get("actors", (1,))))
             move = move._replace(same_envs=True)
         envs = start.envs / end.actors if move.same_envs else end.envs_per_actor
         if name == "vectorization":
             envs = max(envs, _ENVS_AT_ONCE)
         end = end._replace(envs_per_actor=self._nearest("envs_per_actor", envs, end))
-        if end.envs != start.envs and "rollout_length" not in self.held:
+        if end.envs != start.envs and "rollout_length" not in self.user_choices:
             end = end._replace(rollout_length=None)
         useless = end.at_once and name == "vectorization" and end.envs_per_actor == 1
         return end if self._allows(end) and not useless else None
 
-    def _nearest(self, name: str, wanted: float, rest: Candidate, beyond: int = 0) -> int:
-        """Of a user's list, the nearest on the side of `beyond` that `wanted` is."""
-        most = max(1, self._most(name, rest))
-        if name not in self.held:
-            return min(most, max(1, round(wanted)))
-        choices = [v for v in self.held[name] if v <= most and (v - beyond) * (wanted - beyond) > 0]
-        nearest = min(choices, key=lambda v: abs(math.log(v / wanted)), default=None)
-        return int(nearest or beyond or min(self.held[name]))
+    def _nearest(self, name: str, wanted: float, others: Candidate, beyond: int = 0) -> int:
+        """Return the allowed value of a setting that is closest to `wanted`.
 
-    def _most(self, name: str, rest: Candidate) -> int:
+        If the user listed values, only those count that lie on the same side of `beyond` as
+        `wanted` does, so that a move keeps its direction.
+        """
+        most = max(1, self._most(name, others))
+        if name not in self.user_choices:
+            return min(most, max(1, round(wanted)))
+        choices = [
+            v for v in self.user_choices[name] if v <= most and (v - beyond) * (wanted - beyond) > 0
+        ]
+        nearest = min(choices, key=lambda v: abs(math.log(v / wanted)), default=None)
+        return int(nearest or beyond or min(self.user_choices[name]))
+
+    def _most(self, name: str, others: Candidate) -> int:
+        """Return the largest value that the limits allow for a setting, given the others."""
         limits = self.limits
         if name == "actors":
             return min(limits.max_actors, limits.max_envs)
@@ -138,18 +157,18 @@ class Space:
             return min(int(self.cores), _MOST_THREADS)
         if name == "rollout_length":
             return 10**6
-        if rest.vectorization == "async":
-            return min(limits.max_envs, limits.max_actors) // rest.actors
-        sharing = rest.actors if rest.backend == "serial" else 1
+        if others.vectorization == "async":
+            return min(limits.max_envs, limits.max_actors) // others.actors
+        sharing = others.actors if others.backend == "serial" else 1
         in_a_process = (limits.max_envs_per_process or limits.max_envs) // sharing
-        return min(limits.max_envs // rest.actors, in_a_process)
+        return min(limits.max_envs // others.actors, in_a_process)
 
     def _allows(self, each: Candidate) -> bool:
-        least_ready = max(_LEAST_READY, 1 / each.envs_per_actor) if each.at_once else 1
+        least_ready = max(_LEAST_STEP_READY, 1 / each.envs_per_actor) if each.at_once else 1
         return (
-            all(getattr(each, name) in choices for name, choices in self.held.items())
+            all(getattr(each, name) in choices for name, choices in self.user_choices.items())
             and each.actors <= self.limits.max_actors
             and each.envs_per_actor <= self._most("envs_per_actor", each)
-            and (each.backend == "ray" or each.actors == 1 or "actors" in self.held)
-            and (each.step_ready >= least_ready or "step_ready" in self.held)
+            and (each.backend == "ray" or each.actors == 1 or "actors" in self.user_choices)
+            and (each.step_ready >= least_ready or "step_ready" in self.user_choices)
         )

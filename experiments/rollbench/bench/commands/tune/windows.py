@@ -1,4 +1,4 @@
-"""Fits a candidate's window into the time that a search can give it."""
+"""Fits a candidate's measurement window into the time that the search can spend on it."""
 
 from dataclasses import replace
 from typing import Any
@@ -11,22 +11,25 @@ from rollbench.core.metrics.survey import Survey
 from rollbench.core.options.learning import OnPolicyOptions
 from rollbench.runtime.window import LEAST_UPDATES, WARM_UP_UPDATES, Measure
 
-_CYCLES = WARM_UP_UPDATES + LEAST_UPDATES + 1  # in the shortest run
-_LONGEST = 3  # times its length, that a window may go on for the sake of an uneven env
+_CYCLES = WARM_UP_UPDATES + LEAST_UPDATES + 1  # the updates in the shortest possible run
+_LONGEST = 3  # a window may be extended by this factor for an env whose step time varies
 _LEAST_BATCH, _LEAST_ROLLOUT = 16, 2
 
 
 def fitted(
     setup: Setup, survey: Survey | None, rate: float, seconds: float, keep_minibatch: bool
 ) -> tuple[Job, Measure]:
-    """For a run of about `seconds`, at this rate.
+    """Return a job and a window that take about `seconds` at `rate` samples per second.
 
-    Where updates or rollouts are too far apart for that, both are halved. Each sample then costs
-    what it did, since a message's own cost is slight at such a pace. A smaller minibatch costs
-    more for each sample, which matters only where the learner is busy.
+    If too few updates would fit into that time, the batch and the rollouts are halved until enough
+    do. At such a low rate the extra messages cost little, so the time per sample stays the same. A
+    smaller minibatch does cost more per sample, which matters only if the learner is busy.
+    `keep_minibatch` forbids that reduction.
     """
     job = setup.jobs[0]
-    while _CYCLES * _cycle(job) / rate > seconds and (half := _halved(job, keep_minibatch)):
+    while _CYCLES * _samples_per_cycle(job) / rate > seconds and (
+        half := _halved(job, keep_minibatch)
+    ):
         try:
             job = setup.plan(half)
         except BadInput:
@@ -37,24 +40,26 @@ def fitted(
 
 
 def duration(job: Job, window: Measure, rate: float) -> float:
-    cycle = _cycle(job) / rate
+    """Estimate the seconds that a window and its warm-up take at `rate` samples per second."""
+    cycle = _samples_per_cycle(job) / rate
     warm_up = job.demand.prefill / rate + (WARM_UP_UPDATES + 1) * cycle
     return warm_up + max(window.seconds, LEAST_UPDATES * cycle)
 
 
 def has_smaller_minibatch(shrunk: Job, whole: Job) -> bool:
-    ours, theirs = shrunk.options, whole.options
-    if not (isinstance(ours, OnPolicyOptions) and isinstance(theirs, OnPolicyOptions)):
+    reduced, full = shrunk.options, whole.options
+    if not (isinstance(reduced, OnPolicyOptions) and isinstance(full, OnPolicyOptions)):
         return False
-    return ours.batch_multiple < theirs.batch_multiple
+    return reduced.batch_multiple < full.batch_multiple
 
 
-def _cycle(job: Job) -> float:
-    """In samples."""
+def _samples_per_cycle(job: Job) -> float:
+    """Return the samples in one update or in one rollout from every actor, whichever is more."""
     return max(job.round_size, job.demand.samples_per_update)
 
 
 def _halved(job: Job, keep_minibatch: bool) -> dict[str, Any] | None:
+    """Return the settings that halve the job's rollouts and batch, or None if they are minimal."""
     options, length = job.options, job.collector.rollout_length // 2
     if length < _LEAST_ROLLOUT:
         return None

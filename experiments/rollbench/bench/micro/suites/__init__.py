@@ -1,4 +1,4 @@
-"""The suites. Each is a module of this name that defines `SUITE`, imported only when it runs."""
+"""The micro-benchmark suites. Each is a module that defines `SUITE`, imported only when it runs."""
 
 NAMES = (
     "replay",

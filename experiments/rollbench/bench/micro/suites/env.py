@@ -1,4 +1,4 @@
-"""An env alone under random actions: one copy against many."""
+"""Times the env alone under random actions, as a single copy and in batches."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -14,10 +14,10 @@ from rollbench.core.errors import BadInput
 
 def recipes(context: Context) -> Iterator[Recipe]:
     s, usual = context.settings, context.environment
-    plain = _plain(context)
+    plain = _unvectorized(context)
 
     def build(environment: Environment, envs: int) -> Stepping:
-        seeds, first = np.random.SeedSequence(s.seed), context.number(envs)
+        seeds, first = np.random.SeedSequence(s.seed), context.reserve_indices(envs)
         return context.own(closing(Stepping(environment, envs, seeds, first_index=first)))
 
     yield Recipe("single", "steps", partial(build, plain or usual, 1), 1)
@@ -28,12 +28,12 @@ def recipes(context: Context) -> Iterator[Recipe]:
             yield Recipe(f"native × {envs:,}", "steps", partial(build, usual, envs), envs)
 
 
-def _plain(context: Context) -> Environment | None:
-    """None for an env that exists only as a batch."""
+def _unvectorized(context: Context) -> Environment | None:
+    """Return the env as separate copies, or None if it exists only as a vector env."""
     if context.environment.vectorization == "sync":
         return context.environment
     try:
-        return context.probed("sync")
+        return context.described("sync")
     except BadInput:
         return None
 
@@ -41,7 +41,7 @@ def _plain(context: Context) -> Environment | None:
 SUITE = Suite(
     recipes,
     lambda s: (
-        f"A call steps every copy of {s.env} once. Resets are timed apart, except a native "
-        "env's, which count as stepping."
+        f"A call steps every copy of {s.env} once. Resets are timed separately, except in a "
+        "native vector env, where they count as steps."
     ),
 )

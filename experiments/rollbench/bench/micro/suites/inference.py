@@ -1,4 +1,4 @@
-"""Acting on a batch of observations: as an actor does, and through torch on the device."""
+"""Times policy inference on a batch of observations, in NumPy as an actor does and in torch."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -26,6 +26,8 @@ def recipes(context: Context) -> Iterator[Recipe]:
 
 
 class ActingCalls(Calls):
+    """Times an actor's NumPy policy. Each call samples actions for one batch of observations."""
+
     def __init__(self, settings: MicroSettings, spec: PolicySpec) -> None:
         super().__init__()
         rows, rng = settings.inference_batch, np.random.default_rng(settings.seed)
@@ -47,7 +49,7 @@ class ActingCalls(Calls):
 SUITE = Suite(
     recipes,
     lambda s: (
-        f"A call takes {s.inference_batch:,} observations to sampled actions in NumPy (actor), or "
-        "to the policy's outputs, copied to the device and back (torch)."
+        f"A call runs the policy on {s.inference_batch:,} observations. The actor cases sample "
+        "actions in NumPy. The torch cases copy the batch to the device and the outputs back."
     ),
 )

@@ -1,4 +1,4 @@
-"""A training loop in one process on a large batch of envs, stage by stage."""
+"""Times each stage of a single-process training loop on a large batch of envs."""
 
 import time
 from collections import Counter
@@ -40,9 +40,13 @@ def recipes(context: Context) -> Iterator[Recipe]:
 
 
 class Loop(Calls):
-    """It counts the samples trained on, so autoreset filler steps make updates a little rarer."""
+    """Times a PPO training loop. Each call takes a fixed number of steps in every env.
 
-    warm_up_calls = least_calls = 1  # each holds many updates
+    The rate counts the samples trained on. Steps in which a vector env only resets yield no sample,
+    so they make updates slightly rarer.
+    """
+
+    warm_up_calls = least_calls = 1  # one call already contains many updates
 
     def __init__(self, run: LearnerSession, source: SerialSource, steps: int) -> None:
         super().__init__()
@@ -86,6 +90,6 @@ SUITE = Suite(
     recipes,
     lambda s: (
         f"A call is {s.loop_steps:,} steps of every copy of {s.env}, with one PPO gradient step "
-        f"every {s.update_every:,}. The backward pass is the whole update, with its forward pass."
+        f"every {s.update_every:,} steps. 'Backward pass' includes the update's forward pass."
     ),
 )

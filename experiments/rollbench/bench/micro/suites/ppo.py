@@ -1,10 +1,10 @@
-"""The PPO learner alone: its forward pass, and one epoch."""
+"""Times the PPO learner alone: the forward pass of its networks, and one epoch of training."""
 
 from collections.abc import Iterator
 from functools import partial
 
 from rollbench.bench.micro import jobs
-from rollbench.bench.micro.on_device import STANDING_STILL, Forward, Updates, ppo_networks
+from rollbench.bench.micro.on_device import TINY_LEARNING_RATE, Forward, Updates, ppo_networks
 from rollbench.bench.micro.suite import Context, Recipe, Suite
 from rollbench.core.errors import BadInput
 
@@ -21,7 +21,7 @@ def recipes(context: Context) -> Iterator[Recipe]:
             minibatch_size=minibatch,
             rollout_length=rows,
             epochs=1,
-            learning_rate=STANDING_STILL,
+            learning_rate=TINY_LEARNING_RATE,
         )
         job = jobs.job(context, settings)
         forward = partial(Forward, s, job.collector.policy, rows, ppo_networks)
@@ -32,7 +32,8 @@ def recipes(context: Context) -> Iterator[Recipe]:
 SUITE = Suite(
     recipes,
     lambda s: (
-        "A call is the policy and value networks in plain torch, or the learner's whole update: "
-        f"returns, then one epoch in minibatches of {s.minibatch_size:,}."
+        "A call is a forward pass of the policy and value networks in plain torch, or a whole "
+        f"update, which computes returns and trains one epoch in minibatches of "
+        f"{s.minibatch_size:,}."
     ),
 )

@@ -1,4 +1,4 @@
-"""The replay table alone: inserts, draws and priority updates."""
+"""Times the replay buffer alone: inserts, sampling and priority updates."""
 
 import random
 from collections.abc import Callable, Iterator
@@ -17,16 +17,16 @@ from rollbench.core.errors import BadInput
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.transitions import TransitionRing, transition_bytes
 
-_NEVER = 10**18  # samples, so that β stays where it is set
+_BETA_ANNEALING_SAMPLES = 10**18  # so large that β stays at its initial value
 _SHARE_OF_MEMORY = 0.75
 _ERROR_BATCHES = 64
-_INSERTS_PER_WRITER = 16  # in one call, so that the driver's own messages count for little
+_INSERTS_PER_WRITER = 16  # enough per call that the cost of starting the writers is negligible
 
 
 def recipes(context: Context) -> Iterator[Recipe]:
     s = context.settings
     _check(s, context.machine.memory_bytes)
-    uniform = cache(partial(full_table, s, 0.0))  # inserts and draws share one
+    uniform = cache(partial(full_table, s, 0.0))  # the insert and draw cases share one buffer
     for capacity in s.capacities:
         table = partial(uniform, capacity)
         for name, work in (("insert", Inserts), ("draw", Draws)):
@@ -40,11 +40,12 @@ def recipes(context: Context) -> Iterator[Recipe]:
 
 
 def full_table(s: MicroSettings, alpha: float, capacity: int) -> TransitionRing:
-    prioritization = Prioritization(alpha, s.priority_beta, _NEVER)
+    """Return a replay buffer that is filled to its capacity with random transitions."""
+    prioritization = Prioritization(alpha, s.priority_beta, _BETA_ANNEALING_SAMPLES)
     table = TransitionRing(_spaces(s), capacity, prioritization, np.random.default_rng(s.seed))
     rollout = _rollout(s, min(capacity, 1024))
     while table.inserted < capacity:
-        table.insert(_renewed(rollout))
+        table.insert(_with_new_frames(rollout))
     return table
 
 
@@ -61,23 +62,27 @@ class _OnTable(Calls):
 
 
 class Inserts(_OnTable):
+    """Times inserts. Each call inserts one rollout into a full replay buffer."""
+
     def __init__(self, settings: MicroSettings, table: Callable[[], TransitionRing]) -> None:
         super().__init__(settings, table)
         self._rollout = _rollout(settings, settings.rollout_length)
         self._handled = len(self._rollout)
 
     def call(self) -> None:
-        self.table.insert(_renewed(self._rollout))
+        self.table.insert(_with_new_frames(self._rollout))
 
 
 class Draws(_OnTable):
+    """Times uniform sampling. Each call draws one batch from a full replay buffer."""
+
     def call(self) -> None:
         keys, _ = self.table.draw(1, self._size)
         self._handled = len(keys)
 
 
 class Cycles(_OnTable):
-    """A draw with its importance weights, and then new priorities for the rows drawn."""
+    """Times prioritized replay. Each call draws a weighted batch and updates its priorities."""
 
     def __init__(self, settings: MicroSettings, table: Callable[[], TransitionRing]) -> None:
         super().__init__(settings, table)
@@ -97,7 +102,10 @@ class Cycles(_OnTable):
 
 
 class Writers(Calls):
-    """Several Ray workers insert into a table in another. The table does the counting."""
+    """Times several Ray workers that insert into a replay buffer held by another worker.
+
+    The buffer itself counts the inserted transitions.
+    """
 
     def __init__(self, context: Context, count: int) -> None:
         super().__init__()
@@ -142,10 +150,10 @@ class _Writer:
         self._table = table
 
     def write(self) -> None:
-        """With two inserts under way at a time, as an actor has."""
-        self._table.send("insert", _renewed(self._rollout))
+        """Insert several rollouts, keeping two requests in flight at a time as an actor does."""
+        self._table.send("insert", _with_new_frames(self._rollout))
         for _ in range(_INSERTS_PER_WRITER - 1):
-            self._table.send("insert", _renewed(self._rollout))
+            self._table.send("insert", _with_new_frames(self._rollout))
             self._table.receive()
         self._table.receive()
 
@@ -167,8 +175,8 @@ def _rollout(s: MicroSettings, rows: int) -> Rollout:
     return Rollout(obs[:-1], actions, zeros, np.zeros(rows, bool), last, obs[-1:])
 
 
-def _renewed(rollout: Rollout) -> Rollout:
-    """With a few bytes of each image changed, or the table would hold them all as one."""
+def _with_new_frames(rollout: Rollout) -> Rollout:
+    """Change a few bytes of each image in the rollout, so that the buffer cannot deduplicate it."""
     if rollout.obs.dtype == np.uint8:
         marks = rollout.obs.reshape(len(rollout), -1)[:, :8]
         marks[:] = np.frombuffer(random.randbytes(marks.size), np.uint8).reshape(marks.shape)
@@ -176,29 +184,32 @@ def _renewed(rollout: Rollout) -> Rollout:
 
 
 def _check(s: MicroSettings, memory: int) -> None:
+    """Raise `BadInput` if the suite's options conflict, or its buffers cannot fit in memory."""
     if s.writers and s.backend != "ray":
-        raise BadInput("--writers insert through Ray, so they cannot go with --backend serial")
+        raise BadInput("--writers insert through Ray, so they cannot be used with --backend serial")
     if s.rollout_length > min(s.capacities):
         raise BadInput(
             f"an insert of --rollout-length {s.rollout_length} does not fit the smallest of "
             f"--capacities, {min(s.capacities)}"
         )
     rows = sum(s.capacities) + sum(s.priority_capacities) + len(s.writers) * max(s.capacities)
-    spaces = _spaces(s)  # not by `transition_bytes`, which cannot describe a row over 2 GiB
+    # `transition_bytes` is not used here, because it fails for a transition over 2 GiB.
+    spaces = _spaces(s)
     copies = 1 if shares_frames(spaces) else 2
     needed = rows * (copies * spaces.observations.nbytes + 4 * s.action_size + 18)
     if needed > _SHARE_OF_MEMORY * memory:
         raise BadInput(
             f"the replay suite's {rows:,} transitions need {needed / 2**30:,.1f} GiB, and this "
-            f"machine has {memory / 2**30:.1f}. Lower --capacities and --priority-capacities."
+            f"machine has {memory / 2**30:.1f} GiB. Lower --capacities and "
+            "--priority-capacities."
         )
 
 
 SUITE = Suite(
     recipes,
     lambda s: (
-        f"A call inserts {s.rollout_length:,} transitions, draws {s.batch_size:,}, or (a cycle) "
-        "draws them with weights and updates their priorities. Each table is full, at the "
-        "capacity named."
+        f"A call inserts {s.rollout_length:,} transitions or draws {s.batch_size:,}. A prioritized "
+        "cycle draws them with importance weights and updates their priorities. Each replay buffer "
+        "is full, and its capacity is in the case's name."
     ),
 )

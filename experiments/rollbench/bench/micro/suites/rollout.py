@@ -1,4 +1,4 @@
-"""The whole actor-learner step on an env that costs next to nothing."""
+"""Times the whole actor-learner pipeline on an env whose steps cost almost nothing."""
 
 from collections.abc import Iterator
 from functools import cache, partial
@@ -25,7 +25,7 @@ def recipes(context: Context) -> Iterator[Recipe]:
         batch_size=s.batch_size,
         replay_capacity=_SAC_CAPACITY,
         rollout_length=s.rollout_length,
-        # Room for a round of rollouts, which a sweep would ask the user to make.
+        # Allow enough lag for one rollout from every actor. A sweep would ask the user to do this.
         max_policy_lag=max(4, max(s.actors) * s.rollout_length // s.batch_size),
     )
 
@@ -45,6 +45,7 @@ SUITE = Suite(
     recipes,
     lambda s: (
         f"A call is one {algorithm_title(s.algo)} update of the running pipeline, on batches of "
-        f"{s.batch_size:,} from rollouts of {s.rollout_length:,}. The shares are the learner's."
+        f"{s.batch_size:,} from rollouts of {s.rollout_length:,}. The shares divide up the "
+        "learner's time."
     ),
 )

@@ -1,11 +1,11 @@
-"""The SAC learner alone: its actor, its critics, and one gradient step."""
+"""Times the SAC learner alone: forward passes of its actor and critics, and one gradient step."""
 
 from collections.abc import Iterator
 from functools import partial
 
 from rollbench.bench.micro import jobs
 from rollbench.bench.micro.on_device import (
-    STANDING_STILL,
+    TINY_LEARNING_RATE,
     Forward,
     Updates,
     sac_actor,
@@ -23,7 +23,7 @@ def recipes(context: Context) -> Iterator[Recipe]:
             batch_size=rows,
             replay_capacity=rows,
             steps_per_update=1,
-            learning_rate=STANDING_STILL,
+            learning_rate=TINY_LEARNING_RATE,
         )
         job = jobs.job(context, settings)
         for name, networks in (("actor", sac_actor), ("critic", sac_critics)):
@@ -35,7 +35,7 @@ def recipes(context: Context) -> Iterator[Recipe]:
 SUITE = Suite(
     recipes,
     lambda s: (
-        "A call is the actor or both critics in plain torch, or the learner's whole update: one "
-        "step of the critics, the actor, the temperature and the targets."
+        "A call is a forward pass of the actor or of both critics in plain torch, or a whole "
+        "update of the critics, the actor, the temperature and the target networks."
     ),
 )

@@ -1,4 +1,4 @@
-"""The same envs over the same workers: in this process, in subprocesses, and in Ray."""
+"""Compares three ways to run the same envs: in this process, in subprocesses, and on Ray."""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -29,20 +29,30 @@ def recipes(context: Context) -> Iterator[Recipe]:
         backends["Ray"] = context.ray_worker
     for envs, workers in product(s.envs, s.workers):
         if workers > envs:
-            raise BadInput(f"--workers {workers} would leave some with none of --envs {envs}")
+            raise BadInput(
+                f"--workers {workers} is more than --envs {envs}, so some workers would have no env"
+            )
         sizes = [len(range(n, envs, workers)) for n in range(workers)]
         expected: list[int] = []
         for name, backend in backends.items():
             shares = [
-                partial(_Share, environment, size, s.vector_steps, s.seed, n, context.number(size))
+                partial(
+                    _WorkerEnvs,
+                    environment,
+                    size,
+                    s.vector_steps,
+                    s.seed,
+                    n,
+                    context.reserve_indices(size),
+                )
                 for n, size in enumerate(sizes)
             ]
-            build = partial(Rounds, backend, shares, expected)
+            build = partial(ParallelSteps, backend, shares, expected)
             yield Recipe(f"{name}, {envs:,} over {workers:,}", "steps", build, envs)
 
 
-class _Share:
-    """One worker's envs. Their seeds and actions depend on its number, not on its backend."""
+class _WorkerEnvs:
+    """The envs of one worker. Their seeds and actions are the same on every backend."""
 
     def __init__(
         self, environment: Environment, envs: int, steps: int, seed: int, worker: int, index: int
@@ -60,15 +70,16 @@ class _Share:
         self._stepping.close()
 
 
-class Rounds(Calls):
-    """A call has every worker step its envs and send back what they returned.
+class ParallelSteps(Calls):
+    """Times a group of workers. In each call, every worker steps its envs and sends the results.
 
-    `expected` is shared by the backends. It holds the running checksum after each call, from
-    whichever got that far first, and the others are held to it.
+    All backends share the list `expected`, which holds the running checksum of the results after
+    each call. The first backend to reach a call appends its checksum, and the others are checked
+    against it.
     """
 
     def __init__(
-        self, backend: Backend, shares: list[partial[_Share]], expected: list[int]
+        self, backend: Backend, shares: list[partial[_WorkerEnvs]], expected: list[int]
     ) -> None:
         super().__init__()
         self._workers = [backend(share) for share in shares]
@@ -91,10 +102,11 @@ class Rounds(Calls):
             self.warnings.append(
                 "The vector suite's backends got different results from the same seeds and "
                 "actions, so they may not have done the same work. `rollbench check` tells "
-                "whether the env's seeding repeats."
+                "whether the env is deterministic for a given seed."
             )
         self._calls += 1
-        if self._calls == self.warm_up_calls + self.least_calls:  # every backend gets this far
+        # Every backend makes at least this many calls, so this checksum is comparable.
+        if self._calls == self.warm_up_calls + self.least_calls:
             self.facts.checksum = f"{self._checksum:08x}"
         return float(sum(steps for steps, _ in self._replies))
 
