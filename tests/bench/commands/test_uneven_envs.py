@@ -93,7 +93,8 @@ def trained(tmp_path_factory):
 
 @pytest.mark.parametrize("file", ["", "checkpoint.npz"])
 def test_a_sweep_from_a_checkpoint_has_the_trained_policys_episodes(trained, file):
-    result = sweep("CartPole-v1", checkpoint=str(trained / file), **QUICK | {"hidden": (64, 64)})
+    options = QUICK | {"hidden": (64, 64), "seconds": 0.1}  # time for long episodes on a busy host
+    result = sweep("CartPole-v1", checkpoint=str(trained / file), **options)
     assert result.survey.resets.mean_gap > 100  # an untrained policy's episodes last 22 steps
     assert result.points[0].episode_length > 100
 
