@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, computed_field
+from pydantic import BaseModel, Field, computed_field
 
 Kind = Literal[
     "crash",
@@ -25,6 +25,7 @@ class Finding(BaseModel):
     severity: Literal["error", "warning"]
     kind: Kind
     message: str
+    missing_file: bool = Field(default=False, exclude=True)  # `check` then tries another folder
 
 
 class Leaf(BaseModel):

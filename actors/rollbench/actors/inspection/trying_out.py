@@ -157,8 +157,9 @@ def _refusing(what: str, advice: str = "") -> Iterator[None]:
     except UnexpectedMask:
         raise
     except (Crashed, Misfit) as cause:
-        text = str(cause).removeprefix("it failed:")
+        raised_here = isinstance(cause, Crashed) and cause.__cause__  # not in a subprocess
+        text = f"\n{cause.details}" if raised_here else f" {cause}"
         advice = "" if NUMBERING in text else advice
-        error = EnvRefused(f"{what}:{'' if text[0].isspace() else ' '}{text}\n{advice}".rstrip())
+        error = EnvRefused(f"{what}:{text}\n{advice}".rstrip())
         error.kind = "structure" if isinstance(cause, Misfit) else "crash"
         raise error from None

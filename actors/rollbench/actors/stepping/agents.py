@@ -149,5 +149,5 @@ class Agents(Copy):
         try:
             return self.pack(obs[agent], (infos or {}).get(agent))
         except Misfit as error:
-            error.args = (f"for the agent {agent}, {error}",)
+            error.add_prefix(f"for the agent {agent}, ")
             raise

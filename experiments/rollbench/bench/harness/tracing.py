@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from rollbench.analysis.timelines import timeline
-from rollbench.bench.experiment import Experiment
+from rollbench.bench.harness.recording import Recording
 from rollbench.core.metrics.timers import Laps
 from rollbench.results import store
 from rollbench.results.common import RunResult
@@ -16,9 +16,9 @@ _DRAWN_SECONDS, _DRAWN_SLICES, _DRAWN_ACTORS = 1.0, 3000, 8
 
 
 class Traces:
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, recording: Recording, points: int) -> None:
         self.excerpts: dict[str, Timeline] = {}
-        self._experiment = experiment
+        self._recording, self._points = recording, points
         self._timelines: list[Timeline] = []
 
     @contextmanager
@@ -33,10 +33,9 @@ class Traces:
 
     def add(self, name: str, laps: Mapping[str, Laps]) -> Timeline:
         """Returns its excerpt."""
-        points = sum(len(setup.jobs) for setup in self._experiment.setups)
-        self._timelines.append(timeline(name, laps, _SECONDS, _SLICES // points))
-        if self._experiment.recording.folder:
-            with self._experiment.recording.writing() as out:
+        self._timelines.append(timeline(name, laps, _SECONDS, _SLICES // self._points))
+        if self._recording.folder:
+            with self._recording.writing() as out:
                 store.write_text(out / TRACE_FILE, chrome_trace(self._timelines))
         undrawn = [role for role in laps if role not in ("replay", "learner")][_DRAWN_ACTORS:]
         few = {role: each for role, each in laps.items() if role not in undrawn}

@@ -173,7 +173,7 @@ class _Ab:
             with observer.watching(lines=True, resets_count=paired.episodes_ended(result) > 0):
                 self._repeat_steps(workload, observer)
         except SideFailed as error:  # The same steps have worked without the tracer.
-            result.warnings.append(f"The check of what ran failed: {error.cause.splitlines()[-1]}")
+            result.warnings.append(f"The check of what ran failed: {error.reason}")
         paired.conclude(result)
 
     def _repeat_steps(self, workload: Workload, observer: EvidenceGatherer) -> None:

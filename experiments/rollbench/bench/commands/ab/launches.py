@@ -58,7 +58,7 @@ class Launches:
             self._pairs.pair(least, least + self._most)
             found = self._sides.call("functions")
         except SideFailed as error:  # The env may have a use of its own for the sampler's signal.
-            self._result.warnings.append(f"There is no profile: {error.cause.splitlines()[-1]}")
+            self._result.warnings.append(f"There is no profile: {error.reason}")
             return
         self._result.base.functions, self._result.new.functions = found
 

@@ -13,9 +13,9 @@ from rollbench.results.ab import Version
 
 
 class SideFailed(RunFailed):
-    def __init__(self, side: "Remote", cause: str) -> None:
+    def __init__(self, side: "Remote", cause: str, reason: str) -> None:
         super().__init__(f"{side.title} ({side.version.name}) cannot be measured: {cause}")
-        self.side, self.cause = side, cause
+        self.side, self.cause, self.reason = side, cause, reason
 
 
 class Remote:
@@ -76,7 +76,7 @@ class Remote:
         try:
             return self._process.receive()
         except (BadInput, RunFailed) as error:
-            raise SideFailed(self, f"{error}{self._hint()}") from None
+            raise SideFailed(self, f"{error}{self._hint()}", error.reason) from None
 
     def _hint(self) -> str:
         if empty := self.sandbox.checkout.empty_submodules:

@@ -21,8 +21,8 @@ from rollbench.bench.commands.ab.own_time import ClockReading
 from rollbench.bench.commands.ab.pacing import paces_itself
 from rollbench.bench.commands.ab.sampler import Sampler
 from rollbench.bench.commands.ab.work import ActingWork, SideWork, TrainingWork
-from rollbench.bench.commands.profile.ownership import Ownership
 from rollbench.bench.experiment import Experiment
+from rollbench.bench.harness.ownership import Ownership
 from rollbench.bench.harness.setup import Setup
 from rollbench.config.ab_settings import Scope
 from rollbench.config.settings import Settings

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
+from rollbench.bench.harness.schedule import Schedule
 from rollbench.results.ab import Effort, Pair
 
 SLICE_SECONDS = 0.005
@@ -16,7 +17,7 @@ class Turns:
         self, sides: Sequence[Take], envs: int, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._sides, self._envs, self._clock = sides, envs, clock
-        self._order = [0, 1]
+        self._schedule = Schedule([1, 0])
         self._steps = 1  # in a slice
 
     def warm_up(self) -> None:
@@ -39,8 +40,7 @@ class Turns:
         while not all(done):
             elapsed = self._clock() - began
             cut = elapsed >= most_seconds
-            self._order.reverse()  # neither side always goes first
-            for side in self._order:
+            for side in self._schedule.next_pass():
                 if not done[side]:
                     left = 0 if cut else max(1, self._envs - efforts[side].episodes)
                     wanted = left if elapsed >= least_seconds else None

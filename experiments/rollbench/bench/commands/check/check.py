@@ -31,7 +31,12 @@ _LONGEST = 20  # times --step-timeout, for all of it
 def check(env: str, **options: Any) -> Checkup:
     """Raises `BadInput` if the env cannot be created. Whatever else is wrong is a finding."""
     settings, host = Settings.parse({"env": env, **options}), machine.describe()
-    return first_look.examine(paths.located(settings), partial(_check, settings, host), _LONGEST)
+    work = partial(_check, settings, host)
+    return first_look.examine(paths.located(settings), work, _LONGEST, _found_missing_file)
+
+
+def _found_missing_file(checkup: Checkup) -> bool:
+    return any(finding.missing_file for finding in checkup.findings)
 
 
 def _check(settings: Settings, host: Machine, source: EnvSource) -> Checkup:
@@ -60,7 +65,7 @@ def _check(settings: Settings, host: Machine, source: EnvSource) -> Checkup:
             checkup.findings.append(_error("crash", str(refusal)))
             return checkup
         checkup.fits = [Fit(algo=algo, refusal=str(refusal)) for algo in ALGORITHMS]
-        checkup.findings.append(_error("unsupported", "No algorithm fits."))
+        checkup.findings.append(_error("unsupported", "No algorithm fits.", refusal.missing_file))
         return checkup
     environment = replace(environment, source=source)
     settings = first_look.with_env_defaults(settings, environment)
@@ -99,7 +104,7 @@ def _step(settings: Settings, environment: Environment, checkup: Checkup) -> Env
         try:
             environment = first_look.tried_out(settings, environment)
         except EnvRefused as error:
-            findings.append(_error(cast(Kind, error.kind), str(error)))
+            findings.append(_error(cast(Kind, error.kind), str(error), error.missing_file))
         if trial.saw_mask and environment.spaces.masked:
             return _step(settings, environment, checkup)
     if not findings:
@@ -130,14 +135,14 @@ def _noting_breaks(trial: InspectedPlay, findings: list[Finding]) -> Iterator[No
         trial.saw_mask |= isinstance(error, UnexpectedMask)
         findings.append(_error("structure", f"{trial.when.capitalize()}: {error}"))
     except Crashed as error:
-        trace = str(error).partition("\n")[2]
-        findings.append(_error("crash", f"The env broke {trial.when}:\n{trace}"))
+        message = f"The env broke {trial.when}:\n{error.details}"
+        findings.append(_error("crash", message, error.missing_file))
     except Hung as error:
         findings.append(_error("crash", f"The env hung {trial.when}: {error}"))
 
 
-def _error(kind: Kind, message: str) -> Finding:
-    return Finding(severity="error", kind=kind, message=message)
+def _error(kind: Kind, message: str, missing_file: bool = False) -> Finding:
+    return Finding(severity="error", kind=kind, message=message, missing_file=missing_file)
 
 
 def _seeding(difference: str) -> Finding:
