@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from rollbench.analysis.timelines import timeline
-from rollbench.bench.experiment import Experiment
+from rollbench.bench.harness.recording import Recording
 from rollbench.core.data.messages import Member
 from rollbench.core.metrics.timers import Laps
 from rollbench.results import store
@@ -19,9 +19,9 @@ _DRAWN_SECONDS, _DRAWN_SLICES, _DRAWN_PER_ROLE = 1.0, 3000, 8
 
 
 class Traces:
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, recording: Recording, points: int) -> None:
         self.excerpts: dict[str, Timeline] = {}
-        self._experiment = experiment
+        self._recording, self._points = recording, points
         self._timelines: list[Timeline] = []
 
     @contextmanager
@@ -36,11 +36,10 @@ class Traces:
 
     def add(self, name: str, laps: Mapping[Member, Laps]) -> Timeline:
         """Add one run's laps to trace.json, and return the excerpt that the report draws."""
-        points = sum(len(setup.jobs) for setup in self._experiment.setups)
         tracks = {member.name: each for member, each in laps.items()}
-        self._timelines.append(timeline(name, tracks, _SECONDS, _SLICES // points))
-        if self._experiment.recording.folder:
-            with self._experiment.recording.writing() as out:
+        self._timelines.append(timeline(name, tracks, _SECONDS, _SLICES // self._points))
+        if self._recording.folder:
+            with self._recording.writing() as out:
                 store.write_text(out / TRACE_FILE, chrome_trace(self._timelines))
         few, drawn = {}, Counter[str]()
         for member, each in laps.items():

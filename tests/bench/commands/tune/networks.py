@@ -1,4 +1,4 @@
-"""A network that makes a small minibatch dear."""
+"""A network for which a small minibatch is expensive."""
 
 import time
 
@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 
-class DearSteps(nn.Linear):
+class SlowSteps(nn.Linear):
     """Each gradient step waits for 30 ms, whatever its size."""
 
     def __init__(self, shape):

@@ -186,8 +186,7 @@ class _Ab:
             with observer.watching(lines=True, resets_count=paired.episodes_ended(result) > 0):
                 self._repeat_steps(workload, observer)
         except SideFailed as error:  # The same steps worked without the tracer, so only warn.
-            cause = error.cause.splitlines()[-1]
-            result.warnings.append(f"Could not check whether the changed code ran: {cause}")
+            result.warnings.append(f"Could not check whether the changed code ran: {error.reason}")
         paired.conclude(result)
 
     def _repeat_steps(self, workload: Workload, observer: EvidenceGatherer) -> None:
