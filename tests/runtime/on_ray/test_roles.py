@@ -119,10 +119,7 @@ def test_it_appears_in_the_metrics_the_result_the_report_and_the_timeline(runtim
         "rollbench_sweep_time_ratio",
     }
 
-    experiment = SimpleNamespace(
-        setups=[SimpleNamespace(jobs=[planned])], recording=SimpleNamespace(folder=None)
-    )
-    tracks = Traces(experiment).add("toy", runtime.laps).tracks
+    tracks = Traces(SimpleNamespace(folder=None), points=1).add("toy", runtime.laps).tracks
     assert list(tracks) == ["actor 0", "replay", "learner", "archivist 0"]
     assert {phase for phase, _ in tracks["archivist 0"]} == {"transport"}
 
