@@ -67,8 +67,8 @@ def _without_checker(env: Any) -> Any:
 
     The checker only prints warnings, and it crashes under NumPy 2 because it uses `np.bool8`.
     """
-    old_gym = sys.modules.get("gym")
-    if not isinstance(env, getattr(old_gym, "Wrapper", ())):
+    old_wrapper: Any = getattr(sys.modules.get("gym"), "Wrapper", ())
+    if not isinstance(env, old_wrapper):
         return env
     if type(env).__name__ == "PassiveEnvChecker":
         return env.env

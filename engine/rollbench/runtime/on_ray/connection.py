@@ -86,7 +86,7 @@ def attached_ray(address: str) -> Iterator[Variables]:
     _check_reachable(address)
     with ExitStack() as stack:
         try:
-            _connect(address, stack)
+            _connect(address, stack, JobConfig())
         except Exception as error:
             raise RunFailed(f"cannot attach to the Ray cluster at {address}: {error}") from error
         yield {}
@@ -158,7 +158,7 @@ def _object_store_bytes() -> int:
     return int(min(0.3 * available, max(10**10, 0.95 * shared)))
 
 
-def _connect(address: str, stack: ExitStack, job_config: JobConfig | None = None) -> None:
+def _connect(address: str, stack: ExitStack, job_config: JobConfig) -> None:
     stack.callback(_disconnect)
     with _keeping_sigterm():
         ray.init(address, job_config=job_config, log_to_driver=False, logging_level=logging.ERROR)
