@@ -150,7 +150,7 @@ class Secrets(Game):
 
 
 class Chorus(Game):
-    """A cooperative game of four moves. Each move with action 1 gives every player a reward of 1."""
+    """A cooperative game of four moves. A move with action 1 gives every player a reward of 1."""
 
     def move(self, mover, action):
         self.rewards = dict.fromkeys(self.agents, int(action))

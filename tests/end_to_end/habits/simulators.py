@@ -161,7 +161,7 @@ class Cue(gym.Env):
 
 
 class Unported:
-    """Uses Gym's original API. A time limit ends each episode, and the seed sets the observation."""
+    """Uses Gym's original API. A time limit ends an episode, and the seed sets the observation."""
 
     observation_space, action_space = Six.observation_space, Six.action_space
 
