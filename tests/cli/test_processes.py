@@ -105,10 +105,6 @@ def test_sigterm_before_the_first_window_is_like_any_other(moment, tmp_path):
 
 def test_after_sigkill_the_repeats_are_on_disk_the_workers_go_and_resume_finishes(sweeping):
     process, members, folder = sweeping("killed")
-    # Ray's two agents linger for a minute or so, and then leave by themselves.
-    members = [
-        each for each in alive(members) if "agent" not in " ".join(each.cmdline()[:3]).lower()
-    ]
     process.kill()
     until(lambda: not alive(members), 60)
     before = load(folder).points[0].repeats

@@ -1,6 +1,5 @@
 """The wiring, on one real Ray that all these tests share."""
 
-import importlib
 import logging
 import os
 import socket
@@ -158,11 +157,8 @@ def test_actors_have_one_thread_no_torch_no_gpu_and_the_real_home(measure, tmp_p
         assert each["environ"] == {"HOME": HOME, "CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
 
 
-def test_the_dashboards_agents_stay_off_though_their_packages_are_installed(runtime):
-    importlib.import_module("ray.dashboard.optional_deps")  # ray[default], from the dev extra
-    (raylet,) = workers("--dashboard_agent_command")
-    assert "--minimal" in " ".join(raylet.cmdline())
-    assert not workers("/dashboard.py") + workers("monitor.py")
+def test_no_autoscaler_or_log_monitor_is_started(runtime):
+    assert workers("raylet/raylet") and not workers("monitor.py")
 
 
 def test_large_rollouts_and_a_slow_learner_leave_memory_flat_and_spill_nothing(measure):
