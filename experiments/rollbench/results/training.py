@@ -8,11 +8,27 @@ from rollbench.results.common import RunResult
 
 
 class TrainResult(RunResult):
+    """The result of `train`, which trains one policy and saves it."""
+
     kind: Literal["train"] = "train"
-    samples: int = 0  # that the saved policy and checkpoint have been trained on
-    evaluation: Evaluation | None = None  # of the saved policy; None if it has had none
-    training: Training | None = None  # of the run that ended with that policy
-    curve: list[Evaluation] = []  # up to the checkpoint, even if the run has not finished
-    diagnostics: list[DiagnosticsReading] = []  # likewise
-    restarts: list[str] = []  # why the run went back to a checkpoint, each time that it did
-    stalled_seconds: float = 0.0  # that the training's time holds, by the process with most
+    """The kind of result, which is always `train`."""
+    samples: int = 0
+    """The number of samples that the saved policy and checkpoint were trained on."""
+    evaluation: Evaluation | None = None
+    """The score of the saved policy, or null if that policy has not been evaluated."""
+    training: Training | None = None
+    """The figures of the training run that ended with the saved policy, or null if that policy has
+    not been evaluated.
+    """
+    curve: list[Evaluation] = []
+    """The evaluations up to the latest checkpoint, even if the run has not finished."""
+    diagnostics: list[DiagnosticsReading] = []
+    """The mean losses and other diagnostics in up to 200 intervals of the run, up to the latest
+    checkpoint.
+    """
+    restarts: list[str] = []
+    """The reason for each time that training went back to a checkpoint."""
+    stalled_seconds: float = 0.0
+    """The seconds of the training time in which a process was stalled, counted for the process that
+    stalled longest.
+    """

@@ -1,20 +1,27 @@
-"""A training run's diagnostics, averaged over stretches of it, so that their number is bounded."""
+"""A training run's diagnostics, averaged over intervals so that a long run stores few of them."""
 
 from dataclasses import dataclass, field
 
 MOST_READINGS = 200
-BY_EPISODE = ("episode_return", "episode_length")  # the others are means over updates
+BY_EPISODE = ("episode_return", "episode_length")  # all others are averaged over updates
 
 
 @dataclass(frozen=True)
 class DiagnosticsReading:
-    """Of the stretch that ends at so many samples and seconds."""
+    """The mean diagnostics, such as losses and episode returns, over one interval of training."""
 
     samples: int = 0
+    """The samples that had been trained on by the end of the interval."""
     seconds: float = 0.0
+    """The seconds from the start of training to the end of the interval."""
     updates: int = 0
-    episodes: int = 0  # that ended in it
+    """The number of updates in the interval."""
+    episodes: int = 0
+    """The number of training episodes that ended in the interval."""
     values: dict[str, float] = field(default_factory=dict)
+    """The mean of each diagnostic by its name, taken over episodes for `episode_return` and
+    `episode_length`, and over updates for the others.
+    """
 
     def __add__(self, later: "DiagnosticsReading") -> "DiagnosticsReading":
         updates, episodes = self.updates + later.updates, self.episodes + later.episodes
@@ -27,13 +34,16 @@ class DiagnosticsReading:
 
 
 class Readings:
-    """When there are too many, neighbours are joined, and later ones cover twice the updates."""
+    """The diagnostics of a whole training run, kept as at most `MOST_READINGS` intervals.
+
+    When the list is full, neighbouring intervals are merged in pairs, and each later interval
+    covers twice as many updates. `recent` is the latest finished interval of about
+    `recent_seconds`, for live displays.
+    """
 
     def __init__(self, earlier: tuple[DiagnosticsReading, ...], recent_seconds: float) -> None:
         self.all = list(earlier)
-        self.recent: DiagnosticsReading | None = (
-            None  # the latest stretch of about `recent_seconds`
-        )
+        self.recent: DiagnosticsReading | None = None
         self._stride = max((each.updates for each in earlier), default=1)
         self._recent_seconds, self._gathering = recent_seconds, DiagnosticsReading()
 
@@ -50,5 +60,6 @@ class Readings:
             self.close_recent()
 
     def close_recent(self) -> None:
+        """Publish the updates since the previous call as `recent`, if there were any."""
         if self._gathering.updates:
             self.recent, self._gathering = self._gathering, DiagnosticsReading()

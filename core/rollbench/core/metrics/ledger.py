@@ -1,17 +1,28 @@
-"""The account of every sample."""
+"""The ledger, which accounts for every sample: collected = used + dropped + lost + pending."""
 
 from dataclasses import astuple, dataclass
 
 
 @dataclass(frozen=True)
 class Ledger:
-    """Each term is counted where it happens and none is derived, so `balanced` is a real check."""
+    """The counts of what became of the collected samples.
 
-    collected: int = 0  # handed off by an actor
-    used: int = 0  # trained on at least once (on-policy), or admitted to the table (off-policy)
-    dropped: int = 0  # older than the policy-lag bound when its turn came
-    lost: int = 0  # handed off, but its sequence number never reached the replay
-    pending: int = 0  # still queued or prefetched when the run stopped
+    Each count is taken where the event happens, and none is derived from the others, so `balanced`
+    really checks that no sample went missing.
+    """
+
+    collected: int = 0
+    """The samples that the actors handed off to the replay."""
+    used: int = 0
+    """The samples that were trained on at least once (on-policy) or admitted to the replay's table
+    (off-policy).
+    """
+    dropped: int = 0
+    """The samples that were discarded because they were older than `--max-policy-lag` allows."""
+    lost: int = 0
+    """The samples that an actor handed off but that never reached the replay."""
+    pending: int = 0
+    """The samples that were still queued or prefetched when the run stopped."""
 
     @property
     def balanced(self) -> bool:

@@ -1,33 +1,58 @@
-"""The sizes of a job, which are all that a forecast needs of it. They are stored with a point."""
+"""The rollout, batch and message sizes of a job, which each point stores for forecasts."""
 
 import math
 from dataclasses import dataclass, replace
 
 from rollbench.core.options.learning import Demand
 
-ACTOR_BYTES = 60 * 2**20  # the least that a Ray worker with NumPy and Gymnasium holds
+ACTOR_BYTES = 60 * 2**20
+"""The least memory that an actor needs: a Ray worker that has imported NumPy and Gymnasium."""
 
 
 @dataclass(frozen=True)
 class Bytes:
-    step: float  # of one sample in a rollout
-    first_observation: int  # once for each column of a rollout
+    """The sizes of a job's messages and of its replay table."""
+
+    step: float
+    """The bytes that one sample takes in a rollout."""
+    first_observation: int
+    """The bytes of the initial observation, which a rollout holds once for each of the actor's
+    `columns`.
+    """
     weights: int
-    table: int  # when it is full
+    """The bytes of one copy of the policy's weights."""
+    table: int
+    """The bytes of the replay's table when it is full."""
 
 
 @dataclass(frozen=True)
 class Sizing:
+    """The sizes that determine a job's rollout length and how many actors it can have."""
+
     actors: int
-    columns: int  # of each actor: the samples in one step of all its envs
-    fixed_length: int | None  # of rollouts, if the user gave one
+    """The number of actors."""
+    columns: int
+    """The samples that one actor gets from stepping all of its envs once."""
+    fixed_length: int | None
+    """The rollout length in steps that the user set, or null if rollbench chooses it."""
     shortest_rollout: int
+    """The fewest steps per env that the algorithm accepts in a rollout whose length rollbench
+    chooses.
+    """
     samples_per_update: float
-    outstanding_limit: float | None  # None without a lag bound
+    """The new samples that one update consumes."""
+    outstanding_limit: float | None
+    """The most samples that the lag bound allows to be in collection, queued or in training at
+    once, or null without a lag bound.
+    """
     learner_threads: int
+    """The number of CPU threads that the learner computes with."""
     backend: str
+    """The runtime that ran the job: `ray` or `serial`."""
     vectorization: str
-    bytes: Bytes | None  # None in a result of the first release
+    """How each actor steps its env copies, such as `sync`, `threads` or `async`."""
+    bytes: Bytes | None
+    """The sizes of the messages and the table, or null if the result did not record them."""
 
     @classmethod
     def of(
@@ -49,6 +74,7 @@ class Sizing:
         )
 
     def at(self, actors: int) -> "Sizing":
+        """Return the same sizes for another number of actors."""
         return replace(self, actors=actors)
 
     @property
@@ -58,10 +84,12 @@ class Sizing:
 
     @property
     def rollout_size(self) -> int:
+        """The samples in one actor's rollout."""
         return self.columns * self.rollout_length
 
     @property
     def round_size(self) -> int:
+        """The samples in one rollout from every actor."""
         return self.actors * self.rollout_size
 
     @property
@@ -71,10 +99,17 @@ class Sizing:
 
     @property
     def most_actors(self) -> float:
-        """That can fit. Under a lag bound of 0, a smaller count must also divide the batch."""
+        """The largest number of actors whose rollouts fit within the lag bound.
+
+        With a lag bound of 0, a smaller number fits only if it also divides the batch.
+        """
         shortest = self.columns * (self.fixed_length or self.shortest_rollout)
         return self.outstanding_limit // shortest if self.outstanding_limit else math.inf
 
     def looks_ahead(self, round_size: int) -> bool:
-        """Whether an actor may hold a second reservation, and so never stall."""
+        """Return whether the lag bound has room for two rollouts from every actor.
+
+        If so, an actor can get the permit for its next rollout while it collects the current one,
+        and need not wait between the two.
+        """
         return 2 * round_size + self.samples_per_update <= (self.outstanding_limit or math.inf)
