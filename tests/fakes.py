@@ -111,6 +111,7 @@ def training(seed: int = 0, seconds: float = 10.0, final: float = 480.0) -> Trai
 def train(final: float = 480.0, config: dict[str, Any] | None = None, **fields: Any) -> TrainResult:
     run = training(final=final)
     fields = {"samples": run.samples, "evaluation": run.evaluation, "training": run} | fields
+    fields.setdefault("curve", run.curve if fields["training"] else [])
     return TrainResult(**_run({"target_return": 475.0} | (config or {}), fields))
 
 

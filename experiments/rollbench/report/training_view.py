@@ -24,7 +24,7 @@ def _summary(result: TrainResult) -> list[str]:
         )
     elif run is None:
         lines.append(f"Trained on {result.samples:,} samples.")
-    if evaluation := _score(result):
+    if evaluation := result.evaluation:
         lines.append(f"Mean return {_return(evaluation)}.{_target(result)}")
         lines += _about_the_score(evaluation)
         if evaluation.cut:
@@ -33,7 +33,7 @@ def _summary(result: TrainResult) -> list[str]:
                 f"{result.config['eval_episode_steps']:,} steps (--eval-episode-steps), so the "
                 "return depends on that limit."
             )
-    elif curve := _curve(result):
+    elif curve := result.curve:
         lines.append(
             f"The saved policy has no score of its own. At {curve[-1].samples:,} samples the mean "
             f"return was {_return(curve[-1])}."
@@ -44,17 +44,6 @@ def _summary(result: TrainResult) -> list[str]:
         lines += [f"Actor {fault.actor} was lost: {fault.summary}" for fault in run.faults]
     lines += [f"The run went back to its last checkpoint: {why}" for why in result.restarts]
     return lines
-
-
-def _score(result: TrainResult) -> Evaluation | None:
-    """Of the saved policy. An earlier release kept the old score through a resume."""
-    evaluation = result.evaluation or (result.training.evaluation if result.training else None)
-    stale = evaluation and result.status != "complete" and evaluation.samples < result.samples
-    return None if stale else evaluation
-
-
-def _curve(result: TrainResult) -> list[Evaluation]:
-    return result.curve or (result.training.curve if result.training else [])
 
 
 def _return(evaluation: Evaluation) -> str:
@@ -156,8 +145,8 @@ def _copies(result: TrainResult) -> TextTable:
 
 
 def _rows(result: TrainResult) -> list[Row]:
-    rows: list[Row] = [{"kind": "curve", **asdict(evaluation)} for evaluation in _curve(result)]
-    if score := _score(result):
+    rows: list[Row] = [{"kind": "curve", **asdict(evaluation)} for evaluation in result.curve]
+    if score := result.evaluation:
         rows.append({"kind": "final", **asdict(score)})
     return rows
 
@@ -179,7 +168,7 @@ def _diagnostics(readings: list[DiagnosticsReading]) -> dict[str, list[tuple[int
 
 
 def _page(result: TrainResult) -> dict[str, Any]:
-    line = Learning(_curve(result), result.training.reached_target if result.training else None)
+    line = Learning(result.curve, result.training.reached_target if result.training else None)
     series = {"evaluation": [line]} if line.curve else {}
     return {
         "ledger": _ledger(result),

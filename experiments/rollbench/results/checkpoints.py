@@ -18,8 +18,8 @@ from rollbench.core.data.spaces import Array, Spaces
 from rollbench.core.data.weights import Weights
 from rollbench.core.errors import BadInput
 from rollbench.core.models.policy import PolicySpec
-from rollbench.results import atomic
-from rollbench.results.policy_file import POLICY, save_policy, with_shift_remainders
+from rollbench.results import atomic, migrations
+from rollbench.results.policy_file import POLICY, save_policy
 
 FORMAT_VERSION = 2
 CHECKPOINT = "checkpoint.npz"
@@ -94,18 +94,14 @@ def trained_inputs(path: str | Path, environment: Environment) -> TrainedInputs 
     """None if the checkpoint cannot be read. Reading it in full then says what is wrong."""
     with suppress(*_UNREADABLE), np.load(_file(path), allow_pickle=False) as arrays:
         is_ppo = str(arrays[f"{_LEARNER}networks"]).startswith("PPO")
-        normalized = None if is_ppo else bool(arrays.get("normalized", False))
-        for spaces in (environment.spaces, environment.spaces.without_info_mask()):
-            kinds = [part.kind for part in spaces.observations.parts]
-            if "kinds" in arrays and arrays["kinds"].tolist() == kinds:
-                return TrainedInputs(spaces.with_scales(arrays["scales"]), normalized)
-        return TrainedInputs(environment.declared_spaces or environment.spaces, normalized)
+        normalized = None if is_ppo else migrations.was_normalized(arrays)
+        return TrainedInputs(migrations.trained_spaces(arrays, environment), normalized)
     return None
 
 
 def fitted_to(checkpoint: Checkpoint, spec: PolicySpec) -> Checkpoint:
     """With the weights of an earlier format laid out as they are today."""
-    flat = with_shift_remainders(checkpoint.weights.flat, spec)
+    flat = migrations.pad_shift_remainders(checkpoint.weights.flat, spec)
     return replace(checkpoint, weights=replace(checkpoint.weights, flat=flat))
 
 

@@ -28,7 +28,7 @@ _LISTINGS = [
 # What each kind of command writes, besides the result and the report.
 _FILES = {
     "sweep": (TRACE_FILE,),
-    "train": ("checkpoint.npz", "policy.npz", "replay.npz", TRACE_FILE),
+    "train": ("checkpoint.npz", "policy.npz", TRACE_FILE),
     "profile": (*_LISTINGS, TRACE_FILE),
     "tune": (BEST_FILE,),
     "fetch": (LOG, BEST_FILE, TRACE_FILE),

@@ -1,10 +1,9 @@
 """A trained policy as an .npz file that holds numbers and text, and never code."""
 
-import json
 import os
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO, get_args
@@ -16,56 +15,15 @@ from rollbench.actors.envs.nested_actions import nested
 from rollbench.actors.envs.packing import packer
 from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.core.data.evaluation import FrozenPolicy
-from rollbench.core.data.spaces import (
-    MASK,
-    BoxActions,
-    DiscreteActions,
-    Floats,
-    MultiDiscreteActions,
-    NestedActions,
-    Observations,
-    PackedObservations,
-    Part,
-    Spaces,
-)
+from rollbench.core.data.spaces import MASK
 from rollbench.core.data.weights import Weights
 from rollbench.core.errors import BadInput
-from rollbench.core.models.policy import Acting, EncoderSpec, PolicySpec
-from rollbench.core.models.recurrent_cell import RecurrentCell
+from rollbench.core.models.policy import Acting, PolicySpec
 from rollbench.core.user_code.loading import UserCode
+from rollbench.results import migrations, policy_description
 
 FORMAT_VERSION = 2
 POLICY = "policy.npz"
-
-
-@dataclass(frozen=True)
-class _StoredSpec:
-    algo: str
-    spaces: Spaces
-    hidden: tuple[int, ...]
-    encoder: EncoderSpec | None
-    memory: RecurrentCell | None = None
-    normalizes: bool = False
-    acting: Acting = "greedy"
-
-
-# Records and fields that the format calls by other names.
-_STORED_NAMES = {
-    "UserCode": "NetworkSource",
-    "RecurrentCell": "Memory",
-    "_StoredSpec": "PolicySpec",
-    "EncoderSpec": "TorsoSpec",
-    "encoder": "torso",
-}
-_OWN_NAMES = {stored: own for own, stored in _STORED_NAMES.items()}
-_RECORDS = {
-    record.__name__: record
-    for record in (
-        *(_StoredSpec, EncoderSpec, RecurrentCell, UserCode, Spaces),
-        *(Observations, PackedObservations, Part),
-        *(DiscreteActions, MultiDiscreteActions, BoxActions, NestedActions),
-    )
-}
 
 
 def save_policy(
@@ -74,10 +32,10 @@ def save_policy(
     if spec.encoder and (source := spec.encoder.source):  # its name alone is kept, for messages
         named = UserCode(Path(source.file).name, source.name)
         spec = replace(spec, encoder=replace(spec.encoder, source=named))
-    stored = _StoredSpec(
+    stored = policy_description.PolicyDescription(
         spec.algo, spec.spaces, spec.hidden, spec.encoder, spec.memory, spec.normalizes, acting
     )
-    description = json.dumps(_plain(stored))
+    description = policy_description.to_json(stored)
     np.savez(file, format_version=FORMAT_VERSION, spec=description, weights=weights.flat)
 
 
@@ -147,12 +105,6 @@ def uses_own_network(path: Path) -> bool:
     return encoder is not None and encoder.source is not None
 
 
-def with_shift_remainders(flat: Floats, spec: PolicySpec) -> Floats:
-    """Format 1 kept the mean of wide observations in float32 alone, so its remainders are zero."""
-    lacks_them = flat.shape == (spec.size - spec.shift_remainders,)
-    return np.pad(flat, (0, spec.shift_remainders)) if lacks_them else flat
-
-
 def read_policy(
     path: str | PathLike[str], network: str | None, acting: Acting | None = None
 ) -> FrozenPolicy:
@@ -194,11 +146,11 @@ def _read(path: str | PathLike[str]) -> FrozenPolicy:
                 )
             if "counters" in file:
                 raise BadInput(f"{path} is a checkpoint. Name the {POLICY} beside it.")
-            stored, flat = _rebuilt(json.loads(str(file["spec"]))), file["weights"]
+            stored, flat = policy_description.from_json(str(file["spec"])), file["weights"]
         kind = ALGORITHMS[stored.algo].policy
-        spec = kind(stored.spaces, stored.hidden, stored.encoder, memory=stored.memory)
+        spec = kind(stored.spaces, stored.hidden, stored.torso, memory=stored.memory)
         spec = replace(spec, normalizes=stored.normalizes)
-        flat = with_shift_remainders(flat, spec) if version == 1 else flat
+        flat = migrations.upgrade_policy_weights(flat, spec, version)
         if flat.shape != (spec.size,):
             raise ValueError("its weights do not fit its description")
     except BadInput:
@@ -208,22 +160,3 @@ def _read(path: str | PathLike[str]) -> FrozenPolicy:
     except (ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile) as error:
         raise BadInput(f"{path} is not a whole rollbench policy file") from error
     return FrozenPolicy(spec, Weights(0, flat), stored.acting)
-
-
-def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        entries = {
-            _STORED_NAMES.get(field.name, field.name): _plain(getattr(value, field.name))
-            for field in fields(value)
-        }
-        name = type(value).__name__
-        return {"record": _STORED_NAMES.get(name, name), **entries}
-    return [_plain(item) for item in value] if isinstance(value, tuple) else value
-
-
-def _rebuilt(value: Any) -> Any:
-    if isinstance(value, dict):
-        name: str = value.pop("record")
-        entries = {_OWN_NAMES.get(key, str(key)): _rebuilt(entry) for key, entry in value.items()}
-        return _RECORDS[_OWN_NAMES.get(name, name)](**entries)
-    return tuple(map(_rebuilt, value)) if isinstance(value, list) else value

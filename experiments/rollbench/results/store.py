@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from rollbench.core.errors import BadInput
 from rollbench.core.metrics.measurements import Repeat
-from rollbench.results import atomic
+from rollbench.results import atomic, migrations
 from rollbench.results.ab import AbResult
 from rollbench.results.common import FORMAT_VERSION
 from rollbench.results.hiding import hidden_document
@@ -66,7 +66,9 @@ def save(result: Stored, directory: Path, encoded: Encoded | None = None) -> Pat
 def load(path: str | os.PathLike[str]) -> Stored:
     """Read a result from its file or its folder. Anything else raises `BadInput`."""
     file, document = _read(Path(path))
-    return _validated(_KINDS[document["kind"]], file, document)
+    result = _validated(_KINDS[document["kind"]], file, document)
+    migrations.upgrade_result(result)
+    return result
 
 
 def load_as(model: type[Model], path: Path) -> Model:
