@@ -2,7 +2,7 @@
 
 import pytest
 
-from rollbench.report.answer import answer
+from rollbench.report.views.sweep_answer import answer
 from rollbench.results.sweep import Outlook, Recommendation
 from tests.fakes import (
     ENV_BOUND,

@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from rollbench.report.csv import render
+from rollbench.report.formats.csv import render
 from tests import fakes
 
 

@@ -9,8 +9,9 @@ import pytest
 from matplotlib.figure import Figure
 
 from rollbench.core.errors import BadInput
-from rollbench.report import charts, html
-from rollbench.report.answer import answer
+from rollbench.report import charts
+from rollbench.report.formats import html
+from rollbench.report.views.sweep_answer import answer
 from tests import fakes
 
 

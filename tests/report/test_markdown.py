@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from rollbench.analysis.compare.comparison import compare
-from rollbench.report import markdown
+from rollbench.report.formats import markdown
 from tests.fakes import HOSTILE, failed, machine, point, sweep
 
 

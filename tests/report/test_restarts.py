@@ -5,8 +5,8 @@ import io
 
 from rich.console import Console
 
-from rollbench.report import csv as csv_report
-from rollbench.report import html, terminal
+from rollbench.report.formats import csv as csv_report
+from rollbench.report.formats import html, terminal
 from tests.fakes import point, sweep
 
 ONE_HOST = {"actors": ["10.0.0.1"], "replay": ["10.0.0.1"], "learner": ["10.0.0.1"]}

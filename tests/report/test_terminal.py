@@ -9,8 +9,8 @@ from rich.console import Console
 
 from rollbench.analysis.compare.comparison import compare
 from rollbench.core.metrics.ledger import Ledger
-from rollbench.report import terminal
-from rollbench.report.answer import answer
+from rollbench.report.formats import terminal
+from rollbench.report.views.sweep_answer import answer
 from rollbench.results.figures import figure
 from tests import fakes
 
@@ -90,7 +90,7 @@ def test_users_text_is_neither_markup_nor_control_codes(view):
     if view == "result":
         output = printed(terminal.render(result), 500)
     else:
-        output = printed(terminal.render_comparison(compare(fakes.full_sweep(), result)), 500)
+        output = printed(terminal.render(compare(fakes.full_sweep(), result)), 500)
     assert "[bold]x[/nope] :smile:" in output
     assert r"\x1b[2J\x9b\u202e\udcff" in output
     assert not re.search("[\x1b\x9b\u202e\udcff]", output)

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from rollbench.analysis.recommendation import by_problem, measured, median, rate
 from rollbench.core.errors import BadInput
 from rollbench.core.metrics.measurements import Evaluation
-from rollbench.report.answer import on_cores, recommended_point
 from rollbench.report.text import printable
-from rollbench.report.view import heading
+from rollbench.report.views.run import heading
+from rollbench.report.views.sweep_answer import on_cores, recommended_point
 from rollbench.results.common import Estimate, RunResult
 from rollbench.results.figures import counted
 from rollbench.results.measure import MeasureResult

@@ -1,49 +1,43 @@
-"""A result or a comparison as text, in any of the formats."""
+"""Renders any kind of result as text, in the format that the caller names."""
 
-import io
+from collections.abc import Callable
 
-from rich.console import Console
+from pydantic import BaseModel
 
-from rollbench.analysis.compare.comparison import Comparison
-from rollbench.analysis.compare.history import History
-from rollbench.analysis.compare.paired import as_comparison
-from rollbench.core.errors import BadInput
-from rollbench.report import csv, html, markdown, plan_view, terminal
-from rollbench.report.kinds import VIEWS
+from rollbench.report.formats import csv, html, markdown, terminal
+from rollbench.report.kinds import refuse_format, view_of
 from rollbench.results import store
-from rollbench.results.ab import AbResult
 from rollbench.results.hiding import without_secrets
-from rollbench.results.plan import Plan
-from rollbench.results.sweep import SweepResult
 
 
-def render(result: store.Stored | Comparison | Plan, format: str = "table") -> str:
-    """Anything can be a `table` or `json`.
+def render(result: object, format: str = "table") -> str:
+    """Return a result, a comparison or a plan as text, with any secrets hidden.
 
-    A result can also be `csv` or `html`, a plan `html`, a sweep or a search its `answer`, and a
-    comparison or an ab result `markdown`.
+    All of them have the formats `table` and `json`. The result of a run also has `csv` and `html`,
+    and a plan has `html`. A sweep or a search has `answer`, which is only its closing sentences.
+    A comparison or a result of `ab` has `markdown`. Any other combination raises `BadInput`.
     """
-    result = without_secrets(result)
-    if format == "json":
-        return store.to_json(result)
-    if format == "table":
-        return as_table(result)
-    if format == "markdown" and isinstance(result, AbResult):
-        result = as_comparison(result)
-    if isinstance(result, Comparison):
-        if format == "markdown":
-            return markdown.render(result)
-    elif isinstance(result, Plan):
-        if format == "html":
-            return html.fill("plan.html.jinja", **plan_view.page(result))
-    elif format in ("csv", "html"):
-        return csv.render(result) if format == "csv" else html.render(result)
-    elif format == "answer" and isinstance(result, SweepResult):
-        return "\n".join(VIEWS[result.kind].answer(result)) + "\n"
-    raise BadInput(f"a {type(result).__name__} cannot be rendered as {format!r}")
+    if format not in _FORMATS:
+        refuse_format(result, format)
+    return _FORMATS[format](without_secrets(result) if isinstance(result, BaseModel) else result)
 
 
-def as_table(subject: store.Stored | Comparison | History | Plan) -> str:
-    text = io.StringIO()
-    Console(file=text, width=80, color_system=None).print(terminal.render(subject))
-    return text.getvalue()
+def _json(subject: object) -> str:
+    if not isinstance(subject, BaseModel):
+        refuse_format(subject, "json")
+    return store.to_json(subject)
+
+
+def _answer(subject: object) -> str:
+    answer = view_of(subject).answer or refuse_format(subject, "answer")
+    return "\n".join(answer(subject)) + "\n"
+
+
+_FORMATS: dict[str, Callable[[object], str]] = {
+    "table": terminal.plain_text,
+    "json": _json,
+    "csv": csv.render,
+    "html": html.render,
+    "markdown": markdown.render,
+    "answer": _answer,
+}

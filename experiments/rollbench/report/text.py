@@ -1,6 +1,7 @@
 """Keeping users' text (env names, labels, errors) from acting as anything but text."""
 
 import re
+from collections.abc import Container
 
 # Control characters, line separators, direction overrides, surrogates, and what XML forbids.
 _UNPRINTABLE = re.compile(
@@ -40,3 +41,8 @@ def markdown_code(text: str, *, in_table: bool = False) -> str:
 def markdown_block(text: str) -> str:
     fence = "`" * (1 + max(map(len, ["``", *re.findall("`+", text)])))
     return f"{fence}text\n{printable_lines(text)}\n{fence}"
+
+
+def markdown_table(headings: list[str], rows: list[list[str]], text_columns: Container[int]) -> str:
+    alignments = [":--" if column in text_columns else "--:" for column in range(len(headings))]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, alignments, *rows))

@@ -1,30 +1,32 @@
-"""What a kind of result has to say, for the terminal, the page and the CSV to lay out."""
+"""The interface between the kinds of result and the output formats.
+
+A `View` says what the reports of one kind of result contain. The modules in `formats/` lay that
+content out, and know nothing about any particular kind.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import astuple, dataclass, field, fields
-from typing import Any, Generic, TypeVar
-
-from rollbench.config.settings import algorithm_title
-from rollbench.core.metrics.ledger import Ledger
-from rollbench.core.metrics.measurements import CopyFigures
-from rollbench.results.common import RunResult
-from rollbench.results.figures import duration, joined
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar
 
 Row = dict[str, object]
-Result = TypeVar("Result", bound=RunResult)
+Subject = TypeVar("Subject")
+Tone = Literal["plain", "strong", "faint", "warning", "error"]
 
 
 @dataclass(frozen=True)
 class TextTable:
-    """Plain text throughout. The first column names the row."""
+    """A table whose cells are plain text. The first column names each row."""
 
     title: str
     headings: list[str]
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
-    words: frozenset[int] = frozenset({0})  # columns that align left; figures align right
-    emphasis: int | None = None  # a row
-    ragged: bool = False  # the last column is free text, and may run over the line
+    """Sentences that are printed below the table."""
+    text_columns: frozenset[int] = frozenset({0})
+    """The indices of the columns that align left. The others hold numbers, and align right."""
+    highlighted_row: int | None = None
+    ragged: bool = False
+    """Whether the last column is free text that may be wider than the terminal."""
 
     def add_column(self, heading: str, cells: Iterable[str]) -> None:
         self.headings.append(heading)
@@ -33,58 +35,72 @@ class TextTable:
 
 
 @dataclass(frozen=True)
-class View(Generic[Result]):
-    tables: Callable[[Result], list[TextTable]]  # for the terminal
-    answer: Callable[[Result], list[str]]
-    failures: Callable[[Result], list[tuple[str, str | None]]]  # each part's name, and any error
-    page: Callable[[Result], dict[str, Any]]  # for page.html.jinja, which skips empty `sections`
+class Line:
+    """One line of terminal output, with the tone that decides its colour and weight."""
+
+    text: str
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Message:
+    """A labelled message that may span several lines, such as "Error:" and a traceback."""
+
+    label: str
+    text: str
+    tone: Tone = "error"
+    """The tone of the label. The text itself is plain."""
+
+
+Paragraph = Sequence[Line | Message]
+
+
+@dataclass(frozen=True)
+class Page:
+    """An HTML page: the name of a file in `templates/`, and the values to fill it with."""
+
+    template: str
+    values: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The contents of a CSV file. A row may omit columns, whose cells are then empty."""
+
     columns: Sequence[str]
-    rows: Callable[[Result], list[Row]]
-    title: str = "{}"  # around "PPO on CartPole-v1"
-
-    def errors(self, result: Result) -> list[tuple[str, str]]:
-        """What failed, and its message. Parts that failed alike share an entry."""
-        failed: dict[str, list[str]] = {}
-        for name, error in self.failures(result):
-            if error:
-                failed.setdefault(error, []).append(name)
-        if result.error:
-            failed.setdefault(result.error, ["The run"])
-        return [(", ".join(names), message) for message, names in failed.items()]
+    rows: list[Row]
 
 
-def heading(result: RunResult, title: str = "{}") -> str:
-    config = result.config
-    points = getattr(result, "points", [])
-    varied = [p.overrides["algo"] for p in points if "algo" in p.overrides]
-    algos = varied or [config.get("algo", "")]
-    names = joined(list(dict.fromkeys(algorithm_title(str(each)) for each in algos)))
-    names = str(config["algo"]) if "command" in config else names
-    title = title.format(f"{names} on {config.get('env', '')}")
-    return f"{title}: {config['label']}" if config.get("label") else title
+@dataclass(frozen=True)
+class View(Generic[Subject]):
+    """The functions that produce the reports of one kind of result.
+
+    Every kind can be shown in a terminal, as its title, its tables and then its paragraphs. Each
+    other field is None if the kind does not have that format.
+    """
+
+    title: Callable[[Subject], str]
+    tables: Callable[[Subject], list[TextTable]]
+    paragraphs: Callable[[Subject], list[Paragraph]]
+    """The text after the tables. The answer comes last, so that it stays on the screen."""
+    html: Callable[..., Page] | None = None
+    """A function of the subject and of any keyword options that this kind's page takes."""
+    csv: Callable[[Subject], Sheet] | None = None
+    markdown: Callable[[Subject], list[str]] | None = None
+    """A function that returns the Markdown paragraphs, with the user's text already quoted."""
+    answer: Callable[[Subject], list[str]] | None = None
+    """A function that returns the closing sentences alone, for the `answer` format."""
 
 
-def ledger_table(first_heading: str, ledgers: dict[str, Ledger]) -> TextTable:
-    named = [(name, each) for name, each in ledgers.items() if each != Ledger()]
-    return TextTable(
-        "Ledger",
-        [first_heading, *(each.name for each in fields(Ledger))],
-        [[name, *(f"{count:,}" for count in astuple(each))] for name, each in named],
-        [f"The ledger does not balance at {name}." for name, each in named if not each.balanced],
-    )
+def error_lines(errors: Iterable[tuple[str, str]]) -> Paragraph:
+    """Make a paragraph from pairs of what failed and its error message."""
+    return [Message(f"{name} failed", message) for name, message in errors]
 
 
-def copies_table(heading: str, named: dict[str, CopyFigures]) -> TextTable:
-    rows = [
-        [
-            name,
-            *map(duration, (each.step_median, each.step_p99, each.step_slowest)),
-            f"{each.straggling:.0%}",
-            f"{min(each.shares):.1%} to {max(each.shares):.1%}",
-        ]
-        for name, each in named.items()
-    ]
-    headings = [heading, "median step", "p99", "slowest", "straggling", "each env's share"]
-    uneven = any(max(each.shares) > 1.2 * min(each.shares) for each in named.values())
-    note = "Quick envs and episodes give more of the samples, so the policy learns more from them."
-    return TextTable("Env copies", headings, rows, [note] * uneven)
+def warning_lines(warnings: Iterable[str]) -> Paragraph:
+    return [Line(f"Warning: {warning}", "warning") for warning in warnings]
+
+
+def answer_lines(answer: Iterable[str]) -> Paragraph:
+    """Make a paragraph from an answer's sentences, with the first one emphasised."""
+    return [Line(line, "plain" if index else "strong") for index, line in enumerate(answer)]

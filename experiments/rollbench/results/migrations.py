@@ -99,5 +99,5 @@ def trained_spaces(checkpoint: Mapping[str, Array], environment: Environment) ->
     if "kinds" in checkpoint:
         for spaces in (environment.spaces, environment.spaces.without_info_mask()):
             if checkpoint["kinds"].tolist() == [part.kind for part in spaces.observations.parts]:
-                return spaces.with_scales(checkpoint["scales"])
+                return spaces.with_scales(checkpoint["scales"].tolist())
     return environment.declared_spaces or environment.spaces

@@ -12,12 +12,20 @@ from rollbench.analysis.compare.comparison import (
     title,
 )
 from rollbench.analysis.compare.shifts import Shift
-from rollbench.report.sweep_tables import POINT_HEADING
-from rollbench.report.view import TextTable
+from rollbench.report.text import markdown_block, markdown_code, markdown_table
+from rollbench.report.view import (
+    Line,
+    Paragraph,
+    TextTable,
+    View,
+    error_lines,
+    warning_lines,
+)
+from rollbench.report.views.sweep_tables import POINT_HEADING
 from rollbench.results.figures import ABSENT, counted, duration, figure, fixed, joined
 
 
-def subject(comparison: Comparison, quoted: Callable[[str], str]) -> str:
+def _on_env(comparison: Comparison, quoted: Callable[[str], str]) -> str:
     """The end of a heading. Most micro-benchmarks use no env."""
     return "" if comparison.kind == "micro" else f" on {quoted(comparison.env)}"
 
@@ -30,7 +38,7 @@ def has_variants(comparison: Comparison) -> bool:
     )
 
 
-def table(comparison: Comparison) -> TextTable:
+def rates_table(comparison: Comparison) -> TextTable:
     notes = [
         f"Only in {side}, so not compared: {', '.join(map(_named, points))}."
         for side, points in (("BASE", comparison.only_in_base), ("NEW", comparison.only_in_new))
@@ -43,7 +51,7 @@ def table(comparison: Comparison) -> TextTable:
         [first, "BASE", "NEW", "ratio", "95% interval", "p", "change"],
         [_row(point) for point in comparison.points],
         notes,
-        words=frozenset({0, 6}),
+        text_columns=frozenset({0, 6}),
     )
 
 
@@ -54,7 +62,7 @@ def shift_tables(comparison: Comparison, quoted: Callable[[str], str] = str) -> 
             f"{heading}{_at(comparison, point, quoted)}",
             ["BASE", "NEW", "change", name],
             [[duration(each.base), duration(each.new), _gain(each), each.name] for each in found],
-            words=frozenset({3}),
+            text_columns=frozenset({3}),
             ragged=True,
         )
         for point in comparison.points
@@ -148,3 +156,74 @@ def _row(point: PointComparison | CaseComparison) -> list[str]:
         "<0.001" if tiny else fixed(point.p_value, ".3f"),
         point.change,
     ]
+
+
+def tables(comparison: Comparison) -> list[TextTable]:
+    return [rates_table(comparison), *shift_tables(comparison)]
+
+
+def _paragraphs(comparison: Comparison) -> list[Paragraph]:
+    differences = [
+        Line(
+            f"{each.name}: {each.base or '(empty)'} → {each.new or '(empty)'}"
+            + (" (can change the speed)" if each.affects_speed else "")
+        )
+        for each in comparison.differences
+    ]
+    verdict = Line(conclusion(comparison), "error" if comparison.regressed else "strong")
+    return [
+        error_lines(errors(comparison)),
+        differences,
+        warning_lines(comparison.warnings),
+        [verdict, *map(Line, causes(comparison, str))],
+    ]
+
+
+def as_markdown(comparison: Comparison) -> list[str]:
+    table = rates_table(comparison)
+    varied = has_variants(comparison)
+    named = markdown_code if varied else str
+    rows = [
+        [
+            markdown_code(name, in_table=True) if varied else name,
+            *(f"**{cell}**" if cell in ("slower", "failed") else cell for cell in cells),
+        ]
+        for name, *cells in table.rows
+    ]
+    quoted = markdown_code if comparison.kind == "ab" else named  # its warnings may name the env
+    return [
+        f"### {table.title}{_on_env(comparison, markdown_code)}",
+        f"**{conclusion(comparison)}**",
+        *causes(comparison, markdown_code),
+        markdown_table(table.headings, rows, table.text_columns),
+        *map(named, table.notes),
+        *map(_markdown_shifts, shift_tables(comparison, markdown_code)),
+        *(f"{named(name)} failed:\n\n{markdown_block(text)}" for name, text in errors(comparison)),
+        "\n".join(f"- **Warning:** {quoted(warning)}" for warning in comparison.warnings),
+        _markdown_differences(comparison),
+    ]
+
+
+def _markdown_shifts(table: TextTable) -> str:
+    rows = [[*figures, markdown_code(name, in_table=True)] for *figures, name in table.rows]
+    return f"{table.title}:\n\n{markdown_table(table.headings, rows, table.text_columns)}"
+
+
+def _markdown_differences(comparison: Comparison) -> str:
+    rows = [
+        [
+            *(markdown_code(text, in_table=True) for text in (each.name, each.base, each.new)),
+            "**yes**" if each.affects_speed else "no",
+        ]
+        for each in comparison.differences
+    ]
+    headings = ["differs", "BASE", "NEW", "can change the speed"]
+    return markdown_table(headings, rows, text_columns=range(len(headings))) if rows else ""
+
+
+VIEW = View[Comparison](
+    title=lambda comparison: f"NEW against BASE{_on_env(comparison, str)}",
+    tables=tables,
+    paragraphs=_paragraphs,
+    markdown=as_markdown,
+)

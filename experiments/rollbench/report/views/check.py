@@ -1,6 +1,6 @@
 """What `check` prints."""
 
-from rollbench.report.view import TextTable
+from rollbench.report.view import Line, Message, Paragraph, TextTable, View
 from rollbench.results.checkup import Checkup, Cost, Kind
 from rollbench.results.figures import ABSENT, counted, duration, figure, fixed, size
 
@@ -15,11 +15,11 @@ _CHECKS: dict[str, tuple[Kind, ...]] = {
 }
 
 
-def tables(checkup: Checkup) -> list[TextTable]:
+def _tables(checkup: Checkup) -> list[TextTable]:
     return [_spaces(checkup), _algorithms(checkup), _cost(checkup.cost), _checks(checkup)]
 
 
-def machine(checkup: Checkup) -> str:
+def _machine(checkup: Checkup) -> str:
     return (
         f"This machine: {checkup.usable_cores:g} usable cores, {size(checkup.memory_bytes)} of "
         f"memory, {', '.join(checkup.gpus) or 'no GPU'}."
@@ -42,7 +42,7 @@ def _spaces(checkup: Checkup) -> TextTable:
         notes.append(f"These are each agent's, of {checkup.agents}. A sample is one agent's step.")
     if checkup.masked:
         notes.append("The env gives an action mask, and policies keep to it.")
-    return TextTable("Spaces", headings, rows, notes, words=frozenset(range(5)))
+    return TextTable("Spaces", headings, rows, notes, text_columns=frozenset(range(5)))
 
 
 def _algorithms(checkup: Checkup) -> TextTable:
@@ -100,5 +100,18 @@ def _checks(checkup: Checkup) -> TextTable:
             [name, "no" if found & set(kinds) else "unknown" if unfinished else "yes"]
             for name, kinds in _CHECKS.items()
         ],
-        words=frozenset({0, 1}),
+        text_columns=frozenset({0, 1}),
     )
+
+
+def _paragraphs(checkup: Checkup) -> list[Paragraph]:
+    """Return the findings and the machine. The caller prints `next_command`, without wrapping."""
+    findings = [Message(f.severity.capitalize(), f.message, f.severity) for f in checkup.findings]
+    return [findings, [Line(_machine(checkup))]]
+
+
+VIEW = View[Checkup](
+    title=lambda checkup: f"{checkup.env}, vectorized as {checkup.vectorization}",
+    tables=_tables,
+    paragraphs=_paragraphs,
+)

@@ -6,8 +6,16 @@ from pathlib import Path
 
 from rollbench.analysis.compare.history import History, HistoryEntry, Series
 from rollbench.analysis.compare.steps import LASTING, LEAST_STEP
-from rollbench.report import csv, html
-from rollbench.report.view import Row, TextTable
+from rollbench.report.view import (
+    Line,
+    Page,
+    Paragraph,
+    Row,
+    Sheet,
+    TextTable,
+    View,
+    warning_lines,
+)
 from rollbench.results.figures import ABSENT, counted, figure, interval
 
 Link = Callable[[Path], str | None]  # the URL of a run's report, from its folder
@@ -30,11 +38,7 @@ class _Mark:
     high: float
 
 
-def heading(history: History) -> str:
-    return f"History of {counted(history.runs, 'run')}"
-
-
-def answer(history: History) -> list[str]:
+def _answer(history: History) -> list[str]:
     if all(len(series.entries) < 2 * LASTING for series in history.series):
         return [f"No series has the {2 * LASTING} runs that it takes to show a step."]
     found = [(entry, series) for series in history.series for entry in series.entries if entry.step]
@@ -46,7 +50,7 @@ def answer(history: History) -> list[str]:
     ] or [f"No rate has stepped by {LEAST_STEP:.0%} or more for {LASTING} runs or more."]
 
 
-def tables(history: History) -> list[TextTable]:
+def _tables(history: History) -> list[TextTable]:
     found = []
     for series in history.series:
         older, latest = series.entries[:-LATEST], series.entries[-LATEST:]
@@ -59,22 +63,25 @@ def tables(history: History) -> list[TextTable]:
     return found
 
 
-def as_csv(history: History) -> str:
-    return csv.write(_COLUMNS, [_row(s, entry) for s in history.series for entry in s.entries])
+def _paragraphs(history: History) -> list[Paragraph]:
+    return [warning_lines(history.warnings), [Line(line, "strong") for line in _answer(history)]]
 
 
-def as_page(history: History, link: Link, **more: object) -> str:
-    """`more` is for the service's part of the page."""
-    links = {entry.folder: None for series in history.series for entry in series.entries}
-    return html.fill(
-        "history.html.jinja",
-        title=heading(history),
-        answer=answer(history),
-        warnings=history.warnings,
-        series=list(map(_section, history.series)),
-        links={folder: link(folder) for folder in links},
-        **{"queue": None} | more,
-    )
+def _sheet(history: History) -> Sheet:
+    return Sheet(_COLUMNS, [_row(s, entry) for s in history.series for entry in s.entries])
+
+
+def _page(history: History, link: Link = lambda folder: None, queue: object = None) -> Page:
+    """Build the page. The service passes `queue`: pairs of a submitted run and its report's URL."""
+    folders = {entry.folder for series in history.series for entry in series.entries}
+    values = {
+        "answer": _answer(history),
+        "warnings": history.warnings,
+        "series": list(map(_section, history.series)),
+        "links": {folder: link(folder) for folder in folders},
+        "queue": queue,
+    }
+    return Page("history.html.jinja", values)
 
 
 def _section(series: Series) -> dict[str, object]:
@@ -137,3 +144,12 @@ def _row(series: Series, entry: HistoryEntry) -> Row:
         *(entry.step, str(entry.folder)),
     )
     return dict(zip(_COLUMNS, values, strict=True))
+
+
+VIEW = View[History](
+    title=lambda history: f"History of {counted(history.runs, 'run')}",
+    tables=_tables,
+    paragraphs=_paragraphs,
+    html=_page,
+    csv=_sheet,
+)

@@ -2,18 +2,23 @@
 
 from dataclasses import asdict, fields
 from statistics import fmean
-from typing import Any
 
 from rollbench.core.metrics.diagnostics import BY_EPISODE, DiagnosticsReading
 from rollbench.core.metrics.measurements import Evaluation, Training
 from rollbench.core.process.pulse import NEGLIGIBLE
 from rollbench.report.charts import Learning, learning_svg
-from rollbench.report.view import Row, TextTable, View, copies_table, ledger_table
+from rollbench.report.view import (
+    Page,
+    Row,
+    TextTable,
+    View,
+)
+from rollbench.report.views.run import copies_table, ledger_table, run_view
 from rollbench.results.figures import counted, figure
 from rollbench.results.training import TrainResult
 
 
-def _summary(result: TrainResult) -> list[str]:
+def answer(result: TrainResult) -> list[str]:
     """The closing lines of a training run."""
     lines = []
     run = result.training
@@ -167,19 +172,21 @@ def _diagnostics(readings: list[DiagnosticsReading]) -> dict[str, list[tuple[int
     return {name.replace("_", " "): line for name, line in lines.items() if len(line) > 1}
 
 
-def _page(result: TrainResult) -> dict[str, Any]:
+def _page(result: TrainResult) -> Page:
     line = Learning(result.curve, result.training.reached_target if result.training else None)
     series = {"evaluation": [line]} if line.curve else {}
-    return {
+    values: dict[str, object] = {
         "ledger": _ledger(result),
         "learning_chart": learning_svg(series, result),
         "diagnostics": _diagnostics(result.diagnostics),
+        "sections": [],
     }
+    return Page("training.html.jinja", values)
 
 
-VIEW = View[TrainResult](
+VIEW: View[TrainResult] = run_view(
     tables=lambda result: [_ledger(result), _copies(result)],
-    answer=_summary,
+    answer=answer,
     failures=lambda result: [],
     page=_page,
     columns=("kind", *(each.name for each in fields(Evaluation))),

@@ -4,8 +4,13 @@ from pathlib import PurePath
 from typing import get_args
 
 from rollbench.core.metrics.timers import Phase
-from rollbench.report.micro_view import CASE_COLUMNS, case_failures, case_rows
-from rollbench.report.view import Row, TextTable, View
+from rollbench.report.view import (
+    Row,
+    TextTable,
+    View,
+)
+from rollbench.report.views.micro import CASE_COLUMNS, case_failures, case_rows
+from rollbench.report.views.run import run_view, tables_page
 from rollbench.results.figures import ABSENT, figure, fixed, interval, joined, times
 from rollbench.results.micro import Case
 from rollbench.results.profile import PROFILED, UNPROFILED, Function, ProfileResult, RoleProfile
@@ -89,7 +94,7 @@ def _functions(role: RoleProfile, last: bool) -> TextTable:
             for function in role.functions[:_SHOWN]
         ],
         [_LEGEND] if last else [],
-        words=frozenset({3}),
+        text_columns=frozenset({3}),
         ragged=True,
     )
 
@@ -110,11 +115,11 @@ def _rows(result: ProfileResult) -> list[Row]:
     return rows
 
 
-VIEW = View[ProfileResult](
+VIEW: View[ProfileResult] = run_view(
     tables=tables,
     answer=summary,
     failures=case_failures,
-    page=lambda result: {"sections": tables(result)},
+    page=lambda result: tables_page(tables(result)),
     columns=(*CASE_COLUMNS, "role", *Function.model_fields),
     rows=_rows,
     title="Profile of {}",

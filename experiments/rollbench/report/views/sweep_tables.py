@@ -1,9 +1,10 @@
 """What a sweep's tables say, for the terminal and the HTML page to lay out."""
 
 from rollbench.analysis.recommendation import median
-from rollbench.report.answer import on_cores, recommended_point
-from rollbench.report.view import TextTable, copies_table, ledger_table
-from rollbench.results.common import Configuration, Estimate, Role
+from rollbench.report.view import TextTable
+from rollbench.report.views.run import copies_table, ledger_table
+from rollbench.report.views.sweep_answer import on_cores, recommended_point
+from rollbench.results.common import Configuration, Estimate
 from rollbench.results.figures import ABSENT, duration, figure, fixed, interval, varied
 from rollbench.results.sweep import Point, SweepResult
 
@@ -53,8 +54,10 @@ def throughput(result: SweepResult) -> TextTable:
         [POINT_HEADING, "samples/s", "95% interval", "speed-up", "effic.", "lag", "bottleneck"],
         rows,
         notes,
-        words=frozenset({0, 6}),
-        emphasis=next((row for row, (_, point) in enumerate(named) if point is chosen), None),
+        text_columns=frozenset({0, 6}),
+        highlighted_row=next(
+            (row for row, (_, point) in enumerate(named) if point is chosen), None
+        ),
     )
 
 
@@ -129,9 +132,12 @@ def hosts(result: SweepResult) -> TextTable:
     """Empty when everything ran on one host."""
     named = [(name, point.hosts) for name, point in named_points(result) if point.hosts]
     several = len({host for _, roles in named for each in roles.values() for host in each}) > 1
-    roles: tuple[Role, ...] = ("actors", "replay", "learner")
+    roles = list(dict.fromkeys(role for _, on in named for role in on))
     rows = [[name, *(", ".join(on.get(role, [])) for role in roles)] for name, on in named]
-    return TextTable("Hosts", [POINT_HEADING, *roles], rows * several, words=frozenset(range(4)))
+    headings = [POINT_HEADING, *roles]
+    return TextTable(
+        "Hosts", headings, rows * several, text_columns=frozenset(range(len(headings)))
+    )
 
 
 def time_to_target(result: SweepResult) -> TextTable:
@@ -168,7 +174,7 @@ def forecast(result: SweepResult) -> TextTable:
             ]
             for each in result.forecast
         ],
-        words=frozenset({0, 3}),
+        text_columns=frozenset({0, 3}),
     )
 
 

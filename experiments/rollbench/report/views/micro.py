@@ -2,7 +2,12 @@
 
 from functools import partial
 
-from rollbench.report.view import Row, TextTable, View
+from rollbench.report.view import (
+    Row,
+    TextTable,
+    View,
+)
+from rollbench.report.views.run import run_view, tables_page
 from rollbench.results.figures import ABSENT, counted, duration, figure, fixed, interval
 from rollbench.results.micro import Case, Facts, MicroResult, Spread
 from rollbench.results.profile import ProfileResult
@@ -110,11 +115,11 @@ def case_failures(result: MicroResult | ProfileResult) -> list[tuple[str, str | 
     return [(f"{case.suite} ({case.name})", case.error) for case in result.cases]
 
 
-VIEW = View[MicroResult](
+VIEW: View[MicroResult] = run_view(
     tables=partial(tables, brief=True),
     answer=summary,
     failures=case_failures,
-    page=lambda result: {"sections": tables(result)},
+    page=lambda result: tables_page(tables(result)),
     columns=CASE_COLUMNS,
     rows=lambda result: case_rows(result.cases),
     title="Micro-benchmarks",

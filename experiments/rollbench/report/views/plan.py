@@ -1,17 +1,23 @@
 """A plan as people read it."""
 
-from typing import Any
-
 import numpy as np
 
 from rollbench.report import charts
-from rollbench.report.plan_answer import LIMITS, fleet_name
-from rollbench.report.view import TextTable
+from rollbench.report.view import (
+    Line,
+    Page,
+    Paragraph,
+    TextTable,
+    View,
+    answer_lines,
+    warning_lines,
+)
+from rollbench.report.views.plan_answer import LIMITS, fleet_name
 from rollbench.results.figures import figure, interval, money
 from rollbench.results.plan import Plan, PlanOption
 
 
-def tables(plan: Plan) -> list[TextTable]:
+def _tables(plan: Plan) -> list[TextTable]:
     """From the slowest option to the fastest."""
     options = sorted(plan.options, key=lambda each: -each.hours)
     chosen, priced = options.index(plan.options[0]), plan.options[0].cost is not None
@@ -32,7 +38,7 @@ def tables(plan: Plan) -> list[TextTable]:
             ]
             for each in options
         ],
-        emphasis=chosen,
+        highlighted_row=chosen,
     )
     if plan.deadline or plan.max_cost is not None:
         times.add_column("meets the goal", ["yes" if e.meets_goal else "no" for e in options])
@@ -48,14 +54,19 @@ def tables(plan: Plan) -> list[TextTable]:
             ]
             for each in options
         ],
-        words=frozenset({0, 4}),
-        emphasis=chosen,
+        text_columns=frozenset({0, 4}),
+        highlighted_row=chosen,
     )
     return [times, rates]
 
 
-def page(plan: Plan) -> dict[str, Any]:
-    return {"plan": plan, "title": plan.title, "tables": tables(plan), "svg": _chart(plan)}
+def _paragraphs(plan: Plan) -> list[Paragraph]:
+    assumptions = [Line(" ".join(plan.assumptions), "faint")]
+    return [assumptions, warning_lines(plan.warnings), answer_lines(plan.answer)]
+
+
+def _page(plan: Plan) -> Page:
+    return Page("plan.html.jinja", {"plan": plan, "tables": _tables(plan), "svg": _chart(plan)})
 
 
 def _chart(plan: Plan) -> str:
@@ -88,3 +99,6 @@ def _chart(plan: Plan) -> str:
         axes.set_ylabel(f"cost {plan.currency}" if priced else "cores")
         axes.legend(loc="upper left", bbox_to_anchor=(1.06, 1))
         return charts.inline(drawing)
+
+
+VIEW = View[Plan](title=lambda plan: plan.title, tables=_tables, paragraphs=_paragraphs, html=_page)

@@ -1,14 +1,19 @@
 """A sweep as people read it."""
 
 from dataclasses import asdict, fields
-from typing import Any, get_args
+from typing import get_args
 
 from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.timers import Phase
 from rollbench.report import charts
-from rollbench.report import sweep_tables as tables
-from rollbench.report.answer import answer, recommended_point
-from rollbench.report.view import Row, View
+from rollbench.report.view import (
+    Page,
+    Row,
+    View,
+)
+from rollbench.report.views import sweep_tables as tables
+from rollbench.report.views.run import run_view
+from rollbench.report.views.sweep_answer import answer, recommended_point
 from rollbench.results.common import Estimate
 from rollbench.results.figures import configuration
 from rollbench.results.sweep import Point, SweepResult
@@ -27,7 +32,7 @@ _EVEN_IF_FAILED = (
 )
 _EPISODE_FIELDS = ("episodes", "episode_length", "reset_share", "steps_per_env", "correction")
 _COPY_FIELDS = ("step_median", "step_p99", "step_slowest", "straggling")
-_COLUMNS = (
+POINT_COLUMNS = (
     *("kind", "actors", "envs_per_actor", "status", "recommended", "oversubscribed", "repeats"),
     *("samples_per_second", "low", "high", "collected_per_second", "gradient_samples_per_second"),
     *_POINT_FIELDS,
@@ -48,7 +53,7 @@ def _failures(result: SweepResult) -> list[tuple[str, str | None]]:
     return [(name, point.error) for name, point in baselines + points]
 
 
-def _page(result: SweepResult) -> dict[str, Any]:
+def _page(result: SweepResult) -> Page:
     named = [(name, p) for name, p in tables.named_points(result) if p.status != "failed"]
     sections = [t(result) for t in (tables.episodes, tables.copies, tables.restarts, tables.hosts)]
     seen = {phase for _, point in named for shares in point.time.values() for phase in shares}
@@ -57,7 +62,7 @@ def _page(result: SweepResult) -> dict[str, Any]:
         for point in result.points
         if (trained := point.time_to_target) and trained.runs
     }
-    return {
+    values = {
         "throughput_chart": charts.throughput_svg(result),
         "learning_chart": charts.learning_svg(series, result),
         "throughput": tables.throughput(result),
@@ -69,7 +74,9 @@ def _page(result: SweepResult) -> dict[str, Any]:
         "timed": [(name, point) for name, point in named if point.time],
         "judged": [(name, point) for name, point in named if point.verdict],
         "phases": {phase: phase.replace("_", " ") for phase in get_args(Phase) if phase in seen},
+        "roles": list(dict.fromkeys(role for _, point in named for role in point.time)),
     }
+    return Page("sweep.html.jinja", values)
 
 
 def _rows(result: SweepResult) -> list[Row]:
@@ -119,11 +126,12 @@ def _rate(estimate: Estimate) -> Row:
     return {"samples_per_second": estimate.median, "low": estimate.low, "high": estimate.high}
 
 
-VIEW = View[SweepResult](
+VIEW: View[SweepResult] = run_view(
     tables=lambda result: [table(result) for table in _TABLES],
     answer=answer,
     failures=_failures,
     page=_page,
-    columns=_COLUMNS,
+    columns=POINT_COLUMNS,
     rows=_rows,
+    has_answer_format=True,
 )

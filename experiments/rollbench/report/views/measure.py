@@ -1,12 +1,17 @@
 """A user's own trainer as people read it."""
 
 from statistics import fmean, median
-from typing import Any
 
 from rollbench.analysis.recommendation import measured, rate, smallest_enough
 from rollbench.analysis.trainers import by_variant, outside_share
 from rollbench.report.charts import throughput_svg
-from rollbench.report.view import Row, TextTable, View, heading
+from rollbench.report.view import (
+    Page,
+    Row,
+    TextTable,
+    View,
+)
+from rollbench.report.views.run import heading, run_view
 from rollbench.results.figures import (
     ABSENT,
     configuration,
@@ -49,7 +54,7 @@ def _tables(result: MeasureResult) -> list[TextTable]:
         "Paused is the time in which none of training's envs was stepping."
     )
     return [
-        TextTable("Env steps collected", headings, rates, words=frozenset({0, 4})),
+        TextTable("Env steps collected", headings, rates, text_columns=frozenset({0, 4})),
         TextTable("Time and resources", costs, list(map(_costs, _rated(result))), [note]),
         *filter(lambda table: table.rows, [_envs_table(result)]),
     ]
@@ -68,7 +73,9 @@ def _envs_table(result: MeasureResult) -> TextTable:
     ]
     headings = ["actors", "env", "copies", "process", "steps", "in the rate"]
     note = "The steps are those of each point's latest run, from when the env was first seen."
-    return TextTable("Envs seen", headings, rows, [note], words=frozenset({0, 1, 5}), ragged=True)
+    return TextTable(
+        "Envs seen", headings, rows, [note], text_columns=frozenset({0, 1, 5}), ragged=True
+    )
 
 
 def _in_rate(env: SeenEnv) -> str:
@@ -164,11 +171,12 @@ def _env_text(env: SeenEnv) -> str:
     )
 
 
-def _page(result: MeasureResult) -> dict[str, Any]:
-    return {"throughput_chart": throughput_svg(result), "sections": _tables(result)}
+def _page(result: MeasureResult) -> Page:
+    values = {"throughput_chart": throughput_svg(result), "sections": _tables(result)}
+    return Page("measure.html.jinja", values)
 
 
-VIEW = View[MeasureResult](
+VIEW: View[MeasureResult] = run_view(
     tables=_tables,
     answer=_answer,
     failures=lambda result: [(configuration(point), point.error) for point in result.points],
@@ -180,4 +188,5 @@ VIEW = View[MeasureResult](
         *("error", *_LATER_COLUMNS),
     ),
     rows=_rows,
+    has_answer_format=True,
 )

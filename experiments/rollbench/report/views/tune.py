@@ -1,14 +1,13 @@
 """A search as people read it."""
 
-from typing import Any
-
 from rollbench.analysis.compare.time_to_target import learns_slower
 from rollbench.analysis.recommendation import measured, median
-from rollbench.report import sweep_view
-from rollbench.report.answer import forecast_lines
-from rollbench.report.sweep_tables import POINT_HEADING, short_name, time_to_target
 from rollbench.report.text import printable
-from rollbench.report.view import Row, TextTable, View, ledger_table
+from rollbench.report.view import Page, Row, TextTable, View
+from rollbench.report.views.run import ledger_table, run_view, tables_page
+from rollbench.report.views.sweep import POINT_COLUMNS, point_row
+from rollbench.report.views.sweep_answer import forecast_lines
+from rollbench.report.views.sweep_tables import POINT_HEADING, short_name, time_to_target
 from rollbench.results.figures import (
     ABSENT,
     configuration,
@@ -63,7 +62,7 @@ def _table(title: str, points: list[Point], note: str, columns: dict[str, list[s
     ]
     headings = [POINT_HEADING, "samples/s", *columns, "with"]
     words = frozenset({0, len(headings) - 2, len(headings) - 1})
-    return TextTable(title, headings, rows, [note], words=words, ragged=True)
+    return TextTable(title, headings, rows, [note], text_columns=words, ragged=True)
 
 
 def _role(result: TuneResult, point: Point) -> str:
@@ -130,26 +129,27 @@ def _failures(result: TuneResult) -> list[tuple[str, str | None]]:
     return [(configuration(point), point.error) for point in result.points + result.finalists]
 
 
-def _page(result: TuneResult) -> dict[str, Any]:
+def _page(result: TuneResult) -> Page:
     search, final, *rest = _tables(result)
-    return {"sections": [final, search, *rest]}
+    return tables_page([final, search, *rest])
 
 
 def _rows(result: TuneResult) -> list[Row]:
     best = result.finalist(result.best)
     return [
-        {"kind": kind, "recommended": point is best, **sweep_view.point_row(point)}
+        {"kind": kind, "recommended": point is best, **point_row(point)}
         for kind, points in (("trial", result.points), ("finalist", result.finalists))
         for point in points
     ]
 
 
-VIEW = View[TuneResult](
+VIEW: View[TuneResult] = run_view(
     tables=_tables,
     answer=answer,
     failures=_failures,
     page=_page,
-    columns=sweep_view.VIEW.columns,
+    columns=POINT_COLUMNS,
     rows=_rows,
+    has_answer_format=True,
     title="Tuning {}",
 )

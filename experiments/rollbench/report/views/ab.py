@@ -1,8 +1,11 @@
 """A run of `ab` as people read it."""
 
+from dataclasses import replace
+
 from rollbench.analysis.compare.paired import as_comparison, doubts
-from rollbench.report import changes
 from rollbench.report.view import Row, TextTable, View
+from rollbench.report.views import comparison as comparison_view
+from rollbench.report.views.run import run_view, tables_page
 from rollbench.results.ab import AbResult, Effort
 from rollbench.results.figures import ABSENT, counted, figure, fixed
 
@@ -38,22 +41,21 @@ def versions(result: AbResult) -> TextTable:
             )
         ],
         notes,
-        words=frozenset({0, 1, 2}),
+        text_columns=frozenset({0, 1, 2}),
     )
 
 
 def _tables(result: AbResult) -> list[TextTable]:
-    comparison = as_comparison(result)
-    return [versions(result), changes.table(comparison), *changes.shift_tables(comparison)]
+    return [versions(result), *comparison_view.tables(as_comparison(result))]
 
 
 def _answer(result: AbResult) -> list[str]:
     comparison = as_comparison(result)
     status = [] if result.status == "complete" else [f"The run's status is {result.status}."]
-    conclusion = changes.conclusion(comparison)
+    conclusion = comparison_view.conclusion(comparison)
     if result.inconclusive and result.pairs and doubts(result):
         conclusion = "No regression shown: it is inconclusive, for the reasons in the warnings."
-    return [conclusion, *changes.causes(comparison, str), *status]
+    return [conclusion, *comparison_view.causes(comparison, str), *status]
 
 
 def _rows(result: AbResult) -> list[Row]:
@@ -66,12 +68,15 @@ def _rows(result: AbResult) -> list[Row]:
     ]
 
 
-VIEW = View[AbResult](
+_RUN_VIEW: View[AbResult] = run_view(
     tables=_tables,
     answer=_answer,
     failures=lambda result: [("NEW", result.new.error)],
-    page=lambda result: {"sections": _tables(result)},
+    page=lambda result: tables_page(_tables(result)),
     columns=("pair", "side", "whole", "set_aside", *_FIGURES),
     rows=_rows,
     title="NEW against BASE, {}",
+)
+VIEW = replace(
+    _RUN_VIEW, markdown=lambda result: comparison_view.as_markdown(as_comparison(result))
 )
