@@ -14,7 +14,7 @@ from rollbench.results.common import Estimate, Machine
 from rollbench.results.sweep import Forecast, Outlook, Point, SweepResult, TimeToTarget, Verdict
 from rollbench.results.training import TrainResult
 
-# Markup for every output at once: a formula, HTML, rich, mathtext, Markdown and a terminal.
+# Text that is markup in every output: spreadsheets, HTML, rich, mathtext, Markdown and terminals.
 HOSTILE = (
     "=1+1 <script>alert(1)</script> [bold]x[/nope] :smile: $\\frac{$ a|b `c` "
     "[link](http://example.invalid) \x1b[2J\x9b\u202e\udcff\n# next"
@@ -31,7 +31,7 @@ _LEDGER = Ledger(collected=412_345, used=400_000, dropped=345, lost=0, pending=1
 
 
 def around(median: float, spread: float = 0.01) -> list[float]:
-    """Five rates, evenly spaced, the outer two `spread` away from the median."""
+    """Return five evenly spaced rates, of which the outer two are `spread` away from the median."""
     return [median * (1 + spread * step) for step in (-1, -0.5, 0, 0.5, 1)]
 
 
@@ -140,7 +140,7 @@ def forecast(actors: int, median: float) -> Forecast:
 
 
 def full_sweep(scale: float = 1.0, config: dict[str, Any] | None = None) -> SweepResult:
-    """Scaling that the learner caps at 4 actors, with something in every part of a report."""
+    """Return a sweep that the learner limits at 4 actors, with data for every part of a report."""
     points = []
     for actors, rate in {1: 12_000, 2: 23_500, 4: 41_200, 8: 41_900}.items():
         acting, learning = rate / (12_200 * actors), rate / 44_500
@@ -188,7 +188,7 @@ def full_sweep(scale: float = 1.0, config: dict[str, Any] | None = None) -> Swee
 
 
 def hostile_sweep() -> SweepResult:
-    """`HOSTILE` wherever a user, or their environment, supplies the text."""
+    """Return a sweep with `HOSTILE` in every text that a user or their env can supply."""
     result = full_sweep(config={"env": HOSTILE, "label": HOSTILE, "env_kwargs": {"k": HOSTILE}})
     result.points[-1].error = result.error = HOSTILE
     result.warnings.append(HOSTILE)

@@ -67,9 +67,12 @@ def test_saving_a_long_sweep_encodes_only_its_new_repeat(tmp_path, monkeypatch):
 
 
 def test_files_follow_the_umask(tmp_path):
-    plain = tmp_path / "plain"
-    plain.touch()
-    assert store.write_text(tmp_path / "page", "x").stat().st_mode == plain.stat().st_mode
+    usual = os.umask(0o027)  # Under a private umask, a file that ignores it would pass too.
+    try:
+        file = store.write_text(tmp_path / "page", "x")
+    finally:
+        os.umask(usual)
+    assert stat.S_IMODE(file.stat().st_mode) == 0o640
 
 
 def test_links_and_pipes_are_written_through_not_replaced(tmp_path):

@@ -1,1 +1,1 @@
-"""Results and comparisons as terminal output, CSV, Markdown, charts and an HTML page."""
+"""Renders results as terminal output, CSV, Markdown, charts and HTML pages."""

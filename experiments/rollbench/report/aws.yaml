@@ -27,7 +27,7 @@ available_node_types:
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 150, VolumeType: gp3}
-  # Not spot instances: one that is taken back in mid-run degrades the point.
+  # Workers are not spot instances, because losing one during a run degrades the measurement.
   worker:
     min_workers: 0
     max_workers: 8

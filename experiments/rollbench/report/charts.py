@@ -1,4 +1,4 @@
-"""The throughput chart and the learning curves, drawn by matplotlib."""
+"""Draws the throughput chart and the learning curves with matplotlib."""
 
 import io
 import itertools
@@ -32,9 +32,9 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#0
 GREY = "#6b7280"
 _STYLE: dict[Any, Any] = {
     "font.size": 10,
-    "text.parse_math": False,  # a "$" in an env's name is a dollar sign
+    "text.parse_math": False,  # A "$" in an env's name must not start a formula.
     "svg.fonttype": "none",
-    "svg.hashsalt": "rollbench",  # the same result gives the same bytes
+    "svg.hashsalt": "rollbench",  # A fixed salt makes the SVG reproducible.
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#9ca3af",
@@ -46,12 +46,14 @@ _STYLE: dict[Any, Any] = {
     "legend.fontsize": 9,
 }
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-_LINEAR_SPAN = 16  # over a wider range of actor counts, the small ones would run together
-_LOCK = threading.Lock()  # matplotlib's settings are global
+_LINEAR_SPAN = 16
+"""If the actor counts span more than this factor, the chart uses log axes."""
+_LOCK = threading.Lock()
+"""Only one thread may draw at a time, because matplotlib's settings are global."""
 
 
 def throughput_svg(result: SweepResult) -> str | None:
-    """An <svg> element, or None when no point has a figure."""
+    """Return the throughput chart as an <svg> element, or None if no point was measured."""
     if not measured(result.points):
         return None
     with drawing(9, 4.2) as figure:
@@ -60,12 +62,12 @@ def throughput_svg(result: SweepResult) -> str | None:
 
 
 def save_throughput(result: SweepResult, file: Path) -> Path:
-    """Write the throughput chart alone, under a title, as SVG or PNG by the file's suffix."""
+    """Write the throughput chart with a title, as SVG or PNG according to the file's suffix."""
     suffix = file.suffix.lower()
     if suffix not in (".svg", ".png"):
-        raise BadInput(f"a chart's file name ends in .svg or .png (got {file.name!r})")
+        raise BadInput(f"a chart's file name must end in .svg or .png (got {file.name!r})")
     if not measured(result.points):
-        raise BadInput("no point of this sweep has a figure, so there is no chart")
+        raise BadInput("this sweep has no measured point, so there is no chart")
     with drawing(9, 4.5) as figure:
         axes = _draw_throughput(figure, result)
         title = textwrap.wrap(printable(heading(result)), 80, max_lines=1, placeholder="…")
@@ -77,14 +79,17 @@ def save_throughput(result: SweepResult, file: Path) -> Path:
 
 
 class Learning(NamedTuple):
-    """One run's line. The run may not have finished."""
+    """The learning curve of one training run, which may be unfinished."""
 
     curve: list[Evaluation]
     reached_target: bool | None
 
 
 def learning_svg(series: Mapping[str, Sequence[Learning]], result: RunResult) -> str | None:
-    """Return against time and against samples, a line per seed; None when nothing was trained."""
+    """Return an <svg> chart of mean return against seconds and samples, with a line per seed.
+
+    Return None if nothing was trained.
+    """
     if not series:
         return None
     with drawing(9, 3.6) as figure:
@@ -99,7 +104,7 @@ def learning_svg(series: Mapping[str, Sequence[Learning]], result: RunResult) ->
 
 @contextmanager
 def drawing(width: float, height: float) -> Iterator["Figure"]:
-    """A figure without pyplot, and untouched by the user's matplotlibrc."""
+    """Yield a figure in rollbench's style, which ignores the user's matplotlibrc and pyplot."""
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -110,6 +115,7 @@ def drawing(width: float, height: float) -> Iterator["Figure"]:
 
 
 def inline(figure: "Figure") -> str:
+    """Return a figure as an <svg> element that can be embedded in a page."""
     text = io.StringIO()
     figure.savefig(text, format="svg", metadata=_NO_METADATA)
     svg = text.getvalue()
@@ -118,6 +124,7 @@ def inline(figure: "Figure") -> str:
 
 
 def log_ticks(low: float, high: float) -> "Locator":
+    """Return a locator that puts a readable number of ticks on a log axis of this range."""
     from matplotlib.ticker import LogLocator
 
     span = high / low
@@ -126,7 +133,7 @@ def log_ticks(low: float, high: float) -> "Locator":
 
 def _draw_throughput(figure: "Figure", result: SweepResult) -> "Axes":
     axes = figure.subplots()
-    # Fixed margins: a layout engine would draw everything twice.
+    # The margins are fixed, because an automatic layout would draw everything twice.
     figure.subplots_adjust(left=0.11, right=0.76, bottom=0.17, top=0.96)
     beside = result.beside if isinstance(result, MeasureResult) else None
     others = measured(beside.points) if beside else []
@@ -155,7 +162,7 @@ def _draw_throughput(figure: "Figure", result: SweepResult) -> "Axes":
         axes.plot(x, y, "o", ms=17, mfc="none", mec="#111827", label="recommended")
 
     _scale_throughput(axes, result, counts, others)
-    # Series share the entries for their ideal lines and forecasts.
+    # The legend has one "ideal scaling" entry and one "forecast" entry for all the series.
     handles, labels = axes.get_legend_handles_labels()
     entries = dict(zip(reversed(labels), reversed(handles), strict=True))
     names = sorted(dict.fromkeys(labels), key=lambda name: "per actor" not in name)
@@ -198,12 +205,13 @@ def _draw_series(
 
 
 def legend_text(*parts: str) -> str:
+    """Wrap and shorten each part so that it fits the legend."""
     lines = (textwrap.wrap(printable(part), 26, max_lines=3, placeholder="…") for part in parts)
     return "\n".join(itertools.chain(*lines))
 
 
 def _draw_intervals(axes: "Axes", x: list[int], rates: Sequence[Estimate], colour: str) -> None:
-    # Not errorbar, which refuses a median outside the interval of the geometric mean.
+    # The median may lie outside the geometric mean's interval, which `errorbar` would refuse.
     for actors, each in zip(x, rates, strict=True):
         if each.low is not None and each.high is not None:
             axes.plot([actors] * 2, [each.low, each.high], "_-", color=colour, lw=1, ms=7, zorder=1)

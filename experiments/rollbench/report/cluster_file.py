@@ -1,4 +1,4 @@
-"""The `ray up` file for a plan's option: aws.yaml, with its machines and their counts."""
+"""Builds the `ray up` file for a plan, by putting the plan's machines into aws.yaml."""
 
 import math
 from importlib.resources import files
@@ -15,7 +15,11 @@ _HEADER = """\
 
 
 def text(chosen: Staffed) -> str:
-    """Each actor reserves one of Ray's CPUs, so those say how many actors a node gets."""
+    """Return the cluster file, as YAML, for the machines that a plan chose.
+
+    Each actor reserves one Ray CPU, so a node's CPU resource is set to the number of its actors,
+    plus one on the head for the learner.
+    """
     cluster = yaml.safe_load(files(__package__).joinpath("aws.yaml").read_text())
     fleet, types = chosen.fleet, cluster["available_node_types"]
     images = {True: types["head"], False: types["worker"]}

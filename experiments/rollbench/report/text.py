@@ -1,9 +1,9 @@
-"""Keeping users' text (env names, labels, errors) from acting as anything but text."""
+"""Escapes a user's text, such as env names and errors, so that no output treats it as markup."""
 
 import re
 from collections.abc import Container
 
-# Control characters, line separators, direction overrides, surrogates, and what XML forbids.
+# Control characters, line separators, direction overrides, surrogates, and non-XML characters.
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
@@ -12,22 +12,26 @@ _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
 def printable(text: str) -> str:
-    """One line, with anything that a terminal would obey spelled out as an escape."""
+    """Return the text on one line, with control characters written as visible escapes."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def printable_lines(text: str) -> str:
-    """Like `printable`, but keeping line breaks, for tracebacks."""
+    """Escape control characters but keep the line breaks, as a traceback needs."""
     return "\n".join(printable(line.expandtabs(4)) for line in text.rstrip().split("\n"))
 
 
 def spreadsheet_cell(text: str) -> str:
+    """Escape text for a CSV cell, so that a spreadsheet does not run it as a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
 def markdown_code(text: str, *, in_table: bool = False) -> str:
-    """A code span. Backslash escapes would not do: GitHub still links URLs and @names in them."""
+    """Wrap text in a Markdown code span, in which no markup takes effect.
+
+    Backslash escapes are not enough, because GitHub would still link URLs and @names.
+    """
     text = printable(text)
     if not text.strip():
         return ""

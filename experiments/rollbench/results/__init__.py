@@ -1,1 +1,1 @@
-"""What each kind of result holds, and how results, checkpoints and policies are stored."""
+"""The schema of each kind of result, and the files that store results, checkpoints and policies."""

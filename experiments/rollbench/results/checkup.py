@@ -1,4 +1,4 @@
-"""What `check` found."""
+"""The findings of `check`, which tries out an env before any benchmark runs it."""
 
 from typing import Literal
 
@@ -20,7 +20,10 @@ Kind = Literal[
 
 
 class Finding(BaseModel):
-    """An error stops a sweep or spoils its training. A warning does not."""
+    """One problem that `check` found in the env.
+
+    An error would stop a sweep or spoil its training. A warning would not.
+    """
 
     severity: Literal["error", "warning"]
     kind: Kind
@@ -28,55 +31,74 @@ class Finding(BaseModel):
 
 
 class Leaf(BaseModel):
-    """A space that holds no others."""
+    """One part of an observation or action space that contains no further spaces."""
 
-    path: str  # such as obs['arm'][0]
-    space: str  # the class's name
+    path: str
+    """Where the part is in the whole space, such as obs['arm'][0]."""
+    space: str
+    """The name of the space's class, such as Box."""
     shape: tuple[int, ...] | None
     dtype: str | None
-    values: str  # its bounds or choices
+    values: str
+    """The part's bounds or choices, as text."""
 
 
 class Fit(BaseModel):
+    """Whether one algorithm can train on the env, and how large its replay would be."""
+
     algo: str
-    refusal: str | None = None  # the product's own reason; None if the algorithm fits
-    replay_samples: int | None = None  # the most that the replay holds
+    refusal: str | None = None
+    """Why the algorithm cannot train on the env, or None if it can."""
+    replay_samples: int | None = None
+    """The most samples that the replay would hold."""
     replay_bytes: int | None = None
 
 
 class Cost(BaseModel):
-    """In seconds. A step is one call, which for a native env moves `envs` copies."""
+    """The env's timings, in seconds. A step is one call, which advances `envs` copies."""
 
     envs: int
     construction: float
     first_reset: float | None = None
     first_step: float | None = None
-    reset: float | None = None  # the median of the later ones
-    step: float | None = None  # the mean of the later ones
+    reset: float | None = None
+    """The median time of the resets after the first."""
+    step: float | None = None
+    """The mean time of the steps after the first."""
     step_p99: float | None = None
-    start_up: float | None = None  # in later pauses that came only once, as when the env compiles
-    waiting: float | None = None  # the share of stepping that used no CPU of this process
-    samples_per_second: float | None = None  # resets included
+    start_up: float | None = None
+    """The time lost to one-off pauses after the first step, as when the env compiles."""
+    waiting: float | None = None
+    """The share of the stepping time in which this process used no CPU."""
+    samples_per_second: float | None = None
+    """The env's rate, including its resets."""
     steps: int = 0
     episodes: int = 0
 
 
 class Checkup(BaseModel):
+    """Everything that `check` found out about one env."""
+
     env: str
     vectorization: str
-    agents: int | None = None  # that may take part, in a PettingZoo env
+    agents: int | None = None
+    """The number of possible agents in a PettingZoo env, or None for any other env."""
     turn_based: bool = False
-    masked: bool = False  # whether the env says which actions are allowed
+    masked: bool = False
+    """Whether the env has an action mask."""
     observations: list[Leaf] = []
     actions: list[Leaf] = []
     fits: list[Fit] = []
     cost: Cost = Cost(envs=1, construction=0.0)
-    seeding_repeats: bool | None = None  # None if the env broke first
+    seeding_repeats: bool | None = None
+    """Whether the same seed reproduces the same steps, or None if the env failed before that test.
+    """
     findings: list[Finding] = []
     usable_cores: float
     memory_bytes: int
     gpus: list[str]
     next_command: str | None = None
+    """The command that `check` suggests running next."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property

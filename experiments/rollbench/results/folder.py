@@ -1,6 +1,7 @@
-"""Who owns a run's folder. Every command that writes into one claims it here.
+"""Keeps runs from overwriting each other's files.
 
-A folder holds one run, which its result.json identifies. Only that run may replace its files.
+Every command claims its output folder here before it writes. A folder holds one run, which its
+result.json identifies, and only that run may replace the files in it.
 """
 
 import fcntl
@@ -25,7 +26,7 @@ _LISTINGS = [
     for suffix in ("pstats", "txt")
 ]
 
-# What each kind of command writes, besides the result and the report.
+# The files that each command writes in addition to result.json and report.html.
 _FILES = {
     "sweep": (TRACE_FILE,),
     "train": ("checkpoint.npz", "policy.npz", TRACE_FILE),
@@ -36,25 +37,26 @@ _FILES = {
 
 
 class RunFolder:
-    """A folder that a run is about to write, or is writing.
+    """The output folder of a run that is about to start or is under way.
 
-    With `resume`, `earlier` is the result that it holds, if any. Without, it must hold none.
+    With `resume`, `earlier` is the result that is already in the folder, or None. Without `resume`,
+    a folder that has a result is refused.
     """
 
     def __init__(self, path: str | os.PathLike[str], resume: bool = False) -> None:
-        self.path = Path(path).absolute()  # an env may change the working folder
-        self.lost: str | None = None  # what to tell the user, once the folder is no longer ours
+        self.path = Path(path).absolute()  # The env may change the working folder later.
+        self.lost: str | None = None  # A message for the user, if the folder was taken from us.
         self._held = ExitStack()
         self._seen = self._stamp()
         self.earlier = store.load(self.path) if resume and self._seen else None
         if self._seen and not resume:
             raise BadInput(
                 f"{self.path / store.FILE_NAME} exists: choose another --out, "
-                "or go on with a sweep, a search or a training run by --resume"
+                "or pass --resume to continue that sweep, search or training run"
             )
 
     def check_free(self, kind: str) -> None:
-        """Raises `BadInput` if a run of this kind would replace a file that is not its own."""
+        """Raise `BadInput` if a run of this kind would overwrite a file of some other run."""
         for name in () if self.earlier else (REPORT, *_FILES.get(kind, ())):
             if os.path.lexists(self.path / name):
                 raise BadInput(
@@ -64,7 +66,7 @@ class RunFolder:
 
     @contextmanager
     def claimed(self, kind: str, started_at: datetime) -> Iterator[None]:
-        """Keeps other runs out, and clears away what a killed one was writing."""
+        """Lock the folder against other runs, and remove any temporary files of a killed run."""
         self._started_at = started_at
         with self._held:
             try:
@@ -80,7 +82,11 @@ class RunFolder:
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
-        """Yields the folder to write in: a new one beside it, if it was removed or taken over."""
+        """Yield the folder to write in.
+
+        If the claimed folder was removed or another run wrote to it, this is a new folder beside
+        it.
+        """
         try:
             if not self._is_ours():
                 taken, self.path = self.path, _make_new(self.path, first=2)
@@ -98,15 +104,16 @@ class RunFolder:
 
     def _lock(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
-        # While it is open, no other folder can get its inode.
+        # While the descriptor is open, the folder's inode cannot be reused by another folder.
         self._descriptor = descriptor = os.open(self.path, os.O_RDONLY)
         self._held.callback(os.close, descriptor)
-        with suppress(OSError):  # a file system without locks
+        with suppress(OSError):  # Some file systems have no locks.
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise BadInput(f"another run is writing to {self.path}") from None
-            self._held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a fork may outlive us
+            # Closing the descriptor would not unlock it while a forked child still has a copy.
+            self._held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
 
     def _is_ours(self) -> bool:
         try:
@@ -119,7 +126,7 @@ class RunFolder:
             return False
 
     def _stamp(self) -> tuple[int, int, int] | None:
-        """Changes whenever the result is written."""
+        """Return a value that changes whenever result.json is written, or None if it is missing."""
         with suppress(OSError):
             status = (self.path / store.FILE_NAME).stat()
             return status.st_ino, status.st_size, status.st_mtime_ns
@@ -128,13 +135,18 @@ class RunFolder:
 
 @contextmanager
 def reserved(name: Path) -> Iterator[Path]:
-    """A new folder of that name, numbered if it is taken. It is removed if it stays empty."""
+    """Create and yield a new folder, adding a number to the name if it is taken.
+
+    The folder is removed afterwards if nothing was written to it.
+    """
     name = name.absolute()
     had_parent = os.path.lexists(name.parent)
     try:
         folder = _make_new(name)
     except OSError as error:
-        raise BadInput(f"cannot write to {name.parent}: {error.strerror}; give --out") from None
+        raise BadInput(
+            f"cannot write to {name.parent}: {error.strerror}; give --out a writable folder"
+        ) from None
     try:
         yield folder
     finally:
@@ -145,7 +157,10 @@ def reserved(name: Path) -> Iterator[Path]:
 
 
 def check_export(file: Path, result: store.Stored | None) -> None:
-    """Raises `BadInput` if `file` belongs to a run, unless it is the report of `result`."""
+    """Raise `BadInput` if exporting to `file` would overwrite one of a run's files.
+
+    The exception is the report.html of `result` itself, which may be regenerated.
+    """
     file = Path(os.path.realpath(file))
     if not file.is_file():
         return
@@ -155,7 +170,9 @@ def check_export(file: Path, result: store.Stored | None) -> None:
             return
     elif file.name not in (store.FILE_NAME, *_FILES["train"]):
         return
-    raise BadInput(f"--out {file} would overwrite a result, or another file of a run")
+    raise BadInput(
+        f"--out {file} would overwrite a result, or another file of a run: choose another name"
+    )
 
 
 def _make_new(name: Path, first: int = 0) -> Path:

@@ -1,4 +1,4 @@
-"""Hides the secrets in a result. The store applies it to all that it writes and reads."""
+"""Replaces the secrets in a result with `***`, whenever a result is saved, loaded or rendered."""
 
 from collections.abc import Collection, Iterator
 from typing import Any, TypeVar
@@ -12,23 +12,24 @@ from rollbench.results.common import RunResult, variant
 
 Model = TypeVar("Model", bound=BaseModel)
 
-_LONGEST_TERM = 16  # characters in a fixed term with a space, such as "no change"
+_LONGEST_TERM = 16
+"""A string of up to this many characters may be a fixed term, such as "no change"."""
 
 
 def without_secrets(model: Model) -> Model:
-    """`model` itself if it has nothing to hide, or else a copy."""
+    """Return a copy of the model with its secrets hidden, or the model itself if it has none."""
     if isinstance(model, RunResult) and hidden_settings(model.config) == model.config:
-        return model  # its errors were hidden as they were raised
+        return model  # Secrets in error messages were hidden when the errors were raised.
     document = model.model_dump()
     shown = hidden_document(document)
     return model if shown == document else model.model_validate(shown)
 
 
 def hidden_document(document: dict[str, Any]) -> dict[str, Any]:
-    """A result as plain data, with its secrets hidden in settings, variants and messages.
+    """Hide the secrets in the settings, variants and messages of a result given as plain data.
 
-    The values to look for in messages come from its own settings, so this also serves for the
-    result of an earlier release, which stored them.
+    The secret values are taken from the result's own settings. This therefore also cleans a result
+    from an earlier release, which stored them openly.
     """
     config = document.get("config")
     config = config if isinstance(config, dict) else {}
@@ -41,12 +42,12 @@ def hidden_document(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def secret_values(settings: dict[str, Any]) -> set[str]:
-    """Every spelling of the secrets that are written out in `settings`."""
+    """Return the secret values in `settings`, in every form in which a message might quote them."""
     return spellings(each.value for each in secrets_in(arguments_of(settings)))
 
 
 def _overrides(value: Any) -> Iterator[dict[str, Any]]:
-    """Those of every point, in the order of the document."""
+    """Yield the `overrides` of every point, in the order in which the document has them."""
     if isinstance(value, dict):
         if isinstance(value.get("overrides"), dict):
             yield value["overrides"]
@@ -64,10 +65,10 @@ def _hidden(
             return hidden_settings(value)
         if field == "overrides":
             return variants.get(variant(value), value)
-        if field == "other_surveys":  # whose keys are the names of variants
+        if field == "other_surveys":  # Its keys are variant names, which may hold secrets.
             return {variant(variants[n]) if n in variants else n: v for n, v in value.items()}
         return {name: _hidden(each, name, secrets, variants) for name, each in value.items()}
-    if field == "next_command":  # it is built from settings that are hidden already
+    if field == "next_command":  # This command was built from settings with secrets hidden.
         return value
     if field == "command":
         return hidden(value)

@@ -1,4 +1,4 @@
-"""Finds the runs under a folder, and reads of each only what a history shows."""
+"""Finds the runs under a folder, and reads the few fields of each that a history shows."""
 
 import os
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from rollbench.results.common import Configuration, Estimate, RunResult
 
 
 class Rate(Configuration):
-    """A sweep's point, a case, or a side of `ab`, without its repeats."""
+    """The rate of a sweep's point, a micro-benchmark case or a side of `ab`, without repeats."""
 
     actors: int = 0
     envs_per_actor: int = 0
@@ -37,7 +37,7 @@ class _Training(BaseModel):
 
 
 class Outline(RunResult):
-    """A result of any kind."""
+    """The fields of a result of any kind that a history needs."""
 
     kind: str
     points: list[Rate] = []
@@ -50,7 +50,10 @@ class Outline(RunResult):
 
 
 def outlines(folder: Path) -> tuple[dict[Path, Outline], list[str]]:
-    """By each run's folder within `folder`, and a warning for each that cannot be read."""
+    """Read every run under `folder`.
+
+    Return their outlines by each run's relative path, and a warning for each unreadable run.
+    """
     found = {}
     warnings: list[str] = []
     for file in _results(folder, warnings):
@@ -65,7 +68,7 @@ def outlines(folder: Path) -> tuple[dict[Path, Outline], list[str]]:
 
 
 def _results(folder: Path, warnings: list[str]) -> Iterator[Path]:
-    """Links are followed, and hidden folders passed over."""
+    """Yield every result.json under `folder`. Follow symlinks, and skip hidden folders."""
 
     def unreadable(error: OSError) -> None:
         if not isinstance(error, FileNotFoundError):
@@ -81,8 +84,12 @@ def _results(folder: Path, warnings: list[str]) -> Iterator[Path]:
         seen.add(real)
 
 
-@lru_cache(maxsize=2**14)  # the service would otherwise take CPU time from the run under way
+@lru_cache(maxsize=2**14)
 def _outline(file: Path, *stamp: int) -> Outline:
+    """Read one outline, which is cached until the file's time or size (`stamp`) changes.
+
+    Without the cache, each view of the service's page would take CPU time from a running benchmark.
+    """
     outline = store.load_as(Outline, file)
     moment = outline.started_at
     outline.started_at = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)

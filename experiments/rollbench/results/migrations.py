@@ -67,10 +67,10 @@ def sizing_from_settings(point: Point, settings: Settings, learner_threads: int)
 
 
 def pad_shift_remainders(weights: Floats, spec: PolicySpec) -> Floats:
-    """Append the zeros that the weights of format 1 lack if the observations are 64-bit.
+    """Append the zeros that the weights of format 1 lack for high-precision observations.
 
-    Format 2 stores the mean of such observations as a float32 value plus a remainder. Format 1
-    stored only the float32 value.
+    If float32 cannot hold the observations exactly, format 2 stores their mean as a float32 value
+    plus a remainder. Format 1 stored only the float32 value.
     """
     lacks_remainders = weights.shape == (spec.size - spec.shift_remainders,)
     return np.pad(weights, (0, spec.shift_remainders)) if lacks_remainders else weights

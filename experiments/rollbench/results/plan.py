@@ -1,4 +1,4 @@
-"""What `plan` prints."""
+"""The output of `plan`: the hardware options for a training run, with their time and cost."""
 
 from typing import Any, Literal
 
@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from rollbench.results.common import Estimate
 
-# The lowest ceiling, or else why there are no more actors.
+# What limits an option: its slowest stage, or else what keeps it from having more actors.
 Limit = Literal[
     "cpu",
     "learner",
@@ -21,13 +21,19 @@ Limit = Literal[
 
 
 class PlanOption(BaseModel):
-    """One way to run. Without a machines file, it has cores and no machines or cost."""
+    """One choice of hardware, with its predicted time and cost.
 
-    machines: dict[str, int]  # by name, the learner's included
+    Without a machines file, an option is only a number of cores, and has no machines or cost.
+    """
+
+    machines: dict[str, int]
+    """The number of machines of each kind, by name, including the learner's machine."""
     learner: str | None
     worker: str | None
-    workers: int  # with none, the actors run beside the learner
-    cores: float  # logical CPUs, in all
+    workers: int
+    """The number of worker machines. If it is 0, the actors run on the learner's machine."""
+    cores: float
+    """The total number of logical CPUs."""
     actors: int
     learner_threads: int
     samples_per_second: Estimate
@@ -39,19 +45,26 @@ class PlanOption(BaseModel):
     cost_high: float | None
     limit: Limit
     ceilings: dict[str, float]
-    memory_bytes: int  # that each machine with actors needs
-    bytes_per_second: float | None  # into the replay; None if the result does not tell
-    meets_goal: bool  # by its hours and cost, whatever their intervals
+    memory_bytes: int
+    """The memory that each machine with actors needs."""
+    bytes_per_second: float | None
+    """The network traffic into the replay, or None if the sweep recorded no message sizes."""
+    meets_goal: bool
+    """Whether the predicted hours and cost meet the goal, ignoring their intervals."""
 
 
 class Plan(BaseModel):
+    """The options for training a number of samples, and the recommendation among them."""
+
     title: str
     samples: int
     deadline: float | None
     max_cost: float | None
     currency: str
-    options: list[PlanOption]  # the best first
+    options: list[PlanOption]
+    """The options, with the recommended one first."""
     answer: list[str]
     assumptions: list[str]
     warnings: list[str]
-    settings: dict[str, Any]  # that `train` takes, for the first option
+    settings: dict[str, Any]
+    """The settings to pass to `train` for the recommended option."""

@@ -1,4 +1,4 @@
-"""A trained policy as an .npz file that holds numbers and text, and never code."""
+"""Saves and loads a trained policy as an .npz file, which holds numbers and text but no code."""
 
 import os
 import zipfile
@@ -29,7 +29,8 @@ POLICY = "policy.npz"
 def save_policy(
     file: BinaryIO, spec: PolicySpec, weights: Weights, acting: Acting = "greedy"
 ) -> None:
-    if spec.encoder and (source := spec.encoder.source):  # its name alone is kept, for messages
+    if spec.encoder and (source := spec.encoder.source):
+        # Only the names of the user's file and class are stored, for use in error messages.
         named = UserCode(Path(source.file).name, source.name)
         spec = replace(spec, encoder=replace(spec.encoder, source=named))
     stored = policy_description.PolicyDescription(
@@ -56,7 +57,7 @@ class LoadedPolicy:
         self.reset()
 
     def reset(self) -> None:
-        """Call this as an episode starts. It clears a recurrent policy's memory."""
+        """Clear a recurrent policy's hidden state. Call this at the start of each episode."""
         self._starts = np.ones(1, bool)
 
     def __call__(
@@ -87,20 +88,22 @@ def load_policy(
     acting: Acting | None = None,
     seed: int | None = None,
 ) -> LoadedPolicy:
-    """`network` is the run's `--network`, if it had one: the file cannot name code to run.
+    """Load a trained policy from its policy.npz or from its training run's folder.
 
-    The policy acts in the way that its run scored, unless `acting` is "greedy" or "sampled".
-    `seed` makes sampled actions repeatable.
+    If the run had a `--network`, pass it again as `network`, because the file holds no code. The
+    policy acts greedily or samples its actions as it did in the run's final evaluation, unless
+    `acting` is "greedy" or "sampled". `seed` makes sampled actions repeatable.
     """
     return LoadedPolicy(read_policy(policy_path(path), network, acting), seed)
 
 
 def policy_path(path: str | PathLike[str]) -> Path:
-    """The file itself, or the one in a training run's folder."""
+    """Return the path of a policy file, given either that file or its training run's folder."""
     return Path(path, POLICY) if os.path.isdir(path) else Path(path)  # noqa: PTH112
 
 
 def uses_own_network(path: Path) -> bool:
+    """Return whether a saved policy was trained with a `--network` of the user's own."""
     encoder = _read(path).spec.encoder
     return encoder is not None and encoder.source is not None
 
@@ -108,6 +111,7 @@ def uses_own_network(path: Path) -> bool:
 def read_policy(
     path: str | PathLike[str], network: str | None, acting: Acting | None = None
 ) -> FrozenPolicy:
+    """Read a policy file, and check it against the user's `network` and the way of acting."""
     frozen = _read(path)
     spec, saved = frozen.spec, frozen.spec.encoder
     if acting not in (None, *get_args(Acting)):
@@ -129,8 +133,9 @@ def read_policy(
     encoder = check_encoder(UserCode.resolve(network, "--network"), spec.spaces.observations.parts)
     if (encoder.size, encoder.features) != (saved.size, saved.features):
         raise BadInput(
-            f"{network} has {encoder.size:,} numbers and {encoder.features} features, but {path} "
-            f"was trained with {saved.size:,} and {saved.features}"
+            f"{network} has {encoder.size:,} weights and {encoder.features} features, but {path} "
+            f"was trained with {saved.size:,} and {saved.features}. Pass the network that the "
+            "policy was trained with."
         )
     return replace(frozen, spec=replace(spec, encoder=encoder))
 
@@ -145,7 +150,7 @@ def _read(path: str | PathLike[str]) -> FrozenPolicy:
                     f"{FORMAT_VERSION}. Upgrade rollbench."
                 )
             if "counters" in file:
-                raise BadInput(f"{path} is a checkpoint. Name the {POLICY} beside it.")
+                raise BadInput(f"{path} is a checkpoint. Name the {POLICY} beside it instead.")
             stored, flat = policy_description.from_json(str(file["spec"])), file["weights"]
         kind = ALGORITHMS[stored.algo].policy
         spec = kind(stored.spaces, stored.hidden, stored.torso, memory=stored.memory)
@@ -158,5 +163,5 @@ def _read(path: str | PathLike[str]) -> FrozenPolicy:
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror or error}") from None
     except (ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile) as error:
-        raise BadInput(f"{path} is not a whole rollbench policy file") from error
+        raise BadInput(f"{path} is damaged, or is not a whole rollbench policy file") from error
     return FrozenPolicy(spec, Weights(0, flat), stored.acting)

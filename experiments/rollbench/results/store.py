@@ -1,4 +1,4 @@
-"""Reading and writing result.json. Secrets are hidden in both directions."""
+"""Reads and writes result.json, and hides secrets in both directions."""
 
 import json
 import math
@@ -25,7 +25,8 @@ from rollbench.results.training import TrainResult
 from rollbench.results.tune import TuneResult
 
 FILE_NAME = "result.json"
-LARGEST = 2**28  # bytes: room for some 80,000 repeats
+LARGEST = 2**28
+"""The size limit of a result, in bytes, which leaves room for about 80,000 repeats."""
 
 Stored = (
     SweepResult | TrainResult | MicroResult | ProfileResult | AbResult | TuneResult | MeasureResult
@@ -34,17 +35,19 @@ Model = TypeVar("Model", bound=BaseModel)
 
 _KINDS: dict[str, type[Stored]] = {k.model_fields["kind"].default: k for k in get_args(Stored)}
 _REPEAT = TypeAdapter(Repeat)
-_LINE = "\n" + " " * 8  # begins a line of a repeat
+_LINE = "\n" + " " * 8
+"""The line break and indentation of a repeat's lines within result.json."""
 
 
-# The JSON of each repeat, by its id. Holding the repeat keeps that id from being used again.
 Encoded = dict[int, tuple[Repeat, str]]
+"""A cache of each repeat's JSON, by `id(repeat)`. It keeps the repeat, so the id is not reused."""
 
 
 def save(result: Stored, directory: Path, encoded: Encoded | None = None) -> Path:
     """Write `directory`/result.json atomically, and return its path.
 
-    Given the same `encoded` each time, a long sweep encodes each of its repeats only once.
+    A sweep is saved after every repeat. If it passes the same `encoded` cache each time, each
+    repeat is converted to JSON only once.
     """
     if encoded is None or not isinstance(result, SweepResult):
         return write_text(directory / FILE_NAME, to_json(result))
@@ -64,7 +67,7 @@ def save(result: Stored, directory: Path, encoded: Encoded | None = None) -> Pat
 
 
 def load(path: str | os.PathLike[str]) -> Stored:
-    """Read a result from its file or its folder. Anything else raises `BadInput`."""
+    """Read a result from its file or its folder. Raise `BadInput` if it is missing or invalid."""
     file, document = _read(Path(path))
     result = _validated(_KINDS[document["kind"]], file, document)
     migrations.upgrade_result(result)
@@ -72,7 +75,7 @@ def load(path: str | os.PathLike[str]) -> Stored:
 
 
 def load_as(model: type[Model], path: Path) -> Model:
-    """Only the fields that `model` has, which is quicker."""
+    """Read only those fields of a result that `model` declares, which is faster than `load`."""
     return _validated(model, *_read(path))
 
 
@@ -102,7 +105,9 @@ def _read(file: Path) -> tuple[Path, dict[str, Any]]:
         )
     kind = str(document.get("kind"))
     if kind not in _KINDS:
-        raise BadInput(f"{file} is no result that this rollbench knows: its kind is {kind!r:.40}")
+        raise BadInput(
+            f"{file} is not a result that this rollbench can read: its kind is {kind!r:.40}"
+        )
     return file, hidden_document(document)
 
 
@@ -116,7 +121,10 @@ def _validated(model: type[Model], file: Path, document: dict[str, Any]) -> Mode
 
 
 def to_json(model: BaseModel) -> str:
-    """JSON that strict parsers accept. It is ASCII, so it is also safe to print to a terminal."""
+    """Return a model as JSON that strict parsers accept, with its secrets hidden.
+
+    The text is ASCII, so it is also safe to print to a terminal.
+    """
     return _dumps(hidden_document(model.model_dump())) + "\n"
 
 
@@ -135,10 +143,10 @@ def _dumps(document: Any) -> str:
 
 
 def _strict(value: Any) -> Any:
-    """`value` without the two things that JSON cannot hold: lone surrogates and NaN or infinity.
+    """Return `value` with lone surrogates escaped, and with NaN and infinities as strings.
 
-    The first come from undecodable file names, the second from a run that diverged. Such a
-    number is written as a string, which `load` turns back; null would not load.
+    JSON can hold neither. Surrogates come from undecodable file names, and NaN from a run that
+    diverged. `load` turns such a string back into a number, which it could not do with null.
     """
     if isinstance(value, str):
         return value.encode(errors="backslashreplace").decode()

@@ -1,1 +1,1 @@
-"""The timers and counters of a run, and the raw figures that they give."""
+"""The timers and counters of a run, and the raw figures that they produce."""

@@ -1,4 +1,4 @@
-"""A result as CSV, unrounded: a row per point, evaluation, case or function."""
+"""Lays out a result as CSV, with unrounded figures."""
 
 import csv
 import io

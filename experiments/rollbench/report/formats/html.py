@@ -1,4 +1,4 @@
-"""A result as one HTML page that needs no network and runs no script."""
+"""Lays out a result as one HTML page that needs no network and runs no script."""
 
 from rollbench.report.kinds import refuse_format, view_of
 from rollbench.report.text import printable_lines
@@ -24,5 +24,5 @@ def render(subject: object, **options: object) -> str:
 
 
 def _shown(value: object) -> object:
-    """Autoescaping deals with markup; this deals with control characters and surrogates."""
+    """Escape control characters and surrogates, which Jinja's autoescaping leaves alone."""
     return printable_lines(value) if type(value) is str else value

@@ -1,4 +1,4 @@
-"""Results and comparisons for a terminal, or for a pipe."""
+"""Lays out a result as text for a terminal or a pipe."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -41,9 +41,10 @@ def plain_text(subject: object) -> str:
 
 @dataclass(frozen=True)
 class _Grid:
-    """A table that never cuts a cell, which rich's own does when it runs out of width.
+    """A table for the terminal that never truncates a cell, unlike rich's own table.
 
-    It closes up its gaps first, and then moves the columns that are left to a second block.
+    If the table is too wide, the gaps between columns shrink first. The columns that still do not
+    fit are printed in a further block below.
     """
 
     table: TextTable
@@ -66,14 +67,14 @@ class _Grid:
                     line.append(pad(cells[column], widths[column]), _CELL_STYLES.get(cells[column]))
                     line.append(" " * gap)
                 line.rstrip()
-                if line:  # a table may have no headings
+                if line:  # Skip the row of headings if they are all empty.
                     yield line
         for note in table.notes:
             yield _line(note, "dim")
 
 
 def _blocks(widths: list[int], gap: int, limit: int) -> list[list[int]]:
-    """Column indices in runs that fit `limit`, each led by the column that names the rows."""
+    """Split the columns into blocks that fit `limit`. Every block repeats the first column."""
     blocks = [[0]]
     for column in range(1, len(widths)):
         used = sum(widths[index] + gap for index in blocks[-1])
@@ -84,7 +85,7 @@ def _blocks(widths: list[int], gap: int, limit: int) -> list[list[int]]:
 
 
 def _line(text: str, style: str = "") -> Text:
-    """As `Text`, since rich would read markup and emoji codes in a `str`."""
+    """Wrap a string as `Text`, so that rich does not interpret markup or emoji codes in it."""
     return Text(printable(text), style)
 
 

@@ -1,4 +1,4 @@
-"""A run of `ab` as people read it."""
+"""The view of an `ab` result: the two versions, and the comparison between them."""
 
 from dataclasses import replace
 
@@ -13,7 +13,7 @@ _NAMED_FILES = 5
 _FIGURES = [name for name in Effort.model_fields if name != "phases"]
 
 
-def versions(result: AbResult) -> TextTable:
+def _versions(result: AbResult) -> TextTable:
     pauses = sum(pair.set_aside for pair in result.pairs)
     aside = f", of which {pauses} set aside" if pauses else ""
     pairs = counted(len(result.pairs), "pair")
@@ -27,8 +27,8 @@ def versions(result: AbResult) -> TextTable:
     if result.paced:
         notes.append("The env paces itself by the wall clock, so both sides ran at the same time.")
     notes += [
-        f"The {each.scope} scope came first: NEW ÷ BASE was {fixed(each.ratio, '.3f')} "
-        f"({each.change})."
+        f"The {each.scope} scope was measured first: NEW ÷ BASE was "
+        f"{fixed(each.ratio, '.3f')} ({each.change})."
         for each in result.earlier_scopes
     ]
     return TextTable(
@@ -46,7 +46,7 @@ def versions(result: AbResult) -> TextTable:
 
 
 def _tables(result: AbResult) -> list[TextTable]:
-    return [versions(result), *comparison_view.tables(as_comparison(result))]
+    return [_versions(result), *comparison_view.tables(as_comparison(result))]
 
 
 def _answer(result: AbResult) -> list[str]:

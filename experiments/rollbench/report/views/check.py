@@ -1,4 +1,4 @@
-"""What `check` prints."""
+"""The view of what `check` found: the env's spaces, cost and problems."""
 
 from rollbench.report.view import Line, Message, Paragraph, TextTable, View
 from rollbench.results.checkup import Checkup, Cost, Kind
@@ -10,8 +10,8 @@ _CHECKS: dict[str, tuple[Kind, ...]] = {
     "values are finite": ("not finite",),
     "values stay in the space": ("out of space",),
     "arrays are not reused": ("reused",),
-    "copies keep apart": ("interference",),
-    "seeding repeats": ("seeding",),
+    "copies are independent": ("interference",),
+    "a seed repeats its steps": ("seeding",),
 }
 
 
@@ -39,9 +39,11 @@ def _spaces(checkup: Checkup) -> TextTable:
             "sample is one move."
         )
     elif checkup.agents:
-        notes.append(f"These are each agent's, of {checkup.agents}. A sample is one agent's step.")
+        notes.append(
+            f"Each of the {checkup.agents} agents has these spaces. A sample is one agent's step."
+        )
     if checkup.masked:
-        notes.append("The env gives an action mask, and policies keep to it.")
+        notes.append("The env has an action mask, and policies choose only allowed actions.")
     return TextTable("Spaces", headings, rows, notes, text_columns=frozenset(range(5)))
 
 
@@ -74,7 +76,7 @@ def _cost(cost: Cost) -> TextTable:
     if cost.start_up:
         notes.append(
             f"The env also paused for {duration(cost.start_up)} in its first steps, and not again. "
-            "That is start-up, and is not in the rate."
+            "That pause counts as start-up, and is not in the rate."
         )
     return TextTable(
         "Cost" if cost.envs == 1 else f"Cost of a batch of {cost.envs}",

@@ -1,4 +1,4 @@
-"""What a comparison says, for the terminal and Markdown to lay out."""
+"""The view of a comparison between two results, for the terminal and as Markdown."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -26,12 +26,12 @@ from rollbench.results.figures import ABSENT, counted, duration, figure, fixed, 
 
 
 def _on_env(comparison: Comparison, quoted: Callable[[str], str]) -> str:
-    """The end of a heading. Most micro-benchmarks use no env."""
+    """Return " on ENV" for a heading, or nothing for micro-benchmarks, which mostly use no env."""
     return "" if comparison.kind == "micro" else f" on {quoted(comparison.env)}"
 
 
 def has_variants(comparison: Comparison) -> bool:
-    """If so, the points' names hold the user's text."""
+    """Return whether any point has a variant, in which case its name holds the user's text."""
     keys = [*comparison.only_in_base, *comparison.only_in_new]
     return any(key[2:] for key in keys) or any(
         isinstance(point, PointComparison) and point.overrides for point in comparison.points
@@ -56,12 +56,18 @@ def rates_table(comparison: Comparison) -> TextTable:
 
 
 def shift_tables(comparison: Comparison, quoted: Callable[[str], str] = str) -> list[TextTable]:
-    """The names of functions are the user's text."""
+    """Return tables of the phases and functions whose time per sample changed.
+
+    `quoted` escapes the user's text in the titles.
+    """
     return [
         TextTable(
             f"{heading}{_at(comparison, point, quoted)}",
             ["BASE", "NEW", "change", name],
-            [[duration(each.base), duration(each.new), _gain(each), each.name] for each in found],
+            [
+                [duration(each.base), duration(each.new), _signed_change(each), each.name]
+                for each in found
+            ],
             text_columns=frozenset({3}),
             ragged=True,
         )
@@ -75,9 +81,10 @@ def shift_tables(comparison: Comparison, quoted: Callable[[str], str] = str) -> 
 
 
 def causes(comparison: Comparison, quoted: Callable[[str], str]) -> list[str]:
+    """Return a sentence for each changed point that names where its time changed most."""
     lines = []
     for point in comparison.points:
-        largest = [f"in {each.name} ({_gain(each)} a sample)" for each in point.phases[:1]]
+        largest = [f"in {each.name} ({_signed_change(each)} a sample)" for each in point.phases[:1]]
         largest += [f"in your function {quoted(each.name)}" for each in point.functions[:1]]
         if largest:
             where = _at(comparison, point, quoted)
@@ -90,6 +97,7 @@ def errors(comparison: Comparison) -> list[tuple[str, str]]:
 
 
 def conclusion(comparison: Comparison) -> str:
+    """Return the comparison's verdict, which says whether there is a regression."""
     if comparison.kind == "ab":
         return _paired_conclusion(comparison)
     counts = Counter(point.change.replace("no change", "unchanged") for point in comparison.points)
@@ -99,12 +107,14 @@ def conclusion(comparison: Comparison) -> str:
     else:
         opening = "No regression shown" if counts["inconclusive"] else "No regression"
     noun = "point" if comparison.kind in ("sweep", "measure") else "case"
-    text = f"{opening}: of {counted(len(comparison.points), noun)}, {tally} {_terms(comparison)}."
+    text = (
+        f"{opening}: of {counted(len(comparison.points), noun)}, {tally} {_criteria(comparison)}."
+    )
     if comparison.machine_ratio and any(point.drifted for point in comparison.points):
         text += (
-            f" The machine ran fixed work at {comparison.machine_ratio:.2f} times its speed in "
-            "BASE, and its drift could account for the result. Use `rollbench ab`, which has "
-            "both versions take turns."
+            f" During NEW, the machine ran a fixed workload at {comparison.machine_ratio:.2f} "
+            "times its speed during BASE, and that drift could account for the result. Use "
+            "`rollbench ab`, which has both versions take turns."
         )
     elif any(p.change == "inconclusive" and p.ratio is not None for p in comparison.points):
         text += " More --repeats or --seconds narrow the intervals."
@@ -115,7 +125,7 @@ def _paired_conclusion(comparison: Comparison) -> str:
     (case,) = comparison.points
     if case.change == "failed":
         return "Regression: NEW failed."
-    change, terms = f"{abs(1 - (case.ratio or 1)):.1%}", _terms(comparison)
+    change, terms = f"{abs(1 - (case.ratio or 1)):.1%}", _criteria(comparison)
     return {
         "slower": f"Regression: NEW is {change} slower {terms}.",
         "faster": f"No regression: NEW is {change} faster {terms}.",
@@ -125,7 +135,7 @@ def _paired_conclusion(comparison: Comparison) -> str:
     }[case.change]
 
 
-def _terms(comparison: Comparison) -> str:
+def _criteria(comparison: Comparison) -> str:
     return f"(threshold {comparison.threshold * 100:g}%, p < {SIGNIFICANCE})"
 
 
@@ -136,7 +146,7 @@ def _at(
     return "" if comparison.kind == "ab" else f" at {name}"
 
 
-def _gain(shift: Shift) -> str:
+def _signed_change(shift: Shift) -> str:
     return f"{'+' if shift.new > shift.base else '-'}{duration(abs(shift.new - shift.base))}"
 
 

@@ -1,4 +1,4 @@
-"""A history as tables, CSV and a page."""
+"""The view of a history, which shows how each workload's rate changed from run to run."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,9 +18,11 @@ from rollbench.report.view import (
 )
 from rollbench.results.figures import ABSENT, counted, figure, interval
 
-Link = Callable[[Path], str | None]  # the URL of a run's report, from its folder
+Link = Callable[[Path], str | None]
+"""A function from a run's folder to the URL of its report, or to None if it has no report."""
 
-LATEST = 20  # runs of a series that a terminal shows, besides its steps
+LATEST = 20
+"""A terminal shows this many of a series' latest runs, and earlier ones where the rate changed."""
 
 _COLUMNS = (
     *("workload", "point", "variant", "started_at", "commit", "label", "status"),
@@ -30,7 +32,7 @@ _COLUMNS = (
 
 @dataclass(frozen=True)
 class _Mark:
-    """A run in a chart, in per cent of its width and height."""
+    """The position of one run in a chart, in per cent of the chart's width and height."""
 
     x: float
     y: float
@@ -40,14 +42,14 @@ class _Mark:
 
 def _answer(history: History) -> list[str]:
     if all(len(series.entries) < 2 * LASTING for series in history.series):
-        return [f"No series has the {2 * LASTING} runs that it takes to show a step."]
+        return [f"No series has the {2 * LASTING} runs that are needed to detect a change in rate."]
     found = [(entry, series) for series in history.series for entry in series.entries if entry.step]
     found.sort(key=lambda each: each[0].run.started_at, reverse=True)
     return [
         f"{series.title}: {_step(entry)} from {_date(entry)}"
         + (f", at commit {commit}." if (commit := entry.run.machine.commit) else ".")
         for entry, series in found
-    ] or [f"No rate has stepped by {LEAST_STEP:.0%} or more for {LASTING} runs or more."]
+    ] or [f"No rate has changed by {LEAST_STEP:.0%} or more for {LASTING} runs or more."]
 
 
 def _tables(history: History) -> list[TextTable]:
@@ -96,7 +98,10 @@ def _section(series: Series) -> dict[str, object]:
 
 
 def _marks(entries: Sequence[HistoryEntry], top: float) -> list[_Mark | None]:
-    """Runs are evenly spaced, on an axis from zero. An interval may be cut off at the top."""
+    """Place the runs evenly along the chart, on a rate axis from 0 to `top`.
+
+    An interval that reaches above `top` is cut off.
+    """
     marks: list[_Mark | None] = []
     for index, entry in enumerate(entries):
         if rate := entry.rate:

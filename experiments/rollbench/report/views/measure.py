@@ -1,4 +1,4 @@
-"""A user's own trainer as people read it."""
+"""The view of a `measure` result, which describes a user's own training script."""
 
 from statistics import fmean, median
 
@@ -27,7 +27,8 @@ from rollbench.results.measure import CommandRun, MeasuredPoint, MeasureResult, 
 from rollbench.results.sweep import Point
 
 COLLECTED = "Rates are env steps collected: what was trained on cannot be seen from outside."
-_LATER_COLUMNS = ("evaluation_share", "saw_updates", "envs_seen")  # The others keep their places.
+_LATER_COLUMNS = ("evaluation_share", "saw_updates", "envs_seen")
+"""The CSV columns that go last, so that scripts which read the others by position keep working."""
 
 
 def _rated(result: MeasureResult) -> list[MeasuredPoint]:
@@ -50,8 +51,8 @@ def _tables(result: MeasureResult) -> list[TextTable]:
     headings = ["actors", "steps/s", "95% interval", "speed-up", "bottleneck"]
     costs = ["actors", "envs", "step", "reset", "outside", "paused", "cores", "memory", "GPU"]
     note = (
-        "Step, reset and outside the env are shares of the time of a thread that steps envs. "
-        "Paused is the time in which none of training's envs was stepping."
+        "Step, reset and outside show where a thread that steps envs spends its time: in step(), "
+        "in reset(), or outside the env. Paused is the time in which no training env was stepping."
     )
     return [
         TextTable("Env steps collected", headings, rates, text_columns=frozenset({0, 4})),
@@ -72,7 +73,7 @@ def _envs_table(result: MeasureResult) -> TextTable:
         for env in point.envs_seen
     ]
     headings = ["actors", "env", "copies", "process", "steps", "in the rate"]
-    note = "The steps are those of each point's latest run, from when the env was first seen."
+    note = "Steps are counted in each point's latest run, from when the env was first seen."
     return TextTable(
         "Envs seen", headings, rows, [note], text_columns=frozenset({0, 1, 5}), ragged=True
     )
@@ -105,7 +106,8 @@ def _answer(result: MeasureResult) -> list[str]:
         verb = "Use" if len(rated) > 1 else "At"
         lines.append(f"{verb} {configuration(chosen)}: {_steps(chosen)}.")
         lines += _evaluation(next(each for each in result.points if each is chosen))
-        trend = "More were no faster. " if beyond else "That is the most measured. " * bool(index)
+        at_the_end = "That is the most actors measured. " if index else ""
+        trend = "More actors were no faster. " if beyond else at_the_end
         limited = [*beyond, chosen][0]
         if verdict := limited.verdict:
             at = f"At {configuration(limited)}: " * bool(beyond)
@@ -127,7 +129,7 @@ def _evaluation(point: MeasuredPoint) -> list[str]:
     share = fmean(run.evaluation_share for run in point.runs)
     return [
         f"Evaluation took another {figure(per_second)} steps/s, which are not in the rate. "
-        f"Training's envs waited for it for {share:.0%} of the time."
+        f"The training envs waited for evaluation for {share:.0%} of the time."
     ]
 
 
@@ -136,6 +138,7 @@ def _steps(point: Point) -> str:
 
 
 def _beside(result: MeasureResult) -> list[str]:
+    """Return sentences that compare the script with the sweep given to `--beside`, if any."""
     if not (sweep := result.beside):
         return []
     best = max(measured(sweep.points), key=lambda point: rate(point).median)

@@ -1,4 +1,4 @@
-"""Micro-benchmarks as people read them."""
+"""The view of a `micro` result, with tables for each suite of micro-benchmarks."""
 
 from functools import partial
 
@@ -12,7 +12,7 @@ from rollbench.results.figures import ABSENT, counted, duration, figure, fixed, 
 from rollbench.results.micro import Case, Facts, MicroResult, Spread
 from rollbench.results.profile import ProfileResult
 
-_APART = {
+_TIMED_SEPARATELY = {
     "first reset": "first_reset_seconds",
     "first step": "first_call_seconds",
     "later resets": "reset_seconds",
@@ -23,11 +23,12 @@ CASE_COLUMNS = (
     *(f"{name}_seconds" for name in Spread.model_fields),
     *("setup_seconds", *Facts.model_fields, "stage", "share", "error"),
 )
-_UNEVEN = ("env", "vector")  # suites whose calls run the user's code, and so can vary widely
+_UNEVEN = ("env", "vector")
+"""The suites whose calls run the user's code, and whose call times can therefore vary widely."""
 
 
 def tables(result: MicroResult, *, brief: bool = False) -> list[TextTable]:
-    """`brief` gives the spread of the calls only where it is likely to say something."""
+    """Return each suite's tables. With `brief`, only env suites show the spread of call times."""
     found = []
     for suite, call in result.suites.items():
         cases = [case for case in result.cases if case.suite == suite]
@@ -87,13 +88,13 @@ def _stages(suite: str, cases: list[Case]) -> TextTable:
 
 
 def _first_calls(suite: str, cases: list[Case]) -> TextTable:
-    """For envs, which may compile on first use."""
+    """Tabulate the first reset and step separately, because an env may compile on first use."""
     rows = [
-        [case.name, *(duration(getattr(case.facts, name)) for name in _APART.values())]
+        [case.name, *(duration(getattr(case.facts, name)) for name in _TIMED_SEPARATELY.values())]
         for case in cases
         if case.facts.first_reset_seconds is not None
     ]
-    return TextTable(f"{suite}: timed apart", ["case", *_APART], rows)
+    return TextTable(f"{suite}: timed separately", ["case", *_TIMED_SEPARATELY], rows)
 
 
 def case_rows(cases: list[Case]) -> list[Row]:

@@ -1,4 +1,4 @@
-"""A plan as people read it."""
+"""The view of a plan: its options as tables, and a chart of cost against time."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from rollbench.results.plan import Plan, PlanOption
 
 
 def _tables(plan: Plan) -> list[TextTable]:
-    """From the slowest option to the fastest."""
+    """Return the tables of the options, with rows from the slowest option to the fastest."""
     options = sorted(plan.options, key=lambda each: -each.hours)
     chosen, priced = options.index(plan.options[0]), plan.options[0].cost is not None
     first = "machines" if priced else "cores"
@@ -70,7 +70,7 @@ def _page(plan: Plan) -> Page:
 
 
 def _chart(plan: Plan) -> str:
-    """Cost, or else cores, against hours."""
+    """Draw each option's cost against its hours, or its cores if the plan has no prices."""
     priced = plan.options[0].cost is not None
     heights = [each.cores if each.cost is None else each.cost for each in plan.options]
     with charts.drawing(9, 4.4) as drawing:
@@ -89,7 +89,7 @@ def _chart(plan: Plan) -> str:
         if plan.deadline:
             axes.axvline(plan.deadline, color=charts.COLOURS[1], ls="--", lw=1, label="deadline")
         if plan.max_cost is not None:
-            axes.axhline(plan.max_cost, color=charts.COLOURS[1], ls=":", lw=1, label="most cost")
+            axes.axhline(plan.max_cost, color=charts.COLOURS[1], ls=":", lw=1, label="cost limit")
         axes.set_xscale("log")
         axes.set_ylim(0, 1.4 * max(*heights, plan.max_cost or 0) or 1)
         axes.xaxis.set_major_locator(charts.log_ticks(*axes.get_xlim()))

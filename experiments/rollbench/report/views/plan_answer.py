@@ -1,4 +1,4 @@
-"""A plan's conclusions, in sentences."""
+"""Writes a plan's recommendation, warnings and assumptions as sentences."""
 
 from collections.abc import Iterator
 
@@ -33,17 +33,22 @@ LIMITS: dict[Limit, str] = {
     "memory": "memory",
     "reach": "the sweep's reach",
 }
-_FASTER_LEARNER = 1.5  # times its machine's cores' speed
-_WIDE = 3.0  # high ÷ low
+_FASTER_LEARNER = 1.5
+"""A learner counts as accelerated if its speed is over this multiple of its cores' speed."""
+_WIDE = 3.0
+"""An interval counts as wide if its upper end is over this multiple of its lower end."""
 
 
 def fleet_name(option: PlanOption) -> str:
+    """Name an option's hardware, as in "16 cores" or "gpu + 4 × worker"."""
     if option.learner is None:
         return counted(round(option.cores), "core")
     return option.learner + (f" + {option.workers:,} × {option.worker}" if option.worker else "")
 
 
 class Answer:
+    """The sentences that explain a plan. The first of `options` is the recommended one."""
+
     def __init__(
         self, planner: Planner, result: SweepResult, settings: Settings, options: list[PlanOption]
     ) -> None:
@@ -62,24 +67,25 @@ class Answer:
         if isinstance(self._result, TuneResult):
             yield (
                 "A search has short windows, and may shrink the batch, which makes messages and "
-                "updates look dearer. For a firmer plan, sweep this plan's train.yaml at several "
-                "--actors, and plan from that."
+                "updates look more expensive. For a more reliable plan, sweep this plan's "
+                "train.yaml at several --actors, and plan from that sweep."
             )
         elif best.hours_high > _WIDE * best.hours_low:
             yield "The intervals are wide. Sweep again with more --repeats, and more actor counts."
         if self._model.crowding_hidden:
             yield (
-                "Every point that it rests on was out of cores, which hides what an actor can do. "
-                "With more cores, fewer actors may be enough. Sweep with fewer actors or envs, or "
-                "on more cores."
+                "Every point that the plan is based on was out of cores, which hides how fast one "
+                "actor can be. With more cores, fewer actors may be enough. Sweep with fewer "
+                "actors or envs, or on more cores."
             )
         if sizing.bytes is None and any(each.workers for each in self._options):
             yield (
-                "This result does not tell the size of a sample, so the network's bandwidth is not "
-                "counted. A new sweep would."
+                "This result does not record the size of a sample, so the network's bandwidth is "
+                "not counted. Run the sweep again to record it."
             )
 
     def _one_process(self) -> Iterator[str]:
+        """Yield a warning if a single process was faster than Ray in the sweep."""
         result, used = self._result, self._model.findings.points
         others = result.finalists if isinstance(result, TuneResult) else result.points
         serial = [p for p in others if p.sizing and p.sizing.backend == "serial"]
@@ -96,32 +102,32 @@ class Answer:
         staffing, machines = self._planner.staffing, self._planner.machines
         yield (
             f"Each actor has {counted(self._model.largest.envs_per_actor, 'env')} and needs "
-            f"{size(staffing.actor_bytes)}, the learner and the replay "
-            f"{size(staffing.central_bytes)}, and each machine {size(SYSTEM_BYTES)} besides."
+            f"{size(staffing.actor_bytes)} of memory. The learner and the replay need "
+            f"{size(staffing.central_bytes)}, and each machine another {size(SYSTEM_BYTES)}."
         )
         best = self._options[0]
         traffic = best.workers and best.bytes_per_second
         yield (
-            f"The choice needs {size(best.memory_bytes)} on each machine with actors"
+            f"The chosen option needs {size(best.memory_bytes)} on each machine with actors"
             + (f", and {size(round(traffic))}/s of the replay's network." if traffic else ".")
         )
         kinds = machines.learner + machines.workers if machines else []
         if names := _names([k for k in kinds if not k.memory_gib]):
-            yield f"Without memory_gib, {names} may hold any number of actors."
+            yield f"Without memory_gib, {names} is assumed to have memory for any number of actors."
         if names := _names([k for k in kinds if "core_speed" not in k.model_fields_set]):
             yield (
                 f"The cores of {names} are taken to be as fast as those measured; "
-                "`rollbench probe` would tell."
+                "run `rollbench probe` there to measure them."
             )
         if machines and any(not kind.network_gbps for kind in machines.workers):
             link = self._model.findings.link or USUAL_LINK
             yield (
-                f"Without network_gbps, a machine's network carries "
+                f"Without network_gbps, a machine's network is assumed to carry "
                 f"{figure(link.bytes_per_second * 8 / 1e9)} Gbit/s, with a round trip of "
                 f"{duration(link.round_trip_seconds)}."
             )
         yield "The hours leave out start-up and evaluation."
-        yield f"Of two options within {SAME - 1:.0%} in speed, the cheaper counts as the faster."
+        yield f"If two options are within {SAME - 1:.0%} in speed, the cheaper one is preferred."
         yield self._model.unseen()
 
     def _choice(self) -> Iterator[str]:
@@ -139,11 +145,14 @@ class Answer:
         elif not self._planner.in_time(self._fastest):
             fastest = self._planner.option(self._fastest)
             yield f"Nothing meets {deadline}. The fastest is {self._described(fastest)}."
-            yield from self._in_the_way()
+            yield from self._obstacles()
         elif goal.deadline:
             on_time = [each for each in self._planner.weighed if self._planner.in_time(each)]
             least = self._planner.option(min(on_time, key=self._planner.cost))
-            yield f"Nothing meets {deadline} within {budget}. It takes {self._described(least)}."
+            yield (
+                f"Nothing meets {deadline} within {budget}. "
+                f"The cheapest that is on time: {self._described(least)}."
+            )
         if not best.meets_goal and goal.max_cost is not None:
             within = best.cost is not None and best.cost <= goal.max_cost
             title = "The fastest within {}" if within else "Nothing is within {}. The cheapest"
@@ -155,20 +164,24 @@ class Answer:
         if goal.deadline and best.hours_high > goal.deadline:
             options = map(planner.option, meeting)
             safe = next((each for each in options if each.hours_high <= goal.deadline), None)
-            text = "At the slow end of its interval it would be late"
-            yield f"{text}. To be safe: {self._brief(safe)}." if safe else f"{text}, as would all."
+            text = "At the slow end of its interval, that option would be late"
+            if safe:
+                yield f"{text}. To be safe: {self._brief(safe)}."
+            else:
+                yield f"{text}, as would every other option."
         if goal.deadline and goal.max_cost is not None and len(meeting) > 1:
             fastest = self._brief(planner.option(meeting[-1]))
             yield f"The fastest within {money(goal.max_cost, self._sign)}: {fastest}."
 
-    def _in_the_way(self) -> Iterator[str]:
+    def _obstacles(self) -> Iterator[str]:
+        """Yield the rate that the deadline needs, and a remedy for each limit that prevents it."""
         assert self._goal.deadline
         needed, fastest = self._goal.samples / self._goal.deadline / 3600, self._fastest
         ceilings, sizing = fastest.projection.ceilings, self._model.findings.sizing
         short = [n for n in LIMITS if n != "cpu" and ceilings.get(n, needed) < needed]
         if ceilings["actors"] / fastest.actors * sizing.most_actors < needed:
             short.append("policy_lag")
-        yield f"It would take {figure(needed)} samples/s."
+        yield f"Meeting the deadline would take {figure(needed)} samples/s."
         for limit in dict.fromkeys([fastest.limit, *short]):
             yield self._remedy(limit, needed / ceilings.get(limit, needed))
 
@@ -180,14 +193,14 @@ class Answer:
             "policy_lag": (
                 f"--max-policy-lag {values['max_policy_lag']} with --batch-size {s.batch_size} "
                 f"allows at most {sizing.most_actors:,.0f} such actors, and bounds the samples "
-                "under way. Raise either, and sweep again; both change what is learned."
+                "in flight. Raise either, and sweep again; both change what is learned."
             ),
             "learner": f"The learner would have to be {by} as fast, or do less: see {work}.",
             "learner_cores": "The learner's machine needs more cores.",
             "replay": f"The one replay process would have to carry {by} as much. It carries more "
             "in larger rollouts: raise --envs-per-actor or --rollout-length.",
-            "network": f"The network into the replay would have to carry {by} as much. Use a wider "
-            "one, or smaller observations.",
+            "network": f"The network into the replay would have to carry {by} as much. Use more "
+            "bandwidth, or smaller observations.",
             "shared": f"What the envs share, such as a server, would have to be {by} as fast.",
             "memory": "The machines' memory allows no more actors.",
             "cpu": "The machines on offer have no more cores: list workers, or raise max_count.",
@@ -196,13 +209,14 @@ class Answer:
         }[limit]
 
     def _gpu(self) -> Iterator[str]:
+        """Yield whether a GPU or another faster learner machine is worth its price."""
         planner = self._planner
         learners = planner.machines.learner if planner.machines else []
         unknown = [kind for kind in learners if kind.has_gpu and not kind.learner_speed]
         if names := _names(unknown):
             yield (
                 f"Whether a GPU pays is unknown for {names}: without learner_speed it is given no "
-                "speed-up. `rollbench probe` there would tell."
+                "speed-up. Run `rollbench probe` on that machine to measure it."
             )
         known = [each for each in planner.weighed if each.fleet.learner not in unknown]
         fast = [each for each in known if _accelerated(each.fleet.learner)]
@@ -213,32 +227,37 @@ class Answer:
         what = "GPU" if with_it.fleet.learner.has_gpu else "faster learner"
         if _accelerated(planner.ranked(known)[0].fleet.learner):
             verdict = "pays" if planner.meets_goal(with_it) else "comes closest"
-            yield f"The {what} {verdict}. The best without: {self._told(without)}."
+            yield f"The {what} {verdict}. The best option without one: {self._with_limit(without)}."
         else:
-            yield f"A {what} does not pay. The best with one: {self._told(with_it)}."
+            yield f"A {what} does not pay. The best option with one: {self._with_limit(with_it)}."
 
     def _ceiling(self) -> Iterator[str]:
+        """Yield the size at which more machines or cores stop helping."""
         fastest, more = self._fastest, "machines" if self._planner.machines else "cores"
         if fastest.limit == "reach":
             yield (
-                f"More {more} may still help past {self._told(fastest)}, which is {FARTHEST} "
+                f"More {more} may still help past {self._with_limit(fastest)}, which is {FARTHEST} "
                 "times the actors measured."
             )
         elif fastest.limit not in ("cpu", "memory"):
-            yield f"More {more} stop helping at {self._told(fastest)}."
+            yield f"More {more} stop helping at {self._with_limit(fastest)}."
 
     def _extrapolation(self) -> Iterator[str]:
+        """Yield how far the plan goes beyond what was measured, and how well its model predicts."""
         best, model = self._options[0], self._model
         basis = f"{configuration(model.largest)}, at {figure(median(model.largest))} samples/s"
-        yield f"The plan rests on {basis}."
+        yield f"The plan is based on {basis}."
         most, cores = model.largest.actors, model.measured_on.cores.count
         text = (
-            f"The choice has {times(best.actors / most)} the {counted(most, 'actor')} that "
+            f"The chosen option has {times(best.actors / most)} the {counted(most, 'actor')} that "
             f"{'was' if most == 1 else 'were'} measured, on {times(best.cores / cores)} the cores."
         )
         if check := model.backtest:
             error = check.forecast / check.measured - 1
-            yield f"{text} From the smaller points, the model missed the largest by {error:+.0%}."
+            yield (
+                f"{text} As a check, the model predicted the largest point from the smaller ones, "
+                f"with an error of {error:+.0%}."
+            )
         else:
             yield f"{text} With one actor count measured, the model is unchecked."
 
@@ -259,7 +278,7 @@ class Answer:
         cost = "" if option.cost is None else f" for {money(option.cost, self._sign)}"
         return f"{fleet_name(option)}, in {figure(option.hours)} hours{cost}"
 
-    def _told(self, each: Staffed) -> str:
+    def _with_limit(self, each: Staffed) -> str:
         limit = "" if each.limit == "reach" else f", limited by {LIMITS[each.limit]}"
         return self._brief(self._planner.option(each)) + limit
 

@@ -1,4 +1,4 @@
-"""A profile as people read it."""
+"""The view of a `profile` result: the rates, and each role's most expensive functions."""
 
 from pathlib import PurePath
 from typing import get_args
@@ -17,8 +17,9 @@ from rollbench.results.profile import PROFILED, UNPROFILED, Function, ProfileRes
 
 _SHOWN = 10
 _LEGEND = (
-    "* is your code, whose own time includes the libraries that it calls; → names one that takes "
-    "over half. Time in Ray's get_objects is waiting for another role."
+    "* marks your code, whose own time includes the libraries that it calls. → names a library "
+    "function that takes over half of that time. Time in Ray's get_objects is spent waiting for "
+    "another role."
 )
 _TITLES = {
     "env": "The env alone",
@@ -42,7 +43,7 @@ def summary(result: ProfileResult) -> list[str]:
                 f"the time is in your code, most of all in {_place(yours)}."
             )
     if files := [name for role in result.roles for name in role.files]:
-        lines.append(f"Beside result.json: {joined(files)}.")
+        lines.append(f"The full profiles are beside result.json: {joined(files)}.")
     return lines
 
 

@@ -91,6 +91,7 @@ def _errors(result: RunResult, failures: Failures) -> list[tuple[str, str]]:
 
 
 def heading(result: RunResult, title: str = "{}") -> str:
+    """Return a run's title, such as "PPO on CartPole-v1", followed by its label if it has one."""
     config = result.config
     points = getattr(result, "points", [])
     varied = [p.overrides["algo"] for p in points if "algo" in p.overrides]
@@ -123,7 +124,7 @@ def copies_table(heading: str, named: dict[str, CopyFigures]) -> TextTable:
     ]
     headings = [heading, "median step", "p99", "slowest", "straggling", "each env's share"]
     uneven = any(max(each.shares) > 1.2 * min(each.shares) for each in named.values())
-    note = "Quick envs and episodes give more of the samples, so the policy learns more from them."
+    note = "Faster copies and episodes supply more samples, so the policy learns more from them."
     return TextTable("Env copies", headings, rows, [note] * uneven)
 
 

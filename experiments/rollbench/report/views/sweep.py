@@ -1,4 +1,4 @@
-"""A sweep as people read it."""
+"""The view of a sweep, which brings together its tables, answer, page and CSV."""
 
 from dataclasses import asdict, fields
 from typing import get_args
@@ -80,7 +80,7 @@ def _page(result: SweepResult) -> Page:
 
 
 def _rows(result: SweepResult) -> list[Row]:
-    """Its baselines, points and forecasts."""
+    """Return a CSV row for each baseline, point and forecast."""
     chosen = recommended_point(result)
     rows = [
         {"kind": kind, "recommended": point is chosen, **point_row(point)}
@@ -102,6 +102,7 @@ def _rows(result: SweepResult) -> list[Row]:
 
 
 def point_row(point: Point) -> Row:
+    """Return a point's CSV cells. A failed or pending point has none for its figures."""
     row: Row = {name: getattr(point, name) for name in _EVEN_IF_FAILED}
     row["actor_hosts"] = " ".join(point.hosts.get("actors", []))
     row["learner_host"] = " ".join(point.hosts.get("learner", []))

@@ -1,4 +1,4 @@
-"""The closing lines of a sweep: what to use, what limits it, and what more would buy."""
+"""Writes a sweep's answer: which point to use, what limits it, and what more actors would gain."""
 
 import math
 
@@ -48,13 +48,13 @@ _UNFINISHED = {
 
 
 def answer(result: SweepResult) -> list[str]:
-    """Whole sentences, a topic to a line, in plain text that is safe to print."""
+    """Return the answer as plain sentences that are safe to print, with one topic on each line."""
     chosen = recommended_point(result)
     if measured(result.points) and len(by_problem(result.points)) > 1:
         lines = [*_each_problem(result), _gaps(result)]
     elif chosen is None:
         opening = _UNFINISHED.get(result.status, "The sweep ended")
-        lines = [f"{opening}, and no point has a figure, so there is no recommendation."]
+        lines = [f"{opening}, and no point was measured, so there is no recommendation."]
     else:
         lines = [*_choice(result, chosen), _other_variants(result, chosen)]
         lines += [_scaling(result, chosen), _next_setting(result, chosen), _gaps(result)]
@@ -64,7 +64,7 @@ def answer(result: SweepResult) -> list[str]:
 
 
 def recommended_point(result: SweepResult) -> Point | None:
-    """The point that the result recommends; for one without a recommendation, the best so far."""
+    """Return the point that the result recommends, or else the best point measured so far."""
     points = {point.key: point for point in measured(result.points)}
     choice = result.recommendation
     if choice is None or choice.key not in points:
@@ -73,13 +73,14 @@ def recommended_point(result: SweepResult) -> Point | None:
 
 
 def _each_problem(result: SweepResult) -> list[str]:
+    """Recommend a point for each variant, when the variants differ in the learning problem."""
     names = [name for name in result.points[0].overrides if Settings.changes_the_problem(name)]
     opening = (
         f"{joined(names)} {'changes' if len(names) == 1 else 'change'} the learning problem, so no "
         "value is recommended over another: a faster one may learn less from each sample."
     )
     if result.config.get("target_return") is None:
-        opening += " With --target-return, the sweep times each to the same return."
+        opening += " With --target-return, the sweep times how long each takes to reach it."
     lines = [opening]
     for name, points in by_problem(result.points).items():
         baselines = [each for each in result.baselines if problem(each) == name]
@@ -90,6 +91,7 @@ def _each_problem(result: SweepResult) -> list[str]:
 
 
 def _other_variants(result: SweepResult, chosen: Point) -> str:
+    """Say how fast each other variant's best point is, relative to the recommended point."""
     fastest = {p.variant: p for p in sorted(measured(result.points), key=median)}
     others = [
         f"{name} gives {times(median(point) / median(chosen))} that"
@@ -101,6 +103,7 @@ def _other_variants(result: SweepResult, chosen: Point) -> str:
 
 
 def _choice(result: SweepResult, chosen: Point) -> list[str]:
+    """Recommend the chosen point, or a single process if Ray is not clearly faster."""
     use = f"Use {configuration(chosen)}: {with_interval(rate(chosen))}"
     baseline = max(measured(result.baselines), key=median, default=None)
     if _is_serial(result, chosen):
@@ -122,6 +125,7 @@ def _choice(result: SweepResult, chosen: Point) -> list[str]:
 
 
 def _next_setting(result: SweepResult, chosen: Point) -> str:
+    """Suggest the setting that is most likely to relieve the chosen point's bottleneck."""
     vectorization = (result.config | chosen.overrides).get("vectorization") or "auto"
     moves = indicated(chosen, vectorization) if chosen.repeats else []
     move = next((m for m in moves if m.setting not in ("actors", "backend")), None)
@@ -135,10 +139,10 @@ def _next_setting(result: SweepResult, chosen: Point) -> str:
 
 
 def _gaps(result: SweepResult) -> str:
-    """What the choice could not take into account."""
+    """Say what the recommendation could not consider: failed, pending and unfinished points."""
     sentences = []
     if result.status != "complete":
-        sentences.append(f"{_UNFINISHED[result.status]}, so this rests on part of it.")
+        sentences.append(f"{_UNFINISHED[result.status]}, so this answer uses partial data.")
     for status, outcome in (("failed", "Failed"), ("pending", "Not measured")):
         if names := [configuration(point) for point in result.points if point.status == status]:
             sentences.append(f"{outcome}: {joined(names)}.")
@@ -146,6 +150,7 @@ def _gaps(result: SweepResult) -> str:
 
 
 def _scaling(result: SweepResult, chosen: Point) -> str:
+    """Describe how throughput changes with the number of actors, and what limits it."""
     points = [point for point in measured(result.points) if point.variant == chosen.variant]
     serial = _is_serial(result, chosen)
     # The fastest point at each larger count, whatever its envs per actor.
@@ -159,18 +164,19 @@ def _scaling(result: SweepResult, chosen: Point) -> str:
     else:
         trend = _rise(chosen, points)
 
-    # The first point past the choice shows why more actors bought nothing.
-    witness = larger[min(larger)] if larger and not serial else chosen
-    if witness.verdict is None:
+    # The next larger point's verdict explains why more actors did not help.
+    limited = larger[min(larger)] if larger and not serial else chosen
+    if limited.verdict is None:
         return trend
-    evidence = witness.verdict.evidence
+    evidence = limited.verdict.evidence
     if len(larger) > 1 and not serial:
         opening = evidence[:1] if evidence[1:2].isupper() else evidence[:1].lower()
-        evidence = f"At {counted(witness.actors, 'actor')}, {opening}{evidence[1:]}"
-    return f"{trend} {evidence} {witness.verdict.advice}".strip()
+        evidence = f"At {counted(limited.actors, 'actor')}, {opening}{evidence[1:]}"
+    return f"{trend} {evidence} {limited.verdict.advice}".strip()
 
 
 def _plateau(chosen: Point, larger: list[Point]) -> str:
+    """Say which larger actor counts are slower than the chosen point, and which are no faster."""
     groups: dict[str, list[str]] = {"no faster": [], "slower": []}
     for point in larger:
         behind = median(point) < (1 - TOLERANCE) * median(chosen)
@@ -184,6 +190,7 @@ def _plateau(chosen: Point, larger: list[Point]) -> str:
 
 
 def _rise(chosen: Point, points: list[Point]) -> str:
+    """Say whether throughput was still rising at the chosen point, which has the most actors."""
     fewer = [point for point in points if point.actors < chosen.actors]
     if not fewer:
         return "One actor count shows nothing about scaling; give --actors a list."
@@ -206,7 +213,7 @@ def _rise(chosen: Point, points: list[Point]) -> str:
 
 
 def on_cores(result: SweepResult, each: Forecast) -> str:
-    """Empty unless the forecasts are for several counts of cores."""
+    """Return " on N cores" if the forecasts are for several core counts, or else nothing."""
     return f" on {each.cores:g} cores" if len({f.cores for f in result.forecast}) > 1 else ""
 
 
@@ -264,19 +271,19 @@ def _time_to_target(result: SweepResult, chosen: Point | None) -> list[str]:
         for point, each in trained
         if each.missed_seeds
     ]
-    return [line, f"Never arrived: {'; '.join(missed)}." if missed else ""]
+    return [line, f"Missed the target: {'; '.join(missed)}." if missed else ""]
 
 
 def _arrival(point: Point) -> str:
     if point.time_to_target is None:
         return "which was not trained"
     if point.time_to_target.seconds is None:
-        return "which mostly did not get there"
+        return "where most seeds missed the target"
     return f"which took {figure(point.time_to_target.seconds)} s"
 
 
 def _below(lower: Estimate, upper: Estimate) -> bool:
-    """Whether one interval lies wholly under the other."""
+    """Return whether the first estimate's interval lies entirely below the second's."""
     return lower.high is not None and upper.low is not None and lower.high < upper.low
 
 

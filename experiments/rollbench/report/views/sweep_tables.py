@@ -1,4 +1,4 @@
-"""What a sweep's tables say, for the terminal and the HTML page to lay out."""
+"""Builds a sweep's tables, which the terminal and the HTML page both show."""
 
 from rollbench.analysis.recommendation import median
 from rollbench.report.view import TextTable
@@ -12,7 +12,7 @@ POINT_HEADING = "actors × envs"
 
 
 def named_points(result: SweepResult) -> list[tuple[str, Point]]:
-    """Every row of a sweep: the baselines, then each series by actor count."""
+    """Return each point with its row's name: the baselines, then each series by actor count."""
     variants = list(dict.fromkeys(point.variant for point in result.points))
     points = sorted(result.points, key=lambda p: (variants.index(p.variant), *p.key[1::-1]))
     return [(varied(f"1 process × {p.envs_per_actor}", p), p) for p in result.baselines] + [
@@ -108,7 +108,9 @@ def episodes(result: SweepResult) -> TextTable:
 
 def ledger(result: SweepResult) -> TextTable:
     table = ledger_table(POINT_HEADING, {name: p.ledger for name, p in named_points(result)})
-    others = {each.seconds: each for each in result.other_surveys.values()}  # variants share them
+    others = {
+        each.seconds: each for each in result.other_surveys.values()
+    }  # Count each survey once.
     if trials := sum(e.steps for e in (result.survey, *others.values(), result.queueing) if e):
         table.notes.append(f"Trials of the env alone took {trials:,} more steps.")
     return table
@@ -124,12 +126,12 @@ def restarts(result: SweepResult) -> TextTable:
         "Restarts",
         [POINT_HEADING, "restarts", "longest recovery", "unsent samples"],
         rows,
-        ["Unsent samples are an upper bound on the dead actors' steps, outside the ledger."],
+        ["Unsent samples: at most this many steps of dead actors are missing from the ledger."],
     )
 
 
 def hosts(result: SweepResult) -> TextTable:
-    """Empty when everything ran on one host."""
+    """Tabulate where each role ran. The table has no rows if everything ran on one host."""
     named = [(name, point.hosts) for name, point in named_points(result) if point.hosts]
     several = len({host for _, roles in named for each in roles.values() for host in each}) > 1
     roles = list(dict.fromkeys(role for _, on in named for role in on))
@@ -154,7 +156,7 @@ def time_to_target(result: SweepResult) -> TextTable:
                     f"{seeds - len(target.missed_seeds)} of {seeds}",
                 ]
             )
-    headings = [POINT_HEADING, "seconds", "samples", "policy lag", "seeds arrived"]
+    headings = [POINT_HEADING, "seconds", "samples", "policy lag", "seeds on target"]
     return TextTable("Time to target", headings, rows)
 
 

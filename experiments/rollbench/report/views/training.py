@@ -1,4 +1,4 @@
-"""A training run as people read it."""
+"""The view of a training run: its score, its speed and its learning curves."""
 
 from dataclasses import asdict, fields
 from statistics import fmean
@@ -19,7 +19,7 @@ from rollbench.results.training import TrainResult
 
 
 def answer(result: TrainResult) -> list[str]:
-    """The closing lines of a training run."""
+    """Return the closing sentences of a training run, which state its score and its speed."""
     lines = []
     run = result.training
     if result.status != "complete":
@@ -60,10 +60,11 @@ def _return(evaluation: Evaluation) -> str:
 
 
 def _about_the_score(evaluation: Evaluation) -> list[str]:
+    """Return sentences that explain how the score was obtained, where that is not obvious."""
     lines, places = [], evaluation.decimals
     if evaluation.drift:
         lines.append(
-            "The env's problems come in an order, and these episodes have not covered them: the "
+            "The env works through a list of problems, and these episodes have not covered it: the "
             f"means of their two halves differ by {evaluation.drift:,.{places}f}. For a score of "
             "the whole list, raise --eval-episodes."
         )
@@ -101,7 +102,8 @@ def _target(result: TrainResult) -> str:
 
 
 def _trend(result: TrainResult) -> list[str]:
-    if result.evaluation and result.evaluation.opponent:  # self-play's mean return shows nothing
+    """Say how the training episodes' return changed between the run's first and last quarters."""
+    if result.evaluation and result.evaluation.opponent:  # Self-play returns show no progress.
         return []
     returns = [value for _, value in _diagnostics(result.diagnostics).get("episode return", [])]
     if not (part := len(returns) // 4):
@@ -140,7 +142,7 @@ def _agents(run: Training) -> list[str]:
         return []
     return [
         f"A sample is one agent's step, and a step had {agents:.3g} agents: "
-        f"{figure(run.samples_per_second / agents)} env steps/s. The return is the mean agent's."
+        f"{figure(run.samples_per_second / agents)} env steps/s. The return is the agents' mean."
     ]
 
 
@@ -164,7 +166,7 @@ def _ledger(result: TrainResult) -> TextTable:
 
 
 def _diagnostics(readings: list[DiagnosticsReading]) -> dict[str, list[tuple[int, float]]]:
-    """Each one's line against samples, the episodes' first."""
+    """Return each diagnostic's points as (samples, value), with the episode statistics first."""
     lines: dict[str, list[tuple[int, float]]] = {name: [] for name in BY_EPISODE}
     for each in readings:
         for name, value in each.values.items():

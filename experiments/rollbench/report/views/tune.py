@@ -1,4 +1,4 @@
-"""A search as people read it."""
+"""The view of a `tune` result: the candidates, the finalists and the best settings."""
 
 from rollbench.analysis.compare.time_to_target import learns_slower
 from rollbench.analysis.recommendation import measured, median
@@ -29,7 +29,7 @@ def _tables(result: TuneResult) -> list[TextTable]:
     search = _table(
         "Search",
         trials,
-        "Short windows, in which the best is flattered by its luck.",
+        "These windows are short, so the best rate here is partly luck.",
         {
             "windows": [str(len(point.repeats)) for point in trials],
             "bottleneck": [(point.bottleneck or ABSENT).replace("_", " ") for point in trials],
@@ -38,11 +38,11 @@ def _tables(result: TuneResult) -> list[TextTable]:
     final = _table(
         "Final",
         result.finalists,
-        "Fresh windows, taken in turn.",
+        "The finalists were measured again, taking turns in fresh windows.",
         {
             "95% interval": [interval(point.samples_per_second) for point in result.finalists],
             "lag": [fixed(point.policy_lag, ".1f") for point in result.finalists],
-            "is": [_role(result, point) for point in result.finalists],
+            "is": [_why_finalist(result, point) for point in result.finalists],
         },
     )
     ledgers = {short_name(point): point.ledger for point in result.finalists}
@@ -65,7 +65,8 @@ def _table(title: str, points: list[Point], note: str, columns: dict[str, list[s
     return TextTable(title, headings, rows, [note], text_columns=words, ragged=True)
 
 
-def _role(result: TuneResult, point: Point) -> str:
+def _why_finalist(result: TuneResult, point: Point) -> str:
+    """Say why a point is a finalist: it is the best, the defaults, the runner-up or best on Ray."""
     roles = {"best": result.best, "defaults": result.defaults}
     other = "runner-up" if result.finalists.index(point) < 2 else "best on Ray"
     return ", ".join(n for n, e in roles.items() if e and e.key == point.key) or other
@@ -73,7 +74,7 @@ def _role(result: TuneResult, point: Point) -> str:
 
 def answer(result: TuneResult) -> list[str]:
     best, point = result.best, result.finalist(result.best)
-    unfinished = [f"The search's status is {result.status}; --resume goes on with it."]
+    unfinished = [f"The search's status is {result.status}; --resume continues it."]
     if best is None or point is None:
         return unfinished if result.status != "failed" else ["No setting was found."]
     searched = {n: v for n, v in best.settings.items() if result.config.get(n) is None}
@@ -86,8 +87,9 @@ def answer(result: TuneResult) -> list[str]:
         _gain(result, best),
         point.verdict.evidence if point.verdict else "",
         _learning(result, point),
-        f"It tried {counted(len(result.points), 'candidate')} in {figure(result.seconds)} s. "
-        f"`rollbench train --config {BEST_FILE}` runs this one, and so does `sweep`.",
+        f"The search tried {counted(len(result.points), 'candidate')} in "
+        f"{figure(result.seconds)} s. To use these settings, pass --config {BEST_FILE} to "
+        "`rollbench train` or `rollbench sweep`.",
         *forecast_lines(result),
         *unfinished * (result.status != "complete"),
     ]
@@ -95,6 +97,7 @@ def answer(result: TuneResult) -> list[str]:
 
 
 def _gain(result: TuneResult, best: Best) -> str:
+    """Say how much faster the best candidate is than the default settings."""
     usual, name = result.finalist(result.defaults), configuration(result.defaults)
     if best.key == result.defaults.key:
         return "Those are the defaults: nothing that was tried did clearly better."
@@ -108,6 +111,7 @@ def _gain(result: TuneResult, best: Best) -> str:
 
 
 def _learning(result: TuneResult, best: Point) -> str:
+    """Say how soon the best candidate reached `--target-return`, compared with the others."""
     usual, ours = result.finalist(result.defaults), best.time_to_target
     if ours is None:
         return ""
@@ -116,7 +120,7 @@ def _learning(result: TuneResult, best: Point) -> str:
             return f"{configuration(other)} reached the target later, so it is not recommended."
     if ours.seconds is None:
         return "Most seeds did not reach the target, so learning is unchecked: raise --max-steps."
-    text = f"It reached the target in {figure(ours.seconds)} s"
+    text = f"These settings reached the target in {figure(ours.seconds)} s"
     if usual is best or usual is None or usual.time_to_target is None:
         return f"{text}."
     if (theirs := usual.time_to_target.seconds) is None:

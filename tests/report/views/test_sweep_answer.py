@@ -125,7 +125,7 @@ def test_an_unfinished_sweep_says_what_is_missing(status, phrase, stored):
     assert f"The sweep {phrase}, so" in lines
     assert "Failed: 2 actors × 8 envs. Not measured: 4 actors × 8 envs." in lines
     assert text(failed(2), pending(4), status=status) == (
-        f"The sweep {phrase}, and no point has a figure, so there is no recommendation."
+        f"The sweep {phrase}, and no point was measured, so there is no recommendation."
     )
 
 
@@ -136,7 +136,7 @@ def test_an_unfinished_sweep_says_what_is_missing(status, phrase, stored):
         ((10, 10), "475: 2 actors × 8 envs, in 10.0 s and 80,000 samples, at a policy lag of 1.5."),
         ((10, 20), "That is not the recommended 2 actors × 8 envs, which took 20.0 s."),
         ((10, 11), "which took 11.0 s. Their seeds' times overlap, so that may be chance."),
-        ((10, None), "not the recommended 2 actors × 8 envs, which mostly did not get there."),
+        ((10, None), "not the recommended 2 actors × 8 envs, where most seeds missed the target."),
         ((None, None), "a return of 475 with most of its seeds; raise --max-steps."),
     ],
 )
@@ -150,7 +150,7 @@ def test_seeds_that_never_arrived_are_listed():
         point(1, 100, time_to_target=to_target(9, [1])),
         point(2, 200, time_to_target=to_target(None, [0, 2])),
     )
-    assert "Never arrived: seed 1 at 1 actor × 8 envs; seeds 0 and 2 at 2 actors × 8 envs." in lines
+    assert "the target: seed 1 at 1 actor × 8 envs; seeds 0 and 2 at 2 actors × 8 envs." in lines
 
 
 def test_a_curve_that_is_still_straight_is_not_said_to_have_little_left():

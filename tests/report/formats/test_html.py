@@ -47,12 +47,22 @@ def test_the_answer_comes_first_and_every_part_follows(page):
     parts = [
         *answer(fakes.full_sweep()),
         *("out of memory", "ideal scaling", "Where the time goes", fakes.ENV_BOUND.evidence),
-        *("mean return", "seeds arrived", "412,345", "batch_size", "Linux-6.8-x86_64"),
+        *("mean return", "seeds on target", "412,345", "batch_size", "Linux-6.8-x86_64"),
     ]
     positions = [page.text.index(part) for part in parts]
     assert positions == sorted(positions)
     assert page.tags.count("svg") == 2
     assert ("title", "update 92.6%") in page.attributes
+
+
+def test_a_further_role_gets_a_column_of_time_and_of_hosts():
+    time = {"actors": {"env_step": 1.0}, "extra": {"inference": 1.0}}
+    point = fakes.point(1, 100).model_copy(
+        update={"time": time, "hosts": {"actors": ["a"], "extra": ["b"]}}
+    )
+    page = Page(fakes.sweep(point))
+    assert page.text.count("extra") == 2
+    assert ("title", "inference 100.0%") in page.attributes
 
 
 def test_a_forecasts_ceilings_are_headed_in_words():
