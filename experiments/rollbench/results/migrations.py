@@ -5,10 +5,10 @@ A field that was merely added needs no step, because its default stands for "not
 """
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rollbench.actors.envs.environment import Environment
 from rollbench.config.settings import Settings
 from rollbench.core.data.spaces import Array, Floats, Spaces
 from rollbench.core.metrics.sizing import Sizing
@@ -17,6 +17,9 @@ from rollbench.core.user_code.loading import names_a_file
 from rollbench.results.common import RunResult
 from rollbench.results.sweep import Point
 from rollbench.results.training import TrainResult
+
+if TYPE_CHECKING:  # Reading a result must not import Gymnasium.
+    from rollbench.actors.envs.environment import Environment
 
 # result.json
 
@@ -89,7 +92,7 @@ def was_normalized(checkpoint: Mapping[str, Array]) -> bool:
     return bool(checkpoint.get("normalized", False))
 
 
-def trained_spaces(checkpoint: Mapping[str, Array], environment: Environment) -> Spaces:
+def trained_spaces(checkpoint: Mapping[str, Array], environment: "Environment") -> Spaces:
     """Return the env's spaces as the checkpoint's policy saw them in training.
 
     A checkpoint may predate the use of an action mask from `info`, so the spaces are also tried
