@@ -43,7 +43,7 @@ class Pair(BaseModel):
     """Whether the pair holds whole episodes on both sides, rather than being cut short."""
     set_aside: bool = False
     """Whether the pair is left out of the verdict, because the machine paused during it or because
-    its whole launch was left out.
+    its launch disagreed with the others.
     """
     launch: int = 0
     """The number of the launch that the pair belongs to; each launch starts new processes for both

@@ -128,7 +128,7 @@ def read_policy(
             f"{path} holds the weights of a network of your own. Say where its code is, as in "
             f"load_policy(path, network={str(saved.source)!r}), or with export's --network."
         )
-    from rollbench.core.models.encoder_check import check_encoder  # imports torch
+    from rollbench.core.models.encoder_check import check_encoder  # This imports torch.
 
     encoder = check_encoder(UserCode.resolve(network, "--network"), spec.spaces.observations.parts)
     if (encoder.size, encoder.features) != (saved.size, saved.features):

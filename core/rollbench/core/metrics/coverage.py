@@ -36,7 +36,7 @@ class Coverage:
     reset_share: float
     """The share of that time which goes into resets."""
     surplus: Curve
-    """For each position, the expected time up to it minus the time of as many long-run steps."""
+    """The expected time up to each position, minus the time of as many long-run steps."""
     settled: int
     """The position at which the env's slow start is over."""
     cycle: float

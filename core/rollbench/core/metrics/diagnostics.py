@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 MOST_READINGS = 200
-BY_EPISODE = ("episode_return", "episode_length")  # all others are averaged over updates
+BY_EPISODE = ("episode_return", "episode_length")
+"""The diagnostics that are averaged over episodes. All others are averaged over updates."""
 
 
 @dataclass(frozen=True)

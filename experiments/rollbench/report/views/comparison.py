@@ -200,7 +200,8 @@ def as_markdown(comparison: Comparison) -> list[str]:
         ]
         for name, *cells in table.rows
     ]
-    quoted = markdown_code if comparison.kind == "ab" else named  # its warnings may name the env
+    # The warnings of `ab` may hold the env's name, which is the user's text.
+    quoted = markdown_code if comparison.kind == "ab" else named
     return [
         f"### {table.title}{_on_env(comparison, markdown_code)}",
         f"**{conclusion(comparison)}**",
