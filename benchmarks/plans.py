@@ -26,7 +26,7 @@ from rollbench.analysis.statistics import estimate
 from rollbench.config.machines import Machines
 from rollbench.config.plan_settings import PlanGoal
 from rollbench.report import cluster_file
-from rollbench.report.plan_answer import fleet_name
+from rollbench.report.views.plan_answer import fleet_name
 from rollbench.results.figures import figure
 from rollbench.results.plan import PlanOption
 

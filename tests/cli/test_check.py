@@ -21,8 +21,8 @@ def test_a_warning_is_shown_and_the_env_passes():
     assert outcome.exit_code == 0
     assert "obs Box (3,) float32 -1 to 1" in text
     assert (
-        "arrays are not reused no copies keep apart yes seeding repeats yes Warning: The env reuses"
-        in text
+        "arrays are not reused no copies are independent yes a seed repeats its steps yes "
+        "Warning: The env reuses" in text
     )
     assert outcome.stdout.splitlines()[-1].startswith(
         f"Try next: rollbench sweep {planted.__file__}"
@@ -33,7 +33,7 @@ def test_a_crash_exits_with_one_and_its_text_stays_text():
     outcome = run(f"{planted.__file__}:Raises")
     assert outcome.exit_code == 1
     assert r"ValueError: [bold]no licence\x1b[2J" in outcome.stdout
-    assert "seeding repeats unknown" in " ".join(outcome.stdout.split())
+    assert "a seed repeats its steps unknown" in " ".join(outcome.stdout.split())
     assert "Try next" not in outcome.stdout
 
 

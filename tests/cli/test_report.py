@@ -73,7 +73,7 @@ def test_what_cannot_be_written_is_bad_input(run, tmp_path):
 def test_importing_the_commands_and_reports_loads_nothing_heavy():
     code = (
         "import sys, rollbench.cli.compare, rollbench.cli.report\n"
-        "from rollbench.report import csv, html, markdown, terminal\n"
+        "from rollbench.report.formats import csv, html, markdown, terminal\n"
         "print(*{'scipy', 'matplotlib', 'jinja2', 'torch', 'ray'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

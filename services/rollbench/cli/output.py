@@ -80,7 +80,7 @@ def prints_diverted(*settings: Mapping[str, Any]) -> Iterator[None]:
 def show(subject: "Stored | Comparison | Checkup | History | Plan", as_json: bool) -> None:
     from rich.console import Console
 
-    from rollbench.report import terminal
+    from rollbench.report.formats import terminal
     from rollbench.results import store
 
     if as_json and isinstance(subject, BaseModel):

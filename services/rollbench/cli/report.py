@@ -118,8 +118,8 @@ def _write(
 
 def _write_history(source: Path, form: str, out: Path | None) -> None:
     from rollbench.analysis.compare.history import history
-    from rollbench.report import history_view
-    from rollbench.report.rendering import as_table
+    from rollbench.report.formats import html
+    from rollbench.report.rendering import render
     from rollbench.results import folder, store
     from rollbench.results.history import outlines
 
@@ -143,11 +143,7 @@ def _write_history(source: Path, form: str, out: Path | None) -> None:
     elif form == "table" and not out:
         show(found, as_json=False)
         return
-    text = (
-        history_view.as_page(found, link)
-        if form == "html"
-        else (history_view.as_csv if form == "csv" else as_table)(found)
-    )
+    text = html.render(found, link=link) if form == "html" else render(found, form)
     if out:
         folder.check_export(out, None)
         store.write_text(out, text)

@@ -9,7 +9,7 @@ from rollbench.config import settings_file
 from rollbench.config.secret_settings import hidden_settings
 from rollbench.core.errors import BadInput
 from rollbench.core.secrets.messages import hide_message
-from rollbench.report import html
+from rollbench.report.formats import html
 from rollbench.results import store
 from rollbench.results.folder import LOG, REPORT
 from rollbench.results.hiding import secret_values

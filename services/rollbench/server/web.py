@@ -12,7 +12,7 @@ from flask import Flask, Response, request
 
 from rollbench.analysis.compare.history import history
 from rollbench.core.errors import BadInput
-from rollbench.report import history_view, html
+from rollbench.report.formats import csv, html
 from rollbench.results import store
 from rollbench.results.folder import REPORT
 from rollbench.results.history import outlines
@@ -54,12 +54,12 @@ def application(runs: RunStore, host: str, token: str | None) -> Flask:
         listed = [*runs.in_state("running"), *runs.in_state("queued")]
         listed += [run for run in runs.newest(len(listed) + _LATEST_ENDED) if run.ended]
         queue = [(run, links.get(run.id)) for run in listed]
-        page = history_view.as_page(history(found, warnings), lambda f: links[str(f)], queue=queue)
+        page = html.render(history(found, warnings), link=lambda f: links[str(f)], queue=queue)
         return _reply(page, kind="text/html")
 
     @app.get("/history.csv")
     def history_csv() -> Response:
-        return _reply(history_view.as_csv(history(*outlines(runs.root / "runs"))), kind="text/csv")
+        return _reply(csv.render(history(*outlines(runs.root / "runs"))), kind="text/csv")
 
     @app.get("/runs/<run_id>")
     def report(run_id: str) -> Response:

@@ -82,7 +82,7 @@ def test_a_gpu_of_unknown_speed_gets_no_verdict(planned):
     assert "Whether a GPU pays is unknown for gpu" in answer and "does not pay" not in answer
     machines = [SMALL, unknown | {"name": "cheap-gpu", "price_per_hour": 0.01}, GPU]
     answer = " ".join(planned(result_of(learner=1000), machines, deadline=10).answer)
-    assert "The GPU pays. The best without: small" in answer
+    assert "The GPU pays. The best option without one: small" in answer
 
 
 def test_the_fastest_within_a_cost(planned):
@@ -254,7 +254,7 @@ def test_a_search_won_by_one_process_is_planned_from_its_fastest_on_ray():
     finalists = [alone, slow, swept.points[-1]]
     result = TuneResult(**fields, defaults=slow.identity(), finalists=finalists)
     found = plan(result, samples=3600 * 10**6)
-    assert f"plan rests on {configuration(swept.points[-1])}, at" in " ".join(found.answer)
+    assert f"plan is based on {configuration(swept.points[-1])}, at" in " ".join(found.answer)
     assert "was faster here: 1,000,000 samples/s, or 1.00 hours" in found.warnings[0]
     assert not any("was faster" in each for each in plan(swept, samples=HOUR).warnings)
 

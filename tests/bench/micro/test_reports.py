@@ -10,8 +10,8 @@ from rich.console import Console
 from rollbench.analysis.compare.comparison import compare
 from rollbench.analysis.statistics import estimate
 from rollbench.core.errors import BadInput
-from rollbench.report import csv as csv_report
-from rollbench.report import html, markdown, terminal
+from rollbench.report.formats import csv as csv_report
+from rollbench.report.formats import html, markdown, terminal
 from rollbench.results import store
 from rollbench.results.figures import duration, size
 from rollbench.results.micro import Case, CaseRepeat, Facts, MicroResult, Spread
@@ -118,7 +118,7 @@ def test_micro_runs_are_compared_case_by_case():
         *("no change", "slower", "faster", "failed")
     ]
     assert comparison.regressed
-    for text in (printed(terminal.render_comparison(comparison)), markdown.render(comparison)):
+    for text in (printed(terminal.render(comparison)), markdown.render(comparison)):
         assert "ppo: b" in text and "not compared: sac: a." in text and "of 4 cases" in text
 
 

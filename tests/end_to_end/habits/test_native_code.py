@@ -25,7 +25,7 @@ def test_check_takes_a_pause_that_comes_once_for_start_up():
     checkup = check(named("Jitted"), seconds=0.4)
     assert checkup.cost.start_up > 0.8 > 10 * checkup.cost.step
     assert checkup.cost.samples_per_second > 100  # it is 6 if the pause counts
-    assert "That is start-up" in " ".join(render(checkup).split())
+    assert "counts as start-up" in " ".join(render(checkup).split())
 
 
 def test_check_keeps_a_pause_that_comes_again_in_the_rate():

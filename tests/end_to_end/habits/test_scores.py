@@ -34,7 +34,7 @@ def test_a_list_that_is_longer_than_an_evaluation_is_played_on_or_said_to_be_unf
     assert not longer.training.reached_target
     endless = trained(named("Syllabus"), env_kwargs={"problems": 10**6}, **options)
     assert (endless.evaluation.acting, endless.evaluation.episodes) == ("greedy", 1000)
-    assert "have not covered them" in said(endless)
+    assert "have not covered it" in said(endless)
 
 
 def test_a_game_with_long_lives_is_scored_whole_and_once():

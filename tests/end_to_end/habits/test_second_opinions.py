@@ -125,7 +125,7 @@ def test_a_game_in_parallel_form_gives_one_sample_for_each_move():
 
 def test_a_pause_that_comes_once_is_start_up():
     findings = command("check", spec("Compiler"), "--envs-per-actor", "1", "--seconds", "1")
-    assert "That is start-up" in " ".join(findings.split())
+    assert "counts as start-up" in " ".join(findings.split())
 
 
 def test_the_export_keeps_int64_observations_and_nested_actions(tmp_path):

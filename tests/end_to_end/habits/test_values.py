@@ -8,7 +8,7 @@ import pytest
 from rollbench.bench import load_policy, sweep
 from rollbench.bench.harness import narration
 from rollbench.core.errors import BadInput, RunFailed
-from rollbench.report.training_view import VIEW
+from rollbench.report.views.training import answer
 from tests.end_to_end.habits.simulators import Nests, named
 from tests.end_to_end.habits.using import SMALL, collected, planned, score, trained
 
@@ -90,7 +90,7 @@ def test_an_endless_episode_shows_progress_and_is_said_to_be_cut(caplog, monkeyp
     result = trained("Endless", env_kwargs={"sleep": 0.004}, **options)
     assert (result.evaluation.mean_return, result.evaluation.cut) == (300, 1)
     assert "Evaluating: 0 of 1 episodes" in caplog.text
-    assert "cut off at 300 steps" in " ".join(VIEW.answer(result))
+    assert "cut off at 300 steps" in " ".join(answer(result))
 
 
 @pytest.mark.parametrize("how", ["sync", "threads"])

@@ -9,7 +9,7 @@ from rollbench.config.vary import applied
 from rollbench.core.errors import BadInput
 from rollbench.core.metrics.sizing import Sizing
 from rollbench.core.metrics.survey import Link, Queueing
-from rollbench.core.user_code.loading import names_a_file
+from rollbench.results import migrations
 from rollbench.results.measure import MeasureResult
 from rollbench.results.store import Stored
 from rollbench.results.sweep import Point, SweepResult
@@ -69,15 +69,7 @@ def settings_at(result: SweepResult, point: Point) -> Settings:
 
 def _sizing(result: SweepResult, point: Point) -> Sizing:
     """Of an older result, which does not tell the sizes of its messages."""
-    s = settings_at(result, point)
-    if names_a_file(s.algo):
+    settings, threads = settings_at(result, point), result.threads["learner"]
+    if (sizing := migrations.sizing_from_settings(point, settings, threads)) is None:
         raise Declined("this result does not tell what your algorithm asks of the replay")
-    return Sizing.of(
-        s.algorithm_options.demand,
-        actors=point.actors,
-        columns=point.envs_per_actor,
-        fixed_length=s.rollout_length,
-        learner_threads=result.threads["learner"],
-        backend=s.backend,
-        vectorization=s.vectorization,
-    )
+    return sizing

@@ -13,9 +13,9 @@ from rollbench.config.machines import Machines
 from rollbench.config.plan_settings import PlanGoal
 from rollbench.core.errors import BadInput
 from rollbench.report import cluster_file
-from rollbench.report.plan_answer import Answer
 from rollbench.report.rendering import render
-from rollbench.report.view import heading
+from rollbench.report.views.plan_answer import Answer
+from rollbench.report.views.run import heading
 from rollbench.results import store
 from rollbench.results.plan import Plan
 from rollbench.results.sweep import SweepResult

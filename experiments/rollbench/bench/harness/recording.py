@@ -9,7 +9,7 @@ from pathlib import Path
 from rollbench.config.secret_settings import remember_secrets
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.core.secrets.messages import hide_message
-from rollbench.report import html
+from rollbench.report.formats import html
 from rollbench.results import store
 from rollbench.results.folder import REPORT, RunFolder
 from rollbench.results.hiding import without_secrets
