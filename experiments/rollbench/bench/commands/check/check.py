@@ -68,10 +68,10 @@ def _check(settings: Settings, host: Machine, source: EnvSource) -> Checkup:
         if not made:
             raise
         if isinstance(refusal, EnvRefused):
-            checkup.findings.append(_error("crash", str(refusal)))
+            checkup.findings.append(_error("crash", str(refusal), refusal.missing_file))
             return checkup
         checkup.fits = [Fit(algo=algo, refusal=str(refusal)) for algo in ALGORITHMS]
-        checkup.findings.append(_error("unsupported", _NO_ALGORITHM))
+        checkup.findings.append(_error("unsupported", _NO_ALGORITHM, refusal.missing_file))
         return checkup
     environment = replace(environment, source=source)
     settings = first_look.with_env_defaults(settings, environment)
