@@ -93,3 +93,10 @@ def test_the_search_for_command_lines_finds_those_of_the_walkthrough():
 def test_the_manual_is_short():
     assert len(list((ROOT / "docs").iterdir())) <= 14
     assert sum(len(page.read_text().split()) for page in MANUAL) <= 30_000
+
+
+def test_every_module_that_the_architecture_page_names_exists():
+    paths = re.findall(r"`(\w+/[\w/.]*)`", prose(ROOT / "docs" / "architecture.md"))
+    roots = [ROOT, *ROOT.glob("[!.]*/rollbench")]
+    missing = {path for path in paths if not any((root / path).exists() for root in roots)}
+    assert missing == {"rollbench/__init__.py"}  # the page says that this must not exist
