@@ -97,7 +97,7 @@ def records(annotation: Any, found: Collection[type] = ()) -> list[type]:
     return classes
 
 
-def fields(record: type) -> dict[str, Any]:
+def fields(record: type[Any]) -> dict[str, Any]:
     """Return the type of each stored field of a pydantic model or a dataclass."""
     if issubclass(record, BaseModel):
         declared = {name: field.annotation for name, field in record.model_fields.items()}
