@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed-$(EXTRAS)
 PLAIN_TESTS := not hosts and not compose and not grafana
 
-.PHONY: install demo test test-slow test-cluster test-compose test-grafana test-gpu test-lowest lint benchmarks constraints
+.PHONY: install demo test test-slow test-cluster test-compose test-grafana test-gpu test-lowest lint reference benchmarks constraints
 
 install: $(INSTALLED)
 
@@ -58,6 +58,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Rewrites docs/reference.md from the help texts and the docstrings of the results' fields.
+reference: install
+	$(BIN)/python tools/generate_reference.py
 
 # About six hours, on an otherwise idle machine. Rewrites the tables in docs/performance.md.
 benchmarks: install

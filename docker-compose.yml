@@ -1,4 +1,4 @@
-# A Ray cluster, the service, Prometheus and Grafana on one machine. See docs/deploy.md.
+# A Ray cluster, the service, Prometheus and Grafana on one machine. See docs/service.md.
 name: rollbench
 
 # Docker hands its proxy settings to every container. Calls between ours must not follow them.

@@ -3,7 +3,7 @@
     rollbench train CartPole-v1 --algo examples/a2c.py:A2C --target-return 475
     rollbench sweep CartPole-v1 --algo examples/a2c.py:A2C --algo-kwargs '{"entropy_coef": 0}'
 
-docs/algorithms.md describes the protocol.
+docs/training.md describes the protocol.
 """
 
 import torch

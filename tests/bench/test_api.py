@@ -1,4 +1,4 @@
-"""The public Python API, as docs/python.md and the example use it."""
+"""The public Python API, as docs/running.md and the example use it."""
 
 import re
 import subprocess
@@ -13,7 +13,8 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_public_names_are_exactly_those_documented():
-    documented = re.findall(r"^\| `(\w+)[(`]", (ROOT / "docs/python.md").read_text(), re.MULTILINE)
+    manual = (ROOT / "docs/running.md").read_text()
+    documented = re.findall(r"^\| `(\w+)[(`]", manual, re.MULTILINE)
     assert sorted(documented) == sorted(bench.__all__)
     assert all(callable(getattr(bench, name)) for name in documented)
 

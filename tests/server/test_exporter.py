@@ -122,8 +122,8 @@ def test_promtool_finds_no_fault_even_with_hostile_labels():
 
 def test_the_manual_lists_exactly_the_metrics_that_there_are():
     exported = re.findall(r"^# TYPE (\w+) (\w+)", shown(showing(fakes.full_sweep())), re.M)
-    manual = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
-    assert set(re.findall(r"^\| `(\w+)` \| (\w+) \|", manual, re.M)) == set(exported)
+    manual = (Path(__file__).parents[2] / "docs" / "service.md").read_text()
+    assert set(re.findall(r"^\| `([a-z_]+)` \| (\w+) \|", manual, re.M)) == set(exported)
 
 
 def test_a_sweep_exports_on_loopback_and_stays_for_a_regular_scrapers_next_visit(

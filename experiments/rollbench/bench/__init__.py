@@ -1,4 +1,4 @@
-"""The public Python API. docs/python.md describes it; every other module is internal."""
+"""The public Python API. docs/running.md describes it; every other module is internal."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

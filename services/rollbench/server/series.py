@@ -1,4 +1,4 @@
-"""The metrics' names, labels and values. docs/metrics.md describes them."""
+"""The metrics' names, labels and values. docs/service.md describes them."""
 
 import zlib
 from collections.abc import Iterable, Iterator

@@ -1,1 +1,1 @@
-"""Runs a user's own algorithm, written with plain torch. docs/algorithms.md has the protocol."""
+"""Runs a user's own algorithm, written with plain torch. docs/training.md has the protocol."""
