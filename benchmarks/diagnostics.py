@@ -17,7 +17,7 @@ from benchmarks.page import table
 from rollbench import bench
 
 _UPDATES = ["rollbench.learner.compute.pipeline.PipelinedLearner.launch"]
-_SHARED = ["rollbench.runtime.budget.Budget._read"]
+_SHARED = ["rollbench.runtime.budget.TrainingSchedule._read"]
 _RUNS = {
     "PPO": (
         workloads.PPO_NATIVE | {"envs_per_actor": workloads.PPO_ENVS, "max_steps": 1_000_000},

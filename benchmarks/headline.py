@@ -28,8 +28,8 @@ from rollbench.bench.harness import env_trials
 from rollbench.config.settings import Settings
 from rollbench.results.figures import figure
 from rollbench.results.sweep import Point
-from rollbench.runtime.budget import Train
-from rollbench.runtime.evaluation import Rules
+from rollbench.runtime.budget import TrainingTask
+from rollbench.runtime.evaluation import EvaluationRules
 
 # These workloads duplicate others, except in the forecast benchmark.
 _TWINS = ("brief wait", "brief lock", "computes, from half a core")
@@ -104,7 +104,9 @@ def _against_training(workload: Workload) -> list[Cell]:
             while seconds < _ALL_TRAINING_SECONDS or len(repeats) < 3:
                 job = replace(job, repeat=len(repeats))
                 if seconds < _ALL_TRAINING_SECONDS:
-                    run = runtime.run(job, Train(budget, None, budget, Rules(1)), lambda _: None)
+                    run = runtime.run(
+                        job, TrainingTask(budget, None, budget, EvaluationRules(1)), lambda _: None
+                    )
                     samples += run.samples
                     seconds += run.seconds - run.evaluation_seconds
                 repeats.append(runtime.run(job, window, lambda _: None))

@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 from rollbench.actors.policies.epsilon_greedy import EpsilonGreedySpec
 from rollbench.actors.policies.squashed import SquashedSpec
 from rollbench.actors.policies.stochastic import StochasticSpec
-from rollbench.core.data.batches import Batch
+from rollbench.core.data.batches import ReplayBatch
 from rollbench.core.data.spaces import (
     DiscreteActions,
     Observations,
@@ -128,7 +128,7 @@ def flops_per_sample(spec: PolicySpec, settings: AlgorithmOptions) -> float:
     return forward(*spec.widths) + trained(*spec.widths) + 2 * per_twin
 
 
-def updates_per_second(learner: Learner, batch: Batch, seconds: float) -> float:
+def updates_per_second(learner: Learner, batch: ReplayBatch, seconds: float) -> float:
     """Measure the learner's update rate, staging each batch during the previous update."""
     learner.stage(batch)
     start, updates = time.perf_counter(), 0

@@ -32,7 +32,7 @@ from benchmarks.page import ratios, show_details, spread, table
 from benchmarks.workloads import Options
 from rollbench import bench
 from rollbench.analysis.forecast.fleets import FleetForecast
-from rollbench.analysis.forecast.forecasting import Model
+from rollbench.analysis.forecast.forecasting import ForecastModel
 from rollbench.analysis.forecast.inputs import forecast_inputs
 from rollbench.analysis.forecast.planning import Planner
 from rollbench.analysis.statistics import estimate
@@ -113,7 +113,7 @@ def _round(name: str, file: Path, out: Path) -> Iterator[Run]:
     result = bench.sweep(**options, out=out)
     chosen = bench.plan(result, samples=SAMPLES, machines=file)
     planner = Planner(
-        Model(forecast_inputs(result)), Machines.read([file]), PlanGoal(samples=SAMPLES)
+        ForecastModel(forecast_inputs(result)), Machines.read([file]), PlanGoal(samples=SAMPLES)
     )
     for each in planner.weighed:
         option, hours = planner.option(each), _measured_hours(planner, each, chosen.settings)

@@ -15,7 +15,7 @@ from rollbench.runtime.interface import Runtime
 from rollbench.runtime.launch import launch
 from rollbench.runtime.resources import usable_cores
 from rollbench.runtime.stalls import undisturbed
-from rollbench.runtime.window import Measure
+from rollbench.runtime.window import WindowTask
 
 
 @contextmanager
@@ -39,7 +39,9 @@ def job_for(options: Options) -> Job:
 
 
 def measure(runtime: Runtime, job: Job, seconds: float) -> Repeat:
-    return undisturbed(lambda: runtime.run(job, Measure(seconds), lambda progress: None), 0, print)
+    return undisturbed(
+        lambda: runtime.run(job, WindowTask(seconds), lambda progress: None), 0, print
+    )
 
 
 def point_of(job: Job, repeats: list[Repeat]) -> Point:

@@ -39,7 +39,7 @@ from rollbench.results.common import variant
 from rollbench.results.figures import figure, typed
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.stalls import undisturbed
-from rollbench.runtime.window import Measure
+from rollbench.runtime.window import WindowTask
 
 MOST_BUDGET, SEEDS, WINDOW = 60, (0, 1), 2.0
 LEADERS, ROUNDS = 4, 3  # The grid's last stage measures the 4 best points 3 times each.
@@ -189,5 +189,5 @@ class _Bench:
     def _setup(self, changes: Options) -> Setup:
         return Setup(self._site, Settings.parse(self._options | changes), {})
 
-    def _run(self, job: Job, window: Measure) -> float:
+    def _run(self, job: Job, window: WindowTask) -> float:
         return undisturbed(lambda: self._runtime.run(job, window, id), 0, print).samples_per_second

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rollbench.core.data.batches import Batch, SegmentBatch, TransitionBatch
+from rollbench.core.data.batches import ReplayBatch, SegmentBatch, TransitionBatch
 from rollbench.core.data.rollout import STATES, Rollout
 from rollbench.core.data.spaces import Array, BoxActions, Observations, PackedObservations
 from rollbench.core.models.policy import PolicySpec
@@ -33,7 +33,7 @@ def random_batch(
     settings: AlgorithmOptions,
     rng: np.random.Generator,
     ending: float = 0.05,
-) -> Batch:
+) -> ReplayBatch:
     """Return a random batch that suits the policy and the algorithm's options.
 
     `ending` is the chance that a row ends its segment (on-policy) or its episode (off-policy).

@@ -10,7 +10,7 @@ import torch
 from rollbench.actors.policies.epsilon_greedy import EpsilonGreedySpec
 from rollbench.actors.policies.squashed import SquashedSpec
 from rollbench.actors.policies.stochastic import StochasticSpec
-from rollbench.core.data.batches import Batch, UpdateOutcome
+from rollbench.core.data.batches import ReplayBatch, UpdateOutcome
 from rollbench.core.data.spaces import (
     DiscreteActions,
     MultiDiscreteActions,
@@ -120,7 +120,7 @@ ENCODER_CASES = {
 ALL_CASES = CASES | ENCODER_CASES
 
 
-def batches(case: str) -> list[Batch]:
+def batches(case: str) -> list[ReplayBatch]:
     """Return four batches for a case, ranging from one segment in all to one segment per row."""
     rng = np.random.default_rng(1)
     return [random_batch(*ALL_CASES[case], rng, ending) for ending in (0.1, 0, 1, 0.3)]
@@ -135,13 +135,13 @@ def first_step(case, kernels):
     return update.state()
 
 
-def train(learner: Learner, batch: Batch) -> UpdateOutcome:
+def train(learner: Learner, batch: ReplayBatch) -> UpdateOutcome:
     learner.stage(batch)
     learner.launch()
     return learner.finish()
 
 
-def train_overlapped(learner: Learner, sequence: list[Batch]) -> list[UpdateOutcome]:
+def train_overlapped(learner: Learner, sequence: list[ReplayBatch]) -> list[UpdateOutcome]:
     """Stage each batch while the one before it is in flight."""
     learner.stage(sequence[0])
     outcomes = []

@@ -7,8 +7,8 @@ from rollbench.core.data.evaluation import Episode, Play, Score
 from rollbench.core.metrics.diagnostics import MOST_READINGS, DiagnosticsReading, Readings
 from rollbench.core.process.watchdog import Watchdog
 from rollbench.runtime import budget
-from rollbench.runtime.budget import CheckPacer, Train
-from rollbench.runtime.evaluation import Rules
+from rollbench.runtime.budget import CheckPacer, TrainingTask
+from rollbench.runtime.evaluation import EvaluationRules
 from rollbench.runtime.learning import learn
 from rollbench.runtime.serial import in_this_process
 from tests.envs import named
@@ -46,7 +46,7 @@ class Pipeline:
 
 def test_a_lucky_check_does_not_stop_training_and_the_saved_policy_is_the_one_confirmed():
     pipeline = Pipeline(greedy=[3, 9, 3, 9, 9], sampled=[0, 0])
-    run = pipeline.train(Train(10**6, 5, BATCH, checkpoint_seconds=1e-9))
+    run = pipeline.train(TrainingTask(10**6, 5, BATCH, checkpoint_seconds=1e-9))
     curve = [(each.samples, each.mean_return, each.episodes) for each in run.curve]
     assert curve == [(32, 3, 10), (64, 3, 100), (96, 9, 100)]
     saved = pipeline.checkpoints[-1]
@@ -57,7 +57,7 @@ def test_a_lucky_check_does_not_stop_training_and_the_saved_policy_is_the_one_co
 
 def test_a_check_tries_sampling_only_when_training_episodes_score_more():
     pipeline = Pipeline(greedy=[3, 1, 1], sampled=[6, 6, 6])
-    run = pipeline.train(Train(10**6, 5, BATCH))
+    run = pipeline.train(TrainingTask(10**6, 5, BATCH))
     assert pipeline.orders() == [
         ("greedy", 10),
         *[("greedy", 10), ("sampled", 10)],
@@ -72,14 +72,14 @@ def test_a_check_tries_sampling_only_when_training_episodes_score_more():
 )
 def test_sampling_must_be_clearly_better_or_alone_meet_the_target(sampled, target, acting):
     pipeline = Pipeline(greedy=[5], sampled=[sampled] * 2, spread=1.0)
-    evaluation = pipeline.train(Train(BATCH, target, 10**6)).evaluation
+    evaluation = pipeline.train(TrainingTask(BATCH, target, 10**6)).evaluation
     assert evaluation.acting == acting
     assert (evaluation.greedy_return, evaluation.sampled_return) == pytest.approx((5, sampled))
 
 
 def test_dqn_is_scored_greedily_alone():
     pipeline = Pipeline(greedy=[0])
-    pipeline.train(Train(1, None, 10**6, Rules(20)), algo="dqn", prefill=32)
+    pipeline.train(TrainingTask(1, None, 10**6, EvaluationRules(20)), algo="dqn", prefill=32)
     assert pipeline.orders() == [("greedy", 20)]
 
 

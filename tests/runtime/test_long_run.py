@@ -11,7 +11,7 @@ from rollbench.core.metrics.device import DeviceReport
 from rollbench.core.metrics.timers import PhaseTimer, Usage
 from rollbench.core.options.learning import Demand
 from rollbench.runtime.learning import LearnerSession
-from rollbench.runtime.window import LONGEST, Measure
+from rollbench.runtime.window import LONGEST, WindowTask
 from tests.lives import life, survey_of
 
 BATCH, SECONDS = 2048, 2
@@ -40,7 +40,7 @@ class OneActor:
         run = LearnerSession(
             job, learner, self, PhaseTimer(lambda: self.clock[self.position]), None
         )
-        window = Measure(SECONDS, coverage).start(run)
+        window = WindowTask(SECONDS, coverage).start(run)
         while True:
             self.position += BATCH // self.envs
             for backlog in range(BATCH - batch, -1, -batch):

@@ -8,12 +8,12 @@ import pytest
 from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.core.errors import Hung, RunFailed
 from rollbench.core.metrics.ledger import Ledger
-from rollbench.runtime.budget import Train
-from rollbench.runtime.evaluation import Rules
+from rollbench.runtime.budget import TrainingTask
+from rollbench.runtime.evaluation import EvaluationRules
 from rollbench.runtime.interface import account
 from rollbench.runtime.serial import SerialRuntime
 from rollbench.runtime.stalls import Stalled
-from rollbench.runtime.window import Measure
+from rollbench.runtime.window import WindowTask
 from tests.envs import counted_steps, named
 from tests.jobs import job
 
@@ -40,7 +40,7 @@ class Keeping:
 @pytest.mark.parametrize("options", [PPO, PPO | {"max_uses": 3}, SAC, SAC | {"learner_threads": 2}])
 def test_one_seed_gives_identical_weights_and_another_does_not(options):
     def weights(seed):
-        task = Keeping(Train(600, None, 250, Rules(1)))
+        task = Keeping(TrainingTask(600, None, 250, EvaluationRules(1)))
         run(job("Pendulum-v1", actors=2, seed=seed, **options), task)
         return task.run.learner.weights().flat
 
@@ -53,7 +53,7 @@ def test_one_seed_gives_identical_weights_and_another_does_not(options):
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
 def test_the_ledger_equals_the_envs_own_count(options, mode, tmp_path):
     kwargs = {"mode": mode, "box": True, "count_in": str(tmp_path)}
-    ledger = run(job(named("clocks"), 3, env_kwargs=kwargs, **options), Measure(0.05)).ledger
+    ledger = run(job(named("clocks"), 3, env_kwargs=kwargs, **options), WindowTask(0.05)).ledger
     assert ledger.balanced and ledger.used > 0
     assert ledger.collected == counted_steps(tmp_path)
 
@@ -61,7 +61,7 @@ def test_the_ledger_equals_the_envs_own_count(options, mode, tmp_path):
 def test_without_lag_a_round_cut_short_by_filler_steps_is_only_topped_up():
     kwargs = {"mode": "NextStep", "length": 19}
     strict = job(named("clocks"), 2, env_kwargs=kwargs, batch_size=200, max_policy_lag=0)
-    training = run(strict, Train(2000, None, 10**6, Rules(1)))
+    training = run(strict, TrainingTask(2000, None, 10**6, EvaluationRules(1)))
     assert training.policy_lag == 0
     # Each update drops less than one step of an actor's 2 envs.
     assert training.ledger.dropped < 2 * training.updates
@@ -79,21 +79,22 @@ def test_a_frozen_actors_samples_are_dropped_not_throughput(monkeypatch):
     # Require enough updates even on a slow machine.
     monkeypatch.setattr("rollbench.runtime.window.LEAST_UPDATES", 20)
     frozen = job(named("Clock"), actors=2, max_policy_lag=1, **PPO)
-    repeat = run(frozen, Measure(0.01))
+    repeat = run(frozen, WindowTask(0.01))
     assert repeat.ledger.dropped > 0.4 * repeat.ledger.collected
     assert repeat.max_policy_lag <= 1
     assert repeat.trained == pytest.approx(repeat.actors.samples / 2, abs=100)
 
 
 def test_an_unbalanced_ledger_gives_no_figure():
-    repeat = run(job(named("Clock"), **PPO), Measure(0.01))
+    repeat = run(job(named("Clock"), **PPO), WindowTask(0.01))
     with pytest.raises(RunFailed, match="does not balance"):
         account(repeat, repeat.ledger + Ledger(collected=1), {}, {})
 
 
 def test_training_stops_at_the_budget_and_evaluates_the_final_policy():
     training = run(
-        job(named("Clock"), env_kwargs={"length": 4}, **PPO), Train(450, 5, 200, Rules(30))
+        job(named("Clock"), env_kwargs={"length": 4}, **PPO),
+        TrainingTask(450, 5, 200, EvaluationRules(30)),
     )
     assert (training.samples, training.reached_target) == (500, False)
     assert [(each.samples, each.episodes) for each in training.curve] == [
@@ -114,13 +115,13 @@ def test_the_serial_backend_needs_no_ray():
 
 def test_an_env_that_calls_exit_fails_the_run():
     with pytest.raises(RunFailed, match="SystemExit"):
-        run(job(named("Faulty"), env_kwargs={"how": "sys.exit"}, **PPO), Measure(1))
+        run(job(named("Faulty"), env_kwargs={"how": "sys.exit"}, **PPO), WindowTask(1))
 
 
 def test_a_hang_shows_the_deadline_and_only_the_envs_own_frames():
     hanging = job(named("Faulty"), env_kwargs={"how": "hang"}, step_timeout=0.3, **PPO)
     with pytest.raises(Hung, match=r"no step finished in 0\.3 s") as failure:
-        run(hanging, Measure(1))
+        run(hanging, WindowTask(1))
     (frame,) = [line for line in str(failure.value).splitlines() if "File " in line]
     assert "envs.py" in frame
 
@@ -128,4 +129,4 @@ def test_a_hang_shows_the_deadline_and_only_the_envs_own_frames():
 def test_slow_steps_are_no_hang_though_a_round_of_them_exceeds_the_timeout():
     options = {"batch_size": 8, "rollout_length": 1, "step_timeout": 0.5}
     slow = job(named("Clock"), envs=8, env_kwargs={"sleep": 0.1, "length": 1}, **options)
-    assert run(slow, Train(8, None, 10**6, Rules(8))).evaluation.episodes == 8
+    assert run(slow, TrainingTask(8, None, 10**6, EvaluationRules(8))).evaluation.episodes == 8

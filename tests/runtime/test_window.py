@@ -10,7 +10,7 @@ from rollbench.core.metrics.device import DeviceReport
 from rollbench.core.metrics.timers import PhaseTimer, Usage
 from rollbench.core.options.learning import Demand
 from rollbench.runtime.learning import LearnerSession
-from rollbench.runtime.window import Measure
+from rollbench.runtime.window import WindowTask
 
 HOST = Host("here", 0.5)
 
@@ -30,7 +30,7 @@ class Pipeline:
         )
         learner = SimpleNamespace(report=lambda: DeviceReport("cpu", 1))
         self.run = LearnerSession(job, learner, self, PhaseTimer(lambda: self.now), watchdog=None)
-        self.window = Measure(seconds, **task).start(self.run)
+        self.window = WindowTask(seconds, **task).start(self.run)
 
     def snapshot(self):
         actor = Usage({"env_step": self.now}, samples=self.now * self.pace)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from rollbench.core.data.batches import Batch
+from rollbench.core.data.batches import ReplayBatch
 from rollbench.core.data.messages import BatchStats
 from rollbench.core.data.rollout import Rollout
 from rollbench.core.data.spaces import Array, Floats, Spaces
@@ -55,7 +55,7 @@ class Table(Protocol):
     def insert(self, rollout: Rollout, version: int, reserved: bool = True) -> None:
         """Store a copy of a rollout, which uses up one reservation if `reserved` is true."""
 
-    def draw(self) -> tuple[Batch, BatchStats] | None:
+    def draw(self) -> tuple[ReplayBatch, BatchStats] | None:
         """Return the next batch and its statistics, or None if there are too few samples."""
 
     def settle(self, errors: Floats) -> None:

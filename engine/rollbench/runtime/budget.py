@@ -8,7 +8,7 @@ from rollbench.core.data.messages import Draw, Episodes
 from rollbench.core.metrics.diagnostics import DiagnosticsReading, Readings
 from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.measurements import Evaluation, Training
-from rollbench.runtime.evaluation import Rules, Scorer
+from rollbench.runtime.evaluation import EvaluationRules, Scorer
 from rollbench.runtime.learning import LearnerSession
 from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.rates import copy_figures
@@ -22,18 +22,18 @@ _FREE_SECONDS, _FREE_STEPS = 5.0, 1_000_000
 
 
 @dataclass(frozen=True)
-class Train:
+class TrainingTask:
     """The task of training until a step budget is used up or a target return is reached."""
 
     max_steps: int
     target_return: float | None
     eval_every: int
-    rules: Rules = field(default_factory=Rules)
+    rules: EvaluationRules = field(default_factory=EvaluationRules)
     checkpoint_seconds: float | None = None
     earlier: Counters = field(default_factory=Counters)  # where a resumed run starts
 
-    def start(self, run: LearnerSession) -> "Budget":
-        return Budget(self, run)
+    def start(self, run: LearnerSession) -> "TrainingSchedule":
+        return TrainingSchedule(self, run)
 
     def is_scored_like(self, evaluation: Evaluation) -> bool:
         opponent = self.rules.opponent
@@ -68,13 +68,13 @@ class CheckPacer:
             self._next = trained + math.sqrt(cost * trained)
 
 
-class Budget:
+class TrainingSchedule:
     """Evaluates and checkpoints between the updates of a training run, and decides when it ends.
 
     Training waits for each evaluation, so the run ends with exactly the policy that was scored.
     """
 
-    def __init__(self, task: Train, run: LearnerSession) -> None:
+    def __init__(self, task: TrainingTask, run: LearnerSession) -> None:
         self._task, self._run = task, run
         self._curve = task.earlier.curve
         self._readings = Readings(task.earlier.diagnostics, _SHOW_SECONDS)

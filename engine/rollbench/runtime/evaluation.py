@@ -28,7 +28,7 @@ class Opponent:
 
 
 @dataclass(frozen=True)
-class Rules:
+class EvaluationRules:
     """The settings for evaluating a training run's policy."""
 
     episodes: int = 100  # the episodes in a full evaluation
@@ -59,7 +59,11 @@ class Scorer:
     """Has the actors evaluate the current policy. They collect no rollouts until `resume`."""
 
     def __init__(
-        self, run: LearnerSession, rules: Rules, target: float | None, show: Callable[[], None]
+        self,
+        run: LearnerSession,
+        rules: EvaluationRules,
+        target: float | None,
+        show: Callable[[], None],
     ) -> None:
         self.progress: Evaluating | None = None
         self.steps = 0  # the env steps of all evaluations so far

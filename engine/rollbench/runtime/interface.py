@@ -16,7 +16,7 @@ from rollbench.runtime.progress import Progress
 from rollbench.runtime.stalls import refuse_stalls
 from rollbench.runtime.trials import Trial, TrialResult
 
-Watcher = Callable[[Progress], None]
+ProgressCallback = Callable[[Progress], None]
 
 
 class RayFailed(RunFailed):
@@ -26,7 +26,7 @@ class RayFailed(RunFailed):
 class Runtime(Protocol):
     laps: dict[Member, Laps]  # each process's laps in the latest run whose job had `trace` set
 
-    def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
+    def run(self, job: Job, task: Task[Figures], watch: ProgressCallback) -> Figures:
         """Run a job with a new learner and table until the task is done, and return its figures.
 
         Nothing of the job is still running when this returns or raises. It raises `Stalled` if a

@@ -19,7 +19,7 @@ from rollbench.core.errors import RunFailed, reporting_crashes
 from rollbench.core.metrics.timers import Laps, PhaseTimer, Usage
 from rollbench.core.process.watchdog import Watchdog
 from rollbench.replay.replay import Replay
-from rollbench.runtime.interface import Watcher, account
+from rollbench.runtime.interface import ProgressCallback, account
 from rollbench.runtime.learning import Figures, LearnerSession, Task, learn
 from rollbench.runtime.progress import LearnerState, Progress
 from rollbench.runtime.resources import describe_host, private_memory
@@ -35,7 +35,11 @@ class SerialRuntime:
         self.laps: dict[Member, Laps] = {}
 
     def run(
-        self, job: Job, task: Task[Figures], watch: Watcher, watchdog: Watchdog | None = None
+        self,
+        job: Job,
+        task: Task[Figures],
+        watch: ProgressCallback,
+        watchdog: Watchdog | None = None,
     ) -> Figures:
         watchdog = watchdog or Watchdog(job.step_timeout)
         with reporting_crashes("the run"), watchdog, threadpool_limits(1, user_api="blas"):
@@ -70,7 +74,7 @@ class SerialRuntime:
 
 @contextmanager
 def in_this_process(
-    job: Job, watchdog: Watchdog, watch: Watcher = lambda progress: None
+    job: Job, watchdog: Watchdog, watch: ProgressCallback = lambda progress: None
 ) -> Iterator[tuple[LearnerSession, "SerialSource"]]:
     """Build a job's learner, replay and collectors in this process, and close the envs after."""
     with watchdog.loading():
@@ -97,7 +101,7 @@ class SerialSource:
         collectors: list[Collector],
         replay: Replay,
         weights: Weights,
-        watch: Watcher,
+        watch: ProgressCallback,
         watchdog: Watchdog,
         save_table: bool,
     ) -> None:

@@ -21,7 +21,7 @@ _PART_ROUND = 0.05  # the share of a window's samples by which it may miss whole
 
 
 @dataclass(frozen=True)
-class Measure:
+class WindowTask:
     """The task of measuring throughput over one window of at least so many seconds."""
 
     seconds: float
@@ -46,7 +46,7 @@ class Window:
     the env alone, and never on the rates that are being measured.
     """
 
-    def __init__(self, task: Measure, run: LearnerSession) -> None:
+    def __init__(self, task: WindowTask, run: LearnerSession) -> None:
         self.stage = "warming up"
         self._task = task
         self._run = run

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from operator import itemgetter
 
 from rollbench.core.metrics.timers import Event, Laps, Phase
-from rollbench.results.timeline import Arrow, Kind, Slice, Timeline
+from rollbench.results.timeline import Arrow, ArrowKind, Slice, Timeline
 
 _LEAST_UPDATES = 3
 _PHASES_MERGED = 4  # the usual number of slices that a merged series of short laps becomes
@@ -61,7 +61,7 @@ def _laid_out(merged: Mapping[Phase, float], time: float) -> Iterator[Slice]:
 
 def _arrows(
     laps: Mapping[str, Laps],
-) -> Iterator[tuple[Kind, tuple[str, float], tuple[str, float]]]:
+) -> Iterator[tuple[ArrowKind, tuple[str, float], tuple[str, float]]]:
     collected, taken, trained = (
         {numbers: (role, time) for role, time, numbers in _events(laps, event)}
         for event in ("collected", "taken", "trained")

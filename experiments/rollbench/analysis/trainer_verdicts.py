@@ -7,7 +7,7 @@ from rollbench.analysis.statistics import estimate
 from rollbench.analysis.summary import OVERSUBSCRIBED, add_scaling
 from rollbench.core.errors import BadInput
 from rollbench.results.figures import configuration, joined
-from rollbench.results.measure import CommandRun, Limit, MeasuredPoint, MeasureResult
+from rollbench.results.measure import CommandRun, MeasuredPoint, MeasureResult, TrainerLimit
 from rollbench.results.store import Stored
 from rollbench.results.sweep import Point, SweepResult, Verdict
 
@@ -72,7 +72,7 @@ def set_beside(one: Stored, other: Stored) -> MeasureResult:
     return result.model_copy(update={"beside": sweep})
 
 
-def _judge(point: MeasuredPoint, in_env: float, cores: float) -> tuple[Limit, Verdict]:
+def _judge(point: MeasuredPoint, in_env: float, cores: float) -> tuple[TrainerLimit, Verdict]:
     """Decide whether the env, the machine's cores or the trainer itself limits its throughput."""
     paused = fmean(each.paused_share for each in point.runs)
     shares = f"a thread that steps envs spends {in_env:.0%} of its time in step and reset"

@@ -9,7 +9,7 @@ from rollbench.config.settings import Settings
 from rollbench.core.metrics.measurements import machines
 from rollbench.core.metrics.timers import Usage
 from rollbench.core.options.learning import OnPolicyOptions
-from rollbench.results.common import Role as RoleName
+from rollbench.results.common import RoleName
 from rollbench.results.figures import configuration, counted, duration, times
 from rollbench.results.sweep import Bottleneck, Point, Verdict
 from rollbench.runtime.roles import ROLES, serving_seconds

@@ -6,7 +6,7 @@ from typing import Protocol
 from rollbench.config.job import Job
 from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.timers import Phase, Usage
-from rollbench.results.common import Role
+from rollbench.results.common import RoleName
 from rollbench.results.sweep import SweepResult
 from rollbench.runtime.progress import Progress, Totals
 
@@ -19,7 +19,7 @@ class Live:
     ledger: Ledger = field(default_factory=Ledger)
     updates: int = 0
     restarts: int = 0
-    seconds: dict[Role, dict[Phase, float]] = field(default_factory=dict)
+    seconds: dict[RoleName, dict[Phase, float]] = field(default_factory=dict)
 
     # The run under way. Between runs, and during a baseline's, these are zero, None or empty.
     actors: int = 0

@@ -35,7 +35,7 @@ class TextTable:
 
 
 @dataclass(frozen=True)
-class Line:
+class StyledLine:
     """One line of terminal output, with the tone that decides its colour and weight."""
 
     text: str
@@ -52,7 +52,7 @@ class Message:
     """The tone of the label. The text itself is plain."""
 
 
-Paragraph = Sequence[Line | Message]
+Paragraph = Sequence[StyledLine | Message]
 
 
 @dataclass(frozen=True)
@@ -98,9 +98,9 @@ def error_lines(errors: Iterable[tuple[str, str]]) -> Paragraph:
 
 
 def warning_lines(warnings: Iterable[str]) -> Paragraph:
-    return [Line(f"Warning: {warning}", "warning") for warning in warnings]
+    return [StyledLine(f"Warning: {warning}", "warning") for warning in warnings]
 
 
 def answer_lines(answer: Iterable[str]) -> Paragraph:
     """Make a paragraph from an answer's sentences, with the first one emphasised."""
-    return [Line(line, "plain" if index else "strong") for index, line in enumerate(answer)]
+    return [StyledLine(line, "plain" if index else "strong") for index, line in enumerate(answer)]

@@ -11,7 +11,7 @@ from rollbench.results.timeline import Timeline
 
 FORMAT_VERSION = 1
 
-Role = Literal["actors", "replay", "learner"] | str
+RoleName = Literal["actors", "replay", "learner"] | str
 """The name of a role: one of the three that every run has, or any other in `runtime/roles.py`."""
 Change = Literal["faster", "slower", "no change", "inconclusive", "failed"]
 Status = Literal["running", "complete", "interrupted", "failed"]
@@ -128,7 +128,7 @@ class RunResult(BaseModel):
     the local modules that they import, but no data files or installed packages), or null in a
     result from a release that did not record them.
     """
-    threads: dict[Role, int]
+    threads: dict[RoleName, int]
     """The number of compute threads of each role."""
     frames_per_sample: int = 1
     """The emulator frames in one sample, which is Atari's frame skip and otherwise 1; no other

@@ -6,8 +6,8 @@ from pydantic import BaseModel
 
 from rollbench.results.sweep import Point, SweepResult
 
-Limit = Literal["env", "cpu", "trainer"]  # rollbench cannot see inside the trainer
-Role = Literal["training", "evaluation", "behind another env", "outside the window", "other"]
+TrainerLimit = Literal["env", "cpu", "trainer"]  # rollbench cannot see inside the trainer
+EnvPurpose = Literal["training", "evaluation", "behind another env", "outside the window", "other"]
 
 
 class SeenEnv(BaseModel):
@@ -25,7 +25,7 @@ class SeenEnv(BaseModel):
     """The env steps that the group took in the whole run."""
     window_steps: int
     """The env steps that the group took inside the window."""
-    role: Role
+    role: EnvPurpose
     """What the trainer used the group for: `training`, `evaluation`, `behind another env`, `outside
     the window` or `other`.
     """
@@ -98,7 +98,7 @@ class MeasuredPoint(Point):
     """Always 0, because the command chooses its own number of envs."""
     rollout_length: int = 0
     """Always 0, because the command chooses its own rollout length."""
-    bottleneck: Limit | None = None
+    bottleneck: TrainerLimit | None = None
     """What limits the rate (`env`, `cpu` or `trainer`), or null if the point has no figures."""
     command: list[str]
     """The command line that was run, as a list of arguments."""

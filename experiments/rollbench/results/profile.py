@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from rollbench.core.metrics.timers import Phase
-from rollbench.results.common import Role, RunResult
+from rollbench.results.common import RoleName, RunResult
 from rollbench.results.micro import Case
 
 UNPROFILED, PROFILED = "unprofiled", "profiled"
@@ -65,7 +65,7 @@ class ProfileResult(RunResult):
     cases: list[Case]
     """The rate of each stage (`env alone` and `training`), both without the profiler and under it.
     """
-    time: dict[Role, dict[Phase, float]] = {}
+    time: dict[RoleName, dict[Phase, float]] = {}
     """The share of each role's time in each phase, measured without the profiler."""
     roles: list[RoleProfile] = []
     """The profile of each role."""

@@ -9,7 +9,7 @@ from rollbench.core.metrics.measurements import CopyFigures, Repeat, Training
 from rollbench.core.metrics.sizing import Sizing
 from rollbench.core.metrics.survey import Link, Queueing, Survey
 from rollbench.core.metrics.timers import Phase
-from rollbench.results.common import Configuration, Estimate, Role, RunResult
+from rollbench.results.common import Configuration, Estimate, RoleName, RunResult
 
 Bottleneck = Literal[
     "env", "inference", "transport", "replay", "learner", "policy_lag", "cpu", "straggler"
@@ -113,7 +113,7 @@ class Point(Configuration):
     """The step times and sample shares of the env copies over all windows, or null unless the
     vectorization is `threads` or `async` or the env has several agents.
     """
-    time: dict[Role, dict[Phase, float]] = {}
+    time: dict[RoleName, dict[Phase, float]] = {}
     """The share of each role's time in each phase; a role's shares add up to 1."""
     ledger: Ledger = Ledger()
     """The count of every sample over all repeats, including their warm-up."""
@@ -127,9 +127,9 @@ class Point(Configuration):
     """An upper bound on the samples that dead actors had collected but not delivered, which the
     ledger does not count.
     """
-    hosts: dict[Role, list[str]] = {}
+    hosts: dict[RoleName, list[str]] = {}
     """The addresses of the hosts on which each role ran."""
-    bottleneck: Bottleneck | Role | None = None
+    bottleneck: Bottleneck | RoleName | None = None
     """What limits the rate (`env`, `inference`, `transport`, `replay`, `learner`, `policy_lag`,
     `cpu` or `straggler`), or null if the point has no figures.
     """

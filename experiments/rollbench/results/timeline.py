@@ -10,14 +10,14 @@ from rollbench.core.metrics.timers import Phase
 
 TRACE_FILE = "trace.json"
 
-Kind = Literal["rollout", "queued", "batch", "weights"]
+ArrowKind = Literal["rollout", "queued", "batch", "weights"]
 Slice = tuple[Phase, float]  # a phase and its end time, at which the next slice begins
 
 
 class Arrow(BaseModel):
     """A message from one process to another on a timeline."""
 
-    kind: Kind
+    kind: ArrowKind
     """What the message carried."""
     source: str
     """The process that sent it."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from rollbench.core.data.batches import Batch, UpdateOutcome
+from rollbench.core.data.batches import ReplayBatch, UpdateOutcome
 from rollbench.core.data.spaces import Array
 from rollbench.core.data.weights import Weights
 from rollbench.core.metrics.device import DeviceReport
@@ -19,7 +19,7 @@ class Learner(Protocol):
     def weights(self) -> Weights:
         """Return the policy's weights as of the last finished update."""
 
-    def stage(self, batch: Batch) -> None:
+    def stage(self, batch: ReplayBatch) -> None:
         """Copy a batch into the learner's input buffers. The caller may then reuse its arrays."""
 
     def launch(self) -> None:

@@ -13,7 +13,7 @@ class _Record(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
 
-class Order(_Record):
+class RunOrder(_Record):
     """The service's instruction to a run's process: the settings, output folder and Ray address."""
 
     settings: dict[str, Any]
@@ -22,28 +22,28 @@ class Order(_Record):
     tune: dict[str, Any] | None = None
 
 
-class Said(_Record):
+class LogEvent(_Record):
     """A line of progress that the run's process has logged."""
 
     kind: Literal["said"] = "said"
     text: str
 
 
-class Counted(_Record):
+class CountersEvent(_Record):
     """The run's live counters and timers, for the Prometheus metrics."""
 
     kind: Literal["counted"] = "counted"
     live: Live
 
 
-class Saved(_Record):
+class SavedEvent(_Record):
     """The run's process has saved its result."""
 
     kind: Literal["saved"] = "saved"
     summary: str  # The contents of result.json, without the raw repeats.
 
 
-class Ended(_Record):
+class EndedEvent(_Record):
     """The run's process has finished, with this outcome."""
 
     kind: Literal["ended"] = "ended"
@@ -51,8 +51,8 @@ class Ended(_Record):
     error: str = ""
 
 
-Event = Said | Counted | Saved | Ended
-EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])
+RunEvent = LogEvent | CountersEvent | SavedEvent | EndedEvent
+EVENT: TypeAdapter[RunEvent] = TypeAdapter(Annotated[RunEvent, Field(discriminator="kind")])
 
 
 def disk_is_full(error: BaseException | None) -> bool:

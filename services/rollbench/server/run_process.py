@@ -15,7 +15,7 @@ from rollbench.core.process.keeping import module_command, start_keeper
 from rollbench.core.process.killing import describe_exit, kill_matching
 from rollbench.results.folder import LOG
 from rollbench.server.access import TOKEN_VARIABLE
-from rollbench.server.events import EVENT, Event, Order
+from rollbench.server.events import EVENT, RunEvent, RunOrder
 
 _POLL_SECONDS = 0.2
 
@@ -50,7 +50,7 @@ class RunProcess:
     exited, even if the service dies.
     """
 
-    def __init__(self, order: Order, claim: IO[str], grace: float) -> None:
+    def __init__(self, order: RunOrder, claim: IO[str], grace: float) -> None:
         folder = Path(order.folder)
         folder.mkdir(parents=True, exist_ok=True)
         # The run's settings may hold secrets, so they go through memory, not the disk or argv.
@@ -74,7 +74,7 @@ class RunProcess:
             os.close(order_file)
             os.close(sink)
 
-    def events(self) -> Iterator[Event | None]:
+    def events(self) -> Iterator[RunEvent | None]:
         """Yield the runner's events until it exits.
 
         None is also yielded at least five times a second, so that the caller can check timeouts.

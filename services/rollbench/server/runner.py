@@ -27,7 +27,15 @@ from rollbench.report.text import printable, printable_lines
 from rollbench.results import store
 from rollbench.results.figures import configuration
 from rollbench.results.sweep import Point, SweepResult
-from rollbench.server.events import Counted, Ended, Event, Order, Said, Saved, disk_is_full
+from rollbench.server.events import (
+    CountersEvent,
+    EndedEvent,
+    LogEvent,
+    RunEvent,
+    RunOrder,
+    SavedEvent,
+    disk_is_full,
+)
 
 _LONGEST_MESSAGE = 4000
 
@@ -41,7 +49,7 @@ class _Reporter(logging.Handler):
         self._pipe = os.fdopen(descriptor, "wb")
         self._writing = threading.RLock()
 
-    def send(self, event: Event) -> None:
+    def send(self, event: RunEvent) -> None:
         # If the service has died, the sweep must still be able to save its result and stop.
         with self._writing, suppress(BrokenPipeError):
             self._pipe.write(event.model_dump_json().encode() + b"\n")
@@ -50,15 +58,15 @@ class _Reporter(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         text = _shortened(printable(record.getMessage()))
         print(text, file=sys.stderr, flush=True)
-        self.send(Said(text=text))
+        self.send(LogEvent(text=text))
 
     def live(self, live: Live) -> None:
-        self.send(Counted(live=live))
+        self.send(CountersEvent(live=live))
 
     def saved(self, result: SweepResult) -> None:
         groups = {"points", "baselines", "finalists"} & set(type(result).model_fields)
         slim = {name: list(map(_without_raw_data, getattr(result, name))) for name in groups}
-        self.send(Saved(summary=store.to_json(result.model_copy(update=slim))))
+        self.send(SavedEvent(summary=store.to_json(result.model_copy(update=slim))))
 
 
 def main(order_descriptor: str, descriptor: str) -> None:
@@ -70,19 +78,23 @@ def main(order_descriptor: str, descriptor: str) -> None:
     try:
         _on_stop_signals(_interrupt_once)
         with os.fdopen(int(order_descriptor), "rb") as file:
-            order = Order.model_validate_json(file.read())
+            order = RunOrder.model_validate_json(file.read())
         remember_secrets(order.settings)
         with filtered_output():  # The env's output goes into the run's log, so hide its secrets.
             ended = _sweep(order, reporter)
     except KeyboardInterrupt:
-        ended = Ended(outcome="interrupted")
+        ended = EndedEvent(outcome="interrupted")
     except BadInput as error:
-        ended = Ended(outcome="disk_full" if disk_is_full(error) else "bad_input", error=str(error))
+        ended = EndedEvent(
+            outcome="disk_full" if disk_is_full(error) else "bad_input", error=str(error)
+        )
     except RunFailed as error:
-        ended = Ended(outcome="disk_full" if disk_is_full(error) else "failed", error=str(error))
+        ended = EndedEvent(
+            outcome="disk_full" if disk_is_full(error) else "failed", error=str(error)
+        )
     except BaseException as error:  # An env may call sys.exit.
         print(hide_message(traceback.format_exc()), end="", file=sys.stderr)
-        ended = Ended(outcome="failed", error=hide_message(f"{type(error).__name__}: {error}"))
+        ended = EndedEvent(outcome="failed", error=hide_message(f"{type(error).__name__}: {error}"))
     _on_stop_signals(signal.SIG_IGN)
     ended.error = _shortened(printable_lines(ended.error))
     if ended.error:
@@ -90,7 +102,7 @@ def main(order_descriptor: str, descriptor: str) -> None:
     reporter.send(ended)
 
 
-def _sweep(order: Order, reporter: _Reporter) -> Ended:
+def _sweep(order: RunOrder, reporter: _Reporter) -> EndedEvent:
     # These modules are slow to import, so they are imported after the signal handler is set.
     from rollbench.bench.commands.sweep import run_sweep
     from rollbench.bench.commands.tune.tune import run_tune
@@ -99,14 +111,14 @@ def _sweep(order: Order, reporter: _Reporter) -> Ended:
     options: dict[str, Any] = {"resume": True, "address": order.address, "observer": reporter}
     if order.tune is not None:  # A search is complete even if some of its candidates failed.
         run_tune(settings, TuneSettings.parse(order.tune), folder, **options)
-        return Ended(outcome="complete")
+        return EndedEvent(outcome="complete")
     result = run_sweep(settings, folder, **options)
     failed = [point for point in result.points + result.baselines if point.status == "failed"]
     if result.error:
-        return Ended(outcome="failed", error=result.error)
+        return EndedEvent(outcome="failed", error=result.error)
     if failed:
-        return Ended(outcome="failed", error=f"{configuration(failed[0])}: {failed[0].error}")
-    return Ended(outcome="complete")
+        return EndedEvent(outcome="failed", error=f"{configuration(failed[0])}: {failed[0].error}")
+    return EndedEvent(outcome="complete")
 
 
 def _interrupt_once(number: int, frame: object) -> None:

@@ -13,7 +13,14 @@ from rollbench.config.settings import Settings
 from rollbench.config.tune_settings import TuneSettings
 from rollbench.core.errors import BadInput
 from rollbench.results.store import FILE_NAME
-from rollbench.server.events import Counted, Ended, Order, Said, Saved, disk_is_full
+from rollbench.server.events import (
+    CountersEvent,
+    EndedEvent,
+    LogEvent,
+    RunOrder,
+    SavedEvent,
+    disk_is_full,
+)
 from rollbench.server.exporter import Exporter, SweepObserver
 from rollbench.server.run_process import RunProcess, claim_machine
 from rollbench.server.run_queue import RunQueue
@@ -62,7 +69,7 @@ class QueueWorker:
             # the run was submitted.
             tune = None if run.tune is None else TuneSettings.parse(run.tune)
             settings = queue.admit(Settings.parse(queue.settings_of(run)), tune)
-            order = Order(
+            order = RunOrder(
                 settings=settings.model_dump(mode="json", exclude_unset=True),
                 tune=queue.limits.capped(tune).model_dump() if tune else None,
                 folder=str(queue.store.folder(run)),
@@ -101,27 +108,27 @@ class QueueWorker:
         else:
             finish("failed", f"the run's process {how}. Its log may say more.")
 
-    def _follow(self, run: StoredRun, process: RunProcess) -> tuple[Ended | None, bool]:
+    def _follow(self, run: StoredRun, process: RunProcess) -> tuple[EndedEvent | None, bool]:
         """Forward the events of a run's process to the queue and the metrics, until it exits.
 
-        Returns the process's `Ended` event if it sent one, and whether it exceeded the time limit.
+        Returns the process's `EndedEvent` if it sent one, and whether it exceeded the time limit.
         """
         queue, observer = self._queue, SweepObserver(self._exporter, run.id)
         deadline = time.monotonic() + queue.limits.run_seconds
         ended, overdue, unsaved = None, False, None
         for event in process.events():
             match event:
-                case Said():
+                case LogEvent():
                     queue.say(run.id, event.text)
-                case Counted():
+                case CountersEvent():
                     observer.live(event.live)
-                case Saved():
+                case SavedEvent():
                     unsaved = event.summary
                     # Keep supervising the run, and retry the write when it ends.
                     with suppress(CannotWrite):
                         queue.save(run.id, unsaved)
                         unsaved = None
-                case Ended():
+                case EndedEvent():
                     ended = event
                 case None:
                     overdue = overdue or (not ended and time.monotonic() > deadline)

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from rollbench.analysis.forecast.ceilings import Cores, Hardware
-from rollbench.analysis.forecast.forecasting import Model, Question, forecast
+from rollbench.analysis.forecast.forecasting import ForecastModel, Question, forecast
 from rollbench.analysis.forecast.inputs import forecast_inputs
 from rollbench.core.metrics.measurements import HostLoad
 from rollbench.core.metrics.survey import Link, Queueing
@@ -246,7 +246,7 @@ def test_any_pipelines_rate_is_near_its_lowest_ceiling_and_more_cores_never_lowe
     rng = random.Random(0)
     for _ in range(200):
         stages = {name: 10 ** rng.uniform(2.4, 6) for name in ("learner", "replay")}
-        model = Model(
+        model = ForecastModel(
             forecast_inputs(swept(measured(actor_cpu=10 ** rng.uniform(-5, -2), **stages)))
         )
         actors, cores = 2 ** rng.randrange(7), 2 ** rng.uniform(-1, 5)

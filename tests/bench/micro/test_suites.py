@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rollbench.bench.commands.micro import load_suite, micro
-from rollbench.bench.micro.suite import Context
+from rollbench.bench.micro.suite import SuiteContext
 from rollbench.config.micro_settings import MicroSettings
 from rollbench.core.errors import BadInput
 from rollbench.replay.transitions import TransitionRing
@@ -25,7 +25,7 @@ def build():
 
         def build(suite, **options):
             settings = MicroSettings.parse(QUICK | {"backend": "serial"} | options)
-            context = stack.enter_context(closing(Context(settings, machine())))
+            context = stack.enter_context(closing(SuiteContext(settings, machine())))
             return {recipe.name: recipe.build() for recipe in load_suite(suite).recipes(context)}
 
         yield build
@@ -62,7 +62,9 @@ def test_replay_counts_an_image_once_against_the_memory():
     def recipes(dtype):
         sizes = {"obs_shape": "64,64", "capacities": 10**6, "priority_capacities": 1}
         settings = MicroSettings.parse(sizes | {"obs_dtype": dtype})
-        return list(load_suite("replay").recipes(Context(settings, machine(memory_bytes=2**33))))
+        return list(
+            load_suite("replay").recipes(SuiteContext(settings, machine(memory_bytes=2**33)))
+        )
 
     assert recipes("uint8")
     with pytest.raises(BadInput, match=r"need 7\.7 GiB"):

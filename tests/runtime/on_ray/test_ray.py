@@ -15,12 +15,12 @@ from rollbench.actors.inspection.queueing import Meet
 from rollbench.bench.harness import env_trials
 from rollbench.config.settings import Settings
 from rollbench.core.errors import ProcessDied, RunFailed
-from rollbench.runtime.budget import Train
-from rollbench.runtime.evaluation import Opponent, Rules
+from rollbench.runtime.budget import TrainingTask
+from rollbench.runtime.evaluation import EvaluationRules, Opponent
 from rollbench.runtime.interface import RayFailed
 from rollbench.runtime.launch import launch
 from rollbench.runtime.stalls import Stalled, undisturbed
-from rollbench.runtime.window import Measure
+from rollbench.runtime.window import WindowTask
 from tests.end_to_end.games import boards as games
 from tests.envs import counted_steps, named, witnessed
 from tests.jobs import job
@@ -49,7 +49,7 @@ def runtime():
 def measure(runtime):
     def measure(job, seconds=0.3, watch=lambda progress: None, strict=False):
         try:
-            return runtime.run(job, Measure(seconds), watch)
+            return runtime.run(job, WindowTask(seconds), watch)
         except Stalled as stall:  # a virtual machine may pause of its own accord
             if strict:
                 raise
@@ -120,7 +120,7 @@ def test_trials_step_the_actors_own_envs_and_count_every_step(runtime, tmp_path)
 def test_the_baseline_runs_in_a_process_of_its_own(runtime, tmp_path):
     kwargs = {"folder": str(tmp_path), "count_in": str(tmp_path)}
     repeat = runtime.run(
-        job(named("Witness"), env_kwargs=kwargs, backend="serial", **PPO), Measure(0.1), print
+        job(named("Witness"), env_kwargs=kwargs, backend="serial", **PPO), WindowTask(0.1), print
     )
     assert repeat.ledger.collected == counted_steps(tmp_path)
     assert {each["pid"] for each in witnessed(tmp_path)} == {workers("BaselineActor")[0].pid}
@@ -319,7 +319,7 @@ def test_a_lost_learner_or_replay_is_named_and_ended(title, act, message, measur
 def test_a_hung_baseline_is_ended(how, shown, runtime):
     hanging = job(named("Faulty"), env_kwargs={"how": how}, step_timeout=0.5, backend="serial")
     with pytest.raises(RunFailed, match=shown) as failure:
-        runtime.run(hanging, Measure(1), print)
+        runtime.run(hanging, WindowTask(1), print)
     assert "--step-timeout" in str(failure.value)
 
 
@@ -337,7 +337,7 @@ def test_the_actors_own_envs_evaluate_and_those_steps_stay_out_of_the_ledger(
     kwargs = {"box": True, "length": 7, "count_in": str(tmp_path)}
     planned = job(named("Clock"), 2, env_kwargs=kwargs, rollout_length=25, **options)
     copies_before = len(list(tmp_path.iterdir()))
-    training = trained(runtime, planned, Train(1000, None, 200, Rules(30)))
+    training = trained(runtime, planned, TrainingTask(1000, None, 200, EvaluationRules(30)))
     assert len(list(tmp_path.iterdir())) - copies_before == 2 * 2
     assert [each.mean_return for each in training.curve] == [7] * len(training.curve)
     assert training.evaluation.episodes == 30 and len(training.curve) > 1
@@ -351,15 +351,15 @@ def test_an_actor_that_is_lost_in_evaluation_is_replaced_and_its_share_is_played
     # Only an evaluation gets this far.
     kwargs = {"how": how, "at": 900, "once": str(tmp_path / "once")}
     faulty = job(named("Faulty"), actors, env_kwargs=kwargs, step_timeout=1, **PPO)
-    training = trained(runtime, faulty, Train(100, None, 10**6, Rules(1000)))
+    training = trained(runtime, faulty, TrainingTask(100, None, 10**6, EvaluationRules(1000)))
     assert len(training.faults) == 1
     assert (training.evaluation.episodes, training.evaluation.mean_return) == (1000, 10)
 
 
 def test_a_game_is_played_from_every_seat_on_ray(runtime):
-    rules = Rules(40, opponent=Opponent("random"))
+    rules = EvaluationRules(40, opponent=Opponent("random"))
     planned = job(games.named("FirstWins"), 2, **PPO)
-    evaluation = trained(runtime, planned, Train(300, None, 100, rules)).evaluation
+    evaluation = trained(runtime, planned, TrainingTask(300, None, 100, rules)).evaluation
     assert (evaluation.wins, evaluation.draws, evaluation.losses) == (20, 0, 20)
 
 

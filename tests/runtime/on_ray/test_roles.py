@@ -24,7 +24,7 @@ from rollbench.runtime.on_ray.process import RoleWorker
 from rollbench.runtime.on_ray.protocol import FinalReport
 from rollbench.runtime.roles import ROLES, Role
 from rollbench.runtime.stalls import Stalled
-from rollbench.runtime.window import Measure
+from rollbench.runtime.window import WindowTask
 from rollbench.server.exporter import Exporter, SweepObserver
 from tests import fakes
 from tests.envs import named
@@ -81,7 +81,7 @@ def small_job(**changes):
 
 def run(runtime, planned, seconds, watch):
     try:
-        return runtime.run(planned, Measure(seconds), watch)
+        return runtime.run(planned, WindowTask(seconds), watch)
     except Stalled as stall:  # a lost process stalls the run, and its other figures still hold
         return stall.figures
 
@@ -149,7 +149,7 @@ def test_a_replaceable_one_that_dies_is_named_and_replaced(runtime, role):
 def test_an_irreplaceable_one_that_goes_silent_ends_the_run(runtime, role):
     watch, sent = signalling_once(runtime, role, signal.SIGSTOP)
     with pytest.raises(ProcessDied, match=r"^the archivist stalled: no sign of life"):
-        runtime.run(small_job(), Measure(60), watch)
+        runtime.run(small_job(), WindowTask(60), watch)
     assert not psutil.wait_procs(sent, timeout=10)[1]
 
 

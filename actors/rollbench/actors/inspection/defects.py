@@ -17,14 +17,14 @@ _LARGEST = np.finfo(np.float32).max
 _MALFORMED = LookupError, TypeError, ValueError, AttributeError, RuntimeError
 
 Severity = Literal["error", "warning"]
-Kind = Literal["not finite", "dtype", "out of space", "reused"]
+DefectKind = Literal["not finite", "dtype", "out of space", "reused"]
 
 
 class Defect(NamedTuple):
     """A problem with a value that an env returned, and the message that reports it."""
 
     severity: Severity
-    kind: Kind
+    kind: DefectKind
     message: str
 
 
@@ -35,7 +35,7 @@ class Inspector:
         space = gym_spaces_of(env)[0]
         self._space = batch_space(space, env.num_envs) if isinstance(env, VectorEnv) else space
         self._agents = is_parallel(env)
-        self._found: dict[tuple[Kind, str], Defect] = {}
+        self._found: dict[tuple[DefectKind, str], Defect] = {}
         self._previous: list[tuple[str, Array, bytes]] = []
 
     @property
@@ -93,5 +93,5 @@ class Inspector:
             self._add("error", "not finite", path, message)
         return array
 
-    def _add(self, severity: Severity, kind: Kind, path: str, message: str) -> None:
+    def _add(self, severity: Severity, kind: DefectKind, path: str, message: str) -> None:
         self._found.setdefault((kind, path), Defect(severity, kind, message))

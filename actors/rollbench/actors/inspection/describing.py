@@ -25,16 +25,21 @@ from rollbench.actors.envs.surroundings import seed_globals, surroundings
 from rollbench.core.errors import BadInput, Misfit, users_traceback
 from rollbench.core.user_code.loading import is_installed
 
-Choice = Vectorization | Literal["auto"]
+VectorizationChoice = Vectorization | Literal["auto"]
 
 
-def describe_env(name: str, kwargs: dict[str, Any], vectorization: Choice = "auto") -> Environment:
+def describe_env(
+    name: str, kwargs: dict[str, Any], vectorization: VectorizationChoice = "auto"
+) -> Environment:
     """Describe the env with this name and these arguments. Raises `BadInput` if it is unusable."""
     return describe_source(EnvSource.resolve(name, kwargs), vectorization)
 
 
 def describe_source(
-    source: EnvSource, vectorization: Choice, mode: str = "auto", later_mask: Any = None
+    source: EnvSource,
+    vectorization: VectorizationChoice,
+    mode: str = "auto",
+    later_mask: Any = None,
 ) -> Environment:
     """Create the env once, and return its spaces, its API and its other properties.
 
@@ -63,7 +68,9 @@ def gym_spaces_of(env: Any) -> tuple[gym.Space[Any], gym.Space[Any]]:
     return shared_spaces(env) if is_parallel(env) else (env.observation_space, env.action_space)
 
 
-def _describe(source: EnvSource, how: Choice, mode: str, later_mask: Any) -> Environment:
+def _describe(
+    source: EnvSource, how: VectorizationChoice, mode: str, later_mask: Any
+) -> Environment:
     adapter = source.adapter()
     # Wrappers expect a single env, so "auto" avoids the vector env if a single env is available.
     sized = adapter.has_native and (

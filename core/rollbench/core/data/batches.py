@@ -30,7 +30,7 @@ class TransitionBatch:
     weights: Floats  # [steps, batch] importance weights; the largest in each minibatch is 1
 
 
-Batch = SegmentBatch | TransitionBatch
+ReplayBatch = SegmentBatch | TransitionBatch
 
 
 @dataclass(frozen=True)

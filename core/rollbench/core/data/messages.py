@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from rollbench.core.data.batches import Batch
+from rollbench.core.data.batches import ReplayBatch
 from rollbench.core.data.env_counts import EnvCounts
 from rollbench.core.data.rollout import Rollout
 from rollbench.core.metrics.timers import Usage
@@ -99,7 +99,7 @@ class BatchStats:
 class Draw:
     """One batch on its way from the replay to the learner."""
 
-    batch: Batch
+    batch: ReplayBatch
     stats: BatchStats
     all_actors_seen: bool = False  # whether every actor has handed off a rollout by now
     episodes: Episodes = Episodes()  # the episodes that have ended in the run so far

@@ -12,7 +12,7 @@ from rollbench.core.data.messages import Member
 from rollbench.core.errors import BadInput, Hung, RunFailed
 from rollbench.core.process.watchdog import IMPORT_SECONDS
 from rollbench.runtime.on_ray.beats import Beat, CoordinatorChannel, silence_allowed
-from rollbench.runtime.on_ray.coordinator.relays import Status
+from rollbench.runtime.on_ray.coordinator.relays import RunStatus
 from rollbench.runtime.on_ray.placement import START_SECONDS, WorkerHandle
 from rollbench.runtime.on_ray.protocol import unpack
 from rollbench.runtime.on_ray.waiting import Waiter
@@ -102,7 +102,7 @@ class Monitor:
             raise _silent(REPLAY.member(), allowed)
         return MonitoredCall(REPLAY.member(), self._coordinator, reply, allowed).result()
 
-    def poll(self, calls: Sequence[MonitoredCall]) -> tuple[list[MonitoredCall], Status]:
+    def poll(self, calls: Sequence[MonitoredCall]) -> tuple[list[MonitoredCall], RunStatus]:
         """Wait briefly, and return the calls that have ended or are lost, and the run's status.
 
         The status is fetched last. If the coordinator has died, that raises first, and the workers
@@ -110,7 +110,7 @@ class Monitor:
         """
         self.waiter.wait([call.reply for call in calls], _POLL_SECONDS)
         done = [call.reply.done() for call in calls]
-        status: Status = unpack(self.coordinator("status"))
+        status: RunStatus = unpack(self.coordinator("status"))
         # No heartbeat gets through a stalled coordinator, so that wait is no worker's silence.
         seconds = min(self.waiter.now - self._polled, 2 * _POLL_SECONDS)
         self._polled = self.waiter.now

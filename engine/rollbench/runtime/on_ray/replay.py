@@ -16,7 +16,7 @@ from rollbench.core.errors import reporting_crashes
 from rollbench.core.process.watchdog import Watchdog
 from rollbench.runtime.on_ray.beats import Beat
 from rollbench.runtime.on_ray.coordinator.coordinator import Coordinator
-from rollbench.runtime.on_ray.coordinator.relays import Status
+from rollbench.runtime.on_ray.coordinator.relays import RunStatus
 from rollbench.runtime.on_ray.coordinator.requests import Request
 from rollbench.runtime.on_ray.process import RoleWorker
 from rollbench.runtime.on_ray.protocol import FinalReport, Reply, pack, unpack
@@ -65,7 +65,7 @@ class ReplayActor(RoleWorker):
         with self._lock:
             beats, self._beats = self._beats, []
             if not self._running:
-                return pack(Status(beats))
+                return pack(RunStatus(beats))
             coordinator = self._coordinator
             state = coordinator.progress.read()
             progress = Progress.of(
@@ -76,7 +76,7 @@ class ReplayActor(RoleWorker):
                 coordinator.reported,
                 restarts=len(coordinator.members.gone),
             )
-            return pack(Status(beats, progress, coordinator.members.ages(), coordinator.closed))
+            return pack(RunStatus(beats, progress, coordinator.members.ages(), coordinator.closed))
 
     def forget(self, member: Member) -> int:
         """Remove a lost process, and return how many rollouts it had permits for but never sent."""

@@ -9,7 +9,7 @@ from rollbench.core.errors import RunFailed
 from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.survey import Link
 from rollbench.core.metrics.timers import Laps
-from rollbench.runtime.interface import Watcher, account
+from rollbench.runtime.interface import ProgressCallback, account
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.on_ray.link import measure_link
 from rollbench.runtime.on_ray.monitor import Monitor
@@ -41,7 +41,7 @@ class RayRuntime:
         """Start the workers that every sweep needs, so that no run has to wait for them."""
         self.pools.fill({_BASELINE: int(baseline), LEARNER: 1, REPLAY: 1, ACTORS: actors})
 
-    def run(self, job: Job, task: Task[Figures], watch: Watcher) -> Figures:
+    def run(self, job: Job, task: Task[Figures], watch: ProgressCallback) -> Figures:
         if job.sizing.backend == "serial":
             return self._run_serial(job, task)
         monitor = self._monitor({role: role.count(job) for role in ROLES}, job.step_timeout)

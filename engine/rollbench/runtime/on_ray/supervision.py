@@ -8,8 +8,8 @@ from rollbench.config.job import Job
 from rollbench.core.data.messages import Member
 from rollbench.core.errors import Crashed, Hung, RunFailed
 from rollbench.core.metrics.measurements import Fault
-from rollbench.runtime.interface import Watcher
-from rollbench.runtime.on_ray.coordinator.relays import Status
+from rollbench.runtime.interface import ProgressCallback
+from rollbench.runtime.on_ray.coordinator.relays import RunStatus
 from rollbench.runtime.on_ray.monitor import Monitor, MonitoredCall
 from rollbench.runtime.on_ray.pools import Pools
 from rollbench.runtime.on_ray.protocol import FinalReport
@@ -67,7 +67,7 @@ class Supervisor:
             calls = [each.call for each in self._active.values() if each.role is role]
             self._monitor.settle(calls, (Crashed, RoleLost) if role.replaceable else ())
 
-    def run(self, arguments: Mapping[Role, tuple[object, ...]], watch: Watcher) -> None:
+    def run(self, arguments: Mapping[Role, tuple[object, ...]], watch: ProgressCallback) -> None:
         """Call `run` on each process, with its role's `arguments`, and wait until all return."""
         while self._active:
             calls = [each.call for each in self._active.values()]
@@ -107,7 +107,7 @@ class Supervisor:
                 self.faults[each.replaces] = replace(fault, recovery_seconds=recovery)
                 each.replaces = None
 
-    def _advance(self, each: _Supervised, arguments: tuple[object, ...], status: Status) -> None:
+    def _advance(self, each: _Supervised, arguments: tuple[object, ...], status: RunStatus) -> None:
         """Act on a call that has ended: start `run`, keep its report, or deal with its failure."""
         call, member = each.call, each.call.member
         try:
@@ -147,7 +147,9 @@ class Supervisor:
         owed: int = self._monitor.coordinator("forget", each.call.member)
         return owed
 
-    def _replace(self, lost: _Supervised, cause: str, stood_still: float, status: Status) -> None:
+    def _replace(
+        self, lost: _Supervised, cause: str, stood_still: float, status: RunStatus
+    ) -> None:
         job, role, member = self._job, lost.role, lost.call.member
         if lost.running and (beat := lost.call.beat):
             # Envs that hang while they are closed at the end have done their work.

@@ -18,7 +18,7 @@ from rollbench.results.micro import Case
 from rollbench.results.profile import PROFILED, TRAINING, ProfileResult
 from rollbench.results.sweep import Point
 
-Costs = Mapping[str, float]  # Seconds per sample, by the name of a phase or function.
+CostsByName = Mapping[str, float]  # Seconds per sample, by the name of a phase or function.
 
 _MOST_LISTED = 5
 _NEGLIGIBLE = 0.005  # A change below this fraction of the total time per sample is not listed.
@@ -35,7 +35,7 @@ class CostChange(BaseModel):
     new: float
 
 
-def cost_changes(base: Costs, new: Costs, slower: bool) -> list[CostChange]:
+def cost_changes(base: CostsByName, new: CostsByName, slower: bool) -> list[CostChange]:
     """Return up to five phases or functions whose time per sample changed, largest change first.
 
     If the run got `slower`, increases are listed before decreases. Otherwise decreases lead.
@@ -49,7 +49,7 @@ def cost_changes(base: Costs, new: Costs, slower: bool) -> list[CostChange]:
     return found[:_MOST_LISTED]
 
 
-def phase_costs(result: RunResult, item: Point | Case) -> Costs:
+def phase_costs(result: RunResult, item: Point | Case) -> CostsByName:
     """Return the seconds per sample that a point or case spent in each phase.
 
     Time spent blocked is left out, because it only reflects the work of another role.
@@ -72,12 +72,12 @@ def phase_costs(result: RunResult, item: Point | Case) -> Costs:
     return {_spaced(n): share / rate for n, share in shares.items() if not n.endswith("blocked")}
 
 
-def effort_phases(effort: Effort) -> Costs:
+def effort_phases(effort: Effort) -> CostsByName:
     """Return the seconds per sample that one side of `ab` spent in each phase."""
     return {_spaced(phase): seconds / effort.samples for phase, seconds in effort.phases.items()}
 
 
-def function_costs(result: RunResult, item: Point | Case) -> Costs:
+def function_costs(result: RunResult, item: Point | Case) -> CostsByName:
     """Return the seconds per sample in each of the user's functions, if the run was profiled.
 
     A name has the form "step (env.py)". It omits the line number and the folder, because those can

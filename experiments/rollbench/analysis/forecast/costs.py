@@ -31,7 +31,7 @@ _IDLE_ACTOR = 0.008  # The cores that Ray uses in each actor's process, regardle
 _IDLE_HEAD = 0.05  # The cores that Ray's head processes and the driver use.
 _LEAST_RANGE = 1.3  # A line is fitted only if the largest x is at least this multiple of the least.
 
-Cost = Callable[[Repeat], float]
+CostOfRepeat = Callable[[Repeat], float]
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,9 @@ def _transport_at(points: Sequence[Point], measured: list[float], length: int) -
     return measured[-1] + slope * (1 / length - calls[-1])
 
 
-def _replay_costs(points: Sequence[Point], job: Sizing, seconds: Cost) -> tuple[float, float]:
+def _replay_costs(
+    points: Sequence[Point], job: Sizing, seconds: CostOfRepeat
+) -> tuple[float, float]:
     """Return the replay's idle load in cores, and its seconds per sample in `job`.
 
     The cost of a call is the slope of a linear regression of the replay's load on its calls per
@@ -251,5 +253,5 @@ def _whole_cores(repeat: Repeat) -> float:
     return sum(map(work, machines(repeat.hosts))) / repeat.cores_used if repeat.cores_used else 1.0
 
 
-def _median_of(point: Point, cost: Cost) -> float:
+def _median_of(point: Point, cost: CostOfRepeat) -> float:
     return median(map(cost, point.repeats))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from rollbench.analysis.forecast.ceilings import Cores, Hardware, Projection
-from rollbench.analysis.forecast.forecasting import FARTHEST, Model
+from rollbench.analysis.forecast.forecasting import FARTHEST, ForecastModel
 from rollbench.config.machines import MachineKind
 from rollbench.core.metrics.sizing import ACTOR_BYTES
 from rollbench.core.metrics.survey import Link
@@ -70,7 +70,7 @@ class FleetForecast:
 class ActorChooser:
     """Chooses the number of actors for a fleet, within its memory and the job's lag bound."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: ForecastModel) -> None:
         self.model, self._sizing = model, model.inputs.sizing
         sizing, used = self._sizing, model.largest.repeats[-1].memory_bytes
         subprocesses = model.largest.envs_per_actor * (sizing.vectorization == "async")

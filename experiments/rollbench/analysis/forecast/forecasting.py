@@ -48,7 +48,7 @@ def forecast(result: SweepResult, question: Question) -> tuple[list[Forecast], O
 
     Also returns the backtest, the assumptions, and the reason for each forecast that was refused.
     """
-    forecasts, outlook, model = [], Outlook(), cache(lambda: Model(forecast_inputs(result)))
+    forecasts, outlook, model = [], Outlook(), cache(lambda: ForecastModel(forecast_inputs(result)))
     sizes = sorted(set(question.cores))
     for cores in sizes or [0.0]:
         for actors in sorted(set(question.actors)):
@@ -70,7 +70,7 @@ def forecast(result: SweepResult, question: Question) -> tuple[list[Forecast], O
     return forecasts, outlook
 
 
-class Model:
+class ForecastModel:
     """A throughput model that is fitted to a sweep's points.
 
     With two or more points, it is backtested: the largest point is predicted from the others. The

@@ -7,7 +7,7 @@ from itertools import pairwise, product
 
 from rollbench.analysis.forecast.ceilings import bytes_per_sample
 from rollbench.analysis.forecast.fleets import SAME, ActorChooser, Fleet, FleetForecast
-from rollbench.analysis.forecast.forecasting import Model
+from rollbench.analysis.forecast.forecasting import ForecastModel
 from rollbench.config.machines import MachineKind, Machines
 from rollbench.config.plan_settings import PlanGoal
 from rollbench.core.errors import BadInput
@@ -25,7 +25,7 @@ class Planner:
     If `machines` is None, each fleet is one machine with some number of cores like those measured.
     """
 
-    def __init__(self, model: Model, machines: Machines | None, goal: PlanGoal) -> None:
+    def __init__(self, model: ForecastModel, machines: Machines | None, goal: PlanGoal) -> None:
         self.model, self.machines, self.goal = model, machines, goal
         self.chooser = ActorChooser(model)
         self.weighed = list(self._forecast_fleets())

@@ -16,7 +16,7 @@ from rollbench.bench.harness import paths
 from rollbench.bench.harness.recording import Folder, Recording
 from rollbench.bench.harness.schedule import Schedule
 from rollbench.bench.micro import summary
-from rollbench.bench.micro.suite import Context, Recipe, Suite
+from rollbench.bench.micro.suite import Recipe, Suite, SuiteContext
 from rollbench.bench.micro.suites import NAMES
 from rollbench.bench.micro.work import TimedWork
 from rollbench.config.micro_settings import MicroSettings
@@ -37,7 +37,7 @@ def micro(suites: Sequence[str] = (), *, out: Folder = None, **options: Any) -> 
     if settings.device == "cuda" and not host.gpus:
         raise BadInput("--device cuda needs an NVIDIA GPU, and none is visible. Use --device cpu.")
     chosen = {name: load_suite(name) for name in suites or NAMES}
-    contexts = {name: Context(settings, host) for name in chosen}
+    contexts = {name: SuiteContext(settings, host) for name in chosen}
     recipes = {name: list(suite.recipes(contexts[name])) for name, suite in chosen.items()}
     result = MicroResult(
         started_at=datetime.now(UTC),
@@ -65,7 +65,7 @@ def load_suite(name: str) -> Suite:
 
 
 @contextmanager
-def _closing(suite: str, context: Context, warnings: list[str]) -> Iterator[None]:
+def _closing(suite: str, context: SuiteContext, warnings: list[str]) -> Iterator[None]:
     """Close the suite's envs and workers after the block, and turn a failure into a warning.
 
     An env that raises in `close` invalidates no measurement, so later suites still run.

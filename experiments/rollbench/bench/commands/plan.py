@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from rollbench.analysis.forecast.forecasting import Model
+from rollbench.analysis.forecast.forecasting import ForecastModel
 from rollbench.analysis.forecast.inputs import Declined, forecast_inputs, settings_at, swept
 from rollbench.analysis.forecast.planning import Planner
 from rollbench.bench.harness import paths
@@ -55,7 +55,7 @@ def plan(
         store.load(result) if isinstance(result, str | os.PathLike) else result, "a plan"
     )
     try:
-        model = Model(forecast_inputs(result))
+        model = ForecastModel(forecast_inputs(result))
         _check_learners(model, offered)
         planner = Planner(model, offered, goal)
         options = [planner.option(each) for each in planner.shown()]
@@ -86,7 +86,7 @@ def plan(
     return found
 
 
-def _check_learners(model: Model, offered: Machines | None) -> None:
+def _check_learners(model: ForecastModel, offered: Machines | None) -> None:
     """Refuse a learner machine whose speed cannot be derived from a sweep that used a GPU."""
     if offered and model.largest.repeats[-1].device.device == "cuda":
         for kind in offered.learner:

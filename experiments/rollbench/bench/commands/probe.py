@@ -11,7 +11,7 @@ from statistics import median
 from typing import Any
 
 from rollbench.actors.inspection.pacing import FlatOut
-from rollbench.analysis.forecast.forecasting import Model
+from rollbench.analysis.forecast.forecasting import ForecastModel
 from rollbench.analysis.forecast.inputs import Declined, forecast_inputs, settings_at, swept
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness.code_hashes import changed
@@ -56,7 +56,7 @@ def probe_machine(
     amount = machines.machine_kind(named | {"cores": 1}).price_per_hour
     result = swept(store.load(source), "a probe")
     try:
-        probe = _Probe(result, Model(forecast_inputs(result)), secrets or {})
+        probe = _Probe(result, ForecastModel(forecast_inputs(result)), secrets or {})
     except Declined as reason:
         raise BadInput(f"no plan can be made from this result: {reason}") from None
     entry = named | {"price_per_hour": amount} | probe.run()
@@ -67,7 +67,9 @@ def probe_machine(
 class _Probe:
     """Times a stored sweep's env and learner on this machine, and compares the timings."""
 
-    def __init__(self, result: SweepResult, model: Model, secrets: Mapping[str, Any]) -> None:
+    def __init__(
+        self, result: SweepResult, model: ForecastModel, secrets: Mapping[str, Any]
+    ) -> None:
         self._result, self._point = result, model.inputs.points[0]
         here = {"actors": 1, "device": "auto", "baseline": False}
         stored = settings_at(result, self._point).overridden(here)

@@ -15,7 +15,7 @@ from rollbench.core.metrics.survey import Queueing, Survey
 from rollbench.core.metrics.timers import Usage
 from rollbench.results.sweep import Point
 from rollbench.runtime.interface import Runtime
-from rollbench.runtime.window import LONGEST, Measure
+from rollbench.runtime.window import LONGEST, WindowTask
 
 _SURVEY_LENGTH = 5  # the survey lasts this many times --seconds, if enough episodes have ended
 _ROLLOUT_LENGTH = 256
@@ -41,13 +41,13 @@ def take_survey(runtime: Runtime, job: Job, seconds: float) -> Survey | None:
     return survey
 
 
-def window_for(job: Job, survey: Survey | None, settings: Settings) -> Measure:
+def window_for(job: Job, survey: Survey | None, settings: Settings) -> WindowTask:
     """Return the rule for how long to measure a job, using the survey to cover its resets."""
     how, envs = job.collector.environment.vectorization, job.collector.envs
     in_lock_step = how in ("threads", "async") and job.collector.readiness.least(envs) == envs
     at_once, batched = envs if in_lock_step else 1, 1 if how == "sync" else envs
     coverage = Coverage.of(survey, at_once, batched) if survey else None
-    return Measure(settings.seconds, coverage, settings.quick_seconds)
+    return WindowTask(settings.seconds, coverage, settings.quick_seconds)
 
 
 def find_queueing(

@@ -5,9 +5,9 @@ import time
 
 from rollbench.config.job import Job
 from rollbench.core.metrics.measurements import Evaluation, Fault
-from rollbench.runtime.budget import Train
+from rollbench.runtime.budget import TrainingTask
 from rollbench.runtime.progress import Progress
-from rollbench.runtime.window import LEAST_UPDATES, LONGEST, WARM_UP_UPDATES, Measure
+from rollbench.runtime.window import LEAST_UPDATES, LONGEST, WARM_UP_UPDATES, WindowTask
 
 log = logging.getLogger("rollbench")
 
@@ -19,7 +19,7 @@ _SLOW_REPEAT = 3  # the duration is announced if a repeat takes over this many t
 class SweepNarrator:
     """Logs the progress of a sweep. If the first steps are slow, it logs an estimated duration."""
 
-    def __init__(self, schedule: list[tuple[Job, Measure]]) -> None:
+    def __init__(self, schedule: list[tuple[Job, WindowTask]]) -> None:
         self._schedule = schedule
         self._estimated = False
         self._name = ""
@@ -45,7 +45,7 @@ class SweepNarrator:
                 )
 
 
-def _steady_pace(first_pace: float, task: Measure) -> float:
+def _steady_pace(first_pace: float, task: WindowTask) -> float:
     """Return an actor's expected samples per second once its env has warmed up.
 
     If the survey found that the env starts slowly, the first steps understate that rate, and the
@@ -57,7 +57,7 @@ def _steady_pace(first_pace: float, task: Measure) -> float:
     return first_pace
 
 
-def _duration(job: Job, task: Measure, pace: float) -> float:
+def _duration(job: Job, task: WindowTask, pace: float) -> float:
     """Estimate a repeat's seconds, if each actor collects `pace` samples per second."""
     rate, per_update = job.actors * pace, job.demand.samples_per_update
     warm_up = job.demand.prefill + max(WARM_UP_UPDATES * per_update, job.round_size)
@@ -71,7 +71,7 @@ def _duration(job: Job, task: Measure, pace: float) -> float:
 class TrainingNarrator:
     """Logs each evaluation of a training run, and a status line if none came for 10 seconds."""
 
-    def __init__(self, name: str, task: Train, evaluation_level: int = logging.INFO) -> None:
+    def __init__(self, name: str, task: TrainingTask, evaluation_level: int = logging.INFO) -> None:
         earlier = task.earlier
         self._name = name
         self._level = evaluation_level

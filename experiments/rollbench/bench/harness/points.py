@@ -15,16 +15,16 @@ from rollbench.config.job import Job
 from rollbench.core.errors import Hung, NoRoom, ProcessDied, RunFailed
 from rollbench.results.figures import configuration, figure
 from rollbench.results.sweep import Point
-from rollbench.runtime.interface import RayFailed, Runtime, Watcher
+from rollbench.runtime.interface import ProgressCallback, RayFailed, Runtime
 from rollbench.runtime.learning import Figures, Task
 from rollbench.runtime.progress import Progress
 from rollbench.runtime.reference import machine_speed
 from rollbench.runtime.stalls import Stalled, undisturbed
-from rollbench.runtime.window import Measure
+from rollbench.runtime.window import WindowTask
 
 log = logging.getLogger("rollbench")
 
-Finding = TypeVar("Finding")
+Outcome = TypeVar("Outcome")
 
 
 @dataclass
@@ -87,7 +87,7 @@ class PointRunner:
         self._feed = LiveFeed(observer)
         self._first_to_fail: dict[str, str] = {}
 
-    def attempt(self, name: str, trial: Callable[[], Finding]) -> Finding | None:
+    def attempt(self, name: str, trial: Callable[[], Outcome]) -> Outcome | None:
         """Run an optional measurement, such as the survey. If it fails, warn and return None."""
         log.debug("%s", name)
         try:
@@ -105,8 +105,8 @@ class PointRunner:
         name: str,
         entry: PlannedPoint,
         job: Job,
-        task: Measure,
-        watch: Watcher,
+        task: WindowTask,
+        watch: ProgressCallback,
     ) -> None:
         """Measure one repeat and add it to the entry's point, or record why it failed."""
         job = replace(job, repeat=len(entry.point.repeats), checkpoint=entry.setup.checkpoint)
@@ -150,7 +150,7 @@ class PointRunner:
         entry: PlannedPoint,
         job: Job,
         task: Task[Figures],
-        narrator: Watcher,
+        narrator: ProgressCallback,
     ) -> Figures:
         """Run the job and report its progress. Retry it if a process stalled or died."""
 

@@ -14,8 +14,8 @@ from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from rollbench.results import checkpoints
 from rollbench.results.common import Machine
-from rollbench.runtime.budget import Train
-from rollbench.runtime.evaluation import Rules
+from rollbench.runtime.budget import TrainingTask
+from rollbench.runtime.evaluation import EvaluationRules
 
 DEFAULT_ACTORS = 2
 """The number of actors that `train` uses by default, and that `tune` starts its search from."""
@@ -102,8 +102,10 @@ class Setup:
         """Return every setting, with defaults filled in and paths as the user typed them."""
         return self.settings.model_dump(mode="json") | self._typed
 
-    def training_task(self) -> Train:
+    def training_task(self) -> TrainingTask:
         """Return the settings that say when training stops and how it is evaluated."""
         s = self.settings
-        rules = Rules(s.eval_episodes, s.eval_episode_steps, s.eval_actors, self._opponent)
-        return Train(s.max_steps, s.target_return, s.eval_every, rules)
+        rules = EvaluationRules(
+            s.eval_episodes, s.eval_episode_steps, s.eval_actors, self._opponent
+        )
+        return TrainingTask(s.max_steps, s.target_return, s.eval_every, rules)

@@ -5,12 +5,12 @@ from typing import Any
 
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.inspection.describing import describe_env
-from rollbench.bench.micro.suite import Context
+from rollbench.bench.micro.suite import SuiteContext
 from rollbench.config.job import Job, plan
 from rollbench.config.settings import Settings
 
 
-def job_settings(context: Context, **given: Any) -> Settings:
+def job_settings(context: SuiteContext, **given: Any) -> Settings:
     """Return sweep settings for `Synthetic-v0` at the suite's sizes, overridden by `given`."""
     s = context.settings
     shared = {
@@ -28,7 +28,7 @@ def job_settings(context: Context, **given: Any) -> Settings:
 
 
 def job(
-    context: Context,
+    context: SuiteContext,
     settings: Settings,
     actors: int = 1,
     envs: int = 1,

@@ -9,7 +9,7 @@ from torch import Tensor
 from rollbench.bench.micro.work import Calls
 from rollbench.config.job import Job
 from rollbench.config.micro_settings import MicroSettings
-from rollbench.core.data.batches import Batch
+from rollbench.core.data.batches import ReplayBatch
 from rollbench.core.models.policy import PolicySpec
 from rollbench.core.process.watchdog import Watchdog
 from rollbench.learner.compute.device import resolve_device
@@ -26,7 +26,7 @@ TINY_LEARNING_RATE = 1e-7
 class Updates(Calls):
     """Times learner updates: copying a batch in, training on it, and reading the weights out."""
 
-    def __init__(self, job: Job, batch: Batch | None = None) -> None:
+    def __init__(self, job: Job, batch: ReplayBatch | None = None) -> None:
         """Build the job's learner. If no batch is given, collect one from the job's env."""
         super().__init__()
         if batch is None:
@@ -55,7 +55,9 @@ class Updates(Calls):
 class Forward(Calls):
     """Times forward passes of `rows` observations, in plain torch and without gradients."""
 
-    def __init__(self, settings: MicroSettings, spec: PolicySpec, rows: int, build: "Pass") -> None:
+    def __init__(
+        self, settings: MicroSettings, spec: PolicySpec, rows: int, build: "TimedPass"
+    ) -> None:
         super().__init__()
         device, rng = resolve_device(settings.device), np.random.default_rng(settings.seed)
         obs = torch.from_numpy(rng.standard_normal((rows, spec.widths[0]), np.float32))
@@ -80,7 +82,7 @@ class Forward(Calls):
 
 
 Outputs = Callable[[], list[Tensor]]
-Pass = Callable[[PolicySpec, Tensor, torch.device, np.random.Generator], Outputs]
+TimedPass = Callable[[PolicySpec, Tensor, torch.device, np.random.Generator], Outputs]
 
 
 def ppo_networks(

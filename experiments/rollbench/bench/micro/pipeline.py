@@ -9,7 +9,7 @@ from rollbench.core.metrics.measurements import Repeat
 from rollbench.results.micro import CaseRepeat
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.stalls import undisturbed
-from rollbench.runtime.window import Measure
+from rollbench.runtime.window import WindowTask
 
 
 class PipelineWork(TimedWork):
@@ -23,7 +23,7 @@ class PipelineWork(TimedWork):
 
     def window(self, seconds: float) -> CaseRepeat:
         job = replace(self._job, repeat=len(self.repeats))
-        run = partial(self._runtime.run, job, Measure(seconds), lambda progress: None)
+        run = partial(self._runtime.run, job, WindowTask(seconds), lambda progress: None)
         repeat = undisturbed(run, job.max_restarts, self.note_retry)
         self.repeats.append(repeat)
         self.warnings += [f"An actor was replaced: {fault.summary}" for fault in repeat.faults]

@@ -17,7 +17,7 @@ from rollbench.results.common import Machine
 Resource = TypeVar("Resource")
 
 
-class Context:
+class SuiteContext:
     """The settings of one suite, and the envs and workers to close when the suite ends."""
 
     def __init__(self, settings: MicroSettings, machine: Machine) -> None:
@@ -85,5 +85,5 @@ class Suite:
     cannot work.
     """
 
-    recipes: Callable[[Context], Iterable[Recipe]]
+    recipes: Callable[[SuiteContext], Iterable[Recipe]]
     call: Callable[[MicroSettings], str]  # returns a sentence that describes one timed call

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from rollbench.report.kinds import view_of
 from rollbench.report.text import printable, printable_lines
-from rollbench.report.view import Line, Message, TextTable, Tone
+from rollbench.report.view import Message, StyledLine, TextTable, Tone
 
 _CELL_STYLES = {"failed": "bold red", "slower": "bold red", "faster": "green"}
 _TONE_STYLES: dict[Tone, str] = {
@@ -89,9 +89,9 @@ def _line(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
-def _styled(line: Line | Message) -> Text:
+def _styled(line: StyledLine | Message) -> Text:
     style = _TONE_STYLES[line.tone]
-    if isinstance(line, Line):
+    if isinstance(line, StyledLine):
         return _line(line.text, style)
     return Text.assemble((f"{printable(line.label)}: ", style), printable_lines(line.text))
 

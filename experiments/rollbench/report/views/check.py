@@ -1,6 +1,6 @@
 """The view of what `check` found: the env's spaces, cost and problems."""
 
-from rollbench.report.view import Line, Message, Paragraph, TextTable, View
+from rollbench.report.view import Message, Paragraph, StyledLine, TextTable, View
 from rollbench.results.checkup import Checkup, Cost, Kind
 from rollbench.results.figures import ABSENT, counted, duration, figure, fixed, size
 
@@ -109,7 +109,7 @@ def _checks(checkup: Checkup) -> TextTable:
 def _paragraphs(checkup: Checkup) -> list[Paragraph]:
     """Return the findings and the machine. The caller prints `next_command`, without wrapping."""
     findings = [Message(f.severity.capitalize(), f.message, f.severity) for f in checkup.findings]
-    return [findings, [Line(_machine(checkup))]]
+    return [findings, [StyledLine(_machine(checkup))]]
 
 
 VIEW = View[Checkup](

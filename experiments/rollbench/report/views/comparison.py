@@ -14,8 +14,8 @@ from rollbench.analysis.compare.comparison import (
 from rollbench.analysis.compare.cost_changes import CostChange
 from rollbench.report.text import markdown_block, markdown_code, markdown_table
 from rollbench.report.view import (
-    Line,
     Paragraph,
+    StyledLine,
     TextTable,
     View,
     error_lines,
@@ -174,18 +174,18 @@ def tables(comparison: Comparison) -> list[TextTable]:
 
 def _paragraphs(comparison: Comparison) -> list[Paragraph]:
     differences = [
-        Line(
+        StyledLine(
             f"{each.name}: {each.base or '(empty)'} → {each.new or '(empty)'}"
             + (" (can change the speed)" if each.affects_speed else "")
         )
         for each in comparison.differences
     ]
-    verdict = Line(conclusion(comparison), "error" if comparison.regressed else "strong")
+    verdict = StyledLine(conclusion(comparison), "error" if comparison.regressed else "strong")
     return [
         error_lines(errors(comparison)),
         differences,
         warning_lines(comparison.warnings),
-        [verdict, *map(Line, causes(comparison, str))],
+        [verdict, *map(StyledLine, causes(comparison, str))],
     ]
 
 

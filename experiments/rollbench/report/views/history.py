@@ -7,18 +7,18 @@ from pathlib import Path
 from rollbench.analysis.compare.change_points import LASTING, LEAST_STEP
 from rollbench.analysis.compare.history import History, HistoryEntry, Series
 from rollbench.report.view import (
-    Line,
     Page,
     Paragraph,
     Row,
     Sheet,
+    StyledLine,
     TextTable,
     View,
     warning_lines,
 )
 from rollbench.results.figures import ABSENT, counted, figure, interval
 
-Link = Callable[[Path], str | None]
+LinkTo = Callable[[Path], str | None]
 """A function from a run's folder to the URL of its report, or to None if it has no report."""
 
 LATEST = 20
@@ -66,14 +66,17 @@ def _tables(history: History) -> list[TextTable]:
 
 
 def _paragraphs(history: History) -> list[Paragraph]:
-    return [warning_lines(history.warnings), [Line(line, "strong") for line in _answer(history)]]
+    return [
+        warning_lines(history.warnings),
+        [StyledLine(line, "strong") for line in _answer(history)],
+    ]
 
 
 def _sheet(history: History) -> Sheet:
     return Sheet(_COLUMNS, [_row(s, entry) for s in history.series for entry in s.entries])
 
 
-def _page(history: History, link: Link = lambda folder: None, queue: object = None) -> Page:
+def _page(history: History, link: LinkTo = lambda folder: None, queue: object = None) -> Page:
     """Build the page. The service passes `queue`: pairs of a submitted run and its report's URL."""
     folders = {entry.folder for series in history.series for entry in series.entries}
     values = {

@@ -4,9 +4,9 @@ import numpy as np
 
 from rollbench.report import charts
 from rollbench.report.view import (
-    Line,
     Page,
     Paragraph,
+    StyledLine,
     TextTable,
     View,
     answer_lines,
@@ -61,7 +61,7 @@ def _tables(plan: Plan) -> list[TextTable]:
 
 
 def _paragraphs(plan: Plan) -> list[Paragraph]:
-    assumptions = [Line(" ".join(plan.assumptions), "faint")]
+    assumptions = [StyledLine(" ".join(plan.assumptions), "faint")]
     return [assumptions, warning_lines(plan.warnings), answer_lines(plan.answer)]
 
 

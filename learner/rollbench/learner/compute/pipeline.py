@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from rollbench.core.data.batches import Batch, UpdateOutcome
+from rollbench.core.data.batches import ReplayBatch, UpdateOutcome
 from rollbench.core.data.spaces import Array, Floats
 from rollbench.core.data.weights import Weights
 from rollbench.core.errors import BadInput, RunFailed
@@ -53,7 +53,7 @@ class PipelinedLearner:
     def weights(self) -> Weights:
         return self._weights
 
-    def stage(self, batch: Batch) -> None:
+    def stage(self, batch: ReplayBatch) -> None:
         if self._staged:
             raise RuntimeError("a batch is already staged: call launch() before staging another")
         number = self._earlier_updates + self._weights.version + self._running

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rollbench.core.data.batches import Batch, TransitionBatch
+from rollbench.core.data.batches import ReplayBatch, TransitionBatch
 from rollbench.core.models.policy import OBS_CLIP, PolicySpec
 from rollbench.core.options.learning import OffPolicyOptions
 from rollbench.learner.compute.block import Block, Layout
@@ -74,7 +74,7 @@ def transition_layout(
     }
 
 
-def write_transitions(batch: Batch, into: Block, preprocessor: Preprocessor) -> None:
+def write_transitions(batch: ReplayBatch, into: Block, preprocessor: Preprocessor) -> None:
     shape = tuple(into["rewards"].shape)
     if not isinstance(batch, TransitionBatch) or batch.rewards.shape != shape:
         raise ValueError(f"this update trains on a TransitionBatch of exactly {shape} rows")

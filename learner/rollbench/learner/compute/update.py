@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rollbench.core.data.batches import Batch
+from rollbench.core.data.batches import ReplayBatch
 from rollbench.core.models.distributions import View
 from rollbench.core.models.policy import PolicySpec
 from rollbench.learner.compute.block import Block
@@ -43,7 +43,7 @@ class Update(ABC):
         """Return every tensor that carries over from one update to the next."""
 
     @abstractmethod
-    def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> int:
+    def write(self, batch: ReplayBatch, into: Block, number: int, rng: np.random.Generator) -> int:
         """Write a batch into a host buffer laid out like `inputs`, and return the bytes used.
 
         `number` is the count of earlier updates, which schedules such as the learning rate need.

@@ -31,7 +31,7 @@ class Batch:
     log_probs: Tensor | None = None  # under the policy that acted
 
 
-def arrays_by_step(batch: batches.Batch, gamma: float) -> list[dict[str, Array]]:
+def arrays_by_step(batch: batches.ReplayBatch, gamma: float) -> list[dict[str, Array]]:
     """Split a batch into one dict of arrays for each call to the user's `update` method."""
     if isinstance(batch, TransitionBatch):
         return [{n: a[step] for n, a in vars(batch).items()} for step in range(len(batch.rewards))]

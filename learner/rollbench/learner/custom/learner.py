@@ -70,7 +70,7 @@ class CustomLearner:
     def weights(self) -> Weights:
         return self._weights
 
-    def stage(self, batch: batches.Batch) -> None:
+    def stage(self, batch: batches.ReplayBatch) -> None:
         self._staged = [
             {name: self._tensor(name, array) for name, array in step.items()}
             for step in arrays_by_step(batch, self._gamma)

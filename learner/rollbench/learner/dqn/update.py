@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rollbench.core.data.batches import Batch
+from rollbench.core.data.batches import ReplayBatch
 from rollbench.core.models.policy import PolicySpec
 from rollbench.learner.compute.adam import Adam
 from rollbench.learner.compute.block import Block
@@ -65,7 +65,7 @@ class DQNUpdate(Update):
         networks = [*self._steps.optimizer.state(), self.networks.target_parameters.flat]
         return [*networks, *constants, *self._network_inputs.state()]
 
-    def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> int:
+    def write(self, batch: ReplayBatch, into: Block, number: int, rng: np.random.Generator) -> int:
         write_transitions(batch, into, self.preprocessor)
         count = self._options.steps_per_update
         steps = number * count + np.arange(1, count + 1)

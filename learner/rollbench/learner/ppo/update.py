@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rollbench.core.data.batches import Batch, SegmentBatch
+from rollbench.core.data.batches import ReplayBatch, SegmentBatch
 from rollbench.core.models.policy import OBS_CLIP, PolicySpec
 from rollbench.learner.compute.adam import Adam
 from rollbench.learner.compute.block import Block
@@ -87,7 +87,7 @@ class PPOUpdate(Update):
         scales = self.preprocessor.state() + self.value_scale.state()
         return self._steps.optimizer.state() + scales + self._constants
 
-    def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> int:
+    def write(self, batch: ReplayBatch, into: Block, number: int, rng: np.random.Generator) -> int:
         options, n = self._options, self._options.batch_size
         if not isinstance(batch, SegmentBatch) or len(batch.rollout) != n:
             raise ValueError(f"PPO trains on a SegmentBatch of exactly {n} rows")

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rollbench.core.data.batches import Batch
+from rollbench.core.data.batches import ReplayBatch
 from rollbench.core.models.policy import PolicySpec
 from rollbench.learner.compute.adam import Adam
 from rollbench.learner.compute.block import Block
@@ -75,7 +75,7 @@ class SACUpdate(Update):
         targets = self.networks.target_parameters.flat
         return [*optimizers, targets, *self._constants, *self._network_inputs.state()]
 
-    def write(self, batch: Batch, into: Block, number: int, rng: np.random.Generator) -> int:
+    def write(self, batch: ReplayBatch, into: Block, number: int, rng: np.random.Generator) -> int:
         write_transitions(batch, into, self.preprocessor)
         rng.standard_normal(dtype=np.float32, out=into["noise"].numpy())
         return len(into.bytes)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rollbench.bench.commands.measure import roles
-from rollbench.bench.commands.measure.counts import Counts, Stream
+from rollbench.bench.commands.measure.counts import StepCounts, Stream
 from rollbench.bench.commands.measure.cycles import choose_window
 from rollbench.bench.commands.measure.inside import layout
 
@@ -77,7 +77,7 @@ class Trainer:
     def counts(self):
         streams = [env.stream() for env in self.envs]
         updates = np.array(self.updates)
-        return Counts(streams, updates, has_optimizer=self.shows_updates, has_jax=self.has_jax)
+        return StepCounts(streams, updates, has_optimizer=self.shows_updates, has_jax=self.has_jax)
 
     def poll(self):
         self.next_poll = self.now + 0.5

@@ -11,7 +11,7 @@ import pytest
 from rollbench.bench import measure, render
 from rollbench.bench.commands.measure import roles
 from rollbench.bench.commands.measure.command import MeasuredCommand
-from rollbench.bench.commands.measure.counts import Counts
+from rollbench.bench.commands.measure.counts import StepCounts
 from tests.bench.commands.measure.trainers.checks import HERE
 from tests.needs import module
 
@@ -24,7 +24,7 @@ def counts_of(words, folder):
         while command.status() is None:
             time.sleep(0.05)
     assert command.status() == 0, command.last_output()
-    return Counts.read(folder), command.last_output()
+    return StepCounts.read(folder), command.last_output()
 
 
 def test_every_kind_of_env_gives_one_step_for_each_sample(tmp_path):

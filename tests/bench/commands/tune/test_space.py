@@ -7,7 +7,7 @@ import pytest
 from rollbench.analysis import tuning_moves as moves
 from rollbench.bench import BadInput
 from rollbench.bench.commands.tune.search import Search, cheapest_of_the_best
-from rollbench.bench.commands.tune.space import Candidate, Space
+from rollbench.bench.commands.tune.space import Candidate, SearchSpace
 from rollbench.cli import config_file
 from rollbench.config import settings_file
 from rollbench.config.settings import Settings
@@ -19,7 +19,7 @@ MOVES = [each for each in vars(moves).values() if isinstance(each, moves.Move)]
 
 
 def reachable(held=None, **limits):
-    space = Space(held or {}, TuneSettings(**limits), cores=4)
+    space = SearchSpace(held or {}, TuneSettings(**limits), cores=4)
     seen = fresh = {space.within(USUAL)}
     for _ in range(5):
         fresh = {space.moved(each, 64, move) for each, move in product(fresh, MOVES)} - {None}
@@ -55,7 +55,7 @@ def test_the_final_has_a_candidate_on_ray_for_a_plan_to_rest_on():
     alone = USUAL._replace(actors=1, backend="serial")
     order = [alone, alone._replace(envs_per_actor=4), USUAL._replace(actors=4), USUAL]
     tried = {each: fakes.point(each.actors, 100 / n) for n, each in enumerate(order, start=1)}
-    space = Space({}, TuneSettings(), cores=4)
+    space = SearchSpace({}, TuneSettings(), cores=4)
     assert Search(space, tried, None, 1, 1e12).finalists() == order[:3]
     del tried[order[1]]
     assert Search(space, tried, None, 1, 1e12).finalists() == [alone, order[2]]

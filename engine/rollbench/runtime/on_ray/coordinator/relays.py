@@ -20,7 +20,7 @@ class Feedback:
 
 
 @dataclass(frozen=True)
-class Status:
+class RunStatus:
     """The coordinator's reply to the driver's poll. Between runs it holds only heartbeats."""
 
     beats: list[Beat]  # those that arrived since the previous poll

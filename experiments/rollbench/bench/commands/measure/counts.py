@@ -53,7 +53,7 @@ def _no_times() -> Array:
 
 
 @dataclass(frozen=True)
-class Counts:
+class StepCounts:
     """The env steps and optimizer steps of a measured command so far, on the monotonic clock."""
 
     streams: list[Stream]
@@ -65,7 +65,7 @@ class Counts:
     has_jax: bool = False
 
     @classmethod
-    def read(cls, folder: Path) -> "Counts":
+    def read(cls, folder: Path) -> "StepCounts":
         streams = map(_read_stream, sorted(folder.glob("*.json")))
         return cls(
             streams=[each for each in streams if len(each.rows)],

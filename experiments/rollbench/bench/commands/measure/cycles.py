@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rollbench.bench.commands.measure.counts import Counts, Stream
+from rollbench.bench.commands.measure.counts import StepCounts, Stream
 from rollbench.bench.commands.measure.inside.layout import (
     ENVS,
     EPISODES,
@@ -83,7 +83,7 @@ def _ends(rows: Array) -> Array:
     return ends
 
 
-def choose_window(counts: Counts, roles: StreamRoles, seconds: float) -> WindowChoice | None:
+def choose_window(counts: StepCounts, roles: StreamRoles, seconds: float) -> WindowChoice | None:
     """Choose the best measurement window in the steps so far, or return None if none fits yet."""
     training = roles.having("training")
     if sum(len(each.rows) for each in training) < 3:
@@ -121,7 +121,7 @@ def choose_window(counts: Counts, roles: StreamRoles, seconds: float) -> WindowC
     return WindowChoice(window, doubts, float(timeline.times[first]), is_pre_fill)
 
 
-def _learning_began(timeline: _Timeline, counts: Counts, seconds: float) -> float | None:
+def _learning_began(timeline: _Timeline, counts: StepCounts, seconds: float) -> float | None:
     """Return the time of the first optimizer step after the replay's pre-fill, or None."""
     updates = counts.updates if len(counts.updates) else counts.optax_updates
     updates = updates[updates > timeline.times[0]]  # Earlier ones were pre-training.
@@ -194,7 +194,7 @@ def _evaluation_matters(timeline: _Timeline, evaluations: Array, edges: Array) -
 
 def _shows_learning(
     timeline: _Timeline,
-    counts: Counts,
+    counts: StepCounts,
     learned: float | None,
     rows: tuple[int, int],
     seconds: float,

@@ -6,7 +6,7 @@ from rollbench.bench.commands.measure.counts import Stream
 from rollbench.bench.commands.measure.cycles import WindowChoice, copies_in
 from rollbench.bench.commands.measure.inside.layout import STEPS
 from rollbench.bench.commands.measure.roles import StreamRoles
-from rollbench.results.measure import Role, SeenEnv
+from rollbench.results.measure import EnvPurpose, SeenEnv
 
 
 def envs_seen(roles: StreamRoles, choice: WindowChoice | None) -> list[SeenEnv]:
@@ -14,7 +14,7 @@ def envs_seen(roles: StreamRoles, choice: WindowChoice | None) -> list[SeenEnv]:
 
     The envs whose steps count toward the reported rate come first.
     """
-    groups: dict[tuple[str, str, int, Role], list[Stream]] = defaultdict(list)
+    groups: dict[tuple[str, str, int, EnvPurpose], list[Stream]] = defaultdict(list)
     in_rate = {
         (each.process, each.instance)
         for each in roles.having("training")

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from rollbench.bench.commands.measure.counts import Counts, Stream
+from rollbench.bench.commands.measure.counts import StepCounts, Stream
 from rollbench.bench.commands.measure.inside.layout import (
     CALLS,
     DECLARED,
@@ -16,7 +16,7 @@ from rollbench.bench.commands.measure.inside.layout import (
     TURNS,
 )
 from rollbench.core.data.spaces import Array
-from rollbench.results.measure import Role
+from rollbench.results.measure import EnvPurpose
 
 NAME_THE_ENV = 'getattr(sys, "rollbench_count", id)(env)'
 REPORT_FROM_JAX = 'jax.debug.callback(getattr(sys, "rollbench_count", id), steps_per_update)'
@@ -32,10 +32,10 @@ _LEAST_TURNS = 3
 class StreamRoles:
     """The purpose of each stream of env steps, such as training or evaluation."""
 
-    of: dict[Stream, Role]
+    of: dict[Stream, EnvPurpose]
     unclear: str | None  # If the training envs could not be identified, this message says why.
 
-    def having(self, role: Role) -> list[Stream]:
+    def having(self, role: EnvPurpose) -> list[Stream]:
         return [stream for stream, assigned in self.of.items() if assigned == role]
 
 
@@ -73,12 +73,12 @@ class _StepPattern:
         return bool(self.stream.totals[CALLS] >= _LONG_TURN_CALLS * self.turns)
 
 
-def assign(counts: Counts, served: set[str]) -> StreamRoles:
+def assign(counts: StepCounts, served: set[str]) -> StreamRoles:
     """Classify each stream of env steps as training, evaluation, behind another env, or other.
 
     `served` holds the keys of the streams that step only on behalf of another env.
     """
-    roles: dict[Stream, Role] = {
+    roles: dict[Stream, EnvPurpose] = {
         each: "behind another env" if each.key in served else "other" for each in counts.streams
     }
     if reported := [each for each in counts.streams if each.origin == REPORTED]:
@@ -136,7 +136,7 @@ def _is_named_as_evaluation(pattern: _StepPattern, other: _StepPattern) -> bool:
     return bool(is_current and one.evaluation_names > two.evaluation_names)
 
 
-def _why_unclear(training: list[_StepPattern], counts: Counts) -> str | None:
+def _why_unclear(training: list[_StepPattern], counts: StepCounts) -> str | None:
     """Return a message for the user if the training envs are ambiguous, and otherwise None."""
     advice = f"Add this line where your script creates its training env: {NAME_THE_ENV}"
     alternating = [

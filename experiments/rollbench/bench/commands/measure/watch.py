@@ -10,7 +10,7 @@ import numpy as np
 
 from rollbench.bench.commands.measure import inventory, roles
 from rollbench.bench.commands.measure.command import MeasuredCommand
-from rollbench.bench.commands.measure.counts import Counts
+from rollbench.bench.commands.measure.counts import StepCounts
 from rollbench.bench.commands.measure.cycles import WindowChoice, choose_window
 from rollbench.bench.commands.measure.proxies import ProxyFinder
 from rollbench.config.measure_settings import MeasureSettings
@@ -52,7 +52,7 @@ class Watch:
         self._gpu: list[tuple[float, float]] = []
         self._memory: list[int] = []
         self._proxies = ProxyFinder()
-        self._counts = Counts([])
+        self._counts = StepCounts([])
         self._roles = roles.StreamRoles({}, None)
 
     def run(self, words: Sequence[str]) -> CommandRun:
@@ -84,7 +84,7 @@ class Watch:
         return inventory.envs_seen(self._roles, choice)
 
     def _read(self) -> None:
-        self._counts = Counts.read(self._folder)
+        self._counts = StepCounts.read(self._folder)
         self._roles = roles.assign(self._counts, self._proxies.served(self._counts.streams))
 
     def _read_last_steps(self) -> None:

@@ -12,15 +12,15 @@ from collections.abc import Callable, Mapping
 
 from rollbench.results.profile import Function
 
-Key = tuple[str, int, str]  # file, line, name
-Edge = tuple[int, int, float, float]  # calls, primitive calls, own seconds, total seconds
+FunctionKey = tuple[str, int, str]  # file, line, name
+CallEdge = tuple[int, int, float, float]  # calls, primitive calls, own seconds, total seconds
 # A pstats entry is like an edge, but lists primitive calls first and ends with the callers.
-Entry = tuple[int, int, float, float, Mapping[Key, Edge]]
+Entry = tuple[int, int, float, float, Mapping[FunctionKey, CallEdge]]
 
 _BUILT_IN = "~"
 
 
-def rank(stats: Mapping[Key, Entry], is_yours: Callable[[str], bool]) -> list[Function]:
+def rank(stats: Mapping[FunctionKey, Entry], is_yours: Callable[[str], bool]) -> list[Function]:
     """List a profile's functions, the most expensive first.
 
     The `own_seconds` of all the functions add up to the profile's total time.
@@ -28,7 +28,7 @@ def rank(stats: Mapping[Key, Entry], is_yours: Callable[[str], bool]) -> list[Fu
     files = {file for file, _, _ in stats if is_yours(file)}
     owners = _UserCallers(stats, files)
     # `charges[a][b]` is the time that was spent in function b and is charged to function a.
-    charges: dict[Key, dict[Key, float]] = defaultdict(lambda: defaultdict(float))
+    charges: dict[FunctionKey, dict[FunctionKey, float]] = defaultdict(lambda: defaultdict(float))
     for key, (_, _, own, _, callers) in stats.items():
         for caller, (_, _, seconds, _) in () if key[0] in files else callers.items():
             for owner, share in owners.of(caller).items():
@@ -46,12 +46,12 @@ def rank(stats: Mapping[Key, Entry], is_yours: Callable[[str], bool]) -> list[Fu
 class _UserCallers:
     """Finds the user's functions that called a given function, directly or indirectly."""
 
-    def __init__(self, stats: Mapping[Key, Entry], files: set[str]) -> None:
+    def __init__(self, stats: Mapping[FunctionKey, Entry], files: set[str]) -> None:
         self._stats = stats
         self._known = {key: {key: 1.0} for key in stats if key[0] in files}
-        self._visiting: set[Key] = set()
+        self._visiting: set[FunctionKey] = set()
 
-    def of(self, key: Key) -> dict[Key, float]:
+    def of(self, key: FunctionKey) -> dict[FunctionKey, float]:
         """Map each user function to the share of this function's time that was spent beneath it."""
         if key in self._known or key not in self._stats:
             return self._known.get(key, {})
@@ -59,7 +59,7 @@ class _UserCallers:
         # Skip recursive calls, which do not show who started the recursion.
         callers = {c: edge[3] for c, edge in self._stats[key][4].items() if c not in self._visiting}
         total = sum(callers.values())
-        shares: dict[Key, float] = defaultdict(float)
+        shares: dict[FunctionKey, float] = defaultdict(float)
         for caller, seconds in callers.items() if total else ():
             for owner, share in self.of(caller).items():
                 shares[owner] += share * seconds / total
@@ -69,7 +69,9 @@ class _UserCallers:
         return shares
 
 
-def _function(key: Key, entry: Entry, spent: dict[Key, float], files: set[str]) -> Function:
+def _function(
+    key: FunctionKey, entry: Entry, spent: dict[FunctionKey, float], files: set[str]
+) -> Function:
     own, heaviest = sum(spent.values()), max(spent, key=spent.__getitem__)
     return Function(
         name=_name(key),
@@ -83,7 +85,7 @@ def _function(key: Key, entry: Entry, spent: dict[Key, float], files: set[str]) 
     )
 
 
-def _name(key: Key) -> str:
+def _name(key: FunctionKey) -> str:
     """Shorten a cProfile name: `<built-in method time.sleep>` becomes `time.sleep`."""
     name = re.sub(r"<method '(.+)' of '(.+)' objects>", r"\2.\1", key[2])
     name = re.sub(r"<(?:built-in method|function) (\S+)(?: .+)?>", r"\1", name)

@@ -19,7 +19,7 @@ from rollbench.results.common import Configuration
 from rollbench.results.sweep import Point
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.progress import Progress
-from rollbench.runtime.window import Measure
+from rollbench.runtime.window import WindowTask
 
 log = logging.getLogger("rollbench")
 
@@ -139,7 +139,7 @@ class CandidateRunner:
         )
         self._update_seconds.append(learner.working("update"))
 
-    def _fitted(self, each: Candidate, rate: float, seconds: float) -> tuple[Job, Measure]:
+    def _fitted(self, each: Candidate, rate: float, seconds: float) -> tuple[Job, WindowTask]:
         busy = min(self._update_seconds, default=0) * rate > _BUSY_LEARNER
         busy |= each in self._whole_minibatch
         return windows.fitted(self._setups[each], self.survey, rate, seconds, keep_minibatch=busy)

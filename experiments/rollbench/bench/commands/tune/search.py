@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rollbench.analysis import tuning_moves as moves
 from rollbench.analysis.recommendation import TOLERANCE, measured, median
 from rollbench.analysis.summary import usage_by_role
-from rollbench.bench.commands.tune.space import Candidate, Space
+from rollbench.bench.commands.tune.space import Candidate, SearchSpace
 from rollbench.core.metrics.sizing import ACTOR_BYTES
 from rollbench.core.metrics.survey import Survey
 from rollbench.results.sweep import Point
@@ -22,7 +22,7 @@ _MOST_CONTENDERS = 4
 class Search:
     """The state of the search: the candidates measured so far, and what is worth trying next."""
 
-    space: Space
+    space: SearchSpace
     tried: Mapping[Candidate, Point]
     survey: Survey | None
     width: int  # the samples that one step of one env yields

@@ -65,7 +65,7 @@ def user_choices(settings: Settings) -> dict[str, tuple[Any, ...]]:
 
 
 @dataclass(frozen=True)
-class Space:
+class SearchSpace:
     """The candidates that the user's settings and limits allow."""
 
     user_choices: dict[str, tuple[Any, ...]]
@@ -73,7 +73,7 @@ class Space:
     cores: float
 
     @classmethod
-    def of(cls, experiment: Experiment, settings: Settings, limits: TuneSettings) -> "Space":
+    def of(cls, experiment: Experiment, settings: Settings, limits: TuneSettings) -> "SearchSpace":
         choices = user_choices(settings)
         if fixed := experiment.setup.environment.fixed_envs:
             choices["envs_per_actor"] = (fixed,)

@@ -13,7 +13,7 @@ from rollbench.analysis.recommendation import measured, median, rate
 from rollbench.analysis.statistics import welch
 from rollbench.bench.commands.tune.measuring import CandidateRefused, CandidateRunner
 from rollbench.bench.commands.tune.search import Search, cheapest_of_the_best
-from rollbench.bench.commands.tune.space import Candidate, Space, user_choices
+from rollbench.bench.commands.tune.space import Candidate, SearchSpace, user_choices
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness import env_trials, paths
 from rollbench.bench.harness.points import PlannedPoint, PointRunner
@@ -114,7 +114,7 @@ class _Tune:
         stored = earlier.limits if earlier else {}
         self._limits = limits = TuneSettings.parse(stored | limits.model_dump(exclude_unset=True))
         self._began = began
-        self._space = Space.of(experiment, settings, limits)
+        self._space = SearchSpace.of(experiment, settings, limits)
         self._defaults = self._space.defaults(settings, experiment.settings.vectorization)
         self._runner = PointRunner(observer, attached=experiment.site.address is not None)
         self._candidates = candidates = CandidateRunner(

@@ -9,7 +9,7 @@ from rollbench.config.job import Job
 from rollbench.core.errors import BadInput
 from rollbench.core.metrics.survey import Survey
 from rollbench.core.options.learning import OnPolicyOptions
-from rollbench.runtime.window import LEAST_UPDATES, WARM_UP_UPDATES, Measure
+from rollbench.runtime.window import LEAST_UPDATES, WARM_UP_UPDATES, WindowTask
 
 _CYCLES = WARM_UP_UPDATES + LEAST_UPDATES + 1  # the updates in the shortest possible run
 _LONGEST = 3  # a window may be extended by this factor for an env whose step time varies
@@ -18,7 +18,7 @@ _LEAST_BATCH, _LEAST_ROLLOUT = 16, 2
 
 def fitted(
     setup: Setup, survey: Survey | None, rate: float, seconds: float, keep_minibatch: bool
-) -> tuple[Job, Measure]:
+) -> tuple[Job, WindowTask]:
     """Return a job and a window that take about `seconds` at `rate` samples per second.
 
     If too few updates would fit into that time, the batch and the rollouts are halved until enough
@@ -39,7 +39,7 @@ def fitted(
     return job, replace(window, seconds=length, quick_seconds=length, longest=_LONGEST)
 
 
-def duration(job: Job, window: Measure, rate: float) -> float:
+def duration(job: Job, window: WindowTask, rate: float) -> float:
     """Estimate the seconds that a window and its warm-up take at `rate` samples per second."""
     cycle = _samples_per_cycle(job) / rate
     warm_up = job.demand.prefill / rate + (WARM_UP_UPDATES + 1) * cycle

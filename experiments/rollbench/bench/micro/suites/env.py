@@ -8,11 +8,11 @@ import numpy as np
 
 from rollbench.actors.envs.environment import Environment
 from rollbench.bench.micro.stepping import Stepping
-from rollbench.bench.micro.suite import Context, Recipe, Suite
+from rollbench.bench.micro.suite import Recipe, Suite, SuiteContext
 from rollbench.core.errors import BadInput
 
 
-def recipes(context: Context) -> Iterator[Recipe]:
+def recipes(context: SuiteContext) -> Iterator[Recipe]:
     s, usual = context.settings, context.environment
     plain = _unvectorized(context)
 
@@ -28,7 +28,7 @@ def recipes(context: Context) -> Iterator[Recipe]:
             yield Recipe(f"native × {envs:,}", "steps", partial(build, usual, envs), envs)
 
 
-def _unvectorized(context: Context) -> Environment | None:
+def _unvectorized(context: SuiteContext) -> Environment | None:
     """Return the env as separate copies, or None if it exists only as a vector env."""
     if context.environment.vectorization == "sync":
         return context.environment

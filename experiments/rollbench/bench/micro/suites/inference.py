@@ -7,7 +7,7 @@ import numpy as np
 
 from rollbench.actors.policies.stochastic import StochasticSpec
 from rollbench.bench.micro.on_device import Forward, ppo_policy_from_host
-from rollbench.bench.micro.suite import Context, Recipe, Suite
+from rollbench.bench.micro.suite import Recipe, Suite, SuiteContext
 from rollbench.bench.micro.work import Calls
 from rollbench.config.micro_settings import MicroSettings
 from rollbench.core.data.spaces import Array, BoxActions, Observations, Spaces
@@ -15,7 +15,7 @@ from rollbench.core.data.weights import Weights
 from rollbench.core.models.policy import PolicySpec
 
 
-def recipes(context: Context) -> Iterator[Recipe]:
+def recipes(context: SuiteContext) -> Iterator[Recipe]:
     s = context.settings
     for features, size in s.inference_sizes:
         actions = BoxActions((size,), (-1.0,) * size, (1.0,) * size)

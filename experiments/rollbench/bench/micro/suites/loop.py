@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from rollbench.bench.micro import jobs
-from rollbench.bench.micro.suite import Context, Recipe, Suite
+from rollbench.bench.micro.suite import Recipe, Suite, SuiteContext
 from rollbench.bench.micro.work import Calls
 from rollbench.core.data.spaces import Array
 from rollbench.core.errors import BadInput
@@ -17,7 +17,7 @@ from rollbench.runtime.progress import LearnerState
 from rollbench.runtime.serial import SerialSource, in_this_process
 
 
-def recipes(context: Context) -> Iterator[Recipe]:
+def recipes(context: SuiteContext) -> Iterator[Recipe]:
     s = context.settings
     if s.loop_steps % s.update_every:
         raise BadInput(f"--update-every {s.update_every} must divide --loop-steps {s.loop_steps}")

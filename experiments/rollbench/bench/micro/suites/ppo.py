@@ -5,11 +5,11 @@ from functools import partial
 
 from rollbench.bench.micro import jobs
 from rollbench.bench.micro.on_device import TINY_LEARNING_RATE, Forward, Updates, ppo_networks
-from rollbench.bench.micro.suite import Context, Recipe, Suite
+from rollbench.bench.micro.suite import Recipe, Suite, SuiteContext
 from rollbench.core.errors import BadInput
 
 
-def recipes(context: Context) -> Iterator[Recipe]:
+def recipes(context: SuiteContext) -> Iterator[Recipe]:
     s = context.settings
     for rows in s.batches:
         minibatch = min(rows, s.minibatch_size)

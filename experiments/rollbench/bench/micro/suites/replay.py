@@ -6,7 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from rollbench.bench.micro.suite import Context, Recipe, Suite
+from rollbench.bench.micro.suite import Recipe, Suite, SuiteContext
 from rollbench.bench.micro.work import Calls
 from rollbench.bench.micro.workers import BenchWorker
 from rollbench.config.micro_settings import MicroSettings
@@ -23,7 +23,7 @@ _ERROR_BATCHES = 64
 _INSERTS_PER_WRITER = 16  # enough per call that the cost of starting the writers is negligible
 
 
-def recipes(context: Context) -> Iterator[Recipe]:
+def recipes(context: SuiteContext) -> Iterator[Recipe]:
     s = context.settings
     _check(s, context.machine.memory_bytes)
     uniform = cache(partial(full_table, s, 0.0))  # the insert and draw cases share one buffer
@@ -107,7 +107,7 @@ class Writers(Calls):
     The buffer itself counts the inserted transitions.
     """
 
-    def __init__(self, context: Context, count: int) -> None:
+    def __init__(self, context: SuiteContext, count: int) -> None:
         super().__init__()
         self._table = context.ray_worker(partial(_SharedTable, context.settings))
         self._table.receive()

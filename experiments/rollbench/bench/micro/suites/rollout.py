@@ -5,7 +5,7 @@ from functools import cache, partial
 
 from rollbench.bench.micro import jobs
 from rollbench.bench.micro.pipeline import PipelineWork
-from rollbench.bench.micro.suite import Context, Recipe, Suite
+from rollbench.bench.micro.suite import Recipe, Suite, SuiteContext
 from rollbench.config.job import Job
 from rollbench.config.settings import algorithm_title
 from rollbench.results.figures import counted
@@ -15,7 +15,7 @@ from rollbench.runtime.launch import launch
 _SAC_CAPACITY = 10_000  # small enough for large observations
 
 
-def recipes(context: Context) -> Iterator[Recipe]:
+def recipes(context: SuiteContext) -> Iterator[Recipe]:
     s, machine = context.settings, context.machine
     settings = jobs.job_settings(
         context,

@@ -11,10 +11,10 @@ from rollbench.bench.micro.on_device import (
     sac_actor,
     sac_critics,
 )
-from rollbench.bench.micro.suite import Context, Recipe, Suite
+from rollbench.bench.micro.suite import Recipe, Suite, SuiteContext
 
 
-def recipes(context: Context) -> Iterator[Recipe]:
+def recipes(context: SuiteContext) -> Iterator[Recipe]:
     s = context.settings
     for rows in s.batches:
         settings = jobs.job_settings(

@@ -10,7 +10,7 @@ import numpy as np
 
 from rollbench.actors.envs.environment import Environment
 from rollbench.bench.micro.stepping import Stepping
-from rollbench.bench.micro.suite import Context, Recipe, Suite
+from rollbench.bench.micro.suite import Recipe, Suite, SuiteContext
 from rollbench.bench.micro.work import Calls
 from rollbench.bench.micro.workers import BenchWorker, LocalWorker, ProcessWorker
 from rollbench.core.data.spaces import Array
@@ -19,7 +19,7 @@ from rollbench.core.errors import BadInput
 Backend = Callable[[Callable[[], object]], BenchWorker]
 
 
-def recipes(context: Context) -> Iterator[Recipe]:
+def recipes(context: SuiteContext) -> Iterator[Recipe]:
     s, environment = context.settings, context.environment
     backends: dict[str, Backend] = {
         "serial": lambda build: context.own(closing(LocalWorker(build))),
