@@ -1,4 +1,4 @@
-"""One Ray on which differently configured runs can alternate."""
+"""Starts one Ray instance on which benchmarks can alternate runs with different settings."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -15,7 +15,7 @@ from rollbench.runtime.interface import Runtime
 from rollbench.runtime.launch import launch
 from rollbench.runtime.resources import usable_cores
 from rollbench.runtime.stalls import undisturbed
-from rollbench.runtime.window import Measure
+from rollbench.runtime.window import WindowTask
 
 
 @contextmanager
@@ -27,7 +27,7 @@ def started(actors: int) -> Iterator[Runtime]:
 
 @contextmanager
 def shared(actors: int) -> Iterator[None]:
-    """Sweeps in this process use one Ray, instead of starting one each."""
+    """Make all sweeps in this process share one Ray instance, instead of starting one each."""
     with started(actors) as runtime, patch("rollbench.bench.experiment.launch") as launched:
         launched.return_value = nullcontext(runtime)
         yield
@@ -39,7 +39,9 @@ def job_for(options: Options) -> Job:
 
 
 def measure(runtime: Runtime, job: Job, seconds: float) -> Repeat:
-    return undisturbed(lambda: runtime.run(job, Measure(seconds), lambda progress: None), 0, print)
+    return undisturbed(
+        lambda: runtime.run(job, WindowTask(seconds), lambda progress: None), 0, print
+    )
 
 
 def point_of(job: Job, repeats: list[Repeat]) -> Point:

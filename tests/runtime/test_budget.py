@@ -1,4 +1,4 @@
-"""When a training run evaluates and stops, with scores that are made up."""
+"""Tests when a training run evaluates and when it stops, with scripted returns."""
 
 import numpy as np
 import pytest
@@ -7,8 +7,8 @@ from rollbench.core.data.evaluation import Episode, Play, Score
 from rollbench.core.metrics.diagnostics import MOST_READINGS, DiagnosticsReading, Readings
 from rollbench.core.process.watchdog import Watchdog
 from rollbench.runtime import budget
-from rollbench.runtime.budget import CheckPacer, Train
-from rollbench.runtime.evaluation import Rules
+from rollbench.runtime.budget import CheckPacer, TrainingTask
+from rollbench.runtime.evaluation import EvaluationRules
 from rollbench.runtime.learning import learn
 from rollbench.runtime.serial import in_this_process
 from tests.envs import named
@@ -18,14 +18,15 @@ BATCH = 32
 
 
 class Pipeline:
-    """Each order to play scores the next of the returns for its way of acting."""
+    """A pipeline whose evaluations return scripted scores, one list each for greedy and sampled."""
 
     def __init__(self, greedy, sampled=(), spread=0.0):
         self.played, self.checkpoints = [], []
         self._returns, self._spread = {"greedy": iter(greedy), "sampled": iter(sampled)}, spread
 
     def train(self, task, **options):
-        planned = job(named("Clock"), batch_size=BATCH, **options)  # it returns 2 in training
+        # Each training episode of this env has a return of 2.
+        planned = job(named("Clock"), batch_size=BATCH, **options)
         with in_this_process(planned, Watchdog(60)) as (run, source):
             source.evaluate = self._evaluate
             source.show = lambda state: self.checkpoints.append(state.checkpoint)
@@ -45,7 +46,7 @@ class Pipeline:
 
 def test_a_lucky_check_does_not_stop_training_and_the_saved_policy_is_the_one_confirmed():
     pipeline = Pipeline(greedy=[3, 9, 3, 9, 9], sampled=[0, 0])
-    run = pipeline.train(Train(10**6, 5, BATCH, checkpoint_seconds=1e-9))
+    run = pipeline.train(TrainingTask(10**6, 5, BATCH, checkpoint_seconds=1e-9))
     curve = [(each.samples, each.mean_return, each.episodes) for each in run.curve]
     assert curve == [(32, 3, 10), (64, 3, 100), (96, 9, 100)]
     saved = pipeline.checkpoints[-1]
@@ -56,7 +57,7 @@ def test_a_lucky_check_does_not_stop_training_and_the_saved_policy_is_the_one_co
 
 def test_a_check_tries_sampling_only_when_training_episodes_score_more():
     pipeline = Pipeline(greedy=[3, 1, 1], sampled=[6, 6, 6])
-    run = pipeline.train(Train(10**6, 5, BATCH))
+    run = pipeline.train(TrainingTask(10**6, 5, BATCH))
     assert pipeline.orders() == [
         ("greedy", 10),
         *[("greedy", 10), ("sampled", 10)],
@@ -71,14 +72,14 @@ def test_a_check_tries_sampling_only_when_training_episodes_score_more():
 )
 def test_sampling_must_be_clearly_better_or_alone_meet_the_target(sampled, target, acting):
     pipeline = Pipeline(greedy=[5], sampled=[sampled] * 2, spread=1.0)
-    evaluation = pipeline.train(Train(BATCH, target, 10**6)).evaluation
+    evaluation = pipeline.train(TrainingTask(BATCH, target, 10**6)).evaluation
     assert evaluation.acting == acting
     assert (evaluation.greedy_return, evaluation.sampled_return) == pytest.approx((5, sampled))
 
 
 def test_dqn_is_scored_greedily_alone():
     pipeline = Pipeline(greedy=[0])
-    pipeline.train(Train(1, None, 10**6, Rules(20)), algo="dqn", prefill=32)
+    pipeline.train(TrainingTask(1, None, 10**6, EvaluationRules(20)), algo="dqn", prefill=32)
     assert pipeline.orders() == [("greedy", 20)]
 
 
@@ -91,7 +92,7 @@ def test_costly_checks_take_a_shrinking_share_of_a_long_run():
                 pacer.checked(spent, trained)
         return spent / length
 
-    assert share(4) == 6 / 4  # no check is put off at first
+    assert share(4) == 6 / 4  # The first checks are never postponed.
     assert share(1000) < 0.1 and share(100_000) < 0.01
 
 

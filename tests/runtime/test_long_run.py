@@ -1,4 +1,4 @@
-"""The headline is the long-run rate of uneven envs. The pipeline is scripted, on a fake clock."""
+"""Tests that a sweep reports the long-run rate of uneven envs, using a fake pipeline and clock."""
 
 from types import SimpleNamespace
 
@@ -11,14 +11,14 @@ from rollbench.core.metrics.device import DeviceReport
 from rollbench.core.metrics.timers import PhaseTimer, Usage
 from rollbench.core.options.learning import Demand
 from rollbench.runtime.learning import LearnerSession
-from rollbench.runtime.window import LONGEST, Measure
+from rollbench.runtime.window import LONGEST, WindowTask
 from tests.lives import life, survey_of
 
 BATCH, SECONDS = 2048, 2
 
 
 class OneActor:
-    """Steps its envs in turn, or `at_once`, for a learner that takes no time."""
+    """A fake actor that steps its envs in turn, or `at_once`, for a learner that takes no time."""
 
     host, parallel = Host("here", 0.5), True
 
@@ -40,7 +40,7 @@ class OneActor:
         run = LearnerSession(
             job, learner, self, PhaseTimer(lambda: self.clock[self.position]), None
         )
-        window = Measure(SECONDS, coverage).start(run)
+        window = WindowTask(SECONDS, coverage).start(run)
         while True:
             self.position += BATCH // self.envs
             for backlog in range(BATCH - batch, -1, -batch):

@@ -1,4 +1,4 @@
-"""The window's rules, on a scripted pipeline and a fake clock."""
+"""Tests when a window opens and closes, with a scripted pipeline and a fake clock."""
 
 from types import SimpleNamespace
 
@@ -10,13 +10,13 @@ from rollbench.core.metrics.device import DeviceReport
 from rollbench.core.metrics.timers import PhaseTimer, Usage
 from rollbench.core.options.learning import Demand
 from rollbench.runtime.learning import LearnerSession
-from rollbench.runtime.window import Measure
+from rollbench.runtime.window import WindowTask
 
 HOST = Host("here", 0.5)
 
 
 class Pipeline:
-    """Updates train 100 samples each. One actor can make `pace` samples a second."""
+    """A fake pipeline of 100 samples an update. Each actor makes `pace` samples a second."""
 
     host, parallel = HOST, True
 
@@ -30,7 +30,7 @@ class Pipeline:
         )
         learner = SimpleNamespace(report=lambda: DeviceReport("cpu", 1))
         self.run = LearnerSession(job, learner, self, PhaseTimer(lambda: self.now), watchdog=None)
-        self.window = Measure(seconds, **task).start(self.run)
+        self.window = WindowTask(seconds, **task).start(self.run)
 
     def snapshot(self):
         actor = Usage({"env_step": self.now}, samples=self.now * self.pace)

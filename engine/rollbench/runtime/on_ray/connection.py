@@ -17,8 +17,9 @@ from typing import Any
 import psutil
 
 from rollbench.core.errors import BadInput, RunFailed
+from rollbench.core.process.keeping import start_keeper
+from rollbench.runtime.on_ray import reaper
 from rollbench.runtime.on_ray.import_switches import import_switches
-from rollbench.runtime.on_ray.reaper import start_reaper
 from rollbench.runtime.on_ray.remains import RAY_FOLDER, ray_folder
 from rollbench.runtime.resources import memory_limit
 
@@ -86,7 +87,7 @@ def attached_ray(address: str) -> Iterator[Variables]:
     _check_reachable(address)
     with ExitStack() as stack:
         try:
-            _connect(address, stack)
+            _connect(address, stack, JobConfig())
         except Exception as error:
             raise RunFailed(f"cannot attach to the Ray cluster at {address}: {error}") from error
         yield {}
@@ -99,7 +100,7 @@ def _start_local_cluster(cpus: int, gpus: int, stack: ExitStack) -> Variables:
     `Cluster` also makes this process reload its token, both at the start and at shutdown.
     """
     folder = stack.enter_context(ray_folder())
-    stack.enter_context(start_reaper(folder))
+    stack.enter_context(start_keeper(reaper.__name__, folder))
     # Without this file in HOME, a head node queries the metadata addresses of three clouds.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     # `Cluster` writes its address into RAY_TMPDIR/ray. By default it would overwrite, and later
@@ -158,7 +159,7 @@ def _object_store_bytes() -> int:
     return int(min(0.3 * available, max(10**10, 0.95 * shared)))
 
 
-def _connect(address: str, stack: ExitStack, job_config: JobConfig | None = None) -> None:
+def _connect(address: str, stack: ExitStack, job_config: JobConfig) -> None:
     stack.callback(_disconnect)
     with _keeping_sigterm():
         ray.init(address, job_config=job_config, log_to_driver=False, logging_level=logging.ERROR)

@@ -65,7 +65,7 @@ def ray_folder() -> Iterator[Path]:
             if lock.parent.lstat().st_uid == os.getuid() and not lock.parent.is_symlink():
                 with lock.open("r+b") as held:
                     fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    _clear(lock.parent)
+                    clear_ray_folder(lock.parent)
     folder = Path(tempfile.mkdtemp(prefix="rb", dir=parent))
     with (folder / "unlocked").open("wb") as held:
         try:
@@ -75,9 +75,10 @@ def ray_folder() -> Iterator[Path]:
                 Path(held.name).rename(folder / _LOCK)
             yield folder
         finally:
-            _clear(folder)
+            clear_ray_folder(folder)
 
 
-def _clear(folder: Path) -> None:
+def clear_ray_folder(folder: Path) -> None:
+    """Kill the processes of the local Ray that uses this folder, and delete the folder."""
     kill_matching(lambda process: process.environ().get(RAY_FOLDER) == str(folder))
     shutil.rmtree(folder, ignore_errors=True)

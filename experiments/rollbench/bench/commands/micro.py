@@ -1,8 +1,7 @@
-"""Runs suites one after another, with each suite's repeats interleaved."""
+"""The `micro` command: runs micro-benchmark suites in turn, interleaving each suite's repeats."""
 
 import importlib
 import logging
-import random
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -15,8 +14,9 @@ from threadpoolctl import threadpool_limits
 from rollbench.bench import machine
 from rollbench.bench.harness import paths
 from rollbench.bench.harness.recording import Folder, Recording
+from rollbench.bench.harness.schedule import Schedule
 from rollbench.bench.micro import summary
-from rollbench.bench.micro.suite import Context, Recipe, Suite
+from rollbench.bench.micro.suite import Recipe, Suite, SuiteContext
 from rollbench.bench.micro.suites import NAMES
 from rollbench.bench.micro.work import TimedWork
 from rollbench.config.micro_settings import MicroSettings
@@ -28,13 +28,16 @@ log = logging.getLogger("rollbench")
 
 
 def micro(suites: Sequence[str] = (), *, out: Folder = None, **options: Any) -> MicroResult:
-    """Time the named suites, or all. A case that breaks is marked failed, and the rest go on."""
+    """Run the named micro-benchmark suites, or all of them if none is named.
+
+    A case that fails is marked as failed, and the other cases still run.
+    """
     recording, typed = Recording(out), MicroSettings.parse(options)
     settings, host = paths.located(typed), machine.describe()
     if settings.device == "cuda" and not host.gpus:
         raise BadInput("--device cuda needs an NVIDIA GPU, and none is visible. Use --device cpu.")
     chosen = {name: load_suite(name) for name in suites or NAMES}
-    contexts = {name: Context(settings, host) for name in chosen}
+    contexts = {name: SuiteContext(settings, host) for name in chosen}
     recipes = {name: list(suite.recipes(contexts[name])) for name, suite in chosen.items()}
     result = MicroResult(
         started_at=datetime.now(UTC),
@@ -48,7 +51,7 @@ def micro(suites: Sequence[str] = (), *, out: Folder = None, **options: Any) -> 
         for number, name in enumerate(chosen, start=1):
             cases = [case for case in result.cases if case.suite == name]
             log.info("[%d/%d] %s", number, len(chosen), name)
-            # Popped, so that one suite's tables and networks are freed before the next.
+            # `pop` frees one suite's replay buffers and networks before the next suite starts.
             with _closing(name, contexts.pop(name), result.warnings):
                 _SuiteRun(settings, result, recording).measure(cases, recipes.pop(name))
     return result
@@ -62,37 +65,42 @@ def load_suite(name: str) -> Suite:
 
 
 @contextmanager
-def _closing(suite: str, context: Context, warnings: list[str]) -> Iterator[None]:
-    """An env that breaks in `close` spoils no figure, and must not stop the later suites."""
+def _closing(suite: str, context: SuiteContext, warnings: list[str]) -> Iterator[None]:
+    """Close the suite's envs and workers after the block, and turn a failure into a warning.
+
+    An env that raises in `close` invalidates no measurement, so later suites still run.
+    """
     try:
         yield
     finally:
         try:
-            patience = context.settings.step_timeout + IMPORT_SECONDS  # Ray may be among them
-            with reporting_crashes("closing"), Watchdog(patience) as watchdog:
+            # Closing may include shutting down Ray.
+            timeout = context.settings.step_timeout + IMPORT_SECONDS
+            with reporting_crashes("closing"), Watchdog(timeout) as watchdog:
                 watchdog.close(context.close, 1)
         except RunFailed as error:
-            warnings.append(f"Closing the {suite} suite failed: {str(error).splitlines()[-1]}")
+            warnings.append(f"Closing the {suite} suite failed: {error.reason}")
 
 
 @dataclass(frozen=True)
 class _SuiteRun:
+    """Builds and times the cases of one suite, and saves the result after every window."""
+
     settings: MicroSettings
     result: MicroResult
     recording: Recording
 
     def measure(self, cases: list[Case], recipes: list[Recipe]) -> None:
-        """Everything is built before the first window, so that no start-up competes with one."""
+        """Time each case. All are built first, so that no start-up competes with a timed window."""
         works = [self._build(case, recipe) for case, recipe in zip(cases, recipes, strict=True)]
         built = [(case, work) for case, work in zip(cases, works, strict=True) if work]
-        rng = random.Random(self.settings.seed)
-        with threadpool_limits(1, user_api="blas"):  # as in an actor
-            for index in range(self.settings.repeats):
-                for case, work in rng.sample(built, len(built)):
-                    if case.status != "failed":
-                        log.debug("%s: %s, repeat %d", case.suite, case.name, index + 1)
-                        self._repeat(case, work)
-                        self.recording.save(self.result)
+        schedule = Schedule(built, self.settings.seed)
+        with threadpool_limits(1, user_api="blas"):  # an actor also uses one BLAS thread
+            for repeat, (case, work) in schedule.turns(self.settings.repeats):
+                if case.status != "failed":
+                    log.debug("%s: %s, repeat %d", case.suite, case.name, repeat + 1)
+                    self._repeat(case, work)
+                    self.recording.save(self.result)
 
     def _build(self, case: Case, recipe: Recipe) -> TimedWork | None:
         log.debug("%s: building %s", case.suite, case.name)
@@ -100,7 +108,7 @@ class _SuiteRun:
         watchdog = Watchdog(self.settings.step_timeout)
         deadline = watchdog.building(recipe.envs) if recipe.envs else nullcontext()
         try:
-            with reporting_crashes("building it"), watchdog, deadline:
+            with reporting_crashes("building the case"), watchdog, deadline:
                 work = recipe.build()
         except (BadInput, RunFailed) as error:
             self._fail(case, error)
@@ -111,13 +119,13 @@ class _SuiteRun:
     def _repeat(self, case: Case, work: TimedWork) -> None:
         s = self.settings
         try:
-            with reporting_crashes("a call"):
+            with reporting_crashes("a timed call"):
                 summary.add_window(case, work.watched_window(s.seconds, s.step_timeout), work)
         except (BadInput, RunFailed) as error:
             self._fail(case, error)
         warnings = self.result.warnings
         warnings += [each for each in dict.fromkeys(work.warnings) if each not in warnings]
 
-    def _fail(self, case: Case, error: Exception) -> None:
+    def _fail(self, case: Case, error: BadInput | RunFailed) -> None:
         summary.fail(case, str(error))
-        log.info("%s: %s: failed: %s", case.suite, case.name, str(error).splitlines()[-1])
+        log.info("%s: %s: failed: %s", case.suite, case.name, error.reason)

@@ -1,10 +1,10 @@
-"""What to rent, and how long it will take, from a stored result alone."""
+"""The `plan` command: works out from a stored result which machines to rent, and for how long."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from rollbench.analysis.forecast.forecasting import Model
+from rollbench.analysis.forecast.forecasting import ForecastModel
 from rollbench.analysis.forecast.inputs import Declined, forecast_inputs, settings_at, swept
 from rollbench.analysis.forecast.planning import Planner
 from rollbench.bench.harness import paths
@@ -13,9 +13,9 @@ from rollbench.config.machines import Machines
 from rollbench.config.plan_settings import PlanGoal
 from rollbench.core.errors import BadInput
 from rollbench.report import cluster_file
-from rollbench.report.plan_answer import Answer
 from rollbench.report.rendering import render
-from rollbench.report.view import heading
+from rollbench.report.views.plan_answer import Answer
+from rollbench.report.views.run import heading
 from rollbench.results import store
 from rollbench.results.plan import Plan
 from rollbench.results.sweep import SweepResult
@@ -34,10 +34,12 @@ def plan(
     max_cost: float | str | None = None,
     out: File | None = None,
 ) -> Plan:
-    """Weigh the machines in those files for a run of so many samples, or without any, cores.
+    """Estimate the time and the cost of training on `samples` samples, and rank the options.
 
-    `result` is of `sweep` or `tune`, or its path. With `out`, that folder gets plan.json,
-    plan.html, and the best option's train.yaml and cluster.yaml. Raises `BadInput`.
+    The options are built from the machines that the `machines` files list. Without such files, the
+    options are numbers of cores. `result` is the result of `sweep` or `tune`, or its path. If `out`
+    is given, plan.json, plan.html, and the best option's train.yaml and cluster.yaml are written to
+    that folder. Raises `BadInput` for invalid input.
     """
     goal = PlanGoal.parse({"samples": samples, "deadline": deadline, "max_cost": max_cost})
     files = [machines] if isinstance(machines, str | os.PathLike) else machines
@@ -53,7 +55,7 @@ def plan(
         store.load(result) if isinstance(result, str | os.PathLike) else result, "a plan"
     )
     try:
-        model = Model(forecast_inputs(result))
+        model = ForecastModel(forecast_inputs(result))
         _check_learners(model, offered)
         planner = Planner(model, offered, goal)
         options = [planner.option(each) for each in planner.shown()]
@@ -84,7 +86,8 @@ def plan(
     return found
 
 
-def _check_learners(model: Model, offered: Machines | None) -> None:
+def _check_learners(model: ForecastModel, offered: Machines | None) -> None:
+    """Refuse a learner machine whose speed cannot be derived from a sweep that used a GPU."""
     if offered and model.largest.repeats[-1].device.device == "cuda":
         for kind in offered.learner:
             if not (kind.learner_speed or kind.has_gpu):
@@ -95,7 +98,7 @@ def _check_learners(model: Model, offered: Machines | None) -> None:
 
 
 def _write(folder: Path, texts: dict[str, str]) -> None:
-    """A user may have filled in an earlier plan's files, so none is replaced."""
+    """Write the plan's files. Refuse to overwrite any, since the user may have edited them."""
     for name in (PLAN, PAGE, SETTINGS, CLUSTER):
         if os.path.lexists(folder / name):
             raise BadInput(f"{folder / name} exists: choose another --out, or remove it")

@@ -1,17 +1,17 @@
-"""The product's own configuration, for suites that time a part of it."""
+"""Builds real training jobs for the suites, so that they time the same code as a sweep does."""
 
 import math
 from typing import Any
 
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.inspection.describing import describe_env
-from rollbench.bench.micro.suite import Context
+from rollbench.bench.micro.suite import SuiteContext
 from rollbench.config.job import Job, plan
 from rollbench.config.settings import Settings
 
 
-def job_settings(context: Context, **given: Any) -> Settings:
-    """On `Synthetic-v0` at the suite's sizes, unless `given` says otherwise."""
+def job_settings(context: SuiteContext, **given: Any) -> Settings:
+    """Return sweep settings for `Synthetic-v0` at the suite's sizes, overridden by `given`."""
     s = context.settings
     shared = {
         "env": "Synthetic-v0",
@@ -28,12 +28,13 @@ def job_settings(context: Context, **given: Any) -> Settings:
 
 
 def job(
-    context: Context,
+    context: SuiteContext,
     settings: Settings,
     actors: int = 1,
     envs: int = 1,
     environment: Environment | None = None,
 ) -> Job:
+    """Plan a job. The env gets discrete actions if the algorithm cannot use continuous ones."""
     if environment is None:
         environment = describe_env(settings.env, settings.env_kwargs)
         if settings.algorithm().policy.unsuited(environment.spaces, settings.env):

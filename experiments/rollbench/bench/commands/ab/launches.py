@@ -66,8 +66,7 @@ class Launches:
             self._pairs.pair(least, least + self._most)
             found = self._sides.call("functions")
         except SideFailed as error:  # The env may itself use SIGALRM, which the profiler needs.
-            cause = error.cause.splitlines()[-1]
-            self._result.warnings.append(f"Could not profile BASE and NEW: {cause}")
+            self._result.warnings.append(f"Could not profile BASE and NEW: {error.reason}")
             return
         self._result.base.functions, self._result.new.functions = found
 

@@ -20,7 +20,7 @@ from rollbench.bench.commands.check.inspected_play import InspectedPlay
 from rollbench.bench.commands.check.space_summary import summarise_space
 from rollbench.bench.harness import first_look, paths
 from rollbench.config.settings import Settings
-from rollbench.core.errors import BadInput, Hung, Misfit, users_traceback
+from rollbench.core.errors import BadInput, Crashed, Hung, Misfit, users_traceback
 from rollbench.core.process.watchdog import Watchdog
 from rollbench.results.checkup import Checkup, Cost, Finding, Fit, Kind
 from rollbench.results.common import Machine
@@ -35,9 +35,14 @@ def check(env: str, **options: Any) -> Checkup:
     Raises `BadInput` if the env cannot be created. Every other problem is returned as a finding.
     """
     settings, host = Settings.parse({"env": env, **options}), machine.describe()
+    work = partial(_check, settings, host)
     return first_look.examine(
-        paths.located(settings), partial(_check, settings, host), _MAX_STEP_TIMEOUTS
+        paths.located(settings), work, _MAX_STEP_TIMEOUTS, _found_missing_file
     )
+
+
+def _found_missing_file(checkup: Checkup) -> bool:
+    return any(finding.missing_file for finding in checkup.findings)
 
 
 def _check(settings: Settings, host: Machine, source: EnvSource) -> Checkup:
@@ -63,10 +68,10 @@ def _check(settings: Settings, host: Machine, source: EnvSource) -> Checkup:
         if not made:
             raise
         if isinstance(refusal, EnvRefused):
-            checkup.findings.append(_error("crash", str(refusal)))
+            checkup.findings.append(_error("crash", str(refusal), refusal.missing_file))
             return checkup
         checkup.fits = [Fit(algo=algo, refusal=str(refusal)) for algo in ALGORITHMS]
-        checkup.findings.append(_error("unsupported", _NO_ALGORITHM))
+        checkup.findings.append(_error("unsupported", _NO_ALGORITHM, refusal.missing_file))
         return checkup
     environment = replace(environment, source=source)
     settings = first_look.with_env_defaults(settings, environment)
@@ -108,7 +113,7 @@ def _play_and_inspect(
         try:
             environment = first_look.tried_out(settings, environment)
         except EnvRefused as error:
-            findings.append(_error(error.kind, str(error)))
+            findings.append(_error(error.kind, str(error), error.missing_file))
         if play.saw_mask and environment.spaces.masked:
             return _play_and_inspect(settings, environment, checkup)
     if not findings:
@@ -141,11 +146,12 @@ def _recording_failures(play: InspectedPlay, findings: list[Finding]) -> Iterato
     except BadInput:
         raise
     except (Exception, SystemExit) as error:
-        findings.append(_error("crash", f"The env broke {play.when}:\n{users_traceback(error)}"))
+        crash = Crashed(f"The env broke {play.when}:", users_traceback(error))
+        findings.append(_error("crash", str(crash), crash.missing_file))
 
 
-def _error(kind: Kind, message: str) -> Finding:
-    return Finding(severity="error", kind=kind, message=message)
+def _error(kind: Kind, message: str, missing_file: bool = False) -> Finding:
+    return Finding(severity="error", kind=kind, message=message, missing_file=missing_file)
 
 
 def _seeding_warning(difference: str) -> Finding:

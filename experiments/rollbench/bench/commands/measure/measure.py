@@ -1,4 +1,4 @@
-"""Runs a trainer's command for each point and repeat, in turn."""
+"""The `measure` command: runs a third-party trainer once per repeat, and counts its env steps."""
 
 import logging
 import tempfile
@@ -11,6 +11,7 @@ from rollbench.analysis import trainer_verdicts
 from rollbench.bench import machine
 from rollbench.bench.commands.measure.watch import Watch
 from rollbench.bench.harness.recording import Folder, Recording
+from rollbench.bench.harness.schedule import Schedule
 from rollbench.bench.live import Observer
 from rollbench.config.measure_settings import MeasureSettings
 from rollbench.core.errors import BadInput, RunFailed
@@ -23,13 +24,17 @@ _NO_ENV = "no env"
 
 
 def measure(command: Sequence[str], *, out: Folder = None, **settings: Any) -> MeasureResult:
-    """Count the env steps per second of a trainer's command, for each value of its placeholders.
+    """Run a trainer's command line, and measure how many env steps per second it takes.
 
-    `settings` are the command line's options, with underscores. A point whose command fails is
-    marked `failed`. Raises `BadInput`.
+    The command may contain placeholders such as {actors}, and is measured for each of their values.
+    `settings` are the command line's options, with underscores for hyphens. A point whose command
+    fails is marked as failed. Raises `BadInput` for invalid settings.
     """
     if isinstance(command, str):
-        raise BadInput("give the command as a list of arguments: no shell is used")
+        raise BadInput(
+            'pass the command as a list of arguments, such as ["python", "train.py"], because it '
+            "is run without a shell"
+        )
     return run_measure(MeasureSettings.parse({"command": command, **settings}), out, None)
 
 
@@ -39,7 +44,7 @@ def run_measure(settings: MeasureSettings, out: Folder, observer: Observer | Non
     result = MeasureResult(
         started_at=datetime.now(UTC),
         config=settings.model_dump(mode="json") | {"algo": settings.trainer, "env": _NO_ENV},
-        # The command may have another Python, whose packages are not these.
+        # The command may use another Python, so this one's package versions are left out.
         machine=here.model_copy(update={"versions": {"rollbench": here.versions["rollbench"]}}),
         threads={},
         points=[
@@ -49,25 +54,26 @@ def run_measure(settings: MeasureSettings, out: Folder, observer: Observer | Non
         ],
     )
     with recording.keeping(result):
-        for number in range(settings.repeats):
-            for point in result.points[:: -1 if number % 2 else 1]:
-                if point.status != "failed":
-                    _repeat(settings, result, point)
-                    trainer_verdicts.conclude(result)
-                    recording.save(result)
-                    if observer:
-                        observer.saved(result)
+        # The schedule holds indices, because a point that fails is replaced in the list.
+        for _, index in Schedule(range(len(result.points))).turns(settings.repeats):
+            if (point := result.points[index]).status != "failed":
+                _repeat(settings, result, point)
+                trainer_verdicts.conclude(result)
+                recording.save(result)
+                if observer:
+                    observer.saved(result)
     return result
 
 
 def _repeat(settings: MeasureSettings, result: MeasureResult, point: MeasuredPoint) -> None:
+    """Run the point's command once and add the run to the point, or mark the point as failed."""
     name = f"[{len(point.runs) + 1}/{settings.repeats}] {configuration(point)}"
     with tempfile.TemporaryDirectory(prefix="rollbench-", ignore_cleanup_errors=True) as folder:
         watch = Watch(settings, name, Path(folder).resolve(), bool(result.machine.gpus))
         try:
             run = watch.run(point.command)
         except RunFailed as error:
-            log.info("%s: failed: %s", name, str(error).splitlines()[0])
+            log.info("%s: failed: %s", name, error.summary)
             kept = {each: getattr(point, each) for each in (*point.identity(), "command", "runs")}
             failed = MeasuredPoint(status="failed", error=str(error), **kept)
             failed.envs_seen = watch.envs_seen(None)
@@ -80,7 +86,10 @@ def _repeat(settings: MeasureSettings, result: MeasureResult, point: MeasuredPoi
 
 
 def _env_names(result: MeasureResult) -> str:
-    """Name training's envs. A vector env whose copies are in other processes goes by theirs."""
+    """Return the names of up to three envs that the trainer trained on, for the report's title.
+
+    A vector env that runs its copies in subprocesses is named after those copies.
+    """
     seen = [each for point in result.points for each in point.envs_seen]
     behind = [each for each in seen if each.role == "behind another env"]
     training = [each for each in seen if each.role == "training"]

@@ -1,11 +1,11 @@
-"""The whole actor-learner step on an env that costs next to nothing."""
+"""Times the whole actor-learner pipeline on an env whose steps cost almost nothing."""
 
 from collections.abc import Iterator
 from functools import cache, partial
 
 from rollbench.bench.micro import jobs
 from rollbench.bench.micro.pipeline import PipelineWork
-from rollbench.bench.micro.suite import Context, Recipe, Suite
+from rollbench.bench.micro.suite import Recipe, Suite, SuiteContext
 from rollbench.config.job import Job
 from rollbench.config.settings import algorithm_title
 from rollbench.results.figures import counted
@@ -15,7 +15,7 @@ from rollbench.runtime.launch import launch
 _SAC_CAPACITY = 10_000  # small enough for large observations
 
 
-def recipes(context: Context) -> Iterator[Recipe]:
+def recipes(context: SuiteContext) -> Iterator[Recipe]:
     s, machine = context.settings, context.machine
     settings = jobs.job_settings(
         context,
@@ -25,7 +25,7 @@ def recipes(context: Context) -> Iterator[Recipe]:
         batch_size=s.batch_size,
         replay_capacity=_SAC_CAPACITY,
         rollout_length=s.rollout_length,
-        # Room for a round of rollouts, which a sweep would ask the user to make.
+        # Allow enough lag for one rollout from every actor. A sweep would ask the user to do this.
         max_policy_lag=max(4, max(s.actors) * s.rollout_length // s.batch_size),
     )
 
@@ -45,6 +45,7 @@ SUITE = Suite(
     recipes,
     lambda s: (
         f"A call is one {algorithm_title(s.algo)} update of the running pipeline, on batches of "
-        f"{s.batch_size:,} from rollouts of {s.rollout_length:,}. The shares are the learner's."
+        f"{s.batch_size:,} from rollouts of {s.rollout_length:,}. The shares divide up the "
+        "learner's time."
     ),
 )
