@@ -180,7 +180,7 @@ def _transport(spend: str, meanwhile: str = "") -> Judgement:
 
 
 def _saturated_server(roles: Mapping[str, Usage], settings: Settings) -> Judgement | None:
-    """Blame the busiest role that actors wait for, if it is saturated and busier than the learner."""
+    """Blame the busiest role that actors wait for, if it is full and busier than the learner."""
     training = roles["learner"].share("update")
     servers = [
         (serving_seconds(usage) / usage.seconds, role, role.advice)

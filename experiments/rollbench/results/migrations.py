@@ -26,9 +26,19 @@ if TYPE_CHECKING:  # Reading a result must not import Gymnasium.
 
 def upgrade_result(result: RunResult) -> None:
     """Apply the steps that every result needs when it is loaded. The result is changed in place."""
+    record_inference_in_actors(result)
     if isinstance(result, TrainResult):
         fill_learning_curve(result)
         drop_stale_evaluation(result)
+
+
+def record_inference_in_actors(result: RunResult) -> None:
+    """Add `inference: actor` to the settings of a run from before that was a choice.
+
+    Otherwise a resumed sweep would get `auto`, and might measure its last repeats in another way.
+    """
+    if "max_restarts" in result.config:  # only runs with actors have this setting
+        result.config.setdefault("inference", "actor")
 
 
 def fill_learning_curve(result: TrainResult) -> None:

@@ -32,8 +32,8 @@ class CallCost:
         """Return the time until which a batch that has `rows` rows should wait for more.
 
         A request that joins this batch saves the fixed cost of another call. So the batch waits for
-        at most that long from when it `began`, and only if some actor is `expected` by then. It does
-        not wait once it is so large that the fixed cost hardly matters.
+        at most that long from when it `began`, and only if some actor is `expected` by then. It
+        does not wait once it is so large that the fixed cost hardly matters.
         """
         deadline = began + self.fixed
         is_small = _FIXED_SHARE * self.per_row * rows < self.fixed

@@ -31,7 +31,10 @@ WAIT_SECONDS = 0.25
 
 
 class Connection(Protocol):
-    """One subscription's link to a server. Its methods raise `ConnectionError` once that is lost."""
+    """One subscription's link to a server.
+
+    Its methods raise `ConnectionError` once that is lost.
+    """
 
     buffers: Buffers
 

@@ -68,7 +68,7 @@ class InferenceServer:
         self._queue_seconds = 0.0
 
     def serve(self, seconds: float) -> None:
-        """Wait up to `seconds` for a request, gather others that are about to come, and run them."""
+        """Wait up to `seconds` for a request, gather others that are due soon, and run them."""
         self.turns += 1
         self._receive(seconds)
         began = time.monotonic()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from rollbench.core.options.learning import Demand
 
@@ -53,6 +54,12 @@ class Sizing:
     """How each actor steps its env copies, such as `sync`, `threads` or `async`."""
     bytes: Bytes | None
     """The sizes of the messages and the table, or null if the result did not record them."""
+    inference: Literal["actor", "central", "direct"] = "actor"
+    """Where the network ran: in each `actor` on one CPU thread, in a `central` server, or in a lone
+    actor with `direct` use of the device or the spare cores.
+    """
+    inference_threads: int = 1
+    """The number of CPU threads that ran the network."""
 
     @classmethod
     def of(

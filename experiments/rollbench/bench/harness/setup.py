@@ -9,6 +9,7 @@ from rollbench.actors.envs.environment import Environment
 from rollbench.bench.harness import first_look, paths, preflight
 from rollbench.bench.harness.code_hashes import code_hashes
 from rollbench.bench.harness.opponents import find_opponent
+from rollbench.config.inference import choose_inference, inference_threads
 from rollbench.config.job import Job, learner_threads, plan
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
@@ -77,6 +78,7 @@ class Setup:
         )
         self.environment = replace(local, source=local.source.shipped()) if site.address else local
         self.user_code = code_hashes(settings, local.files)
+        self._choose_inference(threads)
         # Plan the largest point first, so that the advice in any error holds for all the points.
         self.jobs = [self.plan(point) for point in reversed(self.settings.points())][::-1]
         if site.address is None:
@@ -84,6 +86,25 @@ class Setup:
         path, policy = settings.checkpoint, self.jobs[0].collector.policy
         self.checkpoint = None if path is None else checkpoints.to_start_from(path, policy)
         self._opponent = find_opponent(settings, self._typed["opponent"], self.jobs[0].collector)
+
+    def _choose_inference(self, threads_of_learner: int) -> None:
+        """Replace `--inference auto` in the settings with one choice for all of their points."""
+        settings, machine = self.settings, self._site.machine
+        threads = inference_threads(settings, machine.usable_cores, threads_of_learner)
+        largest = self.plan(settings.points()[-1]).collector
+        attached = self._site.address is not None
+        # The driver of a cluster may have no GPU itself, so there the device must be asked for.
+        gpu = settings.device == "cuda" or (settings.device == "auto" and bool(machine.gpus))
+        choice = choose_inference(
+            settings.model_copy(update={"inference_threads": threads}),
+            largest.policy,
+            largest.columns,
+            machine.usable_cores,
+            gpu,
+            attached,
+        )
+        update = {"inference_threads": threads} if choice == "central" else {}
+        self.settings = settings.model_copy(update={"inference": choice, **update})
 
     def plan(self, changes: Mapping[str, Any]) -> Job:
         """Return the job for these settings with `changes` applied, such as another actor count.
