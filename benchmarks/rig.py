@@ -26,11 +26,11 @@ def started(actors: int) -> Iterator[Runtime]:
 
 
 @contextmanager
-def shared(actors: int) -> Iterator[None]:
+def shared(actors: int) -> Iterator[Runtime]:
     """Make all sweeps in this process share one Ray instance, instead of starting one each."""
     with started(actors) as runtime, patch("rollbench.bench.experiment.launch") as launched:
         launched.return_value = nullcontext(runtime)
-        yield
+        yield runtime
 
 
 def job_for(options: Options) -> Job:

@@ -148,13 +148,17 @@ def test_sac_achieves_the_same_samples_per_insert_at_any_actor_count(measure):
         assert abs(repeat.gradient_rows * (1 - 8 / repeat.samples_per_insert)) <= band
 
 
-def test_actors_have_one_thread_no_torch_no_gpu_and_the_real_home(measure, tmp_path):
+def test_actors_have_one_thread_no_torch_the_hosts_gpus_and_the_real_home(measure, tmp_path):
     measure(job(named("Witness"), 2, env_kwargs={"folder": str(tmp_path)}, algo=A2C, **PPO))
     facts = witnessed(tmp_path)
     assert len({each["pid"] for each in facts}) == 2
     for each in facts:
         assert set(each["threads"]) == {1} and not each["torch"]
-        assert each["environ"] == {"HOME": HOME, "CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
+        assert each["environ"] == {
+            "HOME": HOME,
+            "CUDA_VISIBLE_DEVICES": "0",
+            "JAX_PLATFORMS": "cpu",
+        }
 
 
 def test_no_autoscaler_or_log_monitor_is_started(runtime):
