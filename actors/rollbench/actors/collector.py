@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rollbench.actors.envs.environment import Environment
+from rollbench.actors.policies.halves import HalvedPolicy
+from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.actors.stepping.driver import EnvDriver
 from rollbench.actors.stepping.interface import EVERY_ENV, Readiness
 from rollbench.actors.stepping.late_steps import LateSteps
@@ -86,7 +88,7 @@ class Collector:
         self.actor, self.settings = actor, settings
         self.timer = PhaseTimer()
         self._networks = networks
-        self.policy = self.build_policy(settings.policy, rows, place)
+        self.policy = self._halved_policy(place) or self.build_policy(settings.policy, rows, place)
         self.sizes = array("q")  # the samples in each hand-off, by sequence number
         self._collected = 0
         self._lent_counts: EnvCounts | None = None  # the steps taken during evaluation
@@ -210,6 +212,25 @@ class Collector:
 
     def close(self) -> None:
         self.driver.close()
+
+    def _halved_policy(self, place: Place) -> Policy | None:
+        """Build a policy whose halves overlap, if envs step in turn and a server acts for them."""
+        settings, environment = self.settings, self.settings.environment
+        in_turn = environment.vectorization == "sync" and not environment.agents
+        if not (self._networks and self._networks.prefetches and in_turn) or settings.envs % 2:
+            return None
+        spec, envs = settings.policy, settings.envs // 2
+        first, second = (
+            spec.build(
+                settings.rows,
+                envs,
+                Place(2 * place.slot + half, 2 * place.actors),
+                self._networks(spec, envs),
+            )
+            for half in (0, 1)
+        )
+        assert isinstance(first, NetworkPolicy) and isinstance(second, NetworkPolicy)
+        return HalvedPolicy(first, second, settings.envs)
 
     def _roll_out(self, length: int, keep_going: Callable[[], bool]) -> _Rollouts:
         """Step the envs `length` times on average, and pack the steps into rollouts.

@@ -8,8 +8,10 @@ import pytest
 import torch
 
 from rollbench.actors.inference.buffers import Subscription
+from rollbench.actors.inference.client import SharedMemoryConnection
 from rollbench.actors.inference.stream import serving_streams
 from rollbench.actors.inference.torch_network import TorchNetwork
+from rollbench.actors.stepping.in_turn import InTurn
 from rollbench.core.data.rollout import VERSIONS
 from rollbench.core.metrics.device import Compute
 from rollbench.core.models.distributions import Gaussian
@@ -76,7 +78,7 @@ def test_a_served_actor_collects_the_same_rollouts(case):
 
 
 @pytest.mark.parametrize("case", ["ppo, gaussian", "lstm"])
-def test_so_does_an_actor_on_another_host(case):
+def test_an_actor_on_another_host_collects_the_same_rollouts(case):
     env, options = CASES[case]
     planned = job(env, 2, 3, rollout_length=12, **options)
     weights = random_weights(spec := planned.collector.policy, 3)
@@ -89,7 +91,37 @@ def test_so_does_an_actor_on_another_host(case):
     assert_same(served, rollouts(planned, weights))
 
 
-def test_so_does_a_lone_actor_that_uses_the_device_itself():
+@pytest.mark.parametrize("case", ["ppo, gaussian", "dqn", "lstm"])
+def test_overlapping_the_halves_of_the_envs_changes_no_sample(case, monkeypatch):
+    env, options = CASES[case]
+    planned = job(env, 2, 4, rollout_length=12, **options)
+    with running(
+        server_for(spec := planned.collector.policy, [random_weights(spec, 3)])
+    ) as address:
+        overlapped = rollouts(planned, version_only(3), client_of(address))
+        # The driver then takes its plain loop, which serves both halves before it steps any env.
+        monkeypatch.setattr("rollbench.actors.stepping.driver.HalvedPolicy", type(None))
+        plain = rollouts(planned, version_only(3), client_of(address))
+    for each in plain:
+        del each.extras[VERSIONS]
+    assert_same(overlapped, plain)
+    np.testing.assert_allclose(overlapped[1].rewards, plain[1].rewards, atol=1e-3)
+
+
+def test_one_half_has_its_request_in_while_the_other_half_steps(monkeypatch):
+    events, planned = [], job("Pendulum-v1", 2, 2, rollout_length=2)
+    for owner, name in ((SharedMemoryConnection, "send"), (InTurn, "step")):
+        method = getattr(owner, name)
+        noted = lambda *a, name=name, method=method: (events.append(name), method(*a))[1]  # noqa: E731
+        monkeypatch.setattr(owner, name, noted)
+    with running(
+        server_for(spec := planned.collector.policy, [random_weights(spec, 3)])
+    ) as address:
+        rollouts(planned, version_only(3), client_of(address))
+    assert events == 2 * ["send", "send", "step", "send", "step", "send", "step", "step"]
+
+
+def test_a_lone_actor_that_uses_the_device_itself_collects_the_same_rollouts():
     env, options = CASES["a user's network"]
     own, direct = (
         job(env, 1, 3, rollout_length=12, inference=mode, **options)

@@ -67,7 +67,8 @@ def test_the_ledger_and_the_lag_bound_hold(options, runtime, tmp_path):
     if "prefill" not in options:
         assert repeat.max_policy_lag <= options.get("max_policy_lag", 4)
     usage = repeat.roles["inference"]
-    assert usage.samples == 2 * usage.counts["requests"] >= 2 * usage.counts["batches"] > 0
+    rows = 2 if "vectorization" in options else 1  # envs that step in turn are served by halves
+    assert usage.samples == rows * usage.counts["requests"] >= rows * usage.counts["batches"] > 0
 
 
 def test_a_game_is_evaluated_from_every_seat(runtime):

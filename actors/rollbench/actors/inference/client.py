@@ -97,6 +97,7 @@ class InferenceClient:
         self, node: str, locate: Callable[[], ServerAddress | None], patience: float
     ) -> None:
         self.waits = 0  # grows while the actor waits, so that its watchdog sees no hung env
+        self.prefetches = True
         self.stopped: Callable[[], bool] = lambda: False
         self._node, self._locate, self._patience = node, locate, patience
         self._address: ServerAddress | None = None
@@ -131,7 +132,7 @@ class InferenceClient:
 
 
 class ServedNetwork:
-    """A `BatchNetwork` that sends each batch to the inference server, and waits for the outputs.
+    """A `PrefetchingNetwork` that has the inference server compute each batch.
 
     If the server is lost, it sends the same batch to the server's replacement.
     """
@@ -142,6 +143,7 @@ class ServedNetwork:
         self.log_std = np.zeros(subscription.spec.log_stds, np.float32)
         self._oldest_version = 0
         self._connection: Connection | None = None
+        self._sent = False  # whether the server already has the next call's inputs
 
     def load(self, weights: Weights) -> None:
         """Use exactly these weights or, if they hold only a version, that one or any newer."""
@@ -149,6 +151,12 @@ class ServedNetwork:
         if len(weights.flat):
             spec, rows = self._subscription.spec, self._subscription.rows
             self._subscription = Subscription(spec, rows, weights)
+            self.close()
+
+    def prefetch(self, observations: Array, states: Floats | None) -> None:
+        try:
+            self._send(observations, states)
+        except ConnectionError:  # the call itself will try again
             self.close()
 
     def __call__(self, observations: Array, states: Floats | None) -> tuple[Floats, Floats | None]:
@@ -166,19 +174,25 @@ class ServedNetwork:
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
-            self._connection = None
+            self._connection, self._sent = None, False
 
     __del__ = close
 
-    def _request(self, observations: Array, states: Floats | None) -> Buffers | None:
-        """Have the server run one batch. Return None if the run ends before it replies."""
+    def _send(self, observations: Array, states: Floats | None) -> Connection:
         if (connection := self._connection) is None:
             connection = self._connection = self._client.connect(self._subscription)
-        buffers = connection.buffers
-        buffers.observations[:] = observations
-        if states is not None:
-            buffers.states[:] = states
-        connection.send(self._oldest_version)
+        if not self._sent:
+            connection.buffers.observations[:] = observations
+            if states is not None:
+                connection.buffers.states[:] = states
+            connection.send(self._oldest_version)
+            self._sent = True
+        return connection
+
+    def _request(self, observations: Array, states: Floats | None) -> Buffers | None:
+        """Have the server run one batch. Return None if the run ends before it replies."""
+        connection = self._send(observations, states)
+        buffers, self._sent = connection.buffers, False
         while (version := connection.receive()) is None:
             self._client.waits += 1
             if self._client.stopped():

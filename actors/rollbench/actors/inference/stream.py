@@ -20,7 +20,7 @@ from rollbench.actors.inference.buffers import REPLY, Buffers, ServerAddress, Su
 from rollbench.actors.inference.client import WAIT_SECONDS, SharedMemoryConnection
 
 _SERVICE, _METHOD = "rollbench.Inference", "Infer"
-_STREAMS_PER_ACTOR = 6  # for training, evaluation and an opponent, and for their predecessors
+_STREAMS_PER_ACTOR = 8  # two for training, one each for evaluation and an opponent, and old ones
 _OPTIONS = [
     ("grpc.max_receive_message_length", -1),
     ("grpc.so_reuseport", 0),

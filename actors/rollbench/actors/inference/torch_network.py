@@ -104,7 +104,7 @@ class TorchNetwork:
 class DirectNetworks:
     """A `NetworkSource` for a lone actor, which uses the device or the spare cores itself."""
 
-    waits = 0
+    waits, prefetches = 0, False
 
     def __init__(self, device: torch.device, compute: Compute) -> None:
         self._device, self._compute = device, compute

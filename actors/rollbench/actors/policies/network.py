@@ -1,6 +1,7 @@
 """The base class of the built-in policies, which turn a network's outputs into actions."""
 
 from abc import ABC, abstractmethod
+from typing import cast
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from rollbench.actors.policies.recurrence import Recurrence
 from rollbench.core.data.rollout import STATES, VERSIONS, Bools, Ints
 from rollbench.core.data.spaces import FORBIDDEN, Array, Floats
 from rollbench.core.data.weights import Weights
-from rollbench.core.models.policy import BatchNetwork, PolicySpec
+from rollbench.core.models.policy import BatchNetwork, PolicySpec, PrefetchingNetwork
 
 
 class NetworkPolicy(ABC):
@@ -62,6 +63,15 @@ class NetworkPolicy(ABC):
             outputs[~self._masks(observations)] = FORBIDDEN
         self._actions[step] = actions = self._choose(outputs, step)
         return self._for_env(actions)
+
+    def prefetch(self, observations: Array, episode_starts: Bools, step: int) -> None:
+        """Send the inputs of the next `act` to a network in another process, without waiting."""
+        recurrence = self._recurrence
+        states = recurrence.begin(episode_starts, step, None) if recurrence else None
+        cast(PrefetchingNetwork, self._network).prefetch(observations, states)
+
+    def cancel_prefetch(self) -> None:
+        cast(PrefetchingNetwork, self._network).close()
 
     def take_back(self, envs: Bools) -> None:
         """Undo the last update of the recurrent state for the envs that took no action."""

@@ -11,9 +11,11 @@ from functools import cache, partial
 import numpy as np
 
 from rollbench.actors.envs.environment import Environment
+from rollbench.actors.policies.halves import HalvedPolicy
 from rollbench.actors.stepping import open_envs
 from rollbench.actors.stepping.episodes import EndedEpisodes, EpisodeTally
 from rollbench.actors.stepping.grid import Grid
+from rollbench.actors.stepping.in_turn import InTurn
 from rollbench.actors.stepping.interface import EVERY_ENV, Readiness
 from rollbench.core.data.rollout import Bools
 from rollbench.core.data.spaces import Array
@@ -66,6 +68,8 @@ class EnvDriver:
         Stepping stops early if `keep_going` returns false after a step, or once `quota` env steps
         are stored. Raises `Misfit` if an env returns a value that its spaces do not allow.
         """
+        if isinstance(player, HalvedPolicy) and isinstance(self.envs, InTurn):
+            return self._run_overlapped(player, self.envs, rows, keep_going)
         grid, envs, lap, step_envs = self.grid, self.envs, self.timer.lap, self.envs.step
         act = partial(self._act_in_turn, player) if self.environment.turn_based else player.act
         envs.quota, waits_for_all = quota, self.waits_for_all
@@ -91,6 +95,28 @@ class EnvDriver:
         """Close the envs. An error in close() is only logged, since it affects no measurement."""
         if (error := self.envs.close()) and self.environment.close_error is None:
             _warn_once(close_warning(error))
+
+    def _run_overlapped(
+        self, player: HalvedPolicy, envs: InTurn, rows: range, keep_going: Callable[[], bool]
+    ) -> int:
+        """Do what `run` does, but step each half of the envs while the other half is served."""
+        grid, lap = self.grid, self.timer.lap
+        for half, policy in player.halves:
+            policy.prefetch(grid.obs[rows[0], half], grid.starts[rows[0], half], rows[0])
+        for row in rows:
+            for half, policy in player.halves:
+                actions = policy.act(grid.obs[row, half], grid.starts[row, half], row)
+                lap("inference")
+                envs.step(actions, grid, row, half.start)
+                lap("env_step")
+                if row + 1 in rows:
+                    policy.prefetch(grid.obs[row + 1, half], grid.starts[row + 1, half], row + 1)
+            self.steps += 1
+            if not keep_going():
+                for _, policy in player.halves:
+                    policy.cancel_prefetch()
+                break
+        return row + 1
 
     def _act_in_turn(self, player: Player, obs: Array, starts: Bools, row: int) -> Array:
         seats, columns = self.grid.movers(row)

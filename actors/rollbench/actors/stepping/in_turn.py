@@ -47,16 +47,18 @@ class InTurn(Envs):
         for index, seed in enumerate(env_seeds(seeds, count) if seeds else [None] * count):
             grid.obs[0, index] = self._copies[index].start(seed).obs
 
-    def step(self, actions: Array, grid: Grid, step: int) -> None:
+    def step(self, actions: Array, grid: Grid, step: int, first: int = 0) -> None:
+        """Step one env for each action, beginning with the env whose index is `first`."""
+        steppers = self._steppers
         next_obs, shape, dtype, rewards = grid.obs[step + 1], self._shape, self._dtype, []
         # Python ints are the cheapest thing for an env to check and to index with.
         each: Any = actions.tolist() if actions.ndim == 1 and actions.dtype.kind == "i" else actions
         if self._nest:
             each = [nested(self._nest, action) for action in actions]
         try:
-            for index, step_env in enumerate(self._steppers):
+            for index, action in enumerate(each, first):
                 self.turn = index
-                result = step_env(each[index])
+                result = steppers[index](action)
                 try:
                     obs, reward, terminated, truncated, info = result
                     usual = obs.dtype is dtype and obs.shape == shape and MASK not in info
@@ -78,4 +80,4 @@ class InTurn(Envs):
         except Misfit as error:
             error.env = self.turn
             raise
-        grid.rewards[step], self.turn = rewards, 0
+        grid.rewards[step, first : index + 1], self.turn = rewards, 0

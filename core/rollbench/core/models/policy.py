@@ -78,10 +78,21 @@ class BatchNetwork(Protocol):
         """Return the outputs and any next hidden states. Both are valid until the next call."""
 
 
+class PrefetchingNetwork(BatchNetwork, Protocol):
+    """A network in another process, which can work on a batch while the caller does other work."""
+
+    def prefetch(self, observations: Array, states: Floats | None) -> None:
+        """Begin on the inputs of the next call, without waiting for the outputs."""
+
+    def close(self) -> None:
+        """Discard any prefetch. The network can still be called afterwards."""
+
+
 class NetworkSource(Protocol):
     """Supplies the networks of an actor that does not run its own copies."""
 
     waits: int  # grows while a network waits for another process, which shows that no env hangs
+    prefetches: bool  # whether its networks are `PrefetchingNetwork`s
 
     def __call__(self, spec: "PolicySpec", rows: int) -> BatchNetwork: ...
 
