@@ -31,6 +31,7 @@ from rollbench.core.metrics.measurements import Training
 from rollbench.learner.compute.device import has_bf16
 
 CARTPOLE = "CartPole-v1 --target-return 475 --max-steps 300000"
+PENDULUM = "Pendulum-v1 --algo sac --target-return -200 --max-steps 30000"
 BLIND = "benchmarks/peers/poles.py:blind --target-return 475 --max-steps 500000"
 # The targets are CleanRL's published return for Hopper, and twice its return for HalfCheetah.
 PUBLISHED = {"Hopper-v5": 2383, "HalfCheetah-v5": 2 * 1443}
@@ -40,8 +41,8 @@ TASKS = (
     f"{CARTPOLE} --max-uses 3",
     "CartPole-v1 --algo dqn --target-return 475 --max-steps 150000",
     f"{CARTPOLE} --algo examples/a2c.py:A2C",
-    "Pendulum-v1 --algo sac --target-return -200 --max-steps 30000",
-    "Pendulum-v1 --algo sac --target-return -200 --max-steps 30000 --precision bf16",
+    PENDULUM,
+    f"{PENDULUM} --precision bf16",
     "InvertedPendulum-v5 --target-return 950 --max-steps 500000",
     "minigrid:MiniGrid-Empty-Random-6x6-v0 --wrapper minigrid.wrappers:ImgObsWrapper "
     "--target-return 0.9 --max-steps 300000",
@@ -57,6 +58,11 @@ GAMES = {
 def learning() -> str:
     tasks = [each for each in TASKS if "bf16" not in each or has_bf16(torch.device("cpu"))]
     return f"{_table(tasks)}\n\nRandom actions score {_spread_by_chance():.1f} in simple_spread."
+
+
+def through_the_server() -> str:
+    tasks = CARTPOLE, PENDULUM, f"{BLIND} --recurrent lstm"
+    return _table([f"{task} --inference central" for task in tasks])
 
 
 def memory() -> str:
