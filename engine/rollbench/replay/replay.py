@@ -41,7 +41,7 @@ class Replay:
         return room
 
     def wanted(self) -> int | None:
-        """Return the size that the rollout just reserved should be cut to, if it should be cut."""
+        """Return how many samples the next rollout needs, if a full one would overfill a batch."""
         return self.table.wanted()
 
     def has_forgotten(self, actor: int) -> bool:

@@ -26,8 +26,8 @@ class Table(Protocol):
     """A replay buffer that also limits how far the actors and the learner get ahead of each other.
 
     No method blocks. A call that cannot be served returns False or None, and the caller retries it
-    after any other call. Batches are settled in the order in which they were drawn, and batch `n`
-    is trained on by version `n` of the weights.
+    after any other call. Batches get their new priorities in the order in which they were drawn,
+    and batch `n` is trained on by version `n` of the weights.
     """
 
     def __init__(self, options: Any, shape: TableShape, rng: np.random.Generator) -> None: ...

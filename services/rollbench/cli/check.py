@@ -1,4 +1,4 @@
-"""The `check` command."""
+"""The `check` command, which tests an env for defects and times its steps."""
 
 import sys
 from typing import Any

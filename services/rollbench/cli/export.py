@@ -1,4 +1,4 @@
-"""The `export` command."""
+"""The `export` command, which saves a trained policy as an ONNX model."""
 
 from pathlib import Path
 from typing import Any

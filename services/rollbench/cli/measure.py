@@ -1,4 +1,4 @@
-"""The `measure` command."""
+"""The `measure` command, which counts the env steps per second of the user's own trainer."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The `micro` command."""
+"""The `micro` command, which times single parts of the pipeline, such as the replay buffer."""
 
 import sys
 from pathlib import Path

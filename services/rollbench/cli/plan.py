@@ -1,4 +1,4 @@
-"""The `plan` and `probe` commands."""
+"""The `plan` and `probe` commands, which work out which machines to rent for a training run."""
 
 import os
 from pathlib import Path

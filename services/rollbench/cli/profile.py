@@ -1,4 +1,4 @@
-"""The `profile` command."""
+"""The `profile` command, which finds the functions that slow an env or a training run down."""
 
 import sys
 from typing import Any

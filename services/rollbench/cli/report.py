@@ -1,4 +1,4 @@
-"""The `report` command."""
+"""The `report` command, which shows stored results as tables, pages or charts."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The `sweep`, `tune` and `train` commands."""
+"""The `sweep`, `tune` and `train` commands, which all run training on an env."""
 
 import sys
 from contextlib import AbstractContextManager, nullcontext

@@ -1,4 +1,4 @@
-"""The `serve` command."""
+"""The `serve` command, which runs a queue of sweeps behind a gRPC API."""
 
 import math
 from pathlib import Path

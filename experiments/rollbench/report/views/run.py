@@ -80,7 +80,7 @@ def tables_page(tables: list[TextTable]) -> Page:
 
 
 def _errors(result: RunResult, failures: Failures) -> list[tuple[str, str]]:
-    """Return pairs of what failed and its message. Parts with the same message share a pair."""
+    """List the points or benchmark cases that failed, grouped by their error message."""
     failed: dict[str, list[str]] = {}
     for name, error in failures:
         if error:

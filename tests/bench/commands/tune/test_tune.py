@@ -46,7 +46,7 @@ def test_a_candidate_that_fails_is_recorded_and_passed_over():
     assert "no licence is left" in result.points[0].error
     assert result.best.envs_per_actor <= 4 and result.gain is None
     assert "The defaults, 1 actor × 8 envs, did not work." in render(result, "answer")
-    with pytest.raises(RunFailed, match=r"(?s)no candidate works.*no licence is left"):
+    with pytest.raises(RunFailed, match=r"(?s)tried could run.*no licence is left"):
         tune(LICENSED, env_kwargs={"most": 4}, envs_per_actor=8, **QUICK)
 
 

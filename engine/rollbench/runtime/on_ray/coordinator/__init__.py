@@ -1,1 +1,5 @@
-"""The control plane of a run: membership, permits, weights, evaluation orders and progress."""
+"""The control plane of a run.
+
+It tracks the processes, lets actors collect rollouts, and passes on weights, evaluation requests
+and progress.
+"""

@@ -21,7 +21,7 @@ class Capacity(Protocol):
         """Reserve room for one of this actor's rollouts, and return whether there was any."""
 
     def wanted(self) -> int | None:
-        """Return the size that the rollout just reserved should be cut to, if it should be cut."""
+        """Return how many samples the next rollout needs, if a full one would overfill a batch."""
 
 
 class Coordinator:

@@ -12,8 +12,9 @@ from rollbench.results.ab import Pair
 
 
 class ConcurrentPairs:
-    """Times pairs by running both versions concurrently. It has the same interface as `Turns`.
+    """Times the old and the new version of the user's code at once, instead of alternately.
 
+    It has the same interface as `Turns`, which alternates them.
     Each version always has its next request queued, so its env never idles.
     """
 

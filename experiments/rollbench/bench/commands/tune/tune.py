@@ -181,7 +181,7 @@ class _Tune:
         if not self._search.ranked():
             first = next(iter(self._tried.values()), None)
             why = f". At {configuration(first)}: {first.error}" if first else " with these settings"
-            raise RunFailed(f"no candidate works{why}")
+            raise RunFailed(f"none of the configurations that tune tried could run{why}")
 
     def _next_candidates(self) -> Iterator[tuple[PlannedPoint, float]]:
         """Yield the untried candidates that there is time for, each with its expected rate."""
