@@ -70,6 +70,7 @@ _SEEING = PackedObservations((Part(("eye",), (9, 8, 2), "uint8", "image", 1 / 25
 _EYE = PackedObservations(_SEEING.parts[:1])
 _DIALS = MultiDiscreteActions((3,), (2, 4, 3), (0, 0, 0))
 _OWN = UserCode(str(Path(__file__).parents[1] / "end_to_end/spaces/networks.py"), "Small")
+_READER = UserCode(str(Path(__file__).with_name("networks.py")), "Reader")
 
 CASES: dict[str, tuple[PolicySpec, AlgorithmOptions]] = {
     "ppo": (StochasticSpec(Spaces(_VECTOR, DiscreteActions(3)), (16, 16)), PPO),
@@ -105,6 +106,7 @@ ENCODER_CASES = {
     ),
     "ppo-cnn": (_with_encoder(StochasticSpec, Spaces(_SEEING, _DIALS), None), PPO),
     "ppo-own": (_with_encoder(StochasticSpec, Spaces(_MATRIX, box(2)), _OWN), PPO),
+    "ppo-own-lstm": (_with_encoder(StochasticSpec, Spaces(_MATRIX, box(2)), _READER), PPO),
     "sac-cnn": (
         _with_encoder(SquashedSpec, Spaces(_EYE, box(2)), None),
         SAC,
@@ -118,6 +120,9 @@ ENCODER_CASES = {
     "sac-own": (_with_encoder(SquashedSpec, Spaces(_NESTED, box(2)), _OWN), SAC),
 }
 ALL_CASES = CASES | ENCODER_CASES
+BRANCHING = _with_encoder(
+    StochasticSpec, Spaces(_VECTOR, box(2)), replace(_READER, name="Branching")
+)
 
 
 def batches(case: str) -> list[ReplayBatch]:

@@ -8,6 +8,7 @@ from rollbench.core.metrics.device import Compute
 from rollbench.learner.compute.cpu_kernels import CPUKernels
 from rollbench.learner.compute.kernels import Kernels
 from rollbench.learner.compute.operators import compiled_operators
+from rollbench.learner.custom.learner import CustomLearner
 from tests.learner.cases import (
     ENCODER_CASES,
     batches,
@@ -17,6 +18,8 @@ from tests.learner.cases import (
     train,
 )
 from tests.learner.test_pipeline import OnlyMeta
+
+GPU = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")]
 
 
 @pytest.mark.parametrize("case", ["ppo-cnn", "sac-cnn", "dqn-cnn"])
@@ -50,3 +53,32 @@ def test_every_sac_encoder_learns_and_the_targets_follow_the_critics():
     assert min(actor, critics) > settings.learning_rate
     assert 0 < targets < 4 * settings.tau * critics
     assert not any(move[-48:].any() for move in moves)  # the frozen parameter and the buffer
+
+
+class Descent:
+    """A user's algorithm that makes the policy's outputs smaller."""
+
+    def __init__(self, policy, options):
+        self.policy, self.optimizer = policy, torch.optim.SGD(policy.parameters(), 1.0)
+
+    def update(self, batch):
+        self.optimizer.zero_grad()
+        self.policy(batch.obs).sum().backward()
+        self.optimizer.step()
+
+
+@pytest.mark.parametrize("custom", [False, True])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=GPU)])
+def test_an_rnn_that_flattens_its_weights_still_learns(device, custom, monkeypatch):
+    def as_cudnn_does(rnn):
+        for parameter in rnn.parameters():
+            parameter.data = parameter.data.clone()
+
+    if device == "cpu":
+        monkeypatch.setattr(torch.nn.RNNBase, "flatten_parameters", as_cudnn_does)
+    spec, options = ENCODER_CASES["ppo-own-lstm"]
+    arguments = spec, options, Compute(device), 0
+    learner = CustomLearner(Descent, *arguments) if custom else build_learner(*arguments)
+    before = spec.unpack(learner.weights().flat).encoder
+    after = spec.unpack(train(learner, batches("ppo-own-lstm")[0]).weights.flat).encoder
+    assert (before != after).mean() > 0.9

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from rollbench.core.metrics.device import Compute
-from rollbench.learner.compute.cuda_executor import synchronisation_forbidden
+from rollbench.core.models.cuda import synchronisation_forbidden
 from rollbench.learner.compute.device import gpu_names
 from rollbench.learner.ppo.update import PPOUpdate
 from tests.learner.cases import (

@@ -4,6 +4,7 @@ The actors and the learner both use this file to build the encoder and to prepar
 compute the same function.
 """
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -46,6 +47,30 @@ def build_encoder(spec: EncoderSpec, parts: Sequence[Part], seed: int) -> nn.Mod
         if spec.eval_mode and isinstance(layer, nn.RNNBase):
             layer.dropout, layer.training = 0.0, True
     return module
+
+
+def move_encoder(module: nn.Module, device: torch.device) -> list[Tensor]:
+    """Move a module to a device, where its weights then keep their addresses.
+
+    Returns its `constants` on that device. The learner's flat parameters and CUDA graphs both hold
+    the weights' addresses. On a GPU, an RNN's `flatten_parameters`, which many networks call in
+    `forward`, would move the weights elsewhere, so from here on it does nothing.
+    """
+    # Finding the constants reads their values, so it is done on the CPU.
+    chosen = set(map(id, constants(module)))
+    are_constant = [id(tensor) in chosen for tensor in (*module.parameters(), *module.buffers())]
+    module.to(device)
+    for layer in module.modules():
+        if isinstance(layer, nn.RNNBase):
+            layer.flatten_parameters = _leave_in_place  # type: ignore[method-assign]
+            # cuDNN copies scattered weights for each call, and advises flatten_parameters.
+            warnings.filterwarnings("ignore", "RNN module weights are not part of single")
+    moved = zip((*module.parameters(), *module.buffers()), are_constant, strict=True)
+    return [tensor.detach() for tensor, is_constant in moved if is_constant]
+
+
+def _leave_in_place() -> None:
+    pass
 
 
 def batch_norms(module: nn.Module) -> list[nn.Module]:

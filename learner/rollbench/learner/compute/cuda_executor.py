@@ -1,15 +1,12 @@
 """Runs the learner's update on a GPU, as a CUDA graph with double-buffered transfers."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
-from typing import Any
 
 import torch
 
 from rollbench.core.data.spaces import Floats
 from rollbench.core.metrics.device import Compute, DeviceReport
+from rollbench.core.models.cuda import CaptureFailed, GraphRecorder, matmul_precision
 from rollbench.learner.compute.block import Block
 from rollbench.learner.compute.update import Update, warm_up
 
@@ -33,7 +30,8 @@ class CUDAExecutor:
 
     def __init__(self, update: Update, compute: Compute) -> None:
         self._update, self._compute, self._device = update, compute, update.outputs.device
-        self._transfers, self._stream = _streams(self._device)
+        self._recorder = GraphRecorder(self._device)
+        self._transfers, self._stream = _transfer_stream(self._device), self._recorder.stream
         self._slot, self._other_slot = _TransferSlot(update.inputs), _TransferSlot(update.inputs)
         self._outputs = torch.zeros(len(update.outputs), pin_memory=True)
         self._started = torch.cuda.Event(enable_timing=True)
@@ -47,7 +45,7 @@ class CUDAExecutor:
         torch.cuda.reset_peak_memory_stats(self._device)
         with torch.cuda.stream(self._stream), matmul_precision(compute.tf32):
             if compute.cuda_graph:
-                warm_up(update, update.run)  # cuBLAS cannot initialise during a capture
+                warm_up(update, update.run)
                 self._capture()
             warm_up(update, self._run)
         torch.cuda.synchronize(self._device)
@@ -99,55 +97,14 @@ class CUDAExecutor:
             self._update.run()
 
     def _capture(self) -> None:
-        graph = torch.cuda.CUDAGraph()
         try:
-            graph.capture_begin(capture_error_mode="thread_local")
-            try:
-                # Have torch reject any synchronisation before CUDA sees it, so that a failed
-                # capture can still end cleanly.
-                with synchronisation_forbidden():
-                    self._update.run()
-            finally:
-                graph.capture_end()
-        except RuntimeError as error:
-            first_line = str(error.__context__ or error).partition("\n")[0]
-            self._eager_reason = f"capture failed: {first_line}"
+            self._graph, _ = self._recorder.capture(self._update.run)
+        except CaptureFailed as error:
+            self._eager_reason = f"capture failed: {error}"
         else:
-            self._graph, self._eager_reason = graph, None
+            self._eager_reason = None
 
 
 @cache
-def _streams(device: torch.device) -> tuple[torch.cuda.Stream, torch.cuda.Stream]:
-    """Return the process's CUDA streams for transfers and for compute on this device.
-
-    Successive learners share them, because cuBLAS keeps a workspace for every stream it has used.
-    """
-    return torch.cuda.Stream(device), torch.cuda.Stream(device)
-
-
-@contextmanager
-def matmul_precision(tf32: bool) -> Iterator[None]:
-    """Allow or forbid TF32 in CUDA matrix products, convolutions and RNNs inside this context."""
-    cudnn: Any = torch.backends.cudnn  # cuDNN uses TF32 by default
-    backends = [torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn]
-    before = [backend.fp32_precision for backend in backends]
-    for backend in backends:
-        backend.fp32_precision = "tf32" if tf32 else "ieee"
-    try:
-        yield
-    finally:
-        for backend, precision in zip(backends, before, strict=True):
-            backend.fp32_precision = precision
-
-
-@contextmanager
-def synchronisation_forbidden() -> Iterator[None]:
-    """Make any torch operation that would wait for the GPU raise `RuntimeError`."""
-    before = torch.cuda.get_sync_debug_mode()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Synchronization debug mode is a prototype")
-        torch.cuda.set_sync_debug_mode("error")
-    try:
-        yield
-    finally:
-        torch.cuda.set_sync_debug_mode(before)
+def _transfer_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)

@@ -13,11 +13,11 @@ from rollbench.core.data.spaces import Array
 from rollbench.core.data.weights import Weights
 from rollbench.core.errors import BadInput
 from rollbench.core.metrics.device import Compute, DeviceReport
-from rollbench.core.models.encoder import batch_norms, gathering_statistics
+from rollbench.core.models.cuda import matmul_precision
+from rollbench.core.models.encoder import batch_norms, gathering_statistics, move_encoder
 from rollbench.core.models.policy import PolicySpec
 from rollbench.core.options.learning import AlgorithmOptions, OffPolicyOptions
 from rollbench.learner.compute.cpu_executor import denormals_flushed
-from rollbench.learner.compute.cuda_executor import matmul_precision
 from rollbench.learner.compute.device import cpu_reason, resolve_device
 from rollbench.learner.compute.matmul import KERNEL
 from rollbench.learner.compute.operators import compiled_operators
@@ -59,7 +59,8 @@ class CustomLearner:
         )
         if isinstance(options, OffPolicyOptions):
             preprocessor.hide_until_observed()
-        self._policy = PolicyNetwork(spec).to(self._device)
+        self._policy = PolicyNetwork(spec)
+        move_encoder(self._policy, self._device)
         self._views = published_views(self._policy)
         self._addresses = [tensor.data_ptr() for tensor in self._policy.parameters()]
         self._algorithm = make(self._policy, options)
@@ -86,7 +87,7 @@ class CustomLearner:
         obs = self._staged[0]["obs"]
         self._preprocessor.observe(obs)
         if layers := batch_norms(self._policy):
-            with gathering_statistics(layers):
+            with gathering_statistics(layers), matmul_precision(self._report.tf32):
                 self._policy(network_input(self._spec, self._preprocessor, obs))
         self._outputs = torch.cat([self._published(), *errors]).cpu().numpy()
 

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from rollbench.core.models.encoder import (
     batch_norms,
     build_encoder,
-    constants,
     encoder_input,
     gathering_statistics,
+    move_encoder,
     trained,
 )
 from rollbench.core.models.policy import OBS_CLIP, PolicySpec
@@ -49,13 +49,7 @@ class LearnerEncoder:
         self._spec, self._preprocessor = spec, preprocessor
         parts = spec.spaces.observations.parts
         self._module = module = build_encoder(spec.encoder, parts, seed)
-        # Find the constants before moving the module, because that reads their values, which on a
-        # GPU would need a synchronisation.
-        chosen = set(map(id, constants(module)))
-        carried = [id(tensor) in chosen for tensor in (*module.parameters(), *module.buffers())]
-        module.to(preprocessor.shift.device)
-        moved = zip((*module.parameters(), *module.buffers()), carried, strict=True)
-        self.constants = [tensor.detach() for tensor, travels in moved if travels]
+        self.constants = move_encoder(module, preprocessor.shift.device)
         self.trained = trained(module)
         self._batch_norms = batch_norms(module)
         self._bf16 = kernels is not None and kernels.precision == "bf16"
