@@ -84,3 +84,17 @@ def test_nothing_is_said_if_the_cpu_was_asked_for_or_is_all_there_is(choice, pre
     result = sweep(device=choice)
     assert result.points[0].repeats[0].device.cpu_reason is None
     assert not any("on the CPU" in each for each in result.warnings)
+
+
+@pytest.mark.parametrize("code", [2, 46])
+def test_a_busy_gpu_is_an_error_so_that_no_one_process_falls_back_to_the_cpu(code, monkeypatch):
+    def busy(*shape, **options):
+        error = torch.AcceleratorError("CUDA error: device(s) is/are busy or unavailable")
+        error.error_code = code
+        raise error
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", busy)
+    with pytest.raises(bench.BadInput, match=r"full or in exclusive use \(CUDA error: device"):
+        device.resolve_device("auto")
+    assert device.resolve_device("cpu").type == "cpu"

@@ -10,6 +10,8 @@ from rollbench.core.errors import BadInput
 from rollbench.core.metrics.device import Precision
 from rollbench.core.process import gpus
 
+_BUSY = (2, 46)  # CUDA's error codes for a GPU that is full, and for one in exclusive use
+
 
 def gpu_names() -> list[str]:
     """Return the names of the GPUs that torch can use."""
@@ -55,6 +57,9 @@ def _cuda_problem() -> str | None:
     """Return why torch cannot compute on a GPU, or None if a test kernel runs.
 
     `torch.cuda.is_available` is not enough, because it is true for a GPU that is too old for torch.
+
+    A GPU that is merely busy raises `BadInput`. Other processes of the run may have got it first,
+    so falling back would leave the baseline or the inference server alone on the CPU.
     """
     if not (torch.version.cuda or torch.version.hip):
         return f"torch {torch.__version__} was built without CUDA"
@@ -65,6 +70,16 @@ def _cuda_problem() -> str | None:
                 torch.ones(1, device="cuda").add(1).item()
                 return None
         except RuntimeError as error:
+            if (
+                isinstance(error, torch.OutOfMemoryError)
+                or getattr(error, "error_code", 0) in _BUSY
+            ):
+                raise BadInput(
+                    f"the GPU is full or in exclusive use ({_first_sentence(error)}). The learner, "
+                    "the baseline and inference each open it from a process of their own. Free it "
+                    "(see nvidia-smi), choose another with CUDA_VISIBLE_DEVICES, or use --device "
+                    "cpu."
+                ) from None
             return f"{this_torch} cannot run a kernel on it: {_first_sentence(error)}"
     if caught:
         return f"{this_torch} cannot start CUDA: {_first_sentence(caught[0].message)}"
