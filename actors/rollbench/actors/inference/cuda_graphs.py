@@ -7,6 +7,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from rollbench.core.metrics.device import Compute
+from rollbench.core.models.cuda import CaptureFailed, GraphRecorder, matmul_precision
+
 log = logging.getLogger("rollbench")
 
 _WARM_UP_CALLS = 3
@@ -25,23 +28,22 @@ class _Slot:
 
     pinned: list[Tensor]
     inputs: list[Tensor]  # on the GPU
-    graph: torch.cuda.CUDAGraph | None = None
-    output: Tensor | None = None  # where the graph writes
 
 
 class GraphedCall:
     """Copies a batch to the GPU, runs `forward` on it, and returns the result on the CPU.
 
-    A network that cannot be captured, such as one that branches on its values, runs eagerly.
+    A network that cannot be captured, such as one that branches on its values, runs eagerly. It
+    gets padded batches too, because cuDNN plans its convolutions anew for every size.
     """
 
     def __init__(
-        self, forward: Callable[[Sequence[Tensor]], Tensor], device: torch.device, graphs: bool
+        self, forward: Callable[[Sequence[Tensor]], Tensor], device: torch.device, compute: Compute
     ) -> None:
-        self._forward, self._device, self._graphs = forward, device, graphs
+        self._forward, self._device, self._tf32 = forward, device, compute.tf32
+        self._recorder = GraphRecorder(device) if compute.cuda_graph else None
         self._slots: dict[int, _Slot] = {}
-        # Only one graph runs at a time, and its result is copied out at once, so they share memory.
-        self._pool = torch.cuda.graph_pool_handle()
+        self.graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}  # each with its output
 
     def __call__(self, inputs: Sequence[Tensor]) -> Tensor:
         rows = len(inputs[0])
@@ -49,29 +51,31 @@ class GraphedCall:
             slot = self._slots[size] = self._prepare(inputs, size)
         for source, pinned, target in zip(inputs, slot.pinned, slot.inputs, strict=True):
             target[:rows].copy_(pinned[:rows].copy_(source), non_blocking=True)
-        if slot.graph is None or slot.output is None:
-            return self._forward([each[:rows] for each in slot.inputs]).cpu()
-        slot.graph.replay()
-        return slot.output[:rows].cpu()
+        if size in self.graphs:
+            graph, output = self.graphs[size]
+            graph.replay()
+        else:
+            output = self._run(slot)
+        # This copy waits for the GPU. After it, the pinned buffers may be written again, and
+        # another graph may overwrite the output.
+        return output[:rows].cpu()
+
+    def _run(self, slot: _Slot) -> Tensor:
+        with matmul_precision(self._tf32):  # as in the learner, so that both have the same policy
+            return self._forward(slot.inputs)
 
     def _prepare(self, inputs: Sequence[Tensor], size: int) -> _Slot:
         blank = [each.new_zeros(size, *each.shape[1:]) for each in inputs]
         slot = _Slot([t.pin_memory() for t in blank], [t.to(self._device) for t in blank])
-        if not self._graphs:
+        if self._recorder is None:
             return slot
-        stream, current = torch.cuda.Stream(self._device), torch.cuda.current_stream(self._device)
-        stream.wait_stream(current)
-        with torch.cuda.stream(stream):
+        torch.cuda.synchronize(self._device)
+        with torch.cuda.stream(self._recorder.stream):
             for _ in range(_WARM_UP_CALLS):
-                self._forward(slot.inputs)
-        current.wait_stream(stream)
-        graph = torch.cuda.CUDAGraph()
+                self._run(slot)
         try:
-            with torch.cuda.stream(current), torch.cuda.graph(graph, self._pool, stream):
-                slot.output = self._forward(slot.inputs)
-        except RuntimeError as error:
+            self.graphs[size] = self._recorder.capture(lambda: self._run(slot))
+        except CaptureFailed as error:
             log.warning("Inference runs without CUDA graphs, since capturing one failed: %s", error)
-            self._graphs = False
-        else:
-            slot.graph = graph
+            self._recorder, self.graphs = None, {}
         return slot
