@@ -1,5 +1,7 @@
 """The verdict names the stage that limits a point, and gives the evidence."""
 
+from dataclasses import replace
+
 import pytest
 
 from benchmarks import rig
@@ -8,6 +10,7 @@ from rollbench.actors.envs.synthetic import Synthetic
 from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.analysis.verdict import judge
 from rollbench.config.settings import Settings
+from rollbench.core.metrics.device import DeviceReport
 from rollbench.core.metrics.measurements import CopyFigures
 from rollbench.core.metrics.timers import PhaseTimer
 from rollbench.learner.compute.pipeline import PipelinedLearner
@@ -115,3 +118,35 @@ def test_cores_that_other_programs_use_are_not_put_down_to_the_run(cpu, blamed):
     busy = point(usage(cpu=cpu, env_step=1), usage(update=0.1, blocked=0.9), cores_used=4)
     bottleneck, verdict = judge(busy, Settings.parse({"env": "E"}))
     assert (bottleneck, "quiet machine" in verdict.advice) == ("cpu", blamed)
+
+
+def on(device, measured):
+    report = DeviceReport(device, 1)  # as for a user's algorithm, it has no GPU timings
+    measured.repeats = [replace(repeat, device=report) for repeat in measured.repeats]
+    return measured
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_only_a_learner_on_the_cpu_is_advised_a_gpu(device):
+    bottleneck, verdict = judged(on(device, point(HELD_ACTORS, BUSY_LEARNER)))
+    assert (bottleneck, "--device cuda" in verdict.advice) == ("learner", device == "cpu")
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_only_an_inference_server_on_the_cpu_is_advised_a_gpu(device):
+    served = on(device, point(usage(env_step=0.1, inference=0.9), IDLE_LEARNER))
+    for repeat in served.repeats:
+        repeat.other_roles["inference"] = usage(inference=0.95, blocked=0.05)
+    bottleneck, verdict = judged(served)
+    assert bottleneck == "inference" and "inference server is the limit" in verdict.evidence
+    assert ("--device cuda" in verdict.advice) == (device == "cpu")
+    assert ("--tf32" in verdict.advice) == (device == "cuda")
+    assert "--tf32" not in judged(served, tf32=True)[1].advice
+
+
+@pytest.mark.parametrize("inference", ["actor", "direct"])
+def test_central_inference_is_advised_only_where_it_is_not_in_use(inference):
+    measured = point(usage(env_step=0.1, inference=0.9), IDLE_LEARNER)
+    measured.sizing = replace(measured.sizing, inference=inference)
+    advice = judged(measured, network="own.py:Own")[1].advice
+    assert ("--inference central" in advice) == (inference == "actor")

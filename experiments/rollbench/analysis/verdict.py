@@ -12,7 +12,7 @@ from rollbench.core.options.learning import OnPolicyOptions
 from rollbench.results.common import RoleName
 from rollbench.results.figures import configuration, counted, duration, times
 from rollbench.results.sweep import Bottleneck, Point, Verdict
-from rollbench.runtime.roles import ROLES, serving_seconds
+from rollbench.runtime.roles import INFERENCE, ROLES, serving_seconds
 
 _SATURATED = 0.8  # a role that is busy for this share of the time has no slack worth using
 _HELD_BACK = 0.2  # a role is held back if it waits, or lacks a core, for this share of the time
@@ -60,7 +60,7 @@ def _limit(point: Point, settings: Settings, fewest: Point | None) -> Judgement:
         return _in_one_process(point, actors, replay, learner)
 
     waiting, busy = actors.share("blocked"), learner.busy / learner.seconds
-    if saturated := _saturated_server(roles, settings):
+    if saturated := _saturated_server(point, roles, settings):
         return saturated
     if point.oversubscribed and (
         busy < _SATURATED or waiting < _HELD_BACK or learner.starved >= _HELD_BACK * learner.busy
@@ -85,8 +85,10 @@ def _limit(point: Point, settings: Settings, fewest: Point | None) -> Judgement:
     in_turn = point.envs_per_actor > 1 and point.copies is None and actors.cpu < actors.busy / 2
     if bottleneck == "env" and in_turn and settings.vectorization == "sync":
         verdict.advice += " --vectorization threads would let an actor's envs wait at once."
-    if bottleneck == "inference" and settings.network and "inference" not in roles:
-        verdict.advice += " With many actors or a GPU, --inference central batches them all."
+    if bottleneck == "inference":
+        in_actors = point.sizing is None or point.sizing.inference == "actor"
+        if in_actors and settings.network and INFERENCE.name not in roles:
+            verdict.advice += " With many actors or a GPU, --inference central batches them all."
     if bottleneck == "env" and fewest:
         verdict = _sharing(verdict, point, fewest)
     return bottleneck, verdict
@@ -179,7 +181,9 @@ def _transport(spend: str, meanwhile: str = "") -> Judgement:
     )
 
 
-def _saturated_server(roles: Mapping[str, Usage], settings: Settings) -> Judgement | None:
+def _saturated_server(
+    point: Point, roles: Mapping[str, Usage], settings: Settings
+) -> Judgement | None:
     """Blame the busiest role that actors wait for, if it is full and busier than the learner."""
     training = roles["learner"].share("update")
     servers = [
@@ -197,12 +201,30 @@ def _saturated_server(roles: Mapping[str, Usage], settings: Settings) -> Judgeme
     return role.name, Verdict(
         evidence=f"The {role.noun} is the limit: busy {busy:.0%} of the time, while the learner "
         f"trains for {training:.0%}.",
-        advice=advice(settings.algorithm_options),
+        advice=_inference_on_gpu(settings)
+        if role is INFERENCE and _on_gpu(point)
+        else advice(settings.algorithm_options),
     )
 
 
+def _inference_on_gpu(settings: Settings) -> str:
+    exact = settings.precision == "float32" and not settings.tf32
+    return (
+        "It is on a GPU already. Raise --envs-per-actor, so that its batches are larger, or use "
+        f"{'--tf32 or ' if exact else ''}a smaller network."
+    )
+
+
+def _on_gpu(point: Point) -> bool:
+    """Return whether the learner, and so any inference server, ran on a GPU.
+
+    `gpu_utilization` cannot tell, because it is not measured for a user's algorithm.
+    """
+    return point.repeats[-1].device.device == "cuda"
+
+
 def _learner(point: Point, evidence: str) -> Judgement:
-    if point.gpu_utilization is None:
+    if not _on_gpu(point):
         advice = "Give the learner a GPU (--device cuda); more actors will not help."
     else:
         advice = "Give the GPU fewer, larger steps, and check with --target-return that it learns."
