@@ -13,6 +13,9 @@ ENV PATH=/opt/rollbench/bin:$PATH PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1 \
     RAY_enable_metrics_collection=0 \
     RAY_max_direct_call_object_size=1048576
 
+# On a GPU, torch would compile some of its operators with Triton, which needs a C compiler.
+ENV TORCH_DISABLE_NATIVE_JIT=1
+
 # A new volume takes the owner of the folder that it is mounted on.
 # Without the file in HOME, a Ray head asks three clouds' metadata addresses where it is.
 RUN useradd --create-home --uid 10001 rollbench \
