@@ -40,12 +40,15 @@ test-grafana: install
 	npm ci --prefix tests/deploy/grafana --ignore-scripts --no-audit --no-fund --loglevel error
 	$(BIN)/python -m pytest -m grafana
 
-# Needs only torch, NumPy, numba, pydantic and pytest. It uses the venv if there is one.
-GPU_PYTHON := PYTHONPATH=core:actors:learner:. $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+# Needs only torch, NumPy, numba, pydantic and pytest, and skips whole runs without Ray and Gymnasium.
+# It uses the venv if there is one.
+SOURCES := $(addprefix $(CURDIR)/,core actors learner engine experiments services proto .)
+GPU_PYTHON := PYTHONPATH=$(subst $() ,:,$(SOURCES)) $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 test-gpu:
 	$(GPU_PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU')"
-	$(GPU_PYTHON) -m pytest --confcutdir tests/learner tests/learner
-	$(GPU_PYTHON) -m benchmarks.learner
+	$(GPU_PYTHON) -m pytest --noconftest -m gpu $$(grep -rl --include='test_*.py' 'mark\.gpu' tests)
+	$(GPU_PYTHON) -m benchmarks.learner cuda
+	$(GPU_PYTHON) -m benchmarks.gpu_inference cuda
 
 # Tests with every dependency at its lower bound in pyproject.toml, in a separate venv.
 test-lowest:

@@ -2,10 +2,11 @@
 
 On one thread, it first finds each kernel's best rate on float32 matrix products of four shapes. It
 then compares the ways of computing a gradient on the matched workloads. The ways take turns, and
-each figure is the median of 3 short runs.
+each figure is the median of 3 short runs. With the argument `cuda`, it measures only the GPU.
 """
 
 import math
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -175,22 +176,19 @@ def _rates(device: str) -> list[list[str]]:
     return rows
 
 
-def learner() -> str:
-    """Return the benchmark's tables.
+def markdown(header: list[str], *rows: list[str]) -> str:
+    """Format a table without `benchmarks.page`, which needs all of rollbench's dependencies."""
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
-    They are formatted without `benchmarks.page`, so that this module needs neither Ray nor
-    Gymnasium.
-    """
+
+def learner() -> str:
     shapes = [(256, 256, 256), (64, 64, 1024), (64, 1024, 64), (256, 3136, 512)]
     found = {"×".join(map(str, shape)): kernel_gflops(*shape) for shape in shapes}
     kernels = [["GFLOP/s", *next(iter(found.values()))]]
     kernels += [[name, *(f"{x:.0f}" for x in each.values())] for name, each in found.items()]
     tables = [kernels, _rates("cpu"), *([_rates("cuda")] if gpu_names() else [])]
-    return "\n\n".join(
-        "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
-        for header, *rows in tables
-    )
+    return "\n\n".join(markdown(*table) for table in tables)
 
 
 if __name__ == "__main__":
-    print(learner())
+    print(markdown(*_rates("cuda")) if sys.argv[1:] == ["cuda"] else learner())
