@@ -40,8 +40,8 @@ test-grafana: install
 	npm ci --prefix tests/deploy/grafana --ignore-scripts --no-audit --no-fund --loglevel error
 	$(BIN)/python -m pytest -m grafana
 
-# Needs only torch, NumPy, numba, pydantic and pytest, and skips whole runs without Ray and Gymnasium.
-# It uses the venv if there is one.
+# Needs only torch, NumPy, numba, pydantic, PyYAML, threadpoolctl, nvidia-ml-py and pytest. It skips
+# whole runs without Ray and Gymnasium, and uses the venv if there is one.
 SOURCES := $(addprefix $(CURDIR)/,core actors learner engine experiments services proto .)
 GPU_PYTHON := PYTHONPATH=$(subst $() ,:,$(SOURCES)) $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 test-gpu:
