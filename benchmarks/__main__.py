@@ -11,6 +11,7 @@ from benchmarks import (
     forecasts,
     gate,
     gpu,
+    gpu_inference,
     headline,
     history,
     learner,
@@ -70,6 +71,7 @@ BENCHMARKS = {
     "history": history.history,
     "simulators": simulators.simulators,
     "gpu": gpu.gpu,
+    "gpu-inference": gpu_inference.gpu_inference,
 }
 
 
@@ -78,7 +80,7 @@ BENCHMARKS = {
 @click.option("--write/--no-write", default=True, help="Update docs/performance.md.")
 def main(names: tuple[str, ...], write: bool) -> None:
     """Run the named benchmarks, or all of them. The machine should otherwise be idle."""
-    for name in names or [name for name in BENCHMARKS if name != "gpu" or gpu_names()]:
+    for name in names or [name for name in BENCHMARKS if "gpu" not in name or gpu_names()]:
         text = BENCHMARKS[name]()
         print(f"\n{name}\n\n{text}\n", flush=True)
         if write:

@@ -106,7 +106,7 @@ class Job:
 
     def build_network(self, spec: PolicySpec) -> BatchNetwork:
         """Build a network for central inference, on the learner's kind of device."""
-        return self._direct_networks()(spec, self.collector.columns)
+        return self._direct_networks(self.actors)(spec, self.collector.columns)
 
     def build_replay(self) -> Replay:
         rng = np.random.default_rng(self._seeds(_TABLE))
@@ -123,12 +123,12 @@ class Job:
             learner.restore(self.checkpoint.learner)
         return learner
 
-    def _direct_networks(self) -> NetworkSource:
+    def _direct_networks(self, requests: int = 1) -> NetworkSource:
         from rollbench.actors.inference.torch_network import DirectNetworks  # these import torch
         from rollbench.learner.compute.device import resolve_device
 
         compute = replace(self.compute, threads=self.sizing.inference_threads)
-        return DirectNetworks(resolve_device(compute.device), compute)
+        return DirectNetworks(resolve_device(compute.device), compute, requests)
 
     def _seeds(self, *role: int) -> np.random.SeedSequence:
         return np.random.SeedSequence(self.seed, spawn_key=(self.repeat, *role))

@@ -43,6 +43,8 @@ def launch(
         variables = stack.enter_context(
             attached_ray(address) if address else embedded_ray(cores, gpus)
         )
+        # A JAX env must use the same device in every worker as it did when it was checked here.
+        variables = {**variables, "JAX_PLATFORMS": os.environ.get("JAX_PLATFORMS", "cpu")}
         waiter = Waiter(settings.step_timeout, ray_servers())
         patience = settings.cluster_wait if address else None
         placement = Placement(waiter, variables, settings.device, patience)

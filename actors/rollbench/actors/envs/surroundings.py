@@ -12,8 +12,8 @@ import numpy as np
 from rollbench.actors.envs.source import EnvSource
 from rollbench.core.user_code.loading import without_arguments
 
-# Actors see no GPU, so JAX defaults to the CPU in every process. If the user chose a GPU
-# platform, JAX at least does not preallocate most of the GPU's memory.
+# JAX defaults to the CPU in every process. If the user chose a GPU platform, JAX does not
+# preallocate most of the GPU's memory, which the other actors and the learner share.
 _JAX = {"JAX_PLATFORMS": "cpu", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 _holders: list[EnvSource] = []  # one entry per open batch of envs; they may close in any order

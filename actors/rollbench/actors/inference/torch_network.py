@@ -1,21 +1,21 @@
 """Runs a policy's whole network in torch, on a GPU or on several CPU threads."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from rollbench.actors.inference.cuda_graphs import GraphedCall
+from rollbench.actors.inference.cuda_graphs import GraphedCall, padded_size
 from rollbench.core.data.spaces import Array, Floats
 from rollbench.core.data.weights import Weights
 from rollbench.core.metrics.device import Compute
 from rollbench.core.models.encoder import (
     build_encoder,
-    constants,
     encoder_input,
     load_tensors,
+    move_encoder,
     trained,
 )
 from rollbench.core.models.policy import OBS_CLIP, PolicySpec
@@ -36,14 +36,21 @@ class TorchNetwork:
         self._encoder = None
         if spec.encoder:
             self._encoder = build_encoder(spec.encoder, self._space.parts, 0)
-            # The tensors to load are chosen on the CPU, where their values can be read.
-            sent = trained(self._encoder) + constants(self._encoder)
-            names = {id(tensor): name for name, tensor in _tensors(self._encoder).items()}
-            moved = _tensors(self._encoder.to(device))
-            self._encoder_tensors = [moved[names[id(tensor)]] for tensor in sent]
+            constants = move_encoder(self._encoder, device)
+            self._encoder_tensors = trained(self._encoder) + constants
         self._call: Callable[[Sequence[Tensor]], Tensor] = self.forward
         if device.type == "cuda":
-            self._call = GraphedCall(self.forward, device, compute.cuda_graph)
+            self._call = GraphedCall(self.forward, device, compute)
+
+    def capture(self, batches: Iterable[int]) -> None:
+        """Capture the CUDA graphs for batches of these sizes now, outside any measured window."""
+        if not (isinstance(self._call, GraphedCall) and self._compute.cuda_graph):
+            return
+        space, memory = self._space, self._spec.memory
+        # The largest goes first, so that the others fit in its memory.
+        for rows in sorted(set(map(padded_size, batches)), reverse=True):
+            states = np.zeros((rows, memory.state_size), np.float32) if memory else None
+            self(np.zeros((rows, *space.shape), space.dtype), states)
 
     def load(self, weights: Weights) -> None:
         arrays = self._spec.unpack(np.require(weights.flat, requirements="W"))
@@ -106,15 +113,14 @@ class DirectNetworks:
 
     waits = 0
 
-    def __init__(self, device: torch.device, compute: Compute) -> None:
-        self._device, self._compute = device, compute
+    def __init__(self, device: torch.device, compute: Compute, requests: int = 1) -> None:
+        """`requests` is the most calls of `rows` rows that a server may join into one batch."""
+        self._device, self._compute, self._requests = device, compute, requests
 
     def __call__(self, spec: PolicySpec, rows: int) -> TorchNetwork:
-        return TorchNetwork(spec, self._device, self._compute)
-
-
-def _tensors(module: torch.nn.Module) -> dict[str, Tensor]:
-    return {**dict(module.named_parameters()), **dict(module.named_buffers())}
+        network = TorchNetwork(spec, self._device, self._compute)
+        network.capture(range(rows, self._requests * rows + 1, rows))
+        return network
 
 
 @contextmanager

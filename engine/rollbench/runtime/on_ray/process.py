@@ -58,10 +58,9 @@ class RoleWorker:
 def set_up(variables: Variables) -> None:
     """Set the environment variables of a worker, and limit it to one compute thread.
 
-    The limit overrides what a cluster exports, and the learner raises it later. JAX is kept on the
-    CPU, so that a JAX env does the same work in the baseline as in the actors.
+    The limit overrides what a cluster exports, and the learner raises it later.
     """
-    set_variables({**ONE_THREAD, "JAX_PLATFORMS": "cpu", **variables})
+    set_variables({**ONE_THREAD, **variables})
     threadpool_limits(1)
 
 
