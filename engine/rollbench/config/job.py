@@ -106,7 +106,9 @@ class Job:
 
     def build_network(self, spec: PolicySpec) -> BatchNetwork:
         """Build a network for central inference, on the learner's kind of device."""
-        return self._direct_networks(self.actors)(spec, self.collector.columns)
+        columns = self.collector.columns
+        parts = 1 if columns % 2 else 2  # an actor may send each half of its envs separately
+        return self._direct_networks(parts * self.actors)(spec, columns // parts)
 
     def build_replay(self) -> Replay:
         rng = np.random.default_rng(self._seeds(_TABLE))

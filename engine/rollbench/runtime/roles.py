@@ -41,10 +41,20 @@ class Role:
     """
     waited_for_in: tuple[Phase, ...] = ("blocked", "transport")
     """The phases in which the actors wait for this role."""
+    busy_seconds: Callable[[Usage], float] = lambda usage: usage.busy
+    """Returns for how long the role was busy, given its timers."""
 
     def member(self, number: int = 0) -> Member:
         """Name one process. Replaceable ones are numbered, to tell them from their successors."""
         return Member(self.name, self.noun, number if self.replaceable else None)
+
+
+def serving_seconds(usage: Usage) -> float:
+    """Return the time for which the replay was busy.
+
+    Ray receives and answers calls outside our timers, so CPU time counts too where it is larger.
+    """
+    return min(usage.seconds, max(usage.busy, usage.cpu))
 
 
 def _replay_advice(options: AlgorithmOptions) -> str:
@@ -61,7 +71,11 @@ ACTORS = Role(
     replaceable=True,
 )
 REPLAY = Role(
-    "replay", "replay", "rollbench.runtime.on_ray.replay:ReplayActor", advice=_replay_advice
+    "replay",
+    "replay",
+    "rollbench.runtime.on_ray.replay:ReplayActor",
+    advice=_replay_advice,
+    busy_seconds=serving_seconds,
 )
 LEARNER = Role("learner", "learner", "rollbench.runtime.on_ray.learner:LearnerActor", uses_gpu=True)
 INFERENCE = Role(
@@ -80,14 +94,6 @@ INFERENCE = Role(
 
 ROLES = [ACTORS, INFERENCE, REPLAY, LEARNER]
 """Every role, in the order in which reports and timelines show them."""
-
-
-def serving_seconds(usage: Usage) -> float:
-    """Return the time for which a role that answers calls, such as the replay, was busy.
-
-    Ray receives and answers calls outside our timers, so CPU time counts too where it is larger.
-    """
-    return min(usage.seconds, max(usage.busy, usage.cpu))
 
 
 def in_role_order(laps: Mapping[Member, Laps | None]) -> dict[Member, Laps]:

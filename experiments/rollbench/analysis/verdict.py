@@ -12,7 +12,7 @@ from rollbench.core.options.learning import OnPolicyOptions
 from rollbench.results.common import RoleName
 from rollbench.results.figures import configuration, counted, duration, times
 from rollbench.results.sweep import Bottleneck, Point, Verdict
-from rollbench.runtime.roles import INFERENCE, ROLES, serving_seconds
+from rollbench.runtime.roles import INFERENCE, ROLES
 
 _SATURATED = 0.8  # a role that is busy for this share of the time has no slack worth using
 _HELD_BACK = 0.2  # a role is held back if it waits, or lacks a core, for this share of the time
@@ -187,7 +187,7 @@ def _saturated_server(
     """Blame the busiest role that actors wait for, if it is full and busier than the learner."""
     training = roles["learner"].share("update")
     servers = [
-        (serving_seconds(usage) / usage.seconds, role, role.advice)
+        (role.busy_seconds(usage) / usage.seconds, role, role.advice)
         for role in ROLES
         if role.advice
         and (usage := roles.get(role.name))
