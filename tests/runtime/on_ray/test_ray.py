@@ -124,7 +124,7 @@ def test_the_baseline_runs_in_a_process_of_its_own(runtime, tmp_path):
     )
     assert repeat.ledger.collected == counted_steps(tmp_path)
     assert {each["pid"] for each in witnessed(tmp_path)} == {workers("BaselineActor")[0].pid}
-    assert {each["environ"]["JAX_PLATFORMS"] for each in witnessed(tmp_path)} == {"cpu"}
+    assert {each["environ"]["JAX_PLATFORMS"] for each in witnessed(tmp_path)} == {"cuda"}
 
 
 def test_nothing_of_an_earlier_point_is_still_running(measure, tmp_path):
@@ -157,7 +157,7 @@ def test_actors_have_one_thread_no_torch_the_hosts_gpus_and_the_real_home(measur
         assert each["environ"] == {
             "HOME": HOME,
             "CUDA_VISIBLE_DEVICES": "0",
-            "JAX_PLATFORMS": "cpu",
+            "JAX_PLATFORMS": "cuda",
         }
 
 
