@@ -55,7 +55,7 @@ class MicroSettings(SharedOptions):
     env: str = option(
         _ENVS,
         "CartPole-v1",
-        "The env for the env, vector and loop suites: a Gymnasium id, module:EnvId or "
+        "The env for the inference, env, vector and loop suites: a Gymnasium id, module:EnvId or "
         "file.py:name.",
     )
 
@@ -138,13 +138,20 @@ class MicroSettings(SharedOptions):
     )
 
     inference_batch: Size = option(
-        _INFERENCE, 1000, "The observations in one timed call of the inference suite."
+        _INFERENCE, 1000, "The observations in one timed call of each of --inference-sizes."
     )
     inference_sizes: Pairs = option(
         _INFERENCE,
         ((4, 2), (16, 8), (64, 32), (256, 128)),
         "The policy sizes to time in the inference suite, each as observation size x action size, "
         "such as 16x8.",
+        axis=True,
+    )
+    inference_batches: SomeCounts = option(
+        _INFERENCE,
+        (1, 16, 256),
+        "The batch sizes at which the inference suite times the policy for --env, with any "
+        "--network.",
         axis=True,
     )
 

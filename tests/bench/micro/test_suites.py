@@ -101,8 +101,27 @@ def test_inference_acts_on_the_whole_batch(build):
     works = build("inference", inference_sizes="6x3", inference_batch=50)
     actor, in_torch = works["actor, 6 × 3"], works["torch, 6 × 3"]
     assert counted(actor) == counted(in_torch) == (3, 150)
-    assert actor.actions.shape == in_torch.outputs[0].shape == (50, 3)
+    assert actor.actions.shape == in_torch.outputs.shape == (50, 3)
     assert len(np.unique(actor.actions, axis=0)) > 25
+
+
+def test_inference_times_the_users_network_at_each_batch_size(build, tmp_path):
+    (file := tmp_path / "noting.py").write_text(
+        "from torch import nn\n"
+        "class Noting(nn.Linear):\n"
+        "    def __init__(self, shape):\n"
+        "        super().__init__(shape[0], 4)\n"
+        "    def forward(self, x):\n"
+        f"        open({str(tmp_path / 'rows')!r}, 'w').write(str(len(x)))\n"
+        "        return super().forward(x)\n"
+    )
+    works = build("inference", network=f"{file}:Noting", inference_batches="1,7")
+    for rows in (1, 7):
+        for kind in ("actor", "torch"):
+            (tmp_path / "rows").unlink()
+            assert counted(works[f"{kind}, batch {rows}"]) == (3, 3 * rows)
+            assert (tmp_path / "rows").read_text() == str(rows)
+    assert works["torch, batch 7"].outputs.shape == (7, 2)  # the logits of CartPole's actions
 
 
 def test_rollout_counts_the_samples_that_the_pipeline_trained_on(build):

@@ -92,14 +92,6 @@ def ppo_networks(
     return lambda: [networks.policy(x), networks.value(x)]
 
 
-def ppo_policy_from_host(
-    spec: PolicySpec, obs: Tensor, device: torch.device, rng: np.random.Generator
-) -> Outputs:
-    """Return a forward pass of the PPO policy that includes the copies to and from the device."""
-    networks = PPONetworks(spec, device, rng)
-    return lambda: [networks.policy(obs.to(device)).cpu()]
-
-
 def sac_actor(
     spec: PolicySpec, obs: Tensor, device: torch.device, rng: np.random.Generator
 ) -> Outputs:

@@ -2,15 +2,15 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 from rollbench.bench.micro import jobs
 from rollbench.bench.micro.suite import Recipe, Suite, SuiteContext
 from rollbench.bench.micro.work import Calls
-from rollbench.core.data.spaces import Array
+from rollbench.core.data.spaces import Array, Floats
 from rollbench.core.errors import BadInput
+from rollbench.core.models.policy import BatchNetwork
 from rollbench.core.process.watchdog import Watchdog
 from rollbench.runtime.learning import LearnerLoop, LearnerSession
 from rollbench.runtime.progress import LearnerState
@@ -39,6 +39,24 @@ def recipes(context: SuiteContext) -> Iterator[Recipe]:
     )
 
 
+class _TimedNetwork:
+    """Stands in for a policy's network, and adds up the seconds of its calls."""
+
+    def __init__(self, network: BatchNetwork) -> None:
+        self._network, self.seconds = network, 0.0
+        self.load = network.load
+
+    @property
+    def log_std(self) -> Floats:
+        return self._network.log_std
+
+    def __call__(self, observations: Array, states: Floats | None) -> tuple[Floats, Floats | None]:
+        began = time.perf_counter()
+        results = self._network(observations, states)
+        self.seconds += time.perf_counter() - began
+        return results
+
+
 class Loop(Calls):
     """Times a PPO training loop. Each call takes a fixed number of steps in every env.
 
@@ -52,24 +70,25 @@ class Loop(Calls):
         super().__init__()
         self.run, self._loop, (self._collector,) = run, LearnerLoop(run), source.collectors
         self._steps = steps * run.job.collector.envs
-        self._trained = self._in_network = 0.0
+        self._trained = 0.0
         self.facts.device = run.learner.report().device
         policy: Any = self._collector.policy
-        policy.forward = partial(self._timed, policy.forward)
+        policy._network = self._network = _TimedNetwork(policy._network)
 
     def call(self) -> None:
         run, collector = self.run, self._collector
         run.timer.restart()
         collector.timer.restart()
-        end, before, self._in_network = collector.stepped + self._steps, run.totals.trained, 0.0
+        end, before = collector.stepped + self._steps, run.totals.trained
+        self._network.seconds = 0.0
         while collector.stepped < end:
             run.source.settle(self._loop.update()[2], LearnerState())
         self._trained = run.totals.trained - before
         learner, actor = (Counter(each.phases()) for each in (run.timer, collector.timer))
         acting = actor["env_step"] + actor["reset"] + actor["inference"]
-        self.parts["inference"] += self._in_network
+        self.parts["inference"] += self._network.seconds
         self.parts["env step"] += actor["env_step"] + actor["reset"]
-        self.parts["action sampling"] += actor["inference"] - self._in_network
+        self.parts["action sampling"] += actor["inference"] - self._network.seconds
         self.parts["batching"] += learner["blocked"] - acting
         self.parts["copy to device"] += learner["transport"]
         self.parts["backward pass"] += learner["update"]
@@ -79,11 +98,6 @@ class Loop(Calls):
 
     def count(self) -> float:
         return self._trained
-
-    def _timed(self, forward: Callable[..., None], *arguments: Array) -> None:
-        began = time.perf_counter()
-        forward(*arguments)
-        self._in_network += time.perf_counter() - began
 
 
 SUITE = Suite(
