@@ -1,14 +1,17 @@
 """Tests the verdicts of `compare`, their error rates, and its handling of incomplete sweeps."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from rollbench.analysis.compare.comparison import compare
+from rollbench.analysis.compare.differences import speed_settings
 from rollbench.core.errors import BadInput
 from rollbench.results import store
 from tests.fakes import around, failed, machine, pending, point, sweep, train
+from tests.jobs import job
 
 
 def change(base, new, **options):
@@ -153,4 +156,25 @@ def test_unlike_conditions_at_a_point_are_warned_of():
         "NEW was degraded by an actor restart at 1 actor × 8 envs.",
         "Only NEW was oversubscribed at 1 actor × 8 envs.",
         "The rollout lengths differ at 1 actor × 8 envs.",
+    ]
+
+
+def test_a_result_from_before_central_inference_ran_it_in_the_actors():
+    old, new = sweep(point(2, 100)), sweep(point(2, 100))
+    old.config.pop("inference", None)
+    new.config |= {"inference": "actor", "inference_threads": None}
+    assert not compare(old, new).differences
+    assert speed_settings("sweep", old.config) == speed_settings("sweep", new.config)
+    new.config["inference"] = "central"
+    (found,) = compare(old, new).differences
+    assert (found.name, found.affects_speed) == ("config.inference", True)
+
+
+def test_a_point_whose_inference_mode_changed_is_named():
+    sizing = job("Synthetic-v0", actors=2).sizing
+    old, own = sweep(point(2, 100)), sweep(point(2, 100, sizing=sizing))
+    served = sweep(point(2, 100, sizing=replace(sizing, inference="central")))
+    assert not compare(old, own).warnings
+    assert compare(own, served).warnings == [
+        "Inference ran in the actors in BASE and centrally in NEW at 2 actors × 8 envs."
     ]

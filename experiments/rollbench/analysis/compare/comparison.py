@@ -312,6 +312,12 @@ def _run_warnings(base: Comparable, new: Comparable, differences: list[Differenc
     return warnings
 
 
+def _inference(point: Point) -> str:
+    """Say where a point's network ran. Each variant of a sweep may have chosen another mode."""
+    is_central = point.sizing is not None and point.sizing.inference != "actor"
+    return "centrally" if is_central else "in the actors"
+
+
 def _point_warnings(pairs: list[tuple[Point | Case, Point | Case]]) -> list[str]:
     concerns: dict[str, list[str]] = {}
     for base, new in pairs:
@@ -330,6 +336,8 @@ def _point_warnings(pairs: list[tuple[Point | Case, Point | Case]]) -> list[str]
                 found.append(f"Only {'BASE' if base.oversubscribed else 'NEW'} was oversubscribed")
             if base.rollout_length != new.rollout_length:
                 found.append("The rollout lengths differ")
+            if (before := _inference(base)) != (after := _inference(new)):
+                found.append(f"Inference ran {before} in BASE and {after} in NEW")
         for concern in found:
             concerns.setdefault(concern, []).append(title(new))
     return [f"{concern} at {', '.join(names)}." for concern, names in concerns.items()]

@@ -77,9 +77,10 @@ def _harmless_settings(kind: str) -> set[str]:
 
 @cache
 def _defaults(kind: str) -> dict[str, Any]:
-    """Return the default of each setting, to fill in settings that an older result lacks."""
+    """Return the value that each setting had in an older result that lacks it."""
     fields = _settings_class(kind).model_fields.items()
-    return {n: to_jsonable_python(f.default) for n, f in fields if not f.is_required()}
+    defaults = {n: to_jsonable_python(f.default) for n, f in fields if not f.is_required()}
+    return defaults | ({"inference": "actor"} if "inference" in defaults else {})
 
 
 def _settings_class(kind: str) -> type[Options]:
