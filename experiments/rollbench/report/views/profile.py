@@ -24,6 +24,7 @@ _LEGEND = (
 _TITLES = {
     "env": "The env alone",
     "actors": "Actors",
+    "inference": "Inference server",
     "learner": "Learner",
     "process": "Training, in one process",
 }

@@ -40,7 +40,7 @@ log = logging.getLogger("rollbench")
 
 DEFAULTS = {"actors": 1, "repeats": 3}
 _KEPT_FUNCTIONS = 30
-_ROLES = ("env", "actors", "learner", "process")
+_ROLES = ("env", "actors", "inference", "learner", "process")
 _ENV_ALONE = "env alone"
 
 
@@ -167,7 +167,7 @@ class _Profile:
                 role: {phase: usage.share(phase) for phase in usage.phases}
                 for role, usage in usage_by_role(plain.repeats).items()
             }
-            self._read_profiles("actors", "learner", "process")
+            self._read_profiles("actors", "inference", "learner", "process")
         if self._settings.trace:
             self._result.timeline = self._experiment.traces.add(UNPROFILED, runtime.laps)
 
