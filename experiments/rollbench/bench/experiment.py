@@ -59,12 +59,25 @@ class Experiment:
             log.warning("%s", warning)
 
     def _setup(self, overrides: dict[str, Any], settings: Settings) -> Setup:
+        if settings.inference == "auto" and (stored := self._stored_inference(overrides)):
+            settings = settings.model_copy(update={"inference": stored})
         try:
             return Setup(self.site, settings, overrides)
         except BadInput as error:
             if overrides:
                 raise BadInput(f"with {variant(overrides)}: {error}") from None
             raise
+
+    def _stored_inference(self, overrides: dict[str, Any]) -> str | None:
+        """Return the mode in which a resumed sweep began this variant, or None for a new one.
+
+        Timing the network again could choose the other mode, and mix both in one point's repeats.
+        """
+        earlier = self.recording.earlier
+        for point in earlier.points if type(earlier) is SweepResult else ():
+            if point.variant == variant(overrides):
+                return "central" if point.sizing and point.sizing.inference != "actor" else "actor"
+        return None
 
     def _config(self, settings: Settings) -> dict[str, Any]:
         """Return the settings to store in result.json, with their defaults filled in.
@@ -80,6 +93,9 @@ class Experiment:
 
     def header(self) -> dict[str, Any]:
         """Return the fields that all kinds of result share, such as the config and the machine."""
+        threads: dict[str, int] = {}
+        for setup in self.setups:  # each role's count is from the first variant that has the role
+            threads |= setup.threads() | threads
         return {
             "started_at": datetime.now(UTC),
             "config": dict(self.config),
@@ -87,7 +103,7 @@ class Experiment:
             "user_code": self._user_code,
             "warnings": list(self.warnings),
             "frames_per_sample": self.setup.environment.frames_per_sample,
-            "threads": {"actors": 1, "replay": 1, "learner": self.settings.learner_threads},
+            "threads": threads,
         }
 
     def earlier(self, kind: type[Resumable]) -> Resumable | None:
@@ -157,6 +173,7 @@ class Experiment:
         changes = {
             "backend": "ray" if "ray" in backends else "serial",
             "device": devices.pop() if len(devices) == 1 else "auto",
+            "inference": "central" if any(s.inference == "central" for s in every) else "actor",
             "baseline": self.settings.baseline or len(backends) > 1,
         }
         return self.settings.model_copy(update=changes)

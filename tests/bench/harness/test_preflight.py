@@ -35,6 +35,20 @@ def test_parts_that_fit_alone_but_not_together_are_refused():
     check(16, **options)
 
 
+def test_each_actor_holds_a_network_unless_inference_is_central():
+    options = {"hidden": 64, "actors": 32, "rollout_length": 1, "batch_size": 32}
+    options |= {"minibatch_size": 32}
+    with pytest.raises(BadInput, match=r"largest part is 19\.\d GiB for a network in each actor"):
+        check(16, inference="actor", **options)
+    check(16, inference="central", **options)
+
+
+def test_a_network_that_cannot_fit_is_refused_before_it_is_timed(monkeypatch):
+    monkeypatch.setattr("rollbench.bench.harness.setup.choose_inference", None)
+    with pytest.raises(BadInput, match="of memory"):
+        train("Synthetic-v0", hidden="500000,500000", device="cpu")
+
+
 def test_the_cnn_of_a_huge_image_is_refused_before_it_is_built(tmp_path):
     (file := tmp_path / "camera.py").write_text(
         "import gymnasium as gym, numpy as np\n"

@@ -9,6 +9,8 @@ from rollbench.core.errors import BadInput
 from rollbench.core.metrics.sizing import ACTOR_BYTES
 from rollbench.results.common import Machine
 
+_TORCH_BYTES = 100 * 2**20  # the least private memory that importing torch adds to a process
+
 
 def check_address(address: str, backend: str = "ray") -> None:
     """Raise `BadInput` if --address is malformed, or is given with the serial backend."""
@@ -44,7 +46,7 @@ def check_machine(settings: Settings, machine: Machine) -> None:
 def check_memory(job: Job, machine: Machine) -> None:
     """Raise `BadInput` if the networks, batches and rollouts cannot fit in memory together.
 
-    The estimates are lower bounds. The message names the largest of the three.
+    The estimates are lower bounds. The message names the largest part.
     """
     s, policy = job.options, job.collector.policy
     observation = policy.spaces.observations.nbytes
@@ -54,6 +56,7 @@ def check_memory(job: Job, machine: Machine) -> None:
     learner = max(job.demand.weight_copies * mlp, 4 * policy.size)
     sizes = {
         "the networks (--hidden or --network)": 4 * (learner + policy.size),
+        "a network in each actor (--inference central keeps only one)": _further_networks(job),
         "the batches (--batch-size)": (
             2 * job.demand.rows_per_update * row + 4 * s.batch_size * max(s.hidden)
         ),
@@ -67,3 +70,15 @@ def check_memory(job: Job, machine: Machine) -> None:
             f"{machine.memory_bytes / 2**30:.1f} GiB. The largest part is "
             f"{sizes[largest] / 2**30:,.1f} GiB for {largest}."
         )
+
+
+def _further_networks(job: Job) -> int:
+    """Return the bytes that the actors' own networks take beyond the first one.
+
+    A torch encoder also brings torch into each actor's process. Served actors hold neither.
+    """
+    if job.sizing.inference == "central":
+        return 0
+    policy = job.collector.policy
+    imports_torch = policy.encoder is not None and job.sizing.backend == "ray"
+    return (job.actors - 1) * (4 * policy.size + _TORCH_BYTES * imports_torch)

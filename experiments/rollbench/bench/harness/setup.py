@@ -91,14 +91,15 @@ class Setup:
         """Replace `--inference auto` in the settings with one choice for all of their points."""
         settings, machine = self.settings, self._site.machine
         threads = inference_threads(settings, machine.usable_cores, threads_of_learner)
-        largest = self.plan(settings.points()[-1]).collector
-        attached = self._site.address is not None
+        job, attached = self.plan(settings.points()[-1]), self._site.address is not None
+        if not attached:  # timing builds the network, so first refuse one that no mode has room for
+            preflight.check_memory(replace(job, actors=1), machine)
         # The driver of a cluster may have no GPU itself, so there the device must be asked for.
         gpu = settings.device == "cuda" or (settings.device == "auto" and bool(machine.gpus))
         choice = choose_inference(
             settings.model_copy(update={"inference_threads": threads}),
-            largest.policy,
-            largest.columns,
+            job.collector.policy,
+            job.collector.columns,
             machine.usable_cores,
             gpu,
             attached,
@@ -122,6 +123,13 @@ class Setup:
     def config(self) -> dict[str, Any]:
         """Return every setting, with defaults filled in and paths as the user typed them."""
         return self.settings.model_dump(mode="json") | self._typed
+
+    def threads(self) -> dict[str, int]:
+        """Return each role's compute threads, and those of central inference if it is used."""
+        sizing = self.jobs[0].sizing
+        threads = {"actors": 1, "replay": 1, "learner": sizing.learner_threads}
+        is_central = sizing.inference != "actor"
+        return threads | ({"inference": sizing.inference_threads} if is_central else {})
 
     def training_task(self) -> TrainingTask:
         """Return the settings that say when training stops and how it is evaluated."""

@@ -39,13 +39,16 @@ class SimulatedRuntime:
     def trial(self, job, make):
         return [None]  # no survey
 
+    def rate(self, job):
+        return true_rate(job.collector.environment.vectorization, job.collector.envs)
+
     def run(self, job, task, watch):
-        setting = job.collector.environment.vectorization, job.collector.envs
+        setting = job.collector.environment.vectorization, job.collector.envs, job.sizing.inference
         # After the lucky window, the rates alternate between 1% too high and 1% too low.
         noise = 1 + 0.01 * (-1) ** job.repeat if self._windows[setting] else LUCK
         self._windows[setting] += 1
         self.now += task.seconds
-        rate, repeat = true_rate(*setting) * noise, self._repeat
+        rate, repeat = self.rate(job) * noise, self._repeat
         samples = round(rate * task.seconds)
         return replace(
             repeat,
@@ -56,3 +59,27 @@ class SimulatedRuntime:
             learner=replace(repeat.learner, samples=rate),
             ledger=Ledger(collected=samples, used=samples),
         )
+
+
+class CostlyNetwork(SimulatedRuntime):
+    """Models actors that spend their time on inference, which a server speeds up by `gain`."""
+
+    def __init__(self, monkeypatch, gain):
+        super().__init__(monkeypatch)
+        self._gain = gain
+        self._repeat = pipelines.point(
+            actors=pipelines.usage(cpu=0.99, env_step=0.09, inference=0.9),
+            learner=pipelines.usage(cpu=0.05, update=0.01, blocked=0.99),
+        ).repeats[0]
+
+    def rate(self, job):
+        return 1000 * (self._gain if job.sizing.inference == "central" else 1)
+
+
+def time_networks(monkeypatch, pays):
+    """Fake the timings behind `--inference auto`, so that central wins for a spec that `pays`."""
+
+    def seconds(spec, rows, threads):
+        return 1.0 if threads is None else (0.01 if pays(spec) else 100.0)
+
+    monkeypatch.setattr("rollbench.config.inference._seconds", seconds)
