@@ -8,7 +8,7 @@ from rollbench.core.options import documents
 
 _ALWAYS_WRITTEN = (
     *("env", "algo", "actors", "envs_per_actor", "vectorization", "step_ready", "rollout_length"),
-    *("learner_threads", "device", "backend"),
+    *("learner_threads", "device", "backend", "inference"),
 )
 
 

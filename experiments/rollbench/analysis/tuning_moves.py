@@ -6,6 +6,7 @@ The changes affect throughput only, and leave the learning problem as it is.
 from typing import NamedTuple
 
 from rollbench.analysis.summary import usage_by_role
+from rollbench.config.inference import ROUND_TRIP_SECONDS
 from rollbench.results.sweep import Point
 
 # An env counts as waiting, as for I/O, if its actor uses the CPU for less than this fraction of its
@@ -14,6 +15,9 @@ _WAITING_CPU_SHARE = 0.7
 # More envs per actor are worth trying if inference and transport take more than this fraction of an
 # actor's working time.
 _LARGE_OVERHEAD = 0.08
+# Central inference is worth trying if an actor's own network takes at least these many seconds for
+# a call and for a row. Below either, handing the rows over costs about as much as it could save.
+_COSTLY_CALL, _COSTLY_ROW = 4 * ROUND_TRIP_SECONDS, 2e-6
 
 
 class Move(NamedTuple):
@@ -32,6 +36,7 @@ MORE_THREADS, FEWER_THREADS = Move("learner_threads", 2), Move("learner_threads"
 LONGER, SHORTER = Move("rollout_length", 2), Move("rollout_length", 1 / 2)
 STEP_READY, CPU = Move("step_ready", 1 / 4), Move("device", "cpu")
 ONE_PROCESS, RAY = Move("backend", "serial"), Move("backend", "ray")
+CENTRAL, IN_ACTORS = Move("inference", "central"), Move("inference", "actor")
 
 
 def _env_waits(point: Point) -> bool:
@@ -39,9 +44,21 @@ def _env_waits(point: Point) -> bool:
     roles = usage_by_role(point.repeats)
     actors, learner = roles["actors"], roles["learner"]
     if actors.cpu:
-        return actors.cpu < _WAITING_CPU_SHARE * (actors.busy - actors.starved)
+        served = actors.phases.get("inference", 0.0) if "inference" in roles else 0.0
+        return actors.cpu < _WAITING_CPU_SHARE * (actors.busy - actors.starved - served)
     # The serial backend has one process, and records all of its CPU time under the learner.
     return learner.cpu < _WAITING_CPU_SHARE * (learner.seconds - learner.starved)
+
+
+def _to_central(point: Point) -> list[Move]:
+    """Return the move to central inference, if the actors run a costly network themselves."""
+    if point.sizing is None or point.sizing.inference != "actor":
+        return []
+    actors = usage_by_role(point.repeats)["actors"]
+    row = actors.working("inference")
+    is_costly = row >= _COSTLY_ROW and row * point.sizing.columns >= _COSTLY_CALL
+    matters = actors.share("inference") * actors.seconds > _LARGE_OVERHEAD * actors.busy
+    return [CENTRAL] * (is_costly and matters)
 
 
 def indicated(point: Point, vectorization: str) -> list[Move]:
@@ -53,8 +70,13 @@ def indicated(point: Point, vectorization: str) -> list[Move]:
     match point.bottleneck:
         case "env" if vectorization == "sync" and _env_waits(point):
             return [THREADS, ASYNC, MORE_ACTORS]
-        case "env" | "inference":
+        case "env":
             return [*envs, MORE_ACTORS, SPLIT]
+        case "inference":
+            # A server on CPUs may have fewer cores than the actors would have between them.
+            is_served = point.sizing is not None and point.sizing.inference == "central"
+            back = [IN_ACTORS] * (is_served and point.gpu_utilization is None)
+            return [*_to_central(point), *envs, *back, MORE_ACTORS, SPLIT]
         case "straggler":
             return [STEP_READY, *envs, MORE_ACTORS]
         case "transport" | "replay":
@@ -67,7 +89,7 @@ def indicated(point: Point, vectorization: str) -> list[Move]:
             ready = [STEP_READY] * bool(point.copies and point.copies.straggling > 0.2)
             # An actor's threads take the GIL in turn, so fewer actors rarely help them.
             wiring = [LONGER, SPLIT] if vectorization == "threads" else [MERGE]
-            return [*ready, *envs, *wiring, FEWER_THREADS, ONE_PROCESS]
+            return [*ready, *_to_central(point), *envs, *wiring, FEWER_THREADS, ONE_PROCESS]
     return []
 
 
@@ -78,6 +100,8 @@ def others(point: Point, vectorization: str) -> list[Move]:
     """
     alone = [THREADS, ASYNC] * (vectorization == "sync" and _env_waits(point))
     return [
-        *(*alone, MORE_ENVS, MERGE, SPLIT, STEP_READY, FEWER_ENVS, MORE_ACTORS, FEWER_ACTORS),
-        *(MORE_THREADS, FEWER_THREADS, CPU, ONE_PROCESS, RAY, LONGER, SHORTER),
+        *alone,
+        *_to_central(point),
+        *(MORE_ENVS, MERGE, SPLIT, STEP_READY, FEWER_ENVS, MORE_ACTORS, FEWER_ACTORS),
+        *(MORE_THREADS, FEWER_THREADS, IN_ACTORS, CPU, ONE_PROCESS, RAY, LONGER, SHORTER),
     ]

@@ -56,13 +56,18 @@ def _table(title: str, points: list[Point], note: str, columns: dict[str, list[s
             f"{point.actors} × {point.envs_per_actor}",
             figure(median(point)) if measured([point]) else point.status,
             *cells,
-            ", ".join(v if isinstance(v, str) else f"{n}={v}" for n, v in point.overrides.items()),
+            ", ".join(_override(name, value) for name, value in point.overrides.items()),
         ]
         for point, *cells in zip(points, *columns.values(), strict=True)
     ]
     headings = [POINT_HEADING, "samples/s", *columns, "with"]
     words = frozenset({0, len(headings) - 2, len(headings) - 1})
     return TextTable(title, headings, rows, [note], text_columns=words, ragged=True)
+
+
+def _override(name: str, value: object) -> str:
+    """Name one setting of a candidate. A word such as "threads" needs no name before it."""
+    return value if isinstance(value, str) and name != "inference" else f"{name}={value}"
 
 
 def _why_finalist(result: TuneResult, point: Point) -> str:
@@ -79,9 +84,10 @@ def answer(result: TuneResult) -> list[str]:
         return unfinished if result.status != "failed" else ["No setting was found."]
     searched = {n: v for n, v in best.settings.items() if result.config.get(n) is None}
     sizes = {"actors": best.actors, "envs_per_actor": best.envs_per_actor}
-    chosen = sizes | {
-        n: v for n, v in searched.items() if n in (*best.overrides, "learner_threads")
-    }
+    named = {*best.overrides, "learner_threads"}
+    if any("inference" in each.overrides for each in result.points):
+        named.add("inference")  # without the flag, auto might choose the mode that lost
+    chosen = sizes | {n: v for n, v in searched.items() if n in named}
     lines = [
         f"Use {typed(chosen)}: {with_interval(best.samples_per_second)}.",
         _gain(result, best),

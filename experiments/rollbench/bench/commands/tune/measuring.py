@@ -23,7 +23,8 @@ from rollbench.runtime.window import WindowTask
 
 log = logging.getLogger("rollbench")
 
-_ACTOR_START_SECONDS, _BASELINE_START_SECONDS = 0.7, 4.0
+_ACTOR_START_SECONDS = 0.7
+_TORCH_START_SECONDS = 4.0  # for a process that imports torch: the baseline's, or the server
 # Above these shares of its time in updates, the learner counts as busy, and as the bottleneck.
 _BUSY_LEARNER, _LIMITING_LEARNER = 0.25, 0.5
 _MOST_TABLE_SHARE = 1 / 50  # the share of the replay buffer that one rollout per actor may fill
@@ -43,8 +44,12 @@ class CandidateRunner:
         # The candidates that were last measured with a reduced batch or rollout, and the job used.
         self.shrunk: dict[Candidate, Job] = {}
         self._site, self._settings, self._defaults, self._runner = site, settings, defaults, runner
+        # A point names central inference even if that is the default, which depends on a timing.
+        is_searched = settings.inference == "auto"
+        self._unnamed = defaults._replace(inference="actor") if is_searched else defaults
         self._setups: dict[Candidate, Setup] = {}
         self._actors, self._has_baseline = defaults.actors, settings.backend == "serial"
+        self._has_server = False
         self._seconds_per_env: list[float] = []  # each window's overhead, such as creating the envs
         self._update_seconds: list[float] = []  # the learner's time per sample, in each window
         # These candidates keep their full minibatch, because a smaller one slowed them down.
@@ -52,14 +57,14 @@ class CandidateRunner:
 
     def configuration(self, each: Candidate) -> Configuration:
         """Describe a candidate as a point: its actors, its envs and its non-default settings."""
-        pairs = list(zip(each._asdict().items(), self._defaults, strict=True))[2:]
+        pairs = list(zip(each._asdict().items(), self._unnamed, strict=True))[2:]
         overrides = {name: value for (name, value), usual in pairs if value != usual}
         return Configuration(
             actors=each.actors, envs_per_actor=each.envs_per_actor, overrides=overrides
         )
 
     def candidate(self, point: Configuration) -> Candidate:
-        return self._defaults._replace(**point.changes())
+        return self._unnamed._replace(**point.changes())
 
     def entry(self, each: Candidate, earlier: Point | None = None) -> PlannedPoint:
         """Plan the job for a candidate. If `earlier` is given, new repeats are added to that point.
@@ -87,7 +92,9 @@ class CandidateRunner:
     def duration(self, each: Candidate, rate: float, seconds: float) -> float:
         """Estimate the seconds that measuring a candidate takes, including its start-up."""
         starting = _ACTOR_START_SECONDS * max(0, each.actors - self._actors)
-        starting += _BASELINE_START_SECONDS * (each.backend == "serial" and not self._has_baseline)
+        starting += _TORCH_START_SECONDS * (each.backend == "serial" and not self._has_baseline)
+        is_served = self._setups[each].jobs[0].sizing.inference == "central"
+        starting += _TORCH_START_SECONDS * (is_served and not self._has_server)
         making = each.envs_per_actor * min(self._seconds_per_env, default=0)
         return starting + making + windows.duration(*self._fitted(each, rate, seconds), rate)
 
@@ -133,6 +140,7 @@ class CandidateRunner:
         point.bottleneck, point.verdict = judge(point, entry.setup.settings)
         self._actors = max(self._actors, each.actors)
         self._has_baseline |= each.backend == "serial"
+        self._has_server |= job.sizing.inference == "central"
         steady = repeat.ledger.collected / repeat.collected_per_second
         self._seconds_per_env.append(
             max(0, time.monotonic() - began - steady) / each.envs_per_actor

@@ -11,6 +11,7 @@ from rollbench.bench.commands.tune.space import Candidate, SearchSpace
 from rollbench.core.metrics.sizing import ACTOR_BYTES
 from rollbench.core.metrics.survey import Survey
 from rollbench.results.sweep import Point
+from rollbench.runtime.roles import INFERENCE
 
 # A candidate with this share of the leader's rate may really be faster, since windows are noisy.
 _CONTENDER_SHARE = 0.85
@@ -83,6 +84,7 @@ class Search:
             return False
         for other, point in self.tried.items():
             alike = (other.vectorization, other.backend) == (end.vectorization, end.backend)
+            alike &= other.inference == end.inference
             larger = end.actors >= other.actors and end.envs_per_actor >= other.envs_per_actor
             if point.status == "failed" and alike and larger and end[:2] != start[:2]:
                 return False
@@ -95,7 +97,8 @@ class Search:
         if move == moves.ONE_PROCESS:  # in one process, acting and learning cannot overlap
             roles = usage_by_role(point.repeats)
             actors = roles["actors"]
-            acting = actors.working("env_step", "reset", "inference")
+            network = roles.get(INFERENCE.name, actors)  # a served actor also waits in the queue
+            acting = actors.working("env_step", "reset") + network.working("inference")
             if start.at_once:  # the envs' waits overlap, but threads share the GIL
                 computing = actors.cpu / actors.samples * (start.vectorization == "threads")
                 acting = max(acting / start.actors, min(acting, computing))
@@ -109,16 +112,24 @@ class Search:
         """Estimate the bytes of memory that a candidate needs.
 
         A measured process's fixed overhead inflates its memory per env, so the lowest figure per
-        env is used.
+        env is used. An actor's figure includes its network unless a server holds that, so it comes
+        from candidates that are alike in this, once there are any.
         """
         seen = [(c, self.tried[c].repeats[-1].memory_bytes) for c in self.ranked()]
+        is_served = self.space.has_server(each)
+        alike = [(c, used) for c, used in seen if self.space.has_server(c) == is_served]
         per_env = [
             max(0, used.get("actor", used.get("process", 0)) - ACTOR_BYTES) / c.envs_per_actor
-            for c, used in seen
+            for c, used in alike or seen
             if c.vectorization != "async"
         ]
-        central = max(used.get("learner", 0) + used.get("replay", 0) for _, used in seen)
-        return central + each.processes * ACTOR_BYTES + each.envs * min(per_env, default=0)
+        total = max(used.get("learner", 0) + used.get("replay", 0) for _, used in seen)
+        server = max(used.get(INFERENCE.noun, 0) for _, used in seen)
+        if is_served:  # until a server is measured, the learner stands in, as it also holds torch
+            total += server or max(used.get("learner", 0) for _, used in seen)
+        elif not alike:  # each actor will hold what only the server has held so far
+            total += each.actors * max(0, server - ACTOR_BYTES)
+        return total + each.processes * ACTOR_BYTES + each.envs * min(per_env, default=0)
 
     def _rate(self, each: Candidate) -> float:
         return median(self.tried[each])
@@ -128,8 +139,11 @@ def cheapest_of_the_best(points: Mapping[Candidate, Point]) -> Candidate:
     """Return the candidate that needs the least hardware, among those about as fast as the best."""
 
     def cost(each: Candidate) -> tuple[float, ...]:
-        on_gpu = points[each].gpu_utilization is not None
-        return on_gpu, each.processes, each.learner_threads, each.envs, -median(points[each])
+        point, processes, threads = points[each], each.processes, each.learner_threads
+        if point.sizing and point.sizing.inference != "actor":
+            processes += point.sizing.inference == "central"
+            threads += point.sizing.inference_threads
+        return point.gpu_utilization is not None, processes, threads, each.envs, -median(point)
 
     enough = (1 - TOLERANCE) * max(map(median, points.values()))
     return min((each for each, point in points.items() if median(point) >= enough), key=cost)

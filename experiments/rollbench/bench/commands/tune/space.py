@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rollbench.analysis.tuning_moves import Move
+from rollbench.analysis.tuning_moves import CENTRAL, Move
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness.setup import DEFAULT_ACTORS
 from rollbench.config.job import learner_threads
@@ -16,6 +16,7 @@ _LEAST_STEP_READY = 1 / 16
 _MOST_THREADS = 16
 # A switch to threads or subprocesses starts with this many envs per actor, since one gains nothing.
 _ENVS_AT_ONCE = 8
+_LARGE_MLP = 50_000  # a built-in MLP with fewer weights is not worth moving out of the actors
 
 
 class Candidate(NamedTuple):
@@ -29,6 +30,7 @@ class Candidate(NamedTuple):
     learner_threads: int
     device: str
     backend: str
+    inference: str = "actor"
 
     @property
     def envs(self) -> int:
@@ -51,7 +53,7 @@ class Candidate(NamedTuple):
 
     @property
     def processes(self) -> int:
-        """The number of processes that the candidate needs, not counting the learner's."""
+        """The number of processes for the candidate's actors, its envs and its replay."""
         return self.subprocesses + (0 if self.backend == "serial" else self.actors + 1)
 
 
@@ -71,6 +73,8 @@ class SearchSpace:
     user_choices: dict[str, tuple[Any, ...]]
     limits: TuneSettings
     cores: float
+    attached: bool = False  # whether the search runs on a cluster
+    large_network: bool = True  # whether central inference could pay
 
     @classmethod
     def of(cls, experiment: Experiment, settings: Settings, limits: TuneSettings) -> "SearchSpace":
@@ -79,10 +83,20 @@ class SearchSpace:
             choices["envs_per_actor"] = (fixed,)
         if experiment.site.address:
             choices["backend"] = ("ray",)
-        return cls(choices, limits, experiment.machine.usable_cores)
+        policy, attached = experiment.jobs[0].collector.policy, experiment.site.address is not None
+        large_network = policy.encoder is not None or policy.size >= _LARGE_MLP
+        return cls(choices, limits, experiment.machine.usable_cores, attached, large_network)
+
+    def has_server(self, each: Candidate) -> bool:
+        """Return whether a candidate needs an inference server. A lone local actor has none."""
+        is_alone = each.backend == "serial" or (each.actors == 1 and not self.attached)
+        return each.inference == "central" and not is_alone
 
     def defaults(self, settings: Settings, vectorization: str) -> Candidate:
-        """Return the candidate that `train` would run by default, reduced to fit the limits."""
+        """Return the candidate that `train` would run by default, reduced to fit the limits.
+
+        Its `inference` is still "auto", unless the user chose a mode.
+        """
         usual = Candidate(**settings.model_dump(include=set(Candidate._fields)))._replace(
             actors=1 if settings.backend == "serial" else DEFAULT_ACTORS,
             envs_per_actor=Settings.model_fields["envs_per_actor"].default[0],
@@ -119,7 +133,7 @@ class SearchSpace:
             now = rollout_length if name == "rollout_length" else getattr(start, name)
             value = self._nearest(name, now * change, start, beyond=now)
             end = start._replace(**{name: value}) if value != now else start  # type: ignore[arg-type]
-        if end == start:
+        if end == start or (move == CENTRAL and not self.large_network):
             return None
         if end.backend != start.backend == "ray":
             end = end._replace(actors=min(self.user_choices.get("actors", (1,))))

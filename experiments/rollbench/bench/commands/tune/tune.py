@@ -19,6 +19,7 @@ from rollbench.bench.harness import env_trials, paths
 from rollbench.bench.harness.points import PlannedPoint, PointRunner
 from rollbench.bench.harness.recording import Folder
 from rollbench.bench.harness.schedule import Schedule
+from rollbench.bench.harness.setup import Setup
 from rollbench.bench.live import Observer
 from rollbench.config import settings_file
 from rollbench.config.settings import Settings
@@ -92,8 +93,12 @@ def run_tune(
     least = settings.overridden({n: min(choices.get(n, (1,))) for n in Candidate._fields[:2]})
     least.model_fields_set.difference_update({"envs_per_actor"} - set(choices))
     experiment = Experiment(least, out, address=address, resume=resume)
+    earlier = experiment.recording.earlier
+    if earlier and settings.inference == "auto" and (held := earlier.config.get("inference")):
+        settings = settings.model_copy(update={"inference": held})
+    given = {*user_choices(settings), "inference_threads"}
     experiment.config |= dict.fromkeys(Candidate._fields)
-    experiment.config |= settings.model_dump(mode="json", include=set(choices))
+    experiment.config |= settings.model_dump(mode="json", include=given)
     return _Tune(experiment, settings, limits, observer, began).run()
 
 
@@ -115,7 +120,8 @@ class _Tune:
         self._limits = limits = TuneSettings.parse(stored | limits.model_dump(exclude_unset=True))
         self._began = began
         self._space = SearchSpace.of(experiment, settings, limits)
-        self._defaults = self._space.defaults(settings, experiment.settings.vectorization)
+        usual = self._space.defaults(settings, experiment.settings.vectorization)
+        self._defaults = usual._replace(inference=self._default_inference(usual, earlier))
         self._runner = PointRunner(observer, attached=experiment.site.address is not None)
         self._candidates = candidates = CandidateRunner(
             experiment.site, settings, self._defaults, self._runner
@@ -133,8 +139,21 @@ class _Tune:
         self._finalists = {candidates.candidate(point): point for point in result.finalists}
         self._skipped: set[Candidate] = set()
 
+    def _default_inference(self, usual: Candidate, earlier: TuneResult | None) -> str:
+        """Return the mode that `train` would choose, or that a resumed search began with."""
+        if usual.inference != "auto":
+            return usual.inference
+        if earlier:
+            return str(earlier.defaults.overrides.get("inference", "actor"))
+        try:
+            setup = Setup(self._experiment.site, self._settings.overridden(usual._asdict()), {})
+        except BadInput:  # the search records this error when it tries the defaults
+            setup = self._experiment.setup
+        return setup.settings.inference
+
     def run(self) -> TuneResult:
-        needs = self._settings.overridden({"actors": self._defaults.actors, "baseline": False})
+        first = {"actors": self._defaults.actors, "inference": self._defaults.inference}
+        needs = self._settings.overridden(first | {"baseline": False})
         spent = self._result.seconds
         try:
             with self._experiment.running(self._result, needs) as runtime:
@@ -326,8 +345,8 @@ class _Tune:
         usual = self._finalists.get(self._defaults)
         if usual and learns_slower(self._finalists[each], usual):
             each = self._defaults
-        point = self._finalists[each]
-        settings = settings_file.settings_of(self._candidates.entry(each).setup.settings)
+        point, setup = self._finalists[each], self._candidates.entry(each).setup
+        settings, result.threads = settings_file.settings_of(setup.settings), setup.threads()
         result.best = Best(**point.identity(), settings=settings, samples_per_second=rate(point))
         result.recommendation = Recommendation(**point.identity())
         others = rate(usual).values if usual and usual is not point and measured([usual]) else []
