@@ -18,8 +18,8 @@ from rollbench.results.profile import PROFILED, UNPROFILED, Function, ProfileRes
 _SHOWN = 10
 _LEGEND = (
     "* marks your code, whose own time includes the libraries that it calls. → names a library "
-    "function that takes over half of that time. Time in Ray's get_objects is spent waiting for "
-    "another role."
+    "function that takes over half of that time. Time in Ray's get_objects, or in rollbench's "
+    "calls of socket.recv and select.select, is spent waiting for another role."
 )
 _TITLES = {
     "env": "The env alone",
