@@ -129,7 +129,9 @@ class RunResult(BaseModel):
     result from a release that did not record them.
     """
     threads: dict[RoleName, int]
-    """The number of compute threads of each role."""
+    """The number of compute threads of each role. `inference` is present if inference is central,
+    even where a lone actor does it without a server.
+    """
     frames_per_sample: int = 1
     """The emulator frames in one sample, which is Atari's frame skip and otherwise 1; no other
     figure is multiplied by it.

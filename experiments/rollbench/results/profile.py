@@ -44,8 +44,8 @@ class RoleProfile(BaseModel):
     """The profile of one role, summed over the role's processes and over the repeats."""
 
     role: str
-    """What was profiled: `env` for the env alone, `actors`, `learner`, or `process` for the one
-    process of the serial backend.
+    """What was profiled: `env` for the env alone, `actors`, `inference` for the inference server,
+    `learner`, or `process` for the one process of the serial backend.
     """
     seconds: float
     """The total profiled time, in seconds."""

@@ -43,7 +43,10 @@ class PlannedPoint:
     ) -> "PlannedPoint":
         """Plan the point for a job, keeping the repeats of a matching point in `earlier`."""
         if baseline:
+            # One process has no inference server, even on a cluster.
             job = replace(job, sizing=replace(job.sizing, backend="serial"))
+            if job.sizing.inference == "central":
+                job = replace(job, sizing=replace(job.sizing, inference="direct"))
         point = Point(
             actors=job.actors,
             envs_per_actor=job.collector.envs,

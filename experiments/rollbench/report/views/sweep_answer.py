@@ -128,7 +128,7 @@ def _next_setting(result: SweepResult, chosen: Point) -> str:
     """Suggest the setting that is most likely to relieve the chosen point's bottleneck."""
     vectorization = (result.config | chosen.overrides).get("vectorization") or "auto"
     moves = indicated(chosen, vectorization) if chosen.repeats else []
-    move = next((m for m in moves if m.setting not in ("actors", "backend")), None)
+    move = next((m for m in moves if m.setting not in ("actors", "backend", "inference")), None)
     if move is None or (move == FEWER_THREADS and result.threads["learner"] == 1):
         return "`rollbench tune` searches the other settings too."
     if isinstance(move.change, str):
