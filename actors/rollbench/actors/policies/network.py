@@ -29,7 +29,7 @@ class NetworkPolicy(ABC):
     ) -> None:
         self.version = -1
         spaces, counts = spec.spaces, spec.spaces.actions.counts
-        self._network = network or OwnNetwork(spec, envs)
+        self.network = network or OwnNetwork(spec, envs)
         self._versions = None if network is None else np.zeros((steps, envs), np.int32)
         memory = spec.memory
         self._recurrence = Recurrence(memory, steps, envs, spec.seats) if memory else None
@@ -43,7 +43,7 @@ class NetworkPolicy(ABC):
         self._for_env = env_actions(spaces.actions)
 
     def load(self, weights: Weights) -> None:
-        self._network.load(weights)
+        self.network.load(weights)
         self.version = weights.version
 
     def begin_rollout(self, rng: np.random.Generator) -> None:
@@ -54,11 +54,11 @@ class NetworkPolicy(ABC):
     ) -> Array:
         recurrence, outputs = self._recurrence, self._outputs[step]
         states = recurrence.begin(episode_starts, step, seats) if recurrence else None
-        outputs[...], next_states = self._network(observations, states)
+        outputs[...], next_states = self.network(observations, states)
         if recurrence and next_states is not None:
             recurrence.advance(next_states)
         if self._versions is not None:
-            self._versions[step] = self._network.version
+            self._versions[step] = self.network.version
         if self._masks is not None:
             outputs[~self._masks(observations)] = FORBIDDEN
         self._actions[step] = actions = self._choose(outputs, step)
@@ -68,10 +68,10 @@ class NetworkPolicy(ABC):
         """Send the inputs of the next `act` to a network in another process, without waiting."""
         recurrence = self._recurrence
         states = recurrence.begin(episode_starts, step, None) if recurrence else None
-        cast(PrefetchingNetwork, self._network).prefetch(observations, states)
+        cast(PrefetchingNetwork, self.network).prefetch(observations, states)
 
     def cancel_prefetch(self) -> None:
-        cast(PrefetchingNetwork, self._network).close()
+        cast(PrefetchingNetwork, self.network).close()
 
     def take_back(self, envs: Bools) -> None:
         """Undo the last update of the recurrent state for the envs that took no action."""

@@ -67,10 +67,10 @@ class _CategoricalPolicy(NetworkPolicy):
 class _GaussianPolicy(NetworkPolicy):
     def begin_rollout(self, rng: np.random.Generator) -> None:
         super().begin_rollout(rng)
-        self._noise *= np.exp(self._network.log_std)
+        self._noise *= np.exp(self.network.log_std)
 
     def columns(self, steps: int) -> dict[str, Array]:
-        log_probs = Gaussian(self._network.log_std).log_probs_of_offsets(self._noise[:steps])
+        log_probs = Gaussian(self.network.log_std).log_probs_of_offsets(self._noise[:steps])
         return super().columns(steps) | {"log_probs": log_probs}
 
     def _choose(self, outputs: Floats, step: int) -> Array:
@@ -95,6 +95,6 @@ class _ChangingGaussianPolicy(NetworkPolicy):
         return super().columns(steps) | {"log_probs": log_probs}
 
     def _choose(self, outputs: Floats, step: int) -> Array:
-        self._log_stds[step] = log_std = self._network.log_std
+        self._log_stds[step] = log_std = self.network.log_std
         actions: Array = outputs + np.exp(log_std) * self._noise[step]
         return actions

@@ -89,7 +89,7 @@ class Search:
             if point.status == "failed" and alike and larger and end[:2] != start[:2]:
                 return False
         point = self.tried[start]
-        if move == moves.CPU and point.gpu_utilization is None:
+        if move == moves.CPU and not _on_gpu(point):
             return False
         if move == moves.ASYNC and self._threads_work():
             return False
@@ -143,7 +143,11 @@ def cheapest_of_the_best(points: Mapping[Candidate, Point]) -> Candidate:
         if point.sizing and point.sizing.inference != "actor":
             processes += point.sizing.inference == "central"
             threads += point.sizing.inference_threads
-        return point.gpu_utilization is not None, processes, threads, each.envs, -median(point)
+        return _on_gpu(point), processes, threads, each.envs, -median(point)
 
     enough = (1 - TOLERANCE) * max(map(median, points.values()))
     return min((each for each, point in points.items() if median(point) >= enough), key=cost)
+
+
+def _on_gpu(point: Point) -> bool:
+    return any(repeat.device.device == "cuda" for repeat in point.repeats)

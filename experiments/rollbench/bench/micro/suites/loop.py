@@ -73,7 +73,7 @@ class Loop(Calls):
         self._trained = 0.0
         self.facts.device = run.learner.report().device
         policy: Any = self._collector.policy
-        policy._network = self._network = _TimedNetwork(policy._network)
+        policy.network = self._network = _TimedNetwork(policy.network)
 
     def call(self) -> None:
         run, collector = self.run, self._collector
