@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from rollbench.algorithms.registry import ALGORITHMS
-from rollbench.analysis.forecast.findings import settings_at
+from rollbench.analysis.forecast.inputs import settings_at
 from rollbench.config.settings import Settings
 from rollbench.core.data.spaces import (
     MASK,

@@ -8,7 +8,7 @@ import pytest
 
 from rollbench.analysis.timelines import timeline
 from rollbench.bench import load, plan, render, sweep, train
-from rollbench.bench.commands import probe as probing
+from rollbench.bench.commands import probe
 from rollbench.config.machines import Machines
 from rollbench.core.metrics.timers import Laps, PhaseTimer
 
@@ -94,9 +94,9 @@ def test_on_ray_every_arrow_goes_forward_from_a_slice_to_a_slice(swept):
 
 @pytest.mark.ray
 def test_a_probe_writes_a_file_that_plan_takes(swept, tmp_path, monkeypatch):
-    monkeypatch.setattr(probing, "ROUNDS", 1)
-    monkeypatch.setattr(probing, "SECONDS", 0.2)
-    (file := tmp_path / "here.yaml").write_text(probing.probe_machine(swept, "a: #b", "$0.50"))
+    monkeypatch.setattr(probe, "_REPEATS", 1)
+    monkeypatch.setattr(probe, "_WINDOW_SECONDS", 0.2)
+    (file := tmp_path / "here.yaml").write_text(probe.probe_machine(swept, "a: #b", "$0.50"))
     (kind,) = Machines.read([file]).learner
     assert (kind.name, kind.price_per_hour) == ("a: #b", 0.5)
     assert kind.cores == load(swept).machine.usable_cores

@@ -66,7 +66,7 @@ def test_data_over_the_limit_stays_behind_with_a_warning(package, monkeypatch, c
     (tmp_path / package / "mesh.bin").write_bytes(bytes(1001))
     files = dict(EnvSource.resolve(f"{package}.env:Env", {}).shipped().code.bundle.files)
     assert sorted(files) == [f"{package}/{name}.py" for name in ("__init__", "env", "prices")]
-    assert "must be on every host" in caplog.text
+    assert "to every host yourself" in caplog.text
 
 
 def test_an_installed_class_loads_by_its_module():

@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from rollbench import bench
-from rollbench.bench.commands import probe as probing
 from rollbench.cli.main import cli
 from rollbench.core.secrets import messages
 from rollbench.results import store
@@ -136,7 +135,7 @@ def plan_and_probe(rollbench, monkeypatch):
     rollbench("plan", "on-ray", "--samples=1e6", "--out=plan")
     assert json.dumps(SHOWN) in Path("plan/train.yaml").read_text()
     # The probe makes the env before it starts Ray, and only the timing on Ray is left out.
-    monkeypatch.setattr(probing._Probe, "run", lambda probe: {"cores": 1})
+    monkeypatch.setattr("rollbench.bench.commands.probe._Probe.run", lambda self: {"cores": 1})
     probe = ["probe", "on-ray", "--name=here", "--price=1"]
     assert "Give the value again" in rollbench(*probe, status=2)
     rollbench(*probe, *AGAIN)

@@ -8,7 +8,8 @@ import sys
 import pytest
 from uv import find_uv_bin
 
-from rollbench.runtime.on_ray.reaper import start_reaper
+from rollbench.core.process.keeping import start_keeper
+from rollbench.runtime.on_ray import reaper
 from rollbench.runtime.on_ray.remains import RAY_FOLDER
 from tests import needs
 
@@ -86,7 +87,7 @@ def test_the_reaper_removes_only_its_own_cluster_once_its_input_closes(tmp_path)
     (folder := tmp_path / "ours").mkdir()
     with server(folder) as ours, server(tmp_path / "theirs") as theirs:
         try:
-            with start_reaper(folder):
+            with start_keeper(reaper.__name__, folder):
                 assert ours.poll() is None and folder.exists()
             assert (ours.poll(), theirs.poll()) == (-9, None)
             assert not folder.exists()

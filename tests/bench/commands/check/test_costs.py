@@ -68,7 +68,7 @@ def test_resets_count_in_the_rate_but_not_in_the_step_time(checked):
 def test_a_pause_that_comes_once_is_start_up_and_is_left_out_of_the_rate(checked):
     checkup = checked(pauses=1)
     assert (checkup.cost.start_up, checkup.cost.samples_per_second) == pytest.approx((0.802, 500))
-    assert "That is start-up" in " ".join(render(checkup).split())
+    assert "counts as start-up" in " ".join(render(checkup).split())
 
 
 def test_a_pause_that_recurs_counts_in_the_rate(checked):
