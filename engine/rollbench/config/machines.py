@@ -1,6 +1,7 @@
 """Reads and writes the file for `plan --machines`, which lists the machines that one could rent."""
 
 import difflib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +19,9 @@ MAX_KINDS = 32  # types of machine under `learner:`, and likewise under `workers
 
 _LISTS = {"learner": "learner", "learners": "learner", "workers": "workers", "worker": "workers"}
 _Whole = Annotated[int, Field(ge=1, le=10**6)]
+_Seconds = Annotated[float, Field(ge=0, le=10**3)]
+_GPU_INSTANCE = re.compile(r"(g|gr|p)\d[a-z0-9-]*\.\w+")  # AWS's families with GPUs, as g5.xlarge
+_GPU_WORD = re.compile(r"(?<!no)(?<!no[-_ ])gpu")
 
 
 class MachineKind(BaseModel):
@@ -38,10 +42,19 @@ class MachineKind(BaseModel):
     network_gbps: Annotated[float, Field(ge=1e-6, le=10**4)] | None = None
     max_count: _Whole | None = None
     instance_type: str | None = None
+    # One call of central inference on this machine takes the first time, and the second per row.
+    inference_call_seconds: _Seconds | None = None
+    inference_row_seconds: _Seconds | None = None
+    inference_threads: _Whole = 1
+    actor_inference_seconds: _Seconds | None = None  # one actor's batch, on one CPU thread
 
     @property
     def has_gpu(self) -> bool:
-        return "gpu" in self.name.lower() if self.gpus is None else self.gpus > 0
+        """Whether it has a GPU. Without `gpus`, its AWS instance type or else its name tells."""
+        if self.gpus is not None:
+            return self.gpus > 0
+        is_gpu_instance = _GPU_INSTANCE.fullmatch(self.instance_type or self.name)
+        return bool(is_gpu_instance or _GPU_WORD.search(self.name.lower()))
 
 
 @dataclass
@@ -93,6 +106,8 @@ class Machines:
         if len(values) < len(entry):
             raise BadInput("the entry gives a key twice, in different spellings: delete one")
         kind = machine_kind({n: v for n, v in values.items() if not _is_null(v)})
+        if (kind.inference_call_seconds is None) != (kind.inference_row_seconds is None):
+            raise BadInput("give both inference_call_seconds and inference_row_seconds, or neither")
         self.note_currency(values["price_per_hour"])
         if any(other.name == kind.name for other in kinds):
             raise BadInput(f"{kind.name!r} is listed twice: give each machine its own name")
@@ -130,7 +145,7 @@ def as_file(values: Mapping[str, Any]) -> str:
         lines = (f"{name}: {documents.dump(values[name])}" for name in names)
         return "  - " + "\n    ".join(lines) + "\n"
 
-    for_actors = [name for name in values if not name.startswith("learner_")]
+    for_actors = [name for name in values if not name.startswith(("learner_", "inference_"))]
     return f"learner:\n{entry(list(values))}workers:\n{entry(for_actors)}"
 
 

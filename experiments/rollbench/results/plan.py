@@ -11,6 +11,7 @@ Limit = Literal[
     "cpu",
     "learner",
     "learner_cores",
+    "inference",
     "replay",
     "network",
     "shared",
@@ -51,6 +52,10 @@ class PlanOption(BaseModel):
     """The network traffic into the replay, or None if the sweep recorded no message sizes."""
     meets_goal: bool
     """Whether the predicted hours and cost meet the goal, ignoring their intervals."""
+    inference: Literal["actor", "central"] = "actor"
+    """Where the network runs: in each `actor`, or in a `central` server beside the learner."""
+    inference_threads: int = 1
+    """The number of CPU threads that run the network."""
 
 
 class Plan(BaseModel):

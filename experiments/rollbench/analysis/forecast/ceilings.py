@@ -4,11 +4,12 @@ A stage's ceiling is the rate that it would allow if nothing else limited the pi
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rollbench.analysis.forecast.costs import Costs, core_equivalents, network_wait
+from rollbench.analysis.forecast.serving import STREAM_CPU, Probed, ProbedActor, Service
 from rollbench.core.metrics.sizing import Bytes, Sizing
 from rollbench.core.metrics.survey import Link
 from rollbench.results.sweep import Bottleneck
@@ -21,6 +22,7 @@ _LEAST_CPU = 1e-9  # A lower bound in seconds, because a coarse clock can measur
 _BOTTLENECKS: dict[str, Bottleneck] = {
     "shared": "env",
     "network": "transport",
+    "inference": "inference",
     "replay": "replay",
     "learner": "learner",
     "learner_cores": "learner",
@@ -74,6 +76,17 @@ class Hardware:
     # The CPUs of the machine for the learner and the replay, if the actors run on other machines.
     learner_cores: Cores | None = None
     learner_threads: int | None = None  # None means as many as in the measured run.
+    remote: float = 0.0  # The share of the actors that reach the inference server over the link.
+    inference: Probed | None = None  # None means that inference runs as in the measured run.
+
+    def sized(self, job: Sizing) -> Sizing:
+        """Return a job's sizes with the kind of inference and the threads that it has here."""
+        if isinstance(self.inference, ProbedActor):
+            return replace(job, inference="actor", inference_threads=1)
+        if self.inference:
+            return replace(job, inference="central", inference_threads=self.inference.threads)
+        cores = (self.learner_cores or self.cores).at_once
+        return replace(job, inference_threads=min(job.inference_threads, cores))
 
 
 @dataclass(frozen=True)
@@ -92,28 +105,37 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
     actors ÷ seconds per sample, and the CPU's is cores ÷ CPU seconds per sample. The prediction is
     the lowest ceiling, reduced further if actors must queue for cores.
     """
-    costs = measured.on_slower_cores(1 / hardware.cores.speed)
+    job, costs = hardware.sized(job), measured.on_slower_cores(1 / hardware.cores.speed)
+    costs = costs.with_inference(hardware.inference, job.columns)
     apart, learner_host = hardware.learner_cores, hardware.learner_cores or hardware.cores
     background = _IDLE_WORKER * hardware.cores.machines if apart else costs.background
     cores = hardware.cores.left(background + costs.idle_actors)
     size, threads = job.rollout_size, hardware.learner_threads or job.learner_threads
-    work = costs.env + costs.inference + costs.transport
+    service, trip, streaming = _served(costs, job, hardware)
+    work = costs.env + costs.inference + costs.transport + trip + service.wait
+    actor_cpu = costs.actor_cpu + streaming / hardware.cores.speed
     waiting = network_wait(work * size, hardware.link, job.looks_ahead(job.round_size)) / size
     sending = _CPU_PER_BYTE * bytes_per_sample(job, job.bytes) if apart and job.bytes else 0.0
     learner = measured.learner / hardware.learner_speedup
     replay_cpu = (measured.replay_cpu + sending) / learner_host.speed
+    serving_cpu = replay_cpu + service.cpu + streaming / learner_host.speed
     learner_cpu = measured.learner_cpu * threads / job.learner_threads / hardware.learner_speedup
-    beside_actors = sending / hardware.cores.speed if apart else replay_cpu + learner_cpu
+    beside_actors = sending / hardware.cores.speed if apart else serving_cpu + learner_cpu
     rates = {
         "actors": job.actors / (work + waiting),
         "replay": learner_host.speed / max(measured.replay, _LEAST_CPU),
         "learner": 1 / learner,
-        "cpu": cores / max(costs.actor_cpu + beside_actors, _LEAST_CPU),
+        "cpu": cores / max(actor_cpu + beside_actors, _LEAST_CPU),
     }
     if apart:
-        central_cpu = max(replay_cpu + learner_cpu, _LEAST_CPU)
+        central_cpu = max(serving_cpu + learner_cpu, _LEAST_CPU)
         rates["learner_cores"] = apart.left(costs.background) / central_cpu
-    beside_learner = replay_cpu + (0.0 if apart else costs.actor_cpu)
+    if server := costs.server:
+        # The server's one Python process also relays every stream.
+        rates["inference"] = min(service.ceiling, learner_host.speed / max(streaming, _LEAST_CPU))
+        if server.on_gpu:  # The learner's updates and the server's rows take turns on one GPU.
+            rates["learner"] = 1 / (learner + server.per_request / server.samples)
+    beside_learner = serving_cpu + (0.0 if apart else actor_cpu)
     kept = _learner_core_share(beside_learner / learner, learner_host.at_once, threads)
     if kept > _FAIR_SHARE:
         rates["learner"] *= kept
@@ -127,8 +149,8 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
     if limit := job.outstanding_limit:
         # By Little's law, rate = outstanding samples ÷ the time that each is outstanding. That time
         # is at least one rollout, one network round trip and one update.
-        trip = hardware.link.round_trip_seconds if hardware.link else 0.0
-        rates["policy_lag"] = limit / (size * work + trip + job.samples_per_update * learner)
+        delay = hardware.link.round_trip_seconds if hardware.link else 0.0
+        rates["policy_lag"] = limit / (size * work + delay + job.samples_per_update * learner)
 
     def actors_rate_at(rate: float) -> float:
         """Return the actors' rate on the cores that the learner and replay leave at `rate`.
@@ -136,7 +158,7 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
         Actors begin to queue for cores before the machine is fully loaded.
         """
         left = cores + hardware.cores.at_once - hardware.cores.count - rate * beside_actors
-        return _rate_on_shared_cores(job.actors, work + waiting, costs.actor_cpu, left)
+        return _rate_on_shared_cores(job.actors, work + waiting, actor_cpu, left)
 
     # Bisect for the highest rate, up to the lowest ceiling, that the actors can sustain.
     lowest = min(rates, key=rates.__getitem__)
@@ -147,10 +169,27 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
         low, high = (rate, high) if actors_rate_at(rate) >= rate else (low, rate)
     parts: dict[Bottleneck, float] = {
         "env": costs.env,
-        "inference": costs.inference,
-        "transport": costs.transport + waiting,
+        "inference": costs.inference + service.wait,
+        "transport": costs.transport + waiting + trip,
     }
     return Projection(high, _BOTTLENECKS.get(lowest) or max(parts, key=parts.__getitem__), rates)
+
+
+def _served(costs: Costs, job: Sizing, hardware: Hardware) -> tuple[Service, float, float]:
+    """Return the inference server's service, and what remote actors pay to reach it.
+
+    They pay the link's round trip on every step, and CPU time at each end of their streams. Both
+    are in seconds per sample, averaged over all actors.
+    """
+    if (server := costs.server) is None:
+        return Service(0.0, 0.0, math.inf), 0.0, 0.0
+    if hardware.inference is None:  # A probed server was timed on the learner's machine itself.
+        host = hardware.learner_cores or hardware.cores
+        server = server.on_cores(host.speed, host.at_once)
+    requests = hardware.remote / server.samples
+    trip = requests * server.trips * hardware.link.round_trip_seconds if hardware.link else 0.0
+    away = costs.env + costs.inference + costs.transport + trip
+    return server.serve(job.actors, away), trip, requests * STREAM_CPU
 
 
 def _rate_on_shared_cores(actors: int, seconds: float, cpu: float, cores: float) -> float:
@@ -175,9 +214,12 @@ def _rate_on_shared_cores(actors: int, seconds: float, cpu: float, cores: float)
 def bytes_per_sample(job: Sizing, sizes: Bytes) -> float:
     """Return the network bytes per sample in whichever direction carries more.
 
-    Rollouts travel from the actors to the replay, and weights travel the other way.
+    Rollouts travel from the actors to the replay, and weights travel the other way. With central
+    inference, the weights stay on the learner's machine, and each observation also travels there.
     """
     rollouts = sizes.step + sizes.first_observation / job.rollout_length
+    if job.inference != "actor":
+        return rollouts + sizes.first_observation
     # Large weights travel once for each host, and small ones once for each actor.
     copies = job.actors if sizes.weights < 100 * 1024 else 1
     return max(rollouts, copies * sizes.weights / max(job.round_size, job.samples_per_update))

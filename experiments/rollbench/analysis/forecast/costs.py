@@ -5,7 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import linear_regression, median, variance
 
-from rollbench.analysis.forecast.inputs import ForecastInputs
+from rollbench.analysis.forecast.inputs import ForecastInputs, median_of
+from rollbench.analysis.forecast.serving import (
+    STREAM_CPU,
+    Probed,
+    ProbedActor,
+    Server,
+    fit_server,
+    remote_share,
+)
+from rollbench.config.inference import ROUND_TRIP_SECONDS
 from rollbench.core.metrics.measurements import HostLoad, Repeat, machines
 from rollbench.core.metrics.sizing import Sizing
 from rollbench.core.metrics.survey import Link, Queueing
@@ -30,6 +39,8 @@ _IDLE_REPLAY = 0.03  # The most cores that an idle replay is assumed to use, for
 _IDLE_ACTOR = 0.008  # The cores that Ray uses in each actor's process, regardless of its rate.
 _IDLE_HEAD = 0.05  # The cores that Ray's head processes and the driver use.
 _LEAST_RANGE = 1.3  # A line is fitted only if the largest x is at least this multiple of the least.
+# The seconds per step in which an actor is assumed to draw actions from the network's outputs.
+_DRAWING_SECONDS = 30e-6
 
 CostOfRepeat = Callable[[Repeat], float]
 
@@ -45,26 +56,47 @@ class Costs:
     # The time for which a sample occupies a resource that all envs share, such as a server or a
     # lock.
     shared: float
-    inference: float
+    inference: float  # With a server, this is only the actor's own part.
     transport: float  # The actor's side of the transport, without waiting for the network.
     replay: float
     learner: float
     actor_cpu: float  # This includes the env's child processes and servers, and Ray's overhead.
     replay_cpu: float
     learner_cpu: float
-    # The last two fields are constant loads in cores, which do not depend on the rate.
+    # The next two fields are constant loads in cores, which do not depend on the rate.
     idle_actors: float
     background: float  # Ray's head, the idle replay and other programs.
+    server: Server | None = None  # None means that each actor runs the network itself.
 
     def on_slower_cores(self, factor: float) -> "Costs":
-        """Return the costs on cores that take `factor` times as long. Waiting does not scale."""
-        waits = ("env", "shared", "background")
+        """Return the costs on cores that take `factor` times as long.
+
+        Waiting does not scale. Nor does the server, which may be on another machine.
+        """
+        waits = ("env", "shared", "background", "server")
         slower = {name: factor * cost for name, cost in vars(self).items() if name not in waits}
         return replace(self, env=self.env + (factor - 1) * min(self.env, self.actor_cpu), **slower)
 
     def with_longer_shared_time(self, seconds: float) -> "Costs":
         """Return the costs if each sample occupies the shared resource, if any, for longer."""
         return replace(self, shared=self.shared and self.shared + seconds)
+
+    def with_inference(self, way: Probed | None, rows: int) -> "Costs":
+        """Return the costs if inference ran in a probed way, on requests of `rows` rows."""
+        if way is None:
+            return self
+        samples = self.server.samples if self.server else rows
+        drawing = min(self.inference, _DRAWING_SECONDS / samples)
+        if isinstance(way, ProbedActor):
+            network = way.seconds / samples
+            cpu = self.actor_cpu + network
+            return replace(self, inference=drawing + network, actor_cpu=cpu, server=None)
+        server = Server.probed(way, rows, samples)
+        if known := self.server:
+            return replace(self, server=replace(server, queueing=known.queueing, trips=known.trips))
+        own = drawing + ROUND_TRIP_SECONDS / 2 / samples
+        cpu = max(0.0, self.actor_cpu - self.inference) + own
+        return replace(self, inference=own, actor_cpu=cpu, server=server)
 
 
 def costs(inputs: ForecastInputs, actors: int, repeat: int | None = None) -> Costs:
@@ -81,33 +113,40 @@ def costs(inputs: ForecastInputs, actors: int, repeat: int | None = None) -> Cos
     largest = points[-1]
 
     def own_transport(point: Point) -> float:
-        measured = _median_of(point, lambda r: r.actors.working("transport"))
+        measured = median_of(point, lambda r: r.actors.working("transport"))
         return max(0.0, measured - _network_wait(point, inputs.link, job))
 
     transport = _transport_at(uncrowded, list(map(own_transport, uncrowded)), job.rollout_length)
     more_transport = max(0.0, transport - own_transport(largest))
     background, other_cpu = _other_cpu(points)
-    own_cpu = _median_of(largest, lambda r: _whole_cores(r) * r.actors.cpu / r.actors.samples)
+    own_cpu = median_of(largest, lambda r: _whole_cores(r) * r.actors.cpu / r.actors.samples)
     cores = sum(machine.usable_cores for machine in machines(largest.repeats[0].hosts))
     crowding = _CORES_EXPLAIN * (own_cpu + other_cpu) / min(cores, largest.actors)
-    actor_seconds = _median_of(largest, lambda r: r.actors.seconds / r.actors.samples)
+    actor_seconds = median_of(largest, lambda r: r.actors.seconds / r.actors.samples)
     idle = min(_IDLE_ACTOR, own_cpu / actor_seconds)
     env, shared = _env_costs(uncrowded, inputs.queueing, job.actors, crowding, grows)
     _, replay = _replay_costs(uncrowded, job, lambda r: serving_seconds(r.replay))
     idle_replay, replay_cpu = _replay_costs(points, job, lambda r: _whole_cores(r) * r.replay.cpu)
     learner = [each.learner for point in uncrowded for each in point.repeats]
+    actor_cpu = own_cpu - idle * actor_seconds + other_cpu + more_transport
+    if job.inference == "actor":
+        server, inference = None, median_of(uncrowded[-1], lambda r: r.actors.working("inference"))
+    else:
+        server, inference = fit_server(points, inputs.link, actors)
+        actor_cpu -= min(actor_cpu, remote_share(largest) * STREAM_CPU / server.samples)
     return Costs(
         env=env,
-        shared=min(shared, 1 / max(_median_of(p, lambda r: r.samples_per_second) for p in points)),
-        inference=_median_of(uncrowded[-1], lambda r: r.actors.working("inference")),
+        shared=min(shared, 1 / max(median_of(p, lambda r: r.samples_per_second) for p in points)),
+        inference=inference,
         transport=transport,
         replay=replay,
         learner=Usage.total(learner).working("update", "transport"),
-        actor_cpu=own_cpu - idle * actor_seconds + other_cpu + more_transport,
+        actor_cpu=actor_cpu,
         replay_cpu=replay_cpu,
-        learner_cpu=_median_of(largest, lambda r: _whole_cores(r) * r.learner.cpu / r.trained),
+        learner_cpu=median_of(largest, lambda r: _whole_cores(r) * r.learner.cpu / r.trained),
         idle_actors=idle * job.actors,
         background=background + idle_replay,
+        server=server,
     )
 
 
@@ -154,9 +193,9 @@ def _replay_costs(
     def calls(rollout_length: int) -> float:
         return 1 / (job.columns * rollout_length) + 1 / job.samples_per_update
 
-    rates = [_median_of(point, lambda r: r.trained / r.seconds) for point in points]
+    rates = [median_of(point, lambda r: r.trained / r.seconds) for point in points]
     served = [rate * calls(point.rollout_length) for rate, point in zip(rates, points, strict=True)]
-    loads = [_median_of(point, lambda r: seconds(r) / r.replay.seconds) for point in points]
+    loads = [median_of(point, lambda r: seconds(r) / r.replay.seconds) for point in points]
     if max(served) < _LEAST_RANGE * min(served):
         return 0.0, loads[-1] / rates[-1]
     slope = max(linear_regression(served, loads).slope, 0.0)
@@ -179,8 +218,8 @@ def _constant_load(rates: list[float], loads: list[float]) -> float:
 def _network_wait(point: Point, link: Link | None, job: Sizing) -> float:
     """Return the seconds per sample of a point's transport time that were network latency."""
     size = job.columns * point.rollout_length
-    work = _median_of(point, lambda r: r.actors.working("env_step", "reset", "inference"))
-    remote = sum(host.actors for host in point.repeats[0].hosts if not host.learner) / point.actors
+    work = median_of(point, lambda r: r.actors.working("env_step", "reset", "inference"))
+    remote = remote_share(point)
     return remote * network_wait(work * size, link, job.looks_ahead(point.actors * size)) / size
 
 
@@ -233,10 +272,11 @@ def _other_cpu(points: list[Point]) -> tuple[float, float]:
     def cores(repeat: Repeat) -> float:
         ours = repeat.actors.cpu / repeat.actors.samples * repeat.collected_per_second
         ours += repeat.learner.cpu / repeat.seconds + repeat.replay.cpu / repeat.replay.seconds
+        ours += sum(usage.cpu / usage.seconds for usage in repeat.other_roles.values())
         return _whole_cores(repeat) * max(0.0, repeat.cores_used - ours)
 
-    rates = [_median_of(point, lambda r: r.trained / r.seconds) for point in points]
-    used = [_median_of(point, cores) for point in points]
+    rates = [median_of(point, lambda r: r.trained / r.seconds) for point in points]
+    used = [median_of(point, cores) for point in points]
     background = max(_constant_load(rates, used), min(_IDLE_HEAD, *used))
     return background, (used[-1] - background) / rates[-1]
 
@@ -251,7 +291,3 @@ def _whole_cores(repeat: Repeat) -> float:
         return core_equivalents(host.usable_cores, host.cores_used, host.threads_per_core)
 
     return sum(map(work, machines(repeat.hosts))) / repeat.cores_used if repeat.cores_used else 1.0
-
-
-def _median_of(point: Point, cost: CostOfRepeat) -> float:
-    return median(map(cost, point.repeats))

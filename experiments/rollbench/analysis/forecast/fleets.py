@@ -2,20 +2,25 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
+from rollbench.actors.inference.batching import CallCost
 from rollbench.analysis.forecast.ceilings import Cores, Hardware, Projection
 from rollbench.analysis.forecast.forecasting import FARTHEST, ForecastModel
+from rollbench.analysis.forecast.serving import Probed, ProbedActor, ProbedServer
 from rollbench.config.machines import MachineKind
-from rollbench.core.metrics.sizing import ACTOR_BYTES
+from rollbench.core.metrics.sizing import ACTOR_BYTES, Sizing
 from rollbench.core.metrics.survey import Link
 from rollbench.results.plan import Limit
+from rollbench.runtime.roles import INFERENCE
 
 USUAL_LINK = Link(round_trip_seconds=1e-3, bytes_per_second=10e9 / 8)
 SYSTEM_BYTES = 2**30  # The memory reserved on each machine for the OS and Ray.
 SAME = 1.02  # Two rates count as equal if they are within this factor.
 
+# A plan leaves the measured kind of inference only if the other kind is this many times as fast.
+_WORTH_SWITCHING = 1.1
 _CONVERGED = 1.1  # The search for an actor count stops when it grows by less than this factor.
 # The actor counts to try, as multiples of the count that just reaches the lowest ceiling.
 _TRIED_MULTIPLES = (0.5, 0.7, 0.85, 1, 1.2, 1.5, 2.2)
@@ -61,6 +66,7 @@ class FleetForecast:
     actors: int
     projection: Projection
     limit: Limit
+    job: Sizing  # This says where inference runs.
 
     @property
     def rate(self) -> float:
@@ -78,13 +84,51 @@ class ActorChooser:
         # Use the size of a full table, because a short measurement may not have filled it.
         table = sizing.bytes.table if sizing.bytes else 0
         self.central_bytes = used.get("learner", 0) + max(used.get("replay", 0), table)
+        # The learner also holds torch and the network, so it bounds a server that was not measured.
+        self.server_bytes = used.get(INFERENCE.noun, used.get("learner", 0))
 
     def best(self, fleet: Fleet) -> FleetForecast | None:
-        """Return a fleet's forecast with the fewest actors that come within 2% of its best rate.
+        """Return a fleet's forecast with its faster kind of inference.
 
         Returns None if the fleet cannot run the job.
         """
-        hardware, caps = self._hardware(fleet), self._actor_limits(fleet)
+
+        def merit(each: FleetForecast) -> float:
+            as_measured = each.job.inference == self._sizing.inference
+            return each.rate * (_WORTH_SWITCHING if as_measured else 1)
+
+        return max(self.each_way(fleet), key=merit, default=None)
+
+    def each_way(self, fleet: Fleet) -> list[FleetForecast]:
+        """Return a fleet's forecast for each kind of inference whose cost on it is known."""
+        server, actor = _probed_server(fleet.learner), _probed_actor(fleet.worker or fleet.learner)
+        ways: list[Probed | None]
+        if self._sizing.inference == "actor":
+            ways = [None, server] if server else [None]
+        else:
+            ways = [server, actor] if actor else [server]
+        hardware = self._hardware(fleet)
+        found = (self._fewest_actors(fleet, replace(hardware, inference=way)) for way in ways)
+        return [each for each in found if each]
+
+    def needs(self, job: Sizing) -> tuple[int, int]:
+        """Return the bytes of memory for one actor, and for the roles on the learner's machine."""
+        if job.inference != "actor":
+            return self.actor_bytes, self.central_bytes + self.server_bytes
+        # An actor that was measured without a network needs as much for one as the server did.
+        network = 0 if self._sizing.inference == "actor" else self.server_bytes
+        return self.actor_bytes + network, self.central_bytes
+
+    def memory(self, fleet: Fleet, job: Sizing) -> int:
+        """Return the bytes of memory that each machine with actors on it needs."""
+        actor, central = self.needs(job)
+        each = math.ceil(job.actors / max(1, fleet.workers)) * actor
+        return SYSTEM_BYTES + each + (0 if fleet.worker else central)
+
+    def _fewest_actors(self, fleet: Fleet, hardware: Hardware) -> FleetForecast | None:
+        """Return the forecast with the fewest actors that come within 2% of the best rate."""
+        job = hardware.sized(self._sizing)
+        caps = self._actor_limits(fleet, job)
         most = int(min(caps.values()))
         tried = {
             n: self.model.project(n, hardware)
@@ -94,17 +138,22 @@ class ActorChooser:
             return None
         fastest = max(each.rate for each in tried.values())
         actors = min(n for n, each in tried.items() if each.rate * SAME >= fastest)
-        ceilings = dict(tried[actors].ceilings)
+        ceilings = self._ceilings(actors, hardware, most)
         own = ceilings.pop("actors")
         lowest = cast(Limit, min(ceilings, key=ceilings.__getitem__))
         if own * most / actors < ceilings[lowest]:
             lowest = min(caps, key=caps.__getitem__)
-        return FleetForecast(fleet, hardware, actors, tried[actors], lowest)
+        return FleetForecast(fleet, hardware, actors, tried[actors], lowest, job.at(actors))
 
-    def memory(self, fleet: Fleet, actors: int) -> int:
-        """Return the bytes of memory that each machine with actors on it needs."""
-        each = math.ceil(actors / max(1, fleet.workers)) * self.actor_bytes
-        return SYSTEM_BYTES + each + (0 if fleet.worker else self.central_bytes)
+    def _ceilings(self, actors: int, hardware: Hardware, most: int) -> dict[str, float]:
+        """Return the ceilings for `actors` actors, but the inference server's for `most` actors.
+
+        More actors make larger batches, so only that ceiling says whether more actors would help.
+        """
+        ceilings = dict(self.model.project(actors, hardware).ceilings)
+        if "inference" in ceilings:
+            ceilings["inference"] = self.model.project(most, hardware).ceilings["inference"]
+        return ceilings
 
     def _hardware(self, fleet: Fleet) -> Hardware:
         learner, worker = fleet.learner, fleet.worker
@@ -117,14 +166,16 @@ class ActorChooser:
             for kind, count in fleet.parts
         ]
         link = Link(usual.round_trip_seconds, min(bandwidths))
-        return Hardware(_cores(worker, fleet.workers), speedup, link, _cores(learner, 1), threads)
+        cores = _cores(worker, fleet.workers)
+        return Hardware(cores, speedup, link, _cores(learner, 1), threads, remote=1.0)
 
-    def _actor_limits(self, fleet: Fleet) -> dict[Limit, float]:
+    def _actor_limits(self, fleet: Fleet, job: Sizing) -> dict[Limit, float]:
         """Return the most actors that the lag bound, memory and the forecast's range allow."""
-        spare = _usable_bytes(fleet.learner) - self.central_bytes
-        room = spare / self.actor_bytes
+        actor, central = self.needs(job)
+        spare = _usable_bytes(fleet.learner) - central
+        room = spare / actor
         if fleet.worker and spare >= 0:
-            each = _usable_bytes(fleet.worker) / self.actor_bytes
+            each = _usable_bytes(fleet.worker) / actor
             room = fleet.workers * (each if math.isinf(each) else math.floor(each))
         return {
             "policy_lag": self._sizing.most_actors,
@@ -144,7 +195,7 @@ class ActorChooser:
         # Iterate, because more actors have shorter rollouts, which changes the ceilings.
         while enough > _CONVERGED * tried:
             tried = int(enough)
-            ceilings = dict(self.model.project(tried, hardware).ceilings)
+            ceilings = self._ceilings(tried, hardware, most)
             one = ceilings.pop("actors") / tried
             enough = min(most, math.ceil(min(ceilings.values()) / one))
         for wanted in {
@@ -161,6 +212,17 @@ class ActorChooser:
 def _cores(kind: MachineKind, count: int) -> Cores:
     each = kind.threads_per_core, kind.core_speed, kind.core_efficiency
     return Cores(count * kind.cores, *each, machines=count)
+
+
+def _probed_server(kind: MachineKind) -> ProbedServer | None:
+    if kind.inference_call_seconds is None or kind.inference_row_seconds is None:
+        return None
+    call = CallCost(kind.inference_call_seconds, kind.inference_row_seconds)
+    return ProbedServer(call, kind.inference_threads, kind.has_gpu)
+
+
+def _probed_actor(kind: MachineKind) -> ProbedActor | None:
+    return ProbedActor(kind.actor_inference_seconds) if kind.actor_inference_seconds else None
 
 
 def _usable_bytes(kind: MachineKind) -> float:

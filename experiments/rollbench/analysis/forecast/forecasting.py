@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
+from rollbench.actors.inference.batching import CallCost
 from rollbench.analysis.forecast.ceilings import Cores, Hardware, Projection, project
 from rollbench.analysis.forecast.costs import Costs, costs
 from rollbench.analysis.forecast.inputs import Declined, ForecastInputs, forecast_inputs
+from rollbench.analysis.forecast.serving import ProbedServer, check_evidence, remote_share
 from rollbench.analysis.recommendation import TOLERANCE, median
 from rollbench.analysis.statistics import estimate
 from rollbench.core.metrics.measurements import machines
+from rollbench.core.metrics.sizing import Sizing
 from rollbench.results.common import Estimate
-from rollbench.results.figures import counted, duration, figure, size
-from rollbench.results.sweep import Backtest, Forecast, Outlook, SweepResult
+from rollbench.results.figures import counted, duration, figure, size, times
+from rollbench.results.sweep import Backtest, Forecast, Outlook, Point, SweepResult
 
 # These are the terms of the model's own error. benchmarks/forecasts.py measures how often the
 # resulting intervals contain the true rate.
@@ -26,12 +30,18 @@ _WAKE_UP_SECONDS = 2.5e-4
 # The error in the log of the rate that replaces the backtest's, if only one actor count was
 # measured.
 _ERROR_WITHOUT_BACKTEST = 0.15
+# The error in the time that a request queues for the inference server, as a share of a call's time.
+_QUEUEING_ERROR = 0.2
+# The error in the log of the rate if inference was only timed by `probe`, and never in a run.
+_ERROR_OF_PROBE = 0.15
 
 _POOR_BACKTEST = 1.5  # No forecast is made if the backtest misses by more than this factor.
 FARTHEST = 64  # No forecast is made beyond this multiple of the most actors measured.
 # No forecast is made if the interval's high end exceeds this multiple of its low end.
 _WIDEST = 3.0
 _FASTER_LEARNER = 5  # The speed-up that is assumed to show what a faster learner would give.
+# A GPU on which inference is nearly free, which bounds what a real one could gain.
+_IDEAL_GPU = ProbedServer(CallCost(fixed=1e-4, per_row=0.0), threads=1, on_gpu=True)
 
 
 @dataclass(frozen=True)
@@ -53,14 +63,14 @@ def forecast(result: SweepResult, question: Question) -> tuple[list[Forecast], O
     for cores in sizes or [0.0]:
         for actors in sorted(set(question.actors)):
             try:
-                usual, outlook.backtest = model().measured_on, model().backtest
-                hardware = replace(
-                    usual,
-                    cores=replace(usual.cores, count=cores or usual.cores.count),
-                    learner_speedup=question.learner_speedup,
-                )
+                outlook.backtest = model().backtest
+                hardware = model().with_cores(cores) if cores else model().measured_on
+                hardware = replace(hardware, learner_speedup=question.learner_speedup)
                 forecasts.append(model().forecast(actors, hardware))
-                outlook.what_if = model().what_if(forecasts[-1], hardware)
+                outlook.what_if = [
+                    *model().what_if(forecasts[-1], hardware),
+                    *model().what_if_gpu_inference(actors, hardware),
+                ]
                 outlook.assumptions = model().assumptions(hardware, several=len(sizes) > 1)
             except Declined as reason:
                 where = f" on {cores:g} cores" * (len(sizes) > 1)
@@ -89,12 +99,15 @@ class ForecastModel:
                 "a forecast's interval needs a point with at least 2 repeats. Raise --repeats, or "
                 "finish an interrupted sweep with --resume"
             )
+        _check_server(found.sizing, points)
         self.inputs, self.largest = replace(found, points=points), points[-1]
         self.costs = cache(partial(costs, self.inputs))
         used = machines(self.largest.repeats[-1].hosts)
         cores = sum(machine.usable_cores for machine in used)
         whole = sum(machine.usable_cores / machine.threads_per_core for machine in used)
-        self.measured_on = Hardware(Cores(cores, cores / whole), link=found.link)
+        self.measured_on = Hardware(
+            Cores(cores, cores / whole), link=found.link, remote=remote_share(self.largest)
+        )
         # Time spent waiting for a core is measured and subtracted only for an actor's main thread.
         # So if every point was oversubscribed, the true cost of the env may be unknown.
         first = points[0].repeats[0].actors
@@ -104,8 +117,19 @@ class ForecastModel:
         self.backtest = None
         if len(points) > 1:
             most, smaller = self.largest.actors, replace(found, points=points[:-1])
-            predicted = project(costs(smaller, most), found.sizing.at(most), self.measured_on).rate
-            self.backtest = Backtest(actors=most, forecast=predicted, measured=median(self.largest))
+            with suppress(Declined):
+                _check_server(found.sizing, smaller.points)
+                rate = project(costs(smaller, most), found.sizing.at(most), self.measured_on).rate
+                self.backtest = Backtest(actors=most, forecast=rate, measured=median(self.largest))
+
+    def with_cores(self, count: float) -> Hardware:
+        """Return the measured hardware with another number of cores in all.
+
+        If the sweep ran on several hosts, any further cores are on others than the learner's.
+        """
+        usual = self.measured_on
+        local = (1 - usual.remote) * min(1.0, usual.cores.count / count) if usual.link else 1.0
+        return replace(usual, cores=replace(usual.cores, count=count), remote=1 - local)
 
     def project(self, actors: int, hardware: Hardware) -> Projection:
         return project(self.costs(actors), self.inputs.sizing.at(actors), hardware)
@@ -145,7 +169,8 @@ class ForecastModel:
 
         The interval is rate · exp(±e), where e is the root sum of squares of five errors in the log
         of the rate: the spread of the repeats, the distance of the extrapolation, the effect of
-        slower cores, the effect of a slower shared resource, and the backtest's miss.
+        slower cores, the effect of a slower shared resource, and the backtest's miss. Central
+        inference adds the effect of a slower server, and a probed way of inference adds a constant.
         """
         check, job = self.backtest, self.inputs.sizing.at(actors)
         missed = (
@@ -170,6 +195,8 @@ class ForecastModel:
             _ERROR_PER_DOUBLING * (1 + max(0.0, math.log2(actors / self.largest.actors))),
             change(lambda each: each.on_slower_cores(math.exp(_CORE_SPEED_ERROR))),
             change(lambda each: each.with_longer_shared_time(_WAKE_UP_SECONDS)),
+            change(_with_slower_server),
+            _ERROR_OF_PROBE if hardware.inference else 0.0,
             missed,
         )
         low, high = rate / math.exp(error), rate * math.exp(error)
@@ -203,6 +230,28 @@ class ForecastModel:
             fewer = f", and {counted(enough, 'actor')} nearly as much"
         return [f"{text} samples/s{fewer}."]
 
+    def with_free_inference(self, actors: int, hardware: Hardware) -> float:
+        """Return the rate if a GPU beside the learner ran the network in nearly no time."""
+        return self.project(actors, replace(hardware, inference=_IDEAL_GPU)).rate
+
+    def what_if_gpu_inference(self, actors: int, hardware: Hardware) -> list[str]:
+        """Say the most that a GPU for inference could gain, and so whether to probe one."""
+        spent = self.costs(actors)
+        if self.crowding_hidden or not (spent.server or spent.inference):
+            return []
+        now, best = self.project(actors, hardware).rate, self.with_free_inference(actors, hardware)
+        gpu = "faster GPU" if spent.server and spent.server.on_gpu else "GPU"
+        if best < (1 + TOLERANCE) * now:
+            return [
+                f"A {gpu} for inference alone would gain less than {TOLERANCE:.0%} at "
+                f"{counted(actors, 'actor')}, even if the network took nearly no time on it."
+            ]
+        return [
+            f"If a {gpu} ran the network in nearly no time, {counted(actors, 'actor')} would give "
+            f"about {figure(best)} samples/s, {times(best / now)} as much. To see whether a real "
+            "one pays, run `rollbench probe` on it, and then `rollbench plan`."
+        ]
+
     def assumptions(self, hardware: Hardware, several: bool) -> list[str]:
         """Return sentences that state the cores, learner and network that a forecast assumes."""
         count, threads, link = hardware.cores.count, hardware.cores.threads_per_core, hardware.link
@@ -222,8 +271,16 @@ class ForecastModel:
                 f"the network as measured: a round trip of {duration(link.round_trip_seconds)}, "
                 f"and {size(round(link.bytes_per_second))}/s"
             )
+        job, inference = hardware.sized(self.inputs.sizing), []
+        if server := self.costs(self.largest.actors).server:
+            where = "the GPU" if server.on_gpu else counted(job.inference_threads, "thread")
+            inference.append(
+                f"It assumes one inference server on {where}, where a call was measured to take "
+                f"{duration(server.fixed)} and {duration(server.per_request)} for each actor in it."
+            )
         return [
             f"The forecast assumes {cores}, {learner}, and {network}.",
+            *inference,
             self.contention_caveat(),
         ]
 
@@ -238,3 +295,16 @@ class ForecastModel:
             "Whether the envs queue for a shared server or lock was not tested, so the forecast "
             "assumes no more queueing than was measured. A sweep with --forecast tests that."
         )
+
+
+def _check_server(sizing: Sizing, points: Sequence[Point]) -> None:
+    if sizing.inference != "actor":
+        check_evidence(points)
+
+
+def _with_slower_server(costs: Costs) -> Costs:
+    """Return the costs if any inference server had slower cores and a longer queue."""
+    if costs.server is None:
+        return costs
+    slower = costs.server.on_cores(math.exp(-_CORE_SPEED_ERROR), math.inf)
+    return replace(costs, server=replace(slower, queueing=slower.queueing + _QUEUEING_ERROR))

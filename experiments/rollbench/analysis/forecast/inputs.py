@@ -1,12 +1,15 @@
 """Selects the measurements that a forecast is based on, from a stored sweep or `tune` result."""
 
-from dataclasses import dataclass
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rollbench.analysis.recommendation import by_problem, measured, median, problem, smallest_enough
 from rollbench.config.settings import Settings
 from rollbench.config.vary import applied
 from rollbench.core.errors import BadInput
+from rollbench.core.metrics.measurements import Repeat
 from rollbench.core.metrics.sizing import Sizing
 from rollbench.core.metrics.survey import Link, Queueing
 from rollbench.results import migrations
@@ -43,9 +46,15 @@ def forecast_inputs(result: SweepResult) -> ForecastInputs:
     if not result.points:
         raise Declined("the run has no measured points")
     chosen, points = series(result)
-    return ForecastInputs(
-        points, chosen.sizing or _sizing(result, chosen), result.queueing, result.link
-    )
+    sizing = chosen.sizing or _sizing(result, chosen)
+    if sizing.inference == "direct":  # The same settings start a server for any more actors.
+        sizing = replace(sizing, inference="central")
+    return ForecastInputs(points, sizing, result.queueing, result.link)
+
+
+def median_of(point: Point, figure: Callable[[Repeat], float]) -> float:
+    """Return the median of a figure over a point's repeats."""
+    return statistics.median(map(figure, point.repeats))
 
 
 def series(result: SweepResult) -> tuple[Point, list[Point]]:
@@ -72,6 +81,9 @@ def settings_at(result: SweepResult, point: Point) -> Settings:
     changes: dict[str, Any] = point.changes() | {"vary": ()}
     if sizing := point.sizing:
         changes |= {n: getattr(sizing, n) for n in ("learner_threads", "backend", "vectorization")}
+        changes["inference"] = "actor" if sizing.inference == "actor" else "central"
+        if sizing.inference != "actor":
+            changes["inference_threads"] = sizing.inference_threads
     return Settings.parse(applied(result.config, changes))
 
 

@@ -30,7 +30,7 @@ class Planner:
         self.chooser = ActorChooser(model)
         self.weighed = list(self._forecast_fleets())
         if not self.weighed:
-            needed = self.chooser.memory(Fleet(self._machine_with(1)), 1)
+            needed = self.chooser.memory(Fleet(self._machine_with(1)), model.inputs.sizing.at(1))
             raise BadInput(
                 f"no machine has enough memory for the run, which needs at least {size(needed)}"
             )
@@ -88,7 +88,7 @@ class Planner:
         assert rate.low and rate.high
         hours = [self.goal.samples / r / 3600 for r in (rate.median, rate.high, rate.low)]
         costs = [fleet.price * span if self.machines else None for span in hours]
-        job = self.model.inputs.sizing.at(each.actors)
+        job = each.job
         return PlanOption(
             machines=fleet.machines if self.machines else {},
             learner=fleet.learner.name if self.machines else None,
@@ -97,6 +97,8 @@ class Planner:
             cores=fleet.cores,
             actors=each.actors,
             learner_threads=fleet.learner.learner_threads or job.learner_threads,
+            inference="actor" if job.inference == "actor" else "central",
+            inference_threads=job.inference_threads,
             samples_per_second=rate,
             hours=hours[0],
             hours_low=hours[1],
@@ -106,7 +108,7 @@ class Planner:
             cost_high=costs[2],
             limit=each.limit,
             ceilings=each.projection.ceilings,
-            memory_bytes=self.chooser.memory(fleet, each.actors),
+            memory_bytes=self.chooser.memory(fleet, job),
             bytes_per_second=job.bytes and each.rate * bytes_per_sample(job, job.bytes),
             meets_goal=self.meets_goal(each),
         )

@@ -64,6 +64,8 @@ def plan(
     settings, best = paths.located(settings_at(result, model.largest)), options[0]
     changes = {"actors": best.actors, "learner_threads": best.learner_threads}
     changes |= {"max_steps": goal.samples}
+    threads = best.inference_threads if best.inference == "central" else None
+    settings = settings.overridden({"inference": best.inference, "inference_threads": threads})
     answer = Answer(planner, result, settings, options)
     found = Plan(
         title=heading(result, f"{goal.samples:,} samples of {{}}"),
@@ -94,6 +96,13 @@ def _check_learners(model: ForecastModel, offered: Machines | None) -> None:
                 raise BadInput(
                     f"the learner was measured on a GPU, so {kind.name!r} needs a learner_speed, "
                     "which `rollbench probe` measures, or `gpus: 1` if it has the same GPU"
+                )
+            probed = kind.inference_call_seconds is not None
+            if model.inputs.sizing.inference != "actor" and not (probed or kind.has_gpu):
+                raise BadInput(
+                    f"inference was measured on a GPU, so {kind.name!r} needs "
+                    "inference_call_seconds and inference_row_seconds, which `rollbench probe` "
+                    "measures, or `gpus: 1` if it has the same GPU"
                 )
 
 

@@ -10,22 +10,27 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
+from rollbench.actors.inference.batching import CallCost, seconds_per_call
 from rollbench.actors.inspection.pacing import FlatOut
-from rollbench.analysis.forecast.forecasting import ForecastModel
+from rollbench.actors.policies.own_network import OwnNetwork
+from rollbench.analysis.forecast.forecasting import FARTHEST, ForecastModel
 from rollbench.analysis.forecast.inputs import Declined, forecast_inputs, settings_at, swept
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness.code_hashes import changed
 from rollbench.bench.harness.points import PointRunner
 from rollbench.config import machines
+from rollbench.config.inference import inference_threads
 from rollbench.config.job import Job
 from rollbench.config.secret_settings import given_again
 from rollbench.config.settings import Settings
 from rollbench.core.data.messages import HandOff
 from rollbench.core.errors import BadInput, RunFailed, reporting_crashes
-from rollbench.core.metrics.timers import Phase, Usage
+from rollbench.core.metrics.timers import Phase, PhaseTimer, Usage
 from rollbench.report.text import printable
 from rollbench.results import store
-from rollbench.results.figures import counted, figure
+from rollbench.results.figures import counted, duration, figure
 from rollbench.results.sweep import SweepResult
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.launch import launch
@@ -42,6 +47,7 @@ _ACTING_PHASES: tuple[Phase, ...] = ("env_step", "reset", "inference")
 # An actor that uses the CPU for less than this share of its working time has an env that waits.
 _LEAST_CPU_SHARE = 0.7
 _LEAST_THREAD_GAIN = 1.25  # the speedup that doubling the learner's threads must bring
+_FEWEST_ROWS, _MOST_ROWS = 64, 1024  # the bounds of the larger batch that inference is timed on
 
 
 def probe_machine(
@@ -65,13 +71,16 @@ def probe_machine(
 
 
 class _Probe:
-    """Times a stored sweep's env and learner on this machine, and compares the timings."""
+    """Times a stored sweep's env, learner and inference on this machine, for a comparison."""
 
     def __init__(
         self, result: SweepResult, model: ForecastModel, secrets: Mapping[str, Any]
     ) -> None:
         self._result, self._point = result, model.inputs.points[0]
+        self._central = model.inputs.sizing.inference != "actor"
+        self._most_actors = min(model.inputs.sizing.most_actors, FARTHEST * model.largest.actors)
         here = {"actors": 1, "device": "auto", "baseline": False}
+        here |= {"inference": "actor", "inference_threads": None}
         stored = settings_at(result, self._point).overridden(here)
         settings = Settings.parse(given_again(stored.model_dump(exclude_unset=True), secrets))
         experiment = Experiment(settings, None)
@@ -101,6 +110,8 @@ class _Probe:
             (rollout,) = runtime.trial(short_job, lambda: methodcaller("collect"))
         with reporting_crashes("the learner"):
             seconds, threads = self._measure_learner(short_job, rollout)
+        with reporting_crashes("the network"):
+            inference = self._measure_server(threads) | self._measure_own_network()
         # Receiving a batch takes CPU time even if the learner is on a GPU.
         receiving = self._swept_learner.working("transport")
         learner = (self._swept_learner.working("update") + receiving) / (
@@ -115,6 +126,7 @@ class _Probe:
             "gpus": len(machine.gpus),
             "learner_speed": float(f"{learner:.3g}"),
             "learner_threads": threads,
+            **inference,
         }
 
     def _measure_cores(self, runtime: Runtime) -> tuple[float, float | None]:
@@ -124,9 +136,8 @@ class _Probe:
         None if it could not be measured.
         """
         cores, runner = self._machine.usable_cores, PointRunner(None, attached=False)
-        cpu_bound = self._swept_actors.cpu >= _LEAST_CPU_SHARE * (
-            self._swept_actors.busy - self._swept_actors.starved
-        )
+        # These actors run the network themselves, so they compare only with actors that did too.
+        cpu_bound = not self._central and _computes(self._swept_actors)
         alone, together, references = [], [], []
         for index in range(_REPEATS):
             log.info("Stepping the env, repeat %d of %d", index + 1, _REPEATS)
@@ -144,13 +155,12 @@ class _Probe:
         efficiency = median(together) if together else None
         if cpu_bound and self._covers_resets(min(each.samples for each in alone)):
             return _core_seconds(self._swept_actors) / median(map(_core_seconds, alone)), efficiency
-        why = "resets too rarely for a short test" if cpu_bound else "mostly waits"
+        why = "the env resets too rarely for a short test" if cpu_bound else "the env mostly waits"
+        why = "the sweep's actors did no inference" if self._central else why
         if stored := [each.machine_speed for each in self._point.repeats if each.machine_speed]:
-            self.notes.append(
-                f"core_speed comes from a fixed CPU benchmark, because the env {why}."
-            )
+            self.notes.append(f"core_speed comes from a fixed CPU benchmark, because {why}.")
             return median(references) / median(stored), efficiency
-        self.notes.append(f"core_speed was not measured and is set to 1, because the env {why}.")
+        self.notes.append(f"core_speed was not measured and is set to 1, because {why}.")
         return 1.0, efficiency
 
     def _covers_resets(self, samples: float) -> bool:
@@ -204,6 +214,50 @@ class _Probe:
             f"The learner alone trained on {figure(1 / best[0])} samples/s, on {device}."
         )
         return best
+
+    def _measure_server(self, learner_threads: int) -> dict[str, float]:
+        """Time central inference on this machine's device, up to a batch that a plan may need."""
+        cores, job = self._machine.usable_cores, self._job
+        many = self._settings.model_copy(update={"actors": (max(2, int(cores)),)})
+        threads = 1 if self._machine.gpus else inference_threads(many, cores, learner_threads)
+        where = "the GPU" if self._machine.gpus else counted(threads, "thread")
+        log.info("Timing central inference on %s", where)
+        spec, rows = job.collector.policy, int(self._most_actors * job.collector.columns)
+        job = replace(job, sizing=replace(job.sizing, inference_threads=threads))
+        rows = min(max(rows, _FEWEST_ROWS), _MOST_ROWS)
+        cost = CallCost.measure(job.build_network(spec), spec, rows)
+        self.notes.append(
+            f"A call of central inference took {duration(cost.fixed)} and "
+            f"{duration(cost.per_row)} for each row, on {where}, timed at 1 and {rows:,} rows."
+        )
+        return {
+            "inference_call_seconds": float(f"{cost.fixed:.3g}"),
+            "inference_row_seconds": float(f"{cost.per_row:.3g}"),
+            "inference_threads": threads,
+        }
+
+    def _measure_own_network(self) -> dict[str, float]:
+        """Time one actor's own inference, if the sweep did not."""
+        if not self._central:
+            return {}
+        spec, rows = self._job.collector.policy, self._job.collector.columns
+        network, timer = OwnNetwork(spec, rows), PhaseTimer()
+        with threadpool_limits(1, user_api="blas"):
+            timer.restart()
+            seconds = seconds_per_call(network, spec, rows)
+            timer.lap("inference")
+        if not _computes(timer.usage(rows)):
+            self.notes.append(
+                "actor_inference_seconds is left out, because the network mostly waits, and many "
+                "actors might wait for the same thing."
+            )
+            return {}
+        return {"actor_inference_seconds": float(f"{seconds:.3g}")}
+
+
+def _computes(usage: Usage) -> bool:
+    """Return whether a process spent most of its working time on the CPU, and not waiting."""
+    return usage.cpu >= _LEAST_CPU_SHARE * (usage.busy - usage.starved)
 
 
 def _core_seconds(usage: Usage) -> float:

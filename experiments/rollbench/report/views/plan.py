@@ -57,6 +57,8 @@ def _tables(plan: Plan) -> list[TextTable]:
         text_columns=frozenset({0, 4}),
         highlighted_row=chosen,
     )
+    if any(each.inference == "central" for each in options):
+        rates.add_column("inference", [each.inference for each in options])
     return [times, rates]
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from rollbench.analysis.forecast.fleets import SAME, SYSTEM_BYTES, USUAL_LINK, FleetForecast
 from rollbench.analysis.forecast.forecasting import FARTHEST
 from rollbench.analysis.forecast.planning import Planner
-from rollbench.analysis.recommendation import measured, median, problem
+from rollbench.analysis.forecast.serving import STREAM_CPU
+from rollbench.analysis.recommendation import TOLERANCE, measured, median, problem
 from rollbench.config.machines import MachineKind
 from rollbench.config.settings import Settings
 from rollbench.results.figures import (
@@ -26,6 +27,7 @@ LIMITS: dict[Limit, str] = {
     "cpu": "the cores",
     "learner": "the learner",
     "learner_cores": "the learner's cores",
+    "inference": "the inference server",
     "replay": "the replay",
     "network": "the network",
     "shared": "what the envs share",
@@ -56,10 +58,12 @@ class Answer:
         self._result = result
         self._goal, self._model = planner.goal, planner.model
         self._sign = planner.machines.currency if planner.machines else ""
+        self._chosen = planner.shown()[0]
         self._fastest = planner.frontier(planner.weighed)[-1]
 
     def lines(self) -> list[str]:
-        return [*self._choice(), *self._gpu(), *self._ceiling(), *self._extrapolation()]
+        gpu = [*self._gpu(), *self._inference(), *self._gpu_for_inference()]
+        return [*self._choice(), *gpu, *self._ceiling(), *self._extrapolation()]
 
     def warnings(self) -> Iterator[str]:
         best, sizing = self._options[0], self._model.inputs.sizing
@@ -100,10 +104,12 @@ class Answer:
 
     def assumptions(self) -> Iterator[str]:
         chooser, machines = self._planner.chooser, self._planner.machines
+        actor, central = chooser.needs(self._chosen.job)
+        server = ", the inference server" * (self._chosen.job.inference != "actor")
         yield (
             f"Each actor has {counted(self._model.largest.envs_per_actor, 'env')} and needs "
-            f"{size(chooser.actor_bytes)} of memory. The learner and the replay need "
-            f"{size(chooser.central_bytes)}, and each machine another {size(SYSTEM_BYTES)}."
+            f"{size(actor)} of memory. The learner{server} and the replay need "
+            f"{size(central)}, and each machine another {size(SYSTEM_BYTES)}."
         )
         best = self._options[0]
         traffic = best.workers and best.bytes_per_second
@@ -126,6 +132,13 @@ class Answer:
                 f"{figure(link.bytes_per_second * 8 / 1e9)} Gbit/s, with a round trip of "
                 f"{duration(link.round_trip_seconds)}."
             )
+        if best.workers and server:
+            yield (
+                "Each step of an actor on a worker waits for one round trip to the inference "
+                f"server, and takes {duration(STREAM_CPU)} of CPU time on both machines."
+            )
+        if names := _names([k for k in kinds if k.has_gpu and k.gpus is None]):
+            yield f"Without gpus, {names} is taken from its name to have a GPU."
         yield "The hours leave out start-up and evaluation."
         yield f"If two options are within {SAME - 1:.0%} in speed, the cheaper one is preferred."
         yield self._model.contention_caveat()
@@ -178,7 +191,9 @@ class Answer:
         assert self._goal.deadline
         needed, fastest = self._goal.samples / self._goal.deadline / 3600, self._fastest
         ceilings, sizing = fastest.projection.ceilings, self._model.inputs.sizing
-        short = [n for n in LIMITS if n != "cpu" and ceilings.get(n, needed) < needed]
+        # More actors would raise the inference server's ceiling, unless it is the limit already.
+        fixed = [n for n in LIMITS if n not in ("cpu", "inference")]
+        short = [n for n in fixed if ceilings.get(n, needed) < needed]
         if ceilings["actors"] / fastest.actors * sizing.most_actors < needed:
             short.append("policy_lag")
         yield f"Meeting the deadline would take {figure(needed)} samples/s."
@@ -197,6 +212,8 @@ class Answer:
             ),
             "learner": f"The learner would have to be {by} as fast, or do less: see {work}.",
             "learner_cores": "The learner's machine needs more cores.",
+            "inference": f"The inference server would have to be {by} as fast. Use a faster device "
+            "or a smaller network, or send it fewer requests with more --envs-per-actor.",
             "replay": f"The one replay process would have to carry {by} as much. It carries more "
             "in larger rollouts: raise --envs-per-actor or --rollout-length.",
             "network": f"The network into the replay would have to carry {by} as much. Use more "
@@ -231,6 +248,43 @@ class Answer:
         else:
             yield f"A {what} does not pay. The best option with one: {self._with_limit(with_it)}."
 
+    def _inference(self) -> Iterator[str]:
+        """Yield where the chosen option runs inference, and what the other way would give."""
+        chosen, measured = self._chosen, self._model.inputs.sizing.inference
+        ways = self._planner.chooser.each_way(chosen.fleet)
+        other = next((each for each in ways if each.job.inference != chosen.job.inference), None)
+        if other is None and measured == "actor":
+            return
+        text = f"The chosen option runs inference {_where(chosen)}"
+        if other is None:
+            yield f"{text}, as the sweep did."
+            return
+        yield (
+            f"{text}, for {figure(chosen.rate)} samples/s. With inference {_where(other)}, the "
+            f"same machines would give {figure(other.rate)}."
+        )
+        if chosen.job.inference != measured:
+            yield (
+                "The sweep did not run inference that way, so that rate rests on the probe. "
+                "Sweep this plan's train.yaml on those machines before a long run."
+            )
+
+    def _gpu_for_inference(self) -> Iterator[str]:
+        """Yield the GPU machines whose inference was not probed, if faster inference would help."""
+        machines, chosen = self._planner.machines, self._chosen
+        server = self._model.costs(chosen.actors).server
+        if machines is None or (server and server.on_gpu):
+            return
+        unknown = [k for k in machines.learner if k.has_gpu and k.inference_call_seconds is None]
+        best = self._model.with_free_inference(chosen.actors, chosen.hardware)
+        if unknown and best >= (1 + TOLERANCE) * chosen.rate:
+            yield (
+                f"Whether a GPU for inference pays is unknown for {_names(unknown)}: without "
+                "inference_call_seconds it is given no speed-up. Free inference would make the "
+                f"chosen option {times(best / chosen.rate)} as fast. Run `rollbench probe` on that "
+                "machine to measure it."
+            )
+
     def _ceiling(self) -> Iterator[str]:
         """Yield the size at which more machines or cores stop helping."""
         fastest, more = self._fastest, "machines" if self._planner.machines else "cores"
@@ -259,7 +313,7 @@ class Answer:
                 f"with an error of {error:+.0%}."
             )
         else:
-            yield f"{text} With one actor count measured, the model is unchecked."
+            yield f"{text} With so few actor counts measured, the model is unchecked."
 
     def _described(self, option: PlanOption) -> str:
         text = (
@@ -281,6 +335,17 @@ class Answer:
     def _with_limit(self, each: FleetForecast) -> str:
         limit = "" if each.limit == "reach" else f", limited by {LIMITS[each.limit]}"
         return self._brief(self._planner.option(each)) + limit
+
+
+def _where(each: FleetForecast) -> str:
+    if each.job.inference == "actor":
+        return "in the actors"
+    name, threads = each.fleet.learner.name, counted(each.job.inference_threads, "thread")
+    return (
+        f"centrally on the GPU of {name}"
+        if each.fleet.learner.has_gpu
+        else f"centrally on {threads}"
+    )
 
 
 def _accelerated(kind: MachineKind) -> bool:

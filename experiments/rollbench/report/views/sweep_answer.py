@@ -38,7 +38,11 @@ _LIMITS: dict[Bottleneck, str] = {
     "cpu": "the CPU cores",
     "straggler": "waiting for the slowest env",
 }
-_CEILINGS = {"shared": "what the envs share", "network": "the network's bandwidth"}
+_CEILINGS = {
+    "shared": "what the envs share",
+    "network": "the network's bandwidth",
+    "inference": "the inference server",
+}
 _NOT_FOR_LACK_OF_ACTORS = ("cpu", "learner", "replay", "policy_lag")
 _UNFINISHED = {
     "running": "The sweep has not finished",
