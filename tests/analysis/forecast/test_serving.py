@@ -133,7 +133,7 @@ def test_a_plan_adds_actors_until_the_server_is_full_and_keeps_its_mode(planned,
     assert best.memory_bytes > 2**30 + SERVER_BYTES
     settings = Settings.parse(config_file.read(tmp_path / "out/train.yaml"))
     assert (settings.inference, settings.inference_threads) == ("central", 2)
-    assert "runs inference centrally on 2 threads, as the sweep did" in " ".join(found.answer)
+    assert "runs inference centrally on 2 threads." in " ".join(found.answer)
     assert "central" in render(found)
 
 

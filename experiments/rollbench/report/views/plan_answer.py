@@ -257,7 +257,7 @@ class Answer:
             return
         text = f"The chosen option runs inference {_where(chosen)}"
         if other is None:
-            yield f"{text}, as the sweep did."
+            yield f"{text}."
             return
         yield (
             f"{text}, for {figure(chosen.rate)} samples/s. With inference {_where(other)}, the "
