@@ -46,14 +46,14 @@ Probed = ProbedServer | ProbedActor
 class Service:
     """How a server serves some number of actors. Times are in seconds per sample."""
 
-    wait: float  # The time from an actor's request to its reply, without the network link.
+    wait: float  # The time for which an actor waits for replies, without the network link.
     cpu: float
     ceiling: float  # The samples per second if the server never idled and each batch were full.
 
 
 @dataclass(frozen=True)
 class Server:
-    """The costs of an inference server. An actor sends it one request for each step of its envs."""
+    """The costs of an inference server, to which an actor sends `parts` requests for each step."""
 
     fixed: float  # The seconds of one call of the network, regardless of its rows.
     per_request: float  # The seconds that the rows of one request add to a call.
@@ -64,6 +64,7 @@ class Server:
     on_gpu: bool
     # The time that the link adds to a remote actor's step ÷ the round trip of a Ray call.
     trips: float = 1.0
+    parts: int = 1  # This is 2 if an actor steps one half of its envs while the other is served.
 
     @classmethod
     def probed(cls, found: ProbedServer, rows: int, samples: float) -> "Server":
@@ -97,25 +98,29 @@ class Server:
         """Return the service for actors that each spend `away` seconds per sample on other work.
 
         A batch holds the requests that arrive during one call and the server's wait for stragglers,
-        which lasts up to `fixed`. If each actor takes T seconds for a step, then
+        which lasts up to `fixed`. If each actor takes T seconds for a step, and works for h seconds
+        on the samples of one request, then
 
-            batch = actors ÷ T · (call(batch) + fixed),  from 1 to actors
-            T = away + (1 + queueing) · call(batch)
+            batch = parts · actors ÷ T · (call(batch) + fixed),  from 1 to parts · actors
+            T = max(parts · h, h + (1 + queueing) · call(batch))
         """
+        work, requests = away * self.samples, self.parts * actors
+
+        def step(batch: float) -> float:
+            return max(self.parts * work, work + (1 + self.queueing) * self._seconds(batch))
 
         def arrivals(batch: float) -> float:
-            step = away * self.samples + (1 + self.queueing) * self._seconds(batch)
-            return actors / step * (self._seconds(batch) + self.fixed)
+            return requests / step(batch) * (self._seconds(batch) + self.fixed)
 
-        low, batch = 1.0, float(actors)
+        low, batch = 1.0, float(requests)
         while batch > _PRECISION * low:
             middle = (low + batch) / 2
             low, batch = (middle, batch) if arrivals(middle) > middle else (low, middle)
         seconds = self._seconds(batch)
         return Service(
-            wait=(1 + self.queueing) * seconds / self.samples,
+            wait=(step(batch) / self.parts - work) / self.samples,
             cpu=self.cores * seconds / batch / self.samples,
-            ceiling=actors * self.samples / self._seconds(actors),
+            ceiling=requests * self.samples / self._seconds(requests),
         )
 
     def _seconds(self, requests: float) -> float:
@@ -161,12 +166,14 @@ def fit_server(points: Sequence[Point], link: Link | None, actors: int) -> tuple
     slope = linear_regression(batches, calls).slope if len(set(batches)) > 1 else 0.0
     slope = min(max(slope, 0.0), calls[-1] / batches[-1])
     samples = median_of(last, _samples_per_request)
-    own, remote, trips = median_of(last, _own_seconds), remote_share(last), 1.0
+    rows = median_of(last, lambda r: _timers(r).samples / _timers(r).counts["requests"])
+    parts = max(1, round(last.sizing.columns / rows)) if last.sizing else 1
+    own, remote, trips = median_of(last, lambda r: _own_seconds(r, parts)), remote_share(last), 1.0
     if link and remote:
         trips = min(1.0, own / (remote * link.round_trip_seconds))
         own -= trips * remote * link.round_trip_seconds
     # A request can only queue behind those of the other actors.
-    others = (1 - 1 / actors) / (1 - 1 / max(2, last.actors))
+    others = (1 - 1 / (parts * actors)) / (1 - 1 / max(2, parts * last.actors))
     server = Server(
         fixed=calls[-1] - slope * batches[-1],
         per_request=slope,
@@ -176,6 +183,7 @@ def fit_server(points: Sequence[Point], link: Link | None, actors: int) -> tuple
         cores=median_of(last, lambda r: _cores(r, remote)),
         on_gpu=last.repeats[-1].device.device == "cuda",
         trips=trips,
+        parts=parts,
     )
     return server, own / samples
 
@@ -223,10 +231,12 @@ def _samples_per_request(repeat: Repeat) -> float:
     return min(rows, repeat.collected_per_second * timers.seconds / timers.counts["requests"])
 
 
-def _own_seconds(repeat: Repeat) -> float:
-    """Return the seconds of an actor's `inference` phase per step that the server did not cause."""
-    waited = repeat.actors.working("inference") * _samples_per_request(repeat)
-    return max(0.0, waited - _queued(repeat) - _busy_per_batch(repeat))
+def _own_seconds(repeat: Repeat, parts: int) -> float:
+    """Return the seconds per request of an actor's `inference` phase that are not the server's."""
+    samples = _samples_per_request(repeat)
+    overlapped = (parts - 1) * repeat.actors.working("env_step", "reset") * samples
+    exposed = max(0.0, _queued(repeat) + _busy_per_batch(repeat) - overlapped) / parts
+    return max(0.0, repeat.actors.working("inference") * samples - exposed)
 
 
 def _cores(repeat: Repeat, remote: float) -> float:
