@@ -30,7 +30,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Sweep {{ $labels.sweep }} has restarted actors, so some points are degraded.
+          summary: Sweep {{ $labels.sweep }} has restarted a process, so some points are degraded.
 
       - alert: RollbenchDown
         expr: up{job="rollbench"} == 0

@@ -50,7 +50,7 @@ tests:
         alertname: RollbenchActorsRestarting
         exp_alerts:
           - exp_labels: {sweep: crashy, severity: warning}
-            exp_annotations: {summary: "Sweep crashy has restarted actors, so some points are degraded."}
+            exp_annotations: {summary: "Sweep crashy has restarted a process, so some points are degraded."}
       - {eval_time: 15m, alertname: RollbenchActorsRestarting, exp_alerts: []}
 
   - name: down

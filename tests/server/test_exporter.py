@@ -13,18 +13,29 @@ import pytest
 import yaml
 from prometheus_client import generate_latest
 
-from rollbench.bench.live import Live
+from rollbench.bench.live import Live, LiveFeed
 from rollbench.core.errors import BadInput
 from rollbench.core.metrics.ledger import Ledger
+from rollbench.core.metrics.timers import Usage
+from rollbench.results.inference import InferenceFigures
+from rollbench.runtime.progress import LearnerState, Progress
 from rollbench.server.access import admits_host
+from rollbench.server.events import EVENT, CountersEvent
 from rollbench.server.exporter import Exporter, SweepObserver, exporting, listening
 from rollbench.server.series import LONGEST_LABEL, MOST_ACTOR_SERIES
 from tests import fakes
+from tests.jobs import job
 from tests.needs import program
 from tests.server.services import scrape, until, values
 
 RATE = "rollbench_sweep_samples_per_second"
+SERVER = Usage(
+    {"inference": 1.0, "blocked": 3.0},
+    samples=96,
+    counts={"batches": 4, "requests": 12, "queue_seconds": 0.25},
+)
 LIVE = Live(
+    inference=SERVER,
     ledger=Ledger(collected=100, used=80, dropped=7, lost=3, pending=10),
     updates=5,
     restarts=1,
@@ -41,6 +52,11 @@ LIVE = Live(
 
 def shown(exporter):
     return generate_latest(exporter).decode()
+
+
+def served(result):
+    result.points[0].inference = InferenceFigures(batch_rows=24, queue_seconds=0.5, busy_share=0.25)
+    return result
 
 
 def showing(result, sweep="s"):
@@ -99,6 +115,37 @@ def test_live_series_follow_the_run_and_only_the_totals_outlast_it():
         assert f"rollbench_{name}" not in text
 
 
+def test_only_a_point_with_an_inference_server_shows_its_figures():
+    text = shown(showing(served(fakes.full_sweep())))
+    for name, value in {"batch_rows": 24, "queue_seconds": 0.5, "busy_ratio": 0.25}.items():
+        assert values(text, f"rollbench_sweep_inference_{name}", "actors") == {"1": value}
+
+
+def test_the_inference_counters_begin_with_the_first_server_and_add_up_over_runs():
+    exporter, planned = Exporter(), job("CartPole-v1", 2, 1)
+    observer = SweepObserver(exporter, "s")
+    observer.saved(fakes.full_sweep())
+    feed = LiveFeed(observer)
+
+    def run(**roles):
+        for _ in range(2):
+            feed.update(planned, Progress(LearnerState(), None, Ledger(), {}, roles, 0, None, 0))
+        feed.end_run(None)
+
+    run()
+    assert not re.search("rollbench_(sweep_)?inference", shown(exporter))
+    run(inference=SERVER)
+    run()
+    run(inference=SERVER)
+    exporter.end_live()
+    for name, value in {"rows": 192, "batches": 8, "requests": 24, "queue_seconds": 0.5}.items():
+        assert values(shown(exporter), f"rollbench_inference_{name}_total") == {"": value}
+
+
+def test_the_live_counters_reach_the_service_from_a_runs_process():
+    assert EVENT.validate_json(CountersEvent(live=LIVE).model_dump_json()).live == LIVE
+
+
 def test_sweeps_actors_and_label_lengths_are_bounded():
     exporter = Exporter(kept_sweeps=2)
     result = fakes.sweep(fakes.point(1, 100), config={"env": "/long" * 100 + "/maze.py:Maze"})
@@ -114,14 +161,15 @@ def test_sweeps_actors_and_label_lengths_are_bounded():
 
 
 def test_promtool_finds_no_fault_even_with_hostile_labels():
-    text = shown(showing(fakes.hostile_sweep(), sweep='a"b\\\nc\udcff'))
+    text = shown(showing(served(fakes.hostile_sweep()), sweep='a"b\\\nc\udcff'))
     command = [program("promtool"), "check", "metrics"]
     checked = subprocess.run(command, input=text, capture_output=True, text=True)
     assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
 
 
 def test_the_manual_lists_exactly_the_metrics_that_there_are():
-    exported = re.findall(r"^# TYPE (\w+) (\w+)", shown(showing(fakes.full_sweep())), re.M)
+    text = shown(showing(served(fakes.full_sweep())))
+    exported = re.findall(r"^# TYPE (\w+) (\w+)", text, re.M)
     manual = (Path(__file__).parents[2] / "docs" / "service.md").read_text()
     assert set(re.findall(r"^\| `([a-z_]+)` \| (\w+) \|", manual, re.M)) == set(exported)
 

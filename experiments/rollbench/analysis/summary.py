@@ -12,8 +12,9 @@ from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.measurements import CopyFigures, Repeat, Training
 from rollbench.core.metrics.timers import Usage
 from rollbench.results.figures import configuration
+from rollbench.results.inference import InferenceFigures
 from rollbench.results.sweep import Point, TimeToTarget
-from rollbench.runtime.roles import ACTORS, ROLES
+from rollbench.runtime.roles import ACTORS, INFERENCE, ROLES
 
 OVERSUBSCRIBED = 0.9  # a host is out of cores once this share of them is in use
 _WASTEFUL = 0.1  # dropping more than this share of the collected samples gets a warning
@@ -62,13 +63,24 @@ def add_repeat(point: Point, repeat: Repeat) -> None:
         point.gpu_utilization = fmean(
             (each.device.gpu_busy_seconds or 0.0) / each.seconds for each in repeats
         )
+    roles = usage_by_role(repeats)
     point.time = {
-        role: {phase: usage.share(phase) for phase in usage.phases}
-        for role, usage in usage_by_role(repeats).items()
+        role: {phase: usage.share(phase) for phase in usage.phases} for role, usage in roles.items()
     }
+    point.inference = _inference_figures(roles.get(INFERENCE.name, Usage()))
     _add_episodes(point)
     _add_copies(point)
     point.ledger = sum((each.ledger for each in repeats), Ledger())
+
+
+def _inference_figures(server: Usage) -> InferenceFigures | None:
+    if not server.counts.get("batches"):
+        return None
+    return InferenceFigures(
+        batch_rows=server.samples / server.counts["batches"],
+        queue_seconds=server.counts["queue_seconds"] / server.counts["requests"],
+        busy_share=server.busy / server.seconds,
+    )
 
 
 def _add_episodes(point: Point) -> None:

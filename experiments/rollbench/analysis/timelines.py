@@ -1,14 +1,17 @@
 """Builds one timeline of bounded size from the laps that each process of a run recorded."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from operator import itemgetter
 
 from rollbench.core.metrics.timers import Event, Laps, Phase
+from rollbench.results.inference import InferenceFigures
 from rollbench.results.timeline import Arrow, ArrowKind, Slice, Timeline
 
 _LEAST_UPDATES = 3
 _PHASES_MERGED = 4  # the usual number of slices that a merged series of short laps becomes
+_SLICES_PER_FIGURE = 30  # a timeline has room for this many times as many slices as batch figures
 
 Events = list[tuple[str, float, tuple[float, ...]]]  # each with its process, time and ids
 
@@ -34,7 +37,15 @@ def timeline(name: str, laps: Mapping[str, Laps], seconds: float, most: int) -> 
         if start <= min(t, u) and max(t, u) <= end
     ]
     latest = sorted(arrows, key=lambda each: each.start)[-most // 2 :]
-    return Timeline(name=name, seconds=end - start, tracks=tracks, arrows=latest)
+    whole = next(_batches(laps, start, end, 1), None)
+    return Timeline(
+        name=name,
+        seconds=end - start,
+        tracks=tracks,
+        arrows=latest,
+        inference=whole[0] if whole else None,
+        batches=list(_batches(laps, start, end, max(1, most // _SLICES_PER_FIGURE))),
+    )
 
 
 def _slices(laps: Laps, start: float, end: float, shortest: float) -> Iterator[Slice]:
@@ -57,6 +68,42 @@ def _laid_out(merged: Mapping[Phase, float], time: float) -> Iterator[Slice]:
     for phase, seconds in merged.items():
         time += seconds
         yield phase, round(time, 6)
+
+
+def _batches(
+    laps: Mapping[str, Laps], start: float, end: float, most: int
+) -> Iterator[tuple[InferenceFigures, float]]:
+    """Split the inference server's batches into at most `most` groups, and summarise each.
+
+    A group's interval ends with its last batch, and that of the last group with the timeline.
+    """
+    served = [each for each in _events(laps, "served") if start < each[1] <= end]
+    size, began = max(1, math.ceil(len(served) / most)), start
+    for first in range(0, len(served), size):
+        group = served[first : first + size]
+        server, ended, _ = group[-1]
+        ended = end if first + size >= len(served) else ended
+        rows = sum(count for _, _, (count, _) in group)
+        # A batch's rows stand for its number of requests, which the event does not record.
+        queued = sum(count * seconds for _, _, (count, seconds) in group)
+        figures = InferenceFigures(
+            batch_rows=rows / len(group),
+            queue_seconds=queued / rows,
+            busy_share=_busy_share(laps[server], began, ended),
+        )
+        yield figures, round(ended - start, 6)
+        began = ended
+
+
+def _busy_share(laps: Laps, start: float, end: float) -> float:
+    start, end, busy = start - laps.epoch, end - laps.epoch, 0.0
+    before = start
+    for index in range(bisect_right(laps.ends, start, key=itemgetter(1)), len(laps.ends)):
+        phase, time = laps.ends[index]
+        busy += 0.0 if phase == "blocked" else min(time, end) - before
+        if (before := time) >= end:
+            break
+    return busy / (end - start) if busy else 0.0
 
 
 def _arrows(

@@ -1,6 +1,6 @@
 """Feeds a running sweep's counters to an observer, such as the Prometheus exporter."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from rollbench.config.job import Job
@@ -9,6 +9,7 @@ from rollbench.core.metrics.timers import Phase, Usage
 from rollbench.results.common import RoleName
 from rollbench.results.sweep import SweepResult
 from rollbench.runtime.progress import Progress, Totals
+from rollbench.runtime.roles import INFERENCE
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Live:
     updates: int = 0
     restarts: int = 0
     seconds: dict[RoleName, dict[Phase, float]] = field(default_factory=dict)
+    inference: Usage | None = None  # None until a run has had an inference server
 
     # The run under way. Between runs, and during a baseline's, these are zero, None or empty.
     actors: int = 0
@@ -32,6 +34,10 @@ class Live:
     # Only a training run has these.
     diagnostics: dict[str, float] = field(default_factory=dict)
     evaluation_return: float | None = None
+
+    def totals(self) -> "Live":
+        """Return the totals alone, without the figures of the run under way."""
+        return Live(self.ledger, self.updates, self.restarts, self.seconds, self.inference)
 
 
 class Observer(Protocol):
@@ -57,7 +63,9 @@ class LiveFeed:
             return
         earlier, totals = self._earlier, progress.learner.totals
         used, lag = totals.used - self._totals.used, totals.lag_sum - self._totals.lag_sum
-        self._totals = totals
+        self._totals, inference = totals, earlier.inference
+        if server := progress.roles.get(INFERENCE.name):
+            inference = (inference or Usage()) + server
         self._latest = Live(
             ledger=earlier.ledger + progress.ledger,
             updates=earlier.updates + totals.updates,
@@ -67,6 +75,7 @@ class LiveFeed:
                 role: (Usage(earlier.seconds.get(role, {})) + usage).phases
                 for role, usage in progress.roles.items()
             },
+            inference=inference,
             actors=job.actors,
             envs_per_actor=job.collector.envs,
             policy_lag=lag / used if used else self._latest.policy_lag,
@@ -82,7 +91,7 @@ class LiveFeed:
         """Add a run to the totals, with its final ledger, or its latest live one if it failed."""
         latest = self._latest
         total = latest.ledger if ledger is None else self._earlier.ledger + ledger
-        self._earlier = self._latest = Live(total, latest.updates, latest.restarts, latest.seconds)
+        self._earlier = self._latest = replace(latest.totals(), ledger=total)
         self._totals = Totals()
         if self._observer is not None:
             self._observer.live(self._latest)

@@ -10,6 +10,7 @@ from rollbench.core.metrics.sizing import Sizing
 from rollbench.core.metrics.survey import Link, Queueing, Survey
 from rollbench.core.metrics.timers import Phase
 from rollbench.results.common import Configuration, Estimate, RoleName, RunResult
+from rollbench.results.inference import InferenceFigures
 
 Bottleneck = Literal[
     "env", "inference", "transport", "replay", "learner", "policy_lag", "cpu", "straggler"
@@ -113,6 +114,8 @@ class Point(Configuration):
     """The step times and sample shares of the env copies over all windows, or null unless the
     vectorization is `threads` or `async` or the env has several agents.
     """
+    inference: InferenceFigures | None = None
+    """The inference server's figures over all windows, or null if the point had no server."""
     time: dict[RoleName, dict[Phase, float]] = {}
     """The share of each role's time in each phase; a role's shares add up to 1."""
     ledger: Ledger = Ledger()

@@ -43,8 +43,7 @@ class Exporter(Collector):
         with self._changed:
             if self._live:
                 sweep, live = self._live
-                totals = Live(live.ledger, live.updates, live.restarts, live.seconds)
-                self._live = sweep, totals
+                self._live = sweep, live.totals()
 
     def show_points(self, sweep: str, result: SweepResult) -> None:
         samples = list(series.of_points(sweep, result))

@@ -24,6 +24,9 @@ _HELP = {
     "sweep_efficiency_ratio": "Speed-up divided by the factor by which actors grew.",
     "sweep_bottleneck": "Always 1. Its label names the point's bottleneck.",
     "sweep_time_ratio": "The share of a role's time that a phase took.",
+    "sweep_inference_batch_rows": "The mean rows in a batch of the inference server.",
+    "sweep_inference_queue_seconds": "The mean time that a request waited for its batch to begin.",
+    "sweep_inference_busy_ratio": "The share of the time in which the inference server was busy.",
     "sweep_baseline_samples_per_second": "Samples per second for the same work in one process.",
     "samples_total": "Samples, by whether they were collected, used, dropped or lost.",
     "pending_samples": "Samples collected, and not yet used, dropped or lost.",
@@ -31,7 +34,11 @@ _HELP = {
     "policy_lag_versions": "How many published versions old the samples trained on are.",
     "replay_fill_ratio": "How full the replay is.",
     "phase_seconds_total": "Time spent, by role and phase.",
-    "actor_restarts_total": "Actors restarted after a crash or a hang.",
+    "inference_rows_total": "Rows that the inference server has run through the network.",
+    "inference_batches_total": "Batches that the inference server has run.",
+    "inference_requests_total": "Requests that the inference server has answered.",
+    "inference_queue_seconds_total": "Time that requests have waited for their batches to begin.",
+    "actor_restarts_total": "Actors and inference servers restarted after a crash or a hang.",
     "episode_return": "The mean return of recent episodes.",
     "evaluation_return": "The mean return in training's latest evaluation.",
     "training_diagnostic": "A loss or another diagnostic of training, by name: its recent mean.",
@@ -70,6 +77,10 @@ def of_points(sweep: str, result: SweepResult) -> Iterator[Sample]:
         yield Sample("sweep_efficiency_ratio", labels, point.efficiency)
         if point.bottleneck:
             yield Sample("sweep_bottleneck", labels | {"bottleneck": point.bottleneck}, 1)
+        if server := point.inference:
+            yield Sample("sweep_inference_batch_rows", labels, server.batch_rows)
+            yield Sample("sweep_inference_queue_seconds", labels, server.queue_seconds)
+            yield Sample("sweep_inference_busy_ratio", labels, server.busy_share)
         for role, phases in point.time.items():
             for phase, share in phases.items():
                 yield Sample("sweep_time_ratio", labels | {"role": role, "phase": phase}, share)
@@ -94,6 +105,10 @@ def of_live(sweep: str, live: Live) -> Iterator[Sample]:
     for role, phases in live.seconds.items():
         for phase, seconds in phases.items():
             yield Sample("phase_seconds_total", labels | {"role": role, "phase": phase}, seconds)
+    if server := live.inference:
+        yield Sample("inference_rows_total", labels, server.samples)
+        for name in ("batches", "requests", "queue_seconds"):
+            yield Sample(f"inference_{name}_total", labels, server.counts.get(name))
     for actor, samples in sorted(live.actor_samples.items())[:MOST_ACTOR_SERIES]:
         yield Sample("actor_samples_total", labels | {"actor": str(actor)}, samples)
 

@@ -11,6 +11,8 @@ from rollbench.bench import load, plan, render, sweep, train
 from rollbench.bench.commands import probe as probing
 from rollbench.config.machines import Machines
 from rollbench.core.metrics.timers import Laps, PhaseTimer
+from rollbench.results.timeline import chrome_trace
+from tests import fakes
 
 
 def test_a_timer_keeps_only_its_latest_laps_and_splits_one_that_is_relabelled():
@@ -51,6 +53,42 @@ def test_a_rollout_is_followed_to_the_batch_that_holds_it_though_others_leave_fi
     ]
 
 
+def served_timeline(most):
+    """Return 8 s with a batch of 2 rows from 1 s to 2 s, and one of 6 rows from 3 s to 6 s."""
+    ends = [("blocked", -5), ("inference", -1), ("blocked", 1), ("inference", 2), ("blocked", 3)]
+    ends += [("inference", 6), ("transport", 7), ("blocked", 9), ("inference", 10)]
+    batches = {-1: (99, 9.0), 2: (2, 0.5), 6: (6, 0.1), 10: (99, 9.0)}
+    server = Laps(ends, [("served", time, each) for time, each in batches.items()], 100)
+    learner = Laps([("blocked", 100), ("update", 108)], [("trained", 108, (1,))], 0)
+    return timeline("", {"inference server 0": server, "learner": learner}, 10, most)
+
+
+def test_the_servers_batches_are_summarised_one_by_one_or_in_groups_if_they_are_many():
+    found = served_timeline(1000)
+    whole = {"batch_rows": 4, "queue_seconds": 0.2, "busy_share": 5 / 8}
+    assert dict(found.inference) == pytest.approx(whole)
+    assert [(*dict(each).values(), end) for each, end in found.batches] == [
+        (2, 0.5, 1 / 2, 2),
+        (6, pytest.approx(0.1), 4 / 6, 8),
+    ]
+    assert served_timeline(30).batches == [(found.inference, 8)]
+
+
+def test_the_servers_figures_are_in_the_trace_and_on_the_page():
+    found = served_timeline(1000)
+    counters = [e for e in json.loads(chrome_trace([found]))["traceEvents"] if e["ph"] == "C"]
+    assert len(counters) == 6
+    assert {e["name"]: e["args"]["mean"] for e in counters if e["ts"] == 0} == {
+        "inference batch size (rows)": 2,
+        "inference queue time (ms)": 500,
+        "inference busy share (%)": 50,
+    }
+    page = render(fakes.sweep(fakes.point(1, 100), timeline=found), "html")
+    for phrase in ("4.0 rows", "200.00 ms", "busy 62%", "batch, to 6 rows", "busy, to 67%"):
+        assert phrase in page
+    assert page.count('<rect class="figure"') == 6
+
+
 def events_of(folder):
     return json.loads((folder / "trace.json").read_text())["traceEvents"]
 
@@ -59,7 +97,8 @@ def test_training_in_one_process_is_traced(tmp_path):
     brief = {"max_steps": 2048, "batch_size": 256, "eval_episodes": 1, "hidden": 4}
     train("CartPole-v1", backend="serial", trace=True, out=tmp_path, **brief)
     assert {e["name"] for e in events_of(tmp_path) if e["ph"] == "X"} >= {"env_step", "update"}
-    assert "<h2>Timeline" in render(load(tmp_path), "html")
+    assert "<h2>Timeline" in (page := render(load(tmp_path), "html"))
+    assert "inference server" not in page and all(e["ph"] != "C" for e in events_of(tmp_path))
 
 
 @pytest.fixture(scope="module")

@@ -16,12 +16,14 @@ from rollbench.report.views.run import run_view
 from rollbench.report.views.sweep_answer import answer, recommended_point
 from rollbench.results.common import Estimate
 from rollbench.results.figures import configuration
+from rollbench.results.inference import InferenceFigures
 from rollbench.results.sweep import Point, SweepResult
 
 _TABLES = (
-    *(tables.throughput, tables.work, tables.episodes, tables.copies, tables.ledger),
-    *(tables.restarts, tables.hosts, tables.time_to_target),
+    *(tables.throughput, tables.work, tables.inference, tables.episodes, tables.copies),
+    *(tables.ledger, tables.restarts, tables.hosts, tables.time_to_target),
 )
+_SECTIONS = (tables.inference, tables.episodes, tables.copies, tables.restarts, tables.hosts)
 _POINT_FIELDS = (
     *("policy_lag", "samples_per_insert", "cores_used", "gpu_utilization"),
     *("speedup", "efficiency", "bottleneck"),
@@ -44,6 +46,7 @@ POINT_COLUMNS = (
     "env_steps_per_second",
     *_COPY_FIELDS,
     *("variant", "forecast_cores"),
+    *(f"inference_{name}" for name in InferenceFigures.model_fields),
 )
 
 
@@ -55,7 +58,6 @@ def _failures(result: SweepResult) -> list[tuple[str, str | None]]:
 
 def _page(result: SweepResult) -> Page:
     named = [(name, p) for name, p in tables.named_points(result) if p.status != "failed"]
-    sections = [t(result) for t in (tables.episodes, tables.copies, tables.restarts, tables.hosts)]
     seen = {phase for _, point in named for shares in point.time.values() for phase in shares}
     series = {
         configuration(point): [charts.Learning(r.curve, r.reached_target) for r in trained.runs]
@@ -69,7 +71,7 @@ def _page(result: SweepResult) -> Page:
         "forecast": tables.forecast(result),
         "work": tables.work(result),
         "ledger": tables.ledger(result),
-        "sections": sections,
+        "sections": [table(result) for table in _SECTIONS],
         "time_to_target": tables.time_to_target(result),
         "roles": list(dict.fromkeys(role for _, point in named for role in point.time)),
         "timed": [(name, point) for name, point in named if point.time],
@@ -113,6 +115,8 @@ def point_row(point: Point) -> Row:
     row["repeats"] = len(point.samples_per_second.values)
     if point.copies:
         row |= {name: getattr(point.copies, name) for name in _COPY_FIELDS}
+    if point.inference:
+        row |= {f"inference_{name}": value for name, value in point.inference}
     for name in ("env_steps_per_second", "collected_per_second", "gradient_samples_per_second"):
         if rate := getattr(point, name):
             row[name] = rate.median

@@ -85,6 +85,16 @@ def work(result: SweepResult) -> TextTable:
     return table
 
 
+def inference(result: SweepResult) -> TextTable:
+    rows = [
+        [name, figure(each.batch_rows), duration(each.queue_seconds), f"{each.busy_share:.0%}"]
+        for name, point in named_points(result)
+        if (each := point.inference)
+    ]
+    headings = [POINT_HEADING, "mean batch, rows", "mean queue time", "busy"]
+    return TextTable("Inference server", headings, rows)
+
+
 def copies(result: SweepResult) -> TextTable:
     named = {name: point.copies for name, point in named_points(result) if point.copies}
     return copies_table(POINT_HEADING, named)
