@@ -29,21 +29,15 @@ FAULTS = 300
 
 _ORDER = (
     *(runs.Sweep, runs.Train, runs.Served, runs.PausedSweep),
-    *(
-        runs.TrainOffPolicy,
-        runs.ClusterSweep,
-        runs.Served,
-        runs.Sweep,
-        runs.Train,
-        runs.ClusterSweep,
-    ),
+    *(runs.CentralSweep, runs.TrainOffPolicy, runs.ClusterSweep, runs.CentralTrain),
+    *(runs.PausedCentralSweep, runs.Served, runs.Sweep, runs.Train, runs.ClusterSweep),
 )
 _PER_RUN = 15
 _AT_ONCE = 3  # How many commands run at the same time.
 _CHECKS = {
     "ledger": "a ledger that does not balance",
     "lost": "a repeat or checkpoint lost",
-    "left": "a process or Ray folder left",
+    "left": "a process, Ray folder or shared memory left",
     "deadline": "a wait past its deadline",
     "rate": f"an `ok` point over {runs.TOLERANCE:.0%} from the known rate",
     "outcome": "a failure, or a missing repeat",
@@ -147,7 +141,7 @@ def _checks(tally: Tally, seconds: float) -> str:
         ("ledgers; repeats and checkpoints followed", f"{seen.ledgers}; {seen.saved}"),
         *((f"runs with {what}", broken[check]) for check, what in _CHECKS.items()),
         ("`ok` points against the known rate", _errors(seen.points)),
-        ("single repeats that lost no actor", f"{_errors(seen.repeats)}; {off} beyond the limit"),
+        ("single repeats that lost no process", f"{_errors(seen.repeats)}; {off} beyond the limit"),
     ]
     return table(["", "measured"], rows)
 

@@ -13,6 +13,7 @@ import psutil
 
 from benchmarks import chaos_env
 from benchmarks.chaos_faults import (
+    OF_INFERENCE,
     OF_ROLES,
     PASSING,
     STEP_TIMEOUT,
@@ -46,6 +47,7 @@ _COMMON = (
 )
 _PPO = "--batch-size 4 --epochs 1"
 _SAC = "--algo sac --batch-size 8 --steps-per-update 2 --samples-per-insert 4 --prefill 8"
+_CENTRAL = "--actors 2 --inference central --inference-threads 1"  # A lone actor has no server.
 _OF_DRIVER = [Fault("driver", "kill"), Fault("raylet", "kill")]
 
 
@@ -66,7 +68,7 @@ class Seen:
     saved: int = 0
     # The relative errors in the rates of points with the status `ok`.
     points: list[float] = field(default_factory=list)
-    # The relative errors in the rates of repeats that lost no actor.
+    # The relative errors in the rates of repeats that lost no process.
     repeats: list[float] = field(default_factory=list)
 
 
@@ -152,7 +154,8 @@ class Command:
         self.check_result()
 
     def left(self) -> list[object]:
-        return [*processes(self.head).values(), *self.head.path("/tmp").glob("rb*")]
+        files = (*self.head.path("/tmp").glob("rb*"), *self.head.path("/dev/shm").iterdir())
+        return [*processes(self.head).values(), *files]
 
     def check_left(self) -> None:
         try:
@@ -215,6 +218,20 @@ class PausedSweep(Sweep):
 
     faults = (*PASSING, Fault("baseline", "short stop"))
     points, counts = 3, "--actors 1,2"
+
+
+class CentralSweep(Sweep):
+    """A sweep whose actors use an inference server."""
+
+    name = "central sweep"
+    faults = (*OF_INFERENCE, *OF_INFERENCE, *OF_ROLES, Fault("driver", "kill"))
+    points, counts = 1, f"{_CENTRAL} --no-baseline"
+
+
+class PausedCentralSweep(CentralSweep):
+    """A sweep whose inference server is never lost, so its point must be at the known rate."""
+
+    faults = (*PASSING, *[Fault("inference", "short stop")] * 4)
 
 
 class ClusterSweep(Sweep):
@@ -339,3 +356,22 @@ class Train(Command):
 
 class TrainOffPolicy(Train):
     algorithm = f"{_SAC} --replay-capacity 500 --save-replay"
+
+
+class CentralTrain(Train):
+    """A training whose actors use an inference server, in evaluations too."""
+
+    name = "central train"
+    faults = CentralSweep.faults
+    algorithm = f"{_PPO} {_CENTRAL}"
+
+    def suffer(self, fault: Fault, victims: list[psutil.Process]) -> None:
+        super().suffer(fault, victims)
+        # A checkpoint that was already under way would pass for a recovery, and the next fault
+        # would then find no server at work.
+        lost = victims if fault.target == "inference" and fault.action in ("kill", "stop") else []
+
+        def serving() -> set[psutil.Process]:
+            return set(matching(self.hosts, f"{TITLES['inference']}.run")) - set(lost)
+
+        wait(lambda: serving() or not self.running(), "deadline", "no inference server")

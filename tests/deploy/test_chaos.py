@@ -11,6 +11,7 @@ SLICE = {
     chaos_runs.TrainOffPolicy: [("learner", "stop"), ("replay", "kill"), ("driver", "kill")],
     chaos_runs.Served: [("everything", "short stop"), ("service", "kill")],
     chaos_runs.ClusterSweep: [("second host", "short stop"), ("actor", "stop")],
+    chaos_runs.CentralSweep: [("inference", "kill")],
 }
 
 
@@ -20,4 +21,4 @@ def test_nothing_is_lost_left_late_or_mismeasured():
     for kind, faults in SLICE.items():
         chaos.inflict(kind, [Fault(*each) for each in faults], 0, tally)
     assert not tally.broken
-    assert len(tally.made) == 7 and tally.seen.points and tally.seen.ledgers > 3
+    assert len(tally.made) == 8 and tally.seen.points and tally.seen.ledgers > 3
