@@ -1,4 +1,5 @@
-# Gives the learner a GPU: docker compose -f docker-compose.yml -f docker-compose.gpu.yml up
+# Gives the learner and the inference server a GPU:
+# docker compose -f docker-compose.yml -f docker-compose.gpu.yml up
 services:
   service:
     deploy:

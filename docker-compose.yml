@@ -8,7 +8,7 @@ x-direct: &direct
 
 x-rollbench: &rollbench
   # `up` builds only an image that it lacks: change the tag when this file needs a newer one.
-  image: rollbench:0.1.0-3
+  image: rollbench:0.1.0-4
   # Never pull this image. It is not published, so a registry's image of this name is a stranger's.
   pull_policy: never
   init: true
@@ -92,6 +92,7 @@ services:
       test: [CMD, bash, -c, "grep -qsx raylet /proc/[0-9]*/comm"]
 
   # A Ray driver must run on a node, so the service is also a node. Its one CPU is for the learner.
+  # The inference server runs here too. Workers reach it on Compose's network, with no published port.
   service:
     <<: *ray-node
     command: >-

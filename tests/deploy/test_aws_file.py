@@ -38,6 +38,13 @@ def test_the_head_offers_only_the_learners_cpu(config):
     assert config["available_node_types"]["head"]["resources"] == {"CPU": 1}
 
 
+def test_the_nodes_keep_rays_own_security_group(config):
+    """That group opens every port between the nodes, and the inference server takes any port."""
+    assert "security_group" not in config["provider"]
+    for node_type in config["available_node_types"].values():
+        assert not {"SecurityGroupIds", "NetworkInterfaces"} & node_type["node_config"].keys()
+
+
 @pytest.mark.parametrize("key", ["file_mounts", "setup_commands"])
 def test_it_installs_rollbench_as_the_file_that_the_cluster_test_runs_does(key):
     assert cluster_file("aws")[key] == cluster_file("local")[key]

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from rollbench.bench import load
 from tests.deploy import shipped_env
 from tests.deploy.hosts import INHERITED, REPOSITORY, Host, Job, private_network, until
 from tests.deploy.quiet import assert_ray_is_quiet
@@ -103,6 +104,22 @@ def has_a_repeat(result) -> bool:
     return any(point["repeats"] for point in points)
 
 
+def assert_the_worker_uses_the_heads_inference_server(
+    laptop: Host, head: Host, worker: Host
+) -> None:
+    """Shared memory cannot cross test hosts, so the worker's actor can only use the stream."""
+    for file in (torch_seen := worker.path(shipped_env.TORCH), worker.path(shipped_env.STEPPING)):
+        file.unlink(missing_ok=True)
+    options = "--seconds 0.5 --repeats 1 --inference central --inference-threads 1"
+    sweep(laptop, "central", options).finish()
+    [point] = load(head.path("/root/central")).points
+    assert point.status == "ok" and point.inference.batch_rows >= 2
+    assert point.hosts["inference"] == point.hosts["learner"] == [head.address]
+    assert worker.address in point.hosts["actors"] and worker.path(shipped_env.STEPPING).exists()
+    assert point.ledger.balanced and point.ledger.used
+    assert set(torch_seen.read_text().split()) == {"False"}
+
+
 def test_a_cluster_comes_up_sweeps_survives_losing_its_worker_and_goes_down():
     program("rsync")
     with private_network() as network:
@@ -124,6 +141,8 @@ def test_a_cluster_comes_up_sweeps_survives_losing_its_worker_and_goes_down():
         assert point["samples_per_second"]["median"] > 0
         assert set(point["hosts"]["actors"]) == {head.address, worker.address}
         assert point["hosts"]["learner"] == point["hosts"]["replay"] == [head.address]
+
+        assert_the_worker_uses_the_heads_inference_server(laptop, head, worker)
 
         # The repeat during which the worker is cut off contains a stall, and too few nodes remain
         # to redo it. The first repeat is kept.
