@@ -162,9 +162,7 @@ def run_warnings(points: list[Point], cuda_graph: bool) -> list[str]:
     found: dict[str, str] = {}
     for repeat in (repeat for point in points for repeat in point.repeats):
         for fault in repeat.faults:
-            lost = (
-                "an actor" if fault.role == ACTORS.name else f"a process of the {fault.role} role"
-            )
+            lost = "an actor" if fault.role == ACTORS.name else "a process"  # the cause names it
             found.setdefault(fault.kind, f"Lost {lost}: {fault.summary}")
         if cuda_graph and (reason := repeat.device.eager_reason):
             found.setdefault(reason, f"The GPU update ran eagerly, without a CUDA graph: {reason}")

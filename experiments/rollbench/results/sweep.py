@@ -123,8 +123,8 @@ class Point(Configuration):
     restarts: int = 0
     """The number of times that a process was restarted after a fault."""
     recovery_seconds: float | None = None
-    """The longest time from an actor's fault until its replacement began, in seconds, or null if no
-    actor was replaced.
+    """The longest time from a fault until the lost process's replacement began, in seconds, or null
+    if no process was replaced.
     """
     unsent_samples: int = 0
     """An upper bound on the samples that dead actors had collected but not delivered, which the
