@@ -46,7 +46,7 @@ def answer(result: TrainResult) -> list[str]:
     if run and evaluation:
         lines += _trend(result) * (run.reached_target is False)
         lines += _training_cost(run, result.stalled_seconds)
-        lines += [f"Actor {fault.actor} was lost: {fault.summary}" for fault in run.faults]
+        lines += [f"A process was lost: {fault.summary}" for fault in run.faults]
     lines += [f"The run went back to its last checkpoint: {why}" for why in result.restarts]
     return lines
 
