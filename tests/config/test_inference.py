@@ -17,6 +17,7 @@ SMALL, WIDE, TOWER = (2e-5, 1e-6), (1e-3, 1e-4), (2e-3, 1e-3)  # seconds a call,
         (TOWER, 256, {"actors": 2}, {}, "actor"),  # its batches are large already
         (TOWER, 256, {"actors": 1, "inference_threads": 8}, {"cores": 16}, "central"),
         (TOWER, 256, {"actors": 2}, {"gpu": True}, "central"),
+        (TOWER, 256, {"actors": 2}, {"gpu": True, "usable": False}, "actor"),
         (WIDE, 1, {"actors": 16}, {"attached": True}, "actor"),
         (WIDE, 1, {"actors": 16}, {"attached": True, "gpu": True}, "central"),
         (TOWER, 256, {"backend": "serial"}, {"gpu": True}, "actor"),
@@ -29,7 +30,9 @@ def test_the_choice(cost, rows, options, where, expected, monkeypatch):
         inference, "_seconds", lambda spec, rows, threads: fixed + per_row * rows / (threads or 1)
     )
     settings = Settings.parse({"env": "E", **options})
-    where = {"cores": 2, "gpu": False, "attached": False} | where
+    where = {"cores": 2, "gpu": False, "attached": False, "usable": True} | where
+    usable = where.pop("usable")
+    monkeypatch.setattr(inference, "_torch_finds_gpu", lambda: usable)
     assert inference.choose_inference(settings, None, rows, **where) == expected
 
 

@@ -1,5 +1,6 @@
 """Decides whether a run's inference happens in each actor or centrally, and on how many threads."""
 
+import warnings
 from functools import cache
 from typing import Literal
 
@@ -47,13 +48,21 @@ def choose_inference(
     own = _seconds(spec, rows, threads=None)
     if own < 2 * ROUND_TRIP_SECONDS:
         return "actor"
-    if gpu:
+    if gpu and (attached or _torch_finds_gpu()):
         return "central" if own > _CLEARLY_FASTER * _GPU_CALL_SECONDS else "actor"
     actors = max(settings.actors)
     in_actors = own * max(1.0, actors / cores)
     central = _seconds(spec, actors * rows, settings.inference_threads or 1)
     central += actors * ROUND_TRIP_SECONDS / 2 if actors > 1 else 0.0
     return "central" if in_actors > _CLEARLY_FASTER * central else "actor"
+
+
+def _torch_finds_gpu() -> bool:
+    """Return false for a GPU that torch cannot use, as with a driver that is too old."""
+    import torch
+
+    with warnings.catch_warnings(action="ignore"):  # the learner reports the cause
+        return torch.cuda.is_available()
 
 
 @cache  # a search or a sweep's variants ask about the same network again

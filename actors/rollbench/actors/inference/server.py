@@ -72,8 +72,12 @@ class InferenceServer:
         self.turns += 1
         self._receive(seconds)
         began = time.monotonic()
-        while self._waiting and (left := self._deadline(began) - time.monotonic()) > 0:
-            self._receive(left)
+        while 0 < len(self._waiting) < len(self._clients):
+            left = self._deadline(began) - time.monotonic()
+            # epoll would round so short a timeout up to a millisecond, and select does not.
+            if left <= 0 or not select.select([self._epoll], [], [], left)[0]:
+                break
+            self._receive(0)
         self._timer.lap("blocked")
         if not self._waiting:
             return
@@ -112,10 +116,7 @@ class InferenceServer:
         return self._cost.wait_until(began, rows, expected)
 
     def _receive(self, seconds: float) -> None:
-        # epoll rounds its timeout up to a millisecond, while select does not.
-        if not (ready := self._epoll.poll(0)) and select.select([self._epoll], [], [], seconds)[0]:
-            ready = self._epoll.poll(0)
-        for descriptor, _ in ready:
+        for descriptor, _ in self._epoll.poll(seconds):
             if client := self._clients.get(descriptor):
                 self._read_request(client)
             elif descriptor in self._unopened:
