@@ -41,15 +41,18 @@ holds. The fields of raw data are only named here, and the linked source file de
 # The inputs to the figures, which few users read. Describing each field would double the page.
 _RAW_RECORDS = {
     "Arrow",
+    "Backtest",
     "Bytes",
     "CaseRepeat",
     "CommandRun",
+    "CopyFigures",
     "DeviceReport",
     "Effort",
     "Facts",
     "Fault",
     "Function",
     "HostLoad",
+    "Machine",
     "Link",
     "Pair",
     "Queueing",

@@ -36,7 +36,7 @@ class SweepForecast(_ForecastOptions):
 
 
 class ReportForecast(_ForecastOptions):
-    """A forecast from a stored sweep, which may be for several sizes of cluster."""
+    """The options of a forecast from a stored sweep, which may list several cluster sizes."""
 
     forecast_cores: Annotated[
         tuple[CoreCount, ...], Field(max_length=16), BeforeValidator(listed)

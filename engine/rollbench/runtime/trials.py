@@ -17,7 +17,7 @@ Trial = Callable[[Collector], TrialResult]
 def run_trial(
     trial: Trial[TrialResult], collector: Collector, job: Job, watchdog: Watchdog
 ) -> TrialResult:
-    """Run a trial on a collector, and then close the collector.
+    """Run a measurement that needs only one actor's envs and policy, and then close those envs.
 
     The policy has the weights of the job's checkpoint, or all-zero weights if there is none.
     """

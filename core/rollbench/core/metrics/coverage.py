@@ -48,7 +48,7 @@ class Coverage:
 
     @classmethod
     def of(cls, survey: Survey, in_lock_step: int = 1, batched: int = 1) -> "Coverage":
-        """Build the model from a survey.
+        """Build a model of an env's step times from the timings of one copy stepped alone.
 
         `in_lock_step` is the number of copies that step at once, and that must all wait when any
         one of them resets or pauses.

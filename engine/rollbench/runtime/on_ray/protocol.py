@@ -106,7 +106,8 @@ class Reply(Generic[Value]):
 def await_reply(pending: Any, timer: PhaseTimer) -> tuple[Any, float]:
     """Wait for a reply, and return its value and the seconds that the caller was blocked.
 
-    The time for which the request was held back counts as blocked, and the rest as transport.
+    The time for which the replay delayed its answer, for lack of room or of samples, counts as
+    blocked. Any further wait counts as transport.
     """
     timer.lap("transport")
     reply: Reply[Any] = unpack(ray.get(pending))

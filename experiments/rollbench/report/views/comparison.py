@@ -31,7 +31,7 @@ def _on_env(comparison: Comparison, quoted: Callable[[str], str]) -> str:
 
 
 def has_variants(comparison: Comparison) -> bool:
-    """Return whether any point has a variant, in which case its name holds the user's text."""
+    """Return whether any point's name holds typed --vary values, which need escaping."""
     keys = [*comparison.only_in_base, *comparison.only_in_new]
     return any(key[2:] for key in keys) or any(
         isinstance(point, PointComparison) and point.overrides for point in comparison.points
