@@ -150,3 +150,10 @@ def test_central_inference_is_advised_only_where_it_is_not_in_use(inference):
     measured.sizing = replace(measured.sizing, inference=inference)
     advice = judged(measured, network="own.py:Own")[1].advice
     assert ("--inference central" in advice) == (inference == "actor")
+
+
+def test_a_server_that_mostly_waits_for_a_core_is_put_down_to_the_machine():
+    crowded = point(usage(env_step=0.1, inference=0.9), IDLE_LEARNER, cores_used=4)
+    for repeat in crowded.repeats:
+        repeat.other_roles["inference"] = usage(starved=0.6, inference=0.95, blocked=0.05)
+    assert judged(crowded)[0] == "cpu"

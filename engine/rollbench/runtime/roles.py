@@ -87,7 +87,7 @@ INFERENCE = Role(
     replaceable=True,
     advice=lambda options: (
         "Give it a GPU (--device cuda) or more cores (--inference-threads), or use a smaller "
-        "network. More actors will not help."
+        "network."
     ),
     waited_for_in=("inference",),
 )

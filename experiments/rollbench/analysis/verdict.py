@@ -192,6 +192,8 @@ def _saturated_server(
         if role.advice
         and (usage := roles.get(role.name))
         and roles["actors"].share(*role.waited_for_in) >= _HELD_BACK
+        # A role that is slow because it waits for a core shows that the machine is the limit.
+        and not (point.oversubscribed and usage.starved >= _HELD_BACK * usage.busy > 0)
     ]
     if not servers:
         return None

@@ -50,3 +50,12 @@ def test_one_process_never_chooses_by_a_timing_so_both_sides_of_ab_do_the_same_w
     time_networks(monkeypatch, pays=lambda spec: True)
     settings = Settings.parse(BRIEF | {"actors": 1, "backend": "serial"})
     assert modes(Experiment(settings, None).jobs) == ["actor"]
+
+
+@pytest.mark.parametrize("mode", ["actor", "central"])
+def test_threads_that_no_server_will_use_get_a_warning(mode):
+    options = {"env": "Synthetic-v0", "inference": mode, "inference_threads": 2}
+    (setup,) = Experiment(Settings.parse(options), None).setups
+    assert any("--inference-threads is ignored" in each for each in setup.warnings) == (
+        mode == "actor"
+    )

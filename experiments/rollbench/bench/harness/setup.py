@@ -104,6 +104,11 @@ class Setup:
             gpu,
             attached,
         )
+        if choice == "actor" and settings.inference_threads and not self.overrides:
+            self.warnings.append(
+                "--inference-threads is ignored, because each actor runs the network on one "
+                "thread. It applies to --inference central."
+            )
         update = {"inference_threads": threads} if choice == "central" else {}
         self.settings = settings.model_copy(update={"inference": choice, **update})
 

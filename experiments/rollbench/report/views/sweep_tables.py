@@ -92,7 +92,9 @@ def inference(result: SweepResult) -> TextTable:
         if (each := point.inference)
     ]
     headings = [POINT_HEADING, "mean batch, rows", "mean queue time", "busy"]
-    return TextTable("Inference server", headings, rows)
+    notes = ["A lone actor needs no server, because it runs the network on the same device itself."]
+    direct = any(p.sizing and p.sizing.inference == "direct" for p in result.points)
+    return TextTable("Inference server", headings, rows, notes if rows and direct else [])
 
 
 def copies(result: SweepResult) -> TextTable:
