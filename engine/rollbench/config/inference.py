@@ -14,7 +14,9 @@ ROUND_TRIP_SECONDS = 60e-6
 """The CPU time that one request to the inference server adds, in the actor and the server."""
 
 _GPU_CALL_SECONDS = 400e-6  # assumed for copying a batch to a GPU, running a graph and copying back
-_CLEARLY_FASTER = 1.3  # central inference must be this many times as fast to be worth a process
+# Central inference must time this many times as fast to be worth a process. The margin is small,
+# because the timing leaves out a further gain: one process loads the weights, and not every actor.
+_CLEARLY_FASTER = 1.15
 _MOST_THREADS = 16
 _MOST_TIMED_ROWS = 256  # the time of a larger batch is taken to grow in proportion
 

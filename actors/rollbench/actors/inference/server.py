@@ -183,17 +183,19 @@ class InferenceServer:
 
     def _run(self, network: BatchNetwork, clients: list[_Client]) -> None:
         began, first = time.monotonic(), clients[0].buffers
-        observations = np.concatenate([client.buffers.observations for client in clients])
-        recurrent = first.states.size > 0
-        states = np.concatenate([each.buffers.states for each in clients]) if recurrent else None
+        observations, states = first.observations, first.states if first.states.size else None
+        if len(clients) > 1:
+            observations = np.concatenate([client.buffers.observations for client in clients])
+            if states is not None:
+                states = np.concatenate([client.buffers.states for client in clients])
         self._timer.lap("transport")
         outputs, next_states = network(observations, states)
         self._timer.lap("inference")
         reply, start, now = REPLY.pack(network.version), 0, time.monotonic()
-        queued = sum(began - client.asked for client in clients)
-        self._timer.note("served", len(observations), queued / len(clients))
+        queued = 0.0
         for client in clients:
             buffers = client.buffers
+            queued += began - client.asked
             rows = slice(start, start := start + len(buffers.outputs))
             buffers.outputs[:] = outputs[rows]
             buffers.log_std[:] = network.log_std
@@ -204,6 +206,7 @@ class InferenceServer:
                 client.socket.send(reply)
             except ConnectionError:
                 continue  # the actor has died, and the next read removes it
+        self._timer.note("served", len(observations), queued / len(clients))
         self._rows += len(observations)
         self._batches += 1
         self._requests += len(clients)
