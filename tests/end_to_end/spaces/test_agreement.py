@@ -106,6 +106,6 @@ def test_batch_norms_statistics_move_and_reach_the_actors(algo):
     with in_this_process(planned, Watchdog(60)) as (run, source):
         policy = source.collectors[0].policy
         policy.load(LearnerLoop(run).update()[2].weights)
-    layer = policy._encoder._module[-1]
+    layer = policy.network._encoder._module[-1]
     assert (layer.training, layer.num_batches_tracked) == (False, 1)
     assert layer.running_mean.abs().max() > 0

@@ -45,7 +45,7 @@ def test_a_network_that_cannot_work_is_refused_in_the_plan(network, message):
 def test_an_actor_runs_it_on_one_thread_and_leaves_the_processs_count_alone():
     collector = job("CartPole-v1", network=f"{NETWORKS}:plain", rollout_length=2).build_collector(0)
     seen, before = [], torch.get_num_threads()
-    collector.policy._encoder._module.register_forward_hook(
+    collector.policy.network._encoder._module.register_forward_hook(
         lambda *_: seen.append(torch.get_num_threads())
     )
     torch.set_num_threads(3)
