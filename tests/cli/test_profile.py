@@ -47,6 +47,7 @@ def test_a_planted_function_comes_first(env, function, inside, tmp_path):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_the_profiler_runs_inside_the_actors_and_the_learner(tmp_path):
     assert run("Waits", tmp_path, "--actors", "2", "--batch-size", "32").exit_code == 0
     result = store.load(tmp_path)

@@ -28,6 +28,7 @@ def test_ppo_learns_cartpole_on_ray_and_the_exported_policy_balances_it(tmp_path
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_sac_learns_pendulum_on_ray():
     result = train("Pendulum-v1", algo="sac", target_return=-250, max_steps=40_000, hidden="64,64")
     assert result.evaluation.mean_return >= -250

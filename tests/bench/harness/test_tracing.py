@@ -110,6 +110,7 @@ def swept(tmp_path_factory):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_on_ray_every_arrow_goes_forward_from_a_slice_to_a_slice(swept):
     events = events_of(swept)
     roles = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
@@ -132,6 +133,7 @@ def test_on_ray_every_arrow_goes_forward_from_a_slice_to_a_slice(swept):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_a_probe_writes_a_file_that_plan_takes(swept, tmp_path, monkeypatch):
     monkeypatch.setattr(probe, "_REPEATS", 1)
     monkeypatch.setattr(probe, "_WINDOW_SECONDS", 0.2)

@@ -180,6 +180,7 @@ def test_a_subprocess_that_dies_fails_its_case_alone():
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_the_table_counts_the_inserts_of_writers_in_ray(build):
     works = build(
         "replay", backend="ray", writers=2, capacities=100, priority_capacities=100,
@@ -189,6 +190,7 @@ def test_the_table_counts_the_inserts_of_writers_in_ray(build):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_vector_does_the_same_work_in_ray():
     result = vector("Plain", backend="ray")
     assert result.cases[2].name == "Ray, 5 over 2"

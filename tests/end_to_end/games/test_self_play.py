@@ -56,6 +56,7 @@ def test_rivals_get_an_entropy_bonus_unless_the_user_chooses_one():
     assert (bonus("Nim"), bonus("Nim", entropy_coef=0), bonus("Chorus")) == (0.2, 0, 0)
 
 
+@pytest.mark.slow
 def test_a_saved_policy_can_be_the_opponent(tmp_path):
     expert = tmp_path / "expert"
     trained(named("Nim"), out=expert, **PPO)

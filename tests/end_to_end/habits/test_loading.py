@@ -122,6 +122,7 @@ def test_no_two_live_copies_share_an_index(tmp_path):
 
 
 @pytest.mark.ray
+@pytest.mark.slow
 def test_after_a_clash_the_advice_is_to_number_the_copies_and_not_to_add_more(tmp_path):
     options = {"backend": "ray", "actors": [1, 2], "envs_per_actor": 1, "max_restarts": 0}
     brief = {"batch_size": 64, "seconds": 0.1, "repeats": 1, "baseline": False}

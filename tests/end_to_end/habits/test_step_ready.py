@@ -38,6 +38,7 @@ def test_every_step_arrives_once_in_order_with_its_own_action_and_version(how):
 
 
 @pytest.mark.parametrize("backend", ["serial", pytest.param("ray", marks=pytest.mark.ray)])
+@pytest.mark.slow
 def test_the_ledger_holds_every_step_that_the_envs_took(backend, tmp_path):
     kwargs = {"number": "{index}", "log": str(tmp_path), "slow": 0.01}
     options = {"backend": backend, "actors": 2, "max_steps": 1024, "max_policy_lag": 2}

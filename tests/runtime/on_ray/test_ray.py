@@ -25,7 +25,7 @@ from tests.end_to_end.games import boards as games
 from tests.envs import counted_steps, named, witnessed
 from tests.jobs import job
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.slow]
 
 PPO = {"batch_size": 100}
 SAC = {"algo": "sac", "batch_size": 16, "prefill": 50, "samples_per_insert": 8}
