@@ -92,7 +92,6 @@ services:
       test: [CMD, bash, -c, "grep -qsx raylet /proc/[0-9]*/comm"]
 
   # A Ray driver must run on a node, so the service is also a node. Its one CPU is for the learner.
-  # The inference server runs here too. Workers reach it on Compose's network, with no published port.
   service:
     <<: *ray-node
     command: >-

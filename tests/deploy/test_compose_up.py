@@ -174,10 +174,10 @@ def test_an_env_added_to_the_mounted_folder_runs_and_fills_every_panel(stack, ow
     env = add_own_env(own_folder, "added.py")
     # The windows are long enough to contain two scrapes each, which the live rates need.
     options = ["--actors=2", "--batch-size=128", "--seconds=6", "--repeats=2", "--cluster-wait=120"]
-    # The inference panels need a server, which the workers reach in the service's container.
+    # The inference panels need a server, which each worker starts for its own actors.
     run = stack.runs("submit", env, *options, "--inference=central", "--wait")
     [point] = stack.points(run)
-    assert point["hosts"]["inference"] == list(map(address, stack.containers("service")))
+    assert point["hosts"]["inference"] == point["hosts"]["actors"]
     stack.wait_for_scrape()
     assert curve(stack, run) == rates(stack.points(run))
     for dashboard in DASHBOARDS.values():

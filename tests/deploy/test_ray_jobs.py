@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.chaos_faults import matching
 from rollbench.bench import load
 from tests.deploy import shipped_env
 from tests.deploy.hosts import Host, Job, private_network, until
@@ -14,7 +15,7 @@ from tests.deploy.quiet import assert_ray_is_quiet, quiet_variables
 
 pytestmark = [pytest.mark.hosts, pytest.mark.timeout(1800)]
 
-RAY = Path(sys.prefix, "bin/ray")
+RAY, ROLLBENCH = Path(sys.prefix, "bin/ray"), Path(sys.prefix, "bin/rollbench")
 STORE_BYTES = 100 * 2**20
 SWEEP = "--envs-per-actor 2 --batch-size 128 --seconds 0.2 --repeats 1 --cluster-wait 600"
 
@@ -129,6 +130,34 @@ def test_a_job_takes_its_env_along_and_waits_for_a_worker_to_join():
         [point] = load(saved).points
         assert point.status == "ok" and point.samples_per_second.median > 0
         assert point.hosts == {role: [worker.address] for role in ("actors", "learner", "replay")}
+
+
+def test_a_host_with_a_gpu_serves_its_own_actors_and_one_without_uses_the_learners():
+    """The GPUs are only declared to Ray, so the servers compute on CPUs."""
+    with private_network() as network:
+        head, card, plain = (network.add(name) for name in ("head", "card", "plain"))
+        variables = quiet_variables(head) | {"CUDA_VISIBLE_DEVICES": "99"}
+        start_node(head, "--head --num-cpus 1 --num-gpus 1 --disable-usage-stats", variables)
+        start_node(card, f"--address {head.address}:6379 --num-cpus 1 --num-gpus 1", variables)
+        start_node(plain, f"--address {head.address}:6379 --num-cpus 1", variables)
+        shutil.copy(shipped_env.__file__, head.path("/root"))
+
+        options = f"{SWEEP} --seconds 2 --address auto --inference central --actors 2 --no-baseline"
+        command = ["sweep", "shipped_env.py:Marking", "--out=out", *options.split()]
+        sweep = head.start(ROLLBENCH, *command, variables=variables, folder="/root")
+        stepping = card.path(shipped_env.STEPPING)
+        until(lambda: stepping.exists() or not sweep.running, "the second GPU's actor steps")
+        [server] = matching([card], "InferenceActor")
+        server.kill()
+        sweep.finish()
+
+        [point] = load(head.path("/root/out")).points
+        assert (point.status, point.restarts) == ("degraded", 1)
+        assert point.ledger.balanced and point.ledger.used and not point.ledger.lost
+        assert point.hosts["actors"] == [card.address, plain.address]
+        assert point.hosts["inference"] == [head.address, card.address]
+        # Shared memory cannot cross test hosts, so this actor can only have used the stream.
+        assert set(plain.path(shipped_env.TORCH).read_text().split()) == {"False"}
 
 
 def test_the_autoscaler_starts_the_nodes_that_a_job_needs_from_none():

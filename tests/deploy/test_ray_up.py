@@ -104,18 +104,15 @@ def has_a_repeat(result) -> bool:
     return any(point["repeats"] for point in points)
 
 
-def assert_the_worker_uses_the_heads_inference_server(
-    laptop: Host, head: Host, worker: Host
-) -> None:
-    """Shared memory cannot cross test hosts, so the worker's actor can only use the stream."""
+def assert_each_host_has_an_inference_server(laptop: Host, head: Host, worker: Host) -> None:
     for file in (torch_seen := worker.path(shipped_env.TORCH), worker.path(shipped_env.STEPPING)):
         file.unlink(missing_ok=True)
     options = "--seconds 0.5 --repeats 1 --inference central --inference-threads 1"
     sweep(laptop, "central", options).finish()
     [point] = load(head.path("/root/central")).points
-    assert point.status == "ok" and point.inference.batch_rows >= 2
-    assert point.hosts["inference"] == point.hosts["learner"] == [head.address]
-    assert worker.address in point.hosts["actors"] and worker.path(shipped_env.STEPPING).exists()
+    assert point.status == "ok" and point.inference.batch_rows <= 2  # one actor's envs at most
+    assert point.hosts["inference"] == point.hosts["actors"] == [head.address, worker.address]
+    assert worker.path(shipped_env.STEPPING).exists()
     assert point.ledger.balanced and point.ledger.used
     assert set(torch_seen.read_text().split()) == {"False"}
 
@@ -142,7 +139,7 @@ def test_a_cluster_comes_up_sweeps_survives_losing_its_worker_and_goes_down():
         assert set(point["hosts"]["actors"]) == {head.address, worker.address}
         assert point["hosts"]["learner"] == point["hosts"]["replay"] == [head.address]
 
-        assert_the_worker_uses_the_heads_inference_server(laptop, head, worker)
+        assert_each_host_has_an_inference_server(laptop, head, worker)
 
         # The repeat during which the worker is cut off contains a stall, and too few nodes remain
         # to redo it. The first repeat is kept.

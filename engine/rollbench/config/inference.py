@@ -43,8 +43,8 @@ def choose_inference(
     """
     if settings.inference != "auto":
         return settings.inference
-    # A serial run must repeat bit for bit, so its arithmetic cannot depend on a timing. A cluster
-    # gains cores with each node, and one server on CPUs would not.
+    # A serial run must repeat bit for bit, so its arithmetic cannot depend on a timing. On a
+    # cluster each actor has a CPU to itself, and a timing on the driver's host says little.
     if settings.backend == "serial" or (attached and not gpu):
         return "actor"
     own = _seconds(spec, rows, threads=None)

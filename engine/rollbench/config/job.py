@@ -44,6 +44,8 @@ class Job:
     max_restarts: int
     sizing: Sizing  # the rollout length, threads and memory that were chosen for this job
     attached: bool = False  # whether it runs on a cluster, where actors may be on other hosts
+    # For each inference server, the ids of the Ray nodes whose actors use it.
+    served_nodes: tuple[frozenset[str], ...] = (frozenset(),)
     repeat: int = 0
     checkpoint: Checkpoint | None = None  # the saved state that the learner starts from
     resumed_at: int = 0  # the samples that had been trained on when the checkpoint was saved

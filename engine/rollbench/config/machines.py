@@ -145,7 +145,7 @@ def as_file(values: Mapping[str, Any]) -> str:
         lines = (f"{name}: {documents.dump(values[name])}" for name in names)
         return "  - " + "\n    ".join(lines) + "\n"
 
-    for_actors = [name for name in values if not name.startswith(("learner_", "inference_"))]
+    for_actors = [name for name in values if not name.startswith("learner_")]
     return f"learner:\n{entry(list(values))}workers:\n{entry(for_actors)}"
 
 

@@ -54,7 +54,8 @@ def launch(
             # A process that dies as it starts is started again by the first run.
             with suppress(ProcessDied):
                 actors = max(settings.actors)
-                served = settings.inference == "central" and (actors > 1 or address is not None)
+                # On a cluster, the servers wait until it is known where the actors are.
+                served = settings.inference == "central" and actors > 1 and address is None
                 runtime.start(actors, settings.baseline, served)
         except NoRoom as error:
             raise BadInput(str(error)) from None

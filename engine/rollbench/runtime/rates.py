@@ -97,16 +97,28 @@ def between(
         if actor in before.host_cpu:
             everyone.setdefault(host, after.host_cpu[actor].cores_since(before.host_cpu[actor]))
     other_roles: dict[str, Usage] = {}
+    roles_on: dict[Host, set[str]] = {}
     for member, report in after.reported.items():
         earlier = before.reported.get(member)
         span = report.usage - earlier.usage if earlier else report.usage
         if span.seconds > 0:
             other_roles[member.role] = other_roles.get(member.role, Usage()) + span
+            roles_on.setdefault(report.host, set()).add(member.role)
             cores_used = span.cpu / max(span.seconds, seconds)
             ours[report.host] = ours.get(report.host, 0.0) + cores_used
     placed = [after.hosts[actor] for actor in cores]
     hosts = [
-        _load(host, max(own, everyone.get(host, 0.0)), placed.count(host), host == home)
+        HostLoad(
+            address=host.address,
+            usable_cores=host.cores,
+            cores_used=max(own, everyone.get(host, 0.0)),
+            actors=placed.count(host),
+            learner=host == home,
+            machine=host.machine,
+            cpus=host.cpus,
+            threads_per_core=host.threads_per_core,
+            other_roles=sorted(roles_on.get(host, ())),
+        )
         for host, own in ours.items()
     ]
 
@@ -189,10 +201,3 @@ def _long_run(span: Usage, samples_so_far: float, envs: int, coverage: Coverage)
     growth = 1 + (env - _env_seconds(span)) / span.busy
     phases: dict[Phase, float] = {**span.phases, "env_step": env - reset, "reset": reset}
     return Usage(phases, span.cpu * growth, span.starved * growth, span.samples)
-
-
-def _load(host: Host, used: float, actors: int, learner: bool) -> HostLoad:
-    return HostLoad(
-        host.address, host.cores, used, actors, learner, host.machine, host.cpus,
-        host.threads_per_core,
-    )  # fmt: skip

@@ -29,8 +29,10 @@ class Role:
     """The `RoleWorker` subclass that Ray runs, as "module:Class"."""
     count: Callable[["Job"], int] = lambda job: 1
     """Returns how many processes a job needs. It is zero for a job that does without the role."""
-    placement: Literal["spread", "beside_learner"] = "beside_learner"
-    """Whether the processes are spread over a cluster's nodes or share the learner's node."""
+    placement: Literal["spread", "beside_learner", "beside_actors"] = "beside_learner"
+    """Where the processes run on a cluster: spread over its nodes, on the learner's node, or one on
+    each node that has actors and the right device.
+    """
     uses_gpu: bool = False
     replaceable: bool = False
     """Whether a lost process is replaced while the run goes on. Otherwise the run fails."""
@@ -82,7 +84,8 @@ INFERENCE = Role(
     "inference",
     "inference server",
     "rollbench.runtime.on_ray.inference:InferenceActor",
-    count=lambda job: int(job.sizing.inference == "central"),
+    count=lambda job: len(job.served_nodes) if job.sizing.inference == "central" else 0,
+    placement="beside_actors",
     uses_gpu=True,
     replaceable=True,
     advice=lambda options: (

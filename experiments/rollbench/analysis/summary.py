@@ -39,11 +39,8 @@ def add_repeat(point: Point, repeat: Repeat) -> None:
     point.unsent_samples = sum(fault.unsent_samples for fault in faults)
     recoveries = [fault.recovery_seconds for fault in faults if fault.recovery_seconds is not None]
     point.recovery_seconds = max(recoveries, default=None)
-    hosts = [host for each in repeats for host in each.hosts]
-    home = sorted({host.address for host in hosts if host.learner})
-    actors = sorted({host.address for host in hosts if host.actors})
     point.hosts = {
-        role.name: actors if role.placement == "spread" else home
+        role.name: sorted({host.address for each in repeats for host in each.hosts_of(role.name)})
         for role in ROLES
         if role.name in repeat.roles
     }

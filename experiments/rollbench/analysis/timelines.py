@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from operator import itemgetter
+from statistics import fmean
 
 from rollbench.core.metrics.timers import Event, Laps, Phase
 from rollbench.results.inference import InferenceFigures
@@ -73,23 +74,24 @@ def _laid_out(merged: Mapping[Phase, float], time: float) -> Iterator[Slice]:
 def _batches(
     laps: Mapping[str, Laps], start: float, end: float, most: int
 ) -> Iterator[tuple[InferenceFigures, float]]:
-    """Split the inference server's batches into at most `most` groups, and summarise each.
+    """Split the inference servers' batches into at most `most` groups, and summarise each.
 
     A group's interval ends with its last batch, and that of the last group with the timeline.
     """
     served = [each for each in _events(laps, "served") if start < each[1] <= end]
+    served.sort(key=itemgetter(1))
+    servers = [laps[name] for name in {each[0] for each in served}]
     size, began = max(1, math.ceil(len(served) / most)), start
     for first in range(0, len(served), size):
         group = served[first : first + size]
-        server, ended, _ = group[-1]
-        ended = end if first + size >= len(served) else ended
+        ended = end if first + size >= len(served) else group[-1][1]
         rows = sum(count for _, _, (count, _) in group)
         # A batch's rows stand for its number of requests, which the event does not record.
         queued = sum(count * seconds for _, _, (count, seconds) in group)
         figures = InferenceFigures(
             batch_rows=rows / len(group),
             queue_seconds=queued / rows,
-            busy_share=_busy_share(laps[server], began, ended),
+            busy_share=fmean(_busy_share(server, began, ended) for server in servers),
         )
         yield figures, round(ended - start, 6)
         began = ended

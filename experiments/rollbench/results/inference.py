@@ -11,4 +11,4 @@ class InferenceFigures(BaseModel):
     queue_seconds: float
     """The mean time from when a request reached the server's host until its batch began."""
     busy_share: float
-    """The share of the time in which the server ran or copied batches, and did not wait."""
+    """The share of the time in which a server ran or copied batches, and did not wait."""

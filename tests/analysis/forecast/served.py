@@ -24,6 +24,7 @@ class Served:
     cores: float = 0.0  # The cores that the server uses during a call.
     trip: float = 0.0  # If it is not 0, the actors are on another host.
     device: str = "cpu"
+    hosts: int = 1  # If it is not 1, so many other hosts each have a server for their own actors.
 
     def simulate(self, actors, batches=1500):
         """Return the server's timers for one second."""
@@ -51,17 +52,16 @@ class Served:
         return Usage(phases, self.cores * busy / now, 0.0, rows / now, counts)
 
     def rate(self, actors):
-        return self.simulate(actors).samples
+        return self.hosts * self.simulate(actors // self.hosts).samples
 
     def point(self, actors):
-        server = self.simulate(actors)
+        server = Usage.total([self.simulate(actors // self.hosts)] * self.hosts)
         rate, job = server.samples, pipelines.plan({"actors": actors}, inference="central")
         stepping = rate * self.step
         usage = pipelines.usage(cpu=1e-6 * rate, env_step=stepping, inference=actors - stepping)
         learner = pipelines.usage(update=1e-7 * rate, blocked=1)
         replay = pipelines.usage(replay=1e-8 * rate, blocked=1)
-        hosts = [HostLoad("here", 16, server.cpu + usage.cpu, 0 if self.trip else actors, True)]
-        hosts += [HostLoad("there", 16, 0, actors, False)] * bool(self.trip)
+        hosts = self._hosts(actors, server.cpu + usage.cpu)
         found = pipelines.point(usage, learner, replay, actors, rate, hosts=hosts)
         changes = {"device": DeviceReport(self.device, 1)}
         if actors > 1:
@@ -69,6 +69,16 @@ class Served:
             changes |= {"other_roles": {"inference": server}, "memory_bytes": memory}
         job = replace(job, sizing=replace(job.sizing, inference_threads=max(1, round(self.cores))))
         return point_of(job, [replace(each, **changes) for each in found.repeats])
+
+    def _hosts(self, actors, cpu):
+        serving = HostLoad("here", 16, cpu / self.hosts, actors // self.hosts, True)
+        serving = replace(serving, other_roles=["inference"] if actors > 1 else [])
+        if self.hosts > 1:
+            others = [replace(serving, address=str(n), learner=False) for n in range(self.hosts)]
+            return [HostLoad("here", 0.01, 0, 0, True), *others]
+        if self.trip:
+            return [replace(serving, actors=0), HostLoad("there", 16, 0, actors, False)]
+        return [serving]
 
     def swept(self, counts=(1, 2, 4, 8), **findings):
         return pipelines.swept([self.point(actors) for actors in counts], **findings)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from rollbench.analysis.forecast.ceilings import bytes_per_sample
+from rollbench.analysis.forecast.ceilings import Cores, Hardware, bytes_per_sample
 from rollbench.analysis.forecast.forecasting import Question, forecast
 from rollbench.analysis.forecast.serving import STREAM_CPU
 from rollbench.bench import BadInput, plan, render
@@ -105,8 +105,8 @@ def test_a_round_trip_that_was_measured_is_counted_once():
 
 def test_actors_on_workers_pay_a_round_trip_and_a_stream_on_every_step(planned):
     # The learner's machine has memory for the server, but not for an actor too.
-    head, worker = CPU | {"memory_gib": 2.03}, CPU | {"name": "w", "cores": 64, "max_count": 1}
-    result = Served().swept(link=Link(2e-3, 1e9))
+    head, worker = GPU | {"memory_gib": 2.03}, CPU | {"name": "w", "cores": 64, "max_count": 1}
+    result = Served(device="cuda").swept(link=Link(2e-3, 1e9))
     few = planned(result, [head], [worker | {"memory_gib": 1.25}]).options[0]
     assert (few.actors, few.workers, few.limit) == (4, 1, "memory")
     assert few.samples_per_second.median == pytest.approx(Served(trip=2e-3).rate(4), rel=0.03)
@@ -117,10 +117,44 @@ def test_actors_on_workers_pay_a_round_trip_and_a_stream_on_every_step(planned):
         planned(result, [head | {"memory_gib": 1.9}], [worker])
 
 
-def test_observations_travel_to_the_server_and_weights_do_not_travel():
-    job = Served().point(4).sizing
+def test_without_a_gpu_each_worker_adds_a_server_and_needs_memory_for_it(planned):
+    served = Served(per_row=5e-4, cores=1)
+    head, worker = CPU | {"memory_gib": 1.01}, CPU | {"name": "w", "max_count": 4}
+    found = planned(served.swept(), [head], [worker], max_cost=10**6)
+    best = found.options[0]
+    assert (best.workers, best.inference) == (4, "central")
+    true = replace(served, hosts=4).rate(best.actors)
+    assert best.samples_per_second.median == pytest.approx(true, rel=0.07)
+    assert true > 3 / served.per_row and best.memory_bytes > 2**30 + SERVER_BYTES
+    assert "centrally on 1 thread of each worker" in " ".join(found.answer)
+    assert not any("round trip to the inference" in line for line in found.assumptions)
+    with pytest.raises(BadInput, match="no machine has enough memory"):
+        planned(served.swept(), [head], [worker | {"memory_gib": 1.9}])
+
+
+def test_a_sweep_with_a_server_on_each_host_forecasts_more_such_hosts():
+    served = Served(per_row=5e-4, cores=1, hosts=2)
+    found, outlook = forecast_of(served.swept((4, 8, 16), link=Link(1e-3, 1e9)), 128, cores=128)
+    true = replace(served, hosts=8).rate(128)
+    assert found.samples_per_second.median == pytest.approx(true, rel=0.07)
+    assert outlook.backtest.forecast == pytest.approx(outlook.backtest.measured, rel=0.07)
+    assert "an inference server for each of 8 hosts" in outlook.assumptions[1]
+
+
+def test_it_declines_if_only_some_hosts_had_their_own_server():
+    result = Served(hosts=2).swept((4, 8, 16))
+    for repeat in result.points[-1].repeats:
+        repeat.hosts[:] = [*repeat.hosts, replace(repeat.hosts[1], address="x", other_roles=[])]
+    forecasts, outlook = forecast(result, Question([32]))
+    assert not forecasts and "hosts of one kind" in outlook.declined[0]
+
+
+def test_observations_travel_to_the_learners_server_and_weights_to_the_workers_own():
+    job, hardware = Served().point(4).sizing, Hardware(Cores(8), remote=1.0)
     sizes = replace(job.bytes, step=1000, first_observation=900, weights=10**9)
-    assert bytes_per_sample(job, sizes) == pytest.approx(1900, rel=0.001)
+    assert bytes_per_sample(job, sizes, hardware) == pytest.approx(1900, rel=0.001)
+    each_update = 10**9 / max(job.round_size, job.samples_per_update)
+    assert bytes_per_sample(job, sizes, replace(hardware, own_servers=2)) == each_update
 
 
 def test_a_plan_adds_actors_until_the_server_is_full_and_keeps_its_mode(planned, tmp_path):
@@ -181,14 +215,16 @@ def test_inference_that_was_measured_on_a_gpu_is_not_taken_for_a_cpus(planned):
         planned(result, [machine])
     slow = {"inference_call_seconds": 0.01, "inference_row_seconds": 0.01}
     assert 90 < planned(result, [machine | slow]).options[0].samples_per_second.median < 100
+    with pytest.raises(BadInput, match="'w' needs inference_call_seconds"):
+        planned(result, [machine | slow], [CPU | {"name": "w"}])
 
 
-def test_a_machines_file_holds_both_parts_of_a_call_for_the_learner_only(tmp_path):
+def test_a_machines_file_holds_both_parts_of_a_call(tmp_path):
     file = tmp_path / "m.yaml"
     file.write_text(as_file(GPU | FAST | {"actor_inference_seconds": 2e-5}))
     machines = Machines.read([file])
     assert machines.learner[0].inference_row_seconds == 1e-6
-    assert machines.workers[0].inference_row_seconds is None
+    assert machines.workers[0].inference_row_seconds == 1e-6
     assert machines.workers[0].actor_inference_seconds == 2e-5
     file.write_text(yaml.safe_dump({"learner": [GPU | {"inference_call_seconds": 0.1}]}))
     with pytest.raises(BadInput, match="give both"):

@@ -34,6 +34,7 @@ class ServerAddress:
     socket: str  # the name of its Unix socket, for actors on that node
     stream: str | None = None  # the host:port of its gRPC stream, for actors on other nodes
     token: str = ""  # the secret that a stream must present
+    slot: int = 0  # which of the run's servers this is; a replacement has the same slot
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ class HostLoad:
     """The CPUs that it may run on, which a quota does not reduce."""
     threads_per_core: float = 1.0
     """The hardware threads of each physical core."""
+    other_roles: list[str] = field(default_factory=list)
+    """Any further roles that ran on it."""
 
 
 def machines(hosts: list[HostLoad]) -> list[HostLoad]:
@@ -161,6 +163,12 @@ class Repeat:
         """The timers of every role that took part, by the role's name."""
         built_in = {"actors": self.actors, "replay": self.replay, "learner": self.learner}
         return built_in | self.other_roles
+
+    def hosts_of(self, role: str) -> list[HostLoad]:
+        """Return the nodes on which a role ran."""
+        if role in self.other_roles:
+            return [host for host in self.hosts if role in host.other_roles]
+        return [host for host in self.hosts if (host.actors if role == "actors" else host.learner)]
 
     @property
     def cores_used(self) -> float:

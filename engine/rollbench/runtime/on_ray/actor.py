@@ -12,6 +12,7 @@ import ray
 
 from rollbench.actors.collector import Collector
 from rollbench.actors.evaluator import Evaluator
+from rollbench.actors.inference.buffers import ServerAddress
 from rollbench.actors.inference.client import InferenceClient
 from rollbench.config.job import Job
 from rollbench.core.data.frames import for_pickling
@@ -43,9 +44,7 @@ class CollectorActor(RoleWorker):
         if job.sizing.inference == "central":
             # The supervisor gives a silent server up well before this patience runs out.
             patience = 3 * silence_allowed(job.step_timeout)
-            self._client = InferenceClient(
-                this_node(), partial(channel.locate, INFERENCE.name), patience
-            )
+            self._client = InferenceClient(this_node(), partial(_server, channel, job), patience)
         with channel.watching() as watchdog, watchdog.building(job.collector.envs):
             self._collector = job.build_collector(channel.member.number or 0, slot, self._client)
         self._job = job
@@ -74,6 +73,17 @@ class CollectorActor(RoleWorker):
             finally:
                 watchdog.close(collector.close, job.collector.envs)
         return replace(report, stalled=watchdog.stalled)
+
+
+def _server(channel: CoordinatorChannel, job: Job) -> ServerAddress | None:
+    """Return the address of this node's inference server, or None while that server is not up.
+
+    Any live server will do for a replacement actor on a node that the run did not begin with.
+    """
+    node = this_node()
+    slots = [slot for slot, nodes in enumerate(job.served_nodes) if node in nodes]
+    live: list[ServerAddress] = channel.locate(INFERENCE.name)
+    return next((address for address in live if not slots or address.slot in slots), None)
 
 
 def _collect(

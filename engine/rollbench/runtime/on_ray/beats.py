@@ -63,7 +63,7 @@ class CoordinatorChannel:
         return dismissed
 
     def locate(self, role: str) -> Any:
-        """Return the address of a role's live worker, or None if it has none just now."""
+        """List the addresses of a role's live workers."""
         return ray.get(self.coordinator.locate.remote(role))
 
     def report_usage(self, usage: Usage) -> None:

@@ -1,6 +1,7 @@
-"""The worker of the inference role, which runs the policy's network for all of a run's actors."""
+"""The worker of the inference role, which runs the policy's network for the actors of a host."""
 
 import importlib
+import math
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -26,7 +27,10 @@ class InferenceActor(RoleWorker):
         importlib.import_module("rollbench.actors.inference.torch_network")
 
     def prepare(self, channel: CoordinatorChannel, job: Job, slot: int) -> None:
-        spec = job.collector.policy
+        if job.attached:  # the threads were chosen on the driver's host, which may be larger
+            threads = min(job.sizing.inference_threads, math.ceil(this_host().cores))
+            job = replace(job, sizing=replace(job.sizing, inference_threads=threads))
+        spec, self._slot = job.collector.policy, slot
         with channel.watching() as watchdog, watchdog.loading():
             self._network, self._job = job.build_network(spec), job
             self._cost = CallCost.measure(self._network, spec, _TIMED_ROWS)
@@ -46,7 +50,7 @@ class InferenceActor(RoleWorker):
         with channel.watching() as watchdog, ExitStack() as stack:
             server = InferenceServer(network, self._cost, newest_weights, build, timer)
             stack.enter_context(closing(server))
-            address = ServerAddress(this_node(), server.name)
+            address = ServerAddress(this_node(), server.name, slot=self._slot)
             if job.attached:
                 from rollbench.actors.inference.stream import serving_streams  # imports gRPC
 

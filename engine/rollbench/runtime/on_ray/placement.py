@@ -27,6 +27,7 @@ START_SECONDS = 180.0
 """The seconds that a worker may take to start, once Ray has found a node for it."""
 
 _RELEASE_SECONDS = 5.0
+_GPU_SECONDS = 5.0  # a GPU that cannot be reserved in this time is taken to be another job's
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class WorkerHandle:
         started = self.started
         return started.result() if started.done() and not started.exception() else None
 
+    @property
+    def node(self) -> str:
+        """The id of its Ray node. Read this only once the process is up."""
+        return self.started.result(0).node
+
 
 class Placement:
     """Decides which Ray resources each worker reserves, and so which node it runs on.
@@ -49,7 +55,8 @@ class Placement:
     On the Ray that rollbench starts itself, workers reserve no CPUs, so a sweep may run more actors
     than there are cores. A cluster is shared and may grow, so there each actor reserves one CPU.
     The roles beside the learner share a placement group of one CPU, and one GPU if they use it.
-    That keeps them on one node, which an autoscaler can start if there is none yet.
+    That keeps them on one node, which an autoscaler can start if there is none yet. An inference
+    server on another node works for that node's actors, so it reserves only a GPU, if it uses one.
     """
 
     def __init__(
@@ -64,20 +71,44 @@ class Placement:
             device == "cuda" or (device == "auto" and bool(waiter.ask(_nodes_with, 1)))
         )
         self._group = waiter.ask(_learners_group, self._gpus) if self._cpus else None
+        self._server_gpus: dict[
+            str, PlacementGroup | None
+        ] = {}  # by node; None if it has none free
         self._live: list[WorkerHandle] = []
         self._ended: dict[Identity, float] = {}  # a cluster's ended workers, and when they ended
 
-    def start(self, role: Role, processes: int) -> WorkerHandle:
-        """Start one worker of a role, for runs of up to so many processes, without waiting."""
+    def start(self, role: Role, processes: int, node: str | None = None) -> WorkerHandle:
+        """Start one worker of a role, for runs of up to so many processes, without waiting.
+
+        A role that is placed beside the actors starts on `node`. If that is None or has left the
+        cluster, it starts beside the learner.
+        """
         worker: type[RoleWorker] = resolve_name(role.worker)
         options = worker.ray_options(processes)
         if role.placement == "spread":
             return self._spawn(worker, num_cpus=self._cpus, scheduling_strategy="SPREAD", **options)
         if self._group:
-            options["scheduling_strategy"] = PlacementGroupSchedulingStrategy(self._group)
+            beside_actors = role.placement == "beside_actors" and self._on(node)
+            beside_learner = PlacementGroupSchedulingStrategy(self._group)
+            options["scheduling_strategy"] = beside_actors or beside_learner
         # The learner, the inference server and the baseline share one GPU.
         gpus = self._gpus / 4 if role.uses_gpu else 0
         return self._spawn(worker, num_cpus=0, num_gpus=gpus, **options)
+
+    def share_servers(self, actors: Sequence[str], learner: str) -> dict[str, frozenset[str]]:
+        """Choose the inference servers' nodes, given the nodes of the actors and of the learner.
+
+        Returns the nodes whose actors each server serves. A node has a server of its own, unless
+        the run uses GPUs and that node has none free. Its actors then use the learner's node.
+        """
+        servers: dict[str, frozenset[str]] = {}
+        for node in dict.fromkeys(actors):
+            if self._gpus and node != learner and node not in self._server_gpus:
+                self._server_gpus[node] = self.waiter.ask(_request_gpu, node)
+                self._await_gpu(node)
+            server = node if not self._gpus or self._server_gpus.get(node) else learner
+            servers[server] = servers.get(server, frozenset()) | {node}
+        return servers
 
     def check_room(self, actors: int) -> None:
         if self._cpus and (total := self.waiter.ask(_cpus)) - self._taken < actors + 1:
@@ -142,11 +173,30 @@ class Placement:
         with suppress(RayFailed):
             for worker in self._live:
                 waiter.ask(ray.kill, worker.handle)
-            waiter.ask(ray.util.remove_placement_group, self._group)
+            for group in filter(None, [self._group, *self._server_gpus.values()]):
+                waiter.ask(ray.util.remove_placement_group, group)
             # Ray's count lags, and the next sweep would take our CPUs for another job's.
             deadline = waiter.now + _RELEASE_SECONDS
             while waiter.ask(_cpus_in_use) > self._taken and waiter.now < deadline:
                 waiter.wait([], 0.05)
+
+    def _await_gpu(self, node: str) -> None:
+        """Wait briefly for the GPU that was requested on a node, and otherwise do without it."""
+        group, waiter = self._server_gpus[node], self.waiter
+        deadline = waiter.now + _GPU_SECONDS
+        while group and not waiter.ask(group.wait, 1):
+            if waiter.now > deadline:
+                waiter.ask(ray.util.remove_placement_group, group)
+                group = self._server_gpus[node] = None
+
+    def _on(self, node: str | None) -> object:
+        """Return the strategy that starts a server on a node, or None if it cannot run there."""
+        if node is None or node not in self.waiter.ask(_nodes_with, 0):
+            return None
+        if not self._gpus:
+            return NodeAffinitySchedulingStrategy(node, soft=True)
+        group = self._server_gpus.get(node)
+        return group and PlacementGroupSchedulingStrategy(group)
 
     def _spawn(self, worker: type[RoleWorker], **options: Any) -> WorkerHandle:
         since = self.waiter.now - START_SECONDS
@@ -175,6 +225,15 @@ def _learners_group(gpus: int) -> PlacementGroup:
     group: PlacementGroup = ray.util.placement_group(
         [{"CPU": 1, "GPU": gpus}], bundle_label_selector=[labels]
     )
+    return group
+
+
+def _request_gpu(node: str) -> PlacementGroup | None:
+    """Ask for one GPU of a node, without waiting for it. Return None if the node has no GPU."""
+    if node not in _nodes_with(1):
+        return None
+    labels = {"ray.io/node-id": node}
+    group: PlacementGroup = ray.util.placement_group([{"GPU": 1}], bundle_label_selector=[labels])
     return group
 
 

@@ -1,7 +1,7 @@
 """Keeps each role's worker processes alive from one run to the next, since starting is slow."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from rollbench.core.errors import BadInput, RunFailed
@@ -36,9 +36,25 @@ class Pools:
                     self[role].append(self.placement.start(role, self._processes))
             self.placement.wait(self._all(), actors)
 
+    def pin(self, role: Role, nodes: Sequence[str]) -> None:
+        """Make a role's first workers be on these nodes, in order, and wait until they are up."""
+        others, pinned = self[role], []
+        for node in nodes:
+            if worker := next((each for each in others if each.node == node), None):
+                others.remove(worker)
+            pinned.append(worker or self.placement.start(role, self._processes, node))
+        self._workers[role] = pinned + others
+        with self.ending_on_failure(role):
+            self.placement.wait(pinned)
+
     def replace(self, role: Role, slot: int) -> WorkerHandle:
-        """Start a worker in the place of one that was ended, without waiting for it."""
-        self[role][slot] = self.placement.start(role, self._processes)
+        """Start a worker in the place of one that was ended, without waiting for it.
+
+        If that one never came up, its node may have been cut off, so that node is not asked again.
+        """
+        lost = self[role][slot].identity
+        node = lost.node if lost else None
+        self[role][slot] = self.placement.start(role, self._processes, node)
         return self[role][slot]
 
     def drop_unresponsive(self, step_timeout: float) -> None:

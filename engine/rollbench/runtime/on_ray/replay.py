@@ -111,9 +111,9 @@ class ReplayActor(RoleWorker):
             self._serve()
         dismissed.wait()
 
-    def locate(self, role: str) -> object:
+    def locate(self, role: str) -> list[object]:
         with self._lock:
-            return self._coordinator.members.address(role)
+            return self._coordinator.members.addresses(role)
 
     def newest_weights(self) -> WeightsRef | None:
         with self._lock:

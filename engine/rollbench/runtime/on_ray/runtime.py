@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from rollbench.config.job import Job, with_own_networks, without_table
 from rollbench.core.data.messages import Member
@@ -45,6 +46,8 @@ class RayRuntime:
     def run(self, job: Job, task: Task[Figures], watch: ProgressCallback) -> Figures:
         if job.sizing.backend == "serial":
             return self._run_serial(job, task)
+        if job.attached and INFERENCE.count(job):
+            job = self._with_servers_beside_actors(job)
         monitor = self._monitor({role: role.count(job) for role in ROLES}, job.step_timeout)
         # The replay shares the coordinator's process, which the monitor calls and watches itself.
         supervised = [role for role in ROLES if role is not REPLAY]
@@ -94,6 +97,17 @@ class RayRuntime:
         monitor = self._monitor({ACTORS: actors}, _LINK_TIMEOUT)
         with self.pools.ending_on_failure(ACTORS):
             return measure_link(monitor, self.pools[ACTORS][:actors], self.pools[REPLAY][0])
+
+    def _with_servers_beside_actors(self, job: Job) -> Job:
+        """Start an inference server on each of the actors' nodes that can have one.
+
+        Returns the job, with the server that each node's actors use.
+        """
+        self._monitor({ACTORS: job.actors}, job.step_timeout)
+        actors = [worker.node for worker in self.pools[ACTORS][: job.actors]]
+        servers = self.pools.placement.share_servers(actors, self.pools[LEARNER][0].node)
+        self.pools.pin(INFERENCE, list(servers))
+        return replace(job, served_nodes=tuple(servers.values()))
 
     def _run_serial(self, job: Job, task: Task[Figures]) -> Figures:
         """Run a serial job in the baseline's worker process, which reports no progress."""

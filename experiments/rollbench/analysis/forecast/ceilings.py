@@ -76,8 +76,23 @@ class Hardware:
     # The CPUs of the machine for the learner and the replay, if the actors run on other machines.
     learner_cores: Cores | None = None
     learner_threads: int | None = None  # None means as many as in the measured run.
-    remote: float = 0.0  # The share of the actors that reach the inference server over the link.
+    remote: float = 0.0  # The share of the actors that are not on the learner's machine.
     inference: Probed | None = None  # None means that inference runs as in the measured run.
+    # With central inference, each of this many machines has a server for its own actors. If it is
+    # 0, all actors use one server on the learner's machine.
+    own_servers: int = 0
+
+    @property
+    def streamed(self) -> float:
+        """The share of the actors that would reach an inference server over the link."""
+        return 0.0 if self.own_servers else self.remote
+
+    @property
+    def server_cores(self) -> Cores:
+        """The CPUs of a machine that runs an inference server."""
+        if not self.own_servers:
+            return self.learner_cores or self.cores
+        return replace(self.cores, count=self.cores.count / self.own_servers, machines=1)
 
     def sized(self, job: Sizing) -> Sizing:
         """Return a job's sizes with the kind of inference and the threads that it has here."""
@@ -85,8 +100,7 @@ class Hardware:
             return replace(job, inference="actor", inference_threads=1)
         if self.inference:
             return replace(job, inference="central", inference_threads=self.inference.threads)
-        cores = (self.learner_cores or self.cores).at_once
-        return replace(job, inference_threads=min(job.inference_threads, cores))
+        return replace(job, inference_threads=min(job.inference_threads, self.server_cores.at_once))
 
 
 @dataclass(frozen=True)
@@ -115,12 +129,15 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
     work = costs.env + costs.inference + costs.transport + trip + service.wait
     actor_cpu = costs.actor_cpu + streaming / hardware.cores.speed
     waiting = network_wait(work * size, hardware.link, job.looks_ahead(job.round_size)) / size
-    sending = _CPU_PER_BYTE * bytes_per_sample(job, job.bytes) if apart and job.bytes else 0.0
+    traffic = bytes_per_sample(job, job.bytes, hardware) if job.bytes else 0.0
+    sending = _CPU_PER_BYTE * traffic if apart else 0.0
     learner = measured.learner / hardware.learner_speedup
     replay_cpu = (measured.replay_cpu + sending) / learner_host.speed
-    serving_cpu = replay_cpu + service.cpu + streaming / learner_host.speed
+    on_workers = bool(apart and hardware.own_servers)  # Whether the servers are on the workers.
+    serving_cpu = replay_cpu + streaming / learner_host.speed + (0.0 if on_workers else service.cpu)
+    workers_cpu = sending / hardware.cores.speed + (service.cpu if on_workers else 0.0)
     learner_cpu = measured.learner_cpu * threads / job.learner_threads / hardware.learner_speedup
-    beside_actors = sending / hardware.cores.speed if apart else serving_cpu + learner_cpu
+    beside_actors = workers_cpu if apart else serving_cpu + learner_cpu
     rates = {
         "actors": job.actors / (work + waiting),
         "replay": learner_host.speed / max(measured.replay, _LEAST_CPU),
@@ -133,8 +150,9 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
     if server := costs.server:
         # The server's one Python process also relays every stream.
         rates["inference"] = min(service.ceiling, learner_host.speed / max(streaming, _LEAST_CPU))
-        if server.on_gpu:  # The learner's updates and the server's rows take turns on one GPU.
-            rates["learner"] = 1 / (learner + server.per_request / server.samples)
+        if server.on_gpu and not on_workers:  # The learner takes turns with one server on its GPU.
+            serving = server.per_request / server.samples / max(1, hardware.own_servers)
+            rates["learner"] = 1 / (learner + serving)
     beside_learner = serving_cpu + (0.0 if apart else actor_cpu)
     kept = _learner_core_share(beside_learner / learner, learner_host.at_once, threads)
     if kept > _FAIR_SHARE:
@@ -144,8 +162,8 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
         rates[full] = min(rates[full], rates["learner"] * kept)
     if costs.shared:
         rates["shared"] = 1 / costs.shared
-    if hardware.link and job.bytes:
-        rates["network"] = hardware.link.bytes_per_second / bytes_per_sample(job, job.bytes)
+    if hardware.link and traffic:
+        rates["network"] = hardware.link.bytes_per_second / traffic
     if limit := job.outstanding_limit:
         # By Little's law, rate = outstanding samples ÷ the time that each is outstanding. That time
         # is at least one rollout, one network round trip and one update.
@@ -176,20 +194,21 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
 
 
 def _served(costs: Costs, job: Sizing, hardware: Hardware) -> tuple[Service, float, float]:
-    """Return the inference server's service, and what remote actors pay to reach it.
+    """Return the inference servers' service, and what remote actors pay to reach one.
 
     They pay the link's round trip on every step, and CPU time at each end of their streams. Both
     are in seconds per sample, averaged over all actors.
     """
     if (server := costs.server) is None:
         return Service(0.0, 0.0, math.inf), 0.0, 0.0
-    if hardware.inference is None:  # A probed server was timed on the learner's machine itself.
-        host = hardware.learner_cores or hardware.cores
-        server = server.on_cores(host.speed, host.at_once)
-    requests = hardware.remote / server.samples
+    if hardware.inference is None:  # A probed server was timed on its own machine.
+        server = server.on_cores(hardware.server_cores.speed, hardware.server_cores.at_once)
+    requests = hardware.streamed / server.samples
     trip = requests * server.trips * hardware.link.round_trip_seconds if hardware.link else 0.0
     away = costs.env + costs.inference + costs.transport + trip
-    return server.serve(job.actors, away), trip, requests * STREAM_CPU
+    servers = min(job.actors, max(1, hardware.own_servers))
+    service = server.serve(job.actors / servers, away)
+    return replace(service, ceiling=servers * service.ceiling), trip, requests * STREAM_CPU
 
 
 def _rate_on_shared_cores(actors: int, seconds: float, cpu: float, cores: float) -> float:
@@ -211,17 +230,18 @@ def _rate_on_shared_cores(actors: int, seconds: float, cpu: float, cores: float)
     return float(probabilities[1:] @ running / probabilities.sum() / cpu)
 
 
-def bytes_per_sample(job: Sizing, sizes: Bytes) -> float:
+def bytes_per_sample(job: Sizing, sizes: Bytes, hardware: Hardware) -> float:
     """Return the network bytes per sample in whichever direction carries more.
 
-    Rollouts travel from the actors to the replay, and weights travel the other way. With central
-    inference, the weights stay on the learner's machine, and each observation also travels there.
+    Rollouts travel from the actors to the replay, and weights travel the other way. With one
+    inference server beside the learner, the weights stay there, and each observation travels twice.
     """
     rollouts = sizes.step + sizes.first_observation / job.rollout_length
-    if job.inference != "actor":
+    if job.inference != "actor" and not hardware.own_servers:
         return rollouts + sizes.first_observation
-    # Large weights travel once for each host, and small ones once for each actor.
-    copies = job.actors if sizes.weights < 100 * 1024 else 1
+    # Large weights travel once for each host, and small ones once for each process that acts.
+    readers = job.actors if job.inference == "actor" else hardware.own_servers
+    copies = readers if sizes.weights < 100 * 1024 else 1
     return max(rollouts, copies * sizes.weights / max(job.round_size, job.samples_per_update))
 
 

@@ -13,6 +13,7 @@ from rollbench.analysis.forecast.serving import (
     Server,
     fit_server,
     remote_share,
+    streamed_share,
 )
 from rollbench.config.inference import ROUND_TRIP_SECONDS
 from rollbench.core.metrics.measurements import HostLoad, Repeat, machines
@@ -132,8 +133,8 @@ def costs(inputs: ForecastInputs, actors: int, repeat: int | None = None) -> Cos
     if job.inference == "actor":
         server, inference = None, median_of(uncrowded[-1], lambda r: r.actors.working("inference"))
     else:
-        server, inference = fit_server(points, inputs.link, actors)
-        actor_cpu -= min(actor_cpu, remote_share(largest) * STREAM_CPU / server.samples)
+        server, inference = fit_server(points, inputs.link)
+        actor_cpu -= min(actor_cpu, streamed_share(largest) * STREAM_CPU / server.samples)
     return Costs(
         env=env,
         shared=min(shared, 1 / max(median_of(p, lambda r: r.samples_per_second) for p in points)),
@@ -272,7 +273,8 @@ def _other_cpu(points: list[Point]) -> tuple[float, float]:
     def cores(repeat: Repeat) -> float:
         ours = repeat.actors.cpu / repeat.actors.samples * repeat.collected_per_second
         ours += repeat.learner.cpu / repeat.seconds + repeat.replay.cpu / repeat.replay.seconds
-        ours += sum(usage.cpu / usage.seconds for usage in repeat.other_roles.values())
+        for role, usage in repeat.other_roles.items():
+            ours += usage.cpu / usage.seconds * len(repeat.hosts_of(role))
         return _whole_cores(repeat) * max(0.0, repeat.cores_used - ours)
 
     rates = [median_of(point, lambda r: r.trained / r.seconds) for point in points]

@@ -42,6 +42,11 @@ class Fleet:
         return [(self.learner, 1), *([(self.worker, self.workers)] if self.worker else [])]
 
     @property
+    def serves_on_workers(self) -> bool:
+        """Whether central inference would run on each worker, as it does in a run without a GPU."""
+        return self.worker is not None and not self.learner.has_gpu
+
+    @property
     def price(self) -> float:
         return sum(kind.price_per_hour * count for kind, count in self.parts)
 
@@ -73,6 +78,15 @@ class FleetForecast:
         return self.projection.rate
 
 
+@dataclass(frozen=True)
+class MemoryNeeds:
+    """The bytes of memory that a job needs."""
+
+    actor: int  # For each actor.
+    learner: int  # For the roles on the learner's machine.
+    worker: int = 0  # For the inference server on each worker, if there is one.
+
+
 class ActorChooser:
     """Chooses the number of actors for a fleet, within its memory and the job's lag bound."""
 
@@ -101,29 +115,33 @@ class ActorChooser:
 
     def each_way(self, fleet: Fleet) -> list[FleetForecast]:
         """Return a fleet's forecast for each kind of inference whose cost on it is known."""
-        server, actor = _probed_server(fleet.learner), _probed_actor(fleet.worker or fleet.learner)
+        server, actor = _probed_server(fleet), _probed_actor(fleet.worker or fleet.learner)
+        measured = self.model.costs(self.model.largest.actors).server
         ways: list[Probed | None]
-        if self._sizing.inference == "actor":
+        if measured is None:
             ways = [None, server] if server else [None]
         else:
-            ways = [server, actor] if actor else [server]
+            is_known = server or not (measured.on_gpu and fleet.serves_on_workers)
+            ways = [server] if is_known else []
+            ways += [actor] if actor else []
         hardware = self._hardware(fleet)
         found = (self._fewest_actors(fleet, replace(hardware, inference=way)) for way in ways)
         return [each for each in found if each]
 
-    def needs(self, job: Sizing) -> tuple[int, int]:
-        """Return the bytes of memory for one actor, and for the roles on the learner's machine."""
+    def needs(self, fleet: Fleet, job: Sizing) -> MemoryNeeds:
+        if job.inference != "actor" and fleet.serves_on_workers:
+            return MemoryNeeds(self.actor_bytes, self.central_bytes, self.server_bytes)
         if job.inference != "actor":
-            return self.actor_bytes, self.central_bytes + self.server_bytes
+            return MemoryNeeds(self.actor_bytes, self.central_bytes + self.server_bytes)
         # An actor that was measured without a network needs as much for one as the server did.
         network = 0 if self._sizing.inference == "actor" else self.server_bytes
-        return self.actor_bytes + network, self.central_bytes
+        return MemoryNeeds(self.actor_bytes + network, self.central_bytes)
 
     def memory(self, fleet: Fleet, job: Sizing) -> int:
         """Return the bytes of memory that each machine with actors on it needs."""
-        actor, central = self.needs(job)
-        each = math.ceil(job.actors / max(1, fleet.workers)) * actor
-        return SYSTEM_BYTES + each + (0 if fleet.worker else central)
+        needs = self.needs(fleet, job)
+        actors = math.ceil(job.actors / max(1, fleet.workers)) * needs.actor
+        return SYSTEM_BYTES + actors + (needs.worker if fleet.worker else needs.learner)
 
     def _fewest_actors(self, fleet: Fleet, hardware: Hardware) -> FleetForecast | None:
         """Return the forecast with the fewest actors that come within 2% of the best rate."""
@@ -167,15 +185,18 @@ class ActorChooser:
         ]
         link = Link(usual.round_trip_seconds, min(bandwidths))
         cores = _cores(worker, fleet.workers)
-        return Hardware(cores, speedup, link, _cores(learner, 1), threads, remote=1.0)
+        servers = fleet.workers if fleet.serves_on_workers else 0
+        return Hardware(
+            cores, speedup, link, _cores(learner, 1), threads, remote=1.0, own_servers=servers
+        )
 
     def _actor_limits(self, fleet: Fleet, job: Sizing) -> dict[Limit, float]:
         """Return the most actors that the lag bound, memory and the forecast's range allow."""
-        actor, central = self.needs(job)
-        spare = _usable_bytes(fleet.learner) - central
-        room = spare / actor
+        needs = self.needs(fleet, job)
+        spare = _usable_bytes(fleet.learner) - needs.learner
+        room = spare / needs.actor
         if fleet.worker and spare >= 0:
-            each = _usable_bytes(fleet.worker) / actor
+            each = (_usable_bytes(fleet.worker) - needs.worker) / needs.actor
             room = fleet.workers * (each if math.isinf(each) else math.floor(each))
         return {
             "policy_lag": self._sizing.most_actors,
@@ -214,7 +235,12 @@ def _cores(kind: MachineKind, count: int) -> Cores:
     return Cores(count * kind.cores, *each, machines=count)
 
 
-def _probed_server(kind: MachineKind) -> ProbedServer | None:
+def _probed_server(fleet: Fleet) -> ProbedServer | None:
+    kind = fleet.learner
+    if fleet.worker and fleet.serves_on_workers:
+        kind = fleet.worker
+        if kind.has_gpu:  # The probe timed its GPU, which a planned worker does not use.
+            return None
     if kind.inference_call_seconds is None or kind.inference_row_seconds is None:
         return None
     call = CallCost(kind.inference_call_seconds, kind.inference_row_seconds)

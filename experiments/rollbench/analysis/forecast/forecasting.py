@@ -10,7 +10,12 @@ from rollbench.actors.inference.batching import CallCost
 from rollbench.analysis.forecast.ceilings import Cores, Hardware, Projection, project
 from rollbench.analysis.forecast.costs import Costs, costs
 from rollbench.analysis.forecast.inputs import Declined, ForecastInputs, forecast_inputs
-from rollbench.analysis.forecast.serving import ProbedServer, check_evidence, remote_share
+from rollbench.analysis.forecast.serving import (
+    ProbedServer,
+    check_evidence,
+    own_servers,
+    remote_share,
+)
 from rollbench.analysis.recommendation import TOLERANCE, median
 from rollbench.analysis.statistics import estimate
 from rollbench.core.metrics.measurements import machines
@@ -105,8 +110,12 @@ class ForecastModel:
         used = machines(self.largest.repeats[-1].hosts)
         cores = sum(machine.usable_cores for machine in used)
         whole = sum(machine.usable_cores / machine.threads_per_core for machine in used)
+        remote = remote_share(self.largest)
+        # If only the learner's GPU served, any further hosts are assumed to have none.
+        one_gpu = self.largest.repeats[-1].device.device == "cuda" and not remote
+        servers = 0 if one_gpu else own_servers(self.largest)
         self.measured_on = Hardware(
-            Cores(cores, cores / whole), link=found.link, remote=remote_share(self.largest)
+            Cores(cores, cores / whole), link=found.link, remote=remote, own_servers=servers
         )
         # Time spent waiting for a core is measured and subtracted only for an actor's main thread.
         # So if every point was oversubscribed, the true cost of the env may be unknown.
@@ -125,11 +134,15 @@ class ForecastModel:
     def with_cores(self, count: float) -> Hardware:
         """Return the measured hardware with another number of cores in all.
 
-        If the sweep ran on several hosts, any further cores are on others than the learner's.
+        If the sweep ran on several hosts, any further cores are on more hosts like its workers.
         """
         usual = self.measured_on
-        local = (1 - usual.remote) * min(1.0, usual.cores.count / count) if usual.link else 1.0
-        return replace(usual, cores=replace(usual.cores, count=count), remote=1 - local)
+        cores, growth = replace(usual.cores, count=count), count / usual.cores.count
+        if not usual.link:
+            return replace(usual, cores=cores, remote=0.0)
+        remote = 1 - (1 - usual.remote) / max(1.0, growth)
+        servers = math.ceil(usual.own_servers * growth)
+        return replace(usual, cores=cores, remote=remote, own_servers=servers)
 
     def project(self, actors: int, hardware: Hardware) -> Projection:
         return project(self.costs(actors), self.inputs.sizing.at(actors), hardware)
@@ -232,7 +245,7 @@ class ForecastModel:
 
     def with_free_inference(self, actors: int, hardware: Hardware) -> float:
         """Return the rate if a GPU beside the learner ran the network in nearly no time."""
-        return self.project(actors, replace(hardware, inference=_IDEAL_GPU)).rate
+        return self.project(actors, replace(hardware, inference=_IDEAL_GPU, own_servers=0)).rate
 
     def what_if_gpu_inference(self, actors: int, hardware: Hardware) -> list[str]:
         """Say the most that a GPU for inference could gain, and so whether to probe one."""
@@ -274,8 +287,11 @@ class ForecastModel:
         job, inference = hardware.sized(self.inputs.sizing), []
         if server := self.costs(self.largest.actors).server:
             where = "the GPU" if server.on_gpu else counted(job.inference_threads, "thread")
+            servers = "one inference server"
+            if hardware.own_servers > 1:
+                servers = f"an inference server for each of {hardware.own_servers} hosts,"
             inference.append(
-                f"It assumes one inference server on {where}, where a call was measured to take "
+                f"It assumes {servers} on {where}, where a call was measured to take "
                 f"{duration(server.fixed)} and {duration(server.per_request)} for each actor in it."
             )
         return [

@@ -109,7 +109,8 @@ class Planner:
             limit=each.limit,
             ceilings=each.projection.ceilings,
             memory_bytes=self.chooser.memory(fleet, job),
-            bytes_per_second=job.bytes and each.rate * bytes_per_sample(job, job.bytes),
+            bytes_per_second=job.bytes
+            and each.rate * bytes_per_sample(job, job.bytes, each.hardware),
             meets_goal=self.meets_goal(each),
         )
 

@@ -12,7 +12,7 @@ from rollbench.core.metrics.survey import Link
 from rollbench.core.metrics.timers import Phase, Usage
 from rollbench.results.figures import counted
 from rollbench.results.sweep import Point
-from rollbench.runtime.roles import INFERENCE
+from rollbench.runtime.roles import ACTORS, INFERENCE
 
 STREAM_CPU = 5e-4
 """The CPU seconds that one request over a gRPC stream adds, at each end of the stream."""
@@ -25,7 +25,7 @@ _PRECISION = 1.0001  # Bisection stops when its bounds are within this factor.
 
 @dataclass(frozen=True)
 class ProbedServer:
-    """Central inference on the learner's machine, as `probe` timed it there."""
+    """Central inference, as `probe` timed it on the machine that runs the server."""
 
     call: CallCost
     threads: int
@@ -59,7 +59,8 @@ class Server:
     per_request: float  # The seconds that the rows of one request add to a call.
     copying: float  # The seconds to copy one request in and its reply out.
     samples: float  # The samples that one request yields.
-    queueing: float  # The time that a request waits for its batch to start ÷ the batch's time.
+    # The time that a request waits for its batch to start ÷ the batch's time, with many actors.
+    queueing: float
     cores: float  # The cores that the server uses while it is busy.
     on_gpu: bool
     # The time that the link adds to a remote actor's step ÷ the round trip of a Ray call.
@@ -94,7 +95,7 @@ class Server:
             cores=self.cores if self.on_gpu else self.cores / speed / slower,
         )
 
-    def serve(self, actors: int, away: float) -> Service:
+    def serve(self, actors: float, away: float) -> Service:
         """Return the service for actors that each spend `away` seconds per sample on other work.
 
         A batch holds the requests that arrive during one call and the server's wait for stragglers,
@@ -105,9 +106,10 @@ class Server:
             T = max(parts · h, h + (1 + queueing) · call(batch))
         """
         work, requests = away * self.samples, self.parts * actors
+        queueing = self.queueing * _share_of_others(requests)
 
         def step(batch: float) -> float:
-            return max(self.parts * work, work + (1 + self.queueing) * self._seconds(batch))
+            return max(self.parts * work, work + (1 + queueing) * self._seconds(batch))
 
         def arrivals(batch: float) -> float:
             return requests / step(batch) * (self._seconds(batch) + self.fixed)
@@ -138,6 +140,11 @@ def served(points: Sequence[Point]) -> list[Point]:
 
 def check_evidence(points: Sequence[Point]) -> None:
     """Raise `Declined` unless the points show how a call's time grows with its batch."""
+    if any(_servers(point.repeats[0]) > 1 and not own_servers(point) for point in points):
+        raise Declined(
+            "some hosts had a GPU for inference and others used the learner's, and the model "
+            "cannot tell their costs apart. Sweep on hosts of one kind"
+        )
     if not (points := served(points)):
         raise Declined(
             "no point measured the inference server, because a lone actor runs the network itself. "
@@ -153,8 +160,8 @@ def check_evidence(points: Sequence[Point]) -> None:
         )
 
 
-def fit_server(points: Sequence[Point], link: Link | None, actors: int) -> tuple[Server, float]:
-    """Return the server's costs for `actors` actors, and an actor's own seconds per sample.
+def fit_server(points: Sequence[Point], link: Link | None) -> tuple[Server, float]:
+    """Return a server's costs, and an actor's own seconds per sample.
 
     The actor's own time is the rest of its `inference` phase, in which it hands the request over
     and draws actions from the reply.
@@ -168,18 +175,18 @@ def fit_server(points: Sequence[Point], link: Link | None, actors: int) -> tuple
     samples = median_of(last, _samples_per_request)
     rows = median_of(last, lambda r: _timers(r).samples / _timers(r).counts["requests"])
     parts = max(1, round(last.sizing.columns / rows)) if last.sizing else 1
-    own, remote, trips = median_of(last, lambda r: _own_seconds(r, parts)), remote_share(last), 1.0
+    own, remote = median_of(last, lambda r: _own_seconds(r, parts)), streamed_share(last)
+    trips = 1.0
     if link and remote:
         trips = min(1.0, own / (remote * link.round_trip_seconds))
         own -= trips * remote * link.round_trip_seconds
-    # A request can only queue behind those of the other actors.
-    others = (1 - 1 / (parts * actors)) / (1 - 1 / max(2, parts * last.actors))
+    others = _share_of_others(max(2, parts * last.actors / _servers(last.repeats[0])))
     server = Server(
         fixed=calls[-1] - slope * batches[-1],
         per_request=slope,
         copying=median_of(last, lambda r: _per_batch(r, "transport") / _batch(r)),
         samples=samples,
-        queueing=others * median_of(last, lambda r: _queued(r) / _busy_per_batch(r)),
+        queueing=median_of(last, lambda r: _queued(r) / _busy_per_batch(r)) / others,
         cores=median_of(last, lambda r: _cores(r, remote)),
         on_gpu=last.repeats[-1].device.device == "cuda",
         trips=trips,
@@ -191,6 +198,26 @@ def fit_server(points: Sequence[Point], link: Link | None, actors: int) -> tuple
 def remote_share(point: Point) -> float:
     """Return the share of a point's actors that ran on another host than the learner."""
     return sum(host.actors for host in point.repeats[0].hosts if not host.learner) / point.actors
+
+
+def own_servers(point: Point) -> int:
+    """Return the number of hosts with actors if each ran an inference server, and otherwise 0."""
+    hosts = point.repeats[0].hosts_of(ACTORS.name)
+    return len(hosts) if all(INFERENCE.name in host.other_roles for host in hosts) else 0
+
+
+def streamed_share(point: Point) -> float:
+    """Return the share of a point's actors that reached their inference server over the network."""
+    return 0.0 if own_servers(point) else remote_share(point)
+
+
+def _servers(repeat: Repeat) -> int:
+    return max(1, len(repeat.hosts_of(INFERENCE.name)))
+
+
+def _share_of_others(requests: float) -> float:
+    """Return the share of a server's requests behind which one of them can queue."""
+    return 1 - 1 / requests
 
 
 def _timers(repeat: Repeat) -> Usage:
@@ -228,7 +255,8 @@ def _samples_per_request(repeat: Repeat) -> float:
     rows = timers.samples / timers.counts["requests"]
     if repeat.correction:  # The actors' rate was corrected and the server's was not.
         return rows
-    return min(rows, repeat.collected_per_second * timers.seconds / timers.counts["requests"])
+    collected = repeat.collected_per_second * timers.seconds / _servers(repeat)
+    return min(rows, collected / timers.counts["requests"])
 
 
 def _own_seconds(repeat: Repeat, parts: int) -> float:

@@ -56,7 +56,7 @@ def plan(
     )
     try:
         model = ForecastModel(forecast_inputs(result))
-        _check_learners(model, offered)
+        _check_machines(model, offered)
         planner = Planner(model, offered, goal)
         options = [planner.option(each) for each in planner.shown()]
     except Declined as reason:
@@ -88,8 +88,8 @@ def plan(
     return found
 
 
-def _check_learners(model: ForecastModel, offered: Machines | None) -> None:
-    """Refuse a learner machine whose speed cannot be derived from a sweep that used a GPU."""
+def _check_machines(model: ForecastModel, offered: Machines | None) -> None:
+    """Refuse a machine whose speed cannot be derived from a sweep that used a GPU."""
     if offered and model.largest.repeats[-1].device.device == "cuda":
         for kind in offered.learner:
             if not (kind.learner_speed or kind.has_gpu):
@@ -97,6 +97,9 @@ def _check_learners(model: ForecastModel, offered: Machines | None) -> None:
                     f"the learner was measured on a GPU, so {kind.name!r} needs a learner_speed, "
                     "which `rollbench probe` measures, or `gpus: 1` if it has the same GPU"
                 )
+        # Without a GPU beside the learner, inference runs on the workers.
+        all_gpus = all(kind.has_gpu for kind in offered.learner)
+        for kind in offered.learner if all_gpus else offered.learner + offered.workers:
             probed = kind.inference_call_seconds is not None
             if model.inputs.sizing.inference != "actor" and not (probed or kind.has_gpu):
                 raise BadInput(

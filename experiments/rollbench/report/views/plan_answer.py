@@ -104,13 +104,16 @@ class Answer:
 
     def assumptions(self) -> Iterator[str]:
         chooser, machines = self._planner.chooser, self._planner.machines
-        actor, central = chooser.needs(self._chosen.job)
-        server = ", the inference server" * (self._chosen.job.inference != "actor")
+        needs = chooser.needs(self._chosen.fleet, self._chosen.job)
+        is_beside_learner = self._chosen.job.inference != "actor" and not needs.worker
+        server = ", the inference server" if is_beside_learner else ""
         yield (
             f"Each actor has {counted(self._model.largest.envs_per_actor, 'env')} and needs "
-            f"{size(actor)} of memory. The learner{server} and the replay need "
-            f"{size(central)}, and each machine another {size(SYSTEM_BYTES)}."
+            f"{size(needs.actor)} of memory. The learner{server} and the replay need "
+            f"{size(needs.learner)}, and each machine another {size(SYSTEM_BYTES)}."
         )
+        if needs.worker:
+            yield f"Each worker's inference server needs {size(needs.worker)}."
         best = self._options[0]
         traffic = best.workers and best.bytes_per_second
         yield (
@@ -341,11 +344,9 @@ def _where(each: FleetForecast) -> str:
     if each.job.inference == "actor":
         return "in the actors"
     name, threads = each.fleet.learner.name, counted(each.job.inference_threads, "thread")
-    return (
-        f"centrally on the GPU of {name}"
-        if each.fleet.learner.has_gpu
-        else f"centrally on {threads}"
-    )
+    if each.fleet.learner.has_gpu:
+        return f"centrally on the GPU of {name}"
+    return f"centrally on {threads}{' of each worker' if each.fleet.worker else ''}"
 
 
 def _accelerated(kind: MachineKind) -> bool:

@@ -30,10 +30,9 @@ class Membership:
         """List the numbers of a role's live processes, with the originals before replacements."""
         return sorted(member.number or 0 for member in self._dismissals if member.role == role)
 
-    def address(self, role: str) -> object:
-        """Return the address with which a live process of this role joined, if there is one."""
-        live = (member for member in self._dismissals if member.role == role)
-        return next((self._addresses[member] for member in live), None)
+    def addresses(self, role: str) -> list[object]:
+        """List the addresses with which the live processes of this role joined."""
+        return [self._addresses[member] for member in self._dismissals if member.role == role]
 
     def ages(self) -> dict[Member, float]:
         """Return the seconds since each process joined."""
