@@ -49,6 +49,7 @@ test-gpu:
 	$(GPU_PYTHON) -m pytest --noconftest -m gpu $$(grep -rl --include='test_*.py' 'mark\.gpu' tests)
 	$(GPU_PYTHON) -m benchmarks.learner cuda
 	$(GPU_PYTHON) -m benchmarks.gpu_inference cuda
+	$(GPU_PYTHON) -m benchmarks.tensors cuda
 
 # Tests with every dependency at its lower bound in pyproject.toml, in a separate venv.
 test-lowest:

@@ -25,6 +25,7 @@ from benchmarks import (
     scaling,
     simulators,
     stopwatch,
+    tensors,
     throughput,
     tuning,
     unchanged,
@@ -34,6 +35,8 @@ from rollbench.core.process.gpus import gpu_names
 
 BENCHMARKS = {
     "ppo": throughput.ppo,
+    "gymnax": throughput.gymnax,
+    "pgx": tensors.collecting,
     "sac": throughput.sac,
     "dqn": throughput.dqn,
     "pixels": throughput.pixels,
@@ -47,6 +50,7 @@ BENCHMARKS = {
     "learning": learning.learning,
     "inference": inference.inference,
     "inference-learning": learning.through_the_server,
+    "tensor-learning": learning.tensor_simulators,
     "games": learning.games,
     "wall-time": learning.wall_time,
     "slow-wall-time": learning.slow_wall_time,
@@ -75,6 +79,7 @@ BENCHMARKS = {
     "simulators": simulators.simulators,
     "gpu": gpu.gpu,
     "gpu-inference": gpu_inference.gpu_inference,
+    "gpu-tensors": tensors.gpu_tensors,
 }
 
 

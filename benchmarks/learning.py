@@ -65,6 +65,17 @@ def through_the_server() -> str:
     return _table([f"{task} --inference central" for task in tasks])
 
 
+def tensor_simulators() -> str:
+    return _table(
+        [
+            f"gymnax:{CARTPOLE}",
+            "brax:inverted_pendulum --target-return 950 --max-steps 500000",
+            "pgx:connect_four --target-return 0.85 --max-steps 2000000 --eval-episodes 1000 "
+            "--eval-every 200000",
+        ]
+    )
+
+
 def memory() -> str:
     return _table([BLIND, f"{BLIND} --recurrent lstm", f"{BLIND} --recurrent gru"])
 

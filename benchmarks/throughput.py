@@ -48,6 +48,11 @@ def ppo() -> str:
     return _race(ours, workloads.PPO_ENVS, others, targets)
 
 
+def gymnax() -> str:
+    others = {"rejax": _peer("rejax-ppo")}
+    return _race({OURS: workloads.PPO_GYMNAX}, workloads.PPO_ENVS, others, [(OURS, "rejax", 1.2)])
+
+
 def pixels() -> str:
     ours = _with_bf16(workloads.PPO_PIXELS)
     targets = [(OURS, SB3, 1.5), (BF16, OURS, 1.5)]

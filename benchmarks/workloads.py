@@ -24,6 +24,7 @@ PPO: Options = {
     "device": "cpu",
 }
 PPO_NATIVE: Options = PPO | {"vectorization": "native"}
+PPO_GYMNAX: Options = PPO_NATIVE | {"env": "gymnax:CartPole-v1", "env_device": "cpu"}
 PPO_NETWORK: Options = PPO | {"network": f"{_HERE}/networks.py:Towers"}
 PPO_PIXELS: Options = PPO | {
     "env": f"{_HERE}/peers/pixels.py:Pixels",

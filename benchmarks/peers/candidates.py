@@ -9,6 +9,7 @@ WORKLOADS = (
     "sb3-dqn",
     "sb3-recurrent",
     "sbx-sac",
+    "rejax-ppo",
     "rllib-ppo",
     "rllib-sac",
 )
@@ -27,6 +28,8 @@ def candidates(workload: str, cores: int) -> list[Candidate]:
                 settings.append(f"--vec subproc --threads {threads}")
         case "sbx-sac":
             settings = [f"--train-freq {n}" for n in (1, 8, 32)]
+        case "rejax-ppo":
+            settings = [f"--iterations {n}" for n in (1, 8)]
         case "sb3-pixels" | "sb3-sac" | "sb3-dqn" | "sb3-recurrent":
             settings = [f"--threads {n}" for n in (1, threads)]
         case "rllib-ppo":

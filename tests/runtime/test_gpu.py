@@ -11,6 +11,7 @@ if missing := [name for name in ("ray", "gymnasium") if find_spec(name) is None]
 
 from rollbench.bench import sweep, train
 from rollbench.bench.commands.check.check import check
+from tests.actors.stepping.rollouts import assert_same, collected
 from tests.envs import FIRST_LOOK_AT_TWO, counted_steps, named, witnessed
 
 pytestmark = [
@@ -76,3 +77,15 @@ def test_it_learns_across_a_checkpoint(env, algo, target, budget, actors, infere
     )
     assert result.training.reached_target and result.training.resumed_at
     assert result.training.device.device == "cuda"
+
+
+def test_a_torch_simulators_rollout_on_the_gpu_equals_the_one_taken_step_by_step():
+    env, kwargs = "tests.actors.stepping.torch_envs:IsaacLike", {"device": "cuda"}
+    on_device, space = collected(env, env_kwargs=kwargs)
+    assert_same(on_device, collected(env, False, env_kwargs=kwargs)[0], space)
+
+
+def test_a_torch_simulator_is_moved_to_the_gpu_by_default():
+    env = f"{Path(__file__).parents[1]}/actors/stepping/torch_envs.py:IsaacLike"
+    (point,) = sweep(env, envs_per_actor=64, repeats=1, seconds=0.2, baseline=False).points
+    assert (point.status, point.sizing.env_device) == ("ok", "cuda") and point.env_memory_bytes

@@ -15,6 +15,7 @@ from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.actors.stepping.driver import EnvDriver
 from rollbench.actors.stepping.interface import EVERY_ENV, Readiness
 from rollbench.actors.stepping.late_steps import LateSteps
+from rollbench.actors.stepping.out_of_memory import explaining_memory
 from rollbench.core.data.env_counts import EnvCounts
 from rollbench.core.data.messages import HandOff
 from rollbench.core.data.rollout import Rollout
@@ -101,12 +102,16 @@ class Collector:
         env_seeds, action_seeds, self.evaluation_seeds = seeds.spawn(3)
         self._rng = np.random.default_rng(action_seeds)
         first = settings.first_index + place.slot * envs
-        self.driver = driver = EnvDriver(
-            environment, envs, rows, self.timer, env_seeds, first, settings.readiness
-        )
+        with explaining_memory(environment, envs):
+            self.driver = driver = EnvDriver(
+                environment, envs, rows, self.timer, env_seeds, first, settings.readiness
+            )
         self._late = LateSteps() if environment.agents or not driver.waits_for_all else None
         try:
-            driver.reset(env_seeds)
+            with explaining_memory(environment, envs):
+                driver.reset(env_seeds)
+                if networks is None and environment.acts_on_device(settings.policy):
+                    driver.prepare_device_loop(settings.policy)
         except BaseException as error:
             self.close()
             if isinstance(error, Misfit):
@@ -118,6 +123,11 @@ class Collector:
     def stepped(self) -> int:
         """Return the approximate number of env steps taken so far."""
         return self.driver.steps * self.settings.envs + self.driver.envs.turn
+
+    @property
+    def env_memory(self) -> int | None:
+        """The bytes that a tensor simulator and its rollout need on their device, if known."""
+        return self.driver.device_loop.memory() if self.driver.device_loop else None
 
     def progress(self) -> tuple[int, int]:
         """Return a value that keeps changing unless an env hangs. A watchdog thread reads it."""
@@ -142,7 +152,8 @@ class Collector:
         if wanted:
             length = min(length, math.ceil(wanted / self.settings.columns))
         try:
-            rollouts = self._roll_out(length, keep_going)
+            with explaining_memory(self.settings.environment, self.settings.envs):
+                rollouts = self._roll_out(length, keep_going)
         except Misfit as error:
             raise self._located(error, f"step {self.driver.steps}") from None
         for _, each in (*rollouts.late, (0, rollouts.own)):
@@ -191,23 +202,28 @@ class Collector:
     def timed_step(self) -> TimedStep:
         """Step every env once and return the timing, without storing the step in a rollout.
 
-        Do not call both this method and `collect` on the same collector.
+        On a simulator's own device, where one step cannot be timed alone, this takes a whole
+        rollout. Do not call both this method and `collect` on the same collector.
         """
         driver, grid = self.driver, self.driver.grid
-        row = driver.steps % len(grid.rewards)
+        row, stop = driver.steps % len(grid.rewards), len(grid.rewards)
         if not row:
             self.policy.begin_rollout(self._rng)
         before = self.timer.phases()
         try:
-            driver.run(self.policy, range(row, row + 1))
+            if driver.device_loop and isinstance(self.policy, NetworkPolicy):
+                driver.run_on_device(self.policy, stop)
+            else:
+                stop = driver.run(self.policy, range(row, row + 1))
         except Misfit as error:
             raise self._located(error, f"step {driver.steps}") from None
         after = self.timer.phases()
         stepping = after["env_step"] - before.get("env_step", 0.0)
         resetting = after.get("reset", 0.0) - before.get("reset", 0.0)
-        samples, episodes = grid.samples(row), int(np.count_nonzero(grid.over[row]))
-        if row + 1 == len(grid.rewards):
-            driver.advance(row + 1)
+        samples = sum(map(grid.samples, range(row, stop)))
+        episodes = int(np.count_nonzero(grid.over[row:stop]))
+        if stop == len(grid.rewards):
+            driver.advance(stop)
         return TimedStep(stepping + resetting, resetting, samples, episodes)
 
     def close(self) -> None:
@@ -239,7 +255,9 @@ class Collector:
         """
         driver, grid = self.driver, self.driver.grid
         self.policy.begin_rollout(self._rng)
-        if driver.waits_for_all:
+        if driver.device_loop and isinstance(self.policy, NetworkPolicy):
+            rows = driver.run_on_device(self.policy, length, keep_going)
+        elif driver.waits_for_all:
             rows = driver.run(self.policy, range(length), keep_going)
         else:
             quota = length * self.settings.envs

@@ -12,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from rollbench.actors.collector import Collector
+from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.actors.policies.players import Match, RandomPlayer
 from rollbench.actors.quotas import Quotas
 from rollbench.actors.stepping.episodes import EndedEpisodes
@@ -125,14 +126,12 @@ class Evaluator:
     def _end_episodes_under_way(self) -> None:
         """Reset the envs if episodes are in progress, so that evaluation starts with new episodes.
 
-        Two kinds of env finish their episodes instead. A vector env is reset only once in training,
-        so its reset() might also clear its curriculum. A game with lives left is not ended by a
-        reset.
+        Two kinds of env finish their episodes instead. One may not be safe to reset again, and a
+        game with lives left is not ended by a reset.
         """
         driver = self._driver
         under_way = driver.episodes.ages.any() or driver.envs.under_way
-        native = driver.environment.vectorization == "native"
-        if under_way and not (native or driver.episodes.has_lives):
+        if under_way and driver.environment.may_reset_again and not driver.episodes.has_lives:
             self._reset()
 
     def _reset(self) -> None:
@@ -145,7 +144,7 @@ class Evaluator:
     def _step(
         self, player: Player, policies: list[Policy], rows: int, episodes: int
     ) -> EndedEpisodes:
-        """Take up to `rows` steps, stopping early once `episodes` episodes have ended."""
+        """Take up to `rows` steps, or fewer once `episodes` episodes have ended."""
         driver = self._driver
         over, ended, row = driver.grid.over, 0, 0
 
@@ -156,7 +155,10 @@ class Evaluator:
 
         for policy in policies:
             policy.begin_rollout(self._rng)
-        rows = driver.run(player, range(rows), keep_going)
+        if driver.device_loop and isinstance(player, NetworkPolicy):
+            rows = driver.run_on_device(player, rows)
+        else:
+            rows = driver.run(player, range(rows), keep_going)
         self._steps += int(np.count_nonzero(driver.grid.real[:rows]))
         finished = driver.advance(rows)
         if not np.isfinite(finished.returns).all():

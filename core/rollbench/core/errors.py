@@ -77,6 +77,10 @@ class Hung(RunFailed):
     """An env did not return before its timeout. `details` holds the stack where it was stuck."""
 
 
+class OutOfMemory(RunFailed):
+    """A tensor simulator's device has too little memory for so many envs."""
+
+
 class ProcessDied(RunFailed):
     """The learner's or the replay's process died. Running the same job again may succeed."""
 

@@ -185,6 +185,7 @@ def plan(s: Settings, environment: Environment, memory_limit: int, attached: boo
             table=capacity * algorithm.table.sample_bytes(spaces),
         ),
     )
+    sizing = replace(sizing, env_device=environment.device)
     if s.inference == "central":
         # A lone actor beside the device needs no second process.
         alone = s.backend == "serial" or (actors == 1 and not attached)

@@ -55,7 +55,7 @@ _PLACES["in and out"] = 4
 _SWEEP_WIDE = (
     *("env", "label", "vary", "repeats", "seeds", "baseline", "target_return", "cluster_wait"),
     *SweepForecast.model_fields,
-    "trace",
+    *("trace", "env_device"),
 )
 
 Arguments = Annotated[dict[str, JsonValue], BeforeValidator(parsed)]
@@ -124,6 +124,14 @@ class SharedOptions(Options):
         "same step, or only when asked (disabled). With auto, rollbench reads the env's metadata "
         "or watches an episode end.",
     )
+    env_device: Annotated[Literal["auto", "cpu", "cuda"], Choice] = option(
+        _WORKLOAD,
+        "auto",
+        "The device that a simulator written in JAX or torch runs on. With auto, it is a GPU if "
+        "the simulator can use one.",
+        kind="system",
+        may_change="train",
+    )
     network: str | None = option(
         _WORKLOAD,
         None,
@@ -181,7 +189,7 @@ class _RunOptions(SweepForecast, LearningOptions, SharedOptions):
         _SCALE,
         (1, 2, 4),
         "The numbers of actor processes to measure, such as 1,2,4. train takes one number, and "
-        "uses 2 by default.",
+        "uses 2 by default. A simulator written in JAX or torch gets 1 by default.",
         axis=True,
         may_change="train",
     )
@@ -189,7 +197,8 @@ class _RunOptions(SweepForecast, LearningOptions, SharedOptions):
         _SCALE,
         (8,),
         "The copies of the env that each actor steps. A sweep takes a list, and measures each "
-        "value with each actor count.",
+        "value with each actor count. For a simulator written in JAX or torch, the default "
+        "follows from --batch-size.",
         axis=True,
     )
     learner_threads: Annotated[int, Field(gt=0, le=1024)] | None = option(

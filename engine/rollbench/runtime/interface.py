@@ -47,11 +47,13 @@ def account(
     memory_bytes: dict[str, int],
     stalls: Mapping[str, float],
     faults: Sequence[Fault] = (),
+    env_memory: int | None = None,
 ) -> Figures:
     """Add the ledger, memory and faults to a run's figures, and check that they can be trusted."""
     if not ledger.balanced:
         raise RunFailed(f"the ledger does not balance, so no figure can be trusted: {ledger}")
-    more: dict[str, Any] = {"memory_bytes": memory_bytes} if isinstance(figures, Repeat) else {}
+    memory: dict[str, Any] = {"memory_bytes": memory_bytes, "env_memory_bytes": env_memory}
+    more = memory if isinstance(figures, Repeat) else {}
     figures = replace(figures, ledger=ledger, faults=list(faults), **more)
     refuse_stalls(stalls, figures.seconds, figures)
     return figures

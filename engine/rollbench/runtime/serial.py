@@ -56,7 +56,7 @@ class SerialRuntime:
         if job.trace:
             self.laps = _laps(run, source)
         stalls = {"the process": watchdog.stalled - stalled_building}
-        return account(figures, ledger, memory, stalls)
+        return account(figures, ledger, memory, stalls, env_memory=source.collectors[0].env_memory)
 
     def trial(self, job: Job, make: Callable[[], Trial[TrialResult]]) -> list[TrialResult]:
         results, watchdog, began = [], Watchdog(job.step_timeout), time.monotonic()

@@ -66,6 +66,12 @@ def measured(points: Iterable[Point]) -> list[Point]:
     return sorted(found, key=_size)
 
 
+def scales_by_envs(points: Iterable[Point]) -> bool:
+    """Return whether the points differ in their envs per actor, and not in their actors."""
+    sizes = {_size(point) for point in points}
+    return len(sizes) > 1 and len({actors for actors, _ in sizes}) == 1
+
+
 def rate(point: Point) -> Estimate:
     """Return the samples per second of a point, which must have a measured rate."""
     assert point.samples_per_second is not None

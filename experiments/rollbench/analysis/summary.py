@@ -38,6 +38,7 @@ def add_repeat(point: Point, repeat: Repeat) -> None:
     point.restarts += len(repeat.faults)
     point.unsent_samples = sum(fault.unsent_samples for fault in faults)
     recoveries = [fault.recovery_seconds for fault in faults if fault.recovery_seconds is not None]
+    point.env_memory_bytes = max(each.env_memory_bytes or 0 for each in repeats) or None
     point.recovery_seconds = max(recoveries, default=None)
     point.hosts = {
         role.name: sorted({host.address for each in repeats for host in each.hosts_of(role.name)})
@@ -83,7 +84,8 @@ def _inference_figures(server: Usage) -> InferenceFigures | None:
 def _add_episodes(point: Point) -> None:
     repeats, copies = point.repeats, point.actors * point.envs_per_actor
     actors = Usage.total(each.actors for each in repeats)
-    point.reset_share = actors.share("reset") * actors.seconds / actors.busy
+    if not (point.sizing and point.sizing.env_device):  # there, resets are part of the steps
+        point.reset_share = actors.share("reset") * actors.seconds / actors.busy
     point.steps_per_env = median(each.actors.samples for each in repeats) / copies
     correction = median(each.correction or 1.0 for each in repeats)
     point.correction = correction if abs(1 / correction - 1) > TOLERANCE else None

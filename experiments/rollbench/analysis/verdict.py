@@ -38,6 +38,13 @@ def judge(
         bottleneck, verdict = straggler
     elif straggler and bottleneck == "cpu":
         verdict.advice += f" The envs' steps are uneven too. {straggler[1].advice}"
+    if point.sizing and point.sizing.env_device and bottleneck == "env":
+        verdict.advice = (
+            "Raise --envs-per-actor, until the rate levels off."
+            if point.sizing.env_device != "cpu"
+            else "Raise --envs-per-actor, until the rate levels off. Then add actors, with a core "
+            "for each, or give the simulator a GPU."
+        )
     copies = point.actors * point.envs_per_actor
     larger = [each for each in failed if each.actors * each.envs_per_actor > copies]
     if larger and bottleneck in ("env", "inference"):  # the advice would be more copies

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from rollbench.bench import machine
 from rollbench.bench.harness.code_hashes import changed
+from rollbench.bench.harness.env_counts import OpenSizes
 from rollbench.bench.harness.recording import Folder, Recording
 from rollbench.bench.harness.setup import Setup, Site
 from rollbench.bench.harness.tracing import Traces
@@ -34,10 +35,18 @@ class Experiment:
     """One run of a command: its validated settings, its jobs and its output folder.
 
     The constructor raises `BadInput` for every mistake that can be found before Ray starts.
+    `open_sizes` says which sizes it may choose for a tensor simulator. By default it chooses one
+    value for each size that the settings leave unset.
     """
 
     def __init__(
-        self, settings: Settings, out: Folder, *, address: str | None = None, resume: bool = False
+        self,
+        settings: Settings,
+        out: Folder,
+        *,
+        address: str | None = None,
+        resume: bool = False,
+        open_sizes: OpenSizes | None = None,
     ) -> None:
         self._address = address
         self._began = time.perf_counter()
@@ -46,6 +55,8 @@ class Experiment:
         self.machine = machine.describe()
         resumed = recording.folder if isinstance(recording.earlier, TrainResult) else None
         self.site = Site(self.machine, address, resumed)
+        earlier = recording.earlier.config if recording.earlier else {}
+        self._open_sizes = (open_sizes or OpenSizes.of(settings))._replace(earlier=earlier)
         overrides, variants = zip(*settings.variants(), strict=True)
         self.setups = list(map(self._setup, hidden_variants(overrides, {}), variants))
         self.setup = first = self.setups[0]
@@ -62,7 +73,7 @@ class Experiment:
         if settings.inference == "auto" and (stored := self._stored_inference(overrides)):
             settings = settings.model_copy(update={"inference": stored})
         try:
-            return Setup(self.site, settings, overrides)
+            return Setup(self.site, settings, overrides, self._open_sizes)
         except BadInput as error:
             if overrides:
                 raise BadInput(f"with {variant(overrides)}: {error}") from None

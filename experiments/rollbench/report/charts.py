@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rollbench.analysis.recommendation import by_problem, measured, median, rate
+from rollbench.analysis.recommendation import by_problem, measured, median, rate, scales_by_envs
 from rollbench.core.errors import BadInput
 from rollbench.core.metrics.measurements import Evaluation
 from rollbench.report.text import printable
@@ -135,6 +135,9 @@ def _draw_throughput(figure: "Figure", result: SweepResult) -> "Axes":
     axes = figure.subplots()
     # The margins are fixed, because an automatic layout would draw everything twice.
     figure.subplots_adjust(left=0.11, right=0.76, bottom=0.17, top=0.96)
+    if scales_by_envs(result.points) and not result.forecast:
+        _draw_against_envs(axes, result)
+        return axes
     beside = result.beside if isinstance(result, MeasureResult) else None
     others = measured(beside.points) if beside else []
     counts = sorted({each.actors for each in (*result.points, *result.forecast, *others)})
@@ -174,6 +177,36 @@ def _draw_throughput(figure: "Figure", result: SweepResult) -> "Axes":
         labelspacing=1.0,
     )
     return axes
+
+
+def _draw_against_envs(axes: "Axes", result: SweepResult) -> None:
+    """Draw throughput against envs per actor, for a sweep that has one actor count."""
+    from matplotlib.ticker import NullLocator
+
+    kinds = (counted(result.points[0].actors, "actor"), result.points, "o-")
+    lines = [
+        (legend_text(kind, variant), [p for p in measured(points) if p.variant == variant], style)
+        for kind, points, style in (kinds, ("one process", result.baselines, "s-."))
+        for variant in dict.fromkeys(point.variant for point in measured(points))
+    ]
+    for (label, points, style), colour in zip(lines, itertools.cycle(COLOURS)):
+        x = [point.envs_per_actor for point in points]
+        axes.plot(x, list(map(median, points)), style, color=colour, lw=1.6, ms=5, label=label)
+        _draw_intervals(axes, x, list(map(rate, points)), colour)
+    if chosen := recommended_point(result):
+        x, y = [chosen.envs_per_actor], [median(chosen)]
+        axes.plot(x, y, "o", ms=17, mfc="none", mec="#111827", label="recommended")
+    counts = sorted({point.envs_per_actor for point in result.points})
+    failed = {point.envs_per_actor for point in result.points if point.status == "failed"}
+    axes.set_xscale("log")
+    axes.set_xlim(counts[0] / 1.2, counts[-1] * 1.2)
+    axes.set_xticks(counts, [f"{n:,}" + "\nfailed" * (n in failed) for n in counts])
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.set_ylim(0, 1.3 * max(map(median, measured([*result.points, *result.baselines]))))
+    axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")
+    axes.set_xlabel("envs per actor (log scale)")
+    axes.set_ylabel("samples per second")
+    axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1), labelspacing=1.0)
 
 
 def _draw_series(

@@ -85,6 +85,8 @@ class Checkup(BaseModel):
     agents: int | None = None
     """The number of possible agents in a PettingZoo env, or None for any other env."""
     turn_based: bool = False
+    env_device: str | None = None
+    """The device of a simulator written in JAX or torch, or None for any other env."""
     masked: bool = False
     """Whether the env has an action mask."""
     observations: list[Leaf] = []

@@ -97,7 +97,7 @@ class Point(Configuration):
     """The mean length of those episodes, in steps, or null if none ended."""
     reset_share: float | None = None
     """The share of the actors' working time that went into resets, or null if the point has no
-    figures.
+    figures or its env is a tensor simulator.
     """
     steps_per_env: float | None = None
     """The steps that each env copy took in the median window, or null if the point has no figures.
@@ -116,6 +116,10 @@ class Point(Configuration):
     """
     inference: InferenceFigures | None = None
     """The inference server's figures over all windows, or null if the point had no server."""
+    env_memory_bytes: int | None = None
+    """The most memory that one actor's tensor simulator and rollout needed on their device, or null
+    if it is unknown.
+    """
     time: dict[RoleName, dict[Phase, float]] = {}
     """The share of each role's time in each phase; a role's shares add up to 1."""
     ledger: Ledger = Ledger()

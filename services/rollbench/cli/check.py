@@ -11,7 +11,7 @@ from rollbench.cli.output import prints_diverted, show
 from rollbench.report.text import printable
 
 _SHARED = (
-    *("env_kwargs", "wrapper", "vectorization", "autoreset"),
+    *("env_kwargs", "wrapper", "vectorization", "autoreset", "env_device"),
     *("envs_per_actor", "seed", "step_timeout"),
 )
 

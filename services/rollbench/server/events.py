@@ -19,6 +19,7 @@ class RunOrder(_Record):
     settings: dict[str, Any]
     folder: str
     address: str | None
+    most_envs: int  # the operator's limit, for a sweep that chooses its own env counts
     tune: dict[str, Any] | None = None
 
 

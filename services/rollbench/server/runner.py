@@ -112,7 +112,7 @@ def _sweep(order: RunOrder, reporter: _Reporter) -> EndedEvent:
     if order.tune is not None:  # A search is complete even if some of its candidates failed.
         run_tune(settings, TuneSettings.parse(order.tune), folder, **options)
         return EndedEvent(outcome="complete")
-    result = run_sweep(settings, folder, **options)
+    result = run_sweep(settings, folder, most_envs=order.most_envs, **options)
     failed = [point for point in result.points + result.baselines if point.status == "failed"]
     if result.error:
         return EndedEvent(outcome="failed", error=result.error)

@@ -71,6 +71,7 @@ class QueueWorker:
             settings = queue.admit(Settings.parse(queue.settings_of(run)), tune)
             order = RunOrder(
                 settings=settings.model_dump(mode="json", exclude_unset=True),
+                most_envs=queue.limits.envs,
                 tune=queue.limits.capped(tune).model_dump() if tune else None,
                 folder=str(queue.store.folder(run)),
                 address=self._address if settings.backend == "ray" else None,

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from gymnasium.vector import SyncVectorEnv
 
+from rollbench.actors.envs.on_jax import LIBRARIES
 from rollbench.actors.envs.source import EnvSource
 from rollbench.actors.inspection.describing import describe_env
 from rollbench.bench import sweep
@@ -31,7 +32,8 @@ def need(module):
 
 
 @pytest.mark.parametrize(
-    ("env", "module", "extra"), [*EXTRAS, ("gymnax:CartPole-v1", "gymnax", "gymnax")]
+    ("env", "module", "extra"),
+    [*EXTRAS, *((f"{library}:any", module, library) for library, module in LIBRARIES.items())],
 )
 def test_a_missing_simulator_gets_a_command_that_installs_its_extras_packages(
     env, module, extra, monkeypatch

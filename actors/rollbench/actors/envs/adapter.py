@@ -16,9 +16,13 @@ VectorEnv = gym.vector.VectorEnv
 # These are the packages of the optional extras in pyproject.toml. A test compares the two.
 EXTRA_PACKAGES = {
     "atari": ("ale-py>=0.12.1", "opencv-python-headless>=4.11"),
+    "brax": ("brax>=0.14.2",),
     "envpool": ("envpool>=1.2.5",),
     "gymnax": ("gymnax>=0.0.9", "six>=1.17"),
+    "jumanji": ("jumanji>=1.1.2",),
+    "luxai": ("luxai-s3>=0.2.1",),
     "mujoco": ("imageio>=2.37", "mujoco>=3.3.0"),
+    "pgx": ("pgx>=2.6.0",),
 }
 
 
@@ -35,6 +39,11 @@ class Adapter(Protocol):
     def has_native(self) -> bool:
         """Return whether this source provides its own vector env with a chosen number of copies."""
         return True
+
+    @property
+    def takes_device(self) -> bool:
+        """Return whether the env has a `device` argument, which --env-device then fills in."""
+        return False
 
     def make(self, kwargs: dict[str, Any]) -> object:
         """Create one env."""

@@ -1,5 +1,6 @@
 """Detects which API an env uses, and converts the env to one of three supported APIs."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,10 +9,11 @@ import gymnasium as gym
 from rollbench.actors.envs.old_gym import AnyGym
 from rollbench.actors.envs.pettingzoo import is_parallel
 from rollbench.actors.envs.sb3 import FromVecEnv
+from rollbench.actors.envs.tensor_envs import TensorEnvs
 from rollbench.actors.envs.turn_based import PETTINGZOOS_CONVERTER, TurnBased
 from rollbench.core.errors import BadInput
 
-_INNER = ("env", "venv", "aec_env")
+_INNER = ("env", "venv", "aec_env", "simulator")
 _NORMALIZING = {"NormalizeObservation", "NormalizeReward", "VecNormalize"}
 
 
@@ -26,6 +28,10 @@ def adopt(made: Any, name: str) -> Any:
         return made
     if is_vec_env(made):
         return FromVecEnv(made)
+    if is_torch_batch(made):
+        from rollbench.actors.envs.on_torch import adapted  # imports torch
+
+        return adapted(made)
     if hasattr(made, "agent_iter"):
         return TurnBased(made)
     needed = ("reset", "step", "observation_space", "action_space")
@@ -45,6 +51,35 @@ def adopt(made: Any, name: str) -> Any:
 def is_vec_env(env: object) -> bool:
     """Return whether the env is a Stable-Baselines3 `VecEnv`."""
     return hasattr(env, "step_wait") and hasattr(env, "env_method")
+
+
+def is_rsl_rl(env: object) -> bool:
+    """Return whether the env has the API of rsl_rl's `VecEnv`."""
+    return all(hasattr(env, name) for name in ("get_observations", "num_actions", "num_envs"))
+
+
+def is_torch_batch(env: Any) -> bool:
+    """Return whether the env is a batch of torch envs that is not a Gymnasium vector env."""
+    if "torch" not in sys.modules or isinstance(env, gym.vector.VectorEnv) or is_vec_env(env):
+        return False
+    if is_rsl_rl(env):
+        return True
+    if not (isinstance(env, gym.Env) and wrapper_attribute(env, "num_envs")):
+        return False
+    # A wrapper may have made an ordinary env from a batch of one.
+    single = wrapper_attribute(env, "single_action_space")
+    return single is not None and getattr(env, "action_space", None) != single
+
+
+def tensor_layer(env: Any) -> TensorEnvs | None:
+    """Return the JAX or torch batch that the env is or wraps, or None."""
+    return next((layer for layer in layers(env) if isinstance(layer, TensorEnvs)), None)
+
+
+def wrapper_attribute(env: Any, name: str) -> Any:
+    """Return an attribute of the outermost layer of the env that has it, or None."""
+    found = (getattr(layer, name, None) for layer in layers(env))
+    return next((value for value in found if value is not None), None)
 
 
 def turn_keeper(env: Any) -> Any:

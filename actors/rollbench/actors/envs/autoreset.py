@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from rollbench.actors.envs.adapter import VectorEnv
-from rollbench.actors.envs.apis import layers
+from rollbench.actors.envs.apis import layers, tensor_layer
 from rollbench.actors.envs.fitting import fitted, reset_values, step_values
 from rollbench.actors.envs.nested_actions import nested
 from rollbench.actors.envs.packing import final_observations, packer
@@ -20,6 +20,7 @@ from rollbench.core.errors import BadInput
 
 _SECONDS, _MOST_STEPS = 3.0, 20_000
 _REPLAYS = 6
+_SHORTEST_EPISODE = 3  # after a shorter episode than this, one of a single step is no surprise
 _NO_FINAL = (
     'The vector env resets in the step that ends an episode, and {}. Without info["final_obs"], an '
     "episode that a time limit cuts off is bootstrapped from the observation one step earlier, "
@@ -53,7 +54,9 @@ def find(
     episode ended during the test; that only becomes an error if an episode ends in the run.
     """
     mode = stated or declared(envs)
+    tensors = tensor_layer(envs)
     trusted = any(isinstance(each, SyncVectorEnv | FromVecEnv) for each in layers(envs))
+    trusted |= tensors is not None and tensors.library == "jax"
     if mode and (mode is not AutoresetMode.SAME_STEP or trusted):
         return mode, ()
     steps: list[_Step] = []
@@ -65,6 +68,10 @@ def find(
         known = ends and (mode or steps[ends[0]].gave_final or len(ends) > 1)
         if known or time.perf_counter() > deadline:
             break
+    if tensors and not mode:
+        _refuse_if_never_reset(ends)
+        if not isinstance(tensors.simulator, VectorEnv):  # Isaac Lab's and rsl_rl's convention
+            mode = AutoresetMode.SAME_STEP
     if not ends:
         unseen = "no episode ended in time to show whether it gives the final observation"
         return mode, (_NO_FINAL.format(unseen),) if mode else ()
@@ -73,6 +80,16 @@ def find(
     mode = mode or _from_behaviour(steps, ends, lambda *change: _play(envs, spaces, *change))
     same_step = mode is AutoresetMode.SAME_STEP
     return mode, (_NO_FINAL.format("gives no final observation"),) * same_step
+
+
+def _refuse_if_never_reset(ends: list[int]) -> None:
+    """Raise `BadInput` if the first copy's episode ended, and then ended again at once."""
+    if len(ends) > 1 and ends[0] >= _SHORTEST_EPISODE and ends[1] == ends[0] + 1:
+        raise BadInput(
+            "the batched env does not reset a copy whose episode has ended. Reset it within "
+            "step(), as Isaac Lab does. For ManiSkill, name its ManiSkillVectorEnv. If episodes "
+            "can really last one step, pass --autoreset same-step."
+        )
 
 
 def _from_behaviour(

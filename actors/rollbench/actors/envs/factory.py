@@ -25,6 +25,10 @@ class Factory(Adapter):
     def has_native(self) -> bool:
         return bool(self._count_name())
 
+    @property
+    def takes_device(self) -> bool:
+        return "device" in inspect.signature(self.target).parameters
+
     def make(self, kwargs: dict[str, Any]) -> object:
         if self.has_native:
             raise BadInput(f"{self.name} makes a vector env: use --vectorization native")

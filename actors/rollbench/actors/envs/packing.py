@@ -3,7 +3,7 @@
 A single array is stored as it is. A nested observation is packed into one row of bytes.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -48,16 +48,30 @@ def env_packer(environment: Environment, count: int | None = None) -> Pack:
         return pack
 
     def watching(obs: Any, info: Any) -> Array:
-        if (mask := mask_in(info, batched=count is not None)) is not None:
-            error = UnexpectedMask(
-                f"info has an {MASK!r} now, but had none in the env's first steps, so the run was "
-                "set up without masks. Give one from reset() too, even if it allows every action."
-            )
-            error.mask = mask
-            raise error
+        refuse_mask(info, batched=count is not None)
         return pack(obs, info)
 
     return watching
+
+
+def refuse_mask(info: Any, batched: bool) -> None:
+    """Raise `UnexpectedMask` if `info` has an action mask."""
+    if (mask := mask_in(info, batched)) is not None:
+        error = UnexpectedMask(
+            f"info has an {MASK!r} now, but had none in the env's first steps, so the run was "
+            "set up without masks. Give one from reset() too, even if it allows every action."
+        )
+        error.mask = mask
+        raise error
+
+
+def packed_parts(space: Observations | PackedObservations, parts: Sequence[Array]) -> Array:
+    """Convert observations, given as a `[..., size]` array for each part, to their stored form."""
+    batch = parts[0].shape[:-1]
+    stored = np.zeros((*batch, *space.shape), space.dtype)
+    for part, place, values in zip(space.parts, space.split(stored), parts, strict=True):
+        place[...] = fitted(values, values.shape, place.dtype, part.title).reshape(place.shape)
+    return stored
 
 
 def mask_in(info: Any, batched: bool) -> Any:

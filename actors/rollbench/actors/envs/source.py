@@ -3,21 +3,22 @@
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import UUID, uuid4
 
 import gymnasium as gym
 
 from rollbench.actors.envs import synthetic
 from rollbench.actors.envs.adapter import Adapter
-from rollbench.actors.envs.apis import adopt, is_vec_env
+from rollbench.actors.envs.apis import adopt, is_torch_batch, is_vec_env
 from rollbench.actors.envs.atari import Atari
 from rollbench.actors.envs.envpool import EnvPool
 from rollbench.actors.envs.factory import Factory
-from rollbench.actors.envs.gymnax import Gymnax
 from rollbench.actors.envs.mask_methods import with_masks_in_info
+from rollbench.actors.envs.on_jax import LIBRARIES, JaxLibrary, as_batch
 from rollbench.actors.envs.pettingzoo import is_pettingzoo
 from rollbench.actors.envs.registered import Registered
 from rollbench.core.errors import BadInput
@@ -33,6 +34,11 @@ NUMBERING = (
 
 _INDEX = re.compile(r"\{index(?: *\+ *(\d+))?\}")
 _REGISTRARS = {r"MiniGrid-|BabyAI-": "minigrid", r".*(NoFrameskip|Deterministic)-v": "ale_py"}
+
+# The JAX envs that this process made last, by their source's token and their arguments. They hold
+# no state, so a sweep's repeats can share them, and need not compile them again.
+_jax_batches: dict[tuple[UUID, str], Any] = {}
+_MOST_JAX_BATCHES = 8
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,8 @@ class EnvSource:
     # The registry entry is stored here because other processes may not have registered the id.
     registered: Registered | None = None
     wrappers: tuple[tuple[UserCode, TypedCall], ...] = ()
+    device: str = "auto"  # "cpu" or "cuda"; with "auto", the env keeps its own default
+    token: UUID = field(default_factory=uuid4, compare=False)  # shared by copies of this recipe
 
     @classmethod
     def resolve(
@@ -97,19 +105,32 @@ class EnvSource:
             folders = [self.code.located(each) for each in (self.folder, self.code.root)]
         return next(filter(Path.is_dir, folders), None)
 
-    def make(self, index: int = 0) -> Any:
+    def make(self, index: int = 0, copies: int = 1) -> Any:
         """Create one env with its wrappers. `index` replaces `{index}` in the arguments.
 
-        The result has one of the three APIs that `apis.adopt` returns.
+        The result has one of the three APIs that `apis.adopt` returns. A functional JAX env becomes
+        a vector env of so many `copies`.
         """
-        return self.wrapped(self.adapter().make(numbered(self.kwargs, index)), index)
+        adapter = self.adapter()
+        kwargs = self._arguments(adapter, index)
+        key = self.token, repr(kwargs)
+        if (batch := _jax_batches.pop(key, None)) is None:
+            made = adapter.make(kwargs)
+            if (batch := as_batch(made)) is None:
+                return self.wrapped(made, index)
+        from rollbench.actors.envs.on_jax.vector import JaxEnvs  # imports JAX
+
+        _jax_batches[key] = batch
+        if len(_jax_batches) > _MOST_JAX_BATCHES:
+            del _jax_batches[next(iter(_jax_batches))]
+        return self.wrapped(JaxEnvs(batch, copies, self.device), index)
 
     def make_native(self, count: int, index: int = 0) -> Any:
         """Create the env's own vector env with `count` copies, inside the user's wrappers."""
-        if not (adapter := self.adapter()).has_native:  # this vector env has a fixed size
-            envs = self.make(index)
+        if not (adapter := self.adapter()).has_native:  # a JAX env, or one of a fixed size
+            envs = self.make(index, count)
         else:
-            envs = self.wrapped(adapter.make_native(count, numbered(self.kwargs, index)), index)
+            envs = self.wrapped(adapter.make_native(count, self._arguments(adapter, index)), index)
         if not isinstance(envs, gym.vector.VectorEnv):
             raise BadInput(
                 f"{self.name} has a parameter for the number of envs, but did not return a "
@@ -127,8 +148,10 @@ class EnvSource:
             return self.registered
         if self.code is None or (where == "ale_py" and what.startswith("ALE/")):
             return Atari(what)
-        if where in ("envpool", "gymnax"):
-            return EnvPool(what) if where == "envpool" else Gymnax(what)
+        if where == "envpool":
+            return EnvPool(what)
+        if where in LIBRARIES:
+            return JaxLibrary(where, what)
         module = self.code.module()
         if where.endswith(".py"):
             if what not in gym.registry or hasattr(module, what):
@@ -145,9 +168,10 @@ class EnvSource:
         for code, call in self.wrappers:
             wrapper = code.load()
             call.refuse_unnamed_secrets(wrapper)
-            # A VecEnv, a PettingZoo env and the env of an old Gym wrapper keep their original API
-            # until the user's wrapper has been applied.
-            if not (is_vec_env(env) or is_pettingzoo(env) or _is_old_wrapper(wrapper)):
+            # A VecEnv, a PettingZoo env, a torch batch and the env of an old Gym wrapper keep their
+            # original API until the user's wrapper has been applied.
+            keeps_api = is_vec_env(env) or is_pettingzoo(env) or is_torch_batch(env)
+            if not (keeps_api or _is_old_wrapper(wrapper)):
                 env = self._adopted(env)
             env = wrapper(env, *numbered(call.args, index), **numbered(call.kwargs, index))
         return with_masks_in_info(self._adopted(env))
@@ -155,7 +179,11 @@ class EnvSource:
     def _adopted(self, env: Any) -> Any:
         # An env from the registry already has Gymnasium's API, so it needs no extra wrapper.
         known = isinstance(env, gym.Wrapper) and self.registered and not self.wrappers
-        return env if known else adopt(env, self.name)
+        return env if known and not is_torch_batch(env) else adopt(env, self.name)
+
+    def _arguments(self, adapter: Adapter, index: int) -> dict[str, Any]:
+        device = {"device": self.device} if self.device != "auto" and adapter.takes_device else {}
+        return device | dict(numbered(self.kwargs, index))
 
 
 def numbered(value: Any, index: int) -> Any:

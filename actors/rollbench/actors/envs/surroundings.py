@@ -12,8 +12,8 @@ import numpy as np
 from rollbench.actors.envs.source import EnvSource
 from rollbench.core.user_code.loading import without_arguments
 
-# JAX defaults to the CPU in every process. If the user chose a GPU platform, JAX does not
-# preallocate most of the GPU's memory, which the other actors and the learner share.
+# JAX uses the CPU unless the env is placed on a GPU. There it must not preallocate most of the
+# memory, which the other actors and the learner share.
 _JAX = {"JAX_PLATFORMS": "cpu", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 
 _holders: list[EnvSource] = []  # one entry per open batch of envs; they may close in any order
@@ -37,6 +37,10 @@ def surroundings(source: EnvSource) -> Iterator[None]:
         for name in _JAX.keys() - os.environ.keys():
             os.environ[name] = _JAX[name]
             _before.callback(os.environ.pop, name, None)
+        if source.device != "auto":
+            _before.callback(os.environ.update, JAX_PLATFORMS=os.environ["JAX_PLATFORMS"])
+            # With no platform named, JAX takes a GPU if it can, and does not fail if it cannot.
+            os.environ["JAX_PLATFORMS"] = "cpu" if source.device == "cpu" else ""
     _holders.append(source)
     try:
         enter_folder(source)
@@ -67,6 +71,8 @@ def seed_globals(seeds: np.random.SeedSequence) -> None:
     np.random.seed(numpy)  # noqa: NPY002
     if torch := sys.modules.get("torch"):
         torch.default_generator.manual_seed(torch_seed)
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed_all(torch_seed)
 
 
 def _return_to(folder: Path) -> None:

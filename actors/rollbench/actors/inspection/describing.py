@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from rollbench.actors.envs import autoreset
-from rollbench.actors.envs.apis import layers, refuse_running_statistics, turn_keeper
+from rollbench.actors.envs.apis import layers, refuse_running_statistics, tensor_layer, turn_keeper
 from rollbench.actors.envs.environment import Environment, Vectorization
 from rollbench.actors.envs.game_scores import has_recorder
 from rollbench.actors.envs.gym_spaces import describe
@@ -85,6 +85,10 @@ def _describe(
         if how == "native" and not vector:
             raise BadInput(f"{source.name} has no native vector env; use another --vectorization")
         refuse_running_statistics(env)
+        if vector and "torch" in sys.modules and not tensor_layer(env):
+            from rollbench.actors.envs.on_torch import TorchEnvs, speaks_tensors
+
+            env = TorchEnvs(env) if speaks_tensors(env) else env
         observations, actions = gym_spaces_of(env)
         describe(observations, actions)  # reject unsupported spaces before a slow reset
         obs, mask = _first_observation(env, vector)
@@ -104,18 +108,46 @@ def _describe(
             files=own_files(modules),
             declared_spaces=describe(observations, actions, mask),
         )
+        found = _with_tensors(found, env)
         if not vector:
             return found
         stated = None if mode == "auto" else AutoresetMode[mode.upper()]
         resets, warnings = autoreset.find(env, found.spaces, stated)
-        fixed = None if sized else env.num_envs
-        if fixed and fixed > 1:
+        fixed = None if sized or found.library == "jax" else env.num_envs
+        if fixed and found.library:
+            warnings += (
+                f"{source.name} always makes {fixed} envs, so a sweep cannot find the best number. "
+                "To let it, give the env a num_envs parameter.",
+            )
+        elif fixed and fixed > 1:
             warnings += (
                 f"{source.name} always makes {fixed} envs, so rollbench cannot time one copy "
                 "alone, and a sweep's measurement windows may contain too many resets or too few. "
                 "To avoid this, give the env a num_envs parameter.",
             )
         return replace(found, autoreset=resets, fixed_envs=fixed, warnings=warnings)
+
+
+def _with_tensors(found: Environment, env: Any) -> Environment:
+    """Add what is particular to a tensor simulator, and refuse one that is on the wrong device."""
+    name, wanted = found.source.name, found.source.device
+    if (tensors := tensor_layer(env)) is None:
+        if wanted == "cuda":
+            raise BadInput(
+                f"--env-device is for simulators written in JAX or torch, and {name} returns "
+                "NumPy arrays. Choose its device with its own option, in --env-kwargs."
+            )
+        return found
+    if wanted not in ("auto", tensors.device_kind):
+        raise BadInput(
+            f"--env-device is {wanted}, but {name} runs on {tensors.device_kind}. rollbench moves "
+            "an env by passing it a `device` argument, unless --env-kwargs gives one."
+        )
+    if tensors.players > 1:
+        found = replace(found, agents=tensors.players, turn_based=True)
+    return replace(
+        found, library=tensors.library, device=tensors.device_kind, is_bare=env is tensors
+    )
 
 
 @contextmanager

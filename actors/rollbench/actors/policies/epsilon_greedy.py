@@ -43,6 +43,11 @@ class EpsilonGreedySpec(PolicySpec):
         # remove all of the highest or all of the lowest values.
         return _EpsilonGreedyPolicy(self, steps, ladder[place.slot :: place.actors], network)
 
+    def sample(self, xp: Any, outputs: Any, noise: Any) -> Any:
+        """The noise is zero where an env does not explore."""
+        at_random = (noise > 0) & (outputs > FORBIDDEN)
+        return xp.where(at_random, noise, outputs).argmax(1)[:, None]
+
 
 class _EpsilonGreedyPolicy(NetworkPolicy):
     def __init__(
@@ -50,12 +55,14 @@ class _EpsilonGreedyPolicy(NetworkPolicy):
     ) -> None:
         super().__init__(spec, steps, len(epsilons), network)
         self._epsilons = epsilons[:, None]
-        self._explores = np.zeros((steps, len(epsilons), 1), bool)
+        self._sample = spec.sample
 
     def begin_rollout(self, rng: np.random.Generator) -> None:
-        np.less(rng.random(self._explores.shape), self._epsilons, out=self._explores)
+        explores = rng.random((*self._noise.shape[:2], 1)) < self._epsilons
         rng.random(dtype=np.float32, out=self._noise)
+        np.maximum(self._noise, np.finfo(np.float32).tiny, out=self._noise)
+        self._noise *= explores
 
     def _choose(self, outputs: Floats, step: int) -> Array:
-        at_random = self._explores[step] & (outputs > FORBIDDEN)
-        return np.asarray(np.where(at_random, self._noise[step], outputs).argmax(1, keepdims=True))
+        actions: Array = self._sample(np, outputs, self._noise[step])
+        return actions

@@ -73,6 +73,20 @@ class NetworkPolicy(ABC):
     def cancel_prefetch(self) -> None:
         cast(PrefetchingNetwork, self.network).close()
 
+    @property
+    def noise(self) -> Floats:
+        """The rollout's `[steps, envs, size]` noise, for `PolicySpec.sample` on another device."""
+        return self._noise
+
+    @property
+    def flat_weights(self) -> Floats:
+        return cast(OwnNetwork, self.network).flat
+
+    def record(self, steps: range, outputs: Floats, actions: Array) -> None:
+        """Store the outputs and actions of steps that a copy of the network took on a device."""
+        rows = slice(steps.start, steps.stop)
+        self._outputs[rows], self._actions[rows] = outputs, actions
+
     def take_back(self, envs: Bools) -> None:
         """Undo the last update of the recurrent state for the envs that took no action."""
         if self._recurrence:

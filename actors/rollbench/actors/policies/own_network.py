@@ -19,8 +19,8 @@ class OwnNetwork:
     def __init__(self, spec: PolicySpec, rows: int) -> None:
         self.version = -1
         self._spec = spec
-        self._flat = np.zeros(spec.size, np.float32)
-        self._arrays = spec.unpack(self._flat)
+        self.flat = np.zeros(spec.size, np.float32)
+        self._arrays = spec.unpack(self.flat)
         self.log_std = self._arrays.log_std
         self._shift, self._clips = self._arrays.full_shift(), spec.clips
         self._input = np.zeros((rows, spec.spaces.observations.features), np.float32)
@@ -33,7 +33,7 @@ class OwnNetwork:
             self._encoder = ActorEncoder(spec)
 
     def load(self, weights: Weights) -> None:
-        self._flat[:] = weights.flat
+        self.flat[:] = weights.flat
         self._shift = self._arrays.full_shift()
         if self._encoder is not None:
             self._encoder.load(self._arrays.encoder)

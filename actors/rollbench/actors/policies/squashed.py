@@ -1,5 +1,7 @@
 """SAC's policy, which samples from a Gaussian and squashes the sample with tanh."""
 
+from typing import Any
+
 import numpy as np
 
 from rollbench.actors.policies.network import NetworkPolicy
@@ -33,6 +35,11 @@ class SquashedSpec(PolicySpec):
         self, steps: int, envs: int, place: Place = ALONE, network: BatchNetwork | None = None
     ) -> NetworkPolicy:
         return _SquashedPolicy(self, steps, envs, network)
+
+    def sample(self, xp: Any, outputs: Any, noise: Any) -> Any:
+        size = noise.shape[1]
+        log_std = xp.clip(outputs[:, size:], LOG_STD_MIN, LOG_STD_MAX)
+        return xp.tanh(outputs[:, :size] + xp.exp(log_std) * noise)
 
 
 class _SquashedPolicy(NetworkPolicy):

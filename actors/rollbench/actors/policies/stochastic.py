@@ -1,5 +1,6 @@
 """PPO's policy, which samples a categorical or Gaussian action and records its log-probability."""
 
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -41,6 +42,13 @@ class StochasticSpec(PolicySpec):
             return _CategoricalPolicy(self, steps, envs, network)
         kind = _GaussianPolicy if network is None else _ChangingGaussianPolicy
         return kind(self, steps, envs, network)
+
+    def sample(self, xp: Any, outputs: Any, noise: Any) -> Any:
+        scores = outputs + noise
+        if not (counts := self.spaces.actions.counts):
+            return scores
+        spans = pairwise(accumulate(counts, initial=0))
+        return xp.stack([scores[:, start:stop].argmax(1) for start, stop in spans], 1)
 
 
 class _CategoricalPolicy(NetworkPolicy):

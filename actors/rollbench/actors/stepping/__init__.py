@@ -7,12 +7,14 @@ from functools import partial
 
 import numpy as np
 
+from rollbench.actors.envs.apis import tensor_layer
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.source import NUMBERING
 from rollbench.actors.envs.surroundings import enter_folder, seed_globals, surroundings
 from rollbench.actors.stepping.agents import Agents
 from rollbench.actors.stepping.at_once import AtOnce
 from rollbench.actors.stepping.batched import Batched
+from rollbench.actors.stepping.batched_games import BatchedGames
 from rollbench.actors.stepping.copies import Copy, Single
 from rollbench.actors.stepping.in_turn import InTurn
 from rollbench.actors.stepping.interface import EVERY_ENV, Envs, Readiness
@@ -50,6 +52,12 @@ def open_envs(
         if how == "native":
             native = source.make_native(count, first_index)
             stack.callback(native.close)
+            if environment.library == "torch" and not tensor_layer(native):
+                from rollbench.actors.envs.on_torch import TorchEnvs  # imports torch
+
+                native = TorchEnvs(native)
+            if environment.turn_based:
+                return BatchedGames(native, environment, stack.pop_all())
             return Batched(native, environment, timer, stack.pop_all())
         makers: list[Callable[[], Copy]] = [partial(_copy, environment, i) for i in indexes]
         pool = Threads(makers, stack) if how == "threads" else InThisThread(makers, stack)

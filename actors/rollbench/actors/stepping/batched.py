@@ -13,8 +13,16 @@ from rollbench.actors.envs.environment import Environment
 from rollbench.actors.envs.fitting import fitted, reset_values, step_values
 from rollbench.actors.envs.game_scores import KEY, game_score_in_batch
 from rollbench.actors.envs.nested_actions import nested
-from rollbench.actors.envs.packing import entry, env_packer, final_mask, final_observations, packer
+from rollbench.actors.envs.packing import (
+    entry,
+    env_packer,
+    final_mask,
+    final_observations,
+    packed_parts,
+    packer,
+)
 from rollbench.actors.envs.surroundings import seed_globals
+from rollbench.actors.stepping.device_loop import DeviceSteps
 from rollbench.actors.stepping.grid import Grid
 from rollbench.actors.stepping.interface import Envs, env_seeds
 from rollbench.core.data.spaces import Array
@@ -37,10 +45,10 @@ class Batched(Envs):
     ) -> None:
         children = (p for layer in layers(envs) for p in own_attribute(layer, "processes") or ())
         super().__init__(closing, [psutil.Process(child.pid) for child in children])
-        self._envs, self._timer, self._mode = envs, timer, environment.autoreset
+        self.vector_env, self._timer, self._mode = envs, timer, environment.autoreset
         self._nest, space = environment.spaces.nest, environment.spaces.observations
         self._pack, self._pack_one = env_packer(environment, envs.num_envs), packer(space)
-        self._shape = (envs.num_envs,)
+        self._space, self._shape = space, (envs.num_envs,)
         # The durations, in seconds, of recent steps without a reset.
         self._plain: deque[float] = deque(maxlen=_RECENT_STEPS)
         # Steps that reset faster than usual offset later ones, so jitter is not counted as resets.
@@ -50,8 +58,8 @@ class Batched(Envs):
     def reset(self, seeds: np.random.SeedSequence | None, grid: Grid) -> None:
         if seeds:
             seed_globals(seeds)
-        seed = env_seeds(seeds, self._envs.num_envs)[0] if seeds else None
-        grid.obs[0] = self._pack(*reset_values(self._envs.reset(seed=seed)))
+        seed = env_seeds(seeds, self.vector_env.num_envs)[0] if seeds else None
+        grid.obs[0] = self._pack(*reset_values(self.vector_env.reset(seed=seed)))
         self._resetting = None
 
     def step(self, actions: Array, grid: Grid, step: int) -> None:
@@ -66,9 +74,19 @@ class Batched(Envs):
                 self._timer.move(min(seconds, self._excess), "env_step", "reset")
                 self._excess = 0.0
 
+    def record(self, steps: DeviceSteps, grid: Grid, first: int) -> None:
+        """Write steps that were taken on the simulator's device into the rows from `first` on."""
+        stop = first + len(steps.done)
+        grid.obs[first + 1 : stop + 1] = packed_parts(self._space, steps.obs)
+        grid.rewards[first:stop] = steps.rewards
+        rows, ended = steps.done.nonzero()
+        if len(ended):
+            final_obs = packed_parts(self._space, steps.final_obs)
+            grid.end_episodes(first + rows, ended, steps.terminated[rows, ended], final_obs)
+
     def _step(self, actions: Array, grid: Grid, step: int) -> bool:
         """Step the vector env once, fill one grid row, and return whether any episode ended."""
-        result, shape = self._envs.step(nested(self._nest, actions)), self._shape
+        result, shape = self.vector_env.step(nested(self._nest, actions)), self._shape
         obs, rewards, terminated, truncated, info = step_values(result)
         grid.obs[step + 1] = self._pack(obs, info)
         grid.rewards[step] = fitted(rewards, shape, _FLOAT, "batch of rewards")
@@ -105,6 +123,6 @@ class Batched(Envs):
         if self._mode is AutoresetMode.NEXT_STEP:
             self._resetting = ended
         elif self._mode is AutoresetMode.DISABLED:
-            fresh = self._envs.reset(options={"reset_mask": done})
+            fresh = self.vector_env.reset(options={"reset_mask": done})
             grid.obs[step + 1, ended] = self._pack(*reset_values(fresh))[ended]
         return True

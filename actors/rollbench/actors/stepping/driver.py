@@ -7,12 +7,17 @@ import logging
 import math
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.policies.halves import HalvedPolicy
+from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.actors.stepping import open_envs
+from rollbench.actors.stepping.batched import Batched
+from rollbench.actors.stepping.batched_games import BatchedGames
+from rollbench.actors.stepping.device_loop import DeviceLoop
 from rollbench.actors.stepping.episodes import EndedEpisodes, EpisodeTally
 from rollbench.actors.stepping.grid import Grid
 from rollbench.actors.stepping.in_turn import InTurn
@@ -20,9 +25,13 @@ from rollbench.actors.stepping.interface import EVERY_ENV, Readiness
 from rollbench.core.data.rollout import Bools
 from rollbench.core.data.spaces import Array
 from rollbench.core.metrics.timers import PhaseTimer
-from rollbench.core.models.policy import Player
+from rollbench.core.models.policy import Player, PolicySpec
 
 log = logging.getLogger("rollbench")
+
+# A rollout on a device is split into calls of about this many seconds, so that the watchdog sees
+# progress and an actor can be stopped.
+_DEVICE_CALL_SECONDS = 1.0
 
 
 class EnvDriver:
@@ -49,6 +58,8 @@ class EnvDriver:
         self.steps = 0  # rows filled since the envs were made
         self.waits_for_all = readiness.least(count) == count
         self.envs = open_envs(environment, count, timer, seeds, first_index, readiness)
+        self.device_loop: DeviceLoop | None = None
+        self._steps_per_device_call = 1
 
     def reset(self, seeds: np.random.SeedSequence | None) -> None:
         """Begin a new episode in every env. Without `seeds`, the envs are not reseeded."""
@@ -84,6 +95,44 @@ class EnvDriver:
             if not (keep_going() and envs.quota):
                 break
         return row + 1
+
+    def prepare_device_loop(self, spec: PolicySpec) -> None:
+        """Make `run_on_device` available for policies of this spec. Call it after `reset`."""
+        assert isinstance(self.envs, Batched | BatchedGames)
+        simulator: Any = self.envs.vector_env
+        # Each import loads its library.
+        if self.environment.library == "jax":
+            from rollbench.actors.stepping.jax_loop import JaxLoop
+
+            self.device_loop = JaxLoop(simulator, spec, len(self.grid.rewards))
+        else:
+            from rollbench.actors.stepping.torch_loop import TorchLoop
+
+            self.device_loop = TorchLoop(simulator, self.environment, spec)
+
+    def run_on_device(
+        self, policy: NetworkPolicy, steps: int, keep_going: Callable[[], bool] = lambda: True
+    ) -> int:
+        """Do what `run` does for the first `steps` rows, but on the simulator's device.
+
+        `keep_going` is called after each call to the device, and not after each step.
+        """
+        assert self.device_loop and isinstance(self.envs, Batched | BatchedGames)
+        timer, row = self.timer, 0
+        timer.lap("inference")
+        while row < steps:
+            rows = range(row, min(steps, row + self._steps_per_device_call))
+            taken = self.device_loop.run(policy, rows, self.grid.obs[row])
+            seconds = timer.lap("env_step")
+            timer.move(taken.inference_share * seconds, "env_step", "inference")
+            self._steps_per_device_call = math.ceil(_DEVICE_CALL_SECONDS * len(rows) / seconds)
+            policy.record(rows, taken.outputs, taken.actions)
+            self.envs.record(taken, self.grid, row)
+            timer.lap("transport")
+            self.steps, row = self.steps + len(rows), rows.stop
+            if not keep_going():
+                break
+        return row
 
     def advance(self, rows: int) -> EndedEpisodes:
         """Clear the grid's first `rows` rows, and return the episodes that ended in them."""

@@ -53,7 +53,7 @@ class Grid:
         self._final_obs: list[Array] = []  # in the order of `done.nonzero()`
 
     def end_episodes(
-        self, step: int, columns: Ints | list[int], terminated: object, final_obs: object
+        self, step: int | Ints, columns: Ints | list[int], terminated: object, final_obs: object
     ) -> None:
         """Record that episodes ended in these columns, and copy their final observations.
 

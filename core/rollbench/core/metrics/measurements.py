@@ -157,6 +157,10 @@ class Repeat:
     """The speed of a fixed piece of work just afterwards, or null on a cluster."""
     other_roles: dict[str, Usage] = field(default_factory=dict)
     """The timers of any further roles, by role."""
+    env_memory_bytes: int | None = None
+    """The memory that one actor's tensor simulator and rollout need on their device, or null if it
+    is unknown. JAX's compiler gives it, and on a GPU so does torch's allocator.
+    """
 
     @property
     def roles(self) -> dict[str, Usage]:

@@ -60,6 +60,8 @@ class Sizing:
     """
     inference_threads: int = 1
     """The number of CPU threads that ran the network."""
+    env_device: str | None = None
+    """The device that a simulator written in JAX or torch ran on, or null for any other env."""
 
     @classmethod
     def of(

@@ -167,6 +167,13 @@ class PolicySpec(ABC):
     ) -> Policy:
         """Build a policy for rollouts of this size, on `network` or else on a copy of its own."""
 
+    @abstractmethod
+    def sample(self, xp: Any, outputs: Any, noise: Any) -> Any:
+        """Return a batch's actions in their stored form, given one step of the policy's noise.
+
+        The arrays belong to `xp`, which is NumPy, `jax.numpy` or torch.
+        """
+
     @property
     @abstractmethod
     def head(self) -> str:

@@ -72,7 +72,7 @@ class CollectorActor(RoleWorker):
                 report = FinalReport.of(watchdog, collector.timer, collector.sizes)
             finally:
                 watchdog.close(collector.close, job.collector.envs)
-        return replace(report, stalled=watchdog.stalled)
+        return replace(report, stalled=watchdog.stalled, env_memory=collector.env_memory)
 
 
 def _server(channel: CoordinatorChannel, job: Job) -> ServerAddress | None:

@@ -89,6 +89,7 @@ class FinalReport:
     laps: Laps | None  # None unless the job is traced
     result: Any = None  # anything further that its role produces
     ledger: Ledger = field(default_factory=Ledger)  # the terms that it counts
+    env_memory: int | None = None  # the bytes that an actor's tensor simulator needs on its device
 
     @classmethod
     def of(

@@ -80,7 +80,8 @@ class RayRuntime:
             stalls["Ray"] = ray_stalled
         ledger = sum((report.ledger for report in reports.values()), Ledger())
         figures: Figures = reports[LEARNER.member()].result
-        return account(figures, ledger, memory, stalls, supervisor.faults)
+        env_memory = max((each.env_memory or 0) for each in reports.values()) or None
+        return account(figures, ledger, memory, stalls, supervisor.faults, env_memory)
 
     def trial(self, job: Job, make: Callable[[], Trial[TrialResult]]) -> list[TrialResult]:
         job, monitor = with_own_networks(job), self._monitor({ACTORS: job.actors}, job.step_timeout)

@@ -12,6 +12,7 @@ from rollbench.analysis.recommendation import by_problem, measured, problem, rec
 from rollbench.analysis.verdict import judge
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness import env_trials
+from rollbench.bench.harness.env_counts import MOST_ENVS, OpenSizes
 from rollbench.bench.harness.narration import SweepNarrator
 from rollbench.bench.harness.points import PlannedPoint, PointRunner
 from rollbench.bench.harness.recording import Folder
@@ -55,10 +56,15 @@ def run_sweep(
     resume: bool = False,
     address: str | None = None,
     observer: Observer | None = None,
+    most_envs: int = MOST_ENVS,
 ) -> SweepResult:
-    """Run a sweep from parsed settings. `observer` receives progress and each saved result."""
+    """Run a sweep from parsed settings. `observer` receives progress and each saved result.
+
+    `most_envs` limits the env counts that the sweep chooses by itself for a tensor simulator.
+    """
     address = surrounding_cluster(settings) if address is None else address
-    experiment = Experiment(settings, out, address=address, resume=resume)
+    sizes = OpenSizes.of(settings)._replace(several=True, most_envs=most_envs)
+    experiment = Experiment(settings, out, address=address, resume=resume, open_sizes=sizes)
     return _Sweep(experiment, observer, attached=address is not None).run()
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rollbench.bench.experiment import Experiment
+from rollbench.bench.harness.env_counts import OpenSizes
 from rollbench.bench.harness.narration import FaultNarrator, TrainingNarrator
 from rollbench.bench.harness.recording import Folder
 from rollbench.bench.harness.setup import DEFAULT_ACTORS
@@ -62,6 +63,7 @@ def run_training(
         if out is None:
             raise BadInput("tensorboard needs a folder to write its logs to: give `out`")
         check_installed()
+    open_sizes = OpenSizes.of_options(settings)
     if settings.get("actors") is None:
         settings["actors"] = DEFAULT_ACTORS
     parsed = Settings.parse(settings | {"baseline": False})
@@ -72,7 +74,7 @@ def run_training(
         )
     parsed.require_one_point("train")
     address = surrounding_cluster(parsed) if address is None else address
-    experiment = Experiment(parsed, out, address=address, resume=resume)
+    experiment = Experiment(parsed, out, address=address, resume=resume, open_sizes=open_sizes)
     earlier, task = experiment.earlier(TrainResult), experiment.setup.training_task()
     final = earlier.evaluation if earlier and earlier.status == "complete" else None
     if earlier and final and task.is_met_by(final) and task.is_scored_like(final):

@@ -32,9 +32,11 @@ def survey_key(setup: Setup) -> str:
 def take_survey(runtime: Runtime, job: Job, seconds: float) -> Survey | None:
     """Step one copy of the env alone, to see how its step time varies over an episode.
 
-    Returns None for a vector env of a fixed size, since a single copy of it cannot be created.
+    Returns None for a vector env of a fixed size, since a single copy of it cannot be created, and
+    for a tensor simulator, since one copy says nothing about the cost of a batch.
     """
-    if (job.collector.environment.fixed_envs or 1) > 1:
+    environment = job.collector.environment
+    if (environment.fixed_envs or 1) > 1 or environment.library:
         return None
     trial = TakeSurvey(_SURVEY_LENGTH * seconds, LONGEST * seconds)
     (survey,) = runtime.trial(_resized(job, actors=1, envs=1), lambda: trial)

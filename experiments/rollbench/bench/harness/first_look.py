@@ -1,5 +1,7 @@
 """Validates an env before it is run, for `check`, `sweep`, `train`, `profile` and the service."""
 
+import logging
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,18 +18,23 @@ from rollbench.actors.inspection.trying_out import EnvRefused, try_out
 from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput, Crashed, Hung
+from rollbench.core.process.gpus import gpu_names
 from rollbench.core.process.isolation import call_apart
 from rollbench.core.process.watchdog import Watchdog, building_seconds
+
+log = logging.getLogger("rollbench")
 
 Found = TypeVar("Found")
 
 
-def look(settings: Settings) -> Environment:
+def look(settings: Settings, attached: bool = False) -> Environment:
     """Create the env, take a few steps, and return a description of its spaces and its API.
 
-    Raises `BadInput` if the env cannot work with these settings.
+    Raises `BadInput` if the env cannot work with these settings. For an `attached` cluster, whose
+    other hosts may have no GPU, an env is moved to a GPU only if the settings say so.
     """
-    return examine(settings, partial(_validated, settings), steps=3)
+    work = partial(_validated, settings)
+    return examine(settings, work, 3, device_of=lambda found: None if attached else found.device)
 
 
 def examine(
@@ -35,17 +42,46 @@ def examine(
     work: Callable[[EnvSource], Found],
     steps: int,
     missing_file: Callable[[Found], bool] = lambda found: False,
+    device_of: Callable[[Found], str | None] = lambda found: None,
 ) -> Found:
     """Call `work` on the env in a subprocess, so that the env cannot alter or kill this process.
 
     The timeout is `steps` times --step-timeout, plus time to create the env. If the env cannot find
     a file from the working folder, it is tried again from the folder of its own code.
     `missing_file` says whether a value that `work` returned reports such a missing file.
+
+    If `device_of` that value is "cpu" under `--env-device auto`, the env is tried on any GPU too.
     """
+    if settings.env_device == "cuda" and not gpu_names():
+        raise BadInput(
+            "--env-device cuda needs an NVIDIA GPU on this host, and none is visible (check "
+            "nvidia-smi and CUDA_VISIBLE_DEVICES). Use --env-device cpu."
+        )
     source = EnvSource.resolve(settings.env, settings.env_kwargs, settings.wrapper)
+    seconds = steps * settings.step_timeout + building_seconds(2 * settings.seconds, 1)
+    found = _examine(work, replace(source, device=settings.env_device), seconds, missing_file)
+    is_placed = "device" in settings.env_kwargs or "JAX_PLATFORMS" in os.environ
+    if (
+        settings.env_device == "auto"
+        and device_of(found) == "cpu"
+        and not is_placed
+        and gpu_names()
+    ):
+        try:
+            return _examine(work, replace(source, device="cuda"), seconds, missing_file)
+        except BadInput as error:
+            log.warning("The env stays on the CPU, because it failed on the GPU: %s", error.reason)
+    return found
+
+
+def _examine(
+    work: Callable[[EnvSource], Found],
+    source: EnvSource,
+    seconds: float,
+    missing_file: Callable[[Found], bool],
+) -> Found:
     if source.is_callers:
         return work(source)
-    seconds = steps * settings.step_timeout + building_seconds(2 * settings.seconds, 1)
     *earlier, last = _folders(source)
     for folder in earlier:
         try:

@@ -8,6 +8,7 @@ from typing import Any
 from rollbench.actors.envs.environment import Environment
 from rollbench.bench.harness import first_look, paths, preflight
 from rollbench.bench.harness.code_hashes import code_hashes
+from rollbench.bench.harness.env_counts import OpenSizes
 from rollbench.bench.harness.opponents import find_opponent
 from rollbench.config.inference import choose_inference, inference_threads
 from rollbench.config.job import Job, learner_threads, plan
@@ -21,7 +22,7 @@ from rollbench.runtime.evaluation import EvaluationRules
 DEFAULT_ACTORS = 2
 """The number of actors that `train` uses by default, and that `tune` starts its search from."""
 
-_FIRST_LOOK_SETTINGS = {"env_kwargs", "wrapper", "vectorization", "autoreset"}
+_FIRST_LOOK_SETTINGS = {"env_kwargs", "wrapper", "vectorization", "autoreset", "env_device"}
 
 
 class Site:
@@ -41,7 +42,7 @@ class Site:
         )
         if key not in self._looks:
             try:
-                self._looks[key] = first_look.look(settings)
+                self._looks[key] = first_look.look(settings, attached=self.address is not None)
             except BadInput as error:
                 self._looks[key] = error
         if isinstance(found := self._looks[key], BadInput):
@@ -55,7 +56,13 @@ class Setup:
     The constructor raises `BadInput` for every mistake that can be found before Ray starts.
     """
 
-    def __init__(self, site: Site, settings: Settings, overrides: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        site: Site,
+        settings: Settings,
+        overrides: Mapping[str, Any],
+        open_sizes: OpenSizes | None = None,
+    ) -> None:
         self.overrides = dict(overrides)  # the settings that distinguish this variant
         self._site, machine = site, site.machine
         self._typed = settings.model_dump(mode="json", include=set(paths.PATH_SETTINGS))
@@ -72,11 +79,14 @@ class Setup:
         if self._inputs:
             self.warnings += self._inputs.warnings(local.spaces, settings.normalize)
             local = replace(local, spaces=self._inputs.spaces)
-        threads = learner_threads(settings, machine.usable_cores)
-        self.settings = first_look.with_env_defaults(settings, local).model_copy(
+        self.settings = first_look.with_env_defaults(settings, local)
+        self.environment = replace(local, source=local.source.shipped()) if site.address else local
+        if local.library and open_sizes:
+            self.settings = open_sizes.chosen(self.settings, local, self._fits)
+        threads = learner_threads(self.settings, machine.usable_cores)
+        self.settings = self.settings.model_copy(
             update={"learner_threads": threads, "vectorization": local.vectorization}
         )
-        self.environment = replace(local, source=local.source.shipped()) if site.address else local
         self.user_code = code_hashes(settings, local.files)
         self._choose_inference(threads)
         # Plan the largest point first, so that the advice in any error holds for all the points.
@@ -87,6 +97,16 @@ class Setup:
         self.checkpoint = None if path is None else checkpoints.to_start_from(path, policy)
         self._opponent = find_opponent(settings, self._typed["opponent"], self.jobs[0].collector)
 
+    def _fits(self, point: Mapping[str, Any]) -> bool:
+        """Return whether the algorithm and this machine's memory allow a point of these sizes."""
+        try:
+            job = self.plan(point)
+            if self._site.address is None:
+                preflight.check_memory(job, self._site.machine)
+        except BadInput:
+            return False
+        return True
+
     def _choose_inference(self, threads_of_learner: int) -> None:
         """Replace `--inference auto` in the settings with one choice for all of their points."""
         settings, machine = self.settings, self._site.machine
@@ -96,8 +116,14 @@ class Setup:
             preflight.check_memory(replace(job, actors=1), machine)
         # The driver of a cluster may have no GPU itself, so there the device must be asked for.
         gpu = settings.device == "cuda" or (settings.device == "auto" and bool(machine.gpus))
+        # A policy that can act on the simulator's device should not leave it. A torch simulator on
+        # the CPU is no different from other envs in that respect.
+        environment = self.environment
+        is_apart = environment.library == "jax" or environment.device != "cpu"
+        stays = is_apart and environment.acts_on_device(job.collector.policy)
+        mode = "actor" if stays and settings.inference == "auto" else settings.inference
         choice = choose_inference(
-            settings.model_copy(update={"inference_threads": threads}),
+            settings.model_copy(update={"inference": mode, "inference_threads": threads}),
             job.collector.policy,
             job.collector.columns,
             machine.usable_cores,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import Literal, TypeVar
 
 from rollbench.actors.envs.environment import Environment
@@ -48,11 +49,13 @@ class SuiteContext:
 
     def described(self, vectorization: Literal["auto", "sync"]) -> Environment:
         """Create the user's env with this vectorization, and return a description of it."""
-        given = self.settings.model_dump(include={"env", "env_kwargs", "wrapper", "autoreset"})
+        names = {"env", "env_kwargs", "wrapper", "autoreset", "env_device"}
+        given = self.settings.model_dump(include=names)
         given |= {"step_timeout": self.settings.step_timeout, "vectorization": vectorization}
         settings = Settings.parse(given)
         # The env is not stepped here, so that a broken env fails only the suites that use it.
-        return first_look.examine(settings, partial(first_look.described, settings), steps=1)
+        describe = partial(first_look.described, settings)
+        return first_look.examine(settings, describe, steps=1, device_of=attrgetter("device"))
 
     def ray_worker(self, build: Callable[[], object]) -> BenchWorker:
         """Build an object in a new Ray worker. The first call starts Ray."""

@@ -42,6 +42,11 @@ def _spaces(checkup: Checkup) -> TextTable:
         notes.append(
             f"Each of the {checkup.agents} agents has these spaces. A sample is one agent's step."
         )
+    if checkup.env_device:
+        notes.append(
+            f"This is a tensor simulator on {checkup.env_device}. The check copies every step to "
+            "NumPy, so a sweep, which does not, may be faster."
+        )
     if checkup.masked:
         notes.append("The env has an action mask, and policies choose only allowed actions.")
     return TextTable("Spaces", headings, rows, notes, text_columns=frozenset(range(5)))

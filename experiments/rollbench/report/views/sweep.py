@@ -20,10 +20,13 @@ from rollbench.results.inference import InferenceFigures
 from rollbench.results.sweep import Point, SweepResult
 
 _TABLES = (
-    *(tables.throughput, tables.work, tables.inference, tables.episodes, tables.copies),
-    *(tables.ledger, tables.restarts, tables.hosts, tables.time_to_target),
+    *(tables.throughput, tables.work, tables.memory, tables.inference, tables.episodes),
+    *(tables.copies, tables.ledger, tables.restarts, tables.hosts, tables.time_to_target),
 )
-_SECTIONS = (tables.inference, tables.episodes, tables.copies, tables.restarts, tables.hosts)
+_SECTIONS = (
+    *(tables.memory, tables.inference, tables.episodes),
+    *(tables.copies, tables.restarts, tables.hosts),
+)
 _POINT_FIELDS = (
     *("policy_lag", "samples_per_insert", "cores_used", "gpu_utilization"),
     *("speedup", "efficiency", "bottleneck"),
@@ -47,6 +50,7 @@ POINT_COLUMNS = (
     *_COPY_FIELDS,
     *("variant", "forecast_cores"),
     *(f"inference_{name}" for name in InferenceFigures.model_fields),
+    "env_memory_bytes",
 )
 
 
@@ -112,6 +116,7 @@ def point_row(point: Point) -> Row:
         return row
     row |= _rate(point.samples_per_second) | asdict(point.ledger)
     row |= {name: getattr(point, name) for name in (*_POINT_FIELDS, *_EPISODE_FIELDS)}
+    row["env_memory_bytes"] = point.env_memory_bytes
     row["repeats"] = len(point.samples_per_second.values)
     if point.copies:
         row |= {name: getattr(point.copies, name) for name in _COPY_FIELDS}

@@ -1,6 +1,7 @@
 """Writes a sweep's answer: which point to use, what limits it, and what more actors would gain."""
 
 import math
+from dataclasses import replace
 
 from rollbench.analysis.compare.time_to_target import overlap
 from rollbench.analysis.recommendation import (
@@ -11,9 +12,11 @@ from rollbench.analysis.recommendation import (
     problem,
     rate,
     recommend,
+    scales_by_envs,
 )
 from rollbench.analysis.tuning_moves import FEWER_THREADS, indicated
 from rollbench.config.settings import Settings
+from rollbench.core.metrics.sizing import Sizing
 from rollbench.core.options.declaration import flag
 from rollbench.report.text import printable
 from rollbench.results.common import Estimate
@@ -22,6 +25,7 @@ from rollbench.results.figures import (
     counted,
     figure,
     joined,
+    size,
     times,
     typed,
     with_interval,
@@ -156,6 +160,8 @@ def _gaps(result: SweepResult) -> str:
 def _scaling(result: SweepResult, chosen: Point) -> str:
     """Describe how throughput changes with the number of actors, and what limits it."""
     points = [point for point in measured(result.points) if point.variant == chosen.variant]
+    if scales_by_envs(point for point in result.points if point.variant == chosen.variant):
+        return _knee(chosen, points)
     serial = _is_serial(result, chosen)
     # The fastest point at each larger count, whatever its envs per actor.
     larger = {p.actors: p for p in sorted(points, key=median) if p.actors > chosen.actors}
@@ -177,6 +183,39 @@ def _scaling(result: SweepResult, chosen: Point) -> str:
         opening = evidence[:1] if evidence[1:2].isupper() else evidence[:1].lower()
         evidence = f"At {counted(limited.actors, 'actor')}, {opening}{evidence[1:]}"
     return f"{trend} {evidence} {limited.verdict.advice}".strip()
+
+
+def _knee(chosen: Point, points: list[Point]) -> str:
+    """Describe how throughput changes with the number of envs, and what limits it."""
+    smallest, largest, envs = points[0], points[-1], f"{chosen.envs_per_actor:,} envs"
+    if len(points) == 1:
+        trend = ""
+    elif chosen is largest:
+        gain = median(chosen) / median(points[-2]) - 1
+        verb = "was" if _below(rate(points[-2]), rate(chosen)) else "may have been"
+        trend = (
+            f"Throughput {verb} still rising at {envs}, the most measured: {gain:.0%} above "
+            f"{points[-2].envs_per_actor:,}."
+        )
+        if (sizing := chosen.sizing) and not _has_room_for_twice(sizing):
+            trend += " More envs need a larger --batch-size, which changes the learning problem."
+    else:
+        others = f"{largest.envs_per_actor:,} give {times(median(largest) / median(chosen))} that"
+        if chosen is smallest:
+            trend = f"The knee is at or below {envs}, the fewest measured: {others}."
+        else:
+            trend = (
+                f"The knee is at {envs}: {smallest.envs_per_actor:,} give "
+                f"{times(median(smallest) / median(chosen))} that rate, and {others}."
+            )
+    if needed := chosen.env_memory_bytes:
+        trend += f" The {envs} and their rollout need {size(needed)} on their device."
+    verdict = chosen.verdict
+    return f"{trend} {verdict.evidence} {verdict.advice}".strip() if verdict else trend.strip()
+
+
+def _has_room_for_twice(sizing: Sizing) -> bool:
+    return replace(sizing, columns=2 * sizing.columns).fits
 
 
 def _plateau(chosen: Point, larger: list[Point]) -> str:

@@ -5,7 +5,7 @@ from rollbench.report.view import TextTable
 from rollbench.report.views.run import copies_table, ledger_table
 from rollbench.report.views.sweep_answer import on_cores, recommended_point
 from rollbench.results.common import Configuration, Estimate
-from rollbench.results.figures import ABSENT, duration, figure, fixed, interval, varied
+from rollbench.results.figures import ABSENT, duration, figure, fixed, interval, size, varied
 from rollbench.results.sweep import Point, SweepResult
 
 POINT_HEADING = "actors × envs"
@@ -83,6 +83,24 @@ def work(result: SweepResult) -> TextTable:
     if any(point.env_steps_per_second for point in points):
         table.add_column("env steps/s", [_median(point.env_steps_per_second) for point in points])
     return table
+
+
+def memory(result: SweepResult) -> TextTable:
+    """Tabulate the memory at each size. The table has rows only for a tensor simulator."""
+    rows = [
+        [name, point.sizing.env_device, size(point.env_memory_bytes), size(_largest(point))]
+        for name, point in named_points(result)
+        if _has_figures(point) and point.sizing and point.sizing.env_device
+    ]
+    headings = [POINT_HEADING, "env's device", "envs and rollout", "actor's process"]
+    note = "A process keeps what it compiled for the other sizes, and its figure includes that."
+    return TextTable("Memory", headings, rows, [note] if rows else [])
+
+
+def _largest(point: Point) -> int | None:
+    """Return the private memory of the process that steps the envs, at its largest."""
+    sizes = [each.memory_bytes for each in point.repeats]
+    return max(each.get("actor") or each.get("process", 0) for each in sizes) or None
 
 
 def inference(result: SweepResult) -> TextTable:

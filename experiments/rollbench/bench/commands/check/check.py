@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from rollbench.actors.envs.environment import Environment
@@ -19,6 +20,7 @@ from rollbench.bench.commands.check import planning
 from rollbench.bench.commands.check.inspected_play import InspectedPlay
 from rollbench.bench.commands.check.space_summary import summarise_space
 from rollbench.bench.harness import first_look, paths
+from rollbench.bench.harness.env_counts import usual_envs
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput, Crashed, Hung, Misfit, users_traceback
 from rollbench.core.process.watchdog import Watchdog
@@ -37,7 +39,11 @@ def check(env: str, **options: Any) -> Checkup:
     settings, host = Settings.parse({"env": env, **options}), machine.describe()
     work = partial(_check, settings, host)
     return first_look.examine(
-        paths.located(settings), work, _MAX_STEP_TIMEOUTS, _found_missing_file
+        paths.located(settings),
+        work,
+        _MAX_STEP_TIMEOUTS,
+        _found_missing_file,
+        attrgetter("env_device"),
     )
 
 
@@ -75,8 +81,10 @@ def _check(settings: Settings, host: Machine, source: EnvSource) -> Checkup:
         return checkup
     environment = replace(environment, source=source)
     settings = first_look.with_env_defaults(settings, environment)
+    if environment.library and "envs_per_actor" not in settings.model_fields_set:
+        settings = settings.overridden({"envs_per_actor": usual_envs(settings, actors=1)})
     checkup.vectorization, checkup.agents = environment.vectorization, environment.agents
-    checkup.turn_based = environment.turn_based
+    checkup.turn_based, checkup.env_device = environment.turn_based, environment.device
     environment = _play_and_inspect(settings, environment, checkup)
     checkup.masked = environment.spaces.masked
     checkup.fits = [planning.fit(settings, algo, environment, host) for algo in ALGORITHMS]

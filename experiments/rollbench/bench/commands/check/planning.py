@@ -47,6 +47,10 @@ def next_command(settings: Settings, environment: Environment, cost: Cost, machi
     if settings.autoreset != "auto":
         words += ["--autoreset", settings.autoreset]
     words += [word for wrapper in shown["wrapper"] for word in ("--wrapper", wrapper)]
+    if settings.env_device != "auto":
+        words += ["--env-device", settings.env_device]
+    if environment.library:  # a sweep chooses the sizes for a tensor simulator
+        return shlex.join(words)
     words += ["--actors", ",".join(map(str, actors))]
 
     usual = Settings.parse({"env": settings.env})

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from rollbench.analysis.tuning_moves import CENTRAL, Move
 from rollbench.bench.experiment import Experiment
+from rollbench.bench.harness.env_counts import usual_envs
 from rollbench.bench.harness.setup import DEFAULT_ACTORS
 from rollbench.config.job import learner_threads
 from rollbench.config.settings import Settings
@@ -75,6 +76,7 @@ class SearchSpace:
     cores: float
     attached: bool = False  # whether the search runs on a cluster
     large_network: bool = True  # whether central inference could pay
+    tensor_envs: int | None = None  # for a tensor simulator, the envs that `train` gives its actor
 
     @classmethod
     def of(cls, experiment: Experiment, settings: Settings, limits: TuneSettings) -> "SearchSpace":
@@ -85,7 +87,12 @@ class SearchSpace:
             choices["backend"] = ("ray",)
         policy, attached = experiment.jobs[0].collector.policy, experiment.site.address is not None
         large_network = policy.encoder is not None or policy.size >= _LARGE_MLP
-        return cls(choices, limits, experiment.machine.usable_cores, attached, large_network)
+        is_tensor = experiment.setup.environment.library is not None
+        if is_tensor:
+            choices["vectorization"] = ("native",)
+        tensor_envs = usual_envs(settings, actors=1) if is_tensor else None
+        cores = experiment.machine.usable_cores
+        return cls(choices, limits, cores, attached, large_network, tensor_envs)
 
     def has_server(self, each: Candidate) -> bool:
         """Return whether a candidate needs an inference server. A lone local actor has none."""
@@ -98,8 +105,8 @@ class SearchSpace:
         Its `inference` is still "auto", unless the user chose a mode.
         """
         usual = Candidate(**settings.model_dump(include=set(Candidate._fields)))._replace(
-            actors=1 if settings.backend == "serial" else DEFAULT_ACTORS,
-            envs_per_actor=Settings.model_fields["envs_per_actor"].default[0],
+            actors=1 if settings.backend == "serial" or self.tensor_envs else DEFAULT_ACTORS,
+            envs_per_actor=self.tensor_envs or Settings.model_fields["envs_per_actor"].default[0],
             vectorization=vectorization,
         )
         usual = self.within(usual)
