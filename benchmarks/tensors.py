@@ -116,8 +116,8 @@ def gpu_tensors(device: str = "cuda") -> str:
         raise SystemExit(f"gymnax on {device}: {point.error}")
     rates = point.samples_per_second.values
     return (
-        f"PPO on gymnax's CartPole with {envs:,} envs on {device} trains on {spread(rates)} samples "
-        f"a second, limited by {point.bottleneck}. Target {against(rates, _GPU_TARGET)}."
+        f"PPO on gymnax's CartPole with {envs:,} envs on {device} trains on {spread(rates)} "
+        f"samples a second, limited by {point.bottleneck}. Target {against(rates, _GPU_TARGET)}."
     )
 
 

@@ -30,7 +30,7 @@ _INTRODUCTION = """\
 `make reference` generates this page from the code, so do not edit it. It lists the
 [commands](#commands), their [shared options](#shared-options) and the fields of
 [result.json](#resultjson). Defaults are in brackets. The [glossary](method.md#glossary) defines
-the terms."""
+the terms. ENV is [the name of an env](envs.md#naming-an-env)."""
 
 _RESULTS_INTRODUCTION = """\
 ## result.json
@@ -47,6 +47,7 @@ _RAW_RECORDS = {
     "CommandRun",
     "CopyFigures",
     "DeviceReport",
+    "DiagnosticsReading",
     "Effort",
     "Facts",
     "Fault",
@@ -66,6 +67,7 @@ _RAW_RECORDS = {
     "Survey",
     "Timeline",
     "Usage",
+    "Version",
 }
 
 
@@ -146,7 +148,9 @@ def _option_sections() -> Iterator[str]:
     for name, command in commands().items():
         arguments = command.collect_usage_pieces(click.Context(command))[1:]
         yield f"### {name}"
-        yield f"`{' '.join(['rollbench', name, *arguments])}`: {_prose(command.help or '')}"
+        paragraphs = inspect.cleandoc(command.help or "").split("\n\n")
+        text = " ".join(each for each in paragraphs if not each.startswith("ENV is a Gymnasium id"))
+        yield f"`{' '.join(['rollbench', name, *arguments])}`: {_prose(text)}"
         if own := [_option_item(option) for option in takers if takers[option] == [name]]:
             yield "\n".join(own)
 

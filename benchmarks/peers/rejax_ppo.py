@@ -1,4 +1,4 @@
-"""Measure rejax, which compiles env and learner into one JAX program, on the matched PPO workload."""
+"""Measure rejax, which compiles env and learner together, on the matched PPO workload."""
 
 import argparse
 

@@ -99,7 +99,7 @@ class MeasuredPoint(Point):
     rollout_length: int = 0
     """Always 0, because the command chooses its own rollout length."""
     bottleneck: TrainerLimit | None = None
-    """What limits the rate (`env`, `cpu` or `trainer`), or null if the point has no figures."""
+    """What limits the rate (`env`, `cpu` or `trainer`)."""
     command: list[str]
     """The command line that was run, as a list of arguments."""
     runs: list[CommandRun] = []

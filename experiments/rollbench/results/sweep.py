@@ -68,25 +68,17 @@ class Point(Configuration):
     oversubscribed: bool = False
     """Whether CPU use reached 90% of a host's usable cores."""
     samples_per_second: Estimate | None = None
-    """The distinct samples trained on per second, or null if the point has no figures."""
+    """The distinct samples trained on per second."""
     collected_per_second: Estimate | None = None
-    """The samples that the actors produced per second, whether used or not, or null if the point
-    has no figures.
-    """
+    """The samples that the actors produced per second, whether used or not."""
     gradient_samples_per_second: Estimate | None = None
-    """The rows that went through the optimiser per second, counting every epoch and reuse, or null
-    if the point has no figures.
-    """
+    """The rows that went through the optimiser per second, counting every epoch and reuse."""
     policy_lag: float | None = None
-    """The mean policy lag that was achieved, in policy versions, or null if the point has no
-    figures.
-    """
+    """The mean policy lag that was achieved, in policy versions."""
     samples_per_insert: float | None = None
-    """The rows that the learner drew for each sample used, as achieved, or null if the point has no
-    figures.
-    """
+    """The rows that the learner drew for each sample used, as achieved."""
     cores_used: float | None = None
-    """The number of cores in use during the median window, or null if the point has no figures."""
+    """The number of cores in use during the median window."""
     gpu_utilization: float | None = None
     """The share of the windows' time that the GPU spent on updates, or null if no GPU was used."""
     episodes: int | None = None
@@ -96,12 +88,11 @@ class Point(Configuration):
     episode_length: float | None = None
     """The mean length of those episodes, in steps, or null if none ended."""
     reset_share: float | None = None
-    """The share of the actors' working time that went into resets, or null if the point has no
-    figures or its env is a tensor simulator.
+    """The share of the actors' working time that went into resets, or null if the env is a tensor
+    simulator.
     """
     steps_per_env: float | None = None
-    """The steps that each env copy took in the median window, or null if the point has no figures.
-    """
+    """The steps that each env copy took in the median window."""
     correction: float | None = None
     """The median factor by which the env's time was scaled because the windows were too short to be
     typical, or null if they were within 5% of the long run.
@@ -138,18 +129,16 @@ class Point(Configuration):
     """The addresses of the hosts on which each role ran."""
     bottleneck: Bottleneck | RoleName | None = None
     """What limits the rate (`env`, `inference`, `transport`, `replay`, `learner`, `policy_lag`,
-    `cpu` or `straggler`), or null if the point has no figures.
+    `cpu` or `straggler`).
     """
     verdict: Verdict | None = None
-    """The evidence for the bottleneck and the advice, or null if the point has no figures."""
+    """The evidence for the bottleneck and the advice."""
     speedup: float | None = None
     """The point's rate divided by that of the point with the fewest actors and the same envs per
-    actor and variant, or null if the point has no figures.
+    actor and variant.
     """
     efficiency: float | None = None
-    """The speed-up divided by the factor by which the number of actors grew, or null if the point
-    has no figures.
-    """
+    """The speed-up divided by the factor by which the number of actors grew."""
     time_to_target: TimeToTarget | None = None
     """How long training took to reach the target, or null if the point was not trained to a
     `--target-return`.
