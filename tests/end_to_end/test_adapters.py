@@ -55,7 +55,8 @@ def test_training_learns_the_task(env):
 
 
 def test_sweep_and_micro_measure_it(env):
-    result = sweep(env, backend="serial", actors=2, seconds=1e-9, repeats=1, batch_size=256)
+    sizes = {"actors": 2, "envs_per_actor": 8, "batch_size": 256}
+    result = sweep(env, backend="serial", seconds=1e-9, repeats=1, **sizes)
     (point,) = result.points
     assert (point.status, result.config["vectorization"]) == ("ok", "native")
     assert point.ledger.used >= 5 * 256

@@ -112,6 +112,8 @@ class Collector:
                 driver.reset(env_seeds)
                 if networks is None and environment.acts_on_device(settings.policy):
                     driver.prepare_device_loop(settings.policy)
+                else:
+                    driver.compile_step()
         except BaseException as error:
             self.close()
             if isinstance(error, Misfit):

@@ -59,6 +59,9 @@ class Evaluator:
             self._interrupted_at = min(round(tally.ages.mean()), order.longest)
             self._steps = 0  # training steps still in progress count as evaluation steps
         player, policies = self._players(order)
+        if isinstance(player, Match) and self._driver.device_loop:
+            with self._watchdog.building(self._driver.grid.envs):
+                self._driver.compile_step()
         yield from self._finish_a_game(player, policies, order.longest)
         self._end_episodes_under_way()
         quotas = Quotas(order, tally.ages, tally.has_lives)

@@ -16,7 +16,7 @@ VectorEnv = gym.vector.VectorEnv
 # These are the packages of the optional extras in pyproject.toml. A test compares the two.
 EXTRA_PACKAGES = {
     "atari": ("ale-py>=0.12.1", "opencv-python-headless>=4.11"),
-    "brax": ("brax>=0.14.2",),
+    "brax": ("brax>=0.14.2", "mujoco<4", "mujoco-mjx<4"),
     "envpool": ("envpool>=1.2.5",),
     "gymnax": ("gymnax>=0.0.9", "six>=1.17"),
     "jumanji": ("jumanji>=1.1.2",),

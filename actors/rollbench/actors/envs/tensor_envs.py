@@ -26,3 +26,6 @@ class TensorEnvs(gym.vector.VectorEnv[Any, Any, Any], ABC):
     @abstractmethod
     def device_kind(self) -> str:
         """The kind of device that the simulator runs on, such as `cpu` or `cuda`."""
+
+    def compile_step(self) -> None:
+        """Do any compiling that the first `step` would do. Call this after `reset`."""

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from rollbench.actors.envs.apis import tensor_layer
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.policies.halves import HalvedPolicy
 from rollbench.actors.policies.network import NetworkPolicy
@@ -95,6 +96,11 @@ class EnvDriver:
             if not (keep_going() and envs.quota):
                 break
         return row + 1
+
+    def compile_step(self) -> None:
+        """Have a tensor simulator compile what `run` needs, so that no step times out on that."""
+        if simulator := tensor_layer(getattr(self.envs, "vector_env", None)):
+            simulator.compile_step()
 
     def prepare_device_loop(self, spec: PolicySpec) -> None:
         """Make `run_on_device` available for policies of this spec. Call it after `reset`."""

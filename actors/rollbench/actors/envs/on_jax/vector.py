@@ -40,6 +40,9 @@ class JaxEnvs(TensorEnvs):
     def device_kind(self) -> str:
         return "cuda" if self.device.platform == "gpu" else str(self.device.platform)
 
+    def compile_step(self) -> None:
+        self.batch.step(self.state, self.action_space.sample())
+
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
         super().reset(seed=seed)
         key = jax.random.PRNGKey(self.np_random.integers(2**31))
