@@ -3,11 +3,13 @@
 import importlib.util
 
 import pytest
+import torch
 
 from rollbench.actors.envs.on_jax import LIBRARIES
 from rollbench.bench import sweep, train
 from rollbench.bench.commands.check.check import check
 from rollbench.bench.commands.sweep import run_sweep
+from rollbench.bench.harness import first_look
 from rollbench.config.settings import Settings
 from rollbench.report import charts
 from rollbench.report.views.sweep_answer import answer
@@ -29,6 +31,8 @@ def test_a_default_sweep_varies_the_envs_up_to_the_lag_bound_and_keeps_the_point
         *((1, envs, "failed") for envs in (64, 128)),
     ]
     assert result.points[3].error.startswith("64 envs do not fit in the memory of the env's device")
+    small, medium, large = (point.env_memory_bytes for point in result.points[:3])
+    assert large - medium == 2 * (medium - small) > 0  # every point's rollout has 512 samples
     assert "envs per actor (log scale)" in charts.throughput_svg(result)
     text = " ".join(answer(result))
     assert ("The knee is" in text or "still rising at 32 envs" in text) and "--actors" not in text
@@ -50,6 +54,15 @@ def test_check_passes_a_torch_simulator_and_leaves_the_sizes_to_the_sweep():
     checkup = check(f"{TORCH}:IsaacLike", seconds=0.05)
     assert (checkup.findings, checkup.env_device) == ([], "cpu")
     assert checkup.next_command == f"rollbench sweep {TORCH}:IsaacLike"
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_a_simulator_that_fails_on_the_gpu_stays_on_the_cpu(monkeypatch, caplog):
+    monkeypatch.setattr(first_look, "gpu_names", lambda: ["a GPU that torch cannot use"])
+    monkeypatch.delenv("JAX_PLATFORMS", raising=False)
+    checkup = check(f"{TORCH}:ManiSkillLike", seconds=0.05)
+    assert (checkup.works, checkup.env_device) == (True, "cpu")
+    assert "stays on the CPU" in caplog.text
 
 
 def test_ppo_learns_on_a_torch_simulator():

@@ -13,7 +13,7 @@ from rollbench.actors.envs.tensor_envs import TensorEnvs
 from rollbench.actors.envs.turn_based import PETTINGZOOS_CONVERTER, TurnBased
 from rollbench.core.errors import BadInput
 
-_INNER = ("env", "venv", "aec_env", "simulator")
+_INNER = ("env", "venv", "aec_env", "adapted_env")
 _NORMALIZING = {"NormalizeObservation", "NormalizeReward", "VecNormalize"}
 
 

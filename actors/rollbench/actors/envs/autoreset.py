@@ -70,7 +70,7 @@ def find(
             break
     if tensors and not mode:
         _refuse_if_never_reset(ends)
-        if not isinstance(tensors.simulator, VectorEnv):  # Isaac Lab's and rsl_rl's convention
+        if not isinstance(tensors.adapted_env, VectorEnv):  # Isaac Lab's and rsl_rl's convention
             mode = AutoresetMode.SAME_STEP
     if not ends:
         unseen = "no episode ended in time to show whether it gives the final observation"

@@ -44,7 +44,7 @@ class TorchEnvs(TensorEnvs):
     library = "torch"
 
     def __init__(self, env: Any) -> None:
-        self.env = self.simulator = env
+        self.env = self.adapted_env = env
         self.num_envs = int(wrapper_attribute(env, "num_envs"))
         # An empty tensor turns "cuda" into the numbered device that other tensors report.
         self.device = torch.empty(0, device=wrapper_attribute(env, "device") or "cpu").device

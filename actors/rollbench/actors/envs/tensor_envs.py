@@ -19,7 +19,7 @@ class TensorEnvs(gym.vector.VectorEnv[Any, Any, Any], ABC):
     """
 
     library: ClassVar[TensorLibrary]
-    simulator: Any  # the library's or the user's own env
+    adapted_env: Any  # the library's or the user's own env
     players: int = 1  # if there are several, they take turns
 
     @property

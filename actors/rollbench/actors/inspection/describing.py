@@ -145,9 +145,9 @@ def _with_tensors(found: Environment, env: Any) -> Environment:
         )
     if tensors.players > 1:
         found = replace(found, agents=tensors.players, turn_based=True)
-    return replace(
-        found, library=tensors.library, device=tensors.device_kind, is_bare=env is tensors
-    )
+    if env is tensors:  # it passes on no scores that a wrapper inside it records
+        found = replace(found, is_bare=True, has_recorder=False)
+    return replace(found, library=tensors.library, device=tensors.device_kind)
 
 
 @contextmanager

@@ -37,8 +37,8 @@ class DeviceLoop(ABC):
         """
 
     @abstractmethod
-    def memory(self) -> int | None:
-        """Return the bytes of device memory that the envs and a rollout need, if that is known."""
+    def memory(self) -> int:
+        """Return the bytes of device memory that the envs and a rollout need."""
 
 
 def flat_parts(parts: Sequence[Part], obs: Any, envs: int) -> list[Any]:

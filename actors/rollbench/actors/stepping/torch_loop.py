@@ -1,7 +1,9 @@
 """Runs the policy and a torch simulator in turn on the simulator's device."""
 
+import gc
 import time
 from itertools import pairwise
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -30,7 +32,9 @@ class TorchLoop(DeviceLoop):
         self._acting = DeviceActing(spec, torch, self._put)
         compute = Compute("cpu", threads=1, cuda_graph=False)
         self._network = TorchNetwork(spec, envs.device, compute)
-        self._memory: int | None = None
+        self._memory = self._held = (
+            0 if envs.device.type == "cuda" else _held_bytes(envs.adapted_env)
+        )
 
     def run(self, policy: NetworkPolicy, rows: range, first_obs: Array) -> DeviceSteps:
         if on_gpu := self._device.type == "cuda":
@@ -41,8 +45,9 @@ class TorchLoop(DeviceLoop):
         parts = len(self._space.parts)
         obs, final_obs = observations[:parts], [each[done] for each in observations[parts:]]
         host = [each.cpu().numpy() for each in (rewards, terminated != 0, done, outputs, actions)]
-        if on_gpu:
-            self._memory = torch.cuda.max_memory_allocated(self._device)
+        in_use = self._held + len(policy.noise) * sum(each[0].nbytes for each in recorded)
+        peak = torch.cuda.max_memory_allocated(self._device) if on_gpu else in_use
+        self._memory = max(self._memory, peak)
         seconds = [a.elapsed_time(b) if on_gpu else b - a for a, b in pairwise(marks)]
         return DeviceSteps(
             [each.cpu().numpy() for each in obs],
@@ -51,7 +56,8 @@ class TorchLoop(DeviceLoop):
             inference_share=sum(seconds[::2]) / sum(seconds),
         )
 
-    def memory(self) -> int | None:
+    def memory(self) -> int:
+        """On a GPU, return torch's peak. On a CPU, leave out what a step needs only briefly."""
         return self._memory
 
     @torch.no_grad()
@@ -101,3 +107,17 @@ class TorchLoop(DeviceLoop):
         event = torch.cuda.Event(enable_timing=True)
         event.record(torch.cuda.current_stream(self._device))
         return event
+
+
+def _held_bytes(simulator: object) -> int:
+    """Return the bytes of the tensors that an object refers to, directly or through others."""
+    seen, waiting, storages = set(), [simulator], {}
+    while waiting:
+        if id(each := waiting.pop()) in seen or isinstance(each, type | ModuleType | FunctionType):
+            continue
+        seen.add(id(each))
+        if not isinstance(each, Tensor):
+            waiting += gc.get_referents(each)
+        elif each.layout == torch.strided:
+            storages[each.untyped_storage().data_ptr()] = each.untyped_storage().nbytes()
+    return sum(storages.values())

@@ -159,7 +159,7 @@ class Repeat:
     """The timers of any further roles, by role."""
     env_memory_bytes: int | None = None
     """The memory that one actor's tensor simulator and rollout need on their device, or null if it
-    is unknown. JAX's compiler gives it, and on a GPU so does torch's allocator.
+    is unknown. For torch on a CPU, it leaves out the tensors that a step frees again.
     """
 
     @property

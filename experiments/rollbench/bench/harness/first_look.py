@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -50,7 +50,8 @@ def examine(
     a file from the working folder, it is tried again from the folder of its own code.
     `missing_file` says whether a value that `work` returned reports such a missing file.
 
-    If `device_of` that value is "cpu" under `--env-device auto`, the env is tried on any GPU too.
+    `device_of` returns the device on which such a value shows a tensor simulator to work. If that is
+    the CPU under `--env-device auto`, the simulator is tried on any GPU too.
     """
     if settings.env_device == "cuda" and not gpu_names():
         raise BadInput(
@@ -61,16 +62,13 @@ def examine(
     seconds = steps * settings.step_timeout + building_seconds(2 * settings.seconds, 1)
     found = _examine(work, replace(source, device=settings.env_device), seconds, missing_file)
     is_placed = "device" in settings.env_kwargs or "JAX_PLATFORMS" in os.environ
-    if (
-        settings.env_device == "auto"
-        and device_of(found) == "cpu"
-        and not is_placed
-        and gpu_names()
-    ):
-        try:
-            return _examine(work, replace(source, device="cuda"), seconds, missing_file)
-        except BadInput as error:
-            log.warning("The env stays on the CPU, because it failed on the GPU: %s", error.reason)
+    if settings.env_device != "auto" or device_of(found) != "cpu" or is_placed or not gpu_names():
+        return found
+    with suppress(BadInput):
+        moved = _examine(work, replace(source, device="cuda"), seconds, missing_file)
+        if device_of(moved) == "cuda":
+            return moved
+    log.warning("The env failed on the GPU, so it stays on the CPU. --env-device cuda shows why.")
     return found
 
 

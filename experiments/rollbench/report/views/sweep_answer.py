@@ -136,7 +136,9 @@ def _next_setting(result: SweepResult, chosen: Point) -> str:
     """Suggest the setting that is most likely to relieve the chosen point's bottleneck."""
     vectorization = (result.config | chosen.overrides).get("vectorization") or "auto"
     moves = indicated(chosen, vectorization) if chosen.repeats else []
-    move = next((m for m in moves if m.setting not in ("actors", "backend", "inference")), None)
+    answered = ["actors", "backend", "inference"]
+    answered += ["envs_per_actor"] * scales_by_envs(result.points)
+    move = next((each for each in moves if each.setting not in answered), None)
     if move is None or (move == FEWER_THREADS and result.threads["learner"] == 1):
         return "`rollbench tune` searches the other settings too."
     if isinstance(move.change, str):
@@ -210,8 +212,12 @@ def _knee(chosen: Point, points: list[Point]) -> str:
             )
     if needed := chosen.env_memory_bytes:
         trend += f" The {envs} and their rollout need {size(needed)} on their device."
-    verdict = chosen.verdict
-    return f"{trend} {verdict.evidence} {verdict.advice}".strip() if verdict else trend.strip()
+    if chosen.verdict is None:
+        return trend.strip()
+    advice = chosen.verdict.advice
+    if chosen is not largest and chosen.bottleneck in ("env", "inference"):
+        advice = "More envs did not help, so try a faster device, or more actors with a core each."
+    return f"{trend} {chosen.verdict.evidence} {advice}".strip()
 
 
 def _has_room_for_twice(sizing: Sizing) -> bool:

@@ -88,19 +88,11 @@ def work(result: SweepResult) -> TextTable:
 def memory(result: SweepResult) -> TextTable:
     """Tabulate the memory at each size. The table has rows only for a tensor simulator."""
     rows = [
-        [name, point.sizing.env_device, size(point.env_memory_bytes), size(_largest(point))]
+        [name, point.sizing.env_device or ABSENT, size(point.env_memory_bytes)]
         for name, point in named_points(result)
-        if _has_figures(point) and point.sizing and point.sizing.env_device
+        if _has_figures(point) and point.sizing and point.env_memory_bytes
     ]
-    headings = [POINT_HEADING, "env's device", "envs and rollout", "actor's process"]
-    note = "A process keeps what it compiled for the other sizes, and its figure includes that."
-    return TextTable("Memory", headings, rows, [note] if rows else [])
-
-
-def _largest(point: Point) -> int | None:
-    """Return the private memory of the process that steps the envs, at its largest."""
-    sizes = [each.memory_bytes for each in point.repeats]
-    return max(each.get("actor") or each.get("process", 0) for each in sizes) or None
+    return TextTable("Memory", [POINT_HEADING, "device", "an actor's envs and rollout"], rows)
 
 
 def inference(result: SweepResult) -> TextTable:

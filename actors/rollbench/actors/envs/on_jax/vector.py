@@ -22,7 +22,7 @@ class JaxEnvs(TensorEnvs):
 
     def __init__(self, batch: Batch, count: int, device: str) -> None:
         self.batch, self.num_envs, self.players = batch, count, batch.env.players
-        self.simulator = batch.env.inner
+        self.adapted_env = batch.env.inner
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
         self.single_observation_space = batch.observation_space
         self.single_action_space = batch.env.action_space

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 from rollbench.actors.envs.environment import Environment
@@ -43,12 +42,16 @@ def check(env: str, **options: Any) -> Checkup:
         work,
         _MAX_STEP_TIMEOUTS,
         _found_missing_file,
-        attrgetter("env_device"),
+        _working_device,
     )
 
 
 def _found_missing_file(checkup: Checkup) -> bool:
     return any(finding.missing_file for finding in checkup.findings)
+
+
+def _working_device(checkup: Checkup) -> str | None:
+    return checkup.env_device if checkup.works else None
 
 
 def _check(settings: Settings, host: Machine, source: EnvSource) -> Checkup:

@@ -88,8 +88,6 @@ class SearchSpace:
         policy, attached = experiment.jobs[0].collector.policy, experiment.site.address is not None
         large_network = policy.encoder is not None or policy.size >= _LARGE_MLP
         is_tensor = experiment.setup.environment.library is not None
-        if is_tensor:
-            choices["vectorization"] = ("native",)
         tensor_envs = usual_envs(settings, actors=1) if is_tensor else None
         cores = experiment.machine.usable_cores
         return cls(choices, limits, cores, attached, large_network, tensor_envs)
