@@ -119,7 +119,7 @@ def test_panels_do_not_overlap(dashboard):
 
 
 @pytest.mark.grafana
-@pytest.mark.parametrize("index, title", [(0, "Samples per second"), (1, "Scaling efficiency")])
+@pytest.mark.parametrize("index, title", [(0, "Samples per second"), (2, "Scaling efficiency")])
 def test_the_first_charts_draw_a_line_per_sweep_and_env_count_over_numeric_actors(index, title):
     panel = DASHBOARDS["sweeps"]["panels"][index]
     reply = [
@@ -134,6 +134,14 @@ def test_the_first_charts_draw_a_line_per_sweep_and_env_count_over_numeric_actor
         "sweep=a env=E algo=ppo variant=- envs_per_actor=8": [(1, 100), (2, 200), (16, 900)],
         "sweep=a env=E algo=ppo variant=- envs_per_actor=32": [(2, 350)],
         "sweep=b env=E algo=ppo variant=- envs_per_actor=8": [(4, 70)],
+    }
+
+
+@pytest.mark.grafana
+def test_the_chart_by_envs_draws_a_line_per_actor_count_over_numeric_envs():
+    reply = [series(envs * 10, actors=1, envs_per_actor=envs) for envs in (128, 32, 64)]
+    assert lines(PANELS["Samples per second, by envs"], {"A": reply}) == {
+        "sweep=a env=E algo=ppo variant=- actors=1": [(32, 320), (64, 640), (128, 1280)]
     }
 
 

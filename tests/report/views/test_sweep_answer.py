@@ -3,7 +3,7 @@
 import pytest
 
 from rollbench.report.views.sweep_answer import answer
-from rollbench.results.sweep import Outlook, Recommendation
+from rollbench.results.sweep import Outlook, Recommendation, Verdict
 from tests.fakes import (
     ENV_BOUND,
     LEARNER_BOUND,
@@ -94,6 +94,21 @@ def test_a_serial_sweep_claims_nothing_about_ray_or_scaling():
     assert "all in one process" in lines
     assert "Ray" not in lines
     assert "no faster" not in lines
+
+
+def test_a_sweep_of_env_counts_names_the_knee_and_does_not_advise_more_envs():
+    verdict = Verdict(evidence="The environment is the limit.", advice="Raise --envs-per-actor.")
+    knee = point(1, 1000, 64, bottleneck="env", verdict=verdict, env_memory_bytes=2**21)
+    assert answer(sweep(point(1, 500, 32), knee, point(1, 1020, 128)))[1] == (
+        "The knee is at 64 envs: 32 give 0.50× that rate, and 128 give 1.0× that. The 64 envs and "
+        "their rollout need 2.00 MiB on their device. The environment is the limit. More envs did "
+        "not help, so try a faster device, or more actors with a core each."
+    )
+
+
+def test_a_sweep_of_env_counts_that_still_rises_says_so():
+    lines = text(point(1, 500, 32), point(1, 900, 64))
+    assert "was still rising at 64 envs, the most measured: 80% above 32." in lines
 
 
 def test_one_repeat_of_one_point():

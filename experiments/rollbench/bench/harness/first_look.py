@@ -50,8 +50,8 @@ def examine(
     a file from the working folder, it is tried again from the folder of its own code.
     `missing_file` says whether a value that `work` returned reports such a missing file.
 
-    `device_of` returns the device on which such a value shows a tensor simulator to work. If that is
-    the CPU under `--env-device auto`, the simulator is tried on any GPU too.
+    `device_of` returns the device on which such a value shows a tensor simulator to work. If that
+    is the CPU under `--env-device auto`, the simulator is tried on any GPU too.
     """
     if settings.env_device == "cuda" and not gpu_names():
         raise BadInput(
