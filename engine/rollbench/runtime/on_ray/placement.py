@@ -71,9 +71,8 @@ class Placement:
             device == "cuda" or (device == "auto" and bool(waiter.ask(_nodes_with, 1)))
         )
         self._group = waiter.ask(_learners_group, self._gpus) if self._cpus else None
-        self._server_gpus: dict[
-            str, PlacementGroup | None
-        ] = {}  # by node; None if it has none free
+        # The GPU that is reserved for each node's inference server, or None if it has none free.
+        self._server_gpus: dict[str, PlacementGroup | None] = {}
         self._live: list[WorkerHandle] = []
         self._ended: dict[Identity, float] = {}  # a cluster's ended workers, and when they ended
 
@@ -194,7 +193,8 @@ class Placement:
         if node is None or node not in self.waiter.ask(_nodes_with, 0):
             return None
         if not self._gpus:
-            return NodeAffinitySchedulingStrategy(node, soft=True)
+            # Ray ignores a soft affinity for an actor that reserves no resources.
+            return NodeAffinitySchedulingStrategy(node, soft=False)
         group = self._server_gpus.get(node)
         return group and PlacementGroupSchedulingStrategy(group)
 
