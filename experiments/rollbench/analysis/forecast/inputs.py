@@ -84,9 +84,6 @@ def settings_at(result: SweepResult, point: Point) -> Settings:
         changes["inference"] = "actor" if sizing.inference == "actor" else "central"
         if sizing.inference != "actor":
             changes["inference_threads"] = sizing.inference_threads
-        changes["inference"] = "actor" if sizing.inference == "actor" else "central"
-        if sizing.inference != "actor":
-            changes["inference_threads"] = sizing.inference_threads
     return Settings.parse(applied(result.config, changes))
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import cached_property, partial
-from operator import attrgetter
 from typing import Literal, TypeVar
 
 from rollbench.actors.envs.environment import Environment
@@ -55,7 +54,7 @@ class SuiteContext:
         settings = Settings.parse(given)
         # The env is not stepped here, so that a broken env fails only the suites that use it.
         describe = partial(first_look.described, settings)
-        return first_look.examine(settings, describe, steps=1, device_of=attrgetter("device"))
+        return first_look.examine(settings, describe, steps=1, device_of=lambda env: env.device)
 
     def ray_worker(self, build: Callable[[], object]) -> BenchWorker:
         """Build an object in a new Ray worker. The first call starts Ray."""

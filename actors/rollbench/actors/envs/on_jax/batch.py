@@ -53,10 +53,11 @@ class Batch:
         batch_of_one = jax.vmap(self._step_one, None, axis_name=BATCH_AXIS, axis_size=1)
         stepped = jax.eval_shape(batch_of_one, key, first[0], action)[:2]
         later = jax.tree.map(lambda each: each.update(shape=each.shape[1:]), stepped)
-        if jax.tree.structure(first) != jax.tree.structure(later):
+        forms: list[object] = [jax.tree.structure(first), jax.tree.structure(later)]
+        if forms[0] != forms[1]:
             raise Misfit(
                 "reset() and step() must return states and observations of the same structure, "
-                f"but gave {jax.tree.structure(first)} and {jax.tree.structure(later)}"
+                f"but gave {forms[0]} and {forms[1]}"
             )
 
         def widest(one: Any, other: Any) -> Any:
