@@ -70,7 +70,9 @@ def packed_parts(space: Observations | PackedObservations, parts: Sequence[Array
     batch = parts[0].shape[:-1]
     stored = np.zeros((*batch, *space.shape), space.dtype)
     for part, place, values in zip(space.parts, space.split(stored), parts, strict=True):
-        place[...] = fitted(values, values.shape, place.dtype, part.title).reshape(place.shape)
+        if not np.can_cast(values.dtype, place.dtype):
+            values = fitted(values, values.shape, place.dtype, part.title)
+        place[...] = values.reshape(place.shape)
     return stored
 
 

@@ -11,6 +11,8 @@ from rollbench.core.models.distributions import Categorical, Gaussian
 from rollbench.core.models.policy import ALONE, BatchNetwork, EncoderSpec, Place, PolicySpec
 from rollbench.core.models.recurrent_cell import RecurrentCell
 
+_LEAST_UNIFORM = np.float32(2**-25)  # half the spacing of float32 draws, in place of a draw of 0
+
 
 class StochasticSpec(PolicySpec):
     """Describes PPO's policy. The network outputs logits, or means if the actions are a Box."""
@@ -59,7 +61,9 @@ class _CategoricalPolicy(NetworkPolicy):
         self._distribution = Categorical(spec.spaces.actions.counts)
 
     def begin_rollout(self, rng: np.random.Generator) -> None:
-        self._noise[:] = rng.gumbel(size=self._noise.shape)
+        """Draw Gumbel noise as −log(−log u), which in float32 is far faster than `rng.gumbel`."""
+        uniform = np.maximum(rng.random(self._noise.shape, np.float32), _LEAST_UNIFORM)
+        np.negative(np.log(-np.log(uniform)), out=self._noise)
 
     def columns(self, steps: int) -> dict[str, Array]:
         logits = self._outputs[:steps].reshape(-1, self._outputs.shape[2])

@@ -31,18 +31,22 @@ class LateSteps:
         began = grid.acting[:steps]
         width = began.shape[1]
         rows = np.maximum.accumulate(np.where(began, np.arange(1, steps + 1)[:, None], 0))
+        # In a turn-based game the policy has one column for all the seats of an env.
+        count = columns["actions"].shape[1]
+        column, seats = np.arange(width), width // count
+        # This is each step's place among the carried outputs, followed by this rollout's outputs.
+        places = np.where(rows, width + (rows - 1) * count + column // seats, column)
         aligned = {}
-        for name, chosen in {**columns, _VERSION: np.full((steps, width), version)}.items():
-            # In a turn-based game the policy has one row for all the seats of an env.
-            each = chosen.repeat(width // chosen.shape[1], axis=1)
-            history = np.concatenate([self._carried.get(name, each[:1]), each])
-            aligned[name] = history[rows, np.arange(width)]
-        self._carried = {name: each[-1:].copy() for name, each in aligned.items()}
+        for name, chosen in {**columns, _VERSION: np.full((steps, count), version)}.items():
+            carried = self._carried.get(name, chosen[0].repeat(seats, axis=0))
+            history = np.concatenate([carried, chosen.reshape(-1, *chosen.shape[2:])])
+            aligned[name] = history.take(places, axis=0)
+        self._carried = {name: each[-1].copy() for name, each in aligned.items()}
         aligned[_VERSION][grid.paid_late[:steps]] = version
 
         whole = grid.pack(steps, aligned, cut=aligned[_VERSION] != version)
         versions = whole.extras.pop(_VERSION)[whole.last]
-        older = sorted(set(versions.tolist()) - {version})
+        older = sorted(set(versions[versions != version].tolist()))
         if not older:
             return whole, ()
         *late, own = [(v, whole.segments(np.flatnonzero(versions == v))) for v in (*older, version)]
