@@ -47,6 +47,11 @@ class FourValues(Walk):
         return super().step(key, state, action)[:4]
 
 
+class Swapped(Walk):
+    def reset(self, key):
+        return super().reset(key)[::-1]
+
+
 class Counting(NamedTuple):
     current_player: jax.Array
     observation: jax.Array

@@ -78,9 +78,16 @@ def test_a_nan_is_found_and_located():
         collected(WALK, env_kwargs={"nan_at": 3})
 
 
-def test_a_step_of_another_form_is_named():
-    with pytest.raises(BadInput, match=r"must return \(state, obs, reward, terminated, truncated"):
-        describe_env(f"{ENVS}:FourValues", {})
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("FourValues", r"must return \(state, obs, reward, terminated, truncated\)"),
+        ("Swapped", r"seems to return \(obs, state\)"),
+    ],
+)
+def test_results_of_another_form_are_named(name, cause):
+    with pytest.raises(BadInput, match=cause):
+        describe_env(f"{ENVS}:{name}", {})
 
 
 def test_gymnaxs_time_limit_is_a_truncation():

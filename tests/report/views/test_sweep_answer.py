@@ -100,7 +100,7 @@ def test_a_sweep_of_env_counts_names_the_knee_and_does_not_advise_more_envs():
     verdict = Verdict(evidence="The environment is the limit.", advice="Raise --envs-per-actor.")
     knee = point(1, 1000, 64, bottleneck="env", verdict=verdict, env_memory_bytes=2**21)
     assert answer(sweep(point(1, 500, 32), knee, point(1, 1020, 128)))[1] == (
-        "The knee is at 64 envs: 32 give 0.50× that rate, and 128 give 1.0× that. The 64 envs and "
+        "The knee is at 64 envs: 32 give 0.50× that rate, and 128 give 1.02× that. The 64 envs and "
         "their rollout need 2.00 MiB on their device. The environment is the limit. More envs did "
         "not help, so try a faster device, or more actors with a core each."
     )

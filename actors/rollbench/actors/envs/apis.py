@@ -34,6 +34,11 @@ def adopt(made: Any, name: str) -> Any:
         return adapted(made)
     if hasattr(made, "agent_iter"):
         return TurnBased(made)
+    if hasattr(made, "get_observations") and not hasattr(made, "observation_space"):
+        raise BadInput(
+            f"{name} looks like rsl_rl's VecEnv, which also needs the attributes `num_envs` and "
+            "`num_actions`, and must return torch tensors."
+        )
     needed = ("reset", "step", "observation_space", "action_space")
     if lacking := [each for each in needed if getattr(made, each, None) is None]:
         raise BadInput(

@@ -18,6 +18,7 @@ from rollbench.core.data.spaces import Array, Floats
 from rollbench.core.models.policy import OBS_CLIP, PolicySpec
 
 _TIMINGS = 5
+_MOST_INFERENCE = 0.95  # the two timings are noisy, and no env is free
 
 
 class _Program(NamedTuple):
@@ -46,7 +47,7 @@ class JaxLoop(DeviceLoop):
         envs.state, recorded = self._program.unroll(envs.state, weights, self._noise, steps)
         obs, final_obs, *others = jax.tree.map(lambda each: each[:steps], jax.device_get(recorded))
         self._fastest_step = min(self._fastest_step, (time.perf_counter() - began) / steps)
-        share = min(1.0, self._program.inference_seconds / self._fastest_step)
+        share = min(_MOST_INFERENCE, self._program.inference_seconds / self._fastest_step)
         rewards, terminated, done, movers, outputs, actions = others
         ended = [each[done] for each in final_obs]
         return DeviceSteps(obs, ended, rewards, terminated, done, movers, outputs, actions, share)

@@ -17,6 +17,7 @@ from rollbench.core.metrics.timers import Clock, Phase, PhaseTimer
 
 _MOST_ACTIONS = 1024  # actions are drawn for at most this many steps, and then reused
 _MOST_ACTION_FLOATS = 2**22
+_DEVICE_STEPS = 32
 
 
 def random_actions(spaces: Spaces, envs: int, rng: np.random.Generator) -> list[Array]:
@@ -53,6 +54,9 @@ class Stepping(Calls):
 
     Every observation is copied into a NumPy array. That forces an array which is computed
     asynchronously, as in JAX, to finish before the clock stops.
+
+    A tensor simulator is not stepped once, since a run never does that. A call then takes a short
+    rollout on its device, and the time of the policy and of the copy to the grid is left out.
     """
 
     def __init__(
@@ -67,6 +71,12 @@ class Stepping(Calls):
         env_seeds, action_seeds = seeds.spawn(2)
         rng = np.random.default_rng(action_seeds)
         self._timer = _ResetTimer(self.clock)
+        at_random = StochasticSpec(environment.spaces, (1,))  # its weights stay zero
+        self._policy = None
+        if steps == 1 and environment.acts_on_device(at_random):
+            steps = _DEVICE_STEPS
+            self._policy = at_random.build(steps, envs)
+            self._policy.begin_rollout(rng)
         self._driver = EnvDriver(environment, envs, steps, self._timer, env_seeds, first_index)
         self.grid, self._envs = self._driver.grid, self._driver.envs
         self._steps = steps
@@ -83,11 +93,19 @@ class Stepping(Calls):
             began = self.clock()
             self._driver.reset(env_seeds)
             self.facts.first_reset_seconds = self.clock() - began
+            if self._policy:
+                self._driver.prepare_device_loop(at_random)
         except BaseException:
             self.close()
             raise
 
     def call(self) -> None:
+        if self._policy:
+            began, stepping = self.clock(), self._timer.phases().get("env_step", 0.0)
+            self._driver.run_on_device(self._policy, self._steps)
+            stepping = self._timer.phases()["env_step"] - stepping
+            self.excluded_seconds = self.clock() - began - stepping
+            return
         before = self._timer.reset_seconds
         # The driver's loop is bypassed, because its timers would add to the measured time.
         for step in range(self._steps):
@@ -95,12 +113,12 @@ class Stepping(Calls):
         self.excluded_seconds = self._timer.reset_seconds - before
 
     def progress(self) -> object:
-        return super().progress(), self._envs.turn
+        return super().progress(), self._envs.turn, self._driver.steps
 
     def count(self) -> float:
         real = int(np.count_nonzero(self.grid.real))
         self.grid.advance(self._steps)
-        if self.excluded_seconds:
+        if self._timer.resets:
             self.facts.reset_seconds = self._timer.reset_seconds / self._timer.resets
         return real
 

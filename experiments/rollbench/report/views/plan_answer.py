@@ -142,6 +142,11 @@ class Answer:
             )
         if names := _names([k for k in kinds if k.has_gpu and k.gpus is None]):
             yield f"Without gpus, {names} is taken from its name to have a GPU."
+        if device := self._chosen.job.env_device:
+            yield (
+                f"The simulator is assumed to run on the same kind of device as in the sweep "
+                f"({device}). To plan for another, sweep with that --env-device."
+            )
         yield "The hours leave out start-up and evaluation."
         yield f"If two options are within {SAME - 1:.0%} in speed, the cheaper one is preferred."
         yield self._model.contention_caveat()

@@ -163,7 +163,9 @@ def _scaling(result: SweepResult, chosen: Point) -> str:
     """Describe how throughput changes with the number of actors, and what limits it."""
     points = [point for point in measured(result.points) if point.variant == chosen.variant]
     if scales_by_envs(point for point in result.points if point.variant == chosen.variant):
-        return _knee(chosen, points)
+        knee = _knee(chosen, points)
+        # The recommendation may be one process, whose own knee can lie elsewhere.
+        return f"On Ray, {knee[:1].lower()}{knee[1:]}" if result.baselines and knee else knee
     serial = _is_serial(result, chosen)
     # The fastest point at each larger count, whatever its envs per actor.
     larger = {p.actors: p for p in sorted(points, key=median) if p.actors > chosen.actors}

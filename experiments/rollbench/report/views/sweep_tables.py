@@ -1,6 +1,6 @@
 """Builds a sweep's tables, which the terminal and the HTML page both show."""
 
-from rollbench.analysis.recommendation import median
+from rollbench.analysis.recommendation import median, scales_by_envs
 from rollbench.report.view import TextTable
 from rollbench.report.views.run import copies_table, ledger_table
 from rollbench.report.views.sweep_answer import on_cores, recommended_point
@@ -26,6 +26,7 @@ def short_name(point: Configuration) -> str:
 
 def throughput(result: SweepResult) -> TextTable:
     named = named_points(result)
+    one_count = scales_by_envs(result.points)  # speed-up and efficiency compare actor counts
     rows = []
     for name, point in named:
         name += " *" * point.oversubscribed + " !" * (point.status == "degraded")
@@ -37,8 +38,8 @@ def throughput(result: SweepResult) -> TextTable:
                 name,
                 _median(point.samples_per_second),
                 interval(point.samples_per_second),
-                ABSENT if point.speedup is None else f"{point.speedup:.2f}×",
-                fixed(point.efficiency, ".0%"),
+                ABSENT if point.speedup is None or one_count else f"{point.speedup:.2f}×",
+                fixed(None if one_count else point.efficiency, ".0%"),
                 fixed(point.policy_lag, ".1f"),
                 (point.bottleneck or ABSENT).replace("_", " "),
             ]

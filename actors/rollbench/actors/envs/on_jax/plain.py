@@ -23,7 +23,10 @@ class Adapted(FunctionalEnv):
         result = self._env.reset(key)
         if type(result) is not tuple or len(result) != 2:
             raise Misfit("reset(key) must return (state, obs)")
-        return result
+        state, obs = result
+        if _has_form(state, self.observation_space) and not _has_form(obs, self.observation_space):
+            raise Misfit("reset(key) must return (state, obs), and seems to return (obs, state)")
+        return state, obs
 
     def step(self, key: jax.Array, state: Any, action: Any) -> Transition:
         result = self._env.step(key, state, action)
@@ -32,3 +35,10 @@ class Adapted(FunctionalEnv):
                 "step(key, state, action) must return (state, obs, reward, terminated, truncated)"
             )
         return Transition(*result)
+
+
+def _has_form(value: Any, space: gym.Space[Any] | None) -> bool:
+    """Return whether a value has a Dict space's keys, or another space's shape."""
+    if isinstance(space, gym.spaces.Dict):
+        return isinstance(value, dict) and value.keys() == space.spaces.keys()
+    return space is not None and hasattr(value, "shape") and value.shape == space.shape

@@ -132,7 +132,7 @@ def _play_and_inspect(
             with watchdog.stepping(lambda: play.when):
                 difference = play.first_difference(first_look.shares_process(settings, environment))
             checkup.seeding_repeats = difference is None
-            findings += [_seeding_warning(difference)] if difference else []
+            findings += [_seeding_warning(difference, environment)] if difference else []
         _close(play, timeout, findings)
     checkup.findings += play.findings + findings
     return environment
@@ -165,10 +165,14 @@ def _error(kind: Kind, message: str, missing_file: bool = False) -> Finding:
     return Finding(severity="error", kind=kind, message=message, missing_file=missing_file)
 
 
-def _seeding_warning(difference: str) -> Finding:
+def _seeding_warning(difference: str, environment: Environment) -> Finding:
+    remedy = (
+        "Draw the whole state again in reset(), from torch's global generator"
+        if environment.library == "torch"
+        else "Call super().reset(seed=seed), draw random numbers only from self.np_random"
+    )
     message = (
         f"Two plays with one seed and the same actions differ {difference}, so runs will not be "
-        "reproducible. Call super().reset(seed=seed), draw random numbers only from "
-        "self.np_random, and keep no state in a class or a module."
+        f"reproducible. {remedy}, and keep no state in a class or a module."
     )
     return Finding(severity="warning", kind="seeding", message=message)

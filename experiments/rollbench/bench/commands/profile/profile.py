@@ -129,6 +129,11 @@ class _Profile:
                 "the actors' profile leaves them out. See the stage 'env alone', which profiles "
                 "one copy of the env."
             )
+        if self._environment.library == "jax":
+            self._result.warnings.append(
+                "JAX compiles the env, so its functions are not in the profile. The shares of "
+                "the phases still hold. To look inside the env, use jax.profiler."
+            )
         # Built on first use, because the env's module must be imported by then.
         self._ownership = cache(lambda: Ownership(self._environment.module))
 

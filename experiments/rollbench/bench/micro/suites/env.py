@@ -42,6 +42,7 @@ SUITE = Suite(
     recipes,
     lambda s: (
         f"A call steps every copy of {s.env} once. Resets are timed separately, except in a "
-        "native vector env, where they count as steps."
+        "native vector env, where they count as steps. For a tensor simulator, a call is a short "
+        "rollout on its device."
     ),
 )
