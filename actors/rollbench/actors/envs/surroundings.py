@@ -14,7 +14,12 @@ from rollbench.core.user_code.loading import without_arguments
 
 # JAX uses the CPU unless the env is placed on a GPU. There it must not preallocate most of the
 # memory, which the other actors and the learner share.
-_JAX = {"JAX_PLATFORMS": "cpu", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+_JAX = {
+    "JAX_PLATFORMS": "cpu",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    # Computing on the caller's thread lets the timers see when it waits for a core.
+    "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false",
+}
 
 _holders: list[EnvSource] = []  # one entry per open batch of envs; they may close in any order
 _before = ExitStack()
