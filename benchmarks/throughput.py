@@ -17,13 +17,14 @@ import torch
 
 from benchmarks import rig, workloads
 from benchmarks.learner import flops_per_sample, matmul_gflops
-from benchmarks.page import against, ratios, spread, table
+from benchmarks.page import against, ratios, show_details, spread, table
 from benchmarks.peers import environment
 from benchmarks.peers.candidates import candidates
 from benchmarks.workloads import Options
 from rollbench.config.job import Job
 from rollbench.core.options.learning import OffPolicyOptions
 from rollbench.learner.compute.device import has_bf16
+from rollbench.results.figures import figure
 from rollbench.runtime.resources import usable_cores
 
 ROUNDS, SECONDS, TRIAL_SECONDS = 5, 3.0, 2.0
@@ -152,11 +153,9 @@ def _ceiling(job: Job, rates: list[float], gflops: list[float]) -> str:
     if isinstance(job.options, OffPolicyOptions):
         flops *= job.options.samples_per_insert
     ceiling = [usable_cores() * each * 1e9 / flops for each in gflops]
-    return (
-        f"With its best kernel, one core multiplied float32 matrices at {spread(gflops)} GFLOP/s. "
-        f"All of them doing nothing else would allow {spread(ceiling)} samples/s: the ceiling. "
-        f"The first row is {median(ratios(rates, ceiling)):.0%} of that."
-    )
+    show_details(f"One core multiplied float32 matrices at {spread(gflops)} GFLOP/s.")
+    share = median(ratios(rates, ceiling))
+    return f"The first row is {share:.0%} of the ceiling of {figure(median(ceiling))} samples/s."
 
 
 def _our_best(ours: dict[str, Options], envs: int) -> dict[str, Job]:

@@ -171,7 +171,9 @@ def test_the_manual_lists_exactly_the_metrics_that_there_are():
     text = shown(showing(served(fakes.full_sweep())))
     exported = re.findall(r"^# TYPE (\w+) (\w+)", text, re.M)
     manual = (Path(__file__).parents[2] / "docs" / "service.md").read_text()
-    assert set(re.findall(r"^\| `([a-z_]+)` \| (\w+) \|", manual, re.M)) == set(exported)
+    names = re.findall(r"^\| `(rollbench_[a-z_]+)` \|", manual, re.M)
+    listed = {(name, "counter" if name.endswith("_total") else "gauge") for name in names}
+    assert listed == set(exported)
 
 
 def test_a_sweep_exports_on_loopback_and_stays_for_a_regular_scrapers_next_visit(

@@ -93,7 +93,7 @@ class AbResult(RunResult):
     """The result of `ab`, which times two versions of the user's code in alternation."""
 
     kind: Literal["ab"] = "ab"
-    """The kind of result, which is always `ab`."""
+    """Always `ab`."""
     scope: Scope
     """What was timed: `env` is the env, its wrappers and inference, and `pipeline` adds the replay
     and the learner.

@@ -114,7 +114,7 @@ class MeasureResult(SweepResult):
     """
 
     kind: Literal["measure"] = "measure"  # type: ignore[assignment]
-    """The kind of result, which is always `measure`."""
+    """Always `measure`."""
     points: list[MeasuredPoint]  # type: ignore[assignment]
     """The configurations of the command that were measured."""
     beside: SweepResult | None = None

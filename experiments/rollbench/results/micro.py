@@ -99,7 +99,7 @@ class MicroResult(RunResult):
     """The result of `micro`, which times single components."""
 
     kind: Literal["micro"] = "micro"
-    """The kind of result, which is always `micro`."""
+    """Always `micro`."""
     suites: dict[str, str]
     """A description of what one timed call does in each suite, by the suite's name."""
     cases: list[Case]

@@ -61,7 +61,7 @@ class ProfileResult(RunResult):
     """The result of `profile`, which finds the functions that take the most time."""
 
     kind: Literal["profile"] = "profile"
-    """The kind of result, which is always `profile`."""
+    """Always `profile`."""
     cases: list[Case]
     """The rate of each stage (`env alone` and `training`), both without the profiler and under it.
     """

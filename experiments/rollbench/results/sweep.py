@@ -199,7 +199,7 @@ class SweepResult(RunResult):
     """The result of `sweep`, which measures throughput at several configurations."""
 
     kind: Literal["sweep"] = "sweep"
-    """The kind of result, which is always `sweep`."""
+    """Always `sweep`."""
     points: list[Point]
     """The configurations of the sweep, each with its figures."""
     baselines: list[Point] = []

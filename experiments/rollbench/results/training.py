@@ -11,7 +11,7 @@ class TrainResult(RunResult):
     """The result of `train`, which trains one policy and saves it."""
 
     kind: Literal["train"] = "train"
-    """The kind of result, which is always `train`."""
+    """Always `train`."""
     samples: int = 0
     """The number of samples that the saved policy and checkpoint were trained on."""
     evaluation: Evaluation | None = None

@@ -38,7 +38,7 @@ class TuneResult(SweepResult):
     """
 
     kind: Literal["tune"] = "tune"  # type: ignore[assignment]
-    """The kind of result, which is always `tune`."""
+    """Always `tune`."""
     limits: dict[str, Any]
     """The search's own options: its budget in seconds, and its limits on actors and envs."""
     defaults: Configuration

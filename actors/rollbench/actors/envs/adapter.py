@@ -19,8 +19,8 @@ EXTRA_PACKAGES = {
     "brax": ("brax>=0.14.2", "mujoco<4", "mujoco-mjx<4"),
     "envpool": ("envpool>=1.2.5",),
     "gymnax": ("gymnax>=0.0.9", "six>=1.17"),
-    "jumanji": ("jumanji>=1.1.2",),
-    "luxai": ("luxai-s3>=0.2.1",),
+    "jumanji": ("dm-tree>=0.1.8", "jumanji>=1.1.2"),
+    "luxai": ("luxai-s3>=0.2.1", "six>=1.17"),
     "mujoco": ("imageio>=2.37", "mujoco>=3.3.0"),
     "pgx": ("pgx>=2.6.0",),
 }
