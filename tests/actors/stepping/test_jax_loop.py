@@ -13,6 +13,8 @@ from tests.jobs import job
 
 jax = pytest.importorskip("jax")
 
+pytestmark = pytest.mark.slow  # each test compiles
+
 ENVS = "tests.actors.stepping.jax_envs"
 WALK = f"{ENVS}:Walk"
 

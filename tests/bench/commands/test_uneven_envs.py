@@ -39,7 +39,7 @@ def test_a_vector_envs_resets_are_timed_apart(mode, monkeypatch):
     monkeypatch.setattr(PhaseTimer.__init__, "__defaults__", (lambda: now[0],))
     planned = job(named("clocks"), envs=1, env_kwargs={"mode": mode, "length": 5}, batch_size=60)
     collector = planned.build_collector(0)
-    env = collector.driver.envs._envs.envs[0]
+    env = collector.driver.envs.vector_env.envs[0]
     env.step, env.reset = taking(1, env.step), taking(21, env.reset)
     hand_off = collector.collect()
     extra = 20 if mode == "NextStep" else 21  # in NextStep mode, one second counts as a step

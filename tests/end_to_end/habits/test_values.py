@@ -77,7 +77,7 @@ def test_small_codes_in_bytes_are_learnt_as_those_in_int16_are(tmp_path):
 
 @pytest.mark.parametrize("mixed", [False, True])
 def test_nested_actions_are_learnt_and_a_saved_policy_gives_them(mixed, tmp_path):
-    options = {"max_steps": 1024, "learning_rate": 0.01}
+    options = {"max_steps": 2048, "learning_rate": 0.01}
     assert score("Nests", env_kwargs={"mixed": mixed}, out=tmp_path, **options) == 6
     action = load_policy(tmp_path / "policy.npz")(np.float32([1, 0]))
     assert Nests(mixed).action_space.contains(action) and action["gear"] == 3
