@@ -142,7 +142,7 @@ def test_a_host_with_a_gpu_serves_its_own_actors_and_one_without_uses_the_learne
         start_node(plain, f"--address {head.address}:6379 --num-cpus 1", variables)
         shutil.copy(shipped_env.__file__, head.path("/root"))
 
-        options = f"{SWEEP} --seconds 2 --address auto --inference central --actors 2 --no-baseline"
+        options = f"{SWEEP} --seconds 6 --address auto --inference central --actors 2 --no-baseline"
         command = ["sweep", "shipped_env.py:Marking", "--out=out", *options.split()]
         sweep = head.start(ROLLBENCH, *command, variables=variables, folder="/root")
         stepping = card.path(shipped_env.STEPPING)
@@ -151,9 +151,12 @@ def test_a_host_with_a_gpu_serves_its_own_actors_and_one_without_uses_the_learne
         server.kill()
         sweep.finish()
 
-        [point] = load(head.path("/root/out")).points
+        result = load(head.path("/root/out"))
+        [point] = result.points
         assert (point.status, point.restarts) == ("degraded", 1)
         assert point.ledger.balanced and point.ledger.used and not point.ledger.lost
+        # The repeat with the outage was redone, even if the other host's actor finished it.
+        assert "inference" in " ".join(w for w in result.warnings if "was redone" in w)
         assert point.hosts["actors"] == [card.address, plain.address]
         assert point.hosts["inference"] == [head.address, card.address]
         # Shared memory cannot cross test hosts, so this actor can only have used the stream.

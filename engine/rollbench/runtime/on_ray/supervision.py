@@ -105,10 +105,19 @@ class Supervisor:
                 recovery = max(0.0, time.monotonic() - each.since - ages[member])
                 fault = self.faults[each.replaces]
                 self.faults[each.replaces] = replace(fault, recovery_seconds=recovery)
+                self._note_outage(each, recovery)
                 each.replaces = None
-                if each.role.advice:  # the whole run stood still until this server was back
-                    lost = each.role.member(fault.actor)
-                    self.stalls[lost] = max(self.stalls.get(lost, 0.0), recovery)
+
+    def _note_outage(self, each: _Supervised, seconds: float | None = None) -> None:
+        """Count the time without a lost server as a stall, since its actors stood still.
+
+        Without `seconds`, the outage has lasted until now. Actors that have another server can
+        bring a run to its end before the replacement joins.
+        """
+        if each.replaces is not None and each.role.advice:
+            seconds = time.monotonic() - each.since if seconds is None else seconds
+            lost = each.role.member(self.faults[each.replaces].actor)
+            self.stalls[lost] = max(self.stalls.get(lost, 0.0), seconds)
 
     def _advance(self, each: _Supervised, arguments: tuple[object, ...], status: RunStatus) -> None:
         """Act on a call that has ended: start `run`, keep its report, or deal with its failure."""
@@ -126,6 +135,7 @@ class Supervisor:
             self._replace(each, str(error), 0.0 if call.reply.done() else call.silence, status)
         else:
             if each.running:
+                self._note_outage(each)
                 self.reports[member], self.stalls[member] = result, result.stalled
                 del self._active[member]
             else:
@@ -145,6 +155,7 @@ class Supervisor:
 
     def _remove(self, each: _Supervised) -> int:
         """End a process, and return how many rollouts it had permits for but never sent."""
+        self._note_outage(each)
         del self._active[each.call.member]
         self._pools.placement.end([each.call.worker])
         owed: int = self._monitor.coordinator("forget", each.call.member)
