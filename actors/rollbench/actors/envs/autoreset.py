@@ -83,7 +83,10 @@ def find(
 
 
 def _refuse_if_never_reset(ends: list[int]) -> None:
-    """Raise `BadInput` if the first copy's episode ended, and then ended again at once."""
+    """Raise `BadInput` if a batched env seems not to reset a copy whose episode has ended.
+
+    `ends` lists the steps at which the first copy was done. One that is not reset stays done.
+    """
     if len(ends) > 1 and ends[0] >= _SHORTEST_EPISODE and ends[1] == ends[0] + 1:
         raise BadInput(
             "the batched env does not reset a copy whose episode has ended. Reset it within "

@@ -127,7 +127,10 @@ class TorchEnvs(TensorEnvs):
 
 
 class RslRlEnvs(TorchEnvs):
-    """Steps rsl_rl's `VecEnv`, which declares no spaces and returns one flag for every end."""
+    """Steps rsl_rl's `VecEnv`, which declares no spaces.
+
+    Its one `done` flag covers terminations and time limits. `extras["time_outs"]` tells them apart.
+    """
 
     def _spaces(self) -> tuple[gym.Space[Any], gym.Space[Any]]:
         actions = gym.spaces.Box(-np.inf, np.inf, (self.env.num_actions,), np.float32)

@@ -98,7 +98,7 @@ class EnvDriver:
         return row + 1
 
     def compile_step(self) -> None:
-        """Have a tensor simulator compile what `run` needs, so that no step times out on that."""
+        """Compile a JAX env's step function now, so that compiling is not taken for a hang."""
         if simulator := tensor_layer(getattr(self.envs, "vector_env", None)):
             simulator.compile_step()
 

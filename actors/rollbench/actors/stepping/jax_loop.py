@@ -28,7 +28,7 @@ class _Program(NamedTuple):
 
 
 class JaxLoop(DeviceLoop):
-    """Takes any number of steps, up to `rows`, in one call of a program that is compiled once.
+    """Steps the policy and the envs up to `rows` times in one call of a compiled JAX program.
 
     The program cannot be timed from within. Its time is therefore divided between the policy and
     the env in the ratio of the policy's time alone to the fastest call so far.

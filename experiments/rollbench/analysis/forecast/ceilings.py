@@ -194,10 +194,10 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
 
 
 def _served(costs: Costs, job: Sizing, hardware: Hardware) -> tuple[Service, float, float]:
-    """Return the inference servers' service, and what remote actors pay to reach one.
+    """Return the inference servers' `Service`, and two costs of using a server on another host.
 
-    They pay the link's round trip on every step, and CPU time at each end of their streams. Both
-    are in seconds per sample, averaged over all actors.
+    The costs are the network's round trip on every step, and the CPU time at each end of the gRPC
+    stream. Both are in seconds per sample, averaged over all actors.
     """
     if (server := costs.server) is None:
         return Service(0.0, 0.0, math.inf), 0.0, 0.0

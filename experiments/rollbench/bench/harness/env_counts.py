@@ -52,7 +52,10 @@ class OpenSizes(NamedTuple):
 
 
 def usual_envs(settings: Settings, actors: int) -> int:
-    """Return each actor's envs for training: as many as fill one update with long rollouts."""
+    """Return the default number of envs per actor for training on a tensor simulator.
+
+    It is a power of two, chosen so that one rollout from every env is about one update's samples.
+    """
     demand = settings.algorithm_options.demand
     length = settings.rollout_length or 2 * demand.shortest_rollout
     filling = _power_of_two_within(demand.samples_per_update / (actors * length))

@@ -19,7 +19,7 @@ class BatchState(NamedTuple):
 
 
 class BatchOutcome(NamedTuple):
-    """What one step of a batch yields, beside the next `BatchState`."""
+    """The rewards, flags and final observations of one step of a batch of envs."""
 
     final_obs: Any  # the observations before any reset
     rewards: jax.Array  # [envs], or [envs, players] in a game

@@ -33,15 +33,15 @@ class Adapted(FunctionalEnv):
     """
 
     def __init__(self, env: Any) -> None:
-        self.inner = self._env = env
+        self.inner = env
         self.action_space = gym.spaces.Box(-1, 1, (env.action_size,), np.float32)
 
     def reset(self, key: jax.Array) -> tuple[Any, Any]:
-        state = self._env.reset(key)
+        state = self.inner.reset(key)
         return (state, jnp.int32(0)), _for_policy(state.obs)
 
     def step(self, key: jax.Array, state: Any, action: Any) -> Transition:
-        inner, age = self._env.step(state[0], action), state[1] + 1
+        inner, age = self.inner.step(state[0], action), state[1] + 1
         if "truncation" in inner.info:
             truncated = inner.info["truncation"] != 0
             terminated = (inner.done != 0) & ~truncated

@@ -31,7 +31,7 @@ class FunctionalEnv(ABC):
     action_space: gym.Space[Any]
     observation_space: gym.Space[Any] | None = None  # None: derive it from an observation
     players: int = 1  # if there are several, they take turns
-    inner: object  # the library's or the user's own env
+    inner: Any  # the library's or the user's own env
 
     @abstractmethod
     def reset(self, key: jax.Array) -> tuple[Any, Any]:

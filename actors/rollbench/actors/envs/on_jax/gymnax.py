@@ -19,22 +19,24 @@ def make(gymnax: Any, name: str, kwargs: dict[str, Any]) -> FunctionalEnv:
 
 class Adapted(FunctionalEnv):
     def __init__(self, env: Any, params: Any = None) -> None:
-        self.inner = self._env = env
+        self.inner = env
         self._params = env.default_params if params is None else params
         self.observation_space = _gym_space(env.observation_space(self._params))
         self.action_space = _gym_space(env.action_space(self._params))
 
     def reset(self, key: jax.Array) -> tuple[Any, Any]:
-        obs, state = self._env.reset(key, self._params)
+        obs, state = self.inner.reset(key, self._params)
         return state, obs
 
     def step(self, key: jax.Array, state: Any, action: Any) -> Transition:
-        if not hasattr(type(self._env), "step_env"):
+        if not hasattr(type(self.inner), "step_env"):
             return self._step_wrapper(key, state, action)
         # Unlike `step`, `step_env` does not reset, so it gives the true final observation.
-        obs, state, reward, done, _ = self._env.step_env(key, state, action, self._params)
-        if hasattr(self._env, "is_truncated"):
-            return Transition(state, obs, reward, done, self._env.is_truncated(state, self._params))
+        obs, state, reward, done, _ = self.inner.step_env(key, state, action, self._params)
+        if hasattr(self.inner, "is_truncated"):
+            return Transition(
+                state, obs, reward, done, self.inner.is_truncated(state, self._params)
+            )
         # Before gymnax 1.0, `done` includes the time limit.
         limit = getattr(self._params, "max_steps_in_episode", jnp.inf)
         out_of_time = jnp.logical_and(done, getattr(state, "time", 0) >= limit)
@@ -45,7 +47,7 @@ class Adapted(FunctionalEnv):
 
         Before gymnax 1.0 a wrapper hides the final observation, so every end is a termination.
         """
-        obs, state, reward, *flags, info = self._env.step(key, state, action, self._params)
+        obs, state, reward, *flags, info = self.inner.step(key, state, action, self._params)
         terminated, truncated = flags if len(flags) == 2 else (*flags, False)
         return Transition(state, info.get("final_observation", obs), reward, terminated, truncated)
 

@@ -19,7 +19,7 @@ def make(jumanji: Any, name: str, kwargs: dict[str, Any]) -> FunctionalEnv:
 
 class Adapted(FunctionalEnv):
     def __init__(self, env: Any) -> None:
-        self.inner = self._env = env
+        self.inner = env
         self._spec = spec = env.action_spec
         low, high = (np.broadcast_to(bound, spec.shape) for bound in (spec.minimum, spec.maximum))
         counts = high - low + 1
@@ -39,13 +39,13 @@ class Adapted(FunctionalEnv):
             self.action_space = gym.spaces.Discrete(int(counts), start=int(low))
 
     def reset(self, key: jax.Array) -> tuple[Any, Any]:
-        state, timestep = self._env.reset(key)
+        state, timestep = self.inner.reset(key)
         return state, as_dict(timestep.observation)
 
     def step(self, key: jax.Array, state: Any, action: Any) -> Transition:
         if self._joint:
             action = jnp.stack(jnp.unravel_index(action, self._joint))
-        state, timestep = self._env.step(state, action.astype(self._spec.dtype))
+        state, timestep = self.inner.step(state, action.astype(self._spec.dtype))
         last, goes_on = timestep.last(), jnp.any(timestep.discount > 0)
         obs, reward = as_dict(timestep.observation), jnp.mean(timestep.reward)
         return Transition(state, obs, reward, last & ~goes_on, last & goes_on)

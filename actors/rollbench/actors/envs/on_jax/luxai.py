@@ -43,7 +43,7 @@ class Adapted(FunctionalEnv):
     players = 2
 
     def __init__(self, env: Any, params: Any) -> None:
-        self.inner = self._env = env
+        self.inner = env
         self._params = jax.tree.map(jnp.asarray, params)
         # Each unit has a kind of action, and the offset of the tile that it saps.
         reach, units = params.unit_sap_range, (params.max_units, 1)
@@ -53,7 +53,7 @@ class Adapted(FunctionalEnv):
         self._no_move = np.zeros(counts.shape, np.int16)
 
     def reset(self, key: jax.Array) -> tuple[Any, Any]:
-        views, game = self._env.reset_env(key, self._params)
+        views, game = self.inner.reset_env(key, self._params)
         state = _State(game, views, jnp.int32(0), jnp.asarray(self._no_move))
         return state, _observation(state)
 
@@ -65,7 +65,7 @@ class Adapted(FunctionalEnv):
 
         def play() -> Any:
             moves = {"player_0": state.first_move, "player_1": action}
-            views, game, *_, over, _ = self._env.step_env(key, state.game, moves, self._params)
+            views, game, *_, over, _ = self.inner.step_env(key, state.game, moves, self._params)
             after = _State(game, views, jnp.int32(0), action)
             return jax.tree.map(lambda new, old: new.astype(old.dtype), after, state), over
 

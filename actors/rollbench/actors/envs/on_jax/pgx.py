@@ -16,17 +16,17 @@ def make(pgx: Any, name: str, kwargs: dict[str, Any]) -> FunctionalEnv:
 
 class Adapted(FunctionalEnv):
     def __init__(self, env: Any) -> None:
-        self.inner = self._env = env
+        self.inner = env
         self.players = env.num_players
         first = jax.eval_shape(env.init, jax.random.PRNGKey(0))
         self.action_space = gym.spaces.Discrete(first.legal_action_mask.size)
 
     def reset(self, key: jax.Array) -> tuple[Any, Any]:
-        state = self._env.init(key)
+        state = self.inner.init(key)
         return state, _observation(state)
 
     def step(self, key: jax.Array, state: Any, action: Any) -> Transition:
-        state = self._env.step(state, action, key)
+        state = self.inner.step(state, action, key)
         flags = state.terminated, state.truncated
         return Transition(state, _observation(state), state.rewards, *flags)
 

@@ -13,14 +13,14 @@ class Adapted(FunctionalEnv):
     """An env with an `action_space`, `reset(key)` and `step(key, state, action)`."""
 
     def __init__(self, env: Any) -> None:
-        self.inner = self._env = env
+        self.inner = env
         if not isinstance(getattr(env, "action_space", None), gym.Space):
             raise Misfit("a functional JAX env needs an `action_space` that is a Gymnasium space")
         self.action_space = env.action_space
         self.observation_space = getattr(env, "observation_space", None)
 
     def reset(self, key: jax.Array) -> tuple[Any, Any]:
-        result = self._env.reset(key)
+        result = self.inner.reset(key)
         if type(result) is not tuple or len(result) != 2:
             raise Misfit("reset(key) must return (state, obs)")
         state, obs = result
@@ -29,7 +29,7 @@ class Adapted(FunctionalEnv):
         return state, obs
 
     def step(self, key: jax.Array, state: Any, action: Any) -> Transition:
-        result = self._env.step(key, state, action)
+        result = self.inner.step(key, state, action)
         if not isinstance(result, tuple) or len(result) != len(Transition._fields):
             raise Misfit(
                 "step(key, state, action) must return (state, obs, reward, terminated, truncated)"
