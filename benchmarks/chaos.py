@@ -31,6 +31,7 @@ _ORDER = (
     *(runs.Sweep, runs.Train, runs.Served, runs.PausedSweep),
     *(runs.CentralSweep, runs.TrainOffPolicy, runs.ClusterSweep, runs.CentralTrain),
     *(runs.PausedCentralSweep, runs.Served, runs.Sweep, runs.Train, runs.ClusterSweep),
+    *(runs.ShardedSweep, runs.ShardedTrain),
 )
 _PER_RUN = 15
 _AT_ONCE = 3  # How many commands run at the same time.

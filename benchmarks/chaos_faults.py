@@ -26,10 +26,12 @@ TITLES = {
     "replay": "ray::ReplayActor",
     "baseline": "ray::BaselineActor",
     "inference": "ray::InferenceActor",
+    "shard": "ray::ShardActor",
 }
 ROLES = ("actor", "learner", "replay")
 OF_ROLES = [Fault(role, action) for role in ROLES for action in ("kill", "stop")]
 OF_INFERENCE = [Fault("inference", each) for each in ("kill", "stop", "short stop", "long stop")]
+OF_SHARDS = [Fault("shard", each) for each in ("kill", "stop", "short stop", "long stop")]
 # These faults need no restart, so a point that suffers them must still have the status `ok`.
 PASSING = [
     *(Fault(target, "short stop") for target in (*ROLES, "driver", "everything")),

@@ -15,6 +15,7 @@ from benchmarks import chaos_env
 from benchmarks.chaos_faults import (
     OF_INFERENCE,
     OF_ROLES,
+    OF_SHARDS,
     PASSING,
     STEP_TIMEOUT,
     TITLES,
@@ -234,6 +235,12 @@ class PausedCentralSweep(CentralSweep):
     faults = (*PASSING, *[Fault("inference", "short stop")] * 4)
 
 
+class ShardedSweep(Sweep):
+    name = "sharded sweep"
+    faults = (*OF_SHARDS, *OF_SHARDS, *OF_ROLES, Fault("driver", "kill"))
+    points, counts = 1, "--actors 2 --replay-shards 2 --no-baseline"
+
+
 class ClusterSweep(Sweep):
     """A sweep whose actors run on a second test host."""
 
@@ -356,6 +363,12 @@ class Train(Command):
 
 class TrainOffPolicy(Train):
     algorithm = f"{_SAC} --replay-capacity 500 --save-replay"
+
+
+class ShardedTrain(TrainOffPolicy):
+    name = "sharded train"
+    faults = ShardedSweep.faults
+    algorithm = f"{TrainOffPolicy.algorithm} --replay-shards 3"
 
 
 class CentralTrain(Train):

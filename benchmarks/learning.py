@@ -65,6 +65,11 @@ def through_the_server() -> str:
     return _table([f"{task} --inference central" for task in tasks])
 
 
+def with_shards() -> str:
+    tasks = PENDULUM, "CartPole-v1 --algo dqn --target-return 475 --max-steps 150000"
+    return _table([f"{task} --replay-shards 3" for task in tasks])
+
+
 def tensor_simulators() -> str:
     return _table(
         [

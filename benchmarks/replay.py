@@ -6,7 +6,6 @@ The table holds 100,000 transitions, each of 8 observation floats and 4 action f
 import time
 
 import numpy as np
-import psutil
 
 from benchmarks import rig
 from benchmarks.page import against, ratios, spread, table
@@ -15,7 +14,6 @@ from rollbench.core.data.rollout import Rollout
 from rollbench.core.data.spaces import BoxActions, Observations, Spaces
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.transitions import TransitionRing
-from rollbench.runtime.roles import REPLAY
 
 ROUNDS, SECONDS, CAPACITY, BATCH = 5, 1.5, 100_000, 256
 
@@ -46,7 +44,7 @@ def replay_process() -> str:
     """Measure what the replay process handles per second of its own CPU time, in a real run.
 
     A few cores cannot keep the replay busy, so this is an upper bound on its rate with a whole
-    core.
+    core. Each byte is counted once, although it comes in as a rollout and goes out as a batch.
     """
     rows = []
     with rig.started(2) as runtime:
@@ -63,17 +61,12 @@ def replay_process() -> str:
                 "device": "cpu",
             }
             job, size = rig.job_for(options), 4 * floats * (length + 1)
-            rollouts = [_samples_per_cpu_second(runtime, job) / length for _ in range(3)]
+            repeats = [rig.measure(runtime, job, SECONDS) for _ in range(3)]
+            rollouts = [each.replay.samples / each.replay.cpu / length for each in repeats]
             megabytes = [each * size / 1e6 for each in rollouts]
             rows.append((f"{size / 1000:,.1f}", spread(rollouts), spread(megabytes)))
-    return table(["kB of observations in a rollout", "rollouts/s", "MB/s"], rows)
-
-
-def _samples_per_cpu_second(runtime, job) -> float:
-    process = psutil.Process(runtime.pools[REPLAY][0].identity.pid)
-    before = sum(process.cpu_times()[:2])
-    repeat = rig.measure(runtime, job, 2 * SECONDS)
-    return repeat.ledger.collected / (sum(process.cpu_times()[:2]) - before)
+    header = ["kB in a rollout", "rollouts/s", "MB/s"]
+    return f"{table(header, rows)}\n\nThe last row's target is {against(megabytes, 2000)}."
 
 
 def _microseconds(capacity: int) -> float:

@@ -1,5 +1,6 @@
 """Starts one Ray instance on which benchmarks can alternate runs with different settings."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from unittest.mock import patch
@@ -42,6 +43,11 @@ def measure(runtime: Runtime, job: Job, seconds: float) -> Repeat:
     return undisturbed(
         lambda: runtime.run(job, WindowTask(seconds), lambda progress: None), 0, print
     )
+
+
+def cpu_seconds(pid: int) -> float:
+    """Read a process's CPU time to the nanosecond, where psutil would round it to 10 ms."""
+    return time.clock_gettime(~pid << 3 | 2)  # Linux derives the clock's id from the pid.
 
 
 def point_of(job: Job, repeats: list[Repeat]) -> Point:

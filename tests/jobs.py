@@ -3,7 +3,7 @@
 import numpy as np
 
 from rollbench.actors.inspection.describing import describe_env
-from rollbench.config.job import plan
+from rollbench.config.planning import plan
 from rollbench.config.settings import Settings
 from rollbench.core.data.rollout import Rollout
 

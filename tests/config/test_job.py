@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from rollbench.config.job import learner_threads
+from rollbench.config.planning import learner_threads
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from tests.envs import named

@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks.chaos_faults import matching
 from rollbench.bench import load
+from rollbench.results import checkpoints
 from tests.deploy import shipped_env
 from tests.deploy.hosts import Host, Job, private_network, until
 from tests.deploy.quiet import assert_ray_is_quiet, quiet_variables
@@ -161,6 +162,41 @@ def test_a_host_with_a_gpu_serves_its_own_actors_and_one_without_uses_the_learne
         assert point.hosts["inference"] == [head.address, card.address]
         # Shared memory cannot cross test hosts, so this actor can only have used the stream.
         assert set(plain.path(shipped_env.TORCH).read_text().split()) == {"False"}
+
+
+def test_training_goes_on_when_a_host_with_a_shard_is_cut_off():
+    with private_network() as network:
+        head, near, far = (network.add(name) for name in ("head", "near", "far"))
+        variables = quiet_variables(head)
+        start_node(head, "--head --num-cpus 1 --disable-usage-stats", variables)
+        start_node(near, f"--address {head.address}:6379 --num-cpus 2", variables)
+        start_node(far, f"--address {head.address}:6379 --num-cpus 2", variables)
+
+        # The weights are large enough to go through Ray's object store.
+        options = (
+            "Pendulum-v1 --algo sac --actors 1 --envs-per-actor 2 --hidden 520,520 --batch-size 8 "
+            "--steps-per-update 2 --samples-per-insert 1 --prefill 200 --max-steps 6000 "
+            "--eval-episodes 2 --eval-every 1M --replay-shards 2 --checkpoint-seconds 1 "
+            "--save-replay --step-timeout 4 --address auto --out out"
+        )
+        command = [ROLLBENCH, "train", *options.split()]
+        training = head.start(*command, variables=variables, folder="/root")
+        saved = head.path("/root/out/checkpoint.npz")
+        until(lambda: saved.exists() or not training.running, "training has begun")
+        assert [len(matching([host], "ShardActor")) for host in (near, far)] == [1, 1]
+        # Ray chooses the actor's host. The other host holds nothing but a shard.
+        [alone] = [host for host in (near, far) if not matching([host], "CollectorActor")]
+        network.cut_off(alone)
+        training.finish()
+
+        result = load(head.path("/root/out"))
+        ledger, faults = result.training.ledger, result.training.faults
+        assert {fault.role for fault in faults} == {"shards"} and not result.restarts
+        assert ledger.balanced and 100 <= ledger.erased < ledger.used / 2
+        assert result.samples >= 6000
+        # The table of the last checkpoint holds what the other shard had, and all that came later.
+        rows = len(checkpoints.load(head.path("/root/out")).table["rows"])
+        assert rows == pytest.approx(ledger.used - ledger.erased, abs=100)
 
 
 def test_the_autoscaler_starts_the_nodes_that_a_job_needs_from_none():

@@ -1,6 +1,5 @@
 """Each frame of a stack is sent and stored once, and every observation comes back as it was."""
 
-import pickle
 import tracemalloc
 
 import gymnasium as gym
@@ -9,10 +8,11 @@ import pytest
 from gymnasium.wrappers import FrameStackObservation
 
 from rollbench.actors.envs.gym_spaces import describe
-from rollbench.core.data.frames import for_pickling
+from rollbench.core.data import frames
 from rollbench.core.data.rollout import Rollout
 from rollbench.replay.prioritization import Prioritization
 from rollbench.replay.transitions import TransitionRing, transition_bytes
+from rollbench.runtime.calls.encoding import decode, encode_for_any_host
 
 FRAME = 84 * 84
 
@@ -46,6 +46,13 @@ def rollouts(env, count, length=16):
         yield Rollout(rows[:-1], np.zeros((length, 1), int), rewards, never, last, rows[-1:])
 
 
+def whole(cut):
+    """Write cut observations into rows that are not adjacent, as the learner's are."""
+    out = np.zeros((*cut.shape[:-1], 2, 4 * FRAME), np.uint8)[..., 0, :]
+    frames.write(cut, out)
+    return out
+
+
 def table(spaces, capacity):
     return TransitionRing(spaces, capacity, Prioritization(), np.random.default_rng(0))
 
@@ -59,11 +66,12 @@ def test_a_stack_is_told_from_an_image_with_channels(padding):
 def test_a_pickled_rollout_holds_each_frame_once():
     env = FrameStackObservation(Noise(), 4)
     spaces, (_, rollout) = spaces_of(env), rollouts(env, 2)
-    sent = pickle.dumps(for_pickling(rollout, spaces))
+    cut = frames.cut_rollout(rollout, frames.frame_spans(spaces), {})
+    sent, _ = encode_for_any_host(cut, 2**30)
     assert (16 + 4) * FRAME < len(sent) < (16 + 5) * FRAME
-    received = pickle.loads(sent)
-    assert np.array_equal(received.obs, rollout.obs)
-    assert np.array_equal(received.last_obs, rollout.last_obs)
+    received = decode(sent)
+    assert np.array_equal(whole(received.obs), rollout.obs)
+    assert np.array_equal(whole(received.last_obs), rollout.last_obs)
 
 
 def test_100_000_atari_transitions_take_under_a_gigabyte_as_the_memory_check_says():
@@ -96,5 +104,5 @@ def test_a_table_and_its_restored_copy_give_back_each_observation(stacked):
         batch = each.draw(2, 100)[1]
         rows = batch.rewards.astype(int)
         assert set(rows.flat) == set(range(30, 80))
-        assert np.array_equal(batch.obs, obs[rows])
-        assert np.array_equal(batch.next_obs, obs[rows + 1])
+        assert np.array_equal(whole(batch.obs), obs[rows])
+        assert np.array_equal(whole(batch.next_obs), obs[rows + 1])

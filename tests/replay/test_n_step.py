@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rollbench.core.data import frames
 from rollbench.core.data.spaces import Observations
 from rollbench.core.errors import BadInput
 from rollbench.replay.n_step import n_step
@@ -48,8 +49,12 @@ def test_the_table_gives_each_row_its_own_return_and_successor(lengths, steps, c
         obs, last_obs = (each.astype(spaces.observations.dtype) for each in (obs, last_obs))
         store.insert(replace(new, obs=obs, last_obs=last_obs))
     _, batch = store.draw(1, 64)
-    found = zip(batch.rewards[0], batch.discounts[0], batch.next_obs[0, :, 0], strict=True)
-    assert list(found) == [expected[obs] for obs in batch.obs[0, :, 0].tolist()]
+    obs, next_obs = (
+        frames.join(each.flat, (64, -1)) if images else each[0]
+        for each in (batch.obs, batch.next_obs)
+    )
+    found = zip(batch.rewards[0], batch.discounts[0], next_obs[:, 0], strict=True)
+    assert list(found) == [expected[first] for first in obs[:, 0].tolist()]
 
 
 def test_rollouts_are_long_enough_for_the_steps():

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from rollbench.core.data import frames
 from rollbench.core.data.spaces import BoxActions, Observations, Spaces
 from rollbench.core.errors import RunFailed
 from rollbench.core.options.learning import OffPolicyOptions
@@ -53,8 +54,9 @@ def test_images_are_stored_once_and_drawn_with_the_right_successor(capacity):
             store.update(keys, np.ones(len(keys), np.float32))
         keys, batch = store.draw(2, 500)
         rows = batch.rewards.astype(int)
-        assert (batch.obs == 2 * rows[..., None, None]).all()
-        assert (batch.next_obs == np.take(successors, rows)[..., None, None]).all()
+        obs, next_obs = (frames.join(a.flat, (2, 500, 8, 8)) for a in (batch.obs, batch.next_obs))
+        assert (obs == 2 * rows[..., None, None]).all()
+        assert (next_obs == np.take(successors, rows)[..., None, None]).all()
         assert set(rows.flat) == set(range(rows.min(), store.inserted))
         assert store.inserted - rows.min() == min(store.inserted, capacity)
     assert store.inserted == len(successors)

@@ -9,6 +9,7 @@ from rollbench.core.metrics.device import Compute
 from rollbench.core.models.policy import PolicySpec
 from rollbench.core.options.learning import AlgorithmOptions
 from rollbench.learner.interface import Learner
+from rollbench.replay.shards.interface import Sharding
 from rollbench.replay.table import Table
 
 
@@ -20,6 +21,7 @@ class Algorithm:
     defaults: Mapping[str, Any]  # replaces the declared defaults of these settings
     policy: type[PolicySpec]  # how actors act, and which extra columns they record
     table: type[Table]
+    sharding: Sharding  # does the table's work when the replay has several shards
     # Builds the learner from the policy, options, device and seed. Only this may import torch.
     learner: Callable[[PolicySpec, Any, Compute, int], Learner]
     # Replaces the defaults of these settings in a turn-based game whose players compete.

@@ -5,6 +5,7 @@ from functools import partial
 from rollbench.actors.policies.epsilon_greedy import EpsilonGreedySpec
 from rollbench.algorithms.algorithm import Algorithm, learner_for_update
 from rollbench.learner.dqn.options import DQNOptions, EpsilonOptions
+from rollbench.replay.shards.transitions import TRANSITION_SHARDING
 from rollbench.replay.transition_table import TransitionTable
 
 ALGORITHM = Algorithm(
@@ -23,5 +24,6 @@ ALGORITHM = Algorithm(
     },
     policy=EpsilonGreedySpec,
     table=TransitionTable,
+    sharding=TRANSITION_SHARDING,
     learner=partial(learner_for_update, "rollbench.learner.dqn.update:DQNUpdate"),
 )

@@ -1,4 +1,7 @@
-"""Turns the user's settings into a `Job`, which builds the actors, the replay and the learner."""
+"""A `Job`: one planned configuration, which builds the actors, the replay and the learner.
+
+Every worker imports this module, so it must not import `Settings`, which is slow to load.
+"""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -8,21 +11,19 @@ from functools import cached_property
 import numpy as np
 
 from rollbench.actors.collector import Collector, CollectorSettings
-from rollbench.actors.envs.environment import Environment
-from rollbench.actors.stepping.interface import Readiness
 from rollbench.algorithms.algorithm import Algorithm
-from rollbench.config.settings import Settings, algorithm_title
 from rollbench.core.data.checkpoint import Checkpoint
-from rollbench.core.data.frames import new_bytes
-from rollbench.core.errors import BadInput
+from rollbench.core.data.rollout import Allocate
+from rollbench.core.data.spaces import Array
 from rollbench.core.metrics.device import Compute
-from rollbench.core.metrics.sizing import Bytes, Sizing
+from rollbench.core.metrics.sizing import Sizing
 from rollbench.core.metrics.timers import PhaseTimer
-from rollbench.core.models.policy import BatchNetwork, EncoderSpec, NetworkSource, Place, PolicySpec
+from rollbench.core.models.policy import BatchNetwork, NetworkSource, Place, PolicySpec
 from rollbench.core.options.learning import AlgorithmOptions, Demand
-from rollbench.core.user_code.loading import UserCode
 from rollbench.learner.interface import Learner
 from rollbench.replay.replay import Replay
+from rollbench.replay.shards import saved
+from rollbench.replay.shards.interface import CallShards, ShardReader, ShardStore
 from rollbench.replay.table import TableShape
 
 _ACTOR, _TABLE, _LEARNER = range(3)
@@ -88,9 +89,27 @@ class Job:
     @property
     def table_shape(self) -> TableShape:
         each = self.collector
-        return TableShape(
-            each.policy.spaces, self.actors, each.columns, each.rollout_length, self.resumed_at
-        )
+        sizes = self.actors, each.columns, each.rollout_length
+        return TableShape(each.policy.spaces, *sizes, self.resumed_at, max(1, self.shards))
+
+    @property
+    def shards(self) -> int:
+        """Return the number of shard processes, which is 0 if the replay holds its own samples."""
+        return self.sizing.shards if self.sizing.shards > 1 else 0
+
+    def without_table(self) -> "Job":
+        """Return the job without the saved replay buffer, for a role that does not need it."""
+        return self._with_table(lambda table: None)
+
+    def for_shard(self, slot: int) -> "Job":
+        """Return the job with only one shard's part of the saved replay buffer."""
+        return self._with_table(lambda table: saved.part(table, slot, self.shards))
+
+    def for_replay(self) -> "Job":
+        """Return the job for the replay's process, which with shards only counts the saved rows."""
+        if not self.shards:
+            return self
+        return self._with_table(lambda table: {"priorities": table["priorities"]})
 
     def build_collector(
         self, actor: int, slot: int | None = None, served: NetworkSource | None = None
@@ -112,13 +131,24 @@ class Job:
         parts = 1 if columns % 2 else 2  # an actor may send each half of its envs separately
         return self._direct_networks(parts * self.actors)(spec, columns // parts)
 
-    def build_replay(self) -> Replay:
+    def build_replay(self, allocate: Allocate = np.empty) -> Replay:
         rng = np.random.default_rng(self._seeds(_TABLE))
-        replay = Replay(self.algorithm.table(self.options, self.table_shape, rng), self.actors)
+        table = self.algorithm.sharding.table if self.shards else self.algorithm.table
+        replay = Replay(table(self.options, self.table_shape, rng, allocate), self.actors)
         if self.checkpoint and self.checkpoint.table:
             replay.table.restore(self.checkpoint.table)
         self.traced(replay.timer)
         return replay
+
+    def build_shard(self, allocate: Allocate = np.empty) -> ShardStore:
+        store = self.algorithm.sharding.store(self.options, self.table_shape, allocate)
+        if self.checkpoint and (table := self.checkpoint.table) and len(table["rows"]):
+            store.restore(table)
+        return store
+
+    def build_reader(self, call: CallShards) -> ShardReader:
+        rng = np.random.default_rng(self._seeds(_TABLE))
+        return self.algorithm.sharding.reader(self.options, self.table_shape, rng, call)
 
     def build_learner(self) -> Learner:
         seed = int(self._seeds(_LEARNER).generate_state(1)[0])
@@ -126,6 +156,13 @@ class Job:
         if self.checkpoint is not None:
             learner.restore(self.checkpoint.learner)
         return learner
+
+    def _with_table(self, change: Callable[[dict[str, Array]], dict[str, Array] | None]) -> "Job":
+        if not (self.checkpoint and self.checkpoint.table):
+            return self
+        return replace(
+            self, checkpoint=replace(self.checkpoint, table=change(self.checkpoint.table))
+        )
 
     def _direct_networks(self, requests: int = 1) -> NetworkSource:
         from rollbench.actors.inference.torch_network import DirectNetworks  # these import torch
@@ -136,79 +173,6 @@ class Job:
 
     def _seeds(self, *role: int) -> np.random.SeedSequence:
         return np.random.SeedSequence(self.seed, spawn_key=(self.repeat, *role))
-
-
-def learner_threads(settings: Settings, cores: float) -> int:
-    """Return the learner's thread count, which is the same at every point of a sweep.
-
-    Unless the user gave one, it is the number of cores that the largest actor count leaves free, up
-    to 4, and no fewer than the algorithm asks for.
-    """
-    if settings.learner_threads:
-        return settings.learner_threads
-    least = max(1, min(settings.algorithm_options.demand.least_threads, int(cores)))
-    return max(least, min(4, int(cores) - max(settings.actors)))
-
-
-def plan(s: Settings, environment: Environment, memory_limit: int, attached: bool = False) -> Job:
-    """Build the job for one configuration's settings. Raises `BadInput` if it cannot run.
-
-    If the job is for an `attached` Ray cluster, it carries the user's code to the other hosts.
-    """
-    (actors,), (envs,) = s.actors, s.envs_per_actor
-    algorithm, options = s.algorithm(attached), s.algorithm_options
-    if reason := algorithm.policy.unsuited(environment.spaces, s.env):
-        raise BadInput(f"{algorithm_title(s.algo)} {reason}")
-    encoder = _encoder(s, environment, memory_limit, attached)
-    policy = algorithm.policy.of(options, environment.spaces, encoder)
-    policy = replace(policy, seats=environment.seats)
-    if environment.fixed_envs not in (None, envs):
-        raise BadInput(
-            f"{s.env} always makes {environment.fixed_envs} envs: use --envs-per-actor "
-            f"{environment.fixed_envs}, or give its factory a num_envs parameter"
-        )
-    spaces, capacity = environment.spaces, options.demand.capacity
-    memory = policy.memory
-    state_bytes = 4 * memory.state_size // memory.sequence_length if memory else 0
-    sizing = Sizing.of(
-        options.demand,
-        actors=actors,
-        columns=envs * environment.width,
-        fixed_length=s.rollout_length,
-        learner_threads=s.learner_threads or 1,
-        backend=s.backend,
-        vectorization=environment.vectorization,
-        bytes=Bytes(
-            step=new_bytes(spaces) + 4 * spaces.actions.size + 10 + state_bytes,
-            first_observation=spaces.observations.nbytes,
-            weights=4 * policy.size,
-            table=capacity * algorithm.table.sample_bytes(spaces),
-        ),
-    )
-    sizing = replace(sizing, env_device=environment.device)
-    if s.inference == "central":
-        # A lone actor beside the device needs no second process.
-        alone = s.backend == "serial" or (actors == 1 and not attached)
-        sizing = replace(
-            sizing,
-            inference="direct" if alone else "central",
-            inference_threads=s.inference_threads or 1,
-        )
-    readiness = Readiness(s.step_ready, s.step_timeout)
-    job = Job(
-        actors=actors,
-        collector=CollectorSettings(environment, policy, envs, sizing.rollout_length, readiness),
-        algorithm=algorithm,
-        options=options,
-        compute=Compute(s.device, sizing.learner_threads, s.tf32, s.cuda_graph, s.precision),
-        seed=s.seed,
-        step_timeout=s.step_timeout,
-        max_restarts=s.max_restarts,
-        sizing=sizing,
-        attached=attached,
-    )
-    algorithm.table.check(options, job.table_shape, memory_limit)
-    return job
 
 
 def resumed(job: Job, checkpoint: Checkpoint) -> Job:
@@ -230,22 +194,7 @@ def with_own_networks(job: Job) -> Job:
     return replace(job, sizing=replace(job.sizing, inference="actor"))
 
 
-def without_table(job: Job) -> Job:
-    """Return a copy of the job without the saved replay buffer, which only the replay needs."""
-    return replace(job, checkpoint=job.checkpoint and replace(job.checkpoint, table=None))
-
-
-def _encoder(
-    s: Settings, environment: Environment, memory_limit: int, attached: bool
-) -> EncoderSpec | None:
-    """Check and describe the torch encoder: --network, or the built-in CNN. An MLP needs none."""
-    parts = environment.spaces.observations.parts
-    if s.network is None and all(part.kind != "image" for part in parts):
-        return None
-    source = None if s.network is None else UserCode.resolve(s.network, "--network")
-    from rollbench.core.models.encoder_check import check_cnn_fits, check_encoder  # imports torch
-
-    if source is None:
-        check_cnn_fits(parts, memory_limit)
-    encoder = check_encoder(source, parts)
-    return replace(encoder, source=source.shipped()) if source and attached else encoder
+def in_one_process(job: Job) -> Job:
+    """Return a copy of the job for the serial runtime, which has no inference server or shards."""
+    inference = "direct" if job.sizing.inference == "central" else job.sizing.inference
+    return replace(job, sizing=replace(job.sizing, backend="serial", inference=inference, shards=1))

@@ -223,6 +223,13 @@ class _RunOptions(SweepForecast, LearningOptions, SharedOptions):
         "learner and the actors leave free, up to 16.",
         may_change="train",
     )
+    replay_shards: Annotated[int, Field(gt=0, le=256)] = option(
+        _SCALE,
+        1,
+        "The processes that hold the replay's samples, up to 256. A cluster spreads them over its "
+        "hosts. What is learned stays the same.",
+        may_change="train",
+    )
     precision: Precision = option(
         _SCALE,
         "float32",
@@ -247,8 +254,8 @@ class _RunOptions(SweepForecast, LearningOptions, SharedOptions):
     max_restarts: Annotated[int, Field(ge=0, le=10**4)] = option(
         _FAULTS,
         3,
-        "How many dead or hung actors to replace before a repeat or training run fails. The same "
-        "limit applies to restarts of the learner or the replay.",
+        "How many dead or hung actors or shards to replace before a repeat or training run fails. "
+        "The same limit applies to restarts of the learner or the replay.",
     )
     cluster_wait: Annotated[float, Field(ge=0)] = option(
         _FAULTS,
@@ -399,7 +406,8 @@ class Settings(_Fields):
         values, own = dict(self), _RunOptions.model_fields | self.algorithm().options.model_fields
         if self.algo in ALGORITHMS:
             del own["algo_kwargs"]
-        return [
+        serial = ["--replay-shards is ignored: --backend serial runs in one process."]
+        return serial * (self.backend == "serial" and self.replay_shards > 1) + [
             f"{flag(name)} is ignored: {algorithm_title(self.algo)} does not use it."
             for name, declared in self.declarations().items()
             if name not in own

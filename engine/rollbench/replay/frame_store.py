@@ -1,7 +1,6 @@
 """Stores the image observations of a replay buffer, keeping each distinct frame only once."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +14,7 @@ class FrameStore:
     """Image storage in which each transition refers to shared frames instead of copying them."""
 
     def __init__(self, spaces: Spaces, capacity: int) -> None:
-        self._shape, self._spans = spaces.observations.shape, frames.frame_spans(spaces)
+        self._spans = frames.frame_spans(spaces)
         self._slots = np.empty((2, capacity, len(self._spans)), object)
         # Recently seen frames, keyed by content. They are kept between calls because an env's
         # rollout begins with the frames that ended its previous rollout.
@@ -26,18 +25,14 @@ class FrameStore:
         """Return the rollout with each observation replaced by references to shared frames."""
         if len(self._recent) > self._recent_limit:
             self._recent.clear()
-        obs, last_obs = (
-            frames.cut(each, self._spans, self._recent) for each in (rollout.obs, rollout.last_obs)
-        )
-        return replace(rollout, obs=obs, last_obs=last_obs)
+        return frames.cut_rollout(rollout, self._spans, self._recent)
 
     def put(self, slots: Ints, obs: Array, next_obs: Array) -> None:
         self._slots[:, slots] = obs, next_obs
 
     def take(self, slots: Ints) -> Array:
-        """Return the observations and next observations in `slots`: `[2, *slots.shape, *shape]`."""
-        taken = self._slots.take(slots, axis=1)
-        return frames.join(taken.ravel().tolist(), (2, *slots.shape, *self._shape))
+        """Return the observations and next observations in `slots`, as `[slots, 2, frames]`."""
+        return self._slots.take(slots, axis=1).swapaxes(0, 1)
 
     def state(self, held: int) -> dict[str, Array]:
         numbers: dict[bytes, int] = {}

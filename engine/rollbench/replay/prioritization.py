@@ -10,7 +10,17 @@ from rollbench.core.data.spaces import Array, Floats
 from rollbench.core.errors import RunFailed
 from rollbench.core.options.learning import LearningOptions
 
+Doubles = NDArray[np.float64]
+
 _FLOOR = 1e-6  # ε, which lets a row with zero error still be drawn
+
+
+def stratified(rng: np.random.Generator, steps: int, size: int) -> Doubles:
+    """Draw the fractions of the total priority at which `steps` minibatches take their rows.
+
+    The total is divided into `size` equal ranges, and each minibatch takes one row from each range.
+    """
+    return ((rng.random((steps, size)) + np.arange(size)) / size).ravel()
 
 
 @dataclass(frozen=True)
@@ -28,7 +38,7 @@ class Prioritization:
         whole = cls(options.priority_alpha, options.priority_beta, options.max_steps)
         return cls(whole.alpha, whole._beta(resumed_at), max(1, options.max_steps - resumed_at))
 
-    def priorities(self, errors: Array) -> NDArray[np.float64]:
+    def priorities(self, errors: Array) -> Doubles:
         """Return the priorities (|error| + ε)^α. Rows are drawn in proportion to them."""
         floored: Floats = np.abs(errors, dtype=np.float32)
         floored += _FLOOR
@@ -39,7 +49,7 @@ class Prioritization:
             )
         return _power(floored, self.alpha).astype(np.float64)
 
-    def weights(self, priorities: NDArray[np.float64], samples: int) -> Floats:
+    def weights(self, priorities: Doubles, samples: int) -> Floats:
         """Return the importance weights (N·P)^−β, divided by their maximum along the last axis.
 
         P is a row's probability of being drawn, and N is the number of rows in the buffer.

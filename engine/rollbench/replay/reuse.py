@@ -69,6 +69,9 @@ class ReusePool:
         _, here, given = np.intersect1d(self._segments["key"], keys, return_indices=True)
         self._segments["priority"][here] = self._prioritization.priorities(errors)[given]
 
+    def clear(self) -> None:
+        self._rollout, self._segments, self.rows = None, self._segments[:0], 0
+
     def retire(self, oldest_version: int) -> None:
         """Remove segments that have reached their use limit or predate `oldest_version`."""
         if self._rollout is not None:

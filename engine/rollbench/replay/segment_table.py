@@ -10,7 +10,7 @@ import numpy as np
 
 from rollbench.core.data.batches import SegmentBatch
 from rollbench.core.data.messages import BatchStats
-from rollbench.core.data.rollout import Ints, Rollout
+from rollbench.core.data.rollout import Allocate, Ints, Rollout
 from rollbench.core.data.spaces import Array, Floats, Spaces
 from rollbench.core.errors import BadInput
 from rollbench.core.metrics.ledger import Ledger
@@ -20,13 +20,24 @@ from rollbench.replay.reuse import ReusePool
 from rollbench.replay.table import TableShape
 
 
+def refuse_saved_replay() -> None:
+    raise BadInput(
+        "the checkpoint contains a replay buffer, which this on-policy algorithm cannot use. "
+        "Resume with the off-policy algorithm that saved it."
+    )
+
+
 class SegmentTable:
     """The `Table` for on-policy algorithms. It drops rollouts that exceed --max-policy-lag."""
 
     def __init__(
-        self, options: OnPolicyOptions, shape: TableShape, rng: np.random.Generator
+        self,
+        options: OnPolicyOptions,
+        shape: TableShape,
+        rng: np.random.Generator,
+        allocate: Allocate = np.empty,
     ) -> None:
-        self._options = options
+        self._options, self._allocate = options, allocate
         self._rollout_size = shape.envs * shape.rollout_length
         self._limit = options.demand.outstanding_limit
         self._most_reused = options.batch_size - options.fresh_rows
@@ -84,7 +95,7 @@ class SegmentTable:
     def insert(self, rollout: Rollout, version: int, reserved: bool = True) -> None:
         self._reserved -= reserved
         if len(rollout):
-            heapq.heappush(self._queue, (version, next(self._arrivals), Rollout.join([rollout])))
+            heapq.heappush(self._queue, (version, next(self._arrivals), rollout))
             self._queued += len(rollout)
             self._drop_stale()
 
@@ -100,7 +111,7 @@ class SegmentTable:
         if needed < size:
             reused, keys, weights[fresh : fresh + size - needed] = self._pool.draw(size - needed)
             rollouts.append(reused)
-        rollout = Rollout.join(rollouts)
+        rollout = Rollout.join(rollouts, self._allocate)
         if self._most_reused:
             keys = np.concatenate([self._pool.add(parts), keys])
         self._unsettled.append((fresh, keys, rollout.segment_lengths()))
@@ -125,10 +136,7 @@ class SegmentTable:
         """Save nothing, because on-policy samples would be too stale for a resumed run to use."""
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        raise BadInput(
-            "the checkpoint contains a replay buffer, which this on-policy algorithm cannot use. "
-            "Resume with the off-policy algorithm that saved it."
-        )
+        refuse_saved_replay()
 
     def fill(self) -> float:
         return self._queued / self._limit

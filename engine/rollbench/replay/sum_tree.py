@@ -1,12 +1,10 @@
 """A sum tree for prioritized sampling, compiled by numba, with batched updates and searches."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rollbench.core.compiled import compiled
 from rollbench.core.data.rollout import Ints
-
-Doubles = NDArray[np.float64]
+from rollbench.replay.prioritization import Doubles
 
 # A node's eight children fill one cache line. Searching a million leaves then costs seven cache
 # misses, where a binary tree would cost twenty.

@@ -7,7 +7,7 @@ import numpy as np
 
 from rollbench.core.data.batches import ReplayBatch
 from rollbench.core.data.messages import BatchStats
-from rollbench.core.data.rollout import Rollout
+from rollbench.core.data.rollout import Allocate, Rollout
 from rollbench.core.data.spaces import Array, Floats, Spaces
 from rollbench.core.metrics.ledger import Ledger
 
@@ -20,6 +20,7 @@ class TableShape(NamedTuple):
     envs: int  # env copies per actor
     rollout_length: int
     resumed_at: int = 0  # the number of samples trained on before the run was resumed
+    shards: int = 1
 
 
 class Table(Protocol):
@@ -30,7 +31,14 @@ class Table(Protocol):
     and batch `n` is trained on by version `n` of the weights.
     """
 
-    def __init__(self, options: Any, shape: TableShape, rng: np.random.Generator) -> None: ...
+    def __init__(
+        self,
+        options: Any,
+        shape: TableShape,
+        rng: np.random.Generator,
+        allocate: Allocate = np.empty,
+    ) -> None:
+        """Build an empty table, which writes its batches into arrays from `allocate`."""
 
     @staticmethod
     def check(options: Any, shape: TableShape, memory_limit: int) -> None:
@@ -53,7 +61,10 @@ class Table(Protocol):
         """Cancel reservations for rollouts that a dead actor will never deliver."""
 
     def insert(self, rollout: Rollout, version: int, reserved: bool = True) -> None:
-        """Store a copy of a rollout, which uses up one reservation if `reserved` is true."""
+        """Take a rollout, which uses up one reservation if `reserved` is true.
+
+        The table may keep the rollout's arrays, so the caller must not change them.
+        """
 
     def draw(self) -> tuple[ReplayBatch, BatchStats] | None:
         """Return the next batch and its statistics, or None if there are too few samples."""

@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Mapping
+from typing import Protocol
 
 import numpy as np
 
 from rollbench.core.data.batches import TransitionBatch
 from rollbench.core.data.messages import BatchStats
-from rollbench.core.data.rollout import Ints, Rollout
+from rollbench.core.data.rollout import Allocate, Ints, Rollout
 from rollbench.core.data.spaces import Array, Floats, Spaces
 from rollbench.core.errors import BadInput
 from rollbench.core.metrics.ledger import Ledger
@@ -20,6 +21,25 @@ from rollbench.replay.transitions import TransitionRing, transition_bytes
 _SHARE_OF_MEMORY = 0.75
 
 
+class _Store(Protocol):
+    """Where admitted rollouts go: a `TransitionRing`, or a record of what the shards hold."""
+
+    inserted: int
+
+    @property
+    def fill(self) -> float: ...
+
+    def insert(self, rollout: Rollout) -> None: ...
+
+    def draw(self, steps: int, size: int) -> tuple[Ints, TransitionBatch]: ...
+
+    def update(self, keys: Ints, errors: Floats) -> None: ...
+
+    def state(self) -> dict[str, Array] | None: ...
+
+    def restore(self, state: Mapping[str, Array]) -> None: ...
+
+
 class TransitionTable:
     """The `Table` for off-policy algorithms.
 
@@ -27,19 +47,15 @@ class TransitionTable:
     """
 
     def __init__(
-        self, options: OffPolicyOptions, shape: TableShape, rng: np.random.Generator
+        self,
+        options: OffPolicyOptions,
+        shape: TableShape,
+        rng: np.random.Generator,
+        allocate: Allocate = np.empty,
     ) -> None:
         self._options = options
         self._request = options.demand.rows_per_update
-        prioritization = Prioritization.of(options, shape.resumed_at)
-        self._store = TransitionRing(
-            shape.spaces,
-            options.replay_capacity,
-            prioritization,
-            rng,
-            options.gamma,
-            options.n_step,
-        )
+        self._store = self._build_store(shape, rng, allocate)
         self._limiter = SamplesPerInsert(options.samples_per_insert, self._request, options.prefill)
         self._most_rollouts = 2 * shape.actors  # counts those being collected and those queued
         self._reserved = 0
@@ -60,8 +76,9 @@ class TransitionTable:
         if capacity > fits:
             raise BadInput(
                 f"{capacity:,} transitions of {row:,} bytes need {capacity * row / 2**30:.1f} GiB, "
-                f"but the replay buffer may use only {_SHARE_OF_MEMORY:.0%} of this machine's "
-                f"{memory_limit / 2**30:.1f} GiB. --replay-capacity {fits} would fit."
+                f"but the replay buffer may use only {_SHARE_OF_MEMORY:.0%} of the "
+                f"{memory_limit / 2**30:.1f} GiB of memory. --replay-capacity {fits} would fit. On "
+                "a cluster, --replay-shards spreads the buffer over several hosts."
             )
 
     @staticmethod
@@ -87,7 +104,7 @@ class TransitionTable:
         if self._limiter.may_insert:
             self._admit(rollout, version)
         else:
-            self._waiting.append((Rollout.join([rollout]), version))
+            self._waiting.append((rollout, version))
 
     def draw(self) -> tuple[TransitionBatch, BatchStats] | None:
         if not self._limiter.may_draw:
@@ -114,7 +131,7 @@ class TransitionTable:
         self._store.update(self._unsettled.popleft(), errors)
         self._version += 1
 
-    def state(self) -> dict[str, Array]:
+    def state(self) -> dict[str, Array] | None:
         return self._store.state()
 
     def restore(self, state: Mapping[str, Array]) -> None:
@@ -126,6 +143,20 @@ class TransitionTable:
     def ledger(self) -> Ledger:
         pending = sum(len(rollout) for rollout, _ in self._waiting)
         return Ledger(used=self._store.inserted, pending=pending)
+
+    def _build_store(
+        self, shape: TableShape, rng: np.random.Generator, allocate: Allocate
+    ) -> _Store:
+        options = self._options
+        return TransitionRing(
+            shape.spaces,
+            options.replay_capacity,
+            Prioritization.of(options, shape.resumed_at),
+            rng,
+            options.gamma,
+            options.n_step,
+            allocate,
+        )
 
     def _admit(self, rollout: Rollout, version: int) -> None:
         self._store.insert(rollout)

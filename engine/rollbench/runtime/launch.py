@@ -56,7 +56,7 @@ def launch(
                 actors = max(settings.actors)
                 # On a cluster, the servers wait until it is known where the actors are.
                 served = settings.inference == "central" and actors > 1 and address is None
-                runtime.start(actors, settings.baseline, served)
+                runtime.start(actors, settings.baseline, served, settings.replay_shards)
         except NoRoom as error:
             raise BadInput(str(error)) from None
         yield runtime

@@ -74,6 +74,14 @@ class LearnerState:
 
 
 @dataclass(frozen=True)
+class ShardLoad:
+    """What one shard of the replay holds, and how long it has worked in this run."""
+
+    rows: int
+    busy_seconds: float
+
+
+@dataclass(frozen=True)
 class Progress:
     """A live view of a run. Its parts are read at different moments, so no result rests on it."""
 
@@ -86,6 +94,7 @@ class Progress:
     episode_return: float | None
     restarts: int
     stalled: float = 0.0  # the most seconds for which any one process has been paused
+    shards: dict[int, ShardLoad] = field(default_factory=dict)  # the live shards, by number
 
     @classmethod
     def of(
@@ -99,7 +108,7 @@ class Progress:
     ) -> "Progress":
         now, table = replay.snapshot(), replay.table.ledger()
         used = table.used + learner.totals.first_uses
-        pending = replay.samples - used - table.dropped
+        pending = replay.samples - used - table.dropped - table.lost
         roles = {
             ACTORS.name: Usage.total(now.latest.values()),
             REPLAY.name: now.replay,
@@ -110,7 +119,7 @@ class Progress:
         return cls(
             learner,
             actor_pace,
-            Ledger(replay.samples, used, table.dropped, pending=pending),
+            replace(table, collected=replay.samples, used=used, pending=pending),
             {a: int(usage.samples) for a, usage in now.latest.items() if a not in now.gone},
             roles,
             replay.table.fill(),

@@ -34,10 +34,12 @@ class Role:
     each node that has actors and the right device.
     """
     uses_gpu: bool = False
+    job_of: Callable[["Job", int], "Job"] = lambda job, slot: job.without_table()
+    """Returns the part of a job that the process in this slot needs."""
     replaceable: bool = False
     """Whether a lost process is replaced while the run goes on. Otherwise the run fails."""
-    advice: Callable[[AlgorithmOptions], str] | None = None
-    """Returns what to tell a user whose run waits for this role.
+    advice: Callable[[AlgorithmOptions, Usage], str] | None = None
+    """Returns what to tell a user whose run waits for this role, given the role's timers.
 
     A role that serves the actors or the learner needs this to be named as the bottleneck.
     """
@@ -59,7 +61,14 @@ def serving_seconds(usage: Usage) -> float:
     return min(usage.seconds, max(usage.busy, usage.cpu))
 
 
-def _replay_advice(options: AlgorithmOptions) -> str:
+def shards_would_help(usage: Usage) -> bool:
+    """Return whether most of a replay's time goes to the samples. Shards divide only that work."""
+    return usage.busy > serving_seconds(usage) / 2
+
+
+def _replay_advice(options: AlgorithmOptions, usage: Usage) -> str:
+    if shards_would_help(usage):
+        return "Most of its time goes to the samples themselves, so raise --replay-shards."
     also = " and --steps-per-update" if isinstance(options, OffPolicyOptions) else ""
     return f"Give it fewer, larger calls: raise --rollout-length{also}."
 
@@ -79,6 +88,17 @@ REPLAY = Role(
     advice=_replay_advice,
     busy_seconds=serving_seconds,
 )
+SHARDS = Role(
+    "shards",
+    "replay shard",
+    "rollbench.runtime.on_ray.shard:ShardActor",
+    count=lambda job: job.shards,
+    placement="spread",
+    job_of=lambda job, slot: job.for_shard(slot),
+    replaceable=True,
+    advice=_replay_advice,
+    busy_seconds=serving_seconds,
+)
 LEARNER = Role("learner", "learner", "rollbench.runtime.on_ray.learner:LearnerActor", uses_gpu=True)
 INFERENCE = Role(
     "inference",
@@ -88,14 +108,14 @@ INFERENCE = Role(
     placement="beside_actors",
     uses_gpu=True,
     replaceable=True,
-    advice=lambda options: (
+    advice=lambda options, usage: (
         "Give it a GPU (--device cuda) or more cores (--inference-threads), or use a smaller "
         "network."
     ),
     waited_for_in=("inference",),
 )
 
-ROLES = [ACTORS, INFERENCE, REPLAY, LEARNER]
+ROLES = [ACTORS, INFERENCE, REPLAY, SHARDS, LEARNER]
 """Every role, in the order in which reports and timelines show them."""
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rollbench.analysis.summary import usage_by_role
 from rollbench.config.inference import ROUND_TRIP_SECONDS
 from rollbench.results.sweep import Point
+from rollbench.runtime.roles import shards_would_help
 
 # An env counts as waiting, as for I/O, if its actor uses the CPU for less than this fraction of its
 # working time.
@@ -36,6 +37,7 @@ MORE_THREADS, FEWER_THREADS = Move("learner_threads", 2), Move("learner_threads"
 LONGER, SHORTER = Move("rollout_length", 2), Move("rollout_length", 1 / 2)
 STEP_READY, CPU = Move("step_ready", 1 / 4), Move("device", "cpu")
 ONE_PROCESS, RAY = Move("backend", "serial"), Move("backend", "ray")
+MORE_SHARDS, FEWER_SHARDS = Move("replay_shards", 2), Move("replay_shards", 1 / 2)
 CENTRAL, IN_ACTORS = Move("inference", "central"), Move("inference", "actor")
 
 
@@ -79,8 +81,11 @@ def indicated(point: Point, vectorization: str) -> list[Move]:
             return [*_to_central(point), *envs, *back, MORE_ACTORS, SPLIT]
         case "straggler":
             return [STEP_READY, *envs, MORE_ACTORS]
-        case "transport" | "replay":
+        case "transport":
             return [*envs, LONGER, MERGE]
+        case "replay" | "shards":
+            holder = usage_by_role(point.repeats)[point.bottleneck]
+            return [*[MORE_SHARDS] * shards_would_help(holder), *envs, LONGER, MERGE]
         case "learner":
             return [MORE_THREADS, MERGE, ONE_PROCESS]
         case "policy_lag":
@@ -104,4 +109,5 @@ def others(point: Point, vectorization: str) -> list[Move]:
         *_to_central(point),
         *(MORE_ENVS, MERGE, SPLIT, STEP_READY, FEWER_ENVS, MORE_ACTORS, FEWER_ACTORS),
         *(MORE_THREADS, FEWER_THREADS, IN_ACTORS, CPU, ONE_PROCESS, RAY, LONGER, SHORTER),
+        FEWER_SHARDS,
     ]

@@ -212,7 +212,7 @@ def _saturated_server(
         f"trains for {training:.0%}.",
         advice=_inference_on_gpu(settings)
         if role is INFERENCE and _on_gpu(point)
-        else advice(settings.algorithm_options),
+        else advice(settings.algorithm_options, roles[role.name]),
     )
 
 

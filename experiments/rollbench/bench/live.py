@@ -8,7 +8,7 @@ from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.timers import Phase, Usage
 from rollbench.results.common import RoleName
 from rollbench.results.sweep import SweepResult
-from rollbench.runtime.progress import Progress, Totals
+from rollbench.runtime.progress import Progress, ShardLoad, Totals
 from rollbench.runtime.roles import INFERENCE
 
 
@@ -31,6 +31,7 @@ class Live:
     replay_fill: float | None = None
     episode_return: float | None = None
     actor_samples: dict[int, int] = field(default_factory=dict)
+    shards: dict[int, ShardLoad] = field(default_factory=dict)
     # Only a training run has these.
     diagnostics: dict[str, float] = field(default_factory=dict)
     evaluation_return: float | None = None
@@ -82,6 +83,7 @@ class LiveFeed:
             replay_fill=progress.fill,
             episode_return=progress.episode_return,
             actor_samples=progress.actor_samples,
+            shards=progress.shards,
             diagnostics=reading.values if (reading := progress.learner.reading) else {},
             evaluation_return=curve[-1].mean_return if (curve := progress.learner.curve) else None,
         )

@@ -33,12 +33,15 @@ _HELP = {
     "updates_total": "The learner's updates.",
     "policy_lag_versions": "How many published versions old the samples trained on are.",
     "replay_fill_ratio": "How full the replay is.",
+    "shard_rows": "The samples that each shard of the replay holds.",
+    "shard_busy_seconds_total": "Time for which each shard of the replay has been busy.",
+    "erased_samples_total": "Used samples that were still in a shard when it was lost.",
     "phase_seconds_total": "Time spent, by role and phase.",
     "inference_rows_total": "Rows that the inference server has run through the network.",
     "inference_batches_total": "Batches that the inference server has run.",
     "inference_requests_total": "Requests that the inference server has answered.",
     "inference_queue_seconds_total": "Time that requests have waited for their batches to begin.",
-    "actor_restarts_total": "Actors and inference servers restarted after a crash or a hang.",
+    "actor_restarts_total": "Actors, shards and servers restarted after a crash or a hang.",
     "episode_return": "The mean return of recent episodes.",
     "evaluation_return": "The mean return in training's latest evaluation.",
     "training_diagnostic": "A loss or another diagnostic of training, by name: its recent mean.",
@@ -109,6 +112,10 @@ def of_live(sweep: str, live: Live) -> Iterator[Sample]:
         yield Sample("inference_rows_total", labels, server.samples)
         for name in ("batches", "requests", "queue_seconds"):
             yield Sample(f"inference_{name}_total", labels, server.counts.get(name))
+    yield Sample("erased_samples_total", labels, live.ledger.erased)
+    for shard, load in live.shards.items():
+        yield Sample("shard_rows", labels | {"shard": str(shard)}, load.rows)
+        yield Sample("shard_busy_seconds_total", labels | {"shard": str(shard)}, load.busy_seconds)
     for actor, samples in sorted(live.actor_samples.items())[:MOST_ACTOR_SERIES]:
         yield Sample("actor_samples_total", labels | {"actor": str(actor)}, samples)
 

@@ -23,7 +23,7 @@ def test_a_late_tick_is_a_stall_unless_waiting_for_a_core_or_the_gil_explains_it
     late, waited, stalled
 ):
     state = {"now": 0.0, "waited": 0.0}
-    pulse = Pulse(lambda: state["now"], lambda: state["waited"])
+    pulse = Pulse(lambda: state["waited"], lambda: state["now"])
     state.update(now=PERIOD + late, waited=waited)
     assert pulse.tick() == pytest.approx((PERIOD + late - stalled, stalled))
 

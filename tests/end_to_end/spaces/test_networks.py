@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from rollbench.actors.inspection.describing import describe_env
-from rollbench.config.job import plan
+from rollbench.config.planning import plan
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from tests.jobs import job

@@ -5,7 +5,8 @@ import os
 import socket
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -13,7 +14,9 @@ import pytest
 
 from rollbench.actors.inspection.queueing import Meet
 from rollbench.bench.harness import env_trials
+from rollbench.config.job import resumed
 from rollbench.config.settings import Settings
+from rollbench.core.data.checkpoint import Counters
 from rollbench.core.errors import ProcessDied, RunFailed
 from rollbench.runtime.budget import TrainingTask
 from rollbench.runtime.evaluation import EvaluationRules, Opponent
@@ -74,11 +77,13 @@ def command_of(process):
     [
         PPO,
         PPO | {"max_uses": 3, "batch_size": 400},
-        PPO | {"hidden": (400, 400), "epochs": 1},  # weights that go through the object store
+        PPO | {"hidden": (400, 400), "epochs": 1},  # weights that go through shared memory
         {"batch_size": 96, "max_policy_lag": 0},
         SAC,
         SAC | {"algo": "dqn"},
         PPO | {"algo": A2C},
+        PPO | {"max_uses": 3, "batch_size": 400, "replay_shards": 2},
+        SAC | {"algo": "dqn", "replay_shards": 2},
     ],
 )
 def test_the_ledger_equals_the_envs_own_count(options, measure, tmp_path):
@@ -241,6 +246,50 @@ def test_restarts_are_bounded_and_the_envs_own_traceback_is_shown(measure):
         measure(job(named("Faulty"), env_kwargs={"how": "raise"}, max_restarts=1, **PPO))
     files = [line for line in str(failure.value).splitlines() if "File " in line]
     assert len(files) == 1 and Path(named("")[:-1]).name in files[0]
+
+
+@pytest.mark.parametrize(("options", "act"), [(PPO, "kill"), (SAC, "kill"), (SAC, "suspend")])
+def test_a_lost_shard_takes_only_its_own_rows_and_the_run_goes_on(options, act, measure, tmp_path):
+    kwargs = {"box": True, "count_in": str(tmp_path), "sleep": 0.001}
+    planned = job(named("Clock"), 2, env_kwargs=kwargs, replay_shards=2, step_timeout=1, **options)
+    seen = []
+
+    def watch(progress):
+        if not seen and len(progress.shards) == 2 and progress.learner.stage == "measuring":
+            getattr(workers("ShardActor")[0], act)()
+        if seen or (progress.learner.stage == "measuring" and len(progress.shards) == 2):
+            seen.append(progress)
+
+    with pytest.raises(Stalled, match="replay shard") as stall:
+        measure(planned, 2 if act == "kill" else 6, watch, strict=True)
+    repeat = stall.value.figures
+    (fault,), ledger = repeat.faults, repeat.ledger
+    assert (fault.role, fault.unsent_samples) == ("shards", 0)
+    assert ledger.collected == counted_steps(tmp_path)
+    assert ledger.lost <= 3 * planned.round_size
+    assert seen[-1].learner.totals.updates > seen[0].learner.totals.updates + 10
+    if options is SAC:
+        assert seen[0].shards[fault.actor].rows <= ledger.erased < ledger.used / 2
+    else:
+        assert repeat.max_policy_lag <= 4 and not ledger.erased
+
+
+def test_a_replay_saved_by_two_shards_resumes_in_three_and_in_one(runtime):
+    def checkpoint_of(shards, earlier=None):
+        planned = job("Pendulum-v1", replay_shards=shards, **SAC)
+        planned = replace(resumed(planned, earlier) if earlier else planned, save_replay=True)
+        counters = earlier.counters if earlier else Counters()
+        rules, saved = EvaluationRules(1, 5), []
+        task = TrainingTask(counters.samples + 100, None, 10**6, rules, 60.0, counters)
+        with suppress(Stalled):
+            runtime.run(planned, task, lambda p: saved.append(p.learner.checkpoint))
+        return list(filter(None, saved))[-1]
+
+    checkpoints = [checkpoint_of(2)]
+    for shards in (3, 1):
+        checkpoints.append(checkpoint_of(shards, checkpoints[-1]))
+    rows = [set(map(bytes, each.table["rows"])) for each in checkpoints]
+    assert len(rows[0]) >= 150 and rows[0] < rows[1] < rows[2]
 
 
 def once_measuring(act):

@@ -58,7 +58,7 @@ ARCHIVE = Role(
     "archivist",
     f"{__name__}:Archivist",
     replaceable=True,
-    advice=lambda options: "Archive less.",
+    advice=lambda options, usage: "Archive less.",
 )
 
 

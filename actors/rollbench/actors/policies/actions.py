@@ -40,13 +40,20 @@ def random_allowed_actions(spaces: Spaces, obs: Array, rng: np.random.Generator)
 def _rescaling(space: BoxActions) -> Callable[[Floats], Array]:
     """Return a function that maps actions from [−1, 1] to the Box's bounds, and clips them."""
     whole = np.dtype(space.dtype).kind != "f"
-    low, high = np.array(space.low), np.array(space.high)
-    centre, radius = space.centre_and_radius()
+    low, high = np.array([space.low]), np.array([space.high])
+    centre, radius = (each[None] for each in space.centre_and_radius())
+    if not whole and (centre == 0).all() and (radius == 1).all():
+        # Nothing needs scaling, and rounding the bounds first gives the same actions.
+        low, high = low.astype(space.dtype), high.astype(space.dtype)
+        return lambda actions: _clipped(actions, low, high, space)
 
     def rescale(actions: Floats) -> Array:
-        scaled: Array = np.minimum(np.maximum(actions * radius + centre, low), high)
-        if whole:
-            scaled = scaled.round()
-        return scaled.astype(space.dtype).reshape(len(actions), *space.shape)
+        scaled = actions * radius + centre
+        return _clipped(scaled.round() if whole else scaled, low, high, space)
 
     return rescale
+
+
+def _clipped(actions: Array, low: Array, high: Array, space: BoxActions) -> Array:
+    clipped: Array = np.minimum(np.maximum(actions, low), high)
+    return clipped.astype(space.dtype, copy=False).reshape(len(actions), *space.shape)

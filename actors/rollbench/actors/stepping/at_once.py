@@ -87,9 +87,18 @@ class AtOnce(Envs):
             grid.rewards[step] = grid.scores[step] = grid.real[step] = grid.stepped[step] = 0
             grid.acting[step + 1] = False
         self._record_times(outcomes, now)
+        # In the usual step of single agents, the grid's flags are right as they are.
+        all_finished = len(outcomes) == self._count and not self._agents
+        if all_finished:
+            grid.acting[step + 1] = True
+        rewards, next_obs = grid.rewards[step], grid.obs[step + 1]
         for index in sorted(outcomes):
             del began[index]
-            self._write_outcome(index, outcomes[index], grid, step)
+            if all_finished and (outcome := outcomes[index]).final_obs is None:
+                rewards[index], next_obs[index] = outcome.reward, outcome.view.obs
+                self._samples[index] += 1
+            else:
+                self._write_outcome(index, outcomes[index], grid, step)
 
     def counts(self) -> EnvCounts:
         self._binned, self._times = self._binned + binned(self._times), []

@@ -44,6 +44,10 @@ class EpisodeTally:
     def add(self, grid: Grid, steps: int) -> EndedEpisodes:
         """Add the grid's first `steps` rows to the totals, and return the episodes that ended."""
         envs, rows = grid.over[:steps].T.nonzero()
+        if not len(envs):
+            self.returns += grid.scores[:steps].sum(0, self.returns.dtype)
+            self.ages += grid.stepped[:steps].sum(0)
+            return EndedEpisodes(envs, self.returns[:0], envs, [])
         follows = envs[1:] == envs[:-1]  # True if the previous episode came from the same env
         lasts = np.ones(len(envs), bool)
         lasts[:-1] = ~follows

@@ -49,16 +49,17 @@ class InTurn(Envs):
 
     def step(self, actions: Array, grid: Grid, step: int, first: int = 0) -> None:
         """Step one env for each action, beginning with the env whose index is `first`."""
-        steppers = self._steppers
-        next_obs, shape, dtype, rewards = grid.obs[step + 1], self._shape, self._dtype, []
+        steppers, shape, dtype = self._steppers, self._shape, self._dtype
+        next_obs, rewards = grid.obs[step + 1], grid.rewards[step]
         # Python ints are the cheapest thing for an env to check and to index with.
         each: Any = actions.tolist() if actions.ndim == 1 and actions.dtype.kind == "i" else actions
         if self._nest:
             each = [nested(self._nest, action) for action in actions]
         try:
-            for index, action in enumerate(each, first):
+            # Iterating over an array ends with an exception, which costs as much as a quick step.
+            for index in range(first, first + len(each)):
                 self.turn = index
-                result = steppers[index](action)
+                result = steppers[index](each[index - first])
                 try:
                     obs, reward, terminated, truncated, info = result
                     usual = obs.dtype is dtype and obs.shape == shape and MASK not in info
@@ -75,9 +76,8 @@ class InTurn(Envs):
                         self._timer.lap("env_step")
                         obs = self._copies[index].reset().obs
                         self._timer.lap("reset")
-                next_obs[index] = obs
-                rewards.append(reward)
+                next_obs[index], rewards[index] = obs, reward
         except Misfit as error:
             error.env = self.turn
             raise
-        grid.rewards[step, first : index + 1], self.turn = rewards, 0
+        self.turn = 0

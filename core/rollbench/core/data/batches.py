@@ -19,7 +19,8 @@ class SegmentBatch:
 class TransitionBatch:
     """The data for one off-policy update: `steps_per_update` minibatches of `batch_size` rows.
 
-    The arrays may be read-only, strided views of one packed block of memory.
+    The arrays may be read-only, strided views of one packed block of memory. Images are cut into
+    frames, as `frames.cut` describes.
     """
 
     obs: Array  # [steps, batch, *shape]

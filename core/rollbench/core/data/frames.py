@@ -2,14 +2,15 @@
 
 For example, consecutive stacks of four Atari frames have three frames in common. A frame is a
 `bytes` object, and equal frames become the same object. Python frees it when nothing refers to it,
-and pickle writes it once. Frames are matched by content, so this is lossless for any env.
+and a message holds it once. Frames are matched by content, so this is lossless for any env.
+
+Observations stay cut from the actor to the learner, which writes them into its input buffer.
 """
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -43,13 +44,25 @@ def frame_spans(spaces: Spaces) -> list[slice]:
     return [slice(*pair) for pair in pairwise(sorted(edges))]
 
 
+def is_cut(obs: Array) -> bool:
+    """Return whether an array holds frames in place of the observations' numbers."""
+    return obs.dtype.kind == "O"
+
+
 def cut(obs: Array, spans: list[slice], known: dict[bytes, bytes]) -> Array:
     """Split `n` observations into an `[n, len(spans)]` array of `bytes` frames.
 
     A frame that is already in `known` reuses that object. New frames are added to `known`.
+    Observations that arrive cut are copied out of the message that they came in.
     """
-    rows = obs.reshape(len(obs), math.prod(obs.shape[1:]))
-    frames = (row[span].tobytes() for row in rows for span in spans)
+    if is_cut(obs):
+        entries = obs.ravel().tolist()
+        distinct = {id(frame): frame for frame in entries}
+        copies = {key: bytes(frame) for key, frame in distinct.items()}
+        frames = (copies[id(frame)] for frame in entries)
+    else:
+        rows = obs.reshape(len(obs), math.prod(obs.shape[1:]))
+        frames = (row[span].tobytes() for row in rows for span in spans)
     shared = (known.setdefault(frame, frame) for frame in frames)
     return np.fromiter(shared, object, len(obs) * len(spans)).reshape(len(obs), len(spans))
 
@@ -59,25 +72,23 @@ def join(frames: Iterable[bytes], shape: tuple[int, ...]) -> Array:
     return np.frombuffer(bytearray().join(frames), np.uint8).reshape(shape)
 
 
-@dataclass(frozen=True)
-class _Joined:
-    """A stand-in for an array of observations that pickles as frames and unpickles as the array."""
-
-    frames: list[bytes]
-    shape: tuple[int, ...]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return join, (self.frames, self.shape)
+def cut_rollout(rollout: Rollout, spans: list[slice], known: dict[bytes, bytes]) -> Rollout:
+    """Return the rollout with its observations cut into frames, which `known` may share."""
+    obs, last_obs = (cut(each, spans, known) for each in (rollout.obs, rollout.last_obs))
+    return replace(rollout, obs=obs, last_obs=last_obs)
 
 
-def for_pickling(rollout: Rollout, spaces: Spaces) -> Rollout:
-    """Return a stand-in for the rollout that pickles each distinct frame only once.
+def write(obs: Array, out: Array) -> None:
+    """Write `[..., frames]` cut observations into a uint8 array of `[..., nbytes]`."""
+    if out.flags.c_contiguous:
+        write_in_turn(obs.ravel().tolist(), out)
+    else:
+        for part, place in zip(obs, out, strict=True):
+            write(part, place)
 
-    Unpickling yields the original rollout. The stand-in must not be used for anything else.
-    """
-    spans, known = frame_spans(spaces), dict[bytes, bytes]()
-    arrays: dict[str, Any] = {
-        name: _Joined(cut(obs, spans, known).ravel().tolist(), obs.shape)
-        for name, obs in (("obs", rollout.obs), ("last_obs", rollout.last_obs))
-    }
-    return replace(rollout, **arrays)
+
+def write_in_turn(frames: Iterable[bytes], out: Array) -> None:
+    """Write frames one after another into a contiguous uint8 array."""
+    view, start = out.reshape(-1).data, 0
+    for frame in frames:
+        view[start : (start := start + len(frame))] = frame

@@ -1,7 +1,8 @@
 """The rollout: the flat arrays in which an actor sends its samples to the replay."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,8 @@ from rollbench.core.data.spaces import Array, Floats
 
 Bools = NDArray[np.bool_]
 Ints = NDArray[np.int64]
+Allocate = Callable[[tuple[int, ...], Any], Array]
+"""Returns an array of a shape and dtype, as `np.empty` does, but perhaps in shared memory."""
 
 STATES = "states"
 """The key in `Rollout.extras` of a recurrent policy's hidden state before each step.
@@ -40,7 +43,7 @@ class Rollout:
     at the start of each. Such a rollout may be split only between two sequences.
     """
 
-    obs: Array  # [n, *shape], in the environment's dtype, or packed as bytes
+    obs: Array  # [n, *shape], in the env's dtype, packed as bytes, or cut into frames
     actions: Array  # int64 [n, choices], or float32 [n, size]
     rewards: Floats  # [n]
     terminated: Bools  # [n], true only on `last` rows
@@ -111,12 +114,17 @@ class Rollout:
         return self._rows(rows, self.last[rows], self.last_obs[which])
 
     @staticmethod
-    def join(parts: Sequence["Rollout"]) -> "Rollout":
+    def join(parts: Sequence["Rollout"], allocate: Allocate = np.empty) -> "Rollout":
         """Concatenate rollouts into a new one, copying their arrays."""
+
+        def joined(arrays: list[Array]) -> Array:
+            shape = (sum(map(len, arrays)), *arrays[0].shape[1:])
+            return np.concatenate(arrays, out=allocate(shape, arrays[0].dtype))
+
         names = [each.name for each in fields(Rollout) if each.name != "extras"]
         names = [name for name in names if getattr(parts[0], name) is not None]
-        extras = {name: np.concatenate([p.extras[name] for p in parts]) for name in parts[0].extras}
-        columns = {name: np.concatenate([getattr(p, name) for p in parts]) for name in names}
+        extras = {name: joined([p.extras[name] for p in parts]) for name in parts[0].extras}
+        columns = {name: joined([getattr(p, name) for p in parts]) for name in names}
         return Rollout(**columns, extras=extras)
 
     def _rows(self, rows: slice | Ints, last: Bools, last_obs: Array) -> "Rollout":

@@ -20,9 +20,13 @@ class Ledger:
     dropped: int = 0
     """The samples that were discarded because they were older than `--max-policy-lag` allows."""
     lost: int = 0
-    """The samples that an actor handed off but that never reached the replay."""
+    """The samples that an actor handed off but that never reached the replay's table, or that
+    waited in a shard when it was lost.
+    """
     pending: int = 0
     """The samples that were still queued or prefetched when the run stopped."""
+    erased: int = 0
+    """How many of the `used` samples an off-policy shard still held when it was lost."""
 
     @property
     def balanced(self) -> bool:

@@ -62,6 +62,8 @@ class Sizing:
     """The number of CPU threads that ran the network."""
     env_device: str | None = None
     """The device that a simulator written in JAX or torch ran on, or null for any other env."""
+    shards: int = 1
+    """The number of processes that held the replay's samples."""
 
     @classmethod
     def of(

@@ -1,17 +1,17 @@
 """Measures how a process's time is divided among phases such as stepping, inference and waiting."""
 
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 Phase = Literal["env_step", "reset", "inference", "transport", "replay", "update", "blocked"]
 Event = Literal["acting", "collected", "received", "drawn", "taken", "trained", "served"]
 Clock = Callable[[], float]
 
-_SCHEDULER_STATS = Path("/proc/thread-self/schedstat")
+_SCHEDULER_STATS = "/proc/thread-self/schedstat"
 
 
 @dataclass(frozen=True)
@@ -135,9 +135,18 @@ class PhaseTimer:
         return Usage(self.phases(), cpu, starved_seconds() - self._starved, samples)
 
 
-def starved_seconds(stats: Path = _SCHEDULER_STATS) -> float:
+def starved_seconds(stats: str = _SCHEDULER_STATS) -> float:
     """Return how long this thread has waited for a core, or zero if the kernel does not say."""
     try:
-        return int(stats.read_bytes().split()[1]) / 1e9
+        descriptor = os.open(stats, os.O_RDONLY)  # `open` would take three times as long.
     except OSError:
         return 0.0
+    try:
+        return read_starved_seconds(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def read_starved_seconds(stats: int) -> float:
+    """Do what `starved_seconds` does, given the descriptor of a thread's open statistics file."""
+    return int(os.pread(stats, 128, 0).split()[1]) / 1e9

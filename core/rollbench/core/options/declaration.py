@@ -84,7 +84,8 @@ class Options(BaseModel):
     A value of None means that the setting was not given, so it takes its default.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    # Most processes validate few of these models, and building one takes several milliseconds.
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:

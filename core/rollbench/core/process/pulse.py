@@ -1,14 +1,15 @@
 """Measures stalls: times when this process was stopped or frozen, or the machine slept."""
 
+import os
 import resource
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from pathlib import Path
 
-from rollbench.core.metrics.timers import Clock, starved_seconds
+from rollbench.core.metrics.timers import Clock, read_starved_seconds
 
 PERIOD = 0.05
 """The number of seconds between two calls of `Pulse.tick`."""
@@ -30,19 +31,31 @@ def _wakeups_are_counted() -> bool:
     return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw > 0
 
 
-def waiting_seconds() -> float:
-    """Estimate the total time that this thread has spent waiting for the GIL or for a CPU core.
+@contextmanager
+def waiting_clock() -> Iterator[Clock]:
+    """Yield a clock of the time that this thread spends waiting for the GIL or for a CPU core.
 
     The main thread's waits for a core are included. A thread that wants the GIL wakes once per
     switch interval, and the kernel counts those wakeups. That distinguishes a native call that
     holds the GIL from a stopped process, in which no thread wakes.
     """
-    ids = threading.current_thread().native_id, threading.main_thread().native_id
-    queued = sum(starved_seconds(Path(f"/proc/self/task/{each}/schedstat")) for each in ids)
-    if not _wakeups_are_counted():
-        return queued + time.process_time()
-    wakeups = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw
-    return queued + wakeups * _INTERVALS_PER_GIL_TRY * sys.getswitchinterval()
+    own_use = getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)
+    statistics: list[int] = []  # They stay open, since opening them costs most of a tick.
+
+    def seconds() -> float:
+        queued = sum(map(read_starved_seconds, statistics))
+        if not _wakeups_are_counted():
+            return queued + time.process_time()
+        wakeups = resource.getrusage(own_use).ru_nvcsw
+        return queued + wakeups * _INTERVALS_PER_GIL_TRY * sys.getswitchinterval()
+
+    with ExitStack() as stack:
+        for thread in (threading.current_thread(), threading.main_thread()):
+            with suppress(OSError):
+                path = f"/proc/self/task/{thread.native_id}/schedstat"
+                statistics.append(os.open(path, os.O_RDONLY))
+                stack.callback(os.close, statistics[-1])
+        yield seconds
 
 
 class Pulse:
@@ -52,11 +65,7 @@ class Pulse:
     process was stalled.
     """
 
-    def __init__(
-        self,
-        clock: Clock = lambda: time.clock_gettime(_CLOCK),
-        waiting: Callable[[], float] = waiting_seconds,
-    ) -> None:
+    def __init__(self, waiting: Clock, clock: Clock = lambda: time.clock_gettime(_CLOCK)) -> None:
         self._clock, self._waiting = clock, waiting
         self._waited = waiting()
         self._ticked = clock()

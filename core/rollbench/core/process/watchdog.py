@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import Literal, Self
 
 from rollbench.core.errors import Hung
-from rollbench.core.process.pulse import PERIOD, Pulse
+from rollbench.core.process.pulse import PERIOD, Pulse, waiting_clock
 
 IMPORT_SECONDS = 30  # This much extra time is allowed for importing an env's modules.
 
@@ -89,7 +89,9 @@ class Watchdog:
         self.hung_in: Activity | None = None  # This is the activity of the first hang.
         self._timeout = step_timeout
         self._watched = threading.get_ident()
-        self._running, self._stopped = threading.Event(), threading.Event()
+        self._running = threading.Event()
+        self._stopped = threading.Lock()  # Waiting for a lock costs less than for an event.
+        self._stopped.acquire()
         self._thread = threading.Thread(target=self._poll, daemon=True)
 
     def building(self, envs: int) -> WatchedBlock:
@@ -139,7 +141,7 @@ class Watchdog:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self._stopped.set()
+        self._stopped.release()
         self._thread.join()
         if self._interrupts:
             signal.signal(_SIGNAL, self._handler or signal.SIG_DFL)
@@ -147,10 +149,14 @@ class Watchdog:
             raise Hung(self.hang) from None
 
     def _poll(self) -> None:
-        pulse, last = Pulse(), False
+        with waiting_clock() as waiting:
+            self._watch(Pulse(waiting))
+
+    def _watch(self, pulse: Pulse) -> None:
+        last = False
         self._running.set()
         while not last:
-            last = self._stopped.wait(PERIOD)
+            last = self._stopped.acquire(timeout=PERIOD)
             ran, stalled = pulse.tick()
             self.stalled += stalled
             if (span := self.span) is None:

@@ -16,6 +16,8 @@ from rollbench.core.data.messages import Member, UsageReport
 from rollbench.core.errors import reporting_crashes
 from rollbench.core.metrics.timers import Usage
 from rollbench.core.process.watchdog import Activity, Watchdog
+from rollbench.runtime.calls.caller import Caller
+from rollbench.runtime.calls.shared_memory import SharedMemory
 from rollbench.runtime.on_ray.output import Output
 from rollbench.runtime.on_ray.process import this_host
 
@@ -62,9 +64,14 @@ class CoordinatorChannel:
         dismissed: Future[None] = joined.future()
         return dismissed
 
+    def connect(self, memory: SharedMemory) -> Caller:
+        """Return a caller for the frequent calls of this run, which carry samples or weights."""
+        caller: Caller = ray.get(self.coordinator.address.remote()).connect(memory)
+        return caller
+
     def locate(self, role: str) -> Any:
         """List the addresses of a role's live workers."""
-        return ray.get(self.coordinator.locate.remote(role))
+        return list(ray.get(self.coordinator.directory.remote(role)).addresses.values())
 
     def report_usage(self, usage: Usage) -> None:
         """Send this worker's timer totals, for windows and metrics. Call it a few times a second.

@@ -5,17 +5,16 @@ import math
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-import ray
-
 from rollbench.actors.inference.batching import CallCost
 from rollbench.actors.inference.buffers import ServerAddress
 from rollbench.actors.inference.server import InferenceServer
 from rollbench.config.job import Job
 from rollbench.core.data.weights import Weights
 from rollbench.core.metrics.timers import PhaseTimer
+from rollbench.runtime.calls.shared_memory import SharedMemory
 from rollbench.runtime.on_ray.beats import CoordinatorChannel
 from rollbench.runtime.on_ray.process import RoleWorker, Variables, this_host, this_node
-from rollbench.runtime.on_ray.protocol import FinalReport
+from rollbench.runtime.on_ray.protocol import FinalReport, opened
 
 _REPORT_SECONDS = 0.1
 _TIMED_ROWS = 64  # the larger of the two batches on which the cost of a call is measured
@@ -41,13 +40,13 @@ class InferenceActor(RoleWorker):
         del self._network, self._job
 
         def newest_weights() -> Weights:
-            weights: Weights = ray.get(channel.coordinator.newest_weights.remote()).open()
-            return weights
+            return opened(coordinator.call("newest_weights").reply().value.weights)
 
         timer = job.traced(PhaseTimer())
         # Fixed weights serve one evaluation, which is too short to repay capturing CUDA graphs.
         build = replace(job, compute=replace(job.compute, cuda_graph=False)).build_network
         with channel.watching() as watchdog, ExitStack() as stack:
+            coordinator = stack.enter_context(closing(channel.connect(SharedMemory())))
             server = InferenceServer(network, self._cost, newest_weights, build, timer)
             stack.enter_context(closing(server))
             address = ServerAddress(this_node(), server.name, slot=self._slot)

@@ -53,10 +53,11 @@ class Placement:
     """Decides which Ray resources each worker reserves, and so which node it runs on.
 
     On the Ray that rollbench starts itself, workers reserve no CPUs, so a sweep may run more actors
-    than there are cores. A cluster is shared and may grow, so there each actor reserves one CPU.
-    The roles beside the learner share a placement group of one CPU, and one GPU if they use it.
-    That keeps them on one node, which an autoscaler can start if there is none yet. An inference
-    server on another node works for that node's actors, so it reserves only a GPU, if it uses one.
+    than there are cores. A cluster is shared and may grow, so there each actor and each shard
+    reserves one CPU. The roles beside the learner share a placement group of one CPU, and one GPU
+    if they use it. That keeps them on one node, which an autoscaler can start if there is none yet.
+    An inference server on another node works for that node's actors, so it reserves only a GPU, if
+    it uses one.
     """
 
     def __init__(
@@ -112,9 +113,9 @@ class Placement:
     def check_room(self, actors: int) -> None:
         if self._cpus and (total := self.waiter.ask(_cpus)) - self._taken < actors + 1:
             raise NoRoom(
-                f"{actors} actors and the learner need {actors + 1} CPUs, but the cluster has "
-                f"{total:g}, of which other jobs hold {self._taken:g}. Use fewer actors, or raise "
-                "--cluster-wait if the cluster is still growing."
+                f"the learner and {actors} actors or shards need {actors + 1} CPUs, but the "
+                f"cluster has {total:g}, of which other jobs hold {self._taken:g}. Use fewer, or "
+                "raise --cluster-wait if the cluster is still growing."
             )
 
     def wait_for_learners_node(self, actors: int) -> None:

@@ -24,17 +24,19 @@ class Pools:
 
     def fill(self, counts: Mapping[Role, int]) -> None:
         """Start workers until each role has at least its count, and wait until they are all up."""
-        actors = counts.get(ACTORS, 0)
+        spread = sum(count for role, count in counts.items() if role.placement == "spread")
         with self.ending_on_failure(*counts, *self._workers):
-            self.placement.wait_for_learners_node(actors)
+            self.placement.wait_for_learners_node(spread)
             if (processes := sum(counts.values())) > self._processes:
                 self._processes = processes
                 self._end([REPLAY])
-            # The roles beside the learner go first, because they take longest to import.
-            for role in sorted(counts, key=lambda role: role.placement == "spread"):
+            # The roles beside the learner go first, because they take longest to import. The
+            # actors go last, so that they fill no host that could have had a shard.
+            in_order = sorted(counts, key=lambda role: (role.placement == "spread", role is ACTORS))
+            for role in in_order:
                 while len(self[role]) < counts[role]:
                     self[role].append(self.placement.start(role, self._processes))
-            self.placement.wait(self._all(), actors)
+            self.placement.wait(self._all(), spread)
 
     def pin(self, role: Role, nodes: Sequence[str]) -> None:
         """Make a role's first workers be on these nodes, in order, and wait until they are up."""

@@ -1,16 +1,16 @@
 """Defines the messages between workers, serialises them, and times the wait for a reply."""
 
-import pickle
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-import numpy as np
 import ray
 
 from rollbench.core.data.weights import Weights
 from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.timers import Laps, PhaseTimer
 from rollbench.core.process.watchdog import Watchdog
+from rollbench.runtime.calls.caller import PendingCall
+from rollbench.runtime.calls.encoding import decode, encode_for_any_host
 from rollbench.runtime.resources import private_memory
 
 MESSAGE_BYTES = 2**20
@@ -18,66 +18,57 @@ MESSAGE_BYTES = 2**20
 
 _SMALL_BYTES = 100 * 1024  # smaller weights are copied to each actor, however many there are
 
-Value = TypeVar("Value")
-
-
-class _Large(Exception):
-    pass
-
 
 def pack(value: object) -> object:
     """Pickle a message before Ray sees it, since Ray sends plain bytes a third faster.
 
-    A message with a large array is returned as it is, because Ray can share that without a copy.
-    `value` must hold no `ObjectRef`.
+    Large arrays go beside the pickle, because Ray can share those without a copy. `value` must hold
+    no `ObjectRef`.
     """
-
-    def in_band(buffer: pickle.PickleBuffer) -> bool:
-        if buffer.raw().nbytes > MESSAGE_BYTES:
-            raise _Large
-        return True
-
-    try:
-        return pickle.dumps(value, 5, buffer_callback=in_band)
-    except _Large:
-        return value
+    pickled, beside = encode_for_any_host(value, MESSAGE_BYTES)
+    return [pickled, *beside] if beside else pickled
 
 
-def unpack(packed: object) -> Any:
-    return pickle.loads(packed) if isinstance(packed, bytes) else packed
+def unpack(packed: object, copy: bool = False) -> Any:
+    """Reverse `pack`. Without `copy`, large arrays stay in Ray's object store."""
+    if isinstance(packed, bytes):
+        return decode(packed)
+    if isinstance(packed, list):
+        pickled, *beside = packed
+        return decode(pickled, [array.copy() for array in beside] if copy else beside)
+    return packed
 
 
 @dataclass(frozen=True)
-class WeightsRef:
-    """One version of the weights, held inline if they are small, or else in Ray's object store."""
+class StoredWeights:
+    """One version of the weights in Ray's object store, which sends them to each node only once."""
 
     version: int
-    content: Any
+    reference: Any
 
     @classmethod
-    def wrap(cls, weights: Weights, actors: int) -> "WeightsRef":
-        flat = weights.flat
-        inline = flat.nbytes < max(_SMALL_BYTES, MESSAGE_BYTES / actors)
-        return cls(weights.version, flat if inline else ray.put(flat))
+    def of(cls, weights: Weights) -> "StoredWeights":
+        return cls(weights.version, ray.put(weights.flat))
 
-    @property
-    def stored(self) -> bool:
-        return isinstance(self.content, ray.ObjectRef)
 
-    def version_only(self) -> "WeightsRef":
-        """Leave the weights out, for an actor that only passes their version on to the server."""
-        return WeightsRef(self.version, np.empty(0, np.float32))
+def is_worth_storing(weights: Weights, readers: int) -> bool:
+    """Return whether the object store costs less than copying these weights to each reader."""
+    return weights.flat.nbytes >= max(_SMALL_BYTES, MESSAGE_BYTES / readers)
 
-    def open(self) -> Weights:
-        return Weights(self.version, ray.get(self.content) if self.stored else self.content)
+
+def opened(weights: Weights | StoredWeights) -> Weights:
+    if isinstance(weights, StoredWeights):
+        return Weights(weights.version, ray.get(weights.reference))
+    return weights
 
 
 @dataclass(frozen=True)
 class RolloutPermit:
     """Permission for an actor to collect one rollout, with newer weights if there are any."""
 
-    weights: WeightsRef | None
+    weights: Weights | StoredWeights | None
     wanted: int | None  # see `Table.wanted`
+    shard: int | None = None  # the shard that should hold the rollout, if the replay has shards
 
 
 @dataclass(frozen=True)
@@ -98,20 +89,14 @@ class FinalReport:
         return cls(private_memory(), watchdog.stalled, timer.laps(), result, ledger or Ledger())
 
 
-@dataclass(frozen=True)
-class Reply(Generic[Value]):
-    value: Value | None  # None once the run is closed
-    held: float  # seconds for which the limiter, or a lack of samples, held the request
-
-
-def await_reply(pending: Any, timer: PhaseTimer) -> tuple[Any, float]:
+def await_reply(pending: PendingCall, timer: PhaseTimer) -> tuple[Any, float]:
     """Wait for a reply, and return its value and the seconds that the caller was blocked.
 
-    The time for which the replay delayed its answer, for lack of room or of samples, counts as
-    blocked. Any further wait counts as transport.
+    The value is None once the run is closed. The time for which the replay delayed its answer, for
+    lack of room or of samples, counts as blocked. Any further wait counts as transport.
     """
     timer.lap("transport")
-    reply: Reply[Any] = unpack(ray.get(pending))
+    reply = pending.reply()
     blocked = min(timer.lap("transport"), reply.held)
     timer.move(blocked, "transport", "blocked")
     return reply.value, blocked

@@ -1,69 +1,98 @@
 """The Ray actor that hosts the replay and the coordinator.
 
-They share a process so that one Ray call, which costs about a millisecond, can deliver a rollout
-and also fetch the next permit and the newest weights.
+They share a process so that one call can deliver a rollout and also fetch the next permit and the
+newest weights. If the replay has shards, this process keeps the table, and they keep its samples.
 """
 
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from rollbench.config.job import Job
+from rollbench.core.data.checkpoint import Checkpoint
 from rollbench.core.data.evaluation import Score
 from rollbench.core.data.messages import HandOff, Host, Member, Snapshot, UsageReport
+from rollbench.core.data.weights import Weights
 from rollbench.core.errors import reporting_crashes
 from rollbench.core.process.watchdog import Watchdog
+from rollbench.replay.shards.interface import ShardedTable
+from rollbench.runtime.calls.requests import Reply, Request
+from rollbench.runtime.calls.shared_memory import SharedMemory
 from rollbench.runtime.on_ray.beats import Beat
-from rollbench.runtime.on_ray.coordinator.coordinator import Coordinator
-from rollbench.runtime.on_ray.coordinator.relays import RunStatus
-from rollbench.runtime.on_ray.coordinator.requests import Request
-from rollbench.runtime.on_ray.process import RoleWorker
-from rollbench.runtime.on_ray.protocol import FinalReport, Reply, WeightsRef, pack, unpack
-from rollbench.runtime.progress import LearnerState, Progress
-from rollbench.runtime.roles import ACTORS
+from rollbench.runtime.on_ray.coordinator.coordinator import Coordinator, PermitRequest
+from rollbench.runtime.on_ray.coordinator.membership import Directory
+from rollbench.runtime.on_ray.coordinator.relays import Feedback, RunStatus
+from rollbench.runtime.on_ray.protocol import (
+    FinalReport,
+    RolloutPermit,
+    StoredWeights,
+    is_worth_storing,
+    pack,
+    unpack,
+)
+from rollbench.runtime.on_ray.serving import ServingWorker, WorkerAddress
+from rollbench.runtime.progress import LearnerState, Progress, ShardLoad
+from rollbench.runtime.roles import ACTORS, REPLAY, SHARDS
 
 _SCORE_SECONDS = 0.5  # the longest that the learner waits to hear how an evaluation is going
 
 
-class ReplayActor(RoleWorker):
-    """Serves each call on a thread, under one lock.
+class ReplayActor(ServingWorker):
+    """Serves the frequent calls through `handle`, and the others as plain Ray calls."""
 
-    Ray's threads cost a third less than asyncio.
-    """
+    title = REPLAY.member().title
 
     @classmethod
     def ray_options(cls, processes: int) -> dict[str, Any]:
-        return {
-            # Each process keeps at most three calls waiting. Four more threads serve the rest.
-            "max_concurrency": 3 * processes + 4,
-            # Otherwise each thread keeps a heap of its own, as large as the batches that it saw.
-            "runtime_env": {"env_vars": {"MALLOC_ARENA_MAX": "1"}},
-        }
+        # Each process keeps at most three calls waiting. Four more threads serve the rest.
+        return {**super().ray_options(processes), "max_concurrency": 3 * processes + 4}
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        super().__init__()
         self._beats: list[Beat] = []
         self._running = False
+        self._storing = threading.Lock()
+        self._stored: StoredWeights | None = None
+
+    def handle(self, request: Request, method: str, arguments: tuple[Any, ...]) -> None:
+        if self._running:
+            getattr(self, f"_{method}")(request, *arguments)
+        else:
+            request.answer(None)
+
+    def for_ray(self, reply: Reply) -> object:
+        """Replace large weights in a permit by a reference, which is made once for each version."""
+        permit = reply.value
+        weights = permit.weights if isinstance(permit, RolloutPermit) else None
+        if not (isinstance(weights, Weights) and is_worth_storing(weights, self._actors)):
+            return pack(reply)
+        with self._storing:
+            if self._stored is None or self._stored.version < weights.version:
+                self._stored = StoredWeights.of(weights)
+            return reply._replace(value=replace(permit, weights=self._stored))
 
     # The driver's calls.
 
     def prepare(self, job: Job) -> None:
-        with self._lock, reporting_crashes("the replay"):
-            self._replay = job.build_replay()
-            self._coordinator = Coordinator(actors_need_weights=job.sizing.inference != "central")
-            self._save_table = job.save_replay
+        memory = SharedMemory()
+        with self.lock, reporting_crashes(self.title):
+            self._replay = job.build_replay(memory.empty)
+            self._coordinator = Coordinator(job.sizing.inference != "central", bool(job.shards))
+            self._save_table = job.save_replay and not job.shards
+            self._actors, self._stored = job.actors, None
             self._draws: dict[int, Request] = {}  # by number, since Ray may reorder the calls
             self._next_draw = 0
+        self._address = self.start_serving(memory)
 
     def begin(self, step_timeout: float) -> None:
         """Start watching this process for stalls, now that all roles are ready to run."""
-        with self._lock:
+        with self.lock:
             self._watchdog, self._running = Watchdog(step_timeout).__enter__(), True
 
     def status(self) -> object:
         """Reply to the driver's poll with the new heartbeats and the progress of the run."""
-        with self._lock:
+        with self.lock:
             beats, self._beats = self._beats, []
             if not self._running:
                 return pack(RunStatus(beats))
@@ -77,12 +106,15 @@ class ReplayActor(RoleWorker):
                 coordinator.reported,
                 restarts=len(coordinator.members.gone),
             )
+            progress = replace(progress, shards=self._shard_loads())
             return pack(RunStatus(beats, progress, coordinator.members.ages(), coordinator.closed))
 
     def forget(self, member: Member) -> int:
         """Remove a lost process, and return how many rollouts it had permits for but never sent."""
-        with self._lock:
+        with self.lock:
             self._coordinator.forget(member)
+            if member.role == SHARDS.name:
+                self._sharded_table.lose(member.number or 0)
             actor = _actor_number(member)
             owed = 0 if actor is None else self._replay.forget(actor)
             self._serve()
@@ -90,12 +122,13 @@ class ReplayActor(RoleWorker):
 
     def finish(self, sizes: Mapping[int, Sequence[int]]) -> FinalReport:
         """Settle the ledger against the sizes of each actor's hand-offs, and free the table."""
-        with self._lock:
+        self.stop_serving()
+        with self.lock:
             self._watchdog.__exit__(None, None, None)
             report = FinalReport.of(
                 self._watchdog, self._replay.timer, ledger=self._replay.ledger(sizes)
             )
-            self._running = False
+            self._running, self._stored = False, None
             del self._replay, self._coordinator
         return report
 
@@ -103,7 +136,7 @@ class ReplayActor(RoleWorker):
 
     def join_until_stopped(self, member: Member, host: Host, address: object) -> None:
         """Join the run. The call returns when the caller should stop, even in mid-rollout."""
-        with self._lock:
+        with self.lock:
             if (dismissed := self._coordinator.join(member, address)) is None:
                 return
             if (actor := _actor_number(member)) is not None:
@@ -111,47 +144,54 @@ class ReplayActor(RoleWorker):
             self._serve()
         dismissed.wait()
 
-    def locate(self, role: str) -> list[object]:
-        with self._lock:
-            return self._coordinator.members.addresses(role)
+    def address(self) -> WorkerAddress:
+        return self._address
 
-    def newest_weights(self) -> WeightsRef | None:
-        with self._lock:
-            return self._coordinator.weights.latest
+    def directory(self, role: str) -> Directory:
+        with self.lock:
+            return self._coordinator.members.directory(role, self._coordinator.closed)
 
     def beat(self, beat: Beat) -> None:
-        with self._lock:
+        with self.lock:
             self._beats.append(beat)
             if self._running:
                 progress = self._coordinator.progress
                 progress.actor_pace = progress.actor_pace or beat.pace
 
     def note_usage(self, member: Member, report: UsageReport) -> None:
-        with self._lock:
+        with self.lock:
             if self._running:
                 self._coordinator.note_usage(member, report)
 
+    def _report_usage(self, request: Request, member: Member, report: UsageReport) -> None:
+        self._coordinator.note_usage(member, report)
+        request.answer(None)
+
     # The actors' calls.
 
-    def exchange(self, message: object) -> object:
+    def _exchange(
+        self, request: Request, actor: int, hand_off: HandOff | None, version: int, asking: bool
+    ) -> None:
         """Take an actor's rollout and, if asked, reply with a permit or with evaluation work."""
-        hand_off: HandOff | None
-        actor, hand_off, version, asking = unpack(message)
-        request = Request(actor, version)
-        with self._lock:
-            if not self._running or self._replay.has_forgotten(actor):
-                return Reply(None, 0.0)
-            if hand_off is not None:
-                self._replay.receive(hand_off)
-                self._coordinator.progress.actor_pace = hand_off.usage.samples / hand_off.usage.busy
-            if asking:
-                self._coordinator.ask_permit(request)
-            self._serve()
-        return request.reply() if asking else None
+        if self._replay.has_forgotten(actor):
+            request.answer(None)
+            return
+        if hand_off is not None:
+            self._replay.receive(hand_off)
+            self._coordinator.progress.actor_pace = hand_off.usage.samples / hand_off.usage.busy
+        if asking:
+            self._coordinator.ask_permit(PermitRequest(request, actor, version))
+        else:
+            request.answer(None)
+        self._serve()
+
+    def _newest_weights(self, request: Request) -> None:
+        """Reply to an inference server with a permit that only carries the newest weights."""
+        request.answer(RolloutPermit(self._coordinator.weights.latest, None))
 
     def report(self, actor: int, score: Score) -> None:
         """Take an actor's score so far in its share of an evaluation."""
-        with self._lock:
+        with self.lock:
             self._replay.note_score(actor, score)
             self._coordinator.orders.report(actor, score)
             self._serve()
@@ -161,20 +201,25 @@ class ReplayActor(RoleWorker):
 
     # The learner's calls.
 
-    def draw(self, message: object) -> object:
+    def _draw(
+        self, request: Request, number: int, feedback: Feedback | None, taken_back: int | None
+    ) -> None:
         """Take any `Feedback` from the learner, and reply with a batch once there is one."""
-        index, feedback = unpack(message)
-        with self._lock:
-            for due in self._coordinator.publish(feedback) if feedback else ():
-                if due.errors is not None:
-                    self._replay.settle(due.errors)
-            self._draws[index] = request = Request()
-            self._serve()
-        return request.reply()
+        if taken_back is not None:
+            self._sharded_table.take_back(taken_back)
+        for due in self._coordinator.publish(feedback) if feedback else ():
+            if due.errors is not None:
+                self._replay.settle(due.errors)
+        self._draws[number] = request
+        self._serve()
+
+    def keep_checkpoint(self, checkpoint: Checkpoint) -> None:
+        with self.lock:
+            self._coordinator.progress.keep(checkpoint)
 
     def evaluate(self, order: object) -> object:
         """Share an evaluation `Order` among the actors, and reply as `score` does."""
-        with self._lock:
+        with self.lock:
             self._coordinator.orders.begin(unpack(order))
             self._serve()
         return self.score()
@@ -186,21 +231,21 @@ class ReplayActor(RoleWorker):
         """
         orders = self._coordinator.orders
         orders.done.wait(_SCORE_SECONDS)
-        with self._lock:
+        with self.lock:
             return pack((orders.score(), orders.done.is_set()))
 
     def snapshot(self) -> Snapshot:
-        with self._lock:
+        with self.lock:
             return replace(self._replay.snapshot(), reported=dict(self._coordinator.reported))
 
     def show(self, state: LearnerState) -> None:
         """Take the learner's state between two updates, as during an evaluation."""
-        with self._lock:
+        with self.lock:
             if self._running and not self._coordinator.closed:
                 self._coordinator.progress.update(state)
 
     def close(self, state: LearnerState) -> None:
-        with self._lock:
+        with self.lock:
             self._coordinator.close(state)
             self._serve()
 
@@ -213,6 +258,20 @@ class ReplayActor(RoleWorker):
             self._draws.pop(self._next_draw).answer(draw)
             self._next_draw += 1
         self._coordinator.serve(self._replay)
+
+    @property
+    def _sharded_table(self) -> ShardedTable:
+        return cast(ShardedTable, self._replay.table)
+
+    def _shard_loads(self) -> dict[int, ShardLoad]:
+        live = self._coordinator.members.live(SHARDS.name)
+        rows = self._sharded_table.rows_by_shard() if live else {}
+        reports = {number: self._coordinator.reported.get(SHARDS.member(number)) for number in live}
+        return {
+            number: ShardLoad(rows.get(number, 0), SHARDS.busy_seconds(report.usage))
+            for number, report in reports.items()
+            if report
+        }
 
 
 def _actor_number(member: Member) -> int | None:

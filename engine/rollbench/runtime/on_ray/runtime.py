@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from rollbench.config.job import Job, with_own_networks, without_table
+from rollbench.config.job import Job, with_own_networks
 from rollbench.core.data.messages import Member
 from rollbench.core.errors import RunFailed
 from rollbench.core.metrics.ledger import Ledger
@@ -18,7 +18,16 @@ from rollbench.runtime.on_ray.placement import Placement
 from rollbench.runtime.on_ray.pools import Pools
 from rollbench.runtime.on_ray.protocol import FinalReport
 from rollbench.runtime.on_ray.supervision import Supervisor, prepare_role
-from rollbench.runtime.roles import ACTORS, INFERENCE, LEARNER, REPLAY, ROLES, Role, in_role_order
+from rollbench.runtime.roles import (
+    ACTORS,
+    INFERENCE,
+    LEARNER,
+    REPLAY,
+    ROLES,
+    SHARDS,
+    Role,
+    in_role_order,
+)
 from rollbench.runtime.stalls import RoleLost, refuse_stalls
 from rollbench.runtime.trials import Trial, TrialResult
 
@@ -38,9 +47,12 @@ class RayRuntime:
         self.pools = Pools(placement)
         self._waiter = placement.waiter
 
-    def start(self, actors: int, baseline: bool = False, inference: bool = False) -> None:
+    def start(
+        self, actors: int, baseline: bool = False, inference: bool = False, shards: int = 1
+    ) -> None:
         """Start the workers that every sweep needs, so that no run has to wait for them."""
         optional = {_BASELINE: int(baseline), INFERENCE: int(inference)}
+        optional[SHARDS] = shards if shards > 1 else 0
         self.pools.fill({**optional, LEARNER: 1, REPLAY: 1, ACTORS: actors})
 
     def run(self, job: Job, task: Task[Figures], watch: ProgressCallback) -> Figures:
@@ -51,12 +63,12 @@ class RayRuntime:
         monitor = self._monitor({role: role.count(job) for role in ROLES}, job.step_timeout)
         # The replay shares the coordinator's process, which the monitor calls and watches itself.
         supervised = [role for role in ROLES if role is not REPLAY]
-        supervisor = Supervisor(without_table(job), supervised, self.pools, monitor)
+        supervisor = Supervisor(job, supervised, self.pools, monitor)
         try:
             with self.pools.ending_on_failure(*ROLES):
                 # Everything is built and warm before the first step, so no backlog piles up.
                 supervisor.prepare()
-                monitor.coordinator("prepare", job, building=True)
+                monitor.coordinator("prepare", job.for_replay(), building=True)
                 supervisor.wait_until_prepared()
                 monitor.coordinator("begin", job.step_timeout)
                 ray_stalled_before = self._waiter.ray_stalled

@@ -23,7 +23,7 @@ _STOPPING_SECONDS = 3.0
 def prepare_role(monitor: Monitor, job: Job, role: Role, pools: Pools) -> list[MonitoredCall]:
     """Have each process of a role build what it needs. An actor makes and resets its envs."""
     return [
-        monitor.call(role.member(slot), pools[role][slot], "prepare", job, slot)
+        monitor.call(role.member(slot), pools[role][slot], "prepare", role.job_of(job, slot), slot)
         for slot in range(role.count(job))
     ]
 
@@ -181,7 +181,7 @@ class Supervisor:
         losses = sum(fault.role == role.name for fault in self.faults)
         successor = role.member(role.count(job) + losses - 1)
         worker = self._pools.replace(role, lost.slot)
-        call = self._monitor.call(successor, worker, "prepare", job, lost.slot)
+        call = self._monitor.call(successor, worker, "prepare", job.without_table(), lost.slot)
         self._active[successor] = _Supervised(
             role,
             lost.slot,

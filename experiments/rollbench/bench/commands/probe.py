@@ -22,7 +22,7 @@ from rollbench.bench.harness.code_hashes import changed
 from rollbench.bench.harness.points import PointRunner
 from rollbench.config import machines
 from rollbench.config.inference import inference_threads
-from rollbench.config.job import Job
+from rollbench.config.job import Job, in_one_process
 from rollbench.config.secret_settings import given_again
 from rollbench.config.settings import Settings
 from rollbench.core.data.messages import HandOff
@@ -190,7 +190,7 @@ class _Probe:
         """
         from rollbench.bench.micro.on_device import TINY_LEARNING_RATE, Updates  # imports torch
 
-        replay, sequence = job.build_replay(), 0
+        replay, sequence = in_one_process(job).build_replay(), 0
         # Insert the same rollout repeatedly, since a slow env would take long to fill a batch.
         while (draw := replay.draw()) is None:
             replay.reserve(0)

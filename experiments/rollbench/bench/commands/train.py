@@ -222,11 +222,12 @@ class _Training:
             log.warning("%s", warning)
             return
         row = job.algorithm.table.sample_bytes(job.collector.policy.spaces)
-        if (needed := _TABLE_COPIES * row * job.demand.capacity) > memory:
+        copies = _TABLE_COPIES + 2 * bool(job.shards)  # The learner joins the shards' parts.
+        if (needed := copies * row * job.demand.capacity) > memory:
             raise BadInput(
-                f"--save-replay needs room for {_TABLE_COPIES} copies of the replay buffer, or "
+                f"--save-replay needs room for {copies} copies of the replay buffer, or "
                 f"{needed / 2**30:.1f} GiB, and this machine has {memory / 2**30:.1f} GiB. "
-                f"--replay-capacity {memory // (_TABLE_COPIES * row)} would fit."
+                f"--replay-capacity {memory // (copies * row)} would fit."
             )
 
 

@@ -11,7 +11,7 @@ from rollbench.analysis import summary
 from rollbench.bench.harness.narration import FaultNarrator, TrainingNarrator
 from rollbench.bench.harness.setup import Setup
 from rollbench.bench.live import LiveFeed, Observer
-from rollbench.config.job import Job
+from rollbench.config.job import Job, in_one_process
 from rollbench.core.errors import Hung, NoRoom, ProcessDied, RunFailed
 from rollbench.results.figures import configuration, figure
 from rollbench.results.sweep import Point
@@ -43,10 +43,7 @@ class PlannedPoint:
     ) -> "PlannedPoint":
         """Plan the point for a job, keeping the repeats of a matching point in `earlier`."""
         if baseline:
-            # One process has no inference server, even on a cluster.
-            job = replace(job, sizing=replace(job.sizing, backend="serial"))
-            if job.sizing.inference == "central":
-                job = replace(job, sizing=replace(job.sizing, inference="direct"))
+            job = in_one_process(job)
         point = Point(
             actors=job.actors,
             envs_per_actor=job.collector.envs,

@@ -34,11 +34,12 @@ def check_machine(settings: Settings, machine: Machine) -> None:
         )
 
         check_precision(resolve_device("cpu"), settings.precision)
-    actors = max(settings.actors)
-    if settings.backend == "ray" and actors * ACTOR_BYTES > machine.memory_bytes:
+    actors, shards = max(settings.actors), settings.replay_shards
+    if settings.backend == "ray" and (actors + shards - 1) * ACTOR_BYTES > machine.memory_bytes:
+        others = f" and {shards} replay shards" * (shards > 1)
         raise BadInput(
-            f"{actors:,} actors of at least {ACTOR_BYTES // 2**20} MiB each do not fit in "
-            f"{machine.memory_bytes / 2**30:.1f} GiB of memory. Measure fewer actors, and use "
+            f"{actors:,} actors{others} of at least {ACTOR_BYTES // 2**20} MiB each do not fit "
+            f"in {machine.memory_bytes / 2**30:.1f} GiB of memory. Measure fewer actors, and use "
             "--forecast to estimate the rate of more."
         )
 

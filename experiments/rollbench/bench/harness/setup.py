@@ -11,7 +11,8 @@ from rollbench.bench.harness.code_hashes import code_hashes
 from rollbench.bench.harness.env_counts import OpenSizes
 from rollbench.bench.harness.opponents import find_opponent
 from rollbench.config.inference import choose_inference, inference_threads
-from rollbench.config.job import Job, learner_threads, plan
+from rollbench.config.job import Job
+from rollbench.config.planning import learner_threads, plan
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from rollbench.results import checkpoints

@@ -6,7 +6,8 @@ from typing import Any
 from rollbench.actors.envs.environment import Environment
 from rollbench.actors.inspection.describing import describe_env
 from rollbench.bench.micro.suite import SuiteContext
-from rollbench.config.job import Job, plan
+from rollbench.config.job import Job
+from rollbench.config.planning import plan
 from rollbench.config.settings import Settings
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rollbench.core.data import batches
+from rollbench.core.data import batches, frames
 from rollbench.core.data.batches import UpdateOutcome
 from rollbench.core.data.spaces import Array
 from rollbench.core.data.weights import Weights
@@ -113,6 +113,7 @@ class CustomLearner:
         self._weights = Weights(0, self._published().cpu().numpy())
 
     def _tensor(self, name: str, array: Array) -> Tensor:
+        array = frames.join(array.flat, (len(array), -1)) if frames.is_cut(array) else array
         tensor = torch.tensor(array, device=self._device)
         if name in ("obs", "next_obs"):
             return tensor.reshape(len(array), -1).to(self._preprocessor.dtype)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rollbench.core.data import frames
 from rollbench.core.data.spaces import Array, Observations, PackedObservations, is_wide
 
 # A feature's standard deviation is floored at this value, and at its mean's rounding error.
@@ -65,7 +66,10 @@ class Preprocessor:
 
     def write(self, obs: Array, into: Tensor) -> None:
         """Copy observations of `[..., *shape]` into a host tensor of `[..., width]`."""
-        np.copyto(into.numpy(), obs.reshape(into.shape), casting="unsafe")
+        if frames.is_cut(obs):
+            frames.write(obs, into.numpy())
+        else:
+            np.copyto(into.numpy(), obs.reshape(into.shape), casting="unsafe")
 
     def encode(self, obs: Tensor, out: Tensor) -> Tensor:
         """Preprocess stored `[..., width]` observations into float32 `[..., features]` in `out`."""

@@ -2,16 +2,19 @@
 
 import threading
 from collections import deque
-from typing import Protocol
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from rollbench.core.data.messages import Member, UsageReport
+from rollbench.core.data.weights import Weights
+from rollbench.runtime.calls.requests import Request
 from rollbench.runtime.on_ray.coordinator.membership import Membership
 from rollbench.runtime.on_ray.coordinator.orders import OrderRelay
 from rollbench.runtime.on_ray.coordinator.relays import Feedback, ProgressRelay, WeightsRelay
-from rollbench.runtime.on_ray.coordinator.requests import Request
 from rollbench.runtime.on_ray.protocol import RolloutPermit
 from rollbench.runtime.progress import LearnerState
-from rollbench.runtime.roles import ACTORS
+from rollbench.runtime.roles import ACTORS, SHARDS
 
 
 class Capacity(Protocol):
@@ -24,6 +27,12 @@ class Capacity(Protocol):
         """Return how many samples the next rollout needs, if a full one would overfill a batch."""
 
 
+class PermitRequest(NamedTuple):
+    request: Request
+    actor: int
+    version: int  # the version of the weights that the actor has
+
+
 class Coordinator:
     """Holds one run's membership, permits, weights, evaluation orders and progress.
 
@@ -31,7 +40,7 @@ class Coordinator:
     around each call, and then calls `serve`.
     """
 
-    def __init__(self, actors_need_weights: bool) -> None:
+    def __init__(self, actors_need_weights: bool, sharded: bool = False) -> None:
         self.closed = False
         self.members = Membership()
         self.orders = OrderRelay()
@@ -39,7 +48,9 @@ class Coordinator:
         self.reported: dict[Member, UsageReport] = {}
         self.weights = WeightsRelay()
         self._actors_need_weights = actors_need_weights
-        self._waiting: deque[Request] = deque()
+        self._waiting: deque[PermitRequest] = deque()
+        # The live shards, in the order in which they get the next rollouts.
+        self._shards: deque[int] | None = deque() if sharded else None
 
     def join(self, member: Member, address: object) -> threading.Event | None:
         """Admit a process, and return the event that will tell it to stop.
@@ -48,18 +59,22 @@ class Coordinator:
         """
         if self.closed or member in self.members.gone:
             return None
+        if member.role == SHARDS.name and self._shards is not None:
+            self._shards.appendleft(member.number or 0)
         return self.members.join(member, address)
 
     def forget(self, member: Member) -> None:
         """Remove a lost process, with any permit requests and evaluation work that it had."""
         self.members.remove(member)
         if member.role == ACTORS.name and member.number is not None:
-            for request in self._take_requests({member.number}):
-                request.answer(None)
+            for waiting in self._take_requests({member.number}):
+                waiting.request.answer(None)
             self.orders.forget(member.number)
+        elif member.role == SHARDS.name and self._shards:
+            self._shards = deque(shard for shard in self._shards if shard != member.number)
 
-    def ask_permit(self, request: Request) -> None:
-        self._waiting.append(request)
+    def ask_permit(self, waiting: PermitRequest) -> None:
+        self._waiting.append(waiting)
 
     def publish(self, feedback: Feedback) -> list[Feedback]:
         """Take the learner's feedback on one update, and return all that is now due, in order."""
@@ -84,22 +99,30 @@ class Coordinator:
         """Answer each waiting actor that can now get a permit or a share of an evaluation."""
         if self.closed:
             while self._waiting:
-                self._waiting.pop().answer(None)
+                self._waiting.pop().request.answer(None)
             return
         self.orders.deal(self.members)
         if self.orders.holds_permits:
             # An actor awaits its replies in turn, so each of them must bring it the order.
-            for request in self._take_requests(set(self.orders.open)):
-                request.answer(self.orders.open[request.actor])
+            for waiting in self._take_requests(set(self.orders.open)):
+                waiting.request.answer(self.orders.open[waiting.actor])
             return
-        while self.weights.latest and self._waiting and capacity.reserve(self._waiting[0].actor):
-            request = self._waiting.popleft()
-            newer = self.weights.newer_than(request.version)
-            if newer and not self._actors_need_weights:
-                newer = newer.version_only()
-            request.answer(RolloutPermit(newer, capacity.wanted()))
+        if self.weights.latest is None or (self._shards is not None and not self._shards):
+            return
+        while self._waiting and capacity.reserve(self._waiting[0].actor):
+            request, _, version = self._waiting.popleft()
+            newer = self.weights.newer_than(version)
+            if newer and not self._actors_need_weights:  # The actor only passes the version on.
+                newer = Weights(newer.version, np.empty(0, np.float32))
+            request.answer(RolloutPermit(newer, capacity.wanted(), self._next_shard()))
 
-    def _take_requests(self, actors: set[int]) -> list[Request]:
-        taken = [request for request in self._waiting if request.actor in actors]
-        self._waiting = deque(request for request in self._waiting if request.actor not in actors)
+    def _next_shard(self) -> int | None:
+        if self._shards is None:
+            return None
+        self._shards.rotate(-1)
+        return self._shards[-1]
+
+    def _take_requests(self, actors: set[int]) -> list[PermitRequest]:
+        taken = [waiting for waiting in self._waiting if waiting.actor in actors]
+        self._waiting = deque(waiting for waiting in self._waiting if waiting.actor not in actors)
         return taken

@@ -2,8 +2,22 @@
 
 import threading
 import time
+from dataclasses import dataclass, field
+from typing import Any
 
 from rollbench.core.data.messages import Member
+
+
+@dataclass(frozen=True)
+class Directory:
+    """Says where a role's live processes can be reached, and which ones never will be again."""
+
+    addresses: dict[int, Any] = field(default_factory=dict)  # by the process's number
+    gone: frozenset[int] = frozenset()
+    closed: bool = False  # whether the run is over
+
+    def has_ended(self, number: int) -> bool:
+        return self.closed or number in self.gone
 
 
 class Membership:
@@ -30,9 +44,10 @@ class Membership:
         """List the numbers of a role's live processes, with the originals before replacements."""
         return sorted(member.number or 0 for member in self._dismissals if member.role == role)
 
-    def addresses(self, role: str) -> list[object]:
-        """List the addresses with which the live processes of this role joined."""
-        return [self._addresses[member] for member in self._dismissals if member.role == role]
+    def directory(self, role: str, closed: bool) -> Directory:
+        live = [member for member in self._dismissals if member.role == role]
+        gone = frozenset(member.number or 0 for member in self.gone if member.role == role)
+        return Directory({each.number or 0: self._addresses[each] for each in live}, gone, closed)
 
     def ages(self) -> dict[Member, float]:
         """Return the seconds since each process joined."""

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from rollbench.core.data.checkpoint import Checkpoint
 from rollbench.core.data.messages import Member
 from rollbench.core.data.spaces import Floats
+from rollbench.core.data.weights import Weights
 from rollbench.runtime.on_ray.beats import Beat
-from rollbench.runtime.on_ray.protocol import WeightsRef
 from rollbench.runtime.progress import LearnerState, Progress
 
 
@@ -14,7 +15,7 @@ from rollbench.runtime.progress import LearnerState, Progress
 class Feedback:
     """The results of one update, which the learner sends with its next request for a batch."""
 
-    weights: WeightsRef
+    weights: Weights
     errors: Floats | None  # the rows' errors, which set priorities; None with the initial weights
     state: LearnerState
 
@@ -30,10 +31,10 @@ class RunStatus:
 
 
 class WeightsRelay:
-    """Publishes the versions of the weights in order, even if Ray delivers them out of order."""
+    """Publishes the versions of the weights in order, even if they arrive out of order."""
 
     def __init__(self) -> None:
-        self.latest: WeightsRef | None = None
+        self.latest: Weights | None = None
         self._early: dict[int, Feedback] = {}
 
     def receive(self, feedback: Feedback) -> Iterator[Feedback]:
@@ -43,7 +44,7 @@ class WeightsRelay:
             self.latest = due.weights
             yield due
 
-    def newer_than(self, version: int) -> WeightsRef | None:
+    def newer_than(self, version: int) -> Weights | None:
         return self.latest if self.latest and self.latest.version > version else None
 
 
@@ -56,6 +57,9 @@ class ProgressRelay:
 
     def update(self, state: LearnerState) -> None:
         self._state = replace(state, checkpoint=state.checkpoint or self._state.checkpoint)
+
+    def keep(self, checkpoint: Checkpoint) -> None:
+        self._state = replace(self._state, checkpoint=checkpoint)
 
     def read(self) -> LearnerState:
         state, self._state = self._state, replace(self._state, checkpoint=None)

@@ -5,7 +5,7 @@ import shlex
 from contextlib import suppress
 
 from rollbench.actors.envs.environment import Environment
-from rollbench.config.job import plan
+from rollbench.config.planning import plan
 from rollbench.config.secret_settings import hidden_settings
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput

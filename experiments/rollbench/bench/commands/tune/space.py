@@ -8,13 +8,13 @@ from rollbench.analysis.tuning_moves import CENTRAL, Move
 from rollbench.bench.experiment import Experiment
 from rollbench.bench.harness.env_counts import usual_envs
 from rollbench.bench.harness.setup import DEFAULT_ACTORS
-from rollbench.config.job import learner_threads
+from rollbench.config.planning import learner_threads
 from rollbench.config.settings import Settings
 from rollbench.config.tune_settings import TuneSettings
 from rollbench.core.errors import BadInput
 
 _LEAST_STEP_READY = 1 / 16
-_MOST_THREADS = 16
+_MOST_THREADS = _MOST_SHARDS = 16
 # A switch to threads or subprocesses starts with this many envs per actor, since one gains nothing.
 _ENVS_AT_ONCE = 8
 _LARGE_MLP = 50_000  # a built-in MLP with fewer weights is not worth moving out of the actors
@@ -32,6 +32,7 @@ class Candidate(NamedTuple):
     device: str
     backend: str
     inference: str = "actor"
+    replay_shards: int = 1
 
     @property
     def envs(self) -> int:
@@ -55,7 +56,8 @@ class Candidate(NamedTuple):
     @property
     def processes(self) -> int:
         """The number of processes for the candidate's actors, its envs and its replay."""
-        return self.subprocesses + (0 if self.backend == "serial" else self.actors + 1)
+        replay = 1 + (self.replay_shards if self.replay_shards > 1 else 0)
+        return self.subprocesses + (0 if self.backend == "serial" else self.actors + replay)
 
 
 def user_choices(settings: Settings) -> dict[str, tuple[Any, ...]]:
@@ -174,6 +176,8 @@ class SearchSpace:
             return min(limits.max_actors, limits.max_envs)
         if name == "learner_threads":
             return min(int(self.cores), _MOST_THREADS)
+        if name == "replay_shards":
+            return _MOST_SHARDS if self.attached else min(_MOST_SHARDS, int(self.cores))
         if name == "rollout_length":
             return 10**6
         if others.vectorization == "async":
@@ -189,5 +193,6 @@ class SearchSpace:
             and each.actors <= self.limits.max_actors
             and each.envs_per_actor <= self._most("envs_per_actor", each)
             and (each.backend == "ray" or each.actors == 1 or "actors" in self.user_choices)
+            and (each.backend == "ray" or each.replay_shards == 1)
             and (each.step_ready >= least_ready or "step_ready" in self.user_choices)
         )

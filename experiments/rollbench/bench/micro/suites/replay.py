@@ -10,8 +10,8 @@ from rollbench.bench.micro.suite import Recipe, Suite, SuiteContext
 from rollbench.bench.micro.work import Calls
 from rollbench.bench.micro.workers import BenchWorker
 from rollbench.config.micro_settings import MicroSettings
-from rollbench.core.data.frames import shares_frames
-from rollbench.core.data.rollout import Rollout
+from rollbench.core.data import frames
+from rollbench.core.data.rollout import Ints, Rollout
 from rollbench.core.data.spaces import BoxActions, Observations, Spaces
 from rollbench.core.errors import BadInput
 from rollbench.replay.prioritization import Prioritization
@@ -60,6 +60,13 @@ class _OnTable(Calls):
     def count(self) -> float:
         return self._handled
 
+    def draw(self) -> Ints:
+        """Draw one batch and return its keys. Images are copied out, as the learner copies them."""
+        keys, batch = self.table.draw(1, self._size)
+        if frames.is_cut(batch.obs):
+            frames.join([*batch.obs.flat, *batch.next_obs.flat], (-1,))
+        return keys
+
 
 class Inserts(_OnTable):
     """Times inserts. Each call inserts one rollout into a full replay buffer."""
@@ -77,8 +84,7 @@ class Draws(_OnTable):
     """Times uniform sampling. Each call draws one batch from a full replay buffer."""
 
     def call(self) -> None:
-        keys, _ = self.table.draw(1, self._size)
-        self._handled = len(keys)
+        self._handled = len(self.draw())
 
 
 class Cycles(_OnTable):
@@ -92,7 +98,7 @@ class Cycles(_OnTable):
 
     def call(self) -> None:
         began = self.clock()
-        keys, _ = self.table.draw(1, self._size)
+        keys = self.draw()
         drawn = self.clock()
         self.table.update(keys, self._errors[self._turn % _ERROR_BATCHES])
         self.parts["draw"] += drawn - began
@@ -195,7 +201,7 @@ def _check(s: MicroSettings, memory: int) -> None:
     rows = sum(s.capacities) + sum(s.priority_capacities) + len(s.writers) * max(s.capacities)
     # `transition_bytes` is not used here, because it fails for a transition over 2 GiB.
     spaces = _spaces(s)
-    copies = 1 if shares_frames(spaces) else 2
+    copies = 1 if frames.shares_frames(spaces) else 2
     needed = rows * (copies * spaces.observations.nbytes + 4 * s.action_size + 18)
     if needed > _SHARE_OF_MEMORY * memory:
         raise BadInput(
