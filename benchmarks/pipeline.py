@@ -33,7 +33,7 @@ def pipeline() -> str:
             )
             actor, learner, whole = [], [], []
             for _ in range(ROUNDS):
-                alone = _alone(job)
+                alone = rates_alone(job)
                 actor.append(alone[0])
                 learner.append(alone[1])
                 whole.append(rig.measure(runtime, job, SECONDS).samples_per_second)
@@ -43,7 +43,7 @@ def pipeline() -> str:
     return table(header, rows)
 
 
-def _alone(job: Job) -> tuple[float, float]:
+def rates_alone(job: Job) -> tuple[float, float]:
     """Return the samples per second of the collector alone, and of the learner alone."""
     with in_this_process(job, Watchdog(job.step_timeout)) as (run, source):
         learner, (collector,), (draw, _) = run.learner, source.collectors, source.take()

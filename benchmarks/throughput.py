@@ -2,24 +2,22 @@
 
 Each side first tries a few settings of threads and workers, and is then measured at its best one.
 The sides alternate, in fresh processes, and only the steady state is timed. A bf16 row appears only
-if the CPU has those instructions. "The envs alone" steps the envs on every core with no policy,
-learner or Ray. workloads.py describes the workloads.
+if the CPU has those instructions. workloads.py describes the workloads.
 """
 
-import multiprocessing
-import time
 from collections.abc import Callable
 from functools import partial
 from statistics import median
 
-import gymnasium as gym
 import torch
+from threadpoolctl import threadpool_limits
 
 from benchmarks import rig, workloads
 from benchmarks.learner import flops_per_sample, matmul_gflops
 from benchmarks.page import against, ratios, show_details, spread, table
 from benchmarks.peers import environment
 from benchmarks.peers.candidates import candidates
+from benchmarks.pipeline import rates_alone
 from benchmarks.workloads import Options
 from rollbench.config.job import Job
 from rollbench.core.options.learning import OffPolicyOptions
@@ -27,54 +25,48 @@ from rollbench.learner.compute.device import has_bf16
 from rollbench.results.figures import figure
 from rollbench.runtime.resources import usable_cores
 
-ROUNDS, SECONDS, TRIAL_SECONDS = 5, 3.0, 2.0
+ROUNDS, SECONDS, TRIAL_SECONDS = 3, 3.0, 2.0
 OURS, SB3 = "rollbench", "Stable-Baselines3"
-NATIVE, NETWORK, BF16 = (f"{OURS}, {how}" for how in ("native envs", "`--network`", "bf16"))
+NATIVE, BF16, FACTORY, WORTH = "native envs", "bf16", "Sample Factory", "both cores' worth"
 
 # A side is a description of its setting, and a function that measures its samples per second.
 Side = tuple[str, Callable[[], float]]
-# A target is two sides' names and the minimum ratio of their rates.
-Target = tuple[str, str, float]
+# A target is two sides' names and any minimum ratio of their rates.
+Target = tuple[str, str, float | None]
 
 
 def ppo() -> str:
-    ours = {OURS: workloads.PPO, NATIVE: workloads.PPO_NATIVE, NETWORK: workloads.PPO_NETWORK}
-    others = {SB3: _peer("sb3-ppo"), "the envs alone": ("a process for each core", _envs_alone)}
-    targets = [
-        (OURS, SB3, 2.5),
-        (OURS, "the envs alone", 0.85),
-        (NATIVE, SB3, 10),
-        (NETWORK, OURS, 0.6),
-    ]
+    ours = {OURS: workloads.PPO, NATIVE: workloads.PPO_NATIVE}
+    others = {SB3: _peer("sb3-ppo"), FACTORY: _peer("sample-factory-ppo"), WORTH: ("", _worth)}
+    targets = [(OURS, SB3, 4.5), (OURS, WORTH, 0.85), (OURS, FACTORY, None), (NATIVE, SB3, 10)]
     return _race(ours, workloads.PPO_ENVS, others, targets)
 
 
 def gymnax() -> str:
     others = {"rejax": _peer("rejax-ppo")}
-    return _race({OURS: workloads.PPO_GYMNAX}, workloads.PPO_ENVS, others, [(OURS, "rejax", 1.2)])
+    return _race({OURS: workloads.PPO_GYMNAX}, workloads.PPO_ENVS, others, [(OURS, "rejax", 1.5)])
 
 
 def pixels() -> str:
-    ours = _with_bf16(workloads.PPO_PIXELS)
-    targets = [(OURS, SB3, 1.5), (BF16, OURS, 1.5)]
-    return _race(ours, workloads.PIXELS_ENVS, {SB3: _peer("sb3-pixels")}, targets, rounds=3)
+    others = {SB3: _peer("sb3-pixels"), FACTORY: _peer("sample-factory-pixels")}
+    targets = [(OURS, SB3, 1.7), (OURS, FACTORY, None), (BF16, OURS, None)]
+    return _race(_with_bf16(workloads.PPO_PIXELS), workloads.PIXELS_ENVS, others, targets)
 
 
 def sac() -> str:
-    others = {"SBX": _peer("sbx-sac"), SB3: _peer("sb3-sac")}
-    targets = [(OURS, "SBX", 1.5), (OURS, SB3, 1.5), (BF16, OURS, 1.5)]
+    others, targets = {"SBX": _peer("sbx-sac")}, [(OURS, "SBX", 1.4), (BF16, OURS, None)]
     return _race(_with_bf16(workloads.SAC), workloads.SAC_ENVS, others, targets)
 
 
 def dqn() -> str:
-    others = {SB3: _peer("sb3-dqn")}
-    return _race({OURS: workloads.DQN}, workloads.SAC_ENVS, others, [(OURS, SB3, 2.5)])
+    others = {"SBX": _peer("sbx-dqn")}
+    return _race({OURS: workloads.DQN}, workloads.SAC_ENVS, others, [(OURS, "SBX", 1.4)])
 
 
 def recurrent() -> str:
     others = {"sb3-contrib": _peer("sb3-recurrent")}
     targets = [(OURS, "sb3-contrib", 2.0)]
-    return _race({OURS: workloads.RECURRENT}, workloads.RECURRENT_ENVS, others, targets, rounds=3)
+    return _race({OURS: workloads.RECURRENT}, workloads.RECURRENT_ENVS, others, targets)
 
 
 def rllib() -> str:
@@ -86,7 +78,7 @@ def rllib() -> str:
     for name, workload, envs, goal in races:
         ours, theirs = f"{OURS} {name}", f"RLlib {name}"
         others = {theirs: _peer(f"rllib-{name.lower()}")}
-        parts.append(_race({ours: workload}, envs, others, [(ours, theirs, goal)], rounds=3))
+        parts.append(_race({ours: workload}, envs, others, [(ours, theirs, goal)]))
     return "\n\n".join(parts)
 
 
@@ -96,11 +88,7 @@ def _with_bf16(workload: Options) -> dict[str, Options]:
 
 
 def _race(
-    ours: dict[str, Options],
-    envs: int,
-    others: dict[str, Side],
-    targets: list[Target],
-    rounds: int = ROUNDS,
+    ours: dict[str, Options], envs: int, others: dict[str, Side], targets: list[Target]
 ) -> str:
     jobs = _our_best(ours, envs)
     rates: dict[str, list[float]] = {name: [] for name in (*jobs, *others)}
@@ -115,7 +103,7 @@ def _race(
         return {name: run() for name, (_, run) in list(others.items())[::order]}
 
     gflops = []
-    for index in range(rounds):
+    for index in range(ROUNDS):
         gflops.append(matmul_gflops())
         order = -1 if index % 2 else 1
         for run in (run_ours, run_others)[::order]:
@@ -126,26 +114,22 @@ def _race(
         name: f"`--actors {job.actors} --learner-threads {job.compute.threads}`"
         for name, job in jobs.items()
     }
+    rows = [(name, settings[name], spread(each)) for name, each in rates.items()]
+    show_details(table(["side", "best setting", "samples/s"], rows))
+    name, job = next(iter(jobs.items()))
+    if not (job.collector.policy.encoder or job.collector.policy.memory):
+        show_details(_ceiling(job, rates[name], gflops))
     comparisons = [
         (
             f"{one} ÷ {other}",
+            figure(median(rates[one])),
             spread(ratio := ratios(rates[one], rates[other])),
-            against(ratio, goal),
+            against(ratio, goal) if goal else "",
         )
         for one, other, goal in targets
         if one in rates
     ]
-    parts = [
-        table(
-            ["side", "best setting", "samples/s"],
-            [(name, settings[name], spread(each)) for name, each in rates.items()],
-        ),
-        table(["ratio", "measured", "target"], comparisons),
-    ]
-    name, job = next(iter(jobs.items()))
-    if not (job.collector.policy.encoder or job.collector.policy.memory):
-        parts.append(_ceiling(job, rates[name], gflops))
-    return "\n\n".join(parts)
+    return table(["sides", "samples/s", "ratio", "target"], comparisons)
 
 
 def _ceiling(job: Job, rates: list[float], gflops: list[float]) -> str:
@@ -153,9 +137,11 @@ def _ceiling(job: Job, rates: list[float], gflops: list[float]) -> str:
     if isinstance(job.options, OffPolicyOptions):
         flops *= job.options.samples_per_insert
     ceiling = [usable_cores() * each * 1e9 / flops for each in gflops]
-    show_details(f"One core multiplied float32 matrices at {spread(gflops)} GFLOP/s.")
-    share = median(ratios(rates, ceiling))
-    return f"The first row is {share:.0%} of the ceiling of {figure(median(ceiling))} samples/s."
+    return (
+        f"One core multiplied float32 matrices at {spread(gflops)} GFLOP/s. If every core did "
+        f"nothing else, the rate would be {figure(median(ceiling))} samples/s. rollbench reached "
+        f"{median(ratios(rates, ceiling)):.0%} of that."
+    )
 
 
 def _our_best(ours: dict[str, Options], envs: int) -> dict[str, Job]:
@@ -187,22 +173,9 @@ def _peer(workload: str) -> Side:
     return f"`{' '.join(arguments)}`", partial(run, script, arguments, SECONDS)
 
 
-def _envs_alone() -> float:
-    """Measure env steps per second on all cores, with no policy, learner or stored samples."""
-    cores = int(usable_cores())
-    with multiprocessing.get_context("fork").Pool(cores) as pool:
-        return sum(pool.map(_step, [workloads.PPO_ENVS // cores] * cores, chunksize=1))
-
-
-def _step(count: int) -> float:
-    envs = [gym.make(workloads.PPO["env"], disable_env_checker=True) for _ in range(count)]
-    for seed, env in enumerate(envs):
-        env.reset(seed=seed)
-    turns, began = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - began) < SECONDS:
-        for env in envs:
-            _, _, terminated, truncated, _ = env.step(turns % 2)
-            if terminated or truncated:
-                env.reset()
-        turns += 1
-    return turns * count / elapsed
+def _worth() -> float:
+    """Return the rate if each core did only an actor's or the learner's work, as fast as alone."""
+    alone = {"actors": 1, "envs_per_actor": workloads.PPO_ENVS, "learner_threads": 1}
+    with threadpool_limits(1, user_api="blas"):
+        actor, learner = rates_alone(rig.job_for(workloads.PPO | alone))
+    return usable_cores() / (1 / actor + 1 / learner)

@@ -5,10 +5,11 @@ Candidate = tuple[str, list[str]]
 WORKLOADS = (
     "sb3-ppo",
     "sb3-pixels",
-    "sb3-sac",
-    "sb3-dqn",
     "sb3-recurrent",
     "sbx-sac",
+    "sbx-dqn",
+    "sample-factory-ppo",
+    "sample-factory-pixels",
     "rejax-ppo",
     "rllib-ppo",
     "rllib-sac",
@@ -26,11 +27,15 @@ def candidates(workload: str, cores: int) -> list[Candidate]:
             # One process for each of 64 envs can be the fastest setting only on many cores.
             if cores >= 8:
                 settings.append(f"--vec subproc --threads {threads}")
-        case "sbx-sac":
-            settings = [f"--train-freq {n}" for n in (1, 8, 32)]
+        case "sbx-sac" | "sbx-dqn":
+            settings = [f"--train-freq {n}" for n in (8, 32)]
+        case "sample-factory-ppo" | "sample-factory-pixels":
+            pixels = ["--pixels"] * workload.endswith("pixels")
+            workers = (0, 1) if cores < 4 else (0, 1, 2, 4)
+            return [("sample_factory_ppo.py", [*pixels, "--workers", str(n)]) for n in workers]
         case "rejax-ppo":
             settings = [f"--iterations {n}" for n in (1, 8)]
-        case "sb3-pixels" | "sb3-sac" | "sb3-dqn" | "sb3-recurrent":
+        case "sb3-pixels" | "sb3-recurrent":
             settings = [f"--threads {n}" for n in (1, threads)]
         case "rllib-ppo":
             # Runners and learner take turns, so each may use every core. The runners share the

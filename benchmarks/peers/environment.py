@@ -62,7 +62,8 @@ def run(script: str, *args: str, timeout: float = 900.0) -> dict[str, Any]:
 
     The script's temporary files and processes are removed, even if it fails.
     """
-    command = [str(ensure()), str(SCRIPTS / script), *args]
+    peer = "sample-factory" if script.startswith("sample_factory") else None
+    command = [str(ensure(peer)), str(SCRIPTS / script), *args]
     name = " ".join([script, *args])
     with quiet() as variables:
         home = Path(variables["HOME"])

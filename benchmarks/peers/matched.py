@@ -47,7 +47,6 @@ class Dqn:
     CAPACITY = 100_000
     PREFILL = 1000
     TARGET_PERIOD = 200  # The number of gradient steps between updates of the target network.
-    NETWORK = "4>256 relu 256>256 relu 256>2"
 
 
 def expect(**checks: tuple[Any, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ compute the same function.
 """
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -96,28 +96,28 @@ def gathering_statistics(layers: Sequence[nn.Module]) -> Iterator[None]:
             layer.eval()
 
 
+def as_floats(pixels: Tensor, scale: float) -> Tensor:
+    """Scale images into contiguous float32, so that a user's network may call `view` on them."""
+    return pixels.to(torch.float32, memory_format=torch.contiguous_format, copy=True).mul_(scale)
+
+
 def encoder_input(
-    parts: Sequence[Part], vector: Tensor, images: Sequence[Tensor], channels_last: bool = False
+    parts: Sequence[Part],
+    vector: Tensor,
+    images: Sequence[Tensor],
+    convert: Callable[[Tensor, float], Tensor] = as_floats,
 ) -> Tensor | dict[str, Tensor]:
     """Assemble an encoder's input: one tensor, or a dict of tensors for a nested observation.
 
     `vector` is the normalised `[n, features]`, and each of `images` is `[n, size]` in the env's
-    dtype. Images become contiguous float32 `[n, channels, height, width]` whatever layout the env
-    uses, so that a user's network may call `view` on them. With `channels_last` they get that
-    memory format instead, which a CPU convolves fastest.
+    dtype. `convert` gets each as `[n, channels, height, width]`, whatever layout the env uses.
     """
     named, remaining = {}, iter(images)
     for part, columns in zip(parts, vector.split([p.features for p in parts], 1), strict=True):
         if part.kind == "image":
             axes = (1 + part.height_axis, 2 + part.height_axis)
             pixels = next(remaining).unflatten(1, part.shape).movedim(axes, (-2, -1))
-            pixels = pixels.reshape(-1, *part.input_shape)
-            layout = torch.channels_last if channels_last else torch.contiguous_format
-            if channels_last and not pixels.is_contiguous(memory_format=layout):
-                # Stacking the channels takes a third of the time that `to` needs to reorder them.
-                pixels = torch.stack(pixels.unbind(1), -1).movedim(-1, 1)
-            floats = pixels.to(torch.float32, memory_format=layout, copy=True)
-            named[part.name] = floats.mul_(part.scale)
+            named[part.name] = convert(pixels.reshape(-1, *part.input_shape), part.scale)
         elif part.features:
             named[part.name] = columns.contiguous().unflatten(1, part.input_shape)
     return named if parts[0].path else named[""]

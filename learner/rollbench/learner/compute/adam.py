@@ -4,6 +4,7 @@ It replaces `torch.optim.Adam`, whose import would add a second to start-up.
 """
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -52,23 +53,35 @@ class FusedAdam(Adam):
     """Adam with gradient clipping, in the one kernel of `torch.optim.Adam(fused=True)`."""
 
     def __init__(self, parameters: Parameters, eps: float, max_norm: float | None = None) -> None:
+        from torch.optim.adam import adam  # Only a learner on a GPU needs this slow import.
+
         super().__init__(parameters, eps, max_norm)
         # The CUDA kernel assigns up to 65,536 values of a tensor to one thread block, so one flat
         # tensor would leave most of the GPU idle. Split it into the 32 pieces that one launch
         # accepts, each a multiple of the four values that a thread reads at once.
         length = 4 * math.ceil(len(self.values) / (4 * 32))
-        self._pieces = [t.split(length) for t in (self.values, self.grad, self.mean, self.square)]
-        self._steps = [self.steps] * len(self._pieces[0])
+        pieces = [list(t.split(length)) for t in (self.values, self.grad, self.mean, self.square)]
+        self._counts = self.values.new_zeros(len(pieces[0]))  # torch counts each piece's steps
+        self._apply = partial(
+            adam,
+            *pieces,
+            [],
+            list(self._counts.unbind()),
+            fused=True,
+            capturable=self.values.is_cuda,
+            amsgrad=False,
+            beta1=BETA1,
+            beta2=BETA2,
+            eps=eps,
+            weight_decay=0.0,
+            maximize=False,
+        )
 
     def step(self, learning_rate: Tensor) -> None:
         excess = None
         if self.max_norm is not None:
             self._norm = torch.linalg.vector_norm(self.grad)
             excess = (self._norm + 1e-6).div_(self.max_norm).clamp_(min=1)
+        self._counts.copy_(self.steps)
         self.steps += 1
-        values, grads, means, squares = self._pieces
-        torch._fused_adam_(
-            values, grads, means, squares, [], self._steps,
-            lr=learning_rate, beta1=BETA1, beta2=BETA2, eps=self.eps, grad_scale=excess,
-            weight_decay=0.0, amsgrad=False, maximize=False,
-        )  # fmt: skip
+        self._apply(lr=learning_rate, grad_scale=excess)

@@ -19,6 +19,8 @@ from rollbench.learner.networks.layers import Parameters
 
 # `matmul` works in tiles, which is faster only if both sides of the result exceed this.
 _THIN = 8
+# With no more terms than this in each sum, starting a tile costs more than filling it.
+_SHALLOW = 4
 # `matmul` uses one thread. From this many multiplications, torch on several threads is faster.
 _WORTH_TORCHS_THREADS = 100_000_000
 # Work with fewer multiplications than this is too short to be worth waking a second thread.
@@ -36,13 +38,13 @@ class CompiledAdam(Adam):
 
     def step(self, learning_rate: Tensor) -> None:
         values, grad, mean, square = self._arrays
-        self._steps += 1
-        steps, shrink = float(self._steps), 1.0
+        steps, shrink = float(self._steps) + 1, 1.0
+        self._steps[...] = steps
         if self.max_norm is not None:
-            self._norm = math.sqrt(np.square(grad).sum())
+            self._norm = math.sqrt(loops.sum_of_squares(grad))
             shrink = min(1.0, self.max_norm / (self._norm + 1e-6))
         rate, debias = learning_rate.item() / (1 - BETA1**steps), 1 / (1 - BETA2**steps)
-        constants = np.array([shrink, 1 - BETA1, 1 - BETA2, rate, debias, self.eps], np.float32)
+        constants = shrink, 1 - BETA1, 1 - BETA2, rate, debias, self.eps
         loops.adam(values, grad, mean, square, constants)
 
 
@@ -56,6 +58,7 @@ class CPUKernels(Kernels):
 
     xp = np  # on a few thousand values, a NumPy call takes under half the time of a torch call
     adam = CompiledAdam
+    lanes = 2
 
     def __init__(self, threads: int = 1, precision: Precision = "float32") -> None:
         super().__init__(precision)
@@ -75,6 +78,12 @@ class CPUKernels(Kernels):
         if self._helper and len(programs) == 2 and work >= _WORTH_A_THREAD:
             return [partial(_run_both, self._helper, *programs)]
         return super().together(programs, work)
+
+    def discounted_sums(self, terms: Tensor, discounts: Tensor) -> Tensor:
+        return torch.from_numpy(loops.discounted_sums(terms.numpy(), discounts.numpy()))
+
+    def take(self, source: Tensor, rows: Tensor) -> Tensor:
+        return torch.from_numpy(source.numpy().take(rows.numpy(), axis=0))
 
     def float_product(self, a: Tensor, b: Tensor, out: Tensor) -> Program:
         return [compiled_product(a[0], b[0], out[0], self.torch_threads)]
@@ -103,6 +112,8 @@ def compiled_product(a: Tensor, b: Tensor, out: Tensor, torch_threads: int) -> C
     left, right, result = a.numpy(), b.numpy(), out.numpy()
     if min(result.shape) <= _THIN and left.flags.c_contiguous and right.flags.f_contiguous:
         return partial(loops.dots, left, right.T, result)
+    if left.shape[1] <= _SHALLOW and right.flags.c_contiguous and result.flags.c_contiguous:
+        return partial(loops.short_sums, left, right, result)
     return partial(matmul, left, right, result)
 
 

@@ -36,6 +36,7 @@ class Kernels:
 
     xp: Any = torch  # the module whose functions apply to a `View`
     adam: type[Adam] = FusedAdam
+    lanes = 1  # how many programs `twins` asks for
 
     def __init__(self, precision: Precision = "float32") -> None:
         self.precision = precision

@@ -1,9 +1,9 @@
-"""The learner's CPU loops, which numba compiles and vectorises. Arrays are contiguous float32."""
+"""The learner's CPU loops, which numba compiles and vectorises."""
 
 import numpy as np
 
 from rollbench.core.compiled import compiled
-from rollbench.core.data.spaces import Floats
+from rollbench.core.data.spaces import Array, Floats
 
 LINEAR, RELU, TANH = range(3)
 
@@ -76,9 +76,56 @@ def dots(a: Floats, b: Floats, out: Floats) -> None:
 
 
 @_compiled
-def adam(values: Floats, grad: Floats, mean: Floats, square: Floats, constants: Floats) -> None:
+def short_sums(a: Floats, b: Floats, out: Floats) -> None:
+    """Compute out = a @ b for an inner dimension of at most 4, in one pass over each row."""
+    last = a.shape[1] - 1
+    # Missing terms repeat the last row of `b`, with a factor of zero.
+    b0, b1, b2, b3 = b[0], b[min(1, last)], b[min(2, last)], b[min(3, last)]
+    for i in range(a.shape[0]):
+        a0, a1 = a[i, 0], a[i, 1] if last >= 1 else _ZERO
+        a2, a3 = a[i, 2] if last >= 2 else _ZERO, a[i, 3] if last >= 3 else _ZERO
+        row = out[i]
+        for j in range(len(row)):
+            row[j] = a0 * b0[j] + a1 * b1[j] + a2 * b2[j] + a3 * b3[j]
+
+
+@_compiled
+def discounted_sums(terms: Floats, discounts: Floats) -> Floats:
+    """Compute x(t) = terms(t) + discounts(t)·x(t+1), from the last row to the first."""
+    sums, total = np.empty_like(terms), _ZERO
+    for t in range(len(terms) - 1, -1, -1):
+        sums[t] = total = terms[t] + discounts[t] * total
+    return sums
+
+
+@_compiled
+def channels_last(pixels: Array, scale: float, out: Floats) -> None:
+    """Write `[n, channels, height, width]` pixels × `scale` into `[n, height, width, channels]`."""
+    count, channels, height, width = pixels.shape
+    factor = np.float32(scale)
+    for image in range(count):
+        for y in range(height):
+            line = out[image, y].reshape(-1)
+            for channel in range(channels):
+                source = pixels[image, channel, y]
+                for x in range(width):
+                    line[np.uint64(x * channels + channel)] = factor * np.float32(source[x])
+
+
+@_compiled
+def sum_of_squares(values: Floats) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i] * values[i]
+    return total
+
+
+@_compiled
+def adam(
+    values: Floats, grad: Floats, mean: Floats, square: Floats, constants: tuple[float, ...]
+) -> None:
     """Apply one Adam step in place, using clipping and bias corrections from `constants`."""
-    shrink, mean_step, square_step, rate, debias, eps = constants
+    shrink, mean_step, square_step, rate, debias, eps = np.array(constants, np.float32)
     for i in range(len(values)):
         g = shrink * grad[i]
         m = mean[i] + mean_step * (g - mean[i])

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from rollbench.core.data.spaces import FORBIDDEN
 from rollbench.core.models.distributions import View
-from rollbench.learner.compute.kernels import Activation, Kernels, run
+from rollbench.learner.compute.kernels import Activation, Kernels, Program, run
 from rollbench.learner.compute.passes import Pass, input_buffer
 from rollbench.learner.dqn.networks import DQNNetworks
 from rollbench.learner.dqn.options import DQNOptions
@@ -21,13 +21,20 @@ class FastDQN:
         activations.append("linear")
         x = input_buffer(2, first.shape[1], options.batch_size, first.device)
         online = Pass(networks.online, activations, x, kernels)
-        target = Pass(networks.target, activations, x[1:], kernels)
-        self._forward = kernels.twins(online.forward, online.work) + target.forward()
+        # Two threads get one of the online network's passes each, and half of the target's rows.
+        shares = x[1:].chunk(kernels.lanes, 2)
+        targets = [Pass(networks.target, activations, share, kernels) for share in shares]
+
+        def forward(lane: slice) -> Program:
+            return online.forward(lane) + [call for t in targets[lane] for call in t.forward()]
+
+        self._forward = kernels.twins(forward, online.work)
         self._backward = online.backward()
 
         view = kernels.view
         self._x, (self._outputs, self._next_outputs) = view(x), view(online.out)
-        self._target_outputs, self._grad = view(target.out[0]), view(online.out_grad[0])
+        self._target_outputs = [view(target.out[0]) for target in targets]
+        self._grad = view(online.out_grad[0])
         self._options = view(torch.arange(len(self._grad) - 1, device=first.device)[:, None])
 
     def step(self, rows: DQNMinibatch, learning_rate: Tensor, td_errors: Tensor) -> None:
@@ -38,7 +45,8 @@ class FastDQN:
         next_advantages = self._next_outputs[:-1]
         if rows.next_masks is not None:
             next_advantages = xp.where(view(rows.next_masks).T, next_advantages, FORBIDDEN)
-        next_values = _q(self._target_outputs, self._options == next_advantages.argmax(0))
+        target_outputs = xp.concatenate(self._target_outputs, 1)
+        next_values = _q(target_outputs, self._options == next_advantages.argmax(0))
         taken = self._options == actions.T
         self.targets = rewards + discounts * next_values
         errors = xp.subtract(_q(self._outputs, taken), self.targets, out=view(td_errors))

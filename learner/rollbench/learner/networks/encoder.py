@@ -1,5 +1,6 @@
 """Runs an encoder on the learner's device, on observations in their stored form."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rollbench.core.models.encoder import (
+    as_floats,
     batch_norms,
     build_encoder,
     encoder_input,
@@ -16,6 +18,7 @@ from rollbench.core.models.encoder import (
     trained,
 )
 from rollbench.core.models.policy import OBS_CLIP, PolicySpec
+from rollbench.learner.compute import loops
 from rollbench.learner.compute.kernels import Kernels
 from rollbench.learner.networks.preprocessing import Preprocessor
 
@@ -23,7 +26,10 @@ _FEW_CHANNELS = 16
 
 
 def network_input(
-    spec: PolicySpec, preprocessor: Preprocessor, obs: Tensor, channels_last: bool = False
+    spec: PolicySpec,
+    preprocessor: Preprocessor,
+    obs: Tensor,
+    convert: Callable[[Tensor, float], Tensor] = as_floats,
 ) -> Any:
     """Preprocess stored `[n, width]` observations into the input of the MLP or the encoder."""
     vector = preprocessor.scale.new_empty(len(obs), len(preprocessor.scale))
@@ -33,7 +39,7 @@ def network_input(
     if spec.encoder is None:
         return vector
     parts = spec.spaces.observations.parts
-    return encoder_input(parts, vector, preprocessor.images(obs), channels_last)
+    return encoder_input(parts, vector, preprocessor.images(obs), convert)
 
 
 class LearnerEncoder:
@@ -54,13 +60,13 @@ class LearnerEncoder:
         self._batch_norms = batch_norms(module)
         self._bf16 = kernels is not None and kernels.precision == "bf16"
         on_cpu = kernels is not None and preprocessor.shift.is_cpu
-        self._channels_last = on_cpu and spec.encoder.source is None
+        self._convert = _channels_last if on_cpu and spec.encoder.source is None else as_floats
         if on_cpu and spec.encoder.source:
             _convolve_channels_last(module)
 
     def __call__(self, obs: Tensor) -> Tensor:
         """Encode stored `[n, width]` observations as `[n, features]`."""
-        x = network_input(self._spec, self._preprocessor, obs, self._channels_last)
+        x = network_input(self._spec, self._preprocessor, obs, self._convert)
         # A CUDA graph cannot keep autocast's cache.
         bf16 = partial(torch.autocast, obs.device.type, torch.bfloat16, cache_enabled=False)
         with bf16() if self._bf16 else nullcontext():
@@ -78,6 +84,15 @@ class LearnerEncoder:
 
     def published(self) -> list[Tensor]:
         return [tensor.reshape(-1).float() for tensor in self.trained + self.constants]
+
+
+def _channels_last(pixels: Tensor, scale: float) -> Tensor:
+    """Do what `as_floats` does in one pass, into the memory format that a CPU convolves fastest."""
+    if pixels.dtype != torch.uint8:
+        return pixels.to(torch.float32, memory_format=torch.channels_last, copy=True).mul_(scale)
+    floats = torch.empty(pixels.movedim(1, -1).shape)
+    loops.channels_last(pixels.numpy(), scale, floats.numpy())
+    return floats.movedim(-1, 1)
 
 
 def _convolve_channels_last(module: nn.Module) -> None:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from rollbench.core.models.distributions import Categorical, Gaussian, View
-from rollbench.learner.compute.kernels import Kernels, run
+from rollbench.learner.compute.kernels import Kernels, Program, run
 from rollbench.learner.compute.passes import Pass, input_buffer
 from rollbench.learner.compute.update import write_scalars
 from rollbench.learner.networks.layers import grad_of
@@ -22,11 +22,18 @@ class FastPPO:
         hidden = Pass(networks.hidden, ["tanh"] * len(networks.hidden), x, kernels)
         policy = Pass([networks.policy_head], ["linear"], hidden.out[:1], kernels)
         value = Pass([networks.value_head], ["linear"], hidden.out[1:], kernels)
-        self._forward = kernels.twins(hidden.forward, hidden.work)
-        self._forward += policy.forward() + value.forward()
-        self._backward = value.backward(x_grad=hidden.out_grad[1:])
-        self._backward += policy.backward(x_grad=hidden.out_grad[:1])
-        self._backward += kernels.twins(hidden.backward, hidden.work)
+        heads = policy, value
+
+        def forward(lane: slice) -> Program:
+            return hidden.forward(lane) + [call for head in heads[lane] for call in head.forward()]
+
+        def backward(lane: slice) -> Program:
+            pairs = zip(heads[lane], hidden.out_grad[lane].split(1), strict=True)
+            program = [call for head, below in pairs for call in head.backward(x_grad=below)]
+            return program + hidden.backward(lane)
+
+        self._forward = kernels.twins(forward, hidden.work)
+        self._backward = kernels.twins(backward, hidden.work)
         self._x, self._values = x[0].T, value.out[0, 0]
         self._values_grad = kernels.view(value.out_grad[0, 0])
         view, device = kernels.view, first.device

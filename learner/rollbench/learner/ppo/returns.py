@@ -1,5 +1,7 @@
 """Advantages and value targets, as pure functions."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -28,6 +30,7 @@ def vtrace(
     last: Tensor,
     gamma: float,
     gae_lambda: float,
+    add_up: Callable[[Tensor, Tensor], Tensor] = discounted_sums,
 ) -> tuple[Tensor, Tensor]:
     """Compute advantages and value targets for segments laid end to end. Every tensor is `[n]`.
 
@@ -36,10 +39,11 @@ def vtrace(
         target(t) = V(t) + min(1, ρ(t))·A(t)
 
     ρ is an action's probability now over its probability when taken (V-trace, Espeholt et al.
-    2018). Where it is 1, this is GAE (Schulman et al. 2016).
+    2018). Where it is 1, this is GAE (Schulman et al. 2016). `add_up` does what `discounted_sums`
+    does.
     """
     ratios = log_ratios.clamp(max=0).exp()
     deltas = rewards + gamma * next_values.masked_fill(terminated, 0) - values
     traces = (gamma * gae_lambda * ratios.roll(-1)).masked_fill(last, 0)
-    advantages = discounted_sums(deltas, traces)
+    advantages = add_up(deltas, traces)
     return advantages, values + ratios * advantages

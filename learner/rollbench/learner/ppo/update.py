@@ -13,6 +13,7 @@ from rollbench.core.data.batches import ReplayBatch, SegmentBatch
 from rollbench.core.models.policy import OBS_CLIP, PolicySpec
 from rollbench.learner.compute.adam import Adam
 from rollbench.learner.compute.block import Block
+from rollbench.learner.compute.cpu_kernels import CPUKernels
 from rollbench.learner.compute.kernels import Kernels
 from rollbench.learner.compute.update import Update, by_autograd
 from rollbench.learner.networks.encoder import LearnerEncoder
@@ -22,7 +23,7 @@ from rollbench.learner.ppo.networks import PPONetworks
 from rollbench.learner.ppo.options import PPOOptions
 from rollbench.learner.ppo.plain import STEP_DIAGNOSTICS, PlainPPO, PPORows
 from rollbench.learner.ppo.recurrent import RecurrentPPO, sequence_layout, write_sequences
-from rollbench.learner.ppo.returns import vtrace
+from rollbench.learner.ppo.returns import discounted_sums, vtrace
 from rollbench.learner.ppo.value_scale import ValueScale
 
 
@@ -41,6 +42,7 @@ class PPOUpdate(Update):
         kernels: Kernels | None,
     ) -> None:
         self._options = options
+        self._cpu = kernels if isinstance(kernels, CPUKernels) else None
         self.preprocessor = build_preprocessor(spec.spaces.observations, options.normalize, device)
         encoder = None
         if spec.encoder:
@@ -149,6 +151,7 @@ class PPOUpdate(Update):
             inputs["last"],
             options.gamma,
             options.gae_lambda,
+            self._cpu.discounted_sums if self._cpu else discounted_sums,
         )
         torch.abs(advantages, out=self._errors)
         self._explained.copy_(1 - (targets - values[:n]).var() / targets.var())
@@ -160,9 +163,10 @@ class PPOUpdate(Update):
 
     def _minibatches(self, rows: PPORows) -> Iterator[PPORows]:
         count = self._options.batch_size // self._options.minibatch_size
+        take = self._cpu.take if self._cpu else lambda column, order: column.index_select(0, order)
         for order in self.inputs["orders"]:
             shuffled: list[Any] = [
-                [None] * count if c is None else c.index_select(0, order).unflatten(0, (count, -1))
+                [None] * count if c is None else take(c, order).view(count, -1, *c.shape[1:])
                 for c in rows
             ]
             advantages = PPORows(*shuffled).advantages
