@@ -29,9 +29,7 @@ class Dueling(sbx.dqn.policies.QNetwork):
         return outputs[:, -1:] + advantages - advantages.mean(1, keepdims=True)
 
 
-def double_step(
-    state, observations, replay_actions, next_observations, rewards, dones, discounts
-):
+def double_step(state, observations, replay_actions, next_observations, rewards, dones, discounts):
     best = state.apply_fn(state.params, next_observations).argmax(1, keepdims=True)
     following = jnp.take_along_axis(state.apply_fn(state.target_params, next_observations), best, 1)
     targets = rewards + (1 - dones) * discounts * following[:, 0]

@@ -12,6 +12,7 @@ import torch
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.core.metrics.device import Compute
 from rollbench.learner.compute import cpu_kernels
+from rollbench.learner.compute.compiled_programs import CompiledProgram
 from rollbench.learner.compute.cpu_kernels import CPUKernels
 from rollbench.learner.compute.device import gpu_names
 from rollbench.learner.compute.kernels import Kernels, run
@@ -69,7 +70,7 @@ def test_warming_up_leaves_no_trace(case):
     np.testing.assert_array_equal(np.concatenate(outputs), cold.outputs)
 
 
-@both
+@pytest.mark.parametrize("case", ["ppo", "sac", "dqn"])
 def test_a_second_thread_changes_no_bit_and_ends_with_its_learner(case, monkeypatch):
     monkeypatch.setattr(cpu_kernels, "_WORTH_A_THREAD", 1)
     before = set(threading.enumerate())
@@ -83,13 +84,29 @@ def test_a_second_thread_changes_no_bit_and_ends_with_its_learner(case, monkeypa
     assert not helper.is_alive()
 
 
+@pytest.mark.parametrize("case", CASES)
+def test_a_compiled_program_changes_no_bit_of_its_calls(case, monkeypatch):
+    compiled = outcomes(case)
+    monkeypatch.setattr(CompiledProgram, "can_hold", lambda program: False)
+    assert_alike(outcomes(case), compiled)
+
+
 def test_work_comes_back_from_a_helper_that_has_not_started_it():
     kernels, release, ran_on = CPUKernels(threads=2), threading.Event(), []
-    kernels._helper.submit(release.wait, 30)
-    program = [lambda: ran_on.append(threading.current_thread())]
+    kernels._helper.executor.submit(release.wait, 30)
+    program, out = [lambda: ran_on.append(threading.current_thread())], torch.zeros(2, 1, 3)
     run(kernels.together([program, program], work=10**9))
+    run(kernels.twins(lambda lane: kernels.fill(out[lane], 7), work=10**9))
     release.set()
-    assert ran_on == [threading.current_thread()] * 2
+    assert ran_on == [threading.current_thread()] * 2 and (out == 7).all()
+
+
+def test_two_threads_finish_both_programs_of_every_phase():
+    kernels, out = CPUKernels(threads=2), torch.zeros(2, 64, 512)
+    phases = [kernels.twins(lambda lane, n=n: kernels.fill(out[lane], n), 10**9) for n in range(3)]
+    for number in range(3000):
+        run(phases[number % 3])
+        assert out[:, -1, -1].tolist() == [number % 3] * 2
 
 
 def test_denormals_are_flushed_inside_an_update_only():

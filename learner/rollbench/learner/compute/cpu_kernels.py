@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -13,6 +12,7 @@ from rollbench.core.metrics.device import Precision
 from rollbench.core.models.distributions import View
 from rollbench.learner.compute import loops
 from rollbench.learner.compute.adam import BETA1, BETA2, Adam
+from rollbench.learner.compute.compiled_programs import CompiledProgram, Helper
 from rollbench.learner.compute.kernels import Activation, Kernels, Program, run
 from rollbench.learner.compute.matmul import matmul
 from rollbench.learner.networks.layers import Parameters
@@ -51,8 +51,8 @@ class CompiledAdam(Adam):
 class CPUKernels(Kernels):
     """The kernels for a CPU. With two or more threads, twin networks run on one thread each.
 
-    This stays fast when cores are busy. BLAS's own threads spin at a barrier in every product,
-    which makes an update several times slower than on one thread once an actor competes for one of
+    This stays fast when cores are busy. BLAS's own threads must all meet in every product, which
+    makes an update several times slower than on one thread once an actor competes for one of
     their cores.
     """
 
@@ -63,9 +63,7 @@ class CPUKernels(Kernels):
     def __init__(self, threads: int = 1, precision: Precision = "float32") -> None:
         super().__init__(precision)
         self.torch_threads = max(1, threads // 2)  # for each of the calling and helper threads
-        self._helper = None
-        if threads > 1:  # the helper thread exits when its executor is garbage-collected
-            self._helper = ThreadPoolExecutor(1, "learner", _start_helper, (self.torch_threads,))
+        self._helper = Helper(partial(_start_helper, self.torch_threads)) if threads > 1 else None
 
     def view(self, tensor: Tensor) -> View:
         return tensor.numpy()
@@ -75,9 +73,19 @@ class CPUKernels(Kernels):
         return self.together([program(slice(0, 1)), program(slice(1, 2))], work)
 
     def together(self, programs: list[Program], work: int) -> Program:
-        if self._helper and len(programs) == 2 and work >= _WORTH_A_THREAD:
-            return [partial(_run_both, self._helper, *programs)]
-        return super().together(programs, work)
+        helper = self._helper if len(programs) == 2 and work >= _WORTH_A_THREAD else None
+        whole = super().together(programs, work)
+        if CompiledProgram.can_hold(whole):
+            if helper:
+                return [partial(helper.run_compiled, *map(CompiledProgram, programs))]
+            # Programs without `work` are parts of a twin's pass, which is compiled as a whole.
+            return [CompiledProgram(whole)] if work else whole
+        if helper:
+            return [partial(helper.run, *(partial(run, program) for program in programs))]
+        return whole
+
+    def fill(self, out: Tensor, value: int) -> Program:
+        return [partial(loops.fill, out[0].numpy(), value)]
 
     def discounted_sums(self, terms: Tensor, discounts: Tensor) -> Tensor:
         return torch.from_numpy(loops.discounted_sums(terms.numpy(), discounts.numpy()))
@@ -120,12 +128,3 @@ def compiled_product(a: Tensor, b: Tensor, out: Tensor, torch_threads: int) -> C
 def _start_helper(torch_threads: int) -> None:
     torch.set_flush_denormal(True)
     torch.set_num_threads(torch_threads)
-
-
-def _run_both(helper: ThreadPoolExecutor, first: Program, second: Program) -> None:
-    offered = helper.submit(run, second)
-    run(first)
-    if offered.cancel():  # the helper thread has not started yet, so do its work here
-        run(second)
-    else:
-        offered.result()

@@ -58,6 +58,9 @@ class Kernels:
         """
         return [call for program in programs for call in program]
 
+    def fill(self, out: Tensor, value: int) -> Program:
+        return [partial(out.fill_, value)]
+
     def product(self, a: Tensor, b: Tensor, out: Tensor) -> Program:
         """Return a program for the product out = a @ b, broadcasting over the first axis."""
         if self.precision == "float32" or min(*a.shape[1:], b.shape[2]) < _MIN_BF16_SIDE:

@@ -65,6 +65,11 @@ def activation_backward(grad: Floats, out: Floats, sums: Floats, activation: int
 
 
 @_compiled
+def fill(out: Floats, value: int) -> None:
+    out[:] = value
+
+
+@_compiled
 def dots(a: Floats, b: Floats, out: Floats) -> None:
     """Compute out = a @ bᵀ by plain dot products, which is fastest for a narrow result."""
     for i in range(a.shape[0]):

@@ -63,12 +63,17 @@ class Pass:
         return program
 
     def backward(
-        self, lane: slice = _FIRST, x_grad: Tensor | None = None, learn: bool = True
+        self,
+        lane: slice = _FIRST,
+        x_grad: Tensor | None = None,
+        learn: bool = True,
+        in_a_lane: bool = False,
     ) -> Program:
         """Return a program that backpropagates `out_grad` through the layers.
 
         It writes the parameters' gradients if `learn` is true, and the input's gradient if `x_grad`
         is given. An `x_grad` narrower than `x` receives the gradient of the last features of `x`.
+        `in_a_lane` says that a single network's program will be part of a twin's.
         """
         kernels = self._kernels
         program: Program = []
@@ -83,7 +88,7 @@ class Pass:
                 products.append(kernels.product(weight, grad, below[lane]))
             # Twin networks already use both threads. A single network runs its two products in
             # parallel instead.
-            work = 0 if len(layer.weight) > 1 else layer.weight.numel() * x.shape[2]
+            work = 0 if in_a_lane or len(layer.weight) > 1 else layer.weight.numel() * x.shape[2]
             program += kernels.together(products, work)
         return program
 

@@ -29,8 +29,8 @@ class FastPPO:
 
         def backward(lane: slice) -> Program:
             pairs = zip(heads[lane], hidden.out_grad[lane].split(1), strict=True)
-            program = [call for head, below in pairs for call in head.backward(x_grad=below)]
-            return program + hidden.backward(lane)
+            parts = [head.backward(x_grad=below, in_a_lane=True) for head, below in pairs]
+            return [call for part in parts for call in part] + hidden.backward(lane)
 
         self._forward = kernels.twins(forward, hidden.work)
         self._backward = kernels.twins(backward, hidden.work)

@@ -1,7 +1,6 @@
 """SAC's gradient step with hand-written derivatives. A test checks it against `PlainSAC`."""
 
 import math
-from functools import partial
 
 from torch import Tensor
 
@@ -36,7 +35,7 @@ class FastSAC:
             return targets.forward(lane) + critics.forward(lane)
 
         def values_and_slopes(lane: slice) -> Program:
-            seed: Program = [partial(critics.out_grad[lane].fill_, 1)]
+            seed = kernels.fill(critics.out_grad[lane], 1)
             return critics.forward(lane) + seed + critics.backward(lane, q_slopes, learn=False)
 
         self._actor_forward = kernels.twins(actor.forward, actor.work)
