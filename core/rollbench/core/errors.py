@@ -59,6 +59,10 @@ class BadInput(RollbenchError, ValueError):
     """The settings, the env or another input cannot work. The command line exits with status 2."""
 
 
+class PastLagBound(BadInput):
+    """One rollout from every actor is more samples than the bound on the policy lag allows."""
+
+
 class RunFailed(RollbenchError, RuntimeError):
     """A run with valid input failed while it ran. The command line exits with status 1."""
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from rollbench.actors.inference.batching import seconds_per_call
 from rollbench.actors.policies.own_network import OwnNetwork
+from rollbench.config.job import Job
 from rollbench.config.settings import Settings
 from rollbench.core.metrics.device import Compute
 from rollbench.core.models.policy import PolicySpec
@@ -57,6 +58,17 @@ def choose_inference(
     central = _seconds(spec, actors * rows, settings.inference_threads or 1)
     central += actors * ROUND_TRIP_SECONDS / 2 if actors > 1 else 0.0
     return "central" if in_actors > _CLEARLY_FASTER * central else "actor"
+
+
+def call_share(job: Job) -> float | None:
+    """Time the share of an actor's inference that does not grow with its envs. See `Sizing`."""
+    environment, sizing = job.collector.environment, job.sizing
+    if environment.fixed_envs or environment.library or sizing.backend == "serial":
+        return None
+    if sizing.inference != "actor":
+        return None
+    own, wider = (_seconds(job.collector.policy, n * sizing.columns, None) for n in (1, 4))
+    return min(1.0, max(0.0, (4 * own - wider) / (3 * own)))
 
 
 def _torch_finds_gpu() -> bool:

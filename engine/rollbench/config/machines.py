@@ -14,6 +14,7 @@ from rollbench.core.errors import BadInput
 from rollbench.core.options import documents
 from rollbench.core.options.declaration import Positive
 from rollbench.core.options.plain_values import Plain
+from rollbench.core.options.units import InGibibytes
 
 MAX_KINDS = 32  # types of machine under `learner:`, and likewise under `workers:`
 
@@ -38,7 +39,7 @@ class MachineKind(BaseModel):
     learner_speed: Speed | None = None
     learner_threads: _Whole | None = None
     gpus: Annotated[int, Field(ge=0)] | None = None
-    memory_gib: Positive | None = None
+    memory_gib: Annotated[Positive, InGibibytes] | None = None
     network_gbps: Annotated[float, Field(ge=1e-6, le=10**4)] | None = None
     max_count: _Whole | None = None
     instance_type: str | None = None

@@ -46,6 +46,13 @@ def _split(spec: str) -> tuple[str, list[Any]]:
     values = documents.load(f"[{text}]")
     if len(values) == 1 and isinstance(values[0], list):  # the whole list was in brackets
         (values,) = values
+        if documents.as_name(name) == "hidden":
+            listed = ",".join(map(str, values))
+            if not any(isinstance(each, list) for each in values):
+                raise ValueError(
+                    f"is ambiguous, because a value of hidden is a list itself. For one network, "
+                    f"use --hidden {listed}. To compare networks, write hidden=[64,64],[256,256]"
+                )
     if not values:
         raise ValueError(f"gives {name} no values")
     return name, values

@@ -12,7 +12,7 @@ from rollbench.core.data.batches import SegmentBatch
 from rollbench.core.data.messages import BatchStats
 from rollbench.core.data.rollout import Allocate, Ints, Rollout
 from rollbench.core.data.spaces import Array, Floats, Spaces
-from rollbench.core.errors import BadInput
+from rollbench.core.errors import BadInput, PastLagBound
 from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.options.learning import OnPolicyOptions
 from rollbench.replay.prioritization import Prioritization
@@ -62,7 +62,7 @@ class SegmentTable:
         larger = step * max(1, batch // step)
         while limit(larger) < round_size:
             larger += step * max(1, larger // step // 64)
-        raise BadInput(
+        raise PastLagBound(
             f"{shape.actors} actors × {shape.envs} envs or agents × {shape.rollout_length} steps "
             f"is {round_size:,} samples in one round of rollouts, but --max-policy-lag {lag} with "
             f"--batch-size {batch} allows only {limit(batch):,} samples to be collected ahead of "

@@ -96,6 +96,15 @@ class Progress:
     stalled: float = 0.0  # the most seconds for which any one process has been paused
     shards: dict[int, ShardLoad] = field(default_factory=dict)  # the live shards, by number
 
+    @property
+    def is_known(self) -> bool:
+        return bool(self.roles)
+
+    @classmethod
+    def unknown(cls) -> "Progress":
+        """Return the progress of a run that is alive but reports no figures."""
+        return cls(LearnerState("running"), None, Ledger(), {}, {}, 0.0, None, 0)
+
     @classmethod
     def of(
         cls,

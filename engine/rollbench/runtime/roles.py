@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Literal
 
 from rollbench.core.data.messages import Member
 from rollbench.core.metrics.timers import Laps, Phase, Usage
-from rollbench.core.options.learning import AlgorithmOptions, OffPolicyOptions
 
 if TYPE_CHECKING:
     from rollbench.config.job import Job
@@ -38,11 +37,8 @@ class Role:
     """Returns the part of a job that the process in this slot needs."""
     replaceable: bool = False
     """Whether a lost process is replaced while the run goes on. Otherwise the run fails."""
-    advice: Callable[[AlgorithmOptions, Usage], str] | None = None
-    """Returns what to tell a user whose run waits for this role, given the role's timers.
-
-    A role that serves the actors or the learner needs this to be named as the bottleneck.
-    """
+    serves: bool = False
+    """Whether the actors or the learner wait for this role, so that it can be the bottleneck."""
     waited_for_in: tuple[Phase, ...] = ("blocked", "transport")
     """The phases in which the actors wait for this role."""
     busy_seconds: Callable[[Usage], float] = lambda usage: usage.busy
@@ -66,13 +62,6 @@ def shards_would_help(usage: Usage) -> bool:
     return usage.busy > serving_seconds(usage) / 2
 
 
-def _replay_advice(options: AlgorithmOptions, usage: Usage) -> str:
-    if shards_would_help(usage):
-        return "Most of its time goes to the samples themselves, so raise --replay-shards."
-    also = " and --steps-per-update" if isinstance(options, OffPolicyOptions) else ""
-    return f"Give it fewer, larger calls: raise --rollout-length{also}."
-
-
 ACTORS = Role(
     "actors",
     "actor",
@@ -85,7 +74,7 @@ REPLAY = Role(
     "replay",
     "replay",
     "rollbench.runtime.on_ray.replay:ReplayActor",
-    advice=_replay_advice,
+    serves=True,
     busy_seconds=serving_seconds,
 )
 SHARDS = Role(
@@ -96,7 +85,7 @@ SHARDS = Role(
     placement="spread",
     job_of=lambda job, slot: job.for_shard(slot),
     replaceable=True,
-    advice=_replay_advice,
+    serves=True,
     busy_seconds=serving_seconds,
 )
 LEARNER = Role("learner", "learner", "rollbench.runtime.on_ray.learner:LearnerActor", uses_gpu=True)
@@ -108,10 +97,7 @@ INFERENCE = Role(
     placement="beside_actors",
     uses_gpu=True,
     replaceable=True,
-    advice=lambda options, usage: (
-        "Give it a GPU (--device cuda) or more cores (--inference-threads), or use a smaller "
-        "network."
-    ),
+    serves=True,
     waited_for_in=("inference",),
 )
 

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-import numpy as np
-
 from rollbench.actors.collector import Collector
+from rollbench.actors.policies.untrained import untrained_weights
 from rollbench.config.job import Job
-from rollbench.core.data.weights import Weights
 from rollbench.core.process.watchdog import Watchdog
 
 TrialResult = TypeVar("TrialResult")
@@ -19,11 +17,11 @@ def run_trial(
 ) -> TrialResult:
     """Run a measurement that needs only one actor's envs and policy, and then close those envs.
 
-    The policy has the weights of the job's checkpoint, or all-zero weights if there is none.
+    The policy has the weights of the job's checkpoint, or untrained weights if there is none.
     """
     try:
-        untrained = Weights(0, np.zeros(job.collector.policy.size, np.float32))
-        collector.policy.load(job.checkpoint.weights if job.checkpoint else untrained)
+        start = job.checkpoint
+        collector.policy.load(start.weights if start else untrained_weights(job.collector.policy))
         with watchdog.stepping(lambda: collector.stepped):
             return trial(collector)
     finally:

@@ -58,7 +58,7 @@ class Window:
             job.round_size / job.actors / job.demand.samples_per_update
         )
         self._since_wait = 0
-        self._lag_max = 0
+        self._lag_max = self._warm_up_lag = 0
 
     def reached(self, draw: Draw, waited: bool) -> bool:
         self._since_wait = since = 0 if waited else self._since_wait + 1
@@ -125,11 +125,18 @@ class Window:
         return self._updates_per_round == 1 or left_over <= _PART_ROUND * samples
 
     def _warm(self, draw: Draw, waited: bool) -> bool:
-        """Return whether every actor has delivered, and the backlog of start-up is used up."""
+        """Return whether every actor has delivered, the backlog of start-up is used up, and the
+        policy lag has settled.
+        """
         totals = self._run.totals
         # With one batch prefetched, the third is drawn as the first update ends: what is queued
         # behind it piled up during start-up.
         if totals.updates == WARM_UP_UPDATES + 1:
             self._backlog_ends = totals.trained + draw.stats.backlog
         consumed = waited or totals.trained >= self._backlog_ends
-        return totals.updates >= WARM_UP_UPDATES and draw.all_actors_seen and consumed
+        # Behind a slow learner, the lag grows with each update until it meets its bound.
+        is_bounded = math.isfinite(self._run.job.demand.outstanding_limit)
+        is_growing = is_bounded and not waited and draw.stats.lag_max > self._warm_up_lag
+        self._warm_up_lag = max(self._warm_up_lag, draw.stats.lag_max)
+        has_begun = totals.updates >= WARM_UP_UPDATES and draw.all_actors_seen
+        return has_begun and consumed and not is_growing

@@ -27,13 +27,13 @@ def recommend(
     candidates = measured(points)
     if not candidates or len(by_problem(points)) > 1:
         return None, []
-    best, chosen = max(candidates, key=median), smallest_enough(candidates)
+    chosen = smallest_enough(candidates)
     baseline = max(measured(baselines), key=median, default=None)
     recommendation = Recommendation(
         **chosen.identity(),
         baseline_ratio=median(chosen) / median(baseline) if baseline else None,
     )
-    return recommendation, _warnings(candidates, chosen, best, baseline)
+    return recommendation, _warnings(candidates, chosen, baseline)
 
 
 def smallest_enough(rated: list[Point]) -> Point:
@@ -86,7 +86,27 @@ def _size(point: Point) -> tuple[int, int]:
     return point.actors, point.envs_per_actor
 
 
-def _warnings(points: list[Point], chosen: Point, best: Point, baseline: Point | None) -> list[str]:
+def undecided(points: Iterable[Point]) -> list[Point]:
+    """Return the recommended point and its rivals, or nothing if the noise leaves it no rival."""
+    if not (rated := measured(points)):
+        return []
+    best, chosen = max(rated, key=median), smallest_enough(rated)
+    rivals = [point for point in rated if _is_rival(point, chosen, best)]
+    return [chosen, *rivals] if rivals else []
+
+
+def noise_warnings(points: list[Point], baseline: Point | None = None) -> list[str]:
+    spreads = {configuration(point): _coefficient_of_variation(point) for point in points}
+    if baseline:
+        spreads["the baseline"] = _coefficient_of_variation(baseline)
+    noisy = [
+        f"{spread:.0%} at {name}" for name, spread in spreads.items() if spread >= NOISY_SPREAD
+    ]
+    text = f"The run was noisy: throughput varies between repeats by {joined(noisy)}. {_REMEDY}"
+    return [text] if noisy else []
+
+
+def _warnings(points: list[Point], chosen: Point, baseline: Point | None) -> list[str]:
     warnings = []
     if once := [configuration(point) for point in points if len(rate(point).values) < 2]:
         where = "" if len(once) == len(points) else f" at {joined(once)}"
@@ -94,16 +114,8 @@ def _warnings(points: list[Point], chosen: Point, best: Point, baseline: Point |
             f"One repeat{where} gives no confidence interval, so the recommended configuration "
             "may have been chosen by noise. Use --repeats 5."
         )
-
-    spreads = {configuration(point): _coefficient_of_variation(point) for point in points}
-    if baseline:
-        spreads["the baseline"] = _coefficient_of_variation(baseline)
-    if noisy := [f"{s:.0%} at {name}" for name, s in spreads.items() if s >= NOISY_SPREAD]:
-        warnings.append(
-            f"The run was noisy: throughput varies between repeats by {joined(noisy)}. {_REMEDY}"
-        )
-
-    if rivals := [configuration(point) for point in points if _is_rival(point, chosen, best)]:
+    warnings += (noisy := noise_warnings(points, baseline))
+    if rivals := [configuration(point) for point in undecided(points)[1:]]:
         warnings.append(
             f"Too noisy to decide: by the confidence intervals, {joined(rivals)} could be the "
             f"right choice instead of {configuration(chosen)}. "

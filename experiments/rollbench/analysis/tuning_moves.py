@@ -5,8 +5,12 @@ The changes affect throughput only, and leave the learning problem as it is.
 
 from typing import NamedTuple
 
+from rollbench.analysis.advice.remedies import WORTH_TRYING, Predictor
+from rollbench.analysis.forecast.forecasting import measured_hardware
+from rollbench.analysis.forecast.inputs import ForecastInputs, one_env
 from rollbench.analysis.summary import usage_by_role
 from rollbench.config.inference import ROUND_TRIP_SECONDS
+from rollbench.core.metrics.survey import Survey
 from rollbench.results.sweep import Point
 from rollbench.runtime.roles import shards_would_help
 
@@ -63,6 +67,22 @@ def _to_central(point: Point) -> list[Move]:
     return [CENTRAL] * (is_costly and matters)
 
 
+def predicted(point: Point, survey: Survey | None, step_ready: float) -> list[Move]:
+    """Return the setting changes that the forecast's model expects to pay, the best first.
+
+    The list is empty for one process and for a server, which one point says too little about.
+    """
+    if not point.sizing or (point.sizing.backend, point.sizing.inference) != ("ray", "actor"):
+        return []
+    inputs = ForecastInputs([point], point.sizing, fewer_envs=one_env(survey, point))
+    predictor = Predictor(inputs, point, measured_hardware(point, None), survey)
+    return [
+        Move(each.setting, each.new if isinstance(each.new, str) else each.new / each.old)
+        for each in predictor.remedies(step_ready)
+        if each.gain >= WORTH_TRYING
+    ]
+
+
 def indicated(point: Point, vectorization: str) -> list[Move]:
     """Return the setting changes that address a point's bottleneck, the most promising first."""
     actors = usage_by_role(point.repeats)["actors"]
@@ -79,6 +99,8 @@ def indicated(point: Point, vectorization: str) -> list[Move]:
             is_served = point.sizing is not None and point.sizing.inference == "central"
             back = [IN_ACTORS] * (is_served and point.gpu_utilization is None)
             return [*_to_central(point), *envs, *back, MORE_ACTORS, SPLIT]
+        case "vectorization":
+            return [Move("vectorization", "sync")] * (vectorization == "threads")
         case "straggler":
             return [STEP_READY, *envs, MORE_ACTORS]
         case "transport":

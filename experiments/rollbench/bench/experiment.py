@@ -1,6 +1,7 @@
 """The setup that sweep, train, tune and profile share: validation, a runtime and a saved result."""
 
 import logging
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -102,6 +103,12 @@ class Experiment:
         as_given = {"algo": settings.algo, "vary": list(settings.vary)}
         return first | {name: given.get(name) for name in differing} | as_given
 
+    def resize(self, changes: dict[str, Any]) -> None:
+        """Change the sizes of the batch and the rollouts, in an experiment with one variant."""
+        self.setup.resize(changes)
+        self.settings, self.jobs = self.setup.settings, self.setup.jobs
+        self.config |= changes
+
     def header(self) -> dict[str, Any]:
         """Return the fields that all kinds of result share, such as the config and the machine."""
         threads: dict[str, int] = {}
@@ -168,7 +175,7 @@ class Experiment:
         with self.recording.keeping(result), ExitStack() as stack:
             # An env may change the working folder, so restore the caller's afterwards.
             stack.callback(os.chdir, self._working_folder)
-            needs = needs or self._runtime_settings()
+            needs = needs or self.runtime_settings()
             if needs.backend == "ray":
                 log.info("Attaching to Ray" if self._address else "Starting Ray")
             cores, gpus = self.machine.usable_cores, len(self.machine.gpus)
@@ -177,11 +184,13 @@ class Experiment:
             result.startup_seconds = time.perf_counter() - self._began
             yield runtime
 
-    def _runtime_settings(self) -> Settings:
-        """Return settings for one runtime that can run every variant of the experiment."""
+    def runtime_settings(self, most_actors: float = math.inf) -> Settings:
+        """Return settings for one runtime that can run each job of up to `most_actors` actors."""
+        actors = {job.actors for each in self.setups for job in each.jobs}
         every = [each.settings for each in self.setups]
         devices, backends = {each.device for each in every}, {each.backend for each in every}
         changes = {
+            "actors": tuple(count for count in actors if count <= most_actors),
             "backend": "ray" if "ray" in backends else "serial",
             "device": devices.pop() if len(devices) == 1 else "auto",
             "inference": "central" if any(s.inference == "central" for s in every) else "actor",

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from rollbench.analysis.recommendation import by_problem, measured, median, rate, scales_by_envs
 from rollbench.core.errors import BadInput
 from rollbench.core.metrics.measurements import Evaluation
@@ -46,6 +48,7 @@ _STYLE: dict[Any, Any] = {
     "legend.fontsize": 9,
 }
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+_INTERVAL = "interval"  # the id of the lines that show intervals
 _LINEAR_SPAN = 16
 """If the actor counts span more than this factor, the chart uses log axes."""
 _LOCK = threading.Lock()
@@ -88,9 +91,9 @@ class Learning(NamedTuple):
 def learning_svg(series: Mapping[str, Sequence[Learning]], result: RunResult) -> str | None:
     """Return an <svg> chart of mean return against seconds and samples, with a line per seed.
 
-    Return None if nothing was trained.
+    Return None if no run was evaluated twice, since one evaluation makes no curve.
     """
-    if not series:
+    if not any(len(run.curve) > 1 for runs in series.values() for run in runs):
         return None
     with drawing(9, 3.6) as figure:
         panels = figure.subplots(1, 2, sharey=True)
@@ -156,7 +159,7 @@ def _draw_throughput(figure: "Figure", result: SweepResult) -> "Axes":
     if baseline and len(by_problem(result.points)) == 1:
         axes.axhline(median(baseline), color=GREY, linestyle="-.", lw=1.2, label="one process")
         if (low := rate(baseline).low) and (high := rate(baseline).high):
-            axes.axhspan(low, high, color=GREY, alpha=0.12, lw=0)
+            axes.axhspan(low, high, color=GREY, alpha=0.12, lw=0, label="one process's interval")
     if crowded := [point for point in measured(result.points) if point.oversubscribed]:
         x, y = [point.actors for point in crowded], [median(point) for point in crowded]
         axes.plot(x, y, "s", ms=10, mfc="none", mec="#b91c1c", label="oversubscribed")
@@ -165,6 +168,7 @@ def _draw_throughput(figure: "Figure", result: SweepResult) -> "Axes":
         axes.plot(x, y, "o", ms=17, mfc="none", mec="#111827", label="recommended")
 
     _scale_throughput(axes, result, counts, others)
+    _cut_intervals(axes)
     # The legend has one "ideal scaling" entry and one "forecast" entry for all the series.
     handles, labels = axes.get_legend_handles_labels()
     entries = dict(zip(reversed(labels), reversed(handles), strict=True))
@@ -203,6 +207,7 @@ def _draw_against_envs(axes: "Axes", result: SweepResult) -> None:
     axes.set_xticks(counts, [f"{n:,}" + "\nfailed" * (n in failed) for n in counts])
     axes.xaxis.set_minor_locator(NullLocator())
     axes.set_ylim(0, 1.3 * max(map(median, measured([*result.points, *result.baselines]))))
+    _cut_intervals(axes)
     axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")
     axes.set_xlabel("envs per actor (log scale)")
     axes.set_ylabel("samples per second")
@@ -247,7 +252,27 @@ def _draw_intervals(axes: "Axes", x: list[int], rates: Sequence[Estimate], colou
     # The median may lie outside the geometric mean's interval, which `errorbar` would refuse.
     for actors, each in zip(x, rates, strict=True):
         if each.low is not None and each.high is not None:
-            axes.plot([actors] * 2, [each.low, each.high], "_-", color=colour, lw=1, ms=7, zorder=1)
+            axes.plot(
+                [actors] * 2,
+                [each.low, each.high],
+                "_-",
+                color=colour,
+                lw=1,
+                ms=7,
+                zorder=1,
+                gid=_INTERVAL,
+            )
+
+
+def _cut_intervals(axes: "Axes") -> None:
+    """End each interval that would leave the chart at the chart's edge, with an arrowhead."""
+    bottom, top = axes.get_ylim()
+    for line in [line for line in axes.lines if line.get_gid() == _INTERVAL]:
+        (x, low), (_, high) = np.asarray(line.get_xydata())
+        line.set_ydata([max(low, bottom), min(high, top)])
+        line.set_markevery([bool(low >= bottom), bool(high <= top)])
+        for edge, arrow in [(bottom, "v")] * bool(low < bottom) + [(top, "^")] * bool(high > top):
+            axes.plot(x, edge, arrow, color=line.get_color(), ms=5, clip_on=False)
 
 
 def _scale_throughput(

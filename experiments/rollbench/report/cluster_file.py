@@ -18,7 +18,7 @@ def text(chosen: FleetForecast) -> str:
     """Return the cluster file, as YAML, for the machines that a plan chose.
 
     Each actor reserves one Ray CPU, so a node's CPU resource is set to the number of its actors,
-    plus one on the head for the learner.
+    plus one on the head for the learner and for each replay shard.
     """
     cluster = yaml.safe_load(files(__package__).joinpath("aws.yaml").read_text())
     fleet, types = chosen.fleet, cluster["available_node_types"]
@@ -29,7 +29,8 @@ def text(chosen: FleetForecast) -> str:
         config = configs[gpu] | {"InstanceType": kind.instance_type or kind.name}
         return {"resources": {"CPU": cpus}, "node_config": config}
 
-    beside = 0 if fleet.worker else chosen.actors
+    shards = chosen.job.shards if chosen.job.shards > 1 else 0
+    beside = shards + (0 if fleet.worker else chosen.actors)
     planned = {"head": node(fleet.learner, 1 + beside, fleet.learner.has_gpu)}
     if fleet.worker:
         counts = {"min_workers": fleet.workers, "max_workers": fleet.workers}

@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 Row = dict[str, object]
 Subject = TypeVar("Subject")
-Tone = Literal["plain", "strong", "faint", "warning", "error"]
+Tone = Literal["plain", "strong", "faint", "warning", "error", "command"]
 
 
 @dataclass(frozen=True)
@@ -104,3 +104,8 @@ def warning_lines(warnings: Iterable[str]) -> Paragraph:
 def answer_lines(answer: Iterable[str]) -> Paragraph:
     """Make a paragraph from an answer's sentences, with the first one emphasised."""
     return [StyledLine(line, "plain" if index else "strong") for index, line in enumerate(answer)]
+
+
+def next_step(command: str | None) -> Paragraph:
+    """Make the line that gives a command to try next. It is not wrapped, so it can be copied."""
+    return [StyledLine(f"Try next: {command}", "command")] if command else []

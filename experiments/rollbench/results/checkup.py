@@ -77,6 +77,23 @@ class Cost(BaseModel):
     episodes: int = 0
 
 
+class NetworkCost(BaseModel):
+    """The seconds that a sample takes in each stage of PPO with the user's network."""
+
+    parameters: int
+    env: float
+    inference: float
+    """The time on one CPU thread, at the batch size of one actor."""
+    learning: float
+    """The time of all the epochs that train on the sample."""
+    device: str
+    """The device that the learner was timed on."""
+    limit: Literal["env", "inference", "learner"]
+    """The stage that is likely to limit a run on this machine."""
+    samples_per_second: float
+    """The most that this limit allows."""
+
+
 class Checkup(BaseModel):
     """Everything that `check` found out about one env."""
 
@@ -93,6 +110,8 @@ class Checkup(BaseModel):
     actions: list[Leaf] = []
     fits: list[Fit] = []
     cost: Cost = Cost(envs=1, construction=0.0)
+    network: NetworkCost | None = None
+    """The cost of --network, or None without one."""
     seeding_repeats: bool | None = None
     """Whether the same seed reproduces the same steps, or None if the env failed before that test.
     """

@@ -13,11 +13,13 @@ Limit = Literal[
     "learner_cores",
     "inference",
     "replay",
+    "shards",
     "network",
     "shared",
     "policy_lag",
     "memory",
     "reach",
+    "trainer",
 ]
 
 
@@ -56,6 +58,9 @@ class PlanOption(BaseModel):
     """Where the network runs: in each `actor`, or in a `central` server beside the learner."""
     inference_threads: int = 1
     """The number of CPU threads that run the network."""
+    envs_per_actor: int | None = None
+    """The envs of each actor, or None for a trainer of the user's own."""
+    replay_shards: int = 1
 
 
 class Plan(BaseModel):

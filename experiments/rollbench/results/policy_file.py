@@ -1,6 +1,7 @@
 """Saves and loads a trained policy as an .npz file, which holds numbers and text but no code."""
 
 import os
+import shlex
 import zipfile
 from collections.abc import Mapping
 from dataclasses import replace
@@ -124,9 +125,11 @@ def read_policy(
             raise BadInput(f"{path} holds a built-in network, so load it without `network`")
         return frozen
     if network is None:
+        command = shlex.join(["rollbench", "export", str(path), "--network", str(saved.source)])
         raise BadInput(
-            f"{path} holds the weights of a network of your own. Say where its code is, as in "
-            f"load_policy(path, network={str(saved.source)!r}), or with export's --network."
+            f"{path} holds the weights of a network of your own, whose code runs only if you name "
+            f"it. In Python, call load_policy(path, network={str(saved.source)!r}). To export it, "
+            f"run:\n{command}"
         )
     from rollbench.core.models.encoder_check import check_encoder  # This imports torch.
 

@@ -1,6 +1,6 @@
 """The contents of a sweep's result.json."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -13,7 +13,15 @@ from rollbench.results.common import Configuration, Estimate, RoleName, RunResul
 from rollbench.results.inference import InferenceFigures
 
 Bottleneck = Literal[
-    "env", "inference", "transport", "replay", "learner", "policy_lag", "cpu", "straggler"
+    "env",
+    "inference",
+    "transport",
+    "replay",
+    "learner",
+    "policy_lag",
+    "cpu",
+    "straggler",
+    "vectorization",
 ]
 
 
@@ -24,6 +32,12 @@ class Verdict(BaseModel):
     """The measurements that identify the bottleneck, in words."""
     advice: str
     """What to change in order to go faster, in words."""
+    gain: float | None = None
+    """The factor by which that change should multiply the rate, or null if none is predicted."""
+    changes: dict[str, Any] = {}
+    """The settings to change, by name."""
+    command: str | None = None
+    """The command to run next, or null if there is none."""
 
 
 class TimeToTarget(BaseModel):
@@ -129,7 +143,7 @@ class Point(Configuration):
     """The addresses of the hosts on which each role ran."""
     bottleneck: Bottleneck | RoleName | None = None
     """What limits the rate (`env`, `inference`, `transport`, `replay`, `learner`, `policy_lag`,
-    `cpu` or `straggler`).
+    `cpu`, `straggler`, `vectorization` or `shards`).
     """
     verdict: Verdict | None = None
     """The evidence for the bottleneck and the advice."""

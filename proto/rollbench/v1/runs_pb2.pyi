@@ -256,6 +256,7 @@ class _BottleneckEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Bottleneck
     BOTTLENECK_CPU: _Bottleneck.ValueType  # 7
     BOTTLENECK_STRAGGLER: _Bottleneck.ValueType  # 8
     BOTTLENECK_SHARDS: _Bottleneck.ValueType  # 9
+    BOTTLENECK_VECTORIZATION: _Bottleneck.ValueType  # 10
 
 class Bottleneck(_Bottleneck, metaclass=_BottleneckEnumTypeWrapper):
     """The stage or resource that limits throughput."""
@@ -270,6 +271,7 @@ BOTTLENECK_POLICY_LAG: Bottleneck.ValueType  # 6
 BOTTLENECK_CPU: Bottleneck.ValueType  # 7
 BOTTLENECK_STRAGGLER: Bottleneck.ValueType  # 8
 BOTTLENECK_SHARDS: Bottleneck.ValueType  # 9
+BOTTLENECK_VECTORIZATION: Bottleneck.ValueType  # 10
 Global___Bottleneck: _TypeAlias = Bottleneck  # noqa: Y015
 
 class _Artifact:

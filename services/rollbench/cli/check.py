@@ -8,11 +8,10 @@ import click
 from rollbench.cli import progress
 from rollbench.cli.options import settings_options
 from rollbench.cli.output import prints_diverted, show
-from rollbench.report.text import printable
 
 _SHARED = (
     *("env_kwargs", "wrapper", "vectorization", "autoreset", "env_device"),
-    *("envs_per_actor", "seed", "step_timeout"),
+    *("network", "envs_per_actor", "seed", "step_timeout"),
 )
 
 
@@ -27,6 +26,8 @@ _SHARED = (
 def check(env: str, as_json: bool, **options: Any) -> None:
     """Check whether an env works with rollbench, and what its steps cost.
 
+    With --network, it also times inference and PPO's update, and names the likely limit.
+
     The exit status is 1 if a problem would stop a sweep or spoil its training.
 
     ENV is a Gymnasium id, module:EnvId, or a class or factory as module:Name or file.py:Name.
@@ -39,7 +40,5 @@ def check(env: str, as_json: bool, **options: Any) -> None:
         checkup = without_secrets(check_command.check(env, **options))
 
     show(checkup, as_json)
-    if checkup.next_command and not as_json:
-        click.echo(f"Try next: {printable(checkup.next_command)}")
     if not checkup.works:
         sys.exit(1)

@@ -93,7 +93,7 @@ def show(subject: "Stored | Comparison | Checkup | History | Plan", as_json: boo
     if as_json and isinstance(subject, BaseModel):
         click.echo(store.to_json(subject), nl=False)
     else:
-        Console().print(terminal.render(subject))
+        Console().print(terminal.render(subject), crop=False)
 
 
 def folder_for(out: Path | None, command: str, env: str) -> AbstractContextManager[Path]:

@@ -43,8 +43,8 @@ _RESULT = click.Argument(["result"], type=click.Path(path_type=Path))
 def plan(result: Path, as_json: bool, out: Path | None, **options: Any) -> None:
     """Recommend machines to rent, with the training's duration and cost.
 
-    RESULT is the folder or result.json of a sweep or of tune. The plan is computed from it, without
-    measuring anything.
+    RESULT is the folder or result.json of sweep, tune or measure. The plan is computed from it,
+    without measuring anything.
     """
     show(bench.plan(result, out=out, **options), as_json)
     if out:

@@ -12,7 +12,7 @@ from rollbench.cli.help import AlgorithmCommand, GroupedOption
 from rollbench.cli.options import CONFIG, ENV, settings_options
 from rollbench.cli.output import JSON, OUT, prepared_run, show
 from rollbench.config.settings import Settings
-from rollbench.config.tune_settings import TuneSettings
+from rollbench.config.tune_settings import SweepLimits, TuneSettings
 
 if TYPE_CHECKING:
     from rollbench.bench.live import Observer
@@ -67,9 +67,9 @@ def exporting_to(port: int | None, out: Path) -> "AbstractContextManager[Observe
     cls=AlgorithmCommand,
     common=(
         *("actors", "envs_per_actor", "env_kwargs", "wrapper", "vectorization", "algo"),
-        *("network", "batch_size", "seconds", "repeats", "config", "out"),
+        *("network", "batch_size", "budget", "seconds", "repeats", "config", "out"),
     ),
-    params=[*_parameters(), METRICS_PORT],
+    params=[*_parameters(), *settings_options(model=SweepLimits), METRICS_PORT],
 )
 def sweep(metrics_port: int | None, as_json: bool, **options: Any) -> None:
     """Measure samples per second across actor counts, and name the bottleneck.
@@ -78,11 +78,14 @@ def sweep(metrics_port: int | None, as_json: bool, **options: Any) -> None:
     """
     address, resume = options.pop("address"), options.pop("resume")
     with prepared_run("sweep", resume, **options) as (values, out):
-        from rollbench.bench.commands.sweep import run_sweep
+        from rollbench.bench.commands.sweep import run_sweep, take_budget
 
+        budget = take_budget(values)
         settings = Settings.parse(values)
         with exporting_to(metrics_port, out) as observer:
-            result = run_sweep(settings, out, resume=resume, address=address, observer=observer)
+            result = run_sweep(
+                settings, out, resume=resume, address=address, observer=observer, budget=budget
+            )
     show(result, as_json)
     if result.error or any(point.status == "failed" for point in result.points + result.baselines):
         sys.exit(1)

@@ -216,5 +216,5 @@ def serve(**given: Any) -> None:
         address=given["address"],
         grace=given["stop_seconds"],
     )
-    with progress.shown():
+    with progress.shown(may_idle=True):
         serving.serve(service)

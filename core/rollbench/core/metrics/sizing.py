@@ -64,6 +64,10 @@ class Sizing:
     """The device that a simulator written in JAX or torch ran on, or null for any other env."""
     shards: int = 1
     """The number of processes that held the replay's samples."""
+    call_share: float | None = None
+    """The share of an actor's inference time that does not grow with its envs, or null if that is
+    unknown or the number of envs cannot change.
+    """
 
     @classmethod
     def of(

@@ -18,6 +18,7 @@ from rollbench.runtime.on_ray.placement import Placement
 from rollbench.runtime.on_ray.pools import Pools
 from rollbench.runtime.on_ray.protocol import FinalReport
 from rollbench.runtime.on_ray.supervision import Supervisor, prepare_role
+from rollbench.runtime.progress import Progress
 from rollbench.runtime.roles import (
     ACTORS,
     INFERENCE,
@@ -57,7 +58,7 @@ class RayRuntime:
 
     def run(self, job: Job, task: Task[Figures], watch: ProgressCallback) -> Figures:
         if job.sizing.backend == "serial":
-            return self._run_serial(job, task)
+            return self._run_serial(job, task, watch)
         if job.attached and INFERENCE.count(job):
             job = self._with_servers_beside_actors(job)
         monitor = self._monitor({role: role.count(job) for role in ROLES}, job.step_timeout)
@@ -122,12 +123,14 @@ class RayRuntime:
         self.pools.pin(INFERENCE, list(servers))
         return replace(job, served_nodes=tuple(servers.values()))
 
-    def _run_serial(self, job: Job, task: Task[Figures]) -> Figures:
-        """Run a serial job in the baseline's worker process, which reports no progress."""
+    def _run_serial(self, job: Job, task: Task[Figures], watch: ProgressCallback) -> Figures:
+        """Run a serial job in the baseline's worker process, which reports no figures meanwhile."""
         monitor = self._monitor({_BASELINE: 1}, job.step_timeout)
         with self.pools.ending_on_failure(_BASELINE):
             call = monitor.call(_BASELINE.member(), self.pools[_BASELINE][0], "run", job, task)
-            done: tuple[Figures, dict[Member, Laps]] = monitor.results([call])[0]
+            while not monitor.poll([call])[0]:
+                watch(Progress.unknown())  # The caller may end the run by raising.
+            done: tuple[Figures, dict[Member, Laps]] = call.result()
         self.laps = done[1] or self.laps
         return done[0]
 

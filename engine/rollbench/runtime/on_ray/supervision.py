@@ -114,7 +114,7 @@ class Supervisor:
         Without `seconds`, the outage has lasted until now. Actors that have another server can
         bring a run to its end before the replacement joins.
         """
-        if each.replaces is not None and each.role.advice:
+        if each.replaces is not None and each.role.serves:
             seconds = time.monotonic() - each.since if seconds is None else seconds
             lost = each.role.member(self.faults[each.replaces].actor)
             self.stalls[lost] = max(self.stalls.get(lost, 0.0), seconds)

@@ -2,12 +2,14 @@
 
 import json
 import math
+import posixpath
 from functools import cache
 from typing import Any
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.config.measure_settings import MeasureSettings
 from rollbench.config.micro_settings import MicroSettings
 from rollbench.config.settings import Settings
@@ -59,8 +61,32 @@ def _between(before: dict[str, Any], after: dict[str, Any], harmless: set[str]) 
 
 def speed_settings(kind: str, config: dict[str, Any]) -> dict[str, Any]:
     """Return the settings of a run that can affect its throughput, with defaults filled in."""
-    settings = _defaults(kind) | config
+    settings = _defaults(kind) | _with_plain_paths(config)
     return {name: v for name, v in settings.items() if name not in _harmless_settings(kind)}
+
+
+def changed_settings(kind: str, config: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings of a run that do not have their default values."""
+    usual = _defaults(kind)
+    if _settings_class(kind) is Settings:
+        algo = config["algo"] if config.get("algo") in ALGORITHMS else "ppo"
+        usual = Settings.parse({"env": "-", "algo": algo}).model_dump(mode="json")
+        del usual["algo"]
+    return {name: v for name, v in to_jsonable_python(config).items() if v != usual.get(name)}
+
+
+def plain_path(spec: str) -> str:
+    """Return file.py:Name with its path in the shortest form, so that ./env.py equals env.py."""
+    file, colon, name = spec.partition(".py:")
+    return posixpath.normpath(file) + colon + name if colon and "(" not in file else spec
+
+
+def _with_plain_paths(config: dict[str, Any]) -> dict[str, Any]:
+    named = [name for name in ("env", "algo", "network") if isinstance(config.get(name), str)]
+    plain: dict[str, Any] = {name: plain_path(config[name]) for name in named}
+    if wrappers := config.get("wrapper"):
+        plain["wrapper"] = list(map(plain_path, wrappers))
+    return config | plain
 
 
 @cache
@@ -97,6 +123,6 @@ def _facts(result: store.Stored) -> dict[str, Any]:
         "machine": stored["machine"],
         "machine.versions": versions,
         "threads": stored["threads"],
-        "config": _defaults(result.kind) | stored["config"],
+        "config": _defaults(result.kind) | _with_plain_paths(stored["config"]),
     }
     return {f"{group}.{name}": v for group, facts in groups.items() for name, v in facts.items()}

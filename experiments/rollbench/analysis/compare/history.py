@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rollbench.analysis.compare.change_points import change_points
-from rollbench.analysis.compare.differences import speed_settings
+from rollbench.analysis.compare.differences import plain_path, speed_settings
 from rollbench.analysis.statistics import positive
 from rollbench.config.settings import algorithm_title
 from rollbench.results.common import Estimate
@@ -80,7 +80,7 @@ def history(runs: Mapping[Path, Outline], warnings: list[str]) -> History:
 
 
 def _workload(run: Outline) -> str:
-    algo, env = (str(run.config.get(name, "")) for name in ("algo", "env"))
+    algo, env = (plain_path(str(run.config.get(name, ""))) for name in ("algo", "env"))
     trainer = algo if run.kind == "measure" else algorithm_title(algo)
     return "Micro-benchmarks" if run.kind == "micro" else f"{trainer} on {env}"
 

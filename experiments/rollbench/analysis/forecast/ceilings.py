@@ -24,6 +24,7 @@ _BOTTLENECKS: dict[str, Bottleneck] = {
     "network": "transport",
     "inference": "inference",
     "replay": "replay",
+    "shards": "replay",
     "learner": "learner",
     "learner_cores": "learner",
     "cpu": "cpu",
@@ -81,6 +82,9 @@ class Hardware:
     # With central inference, each of this many machines has a server for its own actors. If it is
     # 0, all actors use one server on the learner's machine.
     own_servers: int = 0
+    worker_hosts: int = 1  # The number of machines that the remote actors are on.
+    columns: int | None = None  # The samples in one step of an actor, if not as measured.
+    shards: int | None = None  # The number of replay shards, if not as measured.
 
     @property
     def streamed(self) -> float:
@@ -95,7 +99,8 @@ class Hardware:
         return replace(self.cores, count=self.cores.count / self.own_servers, machines=1)
 
     def sized(self, job: Sizing) -> Sizing:
-        """Return a job's sizes with the kind of inference and the threads that it has here."""
+        """Return a job's sizes with the envs, shards, inference and threads that it has here."""
+        job = replace(job, columns=self.columns or job.columns, shards=self.shards or job.shards)
         if isinstance(self.inference, ProbedActor):
             return replace(job, inference="actor", inference_threads=1)
         if self.inference:
@@ -119,7 +124,10 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
     actors ÷ seconds per sample, and the CPU's is cores ÷ CPU seconds per sample. The prediction is
     the lowest ceiling, reduced further if actors must queue for cores.
     """
-    job, costs = hardware.sized(job), measured.on_slower_cores(1 / hardware.cores.speed)
+    swept, job = job, hardware.sized(job)
+    measured = measured.resized(swept, job).resharded(swept, job)
+    measured = measured.with_remote_actors(hardware.remote, job)
+    costs = measured.on_slower_cores(1 / hardware.cores.speed)
     costs = costs.with_inference(hardware.inference, job.columns)
     apart, learner_host = hardware.learner_cores, hardware.learner_cores or hardware.cores
     background = _IDLE_WORKER * hardware.cores.machines if apart else costs.background
@@ -144,6 +152,8 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
         "learner": 1 / learner,
         "cpu": cores / max(actor_cpu + beside_actors, _LEAST_CPU),
     }
+    if measured.shard:
+        rates["shards"] = learner_host.speed / measured.shard
     if apart:
         central_cpu = max(serving_cpu + learner_cpu, _LEAST_CPU)
         rates["learner_cores"] = apart.left(costs.background) / central_cpu
@@ -241,7 +251,7 @@ def bytes_per_sample(job: Sizing, sizes: Bytes, hardware: Hardware) -> float:
         return rollouts + sizes.first_observation
     # Large weights travel once for each host, and small ones once for each process that acts.
     readers = job.actors if job.inference == "actor" else hardware.own_servers
-    copies = readers if sizes.weights < 100 * 1024 else 1
+    copies = readers if sizes.weights < 100 * 1024 else min(readers, hardware.worker_hosts)
     return max(rollouts, copies * sizes.weights / max(job.round_size, job.samples_per_update))
 
 

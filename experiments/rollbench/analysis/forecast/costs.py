@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import linear_regression, median, variance
 
-from rollbench.analysis.forecast.inputs import ForecastInputs, median_of
+from rollbench.analysis.forecast.inputs import ForecastInputs, env_seconds, median_of
 from rollbench.analysis.forecast.serving import (
     STREAM_CPU,
     Probed,
@@ -21,10 +21,12 @@ from rollbench.core.metrics.sizing import Sizing
 from rollbench.core.metrics.survey import Link, Queueing
 from rollbench.core.metrics.timers import Usage
 from rollbench.results.sweep import Point
-from rollbench.runtime.roles import serving_seconds
+from rollbench.runtime.roles import SHARDS, serving_seconds
 
 SECOND_THREAD = 0.15
 """The throughput that a core's second hyperthread adds, as a fraction of the first's."""
+THREAD_SECONDS = 50e-6
+"""The CPU seconds that stepping an env in a thread of its own adds to each step."""
 
 # A slowdown of the env is attributed to a lack of cores, and not to a shared resource, up to this
 # multiple of the delay that queueing for cores would cause.
@@ -42,6 +44,9 @@ _IDLE_HEAD = 0.05  # The cores that Ray's head processes and the driver use.
 _LEAST_RANGE = 1.3  # A line is fitted only if the largest x is at least this multiple of the least.
 # The seconds per step in which an actor is assumed to draw actions from the network's outputs.
 _DRAWING_SECONDS = 30e-6
+_SHARD_CALL_SECONDS = 3e-4  # The CPU seconds of a call to a shard, at each end.
+# The CPU seconds that a Ray call from another host takes beyond a local call, at each end.
+_REMOTE_CALL_SECONDS = 7e-4
 
 CostOfRepeat = Callable[[Repeat], float]
 
@@ -68,13 +73,63 @@ class Costs:
     idle_actors: float
     background: float  # Ray's head, the idle replay and other programs.
     server: Server | None = None  # None means that each actor runs the network itself.
+    # The replay's work on the samples themselves, which shards divide between them. Without shards
+    # it is part of `replay`.
+    storing: float = 0.0
+    shard: float = 0.0  # The time of each shard, or 0 without shards.
+    env_per_call: float = 0.0  # The part of `env` that an actor's envs pay together on each step.
+    remote: float = 0.0  # The share of the actors that reach the replay from another host.
+
+    @property
+    def env_cpu(self) -> float:
+        return min(self.env, max(0.0, self.actor_cpu - self.inference - self.transport))
+
+    @property
+    def env_waiting(self) -> float:
+        return self.env - self.env_cpu
+
+    def with_env(self, waiting: float, computing: float) -> "Costs":
+        """Return the costs if the env waited and computed for these seconds per sample."""
+        cpu = self.actor_cpu - self.env_cpu + computing
+        return replace(self, env=waiting + computing, actor_cpu=cpu)
+
+    def resized(self, old: Sizing, new: Sizing) -> "Costs":
+        """Return the costs if each actor had the envs of `new` and not those of `old`."""
+        growth = old.columns / new.columns - 1  # of the costs that are paid once for each step
+        env, inference = growth * self.env_per_call, growth * self.inference * (old.call_share or 0)
+        is_wait = old.vectorization in ("threads", "async")
+        cpu = inference + (0.0 if is_wait else env * self.env_cpu / max(self.env, 1e-12))
+        # Smaller rollouts are taken to cost as much each, and larger ones as much for each sample.
+        calls = max(1.0, old.rollout_size / new.rollout_size)
+        return replace(
+            self,
+            env=self.env + env,
+            inference=self.inference + inference,
+            transport=self.transport * calls,
+            actor_cpu=self.actor_cpu + cpu + self.transport * (calls - 1),
+            replay=self.replay * calls,
+            replay_cpu=self.replay_cpu * calls,
+        )
+
+    def resharded(self, old: Sizing, new: Sizing) -> "Costs":
+        """Return the costs if the replay had the shards of `new` and not those of `old`."""
+        kept = self.replay - self.storing * ((old.shards == 1) - (new.shards == 1))
+        more_calls = _shard_call_seconds(new) - _shard_call_seconds(old)
+        each = (self.storing + _shard_call_seconds(new)) / new.shards * (new.shards > 1)
+        return replace(self, replay=kept, shard=each, replay_cpu=self.replay_cpu + 2 * more_calls)
+
+    def with_remote_actors(self, share: float, job: Sizing) -> "Costs":
+        """Return the costs if this share of the actors sent their rollouts from other hosts."""
+        more = max(0.0, share - self.remote) * _REMOTE_CALL_SECONDS / job.rollout_size
+        ends = "transport", "actor_cpu", "replay", "replay_cpu"
+        return replace(self, **{name: getattr(self, name) + more for name in ends})
 
     def on_slower_cores(self, factor: float) -> "Costs":
         """Return the costs on cores that take `factor` times as long.
 
         Waiting does not scale. Nor does the server, which may be on another machine.
         """
-        waits = ("env", "shared", "background", "server")
+        waits = ("env", "env_per_call", "shared", "background", "server", "remote")
         slower = {name: factor * cost for name, cost in vars(self).items() if name not in waits}
         return replace(self, env=self.env + (factor - 1) * min(self.env, self.actor_cpu), **slower)
 
@@ -119,7 +174,7 @@ def costs(inputs: ForecastInputs, actors: int, repeat: int | None = None) -> Cos
 
     transport = _transport_at(uncrowded, list(map(own_transport, uncrowded)), job.rollout_length)
     more_transport = max(0.0, transport - own_transport(largest))
-    background, other_cpu = _other_cpu(points)
+    background, other_cpu = _other_cpu(points, job.shards)
     own_cpu = median_of(largest, lambda r: _whole_cores(r) * r.actors.cpu / r.actors.samples)
     cores = sum(machine.usable_cores for machine in machines(largest.repeats[0].hosts))
     crowding = _CORES_EXPLAIN * (own_cpu + other_cpu) / min(cores, largest.actors)
@@ -135,7 +190,12 @@ def costs(inputs: ForecastInputs, actors: int, repeat: int | None = None) -> Cos
     else:
         server, inference = fit_server(points, inputs.link)
         actor_cpu -= min(actor_cpu, streamed_share(largest) * STREAM_CPU / server.samples)
-    return Costs(
+    if job.shards > 1:
+        in_shards = median_of(largest, lambda r: _shard_seconds(r, job.shards))
+        storing, replay_cpu = max(0.0, in_shards - _shard_call_seconds(job)), replay_cpu + in_shards
+    else:
+        storing = min(replay, median_of(uncrowded[-1], lambda r: r.replay.busy / r.trained))
+    found = Costs(
         env=env,
         shared=min(shared, 1 / max(median_of(p, lambda r: r.samples_per_second) for p in points)),
         inference=inference,
@@ -148,7 +208,33 @@ def costs(inputs: ForecastInputs, actors: int, repeat: int | None = None) -> Cos
         idle_actors=idle * job.actors,
         background=background + idle_replay,
         server=server,
+        storing=storing,
+        remote=remote_share(largest),
     )
+    return replace(found, env_per_call=_env_per_call(found, inputs))
+
+
+def _env_per_call(found: Costs, inputs: ForecastInputs) -> float:
+    """Return the env's seconds per sample that would be spread over more envs in an actor."""
+    if inputs.sizing.vectorization in ("threads", "async"):
+        return found.env_waiting  # The envs wait at the same time.
+    if inputs.fewer_envs is None:
+        return 0.0
+    # A step of n envs takes a + b · n seconds, and two values of n give a.
+    (fewer, slower), envs = inputs.fewer_envs, inputs.points[-1].envs_per_actor
+    return min(found.env, max(0.0, slower - found.env) * fewer / (envs - fewer))
+
+
+def _shard_seconds(repeat: Repeat, shards: int) -> float:
+    """Return the seconds per sample of all the shards together."""
+    usage = repeat.other_roles[SHARDS.name]
+    return shards * serving_seconds(usage) / usage.seconds / repeat.samples_per_second
+
+
+def _shard_call_seconds(job: Sizing) -> float:
+    """Return the seconds per sample of the calls to all shards. A batch draws from every shard."""
+    calls = 1 / job.rollout_size + job.shards / job.samples_per_update
+    return _SHARD_CALL_SECONDS * calls * (job.shards > 1)
 
 
 def core_equivalents(cpus: float, busy: float, threads_per_core: float) -> float:
@@ -225,7 +311,7 @@ def _network_wait(point: Point, link: Link | None, job: Sizing) -> float:
 
 
 def _env_times(point: Point) -> list[float]:
-    return [each.actors.working("env_step", "reset") for each in point.repeats]
+    return list(map(env_seconds, point.repeats))
 
 
 def _env_time_grows(points: list[Point]) -> bool:
@@ -267,14 +353,15 @@ def _env_costs(
     return env, shared
 
 
-def _other_cpu(points: list[Point]) -> tuple[float, float]:
+def _other_cpu(points: list[Point], shards: int) -> tuple[float, float]:
     """Return the CPU use outside the roles' processes, as (constant cores, seconds per sample)."""
 
     def cores(repeat: Repeat) -> float:
         ours = repeat.actors.cpu / repeat.actors.samples * repeat.collected_per_second
         ours += repeat.learner.cpu / repeat.seconds + repeat.replay.cpu / repeat.replay.seconds
         for role, usage in repeat.other_roles.items():
-            ours += usage.cpu / usage.seconds * len(repeat.hosts_of(role))
+            processes = shards if role == SHARDS.name else len(repeat.hosts_of(role))
+            ours += usage.cpu / usage.seconds * processes
         return _whole_cores(repeat) * max(0.0, repeat.cores_used - ours)
 
     rates = [median_of(point, lambda r: r.trained / r.seconds) for point in points]

@@ -19,8 +19,9 @@ USUAL_LINK = Link(round_trip_seconds=1e-3, bytes_per_second=10e9 / 8)
 SYSTEM_BYTES = 2**30  # The memory reserved on each machine for the OS and Ray.
 SAME = 1.02  # Two rates count as equal if they are within this factor.
 
-# A plan leaves the measured kind of inference only if the other kind is this many times as fast.
+# A plan leaves the measured inference, envs or shards only for this many times the rate.
 _WORTH_SWITCHING = 1.1
+_MOST_SHARDS = 16
 _CONVERGED = 1.1  # The search for an actor count stops when it grows by less than this factor.
 # The actor counts to try, as multiples of the count that just reaches the lowest ceiling.
 _TRIED_MULTIPLES = (0.5, 0.7, 0.85, 1, 1.2, 1.5, 2.2)
@@ -126,7 +127,22 @@ class ActorChooser:
             ways += [actor] if actor else []
         hardware = self._hardware(fleet)
         found = (self._fewest_actors(fleet, replace(hardware, inference=way)) for way in ways)
-        return [each for each in found if each]
+        return [self._relieved(each) for each in found if each]
+
+    def _relieved(self, found: FleetForecast) -> FleetForecast:
+        """Give actors fewer envs, or the replay more shards, while that lifts the limit."""
+        job, hardware, changed = found.job, found.hardware, []
+        width = self._sizing.columns // self.model.largest.envs_per_actor
+        can_narrow = job.call_share is not None and job.inference == "actor"
+        if found.limit == "policy_lag" and can_narrow and job.columns % (2 * width) == 0:
+            changed = [replace(hardware, columns=job.columns // 2)]
+        if found.limit in ("replay", "shards") and job.shards < _MOST_SHARDS:
+            changed = [replace(hardware, shards=factor * job.shards) for factor in (2, 4)]
+        for each in changed:
+            better = self._fewest_actors(found.fleet, each)
+            if better and better.rate > _WORTH_SWITCHING * found.rate:
+                return self._relieved(better)
+        return found
 
     def needs(self, fleet: Fleet, job: Sizing) -> MemoryNeeds:
         if job.inference != "actor" and fleet.serves_on_workers:
@@ -161,6 +177,10 @@ class ActorChooser:
         lowest = cast(Limit, min(ceilings, key=ceilings.__getitem__))
         if own * most / actors < ceilings[lowest]:
             lowest = min(caps, key=caps.__getitem__)
+        if lowest == "policy_lag":  # The bound is named only if removing it would help.
+            ceilings.pop(lowest, None)
+            if min(ceilings.values()) < _WORTH_SWITCHING * fastest:
+                lowest = cast(Limit, min(ceilings, key=ceilings.__getitem__))
         return FleetForecast(fleet, hardware, actors, tried[actors], lowest, job.at(actors))
 
     def _ceilings(self, actors: int, hardware: Hardware, most: int) -> dict[str, float]:
@@ -186,9 +206,8 @@ class ActorChooser:
         link = Link(usual.round_trip_seconds, min(bandwidths))
         cores = _cores(worker, fleet.workers)
         servers = fleet.workers if fleet.serves_on_workers else 0
-        return Hardware(
-            cores, speedup, link, _cores(learner, 1), threads, remote=1.0, own_servers=servers
-        )
+        apart = Hardware(cores, speedup, link, _cores(learner, 1), threads, remote=1.0)
+        return replace(apart, own_servers=servers, worker_hosts=fleet.workers)
 
     def _actor_limits(self, fleet: Fleet, job: Sizing) -> dict[Limit, float]:
         """Return the most actors that the lag bound, memory and the forecast's range allow."""
@@ -199,7 +218,7 @@ class ActorChooser:
             each = (_usable_bytes(fleet.worker) - needs.worker) / needs.actor
             room = fleet.workers * (each if math.isinf(each) else math.floor(each))
         return {
-            "policy_lag": self._sizing.most_actors,
+            "policy_lag": job.most_actors,
             "memory": room,
             "reach": FARTHEST * self.model.largest.actors,
         }
@@ -212,7 +231,7 @@ class ActorChooser:
         hosts = max(1, fleet.workers)
         if most < hosts:
             return
-        tried, enough = 0, float(hosts)
+        job, tried, enough = hardware.sized(self._sizing), 0, float(hosts)
         # Iterate, because more actors have shorter rollouts, which changes the ceilings.
         while enough > _CONVERGED * tried:
             tried = int(enough)
@@ -224,10 +243,7 @@ class ActorChooser:
             for n in {tried, enough}
             for by in _TRIED_MULTIPLES
         }:
-            yield from next(([n] for n in range(wanted, hosts - 1, -1) if self._fits(n)), [])
-
-    def _fits(self, actors: int) -> bool:
-        return self._sizing.at(actors).fits
+            yield from next(([n] for n in range(wanted, hosts - 1, -1) if job.at(n).fits), [])
 
 
 def _cores(kind: MachineKind, count: int) -> Cores:

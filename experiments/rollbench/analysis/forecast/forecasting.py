@@ -9,6 +9,7 @@ from functools import cache, partial
 from rollbench.actors.inference.batching import CallCost
 from rollbench.analysis.forecast.ceilings import Cores, Hardware, Projection, project
 from rollbench.analysis.forecast.costs import Costs, costs
+from rollbench.analysis.forecast.curves import ERROR_PER_DOUBLING
 from rollbench.analysis.forecast.inputs import Declined, ForecastInputs, forecast_inputs
 from rollbench.analysis.forecast.serving import (
     ProbedServer,
@@ -20,15 +21,13 @@ from rollbench.analysis.recommendation import TOLERANCE, median
 from rollbench.analysis.statistics import estimate
 from rollbench.core.metrics.measurements import machines
 from rollbench.core.metrics.sizing import Sizing
+from rollbench.core.metrics.survey import Link
 from rollbench.results.common import Estimate
 from rollbench.results.figures import counted, duration, figure, size, times
 from rollbench.results.sweep import Backtest, Forecast, Outlook, Point, SweepResult
 
 # These are the terms of the model's own error. benchmarks/forecasts.py measures how often the
 # resulting intervals contain the true rate.
-# The error in the log of the rate. It counts once, and again for each doubling of the actors beyond
-# the most that were measured.
-_ERROR_PER_DOUBLING = 0.03
 _CORE_SPEED_ERROR = 0.15  # The error in the log of a core's speed.
 # The seconds that a shared resource may idle between two samples, while a process wakes.
 _WAKE_UP_SECONDS = 2.5e-4
@@ -37,7 +36,7 @@ _WAKE_UP_SECONDS = 2.5e-4
 _ERROR_WITHOUT_BACKTEST = 0.15
 # The error in the time that a request queues for the inference server, as a share of a call's time.
 _QUEUEING_ERROR = 0.2
-# The error in the log of the rate if inference was only timed by `probe`, and never in a run.
+# The error in the log of the rate if no run had that kind of inference, or those envs or shards.
 _ERROR_OF_PROBE = 0.15
 
 _POOR_BACKTEST = 1.5  # No forecast is made if the backtest misses by more than this factor.
@@ -98,25 +97,12 @@ class ForecastModel:
                 "a serial run measures neither transport nor parallel actors. "
                 "Run the sweep with --backend ray"
             )
+        check_repeats(max((len(point.repeats) for point in found.points), default=0))
         points = [point for point in found.points if len(point.repeats) > 1]
-        if not points:
-            raise Declined(
-                "a forecast's interval needs a point with at least 2 repeats. Raise --repeats, or "
-                "finish an interrupted sweep with --resume"
-            )
         _check_server(found.sizing, points)
         self.inputs, self.largest = replace(found, points=points), points[-1]
         self.costs = cache(partial(costs, self.inputs))
-        used = machines(self.largest.repeats[-1].hosts)
-        cores = sum(machine.usable_cores for machine in used)
-        whole = sum(machine.usable_cores / machine.threads_per_core for machine in used)
-        remote = remote_share(self.largest)
-        # If only the learner's GPU served, any further hosts are assumed to have none.
-        one_gpu = self.largest.repeats[-1].device.device == "cuda" and not remote
-        servers = 0 if one_gpu else own_servers(self.largest)
-        self.measured_on = Hardware(
-            Cores(cores, cores / whole), link=found.link, remote=remote, own_servers=servers
-        )
+        self.measured_on = measured_hardware(self.largest, found.link)
         # Time spent waiting for a core is measured and subtracted only for an actor's main thread.
         # So if every point was oversubscribed, the true cost of the env may be unknown.
         first = points[0].repeats[0].actors
@@ -130,6 +116,7 @@ class ForecastModel:
                 _check_server(found.sizing, smaller.points)
                 rate = project(costs(smaller, most), found.sizing.at(most), self.measured_on).rate
                 self.backtest = Backtest(actors=most, forecast=rate, measured=median(self.largest))
+        self.rate(self.largest.actors, self.measured_on)  # This raises if the evidence is thin.
 
     def with_cores(self, count: float) -> Hardware:
         """Return the measured hardware with another number of cores in all.
@@ -142,7 +129,8 @@ class ForecastModel:
             return replace(usual, cores=cores, remote=0.0)
         remote = 1 - (1 - usual.remote) / max(1.0, growth)
         servers = math.ceil(usual.own_servers * growth)
-        return replace(usual, cores=cores, remote=remote, own_servers=servers)
+        hosts = max(1, math.ceil((usual.worker_hosts + 1) * growth) - 1)
+        return replace(usual, cores=cores, remote=remote, own_servers=servers, worker_hosts=hosts)
 
     def project(self, actors: int, hardware: Hardware) -> Projection:
         return project(self.costs(actors), self.inputs.sizing.at(actors), hardware)
@@ -157,18 +145,7 @@ class ForecastModel:
             )
         if actors > FARTHEST * most:
             raise Declined(f"that is over {FARTHEST} times the {counted(most, 'actor')} measured")
-        if self.crowding_hidden and hardware.cores.count > self.measured_on.cores.count:
-            raise Declined(
-                "the machine was out of cores at every measured point, so the rate of an actor "
-                "with a core to itself is unknown"
-            )
         rate, projection = self.rate(actors, hardware), self.project(actors, hardware)
-        assert rate.low and rate.high
-        if rate.high > _WIDEST * rate.low:
-            raise Declined(
-                f"the repeats vary too much (the forecast would span {figure(rate.low)} to "
-                f"{figure(rate.high)} samples/s); raise --repeats or --seconds"
-            )
         return Forecast(
             **self.largest.identity() | {"actors": actors},
             cores=hardware.cores.count,
@@ -184,7 +161,16 @@ class ForecastModel:
         of the rate: the spread of the repeats, the distance of the extrapolation, the effect of
         slower cores, the effect of a slower shared resource, and the backtest's miss. Central
         inference adds the effect of a slower server, and a probed way of inference adds a constant.
+
+        Every forecast and plan gets its rates here, so one rule decides when the evidence is too
+        thin for any of them. `Declined` is raised then.
         """
+        growth = hardware.cores.count / self.measured_on.cores.count
+        if self.crowding_hidden and growth > 1:
+            raise Declined(
+                "the machine was out of cores at every measured point, so the rate of an actor "
+                "with a core to itself is unknown. Sweep with fewer actors or envs"
+            )
         check, job = self.backtest, self.inputs.sizing.at(actors)
         missed = (
             abs(math.log(check.forecast / check.measured)) if check else _ERROR_WITHOUT_BACKTEST
@@ -205,13 +191,14 @@ class ForecastModel:
 
         error = math.hypot(
             math.log(repeats.high / repeats.low) / 2,
-            _ERROR_PER_DOUBLING * (1 + max(0.0, math.log2(actors / self.largest.actors))),
+            ERROR_PER_DOUBLING * (1 + math.log2(max(1.0, growth, actors / self.largest.actors))),
             change(lambda each: each.on_slower_cores(math.exp(_CORE_SPEED_ERROR))),
             change(lambda each: each.with_longer_shared_time(_WAKE_UP_SECONDS)),
             change(_with_slower_server),
-            _ERROR_OF_PROBE if hardware.inference else 0.0,
+            _ERROR_OF_PROBE if hardware.inference or hardware.columns or hardware.shards else 0.0,
             missed,
         )
+        check_spread(error)
         low, high = rate / math.exp(error), rate * math.exp(error)
         return Estimate(median=rate, low=low, high=high, values=repeats.values)
 
@@ -310,6 +297,40 @@ class ForecastModel:
         return (
             "Whether the envs queue for a shared server or lock was not tested, so the forecast "
             "assumes no more queueing than was measured. A sweep with --forecast tests that."
+        )
+
+
+def measured_hardware(point: Point, link: Link | None) -> Hardware:
+    """Describe the machines on which a point was measured."""
+    used = machines(point.repeats[-1].hosts)
+    cores = sum(machine.usable_cores for machine in used)
+    whole = sum(machine.usable_cores / machine.threads_per_core for machine in used)
+    remote = remote_share(point)
+    # If only the learner's GPU served, any further hosts are assumed to have none.
+    one_gpu = point.repeats[-1].device.device == "cuda" and not remote
+    return Hardware(
+        Cores(cores, cores / whole),
+        link=link,
+        remote=remote,
+        own_servers=0 if one_gpu else own_servers(point),
+        worker_hosts=max(1, len(used) - 1),
+    )
+
+
+def check_repeats(repeats: int) -> None:
+    if repeats < 2:
+        raise Declined(
+            "a forecast's interval needs a point with at least 2 repeats. Raise --repeats, or "
+            "finish an interrupted sweep with --resume"
+        )
+
+
+def check_spread(log_error: float) -> None:
+    """Raise `Declined` if the interval rate · exp(±log_error) is too wide to be of use."""
+    if (span := math.exp(2 * log_error)) > _WIDEST:
+        raise Declined(
+            f"the repeats vary too much (the interval would span a factor of {figure(span)}). "
+            "Raise --repeats or --seconds"
         )
 
 

@@ -11,7 +11,7 @@ from rollbench.config.vary import applied
 from rollbench.core.errors import BadInput
 from rollbench.core.metrics.measurements import Repeat
 from rollbench.core.metrics.sizing import Sizing
-from rollbench.core.metrics.survey import Link, Queueing
+from rollbench.core.metrics.survey import Link, Queueing, Survey
 from rollbench.results import migrations
 from rollbench.results.measure import MeasureResult
 from rollbench.results.store import Stored
@@ -31,6 +31,8 @@ class ForecastInputs:
     sizing: Sizing
     queueing: Queueing | None = None
     link: Link | None = None
+    # A number of envs that is smaller than the points', and the env's seconds per sample with it.
+    fewer_envs: tuple[int, float] | None = None
 
 
 def swept(result: Stored, purpose: str) -> SweepResult:
@@ -49,7 +51,28 @@ def forecast_inputs(result: SweepResult) -> ForecastInputs:
     sizing = chosen.sizing or _sizing(result, chosen)
     if sizing.inference == "direct":  # The same settings start a server for any more actors.
         sizing = replace(sizing, inference="central")
-    return ForecastInputs(points, sizing, result.queueing, result.link)
+    narrower = [
+        (point.envs_per_actor, median_of(point, env_seconds))
+        for point in measured(result.points)
+        if point.variant == chosen.variant and point.envs_per_actor < chosen.envs_per_actor
+    ]
+    fewer = max(narrower, default=one_env(survey_of(result, chosen), chosen))
+    return ForecastInputs(points, sizing, result.queueing, result.link, fewer)
+
+
+def survey_of(result: SweepResult, point: Point) -> Survey | None:
+    return result.other_surveys.get(point.variant, result.survey)
+
+
+def one_env(survey: Survey | None, point: Point) -> tuple[int, float] | None:
+    """Return `ForecastInputs.fewer_envs` from the survey, which stepped one env."""
+    if survey is None or point.sizing is None or point.envs_per_actor == 1:
+        return None
+    return 1, survey.sample_seconds * point.envs_per_actor / point.sizing.columns
+
+
+def env_seconds(repeat: Repeat) -> float:
+    return repeat.actors.working("env_step", "reset")
 
 
 def median_of(point: Point, figure: Callable[[Repeat], float]) -> float:

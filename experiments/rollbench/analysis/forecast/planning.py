@@ -8,6 +8,7 @@ from itertools import pairwise, product
 from rollbench.analysis.forecast.ceilings import bytes_per_sample
 from rollbench.analysis.forecast.fleets import SAME, ActorChooser, Fleet, FleetForecast
 from rollbench.analysis.forecast.forecasting import ForecastModel
+from rollbench.analysis.forecast.inputs import Declined
 from rollbench.config.machines import MachineKind, Machines
 from rollbench.config.plan_settings import PlanGoal
 from rollbench.core.errors import BadInput
@@ -28,7 +29,10 @@ class Planner:
     def __init__(self, model: ForecastModel, machines: Machines | None, goal: PlanGoal) -> None:
         self.model, self.machines, self.goal = model, machines, goal
         self.chooser = ActorChooser(model)
-        self.weighed = list(self._forecast_fleets())
+        self.declined: Declined | None = None  # the reason for which any fleets were left out
+        self.weighed = list(filter(self._is_supported, self._forecast_fleets()))
+        if self.declined and not self.weighed:
+            raise self.declined
         if not self.weighed:
             needed = self.chooser.memory(Fleet(self._machine_with(1)), model.inputs.sizing.at(1))
             raise BadInput(
@@ -88,7 +92,7 @@ class Planner:
         assert rate.low and rate.high
         hours = [self.goal.samples / r / 3600 for r in (rate.median, rate.high, rate.low)]
         costs = [fleet.price * span if self.machines else None for span in hours]
-        job = each.job
+        job, envs = each.job, self.model.largest.envs_per_actor
         return PlanOption(
             machines=fleet.machines if self.machines else {},
             learner=fleet.learner.name if self.machines else None,
@@ -96,6 +100,8 @@ class Planner:
             workers=fleet.workers,
             cores=fleet.cores,
             actors=each.actors,
+            envs_per_actor=job.columns * envs // self.model.inputs.sizing.columns,
+            replay_shards=job.shards,
             learner_threads=fleet.learner.learner_threads or job.learner_threads,
             inference="actor" if job.inference == "actor" else "central",
             inference_threads=job.inference_threads,
@@ -113,6 +119,15 @@ class Planner:
             and each.rate * bytes_per_sample(job, job.bytes, each.hardware),
             meets_goal=self.meets_goal(each),
         )
+
+    def _is_supported(self, each: FleetForecast) -> bool:
+        """Return whether the measurements are enough to give a fleet's rate an interval."""
+        try:
+            self.model.rate(each.actors, each.hardware)
+        except Declined as reason:
+            self.declined = reason
+            return False
+        return True
 
     def _expense(self, each: FleetForecast) -> float:
         """Return a fleet's cost for the goal, or its number of cores if there are no prices."""

@@ -95,6 +95,9 @@ class Server:
             cores=self.cores if self.on_gpu else self.cores / speed / slower,
         )
 
+    def sped_up(self, factor: float) -> "Server":
+        return replace(self, fixed=self.fixed / factor, per_request=self.per_request / factor)
+
     def serve(self, actors: float, away: float) -> Service:
         """Return the service for actors that each spend `away` seconds per sample on other work.
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from rollbench.analysis.forecast.forecasting import ForecastModel
 from rollbench.analysis.forecast.inputs import Declined, forecast_inputs, settings_at, swept
 from rollbench.analysis.forecast.planning import Planner
+from rollbench.analysis.forecast.trainer_plans import TrainerPlanner
+from rollbench.analysis.recommendation import noise_warnings
 from rollbench.bench.harness import paths
 from rollbench.config import settings_file
 from rollbench.config.machines import Machines
@@ -14,9 +16,11 @@ from rollbench.config.plan_settings import PlanGoal
 from rollbench.core.errors import BadInput
 from rollbench.report import cluster_file
 from rollbench.report.rendering import render
+from rollbench.report.views import trainer_plan
 from rollbench.report.views.plan_answer import Answer
 from rollbench.report.views.run import heading
 from rollbench.results import store
+from rollbench.results.measure import MeasureResult
 from rollbench.results.plan import Plan
 from rollbench.results.sweep import SweepResult
 
@@ -37,9 +41,9 @@ def plan(
     """Estimate the time and the cost of training on `samples` samples, and rank the options.
 
     The options are built from the machines that the `machines` files list. Without such files, the
-    options are numbers of cores. `result` is the result of `sweep` or `tune`, or its path. If `out`
-    is given, plan.json, plan.html, and the best option's train.yaml and cluster.yaml are written to
-    that folder. Raises `BadInput` for invalid input.
+    options are numbers of cores. `result` is the result of `sweep`, `tune` or `measure`, or its
+    path. If `out` is given, plan.json and plan.html are written to that folder, and for `sweep` and
+    `tune` also the best option's train.yaml and cluster.yaml. Raises `BadInput` for invalid input.
     """
     goal = PlanGoal.parse({"samples": samples, "deadline": deadline, "max_cost": max_cost})
     files = [machines] if isinstance(machines, str | os.PathLike) else machines
@@ -51,21 +55,36 @@ def plan(
             offered.note_currency(max_cost)
         except BadInput as error:
             raise BadInput(f"--max-cost {error}") from None
-    result = swept(
-        store.load(result) if isinstance(result, str | os.PathLike) else result, "a plan"
-    )
+    stored = store.load(result) if isinstance(result, str | os.PathLike) else result
+    texts: dict[str, str] = {}
     try:
-        model = ForecastModel(forecast_inputs(result))
-        _check_machines(model, offered)
-        planner = Planner(model, offered, goal)
-        options = [planner.option(each) for each in planner.shown()]
+        if isinstance(stored, MeasureResult):
+            found = _for_trainer(stored, offered, goal)
+        else:
+            found, texts = _for_rollbench(swept(stored, "a plan"), offered, goal)
     except Declined as reason:
         raise BadInput(f"no plan can be made from this result: {reason}") from None
+    if out is not None:
+        _write(Path(out), {PLAN: render(found, "json"), PAGE: render(found, "html")} | texts)
+    return found
+
+
+def _for_rollbench(
+    result: SweepResult, offered: Machines | None, goal: PlanGoal
+) -> tuple[Plan, dict[str, str]]:
+    """Return the plan for a sweep, and the texts of the files that run its best option."""
+    model = ForecastModel(forecast_inputs(result))
+    _check_machines(model, offered)
+    planner = Planner(model, offered, goal)
+    options = [planner.option(each) for each in planner.shown()]
     settings, best = paths.located(settings_at(result, model.largest)), options[0]
-    changes = {"actors": best.actors, "learner_threads": best.learner_threads}
-    changes |= {"max_steps": goal.samples}
+    changes: dict[str, object] = {"actors": best.actors, "learner_threads": best.learner_threads}
+    changes |= {"max_steps": goal.samples} | ({"device": "auto"} if offered else {})
     threads = best.inference_threads if best.inference == "central" else None
-    settings = settings.overridden({"inference": best.inference, "inference_threads": threads})
+    sizes = {"envs_per_actor": best.envs_per_actor, "replay_shards": best.replay_shards}
+    settings = settings.overridden(
+        {"inference": best.inference, "inference_threads": threads} | sizes
+    )
     answer = Answer(planner, result, settings, options)
     found = Plan(
         title=heading(result, f"{goal.samples:,} samples of {{}}"),
@@ -77,15 +96,25 @@ def plan(
         warnings=list(answer.warnings()),
         settings=settings_file.settings_of(settings) | changes,
     )
+    texts = {SETTINGS: settings_file.text(found.settings)}
     if offered:
-        found.settings["device"] = "auto"
-    if out is not None:
-        texts = {PLAN: render(found, "json"), PAGE: render(found, "html")}
-        texts[SETTINGS] = settings_file.text(found.settings)
-        if offered:
-            texts[CLUSTER] = cluster_file.text(planner.shown()[0])
-        _write(Path(out), texts)
-    return found
+        texts[CLUSTER] = cluster_file.text(planner.shown()[0])
+    return found, texts
+
+
+def _for_trainer(result: MeasureResult, offered: Machines | None, goal: PlanGoal) -> Plan:
+    planner = TrainerPlanner(result, offered, goal)
+    options, currency = planner.options(), offered.currency if offered else ""
+    return Plan(
+        title=heading(result, f"{goal.samples:,} steps of {{}}"),
+        **goal.model_dump(),
+        currency=currency,
+        options=options,
+        answer=trainer_plan.answer(planner, options[0], goal, currency),
+        assumptions=trainer_plan.ASSUMPTIONS,
+        warnings=noise_warnings([*planner.points]),
+        settings={},
+    )
 
 
 def _check_machines(model: ForecastModel, offered: Machines | None) -> None:

@@ -18,6 +18,7 @@ from rollbench.actors.policies.own_network import OwnNetwork
 from rollbench.analysis.forecast.forecasting import FARTHEST, ForecastModel
 from rollbench.analysis.forecast.inputs import Declined, forecast_inputs, settings_at, swept
 from rollbench.bench.experiment import Experiment
+from rollbench.bench.harness import short_windows
 from rollbench.bench.harness.code_hashes import changed
 from rollbench.bench.harness.points import PointRunner
 from rollbench.config import machines
@@ -89,7 +90,13 @@ class _Probe:
                 f"{', '.join(edited)} changed since that result. Run the sweep again first."
             )
         self._settings, self._machine = experiment.settings, experiment.machine
-        self._job = replace(experiment.jobs[0], checkpoint=experiment.setup.checkpoint)
+        # `tune` may have measured a smaller batch, whose samples cost the learner more.
+        job, last = experiment.jobs[0], self._point.repeats[-1]
+        while job.demand.samples_per_update > 1.5 * last.trained / last.updates and (
+            half := short_windows.halved(job, keep_minibatch=False)
+        ):
+            job = experiment.setup.plan(half)
+        self._job = replace(job, checkpoint=experiment.setup.checkpoint)
         self._swept_actors = Usage.total(each.actors for each in self._point.repeats)
         self._swept_learner = Usage.total(each.learner for each in self._point.repeats)
         self.notes = [

@@ -82,7 +82,7 @@ def _resized(job: Job, actors: int, envs: int) -> Job:
     length = min(job.collector.rollout_length, _ROLLOUT_LENGTH)
     collector = replace(job.collector, envs=envs, rollout_length=length, readiness=EVERY_ENV)
     if job.sizing.inference == "central" and job.checkpoint is None:
-        # A trial's weights are all zero, so a tiny MLP acts like the real network, without torch.
+        # Untrained actions are random, so a tiny MLP acts like the real network, without torch.
         tiny = replace(collector.policy, hidden=(1,), encoder=None)
         collector = replace(collector, policy=tiny)
     return replace(job, actors=actors, collector=collector)

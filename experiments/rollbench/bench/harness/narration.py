@@ -3,69 +3,58 @@
 import logging
 import time
 
+from rollbench.bench.harness.durations import Pace, rounded
 from rollbench.config.job import Job
-from rollbench.core.metrics.measurements import Evaluation, Fault
+from rollbench.core.metrics.measurements import Evaluation, Fault, Repeat
 from rollbench.runtime.budget import TrainingTask
 from rollbench.runtime.progress import Progress
-from rollbench.runtime.window import LEAST_UPDATES, LONGEST, WARM_UP_UPDATES, WindowTask
+from rollbench.runtime.window import WindowTask
 
 log = logging.getLogger("rollbench")
 
 _QUIET_SECONDS = 10.0  # the longest that training runs without logging a line
-_SLOW_START_SECONDS = 0.25
-_SLOW_REPEAT = 3  # the duration is announced if a repeat takes over this many times --seconds
+_PATIENCE = 5.0  # the seconds that the first estimate of a sweep waits for the learner's pace
+_REVISED_FROM = 1.5  # An estimate that turns out to be off by this factor is given again.
+_LONG_SWEEP = 180.0  # From this many seconds, the estimate mentions --budget.
 
 
 class SweepNarrator:
-    """Logs the progress of a sweep. If the first steps are slow, it logs an estimated duration."""
+    """Logs the progress of a sweep, and how long the repeats in `schedule` should take."""
 
-    def __init__(self, schedule: list[tuple[Job, WindowTask]]) -> None:
-        self._schedule = schedule
-        self._estimated = False
+    def __init__(self, schedule: list[tuple[Job, WindowTask]], cores: float) -> None:
+        self._remaining, self._cores = list(schedule), cores
+        self._began = self._repeat_began = time.monotonic()
+        self._announced: float | None = None  # the seconds of the whole schedule
         self._name = ""
 
     def begin(self, name: str) -> None:
-        self._name = name
+        self._name, self._repeat_began = name, time.monotonic()
         log.debug("%s", name)
 
     def __call__(self, progress: Progress) -> None:
-        collected = f"{progress.ledger.collected:,}"
-        log.debug("%s: %s, %s samples", self._name, progress.learner.stage, collected)
-        if progress.actor_pace and not self._estimated:
-            self._estimated = True
-            pace = _steady_pace(progress.actor_pace, self._schedule[0][1])
-            each = [_duration(*repeat, pace) for repeat in self._schedule]
-            if max(each) > _SLOW_REPEAT * self._schedule[0][1].seconds + 5:
-                log.info(
-                    "An actor makes about %.3g samples/s, so a repeat takes up to %s and the "
-                    "sweep about %s. A smaller --batch-size or fewer --repeats would shorten it.",
-                    pace,
-                    _rounded(max(each)),
-                    _rounded(sum(each)),
-                )
+        collected = f", {progress.ledger.collected:,} samples" * progress.is_known
+        log.debug("%s: %s%s", self._name, progress.learner.stage, collected)
+        spent = time.monotonic() - self._repeat_began
+        is_due = progress.learner.totals.updates > 0 or spent > _PATIENCE
+        if self._announced or not (self._remaining and is_due):
+            return
+        if pace := Pace.of_progress(progress, *self._remaining[0], self._cores):
+            self._estimate(pace, self._repeat_began)
 
+    def end(self, repeat: Repeat | None) -> None:
+        """Note that the next repeat of the schedule is over. It is None if it gave no pace."""
+        del self._remaining[:1]
+        if repeat and self._remaining:
+            self._estimate(Pace.of_repeat(repeat), time.monotonic())
 
-def _steady_pace(first_pace: float, task: WindowTask) -> float:
-    """Return an actor's expected samples per second once its env has warmed up.
-
-    If the survey found that the env starts slowly, the first steps understate that rate, and the
-    survey's rate is used.
-    """
-    coverage = task.coverage
-    if coverage and coverage.surplus[coverage.settled] > _SLOW_START_SECONDS:
-        return max(first_pace, 1 / coverage.sample_seconds)
-    return first_pace
-
-
-def _duration(job: Job, task: WindowTask, pace: float) -> float:
-    """Estimate a repeat's seconds, if each actor collects `pace` samples per second."""
-    rate, per_update = job.actors * pace, job.demand.samples_per_update
-    warm_up = job.demand.prefill + max(WARM_UP_UPDATES * per_update, job.round_size)
-    window = max(task.seconds, max(LEAST_UPDATES * per_update, job.round_size) / rate)
-    if (coverage := task.coverage) and coverage.cycle:
-        samples = max(coverage.cycle * job.collector.envs * job.actors, coverage.least_samples)
-        window = max(window, min(samples / rate, LONGEST * task.seconds))
-    return warm_up / rate + window
+    def _estimate(self, pace: Pace, since: float) -> None:
+        end = since + sum(pace.repeat_seconds(*repeat) for repeat in self._remaining)
+        whole, left = end - self._began, max(1.0, end - time.monotonic())
+        if self._announced and 1 / _REVISED_FROM < whole / self._announced < _REVISED_FROM:
+            return
+        hint = " With --budget SECONDS, it fits itself into less." * (left > _LONG_SWEEP)
+        log.info("The sweep should take about %s more.%s", rounded(left), hint)
+        self._announced = whole
 
 
 class TrainingNarrator:
@@ -82,6 +71,8 @@ class TrainingNarrator:
         self._logged_at = time.monotonic()
 
     def __call__(self, progress: Progress) -> None:
+        if not progress.is_known:
+            return
         for each in [each for each in progress.learner.curve if each.samples > self._last_logged]:
             self._last_logged, self._logged_at = each.samples, time.monotonic()
             log.log(
@@ -128,9 +119,3 @@ class FaultNarrator:
                 self._kinds_logged.add(fault.kind)
                 for line in fault.cause.splitlines():
                     log.warning("%s", line)
-
-
-def _rounded(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

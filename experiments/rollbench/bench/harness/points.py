@@ -11,6 +11,7 @@ from rollbench.analysis import summary
 from rollbench.bench.harness.narration import FaultNarrator, TrainingNarrator
 from rollbench.bench.harness.setup import Setup
 from rollbench.bench.live import LiveFeed, Observer
+from rollbench.config.inference import call_share
 from rollbench.config.job import Job, in_one_process
 from rollbench.core.errors import Hung, NoRoom, ProcessDied, RunFailed
 from rollbench.results.figures import configuration, figure
@@ -44,17 +45,18 @@ class PlannedPoint:
         """Plan the point for a job, keeping the repeats of a matching point in `earlier`."""
         if baseline:
             job = in_one_process(job)
+        sizing = replace(job.sizing, call_share=call_share(job))
         point = Point(
             actors=job.actors,
             envs_per_actor=job.collector.envs,
             overrides=setup.overrides,
             rollout_length=job.collector.rollout_length,
-            sizing=job.sizing,
+            sizing=sizing,
         )
         for old in earlier:
             if old.key == point.key:
                 if old.status != "failed":
-                    old.sizing = job.sizing
+                    old.sizing = sizing
                     return cls(setup, job, old, baseline)
                 # A failed point is tried again, and keeps the repeats that it finished.
                 for repeat in old.repeats:
@@ -156,7 +158,8 @@ class PointRunner:
 
         def watch(progress: Progress) -> None:
             narrator(progress)
-            self._feed.update(job, progress)
+            if progress.is_known:
+                self._feed.update(job, progress)
 
         def attempt() -> Figures:
             if entry.baseline:

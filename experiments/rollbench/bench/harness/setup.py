@@ -14,9 +14,10 @@ from rollbench.config.inference import choose_inference, inference_threads
 from rollbench.config.job import Job
 from rollbench.config.planning import learner_threads, plan
 from rollbench.config.settings import Settings
-from rollbench.core.errors import BadInput
+from rollbench.core.errors import BadInput, PastLagBound
 from rollbench.results import checkpoints
-from rollbench.results.common import Machine
+from rollbench.results.common import Configuration, Machine
+from rollbench.results.figures import configuration, joined
 from rollbench.runtime.budget import TrainingTask
 from rollbench.runtime.evaluation import EvaluationRules
 
@@ -84,19 +85,46 @@ class Setup:
         self.environment = replace(local, source=local.source.shipped()) if site.address else local
         if local.library and open_sizes:
             self.settings = open_sizes.chosen(self.settings, local, self._fits)
-        threads = learner_threads(self.settings, machine.usable_cores)
+        self.points = self._points_within_lag_bound()
+        threads = learner_threads(self._at_points(), machine.usable_cores)
         self.settings = self.settings.model_copy(
             update={"learner_threads": threads, "vectorization": local.vectorization}
         )
         self.user_code = code_hashes(settings, local.files)
         self._choose_inference(threads)
-        # Plan the largest point first, so that the advice in any error holds for all the points.
-        self.jobs = [self.plan(point) for point in reversed(self.settings.points())][::-1]
+        self.jobs = list(map(self.plan, self.points))
         if site.address is None:
             preflight.check_memory(self.jobs[-1], machine)
         path, policy = settings.checkpoint, self.jobs[0].collector.policy
         self.checkpoint = None if path is None else checkpoints.to_start_from(path, policy)
         self._opponent = find_opponent(settings, self._typed["opponent"], self.jobs[0].collector)
+
+    def resize(self, changes: Mapping[str, Any]) -> None:
+        """Change the sizes of the batch and the rollouts at every point."""
+        self.settings = self.settings.overridden(changes)
+        self.jobs = list(map(self.plan, self.points))
+
+    def _points_within_lag_bound(self) -> list[dict[str, Any]]:
+        """Return the points that can run, and warn of the others. At least one must remain."""
+        points, refusals = [], []
+        # The largest point comes first, so that the advice in its error holds for all the points.
+        for point in reversed(self.settings.points()):
+            try:
+                self.plan(point)
+                points.append(point)
+            except PastLagBound as error:
+                refusals.append((configuration(Configuration(**point)), error))
+        if not points:
+            raise refusals[0][1]
+        if refusals:
+            names = joined([name for name, _ in reversed(refusals)])
+            self.warnings.append(f"The sweep leaves out {names}. {refusals[0][1]}")
+        return points[::-1]
+
+    def _at_points(self) -> Settings:
+        """Return the settings with only those actor counts that will run."""
+        actors = tuple(sorted({point["actors"] for point in self.points}))
+        return self.settings.model_copy(update={"actors": actors})
 
     def _fits(self, point: Mapping[str, Any]) -> bool:
         """Return whether the algorithm and this machine's memory allow a point of these sizes."""
@@ -110,9 +138,9 @@ class Setup:
 
     def _choose_inference(self, threads_of_learner: int) -> None:
         """Replace `--inference auto` in the settings with one choice for all of their points."""
-        settings, machine = self.settings, self._site.machine
+        settings, machine = self._at_points(), self._site.machine
         threads = inference_threads(settings, machine.usable_cores, threads_of_learner)
-        job, attached = self.plan(settings.points()[-1]), self._site.address is not None
+        job, attached = self.plan(self.points[-1]), self._site.address is not None
         if not attached:  # timing builds the network, so first refuse one that no mode has room for
             preflight.check_memory(replace(job, actors=1), machine)
         # The driver of a cluster may have no GPU itself, so there the device must be asked for.
@@ -137,7 +165,7 @@ class Setup:
                 "thread. It applies to --inference central."
             )
         update = {"inference_threads": threads} if choice == "central" else {}
-        self.settings = settings.model_copy(update={"inference": choice, **update})
+        self.settings = self.settings.model_copy(update={"inference": choice, **update})
 
     def plan(self, changes: Mapping[str, Any]) -> Job:
         """Return the job for these settings with `changes` applied, such as another actor count.

@@ -1,5 +1,7 @@
 """Lays out a result as one HTML page that needs no network and runs no script."""
 
+import re
+
 from rollbench.report.kinds import refuse_format, view_of
 from rollbench.report.text import printable_lines
 
@@ -20,7 +22,16 @@ def render(subject: object, **options: object) -> str:
         keep_trailing_newline=True,
         finalize=_shown,
     )
+    environment.filters["with_code"] = _with_code
     return environment.get_template(page.template).render(page.values, title=view.title(subject))
+
+
+def _with_code(sentence: str) -> object:
+    """Escape a sentence, and set each of our commands that it quotes in backticks as code."""
+    from markupsafe import Markup, escape
+
+    escaped = str(escape(printable_lines(sentence)))
+    return Markup(re.sub(r"`(rollbench [^`]*)`", r"<code>\1</code>", escaped))
 
 
 def _shown(value: object) -> object:

@@ -19,11 +19,15 @@ _TONE_STYLES: dict[Tone, str] = {
     "faint": "dim",
     "warning": "yellow",
     "error": "bold red",
+    "command": "",
 }
 
 
 def render(subject: object) -> RenderableType:
-    """Return a result's title, tables and closing paragraphs, for a rich console to print."""
+    """Return a result's title, tables and closing paragraphs, for a rich console to print.
+
+    The console must not crop, because a command may be wider than the terminal.
+    """
     view = view_of(subject)
     return _paragraphs(
         [_line(view.title(subject), "bold")],
@@ -35,7 +39,7 @@ def render(subject: object) -> RenderableType:
 def plain_text(subject: object) -> str:
     """Return the terminal output as a string, 80 columns wide and without colour."""
     text = io.StringIO()
-    Console(file=text, width=80, color_system=None).print(render(subject))
+    Console(file=text, width=80, color_system=None).print(render(subject), crop=False)
     return text.getvalue()
 
 
@@ -91,6 +95,8 @@ def _line(text: str, style: str = "") -> Text:
 
 def _styled(line: StyledLine | Message) -> Text:
     style = _TONE_STYLES[line.tone]
+    if line.tone == "command":
+        return Text(printable(line.text), no_wrap=True, overflow="ignore")
     if isinstance(line, StyledLine):
         return _line(line.text, style)
     return Text.assemble((f"{printable(line.label)}: ", style), printable_lines(line.text))

@@ -1,7 +1,7 @@
 """The view of what `check` found: the env's spaces, cost and problems."""
 
-from rollbench.report.view import Message, Paragraph, StyledLine, TextTable, View
-from rollbench.results.checkup import Checkup, Cost, Kind
+from rollbench.report.view import Message, Paragraph, StyledLine, TextTable, View, next_step
+from rollbench.results.checkup import Checkup, Cost, Kind, NetworkCost
 from rollbench.results.figures import ABSENT, counted, duration, figure, fixed, size
 
 _CHECKS: dict[str, tuple[Kind, ...]] = {
@@ -16,7 +16,8 @@ _CHECKS: dict[str, tuple[Kind, ...]] = {
 
 
 def _tables(checkup: Checkup) -> list[TextTable]:
-    return [_spaces(checkup), _algorithms(checkup), _cost(checkup.cost), _checks(checkup)]
+    tables = [_spaces(checkup), _algorithms(checkup), _cost(checkup.cost), _checks(checkup)]
+    return [*tables, _network(checkup.network)] if checkup.network else tables
 
 
 def _machine(checkup: Checkup) -> str:
@@ -95,6 +96,21 @@ def _cost(cost: Cost) -> TextTable:
     )
 
 
+def _network(cost: NetworkCost) -> TextTable:
+    return TextTable(
+        f"Cost of a sample in PPO, with {counted(cost.parameters, 'parameter')}",
+        ["", "time", "samples/s"],
+        [
+            [stage, duration(seconds), figure(1 / seconds)]
+            for stage, seconds in (
+                ("env", cost.env),
+                ("inference, on one thread", cost.inference),
+                (f"learner, on {cost.device}", cost.learning),
+            )
+        ],
+    )
+
+
 def _checks(checkup: Checkup) -> TextTable:
     found = {finding.kind for finding in checkup.findings}
     unfinished = checkup.seeding_repeats is None
@@ -112,9 +128,15 @@ def _checks(checkup: Checkup) -> TextTable:
 
 
 def _paragraphs(checkup: Checkup) -> list[Paragraph]:
-    """Return the findings and the machine. The caller prints `next_command`, without wrapping."""
     findings = [Message(f.severity.capitalize(), f.message, f.severity) for f in checkup.findings]
-    return [findings, [StyledLine(_machine(checkup))]]
+    closing = [StyledLine(_machine(checkup))]
+    if cost := checkup.network:
+        limit = "inference" if cost.limit == "inference" else f"the {cost.limit}"
+        rate = figure(cost.samples_per_second)
+        closing.append(
+            StyledLine(f"The likely limit here is {limit}, at about {rate} samples/s.", "strong")
+        )
+    return [findings, [*closing, *next_step(checkup.next_command)]]
 
 
 VIEW = View[Checkup](

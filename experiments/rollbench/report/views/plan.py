@@ -1,5 +1,7 @@
 """The view of a plan: its options as tables, and a chart of cost against time."""
 
+from typing import Any
+
 import numpy as np
 
 from rollbench.report import charts
@@ -15,6 +17,9 @@ from rollbench.report.view import (
 from rollbench.report.views.plan_answer import LIMITS, fleet_name
 from rollbench.results.figures import figure, interval, money
 from rollbench.results.plan import Plan, PlanOption
+
+_CHOSEN = charts.COLOURS[2]
+_BESIDE: dict[str, Any] = {"textcoords": "offset points"}
 
 
 def _tables(plan: Plan) -> list[TextTable]:
@@ -85,9 +90,12 @@ def _chart(plan: Plan) -> str:
             axes.plot(hours, curve, color=colour, lw=1, alpha=0.5, label="interval" * (not index))
             axes.plot(each.hours, y, "o", color=colour)
             name, place = charts.legend_text(fleet_name(each)), (each.hours, y)
-            axes.annotate(name, place, (10, -9), textcoords="offset points", fontsize=8)
-            if not index:
-                axes.plot(each.hours, y, "o", ms=15, mfc="none", mec="#111827", label="chosen")
+            if index:
+                axes.annotate(name, place, (8, -10), color=charts.GREY, fontsize=8, **_BESIDE)
+            else:
+                axes.plot(*place, "*", ms=22, color=_CHOSEN, zorder=3, label="recommended")
+                name = f"Choose {name}"
+                axes.annotate(name, place, (8, 12), color=_CHOSEN, weight="bold", **_BESIDE)
         if plan.deadline:
             axes.axvline(plan.deadline, color=charts.COLOURS[1], ls="--", lw=1, label="deadline")
         if plan.max_cost is not None:

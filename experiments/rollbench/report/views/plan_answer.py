@@ -6,7 +6,7 @@ from rollbench.analysis.forecast.fleets import SAME, SYSTEM_BYTES, USUAL_LINK, F
 from rollbench.analysis.forecast.forecasting import FARTHEST
 from rollbench.analysis.forecast.planning import Planner
 from rollbench.analysis.forecast.serving import STREAM_CPU
-from rollbench.analysis.recommendation import TOLERANCE, measured, median, problem
+from rollbench.analysis.recommendation import TOLERANCE, measured, median, noise_warnings, problem
 from rollbench.config.machines import MachineKind
 from rollbench.config.settings import Settings
 from rollbench.results.figures import (
@@ -29,16 +29,16 @@ LIMITS: dict[Limit, str] = {
     "learner_cores": "the learner's cores",
     "inference": "the inference server",
     "replay": "the replay",
+    "shards": "the replay's shards",
     "network": "the network",
     "shared": "what the envs share",
     "policy_lag": "the lag bound",
     "memory": "memory",
     "reach": "the sweep's reach",
+    "trainer": "the trainer",
 }
 _FASTER_LEARNER = 1.5
 """A learner counts as accelerated if its speed is over this multiple of its cores' speed."""
-_WIDE = 3.0
-"""An interval counts as wide if its upper end is over this multiple of its lower end."""
 
 
 def fleet_name(option: PlanOption) -> str:
@@ -46,6 +46,18 @@ def fleet_name(option: PlanOption) -> str:
     if option.learner is None:
         return counted(round(option.cores), "core")
     return option.learner + (f" + {option.workers:,} × {option.worker}" if option.worker else "")
+
+
+def described(option: PlanOption, sign: str) -> str:
+    """Describe an option's hardware, hours and cost. `sign` is that of the currency."""
+    text = (
+        f"{fleet_name(option)}, with {counted(option.actors, 'actor')}, in "
+        f"{figure(option.hours)} hours ({figure(option.hours_low)} to {figure(option.hours_high)})"
+    )
+    if option.cost is None:
+        return text
+    costs = (money(cost or 0, sign) for cost in (option.cost, option.cost_low, option.cost_high))
+    return "{}, for {} ({} to {})".format(text, *costs)
 
 
 class Answer:
@@ -63,10 +75,11 @@ class Answer:
 
     def lines(self) -> list[str]:
         gpu = [*self._gpu(), *self._inference(), *self._gpu_for_inference()]
-        return [*self._choice(), *gpu, *self._ceiling(), *self._extrapolation()]
+        limits = [*self._ceiling(), *self._learner_threads()]
+        return [*self._choice(), *self._resizing(), *gpu, *limits, *self._extrapolation()]
 
     def warnings(self) -> Iterator[str]:
-        best, sizing = self._options[0], self._model.inputs.sizing
+        sizing = self._model.inputs.sizing
         yield from self._one_process()
         if isinstance(self._result, TuneResult):
             yield (
@@ -74,14 +87,10 @@ class Answer:
                 "updates look more expensive. For a more reliable plan, sweep this plan's "
                 "train.yaml at several --actors, and plan from that sweep."
             )
-        elif best.hours_high > _WIDE * best.hours_low:
-            yield "The intervals are wide. Sweep again with more --repeats, and more actor counts."
-        if self._model.crowding_hidden:
-            yield (
-                "Every point that the plan is based on was out of cores, which hides how fast one "
-                "actor can be. With more cores, fewer actors may be enough. Sweep with fewer "
-                "actors or envs, or on more cores."
-            )
+        if reason := self._planner.declined:
+            yield f"Some options are left out, because {reason}."
+        if not isinstance(self._result, TuneResult):
+            yield from noise_warnings(self._model.inputs.points)
         if sizing.bytes is None and any(each.workers for each in self._options):
             yield (
                 "This result does not record the size of a sample, so the network's bandwidth is "
@@ -108,7 +117,7 @@ class Answer:
         is_beside_learner = self._chosen.job.inference != "actor" and not needs.worker
         server = ", the inference server" if is_beside_learner else ""
         yield (
-            f"Each actor has {counted(self._model.largest.envs_per_actor, 'env')} and needs "
+            f"Each actor has {counted(self._options[0].envs_per_actor or 0, 'env')} and needs "
             f"{size(needs.actor)} of memory. The learner{server} and the replay need "
             f"{size(needs.learner)}, and each machine another {size(SYSTEM_BYTES)}."
         )
@@ -198,7 +207,7 @@ class Answer:
         """Yield the rate that the deadline needs, and a remedy for each limit that prevents it."""
         assert self._goal.deadline
         needed, fastest = self._goal.samples / self._goal.deadline / 3600, self._fastest
-        ceilings, sizing = fastest.projection.ceilings, self._model.inputs.sizing
+        ceilings, sizing = fastest.projection.ceilings, fastest.job
         # More actors would raise the inference server's ceiling, unless it is the limit already.
         fixed = [n for n in LIMITS if n not in ("cpu", "inference")]
         short = [n for n in fixed if ceilings.get(n, needed) < needed]
@@ -209,7 +218,7 @@ class Answer:
             yield self._remedy(limit, needed / ceilings.get(limit, needed))
 
     def _remedy(self, limit: Limit, factor: float) -> str:
-        s, sizing = self._settings, self._model.inputs.sizing
+        s, sizing = self._settings, self._fastest.job
         values, by = dict(s), times(max(factor, 1))
         work = "--epochs" if sizing.outstanding_limit else "--samples-per-insert"
         return {
@@ -222,8 +231,9 @@ class Answer:
             "learner_cores": "The learner's machine needs more cores.",
             "inference": f"The inference server would have to be {by} as fast. Use a faster device "
             "or a smaller network, or send it fewer requests with more --envs-per-actor.",
-            "replay": f"The one replay process would have to carry {by} as much. It carries more "
+            "replay": f"The replay's coordinator would have to carry {by} as much. It carries more "
             "in larger rollouts: raise --envs-per-actor or --rollout-length.",
+            "shards": f"Each replay shard would have to carry {by} as much: use larger batches.",
             "network": f"The network into the replay would have to carry {by} as much. Use more "
             "bandwidth, or smaller observations.",
             "shared": f"What the envs share, such as a server, would have to be {by} as fast.",
@@ -232,6 +242,28 @@ class Answer:
             "reach": f"A plan goes no further than {FARTHEST} times the actors measured. Sweep "
             "with more, or with more --envs-per-actor.",
         }[limit]
+
+    def _resizing(self) -> Iterator[str]:
+        """Yield the envs and shards of the chosen option, where they are not those measured."""
+        best, envs = self._options[0], self._model.largest.envs_per_actor
+        if best.envs_per_actor != envs:
+            yield (
+                f"Each actor has {counted(best.envs_per_actor or 0, 'env')}, and not the {envs:,} "
+                "that were measured, so that more actors fit within the lag bound."
+            )
+        if best.replay_shards != self._model.inputs.sizing.shards:
+            yield f"The replay has {best.replay_shards} shards, because fewer would be the limit."
+
+    def _learner_threads(self) -> Iterator[str]:
+        """Yield what to measure, if the learner is the limit and has cores that it does not use."""
+        kind, threads = self._fastest.fleet.learner, self._fastest.job.learner_threads
+        is_known = kind.learner_speed or kind.has_gpu or kind.cores < 2 * threads
+        if self._fastest.limit == "learner" and not is_known:
+            where = kind.name if self._planner.machines else "a larger machine"
+            yield (
+                f"The learner is rated at the {counted(threads, 'thread')} that it had in the "
+                f"sweep. Run `rollbench probe` on {where} to measure what more threads gain."
+            )
 
     def _gpu(self) -> Iterator[str]:
         """Yield whether a GPU or another faster learner machine is worth its price."""
@@ -324,17 +356,7 @@ class Answer:
             yield f"{text} With so few actor counts measured, the model is unchecked."
 
     def _described(self, option: PlanOption) -> str:
-        text = (
-            f"{fleet_name(option)}, with {counted(option.actors, 'actor')}, in "
-            f"{figure(option.hours)} hours ({figure(option.hours_low)} to "
-            f"{figure(option.hours_high)})"
-        )
-        if option.cost is None:
-            return text
-        costs = (
-            money(c or 0, self._sign) for c in (option.cost, option.cost_low, option.cost_high)
-        )
-        return "{}, for {} ({} to {})".format(text, *costs)
+        return described(option, self._sign)
 
     def _brief(self, option: PlanOption) -> str:
         cost = "" if option.cost is None else f" for {money(option.cost, self._sign)}"

@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import astuple, fields
 from typing import TypeVar
 
+from rollbench.analysis.compare.differences import changed_settings
 from rollbench.config.settings import algorithm_title
 from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.measurements import CopyFigures
+from rollbench.report.text import printable
 from rollbench.report.view import (
     Page,
     Paragraph,
@@ -16,12 +18,14 @@ from rollbench.report.view import (
     View,
     answer_lines,
     error_lines,
+    next_step,
     warning_lines,
 )
 from rollbench.results.common import RunResult
 from rollbench.results.figures import duration, joined, setting
+from rollbench.results.store import Stored
 
-Result = TypeVar("Result", bound=RunResult)
+Result = TypeVar("Result", bound=Stored)
 Failures = list[tuple[str, str | None]]
 
 _RUN_COLUMNS = ("env", "algo", "label")
@@ -37,6 +41,7 @@ def run_view(
     rows: Callable[[Result], list[Row]],
     title: str = "{}",
     has_answer_format: bool = False,
+    next_command: Callable[[Result], str | None] = lambda result: None,
 ) -> View[Result]:
     """Build the view of a kind of run, adding the errors, warnings, settings and machine.
 
@@ -47,18 +52,27 @@ def run_view(
 
     def paragraphs(result: Result) -> list[Paragraph]:
         errors = error_lines(_errors(result, failures(result)))
-        return [errors, warning_lines(result.warnings), answer_lines(answer(result))]
+        closing = [*answer_lines(answer(result)), *next_step(next_command(result))]
+        return [errors, warning_lines(result.warnings), closing]
 
     def html(result: Result) -> Page:
-        own = page(result)
+        own, changed = page(result), changed_settings(result.kind, result.config)
         shared = {
+            "leading": [],
             "result": result,
             "answer": answer(result),
+            "command": next_command(result),
             "errors": _errors(result, failures(result)),
-            "settings": {name: setting(value) for name, value in result.config.items()},
+            "settings": {name: setting(value) for name, value in changed.items()},
             "machine": _machine(result),
         }
         return Page(own.template, shared | own.values)
+
+    def answer_alone(result: Result) -> list[str]:
+        return [
+            *answer(result),
+            *(printable(each.text) for each in next_step(next_command(result))),
+        ]
 
     def csv(result: Result) -> Sheet:
         run: Row = {name: str(result.config.get(name, "")) for name in _RUN_COLUMNS}
@@ -70,13 +84,17 @@ def run_view(
         paragraphs=paragraphs,
         html=html,
         csv=csv,
-        answer=answer if has_answer_format else None,
+        answer=answer_alone if has_answer_format else None,
     )
 
 
 def tables_page(tables: list[TextTable]) -> Page:
-    """Make the page of a run that shows only tables, and so needs no template of its own."""
-    return Page("run.html.jinja", {"sections": tables})
+    """Make the page of a run that shows only tables, and so needs no template of its own.
+
+    The first table that has rows stands in place of a chart.
+    """
+    shown = [table for table in tables if table.rows]
+    return Page("run.html.jinja", {"leading": shown[:1], "sections": shown[1:]})
 
 
 def _errors(result: RunResult, failures: Failures) -> list[tuple[str, str]]:

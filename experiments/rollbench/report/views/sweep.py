@@ -13,7 +13,7 @@ from rollbench.report.view import (
 )
 from rollbench.report.views import sweep_tables as tables
 from rollbench.report.views.run import run_view
-from rollbench.report.views.sweep_answer import answer, recommended_point
+from rollbench.report.views.sweep_answer import answer, next_command, recommended_point
 from rollbench.results.common import Estimate
 from rollbench.results.figures import configuration
 from rollbench.results.inference import InferenceFigures
@@ -144,4 +144,5 @@ VIEW: View[SweepResult] = run_view(
     columns=POINT_COLUMNS,
     rows=_rows,
     has_answer_format=True,
+    next_command=next_command,
 )

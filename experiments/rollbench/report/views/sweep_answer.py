@@ -13,11 +13,10 @@ from rollbench.analysis.recommendation import (
     rate,
     recommend,
     scales_by_envs,
+    undecided,
 )
-from rollbench.analysis.tuning_moves import FEWER_THREADS, indicated
 from rollbench.config.settings import Settings
 from rollbench.core.metrics.sizing import Sizing
-from rollbench.core.options.declaration import flag
 from rollbench.report.text import printable
 from rollbench.results.common import Estimate
 from rollbench.results.figures import (
@@ -41,11 +40,13 @@ _LIMITS: dict[Bottleneck, str] = {
     "policy_lag": "the policy-lag bound",
     "cpu": "the CPU cores",
     "straggler": "waiting for the slowest env",
+    "vectorization": "the vectorization",
 }
 _CEILINGS = {
     "shared": "what the envs share",
     "network": "the network's bandwidth",
     "inference": "the inference server",
+    "shards": "the replay's shards",
 }
 _NOT_FOR_LACK_OF_ACTORS = ("cpu", "learner", "replay", "policy_lag")
 _UNFINISHED = {
@@ -65,10 +66,17 @@ def answer(result: SweepResult) -> list[str]:
         lines = [f"{opening}, and no point was measured, so there is no recommendation."]
     else:
         lines = [*_choice(result, chosen), _other_variants(result, chosen)]
-        lines += [_scaling(result, chosen), _next_setting(result, chosen), _gaps(result)]
+        advice = chosen.verdict.advice if chosen.verdict else ""
+        lines += [_scaling(result, chosen), advice, _gaps(result)]
     lines += forecast_lines(result)
     lines += _time_to_target(result, chosen)
     return [printable(line) for line in lines if line]
+
+
+def next_command(result: SweepResult) -> str | None:
+    """Return the command that follows the advice for the recommended point, if there is one."""
+    chosen = recommended_point(result)
+    return chosen.verdict.command if chosen and chosen.verdict else None
 
 
 def recommended_point(result: SweepResult) -> Point | None:
@@ -114,13 +122,17 @@ def _choice(result: SweepResult, chosen: Point) -> list[str]:
     """Recommend the chosen point, or a single process if Ray is not clearly faster."""
     use = f"Use {configuration(chosen)}: {with_interval(rate(chosen))}"
     baseline = max(measured(result.baselines), key=median, default=None)
+    doubt = ""
+    if rivals := [configuration(point) for point in undecided(result.points)[1:]]:
+        others = rivals[0] if len(rivals) == 1 else "other points"
+        doubt = f" The noise is too large to rule out {others}."
     if _is_serial(result, chosen):
-        return [f"{use}, all in one process."]
+        return [f"{use}, all in one process.{doubt}"]
     if baseline is None:
-        return [f"{use}."]
+        return [f"{use}.{doubt}"]
     ratio = median(chosen) / median(baseline)
     if ratio >= 1 + TOLERANCE:
-        return [f"{use}, {times(ratio)} one process."]
+        return [f"{use}, {times(ratio)} one process.{doubt}"]
     slower = ratio < 1 - TOLERANCE or (ratio < 1 and _below(rate(chosen), rate(baseline)))
     speed = {n: v for n, v in baseline.changes().items() if not Settings.changes_the_problem(n)}
     return [
@@ -130,22 +142,6 @@ def _choice(result: SweepResult, chosen: Point) -> list[str]:
         f"{configuration(chosen)}, gives {with_interval(rate(chosen))}, "
         f"{times(ratio)} one process.",
     ]
-
-
-def _next_setting(result: SweepResult, chosen: Point) -> str:
-    """Suggest the setting that is most likely to relieve the chosen point's bottleneck."""
-    vectorization = (result.config | chosen.overrides).get("vectorization") or "auto"
-    moves = indicated(chosen, vectorization) if chosen.repeats else []
-    answered = ["actors", "backend", "inference"]
-    answered += ["envs_per_actor"] * scales_by_envs(result.points)
-    move = next((each for each in moves if each.setting not in answered), None)
-    if move is None or (move == FEWER_THREADS and result.threads["learner"] == 1):
-        return "`rollbench tune` searches the other settings too."
-    if isinstance(move.change, str):
-        change = f"{flag(move.setting)} {move.change}"
-    else:
-        change = f"a {'larger' if move.change > 1 else 'smaller'} {flag(move.setting)}"
-    return f"Of the other settings, try {change} first. `rollbench tune` searches them all."
 
 
 def _gaps(result: SweepResult) -> str:
@@ -186,7 +182,7 @@ def _scaling(result: SweepResult, chosen: Point) -> str:
     if len(larger) > 1 and not serial:
         opening = evidence[:1] if evidence[1:2].isupper() else evidence[:1].lower()
         evidence = f"At {counted(limited.actors, 'actor')}, {opening}{evidence[1:]}"
-    return f"{trend} {evidence} {limited.verdict.advice}".strip()
+    return f"{trend} {evidence}".strip()
 
 
 def _knee(chosen: Point, points: list[Point]) -> str:
@@ -214,12 +210,7 @@ def _knee(chosen: Point, points: list[Point]) -> str:
             )
     if needed := chosen.env_memory_bytes:
         trend += f" The {envs} and their rollout need {size(needed)} on their device."
-    if chosen.verdict is None:
-        return trend.strip()
-    advice = chosen.verdict.advice
-    if chosen is not largest and chosen.bottleneck in ("env", "inference"):
-        advice = "More envs did not help, so try a faster device, or more actors with a core each."
-    return f"{trend} {chosen.verdict.evidence} {advice}".strip()
+    return f"{trend} {chosen.verdict.evidence if chosen.verdict else ''}".strip()
 
 
 def _has_room_for_twice(sizing: Sizing) -> bool:

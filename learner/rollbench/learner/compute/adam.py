@@ -4,6 +4,7 @@ It replaces `torch.optim.Adam`, whose import would add a second to start-up.
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -60,11 +61,15 @@ class FusedAdam(Adam):
         # tensor would leave most of the GPU idle. Split it into the 32 pieces that one launch
         # accepts, each a multiple of the four values that a thread reads at once.
         length = 4 * math.ceil(len(self.values) / (4 * 32))
-        pieces = [list(t.split(length)) for t in (self.values, self.grad, self.mean, self.square)]
-        self._counts = self.values.new_zeros(len(pieces[0]))  # torch counts each piece's steps
-        self._apply = partial(
+        whole = self.values, self.grad, self.mean, self.square
+        values, grads, means, squares = (list(each.split(length)) for each in whole)
+        self._counts = self.values.new_zeros(len(values))  # torch counts each piece's steps
+        self._apply: Callable[..., None] = partial(
             adam,
-            *pieces,
+            values,
+            grads,
+            means,
+            squares,
             [],
             list(self._counts.unbind()),
             fused=True,

@@ -41,8 +41,9 @@ _NAP_MICROSECONDS = 50
 
 _with_kernels = depending_on([loops, matmul], nogil=True)
 _intrinsic: Callable[..., Any] = extending.intrinsic  # callers omit an intrinsic's first parameter
+_array_at: Callable[..., Any] = numba.carray  # type: ignore[attr-defined]
 _yield_core = types.ExternalFunction("sched_yield", types.int32())
-_nap = types.ExternalFunction("usleep", types.int32(types.uint32))
+_nap: Callable[..., Any] = types.ExternalFunction("usleep", types.int32(types.uint32))
 
 
 class CompiledProgram:
@@ -115,7 +116,7 @@ def _change_state(typing, mailbox, old, new):  # type: ignore[no-untyped-def]
 
 @compiled(nogil=True)
 def _dense(row: Ints) -> Any:
-    return numba.carray(_pointer(row[0]), (row[1], row[2]), np.float32)
+    return _array_at(_pointer(row[0]), (row[1], row[2]), np.float32)
 
 
 @compiled(nogil=True)
@@ -162,7 +163,7 @@ def _serve(mailbox: Ints) -> None:
     while polls < _IDLE_POLLS:
         if _change_state(mailbox, _OFFERED, _TAKEN):
             shape = (mailbox[_LENGTH], *_ENTRY)
-            _run(numba.carray(_pointer(mailbox[_ADDRESS]), shape, np.int64))
+            _run(_array_at(_pointer(mailbox[_ADDRESS]), shape, np.int64))
             _change_state(mailbox, _TAKEN, _EMPTY)
             polls = 0
         polls += 1

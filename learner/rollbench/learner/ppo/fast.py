@@ -22,7 +22,7 @@ class FastPPO:
         hidden = Pass(networks.hidden, ["tanh"] * len(networks.hidden), x, kernels)
         policy = Pass([networks.policy_head], ["linear"], hidden.out[:1], kernels)
         value = Pass([networks.value_head], ["linear"], hidden.out[1:], kernels)
-        heads = policy, value
+        heads = [policy, value]
 
         def forward(lane: slice) -> Program:
             return hidden.forward(lane) + [call for head in heads[lane] for call in head.forward()]

@@ -3,14 +3,12 @@
 from contextlib import ExitStack
 from typing import Protocol
 
-import numpy as np
 from greenlet import greenlet
 
 from rollbench.actors.collector import Collector
+from rollbench.actors.policies.untrained import untrained_weights
 from rollbench.config.job import Job
-from rollbench.core.data.weights import Weights
 from rollbench.core.metrics.timers import Phase, Usage
-from rollbench.core.models.policy import PolicySpec
 from rollbench.core.process.watchdog import Watchdog
 from rollbench.runtime.learning import LearnerLoop
 from rollbench.runtime.progress import LearnerState
@@ -27,25 +25,6 @@ class SideWork(Protocol):
 
     def phases(self) -> dict[Phase, float]:
         """Return the total seconds spent in each phase so far."""
-
-
-def untrained_weights(policy: PolicySpec) -> Weights:
-    """Return weights for an untrained policy that acts the same in both versions.
-
-    An encoder keeps its own initial weights and buffers, because its speed may depend on them. The
-    layers after it are zero, so the sampled actions do not depend on the encoder's output.
-    """
-    flat = np.zeros(policy.size, np.float32)
-    if policy.encoder:
-        # This import loads torch, so it happens only if there is an encoder.
-        from rollbench.core.models.encoder import build_encoder, constants, trained
-
-        module = build_encoder(policy.encoder, policy.spaces.observations.parts, 0)
-        tensors = trained(module) + constants(module)
-        arrays = policy.unpack(flat)
-        arrays.scale[:] = 1
-        arrays.encoder[:] = np.concatenate([t.detach().float().numpy().ravel() for t in tensors])
-    return Weights(0, flat)
 
 
 class ActingWork:

@@ -17,11 +17,19 @@ from rollbench.algorithms.registry import ALGORITHMS
 from rollbench.bench import machine
 from rollbench.bench.commands.check import planning
 from rollbench.bench.commands.check.inspected_play import InspectedPlay
+from rollbench.bench.commands.check.network import time_network
 from rollbench.bench.commands.check.space_summary import summarise_space
 from rollbench.bench.harness import first_look, paths
 from rollbench.bench.harness.env_counts import usual_envs
 from rollbench.config.settings import Settings
-from rollbench.core.errors import BadInput, Crashed, Hung, Misfit, users_traceback
+from rollbench.core.errors import (
+    BadInput,
+    Crashed,
+    Hung,
+    Misfit,
+    reporting_crashes,
+    users_traceback,
+)
 from rollbench.core.process.watchdog import Watchdog
 from rollbench.results.checkup import Checkup, Cost, Finding, Fit, Kind
 from rollbench.results.common import Machine
@@ -36,7 +44,7 @@ def check(env: str, **options: Any) -> Checkup:
     Raises `BadInput` if the env cannot be created. Every other problem is returned as a finding.
     """
     settings, host = Settings.parse({"env": env, **options}), machine.describe()
-    work = partial(_check, settings, host)
+    work = partial(_check, settings, paths.located(settings).network, host)
     return first_look.examine(
         paths.located(settings),
         work,
@@ -54,7 +62,8 @@ def _working_device(checkup: Checkup) -> str | None:
     return checkup.env_device if checkup.works else None
 
 
-def _check(settings: Settings, host: Machine, source: EnvSource) -> Checkup:
+def _check(settings: Settings, network: str | None, host: Machine, source: EnvSource) -> Checkup:
+    """Check the env in this process. `network` is the setting with its path made absolute."""
     checkup = Checkup(
         env=settings.env,
         vectorization=settings.vectorization,
@@ -97,8 +106,12 @@ def _check(settings: Settings, host: Machine, source: EnvSource) -> Checkup:
         closing = environment.close_error and warning == close_warning(environment.close_error)
         kind: Kind = "close" if closing else "autoreset"
         checkup.findings.append(Finding(severity="warning", kind=kind, message=warning))
+    if checkup.works and network and checkup.cost.samples_per_second:
+        located = settings.overridden({"network": network})
+        with reporting_crashes("the network"):
+            checkup.network = time_network(located, environment, checkup.cost, host)
     if checkup.works:
-        checkup.next_command = planning.next_command(settings, environment, checkup.cost, host)
+        checkup.next_command = planning.next_command(settings, environment, checkup, host)
     return checkup
 
 

@@ -9,7 +9,7 @@ from rollbench.config.planning import plan
 from rollbench.config.secret_settings import hidden_settings
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
-from rollbench.results.checkup import Cost, Fit
+from rollbench.results.checkup import Checkup, Fit
 from rollbench.results.common import Machine
 
 _WAITING_SHARE = 0.5  # an env that waits for more than this share of its time needs little CPU
@@ -30,11 +30,15 @@ def fit(settings: Settings, algo: str, environment: Environment, machine: Machin
     return Fit(algo=algo, replay_samples=samples, replay_bytes=samples * each)
 
 
-def next_command(settings: Settings, environment: Environment, cost: Cost, machine: Machine) -> str:
+def next_command(
+    settings: Settings, environment: Environment, checkup: Checkup, machine: Machine
+) -> str:
     """Return a valid `rollbench sweep` command line for this env, using PPO.
 
     For a slow env, the command has a smaller batch size, so that a batch fills in about a second.
+    For a slow network it has a --budget, and the sweep chooses the batch size.
     """
+    cost, usual = checkup.cost, Settings.parse({"env": settings.env})
     # An env that mostly waits uses little CPU, so it can have more actors than there are cores.
     most = _MOST_ACTORS if (cost.waiting or 0) > _WAITING_SHARE else max(2, machine.usable_cores)
     actors = [2**power for power in range(_MOST_ACTORS.bit_length()) if 2**power <= most]
@@ -49,11 +53,14 @@ def next_command(settings: Settings, environment: Environment, cost: Cost, machi
     words += [word for wrapper in shown["wrapper"] for word in ("--wrapper", wrapper)]
     if settings.env_device != "auto":
         words += ["--env-device", settings.env_device]
+    if settings.network:
+        words += ["--network", settings.network]
     if environment.library:  # a sweep chooses the sizes for a tensor simulator
         return shlex.join(words)
     words += ["--actors", ",".join(map(str, actors))]
+    if checkup.network and usual.batch_size > _BATCH_SECONDS * checkup.network.samples_per_second:
+        return shlex.join([*words, "--budget", "120"])
 
-    usual = Settings.parse({"env": settings.env})
     batch = usual.batch_size
     while batch > _LEAST_BATCH and batch > _BATCH_SECONDS * (cost.samples_per_second or batch):
         batch //= 2

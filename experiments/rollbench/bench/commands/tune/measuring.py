@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from rollbench.analysis.summary import failed, usage_by_role
 from rollbench.analysis.verdict import judge
-from rollbench.bench.commands.tune import windows
 from rollbench.bench.commands.tune.space import Candidate
+from rollbench.bench.harness import short_windows
 from rollbench.bench.harness.points import PlannedPoint, PointRunner
 from rollbench.bench.harness.setup import Setup, Site
 from rollbench.config.job import Job
@@ -96,7 +96,7 @@ class CandidateRunner:
         is_served = self._setups[each].jobs[0].sizing.inference == "central"
         starting += _TORCH_START_SECONDS * (is_served and not self._has_server)
         making = each.envs_per_actor * min(self._seconds_per_env, default=0)
-        return starting + making + windows.duration(*self._fitted(each, rate, seconds), rate)
+        return starting + making + short_windows.duration(*self._fitted(each, rate, seconds), rate)
 
     def measure(
         self,
@@ -131,13 +131,13 @@ class CandidateRunner:
         point, repeat = entry.point, entry.point.repeats[-1]
         learner = usage_by_role([repeat])["learner"]
         limiting = learner.share("update") > _LIMITING_LEARNER
-        if limiting and windows.has_smaller_minibatch(job, entry.job):
+        if limiting and short_windows.has_smaller_minibatch(job, entry.job):
             log.info("%s: the reduced minibatch slowed the learner; retrying at full size", label)
             self._whole_minibatch.add(each)
             entry.point = before
             self.measure(runtime, name, entry, rate, seconds, deadline)
             return
-        point.bottleneck, point.verdict = judge(point, entry.setup.settings)
+        point.bottleneck, point.verdict = judge(point, entry.setup.settings, survey=self.survey)
         self._actors = max(self._actors, each.actors)
         self._has_baseline |= each.backend == "serial"
         self._has_server |= job.sizing.inference == "central"
@@ -150,7 +150,9 @@ class CandidateRunner:
     def _fitted(self, each: Candidate, rate: float, seconds: float) -> tuple[Job, WindowTask]:
         busy = min(self._update_seconds, default=0) * rate > _BUSY_LEARNER
         busy |= each in self._whole_minibatch
-        return windows.fitted(self._setups[each], self.survey, rate, seconds, keep_minibatch=busy)
+        return short_windows.fitted(
+            self._setups[each], self.survey, rate, seconds, keep_minibatch=busy
+        )
 
     def _check_rollouts(self, job: Job, each: Candidate) -> None:
         """Raise `BadInput` if the candidate's rollouts would change what the algorithm learns.

@@ -44,14 +44,15 @@ class Search:
     def proposals(self) -> Iterator[tuple[Candidate, float]]:
         """Yield untried candidates, the most promising first, each with its expected rate.
 
-        Changes that address a contender's bottleneck come before all other changes. Within each of
-        those groups, changes to the fastest candidate come first.
+        Changes that are predicted to pay, or that address a contender's bottleneck, come before all
+        other changes. Within each of those groups, changes to the fastest candidate come first.
         """
         contenders = self.contenders()
         for kind in (moves.indicated, moves.others):
             for start in contenders[:2] if kind is moves.indicated else contenders:
                 point = self.tried[start]
-                for move in kind(point, start.vectorization):
+                first = moves.predicted(point, self.survey, start.step_ready)
+                for move in [*first, *kind(point, start.vectorization)]:
                     end = self.space.moved(start, point.rollout_length, move)
                     if end and self._may_win(end, start, move, contenders[0]):
                         growth = end.stepping / start.stepping

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from rollbench.analysis import summary
@@ -20,6 +21,7 @@ from rollbench.bench.harness.points import PlannedPoint, PointRunner
 from rollbench.bench.harness.recording import Folder
 from rollbench.bench.harness.schedule import Schedule
 from rollbench.bench.harness.setup import Setup
+from rollbench.bench.harness.short_windows import SLOW_NETWORK_RATE
 from rollbench.bench.live import Observer
 from rollbench.config import settings_file
 from rollbench.config.settings import Settings
@@ -46,7 +48,6 @@ _SHUTDOWN_SECONDS = 2.5
 _MOST_SEARCH_WINDOWS = 3  # the most windows that one contender gets before the final
 _FINAL_PASSES = 4  # the final's windows are sized so that this many passes fit
 _FAR_BEHIND = 0.5  # a finalist below this share of the leader's rate cannot win
-_SLOW_NETWORK_RATE = 300.0  # the samples per second first assumed for a CNN or a user's network
 _USABLE_MEMORY = 0.8  # the share of the machine's memory that a candidate may use
 
 
@@ -102,6 +103,16 @@ def run_tune(
     return _Tune(experiment, settings, limits, observer, began).run()
 
 
+def _refuse_edited_best(earlier: TuneResult | None, folder: Path | None) -> None:
+    """Refuse to resume if the search would overwrite the user's changes to best.yaml."""
+    if not (earlier and earlier.best and folder and (file := folder / BEST_FILE).is_file()):
+        return
+    if file.read_bytes() != settings_file.text(earlier.best.settings).encode():
+        raise BadInput(
+            f"cannot resume: {file} was edited, and the search would overwrite it. Rename it first."
+        )
+
+
 class _Tune:
     """One search in progress, with its time budget and the candidates measured so far."""
 
@@ -116,6 +127,7 @@ class _Tune:
         self._experiment, self._observer = experiment, observer
         self._settings = settings = paths.located(settings)
         earlier = experiment.earlier(TuneResult)
+        _refuse_edited_best(earlier, experiment.recording.folder)
         stored = earlier.limits if earlier else {}
         self._limits = limits = TuneSettings.parse(stored | limits.model_dump(exclude_unset=True))
         self._began = began
@@ -206,7 +218,7 @@ class _Tune:
         """Yield the untried candidates that there is time for, each with its expected rate."""
         search, usual = self._search, self._defaults
         if not (started := bool(search.ranked())):
-            slow = _SLOW_NETWORK_RATE if self._experiment.jobs[0].collector.policy.encoder else 1e4
+            slow = SLOW_NETWORK_RATE if self._experiment.jobs[0].collector.policy.encoder else 1e4
             one_each = usual._replace(envs_per_actor=1)
             starts = map(self._space.within, (usual, one_each, one_each._replace(actors=1)))
             proposals = ((each, min(slow, search.env_ceiling(each))) for each in starts)

@@ -1,4 +1,4 @@
-"""Fits a candidate's measurement window into the time that the search can spend on it."""
+"""Fits a measurement window into the time that a budget leaves for it."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,7 +12,8 @@ from rollbench.core.options.learning import OnPolicyOptions
 from rollbench.runtime.window import LEAST_UPDATES, WARM_UP_UPDATES, WindowTask
 
 _CYCLES = WARM_UP_UPDATES + LEAST_UPDATES + 1  # the updates in the shortest possible run
-_LONGEST = 3  # a window may be extended by this factor for an env whose step time varies
+LONGEST = 3  # a window may be extended by this factor for an env whose step time varies
+SLOW_NETWORK_RATE = 300.0  # the samples per second first assumed for a CNN or a user's network
 _LEAST_BATCH, _LEAST_ROLLOUT = 16, 2
 
 
@@ -28,7 +29,7 @@ def fitted(
     """
     job = setup.jobs[0]
     while _CYCLES * _samples_per_cycle(job) / rate > seconds and (
-        half := _halved(job, keep_minibatch)
+        half := halved(job, keep_minibatch)
     ):
         try:
             job = setup.plan(half)
@@ -36,7 +37,7 @@ def fitted(
             break
     length = min(seconds / 2, setup.settings.seconds)
     window = env_trials.window_for(job, survey, setup.settings)
-    return job, replace(window, seconds=length, quick_seconds=length, longest=_LONGEST)
+    return job, replace(window, seconds=length, quick_seconds=length, longest=LONGEST)
 
 
 def duration(job: Job, window: WindowTask, rate: float) -> float:
@@ -58,7 +59,7 @@ def _samples_per_cycle(job: Job) -> float:
     return max(job.round_size, job.demand.samples_per_update)
 
 
-def _halved(job: Job, keep_minibatch: bool) -> dict[str, Any] | None:
+def halved(job: Job, keep_minibatch: bool) -> dict[str, Any] | None:
     """Return the settings that halve the job's rollouts and batch, or None if they are minimal."""
     options, length = job.options, job.collector.rollout_length // 2
     if length < _LEAST_ROLLOUT:

@@ -1,0 +1,168 @@
+"""Writes a sweep's advice: the change that should gain most, and the command that tests it."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rollbench.analysis.advice.remedies import WORTH_TRYING, Predictor, Remedy, serial_remedies
+from rollbench.analysis.forecast.forecasting import ForecastModel
+from rollbench.analysis.forecast.inputs import Declined, forecast_inputs, settings_at, survey_of
+from rollbench.analysis.recommendation import (
+    TOLERANCE,
+    by_problem,
+    measured,
+    median,
+    problem,
+    smallest_enough,
+)
+from rollbench.config import settings_file
+from rollbench.config.settings import Settings
+from rollbench.core.metrics.sizing import ACTOR_BYTES
+from rollbench.core.options.learning import OnPolicyOptions
+from rollbench.results.figures import configuration, figure, setting, times, typed
+from rollbench.results.sweep import Point, SweepResult, Verdict
+
+_USABLE_MEMORY = 0.8  # the share of the machine's memory that an advised run may need
+_ALWAYS_TYPED = "actors", "envs_per_actor", "learner_threads"  # Their defaults depend on the sweep.
+
+
+@dataclass(frozen=True)
+class Whereabouts:
+    """What a command needs to say about a sweep that the sweep's result does not record."""
+
+    folder: Path | None = None
+    address: str | None = None
+
+
+def add_advice(result: SweepResult, where: Whereabouts) -> None:
+    """Add advice to the verdict of each point.
+
+    The best point of each learning problem gets a prediction. Every other point is compared with
+    that one, so that no advice contradicts the recommendation.
+    """
+    for name, points in by_problem(result.points).items():
+        if not (rated := measured(points)):
+            continue
+        chosen = smallest_enough(rated)
+        baselines = [each for each in result.baselines if problem(each) == name]
+        for point in rated:
+            assert point.verdict is not None
+            point.verdict = Verdict(evidence=point.verdict.evidence, advice="")
+            if point is chosen:
+                part = result.model_copy(update={"points": points, "baselines": baselines})
+                _Adviser(part, chosen, where, can_plan=points[0] is result.points[0]).advise()
+            elif (gain := median(chosen) / median(point)) > 1 + TOLERANCE:
+                point.verdict.advice = f"{configuration(chosen)} measured {times(gain)} this rate."
+
+
+class _Adviser:
+    def __init__(
+        self, result: SweepResult, point: Point, where: Whereabouts, can_plan: bool
+    ) -> None:
+        assert point.verdict is not None
+        self._result, self._point, self._verdict, self._where = result, point, point.verdict, where
+        self._can_plan = can_plan and where.folder is not None  # `plan` reads the first problem.
+        self._settings = settings_at(result, point)
+
+    def advise(self) -> None:
+        try:
+            if self._settings.backend == "serial":
+                self._advise_one_process()
+            else:
+                self._advise_on_ray(ForecastModel(forecast_inputs(self._result)))
+        except Declined as reason:
+            self._verdict.advice = f"No gain can be predicted: {reason}."
+
+    def _advise_one_process(self) -> None:
+        if len(self._point.repeats) < 2:
+            raise Declined("one repeat does not show how much the rate varies. Raise --repeats")
+        if not self._advise_remedy(serial_remedies(self._point, self._settings.step_ready)):
+            self._verdict.advice = f"No setting is expected to gain {WORTH_TRYING - 1:.0%} here."
+
+    def _advise_on_ray(self, model: ForecastModel) -> None:
+        if not any(point is self._point for point in model.inputs.points):
+            raise Declined("the best point has only one repeat. Raise --repeats")
+        survey = survey_of(self._result, self._point)
+        predictor = Predictor(model.inputs, self._point, model.measured_on, survey)
+        options = self._settings.algorithm_options if self._settings.algo == "ppo" else None
+        remedies = predictor.remedies(self._settings.step_ready)
+        if isinstance(options, OnPolicyOptions):  # This comes last, as it affects learning.
+            remedies += filter(None, [predictor.looser_lag(options.max_policy_lag)])
+        if self._advise_remedy(remedies):
+            return
+        verdict, relief = self._verdict, predictor.reliefs()[0]
+        verdict.advice = f"No setting is expected to gain {WORTH_TRYING - 1:.0%} on this machine."
+        if relief.gain >= WORTH_TRYING and not model.crowding_hidden:
+            verdict.gain = relief.gain
+            verdict.advice += f" With {relief.change}, expect {self._expected(relief.gain)}."
+            if relief.can_be_rented and self._can_plan:
+                words = ["rollbench", "plan", str(self._where.folder), "--samples", "100M"]
+                verdict.command = shlex.join(words)
+
+    def _advise_remedy(self, remedies: list[Remedy]) -> bool:
+        """Advise the first remedy that can run and should beat everything measured, if any does."""
+        best = max(map(median, measured([*self._result.points, *self._result.baselines])))
+        usable = [
+            each
+            for each in remedies
+            if each.gain * median(self._point) >= WORTH_TRYING * best and self._can_run(each)
+        ]
+        if not usable:
+            return False
+        # Of two sizes of one change, the smaller is advised if it gains nearly as much.
+        alike = [each for each in usable if each.setting == usable[0].setting]
+        enough = [each for each in alike if each.gain >= (1 - TOLERANCE) * alike[0].gain]
+        remedy, verdict = min(enough, key=lambda each: each.new), self._verdict
+        verdict.advice = f"{remedy.action}: expect {self._expected(remedy.gain)}."
+        verdict.gain, verdict.changes = remedy.gain, {remedy.setting: remedy.new}
+        verdict.command = self._comparing(remedy)
+        return True
+
+    def _can_run(self, remedy: Remedy) -> bool:
+        """Return whether a change is untried, fits in memory, and needs no copies that failed."""
+        point, result = self._point, self._result
+        changed = point.changes() | {remedy.setting: remedy.new}
+        if any(each.changes() == changed for each in result.points):
+            return False
+        actors, envs = changed["actors"], changed["envs_per_actor"]
+        failed = [each for each in result.points if each.status == "failed"]
+        if actors * envs > point.actors * point.envs_per_actor and any(
+            each.actors * each.envs_per_actor <= actors * envs for each in failed
+        ):
+            return False
+        # The env has only been seen to work with one copy in each process.
+        if remedy.setting == "envs_per_actor" and remedy.old == 1:
+            return False
+        if remedy.setting == "vectorization" and self._settings.step_ready < 1:
+            return False
+        used = point.repeats[-1].memory_bytes
+        own = max(0, used.get("actor", 0) - ACTOR_BYTES) * envs / point.envs_per_actor
+        processes = actors * (1 + envs * (self._settings.vectorization == "async"))
+        needed = processes * ACTOR_BYTES + actors * own + used.get("learner", 0)
+        if self._where.address:  # Each actor and shard, and the learner, reserve one CPU.
+            cores = sum(host.usable_cores for host in point.repeats[-1].hosts)
+            shards = changed.get("replay_shards", self._settings.replay_shards)
+            return bool(actors + 1 + shards * (shards > 1) <= cores)
+        return bool(needed <= _USABLE_MEMORY * result.machine.memory_bytes)
+
+    def _expected(self, gain: float) -> str:
+        return f"{times(gain)} the rate, or about {figure(gain * median(self._point))} samples/s"
+
+    def _comparing(self, remedy: Remedy) -> str:
+        """Return the sweep that measures the point with and without a change, in turns."""
+        values: dict[str, Any] = settings_file.settings_of(self._settings)
+        values["baseline"] = False
+        values |= {"checkpoint": self._settings.checkpoint, "address": self._where.address}
+        env, wrappers = values.pop("env"), values.pop("wrapper", [])
+        usual = Settings.parse({"env": env}).model_dump(mode="json")
+        flags = {n: v for n, v in values.items() if n in _ALWAYS_TYPED or v != usual.get(n)}
+        both = f"{setting(remedy.old)},{setting(remedy.new)}"
+        if remedy.setting in ("actors", "envs_per_actor"):
+            flags[remedy.setting] = both
+        else:
+            flags.pop(remedy.setting, None)
+            flags["vary"] = f"{remedy.setting}={both}"
+        words = ["rollbench", "sweep", env]
+        words += [word for wrapper in wrappers for word in ("--wrapper", wrapper)]
+        return f"{shlex.join(words)} {typed(flags)}"
