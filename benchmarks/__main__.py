@@ -4,6 +4,8 @@ import click
 
 from benchmarks import (
     ab,
+    advice,
+    budgets,
     chaos,
     coordinator,
     diagnostics,
@@ -22,6 +24,7 @@ from benchmarks import (
     pipeline,
     plans,
     planted,
+    published_curves,
     replay,
     scaling,
     shards,
@@ -68,6 +71,9 @@ BENCHMARKS = {
     "memory": endurance.memory,
     "chaos": chaos.chaos,
     "bottlenecks": planted.bottlenecks,
+    "advice": advice.advice,
+    "budgets": budgets.budgets,
+    "published-curves": published_curves.published_curves,
     "headline": headline.headline,
     "forecast": forecasts.forecast,
     "tune": tuning.tune,

@@ -27,9 +27,8 @@ from benchmarks.durations import timed
 from benchmarks.page import ratios, show_details, table
 from benchmarks.workloads import Options
 from rollbench.bench import machine
-from rollbench.bench.commands.tune import windows
 from rollbench.bench.commands.tune.space import Candidate
-from rollbench.bench.harness import env_trials
+from rollbench.bench.harness import env_trials, short_windows
 from rollbench.bench.harness.setup import Setup, Site
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
@@ -168,7 +167,7 @@ class _Bench:
         s = setup.settings
         stepping = s.actors[0] * (1 if s.vectorization == "sync" else s.envs_per_actor[0])
         rate = min(self._fastest, stepping / self._survey.sample_seconds)
-        found = self._run(*windows.fitted(setup, self._survey, rate, WINDOW, False))
+        found = self._run(*short_windows.fitted(setup, self._survey, rate, WINDOW, False))
         self._fastest = max(self._fastest, found)
         return found
 

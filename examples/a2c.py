@@ -33,11 +33,13 @@ class A2C:
         # Attributes that are modules, optimizers or tensors go into checkpoints.
         self.policy = policy
         self.critic = policy.new_network(outputs=1)
-        self.parameters = [*policy.parameters(), *self.critic.parameters()]
-        # With only one gradient step per batch, the critic needs a higher learning rate to keep up.
-        faster = {"params": self.critic.parameters(), "lr": 10 * options.learning_rate}
-        groups = [{"params": policy.parameters()}, faster]
-        self.optimizer = torch.optim.Adam(groups, lr=options.learning_rate)
+        # With only one gradient step per batch, A2C needs higher learning rates than PPO does.
+        self.optimizer = torch.optim.Adam(
+            [
+                {"params": policy.parameters(), "lr": 3 * options.learning_rate},
+                {"params": self.critic.parameters(), "lr": 10 * options.learning_rate},
+            ]
+        )
 
     def update(self, batch: Batch) -> Tensor:
         """Take one gradient step, and return each row's advantage as its replay priority."""
@@ -50,16 +52,17 @@ class A2C:
             ratios = (log_probs - batch.log_probs).exp().clamp(max=1)
             advantages = self.advantages(batch, values)
             targets = values + ratios * advantages
-            scaled = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
 
+        # Scaling the advantages to unit variance would magnify a good policy's noise.
         losses = (
-            -ratios * scaled * log_probs
-            + self.value_coef * torch.nn.functional.huber_loss(values, targets, reduction="none")
+            -ratios * (advantages - advantages.mean()) * log_probs
+            + self.value_coef * (values - targets).square()
             - self.entropy_coef * entropy
         )
         self.optimizer.zero_grad()
         (batch.weights * losses).mean().backward()
-        torch.nn.utils.clip_grad_norm_(self.parameters, self.max_grad_norm)
+        for network in (self.policy, self.critic):
+            torch.nn.utils.clip_grad_norm_(network.parameters(), self.max_grad_norm)
         self.optimizer.step()
         return advantages
 

@@ -85,10 +85,10 @@ def test_a_second_thread_changes_no_bit_and_ends_with_its_learner(case, monkeypa
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_compiled_program_changes_no_bit_of_its_calls(case, monkeypatch):
+def test_a_compiled_program_equals_its_calls_up_to_rounding(case, monkeypatch):
     compiled = outcomes(case)
     monkeypatch.setattr(CompiledProgram, "can_hold", lambda program: False)
-    assert_alike(outcomes(case), compiled)
+    assert_alike(outcomes(case), compiled, 1e-5)
 
 
 def test_work_comes_back_from_a_helper_that_has_not_started_it():

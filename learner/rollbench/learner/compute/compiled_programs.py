@@ -47,7 +47,7 @@ _nap: Callable[..., Any] = types.ExternalFunction("usleep", types.int32(types.ui
 
 
 class CompiledProgram:
-    """A program's calls as a table, which gives the same bits as making them one by one."""
+    """A program's calls as a table, which equals making them one by one, up to rounding."""
 
     def __init__(self, program: Program) -> None:
         self._program = program  # This keeps the arrays alive.
