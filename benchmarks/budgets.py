@@ -42,7 +42,8 @@ def budgets() -> str:
     silence = max(*silences, _longest_silence(checked))
     return (
         f"{table(['env', '`--budget`', 'seconds', 'first estimate ÷ time, without one'], rows)}\n\n"
-        f"`check` of the tower takes {checked[-1][0]:.0f} s. The longest silence is {silence:.1f} s."
+        f"`check` of the tower takes {checked[-1][0]:.0f} s. The longest silence is "
+        f"{silence:.1f} s."
     )
 
 

@@ -1,5 +1,8 @@
 """Builds sweep points of an ideal pipeline with known costs, for testing the analysis."""
 
+from functools import cache
+from types import SimpleNamespace
+
 from benchmarks.rig import point_of
 from rollbench.core.metrics.device import DeviceReport
 from rollbench.core.metrics.ledger import Ledger
@@ -12,6 +15,11 @@ from tests.jobs import job
 def plan(point, **options):
     envs = point.get("envs_per_actor", 1)
     return job("Synthetic-v0", point["actors"], envs, **{"batch_size": 4096, **options})
+
+
+@cache
+def _job(actors):
+    return plan({"actors": actors})
 
 
 def point(
@@ -43,7 +51,7 @@ def point(
             ledger=Ledger(),
         )
 
-    return point_of(plan({"actors": count}), [repeat(scale) for scale in drift])
+    return point_of(_job(count), [repeat(scale) for scale in drift])
 
 
 def usage(cpu=0.0, starved=0.0, **phases):
@@ -69,3 +77,8 @@ def swept(points, sizing=None, **findings):
     for each in points:
         each.sizing = sizing or each.sizing
     return fakes.sweep(*points).model_copy(update=findings)
+
+
+def survey(sample_seconds):
+    """Return the survey of an env whose every step takes this long."""
+    return SimpleNamespace(sample_seconds=sample_seconds)

@@ -1,7 +1,5 @@
 """The verdict names the stage that limits a point, and gives the evidence."""
 
-from dataclasses import replace
-
 import pytest
 
 from benchmarks import rig
@@ -10,14 +8,13 @@ from rollbench.actors.envs.synthetic import Synthetic
 from rollbench.actors.policies.network import NetworkPolicy
 from rollbench.analysis.verdict import judge
 from rollbench.config.settings import Settings
-from rollbench.core.metrics.device import DeviceReport
 from rollbench.core.metrics.measurements import CopyFigures
 from rollbench.core.metrics.timers import PhaseTimer
 from rollbench.learner.compute.pipeline import PipelinedLearner
 from rollbench.replay.segment_table import SegmentTable
 from rollbench.runtime.serial import SerialRuntime
 from tests.jobs import job
-from tests.pipelines import point, usage
+from tests.pipelines import point, survey, usage
 
 IDLE_LEARNER = usage(update=0.1, blocked=0.9)
 BUSY_LEARNER = usage(update=0.94, blocked=0.06)
@@ -54,7 +51,7 @@ def test_a_machine_out_of_cores_does_not_hide_stragglers():
     crowded = point(usage(env_step=1), IDLE_LEARNER, cores_used=3.9)
     crowded.copies = CopyFigures([1.0], 1.0, 0.002, 0.1, 0.1, 0.68)
     bottleneck, verdict = judged(crowded, vectorization="threads")
-    assert bottleneck == "cpu" and "--step-ready 0.25: expect up to 3.1×" in verdict.advice
+    assert bottleneck == "cpu" and "wait for slower ones for 68%" in verdict.evidence
 
 
 def test_the_evidence_gives_the_figures():
@@ -117,39 +114,22 @@ def test_planted_waits_are_charged_to_their_own_roles_on_ray():
 def test_cores_that_other_programs_use_are_not_put_down_to_the_run(cpu, blamed):
     busy = point(usage(cpu=cpu, env_step=1), usage(update=0.1, blocked=0.9), cores_used=4)
     bottleneck, verdict = judge(busy, Settings.parse({"env": "E"}))
-    assert (bottleneck, "quiet machine" in verdict.advice) == ("cpu", blamed)
+    assert (bottleneck, "quiet machine" in verdict.evidence) == ("cpu", blamed)
 
 
-def on(device, measured):
-    report = DeviceReport(device, 1)  # as for a user's algorithm, it has no GPU timings
-    measured.repeats = [replace(repeat, device=report) for repeat in measured.repeats]
-    return measured
-
-
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_only_a_learner_on_the_cpu_is_advised_a_gpu(device):
-    bottleneck, verdict = judged(on(device, point(HELD_ACTORS, BUSY_LEARNER)))
-    assert (bottleneck, "--device cuda" in verdict.advice) == ("learner", device == "cpu")
-
-
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_only_an_inference_server_on_the_cpu_is_advised_a_gpu(device):
-    served = on(device, point(usage(env_step=0.1, inference=0.9), IDLE_LEARNER))
+def test_a_busy_inference_server_is_named():
+    served = point(usage(env_step=0.1, inference=0.9), IDLE_LEARNER)
     for repeat in served.repeats:
         repeat.other_roles["inference"] = usage(inference=0.95, blocked=0.05)
     bottleneck, verdict = judged(served)
     assert bottleneck == "inference" and "inference server is the limit" in verdict.evidence
-    assert ("--device cuda" in verdict.advice) == (device == "cpu")
-    assert ("--tf32" in verdict.advice) == (device == "cuda")
-    assert "--tf32" not in judged(served, tf32=True)[1].advice
 
 
-@pytest.mark.parametrize("inference", ["actor", "direct"])
-def test_central_inference_is_advised_only_where_it_is_not_in_use(inference):
-    measured = point(usage(env_step=0.1, inference=0.9), IDLE_LEARNER)
-    measured.sizing = replace(measured.sizing, inference=inference)
-    advice = judged(measured, network="own.py:Own")[1].advice
-    assert ("--inference central" in advice) == (inference == "actor")
+@pytest.mark.parametrize(("alone", "expected"), [(1e-5, "vectorization"), (9e-5, "env")])
+def test_the_overhead_of_threads_is_not_blamed_on_the_env(alone, expected):
+    threaded = point(usage(cpu=1, env_step=1), IDLE_LEARNER, rate=10_000)
+    settings = Settings.parse({"env": "E", "vectorization": "threads"})
+    assert judge(threaded, settings, survey=survey(alone))[0] == expected
 
 
 def test_a_server_that_mostly_waits_for_a_core_is_put_down_to_the_machine():

@@ -133,3 +133,10 @@ def test_a_step_of_three_times_the_noise_is_found_where_it_is():
     random, levels = np.random.default_rng(0), np.repeat([1, 0.9], 20)
     found = [list(change_points(levels * random.lognormal(0, 0.03, 40))) for _ in range(100)]
     assert sum(len(each) == 1 and abs(each[0] - 20) <= 1 for each in found) >= 90
+
+
+def test_two_spellings_of_one_path_make_one_series(tmp_path):
+    for day, folder in enumerate(["./", ""]):
+        config = {"env": f"{folder}env.py:Env", "wrapper": [f"{folder}env.py:Wrap(a='./b')"]}
+        save(tmp_path / str(day), day, point(1, 100), config=config)
+    assert report(tmp_path).stdout.count("PPO on") == 1

@@ -71,7 +71,7 @@ def test_a_failed_point_exits_1_and_shows_the_envs_traceback_once(run):
         (["sweep", "CartPol-v1"], "CartPole"),
         (["sweep", "CartPole-v1", "--actors=0"], "--actors"),
         (["sweep", "CartPole-v1", "--algo=sac"], "--algo ppo"),
-        (["sweep", "CartPole-v1", "--envs-per-actor=1,1000"], "would work"),
+        (["sweep", "CartPole-v1", "--envs-per-actor=1000"], "would work"),
         (["sweep", "CartPole-v1", "--actors=1000000"], "do not fit"),
         (["sweep", "CartPole-v1", "--hidden=1000000,1000000"], "--hidden"),
         (["sweep", "CartPole-v1", "--batch-size=100000000000"], "--batch-size"),

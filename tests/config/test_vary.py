@@ -51,3 +51,8 @@ def test_measure_passes_each_value_to_the_trainer_as_it_was_typed():
     assert measured("010,1e-3,yes,null") == ["010", "1e-3", "yes", "null"]
     with pytest.raises(BadInput, match="in single quotes"):
         measured("[8,8],[16]")
+
+
+def test_one_bracketed_list_of_widths_is_refused_as_ambiguous():
+    with pytest.raises(BadInput, match=r"ambiguous.*use --hidden 64,64"):
+        Settings.parse({"env": "E", "vary": "hidden=[64,64]"})

@@ -58,7 +58,7 @@ def test_a_users_algorithm_trains_on_the_gpu_and_is_not_advised_to_get_one():
         "CartPole-v1", algo=A2C, actors=2, repeats=2, seconds=0.3, baseline=False
     ).points
     assert point.repeats[-1].device.device == "cuda"
-    assert "--device cuda" not in point.verdict.advice
+    assert "GPU" not in point.verdict.advice
 
 
 @pytest.mark.parametrize(

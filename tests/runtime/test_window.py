@@ -38,10 +38,10 @@ class Pipeline:
         taken = Snapshot({0: actor}, {0: Usage()}, replay, Episodes(), {0: HOST}, frozenset())
         return lambda: taken
 
-    def update(self, seconds, waited=False, backlog=0, seen=True):
+    def update(self, seconds, waited=False, backlog=0, seen=True, lag=2):
         self.now += seconds
         self.run.timer.lap("update")
-        stats = BatchStats(100, 400, 100, 100, 200, 2, backlog)
+        stats = BatchStats(100, 400, 100, 100, 200, lag, backlog)
         self.run.totals = self.run.totals.after(stats)
         return self.window.reached(Draw(None, stats, seen), waited)
 
@@ -82,6 +82,14 @@ def test_seconds_that_the_user_gives_are_never_cut_short():
 
 def test_it_opens_only_when_the_start_up_backlog_is_consumed():
     assert Pipeline(seconds=1).updates_until_open(0.1, backlog=400) == 7
+
+
+def test_behind_a_slow_learner_it_opens_only_when_the_lag_has_stopped_growing():
+    pipeline, stages = Pipeline(1), []
+    for lag in (0, 1, 2, 3, 4, 4):
+        pipeline.update(1, lag=lag)
+        stages.append(pipeline.window.stage)
+    assert stages == ["warming up"] * 5 + ["measuring"]
 
 
 def test_it_opens_only_when_every_actor_has_delivered():

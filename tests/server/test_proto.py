@@ -59,7 +59,7 @@ def test_each_enum_has_its_models_choices():
     }
     choices[pb.Algo.DESCRIPTOR] = Literal[tuple(ALGORITHMS)]
     choices[pb.RunState.DESCRIPTOR] = State
-    choices[pb.Bottleneck.DESCRIPTOR] = Bottleneck
+    choices[pb.Bottleneck.DESCRIPTOR] = Literal[Bottleneck, "shards"]
     choices[pb.PointStatus.DESCRIPTOR] = Point.model_fields["status"].annotation
     for enum, literal in choices.items():
         words = {wire.word(enum, value.number) for value in enum.values}

@@ -2,14 +2,16 @@
 
 import warnings
 from functools import cache
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from rollbench.actors.inference.batching import seconds_per_call
 from rollbench.actors.policies.own_network import OwnNetwork
-from rollbench.config.job import Job
 from rollbench.config.settings import Settings
 from rollbench.core.metrics.device import Compute
 from rollbench.core.models.policy import PolicySpec
+
+if TYPE_CHECKING:  # `plan` imports this module, and must not need Gymnasium.
+    from rollbench.config.job import Job
 
 ROUND_TRIP_SECONDS = 60e-6
 """The CPU time that one request to the inference server adds, in the actor and the server."""
@@ -60,7 +62,7 @@ def choose_inference(
     return "central" if in_actors > _CLEARLY_FASTER * central else "actor"
 
 
-def call_share(job: Job) -> float | None:
+def call_share(job: "Job") -> float | None:
     """Time the share of an actor's inference that does not grow with its envs. See `Sizing`."""
     environment, sizing = job.collector.environment, job.sizing
     if environment.fixed_envs or environment.library or sizing.backend == "serial":

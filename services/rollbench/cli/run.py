@@ -67,7 +67,7 @@ def exporting_to(port: int | None, out: Path) -> "AbstractContextManager[Observe
     cls=AlgorithmCommand,
     common=(
         *("actors", "envs_per_actor", "env_kwargs", "wrapper", "vectorization", "algo"),
-        *("network", "batch_size", "budget", "seconds", "repeats", "config", "out"),
+        *("network", "batch_size", "budget", "repeats", "config", "out"),
     ),
     params=[*_parameters(), *settings_options(model=SweepLimits), METRICS_PORT],
 )

@@ -99,7 +99,6 @@ def test_it_says_what_better_hardware_would_give_and_what_it_assumes():
     [
         ({"drift": (1,)}, {}, "at least 2 repeats"),
         ({"drift": (0.5, 1, 2)}, {}, "vary too much"),
-        ({"cores_used": 4}, {"forecast_cores": 64}, "out of cores"),
         ({}, {"backend": "serial"}, "serial"),
         ({}, {"forecast": 200}, "64 times the 2 actors measured"),
         ({}, {"forecast": 5000}, "would work"),
@@ -108,6 +107,11 @@ def test_it_says_what_better_hardware_would_give_and_what_it_assumes():
 def test_it_declines_what_the_data_cannot_support(points, options, reason):
     forecasts, outlook = forecast_of(measured(**points), **options)
     assert not forecasts and reason in outlook.declined[0]
+
+
+def test_it_declines_more_cores_if_every_point_was_out_of_them():
+    forecasts, outlook = forecast_of(measured(cores_used=4)[1:], forecast_cores=64)
+    assert not forecasts and "out of cores" in outlook.declined[0]
 
 
 def test_actors_that_find_no_spare_core_slow_the_learner():

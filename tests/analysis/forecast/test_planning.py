@@ -11,10 +11,11 @@ import yaml
 from click.testing import CliRunner
 from ray.autoscaler._private.util import prepare_config, validate_config
 
+from rollbench.analysis.forecast.ceilings import Cores, Hardware, bytes_per_sample
 from rollbench.bench import BadInput, plan, render
 from rollbench.cli import config_file
 from rollbench.cli.main import cli
-from rollbench.config.machines import Machines
+from rollbench.config.machines import Machines, machine_kind
 from rollbench.config.settings import Settings
 from rollbench.core.metrics.device import DeviceReport
 from rollbench.results import store
@@ -265,3 +266,31 @@ def test_the_settings_name_an_env_file_by_its_whole_path(tmp_path, monkeypatch):
     result = result_of()
     result.config["env"] = "sim.py:Sim"
     assert plan(result, samples=HOUR).settings["env"] == f"{tmp_path}/sim.py:Sim"
+
+
+def test_large_weights_travel_once_to_each_host():
+    job = result_of({"weights": 10**8}).points[0].sizing.at(8)
+    one, four = (
+        bytes_per_sample(job, job.bytes, Hardware(Cores(8), worker_hosts=n)) for n in (1, 4)
+    )
+    assert four == 4 * one
+
+
+def test_a_replay_that_is_the_limit_is_given_shards(planned):
+    best = planned(result_of(replay=500), deadline=25).options[0]
+    assert best.replay_shards > 1 and best.samples_per_second.median > 1500
+
+
+def test_a_noisy_result_is_refused_by_the_plan_as_by_the_forecast(planned):
+    with pytest.raises(BadInput, match="vary too much"):
+        planned(result_of(drift=(0.5, 1, 2)))
+
+
+def test_amounts_are_read_with_their_units(planned):
+    learner = [SMALL | {"memory_gib": "32GB"}]
+    found = planned(result_of(), learner, deadline="4d", max_cost="$1,500")
+    assert (found.deadline, found.max_cost) == (96, 1500)
+    assert [planned(result_of(), deadline=each).deadline for each in ("72h", "90 min")] == [72, 1.5]
+    assert machine_kind(learner[0]).memory_gib == 32
+    with pytest.raises(BadInput, match="--deadline: has an unknown unit"):
+        planned(result_of(), deadline="2 months")

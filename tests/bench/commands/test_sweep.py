@@ -172,16 +172,18 @@ def test_with_a_target_each_point_is_trained_over_several_seeds(target, missed):
         assert len(point.time_to_target.runs) == 2
 
 
-def test_a_slow_env_gets_an_estimate_before_its_first_repeat_ends(caplog):
+def test_a_slow_env_gets_an_estimate_before_its_first_repeat_ends(caplog, monkeypatch):
+    monkeypatch.setattr("rollbench.bench.harness.narration._PATIENCE", 0)
+
     class Stop(logging.Handler):
         def emit(self, record):
-            if "sweep about" in record.getMessage():
+            if "should take" in record.getMessage():
                 raise KeyboardInterrupt(record.getMessage())
 
     caplog.set_level(logging.INFO, "rollbench")
     logging.getLogger("rollbench").addHandler(stop := Stop())
     try:
-        with pytest.raises(KeyboardInterrupt, match=r"the sweep about [\d.]+ (h|min)"):
+        with pytest.raises(KeyboardInterrupt, match=r"about [\d.]+ (h|min) more. With --budget"):
             sweep(CLOCK, env_kwargs={"sleep": 0.05}, backend="serial", actors=1)
     finally:
         logging.getLogger("rollbench").removeHandler(stop)
@@ -233,9 +235,29 @@ def test_the_batch_size_that_a_refusal_suggests_suits_every_point():
         sweep(CLOCK, actors="128,256", backend="serial")
 
 
+def test_a_point_past_the_lag_bound_is_left_out_and_the_rest_run():
+    result = sweep(CLOCK, actors="1,256", repeats=1, **QUICK)
+    assert [(point.actors, point.status) for point in result.points] == [(1, "ok")]
+    assert "leaves out 256 actors × 1 env" in result.warnings[0]
+
+
 def test_a_forecast_that_the_lag_bound_rules_out_is_announced_before_measuring(caplog):
     caplog.set_level("INFO", "rollbench")
     sweep(
         "CartPole-v1", actors=1, forecast=500, backend="serial", repeats=1, seconds=0.01, hidden=8
     )
     assert "no forecast for 500 actors" in caplog.messages[0]
+
+
+def test_the_survey_gives_a_network_its_own_buffers(tmp_path):
+    (file := tmp_path / "net.py").write_text(
+        "import torch\n"
+        "class Scaled(torch.nn.Linear):\n"
+        "    def __init__(self, shape):\n"
+        "        super().__init__(shape[0], 3)\n"
+        "        self.register_buffer('scale', torch.ones(1))\n"
+        "    def forward(self, x):\n"
+        "        return super().forward(x) / self.scale\n"
+    )
+    result = sweep("Pendulum-v1", network=f"{file}:Scaled", actors=1, repeats=1, **QUICK)
+    assert result.survey and not [each for each in result.warnings if "Surveying" in each]

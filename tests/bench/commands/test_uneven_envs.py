@@ -51,17 +51,16 @@ def test_the_verdict_names_resets_that_are_a_large_share(reset, named_):
     point = pipelines.point(pipelines.usage(env_step=1 - reset, reset=reset), IDLE)
     _, verdict = judge(point, SETTINGS)
     assert (f"Resets take {reset:.0%}" in verdict.evidence) == named_
-    assert ("--checkpoint" in verdict.advice) == named_
+    assert ("--checkpoint" in verdict.evidence) == named_
 
 
-def test_envs_that_slow_each_other_down_are_not_told_to_add_actors():
+def test_envs_that_slow_each_other_down_are_named():
     one, four = (
         pipelines.point(pipelines.usage(env_step=n), IDLE, count=n, rate=100) for n in (1, 4)
     )
-    assert "Add actors" in judge(one, SETTINGS, one)[1].advice
+    assert "slow each other" not in judge(one, SETTINGS, one)[1].evidence
     _, verdict = judge(four, SETTINGS, one)
     assert "4.0× as long as with 1 actor" in verdict.evidence
-    assert "Add actors" not in verdict.advice
 
 
 def test_a_correction_says_how_much_of_an_episode_was_seen():

@@ -3,9 +3,11 @@
 import json
 from collections import Counter
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
+from rollbench.analysis.forecast.inputs import forecast_inputs
 from rollbench.analysis.timelines import timeline
 from rollbench.bench import load, plan, render, sweep, train
 from rollbench.bench.commands import probe
@@ -143,3 +145,15 @@ def test_a_probe_writes_a_file_that_plan_takes(swept, tmp_path, monkeypatch):
     assert kind.cores == load(swept).machine.usable_cores
     assert {"core_speed", "learner_speed", "memory_gib"} <= kind.model_fields_set
     assert plan(swept, samples=10**6, machines=file).options[0].learner == "a: #b"
+
+
+@pytest.mark.ray
+@pytest.mark.slow
+def test_a_probe_times_the_batch_that_a_search_really_measured(swept):
+    result = load(swept)
+    result.config["batch_size"] *= 4  # as if `tune` had measured a quarter of it
+    last = result.points[0].repeats[-1]
+    job = probe._Probe(
+        result, SimpleNamespace(inputs=forecast_inputs(result), largest=result.points[-1]), {}
+    )._job
+    assert job.demand.samples_per_update == pytest.approx(last.trained / last.updates, rel=0.1)

@@ -125,12 +125,12 @@ def test_no_two_live_copies_share_an_index(tmp_path):
 @pytest.mark.slow
 def test_after_a_clash_the_advice_is_to_number_the_copies_and_not_to_add_more(tmp_path):
     options = {"backend": "ray", "actors": [1, 2], "envs_per_actor": 1, "max_restarts": 0}
-    brief = {"batch_size": 64, "seconds": 0.1, "repeats": 1, "baseline": False}
+    brief = {"batch_size": 64, "seconds": 0.1, "repeats": 2, "baseline": False}
     kwargs = {"name": str(tmp_path)}
     one, two = sweep(named("Listens"), env_kwargs=kwargs, **SMALL | options | brief).points
     assert (one.status, two.status) == ("ok", "failed")
     assert "Address already in use" in two.error and '"{index+5000}"' in two.error
-    assert "Add actors" not in one.verdict.advice
+    assert not {"actors", "envs_per_actor"} & one.verdict.changes.keys()
 
 
 @pytest.mark.parametrize("loud", [False, True])

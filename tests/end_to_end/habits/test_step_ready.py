@@ -56,8 +56,11 @@ def test_the_ledger_holds_every_step_that_the_envs_took(backend, tmp_path):
 
 def test_lock_step_with_a_slow_copy_gets_the_straggler_verdict():
     options = SMALL | UNEVEN | {"env_kwargs": {"number": "{index}", "slow": 0.04}, "epochs": 1}
-    (point,) = sweep(named("Uneven"), **options, batch_size=16, seconds=0.1, repeats=1).points
+    (point,) = sweep(named("Uneven"), **options, batch_size=16, seconds=0.1, repeats=2).points
     assert point.bottleneck == "straggler"
     assert point.copies.step_median < 0.04 <= 1.05 * point.copies.step_p99
     assert point.copies.shares == [0.25] * 4
-    assert "99th percentile" in point.verdict.evidence and "--step-ready" in point.verdict.advice
+    assert (
+        "99th percentile" in point.verdict.evidence
+        and "--vary step_ready=1.0,0.25" in point.verdict.command
+    )

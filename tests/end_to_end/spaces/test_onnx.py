@@ -1,5 +1,6 @@
 """An exported policy, run by onnxruntime, acts as `load_policy` does."""
 
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,10 @@ def test_it_takes_the_same_actions(env, options, tmp_path):
         weights = LearnerLoop(run).update()[2].weights
     with (tmp_path / "policy.npz").open("wb") as file:
         save_policy(file, spec, weights)
-    assert export(tmp_path, *["--network", network] * bool(network)).exit_code == 0
+    done = export(tmp_path)
+    if network:  # The refusal ends with the command to run.
+        done = export(*shlex.split(done.stderr.splitlines()[-1])[2:])
+    assert done.exit_code == 0
 
     session = onnxruntime.InferenceSession(tmp_path / "policy.onnx")
     names = [each.name for each in session.get_inputs()]

@@ -43,11 +43,12 @@ def drawn(result, monkeypatch):
     return figures[0].axes[0]
 
 
-def test_the_answer_comes_first_and_every_part_follows(page):
+def test_the_answer_comes_first_then_its_chart_and_its_reasons(page):
+    first, *reasons = answer(fakes.full_sweep())
     parts = [
-        *answer(fakes.full_sweep()),
-        *("out of memory", "ideal scaling", "Where the time goes", fakes.ENV_BOUND.evidence),
-        *("mean return", "seeds on target", "412,345", "batch_size", "Linux-6.8-x86_64"),
+        *(first, "out of memory", "ideal scaling", *reasons),
+        *("Where the time goes", fakes.ENV_BOUND.evidence),
+        *("mean return", "seeds on target", "412,345", "target_return", "Linux-6.8-x86_64"),
     ]
     positions = [page.text.index(part) for part in parts]
     assert positions == sorted(positions)
@@ -133,3 +134,32 @@ def test_a_chart_needs_a_figure_and_a_known_suffix(tmp_path):
         charts.save_throughput(fakes.sweep(fakes.failed(1)), tmp_path / "chart.svg")
     with pytest.raises(BadInput, match=r"\.svg or \.png"):
         charts.save_throughput(fakes.full_sweep(), tmp_path / "chart.gif")
+
+
+def test_everything_after_the_reasons_is_folded():
+    _, _, rest = html.render(fakes.full_sweep()).rpartition("</section>")
+    assert re.sub(r"(?s)<details>.*?</details>|</\w+>", "", rest).strip() == ""
+
+
+def test_only_settings_that_differ_from_their_defaults_are_listed():
+    listed = re.findall("<dt>(.*?)</dt>", html.render(fakes.sweep(config={"epochs": 9})))
+    assert listed[: listed.index("host")] == ["env", "algo", "epochs"]
+
+
+def test_a_quoted_command_is_set_as_code():
+    page = Page(fakes.sweep(warnings=["Run `rollbench probe <b>` there."]))
+    assert "Run rollbench probe <b> there." in page.text and "code" in page.tags
+
+
+def test_the_band_has_a_label_and_no_interval_leaves_the_chart(monkeypatch):
+    result = fakes.sweep(fakes.point(1, [60, 140]), baselines=[fakes.point(1, 90)])
+    axes = drawn(result, monkeypatch)
+    assert "one process's interval" in [text.get_text() for text in axes.get_legend().get_texts()]
+    assert result.points[0].samples_per_second.high > axes.get_ylim()[1]
+    assert max(max(line.get_ydata()) for line in axes.lines) == axes.get_ylim()[1]
+
+
+def test_one_evaluation_is_not_drawn_as_a_curve():
+    result = fakes.train()
+    result.curve = result.curve[-1:]
+    assert "svg" not in Page(result).tags and "svg" in Page(fakes.train()).tags

@@ -32,8 +32,8 @@ def test_a_plateau_with_a_forecast():
     )
     assert answer(result) == [
         "Use 4 actors × 8 envs: 41,200 samples/s (40,800 to 41,600), 3.1× one process.",
-        f"8 actors is no faster. {LEARNER_BOUND.evidence} {LEARNER_BOUND.advice}",
-        "`rollbench tune` searches the other settings too.",
+        f"8 actors is no faster. {LEARNER_BOUND.evidence}",
+        ENV_BOUND.advice,
         "Forecast: 64 actors give 43,000 samples/s (37,800 to 46,000), limited by the learner.",
         "What if.",
         "Declined.",
@@ -96,13 +96,12 @@ def test_a_serial_sweep_claims_nothing_about_ray_or_scaling():
     assert "no faster" not in lines
 
 
-def test_a_sweep_of_env_counts_names_the_knee_and_does_not_advise_more_envs():
+def test_a_sweep_of_env_counts_names_the_knee():
     verdict = Verdict(evidence="The environment is the limit.", advice="Raise --envs-per-actor.")
     knee = point(1, 1000, 64, bottleneck="env", verdict=verdict, env_memory_bytes=2**21)
     assert answer(sweep(point(1, 500, 32), knee, point(1, 1020, 128)))[1] == (
         "The knee is at 64 envs: 32 give 0.50× that rate, and 128 give 1.02× that. The 64 envs and "
-        "their rollout need 2.00 MiB on their device. The environment is the limit. More envs did "
-        "not help, so try a faster device, or more actors with a core each."
+        "their rollout need 2.00 MiB on their device. The environment is the limit."
     )
 
 
@@ -111,11 +110,15 @@ def test_a_sweep_of_env_counts_that_still_rises_says_so():
     assert "was still rising at 64 envs, the most measured: 80% above 32." in lines
 
 
+def test_the_first_line_admits_that_the_choice_may_be_noise():
+    first, *_ = answer(sweep(point(1, [80, 95, 110]), point(2, [90, 105, 120])))
+    assert first.startswith("Use 2 actors") and "too large to rule out 1 actor × 8 envs" in first
+
+
 def test_one_repeat_of_one_point():
     assert answer(sweep(point(1, [0.3184]))) == [
         "Use 1 actor × 8 envs: 0.318 samples/s (no interval).",
         "One actor count shows nothing about scaling; give --actors a list.",
-        "`rollbench tune` searches the other settings too.",
     ]
 
 

@@ -132,6 +132,14 @@ def test_the_baseline_runs_in_a_process_of_its_own(runtime, tmp_path):
     assert {each["environ"]["JAX_PLATFORMS"] for each in witnessed(tmp_path)} == {"cuda"}
 
 
+def test_the_caller_can_end_a_run_in_the_baselines_process(runtime):
+    def too_late(progress):
+        raise RunFailed("out of time")
+
+    with pytest.raises(RunFailed, match="out of time"):
+        runtime.run(job("Synthetic-v0", backend="serial", **PPO), WindowTask(600), too_late)
+
+
 def test_nothing_of_an_earlier_point_is_still_running(measure, tmp_path):
     earlier, later = tmp_path / "earlier", tmp_path / "later"
     earlier.mkdir(), later.mkdir()

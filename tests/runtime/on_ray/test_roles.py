@@ -58,7 +58,7 @@ ARCHIVE = Role(
     "archivist",
     f"{__name__}:Archivist",
     replaceable=True,
-    advice=lambda options, usage: "Archive less.",
+    serves=True,
 )
 
 
@@ -160,4 +160,4 @@ def test_the_verdict_names_it_when_the_others_wait_for_it(role, busy, expected):
     waiting.repeats = [replace(repeat, other_roles=archive) for repeat in waiting.repeats]
     bottleneck, verdict = judge(waiting, Settings.parse({"env": "E"}))
     assert bottleneck == expected
-    assert (verdict.advice == "Archive less.") == (expected == "archive")
+    assert ("The archivist is the limit" in verdict.evidence) == (expected == "archive")

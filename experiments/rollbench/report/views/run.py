@@ -1,7 +1,7 @@
 """The parts that the views of all runs share. A run is any result stored as a result.json."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, fields
+from dataclasses import fields
 from typing import TypeVar
 
 from rollbench.analysis.compare.differences import changed_settings
@@ -122,11 +122,14 @@ def heading(result: RunResult, title: str = "{}") -> str:
 
 def ledger_table(first_heading: str, ledgers: dict[str, Ledger]) -> TextTable:
     named = [(name, each) for name, each in ledgers.items() if each != Ledger()]
+    has_erased = any(each.erased for _, each in named)
+    terms = [each.name for each in fields(Ledger) if has_erased or each.name != "erased"]
     return TextTable(
         "Ledger",
-        [first_heading, *(each.name for each in fields(Ledger))],
-        [[name, *(f"{count:,}" for count in astuple(each))] for name, each in named],
-        [f"The ledger does not balance at {name}." for name, each in named if not each.balanced],
+        [first_heading, *terms],
+        [[name, *(f"{getattr(each, term):,}" for term in terms)] for name, each in named],
+        [f"The ledger does not balance at {name}." for name, each in named if not each.balanced]
+        + ["Erased samples had been used, and were still in a shard that was lost."] * has_erased,
     )
 
 

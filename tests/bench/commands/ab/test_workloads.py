@@ -66,7 +66,7 @@ def test_an_env_is_paced_if_it_steps_sooner_after_a_rest(period, catches_up, spr
 def test_an_untrained_network_has_its_own_initial_weights_and_buffers(tmp_path):
     import torch
 
-    from rollbench.bench.commands.ab.timed_work import untrained_weights
+    from rollbench.actors.policies.untrained import untrained_weights
     from rollbench.bench.experiment import Experiment
     from rollbench.core.models.encoder import build_encoder, constants, load_tensors, trained
 

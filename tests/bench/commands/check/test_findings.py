@@ -11,7 +11,7 @@ from rollbench.bench.experiment import Experiment
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
 from rollbench.core.process import watchdog
-from rollbench.results.checkup import Cost
+from rollbench.results.checkup import Checkup, Cost
 from tests.bench.commands.check import planted
 from tests.fakes import machine
 
@@ -111,7 +111,8 @@ def test_the_next_command_suits_the_cost_and_would_be_accepted(step, waiting, co
     settings = Settings.parse({"env": "Synthetic-v0", "env_kwargs": {"obs_size": 3}})
     cost = Cost(envs=1, construction=0, samples_per_second=1 / step, waiting=waiting)
     environment = describe_env(settings.env, settings.env_kwargs)
-    command = planning.next_command(settings, environment, cost, machine(usable_cores=cores))
+    checkup = Checkup(env="", vectorization="", cost=cost, usable_cores=1, memory_bytes=1, gpus=[])
+    command = planning.next_command(settings, environment, checkup, machine(usable_cores=cores))
     assert (
         command == f"""rollbench sweep Synthetic-v0 --env-kwargs '{{"obs_size": 3}}' {expected}"""
     )

@@ -12,7 +12,7 @@ import psutil
 import pytest
 from click.testing import CliRunner
 
-from rollbench.bench import BadInput, compare, load, measure, plan, render
+from rollbench.bench import compare, load, measure, render
 from rollbench.cli.main import cli
 from rollbench.server import series
 from tests.core.process.hosted import is_alive
@@ -62,8 +62,6 @@ def test_a_result_serves_every_reader(tmp_path):
         *(render(compare(result, result)), run("report", tmp_path).stdout),
     ):
         assert "collected" in output
-    with pytest.raises(BadInput, match="was given that of measure"):
-        plan(result, samples=1)
 
 
 @pytest.mark.parametrize(

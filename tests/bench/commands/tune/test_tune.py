@@ -80,6 +80,15 @@ def test_an_interrupted_search_goes_on_with_what_it_had(tmp_path, caplog):
     assert after.limits["budget"] == 200 and after.seconds > before.seconds
 
 
+def test_resuming_does_not_overwrite_an_edited_best_file(tmp_path, monkeypatch):
+    SimulatedRuntime(monkeypatch)
+    result = tune("Synthetic-v0", out=tmp_path, **QUICK)
+    (best := tmp_path / "best.yaml").write_text(edited := best.read_text() + "epochs: 9\n")
+    with pytest.raises(BadInput, match=r"best\.yaml"):
+        tune(**result.config, out=tmp_path, resume=True)
+    assert best.read_text() == edited
+
+
 def test_with_a_target_the_winner_and_the_defaults_are_trained():
     brief = {"target_return": 15, "seeds": 2, "eval_every": 256, "eval_episodes": 2}
     result = tune("CartPole-v1", envs_per_actor=[1, 8], **QUICK | brief | {"max_steps": 1024})
