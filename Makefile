@@ -3,13 +3,17 @@ VENV ?= .venv
 EXTRAS ?= dev
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed-$(EXTRAS)
-PLAIN_TESTS := not hosts and not compose and not grafana
+PACKAGES := core actors learner engine experiments services proto
+PLAIN_TESTS := not hosts and not compose and not grafana and not slurm and not fresh
+IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: install demo test test-slow test-cluster test-compose test-grafana test-gpu test-lowest lint reference benchmarks constraints
+.PHONY: install demo test test-slow test-cluster test-compose test-grafana test-slurm test-gpu
+.PHONY: test-lowest test-newest test-fresh lint reference benchmarks constraints
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt
+# The install copies the two files of deploy/.
+$(INSTALLED): pyproject.toml constraints.txt deploy/ray/aws.yaml deploy/slurm/rollbench.sbatch
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
 	touch $@
@@ -24,8 +28,8 @@ test-slow: CHOSEN := slow
 # Compile the source first. If Python may not write its cache, each of the hundreds of processes
 # that the tests start would otherwise compile it again.
 test test-slow: install
-	$(BIN)/python -m compileall -q core actors learner engine experiments services proto
-	$(BIN)/python -m pytest -m "$(CHOSEN)" --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m compileall -q $(PACKAGES)
+	$(BIN)/python -m pytest -m "$(CHOSEN)" $(IN_PARALLEL)
 
 # Needs root, and the programs that .ci/install-tools installs.
 test-cluster: install
@@ -40,9 +44,17 @@ test-grafana: install
 	npm ci --prefix tests/deploy/grafana --ignore-scripts --no-audit --no-fund --loglevel error
 	$(BIN)/python -m pytest -m grafana
 
+# Needs root, and `.ci/install-tools slurm-wlm munge`. CI does not run this target.
+test-slurm: install
+	$(BIN)/python -m pytest -m slurm
+
+# Installs a wheel, a git URL and each extra alone, with no constraints. CI does not run this target.
+test-fresh: install
+	$(BIN)/python -m pytest -m fresh
+
 # Needs only torch, NumPy, numba, pydantic, PyYAML, threadpoolctl, nvidia-ml-py and pytest. It skips
 # whole runs without Ray and Gymnasium, and uses the venv if there is one.
-SOURCES := $(addprefix $(CURDIR)/,core actors learner engine experiments services proto .)
+SOURCES := $(addprefix $(CURDIR)/,$(PACKAGES) .)
 GPU_PYTHON := PYTHONPATH=$(subst $() ,:,$(SOURCES)) $(firstword $(wildcard $(BIN)/python) $(PYTHON))
 test-gpu:
 	$(GPU_PYTHON) -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU')"
@@ -56,7 +68,17 @@ test-lowest:
 	test -x .venv-lowest/bin/python || $(PYTHON) -m venv .venv-lowest
 	sed -n 's/^    "\([a-z0-9-]*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml > .venv-lowest/lowest.txt
 	.venv-lowest/bin/python -m pip install --quiet -c .venv-lowest/lowest.txt --editable ".[dev]"
-	.venv-lowest/bin/python -m pytest -m "$(PLAIN_TESTS)"
+	.venv-lowest/bin/python -m compileall -q $(PACKAGES)
+	.venv-lowest/bin/python -m pytest -m "$(PLAIN_TESTS)" $(IN_PARALLEL)
+
+# Tests with the newest Python on PATH, and the newest dependencies that resolve, in a separate venv.
+# Ray has no wheel for a Python after 3.14.
+NEWEST_PYTHON ?= $(shell for n in $$(seq 14 -1 11); do python3.$$n -V >/dev/null 2>&1 && echo python3.$$n && break; done)
+test-newest:
+	test -x .venv-newest/bin/python || $(NEWEST_PYTHON) -m venv .venv-newest
+	.venv-newest/bin/python -m pip install --quiet --upgrade --upgrade-strategy eager --editable ".[dev]"
+	.venv-newest/bin/python -m compileall -q $(PACKAGES)
+	.venv-newest/bin/python -m pytest -m "$(PLAIN_TESTS)" $(IN_PARALLEL)
 
 lint: install
 	$(BIN)/ruff check .

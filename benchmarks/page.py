@@ -1,4 +1,4 @@
-"""Writes a benchmark's table into docs/performance.md, between the markers that bear its name."""
+"""Writes a benchmark's table into docs/performance.md, if that has markers with its name."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -43,7 +43,5 @@ def write(name: str, text: str) -> None:
         f"{', '.join([here.cpu, *here.gpus])}.*"
     )
     block = f"<!-- {name} -->\n{text}\n\n{stamp}\n<!-- /{name} -->"
-    page, found = re.subn(
-        f"<!-- {name} -->.*<!-- /{name} -->", lambda _: block, PAGE.read_text(), flags=re.DOTALL
-    )
-    PAGE.write_text(page if found else f"{page}\n{block}\n")
+    marked = re.compile(f"<!-- {name} -->.*<!-- /{name} -->", re.DOTALL)
+    PAGE.write_text(marked.sub(lambda _: block, PAGE.read_text()))

@@ -19,12 +19,12 @@ jobs:
       ROLLBENCH_ENV: my_env.py:MyEnv # change this to your env
     steps:
       # This checks out the pull request merged into its base branch, so HEAD^1 is the base.
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with:
           fetch-depth: 2
           persist-credentials: false
 
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
 
@@ -38,7 +38,7 @@ jobs:
           rollbench ab "$ROLLBENCH_ENV" --base HEAD^1 --out "$RUNNER_TEMP/ab" --markdown
           >> "$GITHUB_STEP_SUMMARY"
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: rollbench-ab

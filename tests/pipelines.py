@@ -35,7 +35,7 @@ def point(
             seconds=1,
             updates=3,
             trained=rate * scale,
-            gradient_rows=rate,
+            gradient_rows=round(rate),
             samples_per_second=rate * scale,
             collected_per_second=rate * scale,
             policy_lag=1,

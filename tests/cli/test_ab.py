@@ -84,8 +84,9 @@ def ab(*arguments):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-def test_the_workflow_passes_actionlint():
-    subprocess.run([program("actionlint"), WORKFLOW], check=True)
+def test_the_workflows_pass_actionlint():
+    own = WORKFLOW.parents[1] / ".github/workflows/tests.yml"
+    subprocess.run([program("actionlint"), WORKFLOW, own], check=True)
 
 
 def test_the_workflows_command_names_a_slow_function_and_touches_nothing(repository, tmp_path):

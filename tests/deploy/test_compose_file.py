@@ -129,7 +129,10 @@ def test_the_build_context_holds_what_the_image_needs():
     packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     needed = {project["project"]["readme"], *project["project"]["license-files"]}
     needed |= {package.split("/")[0] for package in packages}
-    needed |= {"deploy/image"}
+    needed |= {
+        "deploy/image",
+        *project["tool"]["hatch"]["build"]["targets"]["wheel"]["force-include"],
+    }
     for instruction, text in compose.dockerfile():
         if instruction == "COPY":
             needed |= {source.rstrip("/") for source in text.split()[:-1]} - {"."}

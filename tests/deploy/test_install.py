@@ -20,6 +20,7 @@ SHIPPED = [
     "experiments",
     "services",
     "proto",
+    "deploy",
     "pyproject.toml",
     "README.md",
     "LICENSE",

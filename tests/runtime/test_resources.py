@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from rollbench.core.linux.cgroups import Cgroup
 from rollbench.runtime import resources
 
 
@@ -12,7 +13,7 @@ def cgroups(tmp_path, membership, files):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
     (tmp_path / "membership").write_text(membership)
-    return {"cgroups": tmp_path, "membership": tmp_path / "membership"}
+    return {"cgroup": Cgroup(tmp_path, tmp_path / "membership")}
 
 
 V1 = {"cpu,cpuacct/cpu.cfs_period_us": "100000"}
@@ -45,6 +46,14 @@ def test_a_process_pinned_to_one_core_has_one():
 
 def test_a_cgroups_memory_limit_counts(tmp_path):
     assert resources.memory_limit(**cgroups(tmp_path, "0::/a", {"a/memory.max": "4096"})) == 4096
+
+
+@pytest.mark.parametrize(
+    "environ",
+    [{"SLURM_MEM_PER_NODE": "6"}, {"SLURM_MEM_PER_CPU": "2", "SLURM_CPUS_ON_NODE": "3"}],
+)
+def test_a_slurm_jobs_memory_counts_even_if_nothing_enforces_it(environ):
+    assert resources.memory_limit(environ) == 6 * 2**20
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ class Pipeline:
             actors=1,
             steps_per_env=lambda trained: trained,
             round_size=round_size,
-            demand=Demand(100, 400, 16, 400, passes=3),
+            demand=Demand(100, 400, 16, 400, passes=3, outstanding_limit=500),
         )
         learner = SimpleNamespace(report=lambda: DeviceReport("cpu", 1))
         self.run = LearnerSession(job, learner, self, PhaseTimer(lambda: self.now), watchdog=None)

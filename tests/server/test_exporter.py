@@ -18,7 +18,7 @@ from rollbench.core.errors import BadInput
 from rollbench.core.metrics.ledger import Ledger
 from rollbench.core.metrics.timers import Usage
 from rollbench.results.inference import InferenceFigures
-from rollbench.runtime.progress import LearnerState, Progress
+from rollbench.runtime.progress import LearnerState, Progress, ShardLoad
 from rollbench.server.access import admits_host
 from rollbench.server.events import EVENT, CountersEvent
 from rollbench.server.exporter import Exporter, SweepObserver, exporting, listening
@@ -47,6 +47,7 @@ LIVE = Live(
     evaluation_return=-2.0,
     diagnostics={"entropy": 0.5},
     actor_samples={0: 60, 1: 40},
+    shards={0: ShardLoad(rows=50, busy_seconds=0.5)},
 )
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from rollbench.actors.inference.batching import seconds_per_call
 from rollbench.actors.policies.own_network import OwnNetwork
 from rollbench.config.settings import Settings
+from rollbench.core.linux import IS_LINUX, require_linux
 from rollbench.core.metrics.device import Compute
 from rollbench.core.models.policy import PolicySpec
 
@@ -44,11 +45,13 @@ def choose_inference(
     `rows` is the size of one actor's batch, and `gpu` says whether the learner will have one. The
     two modes are compared by the time that they take to serve one step of every actor.
     """
+    if settings.inference == "central" and settings.backend == "ray":
+        require_linux("--inference central")
     if settings.inference != "auto":
         return settings.inference
     # A serial run must repeat bit for bit, so its arithmetic cannot depend on a timing. On a
     # cluster each actor has a CPU to itself, and a timing on the driver's host says little.
-    if settings.backend == "serial" or (attached and not gpu):
+    if settings.backend == "serial" or (attached and not gpu) or not IS_LINUX:
         return "actor"
     own = _seconds(spec, rows, threads=None)
     if own < 2 * ROUND_TRIP_SECONDS:

@@ -200,4 +200,4 @@ def _long_run(span: Usage, samples_so_far: float, envs: int, coverage: Coverage)
         reset = env * coverage.reset_share
     growth = 1 + (env - _env_seconds(span)) / span.busy
     phases: dict[Phase, float] = {**span.phases, "env_step": env - reset, "reset": reset}
-    return Usage(phases, span.cpu * growth, span.starved * growth, span.samples)
+    return Usage(phases, span.cpu * growth, span.starved and span.starved * growth, span.samples)

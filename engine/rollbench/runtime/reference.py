@@ -5,11 +5,11 @@ Results are compared by this figure across releases, so the work must stay as it
 
 import hashlib
 import math
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 
+from rollbench.core.linux.scheduler import allowed_cpus, pin_thread
 from rollbench.runtime.resources import usable_cores
 
 _TURNS, _HASHES = 200_000, 100_000
@@ -22,13 +22,13 @@ def machine_speed() -> float:
     for turn in range(_TURNS):
         total += math.sqrt(turn)
     rate = _TURNS / (time.thread_time() - began)
-    cores = sorted(os.sched_getaffinity(0))[: min(_MOST_CORES, math.ceil(usable_cores()))]
+    cores = allowed_cpus()[: min(_MOST_CORES, math.ceil(usable_cores()))]
     with ThreadPoolExecutor(len(cores)) as threads:
         return rate * fmean(threads.map(_share_of, cores))
 
 
 def _share_of(core: int) -> float:
-    os.sched_setaffinity(0, {core})  # this pins only the calling thread
+    pin_thread({core})
     began, cpu = time.perf_counter(), time.thread_time()
     hashlib.pbkdf2_hmac("sha256", b"", b"", _HASHES)  # this releases the GIL
     return (time.thread_time() - cpu) / (time.perf_counter() - began)

@@ -1,70 +1,53 @@
 """Reads how many cores and how much memory this host lets us use, and how much is in use."""
 
-import hashlib
 import os
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
 
 import psutil
 
 from rollbench.core.data.messages import CpuReading, Host
-
-_CGROUPS = Path("/sys/fs/cgroup")
-_MEMBERSHIP = Path("/proc/self/cgroup")
-_SYSTEM = Path("/sys/devices/system/cpu")
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+from rollbench.core.linux import scheduler
+from rollbench.core.linux.cgroups import OUR_CGROUP, Cgroup
 
 
-def usable_cores(
-    environ: Mapping[str, str] = os.environ,
-    cgroups: Path = _CGROUPS,
-    membership: Path = _MEMBERSHIP,
-) -> float:
+def usable_cores(environ: Mapping[str, str] = os.environ, cgroup: Cgroup = OUR_CGROUP) -> float:
     """Return the usable cores: the least of CPU affinity, cgroup quota and Slurm allocation."""
-    limits = [len(os.sched_getaffinity(0)), *_quotas(cgroups, membership).values()]
-    slurm = environ.get("SLURM_CPUS_PER_TASK") or environ.get("SLURM_CPUS_ON_NODE", "")
-    if slurm.isdecimal() and int(slurm):
-        limits.append(int(slurm))
+    limits = [len(scheduler.allowed_cpus()), *cgroup.cpu_quotas().values()]
+    if slurm := _count(environ, "SLURM_CPUS_PER_TASK") or _count(environ, "SLURM_CPUS_ON_NODE"):
+        limits.append(slurm)
     return float(min(limits))
 
 
-def describe_host(address: str, system: Path = _SYSTEM, boot_id: Path = _BOOT_ID) -> Host:
+def describe_host(
+    address: str, system: Path = scheduler.CPUS, boot_id: Path = scheduler.BOOT_ID
+) -> Host:
     """Describe this host's CPUs. Containers that share a kernel and CPUs get the same `machine`."""
-    cpus, machine = sorted(os.sched_getaffinity(0)), None
-    with suppress(OSError):
-        machine = hashlib.sha256(f"{boot_id.read_text()}{cpus}".encode()).hexdigest()[:12]
-    cores = len(cpus)
-    with suppress(OSError):
-        siblings = (system / f"cpu{cpu}/topology/thread_siblings_list" for cpu in cpus)
-        cores = len({file.read_text() for file in siblings})
-    return Host(address, usable_cores(), machine, len(cpus), len(cpus) / cores)
+    cpus, cores = len(scheduler.allowed_cpus()), scheduler.physical_cores(system)
+    return Host(address, usable_cores(), scheduler.machine_id(boot_id), cpus, cpus / cores)
 
 
-def memory_limit(cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> int:
-    limits = [psutil.virtual_memory().total]
-    for folder in _cgroup_folders("memory", cgroups, membership):
-        limits += _numbers(folder / "memory.max") + _numbers(folder / "memory.limit_in_bytes")
+def memory_limit(environ: Mapping[str, str] = os.environ, cgroup: Cgroup = OUR_CGROUP) -> int:
+    """Return the usable bytes: the least of the memory, cgroup limit and Slurm allocation."""
+    limits = [psutil.virtual_memory().total, *cgroup.memory_limits()]
+    by_cpu = _count(environ, "SLURM_MEM_PER_CPU") * _count(environ, "SLURM_CPUS_ON_NODE")
+    if mebibytes := _count(environ, "SLURM_MEM_PER_NODE") or by_cpu:
+        limits.append(mebibytes * 2**20)
     return min(limits)
 
 
-def read_cpu(cores: float, cgroups: Path = _CGROUPS, membership: Path = _MEMBERSHIP) -> CpuReading:
+def read_cpu(cores: float, cgroup: Cgroup = OUR_CGROUP) -> CpuReading:
     """Read the CPU time that all programs, an env's server included, have used on our cores."""
-    now, ours = time.monotonic(), os.sched_getaffinity(0)
+    now, ours = time.monotonic(), scheduler.allowed_cpus()
     if cores >= len(ours):
-        times = psutil.cpu_times(percpu=True)
+        idle = scheduler.idle_seconds()
         # The kernel times idleness exactly, and samples the rest, which misses short bursts.
-        known = [times[cpu] for cpu in ours if cpu < len(times)]
-        return CpuReading(now, sum(now - cpu.idle - cpu.iowait for cpu in known))
+        return CpuReading(now, sum(now - idle[cpu] for cpu in ours if cpu < len(idle)))
     # Under a quota the CPUs are not ours alone, and what counts is the use of the quota.
-    for folder, quota in _quotas(cgroups, membership).items():
-        if quota == cores:
-            v1 = cgroups.joinpath("cpuacct", *folder.relative_to(cgroups).parts[1:])
-            if nanoseconds := _numbers(v1 / "cpuacct.usage"):
-                return CpuReading(now, nanoseconds[0] / 1e9)
-            if (folder / "cpu.max").exists():  # in v2, the first number is usage_usec
-                return CpuReading(now, _numbers(folder / "cpu.stat")[0] / 1e6)
+    for folder, quota in cgroup.cpu_quotas().items():
+        if quota == cores and (seconds := cgroup.cpu_seconds(folder)) is not None:
+            return CpuReading(now, seconds)
     return CpuReading(now, 0.0)
 
 
@@ -73,30 +56,7 @@ def private_memory() -> int:
     return int(psutil.Process().memory_full_info().uss)
 
 
-def _quotas(cgroups: Path, membership: Path) -> dict[Path, float]:
-    """Return each CPU quota that applies to us, in cores, keyed by the cgroup that sets it."""
-    quotas = {}
-    for folder in _cgroup_folders("cpu", cgroups, membership):
-        v1 = _numbers(folder / "cpu.cfs_quota_us") + _numbers(folder / "cpu.cfs_period_us")
-        for pair in (_numbers(folder / "cpu.max"), v1):
-            if len(pair) == 2:
-                quotas[folder] = pair[0] / pair[1]
-    return quotas
-
-
-def _cgroup_folders(controller: str, cgroups: Path, membership: Path) -> Iterator[Path]:
-    """Yield the folders of our cgroup (v1 or v2) and its ancestors, which may all set limits."""
-    with suppress(OSError):
-        for line in membership.read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if not controllers or controller in controllers.split(","):
-                ours = Path(path.lstrip("/"))
-                yield from (cgroups / controllers / part for part in (ours, *ours.parents))
-
-
-def _numbers(file: Path) -> list[int]:
-    """Read the whole numbers in a file, leaving out "max" and -1, which mean no limit."""
-    try:
-        return [int(word) for word in file.read_text().split() if word.isdecimal()]
-    except OSError:
-        return []
+def _count(environ: Mapping[str, str], name: str) -> int:
+    """Return the whole number in an environment variable, or 0 if it has none."""
+    value = environ.get(name, "")
+    return int(value) if value.isdecimal() else 0

@@ -51,9 +51,9 @@ def _env_waits(point: Point) -> bool:
     actors, learner = roles["actors"], roles["learner"]
     if actors.cpu:
         served = actors.phases.get("inference", 0.0) if "inference" in roles else 0.0
-        return actors.cpu < _WAITING_CPU_SHARE * (actors.busy - actors.starved - served)
+        return actors.cpu < _WAITING_CPU_SHARE * (actors.busy - actors.known_starved - served)
     # The serial backend has one process, and records all of its CPU time under the learner.
-    return learner.cpu < _WAITING_CPU_SHARE * (learner.seconds - learner.starved)
+    return learner.cpu < _WAITING_CPU_SHARE * (learner.seconds - learner.known_starved)
 
 
 def _to_central(point: Point) -> list[Move]:

@@ -63,7 +63,9 @@ def _limit(point: Point, settings: Settings, fewest: Point | None) -> Finding:
     if saturated := _saturated_server(point, roles):
         return saturated
     if point.oversubscribed and (
-        busy < _SATURATED or waiting < _HELD_BACK or learner.starved >= _HELD_BACK * learner.busy
+        busy < _SATURATED
+        or waiting < _HELD_BACK
+        or learner.known_starved >= _HELD_BACK * learner.busy
     ):
         return "cpu", _out_of_cores(point, actors, learner)
     if busy >= _SATURATED:
@@ -177,7 +179,7 @@ def _saturated_server(point: Point, roles: Mapping[str, Usage]) -> Finding | Non
         and (usage := roles.get(role.name))
         and roles["actors"].share(*role.waited_for_in) >= _HELD_BACK
         # A role that is slow because it waits for a core shows that the machine is the limit.
-        and not (point.oversubscribed and usage.starved >= _HELD_BACK * usage.busy > 0)
+        and not (point.oversubscribed and usage.known_starved >= _HELD_BACK * usage.busy > 0)
     ]
     if not servers:
         return None
@@ -198,10 +200,10 @@ def _out_of_cores(point: Point, actors: Usage, learner: Usage) -> str:
     )
     where = "This machine" if alone else f"The host {host.address}"
     queued = ""
-    if actors.starved:
+    if actors.known_starved:
         queued = (
-            f"; actors queue for a core for {actors.starved / actors.busy:.0%} of their working "
-            f"time, and the learner for {learner.starved / learner.busy:.0%}"
+            f"; actors queue for a core for {actors.known_starved / actors.busy:.0%} of their "
+            f"working time, and the learner for {learner.known_starved / learner.busy:.0%}"
         )
     evidence = (
         f"{where} is out of cores: {min(used, host.usable_cores):.1f} of {host.usable_cores:g} "

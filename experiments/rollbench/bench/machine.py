@@ -6,6 +6,7 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
+from rollbench.core.linux.scheduler import cpu_model
 from rollbench.core.process.gpus import gpu_names
 from rollbench.results.common import Machine
 from rollbench.runtime import resources
@@ -22,21 +23,13 @@ def describe() -> Machine:
     return Machine(
         hostname=platform.node(),
         platform=platform.platform(),
-        cpu=_cpu_model(),
+        cpu=cpu_model() or platform.machine(),
         usable_cores=resources.usable_cores(),
         memory_bytes=resources.memory_limit(),
         gpus=gpu_names(),
         versions=versions,
         commit=commit_of(Path.cwd()),
     )
-
-
-def _cpu_model() -> str:
-    with suppress(OSError):
-        for line in Path("/proc/cpuinfo").read_text().splitlines():
-            if line.startswith("model name"):
-                return line.partition(":")[2].strip()
-    return platform.machine()
 
 
 def commit_of(folder: Path) -> str | None:

@@ -20,7 +20,7 @@ def text(chosen: FleetForecast) -> str:
     Each actor reserves one Ray CPU, so a node's CPU resource is set to the number of its actors,
     plus one on the head for the learner and for each replay shard.
     """
-    cluster = yaml.safe_load(files(__package__).joinpath("aws.yaml").read_text())
+    cluster = yaml.safe_load(files("rollbench.deploy").joinpath("aws.yaml").read_text())
     fleet, types = chosen.fleet, cluster["available_node_types"]
     images = {True: types["head"], False: types["worker"]}
     configs = {gpu: node["node_config"] for gpu, node in images.items()}

@@ -34,8 +34,8 @@ _RESULT = click.Argument(["result"], type=click.Path(path_type=Path))
             "--out",
             type=click.Path(path_type=Path),
             metavar="DIR",
-            help="Save the plan in this folder: plan.html, and a train.yaml and `ray up` file for "
-            "the best choice of machines.",
+            help="Save the plan in this folder: plan.html, and a train.yaml, Slurm script and "
+            "`ray up` file for the best option.",
         ),
         GroupedOption("--json", "as_json", is_flag=True, help="Print the plan as JSON."),
     ]

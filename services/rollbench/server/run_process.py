@@ -11,6 +11,7 @@ from typing import IO
 
 from pydantic import ValidationError
 
+from rollbench.core.linux.sockets import anonymous_file
 from rollbench.core.process.keeping import module_command, start_keeper
 from rollbench.core.process.killing import describe_exit, kill_matching
 from rollbench.results.folder import LOG
@@ -54,7 +55,7 @@ class RunProcess:
         folder = Path(order.folder)
         folder.mkdir(parents=True, exist_ok=True)
         # The run's settings may hold secrets, so they go through memory, not the disk or argv.
-        order_file = os.memfd_create("order")
+        order_file = anonymous_file("order")
         os.pwrite(order_file, order.model_dump_json().encode(), 0)
         self._events, sink = os.pipe()
         runner = module_command("rollbench.server.runner", order_file, sink)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rollbench.core.errors import RunFailed
+from rollbench.core.linux import require_linux
 from rollbench.server import access, exporter, listener, web
 from rollbench.server.allow_list import AllowList
 from rollbench.server.limits import Limits
@@ -44,6 +45,7 @@ def serve(service: Service) -> None:
 
     A run in progress is then saved, and resumes when the service next starts.
     """
+    require_linux("serve")
     endpoint = service.endpoint
     with ExitStack() as stack:
         store = stack.enter_context(closing(RunStore(service.data_dir)))

@@ -35,6 +35,13 @@ def test_the_advice_is_the_change_that_gains_most(pipeline, changes, gain, tmp_p
     assert f"\nTry next: {verdict.command}\n" in render(result)
 
 
+def test_one_process_that_is_busy_with_its_env_is_advised_ray_with_more_actors(tmp_path):
+    result = Pipeline(compute=1e-3).swept(tmp_path, actors=(1,), backend="serial")
+    verdict = recommended_point(result).verdict
+    assert (verdict.changes, round(verdict.gain)) == ({"backend": "ray", "actors": 4}, 4)
+    assert "--actors 4" in verdict.command and "--vary backend=serial,ray" in verdict.command
+
+
 def test_more_envs_are_not_advised_for_a_network_whose_cost_is_in_its_rows(tmp_path):
     verdict = recommended_point(Pipeline(call=1e-3, row=2e-3, cores=2).swept(tmp_path)).verdict
     assert not verdict.changes and "twice the cores" in verdict.advice

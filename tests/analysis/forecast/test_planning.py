@@ -1,6 +1,7 @@
 """Tests plans for a pipeline whose actors make 100 samples/s each, with a core each."""
 
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -173,8 +174,8 @@ def test_its_files_are_taken_by_ray_and_by_train(planned, tmp_path, workers):
         planned(result_of(), out=out)
 
 
-def test_the_command_needs_neither_ray_nor_torch_and_reads_the_first_release():
-    old = ROOT / "tests/release/1e8a926/sweep"
+def test_the_command_needs_neither_ray_nor_torch_and_reads_the_last_release():
+    old = ROOT / "tests/release/12d73d7/sweep"
     arguments = ["plan", str(old), "--samples=500M", f"--machines={ROOT}/examples/machines.yaml"]
     script = (
         "import sys; sys.modules.update(ray=None, torch=None, gymnasium=None)\n"
@@ -268,6 +269,21 @@ def test_the_settings_name_an_env_file_by_its_whole_path(tmp_path, monkeypatch):
     assert plan(result, samples=HOUR).settings["env"] == f"{tmp_path}/sim.py:Sim"
 
 
+def test_the_slurm_script_asks_for_the_first_option_and_trains_it(planned, tmp_path):
+    out = tmp_path / "a plan; $(x)"
+    best = planned(result_of(learner=1000), deadline=45, out=out).options[0]
+    script = (out / "train.sbatch").read_text()
+    asked = dict(re.findall(r"(?m)^#SBATCH --([\w-]+)=(.*)", script))
+    assert (asked["nodes"], asked["cpus-per-task"]) == ("4", "4")
+    assert int(asked["time"]) > 60 * best.hours_high
+    assert 4 * int(re.search(r"ROLLBENCH_SLOTS:-(\d+)", script)[1]) > best.actors
+    (fake := tmp_path / "rollbench").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    fake.chmod(0o755)
+    job = {"PATH": f"{tmp_path}:/usr/bin:/bin", "SLURM_JOB_ID": "7", "SLURM_JOB_NUM_NODES": "1"}
+    words = subprocess.check_output(["bash", out / "train.sbatch"], env=job, text=True).splitlines()
+    assert words == ["train", "--out", "runs/slurm-7", "--config", str(out / "train.yaml")]
+
+
 def test_large_weights_travel_once_to_each_host():
     job = result_of({"weights": 10**8}).points[0].sizing.at(8)
     one, four = (
@@ -277,7 +293,7 @@ def test_large_weights_travel_once_to_each_host():
 
 
 def test_a_replay_that_is_the_limit_is_given_shards(planned):
-    best = planned(result_of(replay=500), deadline=25).options[0]
+    best = planned(result_of(replay=500), [SMALL | {"cores": 8}], deadline=25).options[0]
     assert best.replay_shards > 1 and best.samples_per_second.median > 1500
 
 

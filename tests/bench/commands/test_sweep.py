@@ -249,6 +249,13 @@ def test_a_forecast_that_the_lag_bound_rules_out_is_announced_before_measuring(c
     assert "no forecast for 500 actors" in caplog.messages[0]
 
 
+def test_the_survey_of_a_threaded_env_leaves_its_thread_out(monkeypatch):
+    surveyed = []
+    monkeypatch.setattr(SerialRuntime, "trial", lambda self, job, make: [surveyed.append(job)])
+    sweep(CLOCK, vectorization="threads", actors=1, repeats=1, **QUICK)
+    assert surveyed[0].collector.environment.vectorization == "sync"
+
+
 def test_the_survey_gives_a_network_its_own_buffers(tmp_path):
     (file := tmp_path / "net.py").write_text(
         "import torch\n"

@@ -1,7 +1,6 @@
 """The actor's side of central inference, which imports no torch."""
 
 import mmap
-import os
 import pickle
 import socket
 import struct
@@ -22,6 +21,7 @@ from rollbench.actors.inference.buffers import (
 from rollbench.core.data.spaces import Array, Floats
 from rollbench.core.data.weights import Weights
 from rollbench.core.errors import RunFailed
+from rollbench.core.linux.sockets import anonymous_file, connect
 from rollbench.core.models.policy import PolicySpec
 
 _RETRY_SECONDS = 0.1
@@ -52,13 +52,12 @@ class SharedMemoryConnection:
 
     def __init__(self, name: str, subscription: Subscription) -> None:
         description, offset = pickle.dumps(subscription), subscription.nbytes
-        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        with open(os.memfd_create("rollbench-inference"), "r+b") as block:  # noqa: PTH123
+        with open(anonymous_file("rollbench-inference"), "r+b") as block:  # noqa: PTH123
             block.truncate(offset + len(description))
             memory = mmap.mmap(block.fileno(), 0)
             memory[offset:] = description
+            self._socket = connect(name)
             try:
-                self._socket.connect(name)
                 socket.send_fds(self._socket, [OPENING.pack(offset)], [block.fileno()])
             except OSError:
                 self._socket.close()

@@ -7,9 +7,7 @@ import os
 import pickle
 import select
 import socket
-import struct
 import time
-import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -18,10 +16,10 @@ import numpy as np
 from rollbench.actors.inference.batching import CallCost
 from rollbench.actors.inference.buffers import OPENING, REPLY, REQUEST, Buffers, Subscription
 from rollbench.core.data.weights import Weights
+from rollbench.core.linux.sockets import Listener
 from rollbench.core.metrics.timers import PhaseTimer, Usage
 from rollbench.core.models.policy import BatchNetwork, PolicySpec
 
-_CREDENTIALS = struct.Struct("3i")  # a peer's process, user and group ids
 _SMOOTHING = 0.25  # the weight of the latest step in an actor's mean time between requests
 
 
@@ -51,15 +49,11 @@ class InferenceServer:
         build: Callable[[PolicySpec], BatchNetwork],
         timer: PhaseTimer,
     ) -> None:
-        self.name = f"\0rollbench-inference-{uuid.uuid4().hex}"
         self.turns = 0  # grows with each call of `serve`, for a watchdog
         self._network, self._cost, self._timer = network, cost, timer
         self._newest_weights, self._build = newest_weights, build
-        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._listener.bind(self.name)
-        self._listener.listen(socket.SOMAXCONN)
-        self._epoll = select.epoll()
-        self._epoll.register(self._listener, select.EPOLLIN)
+        self._listener = Listener()
+        self.name, self._epoll = self._listener.name, self._listener.epoll
         self._unopened: dict[int, socket.socket] = {}
         self._clients: dict[int, _Client] = {}
         self._waiting: list[_Client] = []
@@ -98,9 +92,9 @@ class InferenceServer:
 
     def close(self) -> None:
         sockets = [*self._unopened.values(), *(each.socket for each in self._clients.values())]
-        for each in (self._listener, *sockets):
+        for each in sockets:
             each.close()
-        self._epoll.close()
+        self._listener.close()
         self._clients.clear()
 
     def _deadline(self, began: float) -> float:
@@ -121,18 +115,8 @@ class InferenceServer:
                 self._read_request(client)
             elif descriptor in self._unopened:
                 self._open(self._unopened.pop(descriptor))
-            else:
-                self._accept()
-
-    def _accept(self) -> None:
-        """Accept a connection from our own user. Any user can reach a socket's abstract name."""
-        peer, _ = self._listener.accept()
-        credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-        if _CREDENTIALS.unpack(credentials)[1] != os.geteuid():
-            peer.close()
-            return
-        self._unopened[peer.fileno()] = peer
-        self._epoll.register(peer, select.EPOLLIN)
+            elif peer := self._listener.accept():
+                self._unopened[peer.fileno()] = peer
 
     def _open(self, peer: socket.socket) -> None:
         """Map the block of memory that a new client has sent, and find the network for it."""

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rollbench.actors.collector import Collector
+from rollbench.core.linux.scheduler import starved_seconds
 from rollbench.core.metrics.survey import Queueing
-from rollbench.core.metrics.timers import starved_seconds
 
 LEAST_ROUNDS = 8
 _PAUSE = 5  # a step this many times longer than usual is a pause, and is ignored

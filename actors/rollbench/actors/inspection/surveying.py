@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from rollbench.actors.collector import Collector
 from rollbench.actors.inspection.start_up import are_start_up, long_pauses
 from rollbench.core.data.rollout import Bools, Ints
+from rollbench.core.linux.scheduler import starved_seconds
 from rollbench.core.metrics.survey import Recurring, Survey
-from rollbench.core.metrics.timers import starved_seconds
 
 Seconds = NDArray[np.float64]
 

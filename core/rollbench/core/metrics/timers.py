@@ -1,17 +1,16 @@
 """Measures how a process's time is divided among phases such as stepping, inference and waiting."""
 
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from rollbench.core.linux.scheduler import COUNTS_QUEUEING, starved_seconds
+
 Phase = Literal["env_step", "reset", "inference", "transport", "replay", "update", "blocked"]
 Event = Literal["acting", "collected", "received", "drawn", "taken", "trained", "served"]
 Clock = Callable[[], float]
-
-_SCHEDULER_STATS = "/proc/thread-self/schedstat"
 
 
 @dataclass(frozen=True)
@@ -22,8 +21,8 @@ class Usage:
     """The seconds in each phase, which add up to the whole interval."""
     cpu: float = 0.0
     """The CPU seconds of all its threads and env subprocesses."""
-    starved: float = 0.0
-    """The seconds, within the phases, that it spent waiting for a free core."""
+    starved: float | None = 0.0
+    """The seconds, within the phases, that it waited for a free core, or null if unknown."""
     samples: float = 0.0
     """The samples that it handled."""
     counts: dict[str, float] = field(default_factory=dict)
@@ -37,13 +36,18 @@ class Usage:
     def busy(self) -> float:
         return self.seconds - self.phases.get("blocked", 0.0)
 
+    @property
+    def known_starved(self) -> float:
+        """The seconds to subtract for the wait for a core, which are none if that is unknown."""
+        return self.starved or 0.0
+
     def share(self, *phases: Phase) -> float:
         spent = sum(self.phases.get(phase, 0.0) for phase in phases)
         return spent / self.seconds if spent else 0.0
 
     def working(self, *phases: Phase) -> float:
         """Return the seconds per sample in these phases, without the wait for a free core."""
-        had_a_core = max(0.05, 1 - self.starved / self.busy)
+        had_a_core = max(0.05, 1 - self.known_starved / self.busy)
         return self.share(*phases) * self.seconds * had_a_core / self.samples
 
     def __add__(self, other: "Usage") -> "Usage":
@@ -64,7 +68,9 @@ class Usage:
         return Usage(
             phases,
             self.cpu + sign * other.cpu,
-            self.starved + sign * other.starved,
+            None
+            if self.starved is None or other.starved is None
+            else self.starved + sign * other.starved,
             self.samples + sign * other.samples,
             {
                 name: self.counts.get(name, 0.0) + sign * other.counts.get(name, 0.0)
@@ -132,21 +138,5 @@ class PhaseTimer:
     def usage(self, samples: float, other_cpu: float = 0.0) -> Usage:
         """Return the totals up to the latest lap. Call this on the thread that does the work."""
         cpu = time.process_time() - self._cpu + other_cpu
-        return Usage(self.phases(), cpu, starved_seconds() - self._starved, samples)
-
-
-def starved_seconds(stats: str = _SCHEDULER_STATS) -> float:
-    """Return how long this thread has waited for a core, or zero if the kernel does not say."""
-    try:
-        descriptor = os.open(stats, os.O_RDONLY)  # `open` would take three times as long.
-    except OSError:
-        return 0.0
-    try:
-        return read_starved_seconds(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def read_starved_seconds(stats: int) -> float:
-    """Do what `starved_seconds` does, given the descriptor of a thread's open statistics file."""
-    return int(os.pread(stats, 128, 0).split()[1]) / 1e9
+        starved = starved_seconds() - self._starved if COUNTS_QUEUEING else None
+        return Usage(self.phases(), cpu, starved, samples)

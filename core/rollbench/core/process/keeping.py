@@ -6,10 +6,9 @@ A keeper is a small supervisor process between an owner, such as the service, an
 
 The owner stops the command by writing to the pipe or closing it. The pipe also closes if the owner
 is killed, so the command is stopped then too. The command cannot watch the pipe itself, because
-it may be stuck in native code. This module needs Linux.
+it may be stuck in native code. `KeptCommand` needs Linux.
 """
 
-import ctypes
 import os
 import select
 import signal
@@ -21,10 +20,10 @@ from typing import Any
 
 import psutil
 
+from rollbench.core.linux.processes import adopt_orphans, die_with_parent
 from rollbench.core.process.killing import kill_trees
 
 _POLL_SECONDS = 0.05
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def module_command(module: str, *arguments: object) -> list[str]:
@@ -65,10 +64,10 @@ class KeptCommand:
 
         def before_exec() -> None:
             prepare()
-            _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)  # The command dies if the keeper is killed.
+            die_with_parent()
 
         # A descendant whose parent exits, such as a daemon, becomes our child instead of init's.
-        _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+        adopt_orphans()
         # An init system or a scheduler may signal every process of a job. The keeper must survive
         # that to clean up. SIG_IGN would be inherited by the command, and a handler is not.
         for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
@@ -119,8 +118,3 @@ def _kill_descendants() -> None:
         kill_trees(psutil.Process().children)
         for child in children:
             os.waitpid(child.pid, 0)
-
-
-def _prctl(option: int, value: int) -> None:
-    if ctypes.CDLL(None, use_errno=True).prctl(option, ctypes.c_ulong(value), 0, 0, 0):
-        raise OSError(ctypes.get_errno(), f"the system call prctl({option}, {value}) failed")

@@ -1,15 +1,14 @@
 """Measures stalls: times when this process was stopped or frozen, or the machine slept."""
 
-import os
-import resource
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 
-from rollbench.core.metrics.timers import Clock, read_starved_seconds
+from rollbench.core.linux import scheduler
+from rollbench.core.metrics.timers import Clock
 
 PERIOD = 0.05
 """The number of seconds between two calls of `Pulse.tick`."""
@@ -20,7 +19,6 @@ SHORTEST_STALL = 0.1
 NEGLIGIBLE = 0.01
 """Stalls are ignored if they add up to less than this fraction of the measured time."""
 
-_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)  # It counts during suspend.
 _INTERVALS_PER_GIL_TRY = 1.5  # One try for the GIL takes a switch interval, plus the time to wake.
 
 
@@ -28,7 +26,7 @@ _INTERVALS_PER_GIL_TRY = 1.5  # One try for the GIL takes a switch interval, plu
 def _wakeups_are_counted() -> bool:
     """Return whether the kernel counts voluntary context switches. Some sandboxes do not."""
     time.sleep(0.001)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw > 0
+    return scheduler.thread_wakeups() > 0
 
 
 @contextmanager
@@ -39,22 +37,17 @@ def waiting_clock() -> Iterator[Clock]:
     switch interval, and the kernel counts those wakeups. That distinguishes a native call that
     holds the GIL from a stopped process, in which no thread wakes.
     """
-    own_use = getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)
-    statistics: list[int] = []  # They stay open, since opening them costs most of a tick.
+    threads = threading.current_thread().native_id, threading.main_thread().native_id
+    # The files stay open, since opening them costs most of a tick.
+    with scheduler.thread_statistics(threads) as statistics:
 
-    def seconds() -> float:
-        queued = sum(map(read_starved_seconds, statistics))
-        if not _wakeups_are_counted():
-            return queued + time.process_time()
-        wakeups = resource.getrusage(own_use).ru_nvcsw
-        return queued + wakeups * _INTERVALS_PER_GIL_TRY * sys.getswitchinterval()
+        def seconds() -> float:
+            queued = sum(map(scheduler.read_starved_seconds, statistics))
+            if not _wakeups_are_counted():
+                return queued + time.process_time()
+            wakeups = scheduler.thread_wakeups()
+            return queued + wakeups * _INTERVALS_PER_GIL_TRY * sys.getswitchinterval()
 
-    with ExitStack() as stack:
-        for thread in (threading.current_thread(), threading.main_thread()):
-            with suppress(OSError):
-                path = f"/proc/self/task/{thread.native_id}/schedstat"
-                statistics.append(os.open(path, os.O_RDONLY))
-                stack.callback(os.close, statistics[-1])
         yield seconds
 
 
@@ -65,7 +58,7 @@ class Pulse:
     process was stalled.
     """
 
-    def __init__(self, waiting: Clock, clock: Clock = lambda: time.clock_gettime(_CLOCK)) -> None:
+    def __init__(self, waiting: Clock, clock: Clock = scheduler.uptime) -> None:
         self._clock, self._waiting = clock, waiting
         self._waited = waiting()
         self._ticked = clock()

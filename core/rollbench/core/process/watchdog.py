@@ -3,7 +3,6 @@
 import signal
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from itertools import takewhile
 from typing import Literal, Self
 
 from rollbench.core.errors import Hung
+from rollbench.core.linux.scheduler import thread_cpu_seconds
 from rollbench.core.process.pulse import PERIOD, Pulse, waiting_clock
 
 IMPORT_SECONDS = 30  # This much extra time is allowed for importing an env's modules.
@@ -186,6 +186,4 @@ class Watchdog:
             raise _Overdue
 
     def _cpu_seconds(self) -> float:
-        if not hasattr(time, "pthread_getcpuclockid"):
-            return time.process_time()
-        return time.clock_gettime(time.pthread_getcpuclockid(self._watched))
+        return thread_cpu_seconds(self._watched)

@@ -1,11 +1,11 @@
 """Makes calls to a server without waiting, and collects their replies later."""
 
 import select
-import socket
 import time
 from itertools import count
 from typing import NamedTuple, Protocol
 
+from rollbench.core.linux.sockets import connect
 from rollbench.runtime.calls.requests import Reply
 from rollbench.runtime.calls.shared_memory import SharedMemory
 from rollbench.runtime.calls.sockets import MessageSocket
@@ -32,13 +32,7 @@ class LocalCaller:
     """Calls a `LocalServer`. One thread may make calls while another collects the replies."""
 
     def __init__(self, name: str, memory: SharedMemory) -> None:
-        connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        connection.settimeout(None)  # An env may have set a default timeout for all sockets.
-        try:
-            connection.connect(name)
-        except OSError:
-            connection.close()
-            raise
+        connection = connect(name)
         self._messages = MessageSocket(connection, memory)
         self._numbers = count()
         self._replies: dict[int, Reply] = {}  # They may arrive in any order.

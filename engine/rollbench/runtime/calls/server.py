@@ -1,20 +1,15 @@
 """Serves the calls of other processes of this host, on one thread."""
 
-import os
 import resource
-import secrets
-import select
 import socket
-import struct
 import threading
 from contextlib import suppress
 from functools import partial
 
+from rollbench.core.linux.sockets import Listener
 from rollbench.runtime.calls.requests import Handler, Reply, Request
 from rollbench.runtime.calls.shared_memory import SharedMemory
 from rollbench.runtime.calls.sockets import MessageSocket
-
-_CREDENTIALS = struct.Struct("iII")  # the peer's process, user and group
 
 
 class LocalServer:
@@ -27,15 +22,11 @@ class LocalServer:
         # Every caller costs a socket, and two descriptors for each of its slabs.
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-        self.name = f"\0rollbench-{secrets.token_hex(16)}"
         self._handler, self._lock, self._memory = handler, lock, memory
-        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        self._listener.bind(self.name)
-        self._listener.listen(socket.SOMAXCONN)
+        self._listener = Listener()
+        self.name = self._listener.name
         self._callers: dict[int, MessageSocket] = {}
         self._closing = False
-        self._epoll = select.epoll()
-        self._epoll.register(self._listener, select.EPOLLIN)
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
@@ -43,42 +34,31 @@ class LocalServer:
         """Stop serving, and disconnect the callers. Call this without the lock."""
         self._closing = True
         with self._lock, suppress(OSError):  # The thread may already have closed the listener.
-            self._listener.shutdown(socket.SHUT_RDWR)  # This wakes the thread.
+            self._listener.socket.shutdown(socket.SHUT_RDWR)  # This wakes the thread.
         self._thread.join()
 
     def _serve(self) -> None:
         try:
             while True:
-                for descriptor, _ in self._epoll.poll():
+                for descriptor, _ in self._listener.epoll.poll():
                     if self._closing:
                         return
                     with self._lock:
                         if caller := self._callers.get(descriptor):
                             self._take_call(caller)
-                        else:
-                            self._accept()
+                        elif peer := self._listener.accept():
+                            self._callers[peer.fileno()] = MessageSocket(peer, self._memory)
         finally:  # If the thread fails, its callers get an error and do not wait for ever.
             with self._lock:
                 self._listener.close()
-                self._epoll.close()
                 for caller in self._callers.values():
                     caller.close()
-
-    def _accept(self) -> None:
-        """Accept a connection from our own user. Any user can reach a socket's abstract name."""
-        peer, _ = self._listener.accept()
-        credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-        if _CREDENTIALS.unpack(credentials)[1] != os.getuid():
-            peer.close()
-            return
-        self._callers[peer.fileno()] = MessageSocket(peer, self._memory)
-        self._epoll.register(peer, select.EPOLLIN)
 
     def _take_call(self, caller: MessageSocket) -> None:
         try:
             number, method, arguments = caller.receive()
         except ConnectionError:
-            self._epoll.unregister(caller.socket)
+            self._listener.epoll.unregister(caller.socket)
             self._callers.pop(caller.socket.fileno()).close()
         else:
             self._handler(Request(partial(_send_reply, caller, number)), method, arguments)

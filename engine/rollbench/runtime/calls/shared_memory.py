@@ -11,6 +11,8 @@ from typing import Any, Self
 import numpy as np
 
 from rollbench.core.data.spaces import Array
+from rollbench.core.linux import IS_LINUX
+from rollbench.core.linux.sockets import anonymous_file
 
 LEAST_SHARED_BYTES = 2**14
 """A smaller array costs less to copy through a socket than to share."""
@@ -27,7 +29,7 @@ class Slab:
 
     @classmethod
     def create(cls, size: int) -> Self:
-        descriptor = os.memfd_create("rollbench")
+        descriptor = anonymous_file("rollbench")
         os.ftruncate(descriptor, size)
         return cls(descriptor, writable=True)
 
@@ -72,7 +74,7 @@ class SharedMemory:
         """Do what `np.empty` does, but put a large array of numbers into a slab."""
         dtype = np.dtype(dtype)
         nbytes = math.prod(shape) * dtype.itemsize
-        if nbytes < LEAST_SHARED_BYTES or dtype.hasobject:
+        if nbytes < LEAST_SHARED_BYTES or dtype.hasobject or not IS_LINUX:
             return np.empty(shape, dtype)
         # Rounding up lets arrays of similar sizes share slabs. Untouched pages take no memory.
         free = self._free[size := 1 << (nbytes - 1).bit_length()]

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from rollbench.core.linux.sockets import receive_packet
 from rollbench.runtime.calls.encoding import decode, encode_for_this_host
 from rollbench.runtime.calls.shared_memory import Lease, SharedMemory, Slab, lease_under
 
@@ -18,7 +19,6 @@ from rollbench.runtime.calls.shared_memory import Lease, SharedMemory, Slab, lea
 _LARGEST_PICKLE = 2**15
 _LARGEST_PACKET = 2**16
 _TRUNCATED = int(socket.MSG_CTRUNC)
-_DESCRIPTOR_SPACE = socket.CMSG_SPACE(253 * 4)  # Linux passes up to 253 descriptors at once.
 
 
 class MessageSocket:
@@ -56,9 +56,7 @@ class MessageSocket:
 
     def receive(self) -> Any:
         """Wait for the next message. Raises `ConnectionError` if the peer has closed its end."""
-        packet, ancillary, flags, _ = self.socket.recvmsg(
-            _LARGEST_PACKET, _DESCRIPTOR_SPACE, socket.MSG_CMSG_CLOEXEC
-        )
+        packet, ancillary, flags, _ = receive_packet(self.socket, _LARGEST_PACKET)
         if not packet:
             raise ConnectionError("the process at the other end has closed the connection")
         if flags & _TRUNCATED:

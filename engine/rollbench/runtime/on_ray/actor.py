@@ -143,7 +143,7 @@ class _CollectionLoop:
             hand_off = self._collect(permit, running)
             # Asking ahead means acting on older weights. The rollouts of an actor that is short
             # of CPU would then arrive too stale, and be dropped.
-            crowded = hand_off.usage.starved > _CROWDED * hand_off.usage.busy
+            crowded = hand_off.usage.known_starved > _CROWDED * hand_off.usage.busy
             look_ahead = self._job.look_ahead and not crowded
             if look_ahead or not replies:
                 replies.append(self._exchange(hand_off))

@@ -17,10 +17,12 @@ from typing import Any
 import psutil
 
 from rollbench.core.errors import BadInput, RunFailed
+from rollbench.core.linux import IS_LINUX
 from rollbench.core.process.keeping import start_keeper
 from rollbench.runtime.on_ray import reaper
 from rollbench.runtime.on_ray.import_switches import import_switches
 from rollbench.runtime.on_ray.remains import RAY_FOLDER, ray_folder
+from rollbench.runtime.on_ray.versions import refuse_other_versions
 from rollbench.runtime.resources import memory_limit
 
 with import_switches():
@@ -89,6 +91,7 @@ def attached_ray(address: str) -> Iterator[Variables]:
         try:
             _connect(address, stack, JobConfig())
         except Exception as error:
+            refuse_other_versions(str(error))
             raise RunFailed(f"cannot attach to the Ray cluster at {address}: {error}") from error
         yield {}
 
@@ -152,11 +155,12 @@ class _WithoutRuntimeEnv(JobConfig):
 def _object_store_bytes() -> int:
     """Return the size that `ray.init` would choose, since `Cluster` defaults to only 150 MiB.
 
-    The size is 30% of the available memory. Ray refuses more than 10 GB unless it fits in /dev/shm.
+    The size is 30% of the available memory. Ray refuses more than 10 GB unless it fits in /dev/shm,
+    and more than 2 GiB on a Mac.
     """
     available = min(psutil.virtual_memory().available, memory_limit())
-    shared = shutil.disk_usage("/dev/shm").free if Path("/dev/shm").is_dir() else 0
-    return int(min(0.3 * available, max(10**10, 0.95 * shared)))
+    shared = shutil.disk_usage("/dev/shm").free if IS_LINUX and Path("/dev/shm").is_dir() else 0
+    return int(min(0.3 * available, max(10**10, 0.95 * shared) if IS_LINUX else 2**31))
 
 
 def _connect(address: str, stack: ExitStack, job_config: JobConfig) -> None:

@@ -4,8 +4,8 @@ import os
 import stat
 import time
 from contextlib import suppress
-from pathlib import Path
 
+from rollbench.core.linux.processes import path_of
 from rollbench.core.metrics.timers import Clock
 
 LARGEST_LOG = 2**20
@@ -34,7 +34,7 @@ class Output:
         for descriptor, start in self._read.items():
             self._read[descriptor] = end = os.fstat(descriptor).st_size
             if end > start and self._allowed:
-                with suppress(OSError), Path(f"/proc/self/fd/{descriptor}").open("rb") as log:
+                with suppress(OSError), path_of(descriptor).open("rb") as log:
                     log.seek(start)
                     text += (new := log.read(min(end - start, self._allowed)))
                     self._allowed -= len(new)

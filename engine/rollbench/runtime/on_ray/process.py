@@ -60,7 +60,9 @@ def set_up(variables: Variables) -> None:
 
     The limit overrides what a cluster exports, and the learner raises it later.
     """
-    set_variables({**ONE_THREAD, **variables})
+    # The Slurm script starts Ray with a private HOME, which the user's code must not see.
+    home = {"HOME": os.environ["ROLLBENCH_HOME"]} if "ROLLBENCH_HOME" in os.environ else {}
+    set_variables({**ONE_THREAD, **home, **variables})
     threadpool_limits(1)
 
 

@@ -10,6 +10,7 @@ import ray
 from ray.exceptions import RayError
 
 from rollbench.core.errors import BadInput, RunFailed, reporting_crashes
+from rollbench.core.linux import IS_LINUX
 from rollbench.runtime.calls.caller import Caller, LocalCaller, PendingCall
 from rollbench.runtime.calls.requests import Reply, Request
 from rollbench.runtime.calls.server import LocalServer
@@ -23,12 +24,12 @@ class WorkerAddress:
     """Tells other workers how to reach a `ServingWorker` during one run."""
 
     node: str
-    socket: str
+    socket: str | None
     handle: Any
 
     def connect(self, memory: SharedMemory) -> Caller:
         """Return the cheapest caller that can reach the worker from this process."""
-        if self.node == this_node():
+        if self.socket and self.node == this_node():
             return LocalCaller(self.socket, memory)
         return _RayCaller(self.handle)
 
@@ -59,9 +60,9 @@ class ServingWorker(RoleWorker):
 
     def start_serving(self, memory: SharedMemory) -> WorkerAddress:
         self.stop_serving()
-        self._server = LocalServer(self._serve_request, self.lock, memory)
+        self._server = LocalServer(self._serve_request, self.lock, memory) if IS_LINUX else None
         handle = ray.get_runtime_context().current_actor
-        return WorkerAddress(this_node(), self._server.name, handle)
+        return WorkerAddress(this_node(), self._server.name if self._server else None, handle)
 
     def stop_serving(self) -> None:
         if self._server:

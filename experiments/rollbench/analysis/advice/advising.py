@@ -113,16 +113,16 @@ class _Adviser:
         # Of two sizes of one change, the smaller is advised if it gains nearly as much.
         alike = [each for each in usable if each.setting == usable[0].setting]
         enough = [each for each in alike if each.gain >= (1 - TOLERANCE) * alike[0].gain]
-        remedy, verdict = min(enough, key=lambda each: each.new), self._verdict
+        remedy, verdict = min(enough, key=lambda each: each.actors or each.new), self._verdict
         verdict.advice = f"{remedy.action}: expect {self._expected(remedy.gain)}."
-        verdict.gain, verdict.changes = remedy.gain, {remedy.setting: remedy.new}
+        verdict.gain, verdict.changes = remedy.gain, remedy.changes
         verdict.command = self._comparing(remedy)
         return True
 
     def _can_run(self, remedy: Remedy) -> bool:
         """Return whether a change is untried, fits in memory, and needs no copies that failed."""
         point, result = self._point, self._result
-        changed = point.changes() | {remedy.setting: remedy.new}
+        changed = point.changes() | remedy.changes
         if any(each.changes() == changed for each in result.points):
             return False
         actors, envs = changed["actors"], changed["envs_per_actor"]
@@ -152,7 +152,7 @@ class _Adviser:
     def _comparing(self, remedy: Remedy) -> str:
         """Return the sweep that measures the point with and without a change, in turns."""
         values: dict[str, Any] = settings_file.settings_of(self._settings)
-        values["baseline"] = False
+        values |= remedy.changes | {"baseline": False}
         values |= {"checkpoint": self._settings.checkpoint, "address": self._where.address}
         env, wrappers = values.pop("env"), values.pop("wrapper", [])
         usual = Settings.parse({"env": env}).model_dump(mode="json")

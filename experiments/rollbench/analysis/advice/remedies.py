@@ -23,7 +23,8 @@ _GROWTH = 2, 4  # the factors by which a count may be raised
 # Doubling the learner's threads makes it this many times as fast, if its updates are long enough
 # and its network is large enough. docs/performance.md has the measurements.
 _THREAD_GAIN, _LEAST_UPDATE_SECONDS, _LEAST_WEIGHT_BYTES = 1.4, 0.015, 2**14
-_UNLOCKED = 0.8  # --step-ready removes this share of the wait for stragglers.
+_FULL = 0.9  # the share of the cores that is left for a run's own work on Ray
+_UNLOCKED = 0.83  # With --step-ready, envs reach this share of the sum of their own rates.
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class Remedy:
     new: Any
     gain: float
     action: str  # what to do, as the start of a sentence
+    actors: int | None = None  # a number of actors that goes with the change
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        return {self.setting: self.new} | ({"actors": self.actors} if self.actors else {})
 
 
 @dataclass(frozen=True)
@@ -159,10 +165,13 @@ def serial_remedies(point: Point, step_ready: float) -> list[Remedy]:
     roles = usage_by_role(point.repeats)
     total, acting = sum(usage.busy for usage in roles.values()), roles["actors"].busy
     found = []
-    if point.repeats[-1].hosts[0].usable_cores >= 2:
-        gain = total / max(usage.busy for usage in roles.values())
-        action = "Run the actors and the learner at the same time, on Ray"
-        found.append(Remedy("backend", "serial", "ray", gain, action))
+    cores = point.repeats[-1].hosts[0].usable_cores
+    others = max(usage.busy for name, usage in roles.items() if name != "actors")
+    for actors in (point.actors * factor for factor in (1, *_GROWTH)):
+        if actors <= cores and point.sizing and point.sizing.at(actors).fits:
+            gain = min(total / max(acting / actors, others), _FULL * cores)
+            action = f"Run {counted(actors, 'actor')} beside the learner, on Ray"
+            found.append(Remedy("backend", "serial", "ray", gain, action, actors))
     if (saved := straggling(point)) and step_ready * point.envs_per_actor > 1:
         found.append(_step_ready(step_ready, total / (total - saved * acting)))
     return sorted(found, key=lambda each: -each.gain)
@@ -177,7 +186,7 @@ def straggling(point: Point) -> float:
         return 0.0
     if how == "threads" and actors.cpu > actors.busy / 2:
         return 0.0
-    return _UNLOCKED * point.copies.straggling
+    return max(0.0, 1 - (1 - point.copies.straggling) / _UNLOCKED)
 
 
 def _step_ready(now: float, gain: float) -> Remedy:

@@ -106,7 +106,7 @@ class Costs:
             env=self.env + env,
             inference=self.inference + inference,
             transport=self.transport * calls,
-            actor_cpu=self.actor_cpu + cpu + self.transport * (calls - 1),
+            actor_cpu=max(0.0, self.actor_cpu + cpu) + self.transport * (calls - 1),
             replay=self.replay * calls,
             replay_cpu=self.replay_cpu * calls,
         )

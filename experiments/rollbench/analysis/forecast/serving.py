@@ -239,7 +239,7 @@ def _per_batch(repeat: Repeat, phase: Phase) -> float:
     That wait is spread over all phases, since much of it follows a wake-up while `blocked`.
     """
     timers = _timers(repeat)
-    had_a_core = max(0.05, timers.seconds - timers.starved)
+    had_a_core = max(0.05, timers.seconds - timers.known_starved)
     return timers.share(phase) * had_a_core / timers.counts["batches"]
 
 

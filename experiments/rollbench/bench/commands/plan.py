@@ -14,7 +14,7 @@ from rollbench.config import settings_file
 from rollbench.config.machines import Machines
 from rollbench.config.plan_settings import PlanGoal
 from rollbench.core.errors import BadInput
-from rollbench.report import cluster_file
+from rollbench.report import cluster_file, slurm_script
 from rollbench.report.rendering import render
 from rollbench.report.views import trainer_plan
 from rollbench.report.views.plan_answer import Answer
@@ -26,7 +26,8 @@ from rollbench.results.sweep import SweepResult
 
 File = str | os.PathLike[str]
 
-PLAN, PAGE, SETTINGS, CLUSTER = "plan.json", "plan.html", "train.yaml", "cluster.yaml"
+PLAN, PAGE, SETTINGS = "plan.json", "plan.html", "train.yaml"
+CLUSTER, SLURM = "cluster.yaml", "train.sbatch"
 
 
 def plan(
@@ -43,7 +44,8 @@ def plan(
     The options are built from the machines that the `machines` files list. Without such files, the
     options are numbers of cores. `result` is the result of `sweep`, `tune` or `measure`, or its
     path. If `out` is given, plan.json and plan.html are written to that folder, and for `sweep` and
-    `tune` also the best option's train.yaml and cluster.yaml. Raises `BadInput` for invalid input.
+    `tune` also the best option's train.yaml, train.sbatch and cluster.yaml. Raises `BadInput` for
+    invalid input.
     """
     goal = PlanGoal.parse({"samples": samples, "deadline": deadline, "max_cost": max_cost})
     files = [machines] if isinstance(machines, str | os.PathLike) else machines
@@ -61,7 +63,7 @@ def plan(
         if isinstance(stored, MeasureResult):
             found = _for_trainer(stored, offered, goal)
         else:
-            found, texts = _for_rollbench(swept(stored, "a plan"), offered, goal)
+            found, texts = _for_rollbench(swept(stored, "a plan"), offered, goal, Path(out or ""))
     except Declined as reason:
         raise BadInput(f"no plan can be made from this result: {reason}") from None
     if out is not None:
@@ -70,7 +72,7 @@ def plan(
 
 
 def _for_rollbench(
-    result: SweepResult, offered: Machines | None, goal: PlanGoal
+    result: SweepResult, offered: Machines | None, goal: PlanGoal, out: Path
 ) -> tuple[Plan, dict[str, str]]:
     """Return the plan for a sweep, and the texts of the files that run its best option."""
     model = ForecastModel(forecast_inputs(result))
@@ -96,9 +98,15 @@ def _for_rollbench(
         warnings=list(answer.warnings()),
         settings=settings_file.settings_of(settings) | changes,
     )
-    texts = {SETTINGS: settings_file.text(found.settings)}
+    chosen = planner.shown()[0]
+    needs = planner.chooser.needs(chosen.fleet, chosen.job)
+    node_bytes = best.memory_bytes + needs.learner * bool(best.workers)
+    texts = {
+        SETTINGS: settings_file.text(found.settings),
+        SLURM: slurm_script.text(chosen, best, node_bytes, out.absolute() / SETTINGS),
+    }
     if offered:
-        texts[CLUSTER] = cluster_file.text(planner.shown()[0])
+        texts[CLUSTER] = cluster_file.text(chosen)
     return found, texts
 
 
@@ -140,7 +148,7 @@ def _check_machines(model: ForecastModel, offered: Machines | None) -> None:
 
 def _write(folder: Path, texts: dict[str, str]) -> None:
     """Write the plan's files. Refuse to overwrite any, since the user may have edited them."""
-    for name in (PLAN, PAGE, SETTINGS, CLUSTER):
+    for name in (PLAN, PAGE, SETTINGS, CLUSTER, SLURM):
         if os.path.lexists(folder / name):
             raise BadInput(f"{folder / name} exists: choose another --out, or remove it")
     try:

@@ -264,7 +264,7 @@ class _Probe:
 
 def _computes(usage: Usage) -> bool:
     """Return whether a process spent most of its working time on the CPU, and not waiting."""
-    return usage.cpu >= _LEAST_CPU_SHARE * (usage.busy - usage.starved)
+    return usage.cpu >= _LEAST_CPU_SHARE * (usage.busy - usage.known_starved)
 
 
 def _core_seconds(usage: Usage) -> float:
@@ -272,7 +272,7 @@ def _core_seconds(usage: Usage) -> float:
 
     An actor whose envs run in subprocesses or threads may use several cores at once.
     """
-    at_once = max(1.0, usage.cpu / (usage.busy - usage.starved))
+    at_once = max(1.0, usage.cpu / (usage.busy - usage.known_starved))
     return usage.working(*_ACTING_PHASES) * at_once
 
 

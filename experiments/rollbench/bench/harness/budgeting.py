@@ -184,8 +184,11 @@ def _smaller_sizes(setup: Setup, window: WindowTask, pace: Pace, seconds: float)
     changes: dict[str, Any] = {}
     jobs = setup.jobs
     while mean_seconds(jobs) > seconds:
-        if not (half := short_windows.halved(jobs[-1], keep_minibatch=False)):
+        half = short_windows.halved(jobs[-1], keep_minibatch=False)
+        # Once the rollouts are as short as they can be, a slow learner still gains from less.
+        if not (half := half or short_windows.half_batch(jobs[-1], keep_minibatch=False)):
             break
+        half = changes | half
         try:
             smaller = [setup.plan(point | half) for point in setup.points]
         except BadInput:

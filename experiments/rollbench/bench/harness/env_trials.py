@@ -38,6 +38,9 @@ def take_survey(runtime: Runtime, job: Job, seconds: float) -> Survey | None:
     environment = job.collector.environment
     if (environment.fixed_envs or 1) > 1 or environment.library:
         return None
+    if environment.vectorization == "threads":  # The survey times the env, and not its thread.
+        in_turn = replace(environment, vectorization="sync")
+        job = replace(job, collector=replace(job.collector, environment=in_turn))
     trial = TakeSurvey(_SURVEY_LENGTH * seconds, LONGEST * seconds)
     (survey,) = runtime.trial(_resized(job, actors=1, envs=1), lambda: trial)
     return survey

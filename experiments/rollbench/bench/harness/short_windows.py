@@ -68,8 +68,15 @@ def halved(job: Job, keep_minibatch: bool) -> dict[str, Any] | None:
         prefill = min(job.demand.prefill, max(options.batch_size, job.demand.prefill // 2))
         shorter = job.round_size > job.demand.samples_per_update
         return {"rollout_length": length, "prefill": prefill} if shorter else None
+    batch = half_batch(job, keep_minibatch)
+    return batch and {"rollout_length": length} | batch
+
+
+def half_batch(job: Job, keep_minibatch: bool) -> dict[str, Any] | None:
+    """Return the settings that halve an on-policy job's batch, or None if it cannot be halved."""
+    if not isinstance(options := job.options, OnPolicyOptions):
+        return None
     batch, minibatch = options.batch_size // 2, options.batch_multiple
     if batch < (minibatch if keep_minibatch else 0) or batch < _LEAST_BATCH:
         return None
-    half = {"rollout_length": length, "batch_size": batch}
-    return half | {"minibatch_size": batch if batch % minibatch else minibatch}
+    return {"batch_size": batch, "minibatch_size": batch if batch % minibatch else minibatch}

@@ -13,6 +13,7 @@ from rollbench.bench.commands.ab.checkouts import COMPILED_SOURCES
 from rollbench.bench.commands.ab.diff import ChangedFile
 from rollbench.bench.commands.ab.sandbox import Sandbox
 from rollbench.core.errors import BadInput
+from rollbench.core.linux.processes import mapped_code
 from rollbench.core.user_code.loading import is_installed
 
 _TITLES = ("BASE", "NEW")
@@ -140,7 +141,6 @@ def _compiled_code(sandbox: Sandbox, pid: int) -> set[bytes]:
     with suppress(psutil.Error):
         for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
             with suppress(psutil.Error):
-                maps = process.memory_maps(grouped=False)
-                files |= {Path(each.path) for each in maps if "x" in each.perms}
+                files |= mapped_code(process)
     own = (file for file in files if file.is_relative_to(sandbox.checkout.root) and file.is_file())
     return {hashlib.sha256(file.read_bytes()).digest() for file in own if not is_installed(file)}

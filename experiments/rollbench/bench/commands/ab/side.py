@@ -27,6 +27,7 @@ from rollbench.bench.harness.setup import Setup
 from rollbench.config.ab_settings import Scope
 from rollbench.config.settings import Settings
 from rollbench.core.errors import BadInput
+from rollbench.core.linux.scheduler import allowed_cpus, pin_thread
 from rollbench.core.process.watchdog import Watchdog
 from rollbench.results.ab import Effort
 
@@ -205,6 +206,6 @@ def _move_to(core: int) -> None:
     Cores differ in speed from moment to moment, so both versions start each timed slice on the same
     core. Pinning would slow down an env that uses threads or subprocesses.
     """
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {core})
-    os.sched_setaffinity(0, allowed)
+    allowed = allowed_cpus()
+    pin_thread({core})
+    pin_thread(allowed)

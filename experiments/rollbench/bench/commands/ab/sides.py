@@ -6,8 +6,6 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-import psutil
-
 from rollbench.bench.commands.ab.checkouts import check_out
 from rollbench.bench.commands.ab.concurrent_pairs import ConcurrentPairs
 from rollbench.bench.commands.ab.installs import installed_packages
@@ -19,6 +17,7 @@ from rollbench.bench.commands.ab.side import Prepared, Workload
 from rollbench.bench.commands.ab.turns import Turns
 from rollbench.bench.harness import paths
 from rollbench.config.settings import Settings
+from rollbench.core.linux.scheduler import current_cpu
 
 
 class Sides:
@@ -83,7 +82,7 @@ class Sides:
 @contextmanager
 def started(base: str, new: str) -> Iterator[Sides]:
     """Check out both versions, each a git reference or a folder, and start their processes."""
-    progress, core = ProgressLog(), psutil.Process().cpu_num()
+    progress, core = ProgressLog(), current_cpu()
     with scratch_folder() as scratch, ExitStack() as stack:
         names = {"BASE": base, "NEW": new}
         checkouts = [

@@ -1,10 +1,9 @@
 """Times a thread, excluding the time that other programs and virtual machines took from it."""
 
-import resource
 import time
 from typing import NamedTuple
 
-from rollbench.core.metrics.timers import starved_seconds
+from rollbench.core.linux.scheduler import starved_seconds, thread_wakeups
 
 
 class ClockReading(NamedTuple):
@@ -13,13 +12,13 @@ class ClockReading(NamedTuple):
     clock: float  # Wall-clock seconds.
     starved: float  # Seconds for which the thread was runnable but waited for a core.
     cpu: float
-    waits: int  # How many times the thread has blocked. Some sandboxes always report 0.
+    waits: int  # How many times the thread has blocked. Some systems always report 0.
 
     @classmethod
     def now(cls) -> "ClockReading":
         while True:
             starved, clock, cpu = starved_seconds(), time.perf_counter(), time.thread_time()
-            waits = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+            waits = thread_wakeups()
             # Retry if the thread was preempted meanwhile, because the readings would then disagree.
             if starved_seconds() == starved:
                 return cls(clock, starved, cpu, waits)

@@ -86,7 +86,7 @@ class InspectedPlay:
             )
         cost.step, cost.step_p99 = float(steps.mean()), float(np.percentile(steps, 99))
         # Time spent queuing for a core is not the env's waiting.
-        idle = usage.seconds - usage.cpu - usage.starved
+        idle = usage.seconds - usage.cpu - usage.known_starved
         in_the_env = sum(each.seconds + each.reset_seconds for each in later)
         cost.waiting = min(1.0, max(0.0, idle / in_the_env))
         # The resets are spread over the finished episodes. A vector env's are within its steps.

@@ -15,6 +15,7 @@ from rollbench.bench.harness.schedule import Schedule
 from rollbench.bench.live import Observer
 from rollbench.config.measure_settings import MeasureSettings
 from rollbench.core.errors import BadInput, RunFailed
+from rollbench.core.linux import require_linux
 from rollbench.results.figures import configuration, figure
 from rollbench.results.measure import MeasuredPoint, MeasureResult
 
@@ -39,6 +40,7 @@ def measure(command: Sequence[str], *, out: Folder = None, **settings: Any) -> M
 
 
 def run_measure(settings: MeasureSettings, out: Folder, observer: Observer | None) -> MeasureResult:
+    require_linux("measure")
     recording = Recording(out)
     here = machine.describe()
     result = MeasureResult(
