@@ -9,7 +9,7 @@
 #SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task=8
 #SBATCH --mem=16G
-#SBATCH --time=60
+#SBATCH --time=1:00:00
 #SBATCH --signal=B:USR1@60
 #SBATCH --requeue
 #SBATCH --open-mode=append
@@ -29,13 +29,17 @@ probe.connect((sys.argv[1], 9))
 print(probe.getsockname()[0])' "$1"
 }
 
+free_port() {
+  python3 -c 'import socket; print(socket.create_server(("", 0)).getsockname()[1])'
+}
+
 # Runs one node of Ray until it gets SIGTERM, and then removes its files.
 ray_node() {
   local head=$1 port=$2 memory=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * SLURM_CPUS_ON_NODE))}
   folder=$3
   mkdir -m 700 "$folder" || exit
   trap 'rm -rf "$folder"' EXIT
-  trap : TERM
+  trap 'exit 0' TERM
   local options=(
     --block --node-ip-address "$(address_towards "$head")"
     --num-cpus "${ROLLBENCH_SLOTS:-$SLURM_CPUS_ON_NODE}" --num-gpus "${SLURM_GPUS_ON_NODE:-0}"
@@ -45,7 +49,7 @@ ray_node() {
   ((memory == 0)) || options+=(--object-store-memory "$(((memory > 800 ? memory : 800) * 104857))")
   if ((SLURM_NODEID == 0)); then
     options+=(--head --port "$port" --temp-dir "$folder" --include-dashboard false --disable-usage-stats)
-    options+=(--ray-client-server-port 0)
+    options+=(--ray-client-server-port "$(free_port)")
   else
     until (: <>"/dev/tcp/$head/$port") 2>/dev/null; do sleep 1; done
     options+=(--address "$head:$port")
@@ -54,7 +58,8 @@ ray_node() {
   echo '{}' >"$folder/ray_bootstrap_config.yaml"
   ROLLBENCH_HOME=$HOME PYTHONUSERBASE=$(python3 -m site --user-base) HOME=$folder RAY_TMPDIR=$folder \
     ray start "${options[@]}" >"$folder/start.log" 2>&1 || {
-    (($? > 128)) || grep -qs SIGTERM "$folder/start.log" || tail -n 20 "$folder/start.log" >&2
+    tail -n 20 "$folder/start.log" >&2
+    exit 1
   }
 }
 
@@ -63,7 +68,7 @@ start_ray() {
   local second head port folder
   second=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 2p)
   head=$(address_towards "$(scontrol show node "$second" | grep -oP 'NodeAddr=\K\S+')")
-  port=$(python3 -c 'import socket; print(socket.create_server(("", 0)).getsockname()[1])')
+  port=$(free_port)
   folder=$(mktemp --dry-run /tmp/rb-slurm-XXXXXXXX)
   address=$head:$port
   RAY_AUTH_TOKEN=$(python3 -c 'import secrets; print(secrets.token_hex(32))')
@@ -73,8 +78,8 @@ start_ray() {
 
   trap 'scancel --quiet --signal=TERM "$SLURM_JOB_ID" || true; wait' EXIT
   srun --nodes "$SLURM_JOB_NUM_NODES" --ntasks "$SLURM_JOB_NUM_NODES" --ntasks-per-node 1 --export ALL \
-    ${SLURM_CPUS_PER_TASK:+--cpus-per-task "$SLURM_CPUS_PER_TASK"} \
-    bash -c "$(declare -f address_towards ray_node); ray_node $head $port $folder" &
+    --kill-on-bad-exit ${SLURM_CPUS_PER_TASK:+--cpus-per-task "$SLURM_CPUS_PER_TASK"} \
+    bash -c "$(declare -f address_towards free_port ray_node); ray_node $head $port $folder" &
   local nodes=$!
   until grep -qs "Ray runtime started" "$folder/start.log"; do
     kill -0 "$nodes" 2>/dev/null || { echo "Ray did not start." >&2; exit 1; }

@@ -7,7 +7,7 @@ from rollbench.analysis import leaks
 from rollbench.analysis.recommendation import measured
 from rollbench.core.metrics.coverage import Coverage
 from rollbench.core.metrics.survey import Survey
-from rollbench.results.figures import configuration, counted, figure
+from rollbench.results.figures import configuration, counted, figure, typed
 from rollbench.results.sweep import Point, SweepResult
 
 _REMEDY = "Raise --seconds to measure it."
@@ -70,4 +70,15 @@ def _no_episode_warning(points: list[Point], survey: Survey) -> list[str]:
     return [
         f"No episode ended, even in {counted(survey.steps, 'step')} of one env. The reported rates "
         "assume that later steps cost the same as those, and that resets cost nothing."
+    ]
+
+
+def smaller_sizes(result: SweepResult) -> list[str]:
+    """Return a warning if the sweep's --budget made it measure smaller sizes than the usual."""
+    if not result.usual_sizes:
+        return []
+    used = typed({name: result.config[name] for name in result.usual_sizes})
+    return [
+        f"To fit the --budget, the sweep measured with {used}. The usual sizes have less overhead, "
+        "so training may be faster than this. The advice and any plan keep the usual sizes."
     ]

@@ -104,8 +104,9 @@ class Experiment:
         return first | {name: given.get(name) for name in differing} | as_given
 
     def resize(self, changes: dict[str, Any]) -> None:
-        """Change the sizes of the batch and the rollouts, in an experiment with one variant."""
-        self.setup.resize(changes)
+        """Change the sizes of the batch and the rollouts in every variant."""
+        for setup in self.setups:
+            setup.resize(changes)
         self.settings, self.jobs = self.setup.settings, self.setup.jobs
         self.config |= changes
 

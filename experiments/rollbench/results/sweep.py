@@ -225,6 +225,8 @@ class SweepResult(RunResult):
     """
     other_surveys: dict[str, Survey] = {}
     """The surveys of the variants that use a different env, by the variant's name."""
+    usual_sizes: dict[str, int | None] = {}
+    """The usual values of the sizes that `--budget` made smaller. Plans and advice use these."""
     queueing: Queueing | None = None
     """The delay when actors step at the same instant, or null unless it was measured for a
     forecast.

@@ -42,6 +42,15 @@ def test_one_process_that_is_busy_with_its_env_is_advised_ray_with_more_actors(t
     assert "--actors 4" in verdict.command and "--vary backend=serial,ray" in verdict.command
 
 
+@pytest.mark.parametrize(("compute", "is_advised"), [(1e-5, True), (4e-4, False)])
+def test_the_learner_is_advised_threads_only_if_they_would_have_cores(
+    compute, is_advised, tmp_path
+):
+    pipeline = Pipeline(compute=compute, learner=8e-4, cores=2)
+    verdict = recommended_point(pipeline.swept(tmp_path, actors=(1,), hidden=(256, 256))).verdict
+    assert ("learner_threads" in verdict.changes) == is_advised
+
+
 def test_more_envs_are_not_advised_for_a_network_whose_cost_is_in_its_rows(tmp_path):
     verdict = recommended_point(Pipeline(call=1e-3, row=2e-3, cores=2).swept(tmp_path)).verdict
     assert not verdict.changes and "twice the cores" in verdict.advice

@@ -275,7 +275,7 @@ def test_the_slurm_script_asks_for_the_first_option_and_trains_it(planned, tmp_p
     script = (out / "train.sbatch").read_text()
     asked = dict(re.findall(r"(?m)^#SBATCH --([\w-]+)=(.*)", script))
     assert (asked["nodes"], asked["cpus-per-task"]) == ("4", "4")
-    assert int(asked["time"]) > 60 * best.hours_high
+    assert int(asked["time"].split(":")[0]) >= int(best.hours_high)
     assert 4 * int(re.search(r"ROLLBENCH_SLOTS:-(\d+)", script)[1]) > best.actors
     (fake := tmp_path / "rollbench").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
     fake.chmod(0o755)

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from rollbench.bench import load, sweep
+from rollbench.bench import load, plan, sweep
 from rollbench.bench.harness.durations import Pace
 from tests.analysis.advice.simulated import Pipeline
 
@@ -55,6 +55,18 @@ def test_it_ends_within_a_fifth_of_its_budget_with_an_interval_for_each_point(
     assert min(len(point.repeats) for point in result.points) >= 2
     assert (result.config["batch_size"] < 2048) == is_smaller
     assert any("To fit the --budget" in each for each in result.warnings) == is_smaller
+
+
+def test_smaller_sizes_reach_neither_the_advice_nor_a_plan(monkeypatch, tmp_path):
+    TimedRuntime(monkeypatch, Pipeline(wait=0.02))
+    sweep("Synthetic-v0", budget=60, out=tmp_path, **OPTIONS)
+    result = sweep("Synthetic-v0", budget=60, out=tmp_path, resume=True, **OPTIONS)
+    command = result.points[-1].verdict.command
+    assert "--budget 60" in command and "-size" not in command and "--rollout" not in command
+    found = plan(tmp_path, samples="1M")
+    assert not {"batch_size", "rollout_length"} & found.settings.keys()
+    assert found.options[0].actors > 40 and "To fit the --budget" in " ".join(found.warnings)
+    assert "follow the sweep's advice" in " ".join(found.warnings)
 
 
 def test_the_time_goes_to_the_points_that_could_be_the_answer(monkeypatch):

@@ -1,12 +1,13 @@
 """Writes a sweep's advice: the change that should gain most, and the command that tests it."""
 
+import math
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rollbench.analysis.advice.remedies import WORTH_TRYING, Predictor, Remedy, serial_remedies
-from rollbench.analysis.forecast.forecasting import ForecastModel
+from rollbench.analysis.forecast.forecasting import ERROR_OF_CHANGE, ForecastModel
 from rollbench.analysis.forecast.inputs import Declined, forecast_inputs, settings_at, survey_of
 from rollbench.analysis.recommendation import (
     TOLERANCE,
@@ -20,9 +21,11 @@ from rollbench.config import settings_file
 from rollbench.config.settings import Settings
 from rollbench.core.metrics.sizing import ACTOR_BYTES
 from rollbench.core.options.learning import OnPolicyOptions
-from rollbench.results.figures import configuration, figure, setting, times, typed
+from rollbench.results.common import Estimate
+from rollbench.results.figures import configuration, setting, times, typed, with_interval
 from rollbench.results.sweep import Point, SweepResult, Verdict
 
+_USUAL_BUDGET = 120
 _USABLE_MEMORY = 0.8  # the share of the machine's memory that an advised run may need
 _ALWAYS_TYPED = "actors", "envs_per_actor", "learner_threads"  # Their defaults depend on the sweep.
 
@@ -33,6 +36,7 @@ class Whereabouts:
 
     folder: Path | None = None
     address: str | None = None
+    budget: float | None = None
 
 
 def add_advice(result: SweepResult, where: Whereabouts) -> None:
@@ -64,6 +68,7 @@ class _Adviser:
         self._result, self._point, self._verdict, self._where = result, point, point.verdict, where
         self._can_plan = can_plan and where.folder is not None  # `plan` reads the first problem.
         self._settings = settings_at(result, point)
+        self._model: ForecastModel | None = None
 
     def advise(self) -> None:
         try:
@@ -72,7 +77,7 @@ class _Adviser:
             else:
                 self._advise_on_ray(ForecastModel(forecast_inputs(self._result)))
         except Declined as reason:
-            self._verdict.advice = f"No gain can be predicted: {reason}."
+            self._verdict.advice, self._verdict.gain = f"No gain can be predicted: {reason}.", None
 
     def _advise_one_process(self) -> None:
         if len(self._point.repeats) < 2:
@@ -83,7 +88,7 @@ class _Adviser:
     def _advise_on_ray(self, model: ForecastModel) -> None:
         if not any(point is self._point for point in model.inputs.points):
             raise Declined("the best point has only one repeat. Raise --repeats")
-        survey = survey_of(self._result, self._point)
+        self._model, survey = model, survey_of(self._result, self._point)
         predictor = Predictor(model.inputs, self._point, model.measured_on, survey)
         options = self._settings.algorithm_options if self._settings.algo == "ppo" else None
         remedies = predictor.remedies(self._settings.step_ready)
@@ -95,7 +100,7 @@ class _Adviser:
         verdict.advice = f"No setting is expected to gain {WORTH_TRYING - 1:.0%} on this machine."
         if relief.gain >= WORTH_TRYING and not model.crowding_hidden:
             verdict.gain = relief.gain
-            verdict.advice += f" With {relief.change}, expect {self._expected(relief.gain)}."
+            verdict.advice += f" With {relief.change}, expect {self._expected(relief.gain, {})}."
             if relief.can_be_rented and self._can_plan:
                 words = ["rollbench", "plan", str(self._where.folder), "--samples", "100M"]
                 verdict.command = shlex.join(words)
@@ -114,7 +119,7 @@ class _Adviser:
         alike = [each for each in usable if each.setting == usable[0].setting]
         enough = [each for each in alike if each.gain >= (1 - TOLERANCE) * alike[0].gain]
         remedy, verdict = min(enough, key=lambda each: each.actors or each.new), self._verdict
-        verdict.advice = f"{remedy.action}: expect {self._expected(remedy.gain)}."
+        verdict.advice = f"{remedy.action}: expect {self._expected(remedy.gain, remedy.changes)}."
         verdict.gain, verdict.changes = remedy.gain, remedy.changes
         verdict.command = self._comparing(remedy)
         return True
@@ -146,8 +151,16 @@ class _Adviser:
             return bool(actors + 1 + shards * (shards > 1) <= cores)
         return bool(needed <= _USABLE_MEMORY * result.machine.memory_bytes)
 
-    def _expected(self, gain: float) -> str:
-        return f"{times(gain)} the rate, or about {figure(gain * median(self._point))} samples/s"
+    def _expected(self, gain: float, changes: dict[str, Any]) -> str:
+        """State a gain, and the new rate with the forecast's interval. It may raise `Declined`."""
+        rate, error = gain * median(self._point), 0.0
+        if model := self._model:
+            known = model.rate(changes.get("actors", self._point.actors), model.measured_on)
+            error = math.log((known.high or known.median) / known.median)
+        if changes.keys() != {"actors"}:
+            error = math.hypot(error, ERROR_OF_CHANGE)
+        expected = Estimate(median=rate, low=rate / math.exp(error), high=rate * math.exp(error))
+        return f"about {times(gain)} the rate, or {with_interval(expected)}"
 
     def _comparing(self, remedy: Remedy) -> str:
         """Return the sweep that measures the point with and without a change, in turns."""
@@ -163,6 +176,9 @@ class _Adviser:
         else:
             flags.pop(remedy.setting, None)
             flags["vary"] = f"{remedy.setting}={both}"
+        if self._result.usual_sizes:  # Without a budget, these sizes would take too long.
+            flags["budget"] = round(self._where.budget or _USUAL_BUDGET)
+            flags = {name: v for name, v in flags.items() if name not in self._result.usual_sizes}
         words = ["rollbench", "sweep", env]
         words += [word for wrapper in wrappers for word in ("--wrapper", wrapper)]
         return f"{shlex.join(words)} {typed(flags)}"

@@ -11,6 +11,7 @@ from rollbench.analysis.forecast.ceilings import Hardware, project
 from rollbench.analysis.forecast.costs import THREAD_SECONDS, Costs, costs
 from rollbench.analysis.forecast.inputs import ForecastInputs
 from rollbench.analysis.summary import usage_by_role
+from rollbench.core.metrics.coverage import Coverage
 from rollbench.core.metrics.sizing import Sizing
 from rollbench.core.metrics.survey import Survey
 from rollbench.results.figures import counted
@@ -23,6 +24,9 @@ _GROWTH = 2, 4  # the factors by which a count may be raised
 # Doubling the learner's threads makes it this many times as fast, if its updates are long enough
 # and its network is large enough. docs/performance.md has the measurements.
 _THREAD_GAIN, _LEAST_UPDATE_SECONDS, _LEAST_WEIGHT_BYTES = 1.4, 0.015, 2**14
+# The learner's threads wait for each other, so more of them slow it down unless the other processes
+# need at most this much of their cores.
+_OVERLAP = 0.4
 _FULL = 0.9  # the share of the cores that is left for a run's own work on Ray
 _UNLOCKED = 0.83  # With --step-ready, envs reach this share of the sum of their own rates.
 
@@ -107,7 +111,7 @@ class Predictor:
             # If more actors were measured, the recommendation has already weighed them.
             if more.fits and self._point is self._inputs.points[-1]:
                 gain = self._gain(costs(self._inputs, more.actors), more)
-                action = f"Use {counted(more.actors, 'actor')}"
+                action = f"Try {counted(more.actors, 'actor')} next"
                 yield Remedy("actors", job.actors, more.actors, gain, action)
             wider = replace(self._hardware, columns=factor * job.columns)
             if job.call_share is not None and wider.sized(job).fits:
@@ -121,7 +125,13 @@ class Predictor:
         samples = self._job.columns / point.envs_per_actor  # in one step of one env
         if how == "sync" and point.envs_per_actor > 1:
             computing = spent.env_cpu + THREAD_SECONDS / samples
-            threaded = spent.with_env(spent.env_waiting / point.envs_per_actor, computing)
+            waiting = spent.env_waiting / point.envs_per_actor
+            if (
+                survey := self._survey
+            ):  # In lock-step, every env waits for any one's reset or pause.
+                together = Coverage.of(survey, point.envs_per_actor).sample_seconds
+                waiting *= together / survey.sample_seconds
+            threaded = spent.with_env(waiting, computing)
             action = "Step an actor's envs in threads, so that they wait at the same time"
             yield Remedy("vectorization", how, "threads", self._gain(threaded), action)
         if how == "threads" and self._survey:
@@ -141,8 +151,10 @@ class Predictor:
         is_large = job.bytes is not None and job.bytes.weights >= _LEAST_WEIGHT_BYTES
         is_long = self._costs.learner * job.samples_per_update >= _LEAST_UPDATE_SECONDS
         on_cpu = self._point.repeats[-1].device.device != "cuda"
-        cores = min(host.usable_cores for host in self._point.repeats[-1].hosts_of("learner"))
-        if is_large and is_long and on_cpu and threads <= cores:
+        repeat = self._point.repeats[-1]
+        host = repeat.hosts_of("learner")[0]
+        others = max(0.0, host.cores_used - repeat.learner.cpu / repeat.seconds)
+        if is_large and is_long and on_cpu and threads + others <= host.usable_cores + _OVERLAP:
             faster = replace(hardware, learner_threads=threads, learner_speedup=_THREAD_GAIN)
             gain, action = self._gain(hardware=faster), f"Give the learner {threads} threads"
             yield Remedy("learner_threads", job.learner_threads, threads, gain, action)

@@ -14,6 +14,9 @@ from rollbench.core.metrics.sizing import Bytes, Sizing
 from rollbench.core.metrics.survey import Link
 from rollbench.results.sweep import Bottleneck
 
+WORTH_NAMING = 1.1
+"""The lag bound is named as the limit only if removing it would give this many times the rate."""
+
 _FAIR_SHARE = 0.5  # The OS scheduler leaves the learner at least this fraction of a shared core.
 _PRECISION = 1.0001  # Bisection stops when its bounds are within this factor.
 _IDLE_WORKER = 0.025  # The cores that Ray's own processes use on each worker machine.
@@ -200,6 +203,9 @@ def project(measured: Costs, job: Sizing, hardware: Hardware) -> Projection:
         "inference": costs.inference + service.wait,
         "transport": costs.transport + waiting + trip,
     }
+    runner_up = sorted(rates, key=rates.__getitem__)[1]
+    if lowest == "policy_lag" and rates[runner_up] < WORTH_NAMING * rates[lowest]:
+        lowest = runner_up
     return Projection(high, _BOTTLENECKS.get(lowest) or max(parts, key=parts.__getitem__), rates)
 
 

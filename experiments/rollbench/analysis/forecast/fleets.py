@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import cast
 
 from rollbench.actors.inference.batching import CallCost
-from rollbench.analysis.forecast.ceilings import Cores, Hardware, Projection
+from rollbench.analysis.forecast.ceilings import WORTH_NAMING, Cores, Hardware, Projection
 from rollbench.analysis.forecast.forecasting import FARTHEST, ForecastModel
 from rollbench.analysis.forecast.serving import Probed, ProbedActor, ProbedServer
 from rollbench.config.machines import MachineKind
@@ -179,7 +179,7 @@ class ActorChooser:
             lowest = min(caps, key=caps.__getitem__)
         if lowest == "policy_lag":  # The bound is named only if removing it would help.
             ceilings.pop(lowest, None)
-            if min(ceilings.values()) < _WORTH_SWITCHING * fastest:
+            if min(ceilings.values()) < WORTH_NAMING * fastest:
                 lowest = cast(Limit, min(ceilings, key=ceilings.__getitem__))
         return FleetForecast(fleet, hardware, actors, tried[actors], lowest, job.at(actors))
 

@@ -37,7 +37,7 @@ _ERROR_WITHOUT_BACKTEST = 0.15
 # The error in the time that a request queues for the inference server, as a share of a call's time.
 _QUEUEING_ERROR = 0.2
 # The error in the log of the rate if no run had that kind of inference, or those envs or shards.
-_ERROR_OF_PROBE = 0.15
+ERROR_OF_CHANGE = 0.15
 
 _POOR_BACKTEST = 1.5  # No forecast is made if the backtest misses by more than this factor.
 FARTHEST = 64  # No forecast is made beyond this multiple of the most actors measured.
@@ -141,7 +141,8 @@ class ForecastModel:
             raise Declined(
                 f"one rollout from each actor is {job.round_size:,} samples in all, but "
                 f"--max-policy-lag allows only {job.outstanding_limit:,.0f} samples to be "
-                "in collection or training at once. A larger --batch-size would work"
+                "in collection or training at once. A larger --batch-size would work, or "
+                "fewer --envs-per-actor, which `rollbench plan` tries"
             )
         if actors > FARTHEST * most:
             raise Declined(f"that is over {FARTHEST} times the {counted(most, 'actor')} measured")
@@ -195,7 +196,7 @@ class ForecastModel:
             change(lambda each: each.on_slower_cores(math.exp(_CORE_SPEED_ERROR))),
             change(lambda each: each.with_longer_shared_time(_WAKE_UP_SECONDS)),
             change(_with_slower_server),
-            _ERROR_OF_PROBE if hardware.inference or hardware.columns or hardware.shards else 0.0,
+            ERROR_OF_CHANGE if hardware.inference or hardware.columns or hardware.shards else 0.0,
             missed,
         )
         check_spread(error)

@@ -100,8 +100,8 @@ def series(result: SweepResult) -> tuple[Point, list[Point]]:
 
 
 def settings_at(result: SweepResult, point: Point) -> Settings:
-    """Return the settings that one point of a sweep was measured with."""
-    changes: dict[str, Any] = point.changes() | {"vary": ()}
+    """Return the settings of one point of a sweep, without any reduction for its --budget."""
+    changes: dict[str, Any] = point.changes() | result.usual_sizes | {"vary": ()}
     if sizing := point.sizing:
         changes |= {n: getattr(sizing, n) for n in ("learner_threads", "backend", "vectorization")}
         changes["inference"] = "actor" if sizing.inference == "actor" else "central"

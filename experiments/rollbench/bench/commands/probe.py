@@ -90,10 +90,11 @@ class _Probe:
                 f"{', '.join(edited)} changed since that result. Run the sweep again first."
             )
         self._settings, self._machine = experiment.settings, experiment.machine
-        # `tune` may have measured a smaller batch, whose samples cost the learner more.
+        # A budget may have forced a smaller batch, whose samples cost the learner more.
         job, last = experiment.jobs[0], self._point.repeats[-1]
         while job.demand.samples_per_update > 1.5 * last.trained / last.updates and (
             half := short_windows.halved(job, keep_minibatch=False)
+            or short_windows.half_batch(job, keep_minibatch=False)
         ):
             job = experiment.setup.plan(half)
         self._job = replace(job, checkpoint=experiment.setup.checkpoint)

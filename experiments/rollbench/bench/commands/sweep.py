@@ -23,13 +23,14 @@ from rollbench.bench.harness.recording import Folder, Recording
 from rollbench.bench.harness.schedule import Schedule
 from rollbench.bench.harness.setup import Setup
 from rollbench.bench.live import Observer
+from rollbench.config.inference import call_share
 from rollbench.config.job import Job
 from rollbench.config.settings import Settings
 from rollbench.config.tune_settings import SweepLimits
 from rollbench.core.errors import BadInput
 from rollbench.core.metrics.survey import Survey
 from rollbench.results.common import variant
-from rollbench.results.figures import configuration, counted, typed
+from rollbench.results.figures import configuration, counted
 from rollbench.results.sweep import SweepResult
 from rollbench.runtime.interface import Runtime
 from rollbench.runtime.launch import surrounding_cluster
@@ -146,6 +147,9 @@ class _Sweep:
         """Plan each point and baseline, with the repeats that the result already holds."""
         result, setups = self._result, self._setups.values()
         points = [PlannedPoint.of(s, job, result.points) for s in setups for job in s.jobs]
+        for each in points if result.usual_sizes else ():  # A forecast is for the usual sizes.
+            usual = each.setup.plan(each.point.changes() | result.usual_sizes)
+            each.point.sizing = replace(usual.sizing, call_share=call_share(usual))
         return points + [
             PlannedPoint.of(setup, setup.plan(alone), result.baselines, baseline=True)
             for setup in setups
@@ -224,19 +228,13 @@ class _Sweep:
             repeat = self._runner.attempt(name, lambda: runtime.run(job, WindowTask(0.5), narrator))
             return Pace.of_repeat(repeat) if repeat else None
 
-        if budget.may_shrink(len(self._setups)) and (
-            sizes := budget.fitting_sizes(
-                first.setup, self._window(first), len(self._entries), pilot
-            )
-        ):
-            self._experiment.resize(sizes)
-            self._result.config, self._result.points = self._experiment.config, []
-            self._result.baselines = []
-            self._entries = self._planned()
-            self._runner.notes["smaller"] = (
-                f"To fit the --budget, the sweep ran with {typed(sizes)}. Smaller batches have "
-                "more overhead and change what is learned, so train with the sizes that you want."
-            )
+        if budget.may_shrink(first.setup.overrides):
+            window, count = self._window(first), len(self._entries)
+            if sizes := budget.fitting_sizes(first.setup, window, count, pilot):
+                self._result.usual_sizes = {name: self._experiment.config[name] for name in sizes}
+                self._experiment.resize(sizes)
+                self._result.points, self._result.baselines = [], []
+                self._entries = self._planned()
         for entry in budget.turns(self._entries, self._window):
             self._repeat(runtime, entry, f"[{rounded(max(0, budget.left))} left]", narrator)
         if advice := budget.unsettled(self._entries, self._window):
@@ -290,7 +288,8 @@ class _Sweep:
                 fewest = next(p for p in points if p.envs_per_actor == point.envs_per_actor)
                 point.bottleneck, point.verdict = judge(point, setup.settings, fewest, survey)
         folder, address = self._experiment.recording.folder, self._experiment.site.address
-        add_advice(result, Whereabouts(folder, address))
+        seconds = self._budget.seconds if self._budget else None
+        add_advice(result, Whereabouts(folder, address, seconds))
         result.recommendation, _ = recommend(result.points, result.baselines)
         if best := result.recommendation:
             result.timeline = self._traces.excerpts.get(configuration(best), result.timeline)
@@ -301,6 +300,7 @@ class _Sweep:
         ]
         result.warnings = [
             *self._experiment.warnings,
+            *sweep_warnings.smaller_sizes(result),
             *sweep_warnings.warnings(result),
             *dict.fromkeys(recommendation_warnings),
             *summary.run_warnings(result.points, self._experiment.config["cuda_graph"]),

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -28,7 +28,7 @@ _ACTOR_START_CPU = 1.3  # the CPU seconds that a new actor needs for its imports
 _SHUTDOWN_SECONDS, _FORECAST_SECONDS, _RESTART_SECONDS = 2.5, 6.0, 15.0
 _PASSES = 3  # A batch is halved until every point can be measured this many times.
 _SIZES = {"batch_size", "minibatch_size", "rollout_length", "prefill"}
-_MOST_REPEATS = 1000
+_MOST_REPEATS, _MOST_PILOTS = 1000, 2
 
 WindowFor = Callable[[PlannedPoint], WindowTask]
 
@@ -75,9 +75,10 @@ class Budget:
         self._start_seconds = _ACTOR_START_CPU / cores
         return self._most_actors
 
-    def may_shrink(self, variants: int) -> bool:
+    def may_shrink(self, varied: Collection[str]) -> bool:
         """Return whether the batch is rollbench's to choose, and is the same at every point."""
-        return not (self._resumed or variants > 1 or self._given & _SIZES)
+        differs = any(name in _SIZES or Settings.changes_the_problem(name) for name in varied)
+        return not (self._resumed or differs or self._given & _SIZES)
 
     def fitting_sizes(
         self, setup: Setup, window: WindowTask, entries: int, pilot: Callable[[Job], Pace | None]
@@ -89,9 +90,15 @@ class Budget:
         self.pace = _cautious_pace(setup.jobs[0], window)
         if not _smaller_sizes(setup, window, self.pace, self.left / (_PASSES * entries)):
             return {}
-        tiny = _smaller_sizes(setup, window, self.pace, _PILOT_SECONDS)
-        self.pace = pilot(setup.plan(setup.points[0] | tiny)) or self.pace
-        return _smaller_sizes(setup, window, self.pace, self.left / (_PASSES * entries))
+        tried = _smaller_sizes(setup, window, self.pace, _PILOT_SECONDS)
+        for _ in range(_MOST_PILOTS):
+            self.pace = pilot(setup.plan(setup.points[0] | tried)) or self.pace
+            sizes = _smaller_sizes(setup, window, self.pace, self.left / (_PASSES * entries))
+            # A sample costs more in a smaller batch, so a larger pilot may show room for more.
+            if sizes.get("batch_size", 0) <= tried.get("batch_size", 0):
+                break
+            tried = sizes
+        return sizes
 
     def turns(
         self, entries: Sequence[PlannedPoint], window_for: WindowFor

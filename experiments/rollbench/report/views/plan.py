@@ -19,6 +19,7 @@ from rollbench.results.figures import figure, interval, money
 from rollbench.results.plan import Plan, PlanOption
 
 _CHOSEN = charts.COLOURS[2]
+_BACKING = {"facecolor": "white", "edgecolor": "none", "pad": 1}
 _BESIDE: dict[str, Any] = {"textcoords": "offset points"}
 
 
@@ -95,7 +96,9 @@ def _chart(plan: Plan) -> str:
             else:
                 axes.plot(*place, "*", ms=22, color=_CHOSEN, zorder=3, label="recommended")
                 name = f"Choose {name}"
-                axes.annotate(name, place, (8, 12), color=_CHOSEN, weight="bold", **_BESIDE)
+                axes.annotate(
+                    name, place, (8, 12), color=_CHOSEN, weight="bold", bbox=_BACKING, **_BESIDE
+                )
         if plan.deadline:
             axes.axvline(plan.deadline, color=charts.COLOURS[1], ls="--", lw=1, label="deadline")
         if plan.max_cost is not None:

@@ -7,6 +7,7 @@ from rollbench.analysis.forecast.forecasting import FARTHEST
 from rollbench.analysis.forecast.planning import Planner
 from rollbench.analysis.forecast.serving import STREAM_CPU
 from rollbench.analysis.recommendation import TOLERANCE, measured, median, noise_warnings, problem
+from rollbench.analysis.sweep_warnings import smaller_sizes
 from rollbench.config.machines import MachineKind
 from rollbench.config.settings import Settings
 from rollbench.results.figures import (
@@ -34,7 +35,7 @@ LIMITS: dict[Limit, str] = {
     "shared": "what the envs share",
     "policy_lag": "the lag bound",
     "memory": "memory",
-    "reach": "the sweep's reach",
+    "reach": "how far the measurements can be extended",
     "trainer": "the trainer",
 }
 _FASTER_LEARNER = 1.5
@@ -81,6 +82,10 @@ class Answer:
     def warnings(self) -> Iterator[str]:
         sizing = self._model.inputs.sizing
         yield from self._one_process()
+        yield from smaller_sizes(self._result)
+        for point in self._model.inputs.points:
+            if (verdict := point.verdict) and verdict.changes.keys() - {"actors", "replay_shards"}:
+                yield f"Before you rent, follow the sweep's advice and plan again. {verdict.advice}"
         if isinstance(self._result, TuneResult):
             yield (
                 "A search has short windows, and may shrink the batch, which makes messages and "

@@ -33,4 +33,7 @@ def answer(planner: TrainerPlanner, best: PlanOption, goal: PlanGoal, sign: str)
         )
     else:
         basis = f"The plan is based on the measured rates of {counts} workers."
-    return [f"{title}: {described(best, sign)}.", f"Its limit is {LIMITS[best.limit]}.", basis]
+    may_be_late = best.hours <= (goal.deadline or 0) < best.hours_high
+    late = ["At the slow end of its interval, that option would be late."] * may_be_late
+    limit = f"Its limit is {LIMITS[best.limit]}."
+    return [f"{title}: {described(best, sign)}.", *late, limit, basis]
