@@ -37,7 +37,12 @@ free_port() {
 ray_node() {
   local head=$1 port=$2 memory=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * SLURM_CPUS_ON_NODE))}
   folder=$3
+  # Slurm may kill a node outright. Its folder is then no longer locked, and the next job removes it.
+  for lock in /tmp/rb-slurm-*/rollbench.lock; do
+    [[ ! -O ${lock%/*} || -L ${lock%/*} ]] || flock --nonblock "$lock" rm -rf "${lock%/*}"
+  done
   mkdir -m 700 "$folder" || exit
+  exec 9>"$folder/unlocked" && flock 9 && mv "$folder/unlocked" "$folder/rollbench.lock"
   trap 'rm -rf "$folder"' EXIT
   trap 'exit 0' TERM
   local options=(
@@ -63,6 +68,11 @@ ray_node() {
   }
 }
 
+stop_ray() {
+  scancel --quiet --signal=TERM "$SLURM_JOB_ID" || true
+  wait
+}
+
 # Starts Ray on every node of the job, and sets `address` once they have all joined.
 start_ray() {
   local second head port folder
@@ -76,7 +86,7 @@ start_ray() {
   export RAY_task_events_report_interval_ms=0 RAY_enable_metrics_collection=0
   export RAY_max_direct_call_object_size=1048576
 
-  trap 'scancel --quiet --signal=TERM "$SLURM_JOB_ID" || true; wait' EXIT
+  trap stop_ray EXIT
   srun --nodes "$SLURM_JOB_NUM_NODES" --ntasks "$SLURM_JOB_NUM_NODES" --ntasks-per-node 1 --export ALL \
     --kill-on-bad-exit ${SLURM_CPUS_PER_TASK:+--cpus-per-task "$SLURM_CPUS_PER_TASK"} \
     bash -c "$(declare -f address_towards free_port ray_node); ray_node $head $port $folder" &
@@ -125,6 +135,7 @@ fi
 if [[ $signal == USR1 && $status != 0 && ${#added[@]} != 0 ]]; then
   if ((${SLURM_RESTART_COUNT:-0} < most_requeues)); then
     echo "The time limit is near. The run is saved, and the job is requeued to resume it." >&2
+    stop_ray
     scontrol requeue "$SLURM_JOB_ID"
   else
     echo "The job was requeued $most_requeues times. Submit it again with --resume and its --out." >&2

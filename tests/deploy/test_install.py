@@ -58,9 +58,9 @@ def test_an_installed_copy_runs_a_sweep(source, repository, tmp_path):
     (packages,) = tmp_path.glob("venv/lib/*/site-packages")
     (packages / "all.pth").write_text(f"{tmp_path / 'site'}\n{sysconfig.get_path('purelib')}\n")
     python = tmp_path / "venv" / "bin" / "python"
-    where = "import rollbench, rollbench.v1.runs_pb2; print(*rollbench.__path__)"
+    where = "from rollbench import deploy, v1; print(*v1.__path__, next(iter(deploy.__path__)))"
     found = subprocess.check_output([python, "-c", where], cwd=tmp_path, text=True)
-    assert found.strip() == str(tmp_path / "site" / "rollbench")
+    assert found.split() == [str(tmp_path / "site/rollbench" / name) for name in ("v1", "deploy")]
 
     # Leave nowhere to cache compiled code, as in a read-only install. A file in place of the cache
     # folder blocks even root.

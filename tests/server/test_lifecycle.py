@@ -160,6 +160,7 @@ def test_a_run_survives_the_death_of_the_client_that_waits_for_it(service):
     text = scrape(service.metrics_port)
     ledger = fetched(service, updates[-1].run)["points"][0]["ledger"]
     pending = values(text, "rollbench_pending_samples")[""]
+    assert ledger.pop("erased") == 0
     assert values(text, "rollbench_samples_total", "term") | {"pending": pending} == ledger
 
 

@@ -4,6 +4,7 @@ import os
 import shlex
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -103,6 +104,15 @@ def policy_path(path: str | PathLike[str]) -> Path:
     return Path(path, POLICY) if os.path.isdir(path) else Path(path)  # noqa: PTH112
 
 
+def _network_as_typed(folder: Path) -> str | None:
+    """Return the --network of the run in a folder. A policy file holds only that file's name."""
+    from rollbench.results import store
+
+    with suppress(BadInput):
+        return store.load(folder).config.get("network")
+    return None
+
+
 def uses_own_network(path: Path) -> bool:
     """Return whether a saved policy was trained with a `--network` of the user's own."""
     encoder = _read(path).spec.encoder
@@ -125,10 +135,11 @@ def read_policy(
             raise BadInput(f"{path} holds a built-in network, so load it without `network`")
         return frozen
     if network is None:
-        command = shlex.join(["rollbench", "export", str(path), "--network", str(saved.source)])
+        typed = _network_as_typed(Path(path).parent) or str(saved.source)
+        command = shlex.join(["rollbench", "export", str(path), "--network", typed])
         raise BadInput(
             f"{path} holds the weights of a network of your own, whose code runs only if you name "
-            f"it. In Python, call load_policy(path, network={str(saved.source)!r}). To export it, "
+            f"it. In Python, call load_policy(path, network={typed!r}). To export it, "
             f"run:\n{command}"
         )
     from rollbench.core.models.encoder_check import check_encoder  # This imports torch.

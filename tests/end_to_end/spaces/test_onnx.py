@@ -12,9 +12,11 @@ from rollbench.actors.envs.packing import packer
 from rollbench.bench import load_policy
 from rollbench.cli.main import cli
 from rollbench.core.process.watchdog import Watchdog
+from rollbench.results import store
 from rollbench.results.policy_file import save_policy
 from rollbench.runtime.learning import LearnerLoop
 from rollbench.runtime.serial import in_this_process
+from tests import fakes
 from tests.end_to_end.habits import ordinary
 from tests.end_to_end.habits.using import trained
 from tests.end_to_end.spaces.envs import named
@@ -49,6 +51,7 @@ def test_it_takes_the_same_actions(env, options, tmp_path):
         weights = LearnerLoop(run).update()[2].weights
     with (tmp_path / "policy.npz").open("wb") as file:
         save_policy(file, spec, weights)
+    store.save(fakes.train(config={"network": network}), tmp_path)
     done = export(tmp_path)
     if network:  # The refusal ends with the command to run.
         done = export(*shlex.split(done.stderr.splitlines()[-1])[2:])
