@@ -12,6 +12,7 @@ from rollbench.report.view import (
     View,
 )
 from rollbench.report.views.run import heading, run_view
+from rollbench.report.views.sweep_answer import noise_doubt
 from rollbench.results.figures import (
     ABSENT,
     configuration,
@@ -104,7 +105,7 @@ def _answer(result: MeasureResult) -> list[str]:
         index = rated.index(smallest_enough(rated))
         chosen, beyond = rated[index], rated[index + 1 :]
         verb = "Use" if len(rated) > 1 else "At"
-        lines.append(f"{verb} {configuration(chosen)}: {_steps(chosen)}.")
+        lines.append(f"{verb} {configuration(chosen)}: {_steps(chosen)}.{noise_doubt(rated)}")
         lines += _evaluation(next(each for each in result.points if each is chosen))
         at_the_end = "That is the most actors measured. " if index else ""
         trend = "More actors were no faster. " if beyond else at_the_end

@@ -110,7 +110,7 @@ def _chart(plan: Plan) -> str:
         axes.xaxis.set_minor_formatter("")
         axes.set_xlabel("hours (log scale)")
         axes.set_ylabel(f"cost {plan.currency}" if priced else "cores")
-        axes.legend(loc="upper left", bbox_to_anchor=(1.06, 1))
+        axes.legend(loc="upper left", bbox_to_anchor=(1.04, 1), labelspacing=1.4)
         return charts.inline(drawing)
 
 

@@ -118,14 +118,18 @@ def _other_variants(result: SweepResult, chosen: Point) -> str:
     return f"At its best, {'; '.join(others[::-1])}." if others else ""
 
 
+def noise_doubt(points: list[Point]) -> str:
+    """Return a sentence to follow the recommendation, if noise may have chosen it."""
+    if not (rivals := [configuration(point) for point in undecided(points)[1:]]):
+        return ""
+    return f" The noise is too large to rule out {rivals[0] if len(rivals) == 1 else 'others'}."
+
+
 def _choice(result: SweepResult, chosen: Point) -> list[str]:
     """Recommend the chosen point, or a single process if Ray is not clearly faster."""
     use = f"Use {configuration(chosen)}: {with_interval(rate(chosen))}"
     baseline = max(measured(result.baselines), key=median, default=None)
-    doubt = ""
-    if rivals := [configuration(point) for point in undecided(result.points)[1:]]:
-        others = rivals[0] if len(rivals) == 1 else "other points"
-        doubt = f" The noise is too large to rule out {others}."
+    doubt = noise_doubt(result.points)
     if _is_serial(result, chosen):
         return [f"{use}, all in one process.{doubt}"]
     if baseline is None:
