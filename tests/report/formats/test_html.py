@@ -146,6 +146,12 @@ def test_only_settings_that_differ_from_their_defaults_are_listed():
     assert listed[: listed.index("host")] == ["env", "algo", "epochs"]
 
 
+def test_the_command_to_try_reads_as_it_is_typed():
+    command = "rollbench sweep E --env-kwargs '{\"a\": \"<b>\"}'"
+    verdict = fakes.ENV_BOUND.model_copy(update={"command": command})
+    assert command in Page(fakes.sweep(fakes.point(1, 100, verdict=verdict))).text
+
+
 def test_a_quoted_command_is_set_as_code():
     page = Page(fakes.sweep(warnings=["Run `rollbench probe <b>` there."]))
     assert "Run rollbench probe <b> there." in page.text and "code" in page.tags

@@ -33,11 +33,11 @@ def test_a_plateau_with_a_forecast():
     assert answer(result) == [
         "Use 4 actors × 8 envs: 41,200 samples/s (40,800 to 41,600), 3.1× one process.",
         f"8 actors is no faster. {LEARNER_BOUND.evidence}",
-        ENV_BOUND.advice,
         "Forecast: 64 actors give 43,000 samples/s (37,800 to 46,000), limited by the learner.",
         "What if.",
         "Declined.",
         "A. B.",
+        ENV_BOUND.advice,
     ]
 
 

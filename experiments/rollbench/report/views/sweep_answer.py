@@ -66,10 +66,11 @@ def answer(result: SweepResult) -> list[str]:
         lines = [f"{opening}, and no point was measured, so there is no recommendation."]
     else:
         lines = [*_choice(result, chosen), _other_variants(result, chosen)]
-        advice = chosen.verdict.advice if chosen.verdict else ""
-        lines += [_scaling(result, chosen), advice, _gaps(result)]
+        lines += [_scaling(result, chosen), _gaps(result)]
     lines += forecast_lines(result)
     lines += _time_to_target(result, chosen)
+    if chosen and chosen.verdict:  # The advice comes last, so that its command follows it.
+        lines.append(chosen.verdict.advice)
     return [printable(line) for line in lines if line]
 
 
@@ -276,7 +277,7 @@ def forecast_lines(result: SweepResult) -> list[str]:
         lines.append(
             f"As a check, the smaller points alone forecast {figure(check.forecast)} samples/s for "
             f"{check.actors:,} actors, which measured {figure(check.measured)}: "
-            f"an error of {check.forecast / check.measured - 1:+.0%}."
+            f"an error of {check.forecast / check.measured - 1:+z.0%}."
         )
     return [*lines, *outlook.what_if, *outlook.declined, " ".join(outlook.assumptions)]
 
