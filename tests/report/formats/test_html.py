@@ -147,7 +147,7 @@ def test_only_settings_that_differ_from_their_defaults_are_listed():
 
 
 def test_the_command_to_try_reads_as_it_is_typed():
-    command = "rollbench sweep E --env-kwargs '{\"a\": \"<b>\"}'"
+    command = 'rollbench sweep E --env-kwargs \'{"a": "<b>"}\''
     verdict = fakes.ENV_BOUND.model_copy(update={"command": command})
     assert command in Page(fakes.sweep(fakes.point(1, 100, verdict=verdict))).text
 
