@@ -16,7 +16,7 @@ TOOLS = Path(__file__).parent.parent / ".tools" / "bin"
 def missing(reason):
     if os.environ.get("CI", "").lower() == "true":
         pytest.fail(reason)
-    pytest.skip(reason)
+    pytest.skip(reason, allow_module_level=True)
 
 
 def program(name):

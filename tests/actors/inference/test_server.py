@@ -115,7 +115,7 @@ def test_a_stream_without_the_token_is_never_served_and_the_run_fails_with_the_c
 def test_another_users_connection_is_refused(monkeypatch):
     with closing(server_for(SPEC, [random_weights(SPEC)])) as server:
         connection = SharedMemoryConnection(server.name, Subscription(SPEC, 2))
-        monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+        monkeypatch.setattr(os, "getuid", lambda: os.geteuid() + 1)
         server.serve(1)
         with pytest.raises(ConnectionError):
             connection.receive()
