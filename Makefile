@@ -33,7 +33,7 @@ test test-slow: install
 
 # Needs root, and the programs that .ci/install-tools installs.
 test-cluster: install
-	$(BIN)/python -m pytest -m hosts
+	$(BIN)/python -m pytest -m hosts --numprocesses 2 --dist loadfile
 
 # Needs root, a Docker engine, pip's packages and the programs that .ci/install-tools installs.
 test-compose: install

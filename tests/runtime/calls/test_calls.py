@@ -134,6 +134,12 @@ def test_a_handlers_error_and_a_closed_server_raise_in_the_caller(server, caller
         held.reply()
 
 
+def test_memory_is_shared_on_a_python_without_memfd_create_as_condas_is(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    lease = lease_under(SharedMemory().empty((2**16,), np.uint8))
+    assert not os.get_inheritable(lease.slab.descriptor)
+
+
 def test_another_user_is_not_served(server):
     root()
     os.seteuid(12345)

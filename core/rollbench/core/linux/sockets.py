@@ -3,6 +3,7 @@
 None of this works on another system, so callers must check `IS_LINUX` first.
 """
 
+import ctypes
 import os
 import secrets
 import select
@@ -10,6 +11,7 @@ import socket
 import struct
 from typing import Any
 
+_CLOSE_ON_EXEC = 1
 _CREDENTIALS = struct.Struct("iII")  # the peer's process, user and group
 _DESCRIPTOR_SPACE = socket.CMSG_SPACE(253 * 4)  # Linux passes up to 253 descriptors at once.
 
@@ -59,4 +61,8 @@ def receive_packet(connection: socket.socket, most_bytes: int) -> tuple[bytes, l
 
 def anonymous_file(name: str) -> int:
     """Return the descriptor of a new file that exists only in memory."""
-    return os.memfd_create(name)
+    # This calls the C library, because conda's builds of Python lack `os.memfd_create`.
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
