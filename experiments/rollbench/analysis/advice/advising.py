@@ -125,7 +125,7 @@ class _Adviser:
         return True
 
     def _can_run(self, remedy: Remedy) -> bool:
-        """Return whether a change is untried, fits in memory, and needs no copies that failed."""
+        """Return whether a change is new, fits the machine, and is smaller than any failure."""
         point, result = self._point, self._result
         changed = point.changes() | remedy.changes
         if any(each.changes() == changed for each in result.points):
@@ -152,7 +152,7 @@ class _Adviser:
         return bool(needed <= _USABLE_MEMORY * result.machine.memory_bytes)
 
     def _expected(self, gain: float, changes: dict[str, Any]) -> str:
-        """State a gain, and the new rate with the forecast's interval. It may raise `Declined`."""
+        """State a gain and the new rate. Raises `Declined` if its interval would be too wide."""
         rate, error = gain * median(self._point), 0.0
         if model := self._model:
             known = model.rate(changes.get("actors", self._point.actors), model.measured_on)

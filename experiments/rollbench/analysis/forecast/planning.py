@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from itertools import pairwise, product
+from typing import Any
 
 from rollbench.analysis.forecast.ceilings import bytes_per_sample
 from rollbench.analysis.forecast.fleets import SAME, ActorChooser, Fleet, FleetForecast
@@ -12,12 +13,23 @@ from rollbench.analysis.forecast.inputs import Declined
 from rollbench.config.machines import MachineKind, Machines
 from rollbench.config.plan_settings import PlanGoal
 from rollbench.core.errors import BadInput
+from rollbench.results.common import Estimate
 from rollbench.results.figures import size
 from rollbench.results.plan import PlanOption
 
 _MOST_COUNT = 10**5  # The most worker machines, or cores, that are tried.
 _GROWTH = 1.3  # The factor between consecutive counts in the coarse search.
 _SHOWN = 10
+
+
+def hours_and_costs(samples: int, rate: Estimate, price_per_hour: float | None) -> dict[str, Any]:
+    """Return the hours and the cost of training at a rate, as the fields of a `PlanOption`."""
+    assert rate.low and rate.high
+    fields: dict[str, Any] = {}
+    for ending, each in {"": rate.median, "_low": rate.high, "_high": rate.low}.items():
+        fields[f"hours{ending}"] = hours = samples / each / 3600
+        fields[f"cost{ending}"] = None if price_per_hour is None else price_per_hour * hours
+    return fields
 
 
 class Planner:
@@ -89,9 +101,6 @@ class Planner:
 
     def option(self, each: FleetForecast) -> PlanOption:
         fleet, rate = each.fleet, self.model.rate(each.actors, each.hardware)
-        assert rate.low and rate.high
-        hours = [self.goal.samples / r / 3600 for r in (rate.median, rate.high, rate.low)]
-        costs = [fleet.price * span if self.machines else None for span in hours]
         job, envs = each.job, self.model.largest.envs_per_actor
         return PlanOption(
             machines=fleet.machines if self.machines else {},
@@ -106,12 +115,7 @@ class Planner:
             inference="actor" if job.inference == "actor" else "central",
             inference_threads=job.inference_threads,
             samples_per_second=rate,
-            hours=hours[0],
-            hours_low=hours[1],
-            hours_high=hours[2],
-            cost=costs[0],
-            cost_low=costs[1],
-            cost_high=costs[2],
+            **hours_and_costs(self.goal.samples, rate, fleet.price if self.machines else None),
             limit=each.limit,
             ceilings=each.projection.ceilings,
             memory_bytes=self.chooser.memory(fleet, job),

@@ -13,6 +13,7 @@ from rollbench.analysis.forecast.curves import Curve
 from rollbench.analysis.forecast.fleets import SAME, SYSTEM_BYTES
 from rollbench.analysis.forecast.forecasting import check_repeats, check_spread
 from rollbench.analysis.forecast.inputs import Declined
+from rollbench.analysis.forecast.planning import hours_and_costs
 from rollbench.config.machines import MachineKind, Machines
 from rollbench.config.plan_settings import PlanGoal
 from rollbench.results.common import Estimate
@@ -81,11 +82,9 @@ class TrainerPlanner:
         rate, limit = rates[workers]
         if limit == "trainer" and workers == max(rates):
             limit = "reach" if workers == counts[-1] else "memory"
-        assert rate.low and rate.high
         goal, priced = self._goal, self._machines is not None
-        hours = [goal.samples / each / 3600 for each in (rate.median, rate.high, rate.low)]
-        costs = [kind.price_per_hour * span if priced else None for span in hours]
-        affordable = goal.max_cost is None or (costs[0] or 0) <= goal.max_cost
+        spent = hours_and_costs(goal.samples, rate, kind.price_per_hour if priced else None)
+        affordable = goal.max_cost is None or (spent["cost"] or 0) <= goal.max_cost
         return PlanOption(
             machines={kind.name: 1} if priced else {},
             learner=kind.name if priced else None,
@@ -95,17 +94,12 @@ class TrainerPlanner:
             actors=workers,
             learner_threads=0,
             samples_per_second=rate,
-            hours=hours[0],
-            hours_low=hours[1],
-            hours_high=hours[2],
-            cost=costs[0],
-            cost_low=costs[1],
-            cost_high=costs[2],
+            **spent,
             limit=limit,
             ceilings={},
             memory_bytes=self._memory(workers),
             bytes_per_second=None,
-            meets_goal=affordable and hours[0] <= (goal.deadline or math.inf),
+            meets_goal=affordable and spent["hours"] <= (goal.deadline or math.inf),
         )
 
     def _rate(self, workers: int, kind: MachineKind) -> tuple[Estimate, Limit]:
