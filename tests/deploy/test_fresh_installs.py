@@ -12,6 +12,8 @@ import tomllib
 
 import pytest
 
+from rollbench.results import store
+from tests import pipelines
 from tests.deploy.test_install import ROOT, repository  # noqa: F401
 
 pytestmark = [pytest.mark.fresh, pytest.mark.timeout(1800)]
@@ -53,9 +55,13 @@ def run_installed(requirement, commands, folder):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_readmes_first_commands_work(source, wheel, repository, tmp_path):  # noqa: F811
     first_block = (ROOT / "README.md").read_text().split("```")[1]
+    # A plan fills in templates from the package. It gets a simulated sweep, because a real one on a
+    # busy machine may vary too much to plan from.
+    sizing = pipelines.plan({"actors": 1}).sizing
+    store.save(pipelines.swept(pipelines.measured(actor_cpu=0.01), sizing), tmp_path / "steady")
     commands = [
         *re.findall(r"(?m)^rollbench (.*)", first_block),
-        "plan runs/base --samples 1B --out p",
+        "plan steady --samples 1B --out p",
     ]
     run_installed(wheel if source == "wheel" else f"git+file://{repository}", commands, tmp_path)
     assert (tmp_path / "runs/base/report.html").exists() and (tmp_path / "p/train.sbatch").exists()

@@ -72,6 +72,11 @@ def scales_by_envs(points: Iterable[Point]) -> bool:
     return len(sizes) > 1 and len({actors for actors, _ in sizes}) == 1
 
 
+def compares_actor_counts(points: Iterable[Point]) -> bool:
+    """Return whether the points differ in their actors. Only then has a point a speed-up."""
+    return len({point.actors for point in points}) > 1
+
+
 def rate(point: Point) -> Estimate:
     """Return the samples per second of a point, which must have a measured rate."""
     assert point.samples_per_second is not None

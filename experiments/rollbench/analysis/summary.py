@@ -167,10 +167,15 @@ def run_warnings(points: list[Point], cuda_graph: bool) -> list[str]:
             found.setdefault(reason, f"The GPU update ran eagerly, without a CUDA graph: {reason}")
         if reason := repeat.device.cpu_reason:
             found.setdefault(reason, f"The learner ran on the CPU: {reason}")
-    wasteful = [
-        f"{point.ledger.dropped / point.ledger.collected:.0%} of the samples at "
-        f"{configuration(point)} were too stale to train on. Raise --max-policy-lag."
-        for point in points
-        if point.ledger.dropped > _WASTEFUL * point.ledger.collected
-    ]
-    return [*found.values(), *wasteful]
+    warnings = list(found.values())
+    for point in points:
+        warnings += stale_warnings(point.ledger, f"the samples at {configuration(point)}")
+    return warnings
+
+
+def stale_warnings(ledger: Ledger, samples: str = "the samples") -> list[str]:
+    """Warn if much of what was collected was dropped. The list is otherwise empty."""
+    if ledger.dropped <= _WASTEFUL * ledger.collected:
+        return []
+    share = ledger.dropped / ledger.collected
+    return [f"{share:.0%} of {samples} were too stale to train on. Raise --max-policy-lag."]

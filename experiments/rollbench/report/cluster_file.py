@@ -1,7 +1,9 @@
 """Builds the `ray up` file for a plan, by putting the plan's machines into aws.yaml."""
 
 import math
+import re
 from importlib.resources import files
+from typing import Any
 
 import yaml
 
@@ -12,6 +14,8 @@ _HEADER = """\
 # A Ray cluster on AWS for a plan. Set the region and the image ids, as rollbench's docs/clusters.md
 # says, and run `ray up` from the root of its repository. Every machine is billed until `ray down`.
 """
+_AWS_TYPE = re.compile(r"[a-z][a-z0-9-]*\.[a-z0-9-]+")
+_UNKNOWN_TYPE = "# Replace the {}'s InstanceType. It does not look like one of AWS's.\n"
 
 
 def text(chosen: FleetForecast) -> str:
@@ -25,7 +29,7 @@ def text(chosen: FleetForecast) -> str:
     images = {True: types["head"], False: types["worker"]}
     configs = {gpu: node["node_config"] for gpu, node in images.items()}
 
-    def node(kind: MachineKind, cpus: int, gpu: bool) -> dict[str, object]:
+    def node(kind: MachineKind, cpus: int, gpu: bool) -> dict[str, Any]:
         config = configs[gpu] | {"InstanceType": kind.instance_type or kind.name}
         return {"resources": {"CPU": cpus}, "node_config": config}
 
@@ -37,4 +41,9 @@ def text(chosen: FleetForecast) -> str:
         each = math.ceil(chosen.actors / fleet.workers)
         planned["worker"] = node(fleet.worker, each, gpu=False) | counts
     cluster |= {"max_workers": fleet.workers, "available_node_types": planned}
-    return _HEADER + yaml.safe_dump(cluster, sort_keys=False, allow_unicode=True)
+    unknown = "".join(
+        _UNKNOWN_TYPE.format(name)
+        for name, each in planned.items()
+        if not _AWS_TYPE.fullmatch(each["node_config"]["InstanceType"])
+    )
+    return _HEADER + unknown + yaml.safe_dump(cluster, sort_keys=False, allow_unicode=True)

@@ -174,6 +174,19 @@ def test_its_files_are_taken_by_ray_and_by_train(planned, tmp_path, workers):
         planned(result_of(), out=out)
 
 
+@pytest.mark.parametrize(
+    ("named", "is_known"),
+    [({}, False), ({"name": "c7a.xlarge"}, True), ({"instance_type": "m7i-flex.xlarge"}, True)],
+)
+def test_the_cluster_file_points_out_a_machine_that_is_no_aws_type(
+    planned, tmp_path, named, is_known
+):
+    head = SMALL | {"instance_type": "c7a.large"}
+    planned(result_of(learner=1000), [head], [WORKER | named], out=tmp_path / "plan")
+    asked = re.findall(r"Replace the (\w+)", (tmp_path / "plan/cluster.yaml").read_text())
+    assert asked == ([] if is_known else ["worker"])
+
+
 def test_the_command_needs_neither_ray_nor_torch_and_reads_the_last_release():
     old = ROOT / "tests/release/12d73d7/sweep"
     arguments = ["plan", str(old), "--samples=500M", f"--machines={ROOT}/examples/machines.yaml"]

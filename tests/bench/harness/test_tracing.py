@@ -13,6 +13,7 @@ from rollbench.bench import load, plan, render, sweep, train
 from rollbench.bench.commands import probe
 from rollbench.config.machines import Machines
 from rollbench.core.metrics.timers import Laps, PhaseTimer
+from rollbench.results import store
 from rollbench.results.timeline import chrome_trace
 from tests import fakes
 
@@ -137,14 +138,19 @@ def test_on_ray_every_arrow_goes_forward_from_a_slice_to_a_slice(swept):
 @pytest.mark.ray
 @pytest.mark.slow
 def test_a_probe_writes_a_file_that_plan_takes(swept, tmp_path, monkeypatch):
+    # Two short windows on a busy machine can differ enough for a plan to be declined.
+    result = load(swept)
+    (point,) = result.points
+    point.repeats[1] = point.repeats[0]
+    steady = store.save(result, tmp_path / "steady")
     monkeypatch.setattr(probe, "_REPEATS", 1)
     monkeypatch.setattr(probe, "_WINDOW_SECONDS", 0.2)
-    (file := tmp_path / "here.yaml").write_text(probe.probe_machine(swept, "a: #b", "$0.50"))
+    (file := tmp_path / "here.yaml").write_text(probe.probe_machine(steady, "a: #b", "$0.50"))
     (kind,) = Machines.read([file]).learner
     assert (kind.name, kind.price_per_hour) == ("a: #b", 0.5)
-    assert kind.cores == load(swept).machine.usable_cores
+    assert kind.cores == result.machine.usable_cores
     assert {"core_speed", "learner_speed", "memory_gib"} <= kind.model_fields_set
-    assert plan(swept, samples=10**6, machines=file).options[0].learner == "a: #b"
+    assert plan(steady, samples=10**6, machines=file).options[0].learner == "a: #b"
 
 
 @pytest.mark.ray

@@ -2,7 +2,7 @@
 
 from statistics import fmean, median
 
-from rollbench.analysis.recommendation import measured, rate, smallest_enough
+from rollbench.analysis.recommendation import compares_actor_counts, measured, rate, smallest_enough
 from rollbench.analysis.trainer_verdicts import by_variant, outside_share
 from rollbench.report.charts import throughput_svg
 from rollbench.report.view import (
@@ -41,10 +41,11 @@ def _name(point: Point) -> str:
 
 
 def _tables(result: MeasureResult) -> list[TextTable]:
+    scales = compares_actor_counts(result.points)
     rates = [
         [
             *(_name(point), figure(rate(point).median), interval(rate(point))),
-            times(point.speedup) if point.speedup else ABSENT,
+            times(point.speedup) if point.speedup and scales else ABSENT,
             point.bottleneck or ABSENT,
         ]
         for point in _rated(result)

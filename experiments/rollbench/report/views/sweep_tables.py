@@ -1,6 +1,6 @@
 """Builds a sweep's tables, which the terminal and the HTML page both show."""
 
-from rollbench.analysis.recommendation import median, scales_by_envs
+from rollbench.analysis.recommendation import compares_actor_counts, median
 from rollbench.report.view import TextTable
 from rollbench.report.views.run import copies_table, ledger_table
 from rollbench.report.views.sweep_answer import on_cores, recommended_point
@@ -26,7 +26,7 @@ def short_name(point: Configuration) -> str:
 
 def throughput(result: SweepResult) -> TextTable:
     named = named_points(result)
-    one_count = scales_by_envs(result.points)  # speed-up and efficiency compare actor counts
+    one_count = not compares_actor_counts(result.points)
     rows = []
     for name, point in named:
         name += " *" * point.oversubscribed + " !" * (point.status == "degraded")

@@ -3,6 +3,7 @@
 from dataclasses import asdict, fields
 from statistics import fmean
 
+from rollbench.analysis.summary import stale_warnings
 from rollbench.core.metrics.diagnostics import BY_EPISODE, DiagnosticsReading
 from rollbench.core.metrics.measurements import Evaluation, Training
 from rollbench.core.process.pulse import NEGLIGIBLE
@@ -132,6 +133,7 @@ def _training_cost(run: Training, stalled: float) -> list[str]:
         *[surplus] * bool(run.surplus_samples),
         f"{counted(run.updates, 'update')} on {run.device.name or run.device.device}, at a policy "
         f"lag of {run.policy_lag:.1f} and {figure(run.samples_per_insert)} samples per insert.",
+        *stale_warnings(run.ledger),
         *_agents(run),
         *([f"The learner ran on the CPU: {why}."] if (why := run.device.cpu_reason) else []),
     ]
