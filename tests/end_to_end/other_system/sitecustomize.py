@@ -19,7 +19,8 @@ for owner, names in {
     psutil.Process: "cpu_num cpu_affinity memory_maps",
 }.items():
     for name in names.split():
-        delattr(owner, name)
+        if hasattr(owner, name):  # Conda's builds of Python already lack some of them.
+            delattr(owner, name)
 sys.modules.pop("selectors", None)  # It has chosen epoll, if psutil imported it.
 
 
