@@ -101,7 +101,7 @@ run_rewarded(gym.make_vec("CartPole-v1", 3))
 run_rewarded(gym.vector.SyncVectorEnv([Short] * 3))
 run_rewarded(gym.vector.SyncVectorEnv([Short] * 3, autoreset_mode="SameStep"))
 run_rewarded(gym.wrappers.vector.RecordEpisodeStatistics(gym.vector.SyncVectorEnv([Short] * 2)))
-run_rewarded(gym.vector.AsyncVectorEnv([Short] * 2))
+run_rewarded(gym.vector.AsyncVectorEnv([Short] * 2, context="fork"))
 
 if find_spec("gym"):
     import gym as old_gym

@@ -27,7 +27,8 @@ class Simulator(gym.Env):
 class Remote(gym.Env):
     def __init__(self):
         self.connection, other_end = multiprocessing.Pipe()
-        multiprocessing.Process(target=self.serve, args=(other_end,), daemon=True).start()
+        context = multiprocessing.get_context("fork")
+        context.Process(target=self.serve, args=(other_end,), daemon=True).start()
 
     @staticmethod
     def serve(connection):
