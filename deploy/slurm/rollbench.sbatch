@@ -33,7 +33,7 @@ free_port() {
   python3 -c 'import socket; print(socket.create_server(("", 0)).getsockname()[1])'
 }
 
-# Runs one node of Ray until it gets SIGTERM, and then removes its files.
+# Runs one node of Ray until its input ends or it gets SIGTERM, and then removes its files.
 ray_node() {
   local head=$1 port=$2 memory=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * SLURM_CPUS_ON_NODE))}
   folder=$3
@@ -62,15 +62,22 @@ ray_node() {
   # Without this file in HOME, Ray asks three clouds' metadata addresses where it is.
   echo '{}' >"$folder/ray_bootstrap_config.yaml"
   ROLLBENCH_HOME=$HOME PYTHONUSERBASE=$(python3 -m site --user-base) HOME=$folder RAY_TMPDIR=$folder \
-    ray start "${options[@]}" >"$folder/start.log" 2>&1 || {
-    tail -n 20 "$folder/start.log" >&2
-    exit 1
-  }
+    setsid ray start "${options[@]}" >"$folder/start.log" 2>&1 &
+  ray=$!
+  disown
+  # Ray is killed, because a worker node that outlives its head takes 30 s to stop by itself.
+  trap 'pkill -KILL --session "$ray"; rm -rf "$folder"' EXIT
+  while kill -0 "$ray" 2>/dev/null; do
+    read -r -t 1 || (($? > 128)) || exit 0 # A status over 128 means that the second has passed.
+  done
+  tail -n 20 "$folder/start.log" >&2
+  exit 1
 }
 
+# Closes the input of srun, which passes that on to every node.
 stop_ray() {
-  scancel --quiet --signal=TERM "$SLURM_JOB_ID" || true
-  wait
+  exec 8>&-
+  [[ -z ${nodes:-} ]] || wait "$nodes" 2>/dev/null || true
 }
 
 # Starts Ray on every node of the job, and sets `address` once they have all joined.
@@ -87,10 +94,13 @@ start_ray() {
   export RAY_max_direct_call_object_size=1048576
 
   trap stop_ray EXIT
-  srun --nodes "$SLURM_JOB_NUM_NODES" --ntasks "$SLURM_JOB_NUM_NODES" --ntasks-per-node 1 --export ALL \
-    --kill-on-bad-exit ${SLURM_CPUS_PER_TASK:+--cpus-per-task "$SLURM_CPUS_PER_TASK"} \
-    bash -c "$(declare -f address_towards free_port ray_node); ray_node $head $port $folder" &
-  local nodes=$!
+  exec 8> >(
+    exec srun --nodes "$SLURM_JOB_NUM_NODES" --ntasks "$SLURM_JOB_NUM_NODES" --ntasks-per-node 1 \
+      --export ALL --input all --kill-on-bad-exit \
+      ${SLURM_CPUS_PER_TASK:+--cpus-per-task "$SLURM_CPUS_PER_TASK"} \
+      bash -c "$(declare -f address_towards free_port ray_node); ray_node $head $port $folder"
+  )
+  nodes=$!
   until grep -qs "Ray runtime started" "$folder/start.log"; do
     kill -0 "$nodes" 2>/dev/null || { echo "Ray did not start." >&2; exit 1; }
     sleep 1
@@ -125,7 +135,7 @@ fi
 
 status=130
 if [[ -z $signal ]]; then
-  rollbench "$command" "${added[@]}" "$@" &
+  rollbench "$command" "${added[@]}" "$@" 8>&- &
   running=$!
   # A signal ends `wait` early, while the command is still saving.
   while kill -0 "$running" 2>/dev/null; do wait "$running" || true; done

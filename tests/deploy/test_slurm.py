@@ -57,6 +57,7 @@ def test_two_sweeps_share_two_nodes_and_keep_to_their_own_cpus(slurm):
     assert sorted(first["cpus"] + second["cpus"]) == [0, 1]
     assert len(first["token"]) == 64 and first["token"] != second["token"]
     assert slurm.leftovers() == []
+    assert not any("error" in slurm.output(job) for job in jobs)
 
 
 def resumes_after(slurm, job):
@@ -94,6 +95,15 @@ def test_training_that_is_pre_empted_is_resumed(slurm):
     slurm.run("sbatch", "--partition=urgent", "--nodes=2", "--mem=7G", "--wrap=sleep 5")
     resumes_after(slurm, job)
     assert "PREEMPTION" in slurm.output(job)
+
+
+def test_a_cancelled_job_ends_before_slurm_kills_it_and_leaves_nothing(slurm):
+    job = started_training(slurm, "--time 20")
+    slurm.run("scancel", job)
+    until(lambda: slurm.fact(job, "JobState") == "CANCELLED", "the job has ended")
+    assert slurm.fact(job, "ExitCode").endswith(":0"), slurm.output(job)
+    assert slurm.leftovers() == []
+    assert load(slurm.folder / f"runs/slurm-{job}").status == "interrupted"
 
 
 def test_any_other_command_runs_on_one_node_and_a_failure_fails_the_job(slurm):

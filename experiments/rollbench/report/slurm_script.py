@@ -15,6 +15,8 @@ _START_MINUTES = 10
 def text(chosen: FleetForecast, option: PlanOption, node_bytes: int, settings: Path) -> str:
     """Return a script that trains with the file `settings`, unless it is given another command.
 
+    Options after the script's name, such as `--resume`, are passed on to that training.
+
     A job's nodes are all alike, so each is as large as the larger of the plan's two machines.
     """
     fleet, script = chosen.fleet, files("rollbench.deploy").joinpath("rollbench.sbatch").read_text()
@@ -33,5 +35,5 @@ def text(chosen: FleetForecast, option: PlanOption, node_bytes: int, settings: P
     script = script.replace("${ROLLBENCH_SLOTS:-}", f"${{ROLLBENCH_SLOTS:-{slots}}}")
     script = re.sub(r"(?m)^#     sbatch .*", "#     sbatch train.sbatch", script)
     script = script.replace("Runs a rollbench command as", "Runs the training of a plan as")
-    training = f"(($#)) || set -- train --config {shlex.quote(str(settings))}"
+    training = f'[[ ${{1:--}} != -* ]] || set -- train --config {shlex.quote(str(settings))} "$@"'
     return re.sub(r"(?m)^\(\(\$#\)\) \|\| .*", lambda _: training, script)

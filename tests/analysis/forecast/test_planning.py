@@ -293,8 +293,10 @@ def test_the_slurm_script_asks_for_the_first_option_and_trains_it(planned, tmp_p
     (fake := tmp_path / "rollbench").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
     fake.chmod(0o755)
     job = {"PATH": f"{tmp_path}:/usr/bin:/bin", "SLURM_JOB_ID": "7", "SLURM_JOB_NUM_NODES": "1"}
-    words = subprocess.check_output(["bash", out / "train.sbatch"], env=job, text=True).splitlines()
-    assert words == ["train", "--out", "runs/slurm-7", "--config", str(out / "train.yaml")]
+    training = ["train", "--out", "runs/slurm-7", "--config", str(out / "train.yaml")]
+    for options in ([], ["--resume", "--out", "runs/an earlier job"]):
+        printed = subprocess.check_output(["bash", out / "train.sbatch", *options], env=job)
+        assert printed.decode().splitlines() == training + options
 
 
 def test_large_weights_travel_once_to_each_host():

@@ -59,7 +59,7 @@ class Recording:
             except BaseException:
                 result.status = "interrupted"
                 if folder and result.kind in _RESUMABLE:
-                    log.info("Stopping. Use --resume with the same --out to continue from here.")
+                    log.info("Stopping. --resume with the same --out continues from the last save.")
                 raise
             finally:
                 try:
