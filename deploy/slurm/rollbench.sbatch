@@ -44,7 +44,7 @@ ray_node() {
   mkdir -m 700 "$folder" || exit
   exec 9>"$folder/unlocked" && flock 9 && mv "$folder/unlocked" "$folder/rollbench.lock"
   trap 'rm -rf "$folder"' EXIT
-  trap 'exit 0' TERM
+  trap 'trap "" TERM; exit 0' TERM # A second signal must not cut the clean-up short.
   local options=(
     --block --node-ip-address "$(address_towards "$head")"
     --num-cpus "${ROLLBENCH_SLOTS:-$SLURM_CPUS_ON_NODE}" --num-gpus "${SLURM_GPUS_ON_NODE:-0}"
@@ -66,7 +66,8 @@ ray_node() {
   ray=$!
   disown
   # Ray is killed, because a worker node that outlives its head takes 30 s to stop by itself.
-  trap 'pkill -KILL --session "$ray"; rm -rf "$folder"' EXIT
+  # The session's files go before the lock, by which the next job would find what is left.
+  trap 'pkill -KILL --session "$ray"; rm -rf "$folder"/session_* "$folder"' EXIT
   while kill -0 "$ray" 2>/dev/null; do
     read -r -t 1 || (($? > 128)) || exit 0 # A status over 128 means that the second has passed.
   done
