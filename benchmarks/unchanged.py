@@ -27,7 +27,7 @@ TRAINERS = {
     "Sample Factory APPO": ("sample_factory_appo.py", "sample-factory"),
     "A2C over EnvPool": ("envpool_a2c.py", None),
 }
-SECONDS = 12
+SECONDS = 24  # The SAC script logs only once in about 4 s, and a rate needs several of its lines.
 TOLERANCE = 0.07
 
 
