@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 import weakref
 from dataclasses import replace
 
@@ -11,7 +12,8 @@ import torch
 
 from rollbench.core.errors import BadInput, RunFailed
 from rollbench.core.metrics.device import Compute
-from rollbench.learner.compute import cpu_kernels
+from rollbench.core.process.watchdog import Watchdog
+from rollbench.learner.compute import compiled_programs, cpu_kernels
 from rollbench.learner.compute.compiled_programs import CompiledProgram
 from rollbench.learner.compute.cpu_kernels import CPUKernels
 from rollbench.learner.compute.device import gpu_names
@@ -147,6 +149,22 @@ def test_without_a_gpu_auto_is_the_cpu_and_cuda_is_refused(monkeypatch):
     assert build_learner(*CASES["ppo"], Compute("auto"), 0).report().device == "cpu"
     with pytest.raises(BadInput, match="--device cuda needs an NVIDIA GPU"):
         build_learner(*CASES["ppo"], Compute("cuda"), 0)
+
+
+def test_a_slow_compilation_of_the_helpers_loop_is_not_taken_for_a_hang(monkeypatch):
+    compiled_on = []
+
+    def serve(mailbox):
+        if not compiled_on:
+            compiled_on.append(threading.current_thread())
+            until = time.monotonic() + 0.5
+            while time.monotonic() < until:
+                pass
+
+    monkeypatch.setattr(compiled_programs, "_serve", serve)
+    with Watchdog(0.02) as watchdog, watchdog.updating():
+        CPUKernels(threads=2)
+    assert compiled_on == [threading.current_thread()]
 
 
 class OnlyMeta(torch.overrides.TorchFunctionMode):

@@ -77,8 +77,11 @@ class Helper:
         # The thread exits when its executor is garbage-collected.
         self.executor = ThreadPoolExecutor(1, "learner", start)
         self._mailbox = np.zeros(3, np.int64)
+        # Compile now, outside any measurement, and on this thread. If it only waited for the helper
+        # to compile, the watchdog would see it use no CPU time, and take that for a hang.
+        _serve(self._mailbox)
         self._polling: Future[None] = self.executor.submit(_serve, self._mailbox)
-        self._polling.result()  # This compiles it now, outside any measurement.
+        self._polling.result()
 
     def run_compiled(self, first: CompiledProgram, second: CompiledProgram) -> None:
         if self._polling.done():
