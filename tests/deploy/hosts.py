@@ -15,8 +15,13 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 DEADLINE = 600  # Only a failure takes this many seconds, however loaded the machine is.
 
-# Some processors need these for NumPy to compute correctly.
-INHERITED = {name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")}
+# Some processors need the first of these for NumPy to compute correctly. The tests set the second,
+# so that a host's Ray workers are not starved by the tests beside them.
+INHERITED = {
+    name: value
+    for name, value in os.environ.items()
+    if name.startswith(("OPENBLAS_", "RAY_worker_niceness"))
+}
 
 
 def until(condition: Callable[[], object], what: str) -> None:

@@ -183,6 +183,7 @@ def test_training_goes_on_when_a_host_with_a_shard_is_cut_off():
         training = head.start(*command, variables=variables, folder="/root")
         saved = head.path("/root/out/checkpoint.npz")
         until(lambda: saved.exists() or not training.running, "training has begun")
+        assert training.running, training.output
         assert [len(matching([host], "ShardActor")) for host in (near, far)] == [1, 1]
         # Ray chooses the actor's host. The other host holds nothing but a shard.
         [alone] = [host for host in (near, far) if not matching([host], "CollectorActor")]
